@@ -1,0 +1,72 @@
+"""Classical machine learning for tables, on PyTorch tensors.
+
+The public interface is the names exported here and those in ``torchml.metrics``.
+They load on first use, so that importing the package does not import torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Also the allow-list of estimators that a model file may name.
+_HOMES = {
+    "AutoModel": "torchml.auto.model",
+    "DecisionTreeClassifier": "torchml.trees.forest",
+    "DecisionTreeRegressor": "torchml.trees.forest",
+    "ElasticNet": "torchml.linear.regression",
+    "GradientBoostingClassifier": "torchml.trees.boosting",
+    "GradientBoostingRegressor": "torchml.trees.boosting",
+    "GridSearchCV": "torchml.selection.search",
+    "KFold": "torchml.selection.splits",
+    "Lasso": "torchml.linear.regression",
+    "LinearRegression": "torchml.linear.regression",
+    "LogisticRegression": "torchml.linear.logistic",
+    "RandomForestClassifier": "torchml.trees.forest",
+    "RandomForestRegressor": "torchml.trees.forest",
+    "Ridge": "torchml.linear.regression",
+    "StandardScaler": "torchml.preprocess.scaling",
+    "TableEncoder": "torchml.preprocess.encoder",
+    "cross_validate": "torchml.selection.validation",
+    "load": "torchml.base.modelfile",
+    "read_table": "torchml.table.reading",
+    "save": "torchml.base.modelfile",
+    "train_test_split": "torchml.selection.splits",
+}
+__all__ = sorted(_HOMES)
+
+if TYPE_CHECKING:
+    from torchml import metrics as metrics
+    from torchml.auto.model import AutoModel as AutoModel
+    from torchml.base.modelfile import load as load
+    from torchml.base.modelfile import save as save
+    from torchml.linear.logistic import LogisticRegression as LogisticRegression
+    from torchml.linear.regression import ElasticNet as ElasticNet
+    from torchml.linear.regression import Lasso as Lasso
+    from torchml.linear.regression import LinearRegression as LinearRegression
+    from torchml.linear.regression import Ridge as Ridge
+    from torchml.preprocess.encoder import TableEncoder as TableEncoder
+    from torchml.preprocess.scaling import StandardScaler as StandardScaler
+    from torchml.selection.search import GridSearchCV as GridSearchCV
+    from torchml.selection.splits import KFold as KFold
+    from torchml.selection.splits import train_test_split as train_test_split
+    from torchml.selection.validation import cross_validate as cross_validate
+    from torchml.table.reading import read_table as read_table
+    from torchml.trees.boosting import GradientBoostingClassifier as GradientBoostingClassifier
+    from torchml.trees.boosting import GradientBoostingRegressor as GradientBoostingRegressor
+    from torchml.trees.forest import DecisionTreeClassifier as DecisionTreeClassifier
+    from torchml.trees.forest import DecisionTreeRegressor as DecisionTreeRegressor
+    from torchml.trees.forest import RandomForestClassifier as RandomForestClassifier
+    from torchml.trees.forest import RandomForestRegressor as RandomForestRegressor
+
+
+def __getattr__(name: str) -> Any:
+    if name == "metrics":
+        return import_module("torchml.metrics")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'torchml' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "metrics", "__version__"]

@@ -1,0 +1,1 @@
+"""Devices, tensors, random numbers, errors and safe writing."""

@@ -1,0 +1,55 @@
+"""The error that marks a user's mistake, and checks of options that raise it."""
+
+import difflib
+import math
+from collections.abc import Collection, Iterable
+from numbers import Integral, Real
+from typing import Any
+
+
+class InputError(ValueError):
+    """A mistake in the data, a file or an option. The command line shows only its message."""
+
+
+def suggestion(wrong: object, known: Iterable[object]) -> str:
+    """A sentence that offers the name nearest to ``wrong``, or lists the first few names."""
+    names = {str(name).casefold(): str(name) for name in known}
+    near = difflib.get_close_matches(str(wrong).casefold(), names, n=1)
+    if near:
+        return f"Did you mean {names[near[0]]!r}?"
+    return f"Choose from {listing(names.values())}."
+
+
+def listing(values: Iterable[object], most: int = 12) -> str:
+    """The first few ``values``, quoted and joined by commas."""
+    shown = [repr(str(value)[:60]) for value in values]
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more
+
+
+def check_choice(name: str, value: object, choices: Collection[Any]) -> None:
+    """Refuse a ``value`` of the option ``name`` that is not among ``choices``."""
+    if value not in list(choices):
+        raise InputError(f"Unknown {name} {value!r}. {suggestion(value, choices)}")
+
+
+def check_integer(name: str, value: Any, low: int, high: int | None = None) -> None:
+    """Refuse a ``value`` that is not a whole number from ``low`` to ``high``."""
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not whole or value < low or (high is not None and value > high):
+        span = f"of at least {low}" if high is None else f"from {low} to {high}"
+        raise InputError(f"{name} must be a whole number {span}, not {value!r}.")
+
+
+def check_number(
+    name: str, value: Any, low: float, high: float = math.inf, ends: str = "[)"
+) -> None:
+    """Refuse a ``value`` outside the interval, whose brackets ``ends`` gives."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        above = number >= low if ends[0] == "[" else number > low
+        below = number <= high if ends[1] == "]" else number < high
+        if above and below:
+            return
+    interval = f"{ends[0]}{low:g}, {high:g}{ends[1]}"
+    raise InputError(f"{name} must be a number in {interval}, not {value!r}.")

@@ -1,0 +1,64 @@
+"""Moving values between NumPy and torch, and arithmetic that gives the same bits anywhere."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def to_tensor(values: Any, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
+    """``values`` on ``device``. The result may share the caller's memory: never write to it."""
+    if not isinstance(values, Tensor):
+        array = np.asarray(values)
+        if not array.dtype.isnative or any(s < 0 or s % array.itemsize for s in array.strides):
+            array = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+            values = torch.from_numpy(array)
+    return values.detach().to(device=device, dtype=dtype)
+
+
+def to_numpy(values: Any) -> np.ndarray:
+    """``values`` as a NumPy array, from any device."""
+    if isinstance(values, Tensor):
+        values = values.float() if values.dtype == torch.bfloat16 else values
+        return values.detach().cpu().numpy()
+    return np.asarray(values)
+
+
+def like_input(result: Tensor, given: Any) -> Any:
+    """``result`` as a tensor on the device of ``given`` if that is a tensor, else in NumPy."""
+    return result.to(given.device) if isinstance(given, Tensor) else to_numpy(result)
+
+
+def stack_padded(tensors: Sequence[Tensor], fill: float = 0) -> Tensor:
+    """Stack tensors of one rank, padding the end of each axis with ``fill``."""
+    if len(tensors) == 1:
+        return tensors[0][None]
+    shape = [max(sizes) for sizes in zip(*(tensor.shape for tensor in tensors), strict=True)]
+    stacked = tensors[0].new_full((len(tensors), *shape), fill)
+    for slot, tensor in zip(stacked, tensors, strict=True):
+        slot[tuple(slice(size) for size in tensor.shape)] = tensor
+    return stacked
+
+
+def power_of_two_above(values: Tensor) -> Tensor:
+    """The least power of two greater than each positive value; about 1e-200 for zero."""
+    values = values.clamp(min=1e-200)
+    return values / torch.frexp(values).mantissa
+
+
+def fixed_point_scale(total: Tensor, bits: Tensor | int) -> Tensor:
+    """The power of two that brings ``total``, a sum of magnitudes, under ``2**bits``."""
+    # The last bits of a float sum depend on its order. The irrational factor moves the point at
+    # which the result flips away from the round totals that real data produces.
+    return 2**bits / power_of_two_above(total * 2**0.5)
+
+
+def stable_sum(values: Tensor) -> Tensor:
+    """Sum the last axis in fixed point, so that order, threads and zero padding change nothing."""
+    scale = fixed_point_scale(values.abs().sum(-1), 62)
+    return (values * scale[..., None]).round_().long().sum(-1) / scale

@@ -1,0 +1,110 @@
+"""How kernels are compiled and given threads, and the few instructions Numba has no name for."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+from torch import Tensor
+
+_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
+# Kernels get all their memory from the caller, so they need no reference counts, which would
+# cost more than the work itself in a node of a few rows.
+inner = numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+inlined = numba.njit(**_OPTIONS, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+serial = numba.njit(**_OPTIONS, _nrt=False, no_cfunc_wrapper=True)
+threaded = numba.njit(**_OPTIONS, parallel=True, no_cfunc_wrapper=True)
+
+# Numba's fallback thread pool aborts the process if two Python threads enter it at once.
+_POOL = threading.Lock()
+
+
+@contextmanager
+def torch_threads() -> Iterator[int]:
+    """Run kernels on as many threads as torch uses, and yield that number."""
+    wanted = torch.get_num_threads()
+    with _POOL:
+        threads = min(wanted, numba.config.NUMBA_NUM_THREADS)
+        numba.set_num_threads(threads)
+        try:
+            yield threads
+        finally:
+            # Numba and torch can share one OpenMP runtime, whose count Numba sets as it starts.
+            if torch.get_num_threads() != wanted:
+                torch.set_num_threads(wanted)
+
+
+def array(tensor: Tensor) -> np.ndarray:
+    """A row-major view or copy: one layout means one compilation."""
+    return tensor.contiguous().numpy()
+
+
+def _address(context: Any, builder: Any, kind: Any, values: Any, at: Any) -> Any:
+    return builder.gep(context.make_array(kind)(context, builder, values).data, [at])
+
+
+@intrinsic
+def add_pair(typing: Any, values: Any, at: Any, first: Any, second: Any) -> Any:
+    """``values[at] += first; values[at + 1] += second`` as one vector addition."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vector = ir.VectorType(ir.IntType(64), 2)
+        address = _address(context, builder, signature.args[0], args[0], args[1])
+        address = builder.bitcast(address, vector.as_pointer())
+        pair = ir.Constant(vector, ir.Undefined)
+        for lane in range(2):
+            pair = builder.insert_element(pair, args[2 + lane], ir.IntType(32)(lane))
+        builder.store(builder.add(builder.load(address, align=8), pair), address, align=8)
+
+    return types.void(values, types.int64, types.int64, types.int64), emit
+
+
+@intrinsic
+def peek(typing: Any, values: Any, at: Any) -> Any:
+    """``values.flat[at]`` for a row-major array, without the test for a negative index."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature.args[0], *args))
+
+    return values.dtype(values, types.int64), emit
+
+
+@intrinsic
+def prefetch(typing: Any, values: Any, at: Any) -> Any:
+    """Start to bring ``values.flat[at]`` into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        address = builder.bitcast(_address(context, builder, signature.args[0], *args), byte)
+        kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [byte], kind)
+        builder.call(function, [address, word(0), word(3), word(1)])
+
+    return types.void(values, types.int64), emit
+
+
+@intrinsic
+def lowest_bit(typing: Any, word: Any) -> Any:
+    """The position of the lowest set bit of a non-zero ``word``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def take_ticket(typing: Any, counter: Any) -> Any:
+    """Add one to ``counter[0]`` atomically, and return what it was."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature.args[0], args[0], ir.IntType(64)(0))
+        return builder.atomic_rmw("add", address, ir.IntType(64)(1), "monotonic")
+
+    return types.int64(counter), emit

@@ -1,0 +1,102 @@
+"""Summing rows into histograms.
+
+A row's statistics are an even number of int64 words, added two at a time: its Hessian, its K
+gradients, and its count. While they fit, count and Hessian share the first word, so that
+boosting needs one addition per value. A histogram holds those words for each bin in use,
+feature after feature, with ``offsets`` giving the first word of each feature.
+"""
+
+import numpy as np
+from numba import prange
+
+from torchml.ops.cpu.compiler import add_pair, inlined, inner, peek, prefetch, threaded
+
+COUNT_BITS = 23
+_ROWS_AHEAD = 12
+
+
+@inlined
+def unpack(first: int, last: int, packed: bool) -> tuple[int, int]:
+    """Count and Hessian from the first and last word of a sum."""
+    if packed:
+        return first & ((1 << COUNT_BITS) - 1), first >> COUNT_BITS
+    return last, first
+
+
+@inner
+def add_rows(
+    by_row: np.ndarray, words: np.ndarray, rows: np.ndarray, offsets: np.ndarray, into: np.ndarray
+) -> None:
+    """Clear the histogram ``into``, and add ``rows`` to it for every feature."""
+    stride, size, width = by_row.shape[1], words.shape[1], len(offsets) - 1
+    for word in range(offsets[width]):
+        into[word] = 0
+    for i in range(len(rows)):
+        ahead = np.int64(peek(rows, min(i + _ROWS_AHEAD, len(rows) - 1)))
+        prefetch(by_row, ahead * stride)
+        prefetch(by_row, ahead * stride + width - 1)
+        prefetch(words, ahead * size)
+        row = np.int64(peek(rows, i))
+        start = row * stride
+        if size == 2:
+            first, second = peek(words, 2 * row), peek(words, 2 * row + 1)
+            for block in range(width // 4):
+                for lane in range(4):
+                    feature = 4 * block + lane
+                    at = peek(offsets, feature) + 2 * peek(by_row, start + feature)
+                    add_pair(into, at, first, second)
+            for feature in range(width // 4 * 4, width):
+                at = peek(offsets, feature) + 2 * peek(by_row, start + feature)
+                add_pair(into, at, first, second)
+            continue
+        for word in range(0, size, 2):
+            first, second = peek(words, row * size + word), peek(words, row * size + word + 1)
+            if first | second:  # of many classes, all but one are zero
+                for feature in range(width):
+                    at = peek(offsets, feature) + size * peek(by_row, start + feature)
+                    add_pair(into, at + word, first, second)
+
+
+@inner
+def add_rows_for(
+    features: np.ndarray,
+    by_row: np.ndarray,
+    words: np.ndarray,
+    rows: np.ndarray,
+    offsets: np.ndarray,
+    into: np.ndarray,
+) -> None:
+    """Add ``rows`` to the histogram ``into`` for some ``features`` alone."""
+    stride, size = by_row.shape[1], words.shape[1]
+    for i in range(len(rows)):
+        ahead = np.int64(peek(rows, min(i + _ROWS_AHEAD, len(rows) - 1)))
+        prefetch(by_row, ahead * stride)
+        prefetch(words, ahead * size)
+        row = np.int64(peek(rows, i))
+        for word in range(0, size, 2):
+            first, second = peek(words, row * size + word), peek(words, row * size + word + 1)
+            if first | second:
+                for slot in range(len(features)):
+                    feature = peek(features, slot)
+                    at = peek(offsets, feature) + size * peek(by_row, row * stride + feature)
+                    add_pair(into, at + word, first, second)
+
+
+@threaded
+def add_rows_threaded(
+    by_row: np.ndarray,
+    words: np.ndarray,
+    rows: np.ndarray,
+    offsets: np.ndarray,
+    into: np.ndarray,
+    partial: np.ndarray,
+) -> None:
+    """``add_rows``, with a share of the rows and a ``partial`` histogram for each thread."""
+    threads = len(partial)
+    for turn in prange(threads):
+        thread = np.int64(turn)
+        share = rows[len(rows) * thread // threads : len(rows) * (thread + 1) // threads]
+        add_rows(by_row, words, share, offsets, into if thread == 0 else partial[thread])
+    for other in range(1, threads):
+        for word in range(offsets[len(offsets) - 1]):
+            into[word] += partial[other, word]
