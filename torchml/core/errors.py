@@ -11,6 +11,11 @@ class InputError(ValueError):
     """A mistake in the data, a file or an option. The command line shows only its message."""
 
 
+def printable(text: str) -> str:
+    """``text`` with control characters spelt out, so that a terminal does not act on them."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
 def suggestion(wrong: object, known: Iterable[object]) -> str:
     """A sentence that offers the name nearest to ``wrong``, or lists the first few names."""
     names = {str(name).casefold(): str(name) for name in known}

@@ -2,10 +2,22 @@
 
 import os
 import secrets
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from torchml.core.errors import InputError
+
+
+def check_writable(paths: Iterable[Path], inputs: Collection[Path] = ()) -> None:
+    """Refuse, before any long work, outputs that cannot be written or that are inputs too."""
+    for path in paths:
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        if not folder.is_dir() or not os.access(folder, os.W_OK):
+            raise InputError(f"Cannot write {path}: {folder} is not a folder that can be written.")
+        if path.exists() and not path.is_file():
+            raise InputError(f"Cannot write {path}: it exists and is not a plain file.")
+        if path.exists() and any(given.exists() and path.samefile(given) for given in inputs):
+            raise InputError(f"Cannot write {path}: it is one of the inputs.")
 
 
 def write_atomically(contents: Mapping[Path, bytes]) -> None:
@@ -13,8 +25,7 @@ def write_atomically(contents: Mapping[Path, bytes]) -> None:
     drafts = {path: path.parent / f".torchml-{secrets.token_hex(6)}.tmp" for path in contents}
     try:
         for path, draft in drafts.items():
-            if path.exists() and not path.is_file():
-                raise InputError(f"Cannot write {path}: it exists and is not a plain file.")
+            check_writable([path])
             path.parent.mkdir(parents=True, exist_ok=True)
             with draft.open("wb") as file:
                 file.write(contents[path])

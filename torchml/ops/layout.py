@@ -82,7 +82,7 @@ class Forest:
     left: Tensor  # (M,) int32
     value: Tensor  # (M, K) or (M, 1) float64
     count: Tensor  # (M,) int32: training rows that reached the node
-    gain: Tensor  # (M,) float32: the split's share of all the gain in the forest
+    gain: Tensor  # (M,) float32: the split's gain, as a share of the largest
     starts: Tensor  # (T + 1,) int64: each tree's root, then M
 
     def __len__(self) -> int:
@@ -100,7 +100,10 @@ class Forest:
         ]
         if any(array.dtype != dtype or array.shape != shape for array, dtype, shape in layout):
             return False
-        if self.value.dtype != torch.float64 or self.value.shape not in [(size, 1), (size, outputs)]:
+        if self.value.dtype != torch.float64 or self.value.shape not in [
+            (size, 1),
+            (size, outputs),
+        ]:
             return False
         sizes = self.starts.diff()
         if self.starts[0] != 0 or self.starts[-1] != size or (sizes < 1).any():

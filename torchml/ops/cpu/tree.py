@@ -108,7 +108,9 @@ def grow_tree(
         holds = holds and large_opens and _pays_to_keep(nodes[large, COUNT], limits, cells)
         if holds:
             start = notes[small, _START]
-            _build(by_row, order[start : start + nodes[small, COUNT]], offsets, kept[top + 1], space)
+            _build(
+                by_row, order[start : start + nodes[small, COUNT]], offsets, kept[top + 1], space
+            )
             _subtract(kept[top + 1][:cells], kept[top])
         top -= 1
         for child, opens in ((large, large_opens), (small, small_opens)):

@@ -74,7 +74,9 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
         table[parent, MISSING_LEFT] = missing_left.where(missing_left >= 0, to_larger)
         table[parent, LEFT] = numbered + 2 * torch.arange(len(parent), device=device)
         tree = tree[splits].repeat_interleave(2)
-        keys = torch.stack([draw(keys[splits], side) for side in (LEFT_KEY, RIGHT_KEY)], 1).flatten()
+        keys = torch.stack(
+            [draw(keys[splits], side) for side in (LEFT_KEY, RIGHT_KEY)], 1
+        ).flatten()
 
     nodes, sizes = _by_tree(torch.cat(tables), torch.cat(owners))
     if targets is not None:

@@ -1,0 +1,82 @@
+"""Log loss for two classes and for many. Targets are class numbers, as floats."""
+
+import torch
+from torch import Tensor
+
+from torchml.core.tensors import stable_sum
+from torchml.losses.contract import Loss
+
+
+class LogisticLoss(Loss):
+    """``raw`` is the log odds of class 1."""
+
+    def baseline(self, target: Tensor, weights: Tensor) -> Tensor:
+        return _log_shares(target, weights, 2).diff()
+
+    def value(self, raw: Tensor, target: Tensor) -> Tensor:
+        against = raw[..., 0, :] * (1 - 2 * target)
+        return against.abs().neg_().exp_().log1p_().add_(against.clamp_(min=0))
+
+    def gradient(self, raw: Tensor, target: Tensor) -> Tensor:
+        return _sigmoid(raw).sub_(target.unsqueeze(-2))
+
+    def derivatives(self, raw: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        probability = _sigmoid(raw)
+        hessian = (1 - probability).mul_(probability)
+        return probability.sub_(target.unsqueeze(-2)), hessian
+
+    def link(self, raw: Tensor) -> Tensor:
+        return _sigmoid(torch.cat([-raw, raw], dim=-2))
+
+
+class SoftmaxLoss(Loss):
+    """``raw`` is each class's log probability, up to a constant."""
+
+    def __init__(self, classes: int) -> None:
+        self.outputs = classes
+
+    def baseline(self, target: Tensor, weights: Tensor) -> Tensor:
+        return _log_shares(target, weights, self.outputs)
+
+    def value(self, raw: Tensor, target: Tensor) -> Tensor:
+        shifted = raw - raw.amax(-2, keepdim=True)
+        own = shifted.gather(-2, target.long().unsqueeze(-2).expand_as(raw[..., :1, :]))
+        return _sum_classes(shifted.exp_()).log_().sub_(own)[..., 0, :]
+
+    def gradient(self, raw: Tensor, target: Tensor) -> Tensor:
+        return self.link(raw).sub_(_one_hot(target, self.outputs))
+
+    def derivatives(self, raw: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        probability = self.link(raw)
+        hessian = (1 - probability).mul_(probability)
+        return probability.sub_(_one_hot(target, self.outputs)), hessian
+
+    def hessian(self, raw: Tensor, target: Tensor) -> Tensor:
+        probability = self.link(raw)
+        identity = torch.eye(self.outputs, dtype=raw.dtype, device=raw.device)[..., None]
+        return probability.unsqueeze(-2) * (identity - probability.unsqueeze(-3))
+
+    def link(self, raw: Tensor) -> Tensor:
+        odds = (raw - raw.amax(-2, keepdim=True)).exp_()
+        return odds.div_(_sum_classes(odds))
+
+
+def _sigmoid(raw: Tensor) -> Tensor:
+    return raw.neg().exp_().add_(1).reciprocal_()
+
+
+def _one_hot(target: Tensor, classes: int) -> Tensor:
+    return (target.unsqueeze(-2) == torch.arange(classes, device=target.device)[:, None]).double()
+
+
+def _sum_classes(values: Tensor) -> Tensor:
+    """Sum (..., K, N) over K in one fixed order."""
+    total = values[..., :1, :].clone()
+    for k in range(1, values.shape[-2]):
+        total += values[..., k : k + 1, :]
+    return total
+
+
+def _log_shares(target: Tensor, weights: Tensor, classes: int) -> Tensor:
+    totals = torch.stack([stable_sum(weights * (target == k)) for k in range(classes)])
+    return (totals / stable_sum(weights)).clamp(min=1e-15).log()

@@ -1,0 +1,1 @@
+"""Reading files, and the schema that says what each column is."""

@@ -1,0 +1,101 @@
+"""From a file to a data frame with a kind for each column."""
+
+from collections.abc import Collection
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from torchml.core.errors import InputError
+from torchml.table.cells import Cells, read_cells
+from torchml.table.dates import read_dates
+from torchml.table.numbers import has_codes, is_gap, read_numbers, read_truths
+from torchml.table.schema import SPELLINGS, Column, choose_reading, unreadable
+
+
+def read_table(path: str | PathLike[str]) -> pd.DataFrame:
+    """Read a CSV or TSV file, which may be compressed (.gz, .bz2, .xz, .zip).
+
+    The separator and the header are found from the file. Each column becomes numbers, booleans,
+    dates or text. Codes with leading zeros stay text, and so does the word ``None``.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> path = pathlib.Path(tempfile.mkdtemp()) / "sales.csv"
+    >>> _ = path.write_text("Sales in May\\n\\npostcode;price\\n01234;1.250,50\\n99501;980\\n")
+    >>> read_table(path)
+      postcode   price
+    0    01234  1250.5
+    1    99501   980.0
+    """
+    return parse_cells(read_cells(Path(path))).reset_index(drop=True)
+
+
+def parse_cells(
+    cells: Cells, known: dict[str, Column] | None = None, skip: Collection[str] = ()
+) -> pd.DataFrame:
+    """A frame indexed by line. ``known`` columns keep their kind; the rest are inferred."""
+    known = known or {}
+    index = pd.Index(cells.lines, name="line")
+    found = {
+        name: _readings(text, known.get(name))
+        for name, text in cells.columns.items()
+        if name not in skip
+    }
+    marks = {mark for readings in found.values() if len(readings) == 1 for mark in readings}
+    columns, spellings = {}, {}
+    for name, readings in found.items():
+        text = cells.columns[name]
+        if not readings:
+            raise unreadable(known[name], text, index)
+        preferred = [known[name].spelling] if name in known else []
+        if readings.keys() == {".", ","}:
+            preferred = _likely_marks(marks, preferred, text, cells.separator)
+        else:
+            preferred += list(marks) if len(marks & readings.keys()) == 1 else []
+        spellings[name] = choose_reading(name, readings, preferred, text, index)
+        columns[name] = readings[spellings[name]]
+    if not columns:
+        raise InputError("No columns are left to read.")
+    frame = pd.DataFrame(columns).set_axis(index)
+    frame.attrs[SPELLINGS] = {name: spelling for name, spelling in spellings.items() if spelling}
+    return frame
+
+
+def _readings(text: np.ndarray, known: Column | None) -> dict[str, np.ndarray]:
+    """The column's values under each spelling that fits it."""
+    kind = known.kind if known else None
+    if kind in (None, "number"):
+        truths = read_truths(text)
+        if truths is not None:
+            return {"": truths}
+        numbers = {} if kind is None and has_codes(text) else read_numbers(text)
+        if kind or (numbers and not _only_words(numbers, text)):
+            return numbers
+    if kind in (None, "date"):
+        dates = read_dates(text)
+        if dates:
+            return dates
+        if kind:
+            empty = all(is_gap(cell, True) for cell in text)
+            return {"": np.full(len(text), "NaT", "M8[us]")} if empty else {}
+    codes, distinct = pd.factorize(text.astype(object))
+    return {"": np.array([None if is_gap(cell) else cell for cell in distinct], object)[codes]}
+
+
+def _only_words(numbers: dict[str, np.ndarray], text: np.ndarray) -> bool:
+    """Whether a column has no number at all, only words like ``None`` that can stand for one."""
+    return bool(np.isnan(next(iter(numbers.values()))).all()) and not all(map(is_gap, text))
+
+
+def _likely_marks(
+    in_file: set[str], saved: list[str], text: np.ndarray, separator: str
+) -> list[str]:
+    """How to take a column such as 1,234 or 1.234: as the rest of the file, else as at fit."""
+    certain = in_file & {".", ","}
+    if len(certain) == 1:
+        return list(certain)
+    has_commas = (np.strings.find(text, ",") >= 0).any()
+    return [*saved, "."] if separator == "," or not has_commas else saved

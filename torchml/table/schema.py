@@ -1,0 +1,239 @@
+"""What each column of a table is: decided once at fit, and applied by name afterwards."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from torchml.core.errors import InputError, listing, suggestion
+from torchml.core.vectors import place_of
+from torchml.table.cells import TEXT
+from torchml.table.dates import is_date, read_dates
+from torchml.table.numbers import is_gap, is_number, read_numbers, read_truths
+
+SPELLINGS = "torchml.spellings"  # the key in ``DataFrame.attrs`` where the reader notes them
+UNSEEN = -1.0
+
+_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: str  # "number", "date" or "category"
+    levels: tuple[str, ...] = ()
+    spelling: str = ""  # settles 1,234 or 01/02/2024 where new rows alone do not
+
+    @classmethod
+    def learn(cls, name: str, values: pd.Series, spelling: str = "") -> Self:
+        if types.is_complex_dtype(values.dtype):
+            raise InputError(f"Column {name!r} holds complex numbers, which are not supported.")
+        if _holds_numbers(values):
+            return cls(name, "number", spelling=spelling)
+        if _holds_dates(values):
+            return cls(name, "date", spelling=spelling)
+        distinct = _factorize(name, values)[1]
+        text = np.array([_level(value) for value in distinct], dtype=object)
+        if not isinstance(values.dtype, pd.CategoricalDtype):
+            if dates := read_dates(text):
+                cells = _as_text(values)
+                readings = read_dates(cells) if len(dates) > 1 else dates
+                order = choose_reading(name, readings, [], cells, values.index)
+                return cls(name, "date", spelling=order)
+        elif values.dtype.ordered:
+            in_order = text[np.argsort(distinct.codes)]
+            return cls(name, "category", tuple(dict.fromkeys(in_order)))
+        return cls(name, "category", tuple(sorted(set(text))))
+
+    def read(self, values: pd.Series) -> np.ndarray:
+        """``values`` as float64: numbers, seconds since 1970, or level numbers; NaN if missing."""
+        if self.kind == "category":
+            codes, distinct = _factorize(self.name, values)
+            return np.array([*map(self._code, distinct), np.nan])[codes]
+        if self.kind == "number" and _holds_numbers(values):
+            if values.dtype.kind == "m":
+                values = values.dt.total_seconds()
+            return values.to_numpy(dtype=np.float64, na_value=np.nan)
+        if self.kind == "date" and _holds_dates(values):
+            times = pd.to_datetime(values, utc=True).dt.tz_localize(None)
+            return _seconds(times.to_numpy())
+        text = _as_text(values)
+        if all(is_gap(cell, True) for cell in text):
+            return np.full(len(text), np.nan)
+        if self.kind == "number" and (truths := read_truths(text)) is not None:
+            return self.read(truths)
+        readings = read_numbers(text) if self.kind == "number" else read_dates(text)
+        if not readings:
+            raise unreadable(self, text, values.index)
+        chosen = choose_reading(self.name, readings, [self.spelling, "."], text, values.index)
+        result = readings[chosen]
+        return _seconds(result) if self.kind == "date" else result.astype(np.float64)
+
+    def _code(self, value: Any) -> float:
+        level = _level(value)
+        if level in self._codes:
+            return self._codes[level]
+        loose = level.strip().casefold() if isinstance(value, str | bool | np.bool_) else value
+        return self._loose_codes.get(loose, UNSEEN)
+
+    @cached_property
+    def _codes(self) -> dict[str, float]:
+        return {level: float(code) for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def _loose_codes(self) -> dict[Any, float]:
+        """Levels by their lower case, and by their value where a reader made numbers of them."""
+        keys: list[tuple[Any, float]] = []
+        for level, code in self._codes.items():
+            keys.append((level.strip().casefold(), code))
+            if level.replace(".", "", 1).isdecimal():
+                keys.append((float(level), code))
+        counts = Counter(key for key, _ in keys)
+        return {key: code for key, code in keys if counts[key] == 1}
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[Column, ...]
+    named: bool  # whether columns go by name, or by position
+
+    @classmethod
+    def learn(cls, frame: pd.DataFrame) -> Self:
+        named = all(isinstance(name, str) for name in frame.columns)
+        names = list(map(str, frame.columns))
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        if repeated:
+            raise InputError(f"More than one column is named {listing(repeated)}. Rename them.")
+        spellings = frame.attrs.get(SPELLINGS, {})
+        columns = (
+            Column.learn(name, values, spellings.get(name, ""))
+            for name, values in zip(names, _series(frame), strict=True)
+        )
+        return cls(tuple(columns), named)
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def goes_by_name(self, frame: pd.DataFrame) -> bool:
+        labels = list(map(str, frame.columns))
+        if self.named:
+            return any(isinstance(name, str) for name in frame.columns)
+        return sorted(labels) == sorted(self.names)
+
+    def read(self, frame: pd.DataFrame) -> np.ndarray:
+        """The schema's columns of ``frame`` as float64 (N, D)."""
+        series = _series(frame)
+        if self.goes_by_name(frame):
+            series = [series[place] for place in locate(self.names, frame.columns)]
+        values = np.empty((len(series), len(frame)))
+        for slot, column, given in zip(values, self.columns, series, strict=True):
+            slot[:] = column.read(given)
+        return values.T
+
+
+def locate(wanted: Sequence[str], present: Iterable[Any]) -> list[int]:
+    """Where each wanted name is: exactly or, failing that, but for case, spaces and underscores."""
+    names = list(map(str, present))
+    exact: dict[str, list[int]] = {}
+    loose: dict[str, list[int]] = {}
+    taken = set(wanted)
+    for place, name in enumerate(names):
+        exact.setdefault(name, []).append(place)
+        if name not in taken:
+            loose.setdefault(_loose_name(name), []).append(place)
+    found = [exact.get(name) or loose.get(_loose_name(name), []) for name in wanted]
+    absent = [name for name, places in zip(wanted, found, strict=True) if not places]
+    if len(absent) > 1:
+        raise InputError(f"The table has no columns {listing(absent)}.")
+    if absent:
+        spare = [name for name in names if name not in taken]
+        hint = f" {suggestion(absent[0], spare)}" if spare else ""
+        raise InputError(f"The table has no column {absent[0]!r}.{hint}")
+    for name, places in zip(wanted, found, strict=True):
+        if len(places) > 1:
+            raise InputError(f"More than one column could be {name!r}. Rename the others.")
+    return [places[0] for places in found]
+
+
+def choose_reading(
+    name: str, readings: dict[str, Any], preferred: list[str], text: np.ndarray, index: pd.Index
+) -> str:
+    """The only spelling that fits a column, else the first preferred one that does."""
+    fitting = list(readings) if len(readings) == 1 else [s for s in preferred if s in readings]
+    if fitting:
+        return fitting[0]
+    one, other = readings.values()
+    row = int(np.argmax((one != other) & (one == one)))
+    fix = "Write dates as YYYY-MM-DD." if one.dtype.kind == "M" else (
+        "Write numbers with a decimal point and no thousands separator."
+    )  # fmt: skip
+    shown = [str(values[row]).removesuffix("T00:00:00.000000") for values in (one, other)]
+    raise InputError(
+        f"Column {name!r} is ambiguous: {str(text[row])!r} in {place_of(row, index)} could be "
+        f"{shown[0]} or {shown[1]}, and no other cell settles it. {fix}"
+    )
+
+
+def unreadable(column: Column, text: np.ndarray, index: pd.Index) -> InputError:
+    """The error for ``text`` that does not fit the kind of ``column``."""
+    fits = is_number if column.kind == "number" else is_date
+    for row, cell in enumerate(text):
+        if not is_gap(cell, True) and not fits(cell):
+            return InputError(
+                f"Column {column.name!r} held {column.kind}s at fit, but {place_of(row, index)} "
+                f"holds {cell[:60]!r}. Fix that cell, or leave it empty."
+            )
+    return InputError(f"Column {column.name!r} mixes two spellings of {column.kind}s. Use one.")
+
+
+def _series(frame: pd.DataFrame) -> list[pd.Series]:
+    # pandas deep-copies ``attrs`` into every column that is taken out.
+    return [values for _, values in (pd.DataFrame(frame) if frame.attrs else frame).items()]
+
+
+def _loose_name(name: str) -> str:
+    return "".join(name.casefold().replace("_", " ").split())
+
+
+def _holds_numbers(values: pd.Series) -> bool:
+    if values.dtype == object:
+        return types.infer_dtype(values.dropna()) in _NUMERIC
+    return values.dtype.kind in "biufm" or types.is_numeric_dtype(values.dtype)
+
+
+def _holds_dates(values: pd.Series) -> bool:
+    if values.dtype == object:
+        return types.infer_dtype(values.dropna()) in ("date", "datetime", "datetime64")
+    return values.dtype.kind == "M"
+
+
+def _factorize(name: str, values: pd.Series) -> tuple[np.ndarray, Any]:
+    try:
+        codes, distinct = pd.factorize(values.array)
+    except TypeError as error:
+        raise TypeError(
+            f"Column {name!r} holds a list or the like: each argument must be a string or a number."
+        ) from error
+    return codes, distinct
+
+
+def _level(value: Any) -> str:
+    """One text for a value in any dtype: 3, 3.0 and "3" are the same level."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def _as_text(values: pd.Series) -> np.ndarray:
+    cells = values.astype(object).where(values.notna(), "")
+    return np.strings.strip(np.array(list(map(str, cells)), dtype=TEXT))
+
+
+def _seconds(times: np.ndarray) -> np.ndarray:
+    return (times.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
