@@ -1,0 +1,1 @@
+"""The estimator contract, folds and the batched runner, and the model file."""

@@ -1,0 +1,133 @@
+"""What all estimators share: learning a table's columns, and reading them again later."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from torchml.base.inputs import as_table, take
+from torchml.core.devices import DeviceLike, resolve_device
+from torchml.core.errors import InputError
+from torchml.core.tensors import like_input, to_numpy, to_tensor
+from torchml.core.vectors import place_of, read_weights
+from torchml.table.schema import UNSEEN, Column, Schema
+
+
+class TableEstimator(BaseEstimator):
+    device: DeviceLike
+    _takes_text: ClassVar[bool] = False
+    _takes_gaps: ClassVar[bool] = False
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self._takes_gaps
+        return tags
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """Leave the estimator as it was if a fit fails or is interrupted."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _learn_columns(self, table: Any) -> None:
+        schema = Schema.learn(table) if isinstance(table, pd.DataFrame) else None
+        for column in schema.columns if schema and not self._takes_text else ():
+            if column.kind != "number":
+                held = "dates" if column.kind == "date" else "text or categories"
+                raise InputError(
+                    f"Column {column.name!r} holds {held}, but {type(self).__name__} takes "
+                    "numbers. Put a TableEncoder before it in a pipeline."
+                )
+        self._schema = schema
+        self.n_features_in_ = table.shape[1]
+        vars(self).pop("feature_names_in_", None)
+        if schema and schema.named:
+            self.feature_names_in_ = np.array(schema.names, dtype=object)
+
+    def _columns(self) -> tuple[Column, ...]:
+        if self._schema:
+            return self._schema.columns
+        return tuple(Column(f"x{place}", "number") for place in range(self.n_features_in_))
+
+    def _read_fitted(self, X: Any) -> Tensor:
+        check_is_fitted(self)
+        return self._read(as_table(X))
+
+    def _read(self, table: Any) -> Tensor:
+        """The learned columns of ``table`` as floats (N, D). Unseen categories become NaN."""
+        values = self._read_codes(table)
+        if self._schema and self._takes_text:
+            is_category = [column.kind == "category" for column in self._schema.columns]
+            if any(is_category):
+                unseen = (values == UNSEEN) & to_tensor(is_category, values.device)
+                return values.masked_fill(unseen, torch.nan)
+        return values
+
+    def _read_codes(self, table: Any) -> Tensor:
+        """The learned columns of ``table`` as floats (N, D), with UNSEEN for a new category."""
+        is_frame = isinstance(table, pd.DataFrame)
+        by_name = is_frame and self._schema and self._schema.goes_by_name(table)
+        if not by_name and table.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        values = table
+        if is_frame:
+            values = (self._schema or Schema(self._columns(), False)).read(table)
+        elif self._schema and any(column.kind != "number" for column in self._schema.columns):
+            values = self._schema.read(pd.DataFrame(to_numpy(table)))
+        features = to_tensor(values, resolve_device(self.device))
+        if features.dtype not in (torch.float32, torch.float64):
+            features = features.float() if features.is_floating_point() else features.double()
+        self._check_values(features, table)
+        return features.contiguous()
+
+    def _check_values(self, features: Tensor, table: Any) -> None:
+        if (self._takes_gaps and self._takes_infinity()) or features.sum().isfinite():
+            return
+        wrong = features.isinf() if self._takes_gaps else ~features.isfinite()
+        if wrong.any():
+            row, place = divmod(int(wrong.flatten().byte().argmax()), features.shape[1])
+            where = f"Column {self._columns()[place].name!r} holds"
+            if features[row, place].isnan():
+                raise InputError(
+                    f"{where} a missing value (NaN) in {place_of(row, table)}, which "
+                    f"{type(self).__name__} cannot take. Put a TableEncoder before it."
+                )
+            raise InputError(
+                f"{where} infinity in {place_of(row, table)}, which {type(self).__name__} cannot "
+                "take. Replace it, or use a tree model."
+            )
+
+    def _takes_infinity(self) -> bool:
+        """Whether infinity is taken as a very large value."""
+        return False
+
+    def _is_sound(self) -> bool:
+        """Whether the state that a model file gave is safe to predict with."""
+        return True
+
+
+def weighed_rows(table: Any, sample_weight: Any) -> tuple[Any, np.ndarray, np.ndarray]:
+    """``table`` without its rows of weight zero, the places of the rest, and their weights."""
+    weights = read_weights(sample_weight, len(table))
+    kept = np.flatnonzero(weights)
+    return (table if len(kept) == len(table) else take(table, kept)), kept, weights[kept]
+
+
+def as_output(result: Tensor, X: Any) -> Any:
+    """``result`` in NumPy, or as a tensor with the device and precision of a tensor ``X``."""
+    if isinstance(X, Tensor) and X.is_floating_point() and X.dtype != torch.float64:
+        result = result.float()
+    return like_input(result, X)

@@ -1,0 +1,154 @@
+"""A table, its splits, and each split as numeric rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+from torch import Tensor
+
+from torchml.base.inputs import Target, as_table, take
+from torchml.base.model import Model
+from torchml.base.rows import Rows
+from torchml.core.errors import InputError
+from torchml.core.tensors import to_tensor
+
+Split = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a search is run on. No training split holds a row of weight zero."""
+
+    X: Any
+    y: Any
+    target: Target | None  # None where only the estimator can make sense of y
+    weights: np.ndarray | None
+    splits: list[Split]
+    fit_params: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Fold:
+    number: int
+    train: Rows  # its target counts among the classes that it holds
+    test: Rows  # its target counts among all classes
+    classes: Tensor | None  # where the classes of ``train`` are among all classes
+    own_bytes: int  # memory that it shares with no other fold
+
+
+def weight_arguments(estimator: Any, weights: Any) -> dict[str, Any]:
+    """The arguments that bring ``weights`` to an estimator, or to each step that takes them."""
+    if weights is None:
+        return {}
+    if not isinstance(estimator, Pipeline):
+        return {"sample_weight": weights}
+    return {
+        f"{name}__{argument}": weights
+        for name, step in estimator.steps
+        if step not in (None, "passthrough")
+        for argument in weight_arguments(step, weights)
+        if isinstance(step, Pipeline)
+        or has_fit_parameter(step, "sample_weight")
+        or not hasattr(step, "transform")  # a model that cannot be weighted has to say so
+    }
+
+
+def is_shareable(X: Any) -> bool:
+    """Whether reading ``X`` learns nothing from its values, so that all folds can share it."""
+    return not isinstance(X, pd.DataFrame) or all(dtype.kind in "biuf" for dtype in X.dtypes)
+
+
+def prepared_folds(problem: Problem, head: Pipeline | None, model: Model) -> Iterator[Fold]:
+    """Each split, with ``head`` and the model's columns learned from its training rows alone."""
+    for number, (train, test) in enumerate(problem.splits):
+        fitting, held_out = take(problem.X, train), take(problem.X, test)
+        if head is not None:
+            steps = clone(head)
+            weights = weight_arguments(steps, take(problem.weights, train))
+            fitting = steps.fit_transform(fitting, take(problem.y, train), **weights)
+            held_out = steps.transform(held_out)
+        reader = model._variant({})
+        reader._learn_columns(fitting := as_table(fitting))
+        features = reader._read(fitting), reader._read(as_table(held_out))
+        rows = (_rows(problem, *pair) for pair in zip(features, (train, test), strict=True))
+        yield _fold(problem, number, *rows, own_bytes=sum(part.nbytes for part in features))
+
+
+class SharedTable:
+    """A numeric table that is read once, and that folds index into."""
+
+    def __init__(self, problem: Problem, table: Any, model: Model) -> None:
+        self._problem = problem
+        reader = model._variant({})
+        reader._learn_columns(table)
+        self._source = reader._read(table)
+        self._piece = _pieces(problem, len(table))
+        self._parts = [
+            self._rows(np.flatnonzero(self._piece == piece))
+            for piece in range(0 if self._piece is None else self._piece.max() + 1)
+        ]
+
+    def folds(self) -> Iterator[Fold]:
+        for number, split in enumerate(self._problem.splits):
+            yield _fold(self._problem, number, *map(self._rows_in_parts, split), own_bytes=0)
+
+    def refit(self, model: Model) -> None:
+        """Fit ``model`` on all rows, reusing what the folds have summed."""
+        problem = self._problem
+        assert problem.target is not None
+        model._learn_columns(as_table(problem.X))
+        whole = replace(self._rows_in_parts(np.arange(len(self._source))), index=None)
+        model._fit_rows(whole, problem.target.classes, problem.X)
+
+    def _rows(self, index: np.ndarray) -> Rows:
+        rows = _rows(self._problem, self._source, index)
+        return replace(rows, index=to_tensor(index, self._source.device))
+
+    def _rows_in_parts(self, index: np.ndarray) -> Rows:
+        if self._piece is None:
+            return self._rows(index)
+        held = np.flatnonzero(np.bincount(self._piece[index]))
+        return replace(self._rows(index), parts=tuple(self._parts[piece] for piece in held))
+
+
+def _pieces(problem: Problem, rows: int) -> np.ndarray | None:
+    """A number for each row, equal where rows play the same part in every split.
+
+    None if a split repeats a row, or if there are too many pieces to save any work.
+    """
+    piece = np.zeros(rows, np.int64)
+    for split in problem.splits:
+        in_train, in_test = (np.bincount(index, minlength=rows) for index in split)
+        piece = 4 * piece + 2 * in_train + in_test
+        used = np.bincount(piece) > 0
+        if max(in_train.max(), in_test.max()) > 1 or used.sum() > min(64, 3 * len(problem.splits)):
+            return None
+        piece = (used.cumsum() - 1)[piece]
+    return piece
+
+
+def _rows(problem: Problem, source: Tensor, index: np.ndarray) -> Rows:
+    assert problem.target is not None
+    weights = np.ones(len(index)) if problem.weights is None else problem.weights[index]
+    target = problem.target.values[index]
+    return Rows(source, None, to_tensor(target, source.device), to_tensor(weights, source.device))
+
+
+def _fold(problem: Problem, number: int, train: Rows, test: Rows, own_bytes: int) -> Fold:
+    assert problem.target is not None
+    if problem.target.classes is None:
+        return Fold(number, train, test, None, own_bytes)
+    local = problem.target.among(problem.splits[number][0])
+    try:
+        local.check_learnable()
+    except InputError as error:
+        raise InputError(f"Fold {number + 1}: {error}") from None
+    classes = torch.unique(train.target).long()
+    train = replace(train, target=to_tensor(local.values, train.source.device))
+    return Fold(number, train, test, classes, own_bytes)

@@ -1,0 +1,124 @@
+"""Taking in tables and targets at the edge of the library."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import _safe_indexing, check_array
+from torch import Tensor
+
+from torchml.core.errors import InputError, listing
+from torchml.core.tensors import to_numpy, to_tensor
+from torchml.core.vectors import as_vector, place_of
+
+MOST_CLASSES = 1000
+
+
+def as_table(X: Any) -> Any:
+    """``X`` as a data frame, a two-dimensional tensor or an array of floats."""
+    if isinstance(X, pd.DataFrame | Tensor):
+        if X.ndim != 2 or 0 in X.shape:
+            raise InputError(
+                f"X must have rows and columns, but its shape is {tuple(X.shape)}. "
+                "Reshape your data to (rows, columns)."
+            )
+        if isinstance(X, Tensor) and (X.is_complex() or str(X.layout) != "torch.strided"):
+            raise InputError("Sparse and complex tensors are not supported.")
+        return X
+    if isinstance(X, list | tuple | np.ndarray):
+        array = X if isinstance(X, np.ndarray) else np.asarray(X)
+        if array.ndim == 2 and array.dtype.kind in "OUSM" and _is_mixed(array):
+            return as_table(pd.DataFrame(X))
+    return check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
+
+
+def _is_mixed(array: np.ndarray) -> bool:
+    return array.dtype != object or any(isinstance(v, str) or v is pd.NA for v in array.flat)
+
+
+def row_count(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def take(values: Any, rows: np.ndarray | None) -> Any:
+    """The ``rows`` of any container, by position; all of it for None."""
+    if values is None or rows is None:
+        return values
+    if isinstance(values, Tensor):
+        return values[to_tensor(rows, values.device)]
+    return _safe_indexing(values, rows)
+
+
+@dataclass(frozen=True)
+class Target:
+    values: np.ndarray  # (N,) float64: numbers, or places in ``classes``
+    classes: np.ndarray | None = None
+
+    @property
+    def class_count(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+    def among(self, rows: np.ndarray) -> "Target":
+        """The target of ``rows`` alone, with only the classes that they hold."""
+        if self.classes is None:
+            return Target(self.values[rows])
+        codes = self.values[rows].astype(np.int64)
+        present = np.bincount(codes, minlength=len(self.classes)) > 0
+        return Target((present.cumsum() - 1.0)[codes], self.classes[present])
+
+    def including(self, classes: np.ndarray | None) -> "Target":
+        """The same target, numbered among its own classes and ``classes``."""
+        if self.classes is None or classes is None:
+            return self
+        known = np.array(sorted({*self.classes.tolist(), *classes.tolist()}))
+        places = np.searchsorted(known, self.classes)
+        return Target(places[self.values.astype(np.int64)].astype(np.float64), known)
+
+    def check_learnable(self) -> None:
+        if self.classes is not None and len(self.classes) < 2:
+            raise InputError(
+                f"The training rows hold only one class, {listing(self.classes)}. "
+                "A classifier needs at least two."
+            )
+
+
+def read_target(y: Any, rows: int, classify: bool) -> Target:
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    values = to_numpy(y)
+    if values.ndim == 2 and values.shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected."
+        warnings.warn(message, DataConversionWarning, stacklevel=3)
+    values = as_vector("y", values, rows)
+    name = f"The target {y.name!r}" if isinstance(y, pd.Series) and y.name else "The target y"
+
+    def refuse(wrong: np.ndarray, advice: str) -> None:
+        if wrong.any():
+            row = int(wrong.argmax())
+            held = "NaN" if pd.isna(values[row]) else repr(str(values[row])[:60])
+            raise InputError(f"{name} holds {held} in {place_of(row, y)}. {advice}")
+
+    if values.dtype.kind == "c":
+        raise InputError("Complex data not supported in the target.")
+    refuse(pd.isna(values), "Leave out rows that have no target.")
+    if values.dtype.kind in "mM":
+        raise InputError(f"{name} holds dates or durations. Convert it to numbers.")
+    if not classify:
+        numbers = np.asarray(pd.to_numeric(values, errors="coerce"), dtype=np.float64)
+        refuse(np.isnan(numbers), "Fix that cell, or treat the target as classes.")
+        refuse(np.abs(numbers) > 1e150, "Infinity and values past 1e150 cannot be fitted.")
+        return Target(numbers)
+    if values.dtype == object:
+        values = pd.Series(values, dtype=object).infer_objects().to_numpy()
+    if values.dtype.kind == "f":
+        refuse(np.isinf(values), "Infinity is not a class.")
+        refuse(values != values.round(), "Unknown label type: continuous values are not classes.")
+    if values.dtype == object and len({isinstance(v, str) for v in pd.unique(values)}) > 1:
+        raise InputError(f"{name} mixes text and numbers. Give its classes one type.")
+    codes, classes = pd.factorize(values, sort=True)
+    if len(classes) > MOST_CLASSES:
+        raise InputError(f"{name} has {len(classes):,} classes. The limit is {MOST_CLASSES:,}.")
+    return Target(codes.astype(np.float64), np.asarray(classes, dtype=values.dtype))

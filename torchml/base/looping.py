@@ -1,0 +1,65 @@
+"""Fitting and scoring any estimator, one fold at a time. It is the batched runner's oracle."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchml.base.folds import Problem, weight_arguments
+from torchml.base.inputs import Target, row_count, take
+from torchml.core.errors import InputError
+from torchml.core.tensors import to_numpy, to_tensor
+from torchml.metrics.scoring import Metric
+
+# One of our metrics, a function of (estimator, X, y), or None for the estimator's own score.
+Scorer = Metric | Callable[..., float] | None
+
+
+def fit_rows(estimator: Any, problem: Problem, rows: np.ndarray | None = None) -> Any:
+    """Fit ``estimator`` on ``rows`` of the problem, or on all."""
+    count = row_count(problem.X)
+
+    def part(values: Any) -> Any:
+        by_row = isinstance(values, list) or getattr(values, "shape", ())
+        return take(values, rows) if by_row and row_count(values) == count else values
+
+    params = {name: part(values) for name, values in problem.fit_params.items()}
+    params |= weight_arguments(estimator, part(problem.weights))
+    return estimator.fit(part(problem.X), part(problem.y), **params)
+
+
+def score_rows(estimator: Any, scorer: Scorer, problem: Problem, rows: np.ndarray | None) -> float:
+    """The signed score of a fitted ``estimator`` on ``rows`` of the problem."""
+    X, weights = take(problem.X, rows), take(problem.weights, rows)
+    if not isinstance(scorer, Metric):
+        extra = {} if weights is None else {"sample_weight": weights}
+        y = take(problem.y, rows)
+        return float(scorer(estimator, X, y, **extra) if scorer else estimator.score(X, y, **extra))
+    assert problem.target is not None
+    output = _output(estimator, X, scorer, problem.target)
+    truth = to_tensor(take(problem.target.values, rows), output.device)
+    weights = torch.ones_like(truth) if weights is None else to_tensor(weights, output.device)
+    return float(scorer(truth, output, weights))
+
+
+def _output(estimator: Any, X: Any, metric: Metric, target: Target) -> Tensor:
+    """What ``metric`` reads, as (N, 1), or with a column for every class of ``target``."""
+    if target.classes is None:
+        return _tensor(estimator.predict(X)).reshape(row_count(X), 1)
+    if metric.reads == "class":
+        return _tensor(to_numpy(estimator.predict(X))[:, None] == target.classes)
+    if hasattr(estimator, "predict_proba"):
+        known = _tensor(estimator.predict_proba(X))
+        output = known.new_zeros(len(known), len(target.classes))
+        output[:, np.searchsorted(target.classes, estimator.classes_).tolist()] = known
+        return output
+    if metric.reads == "rank":
+        return _tensor(estimator.decision_function(X))[:, None]
+    raise InputError(f"{metric.name} needs probabilities, which {type(estimator).__name__} lacks.")
+
+
+def _tensor(values: Any) -> Tensor:
+    device = values.device if isinstance(values, Tensor) else torch.device("cpu")
+    return to_tensor(values, device, torch.float64)

@@ -1,0 +1,96 @@
+"""The model file: safetensors, with a versioned JSON manifest in its metadata."""
+
+import hashlib
+import json
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+from torch import Tensor
+
+import torchml
+from torchml.base.manifest import Reader, Writer
+from torchml.core.devices import DeviceLike, resolve_device
+from torchml.core.errors import InputError
+from torchml.core.files import write_atomically
+
+FORMAT_VERSION = 1
+
+
+def save(model: Any, path: str | PathLike[str]) -> None:
+    """Write an estimator of this package, or a pipeline of them, to one file.
+
+    Examples
+    --------
+    >>> import tempfile, torchml
+    >>> path = tempfile.mkdtemp() + "/model.safetensors"
+    >>> save(torchml.LinearRegression().fit([[0], [1]], [1, 3]), path)
+    >>> load(path).predict([[2]]).round(6)
+    array([5.])
+    """
+    write_atomically({Path(path): to_bytes(model)})
+
+
+def to_bytes(model: Any) -> bytes:
+    if not hasattr(model, "fit"):
+        raise InputError(f"save takes an estimator and then a path, not {type(model).__name__}.")
+    writer = Writer()
+    manifest = json.dumps(writer.write(model), allow_nan=False)
+    metadata = {
+        "torchml.format": str(FORMAT_VERSION),
+        "torchml.release": torchml.__version__,
+        "torchml.manifest": manifest,
+        "torchml.sha256": _checksum(manifest, writer.tensors),
+    }
+    try:
+        return safetensors.torch.save(writer.tensors, metadata)
+    except safetensors.SafetensorError as error:
+        raise InputError(f"This model is too large for a model file: {error}.") from error
+
+
+def load(path: str | PathLike[str], device: DeviceLike = "auto") -> Any:
+    """Open a file that ``save`` or ``torchml fit`` wrote. No code in it is ever run.
+
+    The model computes on ``device``, wherever it was trained.
+    """
+    resolve_device(device)
+    if not Path(path).is_file():
+        raise InputError(f"There is no model file at {path}.")
+    try:
+        with safetensors.safe_open(path, framework="pt", device="cpu") as file:
+            metadata = file.metadata() or {}
+            _check_version(path, metadata)
+            # Copied, so that the model does not depend on the file afterwards.
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except (safetensors.SafetensorError, OSError) as error:
+        raise InputError(
+            f"{path} is not a torchml model file, or it is truncated ({error})."
+        ) from error
+    manifest = metadata.get("torchml.manifest", "")
+    try:
+        if _checksum(manifest, tensors) != metadata.get("torchml.sha256"):
+            raise ValueError("its checksum does not match")
+        return Reader(tensors, device).read(json.loads(manifest))
+    except (ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
+        raise InputError(f"The model file {path} is damaged: {error}.") from error
+
+
+def _check_version(path: Any, metadata: dict[str, str]) -> None:
+    version = metadata.get("torchml.format", "")
+    if not version.isdecimal():
+        raise InputError(f"{path} is a safetensors file, but not a torchml model.")
+    if int(version) > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, from a newer torchml; this one reads up to "
+            f"{FORMAT_VERSION}. Upgrade torchml to open it."
+        )
+
+
+def _checksum(manifest: str, tensors: dict[str, Tensor]) -> str:
+    digest = hashlib.sha256(manifest.encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
+        digest.update(tensor.numpy().tobytes())
+    return digest.hexdigest()

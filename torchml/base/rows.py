@@ -1,0 +1,47 @@
+"""The numeric rows that a model is fitted on or scored on."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+from torch import Tensor
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Some rows of a table. Folds of one table share its memory."""
+
+    source: Tensor  # (all rows, D) float32 or float64
+    index: Tensor | None  # (N,) rows of the source; None for all
+    target: Tensor  # (N,) float64: numbers, or class numbers
+    weights: Tensor  # (N,) float64
+    # Disjoint pieces that make up these rows and that other folds hold too, so that a sum over
+    # rows is taken once per piece.
+    parts: tuple["Rows", ...] = ()
+    _memo: dict[Hashable, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    @property
+    def width(self) -> int:
+        return self.source.shape[1]
+
+    @cached_property
+    def is_weighted(self) -> bool:
+        return bool((self.weights != 1).any())
+
+    def features(self, rows: slice = slice(None)) -> Tensor:
+        """The features (n, D) of ``rows``. They may be the caller's memory: never write to them."""
+        if self.index is None:
+            return self.source[rows]
+        return self.source.index_select(0, self.index[rows])
+
+    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """``compute()``, once for all the models that are fitted on these rows."""
+        if key not in self._memo:
+            self._memo[key] = compute()
+        return self._memo[key]

@@ -1,0 +1,31 @@
+"""The mean and spread of columns."""
+
+import torch
+from torch import Tensor
+
+from torchml.core.devices import slices, tile_bytes
+
+
+def mean_and_variance(features: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """Of each column of ``features`` (N, D), in float64, leaving out NaN; zeros if all are NaN.
+
+    A constant column has its exact value and a variance of exactly zero.
+    """
+    tiles = slices(len(features), 8 * features.shape[1], tile_bytes(features.device))
+    highest = [features[rows].nan_to_num(-torch.inf).amax(0) for rows in tiles]
+    origin = torch.stack(highest).amax(0).double().nan_to_num(neginf=0)
+    total, shift, squares = torch.zeros(3, len(origin), dtype=origin.dtype, device=origin.device)
+    for rows in tiles:
+        block = features[rows] - origin
+        total += weights[rows] @ (~block.isnan()).double()
+        shift += weights[rows] @ block.nan_to_num_(0)
+    total = total.where(total > 0, 1)
+    mean = origin + shift / total
+    for rows in tiles:
+        squares += weights[rows] @ (features[rows] - mean).nan_to_num_(0).square_()
+    return mean, squares / total
+
+
+def scale_of(variance: Tensor) -> Tensor:
+    """The standard deviation, or 1 for a constant column."""
+    return variance.sqrt().where(variance > 0, 1)

@@ -1,0 +1,72 @@
+"""Logistic regression."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from torchml.base.estimator import as_output
+from torchml.base.model import Classifier
+from torchml.base.rows import Rows
+from torchml.core.devices import DeviceLike
+from torchml.core.errors import check_number
+from torchml.core.progress import Progress
+from torchml.linear.model import MAX_ITER, TOL, LinearFits, LinearModel, raw_scores
+from torchml.linear.terms import RowTerm
+from torchml.losses import default_loss
+
+
+class LogisticRegression(Classifier, LinearModel):
+    """Binary or multinomial logistic regression.
+
+    Minimises ``C * sum(log loss) + l1_ratio * sum(abs(coef)) + (1 - l1_ratio) * sum(coef**2) / 2``.
+    ``C=inf`` means no penalty. ``tol`` bounds how far the objective may end above its minimum, as
+    a share of it.
+
+    Examples
+    --------
+    >>> LogisticRegression().fit([[0], [1], [4], [5]], ["no", "no", "yes", "yes"]).predict([[3]])
+    array(['yes'], dtype='<U3')
+    """
+
+    _batched = ("C", "l1_ratio")
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        max_iter: int = MAX_ITER,
+        tol: float = TOL,
+        device: DeviceLike = "auto",
+    ) -> None:
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.device = device
+
+    def decision_function(self, X: Any) -> Any:
+        """The log odds of the second class (N,), or a score for each of many (N, classes)."""
+        features = self._read_fitted(X)
+        raw = raw_scores(features, *self._parameters(features))[0]
+        return as_output(raw[0] if len(raw) == 1 else raw.T.contiguous(), X)
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_number("C", self.C, 0, math.inf, "(]")
+        check_number("l1_ratio", self.l1_ratio, 0, 1, "[]")
+
+    def _strengths(self, total_weight: float) -> tuple[float, float]:
+        strength = 1 / (float(self.C) * total_weight)
+        return strength * float(self.l1_ratio), strength * (1 - float(self.l1_ratio))
+
+    def _fold_bytes(self, rows: int, width: int) -> int:
+        return 8 * rows * (width + 1)
+
+    def _fit_batch(
+        self, folds: Sequence[Rows], candidates: Sequence[Any], classes: int, progress: Progress
+    ) -> LinearFits:
+        term = RowTerm(folds, default_loss(classes), self.fit_intercept)
+        return self._solve(term, folds, candidates, classes, progress)

@@ -1,0 +1,54 @@
+"""Penalties on the coefficients."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class ElasticNetPenalty:
+    """``l1 * |w| + l2 / 2 * w**2``, with strengths for each coefficient of each problem."""
+
+    l1: Tensor  # (B, P)
+    l2: Tensor  # (B, P)
+
+    def __getitem__(self, problems: Any) -> "ElasticNetPenalty":
+        return ElasticNetPenalty(self.l1[problems], self.l2[problems])
+
+    def value(self, weights: Tensor) -> Tensor:
+        size = weights.abs()
+        return (torch.addcmul(self.l1, self.l2, size, value=0.5).mul_(size)).sum(1)
+
+    def change(self, old: Tensor, new: Tensor) -> Tensor:
+        """``value(new) - value(old)`` without its cancellation."""
+        return (self.l1 * (new.abs() - old.abs()) + self.l2 / 2 * (new - old) * (new + old)).sum(1)
+
+    def prox(self, weights: Tensor, step: Tensor) -> Tensor:
+        """Shrink ``weights`` (B, P) after a gradient step of length ``step`` (B, 1)."""
+        reach = step * self.l1
+        return (weights - weights.clamp(-reach, reach)).div_((step * self.l2).add_(1))
+
+    def slope(self, weights: Tensor, gradient: Tensor) -> Tensor:
+        """The objective's smallest subgradient, given the data term's ``gradient``."""
+        smooth = gradient + self.l2 * weights
+        at_zero = smooth - smooth.clamp(-self.l1, self.l1)
+        return torch.where(weights == 0, at_zero, smooth + self.l1 * weights.sign())
+
+    def gap(self, weights: Tensor, loss: Tensor, gradient: Tensor) -> Tensor:
+        """A bound (B,) on how far the objective is above its least value.
+
+        This is the duality gap of any convex loss that is never negative, at the better of two
+        dual points: the loss's gradient, and that gradient shrunk into the L1 box. A coefficient
+        with no penalty is taken to be within 1 of its best value.
+        """
+        free = (self.l1 == 0) & (self.l2 == 0)
+        held = gradient.masked_fill(free, 0)
+        size, inner = held.abs(), (held * weights).sum(1)
+        excess = size - self.l1
+        shrink = (self.l1 / size).where(excess > 0, 1).amin(1)
+        shrunk = (1 - shrink) * loss + shrink * inner
+        whole = inner + (excess.square() / (2 * self.l2)).where(excess > 0, 0).sum(1)
+        slack = (gradient - held).abs().sum(1)
+        return self.value(weights) + torch.minimum(torch.minimum(shrunk, whole) + slack, loss)

@@ -1,0 +1,164 @@
+"""Gradient steps preconditioned by the Hessian of a working set, for what plain steps leave open.
+
+They converge in a handful of steps however badly the features are conditioned. The working set
+is the coefficients that are not zero, or that want to leave zero.
+"""
+
+import torch
+from torch import Tensor
+
+from torchml.core.devices import slices, tile_bytes
+from torchml.linear.work import Solution, Work
+
+_MOST_STEPS = 300
+_MOST_HALVINGS = 30
+# Added to a Hessian with a unit diagonal, so that collinear columns can be factorised.
+_DAMPING, _LEAST_DAMPING = 1e-10, 1e-13
+
+
+def step_cost(work: Work) -> float:
+    """Rough floating-point operations of one step on one problem, given its Hessian."""
+    size = work.penalty.l1.shape[1]
+    return 2.0 * size**3 + 500.0 * size**2 + 3 * work.term.gradient_cost
+
+
+def take_preconditioned_steps(work: Work, solution: Solution, most: int) -> None:
+    term = work.term
+    weights = solution.weights[work.place]
+    loss, gradient = term.evaluate(work.runs, weights)
+    # Where Hessians are dear, they start rough, follow BFGS, and are renewed only now and then.
+    ratio = term.hessian_cost / step_cost(work)
+    period = 1 if term.is_quadratic or ratio < 3 else min(25, round(2 * ratio))
+    damping = torch.full_like(loss, _DAMPING)
+    was_settled = torch.zeros_like(loss, dtype=torch.bool)
+    for step in range(min(most, _MOST_STEPS)):
+        if step == 0 or (step % period == 0 and not term.is_quadratic):
+            hessians, owner = term.hessians(work.fold, weights, rough=period > 1 and step == 0)
+        slope = work.penalty.slope(weights, gradient)
+        move, promise = _moves(work, hessians, owner, weights, slope, damping)
+        new, new_loss, new_gradient, length = _search(work, weights, move, slope, loss, gradient)
+        if period > 1:
+            _update(hessians, owner, new - weights, new_gradient - gradient)
+        weights, loss, gradient = new, new_loss, new_gradient
+        damping = (damping * torch.where(length > 0, 0.3, 1e3)).clamp_(_LEAST_DAMPING, 1)
+        # Rounding can keep the gap open at the minimum. A step that promises nothing shows it
+        # too, once a second step has had the chance to admit more coefficients.
+        settled = promise <= work.allowance(weights, loss) * (1 if period == 1 else 0.01)
+        solved = work.is_solved(weights, loss, gradient) | (settled & was_settled)
+        solution.weights[work.place], solution.converged[work.place] = weights, solved
+        solution.steps[work.place] += 1
+        kept = (~solved).nonzero()[:, 0]
+        if not len(kept):
+            return
+        work = work[kept]
+        weights, loss, gradient, damping, was_settled, owner = (
+            state[kept] for state in (weights, loss, gradient, damping, settled, owner)
+        )
+
+
+def _moves(
+    work: Work, hessians: Tensor, owner: Tensor, weights: Tensor, slope: Tensor, damping: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Each problem's move (B, P), and the most that a move in its working set could gain (B,)."""
+    working = (weights != 0) | (slope != 0)
+    sign = torch.where(weights != 0, weights, -slope).sign() * (work.penalty.l1 > 0)
+    sizes, order = working.sum(1).sort()
+    move, promise = torch.zeros_like(weights), torch.zeros_like(damping)
+    counts = sizes.clamp(min=1).tolist()
+    tile = 8 * counts[-1] * weights.shape[1]
+    for part in slices(len(work), tile, 4 * tile_bytes(weights.device)):
+        at, size = order[part], counts[part][-1]
+        columns = working[at].byte().argsort(dim=1, descending=True, stable=True)[:, :size]
+        used, own, own_slope, own_sign, l2 = (
+            values[at].gather(1, columns)
+            for values in (working, weights, slope, sign, work.penalty.l2)
+        )
+        rows = (owner[at, None] * weights.shape[1] + columns).flatten()
+        matrix = hessians.flatten(0, 1).index_select(0, rows).unflatten(0, (-1, size))
+        if size < weights.shape[1] or not used.all():
+            matrix = matrix.gather(2, columns[:, None].expand(-1, size, -1))
+        diagonal = matrix.diagonal(dim1=1, dim2=2)
+        unit = (diagonal + l2).clamp(min=1e-30).rsqrt()
+        matrix.mul_((unit * used)[:, None]).mul_((unit * used)[..., None])
+        diagonal.copy_(1 + damping[at, None])
+        factor, failed = torch.linalg.cholesky_ex(matrix)
+        # A failed factor gives no move and no promise, and so more damping next time.
+        factor[failed > 0] = torch.eye(size, dtype=factor.dtype, device=factor.device)
+        scaled = (own_slope * unit).masked_fill_(failed[:, None] > 0, 0)
+        step = -_solve(factor, scaled)
+        promise[at] = (-(scaled * step).sum(1) / 2).masked_fill_(failed > 0, torch.inf)
+        step, stopped = _keep_signs(factor, own / unit, step, own_sign)
+        step = torch.where(stopped, -own, step * unit)
+        move[at] = torch.zeros_like(weights[at]).scatter_(1, columns, step)
+    return move, promise
+
+
+def _solve(factor: Tensor, vector: Tensor) -> Tensor:
+    half = torch.linalg.solve_triangular(factor, vector[..., None], upper=False)
+    return torch.linalg.solve_triangular(factor.mT, half, upper=True)[..., 0]
+
+
+def _keep_signs(factor: Tensor, start: Tensor, step: Tensor, sign: Tensor) -> tuple[Tensor, Tensor]:
+    """Follow ``step``; where a coefficient reaches zero, hold it there and aim afresh.
+
+    Holding one more changes the inverse Hessian by rank one. Returns the whole move, and which
+    coefficients it leaves at zero.
+    """
+    total, stopped = torch.zeros_like(step), torch.zeros_like(step, dtype=torch.bool)
+    live = torch.arange(len(step), device=step.device)
+    moved, held = total.clone(), stopped.clone()
+    history = step.new_zeros(len(step), 0, step.shape[1])
+    while True:
+        reach = (-(start + moved) / step).where(step * sign < 0, torch.inf)
+        length, first = reach.min(1, keepdim=True)
+        total[live], stopped[live] = moved + step, held
+        going = (length[:, 0] < 1).nonzero()[:, 0]
+        if not len(going):
+            return total, stopped
+        if 2 * len(going) <= len(live):
+            live, factor, start, step, sign, moved, held, history, length, first = (
+                state[going]
+                for state in (live, factor, start, step, sign, moved, held, history, length, first)
+            )
+        hit = length < 1
+        length = length.clamp(min=0).where(hit, 0)
+        moved, step = moved + length * step, step * (1 - length)
+        pick = torch.zeros_like(step).scatter_(1, first, hit.to(step.dtype))
+        column = _solve(factor, pick) - ((history @ pick[..., None]).mT @ history)[:, 0]
+        pivot = column.gather(1, first).clamp(min=0.5)
+        held = held | (pick > 0)
+        step = (step - column * (step.gather(1, first) / pivot)).masked_fill_(held, 0)
+        history = torch.cat([history, (column * pivot.rsqrt())[:, None]], dim=1)
+
+
+def _search(
+    work: Work, weights: Tensor, move: Tensor, slope: Tensor, loss: Tensor, gradient: Tensor
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Halve each move until it lowers the objective. The length is 0 where none does."""
+    weights, loss, gradient = weights.clone(), loss.clone(), gradient.clone()
+    length, descent = torch.zeros_like(loss), (slope * move).sum(1)
+    trying = (descent < 0).nonzero()[:, 0]
+    for halvings in range(_MOST_HALVINGS):
+        if not len(trying):
+            break
+        some, share, old = work[trying], 0.5**halvings, weights[trying]
+        new = old + share * move[trying]
+        new_loss, new_gradient = work.term.evaluate(some.runs, new)
+        if work.term.is_quadratic:
+            change = ((gradient[trying] + new_gradient) * (new - old)).sum(1) / 2
+        else:
+            change = new_loss - loss[trying] * (1 + 1e-15)
+        better = change + some.penalty.change(old, new) <= 1e-4 * share * descent[trying]
+        at, trying = trying[better], trying[~better]
+        weights[at], loss[at], gradient[at] = new[better], new_loss[better], new_gradient[better]
+        length[at] = share
+    return weights, loss, gradient, length
+
+
+def _update(hessians: Tensor, owner: Tensor, move: Tensor, turn: Tensor) -> None:
+    """Correct each Hessian by the ``turn`` of the gradient along ``move`` (BFGS)."""
+    for place, step, change in zip(owner.tolist(), move, turn, strict=True):
+        pair = torch.stack([change, hessians[place] @ step])
+        curvatures = pair @ step
+        factors = (curvatures.new_tensor([1, -1]) / curvatures).where(curvatures.min() > 1e-18, 0)
+        hessians[place].addmm_(pair.T * factors, pair)

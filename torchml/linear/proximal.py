@@ -1,0 +1,48 @@
+"""Accelerated proximal gradient steps (FISTA with restart), stopped by the duality gap."""
+
+import torch
+
+from torchml.core.progress import Progress
+from torchml.linear.work import Solution, Work
+
+_STEPS_PER_CHECK = 10
+
+
+def take_proximal_steps(work: Work, solution: Solution, most: int, progress: Progress) -> Work:
+    """Improve ``solution`` for up to ``most`` steps, and return the problems left open."""
+    weights = ahead = before = solution.weights[work.place]
+    gradient_before = torch.zeros_like(weights)
+    # No loss here curves more than 1, and the trace of a standardised Gram matrix is at most P.
+    bound = float(weights.shape[1])
+    curvature, age = torch.full_like(weights[:, :1], bound), torch.zeros_like(weights[:, :1])
+    for step in range(1, most + 1):
+        gradient = work.term.gradient(work.runs, ahead)
+        if step > 1:
+            # The step length follows the curvature seen along the path, which for log loss and
+            # for sparse solutions is far below the worst case.
+            turn = gradient - gradient_before
+            seen = turn.square().sum(1, True) / turn.mul_(ahead - before).sum(1, True)
+            seen = seen.where(seen > 0, curvature)
+            curvature = torch.maximum(1.1 * seen, curvature * (0.9 if step > 2 else 0))
+            curvature = curvature.clamp_(1e-12, bound)
+        new = work.penalty.prox(torch.addcdiv(ahead, gradient, curvature, value=-1), 1 / curvature)
+        move = new - weights
+        overshot = (ahead - new).mul_(move).sum(1, True) > 0
+        age = (age + 1).masked_fill_(overshot, 1)
+        before, gradient_before = ahead, gradient
+        weights, ahead = new, torch.addcmul(new, (age - 1) / (age + 2), move)
+        if step % _STEPS_PER_CHECK and step not in (1, most):
+            continue
+        solved = work.is_solved(weights, *work.term.evaluate(work.runs, weights))
+        solution.weights[work.place], solution.converged[work.place] = weights, solved
+        solution.steps[work.place] = step
+        progress(step / most)
+        kept = (~solved).nonzero()[:, 0]
+        if len(kept) < len(work):
+            work = work[kept]
+            weights, ahead, before, gradient_before, curvature, age = (
+                state[kept] for state in (weights, ahead, before, gradient_before, curvature, age)
+            )
+        if not len(work):
+            break
+    return work

@@ -1,0 +1,44 @@
+"""Gradients and Hessians in fixed point, where sums do not depend on their order.
+
+A value is rounded before it is weighted, so a whole-number weight acts exactly like repeated rows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from torchml.base.rows import Rows
+from torchml.core.tensors import fixed_point_scale, power_of_two_above, stack_padded
+
+GRADIENT_BITS = 52
+# Few enough for a Hessian sum to share one word with its row count, even after a bootstrap.
+_PACKED_HESSIAN_BITS = 38
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The weights of each fold, brought by a power of two to where fixed point serves them."""
+
+    values: Tensor  # (F, N), zero for padding
+    factor: Tensor  # (F,) what they were multiplied by
+    hessian_bits: Tensor  # (F,)
+
+
+def fold_weights(folds: Sequence[Rows]) -> Weights:
+    weights = stack_padded([rows.weights for rows in folds])
+    top = power_of_two_above(weights.amax(1))
+    factor = top.clamp(2, 1024) / top
+    weights = weights * factor[:, None]
+    coarse = (weights == weights.round()).all(1) & (weights.sum(1) < 2**22)
+    return Weights(weights, factor, torch.where(coarse, _PACKED_HESSIAN_BITS, GRADIENT_BITS))
+
+
+def quantise(values: Tensor, weights: Tensor, bits: Tensor | int) -> tuple[Tensor, Tensor]:
+    """``values`` (T, K, N) times ``weights`` (T, N) as integers, and their scale (T, K).
+
+    ``values`` is overwritten.
+    """
+    scale = fixed_point_scale((values.abs() @ weights[..., None])[..., 0], bits)
+    return values.mul_(scale[..., None]).round_().mul_(weights[:, None]).round_().long(), scale
