@@ -1,0 +1,1 @@
+"""The whole workflow: from a raw table to a tuned, scored model."""

@@ -1,0 +1,300 @@
+"""The workflow as an estimator."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import ClassifierTags, RegressorTags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from torchml.auto.families import BASELINE, LINEAR, read_families
+from torchml.auto.sample import Sample, column_with_infinity, note_stray_text, read_sample
+from torchml.auto.splitting import choose_rule
+from torchml.auto.task import (
+    TASKS,
+    LogScale,
+    check_target,
+    choose_metric,
+    infer_task,
+    positive_class,
+)
+from torchml.auto.workflow import cut_folds, rank_families, searches_for
+from torchml.base.estimator import as_output
+from torchml.base.folds import Problem
+from torchml.base.inputs import Target, read_target, take
+from torchml.base.looping import fit_rows
+from torchml.core.devices import DeviceLike, resolve_device
+from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
+from torchml.core.progress import Progress, portion, silent
+from torchml.core.random import RandomState, resolve_seed
+from torchml.metrics import accuracy_score, r2_score
+from torchml.preprocess.encoder import TableEncoder
+
+
+class AutoModel(BaseEstimator):
+    """From a raw table to a tuned, honestly scored model.
+
+    ``fit`` sets a test set aside, tunes each family by cross-validation on the rest, picks the
+    winner by its cross-validated score, scores every family on the test set, and then refits the
+    winner on all rows.
+
+    Parameters
+    ----------
+    task : "regression" or "classification", optional
+        By default, text and up to ten distinct whole numbers are classes.
+    metric : str, optional
+        r2, mae, mse, rmse, accuracy, log_loss or roc_auc. By default r2, roc_auc for two classes
+        and log_loss for more.
+    models : list of str, optional
+        Some of linear, lasso, ridge, elastic-net, forest and boosting. By default all.
+    folds : int
+    test_size : float
+        The share of rows to set aside. With 0 there are no test scores.
+    log_target : bool
+        Learn the target's logarithm (of 1 + y, if y can be 0). Scores and predictions stay on
+        the target's own scale.
+    positive : optional
+        Which of two classes is the event. It is recorded in the summary; the metrics above are
+        the same for either.
+
+    Attributes
+    ----------
+    leaderboard_ : DataFrame
+        The best candidate of each family and the baseline, best first.
+    best_estimator_ : Pipeline
+        The winner, fitted on all rows.
+    summary_ : dict
+        What ``torchml fit --json`` prints.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> model = AutoModel(models=["ridge"]).fit(*load_diabetes(return_X_y=True))
+    >>> list(model.leaderboard_["model"])
+    ['ridge', 'baseline']
+    """
+
+    def __init__(
+        self,
+        task: str | None = None,
+        metric: str | None = None,
+        models: Sequence[str] | None = None,
+        folds: int = 10,
+        test_size: float = 0.2,
+        random_state: RandomState = 0,
+        device: DeviceLike = "auto",
+        *,
+        log_target: bool = False,
+        positive: Any = None,
+    ) -> None:
+        self.task = task
+        self.metric = metric
+        self.models = models
+        self.folds = folds
+        self.test_size = test_size
+        self.random_state = random_state
+        self.device = device
+        self.log_target = log_target
+        self.positive = positive
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        test_data: Sequence[Any] | None = None,
+        progress: Progress = silent,
+    ) -> Self:
+        """Run the workflow. Rows with no target are left out, with a note in the summary.
+
+        ``groups`` keeps each group on one side of every split, and ``time`` makes every split
+        forward in time. ``test_data``, ``(X, y)`` or ``(X, y, sample_weight)``, is the test set in
+        place of a share of the rows. ``progress`` is called with the share of the work done.
+        """
+        names, seed = self._check_options(), resolve_seed(self.random_state)
+        notes: list[str] = []
+        sample = read_sample(notes, X, y, sample_weight, groups, time)
+        task = self.task or ("regression" if self.log_target else infer_task(sample.y, notes))
+        target = _read_target(sample, task)
+        check_target(target, sample.y)
+        metric = choose_metric(self.metric, target.class_count)
+        positive = positive_class(self.positive, target.classes)
+        scale = LogScale.of(target.values, sample.y) if self.log_target else None
+        problem = _problem(sample, target, scale)
+
+        classes = target.values if target.class_count else None
+        rule = choose_rule(classes, len(target.values), sample.groups, sample.time, seed)
+        train, test = np.arange(len(target.values)), None
+        if test_data is not None:
+            given = read_sample(notes, *test_data, called="test rows")
+            test = self._test_problem(given, problem, task, scale)
+        elif self.test_size:
+            train, held = rule.hold_out(train, self.test_size)
+            test = _part(problem, held) if len(held) else None
+        splits = cut_folds(rule, train, self.folds, target, metric, notes)
+        problem = replace(problem, splits=splits)
+        note_stray_text(sample.X, notes)
+        names = _that_can_run(names, [problem, test], notes)
+
+        searches = searches_for(names, problem, train, seed, self.device)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            scorer = scale.wrap(metric) if scale else metric
+            entries, winner = rank_families(
+                searches, problem, train, test, scorer, portion(progress, 0, 0.98)
+            )
+            if len(train) < len(target.values):
+                winner = fit_rows(clone(winner), problem)
+        notes += dict.fromkeys(
+            str(w.message) for w in caught if issubclass(w.category, UserWarning)
+        )
+        if entries[0].model == BASELINE:
+            notes.append("No model beat the baseline, so the saved model ignores every column.")
+        if test and math.isnan(entries[0].test_score):
+            notes.append(f"The test rows hold one class, so their {metric.name} is not defined.")
+
+        self.best_estimator_ = winner
+        self._log_shift = scale.shift if scale else None
+        self.leaderboard_ = pd.DataFrame(map(asdict, entries))
+        self.summary_ = {
+            "task": task,
+            "metric": metric.name,
+            "winner": entries[0].model,
+            "rows": {"train": len(train), "test": len(test.y) if test else 0},
+            "leaderboard": [_as_json(asdict(entry)) for entry in entries],
+            "warnings": notes,
+            "target": None if sample.y.name is None else str(sample.y.name),
+            "split": rule.name,
+            "folds": len(splits),
+            "refitted_on_rows": len(target.values),
+            "log_target": bool(self.log_target),
+            "positive": positive,
+            "device": str(resolve_device(self.device)),
+        }
+        progress(1)
+        return self
+
+    def _check_options(self) -> list[str]:
+        if self.task is not None:
+            check_choice("task", self.task, TASKS)
+        if self.log_target and self.task == "classification":
+            raise InputError("Only a regression target has a logarithm.")
+        check_integer("folds", self.folds, 2)
+        check_number("test_size", self.test_size, 0, 1)
+        resolve_device(self.device)
+        return read_families(self.models)
+
+    def _test_problem(
+        self, given: Sample, problem: Problem, task: str, scale: LogScale | None
+    ) -> Problem:
+        assert problem.target is not None
+        target, known = _read_target(given, task), problem.target.classes
+        if target.classes is not None and known is not None:
+            new = [label for label in target.classes.tolist() if label not in known.tolist()]
+            if new:
+                raise InputError(
+                    f"The test rows hold the classes {listing(new)}, but the training rows hold "
+                    f"{listing(known)}."
+                )
+        if scale and target.values.min() + scale.shift <= 0:
+            raise InputError(f"A test row's target, {target.values.min():g}, has no logarithm.")
+        # A column that is absent or unreadable should be found before the search, not after it.
+        TableEncoder("ordinal", device=self.device).fit(problem.X).transform(given.X)
+        return _problem(given, target.including(known), scale)
+
+    def _best(self) -> Any:
+        check_is_fitted(self, "best_estimator_")
+        return self.best_estimator_
+
+    def _classifies(self) -> bool:
+        task = self.summary_["task"] if hasattr(self, "summary_") else self.task
+        return task != "regression"
+
+    def predict(self, X: Any) -> Any:
+        """The winner's prediction for each row."""
+        prediction = self._best().predict(X)
+        if self._log_shift is None:
+            return prediction
+        return as_output(LogScale(self._log_shift).back(torch.as_tensor(prediction).double()), X)
+
+    @available_if(_classifies)
+    def predict_proba(self, X: Any) -> Any:
+        """Each row's probability of each of ``classes_``."""
+        return self._best().predict_proba(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy or R², as for any scikit-learn estimator."""
+        metric = accuracy_score if self._classifies() else r2_score
+        return float(metric(y, self.predict(X), sample_weight=sample_weight))
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self._best().classes_
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._best().n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self._best().feature_names_in_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.target_tags.required = True
+        task = self.summary_["task"] if hasattr(self, "summary_") else self.task
+        if task == "classification":
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        elif task == "regression":
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        return tags
+
+
+def _read_target(sample: Sample, task: str) -> Target:
+    target = read_target(sample.y, len(sample.y), task == "classification")
+    if target.classes is not None and sample.labels.dtype.kind == "U":
+        return replace(target, classes=target.classes.astype(sample.labels.dtype))
+    return target
+
+
+def _problem(sample: Sample, target: Target, scale: LogScale | None) -> Problem:
+    if target.classes is not None:
+        labels = target.classes[target.values.astype(np.int64)]
+        return Problem(sample.X, labels, target, sample.weights, [])
+    values = scale.forward(target.values) if scale else target.values
+    return Problem(sample.X, values, Target(values), sample.weights, [])
+
+
+def _part(problem: Problem, rows: np.ndarray) -> Problem:
+    assert problem.target is not None
+    target = replace(problem.target, values=problem.target.values[rows])
+    return Problem(take(problem.X, rows), problem.y[rows], target, take(problem.weights, rows), [])
+
+
+def _that_can_run(names: list[str], problems: list[Problem | None], notes: list[str]) -> list[str]:
+    columns = [column_with_infinity(problem.X) for problem in problems if problem]
+    column, others = next(filter(None, columns), None), [n for n in names if n not in LINEAR]
+    if column is None or others == names:
+        return names
+    cause = f"Column {column!r} holds infinity, which linear models cannot take"
+    if not others:
+        raise InputError(f"{cause}. Replace it, or use a tree model.")
+    notes.append(f"{cause}, so they were left out.")
+    return others
+
+
+def _as_json(entry: dict[str, Any]) -> dict[str, Any]:
+    """JSON has no NaN or infinity: a score becomes null, and ``C`` the text "inf"."""
+    scores = {k: None for k, v in entry.items() if isinstance(v, float) and not math.isfinite(v)}
+    params = {k: "inf" if v == math.inf else v for k, v in entry["params"].items()}
+    return entry | scores | {"params": params}

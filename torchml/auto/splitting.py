@@ -1,0 +1,141 @@
+"""Setting a test set aside and cutting the rest into folds, by one rule for both."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from torchml.base.folds import Split
+from torchml.core.errors import InputError
+from torchml.core.random import draw
+from torchml.core.tensors import to_numpy
+from torchml.core.vectors import as_vector, place_of
+from torchml.table.schema import Column
+
+
+@dataclass(frozen=True)
+class Rule(ABC):
+    name: str
+    keys: np.ndarray  # (N,) the class, group or time of each row
+    seed: int
+
+    @abstractmethod
+    def hold_out(self, rows: np.ndarray, share: float) -> Split:
+        """Training rows, and about ``share`` of ``rows`` as the test set."""
+
+    @abstractmethod
+    def folds(self, rows: np.ndarray, count: int) -> list[Split]:
+        """``count`` splits of ``rows``."""
+
+    def _shuffled(self, count: int, purpose: int) -> np.ndarray:
+        return np.argsort(draw(draw(self.seed, purpose), np.arange(count)), kind="stable")
+
+
+def _parted(rows: np.ndarray, held: np.ndarray) -> Split:
+    return np.sort(rows[~held]), np.sort(rows[held])
+
+
+class Stratified(Rule):
+    """Random rows, in even shares of each class. With one class, a plain shuffle."""
+
+    def _in_order(self, rows: np.ndarray, purpose: int) -> np.ndarray:
+        rows = rows[self._shuffled(len(rows), purpose)]
+        return rows[np.argsort(self.keys[rows], kind="stable")]
+
+    def hold_out(self, rows: np.ndarray, share: float) -> Split:
+        rows = self._in_order(rows, 0)
+        _, first, sizes = np.unique(self.keys[rows], return_index=True, return_counts=True)
+        # Each class keeps at least one training row.
+        held = np.minimum(np.diff(np.round(sizes.cumsum() * share), prepend=0), sizes - 1)
+        return _parted(rows, np.arange(len(rows)) < np.repeat(first + held, sizes))
+
+    def folds(self, rows: np.ndarray, count: int) -> list[Split]:
+        rows, turn = self._in_order(rows, 1), np.arange(len(rows)) % count
+        return [_parted(rows, turn == fold) for fold in range(count)]
+
+
+class Grouped(Rule):
+    """Random groups, each wholly on one side."""
+
+    def _groups(self, rows: np.ndarray, purpose: int) -> tuple[np.ndarray, np.ndarray]:
+        """A random number for each row's group, and the size of each."""
+        distinct, group = np.unique(self.keys[rows], return_inverse=True)
+        group = self._shuffled(len(distinct), purpose)[group]
+        return group, np.bincount(group)
+
+    def hold_out(self, rows: np.ndarray, share: float) -> Split:
+        group, sizes = self._groups(rows, 0)
+        held, room = np.zeros(len(sizes), bool), share * len(rows)
+        for number, size in enumerate(sizes):
+            if size < 2 * room:
+                held[number], room = True, room - size
+        held[sizes.argmin()] |= not held.any()
+        return _parted(rows, held[group])
+
+    def folds(self, rows: np.ndarray, count: int) -> list[Split]:
+        group, sizes = self._groups(rows, 1)
+        if len(sizes) < count:
+            raise InputError(
+                f"The training rows hold {len(sizes)} groups, too few for {count} folds. "
+                "Ask for fewer folds."
+            )
+        filled, fold_of = np.zeros(count), np.empty_like(sizes)
+        for number in np.argsort(-sizes, kind="stable"):
+            fold_of[number] = filled.argmin()
+            filled[fold_of[number]] += sizes[number]
+        return [_parted(rows, fold_of[group] == fold) for fold in range(count)]
+
+
+class Forward(Rule):
+    """Every split trains on the past and tests on what follows. Equal times stay together."""
+
+    def _periods(self, rows: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Each row's period, when periods end near the shares ``ends`` of the rows."""
+        _, moment, sizes = np.unique(self.keys[rows], return_inverse=True, return_counts=True)
+        if len(sizes) <= len(ends):
+            raise InputError(
+                f"The rows have {len(sizes)} different times, too few to cut into "
+                f"{len(ends) + 1} periods. Ask for fewer folds."
+            )
+        cuts = np.searchsorted(sizes.cumsum() - sizes / 2, ends * len(rows))
+        turn = np.arange(len(ends))
+        cuts = np.maximum.accumulate(cuts - turn).clip(1, len(sizes) - len(ends)) + turn
+        return np.searchsorted(cuts, moment, side="right")
+
+    def hold_out(self, rows: np.ndarray, share: float) -> Split:
+        return _parted(rows, self._periods(rows, np.array([1 - share])) == 1)
+
+    def folds(self, rows: np.ndarray, count: int) -> list[Split]:
+        period = self._periods(rows, np.arange(1, count + 1) / (count + 1))
+        return [(rows[period <= fold], rows[period == fold + 1]) for fold in range(count)]
+
+
+def choose_rule(classes: np.ndarray | None, rows: int, groups: Any, time: Any, seed: int) -> Rule:
+    if groups is not None and time is not None:
+        raise InputError("Rows can be split by group or by time, but not by both.")
+    if groups is not None:
+        return Grouped("grouped", pd.factorize(_complete("group", groups, rows))[0], seed)
+    if time is not None:
+        values = _complete("time", time, rows)
+        column = Column.learn(str(getattr(time, "name", "time")), values)
+        if column.kind == "category":
+            raise InputError(
+                f"The time column {column.name!r} must hold dates or numbers, not text such as "
+                f"{str(values.iloc[0])!r}."
+            )
+        return Forward("forward in time", column.read(values), seed)
+    if classes is None:
+        return Stratified("shuffled", np.zeros(rows), seed)
+    return Stratified("stratified", classes, seed)
+
+
+def _complete(role: str, given: Any, rows: int) -> pd.Series:
+    vector = to_numpy(as_vector(role, given, rows))
+    values = given if isinstance(given, pd.Series) else pd.Series(vector)
+    if values.isna().any():
+        name = f" {values.name!r}" if values.name else ""
+        where = place_of(int(values.isna().argmax()), values)
+        raise InputError(f"The {role} column{name} has no value in {where}. Fill it in.")
+    return values

@@ -1,0 +1,125 @@
+"""Tuning every family on the training rows, and then scoring each on the test rows."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from torchml.auto.families import LINEAR, Outline, plan_searches
+from torchml.auto.splitting import Rule
+from torchml.base.batches import Search, with_params
+from torchml.base.folds import Problem, Split
+from torchml.base.inputs import Target, take
+from torchml.base.looping import fit_rows, score_rows
+from torchml.base.runner import Runner
+from torchml.core.devices import DeviceLike
+from torchml.core.errors import InputError
+from torchml.core.progress import Progress, portion
+from torchml.core.tensors import to_numpy
+from torchml.metrics.scoring import Metric
+from torchml.preprocess.encoder import TableEncoder
+from torchml.selection.search import ranks
+
+_MOST_OUTLINED_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The best candidate of one family. Scores are in the metric's own sign."""
+
+    model: str
+    params: dict[str, Any]
+    cv_score: float
+    cv_std: float
+    train_score: float
+    test_score: float
+    seconds: float
+
+
+def cut_folds(
+    rule: Rule, train: np.ndarray, count: int, target: Target, metric: Metric, notes: list[str]
+) -> list[Split]:
+    """The folds of the training rows on which ``metric`` is defined."""
+    if len(train) < 2 * (count + 1):
+        fewer = len(train) // 2 - 1
+        advice = f"Ask for {fewer} folds or fewer, or add rows." if fewer > 1 else "Add rows."
+        raise InputError(
+            f"Too few rows: {len(train)} samples are left for training, and {count} folds need "
+            f"at least {2 * (count + 1)}. {advice}"
+        )
+    splits = rule.folds(train, count)
+    if target.classes is None:
+        return splits
+
+    def is_mixed(rows: np.ndarray) -> bool:
+        return bool(np.ptp(target.values[rows]) > 0)
+
+    usable = [s for s in splits if is_mixed(s[0]) and (metric.reads != "rank" or is_mixed(s[1]))]
+    sizes = np.bincount(target.values[train].astype(np.int64), minlength=target.class_count)
+    rarest = f"class {str(target.classes[sizes.argmin()])!r} has {sizes.min()} training rows"
+    if len(usable) < 2:
+        raise InputError(
+            f"Too few folds hold both classes for {metric.name} to be cross-validated: {rarest}."
+        )
+    if len(usable) < count:
+        notes.append(f"Only {len(usable)} of the {count} folds could be scored: {rarest}.")
+    elif sizes.min() < count:
+        notes.append(f"Some folds lack a class: {rarest}.")
+    return usable
+
+
+def searches_for(
+    names: list[str], problem: Problem, train: np.ndarray, seed: int, device: DeviceLike
+) -> dict[str, Search]:
+    assert problem.target is not None
+    weights = np.ones(len(train)) if problem.weights is None else problem.weights[train]
+    some = slice(None, None, math.ceil(len(train) / _MOST_OUTLINED_ROWS))
+    encoded = None
+    if any(name in LINEAR for name in names):
+        encoder = TableEncoder(device=device)
+        encoded = to_numpy(encoder.fit_transform(take(problem.X, train[some]), None, weights[some]))
+    target = replace(problem.target, values=problem.target.values[train[some]])
+    outline = Outline.of(encoded, target, weights[some])
+    outline = replace(outline, rows=len(train), total_weight=float(weights.sum()))
+    return plan_searches(names, outline, seed, device)
+
+
+def rank_families(
+    searches: dict[str, Search],
+    problem: Problem,
+    train: np.ndarray,
+    test: Problem | None,
+    metric: Metric,
+    progress: Progress,
+) -> tuple[list[Entry], Any]:
+    """The leaderboard, best first by cross-validation, and the winner fitted on ``train``."""
+    scores = Runner(problem, [metric]).run(list(searches.values()), portion(progress, 0, 0.95))
+    seconds = (scores.fit_seconds + scores.score_seconds).sum(1)
+    entries: list[Entry] = []
+    first, winner, best = 0, None, -np.inf
+    for name, search in searches.items():
+        own = slice(first, first := first + len(search.candidates))
+        folds = scores.test[0, own]
+        place = int(ranks(folds.mean(1)).argmin())
+        start = time.perf_counter()
+        fitted = fit_rows(with_params(search.estimator, search.candidates[place]), problem, train)
+        train_score = score_rows(fitted, metric, problem, train)
+        test_score = score_rows(fitted, metric, test, None) if test else np.nan
+        entries.append(
+            Entry(
+                model=name,
+                params={k.removeprefix("model__"): v for k, v in search.candidates[place].items()},
+                cv_score=metric.sign * float(folds[place].mean()),
+                cv_std=float(folds[place].std()),
+                train_score=metric.sign * train_score,
+                test_score=metric.sign * test_score,
+                seconds=float(seconds[own].sum()) + time.perf_counter() - start,
+            )
+        )
+        if winner is None or folds[place].mean() > best:
+            winner, best = fitted, folds[place].mean()
+        progress(0.95 + 0.05 * len(entries) / len(searches))
+    order = ranks(np.array([metric.sign * entry.cv_score for entry in entries]))
+    return [entries[place] for place in order.argsort(kind="stable")], winner

@@ -1,0 +1,1 @@
+"""Splitting rows, cross-validation and search."""
