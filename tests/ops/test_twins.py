@@ -91,7 +91,9 @@ def test_binning_agrees_with_numpy(dtype):
     values = torch.tensor(values, dtype=dtype)
     edges = np.full((3, 256), np.inf)
     edges[0, :254], edges[1, :2] = np.linspace(-2, 2, 254), [-0.5, 0.5]
-    expected = np.column_stack([np.searchsorted(edges[d], values[:, d]) + 1 for d in range(3)])
+    expected = np.column_stack(
+        [np.searchsorted(edges[d].numpy(), values[:, d].numpy()) + 1 for d in range(3)]
+    )
     expected[0, 0] = 0
     for kernels in (cpu, plain):
         np.testing.assert_array_equal(kernels.bin_values(values, torch.tensor(edges)), expected)

@@ -8,7 +8,7 @@ import pandas as pd
 from torch import Tensor
 
 from torchml.auto.task import stray_text
-from torchml.base.inputs import as_table, take
+from torchml.base.inputs import as_table, take, target_vector
 from torchml.core.errors import InputError
 from torchml.core.tensors import to_numpy
 from torchml.core.vectors import as_vector, place_of, read_weights
@@ -29,10 +29,8 @@ def read_sample(
     *, called: str = "rows",
 ) -> Sample:  # fmt: skip
     """Leave out the rows that have no target or no weight, with a note."""
-    if y is None:
-        raise InputError("AutoModel requires y to be passed, but the target y is None.")
     X = as_table(X)
-    labels = to_numpy(as_vector("y", y, len(X)))
+    labels = target_vector(y, len(X))
     y = y if isinstance(y, pd.Series) else pd.Series(labels)
     kept = y.notna().to_numpy()
     if not kept.any():

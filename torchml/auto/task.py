@@ -30,7 +30,7 @@ def stray_text(values: pd.Series) -> int | None:
 
 
 def infer_task(y: pd.Series, notes: list[str]) -> str:
-    """Classification for text, and for a few distinct whole numbers; else regression."""
+    """Classification for text, and for a few whole numbers that repeat; else regression."""
     name = describe(y)
     if (row := stray_text(y)) is not None:
         raise InputError(
@@ -40,8 +40,8 @@ def infer_task(y: pd.Series, notes: list[str]) -> str:
     y = y.infer_objects()
     if y.dtype.kind not in "iuf":
         return "classification"
-    distinct = y.unique().astype(np.float64)
-    if (distinct != distinct.round()).any() or len(distinct) > _MOST_CODED_CLASSES:
+    distinct, most = y.unique().astype(np.float64), min(_MOST_CODED_CLASSES, max(2, len(y) // 3))
+    if (distinct != distinct.round()).any() or len(distinct) > most:
         return "regression"
     if len(distinct) > 2:
         notes.append(
@@ -56,6 +56,8 @@ def describe(y: pd.Series) -> str:
 
 
 def check_target(target: Target, y: pd.Series) -> None:
+    if len(y) == 1:
+        raise InputError("Too few rows: there is only one sample with a target.")
     if target.values.min() == target.values.max():
         what = "class" if target.class_count else "value"
         raise InputError(

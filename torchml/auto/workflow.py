@@ -46,7 +46,7 @@ def cut_folds(
         fewer = len(train) // 2 - 1
         advice = f"Ask for {fewer} folds or fewer, or add rows." if fewer > 1 else "Add rows."
         raise InputError(
-            f"Too few rows: {len(train)} samples are left for training, and {count} folds need "
+            f"Too few rows: {len(train)} are left for training, and {count} folds need "
             f"at least {2 * (count + 1)}. {advice}"
         )
     splits = rule.folds(train, count)

@@ -85,14 +85,18 @@ class Target:
             )
 
 
-def read_target(y: Any, rows: int, classify: bool) -> Target:
+def target_vector(y: Any, rows: int) -> np.ndarray:
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     values = to_numpy(y)
     if values.ndim == 2 and values.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected."
-        warnings.warn(message, DataConversionWarning, stacklevel=3)
-    values = as_vector("y", values, rows)
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+    return as_vector("y", values, rows)
+
+
+def read_target(y: Any, rows: int, classify: bool) -> Target:
+    values = target_vector(y, rows)
     name = f"The target {y.name!r}" if isinstance(y, pd.Series) and y.name else "The target y"
 
     def refuse(wrong: np.ndarray, advice: str) -> None:

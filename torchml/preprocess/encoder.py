@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from torchml.base.estimator import as_output
-from torchml.base.inputs import as_table, row_count
+from torchml.base.inputs import as_table
 from torchml.base.standardising import mean_and_variance, scale_of
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import check_choice, check_integer
@@ -72,9 +72,7 @@ class TableEncoder(Transformer):
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """``fit`` and then ``transform``, reading the table once."""
         values = self._fit(X, sample_weight)
-        return (
-            as_output(self._encode(values), X) if len(values) == row_count(X) else self.transform(X)
-        )
+        return as_output(self._encode(values), X) if sample_weight is None else self.transform(X)
 
     def _takes_infinity(self) -> bool:
         return self.encoding == "ordinal"

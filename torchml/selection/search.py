@@ -203,5 +203,5 @@ def _results(
             for fold, column in enumerate(values[place].T):
                 results[f"split{fold}_{side}_{name}"] = column
             summarise(f"{side}_{name}", values[place])
-        results[f"rank_test_{name}"] = ranks(results[f"mean_test_{name}"])
+            results.setdefault(f"rank_test_{name}", ranks(values[place].mean(1)))
     return results

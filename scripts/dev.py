@@ -1,0 +1,63 @@
+"""Set up a virtual environment in .venv, if it is not there yet, and use it.
+
+python scripts/dev.py demo           run the main job on the embedded example
+python scripts/dev.py check          run ruff, mypy, the import contract and the tests
+python scripts/dev.py check --all    and the slow tests too
+"""
+
+import argparse
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+ENVIRONMENT = ROOT / ".venv"
+PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+TORCH = "torch==2.13.0"
+
+
+def run(program: str, *arguments: str) -> None:
+    print(f"$ {program}", *arguments, flush=True)
+    status = subprocess.run([PROGRAMS / program, *arguments], cwd=ROOT).returncode
+    if status:
+        sys.exit(status)
+
+
+def set_up(extras: str) -> None:
+    recipe = (ROOT / "pyproject.toml").read_bytes() + f"{TORCH}{extras}".encode()
+    stamp = ENVIRONMENT / f"installed-{hashlib.sha256(recipe).hexdigest()[:12]}"
+    if stamp.exists():
+        return
+    if not PROGRAMS.exists():
+        venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
+    for requirement in ([TORCH], ["--editable", f".{extras}"]):
+        run("python", "-m", "pip", "install", "--quiet", *requirement)
+    stamp.touch()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("command", choices=["demo", "check"])
+    parser.add_argument("--all", action="store_true", help="include the slow tests")
+    arguments = parser.parse_args()
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("torchml needs Python 3.11 or later.")
+    if arguments.command == "demo":
+        set_up("")
+        run("torchml", "fit", "--example", "houses")
+        return
+    set_up("[dev]")
+    run("ruff", "check", ".")
+    run("ruff", "format", "--check", ".")
+    run("mypy")
+    run("lint-imports")
+    run("pytest", "-q", *([] if arguments.all else ["-m", "not slow"]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,105 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import metrics
+from sklearn.base import clone
+
+from torchml import AutoModel
+from torchml.auto.splitting import choose_rule
+from torchml.core.errors import InputError
+from torchml.core.random import resolve_seed
+
+SCORES = ["cv_score", "cv_std", "train_score"]
+
+
+def quick(**options):
+    return AutoModel(**{"models": ["lasso", "forest"], "folds": 3} | options)
+
+
+def held_out(rows):
+    return choose_rule(None, rows, None, None, resolve_seed(0)).hold_out(np.arange(rows), 0.2)
+
+
+def test_the_test_rows_decide_nothing(houses):
+    X, y = houses
+    spoilt_X, spoilt_y, test = X.copy(), y.copy(), held_out(len(y))[1]
+    spoilt_y.iloc[test] *= -5
+    spoilt_X.iloc[test, X.columns.get_loc("area")] = 1e5
+    clean, spoilt = quick().fit(X, y).leaderboard_, quick().fit(spoilt_X, spoilt_y).leaderboard_
+    pd.testing.assert_frame_equal(*(b[["model", "params", *SCORES]] for b in (clean, spoilt)))
+    assert (spoilt["test_score"] < 0).all()
+
+
+@pytest.mark.parametrize("log_target", [False, True])
+def test_scores_are_on_the_target_s_scale_and_the_winner_is_refitted(houses, log_target):
+    X, y = houses
+    forward, back = (np.log, np.exp) if log_target else (np.asarray, np.asarray)
+    model, (train, test) = quick(metric="mae", log_target=log_target).fit(X, y), held_out(len(y))
+    assert model.leaderboard_["cv_score"].is_monotonic_increasing
+    again = clone(model.best_estimator_).fit(X.iloc[train], forward(y.iloc[train]))
+    expected = metrics.mean_absolute_error(y.iloc[test], back(again.predict(X.iloc[test])))
+    assert model.leaderboard_["test_score"][0] == pytest.approx(expected)
+    assert_allclose(model.predict(X), back(again.fit(X, forward(y)).predict(X)))
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e4])
+def test_search_ranges_follow_the_units_of_target_and_weights(houses, unit):
+    X, y = houses
+    models = ["lasso", "ridge", "elastic-net"]
+    plain = quick(models=models).fit(X, y / 1e5)
+    scaled = quick(models=models).fit(X, y / 1e5 * unit, np.full(len(y), unit))
+    assert_allclose(*(m.leaderboard_["cv_score"] for m in (plain, scaled)), atol=5e-3)
+
+
+def test_the_baseline_predicts_the_class_shares(random):
+    y = np.repeat(["a", "b", "c"], [100, 50, 50])
+    board = quick(models=["ridge"]).fit(random.normal(size=(200, 2)), y).leaderboard_
+    baseline = board.set_index("model").loc["baseline"]
+    assert baseline["train_score"] == baseline["test_score"] == pytest.approx(1.5 * np.log(2))
+
+
+def test_groups_stop_a_model_from_recognising_them(random):
+    groups = np.arange(400) // 10
+    X, y = random.normal(size=(40, 2))[groups], random.normal(size=40)[groups]
+    forest = quick(models=["forest"])
+    assert clone(forest).fit(X, y).leaderboard_["test_score"].max() > 0.8
+    assert forest.fit(X, y, groups=groups).leaderboard_["test_score"].max() < 0.2
+
+
+def test_folds_with_no_row_of_a_rare_class_are_left_out_with_a_note(random):
+    y = np.arange(100) < 5
+    summary = quick(folds=10).fit(random.normal(size=(100, 2)) + y[:, None], y).summary_
+    assert summary["folds"] == 4
+    assert "Only 4 of the 10 folds could be scored: class 'True' has 4" in summary["warnings"][0]
+
+
+def test_infinity_leaves_out_the_linear_families_with_a_note(houses):
+    X, y = houses
+    model = quick().fit(X.assign(ratio=np.where(X["area"] > 200, np.inf, 1)), y)
+    assert set(model.leaderboard_["model"]) == {"forest", "baseline"}
+    assert "Column 'ratio' holds infinity" in model.summary_["warnings"][0]
+
+
+def test_progress_only_rises_and_ends_at_one(houses):
+    seen = []
+    AutoModel(folds=2).fit(*houses, progress=seen.append)
+    assert np.diff(seen).min() > -1e-12
+    assert seen[-1] == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"models": ["bosting"]}, "Did you mean 'boosting'"),
+        ({"metric": "roc_auc"}, "does not suit regression"),
+        ({"folds": 1}, "folds must be a whole number of at least 2"),
+        ({"folds": 150}, "Too few rows"),
+        ({"test_size": 1}, "test_size must be"),
+        ({"task": "classification"}, "at most 100 classes"),
+        ({"positive": "yes"}, "only when there are two classes"),
+    ],
+)
+def test_a_wrong_option_is_named(options, message, houses):
+    with pytest.raises(InputError, match=message):
+        quick(**options).fit(*houses)

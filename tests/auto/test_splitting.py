@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+from torchml.auto.splitting import choose_rule
+from torchml.core.errors import InputError
+
+ROWS = np.arange(300)
+seeds = pytest.mark.parametrize("seed", range(5))
+
+
+def all_splits(rule):
+    train, test = rule.hold_out(ROWS, 0.2)
+    assert sorted([*train, *test]) == list(ROWS)
+    assert 45 <= len(test) <= 75
+    folds = rule.folds(train, 5)
+    scored = np.concatenate([held for _, held in folds])
+    assert len(set(scored)) == len(scored)
+    assert all(set(part) <= set(train) and len(part) for fold in folds for part in fold)
+    return [(train, test), *folds]
+
+
+@seeds
+def test_classes_are_shared_evenly_and_a_lone_row_is_trained_on(seed):
+    classes = np.random.default_rng(seed).permutation([0] * 249 + [1] * 50 + [2])
+    splits = all_splits(choose_rule(classes, 300, None, None, seed))
+    assert [(classes[held] == 1).sum() for _, held in splits] == [10, 8, 8, 8, 8, 8]
+    assert 2 in classes[splits[0][0]]
+
+
+@seeds
+def test_no_group_is_on_both_sides(seed):
+    groups = np.random.default_rng(seed).integers(0, 30, 300).astype(str)
+    for train, test in all_splits(choose_rule(None, 300, groups, None, seed)):
+        assert not set(groups[train]) & set(groups[test])
+
+
+@seeds
+def test_every_test_row_is_later_than_every_training_row(seed):
+    times = np.datetime64("2024-01-01") + np.random.default_rng(seed).integers(0, 25, 300)
+    for train, test in all_splits(choose_rule(None, 300, None, times, seed)):
+        assert times[train].max() < times[test].min()
+
+
+def test_the_seed_alone_decides_a_shuffle():
+    first, again, other = (
+        all_splits(choose_rule(None, 300, None, None, s))[0][1] for s in (1, 1, 2)
+    )
+    assert list(first) == list(again) != list(other)
+
+
+@pytest.mark.parametrize(
+    ("groups", "time", "message"),
+    [
+        (ROWS % 3, None, "groups, too few for 5 folds"),
+        (None, ROWS % 3, "3 different times"),
+        (ROWS, ROWS, "not by both"),
+        (np.where(ROWS == 7, np.nan, ROWS), None, "no value in row 7"),
+        (None, ["spring"] * 300, "must hold dates or numbers"),
+    ],
+)
+def test_a_split_that_cannot_be_made_is_explained(groups, time, message):
+    with pytest.raises(InputError, match=message):
+        choose_rule(None, 300, groups, time, 0).folds(ROWS, 5)

@@ -1,0 +1,137 @@
+"""The contract of a batch: exact for trees, and to the solver's tolerance for the rest."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from sklearn.base import is_classifier
+from sklearn.model_selection import ParameterGrid
+from sklearn.pipeline import Pipeline
+
+import torchml
+from torchml.base import runner
+from torchml.base.batches import Search
+from torchml.base.runner import Runner
+from torchml.core import devices
+from torchml.selection.arguments import read_problem, read_scorers
+from torchml.table.examples import generate_houses
+
+TREE = {"max_depth": [2, None], "min_samples_leaf": [1, 0.05]}
+FOREST = {"n_estimators": [5, 2], "max_features": [1, 1.0], "min_samples_split": [2, 9]}
+BOOSTING = {"n_estimators": [3, 25], "learning_rate": [0.1, 0.9], "max_depth": [1, 3]}
+STOPPING = {
+    "early_stopping": True,
+    "n_iter_no_change": 2,
+    "min_samples_leaf": 3,
+    "max_features": 0.6,
+}
+CASES = [
+    (torchml.LinearRegression(), {"fit_intercept": [True, False]}, 0),
+    (torchml.Ridge(), {"alpha": [0, 0.1, 30]}, 0),
+    (torchml.Lasso(), {"alpha": [0.001, 0.03, 5]}, 0),
+    (torchml.ElasticNet(), {"alpha": [0.01, 0.3], "l1_ratio": [0, 0.5, 1]}, 0),
+    (torchml.LogisticRegression(), {"C": [0.3, 3], "l1_ratio": [0, 0.7]}, 2),
+    (torchml.LogisticRegression(), {"C": [0.3, 3], "l1_ratio": [0, 0.7]}, 3),
+    (torchml.DecisionTreeRegressor(), TREE, 0),
+    (torchml.DecisionTreeClassifier(), TREE, 3),
+    (torchml.RandomForestRegressor(), FOREST, 0),
+    (torchml.RandomForestClassifier(), FOREST, 3),
+    (torchml.GradientBoostingRegressor(**STOPPING), BOOSTING, 0),
+    (torchml.GradientBoostingClassifier(**STOPPING), BOOSTING, 2),
+    (torchml.GradientBoostingClassifier(**STOPPING), BOOSTING, 3),
+]
+
+
+@pytest.fixture(params=["matrix", "raw table"])
+def form(request):
+    return request.param
+
+
+@pytest.fixture(params=CASES, ids=[f"{type(m).__name__}-{classes}" for m, _, classes in CASES])
+def case(request, form, random):
+    model, grid, classes = request.param
+    X = generate_houses(130).dropna(subset="price")
+    y = np.log(X.pop("price").to_numpy())
+    if classes:
+        y = 2 * (y + random.normal(0, 0.2, len(y)) > np.median(y))
+        y[5] = 1 if classes == 3 else 0  # so one fold is trained without this class
+    is_linear = hasattr(model, "fit_intercept")
+    if form == "matrix":
+        X = torchml.TableEncoder("one-hot" if is_linear else "ordinal").fit_transform(X)
+    elif is_linear:
+        model = Pipeline([("encode", torchml.TableEncoder()), ("model", model)])
+        grid = {f"model__{name}": values for name, values in grid.items()}
+    scoring = ["neg_log_loss"] if is_classifier(model) else ["r2", "neg_root_mean_squared_error"]
+    scorers = read_scorers(model, scoring)
+    weights = random.choice([0, 0.7, 1, 2.5], len(y), p=[0.05, 0.3, 0.35, 0.3])
+    weights[5] = 1
+    problem = read_problem(model, X, y, scorers, torchml.KFold(3), None, weights, {})
+
+    def run(problem=problem, order=1, batched=True):
+        search = Search(model, list(ParameterGrid(grid))[::order])
+        scores = Runner(problem, list(scorers.values()), train_scores=True, batched=batched).run(
+            [search]
+        )
+        return np.stack([scores.test, scores.train])[:, :, ::order]
+
+    return run, problem, 2e-4 if is_linear else 1e-12
+
+
+def test_batched_equals_looped(case):
+    run, _, tolerance = case
+    assert_allclose(run(), run(batched=False), atol=tolerance, equal_nan=False)
+
+
+def test_chunk_size_order_and_threads_change_nothing(case, monkeypatch, threads):
+    run, _, tolerance = case
+    expected = run()
+    assert_allclose(run(order=-1), expected, atol=tolerance)
+    threads(1)
+    monkeypatch.setattr(devices, "_CPU_BATCH_BYTES", 1)
+    monkeypatch.setattr(devices, "_CPU_TILE_BYTES", 2000)
+    assert_allclose(run(), expected, atol=tolerance)
+
+
+def test_corrupting_held_out_rows_changes_no_fitted_value(case, form):
+    run, problem, tolerance = case
+    held = problem.splits[1][1]
+    X, values = problem.X.copy(), problem.target.values.copy()
+    if form == "matrix":
+        X[held] = 3 * X[held] + 1
+    else:
+        X.iloc[held, X.columns.get_loc("area")] = 1e4
+        X.iloc[held, X.columns.get_loc("roof")] = "reed"
+    values[held] = values[held[::-1]]
+    y = values if problem.target.classes is None else problem.target.classes[values.astype(int)]
+    corrupt = replace(problem, X=X, y=y, target=replace(problem.target, values=values))
+    (test, train), (corrupt_test, corrupt_train) = run()[..., 1], run(corrupt)[..., 1]
+    assert_allclose(corrupt_train, train, atol=min(tolerance, 1e-7))
+    assert np.abs(corrupt_test - test).max() > 0.01
+
+
+def test_no_tensor_is_made_on_the_default_device(case, monkeypatch):
+    """On a GPU, one that forgot its device would land on the CPU and fail."""
+    run, _, tolerance = case
+    expected = run()
+    monkeypatch.setenv("TORCHML_KERNELS", "torch")
+    with torch.device("meta"):
+        assert_allclose(run(), expected, atol=tolerance)
+
+
+def test_a_whole_grid_is_one_fit_and_each_fold_is_encoded_once(houses, monkeypatch):
+    calls = []
+    for owner, name in [(torchml.Lasso, "_fit_batch"), (torchml.TableEncoder, "_learn")]:
+
+        def spy(*arguments, real=getattr(owner, name), name=name):
+            calls.append(name)
+            return real(*arguments)
+
+        monkeypatch.setattr(owner, name, spy)
+    monkeypatch.setattr(runner, "fit_rows", None)
+    pipeline = Pipeline([("encode", torchml.TableEncoder()), ("model", torchml.Lasso())])
+    torchml.GridSearchCV(pipeline, {"model__alpha": [10, 100, 1000]}, cv=4, refit=False).fit(
+        *houses
+    )
+    assert calls == ["_learn"] * 4 + ["_fit_batch"]

@@ -1,0 +1,129 @@
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.torch
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import linear_model
+from sklearn.base import clone
+from sklearn.model_selection import RepeatedKFold
+from sklearn.pipeline import make_pipeline
+
+import torchml
+from torchml import TableEncoder, load, save
+from torchml.base import modelfile
+from torchml.core.errors import InputError
+
+RELEASED = Path(__file__).parent / "released"
+LINEAR = ["LinearRegression", "Ridge", "Lasso", "ElasticNet", "LogisticRegression"]
+TREES = [name for name in torchml.__all__ if name.endswith(("Regressor", "Classifier"))]
+MODELS = {
+    **{
+        n: make_pipeline(TableEncoder(), torchml.StandardScaler(), getattr(torchml, n)())
+        for n in LINEAR
+    },
+    **{name: getattr(torchml, name)(max_depth=2) for name in TREES},
+    "GridSearchCV": torchml.GridSearchCV(
+        torchml.DecisionTreeRegressor(),
+        [{"max_depth": np.array([1, 2])}, {"max_features": ("sqrt", None), "max_depth": [3]}],
+        cv=RepeatedKFold(n_splits=2, n_repeats=2, random_state=0),
+    ),
+    "AutoModel": torchml.AutoModel(models=["lasso"], folds=3, log_target=True),
+}
+
+
+def fitted(name, houses):
+    X, y = houses
+    classify = "Classifier" in name or "Logistic" in name
+    return clone(MODELS[name]).fit(X, np.where(y > y.median(), "dear", "cheap") if classify else y)
+
+
+def outputs(model, X):
+    return getattr(model, "predict_proba", model.predict)(X)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.safetensors"
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_comes_back_whole(name, houses, path):
+    model = fitted(name, houses)
+    save(model, path)
+    loaded = load(path)
+    assert_array_equal(outputs(loaded, houses[0]), outputs(model, houses[0]))
+    assert_array_equal(loaded.predict(houses[0]), model.predict(houses[0]), strict=True)
+    assert vars(loaded).keys() == vars(model).keys()
+    assert repr(loaded) == repr(model)
+    if name == "AutoModel":
+        pd.testing.assert_frame_equal(loaded.leaderboard_, model.leaderboard_)
+    if name == "GridSearchCV":
+        np.testing.assert_equal(loaded.cv_results_, model.cv_results_)
+
+
+@pytest.mark.parametrize(
+    "file", sorted(RELEASED.glob("*/*.safetensors")), ids=lambda file: file.stem
+)
+def test_files_of_every_format_version_still_predict_the_same(file):
+    rows = torchml.read_table(RELEASED / "rows.csv")
+    expected = json.loads((file.parent / "expected.json").read_text())[file.stem]
+    assert_allclose(outputs(load(file), rows), expected, rtol=1e-9)
+
+
+def test_the_current_format_has_a_released_file_of_every_model():
+    folder = RELEASED / f"format-{modelfile.FORMAT_VERSION}"
+    assert {file.stem for file in folder.glob("*.safetensors")} == set(MODELS)
+
+
+def test_a_model_saved_from_a_gpu_loads_without_one(houses, path):
+    model = fitted("RandomForestRegressor", houses)
+    expected = model.predict(houses[0])
+    save(model.set_params(device=torch.device("cuda:3")), path)
+    assert_array_equal(load(path, device="cpu").predict(houses[0]), expected)
+
+
+def test_another_library_s_estimator_is_refused_and_nothing_is_written(path):
+    with pytest.raises(InputError, match="cannot hold sklearn.linear_model._ridge.Ridge"):
+        save(make_pipeline(TableEncoder(), linear_model.Ridge()), path)
+    assert not list(path.parent.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda good: good[:-9], "truncated"),
+        (lambda good: good[:40], "truncated"),
+        (lambda good: b"", "not a torchml model file"),
+        (lambda good: pickle.dumps([1, 2, 3]), "not a torchml model file"),
+        (lambda good: safetensors.torch.save({"w": torch.ones(1)}), "not a torchml model"),
+        (lambda good: good[:-1] + bytes([good[-1] ^ 1]), "checksum"),
+        (lambda good: good.replace(b'format":"1"', b'format":"9"'), "newer torchml"),
+    ],
+)
+def test_a_spoilt_file_gets_a_clear_error(spoil, message, houses, path):
+    path.write_bytes(spoil(modelfile.to_bytes(fitted("Ridge", houses))))
+    with pytest.raises(InputError, match=message):
+        load(path)
+
+
+@pytest.mark.parametrize("name", ["read_table", "pathlib.Path", "sklearn.Ridge"])
+def test_only_listed_classes_are_built(name, path, monkeypatch):
+    node = {"is": "estimator", "class": name, "params": {}, "state": {}}
+    monkeypatch.setattr(modelfile.Writer, "write", lambda self, model: node)
+    save(torchml.Ridge(), path)
+    with pytest.raises(InputError, match="which torchml does not have"):
+        load(path)
+
+
+@pytest.mark.parametrize(("part", "value"), [("left", 0), ("left", 99), ("feature", 99)])
+def test_a_tree_that_points_outside_itself_is_refused(part, value, houses, path):
+    model = fitted("DecisionTreeRegressor", houses)
+    getattr(model._forest, part)[0] = value
+    save(model, path)
+    with pytest.raises(InputError, match="do not fit together"):
+        load(path)

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import logsumexp
+from sklearn import linear_model
+from sklearn.datasets import load_breast_cancer, load_digits, load_wine
+
+from torchml import LogisticRegression
+
+
+def make(classes, random, rows=200):
+    X = random.normal(size=(rows, 6)) + random.normal(size=(rows, 1))
+    score = X[:, 0] - X[:, 1] + random.logistic(size=rows)
+    return X, np.digitize(score, np.quantile(score, np.arange(1, classes) / classes))
+
+
+def objective(model, X, y, weights=1):
+    raw = X @ model.coef_.T + model.intercept_
+    raw = np.c_[0 * raw, raw] if raw.shape[1] == 1 else raw
+    loss = np.sum(weights * (logsumexp(raw, 1) - raw[np.arange(len(y)), y]))
+    l1, l2 = np.abs(model.coef_).sum(), np.square(model.coef_).sum() / 2
+    return loss + (model.l1_ratio * l1 + (1 - model.l1_ratio) * l2) / model.C
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(("C", "ratio"), [(np.inf, 0), (0.1, 0), (0.3, 1), (1, 0.5)])
+def test_weighted_fit_matches_scikit_learn(classes, fit_intercept, C, ratio, random):
+    X, y = make(classes, random)
+    weights = random.uniform(0.5, 2, len(y))
+    options = {"C": C, "l1_ratio": ratio, "fit_intercept": fit_intercept}
+    ours = LogisticRegression(**options).fit(X, y, weights)
+    theirs = linear_model.LogisticRegression(
+        **options, solver="saga" if ratio else "lbfgs", tol=1e-10, max_iter=20_000, random_state=0
+    ).fit(X, y, weights)
+    assert objective(ours, X, y, weights) <= objective(theirs, X, y, weights) * (1 + 1e-8)
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("load", [load_breast_cancer, load_wine, load_digits])
+def test_unscaled_real_tables_reach_the_newton_solution(load):
+    X, y = load(return_X_y=True)
+    theirs = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y)
+    assert objective(LogisticRegression().fit(X, y), X, y) <= objective(theirs, X, y) * (1 + 1e-7)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("classes", [2, 4])
+def test_l1_optimality_holds_on_badly_scaled_collinear_columns(classes, seed):
+    random = np.random.default_rng(seed)
+    X, y = make(classes, random)
+    X[:, 2] = X[:, 0] + 1e-5 * random.normal(size=len(y))
+    X *= 10 ** random.uniform(-5, 5, X.shape[1])
+    model = LogisticRegression(C=1e4, l1_ratio=1).fit(X, y)
+    residuals = (model.predict_proba(X) - np.eye(classes)[y])[:, -len(model.coef_) :]
+    gradient = residuals.T @ X
+    off = np.where(
+        model.coef_ == 0, np.abs(gradient) - 1e-4, np.abs(gradient + 1e-4 * np.sign(model.coef_))
+    )
+    assert (off / X.std(0) / len(y)).max() < 1e-7
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_separable_classes_converge_without_a_penalty(classes):
+    X, y = np.arange(30.0)[:, None], np.arange(30) * classes // 30
+    model = LogisticRegression(C=np.inf).fit(X, y)
+    assert model.predict_proba(X)[np.arange(30), y].min() > 1 - 1e-6

@@ -1,0 +1,47 @@
+"""scikit-learn's own checks. The exceptions are listed here with their reasons."""
+
+import pytest
+from sklearn.base import BaseEstimator
+from sklearn.utils.estimator_checks import check_estimator
+
+import torchml
+
+EQUIVALENCE = "check_sample_weight_equivalence_on_dense_data"
+BOOTSTRAP = {EQUIVALENCE: "a bootstrap draws rows, so a weight is not the same as repeated rows"}
+SPLITS = {EQUIVALENCE: "rows are split at random, and repeated rows fall on both sides"}
+QUICK = {"models": ["ridge"], "folds": 2}
+
+CASES = [
+    (torchml.LinearRegression(), {}),
+    (torchml.Ridge(), {}),
+    (torchml.Lasso(), {}),
+    (torchml.ElasticNet(), {}),
+    (torchml.LogisticRegression(), {}),
+    (torchml.DecisionTreeRegressor(), {}),
+    (torchml.DecisionTreeClassifier(), {}),
+    (torchml.RandomForestRegressor(10), BOOTSTRAP),
+    (torchml.RandomForestClassifier(10), BOOTSTRAP),
+    (torchml.GradientBoostingRegressor(n_estimators=30), {}),
+    (torchml.GradientBoostingClassifier(n_estimators=30), {}),
+    (torchml.StandardScaler(), {}),
+    (torchml.TableEncoder(), {}),
+    (torchml.TableEncoder("ordinal"), {}),
+    (torchml.GridSearchCV(torchml.Ridge(), {"alpha": [0.1, 1]}, cv=2), {}),
+    (torchml.GridSearchCV(torchml.LogisticRegression(), {"C": [0.1, 1]}, cv=2), {}),
+    (torchml.AutoModel("regression", **QUICK), SPLITS),
+    (torchml.AutoModel("classification", **QUICK), SPLITS),
+]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize(("estimator", "exceptions"), CASES, ids=[repr(e) for e, _ in CASES])
+def test_estimator_passes_all_checks_but_the_listed_ones(estimator, exceptions):
+    results = check_estimator(estimator, on_fail=None)
+    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+    assert failed.keys() == exceptions.keys(), failed
+
+
+def test_every_public_estimator_is_checked():
+    public = [getattr(torchml, name) for name in torchml.__all__]
+    estimators = {k for k in public if isinstance(k, type) and issubclass(k, BaseEstimator)}
+    assert estimators == {type(estimator) for estimator, _ in CASES}
