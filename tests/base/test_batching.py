@@ -123,8 +123,9 @@ def test_no_tensor_is_made_on_the_default_device(case, monkeypatch):
 def test_a_whole_grid_is_one_fit_and_each_fold_is_encoded_once(houses, monkeypatch):
     calls = []
     for owner, name in [(torchml.Lasso, "_fit_batch"), (torchml.TableEncoder, "_learn")]:
+        real = getattr(owner, name)
 
-        def spy(*arguments, real=getattr(owner, name), name=name):
+        def spy(*arguments, real=real, name=name):
             calls.append(name)
             return real(*arguments)
 

@@ -50,7 +50,7 @@ def test_the_example_is_fitted_and_then_predicted_in_a_fresh_process():
     shown = run("fit", "--example", "houses", "--folds", 3)
     assert "generated data" in shown.stderr
     assert "refitted on all 594 rows" in shown.stdout
-    assert FAMILIES <= set(shown.stdout.split())
+    assert set(shown.stdout.split()) >= FAMILIES
     output = in_a_process(*shown.stdout.split()[-3:])
     expected = torchml.load("torchml-output/model.safetensors").predict(generate_houses())
     assert_allclose(pd.read_csv(io.StringIO(output))["prediction"], expected)

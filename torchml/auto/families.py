@@ -30,7 +30,7 @@ BASELINE = "baseline"
 # Far finer than any difference that cross-validation can tell.
 _TOL = 1e-6
 
-Grid = dict[str, Sequence[Any]]
+Grid = dict[str, list[Any]]
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ def plan_batches(searches: Sequence[Search], batched: bool) -> list[Batch]:
     return list(batches.values())
 
 
-def _key(params: Params) -> Hashable:
+def _key(params: Params) -> tuple[Any, ...]:
     """Equal for equal parameters. 1 and 1.0 differ, as they do for ``max_features``."""
     return tuple(
         (name, type(value), value if isinstance(value, int | float | str) else id(value))

@@ -50,7 +50,7 @@ class TableEstimator(BaseEstimator):
                 )
         self._schema = schema
         self.n_features_in_ = table.shape[1]
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if schema and schema.named:
             self.feature_names_in_ = np.array(schema.names, dtype=object)
 

@@ -75,9 +75,9 @@ def prepared_folds(problem: Problem, head: Pipeline | None, model: Model) -> Ite
             held_out = steps.transform(held_out)
         reader = model._variant({})
         reader._learn_columns(fitting := as_table(fitting))
-        features = reader._read(fitting), reader._read(as_table(held_out))
-        rows = (_rows(problem, *pair) for pair in zip(features, (train, test), strict=True))
-        yield _fold(problem, number, *rows, own_bytes=sum(part.nbytes for part in features))
+        seen = _rows(problem, reader._read(fitting), train)
+        unseen = _rows(problem, reader._read(as_table(held_out)), test)
+        yield _fold(problem, number, seen, unseen, seen.source.nbytes + unseen.source.nbytes)
 
 
 class SharedTable:
@@ -96,7 +96,8 @@ class SharedTable:
 
     def folds(self) -> Iterator[Fold]:
         for number, split in enumerate(self._problem.splits):
-            yield _fold(self._problem, number, *map(self._rows_in_parts, split), own_bytes=0)
+            train, test = map(self._rows_in_parts, split)
+            yield _fold(self._problem, number, train, test, own_bytes=0)
 
     def refit(self, model: Model) -> None:
         """Fit ``model`` on all rows, reusing what the folds have summed."""

@@ -22,7 +22,7 @@ def fit_rows(estimator: Any, problem: Problem, rows: np.ndarray | None = None) -
     count = row_count(problem.X)
 
     def part(values: Any) -> Any:
-        by_row = isinstance(values, list) or getattr(values, "shape", ())
+        by_row = isinstance(values, list) or len(getattr(values, "shape", ())) > 0
         return take(values, rows) if by_row and row_count(values) == count else values
 
     params = {name: part(values) for name, values in problem.fit_params.items()}

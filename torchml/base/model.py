@@ -74,8 +74,8 @@ class Model(TableEstimator, ABC):
         with self._all_or_nothing():
             self._learn_columns(table)
             features = self._read(table)
-            tensors = (to_tensor(values, features.device) for values in (target.values, weights))
-            self._fit_rows(Rows(features, None, *tensors), target.classes, X)
+            values, shares = (to_tensor(v, features.device) for v in (target.values, weights))
+            self._fit_rows(Rows(features, None, values, shares), target.classes, X)
         return self
 
     def _fit_rows(self, rows: Rows, classes: np.ndarray | None, X: Any) -> None:
@@ -88,7 +88,7 @@ class Model(TableEstimator, ABC):
     def _variant(self, params: dict[str, Any]) -> Self:
         """A shallow copy with other ``params``, much quicker than ``clone``."""
         variant = object.__new__(type(self))
-        vars(variant).update(vars(self), **params)
+        variant.__dict__.update(vars(self), **params)
         return variant
 
     def _class_count(self) -> int:

@@ -169,7 +169,7 @@ class Runner:
             fits = batch.model._fit_batch([f.train for f in some], candidates, classes, progress)
             self._charge(scores.fit_seconds, places, some, start)
             start = time.perf_counter()
-            at = np.ix_(places, [fold.number for fold in some])
+            at: Any = np.ix_(places, [fold.number for fold in some])
             scores.test[:, *at] = self._score(fits, some, len(chosen), held_out=True)
             if self._train_scores:
                 scores.train[:, *at] = self._score(fits, some, len(chosen), held_out=False)

@@ -15,7 +15,7 @@ from rich.console import Console
 from torchml.auto.model import AutoModel
 from torchml.base.modelfile import to_bytes
 from torchml.cli.predicting import MODEL_FILE, read_like
-from torchml.cli.progress import shown_progress
+from torchml.cli.progress import prepare_kernels, shown_progress
 from torchml.core.errors import InputError, printable
 from torchml.core.files import check_writable, write_atomically
 from torchml.report.terminal import summary_view
@@ -94,6 +94,7 @@ def run_fit(
 
     weights, groups, times = (frame.get(name) for name in (roles.weight, roles.group, roles.time))
     test_data = _read_test_file(test_file, frame, roles) if test_file else None
+    prepare_kernels(log, model.device)
     with shown_progress(log) as progress:
         model.fit(
             features,

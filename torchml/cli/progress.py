@@ -1,5 +1,6 @@
 """Progress on standard error: a bar in a terminal, and a line now and then in a log."""
 
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,9 +8,21 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
+from torchml.core.devices import DeviceLike
 from torchml.core.progress import Progress
+from torchml.trees.forest import RandomForestRegressor
 
 _SECONDS_BETWEEN_LINES = 10
+
+
+def prepare_kernels(console: Console, device: DeviceLike) -> None:
+    """Load or compile the tree kernels now, so that their time is explained and not a model's."""
+    notice = threading.Timer(3, console.print, ["Compiling the tree kernels. This happens once."])
+    notice.start()
+    try:
+        RandomForestRegressor(2, device=device).fit([[0], [1]], [0, 1]).predict([[0]])
+    finally:
+        notice.cancel()
 
 
 @contextmanager

@@ -9,6 +9,10 @@ DeviceLike = str | torch.device
 _CPU_BATCH_BYTES = 512 * 2**20
 _CPU_TILE_BYTES = 4 * 2**20
 
+# glibc returns freed memory to the system until it has seen a block this large freed. Without
+# this, every tile-sized temporary is paged in afresh, which can double the time of a fit.
+torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
+
 
 def resolve_device(device: DeviceLike) -> torch.device:
     """The device that ``device`` names: ``"auto"`` is CUDA when available, else the CPU."""

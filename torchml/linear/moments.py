@@ -11,6 +11,7 @@ from torchml.core.devices import slices, tile_bytes
 from torchml.core.errors import InputError
 
 _LEAST_TILE_ROWS = 512
+_LEAST_STRIP = 56
 
 
 @dataclass(frozen=True)
@@ -69,4 +70,13 @@ def _sum_tile(rows: Rows, tile: slice) -> Moments:
     block -= shift
     if rows.is_weighted:
         block *= weights.sqrt()[:, None]
-    return Moments(weights.sum(), origin + shift, block.T @ block)
+    return Moments(weights.sum(), origin + shift, _products(block))
+
+
+def _products(block: Tensor) -> Tensor:
+    """``block.T @ block``. It is symmetric, so most of the lower half need not be computed."""
+    width = block.shape[1]
+    upper = block.new_zeros(width, width)
+    for strip in slices(width, 1, max(_LEAST_STRIP, width // 6)):
+        upper[strip, strip.start :] = block[:, strip].T @ block[:, strip.start :]
+    return upper.triu() + upper.triu(1).T

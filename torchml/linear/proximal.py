@@ -15,6 +15,8 @@ def take_proximal_steps(work: Work, solution: Solution, most: int, progress: Pro
     # No loss here curves more than 1, and the trace of a standardised Gram matrix is at most P.
     bound = float(weights.shape[1])
     curvature, age = torch.full_like(weights[:, :1], bound), torch.zeros_like(weights[:, :1])
+    # A ridge starts from its decomposition, and is usually solved already.
+    first_check = 1 if work.term.is_quadratic and not work.penalty.l1.all() else 0
     for step in range(1, most + 1):
         gradient = work.term.gradient(work.runs, ahead)
         if step > 1:
@@ -31,7 +33,7 @@ def take_proximal_steps(work: Work, solution: Solution, most: int, progress: Pro
         age = (age + 1).masked_fill_(overshot, 1)
         before, gradient_before = ahead, gradient
         weights, ahead = new, torch.addcmul(new, (age - 1) / (age + 2), move)
-        if step % _STEPS_PER_CHECK and step not in (1, most):
+        if step % _STEPS_PER_CHECK and step not in (first_check, most):
             continue
         solved = work.is_solved(weights, *work.term.evaluate(work.runs, weights))
         solution.weights[work.place], solution.converged[work.place] = weights, solved

@@ -1,7 +1,7 @@
 """Linear models of squared error, with scikit-learn's objectives."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -66,7 +66,7 @@ class LinearRegression(_SquaredErrorModel):
 
 
 class _PenalisedModel(_SquaredErrorModel):
-    _batched: Any = ("alpha",)
+    _batched: ClassVar[tuple[str, ...]] = ("alpha",)
 
     def __init__(
         self,

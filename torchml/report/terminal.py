@@ -14,6 +14,8 @@ from torchml.metrics.scoring import BY_NAME
 def summary_view(summary: dict[str, Any]) -> Group:
     metric, rows, winner = summary["metric"], summary["rows"], summary["leaderboard"][0]
     better = "higher" if BY_NAME[metric].sign > 0 else "lower"
+    # Only errors in the target's units can be tiny and still matter.
+    least = 1e-3 if metric in ("mae", "mse", "rmse") else 0
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.add_column("model", no_wrap=True)
     for name in ("cv", "cv std", "train", "test", "seconds"):
@@ -21,7 +23,8 @@ def summary_view(summary: dict[str, Any]) -> Group:
     table.add_column(" settings", overflow="fold")
     for entry in summary["leaderboard"]:
         scores = (
-            _number(entry[key]) for key in ("cv_score", "cv_std", "train_score", "test_score")
+            _number(entry[key], least)
+            for key in ("cv_score", "cv_std", "train_score", "test_score")
         )
         settings = "\n".join(
             f" {name}={value:.6g}" if isinstance(value, float) else f" {name}={value}"
@@ -35,7 +38,9 @@ def summary_view(summary: dict[str, Any]) -> Group:
         f"{summary['split']} folds, and {rows['test']:,} test rows."
     )
     tested = (
-        "" if winner["test_score"] is None else f" Test {metric}: {_number(winner['test_score'])}."
+        ""
+        if winner["test_score"] is None
+        else f" Test {metric}: {_number(winner['test_score'], least)}."
     )
     verdict = (
         f"Winner by cross-validation: {winner['model']}.{tested}\n"
@@ -44,9 +49,10 @@ def summary_view(summary: dict[str, Any]) -> Group:
     return Group(Text(printable(heading)), table, Text(verdict))
 
 
-def _number(value: float | None) -> str:
+def _number(value: float | None, least: float) -> str:
+    """``value`` to about four digits, with an exponent if it is huge or under ``least``."""
     if value is None:
         return "-"
-    if value and not 1e-3 <= abs(value) < 1e7:
+    if value and not least <= abs(value) < 1e7:
         return f"{value:.2e}"
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.{4 if abs(value) < 10 else 2}f}"

@@ -9,7 +9,7 @@ from sklearn.utils import indexable
 from torch import Tensor
 
 from torchml.base.batches import final_step, is_batchable
-from torchml.base.folds import Problem
+from torchml.base.folds import Problem, Split
 from torchml.base.inputs import read_target, row_count
 from torchml.base.looping import Scorer
 from torchml.core.errors import InputError, check_choice
@@ -62,7 +62,7 @@ def read_problem(
     labels = target.values if target else None if y is None else to_numpy(y)
     stand_in = np.empty((rows, 0)) if isinstance(X, Tensor) else X
     groups = None if groups is None else to_numpy(groups)
-    splits = []
+    splits: list[Split] = []
     for split in check_cv(cv, labels, classifier=classify).split(stand_in, labels, groups):
         train, test = (_positions(part, rows) for part in split)
         if weights is not None:

@@ -111,7 +111,7 @@ class GridSearchCV(MetaEstimatorMixin, BaseEstimator):
             fitted |= {"best_estimator_": best, "refit_time_": time.perf_counter() - start}
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        vars(self).update(fitted)
+        self.__dict__.update(fitted)
         return self
 
     def _deciding(self, names: list[str]) -> str | None:

@@ -37,7 +37,7 @@ def read_dates(cells: np.ndarray) -> dict[str, np.ndarray]:
             readings[order] = np.array([_read(text, order) for text in distinct], "M8[us]")[codes]
         except ValueError:
             continue
-    if len(readings) == 2 and np.array_equal(*readings.values(), equal_nan=True):  # type: ignore[call-arg]
+    if len(readings) == 2 and np.array_equal(readings[DAY_FIRST], readings[MONTH_FIRST], True):
         return {"": readings[DAY_FIRST]}
     return readings
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -23,7 +24,7 @@ class Binned:
 
 
 def bin_folds(folds: Sequence[Rows], max_bins: int) -> Binned:
-    pairs = [rows.remember(("bins", max_bins), lambda r=rows: _bin(r, max_bins)) for rows in folds]  # type: ignore[misc]
+    pairs = [rows.remember(("bins", max_bins), partial(_bin, rows, max_bins)) for rows in folds]
     edges = stack_padded([edges for edges, _ in pairs], torch.inf)
     sizes = edges.isfinite().sum(2) + 2
     return Binned(Bins(stack_padded([bins for _, bins in pairs]), sizes), edges)

@@ -1,7 +1,7 @@
 """Decision trees and random forests. A single tree is a forest of one, with no bootstrap."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -20,7 +20,12 @@ from torchml.trees.model import TreeModel, check_count_or_share
 
 
 class _Tree(TreeModel):
-    _batched: Any = ("max_depth", "min_samples_split", "min_samples_leaf", "max_features")
+    _batched: ClassVar[tuple[str, ...]] = (
+        "max_depth",
+        "min_samples_split",
+        "min_samples_leaf",
+        "max_features",
+    )
 
     def __init__(
         self,
@@ -182,4 +187,7 @@ class RandomForestClassifier(Classifier, _Forest):
         random_state: RandomState = 0,
         device: DeviceLike = "auto",
     ) -> None:
-        vars(self).update((name, value) for name, value in locals().items() if name != "self")
+        # Only the default of max_features differs, and scikit-learn reads it from the signature.
+        super().__init__(
+            **{name: v for name, v in locals().items() if name not in ("self", "__class__")}
+        )
