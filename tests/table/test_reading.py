@@ -43,6 +43,8 @@ VARIANTS = {
     "empty rows": CLEAN.replace("\n", "\n\n,,,,\n"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "repeated header": CLEAN + CLEAN.splitlines()[0],
+    "totals": CLEAN + "Total,1250.5,,,\n",
+    "full-width digits": CLEAN.replace("1250", "\uff11\uff12\uff15\uff10"),
     "spelt gap": CLEAN.replace(",,", ",n/a,"),
     "upper-case truths": CLEAN.replace("True", "TRUE"),
     "day first": dated("25.03.2024", "02.04.2024"),

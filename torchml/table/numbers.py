@@ -1,6 +1,7 @@
 """Numbers, truth values and gaps as people write them."""
 
 import re
+import unicodedata
 from contextlib import suppress
 
 import numpy as np
@@ -103,7 +104,7 @@ def _plain(cells: np.ndarray) -> np.ndarray | None:
 
 def _bare(text: str) -> str:
     """``text`` without currency, per cent sign or spaces between thousands."""
-    text = text.replace("\u2212", "-").removeprefix("'")
+    text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").removeprefix("'")
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]
     elif text.endswith("-"):

@@ -37,7 +37,7 @@ def parse_cells(
     cells: Cells, known: dict[str, Column] | None = None, skip: Collection[str] = ()
 ) -> pd.DataFrame:
     """A frame indexed by line. ``known`` columns keep their kind; the rest are inferred."""
-    known = known or {}
+    known, cells = known or {}, _without_totals(cells)
     index = pd.Index(cells.lines, name="line")
     found = {
         name: _readings(text, known.get(name))
@@ -62,6 +62,19 @@ def parse_cells(
     frame = pd.DataFrame(columns).set_axis(index)
     frame.attrs[SPELLINGS] = {name: spelling for name, spelling in spellings.items() if spelling}
     return frame
+
+
+def _without_totals(cells: Cells) -> Cells:
+    """Drop a last row that is labelled as a total and holds the sum of a column."""
+    label = next((text[-1] for text in cells.columns.values() if text[-1]), "")
+    if len(cells.lines) < 3 or label.lower().rstrip(":s") not in ("total", "grand total", "sum"):
+        return cells
+    for text in cells.columns.values():
+        for values in read_numbers(text).values():
+            if values[-1] and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3):
+                columns = {name: column[:-1] for name, column in cells.columns.items()}
+                return Cells(columns, cells.lines[:-1], cells.separator)
+    return cells
 
 
 def _readings(text: np.ndarray, known: Column | None) -> dict[str, np.ndarray]:
