@@ -1,221 +1,54 @@
 """Time torchml beside its peers, on the same data, folds and threads.
 
-    python scripts/benchmark.py [search] [command] [elastic-net] [boosting] [--repeats 3]
+    python scripts/benchmark.py [NAME ...] [--repeats 3]
 
-"search" and "command" read AmesHousing.tsv.gz from the folder in TORCHML_DATA. "boosting" needs
-the "benchmark" extra. Each figure is the least of the repeats, taken in turns after a warm-up.
+Real files are read from the folder in TORCHML_DATA. The tree benchmarks need the "benchmark"
+extra. Each time is the least of the repeats, taken in turns after a warm-up. For "defaults",
+the repeats are train and test splits, and scores are their mean.
 """
 
 import argparse
 import os
-import subprocess
-import sys
-import tempfile
-import time
 import warnings
-from collections.abc import Callable
-from functools import partial
-from pathlib import Path
-from typing import Any
 
-import numpy as np
 import torch
-from sklearn import compose, ensemble, impute, linear_model, metrics, model_selection, preprocessing
+from benchmarks import main_job, real_files, trees
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.pipeline import Pipeline, make_pipeline
 
 import torchml
-from torchml.auto.families import FAMILIES, LINEAR
-from torchml.auto.workflow import searches_for
-from torchml.base.folds import Problem
-from torchml.base.inputs import read_target
 
-
-def race(runs: dict[str, Callable[[], Any]], repeats: int) -> dict[str, tuple[float, Any]]:
-    """The least seconds of each run, and its result."""
-    best: dict[str, tuple[float, Any]] = {}
-    for _ in range(repeats):
-        for name, run in runs.items():
-            start = time.perf_counter()
-            result = run()
-            seconds = time.perf_counter() - start
-            best[name] = min(seconds, best.get(name, (seconds,))[0]), result
-    return best
-
-
-def ames() -> Path:
-    if "TORCHML_DATA" not in os.environ:
-        sys.exit("Set TORCHML_DATA to the folder that holds AmesHousing.tsv.gz.")
-    return Path(os.environ["TORCHML_DATA"]) / "AmesHousing.tsv.gz"
-
-
-def peer_encoder(one_hot: bool) -> Any:
-    """What ``TableEncoder`` does, from scikit-learn's parts."""
-    text = compose.make_column_selector(dtype_exclude="number")
-    numbers: Any = "passthrough"
-    classes = preprocessing.OrdinalEncoder(
-        handle_unknown="use_encoded_value", unknown_value=np.nan, min_frequency=10
-    )
-    if one_hot:
-        numbers = make_pipeline(
-            preprocessing.StandardScaler(), impute.SimpleImputer(add_indicator=True)
-        )
-        classes = preprocessing.OneHotEncoder(
-            handle_unknown="infrequent_if_exist", min_frequency=10, sparse_output=False
-        )
-    return compose.ColumnTransformer([("classes", classes, text)], remainder=numbers)
-
-
-def peer_model(name: str, ours: Any, grid: list[Any]) -> tuple[Any, list[Any]]:
-    """scikit-learn's fastest model of the family with the same settings, and the same grid."""
-    if name in LINEAR:
-        model = getattr(linear_model, type(ours).__name__)()
-        return model.set_params(precompute=True) if hasattr(model, "precompute") else model, grid
-    if name == "forest":
-        return ensemble.RandomForestRegressor(ours.n_estimators, random_state=0), grid
-    shared = ("learning_rate", "min_samples_leaf", "l2_regularization", "max_features")
-    model = ensemble.HistGradientBoostingRegressor(
-        max_leaf_nodes=None, random_state=0, **{key: getattr(ours, key) for key in shared}
-    )
-    return model, [{k.replace("n_estimators", "max_iter"): v for k, v in c.items()} for c in grid]
-
-
-def search(repeats: int) -> None:
-    frame = torchml.read_table(ames()).drop(columns=["Order", "PID"])
-    y = frame.pop("SalePrice").to_numpy(float)
-    train, test = torchml.train_test_split(np.arange(len(y)), test_size=0.2, random_state=0)
-    problem = Problem(frame, y, read_target(y, len(y), classify=False), None, [])
-    searches = searches_for(list(FAMILIES), problem, train, 0, "cpu")
-    folds = torchml.KFold(10, shuffle=True, random_state=0)
-    theirs = partial(model_selection.GridSearchCV, n_jobs=-1)
-    theirs(linear_model.Ridge(), {"alpha": [1, 2]}).fit(y[:, None], y)  # starts the workers
-    torchml.GradientBoostingRegressor(n_estimators=1).fit(frame, y).predict(frame)
-
-    for raw in (True, False):
-        print(f"\nAmes search, {'from the raw table' if raw else 'on an encoded matrix'}")
-        print(f"{'':12} {'fits':>5} {'torchml':>9} {'scikit-learn':>13} {'ratio':>6}  test R2")
-        totals, winners = np.zeros(2), [(-np.inf, 0.0)] * 2
-        for name in FAMILIES:
-            pipeline = searches[name].estimator
-            encoder, model = pipeline["encoder"], pipeline["model"]
-            grid = [{k: [v] for k, v in params.items()} for params in searches[name].candidates]
-            peer, peer_grid = peer_model(name, model, grid)
-            X = frame if raw else encoder.fit(frame.iloc[train]).transform(frame)
-            fitting, held = (X.iloc[rows] if raw else X[rows] for rows in (train, test))
-            steps = [("encoder", encoder), ("model", model)]
-            peer_steps = [("encoder", peer_encoder(name in LINEAR)), ("model", peer)]
-            ours = torchml.GridSearchCV(Pipeline(steps[not raw :]), grid, cv=folds)
-            other = theirs(Pipeline(peer_steps[not raw :]), peer_grid, cv=folds)
-            runs = {"ours": ours.fit, "peer": other.fit}
-            results = race({k: partial(fit, fitting, y[train]) for k, fit in runs.items()}, repeats)
-            seconds = np.array([seconds for seconds, _ in results.values()])
-            pairs = [(s.best_score_, s.score(held, y[test])) for _, s in results.values()]
-            totals, winners = totals + seconds, list(map(max, winners, pairs))
-            print_search_row(name, str(10 * len(grid)), seconds, pairs)
-        print_search_row("all", "", totals, winners)
-
-
-def print_search_row(name: str, fits: str, seconds: np.ndarray, scores: list[Any]) -> None:
-    print(
-        f"{name:12} {fits:>5} {seconds[0]:8.2f}s {seconds[1]:12.2f}s "
-        f"{seconds[1] / seconds[0]:5.1f}x  {scores[0][1]:.4f} against {scores[1][1]:.4f}",
-        flush=True,
-    )
-
-
-def command(repeats: int) -> None:
-    print("\nThe default command on Ames")
-    with tempfile.TemporaryDirectory() as folder:
-        arguments = [sys.executable, "-m", "torchml", "fit", str(ames()), "--out", folder]
-        arguments += ["--target", "SalePrice", "--drop", "Order", "--drop", "PID"]
-        environment = os.environ | {"NUMBA_CACHE_DIR": folder}
-
-        def run() -> float:
-            quiet = subprocess.DEVNULL
-            process = subprocess.Popen(arguments, env=environment, stdout=quiet, stderr=quiet)
-            _, status, usage = os.wait4(process.pid, 0)
-            process.returncode = status
-            if status:
-                sys.exit("The command failed.")
-            return usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
-
-        for label, times in [("first run, which compiles the kernels", 1), ("later runs", repeats)]:
-            seconds, peak = race({label: run}, times)[label]
-            print(f"{label:40} {seconds:5.1f}s  {peak:.2f} GiB")
-
-
-def elastic_net(repeats: int) -> None:
-    random = np.random.default_rng(0)
-    X = random.normal(size=(100_000, 200))
-    y = X[:, :20] @ random.normal(size=20) + 3 * random.normal(size=len(X))
-    alphas, ratios = np.geomspace(3, 3e-3, 100), [0.1, 0.5, 0.9]
-    grid, error = {"alpha": alphas, "l1_ratio": ratios}, "neg_mean_squared_error"
-
-    def ours() -> float:
-        found = torchml.GridSearchCV(torchml.ElasticNet(device="cpu"), grid, cv=10, scoring=error)
-        return -found.fit(X, y).best_score_
-
-    def peer(jobs: int | None) -> float:
-        found = linear_model.ElasticNetCV(alphas=alphas, l1_ratio=ratios, cv=10, n_jobs=jobs)
-        return found.fit(X, y).mse_path_.mean(-1).min()
-
-    print("\nElastic-Net, 10 folds x 100 alphas x 3 ratios on 100,000 x 200")
-    ours()
-    runs = {"ElasticNetCV": partial(peer, None), "ElasticNetCV, n_jobs=-1": partial(peer, -1)}
-    print_race(race({"torchml": ours, **runs}, repeats), "CV error")
-
-
-def boosting(repeats: int) -> None:
-    import lightgbm
-
-    random = np.random.default_rng(0)
-    X = random.normal(size=(500_000, 28)).astype(np.float32)
-    signal = X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + np.abs(X[:, 3]) - 0.8
-    signal += X[:, 4:20] @ random.normal(0, 0.25, 16)
-    y = signal + random.logistic(size=len(X)) > 0
-    train, test = slice(400_000), slice(400_000, None)
-    shared: Any = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": 6}
-    peer = {"num_leaves": 64, "n_jobs": torch.get_num_threads(), "verbose": -1, **shared}
-    models = {
-        "torchml": torchml.GradientBoostingClassifier(early_stopping=False, device="cpu", **shared),
-        "LightGBM": lightgbm.LGBMClassifier(**peer),
-        "LightGBM, quantized": lightgbm.LGBMClassifier(use_quantized_grad=True, **peer),
-    }
-    print("\nBoosting, 100 rounds of depth 6 on 400,000 x 28, binning included")
-    for model in models.values():
-        model.fit(X[:50_000], y[:50_000])
-    results = race({k: partial(m.fit, X[train], y[train]) for k, m in models.items()}, repeats)
-    scored = {
-        name: (seconds, metrics.roc_auc_score(y[test], model.predict_proba(X[test])[:, 1]))
-        for name, (seconds, model) in results.items()
-    }
-    print_race(scored, "test AUC")
-
-
-def print_race(results: dict[str, tuple[float, Any]], quality: str) -> None:
-    for name, (seconds, score) in results.items():
-        ratio = seconds / results["torchml"][0]
-        print(f"{name:26} {seconds:6.2f}s {ratio:5.1f}x  {quality} {score:.5f}", flush=True)
+BENCHMARKS = {
+    "search": main_job.search,
+    "command": main_job.command,
+    "elastic-net": main_job.elastic_net,
+    "boosting": trees.boosting,
+    "shapes": trees.shapes,
+    "tuning": trees.tuning,
+    "forest": trees.forest,
+    "prediction": trees.prediction,
+    "scaling": trees.scaling,
+    "memory": trees.memory,
+    "defaults": real_files.defaults,
+}
 
 
 def main() -> None:
-    known = {"search": search, "command": command, "elastic-net": elastic_net, "boosting": boosting}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("names", nargs="*", metavar="NAME")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(known):
-        parser.error(f"unknown benchmarks: {', '.join(unknown)}")
+    if unknown := set(arguments.names) - set(BENCHMARKS):
+        parser.error(f"no such benchmarks: {', '.join(unknown)}")
     # scikit-learn's coordinate descent runs out of steps at the weakest penalties.
     warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn")
     warnings.filterwarnings("ignore", "X does not have valid feature names")
     os.environ["PYTHONWARNINGS"] = "ignore"
     print(f"torchml {torchml.__version__}, torch {torch.__version__}, on the CPU, ", end="")
     print(f"{torch.get_num_threads()} threads")
-    for name in arguments.names or known:
-        known[name](arguments.repeats)
+    for name in arguments.names or BENCHMARKS:
+        BENCHMARKS[name](arguments.repeats)
 
 
 if __name__ == "__main__":

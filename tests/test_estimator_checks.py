@@ -7,7 +7,10 @@ from sklearn.utils.estimator_checks import check_estimator
 import torchml
 
 EQUIVALENCE = "check_sample_weight_equivalence_on_dense_data"
-BOOTSTRAP = {EQUIVALENCE: "a bootstrap draws rows, so a weight is not the same as repeated rows"}
+BOOTSTRAP = dict.fromkeys(
+    [EQUIVALENCE, EQUIVALENCE.replace("dense", "sparse")],
+    "a bootstrap draws rows, so a weight is not the same as repeated rows",
+)
 SPLITS = {EQUIVALENCE: "rows are split at random, and repeated rows fall on both sides"}
 QUICK = {"models": ["ridge"], "folds": 2}
 
@@ -21,6 +24,7 @@ CASES = [
     (torchml.DecisionTreeClassifier(), {}),
     (torchml.RandomForestRegressor(10), BOOTSTRAP),
     (torchml.RandomForestClassifier(10), BOOTSTRAP),
+    (torchml.QuantileForestRegressor(10), BOOTSTRAP),
     (torchml.GradientBoostingRegressor(n_estimators=30), {}),
     (torchml.GradientBoostingClassifier(n_estimators=30), {}),
     (torchml.StandardScaler(), {}),

@@ -22,6 +22,7 @@ _HOMES = {
     "Lasso": "torchml.linear.regression",
     "LinearRegression": "torchml.linear.regression",
     "LogisticRegression": "torchml.linear.logistic",
+    "QuantileForestRegressor": "torchml.trees.quantiles",
     "RandomForestClassifier": "torchml.trees.forest",
     "RandomForestRegressor": "torchml.trees.forest",
     "Ridge": "torchml.linear.regression",
@@ -58,6 +59,7 @@ if TYPE_CHECKING:
     from torchml.trees.forest import DecisionTreeRegressor as DecisionTreeRegressor
     from torchml.trees.forest import RandomForestClassifier as RandomForestClassifier
     from torchml.trees.forest import RandomForestRegressor as RandomForestRegressor
+    from torchml.trees.quantiles import QuantileForestRegressor as QuantileForestRegressor
 
 
 def __getattr__(name: str) -> Any:

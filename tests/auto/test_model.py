@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from sklearn import metrics
 from sklearn.base import clone
 
-from torchml import AutoModel
+from torchml import AutoModel, RandomForestRegressor, cross_validate
 from torchml.auto.splitting import choose_rule
 from torchml.core.errors import InputError
 from torchml.core.random import resolve_seed
@@ -79,6 +79,35 @@ def test_infinity_leaves_out_the_linear_families_with_a_note(houses):
     model = quick().fit(X.assign(ratio=np.where(X["area"] > 200, np.inf, 1)), y)
     assert set(model.leaderboard_["model"]) == {"forest", "baseline"}
     assert "Column 'ratio' holds infinity" in model.summary_["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "note"),
+    [
+        (lambda row: None, "pool", None),
+        (lambda row: f"{row % 12 + 1:02}/03/2024", "25/03/2024", None),
+        (lambda row: row / 2, "n.k.", "looks like numbers, but row 5 holds the text 'n.k.'"),
+        (str, "07", "looks like numbers, but row 5 holds the text '07'"),
+        (lambda row: f"{2000 + row}-01-13", "unknown", "looks like dates, but row 5"),
+    ],
+)
+def test_one_odd_cell_gives_every_fold_the_same_kind_of_column(usual, odd, note, houses):
+    X, y = houses[0].reset_index(drop=True), houses[1]
+    X["odd"] = pd.Series([odd if row == 5 else usual(row) for row in X.index], dtype=object)
+    notes = quick().fit(X, y).summary_["warnings"]
+    assert note in notes[0] if note else not notes
+    assert cross_validate(RandomForestRegressor(10), X, y)["test_score"].min() > 0
+
+
+def test_a_crowded_first_time_leaves_the_later_folds_their_rows(random):
+    X, time = random.normal(size=(120, 1)), np.r_[np.zeros(60), 1:61]
+    board = quick(models=["linear"], folds=10).fit(X, 2 * X[:, 0], time=time).leaderboard_
+    assert board["cv_score"][0] == pytest.approx(1)
+
+
+def test_it_can_be_cross_validated_before_it_knows_its_task(houses):
+    X, y = houses[0], houses[1] > houses[1].median()
+    assert cross_validate(quick(), X, y, scoring="roc_auc", cv=2)["test_score"].min() > 0.8
 
 
 def test_progress_only_rises_and_ends_at_one(houses):

@@ -103,6 +103,27 @@ def test_a_test_file_is_scored_and_never_trained_on():
     assert summary["leaderboard"][0]["test_score"] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(
+    ("labels", "task"),
+    [
+        (["0", "1", ""], []),
+        (["10%", "20%"], []),
+        (["0.5", "1", "None"], ["--task", "classification"]),
+    ],
+)
+def test_classes_come_back_as_the_file_spells_them(labels, task, table):
+    table.assign(price=np.resize(labels, len(table))).to_csv("houses.csv", index=False)
+    run(*FIT, *task)
+    assert list(predictions("houses.csv"))[1:] == [f"probability_{c}" for c in labels if c]
+
+
+def test_an_unnamed_row_number_is_no_feature_and_empty_rows_are_reported(table):
+    Path("houses.csv").write_text(table.to_csv().replace("\n7,", "\n,,,,,,,,,\n7,"))
+    assert "numbers the rows" in run(*FIT).stderr
+    assert "column 1" not in torchml.load("torchml-output/model.safetensors").feature_names_in_
+    assert "empty: 1, the first in line 9" in run("predict", "torchml-output", "houses.csv").stderr
+
+
 def test_users_text_stays_text(table):
     table["[red]\x1b[2J"] = np.where(table["area"] > 130, "=1+1", "[bold]")
     table.to_csv("houses.csv", index=False)
@@ -119,6 +140,8 @@ def test_users_text_stays_text(table):
         (None, ["--device", "cuda:99"], "not available"),
         (None, ["--out", "houses.csv"], "Cannot write"),
         (None, ["--test-file", "absent.csv"], "Cannot read absent.csv"),
+        (None, ["--test-file", "houses.csv"], "names the training file"),
+        (None, ["--out", "x" * 300], "too long"),
         (None, ["--weight", "roof"], "column 'roof' holds"),
         (lambda t: t.iloc[:0, :0], [], "is empty"),
         (lambda t: t.head(8), [], "Too few rows"),

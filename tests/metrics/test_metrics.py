@@ -44,6 +44,7 @@ def test_r2_survives_a_large_float32_offset():
 def test_r2_of_a_constant_target_is_one_only_if_exact():
     predictions = [[0.7, 0.7, 0.7], [0.7, 0.7, 0.8], [0.7, 0.7, np.nan]]
     assert_allclose(metrics.r2_score([0.7] * 3, predictions), [1, 0, np.nan])
+    assert np.isnan(metrics.r2_score([1], [1]))
 
 
 def test_auc_counts_ties_as_a_half():

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from torchml import read_table
+from torchml import TableEncoder, read_table
 from torchml.core.errors import InputError
 
 CLEAN = (
@@ -76,6 +76,17 @@ def test_compressed_files_are_read_unless_cut_short(suffix, module, read):
         read(packed[:-12], f"table.csv.{suffix}")
 
 
+def test_a_gap_in_a_table_of_one_column_is_a_row(read):
+    assert read('x\n1\n""\n\n3\n')["x"].isna().tolist() == [False, True, False]
+
+
+def test_rows_to_predict_are_read_like_the_model_s(read, tmp_path):
+    model = TableEncoder().fit(read("price;kind\n5.250,5;1.10\n3;None\n2;A\n"))
+    read("kind;PRICE\nNone;5.250\n1.10;3\n", "new.csv")
+    expected = {"kind": ["None", "1.10"], "PRICE": [5250, 3]}
+    assert read_table(tmp_path / "new.csv", like=model).to_dict("list") == expected
+
+
 def test_a_zip_of_one_file_is_read(tmp_path):
     with zipfile.ZipFile(tmp_path / "table.zip", "w") as archive:
         archive.writestr("table.csv", CLEAN)
@@ -89,6 +100,12 @@ def test_a_zip_of_one_file_is_read(tmp_path):
         (",x\n0,5\n1,6\n", {"column 1": [0, 1], "x": [5, 6]}),
         ("x;y\n1,234;0,5\n", {"x": [1.234], "y": [0.5]}),
         ("x;y\n1.234;0,5\n", {"x": [1234], "y": [0.5]}),
+        ('x,y\n1.250,"8,10"\n', {"x": [1.25], "y": [8.1]}),
+        (",,x\na,0,5\n", {"column 1": ["a"], "column 2": [0], "x": [5]}),
+        (
+            "x,y\n12345678901234567890,2010-01\n",
+            {"x": ["12345678901234567890"], "y": [pd.Timestamp(2010, 1, 1)]},
+        ),
         ("x;y\n1.234;2\n", {"x": [1.234], "y": [2]}),
         ("x,y\n2024_01,1.2.3\n", {"x": ["2024_01"], "y": ["1.2.3"]}),
         ("x,y\nNone,9007199254740993\n", {"x": ["None"], "y": [9007199254740993]}),
@@ -108,6 +125,8 @@ def test_cells_keep_their_meaning(text, expected, read):
         ("a,b\n1,2\n3,4,5\n6,7\n", "Line 3 .* has 3 cells, but the header has 2"),
         ("a,b,c\n1,2,3\n3,4\n", "Line 3 .* has 2 cells"),
         ('a,b\n1,"2\n3,4\n', "Line 2 .* quote that is not closed"),
+        ('a,b\n"x,3\n4,5\n"z,6\n', "Line 2 .* quote that is not closed"),
+        ("a,b,c\n1,2,3,4,5,6\n1,2,3,4,5,7\n", "Line 2 .* has 6 cells"),
         ("a,a\n1,2\n", "two columns named 'a'"),
         ("a,b\n01/02/2024,1\n", "'01/02/2024' in line 2 could be 2024-02-01 or 2024-01-02"),
         ("a;b\n1,234;1\n", "'1,234' in line 2 could be 1234.0 or 1.234"),

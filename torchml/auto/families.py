@@ -42,6 +42,7 @@ class Outline:
     classes: int
     # The least L1 strength, beside the mean loss, that keeps every standardised feature out.
     strongest: float
+    categories: int = 0  # columns of classes, which the encoder puts last
 
     @classmethod
     def of(cls, encoded: np.ndarray | None, target: Target, weights: np.ndarray) -> "Outline":
@@ -69,12 +70,17 @@ def plan_searches(
 ) -> dict[str, Search]:
     """A search for the baseline and for each family, simplest first."""
     # Searches that hold the same encoder share its work on each fold.
-    one_hot, ordinal = TableEncoder(device=device), TableEncoder("ordinal", device=device)
+    one_hot, ordinal = (
+        TableEncoder(device=device),
+        TableEncoder("ordinal", min_frequency=1, device=device),
+    )
     searches = {}
     for name in (BASELINE, *names):
         model, grid, effort = (
             _linear(name, outline) if name in LINEAR else _trees(name, outline, seed)
         )
+        if name not in (*LINEAR, BASELINE):
+            model.set_params(categorical_features=list(range(-outline.categories, 0)))
         encoder = one_hot if name in LINEAR else ordinal
         pipeline = Pipeline([("encoder", encoder), ("model", model.set_params(device=device))])
         candidates = ParameterGrid({f"model__{key}": values for key, values in grid.items()})

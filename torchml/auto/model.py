@@ -161,7 +161,9 @@ class AutoModel(BaseEstimator):
         if entries[0].model == BASELINE:
             notes.append("No model beat the baseline, so the saved model ignores every column.")
         if test and math.isnan(entries[0].test_score):
-            notes.append(f"The test rows hold one class, so their {metric.name} is not defined.")
+            notes.append(f"The test rows are too few or too alike for {metric.name}.")
+        if broken := [entry.model for entry in entries if not math.isfinite(entry.cv_score)]:
+            notes.append(f"The scores of {listing(broken)} overflowed. Look for extreme values.")
 
         self.best_estimator_ = winner
         self._log_shift = scale.shift if scale else None

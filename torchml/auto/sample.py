@@ -10,8 +10,10 @@ from torch import Tensor
 from torchml.auto.task import stray_text
 from torchml.base.inputs import as_table, take, target_vector
 from torchml.core.errors import InputError
+from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy
 from torchml.core.vectors import as_vector, place_of, read_weights
+from torchml.table.schema import with_settled_kinds
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,11 @@ def read_sample(
     *, called: str = "rows",
 ) -> Sample:  # fmt: skip
     """Leave out the rows that have no target or no weight, with a note."""
-    X = as_table(X)
+    X = with_settled_kinds(as_table(X))
+    if isinstance(X, Sparse):
+        raise InputError("AutoModel does not take sparse input. The tree models do.")
     labels = target_vector(y, len(X))
-    y = y if isinstance(y, pd.Series) else pd.Series(labels)
+    y = y if isinstance(y, pd.Series) else pd.Series(y if isinstance(y, pd.Categorical) else labels)
     kept = y.notna().to_numpy()
     if not kept.any():
         raise InputError(f"None of the {len(X):,} {called} has a target.")
@@ -56,9 +60,10 @@ def read_sample(
 
 def note_stray_text(X: Any, notes: list[str]) -> None:
     for name, values in X.items() if isinstance(X, pd.DataFrame) else ():
-        if (row := stray_text(values)) is not None:
+        if stray := stray_text(values):
+            row, kind = stray
             notes.append(
-                f"Column {name!r} is nearly all numbers, but {place_of(row, values)} holds "
+                f"Column {name!r} looks like {kind}, but {place_of(row, values)} holds the text "
                 f"{str(values.iloc[row])[:60]!r}, so it is taken as categories."
             )
 
@@ -68,6 +73,7 @@ def column_with_infinity(X: Any) -> str | None:
         wrong = to_numpy(X.isinf().any(0)) if isinstance(X, Tensor) else np.isinf(X).any(0)
         return f"x{wrong.argmax()}" if wrong.any() else None
     for name, values in X.items():
-        if values.dtype.kind == "f" and np.isinf(values.to_numpy(float, na_value=0)).any():
+        may_hold = values.dtype.kind == "f" or values.dtype == object
+        if may_hold and values.isin([np.inf, -np.inf]).any():
             return str(name)
     return None

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -99,10 +100,14 @@ class Forward(Rule):
                 f"The rows have {len(sizes)} different times, too few to cut into "
                 f"{len(ends) + 1} periods. Ask for fewer folds."
             )
-        cuts = np.searchsorted(sizes.cumsum() - sizes / 2, ends * len(rows))
-        turn = np.arange(len(ends))
-        cuts = np.maximum.accumulate(cuts - turn).clip(1, len(sizes) - len(ends)) + turn
-        return np.searchsorted(cuts, moment, side="right")
+        through, cuts = sizes.cumsum(), [0]
+        for place, (start, end) in enumerate(pairwise([0, *ends])):
+            # Each period takes its share of what is left, so a crowded time starves no other.
+            done = through[cuts[-1] - 1] if place else 0
+            goal = done + (len(rows) - done) * (end - start) / (1 - start)
+            cut = max(int(np.searchsorted(through - sizes / 2, goal)), cuts[-1] + 1)
+            cuts.append(min(cut, len(sizes) - len(ends) + place))
+        return np.searchsorted(cuts[1:], moment, side="right")
 
     def hold_out(self, rows: np.ndarray, share: float) -> Split:
         return _parted(rows, self._periods(rows, np.array([1 - share])) == 1)
@@ -119,7 +124,7 @@ def choose_rule(classes: np.ndarray | None, rows: int, groups: Any, time: Any, s
         return Grouped("grouped", pd.factorize(_complete("group", groups, rows))[0], seed)
     if time is not None:
         values = _complete("time", time, rows)
-        column = Column.learn(str(getattr(time, "name", "time")), values)
+        column = Column.learn(str(values.name or "time"), values)
         if column.kind == "category":
             raise InputError(
                 f"The time column {column.name!r} must hold dates or numbers, not text such as "

@@ -11,6 +11,7 @@ from torchml.base.inputs import Target
 from torchml.core.errors import InputError, check_choice, listing
 from torchml.core.vectors import place_of
 from torchml.metrics.scoring import BY_NAME, Metric
+from torchml.table.dates import is_date
 from torchml.table.numbers import is_number
 
 TASKS = ("regression", "classification")
@@ -18,26 +19,39 @@ MOST_CLASSES = 100
 _MOST_CODED_CLASSES = 10
 
 
-def stray_text(values: pd.Series) -> int | None:
-    """The first row that holds text in a column that is nearly all numbers."""
+def stray_text(values: pd.Series) -> tuple[int, str] | None:
+    """In a text column that looks like numbers or dates, the row that made it text, and which."""
     if values.dtype.kind != "O" or isinstance(values.dtype, pd.CategoricalDtype):
         return None
     codes, distinct = pd.factorize(values)
-    is_text = np.array([not is_number(str(value)) for value in distinct[:2000]], bool)
-    strays = np.isin(codes, np.flatnonzero(is_text))
-    nearly = len(distinct) > _MOST_CODED_CLASSES and is_text.mean() <= 0.1 >= strays.mean()
-    return int(strays.argmax()) if nearly and strays.any() else None
+    cells = distinct[:2000].tolist()
+    if len(cells) <= _MOST_CODED_CLASSES or not any(isinstance(cell, str) for cell in cells):
+        return None
+    texts = list(map(str, cells))
+    for kind, fits in {"numbers": is_number, "dates": is_date}.items():
+        if sum(map(fits, texts[:10])) < 5:
+            continue
+        is_stray = np.array([not fits(text) for text in texts])
+        if kind == "numbers" and not is_stray.any() and len(set(map(len, texts))) > 1:
+            # Codes have one length, so these are amounts.
+            padded = np.flatnonzero([text[:1] == "0" and text[1:].isdigit() for text in texts])
+            return int(np.argmax(codes == (padded[0] if len(padded) else 0))), kind
+        strays = np.isin(codes, np.flatnonzero(is_stray))
+        if strays.any() and is_stray.mean() <= 0.1:
+            return int(strays.argmax()), kind
+    return None
 
 
 def infer_task(y: pd.Series, notes: list[str]) -> str:
     """Classification for text, and for a few whole numbers that repeat; else regression."""
     name = describe(y)
-    if (row := stray_text(y)) is not None:
+    if stray := stray_text(y):
+        row, kind = stray
         raise InputError(
-            f"{name} holds numbers, but {place_of(row, y)} holds the text {str(y.iloc[row])!r}. "
-            "Fix that cell, or set the task to classification."
+            f"{name} holds {kind}, but {place_of(row, y)} holds the text {str(y.iloc[row])!r}. "
+            "Fix that cell, or set the task."
         )
-    y = y.infer_objects()
+    y = y.astype(float) if pd.api.types.infer_dtype(y) == "decimal" else y.infer_objects()
     if y.dtype.kind not in "iuf":
         return "classification"
     distinct, most = y.unique().astype(np.float64), min(_MOST_CODED_CLASSES, max(2, len(y) // 3))

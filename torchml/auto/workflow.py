@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from torchml.auto.families import LINEAR, Outline, plan_searches
 from torchml.auto.splitting import Rule
@@ -21,6 +22,7 @@ from torchml.core.tensors import to_numpy
 from torchml.metrics.scoring import Metric
 from torchml.preprocess.encoder import TableEncoder
 from torchml.selection.search import ranks
+from torchml.table.schema import Schema
 
 _MOST_OUTLINED_ROWS = 20_000
 
@@ -50,12 +52,19 @@ def cut_folds(
             f"at least {2 * (count + 1)}. {advice}"
         )
     splits = rule.folds(train, count)
-    if target.classes is None:
-        return splits
 
     def is_mixed(rows: np.ndarray) -> bool:
         return bool(np.ptp(target.values[rows]) > 0)
 
+    if target.classes is None:
+        usable = [split for split in splits if metric.name != "r2" or is_mixed(split[1])]
+        if len(usable) < 2:
+            raise InputError("The target varies in too few folds for r2. Use the metric rmse.")
+        if len(usable) < count:
+            notes.append(
+                f"The target varies in only {len(usable)} folds, so r2 leaves out the rest."
+            )
+        return usable
     usable = [s for s in splits if is_mixed(s[0]) and (metric.reads != "rank" or is_mixed(s[1]))]
     sizes = np.bincount(target.values[train].astype(np.int64), minlength=target.class_count)
     rarest = f"class {str(target.classes[sizes.argmin()])!r} has {sizes.min()} training rows"
@@ -82,7 +91,11 @@ def searches_for(
         encoded = to_numpy(encoder.fit_transform(take(problem.X, train[some]), None, weights[some]))
     target = replace(problem.target, values=problem.target.values[train[some]])
     outline = Outline.of(encoded, target, weights[some])
-    outline = replace(outline, rows=len(train), total_weight=float(weights.sum()))
+    columns = Schema.learn(problem.X).columns if isinstance(problem.X, pd.DataFrame) else ()
+    categories = sum(column.kind == "category" for column in columns)
+    outline = replace(
+        outline, rows=len(train), total_weight=float(weights.sum()), categories=categories
+    )
     return plan_searches(names, outline, seed, device)
 
 

@@ -55,8 +55,7 @@ def with_params(estimator: Any, params: Params) -> Any:
 
 
 def is_batchable(model: Any) -> bool:
-    """Whether ``model`` is one of ours. A subclass may have changed how it fits or predicts."""
-    return isinstance(model, Model) and type(model).__module__.startswith("torchml.")
+    return isinstance(model, Model) and model._can_batch()
 
 
 def plan_batches(searches: Sequence[Search], batched: bool) -> list[Batch]:

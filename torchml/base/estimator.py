@@ -14,6 +14,7 @@ from torch import Tensor
 from torchml.base.inputs import as_table, take
 from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import InputError
+from torchml.core.sparse import Sparse
 from torchml.core.tensors import like_input, to_numpy, to_tensor
 from torchml.core.vectors import place_of, read_weights
 from torchml.table.schema import UNSEEN, Column, Schema
@@ -23,11 +24,17 @@ class TableEstimator(BaseEstimator):
     device: DeviceLike
     _takes_text: ClassVar[bool] = False
     _takes_gaps: ClassVar[bool] = False
+    _takes_sparse: ClassVar[bool] = False
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self._takes_gaps
+        tags.input_tags.sparse = self._takes_sparse
         return tags
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store the ``locals()`` of a constructor as the parameters."""
+        self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -59,11 +66,18 @@ class TableEstimator(BaseEstimator):
             return self._schema.columns
         return tuple(Column(f"x{place}", "number") for place in range(self.n_features_in_))
 
-    def _read_fitted(self, X: Any) -> Tensor:
-        check_is_fitted(self)
+    def _read_fitted(self, X: Any) -> Any:
+        self._check_fitted()
         return self._read(as_table(X))
 
-    def _read(self, table: Any) -> Tensor:
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "n_features_in_"):
+            check_is_fitted(self)
+
+    def _known_columns(self) -> tuple[Column, ...]:
+        return self._schema.columns if self._schema else ()
+
+    def _read(self, table: Any) -> Any:
         """The learned columns of ``table`` as floats (N, D). Unseen categories become NaN."""
         values = self._read_codes(table)
         if self._schema and self._takes_text:
@@ -73,7 +87,7 @@ class TableEstimator(BaseEstimator):
                 return values.masked_fill(unseen, torch.nan)
         return values
 
-    def _read_codes(self, table: Any) -> Tensor:
+    def _read_codes(self, table: Any) -> Any:
         """The learned columns of ``table`` as floats (N, D), with UNSEEN for a new category."""
         is_frame = isinstance(table, pd.DataFrame)
         by_name = is_frame and self._schema and self._schema.goes_by_name(table)
@@ -83,6 +97,10 @@ class TableEstimator(BaseEstimator):
                 f"{self.n_features_in_} features as input."
             )
         values = table
+        if isinstance(table, Sparse):
+            if not self._takes_sparse or any(c.kind != "number" for c in self._known_columns()):
+                raise InputError(f"This {type(self).__name__} does not take sparse input.")
+            return table.to(resolve_device(self.device))
         if is_frame:
             values = (self._schema or Schema(self._columns(), False)).read(table)
         elif self._schema and any(column.kind != "number" for column in self._schema.columns):
@@ -119,11 +137,13 @@ class TableEstimator(BaseEstimator):
         return True
 
 
-def weighed_rows(table: Any, sample_weight: Any) -> tuple[Any, np.ndarray, np.ndarray]:
+def weighed_rows(table: Any, sample_weight: Any) -> tuple[Any, np.ndarray | slice, np.ndarray]:
     """``table`` without its rows of weight zero, the places of the rest, and their weights."""
     weights = read_weights(sample_weight, len(table))
+    if weights.all():
+        return table, slice(None), weights
     kept = np.flatnonzero(weights)
-    return (table if len(kept) == len(table) else take(table, kept)), kept, weights[kept]
+    return take(table, kept), kept, weights[kept]
 
 
 def as_output(result: Tensor, X: Any) -> Any:

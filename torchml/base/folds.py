@@ -75,8 +75,8 @@ def prepared_folds(problem: Problem, head: Pipeline | None, model: Model) -> Ite
             held_out = steps.transform(held_out)
         reader = model._variant({})
         reader._learn_columns(fitting := as_table(fitting))
-        seen = _rows(problem, reader._read(fitting), train)
-        unseen = _rows(problem, reader._read(as_table(held_out)), test)
+        seen = _rows(problem, reader._read(fitting), train, reader)
+        unseen = _rows(problem, reader._read(as_table(held_out)), test, reader)
         yield _fold(problem, number, seen, unseen, seen.source.nbytes + unseen.source.nbytes)
 
 
@@ -85,9 +85,9 @@ class SharedTable:
 
     def __init__(self, problem: Problem, table: Any, model: Model) -> None:
         self._problem = problem
-        reader = model._variant({})
-        reader._learn_columns(table)
-        self._source = reader._read(table)
+        self._reader = model._variant({})
+        self._reader._learn_columns(table)
+        self._source = self._reader._read(table)
         self._piece = _pieces(problem, len(table))
         self._parts = [
             self._rows(np.flatnonzero(self._piece == piece))
@@ -105,10 +105,10 @@ class SharedTable:
         assert problem.target is not None
         model._learn_columns(as_table(problem.X))
         whole = replace(self._rows_in_parts(np.arange(len(self._source))), index=None)
-        model._fit_rows(whole, problem.target.classes, problem.X)
+        model._fit_rows(whole, problem.X)
 
     def _rows(self, index: np.ndarray) -> Rows:
-        rows = _rows(self._problem, self._source, index)
+        rows = _rows(self._problem, self._source, index, self._reader)
         return replace(rows, index=to_tensor(index, self._source.device))
 
     def _rows_in_parts(self, index: np.ndarray) -> Rows:
@@ -134,11 +134,11 @@ def _pieces(problem: Problem, rows: int) -> np.ndarray | None:
     return piece
 
 
-def _rows(problem: Problem, source: Tensor, index: np.ndarray) -> Rows:
+def _rows(problem: Problem, source: Any, index: np.ndarray, reader: Model) -> Rows:
     assert problem.target is not None
     weights = np.ones(len(index)) if problem.weights is None else problem.weights[index]
-    target = problem.target.values[index]
-    return Rows(source, None, to_tensor(target, source.device), to_tensor(weights, source.device))
+    target, shares = (to_tensor(v, source.device) for v in (problem.target.values[index], weights))
+    return Rows(source, None, target, shares, reader._known_columns(), problem.target.classes)
 
 
 def _fold(problem: Problem, number: int, train: Rows, test: Rows, own_bytes: int) -> Fold:
@@ -151,5 +151,7 @@ def _fold(problem: Problem, number: int, train: Rows, test: Rows, own_bytes: int
     except InputError as error:
         raise InputError(f"Fold {number + 1}: {error}") from None
     classes = torch.unique(train.target).long()
-    train = replace(train, target=to_tensor(local.values, train.source.device))
+    train = replace(
+        train, target=to_tensor(local.values, train.source.device), classes=local.classes
+    )
     return Fold(number, train, test, classes, own_bytes)

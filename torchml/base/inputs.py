@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import _safe_indexing, check_array
 from torch import Tensor
 
 from torchml.core.errors import InputError, listing
+from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.core.vectors import as_vector, place_of
 
@@ -18,21 +20,41 @@ MOST_CLASSES = 1000
 
 
 def as_table(X: Any) -> Any:
-    """``X`` as a data frame, a two-dimensional tensor or an array of floats."""
+    """``X`` as a data frame, a two-dimensional tensor, an array of numbers or a ``Sparse``."""
+    if isinstance(X, Sparse) or (
+        type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.char in "?bBhilqfd"
+    ):
+        return X
     if isinstance(X, pd.DataFrame | Tensor):
         if X.ndim != 2 or 0 in X.shape:
             raise InputError(
                 f"X must have rows and columns, but its shape is {tuple(X.shape)}. "
                 "Reshape your data to (rows, columns)."
             )
-        if isinstance(X, Tensor) and (X.is_complex() or str(X.layout) != "torch.strided"):
-            raise InputError("Sparse and complex tensors are not supported.")
-        return X
+        if isinstance(X, Tensor) and X.is_complex():
+            raise InputError("Complex data not supported.")
+        return _sparse_tensor(X) if isinstance(X, Tensor) and X.layout != torch.strided else X
     if isinstance(X, list | tuple | np.ndarray):
         array = X if isinstance(X, np.ndarray) else np.asarray(X)
         if array.ndim == 2 and array.dtype.kind in "OUSM" and _is_mixed(array):
             return as_table(pd.DataFrame(X))
-    return check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
+    X = check_array(X, "csr", dtype=[np.float64, np.float32], ensure_all_finite=False)
+    if isinstance(X, np.ndarray):
+        return X
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    cpu = torch.device("cpu")
+    starts, columns = to_tensor(X.indptr, cpu, torch.int64), to_tensor(X.indices, cpu, torch.int32)
+    return Sparse(starts, columns, to_tensor(X.data, cpu), X.shape[1])
+
+
+def _sparse_tensor(X: Tensor) -> Sparse:
+    entries = X.detach().to_sparse_coo().coalesce()
+    (rows, columns), values = entries.indices(), entries.values()
+    starts = torch.searchsorted(rows, torch.arange(len(X) + 1, device=X.device))
+    values = values if values.dtype == torch.float32 else values.double()
+    return Sparse(starts, columns.int(), values, X.shape[1])
 
 
 def _is_mixed(array: np.ndarray) -> bool:
@@ -47,21 +69,23 @@ def take(values: Any, rows: np.ndarray | None) -> Any:
     """The ``rows`` of any container, by position; all of it for None."""
     if values is None or rows is None:
         return values
-    if isinstance(values, Tensor):
+    if isinstance(values, Tensor) and values.layout != torch.strided:
+        return values.to_sparse_coo().index_select(0, to_tensor(rows, values.device))
+    if isinstance(values, Tensor | Sparse):
         return values[to_tensor(rows, values.device)]
     return _safe_indexing(values, rows)
 
 
 @dataclass(frozen=True)
 class Target:
-    values: np.ndarray  # (N,) float64: numbers, or places in ``classes``
+    values: np.ndarray  # (N,) float64: numbers, or places in ``classes``; (N, K) for several
     classes: np.ndarray | None = None
 
     @property
     def class_count(self) -> int:
         return 0 if self.classes is None else len(self.classes)
 
-    def among(self, rows: np.ndarray) -> "Target":
+    def among(self, rows: np.ndarray | slice) -> "Target":
         """The target of ``rows`` alone, with only the classes that they hold."""
         if self.classes is None:
             return Target(self.values[rows])
@@ -89,13 +113,21 @@ def target_vector(y: Any, rows: int) -> np.ndarray:
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     values = to_numpy(y)
+    if values.dtype.kind == "U" and isinstance(y, list | tuple) and pd.isna(list(y)).any():
+        values = np.array(y, dtype=object)  # NumPy would spell the gaps as text
     if values.ndim == 2 and values.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected."
         warnings.warn(message, DataConversionWarning, stacklevel=4)
     return as_vector("y", values, rows)
 
 
-def read_target(y: Any, rows: int, classify: bool) -> Target:
+def read_target(y: Any, rows: int, classify: bool, several: bool = False) -> Target:
+    """With ``several``, a regression target may have more than one column."""
+    if several and y is not None and (table := to_numpy(y)).ndim == 2 and table.shape[1] > 1:
+        columns = (column for _, column in y.items()) if isinstance(y, pd.DataFrame) else table.T
+        return Target(np.stack([read_target(c, rows, classify).values for c in columns], axis=1))
+    if several and y is not None and table.shape[1:] == (1,):
+        y = table[:, 0]
     values = target_vector(y, rows)
     name = f"The target {y.name!r}" if isinstance(y, pd.Series) and y.name else "The target y"
 

@@ -40,14 +40,22 @@ def score_rows(estimator: Any, scorer: Scorer, problem: Problem, rows: np.ndarra
     assert problem.target is not None
     output = _output(estimator, X, scorer, problem.target)
     truth = to_tensor(take(problem.target.values, rows), output.device)
-    weights = torch.ones_like(truth) if weights is None else to_tensor(weights, output.device)
+    weights = output.new_ones(len(truth)) if weights is None else to_tensor(weights, output.device)
+    if problem.target.classes is None:
+        truth = truth.reshape(len(truth), -1)
+        if truth.shape != output.shape:
+            raise InputError(
+                f"{scorer.name} cannot score {output.shape[1]} columns of predictions against "
+                f"{truth.shape[1]} of targets. Pass a function as scoring."
+            )
+        return float(scorer(truth.T, output.T[..., None], weights.expand_as(truth.T)).mean())
     return float(scorer(truth, output, weights))
 
 
 def _output(estimator: Any, X: Any, metric: Metric, target: Target) -> Tensor:
-    """What ``metric`` reads, as (N, 1), or with a column for every class of ``target``."""
+    """What ``metric`` reads, as (N, targets), or with a column for every class of ``target``."""
     if target.classes is None:
-        return _tensor(estimator.predict(X)).reshape(row_count(X), 1)
+        return _tensor(estimator.predict(X)).reshape(row_count(X), -1)
     if metric.reads == "class":
         return _tensor(to_numpy(estimator.predict(X))[:, None] == target.classes)
     if hasattr(estimator, "predict_proba"):

@@ -21,10 +21,10 @@ from torchml.base.estimator import TableEstimator
 from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import InputError
 from torchml.core.tensors import to_tensor
-from torchml.ops.layout import Forest
+from torchml.ops.layout import Forest, Levels
 from torchml.table.schema import Column, Schema
 
-_RECORDS: dict[str, Any] = {"Column": Column, "Forest": Forest, "Schema": Schema}
+_RECORDS: dict[str, Any] = {kind.__name__: kind for kind in (Column, Forest, Levels, Schema)}
 _SPLITTERS = (
     *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit"),
     *("ShuffleSplit", "StratifiedShuffleSplit", "GroupShuffleSplit", "PredefinedSplit"),
@@ -104,6 +104,8 @@ class Writer:
         params = {name: given[name] for name in inspect.signature(kind).parameters}
         if kind is Pipeline:
             params = {"steps": value.steps}
+        if callable(params.get("loss")):  # predictions do not need it
+            params["loss"] = "custom"
         own = names[0] in torchml._HOMES
         state = {name: v for name, v in vars(value).items() if own and _is_state(name, kind)}
         return {

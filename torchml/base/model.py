@@ -1,19 +1,25 @@
 """The contract of a model: it fits folds x candidates in one call. ``fit`` is a batch of one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from statistics import fmean
 from typing import Any, ClassVar, Self
 
-import numpy as np
+import pandas as pd
 from sklearn.base import ClassifierMixin, RegressorMixin
 from torch import Tensor
 
 from torchml.base.estimator import TableEstimator, as_output, weighed_rows
 from torchml.base.inputs import as_table, read_target
 from torchml.base.rows import Rows
+from torchml.core.devices import slices
+from torchml.core.errors import InputError
 from torchml.core.progress import Progress, silent
+from torchml.core.sparse import Sparse
 from torchml.core.tensors import like_input, to_numpy, to_tensor
 from torchml.metrics import accuracy_score, r2_score
+
+_BYTES_READ_AT_ONCE = 2**26
 
 
 class Fits(ABC):
@@ -37,6 +43,7 @@ class Model(TableEstimator, ABC):
     _batched: ClassVar[tuple[str, ...]] = ()
     # The one among them whose smaller values come free with the largest.
     _prefix: ClassVar[str | None] = None
+    _takes_targets: ClassVar[bool] = False  # more than one
 
     @abstractmethod
     def _check_options(self) -> None:
@@ -65,25 +72,57 @@ class Model(TableEstimator, ABC):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the table ``X`` and the target ``y``. Rows of weight zero are left out."""
-        self._check_options()
-        table = as_table(X)
-        target = read_target(y, len(table), isinstance(self, Classifier))
-        table, kept, weights = weighed_rows(table, sample_weight)
-        target = target.among(kept)
-        target.check_learnable()
         with self._all_or_nothing():
-            self._learn_columns(table)
-            features = self._read(table)
-            values, shares = (to_tensor(v, features.device) for v in (target.values, weights))
-            self._fit_rows(Rows(features, None, values, shares), target.classes, X)
+            self._fit_rows(self._training_rows(X, y, sample_weight), X)
         return self
 
-    def _fit_rows(self, rows: Rows, classes: np.ndarray | None, X: Any) -> None:
-        fits = self._fit_batch([rows], [self], 0 if classes is None else len(classes), silent)
+    def _training_rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
+        """Check the options and the input, and learn its columns."""
+        self._check_options()
+        table = as_table(X)
+        target = read_target(y, len(table), isinstance(self, Classifier), self._takes_targets)
+        table, kept, weights = weighed_rows(table, sample_weight)
+        if not isinstance(kept, slice):
+            target = target.among(kept)
+        target.check_learnable()
+        self._learn_columns(table)
+        features = self._read(table)
+        values, shares = (to_tensor(v, features.device) for v in (target.values, weights))
+        return Rows(features, None, values, shares, self._known_columns(), target.classes)
+
+    def _fit_rows(self, rows: Rows, X: Any) -> None:
+        classes = 0 if rows.classes is None else len(rows.classes)
+        self._adopt(self._fit_batch([rows], [self], classes, silent), rows, X)
+
+    def _adopt(self, fits: Fits, rows: Rows, X: Any) -> None:
         for name, value in fits.attributes(0, 0).items():
             setattr(self, name, like_input(value, X) if isinstance(value, Tensor) else value)
-        if classes is not None:
-            self.classes_ = classes
+        if rows.classes is not None:
+            self.classes_ = rows.classes
+
+    def _apply(self, function: Callable[[Any], Tensor], X: Any) -> Tensor:
+        """``function`` of the rows of ``X``. Only a part of a long table is converted at a time."""
+        self._check_fitted()
+        table = as_table(X)
+        if isinstance(table, Sparse) or 8 * len(table) * table.shape[1] <= _BYTES_READ_AT_ONCE:
+            return function(self._read(table))
+        by_position = table.iloc if isinstance(table, pd.DataFrame) else table
+        result = None
+        for rows in slices(len(table), 8 * table.shape[1], _BYTES_READ_AT_ONCE):
+            try:
+                part = function(self._read(by_position[rows]))
+            except InputError:
+                self._read(by_position[: rows.stop])  # fails alike, but counts rows from the top
+                raise
+            result = part.new_empty(len(table), *part.shape[1:]) if result is None else result
+            result[rows] = part
+        assert result is not None
+        return result
+
+    def _can_batch(self) -> bool:
+        """Whether ``_fit_batch`` alone gives this model's predictions."""
+        # A subclass may have changed how it fits or predicts.
+        return type(self).__module__.startswith("torchml.")
 
     def _variant(self, params: dict[str, Any]) -> Self:
         """A shallow copy with other ``params``, much quicker than ``clone``."""
@@ -94,6 +133,11 @@ class Model(TableEstimator, ABC):
     def _class_count(self) -> int:
         return len(getattr(self, "classes_", ()))
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self._takes_targets
+        return tags
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_features_in_")
 
@@ -101,21 +145,27 @@ class Model(TableEstimator, ABC):
 class Regressor(RegressorMixin, Model):
     def predict(self, X: Any) -> Any:
         """The predicted value of each row."""
-        return as_output(self._predict(self._read_fitted(X))[:, 0], X)
+        return as_output(self._apply(self._predict, X).squeeze(1), X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² of the predictions for ``X``."""
-        return float(r2_score(y, self.predict(X), sample_weight=sample_weight))
+        """R² of the predictions for ``X``; its mean, over several targets."""
+        prediction = self.predict(X)
+        if prediction.ndim == 1:
+            return float(r2_score(y, prediction, sample_weight=sample_weight))
+        pairs = zip(to_numpy(y).T, prediction.T, strict=True)
+        return fmean(float(r2_score(*pair, sample_weight=sample_weight)) for pair in pairs)
 
 
 class Classifier(ClassifierMixin, Model):
     def predict_proba(self, X: Any) -> Any:
         """Each row's probability of each of ``classes_``."""
-        return as_output(self._predict(self._read_fitted(X)).contiguous(), X)
+        return as_output(self._apply(self._predict, X).contiguous(), X)
 
     def predict(self, X: Any) -> Any:
         """The likeliest class of each row. Text labels come in an array, even for a tensor."""
-        best = self._predict(self._read_fitted(X)).argmax(1)
+        return self._labels(self._apply(lambda rows: self._predict(rows).argmax(1), X), X)
+
+    def _labels(self, best: Tensor, X: Any) -> Any:
         if isinstance(X, Tensor) and self.classes_.dtype.kind in "biuf":
             return to_tensor(self.classes_, X.device)[best.to(X.device)]
         return self.classes_[to_numpy(best)]

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 from torch import Tensor
 
+from torchml.table.schema import Column
+
 T = TypeVar("T")
 
 
@@ -14,10 +16,12 @@ T = TypeVar("T")
 class Rows:
     """Some rows of a table. Folds of one table share its memory."""
 
-    source: Tensor  # (all rows, D) float32 or float64
+    source: Any  # (all rows, D): a float32 or float64 tensor, or a ``Sparse`` for trees
     index: Tensor | None  # (N,) rows of the source; None for all
-    target: Tensor  # (N,) float64: numbers, or class numbers
+    target: Tensor  # (N,) float64: numbers, or class numbers; (N, K) for several targets
     weights: Tensor  # (N,) float64
+    columns: tuple[Column, ...] = ()  # what each feature is, where a frame said so
+    classes: Any = None  # the label of each class number
     # Disjoint pieces that make up these rows and that other folds hold too, so that a sum over
     # rows is taken once per piece.
     parts: tuple["Rows", ...] = ()
@@ -34,10 +38,12 @@ class Rows:
     def is_weighted(self) -> bool:
         return bool((self.weights != 1).any())
 
-    def features(self, rows: slice = slice(None)) -> Tensor:
+    def features(self, rows: slice = slice(None)) -> Any:
         """The features (n, D) of ``rows``. They may be the caller's memory: never write to them."""
         if self.index is None:
             return self.source[rows]
+        if not isinstance(self.source, Tensor):
+            return self.source[self.index[rows]]
         return self.source.index_select(0, self.index[rows])
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:

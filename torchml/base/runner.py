@@ -57,7 +57,8 @@ class Runner:
         )
         self._metrics = [scorer for scorer in scorers if isinstance(scorer, Metric)]
         plain = keep_estimators or problem.fit_params or len(self._metrics) < len(scorers)
-        self._batched = batched and not plain
+        several = problem.target is not None and problem.target.values.ndim > 1
+        self._batched = batched and not plain and not several
         self._shared: dict[Hashable, SharedTable] = {}
 
     def run(self, searches: Sequence[Search], progress: Progress = silent) -> Scores:
@@ -231,4 +232,10 @@ def _class_count(fold: Fold) -> int:
 
 def _reading(model: Any) -> Hashable:
     """Equal for models that read a table into the same tensor."""
-    return model._takes_text, model._takes_gaps, model._takes_infinity(), str(model.device)
+    return (
+        model._takes_text,
+        model._takes_gaps,
+        model._takes_sparse,
+        model._takes_infinity(),
+        str(model.device),
+    )

@@ -123,6 +123,11 @@ def _explained() -> Iterator[None]:
     except InputError as error:
         typer.echo(printable(f"Error: {error}"), err=True)
         raise typer.Exit(2) from None
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        typer.echo(printable(f"Error: {error.strerror}: {error.filename or 'output'}."), err=True)
+        raise typer.Exit(2) from None
     except KeyboardInterrupt:
         typer.echo("Interrupted.", err=True)
         raise typer.Exit(130) from None

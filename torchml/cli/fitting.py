@@ -13,14 +13,16 @@ import pandas as pd
 from rich.console import Console
 
 from torchml.auto.model import AutoModel
+from torchml.auto.task import infer_task
 from torchml.base.modelfile import to_bytes
 from torchml.cli.predicting import MODEL_FILE, read_like
 from torchml.cli.progress import prepare_kernels, shown_progress
 from torchml.core.errors import InputError, printable
 from torchml.core.files import check_writable, write_atomically
 from torchml.report.terminal import summary_view
-from torchml.table.cells import read_cells
+from torchml.table.cells import Cells, read_cells
 from torchml.table.examples import load_example
+from torchml.table.numbers import is_gap
 from torchml.table.reading import parse_cells
 from torchml.table.schema import Schema, locate
 
@@ -73,12 +75,18 @@ def run_fit(
     check_writable(
         [model_path, summary_path], [p for p in (source, test_file) if isinstance(p, Path)]
     )
-    files = {}
+    if test_file and isinstance(source, Path) and test_file.resolve() == source.resolve():
+        raise InputError("--test-file names the training file, whose score would mean nothing.")
+    files, notes = {}, []
     if isinstance(source, Path):
         cells, origin, rows_path = read_cells(source), str(source), source
         roles = roles.among(list(cells.columns))
         unread = set(roles.drop) - {roles.group, roles.time, roles.weight}
         frame = parse_cells(cells, skip=unread)
+        frame[roles.target] = _as_written(frame[roles.target], cells, model)
+        if _is_row_number(frame, roles):
+            notes.append("The first column has no name and numbers the rows, so it was left out.")
+            roles = replace(roles, drop=[*roles.drop, frame.columns[0]])
         del cells
     else:
         example, rows_path = load_example(source), out / "example.csv"
@@ -105,6 +113,7 @@ def run_fit(
             test_data=test_data,
             progress=progress,
         )
+    model.summary_["warnings"][:0] = notes
     summary = model.summary_ | {"source": origin}
     text = json.dumps(summary, indent=2, allow_nan=False) + "\n"
     write_atomically({model_path: to_bytes(model), summary_path: text.encode(), **files})
@@ -119,6 +128,23 @@ def run_fit(
     closing = f"Saved {model_path} and {summary_path.name}. To predict rows:\n"
     command = _command("predict", str(model_path), str(test_file or rows_path))
     page.print(printable(f"{closing}  {command}"), soft_wrap=True)
+
+
+def _as_written(target: pd.Series, cells: Cells, model: AutoModel) -> pd.Series:
+    """A target of classes with the labels that the file has: 1, not 1.0, and 10%, not 10."""
+    if target.dtype.kind not in "if" or model.log_target or target.isna().all():
+        return target
+    if (model.task or infer_task(target.dropna(), [])) != "classification":
+        return target
+    text = pd.Series(cells.columns[target.name][: len(target)].astype(object), target.index)
+    text = text.mask(text.map(is_gap) if model.task else target.isna())
+    return target.astype("Int64") if text.dropna().str.fullmatch(r"-?\d+(\.0+)?").all() else text
+
+
+def _is_row_number(frame: pd.DataFrame, roles: Roles) -> bool:
+    first = frame.iloc[:, 0]
+    unused = first.name == "column 1" and first.name not in (roles.target, roles.time)
+    return unused and first.dtype.kind == "i" and first.is_unique
 
 
 def _read_test_file(path: Path, frame: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, ...]:

@@ -1,20 +1,17 @@
 """``torchml predict``: read new rows by the saved schema, and write their predictions."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
-from sklearn.pipeline import Pipeline
 
 from torchml.base.modelfile import load
 from torchml.core.errors import InputError
 from torchml.core.files import check_writable, write_atomically
 from torchml.report.predictions import predictions_csv
 from torchml.table.cells import read_cells
-from torchml.table.reading import parse_cells
-from torchml.table.schema import Schema, locate
+from torchml.table.reading import match_columns, parse_cells
+from torchml.table.schema import Schema, first_step
 
 MODEL_FILE = "model.safetensors"
 _ROWS_AT_ONCE = 50_000
@@ -26,11 +23,10 @@ def run_predict(model_path: Path, file: Path, out: Path | None, device: str) -> 
     if out:
         check_writable([out], [model_path, file])
     model = load(model_path, device)
-    first = _first_step(model)
+    first = first_step(model)
     if not hasattr(model, "predict") or not hasattr(first, "n_features_in_"):
         raise InputError(f"{model_path} holds no fitted model that can predict.")
-    schema = first._schema
-    frame = read_like(file, schema) if schema and schema.named else parse_cells(read_cells(file))
+    frame = read_like(file, first._schema)
     parts = []
     for start in range(0, len(frame), _ROWS_AT_ONCE):
         rows = frame.iloc[start : start + _ROWS_AT_ONCE]
@@ -46,20 +42,17 @@ def run_predict(model_path: Path, file: Path, out: Path | None, device: str) -> 
         sys.stdout.flush()
 
 
-def read_like(path: Path, schema: Schema) -> pd.DataFrame:
+def read_like(path: Path, schema: Schema | None) -> pd.DataFrame:
     """The columns of ``schema`` from a file, under its names and with its kinds."""
     cells = read_cells(path)
+    if cells.empty_lines:
+        first = f"{len(cells.empty_lines):,}, the first in line {cells.empty_lines[0]}"
+        sys.stderr.write(f"Warning: Skipped rows in which every cell is empty: {first}.\n")
     try:
-        texts = list(cells.columns.values())
-        found = (texts[place] for place in locate(schema.names, cells.columns))
-        cells = replace(cells, columns=dict(zip(schema.names, found, strict=True)))
-        return parse_cells(cells, {column.name: column for column in schema.columns})
+        if schema is None or not schema.named:
+            return parse_cells(cells)
+        known = match_columns(cells, schema)
+        frame = parse_cells(cells, known, skip=cells.columns.keys() - known.keys())
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-
-
-def _first_step(model: Any) -> Any:
-    """The estimator that reads the table."""
-    if isinstance(model, Pipeline):
-        return _first_step(next(step for _, step in model.steps if hasattr(step, "fit")))
-    return _first_step(model.best_estimator_) if hasattr(model, "best_estimator_") else model
+    return frame[list(known)].set_axis(schema.names, axis=1)

@@ -62,3 +62,31 @@ def stable_sum(values: Tensor) -> Tensor:
     """Sum the last axis in fixed point, so that order, threads and zero padding change nothing."""
     scale = fixed_point_scale(values.abs().sum(-1), 62)
     return (values * scale[..., None]).round_().long().sum(-1) / scale
+
+
+def whole_weights(weights: Tensor) -> Tensor:
+    """``weights`` (..., N) as integers in the same proportions, whose sums are exact."""
+    return (weights * fixed_point_scale(weights.sum(-1, keepdim=True), 52)).round_().long()
+
+
+def group_quantiles(
+    values: Tensor, weights: Tensor, group: Tensor, groups: int, level: float
+) -> Tensor:
+    """In each group, the least value with ``level`` of the weight at or below it; 0 if empty."""
+    order = values.argsort(stable=True)
+    order = order[group[order].argsort(stable=True)]
+    units = whole_weights(weights)
+    totals = units.new_zeros(groups).index_add_(0, group, units)
+    wanted = totals.cumsum(0) - totals + (totals.double() * level).ceil().long().clamp(min=1)
+    place = torch.searchsorted(units[order].cumsum(0), wanted).clamp(max=len(values) - 1)
+    return values[order[place]].where(totals > 0, 0)
+
+
+def weighted_quantile(values: Tensor, weights: Tensor, level: float) -> Tensor:
+    group = torch.zeros_like(values, dtype=torch.int64)
+    return group_quantiles(values, weights, group, 1, level)[0]
+
+
+def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
+    origin = values[weights.argmax()]  # so that a constant comes back exactly
+    return origin + stable_sum((values - origin) * weights) / stable_sum(weights)

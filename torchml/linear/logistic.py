@@ -49,9 +49,8 @@ class LogisticRegression(Classifier, LinearModel):
 
     def decision_function(self, X: Any) -> Any:
         """The log odds of the second class (N,), or a score for each of many (N, classes)."""
-        features = self._read_fitted(X)
-        raw = raw_scores(features, *self._parameters(features))[0]
-        return as_output(raw[0] if len(raw) == 1 else raw.T.contiguous(), X)
+        raw = self._apply(lambda rows: raw_scores(rows, *self._parameters(rows))[0].T, X)
+        return as_output(raw.squeeze(1).contiguous(), X)
 
     def _check_options(self) -> None:
         super()._check_options()

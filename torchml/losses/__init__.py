@@ -6,9 +6,20 @@ arithmetic, whose bits do not depend on a value's place in a batch; ``torch.sigm
 
 from torchml.losses.classification import LogisticLoss, SoftmaxLoss
 from torchml.losses.contract import Loss
-from torchml.losses.regression import SquaredLoss
+from torchml.losses.custom import CustomLoss
+from torchml.losses.regression import HuberLoss, QuantileLoss, SquaredLoss, TweedieLoss
 
-__all__ = ["LogisticLoss", "Loss", "SoftmaxLoss", "SquaredLoss", "default_loss"]
+__all__ = [
+    "CustomLoss",
+    "HuberLoss",
+    "LogisticLoss",
+    "Loss",
+    "QuantileLoss",
+    "SoftmaxLoss",
+    "SquaredLoss",
+    "TweedieLoss",
+    "default_loss",
+]
 
 
 def default_loss(classes: int) -> Loss:

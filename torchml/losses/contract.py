@@ -2,11 +2,25 @@
 
 from abc import ABC, abstractmethod
 
+import torch
 from torch import Tensor
 
 
 class Loss(ABC):
     outputs = 1
+    # For a loss with no curvature, the quantile of a leaf's residuals that minimises it.
+    leaf_quantile: float | None = None
+    # A Newton step is never trusted further than this.
+    longest_step: float | None = None
+    # Whether its curvature may be zero, negative or misleading.
+    needs_line_search = False
+
+    def check_target(self, target: Tensor) -> None:  # noqa: B027
+        """Refuse a ``target`` (N,) for which the loss is not defined."""
+
+    def for_round(self, raw: Tensor, target: Tensor, weights: Tensor) -> "Loss":
+        """The loss to take the next step on, for one that adapts to the residuals."""
+        return self
 
     @abstractmethod
     def baseline(self, target: Tensor, weights: Tensor) -> Tensor:
@@ -20,14 +34,14 @@ class Loss(ABC):
     def gradient(self, raw: Tensor, target: Tensor) -> Tensor:
         """The derivative in ``raw`` (..., K, N), as a new tensor."""
 
-    @abstractmethod
     def derivatives(self, raw: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         """The gradient and the Hessian's diagonal, both (..., K, N), as new tensors."""
+        return self.gradient(raw, target), torch.ones_like(raw)
 
     def hessian(self, raw: Tensor, target: Tensor) -> Tensor:
         """The whole Hessian of each row (..., K, K, N)."""
         return self.derivatives(raw, target)[1].unsqueeze(-2)
 
-    @abstractmethod
     def link(self, raw: Tensor) -> Tensor:
         """Predictions: the value (..., 1, N), or each class's probability (..., classes, N)."""
+        return raw

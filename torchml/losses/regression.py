@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from torchml.core.tensors import stable_sum
+from torchml.core.errors import InputError
+from torchml.core.tensors import weighted_mean, weighted_quantile
 from torchml.losses.contract import Loss
 
 
@@ -11,8 +12,7 @@ class SquaredLoss(Loss):
     """Half the squared error."""
 
     def baseline(self, target: Tensor, weights: Tensor) -> Tensor:
-        origin = target[weights.argmax()]  # so that a constant target comes back exactly
-        return (origin + stable_sum((target - origin) * weights) / stable_sum(weights))[None]
+        return weighted_mean(target, weights)[None]
 
     def value(self, raw: Tensor, target: Tensor) -> Tensor:
         return (raw[..., 0, :] - target).square_().mul_(0.5)
@@ -20,8 +20,104 @@ class SquaredLoss(Loss):
     def gradient(self, raw: Tensor, target: Tensor) -> Tensor:
         return raw - target.unsqueeze(-2)
 
+
+class QuantileLoss(Loss):
+    """The pinball loss. At level 0.5 it is half the absolute error."""
+
+    def __init__(self, level: float) -> None:
+        self.leaf_quantile = self._level = level
+
+    def baseline(self, target: Tensor, weights: Tensor) -> Tensor:
+        return weighted_quantile(target, weights, self._level)[None]
+
+    def value(self, raw: Tensor, target: Tensor) -> Tensor:
+        excess = raw[..., 0, :] - target
+        return torch.maximum((1 - self._level) * excess, -self._level * excess)
+
+    def gradient(self, raw: Tensor, target: Tensor) -> Tensor:
+        # A row that is met exactly pulls neither way, so that ties cannot hide a split.
+        excess = raw - target.unsqueeze(-2)
+        return ((excess > 0).double() - self._level).masked_fill_(excess == 0, 0)
+
+
+class HuberLoss(Loss):
+    """Squared error up to ``delta``, and linear beyond.
+
+    Its curvature is that of the parabola that touches it from above, so a Newton step always
+    lowers it. With no ``delta``, each round takes twice the median absolute residual, and
+    rounds are compared by their absolute error.
+    """
+
+    def __init__(self, delta: float | Tensor | None) -> None:
+        self._delta = delta
+
+    def for_round(self, raw: Tensor, target: Tensor, weights: Tensor) -> Loss:
+        if self._delta is not None:
+            return self
+        deltas = []
+        for sizes, shares in zip((raw[:, 0] - target).abs(), weights, strict=True):
+            median = weighted_quantile(sizes, shares, 0.5)
+            deltas.append(torch.where(median > 0, 2 * median, weighted_mean(sizes, shares)))
+        return HuberLoss(torch.stack(deltas).clamp(min=1e-200)[:, None, None])
+
+    def baseline(self, target: Tensor, weights: Tensor) -> Tensor:
+        return weighted_quantile(target, weights, 0.5)[None]
+
+    def value(self, raw: Tensor, target: Tensor) -> Tensor:
+        size = (raw - target.unsqueeze(-2)).abs_()
+        if self._delta is None:
+            return size[..., 0, :]
+        inner = size.clamp(max=self._delta)  # type: ignore[arg-type]
+        return (inner * (size - inner / 2))[..., 0, :]
+
+    def gradient(self, raw: Tensor, target: Tensor) -> Tensor:
+        return self.derivatives(raw, target)[0]
+
     def derivatives(self, raw: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        return self.gradient(raw, target), torch.ones_like(raw)
+        assert self._delta is not None
+        excess = raw - target.unsqueeze(-2)
+        curvature = (self._delta / excess.abs()).clamp_(max=1)
+        return excess.mul_(curvature), curvature
+
+
+class TweedieLoss(Loss):
+    """Half the Tweedie deviance, less a constant: Poisson at ``power`` 1, and gamma at 2.
+
+    ``raw`` is the logarithm of the mean.
+    """
+
+    longest_step = 3.0
+
+    def __init__(self, power: float) -> None:
+        self._power = power
+
+    def check_target(self, target: Tensor) -> None:
+        least = float(target.min())
+        if least < 0 or (least == 0 and self._power == 2):
+            need = "above zero" if self._power == 2 else "of zero or more"
+            raise InputError(
+                f"This loss needs targets {need}, but row {int(target.argmin())} holds {least:g}."
+            )
+        if not target.any():
+            raise InputError("This loss needs at least one target above zero.")
+
+    def baseline(self, target: Tensor, weights: Tensor) -> Tensor:
+        return weighted_mean(target, weights).clamp(min=1e-100).log()[None]
+
+    def value(self, raw: Tensor, target: Tensor) -> Tensor:
+        first, second = (
+            (raw[..., 0, :] * rate).exp_().div_(rate) if rate else raw[..., 0, :]
+            for rate in (2 - self._power, 1 - self._power)
+        )
+        return first - target * second
+
+    def gradient(self, raw: Tensor, target: Tensor) -> Tensor:
+        return self.derivatives(raw, target)[0]
+
+    def derivatives(self, raw: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        up = (raw * (2 - self._power)).exp_()
+        down = (raw * (1 - self._power)).exp_().mul_(target.unsqueeze(-2))
+        return up - down, (2 - self._power) * up + (self._power - 1) * down
 
     def link(self, raw: Tensor) -> Tensor:
-        return raw
+        return raw.exp()

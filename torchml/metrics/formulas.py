@@ -32,7 +32,8 @@ def r2_of_error(error: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
     # Measured from one of its own values, a constant target has a variance of exactly zero.
     shifted = truth - truth.gather(-1, weights.argmax(-1, keepdim=True))
     variance = squared_error(shifted, _mean(shifted, weights)[..., None], weights)
-    return torch.where((variance > 0) | error.isnan(), 1 - error / variance, (error == 0).double())
+    score = torch.where((variance > 0) | error.isnan(), 1 - error / variance, (error == 0).double())
+    return score.where((weights > 0).sum(-1) > 1, torch.nan)
 
 
 def accuracy(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:

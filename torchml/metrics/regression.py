@@ -52,7 +52,7 @@ def root_mean_squared_error(y_true: Any, y_pred: Any, *, sample_weight: Any = No
 def r2_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
     """One minus the squared error over the variance. 1 is best, and the mean scores 0.
 
-    A constant target scores 1 if it is predicted exactly, and 0 otherwise.
+    A constant target scores 1 if it is predicted exactly, and 0 otherwise. One row scores NaN.
 
     Examples
     --------

@@ -31,6 +31,19 @@ def bin_values(features: Tensor, edges: Tensor) -> Tensor:
     return _kernels(features).bin_values(features, edges)
 
 
+def weighted_magnitude(values: Tensor, weights: Tensor) -> Tensor:
+    """The sum (T, K) of ``abs(values)`` (T, K, N) times ``weights`` (T, N), in any order."""
+    return _kernels(values).weighted_magnitude(values, weights)
+
+
+def to_fixed_point(values: Tensor, weights: Tensor, scale: Tensor, least: int) -> Tensor:
+    """``round(round(values * scale) * weights)`` as int64. ``values`` is overwritten.
+
+    If ``least`` is 1, so is the result for every row that has a weight.
+    """
+    return _kernels(values).to_fixed_point(values, weights, scale, least)
+
+
 def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
     """Grow every tree of a batch to its limits."""
     return _kernels(bins.by_row).grow_trees(bins, jobs)

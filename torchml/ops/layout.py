@@ -17,20 +17,66 @@ LAST_BIN = BINS - 1
 FEATURE, BIN, MISSING_LEFT, LEFT, COUNT, HESSIAN, GRADIENT = range(7)
 
 # Columns of ``TreeJobs.limits``. WIDTH is the fold's own number of features, DRAWN how many of
-# them a node tries, and PRIME the least prime that is at least WIDTH.
-FOLD, MAX_DEPTH, MIN_LEAF, MIN_SPLIT, WIDTH, DRAWN, PRIME = range(7)
+# them a node tries, and PRIME the least prime that is at least WIDTH. With MAX_LEAVES above 0,
+# the node that gains most splits first, and of equals the leftmost.
+FOLD, MAX_DEPTH, MIN_LEAF, MIN_SPLIT, WIDTH, DRAWN, PRIME, MAX_LEAVES = range(8)
+
+# Columns of ``TreeJobs.penalties``. L2 and MIN_HESSIAN are in the units of the Hessians.
+# LEVEL_COST is the gain that a split of a category forfeits for each level past the second.
+L2, MIN_HESSIAN, LEVEL_COST = range(3)
+
+# Kinds of feature. Along a RISING one, gradient / Hessian may never fall.
+FALLING, ORDERED, RISING, CATEGORICAL = -1, 0, 1, 2
+
+# A node's levels are cut in the order of their mean gradient, shrunk to the node's own as if
+# each had this many more rows. Of several outputs, the one with the largest sum is used.
+LEVEL_SMOOTHING = 10.0
+# The share of its score that a split keeps at any LEVEL_COST, so that such splits stay ranked.
+LEAST_KEPT = 1e-3
+SET_WORDS = BINS // 64
 
 # Counters of the draws from a node's key. The node tries features in the order
 # (start + i * stride) % prime, and each child gets a key of its own.
 LEFT_KEY, RIGHT_KEY, START, STRIDE = range(4)
 
 
+def in_set(sets: Tensor, number: Tensor, bin_: Tensor) -> Tensor:
+    return (sets[number, bin_ >> 6] >> (bin_ & 63)) & 1 > 0
+
+
+@dataclass(frozen=True)
+class SparseBins:
+    """The bins of the values that are not zero, row after row and by rising column."""
+
+    starts: Tensor  # (F, N + 1) int64: where each row's entries start
+    columns: Tensor  # (E,) int32
+    values: Tensor  # (E,) uint8
+    zeros: Tensor  # (F, D) uint8: the bin of every other value
+
+    @cached_property
+    def keys(self) -> Tensor:
+        """``(fold * N + row) * D + column`` of each entry, which rises."""
+        row = torch.repeat_interleave(self.starts.diff().flatten())
+        return row * self.zeros.shape[1] + self.columns
+
+
 @dataclass(frozen=True)
 class Bins:
     """The binned training rows of each fold, padded to one shape."""
 
-    by_row: Tensor  # (F, N, D) uint8
+    by_row: Tensor  # (F, N, D) uint8, or (F, N, 0) if sparse
     sizes: Tensor  # (F, D) int64: bins in use, the missing one included
+    kinds: Tensor  # (F, D) int64
+    sparse: SparseBins | None = None
+
+    @cached_property
+    def set_words(self) -> int:
+        """The width of ``Grown.sets``."""
+        return SET_WORDS if (self.kinds == CATEGORICAL).any() else 0
+
+    @cached_property
+    def is_monotonic(self) -> bool:
+        return bool((self.kinds.abs() == 1).any())
 
     @cached_property
     def by_column(self) -> Tensor:
@@ -45,15 +91,15 @@ class TreeJobs:
     A split's score is ``sum((G_left * b - G_right * a) ** 2) / (a * b)``, where ``a`` and ``b``
     are the two sides' Hessian sums plus ``l2``. That ranks splits as the usual gain does,
     without its cancellation. Ties go to the lower feature, then to missing values on the right,
-    then to the lower bin.
+    then to the lower bin. A split on a monotonic feature bounds each side by the mean of the two
+    sides' values, and no split may take a child past its bounds.
     """
 
     gradients: Tensor  # (T, N, K) int64
     hessians: Tensor  # (T, N) int64; zero leaves a row out of the tree
-    limits: Tensor  # (T, 7) int64
+    limits: Tensor  # (T, 8) int64
     keys: Tensor  # (T,) int64: the root's random key
-    l2: Tensor  # (T,) float64, in the units of the Hessians
-    min_hessian: Tensor  # (T,) float64, likewise
+    penalties: Tensor  # (T, 3) float64
     # (F, N) float64. With targets, a node splits until they are all equal, and the Hessians are
     # row weights. Without, it splits while that lowers the loss, and ``Grown.leaves`` is filled.
     targets: Tensor | None = None
@@ -64,12 +110,14 @@ class Grown:
     """Trees one after another, each in breadth-first order.
 
     A row goes left if its bin is at most BIN. LEFT counts from the tree's root, the right child
-    follows the left one, and a leaf's FEATURE is -1.
+    follows the left one, and a leaf's FEATURE is -1. For a categorical feature, a row goes left if
+    its bin's bit is in the node's set; levels that the node never saw go with the missing values.
     """
 
     nodes: Tensor  # (M, 6 + K) int64
+    sets: Tensor  # (M, 4) int64, or (M, 0) if no feature is categorical
     sizes: Tensor  # (T,) int64: nodes in each tree
-    leaves: Tensor  # (T, N) int64: the node, out of M, that each row ends in; or (T, 0)
+    leaves: Tensor  # (T, N) int32: the node, out of M, that each row ends in; or (T, 0)
 
 
 @dataclass(frozen=True)
@@ -78,15 +126,27 @@ class Forest:
 
     feature: Tensor  # (M,) int32
     threshold: Tensor  # (M,) float64: a value at or below it goes left
+    # (M,) int32: -1, or the row of ``sets`` in which bit ``value + 1`` says to go left.
+    # Empty if there are no sets.
+    set_number: Tensor
+    sets: Tensor  # (S, 4) int64
     missing_left: Tensor  # (M,) bool
     left: Tensor  # (M,) int32
     value: Tensor  # (M, K) or (M, 1) float64
     count: Tensor  # (M,) int32: training rows that reached the node
-    gain: Tensor  # (M,) float32: the split's gain, as a share of the largest
+    gain: Tensor  # (M,) float64: how much the split lowered the loss
     starts: Tensor  # (T + 1,) int64: each tree's root, then M
 
     def __len__(self) -> int:
         return len(self.starts) - 1
+
+    def goes_right(self, node: Tensor, value: Tensor) -> Tensor:
+        """Which way each ``node`` sends the ``value`` of its feature. They broadcast."""
+        right = value > self.threshold[node]
+        if len(self.sets):
+            number, bin_ = self.set_number[node], (value.nan_to_num(0).long() + 1) & LAST_BIN
+            right = right.where(number < 0, ~in_set(self.sets, number.clamp(min=0), bin_))
+        return torch.where(value.isnan(), ~self.missing_left[node], right)
 
     def is_sound(self, width: int, outputs: int) -> bool:
         """Whether every path ends in a leaf within the arrays. The kernels do not check bounds."""
@@ -97,6 +157,8 @@ class Forest:
             (self.missing_left, torch.bool, (size,)),
             (self.left, torch.int32, (size,)),
             (self.starts, torch.int64, (len(self.starts),)),
+            (self.set_number, torch.int32, (size if len(self.sets) else 0,)),
+            (self.sets, torch.int64, (len(self.sets), SET_WORDS)),
         ]
         if any(array.dtype != dtype or array.shape != shape for array, dtype, shape in layout):
             return False
@@ -105,6 +167,8 @@ class Forest:
             (size, outputs),
         ]:
             return False
+        if (self.set_number >= len(self.sets)).any() or outputs < 1:
+            return False
         sizes = self.starts.diff()
         if self.starts[0] != 0 or self.starts[-1] != size or (sizes < 1).any():
             return False
@@ -112,3 +176,23 @@ class Forest:
         onward = child > torch.arange(size, device=child.device)
         inside = child + 1 < self.starts[1:].repeat_interleave(sizes)
         return bool(((self.feature < 0) | (onward & inside & (self.feature < width))).all())
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The number that a forest reads for each value of a categorical column."""
+
+    column: int
+    values: Tensor  # (L,) float64, sorted
+    numbers: Tensor  # (L,) float32
+    other: float  # for a missing value or an unseen one
+    as_set: bool  # whether the numbers are bits of the forest's sets, or have an order
+
+    def find(self, values: Tensor) -> Tensor:
+        """The place of each value among the known ones, or L."""
+        values = values.double().contiguous()
+        place = torch.searchsorted(self.values, values).clamp_(max=len(self.values) - 1)
+        return place.masked_fill_(self.values[place] != values, len(self.values))
+
+    def read(self, values: Tensor) -> Tensor:
+        return torch.nn.functional.pad(self.numbers, (0, 1), value=self.other)[self.find(values)]

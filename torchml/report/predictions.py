@@ -11,7 +11,9 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def predictions_csv(prediction: np.ndarray, classes: Any, probabilities: Any, header: bool) -> str:
-    table = pd.DataFrame({"prediction": prediction})
+    columns = prediction.T if prediction.ndim > 1 else None
+    named = {} if columns is None else {f"prediction_{k}": c for k, c in enumerate(columns)}
+    table = pd.DataFrame(named or {"prediction": prediction})
     if classes is not None:
         table["prediction"] = table["prediction"].map({c: _as_cell(c) for c in classes.tolist()})
         names = [f"probability_{label}" for label in classes.tolist()]

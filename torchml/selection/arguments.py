@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 from sklearn.model_selection import check_cv
-from sklearn.utils import indexable
+from sklearn.utils import get_tags, indexable
 from torch import Tensor
 
 from torchml.base.batches import final_step, is_batchable
+from torchml.base.estimator import TableEstimator
 from torchml.base.folds import Problem, Split
 from torchml.base.inputs import read_target, row_count
 from torchml.base.looping import Scorer
@@ -16,6 +17,7 @@ from torchml.core.errors import InputError, check_choice
 from torchml.core.tensors import to_numpy
 from torchml.core.vectors import read_weights
 from torchml.metrics.scoring import BY_NAME, BY_SCORER, Metric
+from torchml.table.schema import first_step, with_settled_kinds
 
 
 def read_scorers(estimator: Any, scoring: Any) -> dict[str, Scorer]:
@@ -52,7 +54,12 @@ def read_problem(
     X, y = (values if isinstance(values, Tensor) else indexable(values)[0] for values in (X, y))
     rows, classify = row_count(X), is_classifier(estimator)
     metrics = [scorer for scorer in scorers.values() if isinstance(scorer, Metric)]
-    target = read_target(y, rows, classify) if metrics else None
+    if not is_regressor(estimator):  # as for an AutoModel that has yet to see its target
+        classify |= any(metric.reads != "value" for metric in metrics)
+    several = not classify and get_tags(final_step(estimator)).target_tags.multi_output
+    if isinstance(first_step(estimator), TableEstimator):
+        X = with_settled_kinds(X)
+    target = read_target(y, rows, classify, several) if metrics else None
     if target:
         target.check_learnable()
         for metric in metrics:

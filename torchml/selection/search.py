@@ -98,7 +98,7 @@ class GridSearchCV(MetaEstimatorMixin, BaseEstimator):
             if np.isnan(means).all():
                 warnings.warn(
                     "Every candidate scored NaN on some fold, so the first is kept. ROC AUC needs "
-                    "both classes in every fold.",
+                    "both classes in every fold, and R² two rows.",
                     stacklevel=2,
                 )
             fitted["best_index_"] = int(ranks(means).argmin())
@@ -149,7 +149,8 @@ class GridSearchCV(MetaEstimatorMixin, BaseEstimator):
         scorer = scorers[self._deciding(list(scorers)) or next(iter(scorers))]
         rows, target = row_count(X), None
         if isinstance(scorer, Metric):
-            target = read_target(y, rows, hasattr(best, "classes_"))
+            classify = hasattr(best, "classes_")
+            target = read_target(y, rows, classify, several=not classify)
             target = target.including(getattr(best, "classes_", None))
         weights = None if sample_weight is None else read_weights(sample_weight, rows)
         return score_rows(best, scorer, Problem(X, y, target, weights, []), None)

@@ -33,6 +33,7 @@ class Cells:
     columns: dict[str, np.ndarray]
     lines: np.ndarray  # (N,) the line of the file on which each row ends
     separator: str
+    empty_lines: tuple[int, ...] = ()  # skipped rows of empty cells, between rows that have some
 
 
 def read_cells(path: Path) -> Cells:
@@ -43,12 +44,9 @@ def read_cells(path: Path) -> Cells:
             raise UnicodeError
         separator, width = _layout(sample)
         try:
-            return _read(path, separator, width, quoted=True)
+            return _read(path, separator, width, strict=True)
         except _QuoteError:
-            # Tab-separated files come both with quoting and with quotes as plain characters.
-            if separator != "\t":
-                raise
-            return _read(path, separator, width, quoted=False)
+            return _read(path, separator, width, strict=False)
     except UnicodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
@@ -102,9 +100,14 @@ def _filled(row: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def _read(path: Path, separator: str, width: int, quoted: bool) -> Cells:
+def _is_digits(cell: str) -> bool:
+    return cell.strip().lstrip("-").replace(".", "", 1).isdecimal()
+
+
+def _read(path: Path, separator: str, width: int, strict: bool) -> Cells:
     with _open(path) as file:
-        rows = _rows(file, path, separator, quoted)
+        empty: list[int] = []
+        rows = _rows(file, path, separator, strict, empty if width > 1 else None)
         header, rows = _header(rows, width, path)
         named = max(i for i, name in enumerate(header) if name) + 1
         blocks, lines = [], []
@@ -130,16 +133,27 @@ def _read(path: Path, separator: str, width: int, quoted: bool) -> Cells:
         if name or (column != "").any():
             name = name or f"column {place + 1}"
             if name in columns:
-                raise InputError(f"{path} has two columns named {name!r}. Rename one.")
+                raise InputError(
+                    f"{path} has two columns named {name!r}. Rename one, or add a header row if "
+                    "there is none."
+                )
             columns[name] = column
-    return Cells(columns, np.concatenate(lines), separator)
+    numbers = np.concatenate(lines)
+    return Cells(
+        columns, numbers, separator, tuple(n for n in empty if numbers[0] < n < numbers[-1])
+    )
 
 
 Numbered = Iterator[tuple[int, list[str]]]
 
 
-def _rows(file: IO[str], path: Path, separator: str, quoted: bool) -> Numbered:
-    """The rows that hold anything, each with its line number."""
+def _rows(
+    file: IO[str], path: Path, separator: str, strict: bool, empty: list[int] | None
+) -> Numbered:
+    """The rows that hold anything, each with its line number. Rows of empty cells go to ``empty``.
+
+    Unless ``strict``, quotes may be sloppy but no cell spans lines; with tabs they are plain text.
+    """
     finished = False
 
     def lines() -> Iterator[str]:
@@ -151,17 +165,21 @@ def _rows(file: IO[str], path: Path, separator: str, quoted: bool) -> Numbered:
         lines(),
         delimiter=separator,
         skipinitialspace=True,
-        strict=separator == "\t",
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        strict=strict,
+        quoting=csv.QUOTE_MINIMAL if strict or separator != "\t" else csv.QUOTE_NONE,
     )
     line = 0
     try:
         for row in reader:
-            if finished:
+            if finished or (not strict and reader.line_num > line + 1):
                 raise csv.Error
             line = reader.line_num
             if any(map(str.strip, row)):
                 yield line, row
+            elif empty is None and row == [""] and line > 1:
+                yield line, row  # a missing value in a table of one column
+            elif empty is not None and len(row) > 1:
+                empty.append(line)
     except csv.Error as error:
         raise _QuoteError(
             f"Line {line + 1} of {path} has a quote that is not closed, or a cell of more than "
@@ -177,11 +195,13 @@ def _header(rows: Numbered, width: int, path: Path) -> tuple[list[str], Numbered
     fullest = max(min(_filled(row), width) for _, row in sample)
 
     def is_title(row: list[str]) -> bool:
-        if len(row) == width == _filled(row) + 1 and not row[0].strip():
-            return False  # a header whose first column, the row number, has no name
+        if len(row) == width and row[-1].strip():
+            return False  # a header whose first columns, the row labels, have no names
         return len(row) < width - 1 or 2 * _filled(row) <= fullest
 
     start = next((i for i, (_, row) in enumerate(sample) if not is_title(row)), 0)
+    if start and _filled(sample[start - 1][1]) > 2 and any(map(_is_digits, sample[start][1])):
+        start -= 1  # that was a header with too few names, and this is data
     header = [name.strip() for name in sample[start][1]]
     if len(header) > MOST_COLUMNS:
         raise InputError(f"{path} has {len(header):,} columns. The limit is {MOST_COLUMNS:,}.")

@@ -19,6 +19,7 @@ _DATE = re.compile(
     r"(?:st|nd|rd|th)?(?:[-/ ]|[.,] ?)(\d{4}|\d{1,2})" + _CLOCK,
     re.IGNORECASE | re.ASCII,
 )
+_MONTH = re.compile(r"[12]\d{3}-\d\d", re.ASCII)
 DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
 
 
@@ -28,7 +29,7 @@ def read_dates(cells: np.ndarray) -> dict[str, np.ndarray]:
     The key is "" where the order makes no difference.
     """
     first = next((text for text in cells if not is_gap(text, True)), "")
-    if not _DATE.fullmatch(first):
+    if not (_DATE.fullmatch(first) or _MONTH.fullmatch(first)):
         return {}
     codes, distinct = pd.factorize(cells.astype(object))
     readings = {}
@@ -49,7 +50,7 @@ def is_date(text: str) -> bool:
 def _read(text: str, order: str) -> np.datetime64:
     if is_gap(text, True):
         return np.datetime64("NaT", "us")
-    match = _DATE.fullmatch(text)
+    match = _DATE.fullmatch(f"{text}-01" if _MONTH.fullmatch(text) else text)
     if not match:
         raise ValueError(text)
     first, second, third, hour, minute, seconds, half, zone = match.groups()

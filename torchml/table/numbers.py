@@ -19,7 +19,7 @@ _TRUTHS = {"false": False, "true": True}
 
 _ORNAMENT = re.compile(r"^([+-]?)\s*[$€£¥₹]\s*|\s*[$€£¥₹%]$")
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019\u00a0\u202f](?=\d{3}(?!\d))")
-_CODE = re.compile(r"0\d+")
+_MOST_DIGITS = 19
 
 
 def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -41,10 +41,10 @@ def is_number(text: str) -> bool:
 
 
 def has_codes(cells: np.ndarray) -> bool:
-    """Whether any cell is digits with a leading zero, like the postcode 01234."""
-    suspects = cells[np.strings.startswith(cells, "0")]
-    suspects = suspects[np.strings.isdigit(suspects) & (suspects != "0")]
-    return any(map(_CODE.fullmatch, suspects))
+    """Whether any cell is digits with a leading zero, like 01234, or too many digits to add."""
+    long = np.strings.str_len(cells) > _MOST_DIGITS
+    suspects = cells[np.strings.startswith(cells, "0") | long]
+    return bool((np.strings.isdigit(suspects) & (suspects != "0")).any())
 
 
 def read_truths(cells: np.ndarray) -> pd.Series | None:

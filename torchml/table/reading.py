@@ -1,8 +1,10 @@
 """From a file to a data frame with a kind for each column."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,14 +13,25 @@ from torchml.core.errors import InputError
 from torchml.table.cells import Cells, read_cells
 from torchml.table.dates import read_dates
 from torchml.table.numbers import has_codes, is_gap, read_numbers, read_truths
-from torchml.table.schema import SPELLINGS, Column, choose_reading, unreadable
+from torchml.table.schema import (
+    SPELLINGS,
+    Column,
+    Schema,
+    choose_reading,
+    first_step,
+    locate,
+    unreadable,
+)
 
 
-def read_table(path: str | PathLike[str]) -> pd.DataFrame:
+def read_table(path: str | PathLike[str], *, like: Any = None) -> pd.DataFrame:
     """Read a CSV or TSV file, which may be compressed (.gz, .bz2, .xz, .zip).
 
     The separator and the header are found from the file. Each column becomes numbers, booleans,
     dates or text. Codes with leading zeros stay text, and so does the word ``None``.
+
+    For rows to predict, pass the fitted model as ``like``. Its columns are then read as they were
+    at fit, not guessed anew from a few rows.
 
     Examples
     --------
@@ -30,7 +43,16 @@ def read_table(path: str | PathLike[str]) -> pd.DataFrame:
     0    01234  1250.5
     1    99501   980.0
     """
-    return parse_cells(read_cells(Path(path))).reset_index(drop=True)
+    cells, schema = read_cells(Path(path)), getattr(first_step(like), "_schema", None)
+    known = match_columns(cells, schema) if schema and schema.named else None
+    return parse_cells(cells, known).reset_index(drop=True)
+
+
+def match_columns(cells: Cells, schema: Schema) -> dict[str, Column]:
+    """The columns of ``schema``, by the names that they have in the file."""
+    names = list(cells.columns)
+    places = locate(schema.names, names)
+    return {names[place]: column for place, column in zip(places, schema.columns, strict=True)}
 
 
 def parse_cells(
@@ -73,7 +95,7 @@ def _without_totals(cells: Cells) -> Cells:
         for values in read_numbers(text).values():
             if values[-1] and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3):
                 columns = {name: column[:-1] for name, column in cells.columns.items()}
-                return Cells(columns, cells.lines[:-1], cells.separator)
+                return replace(cells, columns=columns, lines=cells.lines[:-1])
     return cells
 
 
@@ -107,8 +129,9 @@ def _likely_marks(
     in_file: set[str], saved: list[str], text: np.ndarray, separator: str
 ) -> list[str]:
     """How to take a column such as 1,234 or 1.234: as the rest of the file, else as at fit."""
-    certain = in_file & {".", ","}
-    if len(certain) == 1:
-        return list(certain)
+    certain = list(in_file & {".", ","})
     has_commas = (np.strings.find(text, ",") >= 0).any()
-    return [*saved, "."] if separator == "," or not has_commas else saved
+    if separator == "," and certain != ["."]:
+        # Between commas, a decimal comma in one column is weak evidence about another.
+        return [*saved, *(certain if has_commas and len(certain) == 1 else ["."])]
+    return certain if len(certain) == 1 else saved if has_commas else [*saved, "."]

@@ -17,6 +17,7 @@ from torchml.table.dates import is_date, read_dates
 from torchml.table.numbers import is_gap, is_number, read_numbers, read_truths
 
 SPELLINGS = "torchml.spellings"  # the key in ``DataFrame.attrs`` where the reader notes them
+_KINDS = "torchml.kinds"  # and the key for kinds that a part of a table takes from the whole
 UNSEEN = -1.0
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -30,17 +31,19 @@ class Column:
     spelling: str = ""  # settles 1,234 or 01/02/2024 where new rows alone do not
 
     @classmethod
-    def learn(cls, name: str, values: pd.Series, spelling: str = "") -> Self:
+    def learn(cls, name: str, values: pd.Series, spelling: str = "", kind: str = "") -> Self:
+        if kind in ("number", "date"):
+            return cls(name, kind, spelling=spelling)
         if types.is_complex_dtype(values.dtype):
             raise InputError(f"Column {name!r} holds complex numbers, which are not supported.")
-        if _holds_numbers(values):
+        if not kind and _holds_numbers(values):
             return cls(name, "number", spelling=spelling)
-        if _holds_dates(values):
+        if not kind and _holds_dates(values):
             return cls(name, "date", spelling=spelling)
         distinct = _factorize(name, values)[1]
         text = np.array([_level(value) for value in distinct], dtype=object)
         if not isinstance(values.dtype, pd.CategoricalDtype):
-            if dates := read_dates(text):
+            if not kind and (dates := read_dates(text)):
                 cells = _as_text(values)
                 readings = read_dates(cells) if len(dates) > 1 else dates
                 order = choose_reading(name, readings, [], cells, values.index)
@@ -60,6 +63,8 @@ class Column:
                 values = values.dt.total_seconds()
             return values.to_numpy(dtype=np.float64, na_value=np.nan)
         if self.kind == "date" and _holds_dates(values):
+            if isinstance(values.dtype, pd.PeriodDtype):
+                values = values.dt.to_timestamp()
             times = pd.to_datetime(values, utc=True).dt.tz_localize(None)
             return _seconds(times.to_numpy())
         text = _as_text(values)
@@ -109,9 +114,9 @@ class Schema:
         repeated = [name for name, count in Counter(names).items() if count > 1]
         if repeated:
             raise InputError(f"More than one column is named {listing(repeated)}. Rename them.")
-        spellings = frame.attrs.get(SPELLINGS, {})
+        spellings, kinds = frame.attrs.get(SPELLINGS, {}), frame.attrs.get(_KINDS, {})
         columns = (
-            Column.learn(name, values, spellings.get(name, ""))
+            Column.learn(name, values, spellings.get(name, ""), kinds.get(name, ""))
             for name, values in zip(names, _series(frame), strict=True)
         )
         return cls(tuple(columns), named)
@@ -135,6 +140,25 @@ class Schema:
         for slot, column, given in zip(values, self.columns, series, strict=True):
             slot[:] = column.read(given)
         return values.T
+
+
+def with_settled_kinds(table: Any) -> Any:
+    """``table``, marked so that any subset of its rows gets the kinds of column that it has."""
+    if not isinstance(table, pd.DataFrame) or all(dtype.kind in "biuf" for dtype in table.dtypes):
+        return table
+    columns, marked = Schema.learn(table).columns, table.copy(deep=False)
+    marked.attrs = {
+        SPELLINGS: {column.name: column.spelling for column in columns if column.spelling},
+        _KINDS: {column.name: column.kind for column in columns},
+    }
+    return marked
+
+
+def first_step(model: Any) -> Any:
+    """The estimator that reads the table, within any pipelines and finished searches."""
+    steps = [step for _, step in getattr(model, "steps", ()) if hasattr(step, "fit")]
+    inner = steps[0] if steps else getattr(model, "best_estimator_", None)
+    return model if inner is None else first_step(inner)
 
 
 def locate(wanted: Sequence[str], present: Iterable[Any]) -> list[int]:
@@ -210,7 +234,7 @@ def _holds_numbers(values: pd.Series) -> bool:
 def _holds_dates(values: pd.Series) -> bool:
     if values.dtype == object:
         return types.infer_dtype(values.dropna()) in ("date", "datetime", "datetime64")
-    return values.dtype.kind == "M"
+    return values.dtype.kind == "M" or isinstance(values.dtype, pd.PeriodDtype)
 
 
 def _factorize(name: str, values: pd.Series) -> tuple[np.ndarray, Any]:

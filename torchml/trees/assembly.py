@@ -1,12 +1,16 @@
 """From grown nodes, which read bins, to a forest that reads values."""
 
-from dataclasses import dataclass, fields
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from torchml.ops.layout import BIN, COUNT, FEATURE, HESSIAN, LEFT, MISSING_LEFT, Forest, Grown
+from torchml.trees.edges import Edges
+
+Record = TypeVar("Record")
 
 
 @dataclass(frozen=True)
@@ -14,55 +18,66 @@ class Trees:
     """Grown trees with their values, one after another."""
 
     nodes: Tensor  # (M, 5) int32: the columns of ``Grown.nodes`` up to the count
+    sets: Tensor  # (M, 4 or 0)
     value: Tensor  # (M, K) float64
-    weight: Tensor  # (M,) float64: the Hessian sum
+    merit: Tensor  # (M,) float64: how much a leaf here would lower the loss
     sizes: Tensor  # (T,)
 
     @classmethod
-    def of(cls, grown: Grown, value: Tensor, weight: Tensor) -> "Trees":
-        return cls(grown.nodes[:, :HESSIAN].int(), value, weight, grown.sizes)
+    def of(cls, grown: Grown, value: Tensor, merit: Tensor) -> "Trees":
+        return cls(grown.nodes[:, :HESSIAN].int(), grown.sets.clone(), value, merit, grown.sizes)
 
     @classmethod
-    def joined(cls, parts: list["Trees"]) -> "Trees":
+    def joined(cls, parts: Sequence["Trees"]) -> "Trees":
         return cls(*(torch.cat([getattr(p, field.name) for p in parts]) for field in fields(cls)))
 
-    def forest(self, chosen: Tensor, edges: Tensor) -> Forest:
-        """The trees ``chosen``, whose bins have ``edges`` (D, 256)."""
+    def forest(self, chosen: Tensor, edges: Edges, with_gain: bool = True) -> Forest:
+        """The trees ``chosen``."""
         sizes = self.sizes[chosen]
         starts = torch.nn.functional.pad(sizes.cumsum(0), (1, 0))
         tree = torch.repeat_interleave(sizes)
         shift = (self.sizes.cumsum(0) - self.sizes)[chosen] - starts[:-1]
         source = shift[tree] + torch.arange(len(tree), device=tree.device)
-        nodes, value, weight = (
-            part.index_select(0, source) for part in (self.nodes, self.value, self.weight)
-        )
+        nodes, sets = self.nodes.index_select(0, source), self.sets.index_select(0, source)
         feature, left = nodes[:, FEATURE].contiguous(), nodes[:, LEFT].contiguous()
-        inner = feature >= 0
-        edge = (feature.long() * edges.shape[1] + nodes[:, BIN] - 1).clamp_(min=0)
-        first = starts[tree] + left
-        second = first + inner
-        apart = (value.index_select(0, first) - value.index_select(0, second)).square_().sum(1)
-        gain = apart * weight[first] * weight[second] / weight
+        inner, is_set = feature >= 0, (sets != 0).any(1)
+        gain = self.merit[:0]
+        if with_gain:
+            merit, first = self.merit[source], starts[tree] + left
+            gain = (merit[first] + merit[first + inner] - merit).clamp_(min=0).where(inner, 0)
+        set_number = (is_set.cumsum(0) - 1).where(is_set, -1).int()
         return Forest(
             feature=feature,
-            threshold=edges.flatten()[edge].masked_fill_(~inner, 0),
+            threshold=edges.upper(feature.clamp(min=0), nodes[:, BIN]).masked_fill_(~inner, 0),
+            set_number=set_number if is_set.any() else set_number[:0],
+            sets=sets[is_set].reshape(-1, 4),
             missing_left=nodes[:, MISSING_LEFT] > 0,
             left=left,
-            value=value,
+            value=self.value.index_select(0, source),
             count=nodes[:, COUNT].contiguous(),
-            gain=(gain / gain.max().clamp(min=1e-300)).float(),
+            gain=gain,
             starts=starts,
         )
 
 
-def importances(forest: Forest, width: int) -> Tensor:
-    """Each feature's share of the gain of all splits."""
-    # Whole numbers add up alike on every device.
-    units = (forest.gain.double() * 2**32).long()
-    totals = units.new_zeros(width).index_add_(0, forest.feature.clamp(min=0), units)
-    return totals.double() / totals.sum().clamp(min=1)
+def extended(forest: Forest, more: Forest) -> Forest:
+    """``forest`` followed by the trees of ``more``."""
+    both = {
+        f.name: torch.cat([getattr(forest, f.name), getattr(more, f.name)]) for f in fields(forest)
+    }
+    both["starts"] = torch.cat([forest.starts[:-1], more.starts + forest.starts[-1]])
+    if len(both["sets"]):
+        own, new = (
+            part.set_number if len(part.sets) else torch.full_like(part.feature, -1)
+            for part in (forest, more)
+        )
+        both["set_number"] = torch.cat([own, new.where(new < 0, new + len(forest.sets))])
+    return Forest(**both)
 
 
-def on_device(forest: Forest, device: torch.device) -> Forest:
-    parts: dict[str, Any] = {f.name: getattr(forest, f.name).to(device) for f in fields(forest)}
-    return Forest(**parts)
+def on_device(record: Record, device: torch.device) -> Record:
+    """A dataclass with its tensors on ``device``."""
+    tensors: dict[str, Any] = {k: v for k, v in vars(record).items() if isinstance(v, Tensor)}
+    if all(tensor.device == device for tensor in tensors.values()):
+        return record
+    return replace(record, **{name: v.to(device) for name, v in tensors.items()})  # type: ignore[type-var]

@@ -1,8 +1,7 @@
-"""Choosing each fold's bins from its own training rows."""
+"""Binning each fold by its own training rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -10,64 +9,138 @@ from torch import Tensor
 from torchml import ops
 from torchml.base.rows import Rows
 from torchml.core.devices import slices, tile_bytes
+from torchml.core.errors import InputError
 from torchml.core.random import draw
-from torchml.core.tensors import fixed_point_scale, stack_padded
-from torchml.ops.layout import BINS, Bins
+from torchml.core.sparse import Matrix, Sparse
+from torchml.core.tensors import stack_padded, whole_weights
+from torchml.ops.layout import BINS, CATEGORICAL, Bins, Levels, SparseBins
+from torchml.trees.categories import learn_levels, read_levels
+from torchml.trees.edges import Edges, find_edges
 
 _MOST_SORTED_ROWS = 200_000
 
 
 @dataclass(frozen=True)
 class Binned:
-    bins: Bins
-    edges: Tensor  # (F, D, 256): the upper edge of bin b is at b - 1, and the last is infinite
+    """One fold."""
+
+    bins: Matrix  # (N, D) uint8
+    zeros: Tensor | None  # (D,) the bin of the values that a sparse table leaves out
+    edges: Edges
+    levels: tuple[Levels, ...]
+    coded: Tensor | None = None  # (N, len(levels)) what the training rows' categories count as
+
+    def as_trained(self, features: Matrix) -> Matrix:
+        """The training ``features`` as the trees read them while they grow."""
+        if isinstance(features, Sparse) or self.coded is None:
+            return features
+        features = features.clone()
+        features[:, [level.column for level in self.levels]] = self.coded.to(features.dtype)
+        return features
 
 
-def bin_folds(folds: Sequence[Rows], max_bins: int) -> Binned:
-    pairs = [rows.remember(("bins", max_bins), partial(_bin, rows, max_bins)) for rows in folds]
-    edges = stack_padded([edges for edges, _ in pairs], torch.inf)
-    sizes = edges.isfinite().sum(2) + 2
-    return Binned(Bins(stack_padded([bins for _, bins in pairs]), sizes), edges)
+def bin_rows(
+    rows: Rows,
+    categorical: Sequence[int],
+    max_bins: int,
+    learned: int | None = None,
+    fixed: Sequence[Levels] | None = None,
+) -> Binned:
+    """Bin ``rows`` by the first ``learned`` of them. ``fixed`` levels replace new ones."""
+    features, first = rows.features(), slice(learned)
+    weights = rows.weights[first]
+    if isinstance(features, Sparse):
+        if categorical:
+            raise InputError("categorical_features cannot be used with sparse input.")
+        return _bin_sparse(features, whole_weights(weights), max_bins)
+    classes = 0 if rows.classes is None else len(rows.classes)
+    pairs = [
+        learn_levels(
+            column, features[first, column], rows.target[first], weights, classes, max_bins
+        )
+        for column in categorical
+    ]
+    levels, coded = tuple(level for level, _ in pairs), None
+    if fixed is not None and not all(map(_are_equal, levels, fixed)):
+        levels, pairs = tuple(fixed), []
+    if levels:
+        features = read_levels(features, levels)
+        for level, numbers in pairs:
+            features[first, level.column] = numbers
+        coded = features[:, list(categorical)].float()
+    edges = _dense_edges(features[first], weights if rows.is_weighted else None, max_bins)
+    between = torch.arange(BINS, device=edges.device) + 0.5
+    for level in levels:
+        if level.as_set:
+            edges[level.column] = between.where(between < len(level.values) - 1, torch.inf)
+    return Binned(ops.bin_values(features, edges), None, Edges.of(edges), levels, coded)
 
 
-def _bin(rows: Rows, max_bins: int) -> tuple[Tensor, Tensor]:
-    sample = features = rows.features()
-    weights = rows.weights
-    if len(rows) > _MOST_SORTED_ROWS:
-        chance = draw(0, torch.arange(len(rows), device=features.device))
-        chosen = (chance < 2**32 * _MOST_SORTED_ROWS // len(rows)).nonzero()[:, 0]
-        sample, weights = features.index_select(0, chosen), weights[chosen]
-    units = (weights * fixed_point_scale(weights.sum(), 52)).round().long()
-    tiles = slices(rows.width, 8 * len(sample), 2 * tile_bytes(features.device))
-    edges = [find_edges(sample[:, t], units if rows.is_weighted else None, max_bins) for t in tiles]
-    return torch.cat(edges), ops.bin_values(features, torch.cat(edges))
+def _are_equal(one: Levels, other: Levels) -> bool:
+    return torch.equal(one.values, other.values) and torch.equal(one.numbers, other.numbers)
 
 
-def find_edges(features: Tensor, weights: Tensor | None, max_bins: int) -> Tensor:
-    """Edges (D, 256) midway between values: all of them if they fit, else at weighted quantiles."""
-    if weights is None:
-        values = ops.sort_columns(features)
-    else:
-        values, order = features.T.contiguous().sort(dim=1)
-    # Infinity counts as the largest value, and its place goes to NaN, which sorts last.
-    values = values.nan_to_num_(nan=torch.inf)
-    turn = torch.arange(1, max_bins, device=values.device).expand(len(values), -1).contiguous()
-    present = torch.searchsorted(values, torch.full_like(values[:, :1], torch.inf))
-    if weights is None:
-        quantile = (turn * present - 1) // max_bins
-    else:
-        running = weights[order].cumsum(1)
-        total = running.gather(1, (present - 1).clamp(min=0))
-        quantile = torch.searchsorted(running, (turn * total + max_bins - 1) // max_bins)
-    rank = (values != values.roll(1, 1)).cumsum(1, dtype=torch.int32)
-    few = rank.gather(1, (present - 1).clamp(min=0)) <= max_bins
-    last = values.shape[1] - 1
-    place = torch.where(few, torch.searchsorted(rank, turn.int()), quantile).clamp(0, last)
-    low = values.gather(1, place)
-    high = values.gather(1, torch.searchsorted(values, low, right=True).clamp(max=last)).double()
-    middle = low.double() / 2 + high / 2
-    edges = middle.where(middle < high, low.double()).where(
-        (low < high) & high.isfinite(), torch.inf
+def _dense_edges(features: Tensor, weights: Tensor | None, max_bins: int) -> Tensor:
+    chosen: Tensor | slice = slice(None)
+    if len(features) > _MOST_SORTED_ROWS:
+        turn = torch.arange(_MOST_SORTED_ROWS + 1, device=features.device)
+        stretch = turn * len(features) // _MOST_SORTED_ROWS
+        chosen = stretch[:-1] + draw(0, turn[:-1]) % stretch.diff()
+    units = None if weights is None else whole_weights(weights[chosen])
+    rows = min(len(features), _MOST_SORTED_ROWS)
+    tiles = slices(features.shape[1], 8 * max(rows, BINS), 2 * tile_bytes(features.device))
+    return torch.cat([find_edges(features[chosen, tile], units, max_bins) for tile in tiles])
+
+
+def _bin_sparse(features: Sparse, units: Tensor, max_bins: int) -> Binned:
+    """Columns of like length are binned together, their zeros standing as one heavy row."""
+    device, columns = features.device, features.columns.long()
+    row_units = torch.nn.functional.pad(units, (0, len(features) - len(units)))
+    entry_units = row_units[features.row_of_entries()]
+    lengths, by_column = columns.bincount(minlength=features.width), columns.argsort(stable=True)
+    firsts, size_class = lengths.cumsum(0) - lengths, torch.frexp(lengths.double()).exponent
+    bins = torch.empty_like(columns, dtype=torch.uint8)
+    zeros = bins.new_empty(features.width)
+    parts, order = [], []
+    for power in size_class.unique().tolist():
+        alike, slot = (size_class == power).nonzero()[:, 0], torch.arange(2**power, device=device)
+        for tile in slices(len(alike), 8 * max(len(slot), BINS), tile_bytes(device)):
+            some = alike[tile]
+            is_entry = slot < lengths[some, None]
+            entries = by_column[(firsts[some, None] + slot)[is_entry]]
+            values = features.values.new_zeros(is_entry.shape).masked_scatter_(
+                is_entry, features.values[entries]
+            )
+            weights = units.new_zeros(is_entry.shape).masked_scatter_(
+                is_entry, entry_units[entries]
+            )
+            weights[:, -1] = units.sum() - weights.sum(1)
+            edges = find_edges(values.masked_fill(weights == 0, torch.nan).T, weights, max_bins)
+            binned = ops.bin_values(values.T, edges).T
+            bins[entries], zeros[some] = binned[is_entry], binned[:, -1]
+            parts.append(Edges.of(edges))
+            order.append(some)
+    return Binned(replace(features, values=bins), zeros, Edges.joined(parts, torch.cat(order)), ())
+
+
+def stack_bins(folds: Sequence[Binned], monotonic: Sequence[Sequence[int]]) -> Bins:
+    """All folds in one shape. ``monotonic`` gives each fold's directions, if it has any."""
+    sizes = stack_padded([fold.edges.counts + 1 for fold in folds], 2)
+    kinds = torch.zeros_like(sizes)
+    for own, fold, directions in zip(kinds, folds, monotonic, strict=True):
+        own[: len(directions)] = own.new_tensor(directions)
+        own[[level.column for level in fold.levels if level.as_set]] = CATEGORICAL
+    tables = [fold.bins for fold in folds if isinstance(fold.bins, Sparse)]
+    if not tables:
+        return Bins(
+            stack_padded([f.bins for f in folds if isinstance(f.bins, Tensor)]), sizes, kinds
+        )
+    lengths = stack_padded([table.starts.diff() for table in tables])
+    ends = lengths.flatten().cumsum(0).view_as(lengths)
+    entries = SparseBins(
+        torch.cat([ends[:, :1] - lengths[:, :1], ends], dim=1),
+        torch.cat([table.columns for table in tables]),
+        torch.cat([table.values for table in tables]),
+        stack_padded([fold.zeros for fold in folds if fold.zeros is not None], 1),
     )
-    edges[:, 1:].masked_fill_(edges[:, 1:] == edges[:, :-1], torch.inf)
-    return torch.nn.functional.pad(edges.sort(1).values, (0, BINS - max_bins + 1), value=torch.inf)
+    return Bins(entries.values.new_empty(*lengths.shape, 0), sizes, kinds, entries)

@@ -1,46 +1,72 @@
 """Gradient boosting."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from torchml.base.batches import shared_runs
 from torchml.base.estimator import as_output
-from torchml.base.model import Classifier, Fits, Regressor
+from torchml.base.model import Classifier, Regressor
 from torchml.base.rows import Rows
 from torchml.core.devices import DeviceLike
-from torchml.core.errors import check_choice, check_integer, check_number
-from torchml.core.progress import Progress
-from torchml.core.random import RandomState, draw, resolve_seed
-from torchml.losses import default_loss
-from torchml.trees.binning import bin_folds
-from torchml.trees.fits import Ensemble
-from torchml.trees.model import TreeModel
-from torchml.trees.rounds import Booster, Stopping, boost
+from torchml.core.errors import InputError, check_choice, check_number
+from torchml.core.random import RandomState
+from torchml.losses import (
+    CustomLoss,
+    HuberLoss,
+    Loss,
+    QuantileLoss,
+    SquaredLoss,
+    TweedieLoss,
+    default_loss,
+)
+from torchml.trees.boosted import BoostedTrees
 
-_ROWS_TO_STOP_EARLY = 10_000
-_VALIDATION = 2**31  # the counter of the seed for the validation rows; trees use the lower ones
+_LOG_LOSSES = ("poisson", "gamma", "tweedie")
 
 
-class _Boosting(TreeModel):
-    _batched = (
-        *("n_estimators", "learning_rate", "max_depth"),
-        *("min_samples_leaf", "l2_regularization", "max_features"),
-    )
-    _prefix = "n_estimators"
+class GradientBoostingRegressor(Regressor, BoostedTrees):
+    """Histogram gradient boosting for numbers. docs/trees.md describes the options.
+
+    Parameters
+    ----------
+    loss : str or function
+        "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma" or "tweedie";
+        or ``loss(raw, y)``, in torch, giving one value per row. The model then predicts ``raw``.
+    quantile : float
+        The level of the quantile loss.
+    power : float
+        Of the Tweedie loss, from 1 (Poisson) to 2 (gamma).
+    huber_delta : float, optional
+        Where the Huber loss turns linear. By default, twice the median residual of each round.
+
+    Examples
+    --------
+    >>> rows, y = [[x] for x in range(100)], [0] * 50 + [10] * 50
+    >>> model = GradientBoostingRegressor(loss=lambda raw, y: (raw - y).cosh().log())
+    >>> model.fit(rows, y).predict([[70]]).round(2)
+    array([10.])
+    """
 
     def __init__(
         self,
+        loss: Any = "squared_error",
         *,
+        quantile: float | None = None,
+        power: float = 1.5,
+        huber_delta: float | None = None,
         n_estimators: int = 200,
         learning_rate: float = 0.1,
         max_depth: int | None = 6,
+        max_leaf_nodes: int | None = None,
         min_samples_leaf: float = 20,
         l2_regularization: float = 0.0,
         max_features: float | str | None = 1.0,
+        subsample: float = 1.0,
         max_bins: int = 255,
+        categorical_features: Any = "from_dtype",
+        monotonic_cst: Any = None,
+        warm_start: bool = False,
         early_stopping: bool | str = "auto",
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 10,
@@ -48,106 +74,65 @@ class _Boosting(TreeModel):
         random_state: RandomState = 0,
         device: DeviceLike = "auto",
     ) -> None:
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.l2_regularization = l2_regularization
-        self.max_features = max_features
-        self.max_bins = max_bins
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.tol = tol
-        self.random_state = random_state
-        self.device = device
+        self._keep(locals())
 
-    @property
-    def n_iter_(self) -> int:
-        """The number of rounds that the model keeps."""
-        return len(self._forest) // len(self._baseline)
+    quantile: float | None
+    power: float
+    huber_delta: float | None
+
+    def staged_predict(self, X: Any) -> Iterator[Any]:
+        """The predictions after each round."""
+        for raw in self._stages(X):
+            yield as_output(self._linked(raw)[:, 0], X)
 
     def _check_options(self) -> None:
         super()._check_options()
-        check_integer("n_estimators", self.n_estimators, 1)
-        check_number("learning_rate", self.learning_rate, 0, ends="()")
-        check_number("l2_regularization", self.l2_regularization, 0)
-        check_choice("early_stopping", self.early_stopping, ("auto", True, False))
-        check_number("validation_fraction", self.validation_fraction, 0, 1, "()")
-        check_integer("n_iter_no_change", self.n_iter_no_change, 1)
-        check_number("tol", self.tol, 0)
+        self._loss(0)
 
-    def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
-        return outputs * (80 * rows + 72 * int(self.n_estimators) * self._most_nodes(rows))
-
-    def _fit_batch(
-        self, folds: Sequence[Rows], candidates: Sequence[Any], classes: int, progress: Progress
-    ) -> Fits:
-        binned, loss = bin_folds(folds, self.max_bins), default_loss(classes)
-        seed, runs = resolve_seed(self.random_state), shared_runs(candidates)
-        aside = [self._validation_rows(rows, classes, draw(seed, _VALIDATION)) for rows in folds]
-        stopping = Stopping(aside, self.n_iter_no_change, self.tol)
-        boosters = [
-            Booster(
-                fold,
-                model._limits(fold, len(rows), rows.width),
-                int(model.n_estimators),
-                model.learning_rate,
-                model.l2_regularization,
-            )
-            for fold, rows in enumerate(folds)
-            for model in (candidates[run[-1]] for run in runs)
-        ]
-        trees, owner, baselines = boost(
-            folds, binned.bins, boosters, loss, stopping, seed, progress
+    def _loss(self, classes: int) -> Loss:
+        if callable(self.loss):
+            return CustomLoss(self.loss, SquaredLoss(), 0)
+        check_choice(
+            "loss",
+            self.loss,
+            ("squared_error", "absolute_error", "huber", "quantile", *_LOG_LOSSES),
         )
-        own = owner.argsort(stable=True).split(owner.bincount().tolist())
-        ensembles: list[list[Ensemble]] = [[] for _ in folds]
-        for number, booster in enumerate(boosters):
-            lengths = {
-                place: loss.outputs * booster.best_round(candidates[place].n_estimators, stopping)
-                for place in runs[number % len(runs)]
-            }
-            edges = binned.edges[booster.fold]
-            ensembles[booster.fold].append(
-                Ensemble(trees, own[number], edges, baselines[number], lengths)
-            )
-        return self._fits(ensembles, folds, classes)
+        if self.loss in _LOG_LOSSES:
+            check_number("power", self.power, 1, 2, "[]")
+            return TweedieLoss({"poisson": 1, "gamma": 2}.get(self.loss, self.power))
+        if self.loss == "huber":
+            if self.huber_delta is not None:
+                check_number("huber_delta", self.huber_delta, 0, ends="()")
+            return HuberLoss(self.huber_delta)
+        if self.loss == "quantile":
+            check_number("quantile", self.quantile, 0, 1, "()")
+            return QuantileLoss(float(self.quantile or 0))
+        return QuantileLoss(0.5) if self.loss == "absolute_error" else SquaredLoss()
 
-    def _validation_rows(self, rows: Rows, classes: int, key: int) -> Tensor:
-        """A random share of the training rows, drawn evenly from the classes."""
-        turn = torch.arange(len(rows), device=rows.target.device)
-        auto = self.early_stopping == "auto"
-        if not (len(rows) > _ROWS_TO_STOP_EARLY if auto else self.early_stopping):
-            return turn[:0]
-        group = rows.target.long() if classes else torch.zeros_like(turn)
-        keys, order = ((group << 32) + draw(key, turn)).sort(stable=True)
-        passed = (turn.double() * self.validation_fraction).floor()
-        # The first row of each class stays, so that the trees see every class.
-        chosen = (passed.diff() > 0) & ((keys >> 32).diff() == 0)
-        return order[1:][chosen].sort().values
+    def _fit_rows(self, rows: Rows, X: Any, learned: int | None = None) -> None:
+        if self._is_warm() and self._log_link != (self.loss in _LOG_LOSSES):
+            raise InputError("A warm start cannot change between a loss on logarithms and another.")
+        super()._fit_rows(rows, X, learned)
+        self._log_link: bool = self.loss in _LOG_LOSSES
 
     def _finish(self, totals: Tensor, trees: int, classes: int) -> Tensor:
-        return default_loss(classes).link(totals.T).T
+        return self._loss(0).link(totals)
+
+    def _linked(self, raw: Tensor) -> Tensor:
+        return raw.exp() if self._log_link else raw
+
+    def _predict(self, features: Any) -> Tensor:
+        return self._linked(self._totals(features))
 
 
-class GradientBoostingRegressor(Regressor, _Boosting):
-    """Histogram gradient boosting of the squared error.
+class GradientBoostingClassifier(Classifier, BoostedTrees):
+    """Histogram gradient boosting for classes. docs/trees.md describes the options.
 
-    With ``early_stopping`` (by default, past 10,000 rows) ``validation_fraction`` of the training
-    rows is set aside. Boosting ends once their loss has not fallen by ``tol`` for
-    ``n_iter_no_change`` rounds, and the model keeps the ``n_iter_`` rounds up to the best.
-
-    Examples
-    --------
-    >>> rows = [[x] for x in range(100)]
-    >>> GradientBoostingRegressor().fit(rows, [0] * 50 + [10] * 50).predict([[70]]).round(3)
-    array([10.])
-    """
-
-
-class GradientBoostingClassifier(Classifier, _Boosting):
-    """Histogram gradient boosting of the log loss. It stops early as the regressor does.
+    Parameters
+    ----------
+    loss : "log_loss" or function
+        ``loss(raw, y)``, in torch, gives one value per row. For two classes ``raw`` is the log
+        odds and ``y`` is 0.0 or 1.0; for more, they are as ``cross_entropy`` takes them.
 
     Examples
     --------
@@ -156,6 +141,59 @@ class GradientBoostingClassifier(Classifier, _Boosting):
     array([7])
     """
 
+    def __init__(
+        self,
+        loss: Any = "log_loss",
+        *,
+        class_weight: Any = None,
+        n_estimators: int = 200,
+        learning_rate: float = 0.1,
+        max_depth: int | None = 6,
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: float = 20,
+        l2_regularization: float = 0.0,
+        max_features: float | str | None = 1.0,
+        subsample: float = 1.0,
+        max_bins: int = 255,
+        categorical_features: Any = "from_dtype",
+        monotonic_cst: Any = None,
+        warm_start: bool = False,
+        early_stopping: bool | str = "auto",
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        tol: float = 0.0,
+        random_state: RandomState = 0,
+        device: DeviceLike = "auto",
+    ) -> None:
+        self._keep(locals())
+
     def decision_function(self, X: Any) -> Any:
         """The log odds of the second class (N,), or a score for each of many (N, classes)."""
-        return as_output(self._totals(self._read_fitted(X)).squeeze(1), X)
+        return as_output(self._apply(self._totals, X).squeeze(1), X)
+
+    def staged_decision_function(self, X: Any) -> Iterator[Any]:
+        """``decision_function`` after each round."""
+        for raw in self._stages(X):
+            yield as_output(raw.squeeze(1), X)
+
+    def staged_predict_proba(self, X: Any) -> Iterator[Any]:
+        """``predict_proba`` after each round."""
+        for raw in self._stages(X):
+            yield as_output(self._finish(raw, 0, self._class_count()).contiguous(), X)
+
+    def staged_predict(self, X: Any) -> Iterator[Any]:
+        """``predict`` after each round."""
+        for raw in self._stages(X):
+            yield self._labels(self._finish(raw, 0, self._class_count()).argmax(1), X)
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        if not callable(self.loss):
+            check_choice("loss", self.loss, ["log_loss"])
+
+    def _loss(self, classes: int) -> Loss:
+        usual = default_loss(classes)
+        return CustomLoss(self.loss, usual, classes) if callable(self.loss) else usual
+
+    def _finish(self, totals: Tensor, trees: int, classes: int) -> Tensor:
+        return default_loss(classes).link(totals.T).T

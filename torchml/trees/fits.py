@@ -9,8 +9,11 @@ from torch import Tensor
 
 from torchml import ops
 from torchml.base.model import Fits
+from torchml.core.sparse import Matrix, Sparse, dense_tiles
 from torchml.ops.layout import Forest
-from torchml.trees.assembly import Trees, importances
+from torchml.trees.assembly import Trees
+from torchml.trees.binning import Binned
+from torchml.trees.categories import read_levels
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,6 @@ class Ensemble:
 
     trees: Trees
     chosen: Tensor  # which of ``trees`` are its own, in order
-    edges: Tensor  # (D, 256)
     baseline: Tensor  # (K,) what the leaves are added to
     lengths: dict[int, int]  # the number of trees of each candidate, shortest first
 
@@ -27,33 +29,32 @@ class Ensemble:
 @dataclass(frozen=True)
 class TreeFits(Fits):
     ensembles: Sequence[Sequence[Ensemble]]  # by fold, then by run
-    widths: Sequence[int]
+    binned: Sequence[Binned]
     # Predictions from the sum (N, K) of the baseline and a number of trees.
     finish: Callable[[Tensor, int], Tensor]
 
-    def predict(self, fold: int, features: Tensor) -> Tensor:
-        outputs = {}
+    def predict(self, fold: int, features: Matrix) -> Tensor:
+        outputs, binned = {}, self.binned[fold]
+        if not isinstance(features, Sparse):
+            features = read_levels(features, binned.levels)
         for ensemble in self.ensembles[fold]:
-            forest = ensemble.trees.forest(ensemble.chosen, ensemble.edges)
+            forest = ensemble.trees.forest(ensemble.chosen, binned.edges, with_gain=False)
             totals, added = ensemble.baseline.repeat(len(features), 1), 0
             for candidate, length in ensemble.lengths.items():
-                ops.add_leaves(features, forest, range(added, length), totals)
+                add_trees(features, forest, range(added, length), totals)
                 outputs[candidate], added = self.finish(totals.clone(), length), length
         return torch.stack([outputs[candidate] for candidate in sorted(outputs)])
 
     def attributes(self, fold: int, candidate: int) -> dict[str, Any]:
         ensemble = next(e for e in self.ensembles[fold] if candidate in e.lengths)
-        forest = ensemble.trees.forest(
-            ensemble.chosen[: ensemble.lengths[candidate]], ensemble.edges
-        )
+        chosen, binned = ensemble.chosen[: ensemble.lengths[candidate]], self.binned[fold]
         return {
-            "_forest": forest,
+            "_forest": ensemble.trees.forest(chosen, binned.edges),
             "_baseline": ensemble.baseline.tolist(),
-            "feature_importances_": importances(forest, self.widths[fold]),
+            "_levels": binned.levels,
         }
 
 
-def sum_of_trees(features: Tensor, forest: Forest, baseline: Sequence[float]) -> Tensor:
-    totals = forest.value.new_tensor(baseline).repeat(len(features), 1)
-    ops.add_leaves(features, forest, range(len(forest)), totals)
-    return totals
+def add_trees(features: Matrix, forest: Forest, trees: range, totals: Tensor) -> None:
+    for rows, tile in dense_tiles(features):
+        ops.add_leaves(tile, forest, trees, totals[rows])

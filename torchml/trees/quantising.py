@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torchml.base.rows import Rows
+from torchml import ops
 from torchml.core.tensors import fixed_point_scale, power_of_two_above, stack_padded
 
 GRADIENT_BITS = 52
@@ -26,19 +26,22 @@ class Weights:
     hessian_bits: Tensor  # (F,)
 
 
-def fold_weights(folds: Sequence[Rows]) -> Weights:
-    weights = stack_padded([rows.weights for rows in folds])
+def fold_weights(folds: Sequence[Tensor]) -> Weights:
+    weights = stack_padded(folds)
     top = power_of_two_above(weights.amax(1))
     factor = top.clamp(2, 1024) / top
-    weights = weights * factor[:, None]
+    if (factor != 1).any():
+        weights = weights * factor[:, None]
     coarse = (weights == weights.round()).all(1) & (weights.sum(1) < 2**22)
     return Weights(weights, factor, torch.where(coarse, _PACKED_HESSIAN_BITS, GRADIENT_BITS))
 
 
-def quantise(values: Tensor, weights: Tensor, bits: Tensor | int) -> tuple[Tensor, Tensor]:
+def quantise(
+    values: Tensor, weights: Tensor, bits: Tensor | int, least: int = 0
+) -> tuple[Tensor, Tensor]:
     """``values`` (T, K, N) times ``weights`` (T, N) as integers, and their scale (T, K).
 
-    ``values`` is overwritten.
+    With ``least`` 1, no row that has a weight rounds to zero. ``values`` is overwritten.
     """
-    scale = fixed_point_scale((values.abs() @ weights[..., None])[..., 0], bits)
-    return values.mul_(scale[..., None]).round_().mul_(weights[:, None]).round_().long(), scale
+    scale = fixed_point_scale(ops.weighted_magnitude(values, weights), bits)
+    return ops.to_fixed_point(values, weights, scale, least), scale

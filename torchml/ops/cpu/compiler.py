@@ -18,6 +18,8 @@ _OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
 # cost more than the work itself in a node of a few rows.
 inner = numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 inlined = numba.njit(**_OPTIONS, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+reordered = numba.njit(**_OPTIONS, _nrt=False, fastmath={"reassoc"}, no_cpython_wrapper=True)
+pasted = numba.njit(inline="always")  # without reference counts, no call can return a view
 serial = numba.njit(**_OPTIONS, _nrt=False, no_cfunc_wrapper=True)
 threaded = numba.njit(**_OPTIONS, parallel=True, no_cfunc_wrapper=True)
 
@@ -97,6 +99,16 @@ def lowest_bit(typing: Any, word: Any) -> Any:
         return builder.cttz(args[0], ir.IntType(1)(1))
 
     return types.int64(types.int64), emit
+
+
+@intrinsic
+def as_float(typing: Any, bits: Any) -> Any:
+    """The float64 that has the same ``bits`` as an int64."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], ir.DoubleType())
+
+    return types.float64(types.int64), emit
 
 
 @intrinsic

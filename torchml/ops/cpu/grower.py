@@ -6,43 +6,84 @@ from numba import prange
 
 from torchml.ops.cpu.compiler import array, serial, take_ticket, threaded, torch_threads
 from torchml.ops.cpu.histograms import COUNT_BITS
-from torchml.ops.cpu.tree import ROWS_TO_SHARE, Workspace, grow_tree, write_tree
-from torchml.ops.layout import BINS, FOLD, GRADIENT, MAX_DEPTH, MIN_LEAF, Bins, Grown, TreeJobs
+from torchml.ops.cpu.table import Table
+from torchml.ops.cpu.tree import (
+    MARKS,
+    NOTES,
+    ROWS_TO_SHARE,
+    Workspace,
+    grow_tree,
+    plant,
+    write_tree,
+)
+from torchml.ops.layout import (
+    BINS,
+    FOLD,
+    GRADIENT,
+    MAX_DEPTH,
+    MAX_LEAVES,
+    MIN_LEAF,
+    SET_WORDS,
+    WIDTH,
+    Bins,
+    Grown,
+    TreeJobs,
+)
 
 _MOST_KEPT_BYTES = 256 * 2**20
 
 
 def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
     trees, rows, outputs = jobs.gradients.shape
-    limits, bin_counts = array(jobs.limits), array(bins.sizes)
-    depth = int(limits[:, MAX_DEPTH].max())
-    capacity = 2 * min(2 ** min(depth, 40), max(1, rows // int(limits[:, MIN_LEAF].min())))
+    limits = array(jobs.limits)
+    most = np.minimum(2 ** limits[:, MAX_DEPTH].clip(max=40), rows // limits[:, MIN_LEAF] + 1)
+    limited = limits[:, MAX_LEAVES] > 0
+    most = np.minimum(most, np.where(limited, limits[:, MAX_LEAVES], most))
+    capacity = 2 * int(most.max())
+    slots = 2 + int(np.where(limited, most, limits[:, MAX_DEPTH].clip(max=rows.bit_length())).max())
     packed = rows < 2**COUNT_BITS and int(jobs.hessians.sum(1).max()) < 2 ** (63 - COUNT_BITS)
     size = 2 * ((outputs + (2 if packed else 3)) // 2)
-    offsets = size * np.pad(bin_counts.cumsum(1), [(0, 0), (1, 0)])
+    tables = _tables(bins, size)
 
     nodes = np.empty((trees, capacity, GRADIENT + outputs), np.int64)
+    sets = np.empty((trees, capacity, bins.set_words), np.int64)
     sizes = np.empty(trees, np.int64)
-    leaves = np.empty((trees, rows if jobs.targets is None else 0), np.int64)
-    targets = np.empty((len(offsets), 0)) if jobs.targets is None else array(jobs.targets)
-    inputs = (array(bins.by_row), array(bins.by_column), offsets, targets, limits)
-    per_tree = tuple(map(array, (jobs.gradients, jobs.hessians, jobs.keys, jobs.l2)))
-    arguments = (*inputs, *per_tree, array(jobs.min_hessian), packed, nodes, sizes, leaves)
+    leaves = np.empty((trees, rows if jobs.targets is None else 0), np.int32)
+    targets = np.empty((len(bins.sizes), 0)) if jobs.targets is None else array(jobs.targets)
+    per_tree = map(array, (jobs.gradients, jobs.hessians, jobs.keys, jobs.penalties))
+    arguments = (targets, limits, *per_tree, packed, nodes, sets, sizes, leaves)
 
     with torch_threads() as threads:
         share_nodes = trees < 2 * threads and rows >= 8 * ROWS_TO_SHARE
         workers, sharing = (1, threads) if share_nodes else (min(threads, trees), 1)
-        space = _workspaces(workers, sharing, rows, size, depth, offsets, nodes.shape[1:])
+        # A node that waits to split has its children already.
+        shape = (capacity * (1 + int(limited.any())), GRADIENT + outputs)
+        space = _workspaces(workers, sharing, rows, size, slots, tables, shape, bins.set_words)
         if not packed:
             space.words[:, :, -1] = 1
         ticket = np.zeros(1, np.int64)
         if workers == 1:
-            _work(arguments, ticket, tuple(space), 0)
+            _work(tuple(tables), arguments, tuple(space), ticket, 0)
         else:
-            _work_threaded(ticket, workers, *arguments, *space)
-    flat = nodes.reshape(-1, GRADIENT + outputs)
-    _close_gaps(flat, sizes, leaves)
-    return Grown(*map(torch.from_numpy, (flat[: sizes.sum()], sizes, leaves)))
+            _work_threaded(ticket, workers, *tables, *arguments, *space)
+    flat = [part.reshape(trees * capacity, part.shape[2]) for part in (nodes, sets)]
+    _close_gaps(*flat, sizes, leaves)
+    return Grown(*map(torch.from_numpy, (*(part[: sizes.sum()] for part in flat), sizes, leaves)))
+
+
+def _tables(bins: Bins, size: int) -> Table:
+    """A table with one more axis in front, for the folds; but they share the sparse entries."""
+    counts = array(bins.sizes)
+    offsets = np.zeros((len(counts), counts.shape[1] + 1), np.int64)
+    np.cumsum(size * counts, 1, out=offsets[:, 1:])
+    starts, zeros = np.empty((len(counts), 0), np.int64), np.zeros(counts.shape, np.uint8)
+    columns, values = np.empty(0, np.int32), np.empty(0, np.uint8)
+    if sparse := bins.sparse:
+        starts, columns, values, zeros = map(
+            array, (sparse.starts, sparse.columns, sparse.values, sparse.zeros)
+        )
+    by_row, by_column, kinds = map(array, (bins.by_row, bins.by_column, bins.kinds))
+    return Table(by_row, by_column, starts, columns, values, zeros, offsets, kinds)
 
 
 def _workspaces(
@@ -50,15 +91,14 @@ def _workspaces(
     sharing: int,
     rows: int,
     size: int,
-    depth: int,
-    offsets: np.ndarray,
-    table: tuple[int, ...],
+    slots: int,
+    tables: Table,
+    shape: tuple[int, int],
+    set_words: int,
 ) -> Workspace:
     """A workspace with one more axis in front, for the workers."""
-    cells = int(offsets[:, -1].max())
-    kept = 1 + min(depth, rows.bit_length())
-    if 8 * kept * cells > _MOST_KEPT_BYTES:
-        kept = 0
+    cells, capacity = int(tables.offsets[:, -1].max()), shape[0]
+    slots = min(slots, _MOST_KEPT_BYTES // (8 * cells))
 
     def empty(*shape: int, dtype: type = np.int64) -> np.ndarray:
         return np.empty((workers, *shape), dtype)
@@ -68,53 +108,64 @@ def _workspaces(
         words=(np.empty if size == 2 else np.zeros)((workers, rows, size), np.int64),
         order=empty(rows, dtype=np.uint32),
         spare=empty(rows, dtype=np.uint32),
-        nodes=empty(*table),
-        notes=empty(table[0], 3),
-        kept=empty(kept, cells),
+        column=empty(rows, dtype=np.uint8),
+        nodes=empty(*shape),
+        sets=empty(capacity, set_words),
+        notes=empty(NOTES, capacity),
+        marks=empty(MARKS, capacity, dtype=np.float64),
+        heap=empty(capacity + 16),
+        kept=empty(slots, cells),
+        free=empty(slots + 16),
         blank=np.zeros((workers, cells), np.int64),
         partial=empty(sharing, cells),
-        scratch=empty(BINS + 2 * size + offsets.shape[1] + 16),
-        stack=empty(64, 2),
         lefts=empty(sharing),
+        scratch=empty(2 * SET_WORDS + 4 * size + BINS + tables.offsets.shape[1] + 16),
+        keys=empty(BINS, dtype=np.float64),
     )
 
 
 @serial
-def _work(arguments: tuple, ticket: np.ndarray, spaces: tuple, worker: int) -> None:
+def _work(tables: tuple, arguments: tuple, spaces: tuple, ticket: np.ndarray, me: int) -> None:
     """Grow whichever tree is next, until there is none."""
-    by_row, by_column, offsets, targets, limits, gradients, hessians = arguments[:7]
-    keys, l2, min_hessian, packed, nodes, sizes, leaves = arguments[7:]
+    by_row, by_column, starts, columns, values, zeros, offsets, kinds = tables
+    targets, limits, gradients, hessians, keys, penalties = arguments[:6]
+    packed, nodes, sets, sizes, leaves = arguments[6:]
     space = Workspace(
-        spaces[0][worker], spaces[1][worker], spaces[2][worker], spaces[3][worker],
-        spaces[4][worker], spaces[5][worker], spaces[6][worker], spaces[7][worker],
-        spaces[8][worker], spaces[9][worker], spaces[10][worker],
+        spaces[0][me], spaces[1][me], spaces[2][me], spaces[3][me], spaces[4][me], spaces[5][me],
+        spaces[6][me], spaces[7][me], spaces[8][me], spaces[9][me], spaces[10][me], spaces[11][me],
+        spaces[12][me], spaces[13][me], spaces[14][me], spaces[15][me],
     )  # fmt: skip
     tree = take_ticket(ticket)
     while tree < len(sizes):
-        fold = limits[tree, FOLD]
-        sizes[tree] = grow_tree(
-            by_row[fold], by_column[fold], offsets[fold], targets[fold], gradients[tree],
-            hessians[tree], limits[tree], keys[tree], l2[tree], min_hessian[tree], packed, space,
+        fold, width = limits[tree, FOLD], limits[tree, WIDTH]
+        table = Table(
+            by_row[fold], by_column[fold], starts[fold], columns, values, zeros[fold],
+            offsets[fold][: width + 1], kinds[fold],
         )  # fmt: skip
-        write_tree(by_row[fold], hessians[tree], space, nodes[tree], leaves[tree])
+        plant(gradients[tree], hessians[tree], packed, space.words, space.order, space.nodes[0])
+        grow_tree(table, targets[fold], limits[tree], keys[tree], penalties[tree], packed, space)
+        sizes[tree] = write_tree(
+            table, hessians[tree], space, nodes[tree], sets[tree], leaves[tree]
+        )
         tree = take_ticket(ticket)
 
 
 @threaded
 def _work_threaded(ticket: np.ndarray, workers: int, *arrays: np.ndarray) -> None:
     for worker in prange(workers):
-        _work(arrays[:14], ticket, arrays[14:], np.int64(worker))
+        _work(arrays[:8], arrays[8:19], arrays[19:], ticket, np.int64(worker))
 
 
 @serial
-def _close_gaps(nodes: np.ndarray, sizes: np.ndarray, leaves: np.ndarray) -> None:
+def _close_gaps(nodes: np.ndarray, sets: np.ndarray, sizes: np.ndarray, leaves: np.ndarray) -> None:
     """Move each tree up against the one before it."""
     capacity, start = len(nodes) // len(sizes), sizes[0]
     for tree in range(1, len(sizes)):
-        source, target = nodes[tree * capacity :], nodes[start:]
-        for node in range(sizes[tree]):
-            for column in range(nodes.shape[1]):
-                target[node, column] = source[node, column]
+        for part in (nodes, sets):
+            source, target = part[tree * capacity :], part[start:]
+            for node in range(sizes[tree]):
+                for column in range(part.shape[1]):
+                    target[node, column] = source[node, column]
         for row in range(leaves.shape[1]):
             leaves[tree, row] += start
         start += sizes[tree]

@@ -10,6 +10,7 @@ import numpy as np
 from numba import prange
 
 from torchml.ops.cpu.compiler import add_pair, inlined, inner, peek, prefetch, threaded
+from torchml.ops.cpu.table import Table
 
 COUNT_BITS = 23
 _ROWS_AHEAD = 12
@@ -100,3 +101,32 @@ def add_rows_threaded(
     for other in range(1, threads):
         for word in range(offsets[len(offsets) - 1]):
             into[word] += partial[other, word]
+
+
+@inner
+def add_entries(
+    table: Table, words: np.ndarray, rows: np.ndarray, sign: int, into: np.ndarray
+) -> None:
+    """Add the entries of sparse ``rows`` to a histogram, or with ``sign`` -1 take them out."""
+    size = words.shape[1]
+    for i in range(len(rows)):
+        row = np.int64(peek(rows, i))
+        for word in range(0, size, 2):
+            first, second = peek(words, row * size + word), peek(words, row * size + word + 1)
+            if first | second:
+                for entry in range(peek(table.starts, row), peek(table.starts, row + 1)):
+                    at = peek(table.offsets, peek(table.columns, entry)) + word
+                    add_pair(
+                        into, at + size * peek(table.values, entry), sign * first, sign * second
+                    )
+
+
+@inlined
+def count_zeros(histogram: np.ndarray, base: int, span: int, zero: int, totals: np.ndarray) -> None:
+    """Give the bin of zero whatever part of the node's ``totals`` the other bins lack."""
+    size = len(totals)
+    for word in range(size):
+        rest = peek(totals, word)
+        for at in range(base + word, base + span, size):
+            rest -= peek(histogram, at)
+        histogram[np.uint64(base + size * zero + word)] += rest

@@ -6,16 +6,24 @@ import numpy as np
 
 from torchml.core import random
 from torchml.ops.cpu.compiler import inlined, inner, lowest_bit, peek
-from torchml.ops.cpu.histograms import add_rows_for, unpack
+from torchml.ops.cpu.histograms import COUNT_BITS, add_entries, add_rows_for, count_zeros, unpack
+from torchml.ops.cpu.table import Table
 from torchml.ops.layout import (
     BINS,
+    CATEGORICAL,
     COUNT,
     DRAWN,
     GRADIENT,
     HESSIAN,
+    L2,
     LAST_BIN,
+    LEAST_KEPT,
+    LEVEL_COST,
+    LEVEL_SMOOTHING,
+    MIN_HESSIAN,
     MIN_LEAF,
     PRIME,
+    SET_WORDS,
     START,
     STRIDE,
     WIDTH,
@@ -26,29 +34,37 @@ draw = inlined(random.draw)
 
 @inner
 def find_split(
-    by_row: np.ndarray,
+    table: Table,
     words: np.ndarray,
     rows: np.ndarray,
-    offsets: np.ndarray,
     histogram: np.ndarray,
     is_built: bool,
     packed: bool,
     node: np.ndarray,
     key: int,
+    low: float,
+    high: float,
     limits: np.ndarray,
-    l2: float,
-    min_hessian: float,
+    penalties: np.ndarray,
     scratch: np.ndarray,
-    left: np.ndarray,
+    keys: np.ndarray,
 ) -> tuple[float, int, int, int]:
     """Score, feature, bin and ``missing_left``, as the plain ``find_splits`` gives them.
 
-    The words of the left side go into ``left``. A ``histogram`` that is not built must be all
-    zeros: it is filled for the features tried, and cleared again.
+    ``scratch`` starts with more of the result: the levels that go left, all the node's levels,
+    and the words of the left side. A ``histogram`` that is not built must be all zeros: it is
+    filled for the features tried, and cleared again.
     """
-    size, width, prime = words.shape[1], limits[WIDTH], limits[PRIME]
-    occupied, running = scratch[:BINS], scratch[BINS : BINS + size]
-    features = scratch[BINS + size :]
+    size, width, prime, offsets = words.shape[1], limits[WIDTH], limits[PRIME], table.offsets
+    sets, rest = scratch[: 2 * SET_WORDS], scratch[2 * SET_WORDS :]
+    left, running, totals = rest[:size], rest[size : 2 * size], rest[2 * size : 3 * size]
+    stored, rest = rest[3 * size : 4 * size], rest[4 * size :]
+    occupied, features = rest[:BINS], rest[BINS:]
+    is_sparse = len(table.starts) > 0
+    if is_sparse:
+        _pack(node, packed, totals)
+        if not is_built:
+            add_entries(table, words, rows, np.int64(1), histogram)
     if limits[DRAWN] < width:
         cursor, stride = draw(key, START) % prime, 1 + draw(key, STRIDE) % (prime - 1)
     else:
@@ -64,36 +80,121 @@ def find_split(
             slot += cursor < width
             cursor += stride
             cursor -= prime * (cursor >= prime)
-        if not is_built:
-            add_rows_for(features[:wanted], by_row, words, rows, offsets, histogram)
+        if not is_built and not is_sparse:
+            add_rows_for(features[:wanted], table.by_row, words, rows, offsets, histogram)
         for slot in range(wanted):
             feature = peek(features, slot)
-            base = peek(offsets, feature)
+            base, kind = peek(offsets, feature), peek(table.kinds, feature)
             span = peek(offsets, feature + 1) - base
-            if span > 2 * size * len(rows):
-                used = _bins_of_rows(by_row, feature, rows, occupied)
+            zero = np.int64(peek(table.zeros, feature))
+            if is_sparse:
+                if not _has_entries(histogram, base, span, size, zero):
+                    continue
+                for word in range(size):
+                    stored[word] = peek(histogram, base + size * zero + word)
+                count_zeros(histogram, base, span, zero, totals)
+            if span > 2 * size * len(rows) and not is_sparse:
+                used = _bins_of_rows(table.by_row, feature, rows, occupied)
             else:
                 used = _bins_in_use(histogram, base, span, size, occupied)
+            forfeit, direction = 0.0, kind
+            if kind == CATEGORICAL:
+                _sort_levels(histogram, base, size, packed, node, occupied[:used], keys)
+                weight = node[HESSIAN] + 2 * penalties[L2]
+                forfeit, direction = penalties[LEVEL_COST] * max(0, used - 2) * weight, 0
             sides = 2 if peek(histogram, base) else 1
             for side in range(sides if used + sides > 2 else 0):
                 stop = used if side < sides - 1 else used - 1
                 score, at = _scan(
-                    histogram, base, occupied, stop, side, packed, node,
-                    limits[MIN_LEAF], l2, min_hessian, running,
+                    histogram, base, occupied, stop, side, packed, node, limits[MIN_LEAF],
+                    penalties, forfeit, direction, low, high, running,
                 )  # fmt: skip
                 if score > best or (score == best and feature < best_feature):
                     best, best_feature = score, feature
                     best_side = side if sides == 2 else -1
                     last = at == used - 1
                     best_bin = LAST_BIN if last else (occupied[at] + occupied[at + 1] - 1) // 2
+                    if kind == CATEGORICAL:
+                        best_bin = at + 1
+                        _note_levels(occupied[:used], best_bin, sets)
                     for word in range(size):
                         total = side * peek(histogram, base + word)
                         for i in range(at + 1):
                             total += peek(histogram, base + size * peek(occupied, i) + word)
                         left[word] = total
-            if not is_built:
+            if is_sparse:
+                for word in range(size):
+                    histogram[base + size * zero + word] = stored[word]
+            elif not is_built:
                 _clear(histogram, base, size, occupied, used)
+    if is_sparse and not is_built:
+        add_entries(table, words, rows, np.int64(-1), histogram)
     return best, best_feature, best_bin, best_side
+
+
+@inlined
+def _pack(node: np.ndarray, packed: bool, into: np.ndarray) -> None:
+    """A node's sums as the words of a histogram."""
+    into[len(into) - 2] = 0
+    into[len(into) - 1] = 0 if packed else node[COUNT]
+    into[0] = (node[HESSIAN] << COUNT_BITS) + node[COUNT] if packed else node[HESSIAN]
+    for k in range(len(node) - GRADIENT):
+        into[1 + k] = node[GRADIENT + k]
+
+
+@inlined
+def _has_entries(histogram: np.ndarray, base: int, span: int, size: int, zero: int) -> bool:
+    found, at = 0, 0
+    while at < span:
+        found |= peek(histogram, base + at) * (at != size * zero)
+        at += size
+    return found != 0
+
+
+@inner
+def _sort_levels(
+    histogram: np.ndarray,
+    base: int,
+    size: int,
+    packed: bool,
+    node: np.ndarray,
+    levels: np.ndarray,
+    keys: np.ndarray,
+) -> None:
+    """Put ``levels`` in the order of their smoothed mean gradient, by Shell's method."""
+    output = 0
+    for k in range(1, len(node) - GRADIENT):
+        output = k if abs(node[GRADIENT + k]) > abs(node[GRADIENT + output]) else output
+    mean = node[GRADIENT + output] / node[HESSIAN]
+    prior = LEVEL_SMOOTHING * node[HESSIAN] / node[COUNT]
+    for i in range(len(levels)):
+        at = base + size * peek(levels, i)
+        hessian = unpack(peek(histogram, at), 0, packed)[1]
+        key = (peek(histogram, at + 1 + output) - hessian * mean) / (hessian + prior)
+        keys[np.uint64(peek(levels, i))] = key
+    gap = 40
+    while gap:
+        for i in range(gap, len(levels)):
+            level, place = peek(levels, i), i
+            while place >= gap:
+                other = peek(levels, place - gap)
+                ours, theirs = peek(keys, level), peek(keys, other)
+                if theirs < ours or (theirs == ours and other < level):
+                    break
+                levels[np.uint64(place)] = other
+                place -= gap
+            levels[np.uint64(place)] = level
+        gap //= 3
+
+
+@inlined
+def _note_levels(levels: np.ndarray, going_left: int, sets: np.ndarray) -> None:
+    for word in range(2 * SET_WORDS):
+        sets[word] = 0
+    for i in range(len(levels)):
+        word, bit = peek(levels, i) >> 6, 1 << (peek(levels, i) & 63)
+        sets[word] |= bit * (i < going_left)
+        sets[SET_WORDS + word] |= bit
 
 
 @inlined
@@ -152,13 +253,18 @@ def _scan(
     packed: bool,
     node: np.ndarray,
     min_leaf: int,
-    l2: float,
-    min_hessian: float,
+    penalties: np.ndarray,
+    forfeit: float,
+    direction: int,
+    low: float,
+    high: float,
     running: np.ndarray,
 ) -> tuple[float, int]:
     """The best score of a cut after one of the first ``stop`` occupied bins, and which one."""
     size, outputs = len(running), len(node) - GRADIENT
     rows, all_hessian, all_gradient = node[COUNT], node[HESSIAN], node[GRADIENT]
+    l2, min_hessian = penalties[L2], penalties[MIN_HESSIAN]
+    is_restricted = forfeit > 0 or direction != 0 or low > -np.inf or high < np.inf
     first = missing_left * peek(histogram, base)
     gradient = missing_left * peek(histogram, base + 1)
     last = missing_left * peek(histogram, base + size - 1)
@@ -182,6 +288,11 @@ def _scan(
             min(hessian, all_hessian - hessian) >= min_hessian
         )
         score = spread / (a * b) if fits else -1.0
+        if is_restricted and fits:
+            score = max(score - forfeit, score * LEAST_KEPT)
+            one, other = gradient / a, (all_gradient - gradient) / b
+            if min(one, other) < low or max(one, other) > high or direction * (other - one) < 0:
+                score = -1.0
         best_at = i if score > best else best_at
         best = max(best, score)
     return best, best_at

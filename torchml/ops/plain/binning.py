@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from torchml.core.devices import slices, tile_bytes
-from torchml.ops.layout import MISSING_BIN
+from torchml.ops.layout import MISSING_BIN, Bins
 
 
 def sort_columns(features: Tensor) -> Tensor:
@@ -18,3 +18,16 @@ def bin_values(features: Tensor, edges: Tensor) -> Tensor:
         below = torch.searchsorted(edges, values)
         bins[rows] = (below + 1).masked_fill_(values.isnan(), MISSING_BIN).T
     return bins
+
+
+def bins_at(bins: Bins, row: Tensor, feature: Tensor) -> Tensor:
+    """The bins of ``feature`` in ``row``, which counts through all folds. They broadcast."""
+    rows, width = bins.by_row.shape[1], bins.sizes.shape[1]
+    key = row * width + feature
+    if bins.sparse is None:
+        return bins.by_row.take(key)
+    zeros, keys = bins.sparse.zeros[row // rows, feature], bins.sparse.keys
+    if not len(keys):
+        return zeros
+    place = torch.searchsorted(keys, key).clamp_(max=len(keys) - 1)
+    return bins.sparse.values[place].where(keys[place] == key, zeros)

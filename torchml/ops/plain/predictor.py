@@ -25,8 +25,5 @@ def _leaves(features: Tensor, forest: Forest, roots: Tensor) -> Tensor:
         inner = feature >= 0
         if not inner.any():
             return node
-        value = features.gather(1, feature.clamp(min=0))
-        right = torch.where(
-            value.isnan(), ~forest.missing_left[node], value > forest.threshold[node]
-        )
+        right = forest.goes_right(node, features.gather(1, feature.clamp(min=0)))
         node = torch.where(inner, roots + forest.left[node] + right, node)

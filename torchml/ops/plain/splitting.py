@@ -13,15 +13,25 @@ from torchml.core.devices import tile_bytes
 from torchml.core.random import draw
 from torchml.ops.layout import (
     BINS,
+    CATEGORICAL,
     DRAWN,
+    FOLD,
+    L2,
     LAST_BIN,
+    LEAST_KEPT,
+    LEVEL_COST,
+    LEVEL_SMOOTHING,
+    MIN_HESSIAN,
     MIN_LEAF,
     MISSING_BIN,
     PRIME,
+    SET_WORDS,
     START,
     STRIDE,
     WIDTH,
+    Bins,
 )
+from torchml.ops.plain.binning import bins_at
 
 _NO_SPLIT = 2**62
 
@@ -31,28 +41,28 @@ class Level:
     """The S open nodes of all trees in a batch, and the R rows in them."""
 
     sums: Tensor  # (S, 2 + K): count, Hessian, gradients
-    limits: Tensor  # (S, 7)
+    limits: Tensor  # (S, 8)
     keys: Tensor  # (S,)
-    l2: Tensor  # (S,)
-    min_hessian: Tensor  # (S,)
+    penalties: Tensor  # (S, 3)
+    bounds: Tensor  # (S, 2) the least and greatest value that a child may have
     node: Tensor  # (R,) the node of each row
     row: Tensor  # (R,) its place among the binned rows of all folds
     stats: Tensor  # (R, 2 + K): one, Hessian, gradients
 
 
-def find_splits(bins: Tensor, level: Level) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def find_splits(bins: Bins, level: Level) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Score, feature, bin and ``missing_left`` of each node's best split; the score is -1 if none.
 
     ``missing_left`` is -1 where the node has no missing value in that feature.
     """
-    device = bins.device
-    order = _feature_order(level, bins.shape[1])
+    device, width = bins.sizes.device, bins.sizes.shape[1]
+    order = _feature_order(level, width)
     drawn = level.limits[:, DRAWN]
     score = torch.full((len(order),), -1.0, dtype=torch.float64, device=device)
     code = torch.full((len(order),), _NO_SPLIT, device=device)
     fit = tile_bytes(device) // len(level.row)
     step = max(1, min(int(drawn.max()), fit))
-    for start in range(0, bins.shape[1], step):
+    for start in range(0, width, step):
         # Past its share of features a node goes on only until one of them can split it.
         wanted = ((start < drawn) | (score < 0)) & (start < level.limits[:, WIDTH])
         rows = wanted[level.node].nonzero()[:, 0]
@@ -60,7 +70,7 @@ def find_splits(bins: Tensor, level: Level) -> tuple[Tensor, Tensor, Tensor, Ten
             break
         features = order[:, start : start + step]
         cells, sums = _histograms(bins, level, rows, features)
-        node, slot, new_score, new_code = _cuts(level, cells, sums, features)
+        node, slot, new_score, new_code = _cuts(bins, level, cells, sums, features)
         slot = slot + start
         first = torch.full_like(code, _NO_SPLIT).scatter_reduce_(0, node, slot, "amin")
         allowed = (slot < drawn[node]) | ((slot == first[node]) & (score[node] < 0))
@@ -85,17 +95,15 @@ def _feature_order(level: Level, width: int) -> Tensor:
     return feature.new_full((len(limits), width + 1), -1).scatter_(1, place, feature)[:, :width]
 
 
-def _histograms(
-    bins: Tensor, level: Level, rows: Tensor, features: Tensor
-) -> tuple[Tensor, Tensor]:
+def _histograms(bins: Bins, level: Level, rows: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
     """The occupied cells, numbered by (node, slot, bin) and sorted, and the sums in each."""
     nodes, slots = features.shape
     node = level.node[rows]
-    binned = bins[level.row[rows]].gather(1, features.clamp(min=0)[node])
-    slot = torch.arange(slots, device=bins.device)
+    binned = bins_at(bins, level.row[rows, None], features.clamp(min=0)[node])
+    slot = torch.arange(slots, device=rows.device)
     cell = ((node[:, None] * slots + slot) * BINS + binned).flatten()
     if nodes * slots * BINS <= 16 * len(cell):
-        used = torch.zeros(nodes * slots * BINS, dtype=torch.bool, device=bins.device)
+        used = torch.zeros(nodes * slots * BINS, dtype=torch.bool, device=rows.device)
         used[cell] = True
         cells, place = used.nonzero()[:, 0], used.cumsum(0)[cell] - 1
     else:
@@ -104,11 +112,46 @@ def _histograms(
         torch.zeros_like(cells).scatter_add_(0, place, stat[:, None].expand(-1, slots).flatten())
         for stat in level.stats[rows].T
     ]
-    return cells, torch.stack(sums, dim=1)
+    return _in_cutting_order(bins, level, features, cells, torch.stack(sums, dim=1))
+
+
+def _kinds(bins: Bins, level: Level, features: Tensor) -> Tensor:
+    """The kind of each histogram's feature."""
+    return bins.kinds[level.limits[:, FOLD, None], features.clamp(min=0)].flatten()
+
+
+def _in_cutting_order(
+    bins: Bins, level: Level, features: Tensor, cells: Tensor, sums: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Sort the cells of categorical features by their smoothed mean gradient."""
+    if not bins.set_words:
+        return cells, sums
+    histogram = cells // BINS
+    totals = level.sums[histogram // features.shape[1]]
+    output = 2 + totals[:, 2:].abs().argmax(1, keepdim=True)
+    count, hessian = totals[:, 0].double(), totals[:, 1].double()
+    mean, prior = totals.gather(1, output)[:, 0] / hessian, LEVEL_SMOOTHING * hessian / count
+    key = (sums.gather(1, output)[:, 0] - sums[:, 1] * mean) / (sums[:, 1] + prior)
+    key = key.where(_kinds(bins, level, features)[histogram] == CATEGORICAL, 0)
+    order = key.masked_fill_(cells % BINS == MISSING_BIN, -torch.inf).argsort(stable=True)
+    order = order[histogram[order].argsort(stable=True)]
+    return cells[order], sums[order]
+
+
+def level_sets(bins: Bins, level: Level, feature: Tensor, cut: Tensor) -> tuple[Tensor, Tensor]:
+    """As bits (S, 4): the first ``cut`` levels of each node's ``feature``, and all that it has."""
+    rows = torch.arange(len(level.row), device=cut.device)
+    cells = _histograms(bins, level, rows, feature[:, None])[0]
+    cells = cells[cells % BINS != MISSING_BIN]
+    node = cells // BINS
+    place = torch.arange(len(cells), device=cut.device) - torch.searchsorted(node, node)
+    bit, words = torch.ones_like(cells) << (cells & 63), cut.new_zeros(len(cut) * SET_WORDS)
+    left = words.index_add(0, cells >> 6, bit * (place < cut[node]))
+    return left.view(-1, SET_WORDS), words.index_add(0, cells >> 6, bit).view(-1, SET_WORDS)
 
 
 def _cuts(
-    level: Level, cells: Tensor, sums: Tensor, features: Tensor
+    bins: Bins, level: Level, cells: Tensor, sums: Tensor, features: Tensor
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Node, slot, score and code of every cut within the limits. Codes sort as ties are broken."""
     histogram, bin_ = cells // BINS, cells % BINS
@@ -121,6 +164,10 @@ def _cuts(
     last = (histogram.roll(-1) != histogram).index_fill_(0, first.new_tensor([len(cells) - 1]), 1)
     # The cut goes in the middle of the empty bins between the two sides.
     cut = ((bin_ + bin_.roll(-1) - 1) // 2).masked_fill_(last, LAST_BIN)
+    kind = _kinds(bins, level, features)[histogram]
+    levels_left = torch.arange(len(cells), device=cells.device) - first + ~has_missing
+    cut = cut.where(kind != CATEGORICAL, levels_left)
+    costly = (lengths.repeat_interleave(lengths) - 2 - has_missing.long()).clamp(min=0)
 
     real = (bin_ != MISSING_BIN) & (features.flatten()[histogram] >= 0)
     to_right = (real & (has_missing | ~last)).nonzero()[:, 0]
@@ -131,14 +178,21 @@ def _cuts(
 
     node, slot = histogram[at] // features.shape[1], histogram[at] % features.shape[1]
     right = level.sums[node] - left
-    a, b = left[:, 1] + level.l2[node], right[:, 1] + level.l2[node]
+    l2, min_hessian, cost = (level.penalties[node, name] for name in (L2, MIN_HESSIAN, LEVEL_COST))
+    a, b = left[:, 1] + l2, right[:, 1] + l2
     spread = torch.zeros_like(a)
     for k in range(2, left.shape[1]):
         difference = left[:, k] * b - right[:, k] * a
         spread += difference * difference
+    score = spread / (a * b)
+    if bins.set_words:
+        forfeit = cost * (costly * (kind == CATEGORICAL))[at] * (level.sums[node, 1] + 2 * l2)
+        score = torch.maximum(score - forfeit, score * LEAST_KEPT)
     smaller = torch.minimum(left[:, :2], right[:, :2])
-    fits = (smaller[:, 0] >= level.limits[node, MIN_LEAF]) & (
-        smaller[:, 1] >= level.min_hessian[node]
-    )
+    fits = (smaller[:, 0] >= level.limits[node, MIN_LEAF]) & (smaller[:, 1] >= min_hessian)
+    if bins.is_monotonic:
+        values, (low, high) = torch.stack([left[:, 2] / a, right[:, 2] / b]), level.bounds[node].T
+        fits &= (values.amin(0) >= low) & (values.amax(0) <= high)
+        fits &= (kind[at] == CATEGORICAL) | (kind[at] * (values[1] - values[0]) >= 0)
     code = (features[node, slot] * 3 + side) * BINS + cut[at]
-    return node[fits], slot[fits], (spread / (a * b))[fits], code[fits]
+    return node[fits], slot[fits], score[fits], code[fits]

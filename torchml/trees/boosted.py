@@ -1,0 +1,203 @@
+"""What the boosted regressor and classifier share."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from torchml.base.batches import shared_runs
+from torchml.base.estimator import weighed_rows
+from torchml.base.inputs import as_table, read_target
+from torchml.base.model import Fits
+from torchml.base.rows import Rows
+from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
+from torchml.core.progress import Progress, silent
+from torchml.core.random import draw, resolve_seed
+from torchml.core.sparse import Sparse
+from torchml.core.tensors import to_tensor
+from torchml.losses import Loss
+from torchml.trees.assembly import on_device
+from torchml.trees.binning import Binned
+from torchml.trees.explaining import ExplainedTrees
+from torchml.trees.fits import Ensemble, add_trees
+from torchml.trees.rounds import Booster, Resumed, Task, boost
+
+_ROWS_TO_STOP_EARLY = 10_000
+_VALIDATION = 2**31  # the counter of the seed for the validation rows; trees use the lower ones
+
+
+class BoostedTrees(ExplainedTrees):
+    _batched = (
+        *("n_estimators", "learning_rate", "l2_regularization", "subsample"),
+        *("max_depth", "max_leaf_nodes", "min_samples_leaf", "max_features"),
+    )
+    _prefix = "n_estimators"
+    loss: Any
+    n_estimators: int
+    learning_rate: float
+    l2_regularization: float
+    subsample: float
+    early_stopping: bool | str
+    validation_fraction: float
+    n_iter_no_change: int
+    tol: float
+
+    @abstractmethod
+    def _loss(self, classes: int) -> Loss:
+        """The loss that the options name."""
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Fit to ``X`` and ``y``. With ``X_val`` and ``y_val``, those rows decide when to stop."""
+        if (X_val is None) != (y_val is None):
+            raise InputError("Give both X_val and y_val, or neither.")
+        if X_val is not None and not self.early_stopping:
+            raise InputError("X_val serves to stop early, but early_stopping is False.")
+        with self._all_or_nothing():
+            rows = self._training_rows(X, y, sample_weight)
+            if X_val is None:
+                self._fit_rows(rows, X)
+            else:
+                self._fit_rows(
+                    self._followed_by(rows, X_val, y_val, sample_weight_val), X, len(rows)
+                )
+        return self
+
+    @property
+    def n_iter_(self) -> int:
+        """The number of rounds that the model keeps."""
+        return len(self._forest) // len(self._baseline)
+
+    def _followed_by(self, rows: Rows, X: Any, y: Any, sample_weight: Any) -> Rows:
+        table = as_table(X)
+        target = read_target(y, len(table), rows.classes is not None).including(rows.classes)
+        if target.classes is not None and len(target.classes) > len(rows.classes):
+            raise InputError(f"y_val holds a class that is not among {listing(rows.classes)}.")
+        table, kept, weights = weighed_rows(table, sample_weight)
+        parts = [rows.source, self._read(table)]
+        if isinstance(parts[0], Sparse) != isinstance(parts[1], Sparse):
+            raise InputError("X and X_val must both be sparse, or both dense.")
+        values, shares = (to_tensor(v, rows.target.device) for v in (target.values[kept], weights))
+        return replace(
+            rows,
+            source=Sparse.stacked(parts) if isinstance(parts[0], Sparse) else torch.cat(parts),
+            target=torch.cat([rows.target, values]),
+            weights=torch.cat([rows.weights, shares]),
+        )
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        if self.loss == "custom":
+            raise InputError("A model file keeps no loss function. Set loss again before fitting.")
+        check_integer("n_estimators", self.n_estimators, 1)
+        check_number("learning_rate", self.learning_rate, 0, ends="()")
+        check_number("l2_regularization", self.l2_regularization, 0)
+        check_number("subsample", self.subsample, 0, 1, "(]")
+        check_choice("early_stopping", self.early_stopping, ("auto", True, False))
+        check_number("validation_fraction", self.validation_fraction, 0, 1, "()")
+        check_integer("n_iter_no_change", self.n_iter_no_change, 1)
+        check_number("tol", self.tol, 0)
+
+    def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
+        return outputs * (80 * rows + 72 * int(self.n_estimators) * self._most_nodes(rows))
+
+    def _fit_rows(self, rows: Rows, X: Any, learned: int | None = None) -> None:
+        if not self._is_warm() or self._still_to_grow(self.n_estimators, self.n_iter_, rows):
+            classes = 0 if rows.classes is None else len(rows.classes)
+            self._adopt(self._fit_batch([rows], [self], classes, silent, learned), rows, X)
+
+    def _fit_batch(
+        self,
+        folds: Sequence[Rows],
+        candidates: Sequence[Any],
+        classes: int,
+        progress: Progress,
+        learned: int | None = None,
+    ) -> Fits:
+        """Rows after the first ``learned`` are the user's validation set."""
+        loss, seed, runs = (
+            self._loss(classes),
+            resolve_seed(self.random_state),
+            shared_runs(candidates),
+        )
+        for rows in folds:
+            loss.check_target(rows.target)
+        binned, bins = self._bin(folds, -1, learned)
+        if bins.is_monotonic and loss.leaf_quantile is not None:
+            raise InputError(f"monotonic_cst cannot be kept with the loss {self.loss!r}.")
+        tasks = [
+            Task(rows.target, self._weights(rows, learned), self._validation(rows, seed, learned))
+            for rows in folds
+        ]
+        resumed = self._resumed(folds[0], binned[0]) if self._is_warm() else None
+        done = resumed.rounds if resumed else 0
+        boosters = [
+            Booster(
+                fold,
+                model._limits(fold, learned or len(rows), rows.width),
+                int(model.n_estimators) - done,
+                [model.learning_rate, model.l2_regularization, model.subsample],
+            )
+            for fold, rows in enumerate(folds)
+            for model in (candidates[run[-1]] for run in runs)
+        ]
+        stopping = self.n_iter_no_change, self.tol
+        trees, owner, baselines = boost(
+            tasks, bins, boosters, loss, stopping, seed, resumed, progress
+        )
+        own = owner.argsort(stable=True).split(owner.bincount().tolist())
+        ensembles: list[list[Ensemble]] = [[] for _ in folds]
+        for number, booster in enumerate(boosters):
+            lengths = {
+                place: loss.outputs * booster.best_round(candidates[place].n_estimators - done)
+                for place in runs[number % len(runs)]
+            }
+            ensembles[booster.fold].append(Ensemble(trees, own[number], baselines[number], lengths))
+        return self._fits(ensembles, binned, classes)
+
+    def _resumed(self, rows: Rows, binned: Binned) -> Resumed:
+        forest, baseline = (
+            on_device(self._forest, rows.target.device),
+            rows.target.new_tensor(self._baseline),
+        )
+        raw = baseline.repeat(len(rows), 1)
+        add_trees(binned.as_trained(rows.features()), forest, range(len(forest)), raw)
+        return Resumed(self.n_iter_, baseline, raw.T.contiguous())
+
+    def _validation(self, rows: Rows, seed: int, learned: int | None) -> Tensor:
+        """The user's rows, or a random share of the training rows drawn evenly from the classes."""
+        auto, device = self.early_stopping == "auto", rows.target.device
+        if learned or not (len(rows) > _ROWS_TO_STOP_EARLY if auto else self.early_stopping):
+            return torch.arange(learned or len(rows), len(rows), device=device)
+        turn = torch.arange(len(rows), device=device)
+        group = torch.zeros_like(turn) if rows.classes is None else rows.target.long()
+        keys, order = ((group << 32) + draw(draw(seed, _VALIDATION), turn)).sort(stable=True)
+        passed = (turn.double() * self.validation_fraction).floor()
+        # The first row of each class stays, so that the trees see every class.
+        chosen = (passed.diff() > 0) & ((keys >> 32).diff() == 0)
+        return order[1:][chosen].sort().values
+
+    def _tree_share(self) -> float:
+        return 1.0
+
+    def _stages(self, X: Any) -> Iterator[Tensor]:
+        """The raw prediction (N, K) after each round."""
+        features, forest = self._for_trees(self._read_fitted(X))
+        totals, outputs = (
+            forest.value.new_tensor(self._baseline).repeat(len(features), 1),
+            len(self._baseline),
+        )
+        for first in range(0, len(forest), outputs):
+            add_trees(features, forest, range(first, first + outputs), totals)
+            yield totals.clone()

@@ -1,0 +1,97 @@
+"""Categorical columns as trees read them.
+
+A column with few levels, or with many rows in each, keeps a bin per level, and every node finds
+its own subset. With more levels that would mostly fit noise, so they are put in one order, by
+their shrunken mean target. A training row then gets its level's mean from other rows alone, as a
+new row will; a level seen once tells the trees nothing.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchml.core.random import draw
+from torchml.core.tensors import (
+    power_of_two_above,
+    stable_sum,
+    to_numpy,
+    to_tensor,
+    weighted_mean,
+    whole_weights,
+)
+from torchml.ops.layout import Levels
+
+_FEW_LEVELS = 32
+_ROWS_PER_LEVEL = 200
+_MOST_PRIOR_ROWS = 30.0
+_PARTS = 5
+
+
+def learn_levels(
+    column: int, values: Tensor, target: Tensor, weights: Tensor, classes: int, max_bins: int
+) -> tuple[Levels, Tensor]:
+    """The levels of one column, and the numbers (N,) to train on."""
+    known = torch.unique(values[~values.isnan()].double())
+    known = known if len(known) else known.new_zeros(1)
+    count = len(known)
+    numbers = torch.arange(count, dtype=torch.float32, device=values.device)
+    levels = Levels(column, known, numbers, torch.nan, as_set=True)
+    if count <= min(max_bins, max(_FEW_LEVELS, len(values) // _ROWS_PER_LEVEL)):
+        return levels, levels.read(values)
+    level, units = levels.find(values), whole_weights(weights)
+    signal = _signal(level, count + 1, target, weights, classes)
+    signal = signal - weighted_mean(signal, weights)
+    signal = signal / power_of_two_above(signal.abs().max())
+    part = draw(column, torch.arange(len(level), device=level.device)) % _PARTS
+    stats = torch.stack([(signal * units).round().long(), units], dim=1)
+    sums = stats.new_zeros((count + 1) * _PARTS, 2).index_add_(0, level * _PARTS + part, stats)
+    sums = sums.view(count + 1, _PARTS, 2)
+    totals = sums.sum(1, keepdim=True)
+    prior = _prior_rows(stats.double(), totals[:, 0].double()) * units.sum() / len(units)
+    means, held_out = ((s[..., 0] / (s[..., 1] + prior)).float() for s in (totals, totals - sums))
+    levels = replace(levels, numbers=means[:-1, 0], other=float(means[-1, 0]), as_set=False)
+    return levels, held_out[level, part]
+
+
+def _prior_rows(rows: Tensor, levels: Tensor) -> Tensor:
+    """The variance within levels over that between them, from (weighted signal, weight) pairs."""
+    pairs = stable_sum(levels.T.square()) - stable_sum(rows.T.square())
+    between = pairs[0] / pairs[1]
+    variance = stable_sum(rows[:, 0].square() / rows[:, 1].clamp(min=1)) / stable_sum(rows[:, 1])
+    return (
+        (variance / between - 1).where(between > 0, _MOST_PRIOR_ROWS).clamp(0.1, _MOST_PRIOR_ROWS)
+    )
+
+
+def _signal(level: Tensor, count: int, target: Tensor, weights: Tensor, classes: int) -> Tensor:
+    """One number per row to average: of several, the mix along which the levels differ most."""
+    if classes <= 2 and target.ndim == 1:
+        return target
+    # On the host, in a fixed order, so that threads and devices do not change the result.
+    at, shares, values = to_numpy(level), to_numpy(weights), to_numpy(target)
+    columns = [values == k for k in range(classes)] if classes else list(values.T)
+    sums = np.stack(
+        [np.bincount(at, shares * (c - np.average(c, weights=shares)), count) for c in columns]
+    )
+    sizes = np.bincount(at, shares, count) + shares.mean()
+    mix = np.linalg.eigh(np.einsum("kl,jl->kj", sums / sizes, sums))[1][:, -1]
+    mix *= np.sign(mix[np.abs(mix).argmax()])
+    return to_tensor(sum(share * c for share, c in zip(mix, columns, strict=True)), level.device)
+
+
+def read_levels(features: Tensor, levels: Sequence[Levels]) -> Tensor:
+    """``features`` with each categorical column as the numbers that the trees read."""
+    if levels:
+        features = features.clone()
+    for column in levels:
+        features[:, column.column] = column.read(features[:, column.column])
+    return features
+
+
+def level_cost(gradients: Tensor, hessians: Tensor) -> Tensor:
+    """The gain (T,) that one degree of freedom brings by chance, for ``gradients`` (T, N, K)."""
+    squares = gradients.double().square_().transpose(1, 2).flatten(1)
+    return stable_sum(squares) / hessians.sum(1)

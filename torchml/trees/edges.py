@@ -1,0 +1,71 @@
+"""Where to cut a column into bins."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from torchml import ops
+from torchml.ops.layout import BINS
+
+
+@dataclass(frozen=True)
+class Edges:
+    """The upper edge of every bin but the missing one, by column. Each column's last is inf."""
+
+    values: Tensor
+    counts: Tensor  # (D,)
+
+    @classmethod
+    def of(cls, padded: Tensor) -> "Edges":
+        """From (D, 256) edges padded with infinity."""
+        counts = padded.isfinite().sum(1) + 1
+        return cls(padded[torch.arange(BINS, device=padded.device) < counts[:, None]], counts)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Edges"], columns: Tensor) -> "Edges":
+        """``parts`` describe the ``columns`` (D,), in that order."""
+        counts = torch.cat([part.counts for part in parts])
+        order = columns.repeat_interleave(counts).argsort(stable=True)
+        return cls(torch.cat([part.values for part in parts])[order], counts[columns.argsort()])
+
+    def upper(self, column: Tensor, bin_: Tensor) -> Tensor:
+        first = self.counts.cumsum(0) - self.counts
+        return self.values[
+            first[column] + torch.minimum(bin_, self.counts[column]).clamp(min=1) - 1
+        ]
+
+
+def find_edges(features: Tensor, weights: Tensor | None, max_bins: int) -> Tensor:
+    """Edges (D, 256) midway between values: all of them if they fit, else at weighted quantiles.
+
+    ``weights`` are whole numbers, (N,) or (D, N).
+    """
+    max_bins = min(max_bins, max(2, len(features)))
+    if weights is None:
+        values = ops.sort_columns(features)
+    else:
+        values, order = features.T.contiguous().sort(dim=1)
+    # Infinity counts as the largest value, and its place goes to NaN, which sorts last.
+    values = values.nan_to_num_(nan=torch.inf)
+    turn = torch.arange(1, max_bins, device=values.device).expand(len(values), -1).contiguous()
+    present = torch.searchsorted(values, torch.full_like(values[:, :1], torch.inf))
+    if weights is None:
+        quantile = (turn * present - 1) // max_bins
+    else:
+        running = weights.expand_as(order).gather(1, order).cumsum(1)
+        total = running.gather(1, (present - 1).clamp(min=0))
+        quantile = torch.searchsorted(running, (turn * total + max_bins - 1) // max_bins)
+    rank = (values != values.roll(1, 1)).cumsum(1, dtype=torch.int32)
+    few = rank.gather(1, (present - 1).clamp(min=0)) <= max_bins
+    last = values.shape[1] - 1
+    place = torch.where(few, torch.searchsorted(rank, turn.int()), quantile).clamp(0, last)
+    low = values.gather(1, place)
+    high = values.gather(1, torch.searchsorted(values, low, right=True).clamp(max=last)).double()
+    middle = low.double() / 2 + high / 2
+    edges = middle.where(middle < high, low.double()).where(
+        (low < high) & high.isfinite(), torch.inf
+    )
+    edges[:, 1:].masked_fill_(edges[:, 1:] == edges[:, :-1], torch.inf)
+    return torch.nn.functional.pad(edges.sort(1).values, (0, BINS - max_bins + 1), value=torch.inf)

@@ -1,0 +1,124 @@
+"""What every tree estimator can say about itself."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from torchml.base.estimator import as_output
+from torchml.core.errors import InputError, check_integer
+from torchml.core.sparse import Matrix, dense_tiles
+from torchml.core.tensors import to_numpy
+from torchml.table.schema import Column
+from torchml.trees.model import TreeModel
+from torchml.trees.options import column_place
+from torchml.trees.shapley import expected_total, shapley_values
+from torchml.trees.text import tree_as_text, value_name
+
+
+class ExplainedTrees(TreeModel):
+    @abstractmethod
+    def _tree_share(self) -> float:
+        """What each tree counts for in the raw prediction."""
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the loss that all splits removed."""
+        feature, gain = to_numpy(self._forest.feature), to_numpy(self._forest.gain)
+        totals = np.bincount(feature.clip(min=0), gain, self.n_features_in_)
+        return totals / (totals.sum() or 1)
+
+    @property
+    def expected_value_(self) -> Any:
+        """The raw prediction when no column is known: a number, or one per class or target."""
+        totals = to_numpy(expected_total(self._forest, len(self._baseline)))
+        expected = totals * self._tree_share() + self._baseline
+        return float(expected[0]) if len(expected) == 1 else expected
+
+    def shap_values(self, X: Any) -> Any:
+        """Exact TreeSHAP values: rows x columns, with a third axis for many classes or targets.
+
+        With ``expected_value_`` they sum to the raw prediction: for a tree or a forest the value
+        or the probability, and for boosting the score before its link. With two classes they
+        explain the second.
+
+        Examples
+        --------
+        >>> from torchml import DecisionTreeRegressor
+        >>> tree = DecisionTreeRegressor().fit([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 0, 8])
+        >>> tree.expected_value_, tree.shap_values([[1, 1]])
+        (2.0, array([[3., 3.]]))
+        """
+
+        def explain(features: Matrix) -> Tensor:
+            values = shapley_values(*self._for_trees(features), len(self._baseline))
+            return values.mul_(self._tree_share()).squeeze(2).contiguous()
+
+        return as_output(self._apply(explain, X), X)
+
+    def partial_dependence(self, X: Any, column: str | int, points: int = 20) -> pd.DataFrame:
+        """The mean prediction over ``X`` when ``column`` is set to each of some values.
+
+        The values, at most ``points`` of them, are the index: quantiles of the column in ``X``, or
+        its commonest categories. The columns are ``prediction`` or ``probability_<class>``.
+
+        Examples
+        --------
+        >>> from torchml import DecisionTreeRegressor
+        >>> rows = [[0, 0], [0, 1], [1, 0], [1, 1]]
+        >>> tree = DecisionTreeRegressor().fit(rows, [0, 0, 0, 8])
+        >>> tree.partial_dependence(rows, 0)["prediction"].to_dict()
+        {0.0: 0.0, 1.0: 4.0}
+        """
+        check_integer("points", points, 2)
+        features = self._read_fitted(X)
+        names = [known.name for known in self._columns()]
+        place = column_place("column", column, names, len(names))
+        seen = np.concatenate([to_numpy(t[:, place]).copy() for _, t in dense_tiles(features)])
+        is_category = any(level.column == place for level in self._levels)
+        grid = _grid(seen[~np.isnan(seen)], points, is_category, self._columns()[place])
+        sums: Any = 0
+        for _, tile in dense_tiles(features):
+            changed, means = tile.clone(), []
+            for value in grid.tolist():
+                changed[:, place] = value
+                means.append(self._predict(changed).sum(0) / len(features))
+            sums = sums + torch.stack(means)
+        labels = [value_name(self._columns()[place], value) for value in grid.tolist()]
+        index = pd.Index(labels, name=names[place])
+        return pd.DataFrame(to_numpy(sums), index, self._output_names(sums.shape[1]))
+
+    def _output_names(self, outputs: int) -> list[str]:
+        if hasattr(self, "classes_"):
+            return [f"probability_{label}" for label in self.classes_.tolist()]
+        return ["prediction"] if outputs == 1 else [f"prediction_{k}" for k in range(outputs)]
+
+    def export_text(self, tree: int = 0, max_depth: int | None = None) -> str:
+        """One tree as indented rules, down to ``max_depth``.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from torchml import DecisionTreeRegressor
+        >>> roofs = pd.DataFrame({"roof": ["tile", "reed", "slate"]})
+        >>> print(DecisionTreeRegressor().fit(roofs, [5, 1, 5]).export_text())
+        roof in {reed}: 1 (1 row)
+        roof not in {reed} or missing: 5 (2 rows)
+        """
+        self._check_fitted()
+        check_integer("tree", tree, 0, len(self._forest) - 1)
+        if max_depth is not None:
+            check_integer("max_depth", max_depth, 1)
+        return tree_as_text(self._forest, tree, self._columns(), self._levels, max_depth)
+
+
+def _grid(values: np.ndarray, points: int, is_category: bool, column: Column) -> np.ndarray:
+    distinct, counts = np.unique(values, return_counts=True)
+    if not len(distinct):
+        raise InputError(f"Column {column.name!r} has no known values in these rows.")
+    if is_category or len(distinct) <= points:
+        return np.sort(distinct[np.argsort(-counts, kind="stable")[:points]])
+    return np.unique(np.quantile(values, np.linspace(0.025, 0.975, points), method="nearest"))

@@ -1,0 +1,124 @@
+"""Reading the options that trees share."""
+
+import math
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from torchml.base.rows import Rows
+from torchml.core.errors import (
+    InputError,
+    check_choice,
+    check_integer,
+    check_number,
+    listing,
+    suggestion,
+)
+from torchml.core.tensors import stable_sum, to_numpy
+
+UNLIMITED = 2**31 - 1
+FEATURE_RULES = {"sqrt": math.sqrt, "log2": math.log2}
+
+
+def check_count_or_share(name: str, value: Any, least: int) -> None:
+    if isinstance(value, Integral):
+        check_integer(name, value, least, UNLIMITED)
+    else:
+        check_number(name, value, 0, 1, "(]")
+
+
+def as_count(value: Any, rows: int) -> int:
+    return int(value) if isinstance(value, Integral) else math.ceil(value * rows)
+
+
+def features_drawn(max_features: Any, width: int) -> int:
+    drawn = width if max_features is None else max_features
+    if isinstance(drawn, str):
+        drawn = FEATURE_RULES[drawn](width)
+    elif not isinstance(drawn, Integral):
+        drawn *= width
+    return min(width, max(1, int(drawn)))
+
+
+def prime_from(number: int) -> int:
+    number = max(2, number)
+    while any(number % divisor == 0 for divisor in range(2, math.isqrt(number) + 1)):
+        number += 1
+    return number
+
+
+def column_place(option: str, key: Any, names: list[str], width: int) -> int:
+    """The place of the column that ``key`` names or numbers."""
+    if isinstance(key, str) and key in names:
+        return names.index(key)
+    if isinstance(key, Integral) and -width <= int(key) < width:
+        return int(key) % width
+    hint = suggestion(key, names) if names else f"Columns are numbered 0 to {width - 1}."
+    raise InputError(f"{option} names the column {key!r}, which the table does not have. {hint}")
+
+
+def categorical_columns(option: Any, rows: Rows) -> tuple[int, ...]:
+    """Text columns always count, whatever ``categorical_features`` adds."""
+    places = {place for place, column in enumerate(rows.columns) if column.kind == "category"}
+    if isinstance(option, str):
+        check_choice("categorical_features", option, ["from_dtype"])
+    elif option is not None:
+        keys = list(option)
+        if keys and all(isinstance(key, bool | np.bool_) for key in keys):
+            if len(keys) != rows.width:
+                raise InputError(f"categorical_features has {len(keys)} flags, not {rows.width}.")
+            keys = list(np.flatnonzero(keys))
+        names = [column.name for column in rows.columns]
+        places |= {column_place("categorical_features", key, names, rows.width) for key in keys}
+    return tuple(sorted(places))
+
+
+def monotonic_directions(option: Any, rows: Rows, categorical: tuple[int, ...]) -> list[int]:
+    """1, 0 or -1 for each column; or an empty list, with no constraints."""
+    if option is None:
+        return []
+    names = [column.name for column in rows.columns]
+    if isinstance(option, Mapping):
+        given = {column_place("monotonic_cst", k, names, rows.width): v for k, v in option.items()}
+        option = [given.get(place, 0) for place in range(rows.width)]
+    directions = to_numpy(option)
+    if directions.shape != (rows.width,) or not np.isin(directions, (-1, 0, 1)).all():
+        raise InputError(f"monotonic_cst needs -1, 0 or 1 for each of the {rows.width} columns.")
+    for place in categorical:
+        if directions[place]:
+            raise InputError(
+                f"Column {names[place] if names else place!r} is categorical, so it has no order "
+                "for monotonic_cst to follow."
+            )
+    if directions.any() and (
+        rows.target.ndim > 1 or len(() if rows.classes is None else rows.classes) > 2
+    ):
+        raise InputError("monotonic_cst needs one numeric target, or two classes.")
+    return directions.astype(int).tolist()
+
+
+def class_weighted(option: Any, rows: Rows, learned: int | None = None) -> Tensor:
+    """The row weights times ``class_weight``. The first ``learned`` rows set the balance."""
+    if option is None:
+        return rows.weights
+    labels = rows.classes.tolist()
+    if isinstance(option, Mapping):
+        for value in option.values():
+            check_number("Each class_weight", value, 0)
+        # A fold may lack a class, so a stray label is a mistake only if some class has no entry.
+        if (stray := [key for key in option if key not in labels]) and set(labels) - set(option):
+            raise InputError(
+                f"class_weight has {listing(stray)}; the classes are {listing(labels)}."
+            )
+        factors = [float(option.get(label, 1)) for label in labels]
+        if not any(factors):
+            raise InputError("Every class_weight is zero.")
+    else:
+        check_choice("class_weight", option, ["balanced"])
+        weights, target = rows.weights[:learned], rows.target[:learned]
+        totals = [float(stable_sum(weights * (target == k))) for k in range(len(labels))]
+        factors = [sum(totals) / len(labels) / total for total in totals]
+    return rows.weights * rows.weights.new_tensor(factors)[rows.target.long()]

@@ -1,0 +1,115 @@
+"""One round of boosting, for all the boosters that still run."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from torchml import ops
+from torchml.core.random import draw
+from torchml.core.tensors import group_quantiles
+from torchml.losses import Loss
+from torchml.losses.custom import line_search, weighted_total
+from torchml.ops.layout import GRADIENT, HESSIAN, Bins, Grown, TreeJobs
+from torchml.trees.assembly import Trees
+from torchml.trees.categories import level_cost
+from torchml.trees.quantising import GRADIENT_BITS, quantise
+
+_SAMPLING = 4  # the counter of a round's first key for its rows; the root uses the lower ones
+_LEVEL_COST = 0.5
+
+
+@dataclass(frozen=True)
+class State:
+    """The A boosters that still run."""
+
+    number: Tensor  # (A,)
+    raw: Tensor  # (A, K, N)
+    target: Tensor  # (A, N)
+    weights: Tensor  # (A, N) zero for validation rows and padding
+    watched: Tensor  # (A, V) the validation rows
+    watched_weights: Tensor  # (A, V) summing to 1
+    limits: Tensor  # (A, 8)
+    hessian_bits: Tensor  # (A, 1)
+    learning_rate: Tensor  # (A, 1)
+    l2: Tensor  # (A, 1)
+    subsample: Tensor  # (A, 1)
+    least_hessian: Tensor  # (A, 1)
+
+    def __getitem__(self, kept: list[int]) -> "State":
+        return State(**{name: values[kept] for name, values in vars(self).items()})
+
+
+def take_step(state: State, bins: Bins, loss: Loss, keys: Tensor, samples: bool) -> Trees:
+    """Grow a tree for each booster and output, from ``keys`` (K,), and add it to ``state.raw``."""
+    weights = _sampled(state, keys[0]) if samples else state.weights
+    gradients, hessians = loss.for_round(state.raw, state.target, weights).derivatives(
+        state.raw, state.target
+    )
+    is_newton: list[bool] = []
+    if loss.needs_line_search:
+        curved = ((hessians > 0) | (weights[:, None] == 0)).flatten(1).all(1)
+        hessians, is_newton = hessians.where(curved[:, None, None], 1), curved.tolist()
+    gradients, gradient_scale = quantise(gradients, weights, GRADIENT_BITS)
+    hessians, hessian_scale = quantise(hessians, weights, state.hessian_bits, least=1)
+    gradients, hessians = gradients.flatten(0, 1)[..., None], hessians.flatten(0, 1)
+    l2, least = ((bound * hessian_scale).flatten() for bound in (state.l2, state.least_hessian))
+    cost = _LEVEL_COST * level_cost(gradients, hessians) if bins.set_words else 0 * l2
+    limits = state.limits.repeat_interleave(loss.outputs, dim=0)
+    penalties = torch.stack([l2, least, cost], dim=1)
+    grown = ops.grow_trees(
+        bins, TreeJobs(gradients, hessians, limits, keys.repeat(len(weights)), penalties)
+    )
+    del gradients, hessians
+
+    tree = torch.repeat_interleave(grown.sizes)
+    gradient = grown.nodes[:, GRADIENT] / gradient_scale.flatten()[tree]
+    hessian = (
+        torch.maximum(grown.nodes[:, HESSIAN], least[tree]) + l2[tree]
+    ) / hessian_scale.flatten()[tree]
+    value = -gradient / hessian
+    merit = -gradient * value
+    if loss.leaf_quantile is not None:
+        value = _leaf_quantiles(state, weights, grown, loss.leaf_quantile)
+    if loss.longest_step is not None:
+        value = value.clamp(-loss.longest_step, loss.longest_step)
+    rate = state.learning_rate[:, 0]
+    if is_newton:
+        rate = rate * _lengths(state, weights, _at_rows(value, grown, state), loss, is_newton)
+    value = value * rate[tree // loss.outputs]
+    state.raw.add_(_at_rows(value, grown, state))
+    return Trees.of(grown, value[:, None], merit)
+
+
+def _at_rows(value: Tensor, grown: Grown, state: State) -> Tensor:
+    return value.index_select(0, grown.leaves.flatten()).view_as(state.raw)
+
+
+def _sampled(state: State, key: Tensor) -> Tensor:
+    """The weights of a random share of the rows; of all, if that share would be empty."""
+    row = torch.arange(state.weights.shape[1], device=key.device)
+    weights = state.weights * (draw(draw(key, _SAMPLING), row) < (state.subsample * 2**32).long())
+    return weights.where(weights.any(1, keepdim=True), state.weights)
+
+
+def _leaf_quantiles(state: State, weights: Tensor, grown: Grown, level: float) -> Tensor:
+    residuals, firsts = state.target - state.raw[:, 0], grown.sizes.cumsum(0) - grown.sizes
+    parts = zip(
+        residuals, weights, grown.leaves - firsts[:, None], grown.sizes.tolist(), strict=True
+    )
+    return torch.cat([group_quantiles(*part, level) for part in parts])
+
+
+def _lengths(
+    state: State, weights: Tensor, steps: Tensor, loss: Loss, is_newton: list[bool]
+) -> Tensor:
+    """How far to follow each step: all the way if it is Newton's and helps, else as is best."""
+    lengths = []
+    for place, trusted in enumerate(is_newton):
+
+        def objective(length: float, at: int = place) -> float:
+            values = loss.value(state.raw[at] + length * steps[at], state.target[at])
+            return weighted_total(values, weights[at])
+
+        lengths.append(1.0 if trusted and objective(1) <= objective(0) else line_search(objective))
+    return steps.new_tensor(lengths)
