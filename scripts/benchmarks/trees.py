@@ -1,5 +1,6 @@
 """Trees on generated tables, beside LightGBM, XGBoost, CatBoost and scikit-learn."""
 
+import ctypes
 import multiprocessing
 import re
 from functools import partial
@@ -176,6 +177,7 @@ def _peak_bytes(name: str) -> int:
 
     X, y, _, _ = generate(1_000_000)
     model = boosters(20)[name].fit(X[:500], y[:500])
+    ctypes.CDLL(None).malloc_trim(0)  # so that the fit cannot hide in memory freed earlier
     Path("/proc/self/clear_refs").write_text("5")  # restarts the peak; Linux only
     before = status("VmRSS")
     model.fit(X, y)

@@ -81,7 +81,10 @@ class Bins:
     @cached_property
     def by_column(self) -> Tensor:
         """The same bins as (F, D, N)."""
-        return torch.stack([fold.T.contiguous() for fold in self.by_row])
+        columns = torch.empty_like(self.by_row.mT, memory_format=torch.contiguous_format)
+        for own, fold in zip(columns, self.by_row, strict=True):
+            own.copy_(fold.T)  # torch transposes two axes much faster than three
+        return columns
 
 
 @dataclass(frozen=True)

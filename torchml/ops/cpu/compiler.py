@@ -112,6 +112,16 @@ def as_float(typing: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def as_bits(typing: Any, value: Any) -> Any:
+    """The inverse of ``as_float``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], ir.IntType(64))
+
+    return types.int64(types.float64), emit
+
+
+@intrinsic
 def take_ticket(typing: Any, counter: Any) -> Any:
     """Add one to ``counter[0]`` atomically, and return what it was."""
 

@@ -13,7 +13,7 @@ from torchml.ops.cpu.compiler import add_pair, inlined, inner, peek, prefetch, t
 from torchml.ops.cpu.table import Table
 
 COUNT_BITS = 23
-_ROWS_AHEAD = 12
+_ROWS_AHEAD = 16
 
 
 @inlined
@@ -32,30 +32,39 @@ def add_rows(
     stride, size, width = by_row.shape[1], words.shape[1], len(offsets) - 1
     for word in range(offsets[width]):
         into[word] = 0
-    for i in range(len(rows)):
-        ahead = np.int64(peek(rows, min(i + _ROWS_AHEAD, len(rows) - 1)))
-        prefetch(by_row, ahead * stride)
-        prefetch(by_row, ahead * stride + width - 1)
-        prefetch(words, ahead * size)
+    paired = len(rows) // 2 * 2 if size == 2 else 0
+    # Two rows at a time share each feature's offset, and their additions overlap.
+    for i in range(0, paired, 2):
+        _fetch_ahead(by_row, words, rows, i, width)
+        _fetch_ahead(by_row, words, rows, i + 1, width)
+        one, other = np.int64(peek(rows, i)), np.int64(peek(rows, i + 1))
+        a, b = peek(words, 2 * one), peek(words, 2 * one + 1)
+        c, d = peek(words, 2 * other), peek(words, 2 * other + 1)
+        for feature in range(width):
+            base = peek(offsets, feature)
+            here = base + 2 * peek(by_row, one * stride + feature)
+            there = base + 2 * peek(by_row, other * stride + feature)
+            add_pair(into, here, a, b)
+            add_pair(into, there, c, d)
+    for i in range(paired, len(rows)):
+        _fetch_ahead(by_row, words, rows, i, width)
         row = np.int64(peek(rows, i))
-        start = row * stride
-        if size == 2:
-            first, second = peek(words, 2 * row), peek(words, 2 * row + 1)
-            for block in range(width // 4):
-                for lane in range(4):
-                    feature = 4 * block + lane
-                    at = peek(offsets, feature) + 2 * peek(by_row, start + feature)
-                    add_pair(into, at, first, second)
-            for feature in range(width // 4 * 4, width):
-                at = peek(offsets, feature) + 2 * peek(by_row, start + feature)
-                add_pair(into, at, first, second)
-            continue
         for word in range(0, size, 2):
             first, second = peek(words, row * size + word), peek(words, row * size + word + 1)
             if first | second:  # of many classes, all but one are zero
                 for feature in range(width):
-                    at = peek(offsets, feature) + size * peek(by_row, start + feature)
+                    at = peek(offsets, feature) + size * peek(by_row, row * stride + feature)
                     add_pair(into, at + word, first, second)
+
+
+@inlined
+def _fetch_ahead(
+    by_row: np.ndarray, words: np.ndarray, rows: np.ndarray, i: int, width: int
+) -> None:
+    ahead = np.int64(peek(rows, min(i + _ROWS_AHEAD, len(rows) - 1)))
+    prefetch(by_row, ahead * by_row.shape[1])
+    prefetch(by_row, ahead * by_row.shape[1] + width - 1)
+    prefetch(words, ahead * words.shape[1])
 
 
 @inner
