@@ -11,6 +11,7 @@ BOOTSTRAP = dict.fromkeys(
     [EQUIVALENCE, EQUIVALENCE.replace("dense", "sparse")],
     "a bootstrap draws rows, so a weight is not the same as repeated rows",
 )
+LEAF_SIZE = dict.fromkeys(BOOTSTRAP, "min_samples_leaf counts rows, not weights")
 SPLITS = {EQUIVALENCE: "rows are split at random, and repeated rows fall on both sides"}
 QUICK = {"models": ["ridge"], "folds": 2}
 
@@ -25,8 +26,10 @@ CASES = [
     (torchml.RandomForestRegressor(10), BOOTSTRAP),
     (torchml.RandomForestClassifier(10), BOOTSTRAP),
     (torchml.QuantileForestRegressor(10), BOOTSTRAP),
-    (torchml.GradientBoostingRegressor(n_estimators=30), {}),
-    (torchml.GradientBoostingClassifier(n_estimators=30), {}),
+    (torchml.GradientBoostingRegressor(n_estimators=30, min_samples_leaf=1), {}),
+    (torchml.GradientBoostingClassifier(n_estimators=30, min_samples_leaf=1), {}),
+    (torchml.GradientBoostingRegressor(), LEAF_SIZE),
+    (torchml.GradientBoostingClassifier(), LEAF_SIZE),
     (torchml.StandardScaler(), {}),
     (torchml.TableEncoder(), {}),
     (torchml.TableEncoder("ordinal"), {}),

@@ -48,9 +48,13 @@ def peer_model(name: str, ours: Any, grid: list[Any]) -> tuple[Any, list[Any]]:
         return model.set_params(precompute=True) if hasattr(model, "precompute") else model, grid
     if name == "forest":
         return ensemble.RandomForestRegressor(ours.n_estimators, random_state=0), grid
-    shared = ("learning_rate", "min_samples_leaf", "l2_regularization", "max_features")
+    shared = ("learning_rate", "min_samples_leaf", "l2_regularization")
+    # It runs on class numbers, which is quicker for it than categorical splits.
     model = ensemble.HistGradientBoostingRegressor(
-        max_leaf_nodes=None, random_state=0, **{key: getattr(ours, key) for key in shared}
+        max_leaf_nodes=None,
+        max_features=0.4,
+        random_state=0,
+        **{key: getattr(ours, key) for key in shared},
     )
     return model, [{k.replace("n_estimators", "max_iter"): v for k, v in c.items()} for c in grid]
 

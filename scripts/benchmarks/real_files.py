@@ -1,7 +1,7 @@
 """Test scores at default settings on real files."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -81,35 +81,28 @@ def trial(model: Any, X: pd.DataFrame, y: np.ndarray, seed: int) -> tuple[float,
     return metrics.roc_auc_score(y_test, model.predict_proba(X_test)[:, 1]), seconds
 
 
-def _compare(title: str, splits: int, ours: Callable[[str], dict[str, Any]]) -> None:
-    print(f"\n{title}: test R2 or AUC, mean of {splits} splits (and seconds per fit)")
-    leads: dict[str, list[float]] = {}
+def defaults(repeats: int) -> None:
+    """AutoModel takes long, so it is compared on the first two splits alone."""
+    print(f"\nDefault settings: test R2 or AUC, mean of {repeats} splits (and seconds per fit)")
+    leads: dict[str, list[float]] = {"torchml": [], "AutoModel": []}
     for name, X, y in tables():
         kind = "Regressor" if y.dtype == float else "Classifier"
-        own, others = ours(kind), peers(X, kind)
-        means = {
-            label: np.mean([trial(model, X, y, seed) for seed in range(splits)], axis=0)
-            for label, model in (own | others).items()
+        models = {"torchml": getattr(torchml, f"GradientBoosting{kind}")(), **peers(X, kind)}
+        results = {
+            k: np.array([trial(m, X, y, s) for s in range(repeats)]) for k, m in models.items()
         }
-        cells = (
-            f"{label} {score:.4f} ({seconds:.1f})" for label, (score, seconds) in means.items()
+        auto = torchml.AutoModel(
+            "regression" if y.dtype == float else "classification", test_size=0
         )
+        results["AutoModel"] = np.array([trial(auto, X, y, s) for s in range(min(2, repeats))])
+        cells = (f"{k} {r[:, 0].mean():.4f} ({r[:, 1].mean():.1f})" for k, r in results.items())
         print(f"{name:21}", *cells, sep="  ", flush=True)
-        for label in own:
-            leads.setdefault(label, []).append(means[label][0] - max(means[k][0] for k in others))
+        for label, lead in leads.items():
+            own = results[label][:, 0]
+            best = max(r[: len(own), 0].mean() for k, r in results.items() if k not in leads)
+            lead.append(own.mean() - best)
     for label, lead in leads.items():
         print(
             f"{label} less the best peer: median {np.median(lead):+.4f}, least {min(lead):+.4f}, "
             f"ahead on {sum(value > 0 for value in lead)} of {len(lead)}"
         )
-
-
-def defaults(repeats: int) -> None:
-    def ours(kind: str) -> dict[str, Any]:
-        task = "regression" if kind == "Regressor" else "classification"
-        return {
-            "torchml": getattr(torchml, f"GradientBoosting{kind}")(),
-            "AutoModel": torchml.AutoModel(task, test_size=0),
-        }
-
-    _compare("Default settings", repeats, ours)

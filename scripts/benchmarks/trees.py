@@ -44,7 +44,7 @@ def boosters(rounds: int = 100, has_text: list[str] | None = None) -> dict[str, 
     threads = torch.get_num_threads()
     shared: Any = {"n_estimators": rounds, "learning_rate": 0.1, "max_depth": 6}
     light = {"num_leaves": 64, "n_jobs": threads, "verbose": -1, "reg_lambda": 1, **shared}
-    ours = {
+    ours: Any = {
         "max_features": 1.0,
         "min_samples_leaf": 20,
         "l2_regularization": 1,
@@ -166,7 +166,7 @@ def scaling(repeats: int) -> None:
         runs = {str(rows): partial(model.fit, X[:rows], y[:rows]) for rows in (small, 10 * small)}
         short, long = (seconds for seconds, _ in race(dict(runs), repeats).values())
         print(
-            f"50 rounds on {small:,} rows: {short:.2f}s; on ten times: {long:.2f}s, {long / short:.1f}x"
+            f"50 rounds, {small:,} rows: {short:.2f}s; ten times: {long:.2f}s, {long / short:.1f}x"
         )
 
 

@@ -27,6 +27,7 @@ STOPPING = {
     "min_samples_leaf": 3,
     "max_features": 0.6,
 }
+SAMPLED = {"subsample": [0.6, 1.0], "max_leaf_nodes": [3, None]}
 CASES = [
     (torchml.LinearRegression(), {"fit_intercept": [True, False]}, 0),
     (torchml.Ridge(), {"alpha": [0, 0.1, 30]}, 0),
@@ -41,6 +42,20 @@ CASES = [
     (torchml.GradientBoostingRegressor(**STOPPING), BOOSTING, 0),
     (torchml.GradientBoostingClassifier(**STOPPING), BOOSTING, 2),
     (torchml.GradientBoostingClassifier(**STOPPING), BOOSTING, 3),
+    (
+        torchml.RandomForestClassifier(3, class_weight="balanced", max_samples=0.8),
+        {"max_leaf_nodes": [4, None]},
+        2,
+    ),
+    (torchml.GradientBoostingRegressor("huber", n_estimators=6), SAMPLED, 0),
+    (torchml.GradientBoostingRegressor("quantile", quantile=0.7, n_estimators=6), SAMPLED, 0),
+    (torchml.GradientBoostingRegressor("gamma", n_estimators=6), SAMPLED, 0),
+    (torchml.GradientBoostingRegressor(lambda raw, y: (raw - y).abs(), n_estimators=3), SAMPLED, 0),
+    (
+        torchml.GradientBoostingRegressor(learning_rate=0.6, max_depth=2, n_iter_no_change=2),
+        {"n_estimators": [4, None]},
+        0,
+    ),
 ]
 
 
@@ -52,7 +67,8 @@ def form(request):
 @pytest.fixture(params=CASES, ids=[f"{type(m).__name__}-{classes}" for m, _, classes in CASES])
 def case(request, form, random):
     model, grid, classes = request.param
-    X = generate_houses(130).dropna(subset="price")
+    X = generate_houses(180).dropna(subset="price")
+    X["street"] = random.integers(0, 45, len(X)).astype(str)
     y = np.log(X.pop("price").to_numpy())
     if classes:
         y = 2 * (y + random.normal(0, 0.2, len(y)) > np.median(y))

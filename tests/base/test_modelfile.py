@@ -26,7 +26,12 @@ MODELS = {
         n: make_pipeline(TableEncoder(), torchml.StandardScaler(), getattr(torchml, n)())
         for n in LINEAR
     },
-    **{name: getattr(torchml, name)(max_depth=2) for name in TREES},
+    **{
+        name: getattr(torchml, name)(
+            max_depth=2, **({} if "Decision" in name else {"n_estimators": 4})
+        )
+        for name in TREES
+    },
     "GridSearchCV": torchml.GridSearchCV(
         torchml.DecisionTreeRegressor(),
         [{"max_depth": np.array([1, 2])}, {"max_features": ("sqrt", None), "max_depth": [3]}],

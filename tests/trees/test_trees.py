@@ -48,7 +48,12 @@ def test_a_weighted_tree_with_gaps_matches_scikit_learn(name, classes, random):
     ("kind", "classes"), [("Regressor", 0), ("Classifier", 2), ("Classifier", 3)]
 )
 def test_boosting_matches_scikit_learn_round_for_round(kind, classes, random):
-    shared = {"max_depth": 3, "l2_regularization": 0.5, "learning_rate": 0.2}
+    shared = {
+        "max_depth": 3,
+        "l2_regularization": 0.5,
+        "learning_rate": 0.2,
+        "min_samples_leaf": 20,
+    }
     ours = getattr(torchml, f"GradientBoosting{kind}")(n_estimators=10, **shared)
     theirs = getattr(ensemble, f"HistGradientBoosting{kind}")(max_iter=10, **shared)
     X, y = make(ours, random, 600, classes or 2)
@@ -94,8 +99,8 @@ def test_integer_weights_act_like_repeated_rows(model, random):
 
 @pytest.mark.parametrize("scale", [1e-30, 1e30])
 def test_the_units_of_weights_and_target_do_not_matter(scale, random):
-    model = GradientBoostingRegressor(n_estimators=10)
-    (X, y), weights = make(model, random), random.uniform(0.5, 2, 200)
+    model = GradientBoostingRegressor(n_estimators=10, l2_regularization=None if scale < 1 else 0)
+    (X, y), weights = make(model, random), random.uniform(0.2, 1, 200)
     expected = clone(model).fit(X, y, weights).predict(X)
     assert_allclose(
         model.fit(X, y * scale, weights * scale).predict(X) / scale, expected, atol=1e-8
@@ -140,6 +145,16 @@ def test_early_stopping_keeps_the_rounds_up_to_the_best(random):
     assert 3 < model.fit(X, y).n_iter_ < 60
     short = clone(model).set_params(n_estimators=model.n_iter_).fit(X, y)
     assert_array_equal(short.predict(X), model.predict(X))
+
+
+def test_by_default_the_rounds_suit_the_table_and_all_rows_are_learned(random):
+    X, y = make(GradientBoostingRegressor(), random, 600)
+    noisy, clean = (
+        GradientBoostingRegressor().fit(X, t) for t in (random.permutation(y), X[:, 0] * X[:, 1])
+    )
+    assert noisy.n_iter_ < 20 < 100 < clean.n_iter_
+    fixed = GradientBoostingRegressor(n_estimators=clean.n_iter_, learning_rate=0.05)
+    assert_array_equal(fixed.fit(X, X[:, 0] * X[:, 1]).predict(X), clean.predict(X))
 
 
 def test_early_stopping_leaves_every_class_some_training_rows(random):

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
@@ -12,9 +15,11 @@ from torchml.base.batches import Search
 from torchml.base.inputs import Target
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_choice
+from torchml.core.tensors import to_numpy
 from torchml.linear.logistic import LogisticRegression
 from torchml.linear.regression import ElasticNet, Lasso, LinearRegression, Ridge
 from torchml.preprocess.encoder import TableEncoder
+from torchml.table.schema import Schema
 from torchml.trees.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from torchml.trees.forest import (
     DecisionTreeClassifier,
@@ -29,28 +34,41 @@ BASELINE = "baseline"
 
 # Far finer than any difference that cross-validation can tell.
 _TOL = 1e-6
+_MOST_ROUNDS = 1000
 
 Grid = dict[str, list[Any]]
 
 
 @dataclass(frozen=True)
-class Outline:
-    """What the grids depend on, taken from the training rows alone."""
+class Sketch:
+    """Some of the training rows, from which the grids take their ranges."""
 
-    rows: int
-    total_weight: float
-    classes: int
-    # The least L1 strength, beside the mean loss, that keeps every standardised feature out.
-    strongest: float
-    categories: int = 0  # columns of classes, which the encoder puts last
+    X: Any
+    target: Target
+    weights: np.ndarray
+    rows: int  # of all the training rows
+    total_weight: float  # likewise
+    seed: int
+    device: DeviceLike
 
-    @classmethod
-    def of(cls, encoded: np.ndarray | None, target: Target, weights: np.ndarray) -> "Outline":
-        shares, strongest = weights / weights.sum(), 0.0
-        for k in range(max(1, target.class_count)) if encoded is not None else ():
-            values = target.values == k if target.class_count else target.values
-            strongest = max(strongest, np.abs((values - shares @ values) * shares @ encoded).max())
-        return cls(len(weights), weights.sum(), target.class_count, strongest or 1.0)
+    @cached_property
+    def strongest(self) -> float:
+        """The least L1 strength, beside the mean loss, that keeps every encoded feature out."""
+        encoded = to_numpy(
+            TableEncoder(device=self.device).fit_transform(self.X, None, self.weights)
+        )
+        shares, values = self.weights / self.weights.sum(), self.target.values
+        columns = [values == k for k in range(self.target.class_count)] or [values]
+        return max(np.abs((y - shares @ y) * shares @ encoded).max() for y in columns) or 1.0
+
+    @cached_property
+    def categories(self) -> list[int]:
+        """The columns of classes, which the encoder puts last."""
+        columns = Schema.learn(self.X).columns if isinstance(self.X, pd.DataFrame) else ()
+        return list(range(-sum(column.kind == "category" for column in columns), 0))
+
+    def for_trees(self) -> TableEncoder:
+        return TableEncoder("ordinal", min_frequency=1, device=self.device)
 
 
 def read_families(models: str | Sequence[str] | None) -> list[str]:
@@ -65,26 +83,19 @@ def read_families(models: str | Sequence[str] | None) -> list[str]:
     return [name for name in FAMILIES if name in names]
 
 
-def plan_searches(
-    names: Sequence[str], outline: Outline, seed: int, device: DeviceLike
-) -> dict[str, Search]:
+def plan_searches(names: Sequence[str], sketch: Sketch) -> dict[str, Search]:
     """A search for the baseline and for each family, simplest first."""
     # Searches that hold the same encoder share its work on each fold.
-    one_hot, ordinal = (
-        TableEncoder(device=device),
-        TableEncoder("ordinal", min_frequency=1, device=device),
-    )
+    one_hot, ordinal = TableEncoder(device=sketch.device), sketch.for_trees()
     searches = {}
     for name in (BASELINE, *names):
-        model, grid, effort = (
-            _linear(name, outline) if name in LINEAR else _trees(name, outline, seed)
-        )
-        if name not in (*LINEAR, BASELINE):
-            model.set_params(categorical_features=list(range(-outline.categories, 0)))
+        model, grids, effort = (_linear if name in LINEAR else _trees)(name, sketch)
         encoder = one_hot if name in LINEAR else ordinal
-        pipeline = Pipeline([("encoder", encoder), ("model", model.set_params(device=device))])
-        candidates = ParameterGrid({f"model__{key}": values for key, values in grid.items()})
-        searches[name] = Search(pipeline, list(candidates), effort)
+        pipeline = Pipeline(
+            [("encoder", encoder), ("model", model.set_params(device=sketch.device))]
+        )
+        candidates = [{f"model__{k}": v for k, v in c.items()} for c in ParameterGrid(grids)]
+        searches[name] = Search(pipeline, candidates, effort)
     return searches
 
 
@@ -92,10 +103,10 @@ def _steps(first: float, last: float, count: int) -> list[float]:
     return [float(f"{value:.3g}") for value in np.geomspace(first, last, count)]
 
 
-def _linear(name: str, outline: Outline) -> tuple[Any, Grid, float]:
+def _linear(name: str, sketch: Sketch) -> tuple[Any, Grid | list[Grid], float]:
     """Grids run from the strongest penalty down, so that a tie goes to the simpler model."""
-    top, total = outline.strongest, outline.total_weight
-    if outline.classes:
+    top, total = sketch.strongest, sketch.total_weight
+    if sketch.target.class_count:
         model, sparse = (
             LogisticRegression(tol=_TOL),
             _steps(1.5 / top / total, 1e3 / top / total, 8),
@@ -120,27 +131,33 @@ def _linear(name: str, outline: Outline) -> tuple[Any, Grid, float]:
     return ElasticNet(tol=_TOL), grid, 0.7
 
 
-def _trees(name: str, outline: Outline, seed: int) -> tuple[Any, Grid, float]:
-    rows, classify = outline.rows, bool(outline.classes)
+def _trees(name: str, sketch: Sketch) -> tuple[Any, Grid | list[Grid], float]:
+    classify = bool(sketch.target.class_count)
+    shared: Any = {"categorical_features": sketch.categories, "random_state": sketch.seed}
     model: Any
     if name == BASELINE:  # a tree that may not split
         model = DecisionTreeClassifier if classify else DecisionTreeRegressor
-        return model(min_samples_leaf=1.0), {}, 0.1
+        return model(min_samples_leaf=1.0, categorical_features=sketch.categories), {}, 0.1
     if name == "forest":
         model = RandomForestClassifier if classify else RandomForestRegressor
-        leaf = max(1, rows // 10_000)
+        leaf = max(1, sketch.rows // 10_000)
         grid: Grid = {"max_features": ["sqrt", 0.5], "min_samples_leaf": [5 * leaf, leaf]}
-        return model(n_estimators=100, random_state=seed), grid, 8
-    model = GradientBoostingClassifier if classify else GradientBoostingRegressor
-    model = model(
-        learning_rate=0.05 if rows < 10_000 and outline.classes < 3 else 0.1,
-        min_samples_leaf=min(20, max(2, rows // 200)),
-        l2_regularization=outline.total_weight / rows,
-        max_features=0.3,
-        early_stopping=False,
-        random_state=seed,
+        return model(n_estimators=100, **shared), grid, 6
+    model = (GradientBoostingClassifier if classify else GradientBoostingRegressor)(
+        learning_rate=0.05 if sketch.rows < 50_000 and sketch.target.class_count < 3 else 0.1,
+        l2_regularization=sketch.total_weight / sketch.rows,
+        subsample=0.8,
+        device=sketch.device,
+        **shared,
     )
-    # The folds choose the number of rounds: the longest run scores all shorter ones.
-    rounds = [25, 50, 75, 100, 150, 200, 300, 400, 500][: 9 if outline.classes < 3 else 6]
-    depths = [2, 4, 6] if rows < 10_000 else [4, 6, 8]
-    return model, {"max_depth": depths, "n_estimators": rounds}, 6
+    # One fit shows roughly how many rounds the table needs. The folds choose among multiples of
+    # that, of which the longest run scores all the shorter ones.
+    encoded = sketch.for_trees().fit_transform(sketch.X)
+    trial = clone(model).set_params(max_depth=6).fit(encoded, sketch.target.values, sketch.weights)
+    needed = max(50, trial.n_iter_) * (sketch.rows / len(sketch.weights)) ** 0.5
+    grids: list[Grid] = []
+    for depth in (2, 4, 8) if sketch.rows < 1000 else (4, 6, 9):
+        most = min(_MOST_ROUNDS, 1.6 * needed * 6 / depth)
+        rounds = [round(most * share) for share in (0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1)]
+        grids.append({"max_depth": [depth], "n_estimators": rounds})
+    return model, grids, 3 + needed / 40

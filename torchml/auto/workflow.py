@@ -2,13 +2,12 @@
 
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from torchml.auto.families import LINEAR, Outline, plan_searches
+from torchml.auto.families import Sketch, plan_searches
 from torchml.auto.splitting import Rule
 from torchml.base.batches import Search, with_params
 from torchml.base.folds import Problem, Split
@@ -18,13 +17,10 @@ from torchml.base.runner import Runner
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError
 from torchml.core.progress import Progress, portion
-from torchml.core.tensors import to_numpy
 from torchml.metrics.scoring import Metric
-from torchml.preprocess.encoder import TableEncoder
 from torchml.selection.search import ranks
-from torchml.table.schema import Schema
 
-_MOST_OUTLINED_ROWS = 20_000
+_MOST_SKETCHED_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -84,19 +80,12 @@ def searches_for(
 ) -> dict[str, Search]:
     assert problem.target is not None
     weights = np.ones(len(train)) if problem.weights is None else problem.weights[train]
-    some = slice(None, None, math.ceil(len(train) / _MOST_OUTLINED_ROWS))
-    encoded = None
-    if any(name in LINEAR for name in names):
-        encoder = TableEncoder(device=device)
-        encoded = to_numpy(encoder.fit_transform(take(problem.X, train[some]), None, weights[some]))
-    target = replace(problem.target, values=problem.target.values[train[some]])
-    outline = Outline.of(encoded, target, weights[some])
-    columns = Schema.learn(problem.X).columns if isinstance(problem.X, pd.DataFrame) else ()
-    categories = sum(column.kind == "category" for column in columns)
-    outline = replace(
-        outline, rows=len(train), total_weight=float(weights.sum()), categories=categories
-    )
-    return plan_searches(names, outline, seed, device)
+    some = np.arange(0, len(train), math.ceil(len(train) / _MOST_SKETCHED_ROWS))
+    if problem.target.classes is not None:  # however rare, each class is in the sketch
+        some = np.union1d(some, np.unique(problem.target.values[train], return_index=True)[1])
+    X, target = take(problem.X, train[some]), problem.target.among(train[some])
+    sketch = Sketch(X, target, weights[some], len(train), float(weights.sum()), seed, device)
+    return plan_searches(names, sketch)
 
 
 def rank_families(

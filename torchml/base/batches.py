@@ -98,9 +98,10 @@ def shared_runs(candidates: Sequence[Model]) -> list[list[int]]:
     if prefix is None:
         return [[place] for place in range(len(candidates))]
     runs: dict[Hashable, list[int]] = {}
-    for place in sorted(range(len(candidates)), key=lambda p: getattr(candidates[p], prefix)):
+    for place in sorted(range(len(candidates)), key=lambda p: getattr(candidates[p], prefix) or 0):
         model = candidates[place]
         others = {name: getattr(model, name) for name in model._batched if name != prefix}
+        others[prefix] = getattr(model, prefix) is None  # a length yet to be found shares nothing
         runs.setdefault(_key(others), []).append(place)
     return list(runs.values())
 

@@ -1,5 +1,6 @@
 """What the boosted regressor and classifier share."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,18 +15,21 @@ from torchml.base.inputs import as_table, read_target
 from torchml.base.model import Fits
 from torchml.base.rows import Rows
 from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
-from torchml.core.progress import Progress, silent
+from torchml.core.progress import Progress, portion, silent
 from torchml.core.random import draw, resolve_seed
 from torchml.core.sparse import Sparse
-from torchml.core.tensors import to_tensor
+from torchml.core.tensors import stable_sum, to_tensor
 from torchml.losses import Loss
 from torchml.trees.assembly import on_device
 from torchml.trees.binning import Binned
 from torchml.trees.explaining import ExplainedTrees
 from torchml.trees.fits import Ensemble, add_trees
-from torchml.trees.rounds import Booster, Resumed, Task, boost
+from torchml.trees.rounds import Booster, Resumed, Task, boost, choose_rounds
 
-_ROWS_TO_STOP_EARLY = 10_000
+_MOST_ROUNDS = 1000
+_ROWS_FOR_TRIALS = 100
+_ROWS_FOR_ONE_TRIAL = 10_000
+_ROWS_TO_HURRY = 100_000
 _VALIDATION = 2**31  # the counter of the seed for the validation rows; trees use the lower ones
 
 
@@ -36,9 +40,9 @@ class BoostedTrees(ExplainedTrees):
     )
     _prefix = "n_estimators"
     loss: Any
-    n_estimators: int
-    learning_rate: float
-    l2_regularization: float
+    n_estimators: int | None
+    learning_rate: float | None
+    l2_regularization: float | None
     subsample: float
     early_stopping: bool | str
     validation_fraction: float
@@ -100,9 +104,14 @@ class BoostedTrees(ExplainedTrees):
         super()._check_options()
         if self.loss == "custom":
             raise InputError("A model file keeps no loss function. Set loss again before fitting.")
-        check_integer("n_estimators", self.n_estimators, 1)
-        check_number("learning_rate", self.learning_rate, 0, ends="()")
-        check_number("l2_regularization", self.l2_regularization, 0)
+        if self.n_estimators is not None:
+            check_integer("n_estimators", self.n_estimators, 1)
+        elif self._is_warm():
+            raise InputError("A warm start needs n_estimators, the number of rounds to reach.")
+        if self.learning_rate is not None:
+            check_number("learning_rate", self.learning_rate, 0, ends="()")
+        if self.l2_regularization is not None:
+            check_number("l2_regularization", self.l2_regularization, 0)
         check_number("subsample", self.subsample, 0, 1, "(]")
         check_choice("early_stopping", self.early_stopping, ("auto", True, False))
         check_number("validation_fraction", self.validation_fraction, 0, 1, "()")
@@ -110,10 +119,12 @@ class BoostedTrees(ExplainedTrees):
         check_number("tol", self.tol, 0)
 
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
-        return outputs * (80 * rows + 72 * int(self.n_estimators) * self._most_nodes(rows))
+        return outputs * (
+            80 * rows + 72 * int(self.n_estimators or 3 * _MOST_ROUNDS) * self._most_nodes(rows)
+        )
 
     def _fit_rows(self, rows: Rows, X: Any, learned: int | None = None) -> None:
-        if not self._is_warm() or self._still_to_grow(self.n_estimators, self.n_iter_, rows):
+        if not self._is_warm() or self._still_to_grow(self.n_estimators or 0, self.n_iter_, rows):
             classes = 0 if rows.classes is None else len(rows.classes)
             self._adopt(self._fit_batch([rows], [self], classes, silent, learned), rows, X)
 
@@ -141,28 +152,30 @@ class BoostedTrees(ExplainedTrees):
             for rows in folds
         ]
         resumed = self._resumed(folds[0], binned[0]) if self._is_warm() else None
-        done = resumed.rounds if resumed else 0
-        boosters = [
-            Booster(
-                fold,
-                model._limits(fold, learned or len(rows), rows.width),
-                int(model.n_estimators) - done,
-                [model.learning_rate, model.l2_regularization, model.subsample],
-            )
-            for fold, rows in enumerate(folds)
-            for model in (candidates[run[-1]] for run in runs)
-        ]
-        stopping = self.n_iter_no_change, self.tol
+        done, stopping = resumed.rounds if resumed else 0, (self.n_iter_no_change, self.tol)
+        boosters, undecided = [], []
+        for fold, rows in enumerate(folds):
+            for model in (candidates[run[-1]] for run in runs):
+                boosters.append(model._booster(fold, rows.weights[:learned], rows.width, done))
+                if model.n_estimators is None and not len(tasks[fold].validation):
+                    undecided.append(boosters[-1])
+        if undecided:
+            trials = [
+                self._trials(rows, task, seed) for rows, task in zip(folds, tasks, strict=True)
+            ]
+            choose_rounds(undecided, trials, bins, loss, stopping, seed, portion(progress, 0, 0.6))
+            progress = portion(progress, 0.6, 0.4)
         trees, owner, baselines = boost(
             tasks, bins, boosters, loss, stopping, seed, resumed, progress
         )
         own = owner.argsort(stable=True).split(owner.bincount().tolist())
         ensembles: list[list[Ensemble]] = [[] for _ in folds]
         for number, booster in enumerate(boosters):
-            lengths = {
-                place: loss.outputs * booster.best_round(candidates[place].n_estimators - done)
-                for place in runs[number % len(runs)]
+            run = runs[number % len(runs)]
+            wanted = {
+                place: (candidates[place].n_estimators or booster.rounds) - done for place in run
             }
+            lengths = {place: loss.outputs * booster.best_round(n) for place, n in wanted.items()}
             ensembles[booster.fold].append(Ensemble(trees, own[number], baselines[number], lengths))
         return self._fits(ensembles, binned, classes)
 
@@ -175,18 +188,28 @@ class BoostedTrees(ExplainedTrees):
         add_trees(binned.as_trained(rows.features()), forest, range(len(forest)), raw)
         return Resumed(self.n_iter_, baseline, raw.T.contiguous())
 
+    def _booster(self, fold: int, weights: Tensor, width: int, done: int) -> Booster:
+        rows, l2 = len(weights), self.l2_regularization
+        if l2 is None:  # one row's worth, even where weights are shares
+            l2 = min(1.0, float(stable_sum(weights)) / rows)
+        slowly = self.n_estimators is None and rows < _ROWS_TO_HURRY
+        rate = self.learning_rate or (0.05 if slowly else 0.1)
+        rounds = int(self.n_estimators or _MOST_ROUNDS) - done
+        rates = [rate, l2, self.subsample]
+        return Booster(fold, self._limits(fold, rows, width), rounds, rates)
+
     def _validation(self, rows: Rows, seed: int, learned: int | None) -> Tensor:
-        """The user's rows, or a random share of the training rows drawn evenly from the classes."""
-        auto, device = self.early_stopping == "auto", rows.target.device
-        if learned or not (len(rows) > _ROWS_TO_STOP_EARLY if auto else self.early_stopping):
-            return torch.arange(learned or len(rows), len(rows), device=device)
-        turn = torch.arange(len(rows), device=device)
-        group = torch.zeros_like(turn) if rows.classes is None else rows.target.long()
-        keys, order = ((group << 32) + draw(draw(seed, _VALIDATION), turn)).sort(stable=True)
-        passed = (turn.double() * self.validation_fraction).floor()
-        # The first row of each class stays, so that the trees see every class.
-        chosen = (passed.diff() > 0) & ((keys >> 32).diff() == 0)
-        return order[1:][chosen].sort().values
+        """The rows that the model itself stops by: the user's, a random share, or none."""
+        if learned or self.early_stopping in ("auto", False):
+            return torch.arange(learned or len(rows), len(rows), device=rows.target.device)
+        return _held_out(rows, seed, self.validation_fraction, 1)[0]
+
+    def _trials(self, rows: Rows, task: Task, seed: int) -> list[Task]:
+        """Splits on which to find the number of rounds: the fewer the rows, the more splits."""
+        if len(rows) < _ROWS_FOR_TRIALS or not self.early_stopping:
+            return []
+        count = min(5, math.ceil(_ROWS_FOR_ONE_TRIAL / len(rows)))
+        return [replace(task, validation=held) for held in _held_out(rows, seed, 0.2, count)]
 
     def _tree_share(self) -> float:
         return 1.0
@@ -201,3 +224,14 @@ class BoostedTrees(ExplainedTrees):
         for first in range(0, len(forest), outputs):
             add_trees(features, forest, range(first, first + outputs), totals)
             yield totals.clone()
+
+
+def _held_out(rows: Rows, seed: int, share: float, count: int) -> list[Tensor]:
+    """``count`` disjoint random sets, each a ``share`` of every class."""
+    turn = torch.arange(len(rows), device=rows.target.device)
+    group = torch.zeros_like(turn) if rows.classes is None else rows.target.long()
+    keys, order = ((group << 32) + draw(draw(seed, _VALIDATION), turn)).sort(stable=True)
+    # The first row of each class is never held out, so that the trees see every class.
+    may_leave = (keys >> 32).diff() == 0
+    picks = (((turn + shift).double() * share).floor().diff() > 0 for shift in range(count))
+    return [order[1:][picked & may_leave].sort().values for picked in picks]

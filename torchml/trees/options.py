@@ -1,7 +1,7 @@
 """Reading the options that trees share."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -20,7 +20,11 @@ from torchml.core.errors import (
 from torchml.core.tensors import stable_sum, to_numpy
 
 UNLIMITED = 2**31 - 1
-FEATURE_RULES = {"sqrt": math.sqrt, "log2": math.log2}
+FEATURE_RULES: dict[str, Callable[[int], float]] = {
+    "sqrt": math.sqrt,
+    "log2": math.log2,
+    "auto": lambda width: max(4, 0.4 * width),
+}
 
 
 def check_count_or_share(name: str, value: Any, least: int) -> None:

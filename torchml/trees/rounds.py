@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
+from statistics import fmean
 
 import torch
 from torch import Tensor
@@ -18,6 +20,7 @@ from torchml.trees.stepping import State, take_step
 
 # A leaf needs this share of a typical row's curvature, or its step could be huge.
 _LEAST_HESSIAN = 1e-3
+_UNTRIED_ROUNDS = 200
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,30 @@ def boost(
             state, running = state[kept], [running[place] for place in kept]
         progress(grown / planned)
     return Trees.joined(parts), torch.cat(owners), baselines
+
+
+def choose_rounds(
+    boosters: Sequence[Booster],
+    trials: Sequence[Sequence[Task]],
+    bins: Bins,
+    loss: Loss,
+    stopping: tuple[int, float],
+    seed: int,
+    progress: Progress,
+) -> None:
+    """Set each booster's rounds from where it stops on the ``trials`` of its fold."""
+    tasks = [task for own in trials for task in own]
+    firsts = [0, *accumulate(map(len, trials))]
+    probes = [
+        [Booster(task, b.limits, b.rounds, b.rates) for task in range(*firsts[b.fold : b.fold + 2])]
+        for b in boosters
+    ]
+    if any(probes):
+        boost(tasks, bins, [p for own in probes for p in own], loss, stopping, seed, None, progress)
+    for booster, own in zip(boosters, probes, strict=True):
+        found = [probe.best_round(probe.rounds) for probe in own]
+        # All the rows bear more rounds than the four fifths that a trial had.
+        booster.rounds = min(booster.rounds, round(1.25 * fmean(found))) if own else _UNTRIED_ROUNDS
 
 
 def _start(
