@@ -82,7 +82,7 @@ def trial(model: Any, X: pd.DataFrame, y: np.ndarray, seed: int) -> tuple[float,
 
 
 def defaults(repeats: int) -> None:
-    """AutoModel takes long, so it is compared on the first two splits alone."""
+    """AutoModel takes long, so it is compared on the first split alone."""
     print(f"\nDefault settings: test R2 or AUC, mean of {repeats} splits (and seconds per fit)")
     leads: dict[str, list[float]] = {"torchml": [], "AutoModel": []}
     for name, X, y in tables():
@@ -94,7 +94,7 @@ def defaults(repeats: int) -> None:
         auto = torchml.AutoModel(
             "regression" if y.dtype == float else "classification", test_size=0
         )
-        results["AutoModel"] = np.array([trial(auto, X, y, s) for s in range(min(2, repeats))])
+        results["AutoModel"] = np.array([trial(auto, X, y, 0)])
         cells = (f"{k} {r[:, 0].mean():.4f} ({r[:, 1].mean():.1f})" for k, r in results.items())
         print(f"{name:21}", *cells, sep="  ", flush=True)
         for label, lead in leads.items():

@@ -121,6 +121,26 @@ def as_bits(typing: Any, value: Any) -> Any:
     return types.int64(types.float64), emit
 
 
+def address_of(kernel: Any) -> int:
+    """Where the one compiled version of ``kernel`` is, for ``call_at``."""
+    (compiled,) = kernel.overloads.values()
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+
+@intrinsic
+def call_at(typing: Any, address: Any, arguments: Any) -> Any:
+    """Call a kernel that returns nothing. By name, a threaded loop would compile it thrice more."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kinds = tuple(signature.args[1])
+        pointer = context.call_conv.get_function_type(types.none, kinds).as_pointer()
+        values = [builder.extract_value(args[1], place) for place in range(len(kinds))]
+        function = builder.inttoptr(args[0], pointer)
+        context.call_conv.call_function(builder, function, types.none, kinds, values)
+
+    return types.void(types.int64, arguments), emit
+
+
 @intrinsic
 def take_ticket(typing: Any, counter: Any) -> Any:
     """Add one to ``counter[0]`` atomically, and return what it was."""

@@ -4,7 +4,15 @@ import numpy as np
 import torch
 from numba import prange
 
-from torchml.ops.cpu.compiler import array, serial, take_ticket, threaded, torch_threads
+from torchml.ops.cpu.compiler import (
+    address_of,
+    array,
+    call_at,
+    serial,
+    take_ticket,
+    threaded,
+    torch_threads,
+)
 from torchml.ops.cpu.histograms import COUNT_BITS
 from torchml.ops.cpu.table import Table
 from torchml.ops.cpu.tree import (
@@ -61,11 +69,11 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
         space = _workspaces(workers, sharing, rows, size, slots, tables, shape, bins.set_words)
         if not packed:
             space.words[:, :, -1] = 1
-        ticket = np.zeros(1, np.int64)
-        if workers == 1:
-            _work(tuple(tables), arguments, tuple(space), ticket, 0)
-        else:
-            _work_threaded(ticket, workers, *tables, *arguments, *space)
+        # Alone, this call grows every tree. Otherwise it finds none, and only loads the kernel.
+        ticket = np.array([trees * (workers > 1)], np.int64)
+        _work(tuple(tables), arguments, tuple(space), ticket, 0)
+        if workers > 1:
+            _work_threaded(address_of(_work), 0 * ticket, workers, *tables, *arguments, *space)
     flat = [part.reshape(trees * capacity, part.shape[2]) for part in (nodes, sets)]
     _close_gaps(*flat, sizes, leaves)
     return Grown(*map(torch.from_numpy, (*(part[: sizes.sum()] for part in flat), sizes, leaves)))
@@ -151,9 +159,9 @@ def _work(tables: tuple, arguments: tuple, spaces: tuple, ticket: np.ndarray, me
 
 
 @threaded
-def _work_threaded(ticket: np.ndarray, workers: int, *arrays: np.ndarray) -> None:
+def _work_threaded(work: int, ticket: np.ndarray, workers: int, *arrays: np.ndarray) -> None:
     for worker in prange(workers):
-        _work(arrays[:8], arrays[8:19], arrays[19:], ticket, np.int64(worker))
+        call_at(work, (arrays[:8], arrays[8:19], arrays[19:], ticket, np.int64(worker)))
 
 
 @serial

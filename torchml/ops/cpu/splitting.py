@@ -98,7 +98,9 @@ def find_split(
             else:
                 used = _bins_in_use(histogram, base, span, size, occupied)
             forfeit, direction = 0.0, kind
-            if kind == CATEGORICAL:
+            if kind == CATEGORICAL and used < 2:
+                direction = 0
+            elif kind == CATEGORICAL:
                 _sort_levels(histogram, base, size, packed, node, occupied[:used], keys)
                 weight = node[HESSIAN] + 2 * penalties[L2]
                 forfeit, direction = penalties[LEVEL_COST] * max(0, used - 2) * weight, 0
@@ -172,7 +174,7 @@ def _sort_levels(
         hessian = unpack(peek(histogram, at), 0, packed)[1]
         key = (peek(histogram, at + 1 + output) - hessian * mean) / (hessian + prior)
         keys[np.uint64(peek(levels, i))] = key
-    gap = 40
+    gap = 40 if len(levels) > 40 else 4 if len(levels) > 12 else 1
     while gap:
         for i in range(gap, len(levels)):
             level, place = peek(levels, i), i
