@@ -13,6 +13,7 @@ def race(runs: dict[str, Callable[[], Any]], repeats: int) -> dict[str, tuple[fl
     best: dict[str, tuple[float, Any]] = {}
     for _ in range(repeats):
         for name, run in runs.items():
+            time.sleep(0.5)  # the last rival's idle threads spin for a while
             start = time.perf_counter()
             result = run()
             seconds = time.perf_counter() - start

@@ -98,3 +98,9 @@ def test_a_tree_is_printed_with_names_gaps_and_counts():
         "area > 2: 9 (2 rows)",
     ]
     assert model.export_text(max_depth=1).startswith("area <= 2 or missing: ... (3 rows)")
+
+
+def test_a_tree_s_expected_value_follows_the_weights():
+    assert DecisionTreeRegressor().fit(
+        [[0], [1]], [0, 10], [9, 1]
+    ).expected_value_ == pytest.approx(1)

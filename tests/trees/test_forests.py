@@ -61,3 +61,9 @@ def test_intervals_widen_with_the_noise(random):
     model = QuantileForestRegressor(quantiles=[0.1587, 0.8413], min_samples_leaf=150)
     quantiles = model.fit(X, random.normal(0, 1 + 4 * X[:, 0])).predict([[0.1], [0.9]])
     assert_allclose(quantiles, [[-1.4, 1.4], [-4.6, 4.6]], rtol=0.25)
+
+
+def test_out_of_bag_predictions_keep_the_places_of_weightless_rows():
+    y, weights = np.arange(300.0), np.arange(300) % 3
+    model = RandomForestRegressor(oob_score=True).fit(y[:, None], y, weights)
+    assert_allclose(model.oob_prediction_, np.where(weights, y, np.nan), atol=6)

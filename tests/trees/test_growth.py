@@ -95,6 +95,8 @@ def test_a_warm_start_equals_one_long_fit(model, houses, random):
     assert getattr(warm, "oob_score_", None) == getattr(expected, "oob_score_", None)
     with pytest.raises(InputError, match="from 25 down to n_estimators=3"):
         warm.set_params(n_estimators=3).fit(X, y)
+    with pytest.raises(InputError, match="needs the same rows"):
+        warm.set_params(n_estimators=30).fit(X[5:], y[5:])
 
 
 def test_stages_are_the_shorter_models(table):

@@ -126,3 +126,11 @@ def test_a_function_gives_the_model_of_the_loss_it_spells(classes, function, tab
 def test_a_loss_that_cannot_be_used_is_explained(loss, message):
     with pytest.raises(InputError, match=message):
         GradientBoostingRegressor(loss).fit([[0], [1], [2]], [1, 0, 2])
+
+
+@pytest.mark.parametrize(
+    ("loss", "scale"), [(lambda raw, y: ((raw - y) / y) ** 2, 1e5), ("poisson", 1e-6)]
+)
+def test_the_default_penalty_does_not_swamp_a_loss_of_tiny_curvature(loss, scale, table):
+    X, y = table[0], scale * (1 + table[0][:, 0] / 50)
+    assert GradientBoostingRegressor(loss, n_estimators=60).fit(X, y).score(X, y) > 0.99

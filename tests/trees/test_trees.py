@@ -139,6 +139,15 @@ def test_edges_fall_between_values_at_even_quantiles(seed):
     assert [row[np.isfinite(row)].tolist() for row in edges[1:]] == [[1.5, 6], [], []]
 
 
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_a_column_that_is_nearly_all_zeros_keeps_its_bins_for_the_rest(sign):
+    column = torch.tensor(sign * np.r_[np.zeros(99_400), 1:601])[:, None]
+    edges = find_edges(column, None, 32)[0].numpy()
+    sizes = np.bincount(np.searchsorted(edges, sign * np.arange(1, 601)))
+    assert np.isfinite(edges).sum() >= 29
+    assert sizes.max() <= 21
+
+
 def test_early_stopping_keeps_the_rounds_up_to_the_best(random):
     X, y = make(GradientBoostingRegressor(), random, 1000)
     model = GradientBoostingRegressor(n_estimators=500, learning_rate=0.3, early_stopping=True)

@@ -38,13 +38,20 @@ class Rows:
     def is_weighted(self) -> bool:
         return bool((self.weights != 1).any())
 
+    @cached_property
+    def _is_stretch(self) -> bool:
+        return self.index is not None and bool((self.index.diff() == 1).all())
+
     def features(self, rows: slice = slice(None)) -> Any:
         """The features (n, D) of ``rows``. They may be the caller's memory: never write to them."""
         if self.index is None:
             return self.source[rows]
         if not isinstance(self.source, Tensor):
             return self.source[self.index[rows]]
-        return self.source.index_select(0, self.index[rows])
+        index = self.index[rows]
+        if self._is_stretch:
+            return self.source[int(index[0]) : int(index[-1]) + 1]
+        return self.source.index_select(0, index)
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         """``compute()``, once for all the models that are fitted on these rows."""

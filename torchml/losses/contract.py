@@ -14,6 +14,8 @@ class Loss(ABC):
     longest_step: float | None = None
     # Whether its curvature may be zero, negative or misleading.
     needs_line_search = False
+    # Whether its curvature depends on the units of the target.
+    has_units = False
 
     def check_target(self, target: Tensor) -> None:  # noqa: B027
         """Refuse a ``target`` (N,) for which the loss is not defined."""

@@ -27,7 +27,7 @@ class CustomLoss(Loss):
         self, function: Callable[[Tensor, Tensor], Tensor], usual: Loss, classes: int
     ) -> None:
         self._function, self._usual, self._classes = function, usual, classes
-        self.outputs = usual.outputs
+        self.outputs, self.has_units = usual.outputs, not classes
 
     def baseline(self, target: Tensor, weights: Tensor) -> Tensor:
         def total(constant: Tensor) -> float:

@@ -49,7 +49,7 @@ class HuberLoss(Loss):
     """
 
     def __init__(self, delta: float | Tensor | None) -> None:
-        self._delta = delta
+        self._delta, self.has_units = delta, delta is not None
 
     def for_round(self, raw: Tensor, target: Tensor, weights: Tensor) -> Loss:
         if self._delta is not None:
@@ -87,6 +87,7 @@ class TweedieLoss(Loss):
     """
 
     longest_step = 3.0
+    has_units = True
 
     def __init__(self, power: float) -> None:
         self._power = power

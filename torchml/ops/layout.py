@@ -137,6 +137,7 @@ class Forest:
     left: Tensor  # (M,) int32
     value: Tensor  # (M, K) or (M, 1) float64
     count: Tensor  # (M,) int32: training rows that reached the node
+    cover: Tensor  # (M,) float64: their weight, in any unit; for boosting, their number
     gain: Tensor  # (M,) float64: how much the split lowered the loss
     starts: Tensor  # (T + 1,) int64: each tree's root, then M
 

@@ -21,18 +21,21 @@ class Trees:
     sets: Tensor  # (M, 4 or 0)
     value: Tensor  # (M, K) float64
     merit: Tensor  # (M,) float64: how much a leaf here would lower the loss
+    cover: Tensor  # (M,) float64, as in ``Forest``
     sizes: Tensor  # (T,)
 
     @classmethod
-    def of(cls, grown: Grown, value: Tensor, merit: Tensor) -> "Trees":
-        return cls(grown.nodes[:, :HESSIAN].int(), grown.sets.clone(), value, merit, grown.sizes)
+    def of(cls, grown: Grown, value: Tensor, merit: Tensor, cover: Tensor) -> "Trees":
+        return cls(
+            grown.nodes[:, :HESSIAN].int(), grown.sets.clone(), value, merit, cover, grown.sizes
+        )
 
     @classmethod
     def joined(cls, parts: Sequence["Trees"]) -> "Trees":
         return cls(*(torch.cat([getattr(p, field.name) for p in parts]) for field in fields(cls)))
 
-    def forest(self, chosen: Tensor, edges: Edges, with_gain: bool = True) -> Forest:
-        """The trees ``chosen``."""
+    def forest(self, chosen: Tensor, edges: Edges, explained: bool = True) -> Forest:
+        """The trees ``chosen``. Predictions alone do not need them ``explained``."""
         sizes = self.sizes[chosen]
         starts = torch.nn.functional.pad(sizes.cumsum(0), (1, 0))
         tree = torch.repeat_interleave(sizes)
@@ -41,9 +44,9 @@ class Trees:
         nodes, sets = self.nodes.index_select(0, source), self.sets.index_select(0, source)
         feature, left = nodes[:, FEATURE].contiguous(), nodes[:, LEFT].contiguous()
         inner, is_set = feature >= 0, (sets != 0).any(1)
-        gain = self.merit[:0]
-        if with_gain:
-            merit, first = self.merit[source], starts[tree] + left
+        gain = cover = self.merit[:0]
+        if explained:
+            merit, cover, first = self.merit[source], self.cover[source], starts[tree] + left
             gain = (merit[first] + merit[first + inner] - merit).clamp_(min=0).where(inner, 0)
         set_number = (is_set.cumsum(0) - 1).where(is_set, -1).int()
         return Forest(
@@ -55,6 +58,7 @@ class Trees:
             left=left,
             value=self.value.index_select(0, source),
             count=nodes[:, COUNT].contiguous(),
+            cover=cover,
             gain=gain,
             starts=starts,
         )

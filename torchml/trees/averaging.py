@@ -2,24 +2,28 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
 
 from torchml.base.batches import shared_runs
+from torchml.base.inputs import as_table
 from torchml.base.model import Fits
 from torchml.base.rows import Rows
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.progress import Progress
 from torchml.core.random import draw, resolve_seed
 from torchml.core.sparse import Matrix
-from torchml.core.tensors import like_input
+from torchml.core.tensors import like_input, to_tensor
+from torchml.core.vectors import read_weights
 from torchml.metrics import formulas
 from torchml.trees import options
 from torchml.trees.bagging import Sampling, bootstrap, grow_independent_trees
 from torchml.trees.explaining import ExplainedTrees
 from torchml.trees.fits import Ensemble, add_trees
+
+_OUT_OF_BAG = ("oob_prediction_", "oob_decision_function_")
 
 
 class AveragedTrees(ExplainedTrees):
@@ -47,7 +51,7 @@ class AveragedTrees(ExplainedTrees):
         check_number("min_weight_fraction_leaf", self.min_weight_fraction_leaf, 0, 0.5, "[]")
 
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
-        return len(self._tree_numbers()) * self._most_nodes(rows) * 2 * (44 + 8 * outputs)
+        return len(self._tree_numbers()) * self._most_nodes(rows) * 2 * (52 + 8 * outputs)
 
     def _fit_batch(
         self, folds: Sequence[Rows], candidates: Sequence[Any], classes: int, progress: Progress
@@ -112,13 +116,25 @@ class BaggedTrees(AveragedTrees):
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             raise InputError("oob_score and max_samples need bootstrap=True.")
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to ``X`` and ``y``. Rows of weight zero are left out, and are NaN out of bag."""
+        super().fit(X, y, sample_weight)
+        for name in _OUT_OF_BAG if sample_weight is not None else ():
+            if hasattr(self, name):
+                known = torch.as_tensor(getattr(self, name))
+                kept = to_tensor(read_weights(sample_weight, len(as_table(X))) > 0, known.device)
+                every = known.new_full((len(kept), *known.shape[1:]), torch.nan)
+                every[kept] = known
+                setattr(self, name, like_input(every, X))
+        return self
+
     def _fit_rows(self, rows: Rows, X: Any) -> None:
         # Kept, so that the samples can be drawn again whatever ``random_state`` is.
         if not self._is_warm():
             self._key = resolve_seed(self.random_state)
         if not self._is_warm() or self._still_to_grow(self.n_estimators, len(self._forest), rows):
             super()._fit_rows(rows, X)
-        for name in ("oob_score_", "oob_prediction_", "oob_decision_function_"):
+        for name in ("oob_score_", *_OUT_OF_BAG):
             self.__dict__.pop(name, None)
         if self.oob_score:
             self._score_out_of_bag(rows, X)

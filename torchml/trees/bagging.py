@@ -90,7 +90,7 @@ def grow_independent_trees(
         merit = value.square().sum(1).mul_(weight).div_(total[tree])
         if not classes:
             value += stats.centre[fold][tree]
-        parts.append(Trees.of(grown, value, merit))
+        parts.append(Trees.of(grown, value, merit, weight))
         progress(part.stop / len(keys))
     return Trees.joined(parts)
 

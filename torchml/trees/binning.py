@@ -61,8 +61,11 @@ def bin_rows(
         for column in categorical
     ]
     levels, coded = tuple(level for level, _ in pairs), None
-    if fixed is not None and not all(map(_are_equal, levels, fixed)):
-        levels, pairs = tuple(fixed), []
+    if fixed is not None:
+        pairs = [
+            pair for pair, old in zip(pairs, fixed, strict=True) if _is_unchanged(old, pair[0])
+        ]
+        levels = tuple(fixed)
     if levels:
         features = read_levels(features, levels)
         for level, numbers in pairs:
@@ -76,8 +79,15 @@ def bin_rows(
     return Binned(ops.bin_values(features, edges), None, Edges.of(edges), levels, coded)
 
 
-def _are_equal(one: Levels, other: Levels) -> bool:
-    return torch.equal(one.values, other.values) and torch.equal(one.numbers, other.numbers)
+def _is_unchanged(old: Levels, new: Levels) -> bool:
+    if torch.equal(old.values, new.values) and torch.equal(old.numbers, new.numbers):
+        return True
+    if not old.as_set:  # rows seen before would read their own targets in the old order
+        raise InputError(
+            f"Column {old.column} has so many levels that they were ordered by the target, so a "
+            "warm start needs the same rows and weights as before."
+        )
+    return False
 
 
 def _dense_edges(features: Tensor, weights: Tensor | None, max_bins: int) -> Tensor:

@@ -18,7 +18,7 @@ from torchml.core.errors import InputError, check_choice, check_integer, check_n
 from torchml.core.progress import Progress, portion, silent
 from torchml.core.random import draw, resolve_seed
 from torchml.core.sparse import Sparse
-from torchml.core.tensors import stable_sum, to_tensor
+from torchml.core.tensors import to_tensor
 from torchml.losses import Loss
 from torchml.trees.assembly import on_device
 from torchml.trees.binning import Binned
@@ -156,7 +156,7 @@ class BoostedTrees(ExplainedTrees):
         boosters, undecided = [], []
         for fold, rows in enumerate(folds):
             for model in (candidates[run[-1]] for run in runs):
-                boosters.append(model._booster(fold, rows.weights[:learned], rows.width, done))
+                boosters.append(model._booster(fold, learned or len(rows), rows.width, done))
                 if model.n_estimators is None and not len(tasks[fold].validation):
                     undecided.append(boosters[-1])
         if undecided:
@@ -188,10 +188,8 @@ class BoostedTrees(ExplainedTrees):
         add_trees(binned.as_trained(rows.features()), forest, range(len(forest)), raw)
         return Resumed(self.n_iter_, baseline, raw.T.contiguous())
 
-    def _booster(self, fold: int, weights: Tensor, width: int, done: int) -> Booster:
-        rows, l2 = len(weights), self.l2_regularization
-        if l2 is None:  # one row's worth, even where weights are shares
-            l2 = min(1.0, float(stable_sum(weights)) / rows)
+    def _booster(self, fold: int, rows: int, width: int, done: int) -> Booster:
+        l2 = math.nan if self.l2_regularization is None else self.l2_regularization
         slowly = self.n_estimators is None and rows < _ROWS_TO_HURRY
         rate = self.learning_rate or (0.05 if slowly else 0.1)
         rounds = int(self.n_estimators or _MOST_ROUNDS) - done

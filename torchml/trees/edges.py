@@ -60,6 +60,14 @@ def find_edges(features: Tensor, weights: Tensor | None, max_bins: int) -> Tenso
     rank = (values != values.roll(1, 1)).cumsum(1, dtype=torch.int32)
     few = rank.gather(1, (present - 1).clamp(min=0)) <= max_bins
     last = values.shape[1] - 1
+    reached = rank.gather(1, quantile.clamp(0, last))
+    wasteful = (reached.diff() == 0).any(1) | (
+        reached[:, -1] == rank.gather(1, (present - 1).clamp(min=0))[:, 0]
+    )
+    crowded = (wasteful & ~few[:, 0]).nonzero()[:, 0]
+    if len(crowded):
+        own = torch.ones_like(rank[crowded]).cumsum(1) if weights is None else running[crowded]
+        quantile[crowded] = _capped_quantiles(values[crowded], own, max_bins)
     place = torch.where(few, torch.searchsorted(rank, turn.int()), quantile).clamp(0, last)
     low = values.gather(1, place)
     high = values.gather(1, torch.searchsorted(values, low, right=True).clamp(max=last)).double()
@@ -69,3 +77,15 @@ def find_edges(features: Tensor, weights: Tensor | None, max_bins: int) -> Tenso
     )
     edges[:, 1:].masked_fill_(edges[:, 1:] == edges[:, :-1], torch.inf)
     return torch.nn.functional.pad(edges.sort(1).values, (0, BINS - max_bins + 1), value=torch.inf)
+
+
+def _capped_quantiles(values: Tensor, running: Tensor, max_bins: int) -> Tensor:
+    """Places of quantiles at which no one value, however common, counts for more than a bin."""
+    is_last = (values != values.roll(-1, 1)) & values.isfinite()
+    through = (running * is_last).cummax(1).values
+    shares = through.diff(dim=1, prepend=through[:, :1] * 0).double() / through[:, -1:]
+    capped = (shares * 2**40).round().long()
+    for _ in range(6):
+        capped = torch.minimum(capped, capped.sum(1, keepdim=True) // max_bins + 1)
+    running, turn = capped.cumsum(1), torch.arange(1, max_bins, device=values.device)
+    return torch.searchsorted(running, turn * running[:, -1:] // max_bins)

@@ -1,7 +1,7 @@
 """The fitted trees of a batch, where shorter candidates are the first trees of a longer one."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -38,7 +38,7 @@ class TreeFits(Fits):
         if not isinstance(features, Sparse):
             features = read_levels(features, binned.levels)
         for ensemble in self.ensembles[fold]:
-            forest = ensemble.trees.forest(ensemble.chosen, binned.edges, with_gain=False)
+            forest = ensemble.trees.forest(ensemble.chosen, binned.edges, explained=False)
             totals, added = ensemble.baseline.repeat(len(features), 1), 0
             for candidate, length in ensemble.lengths.items():
                 add_trees(features, forest, range(added, length), totals)
@@ -56,5 +56,20 @@ class TreeFits(Fits):
 
 
 def add_trees(features: Matrix, forest: Forest, trees: range, totals: Tensor) -> None:
+    if isinstance(features, Sparse) and trees:
+        features, forest = _narrowed(features, forest, trees)
     for rows, tile in dense_tiles(features):
         ops.add_leaves(tile, forest, trees, totals[rows])
+
+
+def _narrowed(features: Sparse, forest: Forest, trees: range) -> tuple[Sparse, Forest]:
+    """Both with only the columns that ``trees`` split on, since tiles of rows are made dense."""
+    nodes = slice(int(forest.starts[trees.start]), int(forest.starts[trees.stop]))
+    own, feature = forest.feature[nodes], forest.feature.clone()
+    used, place = own.clamp(min=0).unique(return_inverse=True)
+    feature[nodes] = place.where(own >= 0, -1)
+    column = torch.searchsorted(used, features.columns).clamp_(max=len(used) - 1)
+    kept = used[column] == features.columns
+    starts = torch.nn.functional.pad(kept.cumsum(0), (1, 0))[features.starts]
+    narrow = Sparse(starts, column[kept].int(), features.values[kept], len(used))
+    return narrow, replace(forest, feature=feature)

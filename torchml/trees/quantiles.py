@@ -123,9 +123,9 @@ class QuantileForestRegressor(Regressor, BaggedTrees):
         place = to_tensor(levels * size - 0.5, device).clamp(0, size - 1)
         parts = []
         for rows in slices(len(features), 4 * size, 4 * tile_bytes(device)):
-            some = features[rows]
-            leaves = torch.stack([_leaves(some, numbered, tree) for tree in range(len(forest))], 1)
-            ranks = ops.sort_columns(kept[leaves].flatten(1).T)
+            leaves = targets.new_zeros(rows.stop - rows.start, len(forest))
+            add_trees(features[rows], numbered, range(len(forest)), leaves)  # a column each
+            ranks = ops.sort_columns(kept[leaves.long()].flatten(1).T)
             low, high = (targets[ranks[:, end.long()]] for end in (place.floor(), place.ceil()))
             parts.append(torch.minimum(low + (high - low) * place.frac(), high))
         return torch.cat(parts)

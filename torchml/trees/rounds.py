@@ -46,7 +46,8 @@ class Booster:
 
     def __init__(self, fold: int, limits: list[int], rounds: int, rates: list[float]) -> None:
         self.fold, self.limits, self.rounds = fold, limits, rounds
-        self.rates = rates  # the learning rate, the L2 strength and the share of rows in a round
+        # The learning rate, the L2 strength (NaN for one row's worth) and the share of rows.
+        self.rates = rates
         self._least, self._best = math.inf, list[int]()
 
     def note(self, loss: float, tol: float) -> None:
@@ -136,7 +137,7 @@ def _start(
         scaled.values.clone() if any(len(task.validation) for task in tasks) else scaled.values
     )
     target = stack_padded([task.target for task in tasks])
-    watched_weights, baselines, curvatures = [], [], []
+    watched_weights, baselines, worths = [], [], []
     for own, padded, task in zip(weights, target, tasks, strict=True):
         rows = len(task.target)
         watched_weights.append(
@@ -147,10 +148,12 @@ def _start(
         if rows < len(padded):
             padded[rows:] = padded[0]  # a value for which any loss is defined
         baselines.append(resumed.baseline if resumed else loss.baseline(task.target, own[:rows]))
-        curvatures.append(_typical_curvature(loss, baselines[-1], task.target, own[:rows]))
+        worths.append(_row_worth(loss, baselines[-1], task.target, own[:rows]))
     fold_of = torch.tensor([booster.fold for booster in boosters], device=target.device)
     rate, l2, subsample = target.new_tensor([b.rates for b in boosters]).split(1, dim=1)
     baseline, alone = torch.stack(baselines)[fold_of], len(boosters) == 1
+    weight, curvature = torch.stack(worths)[fold_of].split(1, dim=1)
+    factor = scaled.factor[fold_of, None]
     state = State(
         number=torch.arange(len(boosters), device=target.device),
         raw=resumed.raw[None] if resumed else baseline[..., None].repeat(1, 1, target.shape[1]),
@@ -161,21 +164,22 @@ def _start(
         limits=fold_of.new_tensor([booster.limits for booster in boosters]),
         hessian_bits=scaled.hessian_bits[fold_of, None],
         learning_rate=rate,
-        l2=l2 * scaled.factor[fold_of, None],
+        l2=(l2 * factor).where(~l2.isnan(), torch.minimum(weight, factor) * curvature),
         subsample=subsample,
-        least_hessian=_LEAST_HESSIAN * torch.stack(curvatures)[fold_of, None],
+        least_hessian=_LEAST_HESSIAN * weight * curvature,
     )
     return state, baseline
 
 
-def _typical_curvature(loss: Loss, baseline: Tensor, target: Tensor, weights: Tensor) -> Tensor:
-    """A row's weight, times its Hessian at the start where that depends on the target's scale."""
-    if loss.longest_step is not None or loss.needs_line_search:
+def _row_worth(loss: Loss, baseline: Tensor, target: Tensor, weights: Tensor) -> Tensor:
+    """A row's mean weight, and its Hessian where the target's units make that tiny, else 1."""
+    total = stable_sum(weights)
+    curvature = torch.ones_like(total)
+    if loss.has_units:
         hessian = loss.derivatives(baseline[:, None].expand(-1, len(target)), target)[1][0]
-        scaled = stable_sum(weights * hessian.abs().clamp(max=1))
-        if scaled > 0:
-            return scaled / (weights > 0).sum()
-    return stable_sum(weights) / (weights > 0).sum()
+        mean = stable_sum(weights * hessian.abs().clamp(max=1)) / total
+        curvature = mean.where((mean > 0) & (mean < 0.1), 1)
+    return torch.stack([total / (weights > 0).sum(), curvature])
 
 
 def _validation_losses(state: State, loss: Loss) -> list[float]:

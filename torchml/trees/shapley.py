@@ -37,7 +37,7 @@ class _Level:
 def expected_total(forest: Forest, outputs: int) -> Tensor:
     """The mean over the training rows of the sum of all trees (K,)."""
     tree = torch.repeat_interleave(forest.starts.diff())
-    share = forest.count / forest.count[forest.starts[tree]].double() * (forest.feature < 0)
+    share = forest.cover / forest.cover[forest.starts[tree]] * (forest.feature < 0)
     values = share[:, None] * forest.value
     if values.shape[1] == outputs:
         return values.sum(0)
@@ -76,7 +76,7 @@ def _levels(forest: Forest, roots: Tensor) -> list[_Level]:
         turn = torch.arange(len(twice), device=roots.device)
         node, feature = root + forest.left[parent] + turn % 2, forest.feature[parent].long()
         earlier = (steps * (path == feature[:, None])).amax(1)
-        share = shares[earlier] * forest.count[node] / forest.count[parent]
+        share = shares[earlier] * forest.cover[node] / forest.cover[parent]
         levels.append(_Level(node, parent, above, feature, earlier, share, shares[earlier]))
         path = torch.cat([path, feature[:, None]], dim=1)
         steps = torch.cat([steps, len(shares) + turn[:, None]], dim=1)

@@ -10,7 +10,7 @@ from torchml.core.random import draw
 from torchml.core.tensors import group_quantiles
 from torchml.losses import Loss
 from torchml.losses.custom import line_search, weighted_total
-from torchml.ops.layout import GRADIENT, HESSIAN, Bins, Grown, TreeJobs
+from torchml.ops.layout import COUNT, GRADIENT, HESSIAN, Bins, Grown, TreeJobs
 from torchml.trees.assembly import Trees
 from torchml.trees.categories import level_cost
 from torchml.trees.quantising import GRADIENT_BITS, quantise
@@ -78,7 +78,7 @@ def take_step(state: State, bins: Bins, loss: Loss, keys: Tensor, samples: bool)
         rate = rate * _lengths(state, weights, _at_rows(value, grown, state), loss, is_newton)
     value = value * rate[tree // loss.outputs]
     state.raw.add_(_at_rows(value, grown, state))
-    return Trees.of(grown, value[:, None], merit)
+    return Trees.of(grown, value[:, None], merit, grown.nodes[:, COUNT].double())
 
 
 def _at_rows(value: Tensor, grown: Grown, state: State) -> Tensor:
