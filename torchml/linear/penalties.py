@@ -1,6 +1,7 @@
 """Penalties on the coefficients."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -25,10 +26,14 @@ class ElasticNetPenalty:
         """``value(new) - value(old)`` without its cancellation."""
         return (self.l1 * (new.abs() - old.abs()) + self.l2 / 2 * (new - old) * (new + old)).sum(1)
 
-    def prox(self, weights: Tensor, step: Tensor) -> Tensor:
-        """Shrink ``weights`` (B, P) after a gradient step of length ``step`` (B, 1)."""
-        reach = step * self.l1
-        return (weights - weights.clamp(-reach, reach)).div_((step * self.l2).add_(1))
+    @cached_property
+    def _minus_l1(self) -> Tensor:
+        return -self.l1
+
+    def prox(self, weights: Tensor, gradient: Tensor, curvature: Tensor) -> Tensor:
+        """Take a ``gradient`` step of length 1 / ``curvature`` (B, 1), and shrink the result."""
+        pull = (weights * curvature).sub_(gradient)
+        return pull.sub_(pull.clamp(self._minus_l1, self.l1)).div_(self.l2 + curvature)
 
     def slope(self, weights: Tensor, gradient: Tensor) -> Tensor:
         """The objective's smallest subgradient, given the data term's ``gradient``."""

@@ -8,8 +8,8 @@ from torchml.linear.work import Solution, Work
 _STEPS_PER_CHECK = 10
 
 
-def take_proximal_steps(work: Work, solution: Solution, most: int, progress: Progress) -> Work:
-    """Improve ``solution`` for up to ``most`` steps, and return the problems left open."""
+def take_proximal_steps(work: Work, solution: Solution, most: int, progress: Progress) -> None:
+    """Improve ``solution`` for up to ``most`` steps."""
     weights = ahead = before = solution.weights[work.place]
     gradient_before = torch.zeros_like(weights)
     # No loss here curves more than 1, and the trace of a standardised Gram matrix is at most P.
@@ -22,12 +22,12 @@ def take_proximal_steps(work: Work, solution: Solution, most: int, progress: Pro
         if step > 1:
             # The step length follows the curvature seen along the path, which for log loss and
             # for sparse solutions is far below the worst case.
-            turn = gradient - gradient_before
-            seen = turn.square().sum(1, True) / turn.mul_(ahead - before).sum(1, True)
+            turn = gradient_before.sub_(gradient)
+            seen = turn.norm(dim=1, keepdim=True) ** 2 / turn.mul_(before - ahead).sum(1, True)
             seen = seen.where(seen > 0, curvature)
             curvature = torch.maximum(1.1 * seen, curvature * (0.9 if step > 2 else 0))
             curvature = curvature.clamp_(1e-12, bound)
-        new = work.penalty.prox(torch.addcdiv(ahead, gradient, curvature, value=-1), 1 / curvature)
+        new = work.penalty.prox(ahead, gradient, curvature)
         move = new - weights
         overshot = (ahead - new).mul_(move).sum(1, True) > 0
         age = (age + 1).masked_fill_(overshot, 1)
@@ -46,5 +46,4 @@ def take_proximal_steps(work: Work, solution: Solution, most: int, progress: Pro
                 state[kept] for state in (weights, ahead, before, gradient_before, curvature, age)
             )
         if not len(work):
-            break
-    return work
+            return

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from torchml.core.devices import batch_bytes, slices
+from torchml.core.devices import batch_bytes, slices, tile_bytes
 from torchml.core.progress import Progress, portion
 from torchml.linear.penalties import ElasticNetPenalty
 from torchml.linear.preconditioned import step_cost, take_preconditioned_steps
@@ -39,7 +39,12 @@ def solve(
     # Plain steps get the time that a few preconditioned ones would take.
     dear = step_cost(work) + min(term.hessian_cost, 3 * step_cost(work))
     plain = min(max_iter, max(20, min(500, round(2 * dear / (term.gradient_cost + 500 * size)))))
-    work = take_proximal_steps(work, solution, plain, portion(progress, 0, 0.4))
+    # Steps on a Gram matrix are bound by memory, so they go a cache-sized part at a time.
+    budget = tile_bytes(l1.device) // 4 if term.is_quadratic else batch_bytes(l1.device)
+    for part in slices(len(work), 8 * size, budget):
+        shares = (0.4 * count / len(work) for count in (part.start, part.stop - part.start))
+        take_proximal_steps(work[part], solution, plain, portion(progress, *shares))
+    work = work[~solution.converged]
     own_bytes = 8 * size * (1 if term.is_quadratic else size)
     for part in slices(len(work), 4 * own_bytes, batch_bytes(l1.device)) if len(work) else ():
         take_preconditioned_steps(work[part], solution, max_iter - plain)
