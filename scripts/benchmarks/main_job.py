@@ -16,8 +16,8 @@ import torchml
 from benchmarks.timing import data_folder, print_race, race
 from torchml.auto.families import FAMILIES, LINEAR
 from torchml.auto.workflow import searches_for
-from torchml.base.folds import Problem
 from torchml.base.inputs import read_target
+from torchml.base.problem import Problem
 
 
 def ames() -> Path:

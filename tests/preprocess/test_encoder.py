@@ -70,7 +70,9 @@ def test_dates_become_their_parts(as_text, random):
         pd.DataFrame({"t": times.astype(str) if as_text else times}), encoding="ordinal"
     )
     for part in ("year", "month", "day", "weekday", "hour"):
-        assert_array_equal(result[f"t {part}"], getattr(times.dt, part))
+        assert_array_equal(
+            result[f"t {part}"], getattr(times.dt, part.replace("weekday", "day_of_week"))
+        )
 
 
 def test_a_column_with_no_values_is_harmless():

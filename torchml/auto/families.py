@@ -6,20 +6,20 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import torch
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
 from torchml.base.batches import Search
 from torchml.base.inputs import Target
-from torchml.core.devices import DeviceLike
+from torchml.base.resident import Resident
+from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import InputError, check_choice
-from torchml.core.tensors import to_numpy
+from torchml.core.tensors import to_tensor
 from torchml.linear.logistic import LogisticRegression
 from torchml.linear.regression import ElasticNet, Lasso, LinearRegression, Ridge
 from torchml.preprocess.encoder import TableEncoder
-from torchml.table.schema import Schema
 from torchml.trees.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from torchml.trees.forest import (
     DecisionTreeClassifier,
@@ -54,18 +54,18 @@ class Sketch:
     @cached_property
     def strongest(self) -> float:
         """The least L1 strength, beside the mean loss, that keeps every encoded feature out."""
-        encoded = to_numpy(
-            TableEncoder(device=self.device).fit_transform(self.X, None, self.weights)
-        )
+        encoded = TableEncoder(device=self.device).fit_transform(self.X, None, self.weights)
+        given = encoded.values if isinstance(encoded, Resident) else encoded
+        encoded = to_tensor(given, resolve_device(self.device), torch.float64)
         shares, values = self.weights / self.weights.sum(), self.target.values
         columns = [values == k for k in range(self.target.class_count)] or [values]
-        return max(np.abs((y - shares @ y) * shares @ encoded).max() for y in columns) or 1.0
+        centred = to_tensor([(y - shares @ y) * shares for y in columns], encoded.device)
+        return float((centred @ encoded).abs().max()) or 1.0
 
     @cached_property
     def categories(self) -> list[int]:
         """The columns of classes, which the encoder puts last."""
-        columns = Schema.learn(self.X).columns if isinstance(self.X, pd.DataFrame) else ()
-        return list(range(-sum(column.kind == "category" for column in columns), 0))
+        return list(range(-len(Resident.of(self.X, resolve_device(self.device)).categories), 0))
 
     def for_trees(self) -> TableEncoder:
         return TableEncoder("ordinal", min_frequency=1, device=self.device)

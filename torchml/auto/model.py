@@ -27,13 +27,14 @@ from torchml.auto.task import (
 )
 from torchml.auto.workflow import cut_folds, rank_families, searches_for
 from torchml.base.estimator import as_output
-from torchml.base.folds import Problem
 from torchml.base.inputs import Target, read_target, take
 from torchml.base.looping import fit_rows
-from torchml.core.devices import DeviceLike, resolve_device
+from torchml.base.problem import Problem
+from torchml.core.devices import DeviceLike, device_name, device_of, resolve_device
 from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
 from torchml.core.progress import Progress, portion, silent
 from torchml.core.random import RandomState, resolve_seed
+from torchml.core.tensors import to_tensor
 from torchml.metrics import accuracy_score, r2_score
 from torchml.preprocess.encoder import TableEncoder
 
@@ -134,27 +135,29 @@ class AutoModel(BaseEstimator):
 
         classes = target.values if target.class_count else None
         rule = choose_rule(classes, len(target.values), sample.groups, sample.time, seed)
-        train, test = np.arange(len(target.values)), None
+        train, held, test = np.arange(len(target.values)), np.arange(0), None
         if test_data is not None:
             given = read_sample(notes, *test_data, called="test rows")
             test = self._test_problem(given, problem, task, scale)
         elif self.test_size:
             train, held = rule.hold_out(train, self.test_size)
-            test = _part(problem, held) if len(held) else None
         splits = cut_folds(rule, train, self.folds, target, metric, notes)
         problem = replace(problem, splits=splits)
         note_stray_text(sample.X, notes)
         names = _that_can_run(names, [problem, test], notes)
+        encoder = TableEncoder(device=self.device)
+        placed = problem.placed(encoder)
+        test = _part(placed, held) if len(held) else test
 
-        searches = searches_for(names, problem, train, seed, self.device)
+        searches = searches_for(names, placed, train, seed, self.device)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             scorer = scale.wrap(metric) if scale else metric
             entries, winner = rank_families(
-                searches, problem, train, test, scorer, portion(progress, 0, 0.98)
+                searches, placed, train, test, scorer, portion(progress, 0, 0.98)
             )
             if len(train) < len(target.values):
-                winner = fit_rows(clone(winner), problem)
+                winner = fit_rows(clone(winner), problem.placed(encoder, lasting=True))
         notes += dict.fromkeys(
             str(w.message) for w in caught if issubclass(w.category, UserWarning)
         )
@@ -181,7 +184,7 @@ class AutoModel(BaseEstimator):
             "refitted_on_rows": len(target.values),
             "log_target": bool(self.log_target),
             "positive": positive,
-            "device": str(resolve_device(self.device)),
+            "device": device_name(self.device),
         }
         progress(1)
         return self
@@ -227,7 +230,8 @@ class AutoModel(BaseEstimator):
         prediction = self._best().predict(X)
         if self._log_shift is None:
             return prediction
-        return as_output(LogScale(self._log_shift).back(torch.as_tensor(prediction).double()), X)
+        logs = to_tensor(prediction, device_of(prediction), torch.float64)
+        return as_output(LogScale(self._log_shift).back(logs), X)
 
     @available_if(_classifies)
     def predict_proba(self, X: Any) -> Any:

@@ -10,9 +10,9 @@ import numpy as np
 from torchml.auto.families import Sketch, plan_searches
 from torchml.auto.splitting import Rule
 from torchml.base.batches import Search, with_params
-from torchml.base.folds import Problem, Split
 from torchml.base.inputs import Target, take
 from torchml.base.looping import fit_rows, score_rows
+from torchml.base.problem import Problem, Split
 from torchml.base.runner import Runner
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError

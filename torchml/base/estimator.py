@@ -1,8 +1,7 @@
 """What all estimators share: learning a table's columns, and reading them again later."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,12 +11,16 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from torchml.base.inputs import as_table, take
+from torchml.base.resident import Resident
 from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import InputError
+from torchml.core.memory import within_memory
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import like_input, to_numpy, to_tensor
 from torchml.core.vectors import place_of, read_weights
 from torchml.table.schema import UNSEEN, Column, Schema
+
+T = TypeVar("T")
 
 
 class TableEstimator(BaseEstimator):
@@ -36,18 +39,32 @@ class TableEstimator(BaseEstimator):
         """Store the ``locals()`` of a constructor as the parameters."""
         self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
 
-    @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        """Leave the estimator as it was if a fit fails or is interrupted."""
-        before = dict(vars(self))
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
+    def _fitting(self, fit: Callable[[], T], X: Any) -> T:
+        """``fit()``, which leaves the estimator as it was if it fails or is interrupted."""
+
+        def attempt() -> T:
+            before = dict(vars(self))
+            try:
+                return fit()
+            except BaseException:
+                self.__dict__ = before
+                raise
+
+        return within_memory(attempt, self.device, "This fit", lambda: self._least_bytes(X))
+
+    def _least_bytes(self, X: Any) -> int:
+        """About how much memory one fit on ``X`` takes."""
+        table = as_table(X)
+        own = table.nbytes if isinstance(table, Tensor | Sparse | np.ndarray) else None
+        return (own or 8 * len(table) * table.shape[1]) + self._fold_bytes(*table.shape)
+
+    def _fold_bytes(self, rows: int, width: int) -> int:
+        """About how much memory a fold takes beside its table, whatever the number of fits."""
+        return 8 * rows * width
 
     def _learn_columns(self, table: Any) -> None:
         schema = Schema.learn(table) if isinstance(table, pd.DataFrame) else None
+        schema = table.own_schema() if isinstance(table, Resident) else schema
         for column in schema.columns if schema and not self._takes_text else ():
             if column.kind != "number":
                 held = "dates" if column.kind == "date" else "text or categories"
@@ -101,7 +118,9 @@ class TableEstimator(BaseEstimator):
             if not self._takes_sparse or any(c.kind != "number" for c in self._known_columns()):
                 raise InputError(f"This {type(self).__name__} does not take sparse input.")
             return table.to(resolve_device(self.device))
-        if is_frame:
+        if isinstance(table, Resident):
+            values = table.read_by(self._schema)
+        elif is_frame:
             values = (self._schema or Schema(self._columns(), False)).read(table)
         elif self._schema and any(column.kind != "number" for column in self._schema.columns):
             values = self._schema.read(pd.DataFrame(to_numpy(table)))

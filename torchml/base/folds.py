@@ -1,7 +1,7 @@
-"""A table, its splits, and each split as numeric rows."""
+"""Each split of a problem as numeric rows."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,25 +12,13 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 from torch import Tensor
 
-from torchml.base.inputs import Target, as_table, take
+from torchml.base.inputs import as_table, take
 from torchml.base.model import Model
+from torchml.base.problem import Problem
+from torchml.base.resident import Resident
 from torchml.base.rows import Rows
 from torchml.core.errors import InputError
 from torchml.core.tensors import to_tensor
-
-Split = tuple[np.ndarray, np.ndarray]
-
-
-@dataclass(frozen=True)
-class Problem:
-    """What a search is run on. No training split holds a row of weight zero."""
-
-    X: Any
-    y: Any
-    target: Target | None  # None where only the estimator can make sense of y
-    weights: np.ndarray | None
-    splits: list[Split]
-    fit_params: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -61,12 +49,17 @@ def weight_arguments(estimator: Any, weights: Any) -> dict[str, Any]:
 
 def is_shareable(X: Any) -> bool:
     """Whether reading ``X`` learns nothing from its values, so that all folds can share it."""
+    if isinstance(X, Resident):
+        return not X.categories
     return not isinstance(X, pd.DataFrame) or all(dtype.kind in "biuf" for dtype in X.dtypes)
 
 
-def prepared_folds(problem: Problem, head: Pipeline | None, model: Model) -> Iterator[Fold]:
+def prepared_folds(
+    problem: Problem, head: Pipeline | None, model: Model, numbers: Iterable[int]
+) -> Iterator[Fold]:
     """Each split, with ``head`` and the model's columns learned from its training rows alone."""
-    for number, (train, test) in enumerate(problem.splits):
+    for number in numbers:
+        train, test = problem.splits[number]
         fitting, held_out = take(problem.X, train), take(problem.X, test)
         if head is not None:
             steps = clone(head)
@@ -77,6 +70,7 @@ def prepared_folds(problem: Problem, head: Pipeline | None, model: Model) -> Ite
         reader._learn_columns(fitting := as_table(fitting))
         seen = _rows(problem, reader._read(fitting), train, reader)
         unseen = _rows(problem, reader._read(as_table(held_out)), test, reader)
+        del fitting, held_out
         yield _fold(problem, number, seen, unseen, seen.source.nbytes + unseen.source.nbytes)
 
 
@@ -94,22 +88,24 @@ class SharedTable:
             for piece in range(0 if self._piece is None else self._piece.max() + 1)
         ]
 
-    def folds(self) -> Iterator[Fold]:
-        for number, split in enumerate(self._problem.splits):
-            train, test = map(self._rows_in_parts, split)
+    def folds(self, numbers: Iterable[int]) -> Iterator[Fold]:
+        for number in numbers:
+            train, test = map(self._rows_in_parts, self._problem.splits[number])
             yield _fold(self._problem, number, train, test, own_bytes=0)
 
-    def refit(self, model: Model) -> None:
-        """Fit ``model`` on all rows, reusing what the folds have summed."""
-        problem = self._problem
-        assert problem.target is not None
-        model._learn_columns(as_table(problem.X))
-        whole = replace(self._rows_in_parts(np.arange(len(self._source))), index=None)
-        model._fit_rows(whole, problem.X)
+    def refit(self, model: Model, X: Any) -> None:
+        """Fit ``model`` on all rows, reusing what the folds have summed. ``X`` is as given."""
+
+        def fit() -> None:
+            model._learn_columns(as_table(self._problem.X))
+            whole = replace(self._rows_in_parts(np.arange(len(self._source))), index=None)
+            model._fit_rows(whole, X)
+
+        model._fitting(fit, X)
 
     def _rows(self, index: np.ndarray) -> Rows:
-        rows = _rows(self._problem, self._source, index, self._reader)
-        return replace(rows, index=to_tensor(index, self._source.device))
+        at = to_tensor(index, self._source.device)
+        return replace(_rows(self._problem, self._source, at, self._reader), index=at)
 
     def _rows_in_parts(self, index: np.ndarray) -> Rows:
         if self._piece is None:
@@ -134,10 +130,10 @@ def _pieces(problem: Problem, rows: int) -> np.ndarray | None:
     return piece
 
 
-def _rows(problem: Problem, source: Any, index: np.ndarray, reader: Model) -> Rows:
+def _rows(problem: Problem, source: Any, index: np.ndarray | Tensor, reader: Model) -> Rows:
     assert problem.target is not None
-    weights = np.ones(len(index)) if problem.weights is None else problem.weights[index]
-    target, shares = (to_tensor(v, source.device) for v in (problem.target.values[index], weights))
+    at = to_tensor(index, source.device)
+    target, shares = (values.index_select(0, at) for values in problem.vectors(source.device))
     return Rows(source, None, target, shares, reader._known_columns(), problem.target.classes)
 
 
@@ -150,8 +146,6 @@ def _fold(problem: Problem, number: int, train: Rows, test: Rows, own_bytes: int
         local.check_learnable()
     except InputError as error:
         raise InputError(f"Fold {number + 1}: {error}") from None
-    classes = torch.unique(train.target).long()
-    train = replace(
-        train, target=to_tensor(local.values, train.source.device), classes=local.classes
-    )
-    return Fold(number, train, test, classes, own_bytes)
+    classes, places = torch.unique(train.target, return_inverse=True)
+    train = replace(train, target=places.double(), classes=local.classes)
+    return Fold(number, train, test, classes.long(), own_bytes)

@@ -11,6 +11,8 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import _safe_indexing, check_array
 from torch import Tensor
 
+from torchml.base.resident import Resident
+from torchml.core.devices import CPU
 from torchml.core.errors import InputError, listing
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy, to_tensor
@@ -20,8 +22,8 @@ MOST_CLASSES = 1000
 
 
 def as_table(X: Any) -> Any:
-    """``X`` as a data frame, a two-dimensional tensor, an array of numbers or a ``Sparse``."""
-    if isinstance(X, Sparse) or (
+    """``X`` as a data frame, a two-dimensional tensor, an array, ``Sparse`` or ``Resident``."""
+    if isinstance(X, Sparse | Resident) or (
         type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.char in "?bBhilqfd"
     ):
         return X
@@ -44,9 +46,8 @@ def as_table(X: Any) -> Any:
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
-    cpu = torch.device("cpu")
-    starts, columns = to_tensor(X.indptr, cpu, torch.int64), to_tensor(X.indices, cpu, torch.int32)
-    return Sparse(starts, columns, to_tensor(X.data, cpu), X.shape[1])
+    starts, columns = to_tensor(X.indptr, CPU, torch.int64), to_tensor(X.indices, CPU, torch.int32)
+    return Sparse(starts, columns, to_tensor(X.data, CPU), X.shape[1])
 
 
 def _sparse_tensor(X: Tensor) -> Sparse:
@@ -69,6 +70,8 @@ def take(values: Any, rows: np.ndarray | None) -> Any:
     """The ``rows`` of any container, by position; all of it for None."""
     if values is None or rows is None:
         return values
+    if isinstance(values, Resident):
+        return values[rows]
     if isinstance(values, Tensor) and values.layout != torch.strided:
         return values.to_sparse_coo().index_select(0, to_tensor(rows, values.device))
     if isinstance(values, Tensor | Sparse):

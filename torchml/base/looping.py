@@ -7,8 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.base.folds import Problem, weight_arguments
+from torchml.base.folds import weight_arguments
 from torchml.base.inputs import Target, row_count, take
+from torchml.base.problem import Problem
+from torchml.core.devices import device_of
 from torchml.core.errors import InputError
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.metrics.scoring import Metric
@@ -69,5 +71,4 @@ def _output(estimator: Any, X: Any, metric: Metric, target: Target) -> Tensor:
 
 
 def _tensor(values: Any) -> Tensor:
-    device = values.device if isinstance(values, Tensor) else torch.device("cpu")
-    return to_tensor(values, device, torch.float64)
+    return to_tensor(values, device_of(values), torch.float64)

@@ -12,8 +12,9 @@ from torch import Tensor
 from torchml.base.estimator import TableEstimator, as_output, weighed_rows
 from torchml.base.inputs import as_table, read_target
 from torchml.base.rows import Rows
-from torchml.core.devices import slices
+from torchml.core.devices import shrinkage, slices
 from torchml.core.errors import InputError
+from torchml.core.memory import within_memory
 from torchml.core.progress import Progress, silent
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import like_input, to_numpy, to_tensor
@@ -59,10 +60,6 @@ class Model(TableEstimator, ABC):
         """
 
     @abstractmethod
-    def _fold_bytes(self, rows: int, width: int) -> int:
-        """About how much memory a fold takes, whatever the number of candidates."""
-
-    @abstractmethod
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
         """About how much more this candidate takes on one fold."""
 
@@ -72,8 +69,7 @@ class Model(TableEstimator, ABC):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the table ``X`` and the target ``y``. Rows of weight zero are left out."""
-        with self._all_or_nothing():
-            self._fit_rows(self._training_rows(X, y, sample_weight), X)
+        self._fitting(lambda: self._fit_rows(self._training_rows(X, y, sample_weight), X), X)
         return self
 
     def _training_rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
@@ -104,11 +100,15 @@ class Model(TableEstimator, ABC):
         """``function`` of the rows of ``X``. Only a part of a long table is converted at a time."""
         self._check_fitted()
         table = as_table(X)
-        if isinstance(table, Sparse) or 8 * len(table) * table.shape[1] <= _BYTES_READ_AT_ONCE:
+        return within_memory(lambda: self._in_parts(function, table), self.device, "Predicting")
+
+    def _in_parts(self, function: Callable[[Any], Tensor], table: Any) -> Tensor:
+        most = _BYTES_READ_AT_ONCE // shrinkage.get()
+        if isinstance(table, Sparse) or 8 * len(table) * table.shape[1] <= most:
             return function(self._read(table))
         by_position = table.iloc if isinstance(table, pd.DataFrame) else table
         result = None
-        for rows in slices(len(table), 8 * table.shape[1], _BYTES_READ_AT_ONCE):
+        for rows in slices(len(table), 8 * table.shape[1], most):
             try:
                 part = function(self._read(by_position[rows]))
             except InputError:

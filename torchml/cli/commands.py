@@ -20,7 +20,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
+Device = Annotated[
+    str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:N, cuda:0,cuda:1 or mps.")
+]
 
 
 def _text(metavar: str, help_: str) -> typer.models.OptionInfo:
@@ -114,6 +116,16 @@ def predict(
         from torchml.cli.predicting import run_predict
 
         run_predict(model, file, out, device)
+
+
+@app.command()
+def doctor(device: Device = "auto") -> None:
+    """Say which device and kernels will be used, and why."""
+    with _explained():
+        from torchml.cli.doctor import findings
+
+        for line in findings(device):
+            typer.echo(printable(line))
 
 
 @contextmanager

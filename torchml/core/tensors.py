@@ -1,5 +1,6 @@
 """Moving values between NumPy and torch, and arithmetic that gives the same bits anywhere."""
 
+import threading
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchml.core.devices import holds_float64
+
+_filters = threading.Lock()  # all threads share the warning filters
+
 
 def to_tensor(values: Any, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
     """``values`` on ``device``. The result may share the caller's memory: never write to it."""
@@ -15,10 +20,23 @@ def to_tensor(values: Any, device: torch.device, dtype: torch.dtype | None = Non
         array = np.asarray(values)
         if not array.dtype.isnative or any(s < 0 or s % array.itemsize for s in array.strides):
             array = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-            values = torch.from_numpy(array)
-    return values.detach().to(device=device, dtype=dtype)
+        values = torch.from_numpy(array) if array.flags.writeable else _read_only(array)
+    return moved(values.detach(), device, dtype)
+
+
+def _read_only(array: np.ndarray) -> Tensor:
+    with _filters, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.from_numpy(array)
+
+
+def moved(values: Tensor, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
+    """``values.to(device, dtype)``, with float32 for float64 on a device that has none."""
+    if not holds_float64(device) and (dtype or values.dtype) == torch.float64:
+        return values.float().to(device)
+    if not holds_float64(values.device):
+        values = values.to(device)
+    return values.to(device=device, dtype=dtype)
 
 
 def to_numpy(values: Any) -> np.ndarray:
@@ -31,7 +49,7 @@ def to_numpy(values: Any) -> np.ndarray:
 
 def like_input(result: Tensor, given: Any) -> Any:
     """``result`` as a tensor on the device of ``given`` if that is a tensor, else in NumPy."""
-    return result.to(given.device) if isinstance(given, Tensor) else to_numpy(result)
+    return moved(result, given.device) if isinstance(given, Tensor) else to_numpy(result)
 
 
 def stack_padded(tensors: Sequence[Tensor], fill: float = 0) -> Tensor:
@@ -72,21 +90,28 @@ def whole_weights(weights: Tensor) -> Tensor:
 def group_quantiles(
     values: Tensor, weights: Tensor, group: Tensor, groups: int, level: float
 ) -> Tensor:
-    """In each group, the least value with ``level`` of the weight at or below it; 0 if empty."""
-    order = values.argsort(stable=True)
-    order = order[group[order].argsort(stable=True)]
+    """In each group, the least value with ``level`` of the weight at or below it; 0 if empty.
+
+    The arguments are (..., N), and the result is (..., groups).
+    """
+    order = values.argsort(dim=-1, stable=True)
+    if groups > 1:
+        order = order.gather(-1, group.gather(-1, order).argsort(dim=-1, stable=True))
     units = whole_weights(weights)
-    totals = units.new_zeros(groups).index_add_(0, group, units)
-    wanted = totals.cumsum(0) - totals + (totals.double() * level).ceil().long().clamp(min=1)
-    place = torch.searchsorted(units[order].cumsum(0), wanted).clamp(max=len(values) - 1)
-    return values[order[place]].where(totals > 0, 0)
+    totals = units.new_zeros(*units.shape[:-1], groups).scatter_add_(-1, group.long(), units)
+    wanted = totals.cumsum(-1) - totals + (totals.double() * level).ceil().long().clamp(min=1)
+    place = torch.searchsorted(units.gather(-1, order).cumsum(-1), wanted)
+    at = order.gather(-1, place.clamp(max=values.shape[-1] - 1))
+    return values.gather(-1, at).where(totals > 0, 0)
 
 
 def weighted_quantile(values: Tensor, weights: Tensor, level: float) -> Tensor:
+    """Along the last axis, as is the mean."""
     group = torch.zeros_like(values, dtype=torch.int64)
-    return group_quantiles(values, weights, group, 1, level)[0]
+    return group_quantiles(values, weights, group, 1, level)[..., 0]
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
-    origin = values[weights.argmax()]  # so that a constant comes back exactly
-    return origin + stable_sum((values - origin) * weights) / stable_sum(weights)
+    # Measured from one of the values, a constant comes back exactly.
+    origin = values.gather(-1, weights.argmax(-1, keepdim=True))
+    return origin[..., 0] + stable_sum((values - origin) * weights) / stable_sum(weights)

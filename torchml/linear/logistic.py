@@ -7,7 +7,7 @@ from typing import Any
 from torchml.base.estimator import as_output
 from torchml.base.model import Classifier
 from torchml.base.rows import Rows
-from torchml.core.devices import DeviceLike
+from torchml.core.devices import DeviceLike, device_name, float32_device
 from torchml.core.errors import check_number
 from torchml.core.progress import Progress
 from torchml.linear.model import MAX_ITER, TOL, LinearFits, LinearModel, raw_scores
@@ -62,10 +62,13 @@ class LogisticRegression(Classifier, LinearModel):
         return strength * float(self.l1_ratio), strength * (1 - float(self.l1_ratio))
 
     def _fold_bytes(self, rows: int, width: int) -> int:
-        return 8 * rows * (width + 1)
+        # Away from the CPU, all folds are copied into one tensor, and perhaps into float32.
+        return (8 if device_name(self.device) == "cpu" else 20) * rows * (width + 1)
 
     def _fit_batch(
         self, folds: Sequence[Rows], candidates: Sequence[Any], classes: int, progress: Progress
     ) -> LinearFits:
-        term = RowTerm(folds, default_loss(classes), self.fit_intercept)
+        term = RowTerm(
+            folds, default_loss(classes), self.fit_intercept, float32_device(self.device)
+        )
         return self._solve(term, folds, candidates, classes, progress)

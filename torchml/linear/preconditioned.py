@@ -14,6 +14,8 @@ _MOST_STEPS = 300
 _MOST_HALVINGS = 30
 # Added to a Hessian with a unit diagonal, so that collinear columns can be factorised.
 _DAMPING, _LEAST_DAMPING = 1e-10, 1e-13
+# Hessians from float32 serve for so many steps, and are damped by more than their rounding.
+_TWIN_STEPS, _TWIN_DAMPING = 12, 1e-6
 
 
 def step_cost(work: Work) -> float:
@@ -25,34 +27,43 @@ def step_cost(work: Work) -> float:
 def take_preconditioned_steps(work: Work, solution: Solution, most: int) -> None:
     term = work.term
     weights = solution.weights[work.place]
-    loss, gradient = term.evaluate(work.runs, weights)
+    loss, gradient = work.evaluate(weights)
     # Where Hessians are dear, they start rough, follow BFGS, and are renewed only now and then.
     ratio = term.hessian_cost / step_cost(work)
     period = 1 if term.is_quadratic or ratio < 3 else min(25, round(2 * ratio))
+    twin_steps = _TWIN_STEPS if term.has_twin and not term.is_quadratic else 0
     damping = torch.full_like(loss, _DAMPING)
     was_settled = torch.zeros_like(loss, dtype=torch.bool)
     for step in range(min(most, _MOST_STEPS)):
-        if step == 0 or (step % period == 0 and not term.is_quadratic):
-            hessians, owner = term.hessians(work.fold, weights, rough=period > 1 and step == 0)
+        exact = step >= twin_steps
+        if step == twin_steps:
+            damping = torch.full_like(loss, _DAMPING)
+        if step in (0, twin_steps) or (step % period == 0 and not term.is_quadratic):
+            hessians = term.hessians(work.fold, weights, period > 1 and step == 0, exact)
+        owner = work.fold if term.is_quadratic else torch.arange(len(work), device=loss.device)
+        damping = damping if exact else damping.clamp(min=_TWIN_DAMPING)
         slope = work.penalty.slope(weights, gradient)
         move, promise = _moves(work, hessians, owner, weights, slope, damping)
         new, new_loss, new_gradient, length = _search(work, weights, move, slope, loss, gradient)
         if period > 1:
-            _update(hessians, owner, new - weights, new_gradient - gradient)
+            _update(hessians, new - weights, new_gradient - gradient)
         weights, loss, gradient = new, new_loss, new_gradient
         damping = (damping * torch.where(length > 0, 0.3, 1e3)).clamp_(_LEAST_DAMPING, 1)
         # Rounding can keep the gap open at the minimum. A step that promises nothing shows it
         # too, once a second step has had the chance to admit more coefficients.
         settled = promise <= work.allowance(weights, loss) * (1 if period == 1 else 0.01)
+        settled &= exact
         solved = work.is_solved(weights, loss, gradient) | (settled & was_settled)
         solution.weights[work.place], solution.converged[work.place] = weights, solved
         solution.steps[work.place] += 1
         kept = (~solved).nonzero()[:, 0]
         if not len(kept):
             return
+        if len(kept) < len(work) and period > 1:
+            hessians = hessians[kept]
         work = work[kept]
-        weights, loss, gradient, damping, was_settled, owner = (
-            state[kept] for state in (weights, loss, gradient, damping, settled, owner)
+        weights, loss, gradient, damping, was_settled = (
+            state[kept] for state in (weights, loss, gradient, damping, settled)
         )
 
 
@@ -143,7 +154,7 @@ def _search(
             break
         some, share, old = work[trying], 0.5**halvings, weights[trying]
         new = old + share * move[trying]
-        new_loss, new_gradient = work.term.evaluate(some.runs, new)
+        new_loss, new_gradient = some.evaluate(new)
         if work.term.is_quadratic:
             change = ((gradient[trying] + new_gradient) * (new - old)).sum(1) / 2
         else:
@@ -155,10 +166,10 @@ def _search(
     return weights, loss, gradient, length
 
 
-def _update(hessians: Tensor, owner: Tensor, move: Tensor, turn: Tensor) -> None:
+def _update(hessians: Tensor, move: Tensor, turn: Tensor) -> None:
     """Correct each Hessian by the ``turn`` of the gradient along ``move`` (BFGS)."""
-    for place, step, change in zip(owner.tolist(), move, turn, strict=True):
-        pair = torch.stack([change, hessians[place] @ step])
-        curvatures = pair @ step
-        factors = (curvatures.new_tensor([1, -1]) / curvatures).where(curvatures.min() > 1e-18, 0)
-        hessians[place].addmm_(pair.T * factors, pair)
+    pair = torch.cat([turn[:, None], move[:, None] @ hessians], dim=1)
+    curvatures = pair @ move[..., None]
+    factors = curvatures.reciprocal().where(curvatures.amin(1, keepdim=True) > 1e-18, 0)
+    factors[:, 1].neg_()
+    hessians.baddbmm_((pair * factors).mT, pair)

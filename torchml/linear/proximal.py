@@ -5,7 +5,8 @@ import torch
 from torchml.core.progress import Progress
 from torchml.linear.work import Solution, Work
 
-_STEPS_PER_CHECK = 10
+STEPS_PER_CHECK = 10
+_TWIN_STEPS = 500
 
 
 def take_proximal_steps(work: Work, solution: Solution, most: int, progress: Progress) -> None:
@@ -18,7 +19,7 @@ def take_proximal_steps(work: Work, solution: Solution, most: int, progress: Pro
     # A ridge starts from its decomposition, and is usually solved already.
     first_check = 1 if work.term.is_quadratic and not work.penalty.l1.all() else 0
     for step in range(1, most + 1):
-        gradient = work.term.gradient(work.runs, ahead)
+        gradient = work.gradient(ahead, exact=step > _TWIN_STEPS)
         if step > 1:
             # The step length follows the curvature seen along the path, which for log loss and
             # for sparse solutions is far below the worst case.
@@ -33,9 +34,9 @@ def take_proximal_steps(work: Work, solution: Solution, most: int, progress: Pro
         age = (age + 1).masked_fill_(overshot, 1)
         before, gradient_before = ahead, gradient
         weights, ahead = new, torch.addcmul(new, (age - 1) / (age + 2), move)
-        if step % _STEPS_PER_CHECK and step not in (first_check, most):
+        if step % STEPS_PER_CHECK and step not in (first_check, most):
             continue
-        solved = work.is_solved(weights, *work.term.evaluate(work.runs, weights))
+        solved = work.is_solved(weights, *work.evaluate(weights))
         solution.weights[work.place], solution.converged[work.place] = weights, solved
         solution.steps[work.place] = step
         progress(step / most)

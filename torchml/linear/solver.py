@@ -5,6 +5,7 @@ from torch import Tensor
 
 from torchml.core.devices import batch_bytes, slices, tile_bytes
 from torchml.core.progress import Progress, portion
+from torchml.linear.groups import each_fold
 from torchml.linear.penalties import ElasticNetPenalty
 from torchml.linear.preconditioned import step_cost, take_preconditioned_steps
 from torchml.linear.proximal import take_proximal_steps
@@ -40,7 +41,8 @@ def solve(
     dear = step_cost(work) + min(term.hessian_cost, 3 * step_cost(work))
     plain = min(max_iter, max(20, min(500, round(2 * dear / (term.gradient_cost + 500 * size)))))
     # Steps on a Gram matrix are bound by memory, so they go a cache-sized part at a time.
-    budget = tile_bytes(l1.device) // 4 if term.is_quadratic else batch_bytes(l1.device)
+    is_cached = term.is_quadratic and l1.device.type == "cpu"
+    budget = tile_bytes(l1.device) // 4 if is_cached else batch_bytes(l1.device)
     for part in slices(len(work), 8 * size, budget):
         shares = (0.4 * count / len(work) for count in (part.start, part.stop - part.start))
         take_proximal_steps(work[part], solution, plain, portion(progress, *shares))
@@ -56,9 +58,11 @@ def _start_ridges(work: Work, l2: Tensor, start: Tensor) -> None:
     """One decomposition of a fold gives all its L2 minima, unless its scales are far apart."""
     if not len(work):
         return
-    guess = torch.cat([work.term.ridge(fold, l2[work.place[at]]) for fold, at in work.runs])
+    guess = torch.cat(
+        [work.term.ridge(g.folds.start, l2[work.place[g.problems]]) for g in each_fold(work.fold)]
+    )
     objectives = [
-        work.term.evaluate(work.runs, weights)[0] + work.penalty.value(weights)
+        work.evaluate(weights)[0] + work.penalty.value(weights)
         for weights in (guess, start[work.place])
     ]
     start[work.place] = guess.where((objectives[0] < objectives[1])[:, None], 0)

@@ -3,27 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from torchml.base.rows import Rows
 from torchml.base.standardising import mean_and_variance, scale_of
-from torchml.core.devices import slices, tile_bytes
 from torchml.core.tensors import stack_padded
+from torchml.linear.groups import Group, all_folds, each_fold, joined
 from torchml.linear.moments import check_squarable, moments_of
+from torchml.linear.row_sums import RowSums
 from torchml.losses import Loss, SquaredLoss
-
-Runs = list[tuple[int, slice]]
-"""Each fold, and the stretch of a batch's problems that are on it."""
-
-
-def runs_of(fold: Tensor) -> Runs:
-    """The runs of a sorted ``fold`` (B,)."""
-    ends = torch.bincount(fold).cumsum(0).tolist()
-    starts = [0, *ends]
-    return [(f, slice(starts[f], end)) for f, end in enumerate(ends) if end > starts[f]]
 
 
 class Term(ABC):
@@ -38,18 +28,25 @@ class Term(ABC):
     # Rough floating-point operations for one problem, by which the solver divides its time.
     gradient_cost: float
     hessian_cost: float
+    # Whether it has a float32 twin, for a device on which float64 is slow or absent. What comes
+    # from the twin only proposes steps: float64 alone accepts them and decides when to stop.
+    has_twin = False
 
     @abstractmethod
-    def gradient(self, runs: Runs, weights: Tensor) -> Tensor:
+    def groups(self, fold: Tensor, exact: bool) -> list[Group]:
+        """How to take the problems on a sorted ``fold`` (B,)."""
+
+    @abstractmethod
+    def gradient(self, groups: list[Group], weights: Tensor, exact: bool) -> Tensor:
         """The gradient (B, P) at ``weights`` (B, P)."""
 
     @abstractmethod
-    def evaluate(self, runs: Runs, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """The value (B,) and the gradient."""
+    def evaluate(self, groups: list[Group], weights: Tensor) -> tuple[Tensor, Tensor]:
+        """The exact value (B,) and gradient."""
 
     @abstractmethod
-    def hessians(self, fold: Tensor, weights: Tensor, rough: bool) -> tuple[Tensor, Tensor]:
-        """Hessians (M, P, P), and which of them belongs to each problem (B,)."""
+    def hessians(self, fold: Tensor, weights: Tensor, rough: bool, exact: bool) -> Tensor:
+        """A Hessian (·, P, P) for each fold if the term is quadratic, else for each problem."""
 
     @abstractmethod
     def ridge(self, fold: int, strengths: Tensor) -> Tensor:
@@ -89,22 +86,31 @@ class GramTerm(Term):
         self.start, self.floor = torch.zeros_like(self.mean)[:, None], 1e-15 * self._null
         self.gradient_cost = 2.0 * self.mean.shape[1] ** 2
 
-    def gradient(self, runs: Runs, weights: Tensor) -> Tensor:
+    def groups(self, fold: Tensor, exact: bool) -> list[Group]:
+        return each_fold(fold) if fold.device.type == "cpu" else all_folds(fold)
+
+    def gradient(self, groups: list[Group], weights: Tensor, exact: bool) -> Tensor:
+        if len(groups) == 1:
+            return groups[0].collect(self._slopes(groups[0], weights))
         gradient = torch.empty_like(weights)
-        for fold, at in runs:
-            torch.addmm(self.cross[fold], weights[at], self.gram[fold], beta=-1, out=gradient[at])
+        for group in groups:
+            self._slopes(group, weights, out=gradient[None, group.problems])
         return gradient
 
-    def evaluate(self, runs: Runs, weights: Tensor) -> tuple[Tensor, Tensor]:
-        gradient = self.gradient(runs, weights)
-        values = [
-            self._null[fold] + ((gradient[at] - self.cross[fold]) * weights[at]).sum(1) / 2
-            for fold, at in runs
-        ]
-        return torch.cat(values).clamp_(min=0), gradient
+    def _slopes(self, group: Group, weights: Tensor, out: Tensor | None = None) -> Tensor:
+        cross, gram = self.cross[group.folds, None], self.gram[group.folds]
+        return torch.baddbmm(cross, group.spread(weights), gram, beta=-1, out=out)
 
-    def hessians(self, fold: Tensor, weights: Tensor, rough: bool) -> tuple[Tensor, Tensor]:
-        return self.gram, fold
+    def evaluate(self, groups: list[Group], weights: Tensor) -> tuple[Tensor, Tensor]:
+        gradient, values = self.gradient(groups, weights, True), []
+        for group in groups:
+            slopes = group.spread(gradient) - self.cross[group.folds, None]
+            change = slopes.mul_(group.spread(weights)).sum(2) / 2
+            values.append(group.collect(self._null[group.folds, None] + change))
+        return joined(values).clamp_(min=0), gradient
+
+    def hessians(self, fold: Tensor, weights: Tensor, rough: bool, exact: bool) -> Tensor:
+        return self.gram
 
     def ridge(self, fold: int, strengths: Tensor) -> Tensor:
         scale = self.scale[fold]
@@ -121,10 +127,6 @@ class Design:
     shares: Tensor  # (N,) weights that sum to 1
     mean: Tensor  # (D,)
     scale: Tensor  # (D,)
-
-    @cached_property
-    def gram(self) -> Tensor:
-        return self.columns * self.shares @ self.columns.T
 
 
 def design_of(rows: Rows, centre: bool, width: int, ones: bool) -> Design:
@@ -148,12 +150,17 @@ def design_of(rows: Rows, centre: bool, width: int, ones: bool) -> Design:
 class RowTerm(Term):
     """Any loss, summed over the rows at every step."""
 
-    def __init__(self, folds: Sequence[Rows], loss: Loss, fit_intercept: bool) -> None:
+    def __init__(
+        self,
+        folds: Sequence[Rows],
+        loss: Loss,
+        fit_intercept: bool,
+        twin_device: torch.device | None = None,
+    ) -> None:
         self.is_quadratic = isinstance(loss, SquaredLoss)
         # With squared error and centred features, the intercept is the target's mean.
         ones = fit_intercept and not self.is_quadratic
         width, outputs = max(rows.width for rows in folds), loss.outputs
-        self._loss = loss
         self.designs = [design_of(rows, fit_intercept, width, ones) for rows in folds]
         self.mean = stack_padded([design.mean for design in self.designs])
         self.scale = stack_padded([design.scale for design in self.designs], 1)
@@ -162,66 +169,35 @@ class RowTerm(Term):
         self.targets = [rows.target - off for rows, off in zip(folds, self.offset, strict=True)]
         self.start = self.mean.new_zeros(len(folds), outputs, width + ones)
         self.start[..., width:] = baseline[..., None]
-        each_fold = [(fold, slice(fold, fold + 1)) for fold in range(len(folds))]
-        null = self.evaluate(each_fold, self.start.flatten(1))[0]
+        data = [[d.columns for d in self.designs], [d.shares for d in self.designs], self.targets]
+        self._exact = self._twin = RowSums(loss, *data)
+        if twin_device is not None:
+            singles = ([tensor.float().to(twin_device) for tensor in own] for own in data)
+            self._twin, self.has_twin = RowSums(loss, *singles), True
+        fold = torch.arange(len(folds), device=self.start.device)
+        null = self.evaluate(self.groups(fold, True), self.start.flatten(1))[0]
         # Where classes can be separated, a loss with no penalty falls for ever.
         self.floor = (1e-15 if self.is_quadratic else 1e-12) * null
         rows, size = max(map(len, folds)), width + ones
         self.gradient_cost = rows * outputs * (4.0 * size + 300)
         self.hessian_cost = rows * outputs * (outputs + 1) * size * (size + 20.0)
 
-    def gradient(self, runs: Runs, weights: Tensor) -> Tensor:
-        return self._sum(runs, weights, None)
+    def _sums(self, exact: bool) -> RowSums:
+        return self._exact if exact else self._twin
 
-    def evaluate(self, runs: Runs, weights: Tensor) -> tuple[Tensor, Tensor]:
-        values = weights.new_zeros(len(weights))
-        return values, self._sum(runs, weights, values)
+    def groups(self, fold: Tensor, exact: bool) -> list[Group]:
+        return self._sums(exact).groups(fold)
 
-    def _sum(self, runs: Runs, weights: Tensor, values: Tensor | None) -> Tensor:
-        outputs, size = self.start.shape[1:]
-        gradient = torch.zeros_like(weights)
-        for fold, at in runs:
-            design, stacked = self.designs[fold], weights[at].reshape(-1, size)
-            for rows in self._tiles(fold, 16 * len(stacked)):
-                columns, shares = design.columns[:, rows], design.shares[rows]
-                raw, target = (
-                    (stacked @ columns).unflatten(0, (-1, outputs)),
-                    self.targets[fold][rows],
-                )
-                slopes = self._loss.gradient(raw, target).mul_(shares)
-                gradient[at].view(-1, size).addmm_(slopes.flatten(0, 1), columns.T)
-                if values is not None:
-                    values[at] += self._loss.value(raw, target) @ shares
-        return gradient
+    def gradient(self, groups: list[Group], weights: Tensor, exact: bool) -> Tensor:
+        return self._sums(exact).sums(groups, weights, valued=False)[1]
 
-    def _tiles(self, fold: int, row_bytes: int) -> list[slice]:
-        budget = max(tile_bytes(self.mean.device), 128 * row_bytes)
-        return slices(len(self.targets[fold]), row_bytes, budget)
+    def evaluate(self, groups: list[Group], weights: Tensor) -> tuple[Tensor, Tensor]:
+        return self._exact.sums(groups, weights, valued=True)
 
-    def hessians(self, fold: Tensor, weights: Tensor, rough: bool) -> tuple[Tensor, Tensor]:
+    def hessians(self, fold: Tensor, weights: Tensor, rough: bool, exact: bool) -> Tensor:
         if self.is_quadratic:
-            return torch.stack([design.gram for design in self.designs]), fold
-        matrices = weights.new_empty(len(weights), weights.shape[1], weights.shape[1])
-        for matrix, own, number in zip(matrices, weights, fold.tolist(), strict=True):
-            matrix.copy_(self._hessian(number, own.view(self.start.shape[1:]), rough))
-        return matrices, torch.arange(len(fold), device=fold.device)
-
-    def _hessian(self, fold: int, weights: Tensor, rough: bool) -> Tensor:
-        """A rough Hessian gives every row the mean curvature, and so costs next to nothing."""
-        design, (outputs, size) = self.designs[fold], weights.shape
-        first, second = torch.triu_indices(outputs, outputs, device=weights.device)
-        upper = weights.new_zeros(len(first), size, size)
-        for rows in self._tiles(fold, 8 * len(first) * (4 if rough else size)):
-            columns = design.columns[:, rows]
-            curvature = self._loss.hessian(weights @ columns, self.targets[fold][rows])
-            curvature = curvature[first, second] * design.shares[rows]
-            if rough:
-                upper += curvature.sum(1)[:, None, None] * design.gram
-            else:
-                upper.view(-1, size).addmm_((curvature[:, None] * columns).flatten(0, 1), columns.T)
-        blocks = weights.new_empty(outputs, outputs, size, size)
-        blocks[first, second] = blocks[second, first] = upper
-        return blocks.transpose(1, 2).reshape(outputs * size, -1)
+            return self._exact.grams
+        return self._sums(exact).hessians(fold, weights, rough)
 
     def ridge(self, fold: int, strengths: Tensor) -> Tensor:
         design, scale = self.designs[fold], self.scale[fold]

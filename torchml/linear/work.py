@@ -6,8 +6,9 @@ from typing import Any
 
 from torch import Tensor
 
+from torchml.linear.groups import Group
 from torchml.linear.penalties import ElasticNetPenalty
-from torchml.linear.terms import Runs, Term, runs_of
+from torchml.linear.terms import Term
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,20 @@ class Work:
         return Work(self.term, self.place[kept], self.fold[kept], self.penalty[kept], self.tol)
 
     @cached_property
-    def runs(self) -> Runs:
-        return runs_of(self.fold)
+    def _exact_groups(self) -> list[Group]:
+        return self.term.groups(self.fold, True)
+
+    @cached_property
+    def _twin_groups(self) -> list[Group]:
+        return self.term.groups(self.fold, False) if self.term.has_twin else self._exact_groups
+
+    def gradient(self, weights: Tensor, exact: bool) -> Tensor:
+        return self.term.gradient(
+            self._exact_groups if exact else self._twin_groups, weights, exact
+        )
+
+    def evaluate(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        return self.term.evaluate(self._exact_groups, weights)
 
     def allowance(self, weights: Tensor, loss: Tensor) -> Tensor:
         """How far above its least value each objective may end."""

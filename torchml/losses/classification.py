@@ -66,7 +66,9 @@ def _sigmoid(raw: Tensor) -> Tensor:
 
 
 def _one_hot(target: Tensor, classes: int) -> Tensor:
-    return (target.unsqueeze(-2) == torch.arange(classes, device=target.device)[:, None]).double()
+    return (target.unsqueeze(-2) == torch.arange(classes, device=target.device)[:, None]).to(
+        target.dtype
+    )
 
 
 def _sum_classes(values: Tensor) -> Tensor:

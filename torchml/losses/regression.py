@@ -54,11 +54,10 @@ class HuberLoss(Loss):
     def for_round(self, raw: Tensor, target: Tensor, weights: Tensor) -> Loss:
         if self._delta is not None:
             return self
-        deltas = []
-        for sizes, shares in zip((raw[:, 0] - target).abs(), weights, strict=True):
-            median = weighted_quantile(sizes, shares, 0.5)
-            deltas.append(torch.where(median > 0, 2 * median, weighted_mean(sizes, shares)))
-        return HuberLoss(torch.stack(deltas).clamp(min=1e-200)[:, None, None])
+        sizes = (raw[:, 0] - target).abs()
+        median = weighted_quantile(sizes, weights, 0.5)
+        delta = torch.where(median > 0, 2 * median, weighted_mean(sizes, weights))
+        return HuberLoss(delta.clamp(min=1e-200)[:, None, None])
 
     def baseline(self, target: Tensor, weights: Tensor) -> Tensor:
         return weighted_quantile(target, weights, 0.5)[None]

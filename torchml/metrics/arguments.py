@@ -7,12 +7,8 @@ import torch
 from torch import Tensor
 
 from torchml.core.errors import InputError
-from torchml.core.tensors import to_numpy, to_tensor
+from torchml.core.tensors import moved, to_numpy, to_tensor
 from torchml.core.vectors import as_vector, read_weights
-
-
-def device_of(*values: Any) -> torch.device:
-    return next((v.device for v in values if isinstance(v, Tensor)), torch.device("cpu"))
 
 
 def numbers(name: str, values: Any, device: torch.device) -> Tensor:
@@ -44,10 +40,17 @@ def along_rows(name: str, values: Tensor, rows: int) -> Tensor:
 
 
 def weights_for(sample_weight: Any, truth: Tensor) -> Tensor:
+    if sample_weight is None:
+        return torch.ones(len(truth), dtype=torch.float64, device=truth.device)
+    if isinstance(sample_weight, Tensor):  # one that is sound need not leave its device
+        weights = to_tensor(as_vector("sample_weight", sample_weight, len(truth)), truth.device)
+        if (weights.isfinite() & (weights >= 0)).all() & weights.any():
+            return weights.double()
     return to_tensor(read_weights(sample_weight, len(truth)), truth.device)
 
 
 def result(score: Tensor, *given: Any) -> Any:
-    if any(isinstance(values, Tensor) for values in given):
-        return score
+    places = [values.device for values in given if isinstance(values, Tensor)]
+    if places:
+        return score if score.device in places else moved(score, places[0])
     return to_numpy(score) if score.ndim else float(score)

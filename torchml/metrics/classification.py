@@ -8,12 +8,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from torchml.core.devices import device_of
 from torchml.core.errors import InputError, listing
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.metrics import formulas
 from torchml.metrics.arguments import (
     along_rows,
-    device_of,
     numbers,
     result,
     truth_vector,
@@ -32,7 +32,7 @@ def accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> An
     device = device_of(y_pred, y_true)
     given = truth_vector(y_true)
     if isinstance(given, Tensor) and isinstance(y_pred, Tensor):
-        truth, prediction = given.to(device), y_pred
+        truth, prediction = given.to(device), y_pred.to(device)
     else:
         truth, classes = _class_numbers(given, device)
         labels = to_numpy(y_pred)
@@ -97,6 +97,9 @@ def roc_auc_score(y_true: Any, y_score: Any, *, sample_weight: Any = None) -> An
 
 def _class_numbers(y_true: Any, device: torch.device, labels: Any = None) -> tuple[Tensor, Any]:
     """Each row's place among the sorted classes, and those classes."""
+    if isinstance(y_true, Tensor) and labels is None and not y_true.isnan().any():
+        distinct, numbered = y_true.detach().to(device).unique(return_inverse=True)
+        return numbered, to_numpy(distinct)
     values = to_numpy(y_true)
     if pd.isna(values).any():
         raise InputError(f"y_true has no value in row {pd.isna(values).argmax()}.")

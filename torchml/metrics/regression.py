@@ -5,10 +5,10 @@ from typing import Any
 
 from torch import Tensor
 
+from torchml.core.devices import device_of
 from torchml.metrics import formulas
 from torchml.metrics.arguments import (
     along_rows,
-    device_of,
     numbers,
     result,
     truth_vector,

@@ -1,39 +1,49 @@
 """The hot kernels. This module alone chooses between their versions.
 
-``plain`` defines each op in torch and runs on any device. ``cpu`` holds the fused versions,
-which give the same bits. ``TORCHML_KERNELS=torch`` forces the plain ones.
+``plain`` defines each op in torch and runs on any device. ``cpu`` and ``cuda`` hold the fused
+versions, which give the same bits. ``TORCHML_KERNELS=torch`` forces the plain ones.
 """
 
 import os
 from importlib import import_module
-from types import ModuleType
+from typing import Any
 
 from torch import Tensor
 
+from torchml.core.devices import is_gpu
 from torchml.core.errors import check_choice
+from torchml.ops import cuda, plain
+from torchml.ops.cuda.trials import is_trusted
 from torchml.ops.layout import Bins, Forest, Grown, TreeJobs
 
 
-def _kernels(tensor: Tensor) -> ModuleType:
+def may_fuse() -> bool:
     choice = os.environ.get("TORCHML_KERNELS") or "auto"
     check_choice("TORCHML_KERNELS", choice, ("auto", "torch"))
-    fused = choice == "auto" and tensor.device.type == "cpu"
-    return import_module("torchml.ops.cpu" if fused else "torchml.ops.plain")
+    return choice == "auto"
+
+
+def _version(op: str, tensor: Tensor) -> Any:
+    device, fuses = tensor.device, may_fuse()
+    if fuses and device.type == "cpu":
+        return getattr(import_module("torchml.ops.cpu"), op)  # Numba is slow to import
+    fuses = fuses and is_gpu(device) and op in cuda.__all__ and is_trusted(device, op)
+    return getattr(cuda if fuses else plain, op)
 
 
 def sort_columns(features: Tensor) -> Tensor:
     """Each column of ``features`` (N, D) as a sorted row of (D, N), with NaN last."""
-    return _kernels(features).sort_columns(features)
+    return _version("sort_columns", features)(features)
 
 
 def bin_values(features: Tensor, edges: Tensor) -> Tensor:
     """The uint8 bin (N, D) of each value: 0 for NaN, else 1 + the ``edges`` (D, 256) below it."""
-    return _kernels(features).bin_values(features, edges)
+    return _version("bin_values", features)(features, edges)
 
 
 def weighted_magnitude(values: Tensor, weights: Tensor) -> Tensor:
     """The sum (T, K) of ``abs(values)`` (T, K, N) times ``weights`` (T, N), in any order."""
-    return _kernels(values).weighted_magnitude(values, weights)
+    return _version("weighted_magnitude", values)(values, weights)
 
 
 def to_fixed_point(values: Tensor, weights: Tensor, scale: Tensor, least: int) -> Tensor:
@@ -41,12 +51,12 @@ def to_fixed_point(values: Tensor, weights: Tensor, scale: Tensor, least: int) -
 
     If ``least`` is 1, so is the result for every row that has a weight.
     """
-    return _kernels(values).to_fixed_point(values, weights, scale, least)
+    return _version("to_fixed_point", values)(values, weights, scale, least)
 
 
 def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
     """Grow every tree of a batch to its limits."""
-    return _kernels(bins.by_row).grow_trees(bins, jobs)
+    return _version("grow_trees", bins.by_row)(bins, jobs)
 
 
 def add_leaves(features: Tensor, forest: Forest, trees: range, totals: Tensor) -> None:
@@ -54,4 +64,4 @@ def add_leaves(features: Tensor, forest: Forest, trees: range, totals: Tensor) -
 
     Trees with one value per leaf take turns among the K outputs.
     """
-    _kernels(features).add_leaves(features, forest, trees, totals)
+    _version("add_leaves", features)(features, forest, trees, totals)

@@ -79,6 +79,15 @@ class Bins:
         return bool((self.kinds.abs() == 1).any())
 
     @cached_property
+    def offsets(self) -> Tensor:
+        """Where each feature's bins start (D + 1,) in a histogram that suits every fold."""
+        return torch.nn.functional.pad(self.sizes.amax(0).cumsum(0), (1, 0))
+
+    @cached_property
+    def cells(self) -> int:
+        return int(self.offsets[-1])
+
+    @cached_property
     def by_column(self) -> Tensor:
         """The same bins as (F, D, N)."""
         columns = torch.empty_like(self.by_row.mT, memory_format=torch.contiguous_format)
@@ -121,6 +130,9 @@ class Grown:
     sets: Tensor  # (M, 4) int64, or (M, 0) if no feature is categorical
     sizes: Tensor  # (T,) int64: nodes in each tree
     leaves: Tensor  # (T, N) int32: the node, out of M, that each row ends in; or (T, 0)
+
+    def tree_of_nodes(self) -> Tensor:
+        return torch.repeat_interleave(self.sizes, output_size=len(self.nodes))
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,24 @@
 """Dates as numbers."""
 
-import numpy as np
+import torch
 from torch import Tensor
-
-from torchml.core.tensors import to_numpy, to_tensor
 
 PARTS = ("days", "year", "month", "day", "weekday", "hour")
 _DAY = 86_400
+# Years are counted from 1 March of the year 0, so that a leap day is the last of its year.
+_DAYS_TO_1970 = 719_468
+_DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS, _DAYS_IN_5_MONTHS = 146_097, 1461, 153
 
 
 def date_parts(seconds: Tensor) -> Tensor:
     """The ``PARTS`` (N, 6 * D) of ``seconds`` (N, D) since 1970. Monday is weekday 0."""
-    given = to_numpy(seconds)
-    days, clock = np.divmod(np.nan_to_num(given), _DAY)
-    dates = days.astype(np.int64).astype("M8[D]")
-    months = dates.astype("M8[M]")
-    years, month = np.divmod(months.astype(np.int64), 12)
-    day = (dates - months).astype(np.int64)
-    parts = np.stack(
-        [given / _DAY, years + 1970, month + 1, day + 1, (days + 3) % 7, clock // 3600]
-    )
-    parts[:, np.isnan(given)] = np.nan
-    return to_tensor(parts.transpose(1, 2, 0).reshape(len(given), -1), seconds.device)
+    whole = seconds.nan_to_num(0).floor().long()
+    days = whole // _DAY
+    quarters = 4 * (days + _DAYS_TO_1970) + 3
+    century, quarters = quarters // _DAYS_IN_400_YEARS, quarters % _DAYS_IN_400_YEARS // 4 * 4 + 3
+    year, fifths = quarters // _DAYS_IN_4_YEARS, quarters % _DAYS_IN_4_YEARS // 4 * 5 + 2
+    month, day = fifths // _DAYS_IN_5_MONTHS + 2, fifths % _DAYS_IN_5_MONTHS // 5 + 1
+    year += 100 * century + month // 12
+    parts = [seconds / _DAY, year, month % 12 + 1, day, (days + 3) % 7, whole % _DAY // 3600]
+    stacked = torch.stack([part.double() for part in parts], dim=2)
+    return stacked.masked_fill_(seconds.isnan()[..., None], torch.nan).flatten(1)

@@ -1,5 +1,6 @@
 """From a table of any columns to a matrix of numbers."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,6 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from torchml.base.estimator import as_output
 from torchml.base.inputs import as_table
 from torchml.base.standardising import mean_and_variance, scale_of
 from torchml.core.devices import DeviceLike
@@ -67,12 +67,14 @@ class TableEncoder(Transformer):
     def transform(self, X: Any) -> Any:
         """The encoded matrix."""
         check_is_fitted(self)
-        return as_output(self._encode(self._read_codes(as_table(X))), X)
+        return self._transformed(lambda: self._encode(self._read_codes(as_table(X))), X)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """``fit`` and then ``transform``, reading the table once."""
         values = self._fit(X, sample_weight)
-        return as_output(self._encode(values), X) if sample_weight is None else self.transform(X)
+        if sample_weight is not None:
+            return self.transform(X)
+        return self._transformed(lambda: self._encode(values), X)
 
     def _takes_infinity(self) -> bool:
         return self.encoding == "ordinal"
@@ -104,12 +106,11 @@ class TableEncoder(Transformer):
             self._flagged = [place for place in self._places("number", "date") if gaps[place]]
 
         columns, places = self._columns(), self._places("category")
-        slots = to_numpy(_slots(values[:, places])).T
+        starts = np.cumsum([0, *(_LEVELS + len(columns[p].levels) for p in places)])
+        slots = _slots(values[:, places]) + to_tensor(starts[:-1], values.device)
+        counts = to_numpy(slots.flatten().bincount(minlength=int(starts[-1])))
         most = self.max_categories if self._one_hot else None
-        self._outputs = [
-            _pool(np.bincount(slot, minlength=_LEVELS + len(columns[p].levels)), least, most)
-            for p, slot in zip(places, slots, strict=True)
-        ]
+        self._outputs = [_pool(counts[a:b], least, most) for a, b in pairwise(starts)]
 
     def _encode(self, values: Tensor) -> Tensor:
         blocks, device = [self._numbers(values)], values.device

@@ -1,11 +1,11 @@
 """Standardising numbers."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from torchml.base.estimator import as_output
 from torchml.base.standardising import mean_and_variance, scale_of
 from torchml.core.devices import DeviceLike
 from torchml.core.tensors import like_input, to_tensor
@@ -31,24 +31,26 @@ class StandardScaler(Transformer):
 
     def transform(self, X: Any) -> Any:
         """The standardised columns."""
-        values = self._read_fitted(X)
-        mean, scale = self._shift_and_scale(values.device)
-        return as_output((values - mean) / scale, X)
+        return self._mapped(lambda values, mean, scale: (values - mean).div_(scale), X)
 
     def inverse_transform(self, X: Any) -> Any:
         """Standardised columns in their original units."""
-        values = self._read_fitted(X)
-        mean, scale = self._shift_and_scale(values.device)
-        return as_output(values * scale + mean, X)
+        return self._mapped(lambda values, mean, scale: (values * scale).add_(mean), X)
 
     def _learn(self, values: Tensor, weights: Tensor, X: Any) -> None:
         mean, variance = mean_and_variance(values, weights)
         self.mean_, self.var_ = like_input(mean, X), like_input(variance, X)
         self.scale_ = like_input(scale_of(variance), X)
 
-    def _shift_and_scale(self, device: torch.device) -> tuple[Tensor, Tensor]:
-        mean, scale = to_tensor(self.mean_, device), to_tensor(self.scale_, device)
-        return mean * bool(self.with_mean), scale ** bool(self.with_std)
+    def _mapped(self, formula: Callable[[Tensor, Tensor, Tensor], Tensor], X: Any) -> Any:
+        def transform() -> Tensor:
+            values = self._read_fitted(X)
+            mean, scale = (
+                to_tensor(own, values.device, torch.float64) for own in (self.mean_, self.scale_)
+            )
+            return formula(values, mean * bool(self.with_mean), scale ** bool(self.with_std))
+
+        return self._transformed(transform, X)
 
     def _output_names(self, names: list[str]) -> list[str]:
         return names

@@ -1,6 +1,7 @@
 """What the transformers share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -8,9 +9,11 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from torchml.base.estimator import TableEstimator, weighed_rows
+from torchml.base.estimator import TableEstimator, as_output, weighed_rows
 from torchml.base.inputs import as_table
+from torchml.base.resident import Resident
 from torchml.core.errors import InputError
+from torchml.core.memory import within_memory
 from torchml.core.tensors import to_tensor
 
 
@@ -32,11 +35,19 @@ class Transformer(TransformerMixin, TableEstimator, ABC):
 
     def _fit(self, X: Any, sample_weight: Any) -> Tensor:
         table, _, weights = weighed_rows(as_table(X), sample_weight)
-        with self._all_or_nothing():
+
+        def fit() -> Tensor:
             self._learn_columns(table)
             values = self._read_codes(table)
             self._learn(values, to_tensor(weights, values.device), X)
-        return values
+            return values
+
+        return self._fitting(fit, table)
+
+    def _transformed(self, transform: Callable[[], Tensor], X: Any) -> Any:
+        """``transform()`` in the form of ``X``. Within a search it stays on the device."""
+        result = within_memory(transform, self.device, "This table")
+        return Resident(result) if isinstance(X, Resident) else as_output(result, X)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The name of each output column."""

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from torchml.base.batches import final_step, is_batchable
 from torchml.base.estimator import TableEstimator
-from torchml.base.folds import Problem, Split
 from torchml.base.inputs import read_target, row_count
 from torchml.base.looping import Scorer
+from torchml.base.problem import Problem, Split
 from torchml.core.errors import InputError, check_choice
 from torchml.core.tensors import to_numpy
 from torchml.core.vectors import read_weights

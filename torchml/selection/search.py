@@ -14,9 +14,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from torchml.base.batches import Params, Search, with_params
-from torchml.base.folds import Problem
 from torchml.base.inputs import read_target, row_count
 from torchml.base.looping import score_rows
+from torchml.base.problem import Problem
 from torchml.base.runner import Runner, Scores
 from torchml.core.errors import InputError, listing
 from torchml.core.vectors import read_weights

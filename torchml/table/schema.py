@@ -57,7 +57,7 @@ class Column:
         """``values`` as float64: numbers, seconds since 1970, or level numbers; NaN if missing."""
         if self.kind == "category":
             codes, distinct = _factorize(self.name, values)
-            return np.array([*map(self._code, distinct), np.nan])[codes]
+            return np.array([*map(self.code, distinct), np.nan])[codes]
         if self.kind == "number" and _holds_numbers(values):
             if values.dtype.kind == "m":
                 values = values.dt.total_seconds()
@@ -79,7 +79,8 @@ class Column:
         result = readings[chosen]
         return _seconds(result) if self.kind == "date" else result.astype(np.float64)
 
-    def _code(self, value: Any) -> float:
+    def code(self, value: Any) -> float:
+        """The number of a level, or UNSEEN."""
         level = _level(value)
         if level in self._codes:
             return self._codes[level]

@@ -82,7 +82,7 @@ def grow_independent_trees(
         penalties = torch.stack([0 * total, sampling.least_share * total, cost[fold]], dim=1)
         jobs = TreeJobs(gradients, hessians, limits[part], keys[part], penalties, stats.targets)
         grown = ops.grow_trees(bins, jobs)
-        tree = torch.repeat_interleave(grown.sizes)
+        tree = grown.tree_of_nodes()
         weight = grown.nodes[:, HESSIAN].double()
         value = grown.nodes[:, GRADIENT:] / weight[:, None]
         if not classes:

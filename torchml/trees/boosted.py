@@ -68,7 +68,8 @@ class BoostedTrees(ExplainedTrees):
             raise InputError("Give both X_val and y_val, or neither.")
         if X_val is not None and not self.early_stopping:
             raise InputError("X_val serves to stop early, but early_stopping is False.")
-        with self._all_or_nothing():
+
+        def fit() -> None:
             rows = self._training_rows(X, y, sample_weight)
             if X_val is None:
                 self._fit_rows(rows, X)
@@ -76,6 +77,8 @@ class BoostedTrees(ExplainedTrees):
                 self._fit_rows(
                     self._followed_by(rows, X_val, y_val, sample_weight_val), X, len(rows)
                 )
+
+        self._fitting(fit, X)
         return self
 
     @property

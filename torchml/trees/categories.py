@@ -8,6 +8,7 @@ new row will; a level seen once tells the trees nothing.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import torch
@@ -18,7 +19,6 @@ from torchml.core.tensors import (
     power_of_two_above,
     stable_sum,
     to_numpy,
-    to_tensor,
     weighted_mean,
     whole_weights,
 )
@@ -70,16 +70,20 @@ def _signal(level: Tensor, count: int, target: Tensor, weights: Tensor, classes:
     """One number per row to average: of several, the mix along which the levels differ most."""
     if classes <= 2 and target.ndim == 1:
         return target
-    # On the host, in a fixed order, so that threads and devices do not change the result.
-    at, shares, values = to_numpy(level), to_numpy(weights), to_numpy(target)
-    columns = [values == k for k in range(classes)] if classes else list(values.T)
-    sums = np.stack(
-        [np.bincount(at, shares * (c - np.average(c, weights=shares)), count) for c in columns]
-    )
-    sizes = np.bincount(at, shares, count) + shares.mean()
-    mix = np.linalg.eigh(np.einsum("kl,jl->kj", sums / sizes, sums))[1][:, -1]
+    columns = [(target == k).double() for k in range(classes)] if classes else list(target.T)
+    units, sums = whole_weights(weights), []
+    for column in columns:
+        centred = column - weighted_mean(column, weights)
+        scale = power_of_two_above(centred.abs().max())
+        stat = (centred / scale * units).round_().long()
+        sums.append(units.new_zeros(count).index_add_(0, level, stat) * scale)
+    sizes = units.new_zeros(count).index_add_(0, level, units) + units.sum().double() / len(units)
+    # The sums are exact, and the host mixes them in a fixed order, so that threads and devices
+    # do not change the result.
+    table = to_numpy(torch.stack(sums))
+    mix = np.linalg.eigh(np.einsum("kl,jl->kj", table / to_numpy(sizes), table))[1][:, -1]
     mix *= np.sign(mix[np.abs(mix).argmax()])
-    return to_tensor(sum(share * c for share, c in zip(mix, columns, strict=True)), level.device)
+    return reduce(torch.add, (c * share for share, c in zip(mix.tolist(), columns, strict=True)))
 
 
 def read_levels(features: Tensor, levels: Sequence[Levels]) -> Tensor:

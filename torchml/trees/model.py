@@ -56,7 +56,7 @@ class TreeModel(Model):
         check_integer("max_bins", self.max_bins, 2, LAST_BIN)
 
     def _fold_bytes(self, rows: int, width: int) -> int:
-        return min(3 * rows * width, 4096 * rows) + 256 * width
+        return min(3 * width, 4096) * rows + 80 * rows + 256 * width
 
     def _limits(self, fold: int, rows: int, width: int, min_split: float = 2) -> list[int]:
         """A row of ``TreeJobs.limits``."""

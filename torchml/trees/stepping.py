@@ -37,7 +37,8 @@ class State:
     least_hessian: Tensor  # (A, 1)
 
     def __getitem__(self, kept: list[int]) -> "State":
-        return State(**{name: values[kept] for name, values in vars(self).items()})
+        at = self.number.new_tensor(kept)
+        return State(**{name: values[at] for name, values in vars(self).items()})
 
 
 def take_step(state: State, bins: Bins, loss: Loss, keys: Tensor, samples: bool) -> Trees:
@@ -62,7 +63,7 @@ def take_step(state: State, bins: Bins, loss: Loss, keys: Tensor, samples: bool)
     )
     del gradients, hessians
 
-    tree = torch.repeat_interleave(grown.sizes)
+    tree = grown.tree_of_nodes()
     gradient = grown.nodes[:, GRADIENT] / gradient_scale.flatten()[tree]
     hessian = (
         torch.maximum(grown.nodes[:, HESSIAN], least[tree]) + l2[tree]
@@ -70,7 +71,7 @@ def take_step(state: State, bins: Bins, loss: Loss, keys: Tensor, samples: bool)
     value = -gradient / hessian
     merit = -gradient * value
     if loss.leaf_quantile is not None:
-        value = _leaf_quantiles(state, weights, grown, loss.leaf_quantile)
+        value = _leaf_quantiles(state, weights, grown, tree, loss.leaf_quantile)
     if loss.longest_step is not None:
         value = value.clamp(-loss.longest_step, loss.longest_step)
     rate = state.learning_rate[:, 0]
@@ -92,12 +93,13 @@ def _sampled(state: State, key: Tensor) -> Tensor:
     return weights.where(weights.any(1, keepdim=True), state.weights)
 
 
-def _leaf_quantiles(state: State, weights: Tensor, grown: Grown, level: float) -> Tensor:
+def _leaf_quantiles(
+    state: State, weights: Tensor, grown: Grown, tree: Tensor, level: float
+) -> Tensor:
     residuals, firsts = state.target - state.raw[:, 0], grown.sizes.cumsum(0) - grown.sizes
-    parts = zip(
-        residuals, weights, grown.leaves - firsts[:, None], grown.sizes.tolist(), strict=True
-    )
-    return torch.cat([group_quantiles(*part, level) for part in parts])
+    leaves, most = grown.leaves - firsts[:, None].int(), int(grown.sizes.max())
+    place = torch.arange(len(tree), device=tree.device) - firsts[tree]
+    return group_quantiles(residuals, weights, leaves, most, level)[tree, place]
 
 
 def _lengths(

@@ -1,0 +1,274 @@
+"""Two GPUs that are not there. They refuse what CUDA refuses, and count what it would cost.
+
+A tensor on one wraps a CPU tensor. torch cannot take a device back, so ``install`` needs a
+process of its own.
+"""
+
+import weakref
+from collections import Counter
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils.backend_registration import (
+    _DummyBackendModule,
+    _setup_privateuseone_for_python_backend,
+)
+
+from torchml.core import devices
+from torchml.ops.cuda import driver
+
+NAME = "simulated"
+PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "mv", "addmv", "dot"}
+# Ops whose result or its size the host must wait for.
+WAITING = {
+    *("_local_scalar_dense", "equal", "nonzero", "masked_select", "bincount", "_unique2"),
+    *("unique_dim", "unique_consecutive", "_linalg_eigh", "_linalg_svd", "_linalg_check_errors"),
+}
+UNWRITTEN = {"empty", "empty_strided", "empty_like", "new_empty", "new_empty_strided"}
+
+
+@dataclass
+class Cost:
+    launches: int = 0
+    syncs: int = 0
+    uploads: list = field(default_factory=list)  # the bytes of each
+    downloads: list = field(default_factory=list)
+    ops: Counter = field(default_factory=Counter)  # by (name, dtype)
+    devices: set = field(default_factory=set)
+
+
+class Machine(_DummyBackendModule):
+    """What the product asks of ``torch.cuda``. Tests change the attributes."""
+
+    capacity = 2**32
+    free_claimed = None  # as if another program took memory after the product had looked
+    capability = (7, 5)
+    tf32 = False
+    has_float64 = True
+
+    def __init__(self):
+        self.costs, self.held, self.used = [], set(), Counter()
+
+    def device_count(self):
+        return 2
+
+    def get_device_properties(self, device):
+        major, minor = self.capability
+        return SimpleNamespace(
+            name="Simulated GPU",
+            major=major,
+            minor=minor,
+            multi_processor_count=1,
+            total_memory=self.free_claimed or self.capacity,
+        )
+
+    def mem_get_info(self, device):
+        return self.free_claimed or self.capacity - self.used[device.index], self.capacity
+
+    def memory_allocated(self, device):
+        return self.used[device.index]
+
+    memory_reserved = memory_allocated
+
+    def empty_cache(self):
+        pass
+
+    def current_stream(self, device):
+        return SimpleNamespace(cuda_stream=device.index + 1)
+
+    def allocate(self, storage, index):
+        key, size = storage._cdata, storage.nbytes()
+        if key in self.held:
+            return
+        if self.used[index] + size > self.capacity:
+            raise torch.OutOfMemoryError(f"Out of memory. Tried to allocate {size} bytes.")
+        self.held.add(key)
+        self.used[index] += size
+        weakref.finalize(storage, self._free, key, size, index)
+
+    def _free(self, key, size, index):
+        self.held.discard(key)
+        self.used[index] -= size
+
+
+machine = Machine()
+_guarded = ContextVar("guarded", default=0)
+
+
+@contextmanager
+def counting():
+    cost, before = Cost(), driver._library().launch_count()
+    machine.costs.append(cost)
+    try:
+        yield cost
+    finally:
+        machine.costs.pop()
+        cost.launches += driver._library().launch_count() - before
+
+
+class OnDevice(Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    def __new__(cls, inner, device):
+        if inner.dtype == torch.float64 and not machine.has_float64:
+            raise TypeError("This device does not support float64.")
+        machine.allocate(inner.untyped_storage(), device.index)
+        tensor = Tensor._make_wrapper_subclass(
+            cls, inner.shape, inner.stride(), inner.storage_offset(), dtype=inner.dtype,
+            device=device,
+        )  # fmt: skip
+        tensor.inner = inner
+        return tensor
+
+    def __repr__(self):
+        return f"OnDevice({self.inner!r}, {self.device})"
+
+    def __reduce_ex__(self, protocol):
+        return _uploaded, (self.cpu(), self.device)
+
+    def __deepcopy__(self, memo):
+        return self.clone()
+
+    # For these, torch makes tensors from lists on the current device, which it sets to this one.
+    def new_tensor(self, *args, **kwargs):
+        with _current(self.device):
+            return super().new_tensor(*args, **kwargs)
+
+    def __getitem__(self, index):
+        with _current(self.device):
+            return super().__getitem__(index)
+
+    def __setitem__(self, index, value):
+        with _current(self.device):
+            super().__setitem__(index, value)
+
+    def data_ptr(self):
+        return self.inner.data_ptr()
+
+    def tolist(self):
+        return self.cpu().tolist()
+
+    def numpy(self, *, force=False):
+        raise TypeError("Can't convert a tensor on a GPU to NumPy. Use Tensor.cpu() first.")
+
+    @classmethod
+    def __torch_dispatch__(cls, op, types, args=(), kwargs=None):
+        return _run(op, *args, **(kwargs or {}))
+
+
+@contextmanager
+def _current(device):
+    token = _guarded.set(device.index)
+    try:
+        yield
+    finally:
+        _guarded.reset(token)
+
+
+def _uploaded(tensor, device):
+    return tensor.to(device)
+
+
+def _run(op, *args, **kwargs):
+    name = op.overloadpacket.__name__
+    tensors = [value for value in tree_leaves((args, kwargs)) if isinstance(value, Tensor)]
+    own = [tensor for tensor in tensors if isinstance(tensor, OnDevice)]
+    device = kwargs.get("device") or (args[0] if name == "copy_" else own[0]).device
+    if device.type == NAME and not device.index:
+        device = torch.device(NAME, 0 if own else _guarded.get())
+    indices = [i for i in args[1] if i is not None] if name in _INDEXING else []
+    if name not in ("copy_", "_to_copy"):
+        _check(name, args, tensors, own, indices)
+    _count(op, name, args, kwargs, device, indices)
+
+    args, kwargs = tree_map(lambda v: v.inner if isinstance(v, OnDevice) else v, (args, kwargs))
+    if "device" in kwargs:
+        kwargs["device"] = devices.CPU
+    if machine.tf32 and name.rstrip("_") in PRODUCTS:
+        args = (*args[:-2], *map(_as_tf32, args[-2:]))
+    result = op(*args, **kwargs)
+    if name in UNWRITTEN:
+        result.untyped_storage().fill_(1 if result.dtype == torch.bool else 0xFB)
+    if device.type != NAME:
+        return result
+    known = {id(tensor.inner): tensor for tensor in own}
+
+    def wrapped(value):
+        if id(value) in known:
+            assert known[id(value)].shape == value.shape, f"{name} reshapes in place"
+            return known[id(value)]
+        return OnDevice(value, device) if isinstance(value, Tensor) else value
+
+    return wrapped(result) if isinstance(result, Tensor) else tree_map(wrapped, result)
+
+
+_INDEXING = ("index", "index_put_", "index_put", "_index_put_impl_")
+
+
+def _check(name, args, tensors, own, indices):
+    # A CPU tensor may be a scalar that is read, or an index into a tensor on the device.
+    allowed = {id(index) for index in indices if isinstance(args[0], OnDevice)}
+    written = id(args[0]) if name.endswith("_") else None
+    places = {t.device for t in tensors if (t.ndim or id(t) == written) and id(t) not in allowed}
+    if len(places | {tensor.device for tensor in own}) > 1:
+        raise RuntimeError(f"Expected all tensors to be on the same device, in {name}.")
+    if name.rstrip("_") in PRODUCTS and not own[0].is_floating_point():
+        raise RuntimeError(f"{name} is not implemented for integers on CUDA.")
+    if name == "linalg_lstsq":
+        raise RuntimeError("On CUDA, lstsq assumes full rank.")
+    if any(index.dtype == torch.uint8 for index in indices):
+        raise RuntimeError("A uint8 index is read as a mask.")
+
+
+def _count(op, name, args, kwargs, device, indices):
+    if not machine.costs or op.is_view or name in UNWRITTEN or name == "_unsafe_view":
+        return
+    origin = {"copy_": args[1:], "_to_copy": args}.get(name, [None])[0]
+    uploads = [i.nbytes for i in indices if not isinstance(i, OnDevice)]
+    if isinstance(origin, Tensor) and not isinstance(origin, OnDevice):
+        uploads.append(origin.nbytes)
+    downloads = [origin.nbytes] if device.type != NAME and origin is not None else []
+    waits = (
+        name in WAITING
+        or any(index.dtype == torch.bool for index in indices)
+        or (name == "repeat_interleave" and kwargs.get("output_size") is None)
+    )
+    for cost in machine.costs:
+        cost.launches += 1
+        cost.syncs += bool(waits or uploads or downloads)  # a copy from pageable memory waits too
+        cost.uploads += uploads
+        cost.downloads += downloads
+        cost.ops[name, getattr(args[0] if args else None, "dtype", None)] += 1
+        cost.devices.add(device)
+
+
+def _as_tf32(values):
+    if values.dtype != torch.float32:
+        return values
+    return ((values.view(torch.int32) + 2**12) & -(2**13)).view(torch.float32)
+
+
+def _copy_from(source, target, non_blocking=False):
+    """``torch.tensor`` copies its values here, out of sight of a subclass."""
+    return _run(torch.ops.aten.copy_.default, target, source)
+
+
+def install():
+    """Put the simulated device where the product looks for CUDA."""
+    _setup_privateuseone_for_python_backend(NAME, machine)
+    torch.autograd.set_multithreading_enabled(False)
+    aten, machine.library = torch.ops.aten, torch.library.Library("aten", "IMPL")
+    factories = [
+        *(aten.empty.memory_format, aten.empty_strided.default, aten.triu_indices.default),
+        *(aten.arange.default, aten.arange.start, aten.arange.start_step),
+        *(aten.eye.default, aten.eye.m, aten.linspace.default),
+    ]
+    for op in factories:
+        machine.library.impl(op, lambda *a, op=op, **k: _run(op, *a, **k), "PrivateUse1")
+    machine.library.impl("_copy_from", _copy_from, "PrivateUse1")
+    devices.GPU = NAME

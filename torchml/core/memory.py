@@ -1,0 +1,56 @@
+"""Going on in smaller pieces when a GPU's memory runs out."""
+
+import gc
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+import torch
+
+from torchml.core import devices
+from torchml.core.devices import DeviceLike
+from torchml.core.errors import InputError
+
+T = TypeVar("T")
+
+_SHRINKAGES = (1, 2, 8, 64, 1024)
+_UNITS = {"bytes": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
+
+
+def within_memory(
+    work: Callable[[], T], device: DeviceLike, what: str, size: Callable[[], int] = int
+) -> T:
+    """``work()``, again with smaller batches and tiles for as long as the GPU cannot hold them.
+
+    ``what`` names the least piece of the work, and ``size`` estimates its bytes.
+    """
+    own = devices.resolve_device(device)
+    if not devices.is_gpu(own):
+        return work()
+    gpus, outer = devices.gpus(), devices.shrinkage.get()
+    for factor in _SHRINKAGES:
+        token = devices.shrinkage.set(max(outer, factor))
+        try:
+            return work()
+        except torch.OutOfMemoryError as error:
+            reached = gpus.memory_allocated(own) + _asked_for(error)
+        finally:
+            devices.shrinkage.reset(token)
+        gc.collect()  # the tensors of the failed attempt may be held in cycles
+        gpus.empty_cache()
+    needed = max(size(), reached - gpus.memory_allocated(own))
+    raise InputError(
+        f"{what} needs {readable(needed)} or more on "
+        f"{devices.device_name(own)}, which has {readable(devices.free_bytes(own))} free. Use the "
+        "device 'cpu', free the GPU's memory, or pass fewer rows or columns."
+    )
+
+
+def _asked_for(error: Exception) -> int:
+    found = re.search(r"Tried to allocate ([\d.]+) (bytes|[KMG]iB)", str(error))
+    return round(float(found[1]) * _UNITS[found[2]]) if found else 0
+
+
+def readable(size: int) -> str:
+    unit = next((unit for unit in ("GiB", "MiB") if size >= _UNITS[unit]), "KiB")
+    return f"{size / _UNITS[unit]:.1f} {unit}"

@@ -1,0 +1,71 @@
+"""Sorting problems into the groups that share one matrix product.
+
+On a GPU all folds are one group, so that launches do not multiply with folds. On a CPU each fold
+is a group of its own, which needs no padding and stays in the cache.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from torchml.core.tensors import stack_padded
+
+
+@dataclass(frozen=True)
+class Group:
+    """G neighbouring folds, and the problems on them, padded to the same ``depth`` on each."""
+
+    folds: slice
+    problems: slice
+    depth: int
+    slots: Tensor | None = None  # each problem's place among G * depth; None if all are taken
+
+    def spread(self, values: Tensor) -> Tensor:
+        """(G, depth, P) from the ``values`` (B, P) of all problems."""
+        own, count = values[self.problems], self.folds.stop - self.folds.start
+        if self.slots is not None:
+            own = own.new_zeros(count * self.depth, own.shape[1]).index_copy_(0, self.slots, own)
+        return own.reshape(count, self.depth, -1)
+
+    def collect(self, values: Tensor) -> Tensor:
+        """The rows of the group's problems, from ``values`` (G, depth, ...)."""
+        own = values.flatten(0, 1)
+        return own if self.slots is None else own.index_select(0, self.slots.to(own.device))
+
+
+def each_fold(fold: Tensor) -> list[Group]:
+    """A group for each fold that a sorted ``fold`` (B,) names."""
+    ends = torch.bincount(fold.cpu()).cumsum(0).tolist()
+    spans = enumerate(zip([0, *ends], ends, strict=False))
+    return [Group(slice(f, f + 1), slice(a, b), b - a) for f, (a, b) in spans if b > a]
+
+
+def each_problem(fold: Tensor) -> list[Group]:
+    return [Group(slice(f, f + 1), slice(p, p + 1), 1) for p, f in enumerate(fold.tolist())]
+
+
+def all_folds(fold: Tensor) -> list[Group]:
+    groups = each_fold(fold)
+    first, depth = groups[0].folds.start, max(group.depth for group in groups)
+    place = torch.arange(len(fold), device=fold.device) - torch.searchsorted(fold, fold)
+    folds, slots = slice(first, groups[-1].folds.stop), (fold - first) * depth + place
+    return [Group(folds, slice(0, len(fold)), depth, slots)]
+
+
+def joined(parts: Sequence[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(list(parts))
+
+
+class ByFold:
+    """A tensor for each fold, which a group reads as one with a first axis for its folds."""
+
+    def __init__(self, tensors: Sequence[Tensor], together: bool) -> None:
+        self._whole = stack_padded(tensors) if together else None
+        self._tensors = () if together else tensors
+
+    def __getitem__(self, group: Group) -> Tensor:
+        if self._whole is None:
+            return self._tensors[group.folds.start][None]
+        return self._whole[group.folds]

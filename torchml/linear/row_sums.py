@@ -1,0 +1,103 @@
+"""A loss and its derivatives, summed over the rows of every fold, in one precision."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from torchml.core.devices import slices, tile_bytes
+from torchml.linear.groups import ByFold, Group, all_folds, each_fold, each_problem, joined
+from torchml.losses import Loss
+
+
+class RowSums:
+    """Weights come, and results go back, as float64 wherever the caller keeps them."""
+
+    def __init__(
+        self,
+        loss: Loss,
+        columns: Sequence[Tensor],
+        shares: Sequence[Tensor],
+        targets: Sequence[Tensor],
+    ) -> None:
+        self._loss, self._device, self._dtype = loss, columns[0].device, columns[0].dtype
+        self._together = self._device.type != "cpu"
+        self._columns, self._shares, self._targets = (
+            ByFold(tensors, self._together) for tensors in (columns, shares, targets)
+        )
+        self._size = len(columns[0])
+        self._folds = torch.arange(len(columns), device="cpu")
+
+    def groups(self, fold: Tensor) -> list[Group]:
+        return all_folds(fold) if self._together else each_fold(fold)
+
+    def sums(self, groups: list[Group], weights: Tensor, valued: bool) -> tuple[Tensor, Tensor]:
+        """The values (B,), or zeros unless ``valued``, and the gradients (B, P)."""
+        values, gradients = [], []
+        for group in groups:
+            stacked = self._stacked(group, weights)
+            value, gradient = (
+                stacked.new_zeros(len(stacked), group.depth),
+                torch.zeros_like(stacked),
+            )
+            for columns, shares, target in self._tiles(group, 16 * stacked.shape[1]):
+                raw = torch.bmm(stacked, columns).unflatten(1, (group.depth, -1))
+                slopes = self._loss.gradient(raw, target).mul_(shares[:, None])
+                gradient.baddbmm_(slopes.flatten(1, 2), columns.mT)
+                if valued:
+                    value += torch.bmm(self._loss.value(raw, target), shares.mT)[..., 0]
+            values.append(group.collect(value))
+            gradients.append(group.collect(gradient.view(*value.shape, -1)))
+        return _like(joined(values), weights), _like(joined(gradients), weights)
+
+    def hessians(self, fold: Tensor, weights: Tensor, rough: bool) -> Tensor:
+        """(B, P, P). A rough one gives every row the mean curvature, and costs next to nothing."""
+        outputs, size = self._loss.outputs, self._size
+        first, second = torch.triu_indices(outputs, outputs, device="cpu").to(self._device)
+        matrices = weights.new_empty(len(weights), outputs * size, outputs * size)
+        for group in all_folds(fold) if self._together else each_problem(fold):
+            stacked, count = self._stacked(group, weights), group.depth * len(first)
+            upper = stacked.new_zeros(len(stacked), count, size, size)
+            for columns, shares, target in self._tiles(group, 8 * count * (4 if rough else size)):
+                raw = torch.bmm(stacked, columns).unflatten(1, (group.depth, -1))
+                curvature = self._loss.hessian(raw, target)[:, :, first, second].flatten(1, 2)
+                curvature = curvature * shares
+                if rough:
+                    upper += curvature.sum(2)[..., None, None] * self.grams[group.folds, None]
+                else:
+                    weighted = (curvature[:, :, None] * columns[:, None]).flatten(1, 2)
+                    upper.flatten(1, 2).baddbmm_(weighted, columns.mT)
+            upper = group.collect(upper.unflatten(1, (group.depth, -1)))
+            blocks = upper.new_empty(len(upper), outputs, outputs, size, size)
+            blocks[:, first, second] = blocks[:, second, first] = upper
+            square = matrices[group.problems].view(-1, outputs, size, outputs, size)
+            square.copy_(blocks.transpose(2, 3).to(weights.device))
+        return matrices
+
+    @cached_property
+    def grams(self) -> Tensor:
+        """The weighted products (F, D, D) of each fold's columns."""
+        parts = []
+        for group in self.groups(self._folds):
+            tiles = self._tiles(group, 8 * self._size)
+            parts.append(
+                sum(torch.bmm(columns * shares, columns.mT) for columns, shares, _ in tiles)
+            )
+        return joined(parts)  # type: ignore[arg-type]
+
+    def _stacked(self, group: Group, weights: Tensor) -> Tensor:
+        """The group's weights as (G, depth * K, D)."""
+        spread = group.spread(weights).to(self._dtype).to(self._device)
+        return spread.reshape(len(spread), -1, self._size)
+
+    def _tiles(self, group: Group, row_bytes: int) -> list[tuple[Tensor, Tensor, Tensor]]:
+        """Columns (G, D, n), shares (G, 1, n) and targets (G, 1, n) of a few rows at a time."""
+        columns, shares, targets = self._columns[group], self._shares[group], self._targets[group]
+        row_bytes *= len(columns)
+        tiles = slices(shares.shape[1], row_bytes, max(tile_bytes(self._device), 128 * row_bytes))
+        return [(columns[..., t], shares[:, None, t], targets[:, None, t]) for t in tiles]
+
+
+def _like(result: Tensor, weights: Tensor) -> Tensor:
+    return result.to(weights.device).double()

@@ -1,0 +1,10 @@
+"""The ops as fused CUDA kernels, compiled by NVRTC at first use and cached on disk.
+
+Those that torch already does in a few launches have no kernel of their own.
+"""
+
+from torchml.ops.cuda.binning import bin_values
+from torchml.ops.cuda.grower import grow_trees
+from torchml.ops.cuda.predictor import add_leaves
+
+__all__ = ["add_leaves", "bin_values", "grow_trees"]

@@ -1,0 +1,134 @@
+"""Growing all trees of a batch in shared launches. ``kernels/growth.cuh`` describes the state.
+
+A step splits a whole level of every tree, or the best node of each tree whose leaves are limited.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from torchml.core.devices import batch_bytes
+from torchml.ops.cuda.driver import Launcher, busy_blocks
+from torchml.ops.cuda.source import source
+from torchml.ops.layout import (
+    DRAWN,
+    GRADIENT,
+    MAX_DEPTH,
+    MAX_LEAVES,
+    MIN_LEAF,
+    Bins,
+    Grown,
+    TreeJobs,
+)
+
+# The host asks only this often whether any tree still grows. An idle step costs less than waiting.
+STEPS_PER_CHECK = 8
+# Below so many rows, summing a node afresh is quicker than keeping its histogram.
+_LEAST_STORED, _LEAST_STORED_SPARSE = 512, 64
+
+
+@dataclass(frozen=True)
+class _Plan:
+    leaves: int  # the most that any tree can have
+    steps: int
+    most_drawn: int
+    least_stored: int
+    slots: int
+
+
+def _plan(bins: Bins, jobs: TreeJobs) -> _Plan:
+    (_, rows, outputs), width = jobs.gradients.shape, bins.sizes.shape[1]
+    limits = jobs.limits.cpu()
+    depth, limited = limits[:, MAX_DEPTH], limits[:, MAX_LEAVES]
+    leaves = torch.minimum(2 ** depth.clamp(max=40), rows // limits[:, MIN_LEAF]).clamp(min=1)
+    leaves = torch.minimum(leaves, limited.where(limited > 0, leaves))
+    steps = (leaves - 1).where(limited > 0, torch.minimum(leaves - 1, depth))
+    drawn = int(limits[:, DRAWN].max())
+    # A stored histogram has every feature, while a node may try only a few.
+    least = _LEAST_STORED_SPARSE if bins.sparse else _LEAST_STORED * max(1, width // (2 * drawn))
+    room = batch_bytes(bins.sizes.device) // 2 // (8 * (2 + outputs) * bins.cells)
+    stored = leaves.where(limited > 0, (leaves + 1) // 2).clamp(max=rows // least)
+    slots = min(room, int(stored.sum()))
+    return _Plan(int(leaves.max()), int(steps.max()), drawn, least, slots)
+
+
+def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
+    (trees, rows, outputs), device = jobs.gradients.shape, bins.sizes.device
+    plan, known = _plan(bins, jobs), source()
+    capacity, listed = 2 * plan.leaves - 1, trees * plan.leaves
+    busy = 4 * busy_blocks(device, known["WARP"])
+
+    def empty(*shape: int, dtype: torch.dtype = torch.int64) -> Tensor:
+        return torch.empty(shape, dtype=dtype, device=device)
+
+    def tiles(size: str) -> int:
+        return listed + trees * math.ceil(rows / known[size])
+
+    table, sizes = empty(trees, capacity, GRADIENT + outputs), empty(trees)
+    table[:, 0] = 0
+    places = empty(trees, capacity).fill_(torch.iinfo(torch.int64).max)
+    counters, entries = empty(known["COUNTERS"]).zero_(), bins.sparse
+    growth = Launcher(
+        "Growth",
+        device,
+        **vars(jobs),
+        bins=bins.by_row,
+        entry_starts=entries.starts if entries else None,
+        entry_columns=entries.columns if entries else None,
+        entry_bins=entries.values if entries else None,
+        zeros=entries.zeros if entries else None,
+        kinds=bins.kinds,
+        offsets=bins.offsets,
+        table=table,
+        sets=empty(trees, capacity, bins.set_words),
+        places=places,
+        notes=empty(trees, capacity, known["NOTES"]),
+        marks=empty(trees, capacity, known["MARKS"], dtype=torch.float64),
+        sizes=sizes,
+        order=empty(2, trees, rows, dtype=torch.int32),
+        pool=empty(plan.slots, 2 + outputs, bins.cells).zero_(),
+        counters=counters,
+        open=empty(listed),
+        chosen=empty(listed),
+        sums=empty(tiles("SUM_TILE"), 2),
+        moves=empty(tiles("MOVE_TILE"), 2),
+        scores=empty(max(listed, busy), dtype=torch.float64),
+        codes=empty(max(listed, busy)),
+        trees=trees,
+        rows=rows,
+        width=bins.sizes.shape[1],
+        outputs=outputs,
+        capacity=capacity,
+        cells=bins.cells,
+        slots=plan.slots,
+        least_stored=plan.least_stored,
+        most_drawn=plan.most_drawn,
+        busy_blocks=busy,
+        is_monotonic=bins.is_monotonic,
+    )
+    growth.launch("plant", trees * math.ceil(rows / known["MOVE_TILE"]))
+    growth.launch("open_roots", threads=trees)
+    for step in range(1, plan.steps + 1):
+        growth.launch("add_entries" if entries else "add_rows")
+        growth.launch("search")
+        growth.launch("choose", listed)
+        growth.launch("pick", trees)
+        growth.launch("make_children", listed)
+        growth.launch("move_rows", tiles("MOVE_TILE"))
+        if step % STEPS_PER_CHECK == 0 and not counters[known["CHOSEN"]]:
+            break
+
+    growth.set(pool=None, order=None, notes=None, marks=None)
+    ranked, ranking = places.sort(dim=1)
+    ends = sizes.cumsum(0)
+    nodes = empty(int(ends[-1]), GRADIENT + outputs)
+    sets = empty(len(nodes), bins.set_words).zero_()
+    leaves = empty(trees, rows if jobs.targets is None else 0, dtype=torch.int32)
+    growth.set(ranked=ranked, ranking=ranking, roots=ends - sizes)
+    growth.set(final_table=nodes, final_sets=sets, leaves=leaves)
+    growth.launch("write_trees", threads=trees * capacity)
+    if jobs.targets is None:
+        growth.launch("find_leaves", threads=trees * rows)
+    return Grown(nodes, sets, sizes, leaves)

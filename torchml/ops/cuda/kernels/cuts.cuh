@@ -1,0 +1,200 @@
+// The cuts of one feature in one node, for a block of WARP threads. Every float is computed with
+// the operations of plain/splitting.py, in their order, so that the bits are the same.
+#pragma once
+#include "growth.cuh"
+
+constexpr int CELLS_EACH = BINS / WARP;
+// Where a cut sends missing values.
+constexpr int NONE_MISSING = 0, TO_RIGHT = 1, TO_LEFT = 2, SIDES = 3;
+
+struct Cut {
+  double score;  // -1 if there is no cut
+  i64 code;      // (feature * SIDES + side) * BINS + the last cell on the left; the least wins ties
+};
+
+struct Scratch {
+  u32 counts[BINS];
+  Wide hessians[BINS];
+  Wide gradients[BINS];  // of one output at a time
+  u8 cells[BINS];        // the occupied bins but the missing one, in cutting order
+  i64 parts[WARP];
+  Cut cuts[WARP];
+};
+
+INLINE Cut better(Cut a, Cut b) {
+  return a.score > b.score || (a.score == b.score && a.code < b.code) ? a : b;
+}
+
+// The best of every thread's cut, for all of them.
+INLINE Cut best_in_block(Scratch& s, Cut own) {
+  __syncthreads();
+  s.cuts[threadIdx.x] = own;
+  for (int apart = WARP / 2; apart; apart /= 2) {
+    __syncthreads();
+    if (threadIdx.x < apart) s.cuts[threadIdx.x] = own = better(own, s.cuts[threadIdx.x + apart]);
+  }
+  __syncthreads();
+  return s.cuts[0];
+}
+
+// The sum of the values of the threads before this one.
+INLINE i64 sum_before(Scratch& s, i64 value) {
+  __syncthreads();
+  s.parts[threadIdx.x] = value;
+  __syncthreads();
+  i64 sum = 0;
+  for (int i = 0; i < threadIdx.x; i++) sum += s.parts[i];
+  return sum;
+}
+
+INLINE i64 stored(const Growth& g, const Node& n, i64 feature, i64 plane, int bin) {
+  if (bin >= g.offsets[feature + 1] - g.offsets[feature]) return 0;
+  const bool holds_zeros = !g.bins && bin == g.zeros[n.fold * g.width + feature];
+  const i64 sum = histogram(g, n.notes[SLOT], plane)[g.offsets[feature] + bin];
+  return sum + (holds_zeros ? n.sums[COUNT + plane] : 0);
+}
+
+// Fill in the gradients of one output and, if `all`, the counts and Hessians.
+INLINE void load(const Growth& g, const Node& n, Scratch& s, i64 feature, i64 output, bool all) {
+  const bool has_slot = n.notes[SLOT] >= 0;
+  __syncthreads();
+  FOR_THREADS(bin, BINS) {
+    s.gradients[bin] = wide(has_slot ? stored(g, n, feature, 2 + output, bin) : 0);
+    if (!all) continue;
+    s.counts[bin] = has_slot ? stored(g, n, feature, 0, bin) : 0;
+    s.hessians[bin] = wide(has_slot ? stored(g, n, feature, 1, bin) : 0);
+  }
+  __syncthreads();
+  if (has_slot) return;
+  for (i64 i = threadIdx.x; i < n.count; i += WARP) {
+    const i64 at = n.tree * g.rows + n.rows[i];
+    const int bin = bin_at(g, n.fold, n.rows[i], feature);
+    add_shared(s.gradients + bin, g.gradients[at * g.outputs + output]);
+    if (!all) continue;
+    atomicAdd(s.counts + bin, 1u);
+    add_shared(s.hessians + bin, g.hessians[at]);
+  }
+  __syncthreads();
+}
+
+INLINE bool is_occupied(const Scratch& s, int bin) { return bin != MISSING_BIN && s.counts[bin]; }
+
+// Sort the levels of a category by their smoothed mean gradient. Spoils `s.gradients`.
+INLINE void rank_levels(const Growth& g, const Node& n, Scratch& s, i64 feature, int cells) {
+  i64 lead = 0;
+  const i64* totals = n.sums + GRADIENT;
+  for (i64 k = 1; k < g.outputs; k++) {
+    if (greater(totals[k], -totals[k]) > greater(totals[lead], -totals[lead])) lead = k;
+  }
+  if (lead) load(g, n, s, feature, lead, false);
+  const double hessian = n.sums[HESSIAN], mean = (double)totals[lead] / hessian;
+  const double prior = LEVEL_SMOOTHING * hessian / (double)n.count;
+  FOR_THREADS(i, cells) {
+    const int bin = s.cells[i];
+    const double own = value_of(s.hessians[bin]);
+    const double key = ((double)value_of(s.gradients[bin]) - own * mean) / (own + prior);
+    // As integers that sort alike, because many cards compare doubles slowly.
+    const i64 bits = __double_as_longlong(key);
+    s.gradients[bin] = wide(bits < 0 ? -(bits & 0x7FFFFFFFFFFFFFFF) : bits);
+  }
+  __syncthreads();
+  u64 bins = 0, ranks = 0;  // a byte for each of this thread's cells
+  FOR_THREADS(i, cells) {
+    const i64 key = value_of(s.gradients[s.cells[i]]);
+    u64 rank = 0;
+    for (int j = 0; j < cells; j++) {
+      const i64 other = value_of(s.gradients[s.cells[j]]);
+      rank += other < key || (other == key && j < i);
+    }
+    bins |= (u64)s.cells[i] << i / WARP * 8;
+    ranks |= rank << i / WARP * 8;
+  }
+  __syncthreads();
+  FOR_THREADS(i, cells) s.cells[ranks >> i / WARP * 8 & 255] = bins >> i / WARP * 8;
+}
+
+// Fill in `s` for the first output, and return the number of cells.
+INLINE int lay_out(const Growth& g, const Node& n, Scratch& s, i64 feature) {
+  load(g, n, s, feature, 0, true);
+  const int first = threadIdx.x * CELLS_EACH;
+  int own = 0;
+  for (int bin = first; bin < first + CELLS_EACH; bin++) own += is_occupied(s, bin);
+  int place = sum_before(s, own), cells = 0;
+  for (int i = 0; i < WARP; i++) cells += s.parts[i];
+  for (int bin = first; bin < first + CELLS_EACH; bin++) {
+    if (is_occupied(s, bin)) s.cells[place++] = bin;
+  }
+  __syncthreads();
+  if (g.kinds[n.fold * g.width + feature] == CATEGORICAL) {
+    rank_levels(g, n, s, feature, cells);
+    load(g, n, s, feature, 0, false);
+  }
+  return cells;
+}
+
+INLINE i64 sum_cells(const Scratch& s, const Wide* sums, int first, int stop) {
+  i64 sum = 0;
+  for (int i = first; i < stop; i++) sum += value_of(sums[s.cells[i]]);
+  return sum;
+}
+
+// Whether the values of two children keep to their bounds and to the direction of the feature.
+INLINE bool keeps_order(const Growth& g, const Node& n, i64 kind, double left, double right) {
+  const double low = g.marks[n.number * MARKS + LOW], high = g.marks[n.number * MARKS + HIGH];
+  if (left < low || right < low || left > high || right > high) return false;
+  return kind == RISING ? right >= left : kind != FALLING || right <= left;
+}
+
+// The best of this thread's share of the cuts of `feature`.
+INLINE Cut best_cut(const Growth& g, const Node& n, Scratch& s, i64 feature) {
+  const int cells = lay_out(g, n, s, feature), each = (cells + WARP - 1) / WARP;
+  const int first = lesser(cells, threadIdx.x * each), stop = lesser(cells, first + each);
+  const i64 kind = g.kinds[n.fold * g.width + feature], missing = s.counts[MISSING_BIN];
+  const double l2 = n.penalties[L2];
+  Cut best = {-1, 0};
+  if (cells + (missing > 0) < 2) return best;
+
+  i64 own_count = 0;
+  for (int i = first; i < stop; i++) own_count += s.counts[s.cells[i]];
+  const i64 count_before = sum_before(s, own_count);
+  const i64 hessian_before = sum_before(s, sum_cells(s, s.hessians, first, stop));
+  double spreads[CELLS_EACH][2];  // over the outputs so far; -1 for a cut that is out
+  for (i64 k = 0; k < g.outputs; k++) {
+    if (k) load(g, n, s, feature, k, false);
+    i64 count = count_before, hessian = hessian_before;
+    i64 gradient = sum_before(s, sum_cells(s, s.gradients, first, stop));
+    for (int i = first; i < stop; i++) {
+      count += s.counts[s.cells[i]];
+      hessian += value_of(s.hessians[s.cells[i]]);
+      gradient += value_of(s.gradients[s.cells[i]]);
+      for (int with = 0; with <= (missing > 0); with++) {  // the missing values on the left?
+        const i64 left_count = count + with * missing;
+        if (lesser(left_count, n.count - left_count) < greater(1, n.limits[MIN_LEAF])) continue;
+        const i64 left_hessian = hessian + with * value_of(s.hessians[MISSING_BIN]);
+        const i64 right_hessian = n.sums[HESSIAN] - left_hessian;
+        if ((double)lesser(left_hessian, right_hessian) < n.penalties[MIN_HESSIAN]) continue;
+        const i64 left_gradient = gradient + with * value_of(s.gradients[MISSING_BIN]);
+        const double left = left_gradient, right = n.sums[GRADIENT + k] - left_gradient;
+        const double a = (double)left_hessian + l2, b = (double)right_hessian + l2;
+        double spread = 0;
+        if (k) spread = spreads[i - first][with];
+        else if (g.is_monotonic && !keeps_order(g, n, kind, left / a, right / b)) spread = -1;
+        const double difference = left * b - right * a;
+        if (spread >= 0) spread += difference * difference;
+        if (k + 1 < g.outputs) {
+          spreads[i - first][with] = spread;
+        } else if (spread >= 0) {
+          double score = spread / (a * b);
+          if (kind == CATEGORICAL) {
+            const double cost = n.penalties[LEVEL_COST] * (double)greater(0, cells - 2);
+            const double rest = score - cost * ((double)n.sums[HESSIAN] + 2 * l2);
+            score = rest > score * LEAST_KEPT ? rest : score * LEAST_KEPT;
+          }
+          const int side = missing ? TO_RIGHT + with : NONE_MISSING;
+          best = better(best, Cut{score, (feature * SIDES + side) * BINS + i});
+        }
+      }
+    }
+  }
+  return best;
+}

@@ -1,0 +1,171 @@
+// The state of a batch of growing trees.
+//
+// Each tree owns `capacity` nodes. The rows of a node are one stretch of `order`, in the half that
+// its depth's parity names. Kernels hand work on through lists whose lengths stay on the device,
+// so the host need not know how many nodes are open.
+//
+// A large node keeps its histogram in a slot of the pool. When it splits, the larger child
+// inherits the slot, and the rows of the smaller are taken out of it. A node with no slot is
+// summed from its rows whenever it is searched.
+#pragma once
+#include "common.cuh"
+
+// Columns of `notes`. A node's rows are added to its SLOT and taken out of its SIBLING_SLOT;
+// -1 is none. CHOICE is the code of its best cut. MOVED counts the rows that it has been given.
+constexpr int KEY = 0, SLOT = 1, SIBLING_SLOT = 2, CHOICE = 3, MOVED = 4, NOTES = 5;
+// Columns of `marks`. GAIN is -1 unless the node waits to split. LOW and HIGH bound its children.
+constexpr int GAIN = 0, LOW = 1, HIGH = 2, MARKS = 3;
+// Places in `counters`.
+constexpr int OPEN = 0, SUMS = 1, CHOSEN = 2, MOVES = 3, SLOTS_USED = 4, COUNTERS = 5;
+// Rows in one task, and features in one histogram task.
+constexpr int SUM_TILE = 8192, MOVE_TILE = 2048, GROUP = 6;
+
+struct Growth {
+  const u8* bins;           // (F, N, D), or null if sparse
+  const i64* entry_starts;  // this and the next three as in SparseBins
+  const i32* entry_columns;
+  const u8* entry_bins;
+  const u8* zeros;
+  const i64* kinds;      // (F, D)
+  const i64* offsets;    // (D + 1,) each feature's first cell in a histogram
+  const i64* gradients;  // this and the next five as in TreeJobs
+  const i64* hessians;
+  const i64* limits;
+  const i64* keys;
+  const double* penalties;
+  const double* targets;
+  i64* table;     // (T * capacity, 6 + K) as in Grown
+  i64* sets;      // (T * capacity, 4), or null
+  i64* places;    // (T * capacity,) depth << 32 | the rows in the leaves to its left
+  i64* notes;     // (T * capacity, NOTES)
+  double* marks;  // (T * capacity, MARKS)
+  i64* sizes;     // (T,) nodes so far
+  i32* order;     // (2, T, N)
+  i64* pool;      // (slots, 2 + K, cells): counts, Hessians, gradients
+  i64* counters;
+  i64* open;       // nodes to search
+  i64* chosen;     // nodes to split
+  i64* sums;       // (node, first row) of tiles to add to histograms
+  i64* moves;      // (node, first row) of tiles to hand to children
+  double* scores;  // the best cut in each lane of each open node
+  i64* codes;
+  const i64* ranked;  // (T, capacity) each tree's `places`, sorted
+  const i64* ranking;  // and the nodes that they belong to
+  const i64* roots;   // (T,) where each tree starts in the result
+  i64* final_table;
+  i64* final_sets;
+  i32* leaves;
+  i64 trees;
+  i64 rows;
+  i64 width;
+  i64 outputs;
+  i64 capacity;
+  i64 cells;
+  i64 slots;
+  i64 least_stored;  // the fewest rows for which a node gets a slot
+  i64 most_drawn;
+  i64 busy_blocks;  // how many searches it takes to fill the device
+  i64 is_monotonic;
+};
+
+// A node, and where its data are.
+struct Node {
+  i64 number, tree, fold, depth, start, count;
+  i64* sums;  // its row of the table
+  i64* notes;
+  const i64* limits;
+  const double* penalties;
+  i32* rows;
+};
+
+INLINE i64* table_row(const Growth& g, i64 node) { return g.table + node * (GRADIENT + g.outputs); }
+
+INLINE Node node_at(const Growth& g, i64 number) {
+  Node n;
+  n.number = number;
+  n.tree = number / g.capacity;
+  n.limits = g.limits + n.tree * (MAX_LEAVES + 1);
+  n.penalties = g.penalties + n.tree * (LEVEL_COST + 1);
+  n.fold = n.limits[FOLD];
+  n.depth = g.places[number] >> 32;
+  n.start = g.places[number] & 0xFFFFFFFF;
+  n.sums = table_row(g, number);
+  n.notes = g.notes + number * NOTES;
+  n.count = n.sums[COUNT];
+  n.rows = g.order + ((n.depth & 1) * g.trees + n.tree) * g.rows + n.start;
+  return n;
+}
+
+INLINE i64* histogram(const Growth& g, i64 slot, i64 plane) {
+  return g.pool + (slot * (2 + g.outputs) + plane) * g.cells;
+}
+
+INLINE int bin_at(const Growth& g, i64 fold, i64 row, i64 feature) {
+  if (g.bins) return g.bins[(fold * g.rows + row) * g.width + feature];
+  const i64* starts = g.entry_starts + fold * (g.rows + 1) + row;
+  for (i64 low = starts[0], high = starts[1]; low < high;) {
+    const i64 middle = (low + high) / 2, column = g.entry_columns[middle];
+    if (column == feature) return g.entry_bins[middle];
+    if (column < feature) low = middle + 1; else high = middle;
+  }
+  return g.zeros[fold * g.width + feature];
+}
+
+// `split` is the row of `node` in the table that `sets` belongs to.
+INLINE bool goes_right(const Growth& g, i64 fold, i64 row, const i64* split, const i64* sets,
+                       i64 node) {
+  const int bin = bin_at(g, fold, row, split[FEATURE]);
+  if (bin == MISSING_BIN) return !split[MISSING_LEFT];
+  if (sets && g.kinds[fold * g.width + split[FEATURE]] == CATEGORICAL) {
+    return !in_set(sets + node * SET_WORDS, bin);
+  }
+  return bin > split[BIN];
+}
+
+// As in random.py.
+INLINE i64 draw(i64 key, i64 counter) {
+  u32 bits = (u32)(counter + 1) * 0x61C88647u;
+  bits = bits ^ bits >> 15 ^ (u32)key;
+  bits = (bits ^ bits >> 16) * 0x21F0AAADu;
+  bits = (bits ^ bits >> 15) * 0x735A2D97u;
+  return bits ^ bits >> 15;
+}
+
+INLINE void queue_tiles(const Growth& g, i64* list, int counter, const Node& n, int tile) {
+  const i64 tiles = (n.count + tile - 1) / tile;
+  i64* entries = list + 2 * add_global(g.counters + counter, tiles);
+  for (i64 i = 0; i < tiles; i++) {
+    entries[2 * i] = n.number;
+    entries[2 * i + 1] = i * tile;
+  }
+}
+
+// A zeroed slot, or -1 if the pool has run out.
+INLINE i64 take_slot(const Growth& g) {
+  const i64 slot = add_global(g.counters + SLOTS_USED, 1);
+  return slot < g.slots ? slot : -1;
+}
+
+// Fill in all of a new node but its sums.
+INLINE Node start_node(const Growth& g, i64 number, i64 place, i64 key, double low, double high) {
+  g.places[number] = place;
+  const Node n = node_at(g, number);
+  n.sums[FEATURE] = -1;
+  n.sums[BIN] = n.sums[MISSING_LEFT] = n.sums[LEFT] = n.notes[MOVED] = 0;
+  n.notes[KEY] = key;
+  n.notes[SLOT] = n.notes[SIBLING_SLOT] = -1;
+  double* marks = g.marks + number * MARKS;
+  marks[GAIN] = -1;
+  marks[LOW] = low;
+  marks[HIGH] = high;
+  return n;
+}
+
+// Queue a new node for the next search, if its limits let it split.
+INLINE bool open_node(const Growth& g, const Node& n, i64 leaves) {
+  const i64* limits = n.limits;
+  if (n.count < limits[MIN_SPLIT] || n.count < 2 * limits[MIN_LEAF]) return false;
+  if (n.depth >= limits[MAX_DEPTH] || leaves == limits[MAX_LEAVES]) return false;
+  g.open[add_global(g.counters + OPEN, 1)] = n.number;
+  return true;
+}
