@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 import torchml
 from torchml import TableEncoder
+from torchml.core import devices
 from torchml.core.errors import InputError
 
 CLASSIFIERS = [
@@ -121,7 +122,7 @@ def test_an_id_column_predicts_nothing_of_coin_flips(encoding, random):
     assert scores["test_score"].mean() == pytest.approx(0.5, abs=0.04)
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")
+@pytest.mark.skipif(devices.gpus().is_available(), reason="needs a machine with no GPU")
 def test_a_device_that_is_not_there_is_a_clear_error():
     with pytest.raises(InputError, match="Device 'cuda' is not available"):
         torchml.Ridge(device="cuda").fit([[0], [1]], [0, 1])

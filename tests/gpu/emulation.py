@@ -66,6 +66,6 @@ def use(library):
     trials._warned.clear()
 
 
-def install(sanitizer):
+def install(sanitizer, code=None):
     os.environ["TORCHML_CACHE"] = str(BUILD / "cache")
-    use(build(source(), sanitizer))
+    use(build(code or source(), sanitizer))

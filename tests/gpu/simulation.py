@@ -13,6 +13,7 @@ from types import SimpleNamespace
 
 import torch
 from torch import Tensor
+from torch.utils._mode_utils import no_dispatch
 from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.backend_registration import (
     _DummyBackendModule,
@@ -38,7 +39,8 @@ class Cost:
     syncs: int = 0
     uploads: list = field(default_factory=list)  # the bytes of each
     downloads: list = field(default_factory=list)
-    ops: Counter = field(default_factory=Counter)  # by (name, dtype)
+    ops: Counter = field(default_factory=Counter)  # by name
+    multiplications: Counter = field(default_factory=Counter)  # in matrix products, by dtype
     devices: set = field(default_factory=set)
 
 
@@ -50,6 +52,7 @@ class Machine(_DummyBackendModule):
     capability = (7, 5)
     tf32 = False
     has_float64 = True
+    peak = refusals = 0
 
     def __init__(self):
         self.costs, self.held, self.used = [], set(), Counter()
@@ -86,9 +89,11 @@ class Machine(_DummyBackendModule):
         if key in self.held:
             return
         if self.used[index] + size > self.capacity:
+            self.refusals += 1
             raise torch.OutOfMemoryError(f"Out of memory. Tried to allocate {size} bytes.")
         self.held.add(key)
         self.used[index] += size
+        self.peak = max(self.peak, self.used[index])
         weakref.finalize(storage, self._free, key, size, index)
 
     def _free(self, key, size, index):
@@ -200,11 +205,18 @@ def _run(op, *args, **kwargs):
 
     def wrapped(value):
         if id(value) in known:
-            assert known[id(value)].shape == value.shape, f"{name} reshapes in place"
-            return known[id(value)]
+            return _reshaped(known[id(value)])
         return OnDevice(value, device) if isinstance(value, Tensor) else value
 
     return wrapped(result) if isinstance(result, Tensor) else tree_map(wrapped, result)
+
+
+def _reshaped(tensor):
+    """``tensor`` with the shape of what it wraps, which an op may have changed in place."""
+    if tensor.shape != tensor.inner.shape:
+        with no_dispatch():
+            tensor.as_strided_(tensor.inner.shape, tensor.inner.stride())
+    return tensor
 
 
 _INDEXING = ("index", "index_put_", "index_put", "_index_put_impl_")
@@ -243,7 +255,10 @@ def _count(op, name, args, kwargs, device, indices):
         cost.syncs += bool(waits or uploads or downloads)  # a copy from pageable memory waits too
         cost.uploads += uploads
         cost.downloads += downloads
-        cost.ops[name, getattr(args[0] if args else None, "dtype", None)] += 1
+        cost.ops[name] += 1
+        if name.rstrip("_") in PRODUCTS:
+            columns = args[-1].shape[-1] if args[-1].ndim > 1 else 1
+            cost.multiplications[args[-1].dtype] += args[-2].numel() * columns
         cost.devices.add(device)
 
 
@@ -270,5 +285,6 @@ def install():
     ]
     for op in factories:
         machine.library.impl(op, lambda *a, op=op, **k: _run(op, *a, **k), "PrivateUse1")
+    machine.library.impl("_efficientzerotensor", torch.zeros, "PrivateUse1")
     machine.library.impl("_copy_from", _copy_from, "PrivateUse1")
     devices.GPU = NAME

@@ -1,0 +1,170 @@
+"""Launches and waits do not grow with the work, and each budget fails on a planted fault.
+
+The cost of one more level, round or check is the difference between two searches. Preparing and
+scoring a fold cancels out of it.
+"""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.pipeline import make_pipeline
+
+import torchml
+from tests.gpu.simulation import counting
+from torchml.base.problem import Problem
+from torchml.linear import groups, model, row_sums, terms, work
+from torchml.ops import cuda
+from torchml.ops.cuda import driver, trials
+from torchml.trees import rounds
+
+pytestmark = [
+    pytest.mark.simulated,
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
+
+# Rows, folds and candidates. Where there are more rows, a level also has more nodes.
+SIZES = [(120, 2, 2), (900, 2, 2), (120, 5, 2), (120, 2, 4)]
+FOREST, BOOSTING = torchml.RandomForestRegressor, torchml.GradientBoostingClassifier
+# What is counted: a model with more or fewer of it, a batched parameter, and the most launches
+# and waits. docs/gpu.md quotes them.
+BUDGETS = {
+    "forest level": (lambda n: FOREST(2, max_depth=3 + n), "min_samples_leaf", (6, 0)),
+    "eight levels": (lambda n: FOREST(1, max_depth=1 + 8 * n), "min_samples_leaf", (49, 1)),
+    "boosting level": (
+        lambda n: BOOSTING(n_estimators=1, max_depth=2 + n, min_samples_leaf=1),
+        "l2_regularization",
+        (6, 0),
+    ),
+    "best leaf": (lambda n: FOREST(1, max_leaf_nodes=4 + n), "min_samples_leaf", (6, 0)),
+    "round of depth 3": (
+        lambda n: BOOSTING(n_estimators=1 + n, max_depth=3, min_samples_leaf=1),
+        "l2_regularization",
+        (115, 2),
+    ),
+    "lasso check": (lambda n: torchml.Lasso(tol=0, max_iter=10 + 10 * n), "alpha", (420, 1)),
+    "logistic check": (
+        lambda n: torchml.LogisticRegression(tol=0, max_iter=10 + 10 * n),
+        "C",
+        (560, 1),
+    ),
+}
+
+
+@pytest.fixture(autouse=True)
+def self_checked(gpu):
+    assert not any(trials.fault(gpu, op) for op in cuda.__all__)
+
+
+def search(estimator, parameter, rows, folds, candidates):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(rows, 1)) + 0.1 * random.normal(size=(rows, 5))
+    y = 300 * (X[:, 0] - X[:, 1]) + 30 * random.normal(size=rows)
+    y = y > 0 if hasattr(estimator, "predict_proba") else 1e3 * y
+    grid = {parameter: list(range(1, candidates + 1))}
+    with counting() as cost:
+        torchml.GridSearchCV(estimator, grid, cv=folds, refit=False).fit(X, y)
+    return np.array([cost.launches, cost.syncs])
+
+
+def assert_within_budget(name):
+    make, parameter, most = BUDGETS[name]
+    costs = [search(make(1), parameter, *s) - search(make(0), parameter, *s) for s in SIZES]
+    assert all((cost <= costs[0]).all() for cost in costs), f"it grows: {costs}"
+    assert costs[0][0] > 0 and (costs[0] <= most).all(), f"it is too dear: {costs}"
+
+
+@pytest.mark.parametrize("name", BUDGETS)
+def test_budget(name):
+    assert_within_budget(name)
+
+
+@pytest.mark.parametrize("name", ["Lasso", "LogisticRegression"])
+def test_a_whole_solve_costs_the_same_for_many_copies_of_a_problem(name, random, monkeypatch):
+    """It is ill-conditioned, so preconditioned steps finish it."""
+    X = random.normal(size=(150, 1)) + 0.01 * random.normal(size=(150, 8))
+    y, costs, solve = X[:, 0] + random.normal(size=150) > 0, [], model.solve
+
+    def counted(*arguments):
+        with counting() as cost:
+            solution = solve(*arguments)
+        assert cost.ops["linalg_cholesky_ex"]
+        costs.append((cost.launches, cost.syncs))
+        return solution
+
+    monkeypatch.setattr(model, "solve", counted)
+    for copies in (2, 5):
+        grid = {"alpha": [1e-5] * copies} if name == "Lasso" else {"C": [1e4] * copies}
+        splits = [(np.arange(100), np.arange(100, 150))] * copies
+        torchml.GridSearchCV(getattr(torchml, name)(), grid, cv=splits, refit=False).fit(X, 1 * y)
+    assert costs[0] == costs[1]
+
+
+def assert_uploaded_once(form):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(300, 60))).add_prefix("x")
+    y = X["x0"] + random.normal(size=300)
+    X = X.to_numpy() if form == "matrix" else X.assign(x1=random.choice(list("abc"), 300))
+    encoded = make_pipeline(torchml.TableEncoder(), torchml.StandardScaler(), torchml.Ridge())
+    estimator = {
+        "matrix": torchml.GridSearchCV(torchml.Ridge(), {"alpha": [1, 2]}),
+        "raw table": torchml.GridSearchCV(FOREST(1), {"max_depth": [1, 2], "max_bins": [8, 9]}),
+        "pipeline": torchml.GridSearchCV(encoded, {"tableencoder__min_frequency": [1, 2]}),
+        "one by one": torchml.GridSearchCV(torchml.QuantileForestRegressor(1, quantiles=[0.5]), {}),
+        "workflow": torchml.AutoModel(models=["ridge"], folds=5),
+    }[form]
+    with counting() as cost:
+        estimator.fit(X, y)
+    size = 8 * X.shape[0] * X.shape[1]
+    assert [moved for moved in cost.uploads + cost.downloads if moved > size / 10] == [size]
+
+
+@pytest.mark.parametrize("form", ["matrix", "raw table", "pipeline", "one by one", "workflow"])
+def test_the_table_goes_to_the_device_once(form):
+    assert_uploaded_once(form)
+
+
+def test_planted_upload_for_each_fold(monkeypatch):
+    monkeypatch.setattr(Problem, "placed", lambda self, *_, **__: self)
+    with pytest.raises(AssertionError):
+        assert_uploaded_once("pipeline")
+
+
+def test_planted_wait_for_each_node(monkeypatch):
+    launch = driver.Launcher.launch
+
+    def launch_and_look(self, name, *arguments, **options):
+        launch(self, name, *arguments, **options)
+        for node in range(int(self._held["sizes"].sum())) if name == "make_children" else ():
+            self._held["table"].flatten()[node].item()
+
+    monkeypatch.setattr(driver.Launcher, "launch", launch_and_look)
+    with pytest.raises(AssertionError, match="it grows"):
+        assert_within_budget("forest level")
+
+
+def test_planted_wait_at_every_level(monkeypatch):
+    monkeypatch.setattr("torchml.ops.cuda.grower.STEPS_PER_CHECK", 1)
+    with pytest.raises(AssertionError, match="too dear"):
+        assert_within_budget("eight levels")
+
+
+def test_planted_wait_for_each_booster(monkeypatch):
+    step = rounds.take_step
+    monkeypatch.setattr(rounds, "take_step", lambda s, *a: [*map(int, s.number), step(s, *a)][-1])
+    with pytest.raises(AssertionError, match="it grows"):
+        assert_within_budget("round of depth 3")
+
+
+@pytest.mark.parametrize("name", ["lasso check", "logistic check"])
+def test_planted_product_for_each_fold(monkeypatch, name):
+    for module in (terms, row_sums):
+        monkeypatch.setattr(module, "all_folds", groups.each_fold)
+    with pytest.raises(AssertionError, match="it grows"):
+        assert_within_budget(name)
+
+
+def test_planted_wait_for_each_candidate(monkeypatch):
+    solved = work.Work.is_solved
+    monkeypatch.setattr(work.Work, "is_solved", lambda *a: [*map(bool, s := solved(*a)), s][-1])
+    with pytest.raises(AssertionError, match="it grows"):
+        assert_within_budget("lasso check")

@@ -1,0 +1,69 @@
+import os
+import sys
+
+import pytest
+import torch
+from typer.testing import CliRunner
+
+from torchml.cli.commands import app
+from torchml.core import devices
+from torchml.ops.cuda import trials
+
+
+def doctor(*arguments, status=0):
+    result = CliRunner().invoke(app, ["doctor", *arguments], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+@pytest.fixture
+def no_cuda(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(devices.gpus(), "is_available", lambda: False)
+
+
+@pytest.fixture
+def card(no_cuda, tmp_path):
+    if sys.platform == "win32":
+        pytest.skip("the stand-in for nvidia-smi is a shell script")
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'Tesla T4, 470.82'\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+
+
+def test_a_machine_without_a_card(no_cuda, monkeypatch):
+    assert "Device: cpu. No NVIDIA card was found." in doctor()
+    assert "Tree kernels: fused" in doctor()
+    monkeypatch.setitem(os.environ, "TORCHML_KERNELS", "torch")
+    assert "plain torch ops, as TORCHML_KERNELS asks" in doctor()
+
+
+@pytest.mark.parametrize(
+    ("build", "visible", "cause"),
+    [
+        (None, None, "this torch is a CPU-only build. Install a CUDA build"),
+        ("13.0", "", "Check CUDA_VISIBLE_DEVICES, which is ''"),
+        ("13.0", None, "The driver may be too old for CUDA 13.0"),
+    ],
+)
+def test_a_card_that_torch_does_not_use(card, monkeypatch, build, visible, cause):
+    monkeypatch.setattr(torch.version, "cuda", build)
+    if visible is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    for output in (doctor(), doctor("--device", "cuda", status=2)):
+        assert "an NVIDIA card (Tesla T4, driver 470.82), but" in output
+        assert cause in output
+
+
+@pytest.mark.cuda
+def test_a_gpu_has_its_kernels_tried():
+    assert "Device: cuda:0." in doctor()
+    assert doctor().count("fused, and equal to its twin") == 3
+
+
+@pytest.mark.simulated
+def test_a_kernel_that_fails_is_named_with_its_reason(gpu, monkeypatch):
+    monkeypatch.setitem(trials._faults, (gpu, "grow_trees"), "It went wrong.")
+    assert "Tree growing: plain torch ops. It went wrong." in doctor()
+    assert "use --device cuda:0,cuda:1" in doctor()
+    assert "cuda:1 is Simulated GPU (sm_75)" in doctor("--device", "cuda:1")

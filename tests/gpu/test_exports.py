@@ -1,0 +1,204 @@
+"""Everything public gives on a GPU what it gives on the CPU, and leaves tensors there.
+
+The lists come from the package's exports, so an addition is tested, or fails for want of a case.
+"""
+
+import inspect
+import json
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.pipeline import make_pipeline
+from typer.testing import CliRunner
+
+import torchml
+from torchml.auto import families
+from torchml.cli.commands import app
+from torchml.core.tensors import to_numpy
+
+pytestmark = pytest.mark.cuda
+
+PUBLIC = {name: getattr(torchml, name) for name in torchml.__all__}
+ESTIMATORS = [n for n, k in PUBLIC.items() if isinstance(k, type) and issubclass(k, BaseEstimator)]
+QUICK = {"n_estimators": 2, "max_depth": 3, "models": ["lasso"], "folds": 2, "min_samples_leaf": 3}
+ARGUMENTS = {"column": 0, "points": 3}
+
+
+def make(name, device, **options):
+    if name == "GridSearchCV":
+        return torchml.GridSearchCV(make("Lasso", device), {"alpha": [0.01, 0.1]}, cv=2)
+    known = inspect.signature(PUBLIC[name]).parameters
+    return PUBLIC[name](device=device, **{k: v for k, v in QUICK.items() if k in known} | options)
+
+
+def results(model, X, y):
+    """Every fitted attribute, and what every public method returns."""
+    found, given = {}, ARGUMENTS | {"X": X, "y": y}
+    for name in dir(model):
+        if name.startswith(("_", "set_", "get_", "fit")) or not hasattr(model, name):
+            continue
+        if inspect.ismethod(value := getattr(model, name)):
+            value = value(
+                **{k: given[k] for k in inspect.signature(value).parameters if k in given}
+            )
+        elif not name.endswith("_") or name in ("n_iter_", "refit_time_", "summary_"):
+            continue
+        found[name] = list(value) if isinstance(value, Iterator) else value
+    return found
+
+
+def assert_alike(found, wanted, gpu, name=""):
+    if isinstance(wanted, dict | pd.DataFrame):
+        assert list(found) == list(wanted)
+        for key in (k for k in wanted if not str(k).endswith(("time", "seconds"))):
+            assert_alike(found[key], wanted[key], gpu, f"{name} {key}")
+    elif isinstance(wanted, list | tuple):
+        for pair in zip(found, wanted, strict=True):
+            assert_alike(*pair, gpu, name)
+    elif not isinstance(wanted, BaseEstimator):
+        assert isinstance(found, torch.Tensor) == isinstance(wanted, torch.Tensor), name
+        if isinstance(wanted, torch.Tensor):
+            assert (found.device, found.dtype) == (gpu, wanted.dtype), name
+        if to_numpy(wanted).dtype.kind == "f":
+            assert_allclose(to_numpy(found), to_numpy(wanted), 2e-4, 2e-4, err_msg=name)
+        else:
+            assert_array_equal(to_numpy(found), to_numpy(wanted), err_msg=name)
+
+
+@pytest.fixture
+def table(random):
+    X = torch.tensor(random.normal(size=(90, 4)), dtype=torch.float32)
+    return X, (X[:, 0] - X[:, 1] + torch.tensor(random.normal(size=90))).exp().clamp(max=9)
+
+
+def target_for(model, y):
+    return y.clamp(max=2).long() if hasattr(model, "predict_proba") and is_classifier(model) else y
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_estimators_on_tensors(gpu, table, name, tmp_path):
+    X, y, weights = table[0], target_for(make(name, "cpu"), table[1]), torch.arange(90) % 4
+    wanted = results(make(name, "cpu").fit(X, y, weights), X, y)
+    X, y, weights = (values.to(gpu) for values in (X, y, weights))
+    model = make(name, "auto").fit(X, y, weights)
+    assert_alike(results(model, X, y), wanted, gpu)
+
+    torchml.save(model, tmp_path / "model")
+    use = "predict" if hasattr(model, "predict") else "transform"
+    for device in ("cuda", "cpu"):
+        loaded = torchml.load(tmp_path / "model", device)
+        assert_alike(getattr(loaded, use)(X), wanted[use], gpu)
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_estimators_on_a_raw_table(gpu, houses, name):
+    X, y = (
+        houses[0],
+        target_for(make(name, "cpu"), torch.tensor(houses[1].to_numpy()) / 2e5).numpy(),
+    )
+    if name != "AutoModel" and not getattr(PUBLIC[name], "_takes_text", False):
+        X = pd.DataFrame(torchml.TableEncoder(device="cpu").fit_transform(X)[:, :9])
+    found, wanted = (results(make(name, d).fit(X, y), X[:9], y[:9]) for d in ("cuda", "cpu"))
+    assert_alike(found, wanted, gpu)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *(("GradientBoostingRegressor", {"loss": loss}) for loss in ("huber", "gamma")),
+        ("GradientBoostingRegressor", {"loss": "quantile", "quantile": 0.7}),
+        ("GradientBoostingRegressor", {"loss": lambda raw, y: (raw - y).abs()}),
+        ("GradientBoostingRegressor", {"monotonic_cst": [1, -1, 0, 0], "max_leaf_nodes": 4}),
+        ("GradientBoostingClassifier", {"early_stopping": True, "class_weight": "balanced"}),
+        ("GradientBoostingRegressor", {"warm_start": True, "subsample": 0.5}),
+        ("RandomForestRegressor", {"oob_score": True, "n_estimators": 25, "max_depth": 1}),
+        ("RandomForestClassifier", {"warm_start": True, "max_depth": None}),
+        ("LogisticRegression", {"l1_ratio": 0.5, "fit_intercept": False}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else next(iter(value)),
+)
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_options_that_take_another_path(gpu, table, name, options, is_sparse):
+    X, y = table[0].clamp(min=0).numpy(), target_for(make(name, "cpu"), table[1]).numpy()
+    outputs = []
+    for device in ("cuda", "cpu"):
+        model = make(name, device, **options)
+        X = scipy.sparse.csr_array(X) if is_sparse and model._takes_sparse else X
+        if "warm_start" in options:
+            model.fit(X, y).set_params(n_estimators=3)
+        outputs.append(getattr(model.fit(X, y), "predict_proba", model.predict)(X))
+    assert_alike(*outputs, gpu)
+
+
+@pytest.mark.parametrize("name", torchml.metrics.__all__)
+def test_metrics(gpu, random, name):
+    metric = getattr(torchml.metrics, name)
+    truth, weights = torch.arange(50) % 2, torch.tensor(random.random(50))
+    predicted = torch.tensor(random.random((3, 50)))
+    predicted = predicted.round() if name == "accuracy_score" else predicted
+    if "y_proba" in inspect.signature(metric).parameters:
+        predicted = torch.stack([1 - predicted, predicted], dim=2)
+    for given in (predicted[0], predicted):
+        wanted = metric(truth, given, sample_weight=weights)
+        assert_alike(metric(truth.to(gpu), given.to(gpu), sample_weight=weights), wanted, gpu)
+        assert_alike(metric(truth.tolist(), given.to(gpu)), metric(truth, given), gpu)
+
+
+def validated(X, y):
+    model = make_pipeline(torchml.StandardScaler(device=X.device), make("Ridge", X.device))
+    return torchml.cross_validate(model, X, y, cv=torchml.KFold(3), return_train_score=True)
+
+
+CALLS = {
+    "KFold": lambda X, y: list(torchml.KFold(3).split(X)),
+    "cross_validate": validated,
+    "train_test_split": lambda X, y: torchml.train_test_split(X, y, stratify=y > 1, random_state=0),
+}
+
+
+@pytest.mark.parametrize(
+    "name", sorted(PUBLIC.keys() - {*ESTIMATORS, "save", "load", "read_table"})
+)
+def test_functions(gpu, table, name):
+    assert_alike(CALLS[name](*(values.to(gpu) for values in table)), CALLS[name](*table), gpu)
+
+
+@pytest.mark.parametrize("target", ["price", "dear"])
+def test_the_whole_workflow(gpu, houses, target, tmp_path, monkeypatch):
+    planned = families._trees
+
+    def with_few_trees(name, sketch):
+        model, grid, effort = planned(name, sketch)
+        few = {"n_estimators": [1, 2], "max_depth": [2, 3]}
+        return model, few if grid else grid, effort
+
+    monkeypatch.setattr(families, "_trees", with_few_trees)
+    monkeypatch.setattr("torchml.trees.boosted._MOST_ROUNDS", 2)
+    monkeypatch.chdir(tmp_path)
+    X, y = houses
+    if target == "dear":  # classes that overlap, or an unpenalised model would have no minimum
+        X, y = X[["area", "roof"]], y > y.median()
+    X.assign(**{target: y}).to_csv("a.csv", index=False)
+
+    def run(*arguments):
+        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    boards, predictions = {}, {}
+    for device in ("cuda:0", "cpu"):
+        fit = ("fit", "a.csv", "--target", target, "--folds", "2", "--json", "--device", device)
+        summary = json.loads(run(*fit))
+        assert summary["device"] == device
+        boards[device] = {e["model"]: e["cv_score"] for e in summary["leaderboard"]}
+        run("predict", "torchml-output", "a.csv", "--out", "p.csv", "--device", device)
+        predictions[device] = pd.read_csv("p.csv").iloc[:, -1]
+    assert boards["cuda:0"] == pytest.approx(boards["cpu"], abs=2e-3)
+    assert boards["cpu"].keys() == {*families.FAMILIES, families.BASELINE}
+    assert np.allclose(*predictions.values(), 2e-3, 2e-3)
