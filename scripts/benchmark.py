@@ -12,7 +12,7 @@ import os
 import warnings
 
 import torch
-from benchmarks import main_job, real_files, trees
+from benchmarks import embeddings, main_job, real_files, trees
 from sklearn.exceptions import ConvergenceWarning
 
 import torchml
@@ -29,6 +29,11 @@ BENCHMARKS = {
     "scaling": trees.scaling,
     "memory": trees.memory,
     "defaults": real_files.defaults,
+    "encodings": embeddings.comparisons,
+    "ids": embeddings.ids,
+    "svd": embeddings.svd,
+    "knn": embeddings.knn,
+    "levels": embeddings.levels,
 }
 
 

@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 # Also the allow-list of estimators that a model file may name.
 _HOMES = {
     "AutoModel": "torchml.auto.model",
+    "BagOfWords": "torchml.preprocess.words",
     "DecisionTreeClassifier": "torchml.trees.forest",
     "DecisionTreeRegressor": "torchml.trees.forest",
     "ElasticNet": "torchml.linear.regression",
@@ -19,25 +20,49 @@ _HOMES = {
     "GradientBoostingRegressor": "torchml.trees.boosting",
     "GridSearchCV": "torchml.selection.search",
     "KFold": "torchml.selection.splits",
+    "KNeighborsClassifier": "torchml.neighbors.models",
+    "KNeighborsRegressor": "torchml.neighbors.models",
     "Lasso": "torchml.linear.regression",
     "LinearRegression": "torchml.linear.regression",
     "LogisticRegression": "torchml.linear.logistic",
+    "MultiHotEncoder": "torchml.preprocess.words",
+    "NeuralEmbedder": "torchml.preprocess.neural",
+    "OneHotEncoder": "torchml.preprocess.categories",
+    "OrdinalEncoder": "torchml.preprocess.categories",
     "QuantileForestRegressor": "torchml.trees.quantiles",
     "RandomForestClassifier": "torchml.trees.forest",
     "RandomForestRegressor": "torchml.trees.forest",
     "Ridge": "torchml.linear.regression",
+    "SVDEmbedder": "torchml.preprocess.svd",
     "StandardScaler": "torchml.preprocess.scaling",
     "TableEncoder": "torchml.preprocess.encoder",
+    "TargetEncoder": "torchml.preprocess.target",
+    "TextEmbedder": "torchml.preprocess.sentences",
+    "WordEmbedder": "torchml.preprocess.word_vectors",
+    "compare_encodings": "torchml.auto.comparison",
     "cross_validate": "torchml.selection.validation",
     "load": "torchml.base.modelfile",
     "read_table": "torchml.table.reading",
     "save": "torchml.base.modelfile",
     "train_test_split": "torchml.selection.splits",
 }
+# The private classes that a model file may name.
+_PARTS = {
+    "Block": "torchml.preprocess.blocks",
+    "Column": "torchml.table.schema",
+    "Forest": "torchml.ops.layout",
+    "Levels": "torchml.ops.layout",
+    "Network": "torchml.neural.network",
+    "Remembered": "torchml.neighbors.search",
+    "Schema": "torchml.table.schema",
+    "Sparse": "torchml.core.sparse",
+    "TermSummary": "torchml.preprocess.term_summary",
+}
 __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
     from torchml import metrics as metrics
+    from torchml.auto.comparison import compare_encodings as compare_encodings
     from torchml.auto.model import AutoModel as AutoModel
     from torchml.base.modelfile import load as load
     from torchml.base.modelfile import save as save
@@ -46,8 +71,19 @@ if TYPE_CHECKING:
     from torchml.linear.regression import Lasso as Lasso
     from torchml.linear.regression import LinearRegression as LinearRegression
     from torchml.linear.regression import Ridge as Ridge
+    from torchml.neighbors.models import KNeighborsClassifier as KNeighborsClassifier
+    from torchml.neighbors.models import KNeighborsRegressor as KNeighborsRegressor
+    from torchml.preprocess.categories import OneHotEncoder as OneHotEncoder
+    from torchml.preprocess.categories import OrdinalEncoder as OrdinalEncoder
     from torchml.preprocess.encoder import TableEncoder as TableEncoder
+    from torchml.preprocess.neural import NeuralEmbedder as NeuralEmbedder
     from torchml.preprocess.scaling import StandardScaler as StandardScaler
+    from torchml.preprocess.sentences import TextEmbedder as TextEmbedder
+    from torchml.preprocess.svd import SVDEmbedder as SVDEmbedder
+    from torchml.preprocess.target import TargetEncoder as TargetEncoder
+    from torchml.preprocess.word_vectors import WordEmbedder as WordEmbedder
+    from torchml.preprocess.words import BagOfWords as BagOfWords
+    from torchml.preprocess.words import MultiHotEncoder as MultiHotEncoder
     from torchml.selection.search import GridSearchCV as GridSearchCV
     from torchml.selection.splits import KFold as KFold
     from torchml.selection.splits import train_test_split as train_test_split

@@ -64,7 +64,7 @@ def search(repeats: int) -> None:
     y = frame.pop("SalePrice").to_numpy(float)
     train, test = torchml.train_test_split(np.arange(len(y)), test_size=0.2, random_state=0)
     problem = Problem(frame, y, read_target(y, len(y), classify=False), None, [])
-    searches = searches_for(list(FAMILIES), problem, train, 0, "cpu")
+    searches = searches_for(list(FAMILIES), problem, train, torchml.TableEncoder(device="cpu"))
     folds = torchml.KFold(10, shuffle=True, random_state=0)
     theirs = partial(model_selection.GridSearchCV, n_jobs=-1)
     theirs(linear_model.Ridge(), {"alpha": [1, 2]}).fit(y[:, None], y)  # starts the workers

@@ -1,6 +1,7 @@
 """Timing rivals in turns."""
 
 import os
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -25,6 +26,12 @@ def print_race(results: dict[str, tuple[float, Any]], quality: str) -> None:
     for name, (seconds, score) in results.items():
         ratio = seconds / results["torchml"][0]
         print(f"{name:26} {seconds:6.2f}s {ratio:5.1f}x  {quality} {score:.5f}", flush=True)
+
+
+def memory_status(key: str) -> int:
+    """The bytes that Linux reports for this process: "VmRSS" now, or "VmHWM" at its peak."""
+    found = re.search(rf"{key}:\s+(\d+)", Path("/proc/self/status").read_text())
+    return 1024 * int(found[1]) if found else 0
 
 
 def data_folder() -> Path:

@@ -2,7 +2,6 @@
 
 import ctypes
 import multiprocessing
-import re
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ import torch
 from sklearn import ensemble, metrics, model_selection
 
 import torchml
-from benchmarks.timing import print_race, race
+from benchmarks.timing import memory_status, print_race, race
 
 TEST_ROWS = 50_000
 
@@ -171,17 +170,13 @@ def scaling(repeats: int) -> None:
 
 
 def _peak_bytes(name: str) -> int:
-    def status(key: str) -> int:
-        found = re.search(rf"{key}:\s+(\d+)", Path("/proc/self/status").read_text())
-        return 1024 * int(found[1]) if found else 0
-
     X, y, _, _ = generate(1_000_000)
     model = boosters(20)[name].fit(X[:500], y[:500])
     ctypes.CDLL(None).malloc_trim(0)  # so that the fit cannot hide in memory freed earlier
     Path("/proc/self/clear_refs").write_text("5")  # restarts the peak; Linux only
-    before = status("VmRSS")
+    before = memory_status("VmRSS")
     model.fit(X, y)
-    return status("VmHWM") - before
+    return memory_status("VmHWM") - before
 
 
 def memory(repeats: int) -> None:

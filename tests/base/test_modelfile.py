@@ -20,7 +20,7 @@ from torchml.core.errors import InputError
 
 RELEASED = Path(__file__).parent / "released"
 LINEAR = ["LinearRegression", "Ridge", "Lasso", "ElasticNet", "LogisticRegression"]
-TREES = [name for name in torchml.__all__ if name.endswith(("Regressor", "Classifier"))]
+TREES = [name for name, home in torchml._HOMES.items() if ".trees." in home]
 MODELS = {
     **{
         n: make_pipeline(TableEncoder(), torchml.StandardScaler(), getattr(torchml, n)())

@@ -231,6 +231,10 @@ def _check(name, args, tensors, own, indices):
         raise RuntimeError(f"Expected all tensors to be on the same device, in {name}.")
     if name.rstrip("_") in PRODUCTS and not own[0].is_floating_point():
         raise RuntimeError(f"{name} is not implemented for integers on CUDA.")
+    if name == "bmm" and args[0].shape[2] == 1:
+        raise RuntimeError("On CUDA, a batch of outer products needs Triton and a C compiler.")
+    if name == "sort" and (own[0].inner.isnan() & own[0].inner.signbit()).any():
+        raise RuntimeError("On CUDA, a NaN with its sign bit set sorts first.")
     if name == "linalg_lstsq":
         raise RuntimeError("On CUDA, lstsq assumes full rank.")
     if any(index.dtype == torch.uint8 for index in indices):

@@ -6,16 +6,17 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
+from torchml import ops
+from torchml.auto.encoders import native_places, plain_encoder
 from torchml.base.batches import Search
 from torchml.base.inputs import Target
 from torchml.base.resident import Resident
-from torchml.core.devices import DeviceLike, resolve_device
-from torchml.core.errors import InputError, check_choice
+from torchml.core.devices import DeviceLike
+from torchml.core.sparse import Matrix, Sparse
 from torchml.core.tensors import to_tensor
 from torchml.linear.logistic import LogisticRegression
 from torchml.linear.regression import ElasticNet, Lasso, LinearRegression, Ridge
@@ -49,48 +50,46 @@ class Sketch:
     rows: int  # of all the training rows
     total_weight: float  # likewise
     seed: int
-    device: DeviceLike
+    one_hot: TableEncoder  # for linear models
+    ordinal: TableEncoder  # for trees
+
+    @property
+    def device(self) -> DeviceLike:
+        return self.one_hot.device
+
+    def _encoded(self, encoder: TableEncoder) -> Matrix:
+        rows = clone(encoder).fit_transform(self.X, self.target.values, self.weights)
+        return rows.values if isinstance(rows, Resident) else rows
+
+    @cached_property
+    def for_trees(self) -> Matrix:
+        return self._encoded(self.ordinal)
 
     @cached_property
     def strongest(self) -> float:
         """The least L1 strength, beside the mean loss, that keeps every encoded feature out."""
-        encoded = TableEncoder(device=self.device).fit_transform(self.X, None, self.weights)
-        given = encoded.values if isinstance(encoded, Resident) else encoded
-        encoded = to_tensor(given, resolve_device(self.device), torch.float64)
+        encoded = self._encoded(self.one_hot)
+        encoded = encoded.transposed() if isinstance(encoded, Sparse) else encoded.double().T
         shares, values = self.weights / self.weights.sum(), self.target.values
         columns = [values == k for k in range(self.target.class_count)] or [values]
         centred = to_tensor([(y - shares @ y) * shares for y in columns], encoded.device)
-        return float((centred @ encoded).abs().max()) or 1.0
+        return float(ops.multiply(encoded, centred.T).abs().max()) or 1.0
 
     @cached_property
     def categories(self) -> list[int]:
         """The columns of classes, which the encoder puts last."""
-        return list(range(-len(Resident.of(self.X, resolve_device(self.device)).categories), 0))
-
-    def for_trees(self) -> TableEncoder:
-        return TableEncoder("ordinal", min_frequency=1, device=self.device)
-
-
-def read_families(models: str | Sequence[str] | None) -> list[str]:
-    if models is None:
-        return list(FAMILIES)
-    given = models.split(",") if isinstance(models, str) else models
-    names = [str(name).strip().lower() for name in given]
-    if not names:
-        raise InputError("models is empty. Name at least one.")
-    for name in names:
-        check_choice("model", name, FAMILIES)
-    return [name for name in FAMILIES if name in names]
+        return native_places(self.ordinal)
 
 
 def plan_searches(names: Sequence[str], sketch: Sketch) -> dict[str, Search]:
     """A search for the baseline and for each family, simplest first."""
     # Searches that hold the same encoder share its work on each fold.
-    one_hot, ordinal = TableEncoder(device=sketch.device), sketch.for_trees()
     searches = {}
     for name in (BASELINE, *names):
         model, grids, effort = (_linear if name in LINEAR else _trees)(name, sketch)
-        encoder = one_hot if name in LINEAR else ordinal
+        encoder = sketch.one_hot if name in LINEAR else sketch.ordinal
+        if name == BASELINE:
+            encoder = plain_encoder(encoder)
         pipeline = Pipeline(
             [("encoder", encoder), ("model", model.set_params(device=sketch.device))]
         )
@@ -137,7 +136,7 @@ def _trees(name: str, sketch: Sketch) -> tuple[Any, Grid | list[Grid], float]:
     model: Any
     if name == BASELINE:  # a tree that may not split
         model = DecisionTreeClassifier if classify else DecisionTreeRegressor
-        return model(min_samples_leaf=1.0, categorical_features=sketch.categories), {}, 0.1
+        return model(min_samples_leaf=1.0), {}, 0.1
     if name == "forest":
         model = RandomForestClassifier if classify else RandomForestRegressor
         leaf = max(1, sketch.rows // 10_000)
@@ -152,8 +151,8 @@ def _trees(name: str, sketch: Sketch) -> tuple[Any, Grid | list[Grid], float]:
     )
     # One fit shows roughly how many rounds the table needs. The folds choose among multiples of
     # that, of which the longest run scores all the shorter ones.
-    encoded = sketch.for_trees().fit_transform(sketch.X)
-    trial = clone(model).set_params(max_depth=6).fit(encoded, sketch.target.values, sketch.weights)
+    trial = clone(model).set_params(max_depth=6)
+    trial.fit(sketch.for_trees, sketch.target.values, sketch.weights)
     needed = max(50, trial.n_iter_) * (sketch.rows / len(sketch.weights)) ** 0.5
     grids: list[Grid] = []
     for depth in (2, 4, 8) if sketch.rows < 1000 else (4, 6, 9):

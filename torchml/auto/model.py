@@ -1,7 +1,6 @@
 """The workflow as an estimator."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any, Self
@@ -14,29 +13,29 @@ from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from torchml.auto.families import BASELINE, LINEAR, read_families
-from torchml.auto.sample import Sample, column_with_infinity, note_stray_text, read_sample
-from torchml.auto.splitting import choose_rule
-from torchml.auto.task import (
-    TASKS,
-    LogScale,
-    check_target,
-    choose_metric,
-    infer_task,
-    positive_class,
-)
-from torchml.auto.workflow import cut_folds, rank_families, searches_for
+from torchml.auto.families import BASELINE, FAMILIES, LINEAR
+from torchml.auto.posing import check_task, pose
+from torchml.auto.sample import column_with_infinity, note_stray_text, read_sample
+from torchml.auto.task import LogScale, positive_class
+from torchml.auto.workflow import as_json, cut_folds, noting_warnings, rank_families, searches_for
 from torchml.base.estimator import as_output
-from torchml.base.inputs import Target, read_target, take
+from torchml.base.inputs import take
 from torchml.base.looping import fit_rows
 from torchml.base.problem import Problem
 from torchml.core.devices import DeviceLike, device_name, device_of, resolve_device
-from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
+from torchml.core.errors import (
+    InputError,
+    check_integer,
+    check_number,
+    listing,
+    read_choices,
+)
 from torchml.core.progress import Progress, portion, silent
 from torchml.core.random import RandomState, resolve_seed
 from torchml.core.tensors import to_tensor
 from torchml.metrics import accuracy_score, r2_score
-from torchml.preprocess.encoder import TableEncoder
+from torchml.preprocess.embedder import Columns
+from torchml.preprocess.encoder import Encoders, TableEncoder
 
 
 class AutoModel(BaseEstimator):
@@ -64,6 +63,10 @@ class AutoModel(BaseEstimator):
     positive : optional
         Which of two classes is the event. It is recorded in the summary; the metrics above are
         the same for either.
+    categorical : list of names or positions, optional
+        Columns of numbers that are categories, such as IDs.
+    encoders : dict, optional
+        The encoder for some columns, by ``TableEncoder``'s names. The rest go by their kind.
 
     Attributes
     ----------
@@ -94,6 +97,8 @@ class AutoModel(BaseEstimator):
         *,
         log_target: bool = False,
         positive: Any = None,
+        categorical: Columns = None,
+        encoders: Encoders = None,
     ) -> None:
         self.task = task
         self.metric = metric
@@ -104,6 +109,8 @@ class AutoModel(BaseEstimator):
         self.device = device
         self.log_target = log_target
         self.positive = positive
+        self.categorical = categorical
+        self.encoders = encoders
 
     def fit(
         self,
@@ -125,42 +132,31 @@ class AutoModel(BaseEstimator):
         names, seed = self._check_options(), resolve_seed(self.random_state)
         notes: list[str] = []
         sample = read_sample(notes, X, y, sample_weight, groups, time)
-        task = self.task or ("regression" if self.log_target else infer_task(sample.y, notes))
-        target = _read_target(sample, task)
-        check_target(target, sample.y)
-        metric = choose_metric(self.metric, target.class_count)
+        posed = pose(sample, self.task, self.metric, self.log_target, notes)
+        problem, target, metric, rule = posed.problem, posed.target, posed.metric, posed.rule(seed)
         positive = positive_class(self.positive, target.classes)
-        scale = LogScale.of(target.values, sample.y) if self.log_target else None
-        problem = _problem(sample, target, scale)
-
-        classes = target.values if target.class_count else None
-        rule = choose_rule(classes, len(target.values), sample.groups, sample.time, seed)
         train, held, test = np.arange(len(target.values)), np.arange(0), None
         if test_data is not None:
             given = read_sample(notes, *test_data, called="test rows")
-            test = self._test_problem(given, problem, task, scale)
+            test = posed.test_problem(given)
+            self._check_readable(sample.X, given.X)
         elif self.test_size:
             train, held = rule.hold_out(train, self.test_size)
         splits = cut_folds(rule, train, self.folds, target, metric, notes)
         problem = replace(problem, splits=splits)
-        note_stray_text(sample.X, notes)
+        note_stray_text(sample.X, notes, self._encoder(seed)._as_categories(sample.X))
         names = _that_can_run(names, [problem, test], notes)
-        encoder = TableEncoder(device=self.device)
+        encoder = self._encoder(seed)
         placed = problem.placed(encoder)
         test = _part(placed, held) if len(held) else test
 
-        searches = searches_for(names, placed, train, seed, self.device)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
-            scorer = scale.wrap(metric) if scale else metric
+        searches = searches_for(names, placed, train, encoder)
+        with noting_warnings(notes):
             entries, winner = rank_families(
-                searches, placed, train, test, scorer, portion(progress, 0, 0.98)
+                searches, placed, train, test, posed.scorer, portion(progress, 0, 0.98)
             )
             if len(train) < len(target.values):
                 winner = fit_rows(clone(winner), problem.placed(encoder, lasting=True))
-        notes += dict.fromkeys(
-            str(w.message) for w in caught if issubclass(w.category, UserWarning)
-        )
         if entries[0].model == BASELINE:
             notes.append("No model beat the baseline, so the saved model ignores every column.")
         if test and math.isnan(entries[0].test_score):
@@ -169,14 +165,14 @@ class AutoModel(BaseEstimator):
             notes.append(f"The scores of {listing(broken)} overflowed. Look for extreme values.")
 
         self.best_estimator_ = winner
-        self._log_shift = scale.shift if scale else None
+        self._log_shift = posed.scale.shift if posed.scale else None
         self.leaderboard_ = pd.DataFrame(map(asdict, entries))
         self.summary_ = {
-            "task": task,
+            "task": posed.task,
             "metric": metric.name,
             "winner": entries[0].model,
             "rows": {"train": len(train), "test": len(test.y) if test else 0},
-            "leaderboard": [_as_json(asdict(entry)) for entry in entries],
+            "leaderboard": [as_json(asdict(entry)) for entry in entries],
             "warnings": notes,
             "target": None if sample.y.name is None else str(sample.y.name),
             "split": rule.name,
@@ -184,38 +180,32 @@ class AutoModel(BaseEstimator):
             "refitted_on_rows": len(target.values),
             "log_target": bool(self.log_target),
             "positive": positive,
+            "encoders": winner[0].encoders_,
             "device": device_name(self.device),
         }
         progress(1)
         return self
 
     def _check_options(self) -> list[str]:
-        if self.task is not None:
-            check_choice("task", self.task, TASKS)
-        if self.log_target and self.task == "classification":
-            raise InputError("Only a regression target has a logarithm.")
+        check_task(self.task, self.log_target)
         check_integer("folds", self.folds, 2)
         check_number("test_size", self.test_size, 0, 1)
         resolve_device(self.device)
-        return read_families(self.models)
+        self._encoder(0)._check_options()
+        return read_choices("model", self.models, FAMILIES)
 
-    def _test_problem(
-        self, given: Sample, problem: Problem, task: str, scale: LogScale | None
-    ) -> Problem:
-        assert problem.target is not None
-        target, known = _read_target(given, task), problem.target.classes
-        if target.classes is not None and known is not None:
-            new = [label for label in target.classes.tolist() if label not in known.tolist()]
-            if new:
-                raise InputError(
-                    f"The test rows hold the classes {listing(new)}, but the training rows hold "
-                    f"{listing(known)}."
-                )
-        if scale and target.values.min() + scale.shift <= 0:
-            raise InputError(f"A test row's target, {target.values.min():g}, has no logarithm.")
-        # A column that is absent or unreadable should be found before the search, not after it.
-        TableEncoder("ordinal", device=self.device).fit(problem.X).transform(given.X)
-        return _problem(given, target.including(known), scale)
+    def _encoder(self, seed: int) -> TableEncoder:
+        return TableEncoder(
+            categorical=self.categorical,
+            encoders=self.encoders,
+            random_state=seed,
+            device=self.device,
+        )
+
+    def _check_readable(self, X: Any, test: Any) -> None:
+        """Find a column that is absent or unreadable before the search, and not after it."""
+        plain = dict.fromkeys(self._encoder(0)._as_categories(X), "native")
+        TableEncoder("ordinal", encoders=plain, device=self.device).fit(X).transform(test)
 
     def _best(self) -> Any:
         check_is_fitted(self, "best_estimator_")
@@ -266,21 +256,6 @@ class AutoModel(BaseEstimator):
         return tags
 
 
-def _read_target(sample: Sample, task: str) -> Target:
-    target = read_target(sample.y, len(sample.y), task == "classification")
-    if target.classes is not None and sample.labels.dtype.kind == "U":
-        return replace(target, classes=target.classes.astype(sample.labels.dtype))
-    return target
-
-
-def _problem(sample: Sample, target: Target, scale: LogScale | None) -> Problem:
-    if target.classes is not None:
-        labels = target.classes[target.values.astype(np.int64)]
-        return Problem(sample.X, labels, target, sample.weights, [])
-    values = scale.forward(target.values) if scale else target.values
-    return Problem(sample.X, values, Target(values), sample.weights, [])
-
-
 def _part(problem: Problem, rows: np.ndarray) -> Problem:
     assert problem.target is not None
     target = replace(problem.target, values=problem.target.values[rows])
@@ -297,10 +272,3 @@ def _that_can_run(names: list[str], problems: list[Problem | None], notes: list[
         raise InputError(f"{cause}. Replace it, or use a tree model.")
     notes.append(f"{cause}, so they were left out.")
     return others
-
-
-def _as_json(entry: dict[str, Any]) -> dict[str, Any]:
-    """JSON has no NaN or infinity: a score becomes null, and ``C`` the text "inf"."""
-    scores = {k: None for k, v in entry.items() if isinstance(v, float) and not math.isfinite(v)}
-    params = {k: "inf" if v == math.inf else v for k, v in entry["params"].items()}
-    return entry | scores | {"params": params}

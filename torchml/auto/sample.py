@@ -33,7 +33,7 @@ def read_sample(
     """Leave out the rows that have no target or no weight, with a note."""
     X = with_settled_kinds(as_table(X))
     if isinstance(X, Sparse):
-        raise InputError("AutoModel does not take sparse input. The tree models do.")
+        raise InputError("AutoModel does not take sparse input. The other models do.")
     labels = target_vector(y, len(X))
     y = y if isinstance(y, pd.Series) else pd.Series(y if isinstance(y, pd.Categorical) else labels)
     kept = y.notna().to_numpy()
@@ -58,9 +58,9 @@ def read_sample(
     return Sample(X, y, y.to_numpy(), weights, groups, time)
 
 
-def note_stray_text(X: Any, notes: list[str]) -> None:
-    for name, values in X.items() if isinstance(X, pd.DataFrame) else ():
-        if stray := stray_text(values):
+def note_stray_text(X: Any, notes: list[str], categorical: list[int]) -> None:
+    for place, (name, values) in enumerate(X.items() if isinstance(X, pd.DataFrame) else ()):
+        if place not in categorical and (stray := stray_text(values)):
             row, kind = stray
             notes.append(
                 f"Column {name!r} looks like {kind}, but {place_of(row, values)} holds the text "

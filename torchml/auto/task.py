@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from torchml.base.inputs import Target
+from torchml.base.inputs import MOST_CODED_CLASSES, Target, holds_classes
 from torchml.core.errors import InputError, check_choice, listing
 from torchml.core.vectors import place_of
 from torchml.metrics.scoring import BY_NAME, Metric
@@ -16,7 +16,6 @@ from torchml.table.numbers import is_number
 
 TASKS = ("regression", "classification")
 MOST_CLASSES = 100
-_MOST_CODED_CLASSES = 10
 
 
 def stray_text(values: pd.Series) -> tuple[int, str] | None:
@@ -25,7 +24,7 @@ def stray_text(values: pd.Series) -> tuple[int, str] | None:
         return None
     codes, distinct = pd.factorize(values)
     cells = distinct[:2000].tolist()
-    if len(cells) <= _MOST_CODED_CLASSES or not any(isinstance(cell, str) for cell in cells):
+    if len(cells) <= MOST_CODED_CLASSES or not any(isinstance(cell, str) for cell in cells):
         return None
     texts = list(map(str, cells))
     for kind, fits in {"numbers": is_number, "dates": is_date}.items():
@@ -51,15 +50,11 @@ def infer_task(y: pd.Series, notes: list[str]) -> str:
             f"{name} holds {kind}, but {place_of(row, y)} holds the text {str(y.iloc[row])!r}. "
             "Fix that cell, or set the task."
         )
-    y = y.astype(float) if pd.api.types.infer_dtype(y) == "decimal" else y.infer_objects()
-    if y.dtype.kind not in "iuf":
-        return "classification"
-    distinct, most = y.unique().astype(np.float64), min(_MOST_CODED_CLASSES, max(2, len(y) // 3))
-    if (distinct != distinct.round()).any() or len(distinct) > most:
+    if not holds_classes(y):
         return "regression"
-    if len(distinct) > 2:
+    if y.infer_objects().dtype.kind in "iuf" and y.nunique() > 2:
         notes.append(
-            f"{name} has {len(distinct)} different whole numbers, which are taken as classes. "
+            f"{name} has {y.nunique()} different whole numbers, which are taken as classes. "
             "Set the task to regression if they are amounts."
         )
     return "classification"

@@ -2,22 +2,29 @@
 
 import math
 import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from torchml.auto.encoders import settled
 from torchml.auto.families import Sketch, plan_searches
 from torchml.auto.splitting import Rule
 from torchml.base.batches import Search, with_params
 from torchml.base.inputs import Target, take
 from torchml.base.looping import fit_rows, score_rows
 from torchml.base.problem import Problem, Split
+from torchml.base.resident import Resident
 from torchml.base.runner import Runner
-from torchml.core.devices import DeviceLike
+from torchml.core.devices import resolve_device
 from torchml.core.errors import InputError
 from torchml.core.progress import Progress, portion
+from torchml.core.random import resolve_seed
 from torchml.metrics.scoring import Metric
+from torchml.preprocess.encoder import TableEncoder
 from torchml.selection.search import ranks
 
 _MOST_SKETCHED_ROWS = 20_000
@@ -34,6 +41,24 @@ class Entry:
     train_score: float
     test_score: float
     seconds: float
+
+
+def as_json(entry: dict[str, Any]) -> dict[str, Any]:
+    """JSON has no NaN or infinity: a score becomes null, and ``C`` the text "inf"."""
+    result = {
+        k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in entry.items()
+    }
+    if "params" in entry:
+        result["params"] = {k: "inf" if v == math.inf else v for k, v in entry["params"].items()}
+    return result
+
+
+@contextmanager
+def noting_warnings(notes: list[str]) -> Iterator[None]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield
+    notes += dict.fromkeys(str(w.message) for w in caught if issubclass(w.category, UserWarning))
 
 
 def cut_folds(
@@ -76,7 +101,7 @@ def cut_folds(
 
 
 def searches_for(
-    names: list[str], problem: Problem, train: np.ndarray, seed: int, device: DeviceLike
+    names: list[str], problem: Problem, train: np.ndarray, encoder: TableEncoder
 ) -> dict[str, Search]:
     assert problem.target is not None
     weights = np.ones(len(train)) if problem.weights is None else problem.weights[train]
@@ -84,7 +109,9 @@ def searches_for(
     if problem.target.classes is not None:  # however rare, each class is in the sketch
         some = np.union1d(some, np.unique(problem.target.values[train], return_index=True)[1])
     X, target = take(problem.X, train[some]), problem.target.among(train[some])
-    sketch = Sketch(X, target, weights[some], len(train), float(weights.sum()), seed, device)
+    X, seed = Resident.of(X, resolve_device(encoder.device)), resolve_seed(encoder.random_state)
+    encoders = (settled(encoder, own, problem, train) for own in ("one-hot", "ordinal"))
+    sketch = Sketch(X, target, weights[some], len(train), float(weights.sum()), seed, *encoders)
     return plan_searches(names, sketch)
 
 

@@ -5,6 +5,8 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
+import sklearn
 import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
@@ -15,7 +17,7 @@ from torchml.base.resident import Resident
 from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import InputError
 from torchml.core.memory import within_memory
-from torchml.core.sparse import Sparse
+from torchml.core.sparse import Matrix, Sparse
 from torchml.core.tensors import like_input, to_numpy, to_tensor
 from torchml.core.vectors import place_of, read_weights
 from torchml.table.schema import UNSEEN, Column, Schema
@@ -39,6 +41,18 @@ class TableEstimator(BaseEstimator):
         """Store the ``locals()`` of a constructor as the parameters."""
         self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
 
+    def _table(self, X: Any) -> Any:
+        return as_table(X)
+
+    def _as_categories(self, table: Any) -> list[int]:
+        """The places of the columns that it takes as categories, whatever they hold."""
+        return []
+
+    def _gives_frames(self) -> bool:
+        """Whether ``set_output`` or scikit-learn's configuration asks it for data frames."""
+        usual = sklearn.get_config()["transform_output"]
+        return getattr(self, "_sklearn_output_config", {}).get("transform", usual) != "default"
+
     def _fitting(self, fit: Callable[[], T], X: Any) -> T:
         """``fit()``, which leaves the estimator as it was if it fails or is interrupted."""
 
@@ -54,7 +68,7 @@ class TableEstimator(BaseEstimator):
 
     def _least_bytes(self, X: Any) -> int:
         """About how much memory one fit on ``X`` takes."""
-        table = as_table(X)
+        table = self._table(X)
         own = table.nbytes if isinstance(table, Tensor | Sparse | np.ndarray) else None
         return (own or 8 * len(table) * table.shape[1]) + self._fold_bytes(*table.shape)
 
@@ -104,8 +118,7 @@ class TableEstimator(BaseEstimator):
                 return values.masked_fill(unseen, torch.nan)
         return values
 
-    def _read_codes(self, table: Any) -> Any:
-        """The learned columns of ``table`` as floats (N, D), with UNSEEN for a new category."""
+    def _check_width(self, table: Any) -> None:
         is_frame = isinstance(table, pd.DataFrame)
         by_name = is_frame and self._schema and self._schema.goes_by_name(table)
         if not by_name and table.shape[1] != self.n_features_in_:
@@ -113,31 +126,41 @@ class TableEstimator(BaseEstimator):
                 f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        values = table
+
+    def _read_codes(self, table: Any, schema: Schema | None = None) -> Any:
+        """The learned columns of ``table`` as floats (N, D), with UNSEEN for a new category."""
+        self._check_width(table)
+        values, schema = table, schema or self._schema
         if isinstance(table, Sparse):
             if not self._takes_sparse or any(c.kind != "number" for c in self._known_columns()):
                 raise InputError(f"This {type(self).__name__} does not take sparse input.")
-            return table.to(resolve_device(self.device))
+            table = table.to(resolve_device(self.device))
+            self._check_values(table, table)
+            return table
         if isinstance(table, Resident):
-            values = table.read_by(self._schema)
-        elif is_frame:
-            values = (self._schema or Schema(self._columns(), False)).read(table)
-        elif self._schema and any(column.kind != "number" for column in self._schema.columns):
-            values = self._schema.read(pd.DataFrame(to_numpy(table)))
+            values = table.read_by(schema)
+        elif isinstance(table, pd.DataFrame):
+            values = (schema or Schema(self._columns(), False)).read(table)
+        elif schema and any(column.kind != "number" for column in schema.columns):
+            values = schema.read(pd.DataFrame(to_numpy(table)))
         features = to_tensor(values, resolve_device(self.device))
         if features.dtype not in (torch.float32, torch.float64):
             features = features.float() if features.is_floating_point() else features.double()
         self._check_values(features, table)
         return features.contiguous()
 
-    def _check_values(self, features: Tensor, table: Any) -> None:
-        if (self._takes_gaps and self._takes_infinity()) or features.sum().isfinite():
+    def _check_values(self, features: Matrix, table: Any) -> None:
+        values = features.values if isinstance(features, Sparse) else features
+        if (self._allows_gaps() and self._takes_infinity()) or values.sum().isfinite():
             return
-        wrong = features.isinf() if self._takes_gaps else ~features.isfinite()
+        wrong = values.isinf() if self._allows_gaps() else ~values.isfinite()
         if wrong.any():
-            row, place = divmod(int(wrong.flatten().byte().argmax()), features.shape[1])
+            first = int(wrong.flatten().byte().argmax())
+            row, place = divmod(first, features.shape[1])
+            if isinstance(features, Sparse):
+                row, place = int(features.row_of_entries()[first]), int(features.columns[first])
             where = f"Column {self._columns()[place].name!r} holds"
-            if features[row, place].isnan():
+            if values.flatten()[first].isnan():
                 raise InputError(
                     f"{where} a missing value (NaN) in {place_of(row, table)}, which "
                     f"{type(self).__name__} cannot take. Put a TableEncoder before it."
@@ -146,6 +169,9 @@ class TableEstimator(BaseEstimator):
                 f"{where} infinity in {place_of(row, table)}, which {type(self).__name__} cannot "
                 "take. Replace it, or use a tree model."
             )
+
+    def _allows_gaps(self) -> bool:
+        return self._takes_gaps
 
     def _takes_infinity(self) -> bool:
         """Whether infinity is taken as a very large value."""
@@ -165,8 +191,17 @@ def weighed_rows(table: Any, sample_weight: Any) -> tuple[Any, np.ndarray | slic
     return take(table, kept), kept, weights[kept]
 
 
-def as_output(result: Tensor, X: Any) -> Any:
-    """``result`` in NumPy, or as a tensor with the device and precision of a tensor ``X``."""
+def as_output(result: Matrix, X: Any) -> Any:
+    """``result`` in NumPy or SciPy, or with the device and precision of a tensor ``X``."""
+    if isinstance(result, Sparse):
+        values = as_output(result.values, X)
+        if isinstance(X, Tensor):
+            at = torch.stack([result.row_of_entries(), result.columns.long()]).to(X.device)
+            return torch.sparse_coo_tensor(
+                at, values, result.shape, is_coalesced=True, check_invariants=False
+            )
+        parts = values, to_numpy(result.columns), to_numpy(result.starts)
+        return scipy.sparse.csr_matrix(parts, result.shape)
     if isinstance(X, Tensor) and X.is_floating_point() and X.dtype != torch.float64:
         result = result.float()
     return like_input(result, X)

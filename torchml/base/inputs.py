@@ -19,6 +19,7 @@ from torchml.core.tensors import to_numpy, to_tensor
 from torchml.core.vectors import as_vector, place_of
 
 MOST_CLASSES = 1000
+MOST_CODED_CLASSES = 10
 
 
 def as_table(X: Any) -> Any:
@@ -53,9 +54,8 @@ def as_table(X: Any) -> Any:
 def _sparse_tensor(X: Tensor) -> Sparse:
     entries = X.detach().to_sparse_coo().coalesce()
     (rows, columns), values = entries.indices(), entries.values()
-    starts = torch.searchsorted(rows, torch.arange(len(X) + 1, device=X.device))
     values = values if values.dtype == torch.float32 else values.double()
-    return Sparse(starts, columns.int(), values, X.shape[1])
+    return Sparse.in_order(rows, columns, values, *X.shape)
 
 
 def _is_mixed(array: np.ndarray) -> bool:
@@ -122,6 +122,16 @@ def target_vector(y: Any, rows: int) -> np.ndarray:
         message = "A column-vector y was passed when a 1d array was expected."
         warnings.warn(message, DataConversionWarning, stacklevel=4)
     return as_vector("y", values, rows)
+
+
+def holds_classes(y: pd.Series) -> bool:
+    """Whether a target looks like classes: text, or a few whole numbers that repeat."""
+    y = y.astype(float) if pd.api.types.infer_dtype(y) == "decimal" else y.infer_objects()
+    if y.dtype.kind not in "iuf":
+        return True
+    distinct = np.asarray(y.dropna().unique(), dtype=np.float64)
+    most = min(MOST_CODED_CLASSES, max(2, len(y) // 3))
+    return len(distinct) <= most and bool((distinct == distinct.round()).all())
 
 
 def read_target(y: Any, rows: int, classify: bool, several: bool = False) -> Target:

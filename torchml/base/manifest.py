@@ -1,12 +1,14 @@
 """Estimators as JSON and tensors, and back.
 
 A value is JSON's own, or an object whose "is" names its kind. Only the classes listed here and
-in the package's public map are ever built.
+in the package's two maps are ever built.
 """
 
 import dataclasses
 import inspect
 import math
+from importlib import import_module
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -21,10 +23,7 @@ from torchml.base.estimator import TableEstimator
 from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import InputError
 from torchml.core.tensors import to_tensor
-from torchml.ops.layout import Forest, Levels
-from torchml.table.schema import Column, Schema
 
-_RECORDS: dict[str, Any] = {kind.__name__: kind for kind in (Column, Forest, Levels, Schema)}
 _SPLITTERS = (
     *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit"),
     *("ShuffleSplit", "StratifiedShuffleSplit", "GroupShuffleSplit", "PredefinedSplit"),
@@ -36,7 +35,8 @@ _BORROWED["sklearn.Pipeline"] = Pipeline
 
 def _allowed(name: str) -> Any:
     """The class that a file may call ``name``, or None."""
-    found = getattr(torchml, name) if name in torchml._HOMES else _BORROWED.get(name)
+    home = torchml._HOMES.get(name) or torchml._PARTS.get(name)
+    found = getattr(import_module(home), name) if home else _BORROWED.get(name)
     return found if isinstance(found, type) else None
 
 
@@ -55,7 +55,7 @@ class Writer:
             return {"is": "float", "value": str(value)}
         if value is None or isinstance(value, bool | int | float | str):
             return value
-        if isinstance(value, torch.device):
+        if isinstance(value, torch.device | PurePath):
             return str(value)
         if isinstance(value, list | range):
             return [self.write(item) for item in value]
@@ -90,7 +90,7 @@ class Writer:
 
     def _object(self, value: Any) -> dict[str, Any]:
         kind = type(value)
-        if _RECORDS.get(kind.__name__) is kind:
+        if dataclasses.is_dataclass(kind) and _allowed(kind.__name__) is kind:
             fields = {f.name: self.write(getattr(value, f.name)) for f in dataclasses.fields(value)}
             return {"is": "record", "class": kind.__name__, "fields": fields}
         names = [n for n in (kind.__name__, f"sklearn.{kind.__name__}") if _allowed(n) is kind]
@@ -106,7 +106,7 @@ class Writer:
             params = {"steps": value.steps}
         if callable(params.get("loss")):  # predictions do not need it
             params["loss"] = "custom"
-        own = names[0] in torchml._HOMES
+        own = names[0] not in _BORROWED
         state = {name: v for name, v in vars(value).items() if own and _is_state(name, kind)}
         return {
             "is": "estimator",
@@ -149,7 +149,7 @@ class Reader:
                 generator.set_state(self.read(node["state"]))
                 return generator
             case "record":
-                return _RECORDS[node["class"]](**self._fields(node["fields"]))
+                return self._record(node)
             case "estimator":
                 return self._estimator(node)
         raise ValueError(f"it holds an unknown kind of value, {node['is']!r}")
@@ -157,10 +157,17 @@ class Reader:
     def _fields(self, nodes: dict[str, Any]) -> dict[str, Any]:
         return {name: self.read(node) for name, node in nodes.items()}
 
-    def _estimator(self, node: dict[str, Any]) -> Any:
+    def _kind(self, node: dict[str, Any]) -> Any:
         kind = _allowed(node["class"])
-        if kind is None:
+        if kind is None or dataclasses.is_dataclass(kind) != (node["is"] == "record"):
             raise ValueError(f"it names the class {node['class']!r}, which torchml does not have")
+        return kind
+
+    def _record(self, node: dict[str, Any]) -> Any:
+        return self._kind(node)(**self._fields(node["fields"]))
+
+    def _estimator(self, node: dict[str, Any]) -> Any:
+        kind = self._kind(node)
         params = self._fields(node["params"])
         if "device" in params:
             params["device"] = self._device

@@ -1,16 +1,16 @@
 """What a search is run on, and bringing its table to the device once."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import sklearn
 import torch
 from sklearn.pipeline import Pipeline
 from torch import Tensor
 
 from torchml.base.estimator import TableEstimator
-from torchml.base.inputs import Target, as_table
+from torchml.base.inputs import Target
 from torchml.base.resident import Resident
 from torchml.core.devices import resolve_device
 from torchml.core.memory import within_memory
@@ -30,7 +30,7 @@ class Problem:
     weights: np.ndarray | None
     splits: list[Split]
     fit_params: dict[str, Any] = field(default_factory=dict)
-    _placed: dict[torch.device, "Problem"] = field(default_factory=dict, init=False)
+    _placed: dict[Hashable, "Problem"] = field(default_factory=dict, init=False)
     _vectors: dict[torch.device, tuple[Tensor, Tensor]] = field(default_factory=dict, init=False)
 
     def placed(self, estimator: Any, lasting: bool = False) -> "Problem":
@@ -41,12 +41,12 @@ class Problem:
         steps = _steps(estimator)
         if not all(map(_reads_resident, steps)) or (lasting and isinstance(self.X, Tensor)):
             return self
-        device = resolve_device(steps[0].device)
-        if device not in self._placed:
-            table = as_table(self.X)
-            X = within_memory(lambda: _placed(table, device), device, "The table")
-            self._placed[device] = replace(self, X=X)
-        return self._placed[device]
+        device, table = resolve_device(steps[0].device), steps[0]._table(self.X)
+        categorical = tuple(steps[0]._as_categories(table))
+        if (device, categorical) not in self._placed:
+            X = within_memory(lambda: _placed(table, device, categorical), device, "The table")
+            self._placed[device, categorical] = replace(self, X=X)
+        return self._placed[device, categorical]
 
     def vectors(self, device: torch.device) -> tuple[Tensor, Tensor]:
         """The target and the weights of all rows."""
@@ -58,10 +58,12 @@ class Problem:
         return self._vectors[device]
 
 
-def _placed(table: Any, device: torch.device) -> Any:
+def _placed(table: Any, device: torch.device, categorical: tuple[int, ...]) -> Any:
     if isinstance(table, Sparse):
         return table.to(device)
-    return to_tensor(table, device) if isinstance(table, Tensor) else Resident.of(table, device)
+    if isinstance(table, Tensor) and not categorical:
+        return to_tensor(table, device)
+    return Resident.of(table, device, categorical)
 
 
 def _steps(estimator: Any) -> list[Any]:
@@ -73,7 +75,4 @@ def _steps(estimator: Any) -> list[Any]:
 def _reads_resident(step: Any) -> bool:
     # A subclass may expect the table itself, and so does a step that is to give data frames.
     is_ours = isinstance(step, TableEstimator) and type(step).__module__.startswith("torchml.")
-    outputs = {"transform": sklearn.get_config()["transform_output"]}
-    return (
-        is_ours and getattr(step, "_sklearn_output_config", outputs).get("transform") == "default"
-    )
+    return is_ours and not step._gives_frames()

@@ -1,6 +1,7 @@
 """A table that has been read once, and stays on its device while a search works through it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
 
@@ -9,8 +10,16 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from torchml.base.memo import Memo
 from torchml.core.tensors import to_numpy, to_tensor
-from torchml.table.schema import Schema
+from torchml.table.schema import UNSEEN, Column, Schema
+
+# A category has a slot for a missing value, one for an unseen level, and then its levels.
+MISSING_SLOT, UNSEEN_SLOT, FIRST_LEVEL = 0, 1, 2
+
+
+def slots_of(codes: Tensor) -> Tensor:
+    return (codes + FIRST_LEVEL).nan_to_num_(MISSING_SLOT).long()
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,15 +32,21 @@ class Resident:
     values: Tensor  # (N, D) as ``schema`` reads them
     schema: Schema | None = None  # None for a matrix
     index: pd.Index | None = None  # each row's line, if it came from a file
+    memo: Memo = field(default_factory=Memo)  # shared by all that is taken from one table
+    path: tuple[Any, ...] = ()  # the steps that took this from that table
 
     @classmethod
-    def of(cls, table: Any, device: torch.device) -> "Resident":
-        if isinstance(table, Resident):
-            return replace(table, values=table.values.to(device))
-        if not isinstance(table, pd.DataFrame):
-            return cls(to_tensor(table, device))
-        schema, lines = Schema.learn(table), table.index if table.index.name == "line" else None
-        return cls(to_tensor(schema.read(table), device).contiguous(), schema, lines)
+    def of(cls, table: Any, device: torch.device, categorical: Collection[int] = ()) -> "Resident":
+        """The columns at the places ``categorical`` become categories, whatever they hold."""
+        if isinstance(table, pd.DataFrame):
+            schema = Schema.learn(table, categorical)
+            lines = table.index if table.index.name == "line" else None
+            return cls(to_tensor(schema.read(table), device).contiguous(), schema, lines)
+        if not isinstance(table, Resident):
+            table = cls(to_tensor(table, device))
+        elif table.values.device != device:
+            table = cls(table.values.to(device), table.schema, table.index)
+        return table._with_categories(sorted(set(categorical) - set(table.categories)))
 
     def __len__(self) -> int:
         return len(self.values)
@@ -40,51 +55,83 @@ class Resident:
     def shape(self) -> torch.Size:
         return self.values.shape
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Resident":
-        at = rows if isinstance(rows, slice) else to_tensor(rows, self.values.device)
-        return Resident(
-            self.values[at], self.schema, None if self.index is None else self.index[rows]
-        )
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        if self.schema:
+            return self.schema.columns
+        return tuple(Column(f"x{place}", "number") for place in range(self.shape[1]))
 
     @property
     def categories(self) -> list[int]:
-        columns = self.schema.columns if self.schema else ()
-        return [place for place, column in enumerate(columns) if column.kind == "category"]
+        return self.schema.places("category") if self.schema else []
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Resident":
+        at = rows if isinstance(rows, slice) else to_tensor(rows, self.values.device)
+        index = None if self.index is None else self.index[rows]
+        return Resident(self.values[at], self.schema, index, self.memo, (*self.path, rows))
+
+    def select(self, places: Sequence[int]) -> "Resident":
+        columns = self.columns
+        schema = Schema(tuple(columns[place] for place in places), named=True)
+        return Resident(self.values[:, list(places)], schema, self.index)
+
+    def slots(self, place: int) -> tuple[Tensor, int]:
+        """The slot (N,) of each cell of a category, and how many slots it has."""
+        return slots_of(self.values[:, place]), FIRST_LEVEL + len(self.columns[place].levels)
+
+    def all_slots(self, places: Sequence[int]) -> tuple[Tensor, np.ndarray]:
+        """The slots (N, len(places)) of several categories in one list, and where each starts."""
+        columns = self.columns
+        starts = np.cumsum([0, *(FIRST_LEVEL + len(columns[p].levels) for p in places)])
+        slots = slots_of(self.values[:, list(places)])
+        return slots.add_(to_tensor(starts[:-1], slots.device)), starts
+
+    def slot_counts(self, places: Sequence[int]) -> list[np.ndarray]:
+        """For each of several categories, the rows in each slot."""
+        if not places:
+            return []
+        slots, starts = self.all_slots(places)
+        return np.split(to_numpy(slots.flatten().bincount(minlength=starts[-1])), starts[1:-1])
 
     def own_schema(self) -> Schema | None:
         """The schema with only the levels that these rows hold."""
-        if self.schema is None or not self.categories:
-            return self.schema
-        slots, starts = self._slots()
-        held = slots.new_zeros(starts[-1], dtype=torch.bool).index_fill_(0, slots.flatten(), True)
-        columns = list(self.schema.columns)
-        for place, own in zip(self.categories, np.split(to_numpy(held), starts[1:-1]), strict=True):
-            levels = tuple(compress(columns[place].levels, own[1:]))
-            columns[place] = replace(columns[place], levels=levels)
-        return replace(self.schema, columns=tuple(columns))
+        columns = {}
+        for place, counts in zip(self.categories, self.slot_counts(self.categories), strict=True):
+            column, held = self.columns[place], counts[FIRST_LEVEL:] > 0
+            if not held.all():
+                columns[place] = replace(column, levels=tuple(compress(column.levels, held)))
+        return self.schema and self.schema.with_columns(columns)
 
     def read_by(self, schema: Schema | None) -> Tensor:
-        """The values with the level numbers of ``schema``, which some of its rows gave."""
-        if schema is None or self.schema is None or not self.categories:
+        """The values with the level numbers of ``schema``, which other rows may have given."""
+        if schema is None:
+            return self.values
+        places = [p for p in self.categories if self.columns[p] != schema.columns[p]]
+        if not places:
             return self.values
         codes = [
             code
-            for place in self.categories
-            for code in (
-                np.nan,
-                *map(schema.columns[place].code, self.schema.columns[place].levels),
-            )
+            for place in places
+            for code in (np.nan, UNSEEN, *map(schema.columns[place].code, self._labels(place)))
         ]
         values = self.values.clone()
-        values[:, self.categories] = to_tensor(codes, values.device)[self._slots()[0]]
+        values[:, places] = to_tensor(codes, values.device)[self.all_slots(places)[0]]
         return values
 
-    def _slots(self) -> tuple[Tensor, np.ndarray]:
-        """The cells of all categories as places in one list, and where each column's start.
+    def _labels(self, place: int) -> Sequence[Any]:
+        column = self.columns[place]
+        return column.labels().tolist() if column.numeric else column.levels
 
-        A column has a place for a missing value, and then one for each level.
-        """
-        assert self.schema is not None
-        starts = np.cumsum([0, *(1 + len(self.schema.columns[p].levels) for p in self.categories)])
-        codes = self.values[:, self.categories].nan_to_num_(-1).long()
-        return codes.add_(to_tensor(starts[:-1] + 1, codes.device)), starts
+    def _with_categories(self, places: list[int]) -> "Resident":
+        if not places:
+            return self
+        values, columns = self.values.to(torch.float64, copy=True), list(self.columns)
+        for place in places:
+            cells = self.values[:, place]
+            cells = cells.byte() if cells.dtype == torch.bool else cells
+            is_known = ~cells.isnan()
+            distinct, codes = torch.unique(cells[is_known], return_inverse=True)
+            values[:, place].masked_scatter_(is_known, codes.double())
+            columns[place] = Column.of_levels(columns[place].name, distinct.tolist())
+        schema = Schema(tuple(columns), bool(self.schema and self.schema.named))
+        return Resident(values, schema, self.index, self.memo, (*self.path, places))

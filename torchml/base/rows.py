@@ -16,7 +16,7 @@ T = TypeVar("T")
 class Rows:
     """Some rows of a table. Folds of one table share its memory."""
 
-    source: Any  # (all rows, D): a float32 or float64 tensor, or a ``Sparse`` for trees
+    source: Any  # (all rows, D): a float32 or float64 tensor, or a ``Sparse``
     index: Tensor | None  # (N,) rows of the source; None for all
     target: Tensor  # (N,) float64: numbers, or class numbers; (N, K) for several targets
     weights: Tensor  # (N,) float64
@@ -33,6 +33,15 @@ class Rows:
     @property
     def width(self) -> int:
         return self.source.shape[1]
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.source, Tensor)
+
+    @property
+    def stored_width(self) -> int:
+        """The width of a dense table that would take as much memory."""
+        return self.source.nbytes // (8 * len(self.source)) + 1 if self.is_sparse else self.width
 
     @cached_property
     def is_weighted(self) -> bool:

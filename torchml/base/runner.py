@@ -154,8 +154,8 @@ class Runner:
             for folds in self._fold_sets(group, rest):
                 self._charge(self._scores.fit_seconds, places, folds, start)
                 for batch in group:
-                    for classes in {_class_count(fold) for fold in folds}:
-                        self._run_batch(batch, [f for f in folds if _class_count(f) == classes])
+                    for form in dict.fromkeys(map(_form, folds)):
+                        self._run_batch(batch, [fold for fold in folds if _form(fold) == form])
                 folds.clear()
                 start = time.perf_counter()
 
@@ -176,7 +176,8 @@ class Runner:
         folds: list[Fold] = []
         for fold in source:
             folds.append(fold)
-            size = max(b.model._fold_bytes(len(fold.train), fold.train.width) for b in group)
+            shape = len(fold.train), fold.train.stored_width
+            size = max(batch.model._fold_bytes(*shape) for batch in group)
             if (len(folds) + 1) * (size + fold.own_bytes) > budget:
                 del fold
                 yield folds
@@ -220,6 +221,11 @@ class Runner:
 
 def _class_count(fold: Fold) -> int:
     return 0 if fold.classes is None else len(fold.classes)
+
+
+def _form(fold: Fold) -> Hashable:
+    """Equal for folds that one call can fit."""
+    return _class_count(fold), fold.train.is_sparse
 
 
 def _reading(model: Any) -> Hashable:

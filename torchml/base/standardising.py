@@ -4,13 +4,16 @@ import torch
 from torch import Tensor
 
 from torchml.core.devices import slices, tile_bytes
+from torchml.core.sparse import Matrix, Sparse
 
 
-def mean_and_variance(features: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+def mean_and_variance(features: Matrix, weights: Tensor) -> tuple[Tensor, Tensor]:
     """Of each column of ``features`` (N, D), in float64, leaving out NaN; zeros if all are NaN.
 
     A constant column has its exact value and a variance of exactly zero.
     """
+    if isinstance(features, Sparse):
+        return _of_sparse(features, weights / weights.sum())
     tiles = slices(len(features), 8 * features.shape[1], tile_bytes(features.device))
     highest = [features[rows].nan_to_num(-torch.inf).amax(0) for rows in tiles]
     origin = torch.stack(highest).amax(0).double().nan_to_num(neginf=0)
@@ -24,6 +27,17 @@ def mean_and_variance(features: Tensor, weights: Tensor) -> tuple[Tensor, Tensor
     for rows in tiles:
         squares += weights[rows] @ (features[rows] - mean).nan_to_num_(0).square_()
     return mean, squares / total
+
+
+def _of_sparse(features: Sparse, shares: Tensor) -> tuple[Tensor, Tensor]:
+    values, columns = features.values.double(), features.columns.long()
+    share = shares[features.row_of_entries()]
+    is_full = columns.bincount(minlength=features.width) == len(features)
+    highest = values.new_zeros(features.width)
+    origin = highest.scatter_reduce_(0, columns, values, "amax", include_self=False) * is_full
+    mean = origin + features.column_sums(share * (values - origin[columns]))
+    zeros = (1 - features.column_sums(share)).clamp_(min=0) * ~is_full
+    return mean, features.column_sums(share * (values - mean[columns]) ** 2) + zeros * mean**2
 
 
 def scale_of(variance: Tensor) -> Tensor:

@@ -20,13 +20,44 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-Device = Annotated[
-    str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:N, cuda:0,cuda:1 or mps.")
-]
-
 
 def _text(metavar: str, help_: str) -> typer.models.OptionInfo:
     return Option(metavar=metavar, help=help_, show_default=False)
+
+
+Device = Annotated[
+    str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:N, cuda:0,cuda:1 or mps.")
+]
+File = Annotated[
+    Path | None, Argument(metavar="FILE", help="A CSV or TSV file, perhaps compressed.")
+]
+Target = Annotated[str | None, _text("COL", "The column to predict.")]
+Example = Annotated[
+    str | None, _text("NAME", "In place of FILE: houses, diabetes, breast-cancer or digits.")
+]
+Folds = Annotated[int, Option(metavar="N", help="Cross-validation folds.")]
+Task = Annotated[str | None, _text("NAME", "regression or classification.")]
+Metric = Annotated[str | None, _text("NAME", "r2, mae, mse, rmse, accuracy, log_loss or roc_auc.")]
+Drop = Annotated[list[str] | None, _text("COL", "Ignore a column. Repeat for more.")]
+Categorical = Annotated[
+    list[str] | None, _text("COL", "Take a column of numbers as categories. Repeat for more.")
+]
+Group = Annotated[str | None, _text("COL", "Keep each group on one side of a split.")]
+Time = Annotated[str | None, _text("COL", "Train on the past, test on what follows.")]
+Weight = Annotated[str | None, _text("COL", "Row weights, for fits and scores.")]
+LogTarget = Annotated[bool, Option("--log-target", help="Learn the target's logarithm.")]
+Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Random seed.")]
+Json = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
+
+
+def _source(command: str, file: Path | None, example: str | None, target: str | None) -> Path | str:
+    if (file is None) == (example is None):
+        raise InputError(
+            f"Give either a FILE or --example, as in: torchml {command} --example houses"
+        )
+    if file is not None and target is None:
+        raise InputError("Name the column to predict with --target.")
+    return file or str(example)
 
 
 def _show_version(asked: bool) -> None:
@@ -49,45 +80,49 @@ def options(
 
 @app.command()
 def fit(
-    file: Annotated[
-        Path | None, Argument(metavar="FILE", help="A CSV or TSV file, perhaps compressed.")
-    ] = None,
-    target: Annotated[str | None, _text("COL", "The column to predict.")] = None,
-    example: Annotated[
-        str | None, _text("NAME", "In place of FILE: houses, diabetes, breast-cancer or digits.")
-    ] = None,
+    file: File = None,
+    target: Target = None,
+    example: Example = None,
     out: Annotated[
         Path, Option(metavar="DIR", help="Where to write the model and the summary.")
     ] = Path("torchml-output"),
     test_file: Annotated[Path | None, _text("FILE", "Test on this file instead.")] = None,
     test_size: Annotated[float, Option(metavar="SHARE", help="Rows to set aside.")] = 0.2,
-    folds: Annotated[int, Option(metavar="N", help="Cross-validation folds.")] = 10,
-    task: Annotated[str | None, _text("NAME", "regression or classification.")] = None,
-    metric: Annotated[
-        str | None, _text("NAME", "r2, mae, mse, rmse, accuracy, log_loss or roc_auc.")
-    ] = None,
+    folds: Folds = 10,
+    task: Task = None,
+    metric: Metric = None,
     models: Annotated[
         str | None, _text("A,B", "Some of linear, lasso, ridge, elastic-net, forest, boosting.")
     ] = None,
-    drop: Annotated[list[str] | None, _text("COL", "Ignore a column. Repeat for more.")] = None,
-    group: Annotated[str | None, _text("COL", "Keep each group on one side of a split.")] = None,
-    time: Annotated[str | None, _text("COL", "Train on the past, test on what follows.")] = None,
-    weight: Annotated[str | None, _text("COL", "Row weights, for fits and scores.")] = None,
+    drop: Drop = None,
+    categorical: Categorical = None,
+    encoder: Annotated[
+        list[str] | None,
+        _text(
+            "COL=NAME",
+            "Encode a column as native, one-hot, ordinal, target, svd, neural, ids, multi-hot, "
+            "tags, text, words, word2vec or sentences. Repeat for more.",
+        ),
+    ] = None,
+    group: Group = None,
+    time: Time = None,
+    weight: Weight = None,
     positive: Annotated[str | None, _text("CLASS", "Which of two classes is the event.")] = None,
-    log_target: Annotated[
-        bool, Option("--log-target", help="Learn the target's logarithm.")
-    ] = False,
-    seed: Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Random seed.")] = 0,
+    log_target: LogTarget = False,
+    seed: Seed = 0,
     device: Device = "auto",
-    json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
+    json: Json = False,
 ) -> None:
     """Tune six model families, print a leaderboard and save the winner."""
     with _explained():
-        if (file is None) == (example is None):
-            raise InputError("Give either a FILE or --example, as in: torchml fit --example houses")
-        if file is not None and target is None:
-            raise InputError("Name the column to predict with --target.")
-        from torchml.cli.fitting import Roles, run_fit
+        source, encoders = _source("fit", file, example, target), {}
+        for given in encoder or []:
+            column, _, name = given.rpartition("=")
+            if not column:
+                raise InputError(f"--encoder takes COL=NAME, such as city=target, not {given!r}.")
+            encoders[column] = name.strip().lower()
+        from torchml.cli.fitting import run_fit
+        from torchml.cli.loading import Roles
 
         model = torchml.AutoModel(
             task and task.lower(),
@@ -100,8 +135,53 @@ def fit(
             log_target=log_target,
             positive=positive,
         )
-        roles = Roles(target, group, time, weight, drop or [])
-        run_fit(model, file or str(example), test_file, roles, out, json)
+        roles = Roles(target, group, time, weight, drop or [], categorical or [], encoders)
+        run_fit(model, source, test_file, roles, out, json)
+
+
+@app.command()
+def encodings(
+    file: File = None,
+    target: Target = None,
+    example: Example = None,
+    out: Annotated[
+        Path, Option(metavar="DIR", help="Where to write the chart and the summary.")
+    ] = Path("torchml-output"),
+    folds: Folds = 5,
+    task: Task = None,
+    metric: Metric = None,
+    models: Annotated[str | None, _text("A,B", "Some of linear, boosting, knn.")] = None,
+    encodings: Annotated[
+        str | None, _text("A,B", "Some of ordinal, target, svd, neural, native.")
+    ] = None,
+    drop: Drop = None,
+    categorical: Categorical = None,
+    group: Group = None,
+    time: Time = None,
+    weight: Weight = None,
+    log_target: LogTarget = False,
+    seed: Seed = 0,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Find out whether embeddings or other encodings beat one-hot on a table."""
+    with _explained():
+        source = _source("encodings", file, example, target)
+        from torchml.cli.comparing import run_encodings
+        from torchml.cli.loading import Roles
+
+        options = {
+            "task": task and task.lower(),
+            "metric": metric and metric.lower(),
+            "models": models,
+            "encodings": encodings,
+            "folds": folds,
+            "log_target": log_target,
+            "random_state": seed,
+            "device": device,
+        }
+        roles = Roles(target, group, time, weight, drop or [], categorical or [], {})
+        run_encodings(source, roles, options, out, json)
 
 
 @app.command()

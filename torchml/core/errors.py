@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -36,6 +36,19 @@ def check_choice(name: str, value: object, choices: Collection[Any]) -> None:
     """Refuse a ``value`` of the option ``name`` that is not among ``choices``."""
     if value not in list(choices):
         raise InputError(f"Unknown {name} {value!r}. {suggestion(value, choices)}")
+
+
+def read_choices(name: str, given: str | Iterable[str] | None, choices: Sequence[str]) -> list[str]:
+    """The ``choices`` that a list, or text with commas, names; all of them for None."""
+    if given is None:
+        return list(choices)
+    named = given.split(",") if isinstance(given, str) else given
+    named = [str(value).strip().lower() for value in named]
+    if not named:
+        raise InputError(f"{name}s is empty. Name at least one.")
+    for value in named:
+        check_choice(name, value, choices)
+    return [choice for choice in choices if choice in named]
 
 
 def check_integer(name: str, value: Any, low: int, high: int | None = None) -> None:

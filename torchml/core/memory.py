@@ -5,8 +5,6 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-import torch
-
 from torchml.core import devices
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError
@@ -14,6 +12,8 @@ from torchml.core.errors import InputError
 T = TypeVar("T")
 
 _SHRINKAGES = (1, 2, 8, 64, 1024)
+# The driver, cuBLAS and cuSOLVER allocate outside torch, and each fails in its own words.
+_RAN_OUT = "(?i)out of memory|ALLOC_FAILED|cusolverDnCreate"
 _UNITS = {"bytes": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 
 
@@ -32,7 +32,9 @@ def within_memory(
         token = devices.shrinkage.set(max(outer, factor))
         try:
             return work()
-        except torch.OutOfMemoryError as error:
+        except RuntimeError as error:
+            if not re.search(_RAN_OUT, str(error)):
+                raise
             reached = gpus.memory_allocated(own) + _asked_for(error)
         finally:
             devices.shrinkage.reset(token)

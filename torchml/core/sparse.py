@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,6 +18,31 @@ class Sparse:
     columns: Tensor  # (E,) int32
     values: Tensor  # (E,) float32 or float64
     width: int
+
+    @classmethod
+    def of(cls, features: "Matrix") -> "Sparse":
+        if isinstance(features, Sparse):
+            return features
+        rows, columns = features.nonzero().unbind(1)
+        return cls.in_order(rows, columns, features[rows, columns], *features.shape)
+
+    @classmethod
+    def in_order(
+        cls, rows: Tensor, columns: Tensor, values: Tensor, height: int, width: int
+    ) -> "Sparse":
+        """From entries that are sorted by row and then by column."""
+        starts = torch.searchsorted(rows.contiguous(), torch.arange(height + 1, device=rows.device))
+        return cls(starts, columns.int(), values, width)
+
+    @classmethod
+    def summed(
+        cls, rows: Tensor, columns: Tensor, values: Tensor, height: int, width: int
+    ) -> "Sparse":
+        """From entries in any order. Those in one cell are added up."""
+        stride = max(1, width)
+        cells, cell = torch.unique(rows * stride + columns, return_inverse=True)
+        sums = values.new_zeros(len(cells)).index_add_(0, cell, values)
+        return cls.in_order(cells // stride, cells % stride, sums, height, width)
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -39,7 +65,32 @@ class Sparse:
         )
 
     def row_of_entries(self) -> Tensor:
-        return torch.repeat_interleave(self.starts.diff())
+        return torch.repeat_interleave(self.starts.diff(), output_size=len(self.values))
+
+    def with_values(self, values: Tensor) -> "Sparse":
+        return replace(self, values=values)
+
+    def row_sums(self, values: Tensor) -> Tensor:
+        """The sum in each row of ``values`` (E,), which stand in for the entries."""
+        return values.new_zeros(len(self)).index_add_(0, self.row_of_entries(), values)
+
+    def column_sums(self, values: Tensor) -> Tensor:
+        return values.new_zeros(self.width).index_add_(0, self.columns, values)
+
+    def transposed(self) -> "Sparse":
+        columns, order = self.columns.sort(stable=True)
+        rows = self.row_of_entries()[order]
+        return Sparse.in_order(columns.long(), rows, self.values[order], self.width, len(self))
+
+    def is_sound(self) -> bool:
+        """Whether every index stays within the matrix, as compiled kernels assume."""
+        starts, columns = self.starts, self.columns
+        return (
+            (starts.dtype, columns.dtype) == (torch.int64, torch.int32)
+            and starts.ndim == columns.ndim == self.values.ndim == 1
+            and starts[[0, -1]].tolist() == [0, len(columns)] == [0, len(self.values)]
+            and bool((starts.diff() >= 0).all() & ((columns >= 0) & (columns < self.width)).all())
+        )
 
     def __getitem__(self, rows: Tensor | slice) -> "Sparse":
         if isinstance(rows, slice):
@@ -66,6 +117,35 @@ class Sparse:
 
 
 Matrix = Tensor | Sparse
+
+
+def dense(features: Matrix) -> Tensor:
+    if isinstance(features, Tensor):
+        return features
+    at = features.row_of_entries(), features.columns.long()
+    return features.values.new_zeros(features.shape).index_put_(at, features.values)
+
+
+def side_by_side(blocks: Sequence[Matrix], as_sparse: bool) -> Matrix:
+    """The columns of all ``blocks``, which have the same rows and precision."""
+    if not as_sparse:
+        return dense(blocks[0]) if len(blocks) == 1 else torch.cat(list(map(dense, blocks)), dim=1)
+    parts = list(map(Sparse.of, blocks))
+    starts, total = sum(part.starts for part in parts), sum(len(part.values) for part in parts)
+    assert isinstance(starts, Tensor)
+    columns, values = parts[0].columns.new_empty(total), parts[0].values.new_empty(total)
+    free, width = starts[:-1], 0
+    for part in parts:
+        at = (free - part.starts[:-1])[part.row_of_entries()]
+        at += torch.arange(len(at), device=at.device)
+        columns[at], values[at] = part.columns + width, part.values
+        free, width = free + part.starts.diff(), width + part.width
+    return Sparse(starts, columns, values, width)
+
+
+def stacked(parts: Sequence[Any]) -> Matrix:
+    """The rows of all ``parts``, which are all sparse or all dense."""
+    return Sparse.stacked(parts) if isinstance(parts[0], Sparse) else torch.cat(list(parts))
 
 
 def dense_tiles(features: Matrix) -> Iterator[tuple[slice, Tensor]]:

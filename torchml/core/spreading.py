@@ -27,6 +27,8 @@ def spread(work: Callable[[range], None], count: int, devices: Sequence[torch.de
     """Call ``work`` with each device's share of ``count`` folds."""
     if len(devices) == 1 or _halt.get():
         return work(range(count))
+    # torch loads its CUDA solvers on first use, which fails if two threads get there together.
+    torch.linalg.cholesky_ex(torch.ones(1, 1, device=devices[0]))
     halt, config = threading.Event(), sklearn.get_config()
 
     def run(place: int) -> None:

@@ -63,6 +63,16 @@ def stack_padded(tensors: Sequence[Tensor], fill: float = 0) -> Tensor:
     return stacked
 
 
+def product(left: Tensor, right: Tensor) -> Tensor:
+    """``left @ right``. On CUDA, torch needs a C compiler for a batch of outer products."""
+    return left * right if left.shape[-1] == 1 else left @ right
+
+
+def sorted_with_order(values: Tensor) -> tuple[Tensor, Tensor]:
+    """Along the last axis, with NaN last. CUDA would put first a NaN that has its sign bit set."""
+    return values.contiguous().masked_fill(values.isnan(), torch.nan).sort(-1)
+
+
 def power_of_two_above(values: Tensor) -> Tensor:
     """The least power of two greater than each positive value; about 1e-200 for zero."""
     values = values.clamp(min=1e-200)

@@ -11,6 +11,7 @@ from torchml.core.devices import DeviceLike, device_name, float32_device
 from torchml.core.errors import check_number
 from torchml.core.progress import Progress
 from torchml.linear.model import MAX_ITER, TOL, LinearFits, LinearModel, raw_scores
+from torchml.linear.sparse import SparseTerm, dense_if_small
 from torchml.linear.terms import RowTerm
 from torchml.losses import default_loss
 
@@ -68,7 +69,10 @@ class LogisticRegression(Classifier, LinearModel):
     def _fit_batch(
         self, folds: Sequence[Rows], candidates: Sequence[Any], classes: int, progress: Progress
     ) -> LinearFits:
-        term = RowTerm(
-            folds, default_loss(classes), self.fit_intercept, float32_device(self.device)
+        folds, loss = dense_if_small(folds), default_loss(classes)
+        term = (
+            SparseTerm(folds, loss, self.fit_intercept)
+            if folds[0].is_sparse
+            else RowTerm(folds, loss, self.fit_intercept, float32_device(self.device))
         )
         return self._solve(term, folds, candidates, classes, progress)

@@ -10,11 +10,13 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
+from torchml import ops
 from torchml.base.model import Fits, Model
 from torchml.base.rows import Rows
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.errors import check_choice, check_integer, check_number
 from torchml.core.progress import Progress
+from torchml.core.sparse import Matrix, Sparse
 from torchml.core.tensors import to_tensor
 from torchml.linear.moments import moments_of
 from torchml.linear.solver import MOST_SQUARED, solve
@@ -29,9 +31,13 @@ def predict_linear(features: Tensor, coef: Tensor, intercept: Tensor, classes: i
     return default_loss(classes).link(raw_scores(features, coef, intercept)).mT
 
 
-def raw_scores(features: Tensor, coef: Tensor, intercept: Tensor) -> Tensor:
-    tiles = slices(len(features), 8 * features.shape[1], 4 * tile_bytes(features.device))
-    products = [coef.flatten(0, 1) @ features[rows].double().T for rows in tiles]
+def raw_scores(features: Matrix, coef: Tensor, intercept: Tensor) -> Tensor:
+    if isinstance(features, Sparse):
+        exact = features.with_values(features.values.double())
+        products = [ops.multiply_sparse(exact, coef.flatten(0, 1).T).T]
+    else:
+        tiles = slices(len(features), 8 * features.shape[1], 4 * tile_bytes(features.device))
+        products = [coef.flatten(0, 1) @ features[rows].double().T for rows in tiles]
     return torch.cat(products, dim=1).unflatten(0, coef.shape[:2]).add_(intercept[..., None])
 
 
@@ -55,7 +61,7 @@ class LinearFits(Fits):
         return {"coef_": coef[0], "intercept_": float(intercept), "n_iter_": int(steps)}
 
     def squared_error(self, fold: int, rows: Rows) -> Tensor | None:
-        if self.classes or not rows.parts or not has_gram(len(rows), rows.width):
+        if self.classes or rows.is_sparse or not rows.parts or not has_gram(len(rows), rows.width):
             return None
         return moments_of(rows).mean_squared_error(
             self.coef[fold, :, 0], self.intercept[fold, :, 0]
@@ -68,6 +74,8 @@ def has_gram(rows: int, width: int) -> bool:
 
 
 class LinearModel(Model):
+    _takes_sparse = True
+
     fit_intercept: bool
     tol: float
     max_iter: int
@@ -97,7 +105,8 @@ class LinearModel(Model):
         totals = torch.stack([rows.weights.sum() for rows in folds]).tolist()
         strengths = [[model._strengths(total) for model in candidates] for total in totals]
         l1, l2 = term.mean.new_tensor(strengths).unbind(2)
-        solution = solve(term, l1, l2, self.tol, self.max_iter, progress)
+        limits = getattr(self, "tol", TOL), getattr(self, "max_iter", MAX_ITER)
+        solution = solve(term, l1, l2, *limits, progress)
         if failures := int((~solution.converged).sum()):
             which = f" in {failures} of {l1.numel()} fits" if l1.numel() > 1 else ""
             warnings.warn(

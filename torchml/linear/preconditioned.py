@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from torchml.core.devices import slices, tile_bytes
+from torchml.core.tensors import product
+from torchml.linear.terms import DenseTerm
 from torchml.linear.work import Solution, Work
 
 _MOST_STEPS = 300
@@ -18,18 +20,17 @@ _DAMPING, _LEAST_DAMPING = 1e-10, 1e-13
 _TWIN_STEPS, _TWIN_DAMPING = 12, 1e-6
 
 
-def step_cost(work: Work) -> float:
+def step_cost(term: DenseTerm) -> float:
     """Rough floating-point operations of one step on one problem, given its Hessian."""
-    size = work.penalty.l1.shape[1]
-    return 2.0 * size**3 + 500.0 * size**2 + 3 * work.term.gradient_cost
+    size = term.start[0].numel()
+    return 2.0 * size**3 + 500.0 * size**2 + 3 * term.gradient_cost
 
 
-def take_preconditioned_steps(work: Work, solution: Solution, most: int) -> None:
-    term = work.term
+def take_preconditioned_steps(term: DenseTerm, work: Work, solution: Solution, most: int) -> None:
     weights = solution.weights[work.place]
     loss, gradient = work.evaluate(weights)
     # Where Hessians are dear, they start rough, follow BFGS, and are renewed only now and then.
-    ratio = term.hessian_cost / step_cost(work)
+    ratio = term.hessian_cost / step_cost(term)
     period = 1 if term.is_quadratic or ratio < 3 else min(25, round(2 * ratio))
     twin_steps = _TWIN_STEPS if term.has_twin and not term.is_quadratic else 0
     damping = torch.full_like(loss, _DAMPING)
@@ -44,7 +45,9 @@ def take_preconditioned_steps(work: Work, solution: Solution, most: int) -> None
         damping = damping if exact else damping.clamp(min=_TWIN_DAMPING)
         slope = work.penalty.slope(weights, gradient)
         move, promise = _moves(work, hessians, owner, weights, slope, damping)
-        new, new_loss, new_gradient, length = _search(work, weights, move, slope, loss, gradient)
+        new, new_loss, new_gradient, length = search_line(
+            work, weights, move, slope, loss, gradient
+        )
         if period > 1:
             _update(hessians, new - weights, new_gradient - gradient)
         weights, loss, gradient = new, new_loss, new_gradient
@@ -135,17 +138,21 @@ def _keep_signs(factor: Tensor, start: Tensor, step: Tensor, sign: Tensor) -> tu
         length = length.clamp(min=0).where(hit, 0)
         moved, step = moved + length * step, step * (1 - length)
         pick = torch.zeros_like(step).scatter_(1, first, hit.to(step.dtype))
-        column = _solve(factor, pick) - ((history @ pick[..., None]).mT @ history)[:, 0]
+        column = _solve(factor, pick) - product((history @ pick[..., None]).mT, history)[:, 0]
         pivot = column.gather(1, first).clamp(min=0.5)
         held = held | (pick > 0)
         step = (step - column * (step.gather(1, first) / pivot)).masked_fill_(held, 0)
         history = torch.cat([history, (column * pivot.rsqrt())[:, None]], dim=1)
 
 
-def _search(
-    work: Work, weights: Tensor, move: Tensor, slope: Tensor, loss: Tensor, gradient: Tensor
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Halve each move until it lowers the objective. The length is 0 where none does."""
+def search_line(
+    work: Work, weights: Tensor, move: Tensor, slope: Tensor, loss: Tensor, gradient: Tensor,
+    sign: Tensor | None = None,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:  # fmt: skip
+    """Halve each move until it lowers the objective. The length is 0 where none does.
+
+    A coefficient stops at zero rather than go against its ``sign``.
+    """
     weights, loss, gradient = weights.clone(), loss.clone(), gradient.clone()
     length, descent = torch.zeros_like(loss), (slope * move).sum(1)
     trying = (descent < 0).nonzero()[:, 0]
@@ -154,6 +161,8 @@ def _search(
             break
         some, share, old = work[trying], 0.5**halvings, weights[trying]
         new = old + share * move[trying]
+        if sign is not None:
+            new.masked_fill_(new * sign[trying] < 0, 0)
         new_loss, new_gradient = some.evaluate(new)
         if work.term.is_quadratic:
             change = ((gradient[trying] + new_gradient) * (new - old)).sum(1) / 2
@@ -168,8 +177,8 @@ def _search(
 
 def _update(hessians: Tensor, move: Tensor, turn: Tensor) -> None:
     """Correct each Hessian by the ``turn`` of the gradient along ``move`` (BFGS)."""
-    pair = torch.cat([turn[:, None], move[:, None] @ hessians], dim=1)
-    curvatures = pair @ move[..., None]
+    pair = torch.cat([turn[:, None], product(move[:, None], hessians)], dim=1)
+    curvatures = product(pair, move[..., None])
     factors = curvatures.reciprocal().where(curvatures.amin(1, keepdim=True) > 1e-18, 0)
     factors[:, 1].neg_()
     hessians.baddbmm_((pair * factors).mT, pair)

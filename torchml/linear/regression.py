@@ -12,6 +12,7 @@ from torchml.core.errors import check_choice, check_number
 from torchml.core.progress import Progress
 from torchml.linear.least_squares import least_squares
 from torchml.linear.model import MAX_ITER, TOL, LinearFits, LinearModel, has_gram
+from torchml.linear.sparse import SparseTerm, dense_if_small
 from torchml.linear.terms import GramTerm, RowTerm
 from torchml.losses import SquaredLoss
 
@@ -23,6 +24,10 @@ class _SquaredErrorModel(Regressor, LinearModel):
     def _fit_batch(
         self, folds: Sequence[Rows], candidates: Sequence[Any], classes: int, progress: Progress
     ) -> LinearFits:
+        folds = dense_if_small(folds)
+        if folds[0].is_sparse:
+            sparse = SparseTerm(folds, SquaredLoss(), self.fit_intercept)
+            return self._solve(sparse, folds, candidates, 0, progress)
         widths = [rows.width for rows in folds]
         intercept = folds[0].weights.new_zeros(len(folds), len(candidates), 1)
         coef = intercept.new_zeros(*intercept.shape, max(widths))
@@ -47,6 +52,8 @@ class _SquaredErrorModel(Regressor, LinearModel):
 
 class LinearRegression(_SquaredErrorModel):
     """Least squares. Where columns depend on each other, the answer of least norm.
+
+    On a large sparse table it is any one of the equally good answers.
 
     Examples
     --------

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from torchml.core.devices import slices, tile_bytes
+from torchml.core.tensors import product
 from torchml.linear.groups import ByFold, Group, all_folds, each_fold, each_problem, joined
 from torchml.losses import Loss
 
@@ -42,11 +43,11 @@ class RowSums:
                 torch.zeros_like(stacked),
             )
             for columns, shares, target in self._tiles(group, 16 * stacked.shape[1]):
-                raw = torch.bmm(stacked, columns).unflatten(1, (group.depth, -1))
+                raw = product(stacked, columns).unflatten(1, (group.depth, -1))
                 slopes = self._loss.gradient(raw, target).mul_(shares[:, None])
                 gradient.baddbmm_(slopes.flatten(1, 2), columns.mT)
                 if valued:
-                    value += torch.bmm(self._loss.value(raw, target), shares.mT)[..., 0]
+                    value += product(self._loss.value(raw, target), shares.mT)[..., 0]
             values.append(group.collect(value))
             gradients.append(group.collect(gradient.view(*value.shape, -1)))
         return _like(joined(values), weights), _like(joined(gradients), weights)
@@ -60,7 +61,7 @@ class RowSums:
             stacked, count = self._stacked(group, weights), group.depth * len(first)
             upper = stacked.new_zeros(len(stacked), count, size, size)
             for columns, shares, target in self._tiles(group, 8 * count * (4 if rough else size)):
-                raw = torch.bmm(stacked, columns).unflatten(1, (group.depth, -1))
+                raw = product(stacked, columns).unflatten(1, (group.depth, -1))
                 curvature = self._loss.hessian(raw, target)[:, :, first, second].flatten(1, 2)
                 curvature = curvature * shares
                 if rough:
@@ -81,9 +82,7 @@ class RowSums:
         parts = []
         for group in self.groups(self._folds):
             tiles = self._tiles(group, 8 * self._size)
-            parts.append(
-                sum(torch.bmm(columns * shares, columns.mT) for columns, shares, _ in tiles)
-            )
+            parts.append(sum(product(columns * shares, columns.mT) for columns, shares, _ in tiles))
         return joined(parts)  # type: ignore[arg-type]
 
     def _stacked(self, group: Group, weights: Tensor) -> Tensor:

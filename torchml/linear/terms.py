@@ -25,9 +25,6 @@ class Term(ABC):
     start: Tensor  # (F, K, D or D + 1) the best model that uses no feature
     floor: Tensor  # (F,) a change in the objective that is too small to matter
     is_quadratic: bool
-    # Rough floating-point operations for one problem, by which the solver divides its time.
-    gradient_cost: float
-    hessian_cost: float
     # Whether it has a float32 twin, for a device on which float64 is slow or absent. What comes
     # from the twin only proposes steps: float64 alone accepts them and decides when to stop.
     has_twin = False
@@ -44,14 +41,6 @@ class Term(ABC):
     def evaluate(self, groups: list[Group], weights: Tensor) -> tuple[Tensor, Tensor]:
         """The exact value (B,) and gradient."""
 
-    @abstractmethod
-    def hessians(self, fold: Tensor, weights: Tensor, rough: bool, exact: bool) -> Tensor:
-        """A Hessian (·, P, P) for each fold if the term is quadratic, else for each problem."""
-
-    @abstractmethod
-    def ridge(self, fold: int, strengths: Tensor) -> Tensor:
-        """For squared error, the minima (H, P) under L2 ``strengths`` (H,) in the input's units."""
-
     def to_input_units(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         """Coefficients (F, H, K, D) and intercepts (F, H, K) from ``weights`` (F, H, P)."""
         width = self.mean.shape[1]
@@ -61,7 +50,23 @@ class Term(ABC):
         return coef, intercept + self.offset[:, None, None]
 
 
-class GramTerm(Term):
+class DenseTerm(Term):
+    """A term whose Hessian can be formed."""
+
+    # Rough floating-point operations for one problem, by which the solver divides its time.
+    gradient_cost: float
+    hessian_cost: float
+
+    @abstractmethod
+    def hessians(self, fold: Tensor, weights: Tensor, rough: bool, exact: bool) -> Tensor:
+        """A Hessian (·, P, P) for each fold if the term is quadratic, else for each problem."""
+
+    @abstractmethod
+    def ridge(self, fold: int, strengths: Tensor) -> Tensor:
+        """For squared error, the minima (H, P) under L2 ``strengths`` (H,) in the input's units."""
+
+
+class GramTerm(DenseTerm):
     """Half the mean squared error, from each fold's Gram matrix. Its cost has no N in it."""
 
     is_quadratic = True
@@ -147,7 +152,7 @@ def design_of(rows: Rows, centre: bool, width: int, ones: bool) -> Design:
     return rows.remember(("design", centre, width, ones), build)
 
 
-class RowTerm(Term):
+class RowTerm(DenseTerm):
     """Any loss, summed over the rows at every step."""
 
     def __init__(

@@ -54,4 +54,4 @@ def roc_auc(truth: Tensor, scores: Tensor, weights: Tensor) -> Tensor:
     below = before.gather(-1, torch.searchsorted(ranked, ranked))
     through = before.gather(-1, torch.searchsorted(ranked, ranked, right=True))
     area = _mean((below + through) / 2, positive) / before[..., -1]
-    return area.masked_fill(ranked[..., -1].isnan(), torch.nan)
+    return area.masked_fill(scores.isnan().any(-1), torch.nan)

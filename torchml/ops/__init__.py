@@ -1,7 +1,7 @@
 """The hot kernels. This module alone chooses between their versions.
 
 ``plain`` defines each op in torch and runs on any device. ``cpu`` and ``cuda`` hold the fused
-versions, which give the same bits. ``TORCHML_KERNELS=torch`` forces the plain ones.
+versions, which for trees give the same bits. ``TORCHML_KERNELS=torch`` forces the plain ones.
 """
 
 import os
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from torchml.core.devices import is_gpu
 from torchml.core.errors import check_choice
+from torchml.core.sparse import Matrix, Sparse
 from torchml.ops import cuda, plain
 from torchml.ops.cuda.trials import is_trusted
 from torchml.ops.layout import Bins, Forest, Grown, TreeJobs
@@ -65,3 +66,27 @@ def add_leaves(features: Tensor, forest: Forest, trees: range, totals: Tensor) -
     Trees with one value per leaf take turns among the K outputs.
     """
     _version("add_leaves", features)(features, forest, trees, totals)
+
+
+def multiply_sparse(matrix: Sparse, factor: Tensor) -> Tensor:
+    """``matrix`` (N, D) times ``factor`` (D, K), both of one precision."""
+    return _version("multiply_sparse", factor)(matrix, factor)
+
+
+def multiply(matrix: Matrix, factor: Tensor) -> Tensor:
+    return multiply_sparse(matrix, factor) if isinstance(matrix, Sparse) else matrix @ factor
+
+
+def add_rows(table: Tensor, index: Tensor, rows: Tensor) -> None:
+    """Add ``rows`` (N, K) to the rows ``index`` (N,) of ``table``, alike on every run."""
+    _version("add_rows", table)(table, index, rows)
+
+
+def nearest(queries: Matrix, points: Matrix, count: int, power: int) -> tuple[Tensor, Tensor]:
+    """For each query, the least ``count`` sums of ``abs(query - point) ** power``, and their rows.
+
+    Both are (N, count), nearest first; a tie goes to the earlier row. ``power`` is 1 or 2, and
+    the matrices are of one precision, both sparse or both dense.
+    """
+    values = points.values if isinstance(points, Sparse) else points
+    return _version("nearest", values)(queries, points, count, power)

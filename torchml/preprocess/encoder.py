@@ -1,27 +1,42 @@
 """From a table of any columns to a matrix of numbers."""
 
-from itertools import pairwise
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
-from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
 
-from torchml.base.inputs import as_table
+from torchml.base.inputs import Target
+from torchml.base.memo import fingerprint
+from torchml.base.resident import FIRST_LEVEL, MISSING_SLOT, Resident
 from torchml.base.standardising import mean_and_variance, scale_of
 from torchml.core.devices import DeviceLike
-from torchml.core.errors import check_choice, check_integer
+from torchml.core.errors import InputError, check_choice, check_integer
+from torchml.core.random import RandomState, resolve_seed
+from torchml.core.sparse import Matrix, Sparse, side_by_side
 from torchml.core.tensors import to_numpy, to_tensor
-from torchml.preprocess.calendar import PARTS, date_parts
-from torchml.preprocess.transformer import Transformer
+from torchml.preprocess.blocks import OF_LEVELS, OF_TEXT, RECIPES, Block
+from torchml.preprocess.categories import look_up, one_hot
+from torchml.preprocess.choosing import kind_of_cells, kind_of_levels
+from torchml.preprocess.embedder import Columns
+from torchml.preprocess.encoding import (
+    MOST_DENSE_COLUMNS,
+    TARGET_TYPES,
+    Encoder,
+    Lesson,
+    check_sparse_output,
+    read_outcome,
+)
+from torchml.table.schema import Column, column_places
 
-# A category column has a slot for each of: missing, unseen, and then its levels.
-_MISSING, _LEVELS = 0, 2
+Encoders = str | Mapping[Any, str] | None
 
 
-class TableEncoder(Transformer):
-    """Turns numbers, text and dates into a matrix: numbers first, then date parts, then classes.
+class TableEncoder(Encoder):
+    """Turns any table into a matrix: numbers, date parts, other encoders' columns, then classes.
+
+    Lists and free text get encoders of their own, and so, given ``y``, do columns with many
+    levels. Those are cross-fitted, so use ``fit_transform`` on the training rows.
 
     Parameters
     ----------
@@ -35,6 +50,20 @@ class TableEncoder(Transformer):
         is one row in 200, from 2 to 10; under 20 rows nothing is pooled.
     max_categories : int
         The most one-hot columns for one input column. The rarest classes are pooled to fit.
+    categorical : list of names or positions, optional
+        Columns of numbers that are categories, such as IDs.
+    encoders : dict or str, optional
+        An encoder for some columns, or one for all plain categories: "native" (as ``encoding``
+        says), "one-hot", "ordinal", "target", "svd", "neural" or "ids"; for lists "multi-hot" or
+        "tags"; for text "text", "words", "word2vec" or "sentences".
+    target_type : "auto", "continuous", "binary" or "multiclass"
+    sparse_output : "auto" or bool
+        "auto" is sparse past 256 columns, if "one-hot", "multi-hot" or "words" made that many.
+
+    Attributes
+    ----------
+    encoders_ : dict
+        The encoder of each column that is not a number or a date.
 
     Examples
     --------
@@ -49,92 +78,163 @@ class TableEncoder(Transformer):
            [ 0.,  1.,  1.,  0.]])
     """
 
-    _takes_text = True
-
     def __init__(
         self,
         encoding: str = "one-hot",
         *,
         min_frequency: int | None = None,
         max_categories: int = 50,
+        categorical: Columns = None,
+        encoders: Encoders = None,
+        target_type: str = "auto",
+        sparse_output: bool | str = "auto",
+        random_state: RandomState = 0,
         device: DeviceLike = "auto",
     ) -> None:
-        self.encoding = encoding
-        self.min_frequency = min_frequency
-        self.max_categories = max_categories
-        self.device = device
+        self._keep(locals())
 
-    def transform(self, X: Any) -> Any:
-        """The encoded matrix."""
-        check_is_fitted(self)
-        return self._transformed(lambda: self._encode(self._read_codes(as_table(X))), X)
+    encoding: str
+    min_frequency: int | None
+    max_categories: int
+    categorical: Columns
+    encoders: Encoders
+    target_type: str
+    sparse_output: bool | str
+    random_state: RandomState
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        """``fit`` and then ``transform``, reading the table once."""
-        values = self._fit(X, sample_weight)
-        if sample_weight is not None:
-            return self.transform(X)
-        return self._transformed(lambda: self._encode(values), X)
+    def _check_options(self) -> None:
+        check_choice("encoding", self.encoding, ("one-hot", "ordinal"))
+        check_integer("max_categories", self.max_categories, 3)
+        if self.min_frequency is not None:
+            check_integer("min_frequency", self.min_frequency, 1)
+        if isinstance(self.encoders, Mapping):
+            for name in self.encoders.values():
+                check_choice("encoder", name, RECIPES)
+        elif self.encoders is not None:
+            check_choice("encoders", self.encoders, OF_LEVELS)
+        check_choice("target_type", self.target_type, TARGET_TYPES)
+        check_sparse_output(self.sparse_output)
 
     def _takes_infinity(self) -> bool:
         return self.encoding == "ordinal"
 
-    def _places(self, *kinds: str) -> list[int]:
-        columns = self._columns()
-        return [p for kind in kinds for p, column in enumerate(columns) if column.kind == kind]
+    def _named(self, table: Any) -> dict[int, str]:
+        named = self.encoders if isinstance(self.encoders, Mapping) else {}
+        return dict(zip(column_places("encoders", list(named), table), named.values(), strict=True))
 
-    def _numbers(self, values: Tensor) -> Tensor:
-        numbers, dates = values[:, self._places("number")].double(), self._places("date")
-        return torch.cat([numbers, date_parts(values[:, dates])], dim=1) if dates else numbers
+    def _as_categories(self, table: Any) -> list[int]:
+        return sorted({*column_places("categorical", self.categorical, table), *self._named(table)})
 
-    def _learn(self, values: Tensor, weights: Tensor, X: Any) -> None:
-        check_choice("encoding", self.encoding, ("one-hot", "ordinal"))
-        check_integer("max_categories", self.max_categories, 3)
-        least = self.min_frequency
+    def _target(self, y: Any, rows: int) -> Target | None:
+        # The next step may take a target that no encoder can, such as one of several columns.
+        try:
+            is_vector = y is not None and to_numpy(y).ndim == 1
+            return read_outcome(y, rows, self.target_type) if is_vector else None
+        except InputError:
+            return None
+
+    def _choose(self, table: Resident, has_target: bool) -> dict[int, str]:
+        """The encoder of each category."""
+        named, most, chosen = self._named(table), self.max_categories, {}
+        usual = (
+            self.encoders if isinstance(self.encoders, str) else None if has_target else "native"
+        )
+        for place, counts in zip(
+            table.categories, table.slot_counts(table.categories), strict=True
+        ):
+            chosen[place] = (
+                named.get(place)
+                or kind_of_cells(table.columns[place], counts, most)
+                or usual
+                or kind_of_levels(counts, most, self.encoding == "ordinal")
+            )
+        return chosen
+
+    def _settle_columns(self, table: Resident, has_target: bool) -> dict[int, Column]:
+        chosen, columns = self._choose(table, has_target), table.columns
+        self.encoders_ = {columns[place].name: name for place, name in chosen.items()}
+        for column, name in self.encoders_.items():
+            if not has_target and any(kind._needs_target for kind, _ in RECIPES[name]):
+                raise InputError(
+                    f"The encoder {name!r} of column {column!r} needs y: one number or class for "
+                    "every row, with none missing."
+                )
+        return {p: Column(columns[p].name, "text") for p, name in chosen.items() if name in OF_TEXT}
+
+    def _given_to(self, name: str) -> list[int]:
+        return [p for p, own in enumerate(self._columns()) if self.encoders_.get(own.name) == name]
+
+    def _learn(self, lesson: Lesson) -> Matrix | None:
+        cells, least = lesson.cells, self.min_frequency
+        if self._schema is None:
+            self.encoders_ = {}
         if least is None:
-            least = 1 if len(values) < 20 else min(10, max(2, len(values) // 200))
-        check_integer("min_frequency", least, 1)
+            least = 1 if len(cells) < 20 else min(10, max(2, len(cells) // 200))
         self._one_hot = self.encoding == "one-hot"
-
-        numbers = self._numbers(values)
         self._mean = self._scale = np.zeros(0)
         self._flagged: list[int] = []
-        if self._one_hot and numbers.shape[1]:
-            mean, variance = mean_and_variance(numbers, weights)
+        if self._one_hot and self._places("number", "date"):
+            mean, variance = mean_and_variance(self._numbers(cells), lesson.weights)
             self._mean, self._scale = to_numpy(mean), to_numpy(scale_of(variance))
-            gaps = values.isnan().any(0).tolist()
+            gaps = cells.values.isnan().any(0).tolist()
             self._flagged = [place for place in self._places("number", "date") if gaps[place]]
-
-        columns, places = self._columns(), self._places("category")
-        starts = np.cumsum([0, *(_LEVELS + len(columns[p].levels) for p in places)])
-        slots = _slots(values[:, places]) + to_tensor(starts[:-1], values.device)
-        counts = to_numpy(slots.flatten().bincount(minlength=int(starts[-1])))
         most = self.max_categories if self._one_hot else None
-        self._outputs = [_pool(counts[a:b], least, most) for a, b in pairwise(starts)]
+        counts = cells.slot_counts(self._given_to("native"))
+        self._outputs = [_pool(own, least, most) for own in counts]
+        self._blocks, crossed = [], []
+        for name in sorted(set(self.encoders_.values()), key=list(RECIPES).index):
+            for block, rows in self._learn_blocks(name, lesson):
+                if self._one_hot:
+                    block = block.standardised(rows, lesson.weights, len(self._given_to(name)))
+                self._blocks.append(block)
+                crossed.append(block.finished(rows))
+        return self._joined(cells, crossed) if crossed else None
 
-    def _encode(self, values: Tensor) -> Tensor:
-        blocks, device = [self._numbers(values)], values.device
+    def _learn_blocks(self, name: str, lesson: Lesson) -> list[tuple[Block, Matrix]]:
+        """Pipelines that encode the same rows in the same way share the work."""
+        own, context = self._given_to(name), sorted(self._places("number", "date", "category"))
+        cells, target, seed = lesson.cells, lesson.target, resolve_seed(self.random_state)
+        if not RECIPES[name]:
+            return []
+
+        def learn() -> tuple[list[tuple[Block, Matrix]], int]:
+            pairs = [
+                Block.learned(r, lesson, own, context, seed, self.device) for r in RECIPES[name]
+            ]
+            return pairs, sum(rows.nbytes for _, rows in pairs)
+
+        outcome = (target.values, target.class_count) if target else ()
+        key = fingerprint(name, own, context, seed, *cells.path, *outcome, to_numpy(lesson.weights))
+        return cells.memo.remember(key, learn, cells.values.device)
+
+    def _encode(self, cells: Resident) -> Matrix:
+        return self._joined(cells, [block.encode(cells, self.device) for block in self._blocks])
+
+    def _joined(self, cells: Resident, others: list[Matrix]) -> Matrix:
+        numbers, device = self._numbers(cells), cells.values.device
+        blocks: list[Matrix] = [numbers]
         if len(self._mean):
             mean, scale = to_tensor(self._mean, device), to_tensor(self._scale, device)
-            blocks = [((blocks[0] - mean) / scale).nan_to_num_(0), values[:, self._flagged].isnan()]
-        if not self._outputs:
-            return torch.cat(blocks, dim=1)
-        firsts = np.cumsum([0, *map(len, self._outputs[:-1])])
-        slots = _slots(values[:, self._places("category")]) + to_tensor(firsts, device)
-        output = to_tensor(np.concatenate(self._outputs), device)[slots]
-        if not self._one_hot:
-            return torch.cat([*blocks, output.double().masked_fill_(output < 0, torch.nan)], dim=1)
-        dense = torch.cat(blocks, dim=1)
-        starts = np.cumsum([dense.shape[1], *(outputs.max() + 1 for outputs in self._outputs)])
-        encoded = torch.nn.functional.pad(dense, (0, starts[-1] - starts[0]))
-        place = output.clamp(min=0) + to_tensor(starts[:-1], device)
-        return encoded.scatter_(1, place, (output >= 0).double())
+            flags = cells.values[:, self._flagged].isnan().double()
+            blocks = [((numbers - mean) / scale).nan_to_num_(0), flags]
+        blocks += others
+        if self._outputs and self._one_hot:
+            blocks.append(one_hot(cells, self._given_to("native"), self._outputs))
+        elif self._outputs:
+            codes = look_up(cells, self._given_to("native"), self._outputs)
+            blocks.append(codes.double().masked_fill_(codes < 0, torch.nan))
+        return side_by_side(blocks, self._is_sparse(others))
+
+    def _is_sparse(self, others: list[Matrix]) -> bool:
+        if self.sparse_output != "auto":
+            return bool(self.sparse_output)
+        width = sum(block.width for block in others if isinstance(block, Sparse))
+        return width > MOST_DENSE_COLUMNS and not self._gives_frames()
 
     def _output_names(self, names: list[str]) -> list[str]:
-        result = [names[place] for place in self._places("number")]
-        result += [f"{names[place]} {part}" for place in self._places("date") for part in PARTS]
-        result += [f"{names[place]} missing" for place in self._flagged]
-        for place, outputs in zip(self._places("category"), self._outputs, strict=True):
+        result = self._number_names(names) + [f"{names[place]} missing" for place in self._flagged]
+        result += [name for block in self._blocks for name in block.names(names)]
+        for place, outputs in zip(self._given_to("native"), self._outputs, strict=True):
             if not self._one_hot:
                 result.append(names[place])
                 continue
@@ -145,16 +245,12 @@ class TableEncoder(Transformer):
         return result
 
 
-def _slots(codes: Tensor) -> Tensor:
-    return (codes + _LEVELS).nan_to_num_(_MISSING).long()
-
-
 def _pool(counts: np.ndarray, least: int, most: int | None) -> np.ndarray:
     """The output of each slot, or -1 for none, given its ``counts``. ``most`` implies one-hot."""
-    has_missing = most is not None and (counts[_MISSING] > 0 or len(counts) == _LEVELS)
-    kept = counts[_LEVELS:] >= least
+    has_missing = most is not None and (counts[MISSING_SLOT] > 0 or len(counts) == FIRST_LEVEL)
+    kept = counts[FIRST_LEVEL:] >= least
     if most is not None and kept.sum() + (not kept.all()) + has_missing > most:
-        commonest = np.argsort(-counts[_LEVELS:], kind="stable")
+        commonest = np.argsort(-counts[FIRST_LEVEL:], kind="stable")
         kept[commonest[most - 1 - has_missing :]] = False
     other = -1 if kept.all() else kept.sum()
     missing = kept.sum() + (other >= 0) if has_missing else -1

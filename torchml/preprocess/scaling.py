@@ -1,11 +1,13 @@
 """Standardising numbers."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
+from torchml.base.estimator import weighed_rows
+from torchml.base.inputs import as_table
 from torchml.base.standardising import mean_and_variance, scale_of
 from torchml.core.devices import DeviceLike
 from torchml.core.tensors import like_input, to_tensor
@@ -29,6 +31,20 @@ class StandardScaler(Transformer):
         self.with_std = with_std
         self.device = device
 
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from the table ``X``. Rows of weight zero are left out, and ``y`` is ignored."""
+        table, _, weights = weighed_rows(as_table(X), sample_weight)
+
+        def fit() -> None:
+            self._learn_columns(table)
+            values = self._read_codes(table)
+            mean, variance = mean_and_variance(values, to_tensor(weights, values.device))
+            self.mean_, self.var_ = like_input(mean, X), like_input(variance, X)
+            self.scale_ = like_input(scale_of(variance), X)
+
+        self._fitting(fit, table)
+        return self
+
     def transform(self, X: Any) -> Any:
         """The standardised columns."""
         return self._mapped(lambda values, mean, scale: (values - mean).div_(scale), X)
@@ -36,11 +52,6 @@ class StandardScaler(Transformer):
     def inverse_transform(self, X: Any) -> Any:
         """Standardised columns in their original units."""
         return self._mapped(lambda values, mean, scale: (values * scale).add_(mean), X)
-
-    def _learn(self, values: Tensor, weights: Tensor, X: Any) -> None:
-        mean, variance = mean_and_variance(values, weights)
-        self.mean_, self.var_ = like_input(mean, X), like_input(variance, X)
-        self.scale_ = like_input(scale_of(variance), X)
 
     def _mapped(self, formula: Callable[[Tensor, Tensor, Tensor], Tensor], X: Any) -> Any:
         def transform() -> Tensor:

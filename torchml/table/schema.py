@@ -1,8 +1,9 @@
 """What each column of a table is: decided once at fit, and applied by name afterwards."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from torchml.core.errors import InputError, listing, suggestion
+from torchml.core.errors import InputError, check_integer, listing, suggestion
 from torchml.core.vectors import place_of
 from torchml.table.cells import TEXT
 from torchml.table.dates import is_date, read_dates
@@ -19,16 +20,19 @@ from torchml.table.numbers import is_gap, is_number, read_numbers, read_truths
 SPELLINGS = "torchml.spellings"  # the key in ``DataFrame.attrs`` where the reader notes them
 _KINDS = "torchml.kinds"  # and the key for kinds that a part of a table takes from the whole
 UNSEEN = -1.0
+ITEM = "\u241f"  # a cell that is a list becomes a level with this before each item
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
 @dataclass(frozen=True)
 class Column:
     name: str
-    kind: str  # "number", "date" or "category"
+    kind: str  # "number", "date", "category", or "text" for one whose levels are not kept
     levels: tuple[str, ...] = ()
     spelling: str = ""  # settles 1,234 or 01/02/2024 where new rows alone do not
+    numeric: bool = False  # whether the levels were numbers
 
     @classmethod
     def learn(cls, name: str, values: pd.Series, spelling: str = "", kind: str = "") -> Self:
@@ -42,6 +46,7 @@ class Column:
             return cls(name, "date", spelling=spelling)
         distinct = _factorize(name, values)[1]
         text = np.array([_level(value) for value in distinct], dtype=object)
+        numeric = types.infer_dtype(np.asarray(distinct)) in _NUMERIC - {"boolean", "empty"}
         if not isinstance(values.dtype, pd.CategoricalDtype):
             if not kind and (dates := read_dates(text)):
                 cells = _as_text(values)
@@ -49,9 +54,25 @@ class Column:
                 order = choose_reading(name, readings, [], cells, values.index)
                 return cls(name, "date", spelling=order)
         elif values.dtype.ordered:
-            in_order = text[np.argsort(distinct.codes)]
-            return cls(name, "category", tuple(dict.fromkeys(in_order)))
-        return cls(name, "category", tuple(sorted(set(text))))
+            listed = text[np.argsort(distinct.codes)]
+            return cls(name, "category", tuple(dict.fromkeys(listed)), numeric=numeric)
+        in_order = text[np.argsort(np.asarray(distinct))] if numeric else sorted(text)
+        return cls(name, "category", tuple(dict.fromkeys(in_order)), numeric=numeric)
+
+    @classmethod
+    def of_levels(cls, name: str, levels: Sequence[Any]) -> Self:
+        numeric = types.infer_dtype(list(levels)) in _NUMERIC - {"boolean", "empty"}
+        return cls(name, "category", tuple(map(_level, levels)), numeric=numeric)
+
+    def labels(self) -> np.ndarray:
+        """The levels as the table had them: numbers or text."""
+        levels = np.array(self.levels, dtype=object)
+        return pd.to_numeric(levels) if self.numeric else levels
+
+    @cached_property
+    def memo(self) -> dict[Hashable, Any]:
+        """What encoders have made of the levels, such as their words, for every fold to share."""
+        return {}
 
     def read(self, values: pd.Series) -> np.ndarray:
         """``values`` as float64: numbers, seconds since 1970, or level numbers; NaN if missing."""
@@ -84,8 +105,10 @@ class Column:
         level = _level(value)
         if level in self._codes:
             return self._codes[level]
-        loose = level.strip().casefold() if isinstance(value, str | bool | np.bool_) else value
-        return self._loose_codes.get(loose, UNSEEN)
+        loose = self._loose_codes.get(level.strip().casefold())
+        if loose is None and (self.numeric or not isinstance(value, str)):
+            loose = self._loose_codes.get(_as_number(level))
+        return UNSEEN if loose is None else loose
 
     @cached_property
     def _codes(self) -> dict[str, float]:
@@ -97,8 +120,8 @@ class Column:
         keys: list[tuple[Any, float]] = []
         for level, code in self._codes.items():
             keys.append((level.strip().casefold(), code))
-            if level.replace(".", "", 1).isdecimal():
-                keys.append((float(level), code))
+            if (number := _as_number(level)) is not None:
+                keys.append((number, code))
         counts = Counter(key for key, _ in keys)
         return {key: code for key, code in keys if counts[key] == 1}
 
@@ -109,13 +132,15 @@ class Schema:
     named: bool  # whether columns go by name, or by position
 
     @classmethod
-    def learn(cls, frame: pd.DataFrame) -> Self:
+    def learn(cls, frame: pd.DataFrame, categorical: Collection[int] = ()) -> Self:
+        """The columns at the places ``categorical`` are categories, whatever they hold."""
         named = all(isinstance(name, str) for name in frame.columns)
         names = list(map(str, frame.columns))
         repeated = [name for name, count in Counter(names).items() if count > 1]
         if repeated:
             raise InputError(f"More than one column is named {listing(repeated)}. Rename them.")
         spellings, kinds = frame.attrs.get(SPELLINGS, {}), frame.attrs.get(_KINDS, {})
+        kinds = kinds | {names[place]: "category" for place in categorical}
         columns = (
             Column.learn(name, values, spellings.get(name, ""), kinds.get(name, ""))
             for name, values in zip(names, _series(frame), strict=True)
@@ -132,11 +157,29 @@ class Schema:
             return any(isinstance(name, str) for name in frame.columns)
         return sorted(labels) == sorted(self.names)
 
-    def read(self, frame: pd.DataFrame) -> np.ndarray:
-        """The schema's columns of ``frame`` as float64 (N, D)."""
+    def places(self, *kinds: str) -> list[int]:
+        return [place for place, column in enumerate(self.columns) if column.kind in kinds]
+
+    def with_columns(self, columns: dict[int, Column]) -> Self:
+        return replace(self, columns=tuple(columns.get(p, c) for p, c in enumerate(self.columns)))
+
+    def with_texts_of(self, frame: pd.DataFrame) -> Self:
+        """The schema with each text column as a category of the cells that ``frame`` has."""
+        texts = self.places("text")
+        series = self._matched(frame) if texts else []
+        return self.with_columns(
+            {p: Column.learn(self.columns[p].name, series[p], kind="category") for p in texts}
+        )
+
+    def _matched(self, frame: pd.DataFrame) -> list[pd.Series]:
         series = _series(frame)
         if self.goes_by_name(frame):
-            series = [series[place] for place in locate(self.names, frame.columns)]
+            return [series[place] for place in locate(self.names, frame.columns)]
+        return series
+
+    def read(self, frame: pd.DataFrame) -> np.ndarray:
+        """The schema's columns of ``frame`` as float64 (N, D)."""
+        series = self._matched(frame)
         values = np.empty((len(series), len(frame)))
         for slot, column, given in zip(values, self.columns, series, strict=True):
             slot[:] = column.read(given)
@@ -184,6 +227,26 @@ def locate(wanted: Sequence[str], present: Iterable[Any]) -> list[int]:
         if len(places) > 1:
             raise InputError(f"More than one column could be {name!r}. Rename the others.")
     return [places[0] for places in found]
+
+
+def column_places(option: str, wanted: Any, table: Any) -> list[int]:
+    """Where the columns are that the value of ``option`` gives, by name or by position."""
+    if wanted is None:
+        return []
+    schema, width = getattr(table, "schema", None), table.shape[1]
+    names = table.columns if isinstance(table, pd.DataFrame) else schema.names if schema else None
+    names = [f"x{place}" for place in range(width)] if names is None else names
+    places = []
+    for column in [wanted] if isinstance(wanted, str | int) else wanted:
+        if isinstance(column, int | np.integer) and not isinstance(column, bool):
+            check_integer(f"A position in {option}", column, -width, width - 1)
+            places.append(int(column) % width)
+            continue
+        try:
+            places += locate([str(column)], names)
+        except InputError as error:
+            raise InputError(f"{option}: {error}") from None
+    return places
 
 
 def choose_reading(
@@ -241,17 +304,29 @@ def _holds_dates(values: pd.Series) -> bool:
 def _factorize(name: str, values: pd.Series) -> tuple[np.ndarray, Any]:
     try:
         codes, distinct = pd.factorize(values.array)
-    except TypeError as error:
-        raise TypeError(
-            f"Column {name!r} holds a list or the like: each argument must be a string or a number."
-        ) from error
+    except (TypeError, NotImplementedError) as error:
+        cells = [_level(cell) if isinstance(cell, _LISTS) else cell for cell in values.tolist()]
+        if not all(isinstance(cell, Hashable) for cell in cells):
+            raise TypeError(
+                f"Column {name!r} holds a dict or the like: each argument must be a string or a "
+                "number, or a list of them."
+            ) from error
+        codes, distinct = pd.factorize(np.array(cells, dtype=object))
     return codes, distinct
+
+
+def _as_number(level: str) -> Decimal | None:
+    """Exact, so that long IDs which differ in their last digit stay apart."""
+    digits = level.strip().removeprefix("-").replace(".", "", 1)
+    return Decimal(level) if digits.isdecimal() else None
 
 
 def _level(value: Any) -> str:
     """One text for a value in any dtype: 3, 3.0 and "3" are the same level."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
+    if isinstance(value, _LISTS):
+        return ITEM + ITEM.join(sorted(map(_level, value)))
     return str(value)
 
 

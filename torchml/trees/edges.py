@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from torchml import ops
+from torchml.core.tensors import sorted_with_order
 from torchml.ops.layout import BINS
 
 
@@ -46,7 +47,7 @@ def find_edges(features: Tensor, weights: Tensor | None, max_bins: int) -> Tenso
     if weights is None:
         values = ops.sort_columns(features)
     else:
-        values, order = features.T.contiguous().sort(dim=1)
+        values, order = sorted_with_order(features.T)
     # Infinity counts as the largest value, and its place goes to NaN, which sorts last.
     values = values.nan_to_num_(nan=torch.inf)
     turn = torch.arange(1, max_bins, device=values.device).expand(len(values), -1).contiguous()

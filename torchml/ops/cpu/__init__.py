@@ -3,12 +3,17 @@
 from torchml.ops.cpu.binning import bin_values, sort_columns
 from torchml.ops.cpu.fixed_point import to_fixed_point, weighted_magnitude
 from torchml.ops.cpu.grower import grow_trees
+from torchml.ops.cpu.neighbors import nearest
 from torchml.ops.cpu.predictor import add_leaves
+from torchml.ops.cpu.products import add_rows, multiply_sparse
 
 __all__ = [
     "add_leaves",
+    "add_rows",
     "bin_values",
     "grow_trees",
+    "multiply_sparse",
+    "nearest",
     "sort_columns",
     "to_fixed_point",
     "weighted_magnitude",

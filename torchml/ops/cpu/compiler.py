@@ -47,7 +47,7 @@ def array(tensor: Tensor) -> np.ndarray:
     return tensor.contiguous().numpy()
 
 
-def _address(context: Any, builder: Any, kind: Any, values: Any, at: Any) -> Any:
+def address(context: Any, builder: Any, kind: Any, values: Any, at: Any) -> Any:
     return builder.gep(context.make_array(kind)(context, builder, values).data, [at])
 
 
@@ -57,12 +57,12 @@ def add_pair(typing: Any, values: Any, at: Any, first: Any, second: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         vector = ir.VectorType(ir.IntType(64), 2)
-        address = _address(context, builder, signature.args[0], args[0], args[1])
-        address = builder.bitcast(address, vector.as_pointer())
+        first = address(context, builder, signature.args[0], args[0], args[1])
+        both = builder.bitcast(first, vector.as_pointer())
         pair = ir.Constant(vector, ir.Undefined)
         for lane in range(2):
             pair = builder.insert_element(pair, args[2 + lane], ir.IntType(32)(lane))
-        builder.store(builder.add(builder.load(address, align=8), pair), address, align=8)
+        builder.store(builder.add(builder.load(both, align=8), pair), both, align=8)
 
     return types.void(values, types.int64, types.int64, types.int64), emit
 
@@ -72,7 +72,7 @@ def peek(typing: Any, values: Any, at: Any) -> Any:
     """``values.flat[at]`` for a row-major array, without the test for a negative index."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature.args[0], *args))
+        return builder.load(address(context, builder, signature.args[0], *args))
 
     return values.dtype(values, types.int64), emit
 
@@ -83,10 +83,10 @@ def prefetch(typing: Any, values: Any, at: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
-        address = builder.bitcast(_address(context, builder, signature.args[0], *args), byte)
+        pointer = builder.bitcast(address(context, builder, signature.args[0], *args), byte)
         kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
         function = builder.module.declare_intrinsic("llvm.prefetch", [byte], kind)
-        builder.call(function, [address, word(0), word(3), word(1)])
+        builder.call(function, [pointer, word(0), word(3), word(1)])
 
     return types.void(values, types.int64), emit
 
@@ -128,7 +128,7 @@ def address_of(kernel: Any) -> int:
 
 
 @intrinsic
-def call_at(typing: Any, address: Any, arguments: Any) -> Any:
+def call_at(typing: Any, kernel: Any, arguments: Any) -> Any:
     """Call a kernel that returns nothing. By name, a threaded loop would compile it thrice more."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -146,7 +146,7 @@ def take_ticket(typing: Any, counter: Any) -> Any:
     """Add one to ``counter[0]`` atomically, and return what it was."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, signature.args[0], args[0], ir.IntType(64)(0))
-        return builder.atomic_rmw("add", address, ir.IntType(64)(1), "monotonic")
+        pointer = address(context, builder, signature.args[0], args[0], ir.IntType(64)(0))
+        return builder.atomic_rmw("add", pointer, ir.IntType(64)(1), "monotonic")
 
     return types.int64(counter), emit

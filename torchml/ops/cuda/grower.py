@@ -50,7 +50,7 @@ def _plan(bins: Bins, jobs: TreeJobs) -> _Plan:
     least = _LEAST_STORED_SPARSE if bins.sparse else _LEAST_STORED * max(1, width // (2 * drawn))
     room = batch_bytes(bins.sizes.device) // 2 // (8 * (2 + outputs) * bins.cells)
     stored = leaves.where(limited > 0, (leaves + 1) // 2).clamp(max=rows // least)
-    slots = min(room, int(stored.sum()))
+    slots = min(max(room, len(limits)), int(stored.sum()))
     return _Plan(int(leaves.max()), int(steps.max()), drawn, least, slots)
 
 

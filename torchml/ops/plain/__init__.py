@@ -3,12 +3,17 @@
 from torchml.ops.plain.binning import bin_values, sort_columns
 from torchml.ops.plain.fixed_point import to_fixed_point, weighted_magnitude
 from torchml.ops.plain.grower import grow_trees
+from torchml.ops.plain.neighbors import nearest
 from torchml.ops.plain.predictor import add_leaves
+from torchml.ops.plain.products import add_rows, multiply_sparse
 
 __all__ = [
     "add_leaves",
+    "add_rows",
     "bin_values",
     "grow_trees",
+    "multiply_sparse",
+    "nearest",
     "sort_columns",
     "to_fixed_point",
     "weighted_magnitude",

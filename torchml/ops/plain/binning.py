@@ -4,11 +4,12 @@ import torch
 from torch import Tensor
 
 from torchml.core.devices import slices, tile_bytes
+from torchml.core.tensors import sorted_with_order
 from torchml.ops.layout import MISSING_BIN, Bins
 
 
 def sort_columns(features: Tensor) -> Tensor:
-    return features.T.contiguous().sort(dim=1).values
+    return sorted_with_order(features.T)[0]
 
 
 def bin_values(features: Tensor, edges: Tensor) -> Tensor:

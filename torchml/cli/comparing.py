@@ -1,0 +1,37 @@
+"""``torchml encodings``: read the file, compare the encodings, write and show the result."""
+
+from pathlib import Path
+from typing import Any
+
+from torchml.auto.comparison import compare_encodings
+from torchml.cli.loading import Roles, load_table
+from torchml.cli.output import json_bytes, open_log, show
+from torchml.cli.progress import prepare_kernels, shown_progress
+from torchml.core.errors import printable
+from torchml.core.files import check_writable, write_atomically
+from torchml.metrics.scoring import BY_NAME
+from torchml.report.plots import differences_png
+from torchml.report.terminal import comparison_view
+
+
+def run_encodings(
+    source: Path | str, roles: Roles, options: dict[str, Any], out: Path, as_json: bool
+) -> None:
+    log, chart_path, summary_path = open_log(), out / "encodings.png", out / "encodings.json"
+    check_writable([chart_path, summary_path], [source] if isinstance(source, Path) else [])
+    task = options.pop("task") or ("regression" if options["log_target"] else None)
+    loaded = load_table(source, roles, task, log)
+    y, weights, groups, times = loaded.roles.columns(loaded.frame)
+    options |= {"task": loaded.task, "categorical": loaded.roles.categorical}
+    X = loaded.roles.features(loaded.frame)
+    prepare_kernels(log, options["device"])
+    with shown_progress(log) as progress:
+        found = compare_encodings(
+            X, y, weights, groups=groups, time=times, progress=progress, **options
+        )
+    found.summary["warnings"][:0] = loaded.notes
+    summary, metric = found.summary | {"source": loaded.origin}, found.summary["metric"]
+    chart = differences_png(found.results, metric, BY_NAME[metric].sign)
+    write_atomically({chart_path: chart, summary_path: json_bytes(summary)})
+    page = show(summary, comparison_view(summary), as_json, log)
+    page.print(printable(f"Saved {chart_path} and {summary_path.name}."), soft_wrap=True)

@@ -1,0 +1,119 @@
+"""Reading the table that a command learns from, and finding the columns that its options name."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+from rich.console import Console
+
+from torchml.auto.task import infer_task
+from torchml.core.errors import InputError, printable
+from torchml.table.cells import Cells, read_cells
+from torchml.table.examples import load_example
+from torchml.table.numbers import is_gap
+from torchml.table.reading import parse_cells
+from torchml.table.schema import Column, locate
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that the options name."""
+
+    target: str | None
+    group: str | None
+    time: str | None
+    weight: str | None
+    drop: list[str]
+    categorical: list[str]
+    encoders: dict[str, str]
+
+    def among(self, names: list[str]) -> "Roles":
+        """The same roles, spelt as the table spells them."""
+
+        def find(option: str, name: str) -> str:
+            try:
+                return names[locate([name], names)[0]]
+            except InputError as error:
+                raise InputError(f"--{option}: {error}") from None
+
+        single = {k: find(k, v) for k, v in vars(self).items() if isinstance(v, str)}
+        drop = [find("drop", name) for name in self.drop]
+        categorical = [find("categorical", name) for name in self.categorical]
+        encoders = {find("encoder", name): encoder for name, encoder in self.encoders.items()}
+        several = {"drop": drop, "categorical": categorical, "encoder": list(encoders)}
+        for option, name in [*single.items(), *((k, v) for k in several for v in several[k])]:
+            if option != "target" and name == single["target"]:
+                raise InputError(f"Column {name!r} is the target, so it cannot be in --{option}.")
+        unused = {single.get("group"), single.get("weight"), *drop}
+        categorical = [name for name in categorical if name not in unused]
+        encoders = {name: encoder for name, encoder in encoders.items() if name not in unused}
+        return replace(self, **single, drop=drop, categorical=categorical, encoders=encoders)
+
+    def columns(self, frame: pd.DataFrame) -> list[pd.Series | None]:
+        """The target, weights, groups and times."""
+        return [frame.get(name) for name in (self.target, self.weight, self.group, self.time)]
+
+    def features(self, frame: pd.DataFrame) -> pd.DataFrame:
+        unused = {self.target, self.group, self.weight, *self.drop}
+        if unused.issuperset(frame.columns):
+            raise InputError("No columns are left to predict the target from.")
+        return frame[[name for name in frame.columns if name not in unused]]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    frame: pd.DataFrame
+    roles: Roles
+    task: str | None
+    origin: str
+    notes: list[str]
+
+
+def load_table(source: Path | str, roles: Roles, task: str | None, log: Console) -> Loaded:
+    """``source`` is a file, or the name of an example."""
+    notes = []
+    if isinstance(source, Path):
+        cells, origin = read_cells(source), str(source)
+        roles = roles.among(list(cells.columns))
+        unread = set(roles.drop) - {roles.group, roles.time, roles.weight}
+        frame = parse_cells(cells, skip=unread)
+        frame[roles.target] = _as_written(frame[roles.target], cells, task)
+        for name in {*roles.categorical, *roles.encoders}:
+            if frame[name].dtype.kind in "if" and frame[name].abs().max() >= 2**53:
+                # As numbers, IDs this long could become equal.
+                others = cells.columns.keys() - {name}
+                frame[name] = parse_cells(cells, {name: Column(name, "category")}, others)[name]
+        if _is_row_number(frame, roles):
+            notes.append("The first column has no name and numbers the rows, so it was left out.")
+            roles = replace(roles, drop=[*roles.drop, frame.columns[0]])
+    else:
+        example = load_example(source)
+        frame, origin = example.frame, f"the {source} example ({example.origin})"
+        if roles.target is None:
+            roles, task = replace(roles, target=example.target), task or example.task
+        roles = roles.among(list(frame.columns))
+    width = roles.features(frame).shape[1]
+    log.print(printable(f"Read {len(frame):,} rows and {width:,} features from {origin}."))
+    return Loaded(frame, roles, task, origin, notes)
+
+
+def _as_written(target: pd.Series, cells: Cells, task: str | None) -> pd.Series:
+    """A target of classes with the labels that the file has: 1, not 1.0, and 10%, not 10."""
+    if target.dtype.kind not in "if" or target.isna().all():
+        return target
+    if (task or infer_task(target.dropna(), [])) != "classification":
+        return target
+    text = pd.Series(cells.columns[target.name][: len(target)].astype(object), target.index)
+    text = text.mask(text.map(is_gap) if task else target.isna())
+    return target.astype("Int64") if text.dropna().str.fullmatch(r"-?\d+(\.0+)?").all() else text
+
+
+def _is_row_number(frame: pd.DataFrame, roles: Roles) -> bool:
+    first = frame.iloc[:, 0]
+    unused = first.name == "column 1" and first.name not in (
+        roles.target,
+        roles.time,
+        *roles.categorical,
+        *roles.encoders,
+    )
+    return unused and first.dtype.kind == "i" and first.is_unique

@@ -1,0 +1,206 @@
+"""The nearest points to each query. Distances never leave the registers unless they are small."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from llvmlite import ir
+from numba import prange, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from torch import Tensor
+
+from torchml.core.sparse import Matrix, Sparse
+from torchml.ops.cpu.compiler import address, array, inner, peek, threaded, torch_threads
+from torchml.ops.plain.neighbors import ROUNDING
+
+_VECTOR_BYTES = 64
+_QUERIES = 6  # that share each load of the points; more would not fit AVX2's registers
+_QUERIES_PER_TASK = 16 * _QUERIES
+_CACHED_BYTES = 2**17
+_POINTS_PER_CHECK = 64
+_signed: Any = np.int64  # prange counts in unsigned integers
+
+
+def nearest(queries: Matrix, points: Matrix, count: int, power: int) -> tuple[Tensor, Tensor]:
+    padded = -(-len(queries) // _QUERIES) * _QUERIES
+    distances, rows = np.full((padded, count), np.inf), np.zeros((padded, count), np.int64)
+    if isinstance(queries, Sparse) and isinstance(points, Sparse):
+        own, others = (m.with_values(m.values.double()) for m in (queries, points))
+        sizes = [array(m.row_sums(m.values.abs().pow(power))) for m in (own, others)]
+        entries = [array(t) for m in (own, others.transposed()) for t in _entries(m)]
+        with torch_threads():
+            _search_sparse(*entries, *sizes, power, distances, rows)
+    else:
+        assert isinstance(queries, Tensor) and isinstance(points, Tensor)
+        lanes = _VECTOR_BYTES // points.element_size()
+        arguments = _blocks(queries, _QUERIES, 0), _blocks(points, lanes, torch.inf)
+        with torch_threads():
+            _search_dense(*arguments, power, distances, rows)
+    return torch.from_numpy(distances[: len(queries)]), torch.from_numpy(rows[: len(queries)])
+
+
+def _entries(matrix: Sparse) -> tuple[Tensor, Tensor, Tensor]:
+    return matrix.starts, matrix.columns, matrix.values
+
+
+def _blocks(matrix: Tensor, size: int, fill: float) -> np.ndarray:
+    """(N / size, D, size): the same feature of neighbouring rows lies together."""
+    whole, rest = divmod(len(matrix), size)
+    blocks = matrix.new_empty(whole + bool(rest), matrix.shape[1], size)
+    blocks[:whole] = matrix[: whole * size].unflatten(0, (whole, size)).mT
+    if rest:
+        blocks[whole] = fill
+        blocks[whole, :, :rest] = matrix[whole * size :].T
+    return blocks.numpy()
+
+
+def _measuring(power: int) -> Any:
+    @intrinsic
+    def measure(
+        typing: Any, queries: Any, group: Any, points: Any, block: Any, limits: Any, out: Any
+    ) -> Any:
+        """The distances from a group of queries to a block of points, into ``out``.
+
+        Returns a bit for each query that has a distance under its limit.
+        """
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            number, whole = context.get_value_type(points.dtype), ir.IntType(64)
+            size = points.dtype.bitwidth // 8
+            lanes = _VECTOR_BYTES // size
+            vector = ir.VectorType(number, lanes)
+
+            def at(argument: int, place: Any) -> Any:
+                return address(context, builder, signature.args[argument], args[argument], place)
+
+            def spread(pointer: Any) -> Any:
+                one = builder.insert_element(vector(ir.Undefined), builder.load(pointer), whole(0))
+                return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), lanes)(None))
+
+            def call(name: str, *values: Any) -> Any:
+                kind, name = ir.FunctionType(vector, [vector] * len(values)), f"llvm.{name}"
+                full = f"{name}.v{lanes}f{8 * size}"
+                return builder.call(
+                    cgutils.get_or_insert_function(builder.module, kind, full), values
+                )
+
+            shape = context.make_array(points)(context, builder, args[2]).shape
+            width = builder.extract_value(shape, 1)
+            sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(_QUERIES)]
+            with cgutils.for_range(builder, width) as loop:
+                own, others = (builder.add(builder.mul(args[a], width), loop.index) for a in (1, 3))
+                first = at(2, builder.mul(others, whole(lanes)))
+                values = builder.load(builder.bitcast(first, vector.as_pointer()), align=size)
+                first = at(0, builder.mul(own, whole(_QUERIES)))
+                for query, total in enumerate(sums):
+                    gap = builder.fsub(values, spread(builder.gep(first, [whole(query)])))
+                    if power == 2:
+                        builder.store(call("fmuladd", gap, gap, builder.load(total)), total)
+                    else:
+                        builder.store(builder.fadd(call("fabs", gap), builder.load(total)), total)
+            found = whole(0)
+            for query, total in enumerate(map(builder.load, sums)):
+                target = builder.bitcast(at(5, whole(query * lanes)), vector.as_pointer())
+                builder.store(total, target, align=size)
+                under = builder.fcmp_ordered("<", total, spread(at(4, whole(query))))
+                mask = builder.bitcast(under, ir.IntType(lanes))
+                bit = builder.zext(builder.icmp_unsigned("!=", mask, mask.type(0)), whole)
+                found = builder.or_(found, builder.shl(bit, whole(query)))
+            return found
+
+        return types.int64(queries, types.int64, points, types.int64, limits, out), emit
+
+    return measure
+
+
+_absolute_sums, _squared_sums = _measuring(1), _measuring(2)
+
+
+@inner
+def _sift(distances: Any, rows: Any, query: int, size: int, distance: float, row: int) -> None:
+    """Put a point in place of the top of a query's heap, which is its farthest and then latest."""
+    first, at = query * distances.shape[1], 0
+    while 2 * at + 1 < size:
+        child = first + 2 * at + 1
+        other = min(child + 1, first + size - 1)
+        one, two = peek(distances, child), peek(distances, other)
+        child += (two > one) | ((two == one) & (peek(rows, other) > peek(rows, child)))
+        farther, later = peek(distances, child), peek(rows, child)
+        if farther < distance or (farther == distance and later < row):
+            break
+        distances[query, at], rows[query, at] = farther, later
+        at = child - first
+    distances[query, at], rows[query, at] = distance, row
+
+
+@inner
+def _sort(distances: Any, rows: Any, query: int) -> None:
+    for last in range(distances.shape[1] - 1, 0, -1):
+        distance, row = distances[query, last], rows[query, last]
+        distances[query, last], rows[query, last] = distances[query, 0], rows[query, 0]
+        _sift(distances, rows, query, last, distance, row)
+
+
+@threaded
+def _search_dense(queries: Any, points: Any, power: int, distances: Any, rows: Any) -> None:
+    blocks, width, lanes = points.shape
+    count, run = distances.shape[1], max(1, _CACHED_BYTES // (width * _VECTOR_BYTES))
+    for task in prange((len(distances) + _QUERIES_PER_TASK - 1) // _QUERIES_PER_TASK):
+        start = _signed(task) * _QUERIES_PER_TASK
+        stop = min(len(distances), start + _QUERIES_PER_TASK)
+        limits, out = np.empty(_QUERIES, points.dtype), np.empty((_QUERIES, lanes), points.dtype)
+        for first in range(0, blocks, run):
+            for group in range(start // _QUERIES, stop // _QUERIES):
+                for own in range(_QUERIES):
+                    limits[own] = distances[group * _QUERIES + own, 0]
+                for block in range(first, min(blocks, first + run)):
+                    if power == 2:
+                        found = _squared_sums(queries, group, points, block, limits, out)
+                    else:
+                        found = _absolute_sums(queries, group, points, block, limits, out)
+                    for own in range(_QUERIES if found else 0):
+                        query = group * _QUERIES + own
+                        for lane in range(lanes * (found >> own & 1)):
+                            if out[own, lane] < limits[own]:
+                                distance, row = np.float64(out[own, lane]), block * lanes + lane
+                                _sift(distances, rows, query, count, distance, row)
+                                limits[own] = distances[query, 0]
+        for query in range(start, stop):
+            _sort(distances, rows, query)
+
+
+@threaded
+def _search_sparse(
+    starts: Any, columns: Any, values: Any, firsts: Any, holders: Any, held: Any,
+    own_sizes: Any, sizes: Any, power: int, distances: Any, rows: Any,
+) -> None:  # fmt: skip
+    """``firsts``, ``holders`` and ``held`` list the points that have each column."""
+    count, points = distances.shape[1], len(sizes)
+    for task in prange((len(own_sizes) + _QUERIES_PER_TASK - 1) // _QUERIES_PER_TASK):
+        start, shared = _signed(task) * _QUERIES_PER_TASK, np.zeros(points)
+        for query in range(start, min(len(own_sizes), start + _QUERIES_PER_TASK)):
+            for entry in range(starts[query], starts[query + 1]):
+                one = values[entry]
+                for at in range(firsts[columns[entry]], firsts[columns[entry] + 1]):
+                    two = peek(held, at)
+                    saved = 2 * one * two if power == 2 else abs(one) + abs(two) - abs(one - two)
+                    shared[np.uint64(peek(holders, at))] += saved
+            own = own_sizes[query]
+            for first in range(0, points, _POINTS_PER_CHECK):
+                size, limit, found = min(_POINTS_PER_CHECK, points - first), distances[query, 0], 0
+                for at in range(size):
+                    found += _apart(own, peek(sizes, first + at), peek(shared, first + at)) < limit
+                for row in range(first, first + size if found else first):
+                    distance = _apart(own, sizes[row], shared[row])
+                    if distance < distances[query, 0]:
+                        _sift(distances, rows, query, count, distance, row)
+            for row in range(points):
+                shared[row] = 0
+            _sort(distances, rows, query)
+
+
+@inner
+def _apart(one: float, other: float, shared: float) -> float:
+    distance = one + other - shared
+    return distance if distance > ROUNDING * (one + other) else 0.0

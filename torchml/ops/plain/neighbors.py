@@ -1,0 +1,60 @@
+"""The nearest points to each query, a tile of each at a time."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torchml.core.devices import slices, tile_bytes
+from torchml.core.sparse import Matrix, Sparse, dense
+from torchml.ops.plain.products import multiply_sparse
+
+# A difference of sums that is under this share of them is rounding.
+ROUNDING = 1e-14
+_MOST_POINTS = 2**16
+
+
+def nearest(queries: Matrix, points: Matrix, count: int, power: int) -> tuple[Tensor, Tensor]:
+    runs = slices(len(points), 1, _MOST_POINTS)
+    centre = 0 if isinstance(points, Sparse) else points[runs[0]].double().median(0).values
+    parts = [_doubled(points[run], centre) for run in runs]
+    widest = max(len(p.values) if isinstance(p, Sparse) and power == 1 else len(p) for p in parts)
+    bits, results = max(24, len(points).bit_length()), []
+    row_bytes = 8 * max(widest, points.shape[1], len(parts[0]))
+    for tile in slices(len(queries), row_bytes, tile_bytes(points.device)):
+        some, keys, sums = dense(_doubled(queries[tile], centre)), [], []
+        for run, part in zip(runs, parts, strict=True):
+            distances = _distances(some, part, power)
+            # The row takes the place of the last bits, and so settles ties.
+            key = (distances.view(torch.int64) + 2 ** (bits - 1)).bitwise_and_(-(2**bits))
+            key += torch.arange(run.start, run.stop, device=key.device)
+            least, at = key.topk(min(count, len(part)), largest=False)
+            keys.append(least)
+            sums.append(distances.gather(1, at))
+        least, at = torch.cat(keys, dim=1).topk(count, largest=False)
+        results.append((torch.cat(sums, dim=1).gather(1, at), least % 2**bits))
+    distances, rows = (torch.cat(own) for own in zip(*results, strict=True))
+    return distances, rows
+
+
+def _doubled(matrix: Matrix, centre: Any) -> Matrix:
+    if isinstance(matrix, Sparse):
+        return matrix.with_values(matrix.values.double())
+    return matrix.double() - centre
+
+
+def _distances(queries: Tensor, points: Matrix, power: int) -> Tensor:
+    if isinstance(points, Tensor):
+        if power == 1:
+            return torch.cdist(queries, points, p=1)
+        sizes, shared = points.square().sum(1), (2 * queries) @ points.T
+    elif power == 2:
+        sizes = points.row_sums(points.values.square())
+        shared = multiply_sparse(points, 2 * queries.T).T
+    else:
+        sizes, own = points.row_sums(points.values.abs()), queries[:, points.columns.long()]
+        saved = own.abs() + points.values.abs() - (own - points.values).abs()
+        shared = own.new_zeros(len(own), len(points)).index_add_(1, points.row_of_entries(), saved)
+    apart = queries.abs().pow(power).sum(1, keepdim=True) + sizes
+    distances = apart - shared
+    return distances.masked_fill_(distances <= apart.mul_(ROUNDING), 0)

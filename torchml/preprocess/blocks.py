@@ -1,0 +1,106 @@
+"""The encoders that a ``TableEncoder`` hands columns to."""
+
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torchml.base.resident import Resident
+from torchml.base.standardising import mean_and_variance
+from torchml.core.devices import DeviceLike
+from torchml.core.sparse import Matrix, Sparse
+from torchml.preprocess.categories import OneHotEncoder, OrdinalEncoder
+from torchml.preprocess.embedder import Embedder
+from torchml.preprocess.encoding import Encoder, Lesson
+from torchml.preprocess.neural import NeuralEmbedder
+from torchml.preprocess.sentences import TextEmbedder
+from torchml.preprocess.svd import SVDEmbedder
+from torchml.preprocess.target import TargetEncoder
+from torchml.preprocess.term_summary import TermSummary
+from torchml.preprocess.word_vectors import WordEmbedder
+from torchml.preprocess.words import BagOfWords, MultiHotEncoder
+
+Recipe = tuple[type[Encoder], dict[str, Any]]
+
+OF_LEVELS: dict[str, list[Recipe]] = {
+    "native": [],
+    "one-hot": [(OneHotEncoder, {})],
+    "ordinal": [(OrdinalEncoder, {})],
+    "target": [(TargetEncoder, {})],
+    "svd": [(SVDEmbedder, {})],
+    "neural": [(NeuralEmbedder, {})],
+    "ids": [(SVDEmbedder, {}), (TargetEncoder, {}), (NeuralEmbedder, {"output": "prediction"})],
+}
+OF_TEXT: dict[str, list[Recipe]] = {
+    "multi-hot": [(MultiHotEncoder, {})],
+    "tags": [(TermSummary, {"of_items": True})],
+    "text": [(TermSummary, {})],
+    "words": [(BagOfWords, {})],
+    "word2vec": [(WordEmbedder, {})],
+    "sentences": [(TextEmbedder, {})],
+}
+RECIPES = OF_LEVELS | OF_TEXT
+
+
+@dataclass(frozen=True)
+class Block:
+    """A fitted encoder, the columns that it reads, and what is done to its output."""
+
+    encoder: Any
+    places: list[int]
+    width: int  # of its output, without any numbers that it passes on
+    mean: Tensor | None = None  # (width,)
+    scale: Tensor | None = None
+
+    @classmethod
+    def learned(
+        cls, recipe: Recipe, lesson: Lesson, own: list[int], context: list[int], seed: int,
+        device: DeviceLike,
+    ) -> tuple["Block", Matrix]:  # fmt: skip
+        """A block for the columns ``own``, and its cross-fitted rows. Embedders see ``context``."""
+        kind, options = recipe
+        encoder, places = kind(**options, device=device), own  # type: ignore[call-arg]
+        if "random_state" in vars(encoder):
+            encoder.set_params(random_state=seed)
+        if isinstance(encoder, Embedder):
+            places = context
+            encoder.set_params(columns=list(map(context.index, own)))
+        cells, rows = encoder._study(replace(lesson, cells=lesson.cells.select(places), X=None))
+        rows = encoder._encode(cells) if rows is None else rows
+        width = rows.shape[1]
+        if isinstance(encoder, Embedder) and "output" not in options:
+            width = sum(table.shape[1] for table in encoder._tables)
+        return cls(encoder, places, width), rows
+
+    def standardised(self, rows: Matrix, weights: Tensor, columns: int) -> "Block":
+        """Centred, and with the variance of the ``columns`` that it stands for.
+
+        Vectors get one factor for all their numbers, which keeps their distances.
+        """
+        if isinstance(rows, Sparse):
+            return self
+        mean, variance = mean_and_variance(rows[:, : self.width], weights)
+        if not isinstance(self.encoder, OrdinalEncoder | TermSummary):
+            variance = torch.full_like(variance, 1 / min(columns, self.width)) * variance.sum()
+        # What varies only by rounding stays small.
+        scale = variance.sqrt().where(variance > 1e-20 * mean.square().max() + 1e-300, 1)
+        return replace(self, mean=mean, scale=scale)
+
+    def finished(self, rows: Matrix) -> Matrix:
+        if isinstance(rows, Sparse):
+            return rows
+        rows = rows[:, : self.width]
+        if self.mean is None or self.scale is None:
+            return rows
+        return (rows - self.mean.to(rows.device)).div_(self.scale.to(rows.device)).nan_to_num_(0)
+
+    def encode(self, cells: Resident, device: DeviceLike) -> Matrix:
+        encoder = self.encoder
+        if encoder.device != device:
+            encoder = copy(encoder).set_params(device=device)
+        return self.finished(encoder._encode(encoder._read_cells(cells.select(self.places))))
+
+    def names(self, names: list[str]) -> list[str]:
+        return self.encoder._output_names([names[place] for place in self.places])[: self.width]

@@ -1,0 +1,266 @@
+"""Levels as numbers in order, or as a column each."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from torchml.base.inputs import as_table
+from torchml.base.resident import FIRST_LEVEL, MISSING_SLOT, Resident
+from torchml.core.devices import DeviceLike, resolve_device
+from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
+from torchml.core.sparse import Sparse
+from torchml.core.tensors import to_numpy, to_tensor
+from torchml.core.vectors import place_of
+from torchml.preprocess.encoding import Lesson, LevelEncoder, check_sparse_output
+from torchml.table.schema import UNSEEN, Column, column_places
+
+Categories = str | Sequence[Sequence[Any]] | Mapping[Any, Sequence[Any]]
+
+
+def look_up(cells: Resident, places: Sequence[int], outputs: Sequence[np.ndarray]) -> Tensor:
+    """What each cell (N, len(places)) is given by the ``outputs`` of its column's slots."""
+    return to_tensor(np.concatenate(outputs), cells.values.device)[cells.all_slots(places)[0]]
+
+
+def one_hot(cells: Resident, places: Sequence[int], outputs: Sequence[np.ndarray]) -> Sparse:
+    """``outputs`` give each slot a column among those of its category, or -1 for none."""
+    starts = np.cumsum([0, *(own.max() + 1 for own in outputs)])
+    shifted = [np.where(own < 0, -1, own + at) for own, at in zip(outputs, starts, strict=False)]
+    columns = look_up(cells, places, shifted)
+    ends = torch.nn.functional.pad((columns >= 0).sum(1).cumsum(0), (1, 0))
+    columns = columns[columns >= 0]
+    ones = torch.ones_like(columns, dtype=torch.float64)
+    return Sparse(ends, columns.int(), ones, int(starts[-1]))
+
+
+class _Listed(LevelEncoder):
+    """An encoder whose levels the user may list."""
+
+    categories: Categories
+    handle_unknown: str
+
+    def _given(self, table: Resident) -> dict[int, Sequence[Any]]:
+        if isinstance(self.categories, str):
+            check_choice("categories", self.categories, ("auto",))
+            return {}
+        if isinstance(self.categories, Mapping):
+            places = column_places("categories", list(self.categories), table)
+            return dict(zip(places, self.categories.values(), strict=True))
+        if len(self.categories) != table.shape[1] or any(map(np.isscalar, self.categories)):
+            raise InputError(
+                f"categories must be a list of levels for each of the {table.shape[1]} columns, "
+                "or a dict of such lists by column."
+            )
+        return dict(enumerate(self.categories))
+
+    def _settle_columns(self, table: Resident, has_target: bool) -> dict[int, Column]:
+        columns = {}
+        for place, levels in self._given(table).items():
+            seen = self._columns()[place]
+            column = Column.of_levels(seen.name, [level for level in levels if not pd.isna(level)])
+            if len(set(column.levels)) < len(column.levels):
+                raise InputError(f"The categories of column {seen.name!r} repeat a level.")
+            absent = [label for label in seen.labels().tolist() if column.code(label) == UNSEEN]
+            if absent and self._needs_every_level():
+                raise InputError(
+                    f"Column {seen.name!r} holds {listing(absent)}, which its categories lack."
+                )
+            columns[place] = column
+        return columns
+
+    def _needs_every_level(self) -> bool:
+        return self.handle_unknown == "error"
+
+    def _check_seen(self, cells: Resident) -> None:
+        if self.handle_unknown == "error" and (unseen := cells.values == UNSEEN).any():
+            row, place = unseen.nonzero()[0].tolist()
+            raise InputError(
+                f"Column {cells.columns[place].name!r} holds a level in {place_of(row, cells)} "
+                "that it did not hold at fit. Change handle_unknown to let it through."
+            )
+
+    def _encoded(self, X: Any) -> Any:
+        """``X`` as a table of the output's width."""
+        width, table = len(self.get_feature_names_out()), as_table(X)
+        if table.shape[1] != width:
+            raise InputError(f"X has {table.shape[1]} columns, but the encoding has {width}.")
+        if isinstance(table, Sparse):
+            return table
+        return to_tensor(to_numpy(table).astype(np.float64), resolve_device(self.device))
+
+    def _labelled(self, codes: np.ndarray) -> np.ndarray:
+        """The levels (N, D) that have the numbers ``codes``, and None for any other number."""
+        result = np.full(codes.shape, None)
+        for labels, own, column in zip(result.T, codes.T, self._columns(), strict=True):
+            known = np.isin(own, np.arange(len(column.levels)))
+            labels[known] = column.labels()[own[known].astype(np.int64)]
+        return result
+
+
+class OrdinalEncoder(_Listed):
+    """Gives each level a number: 0, 1, 2 and so on.
+
+    Parameters
+    ----------
+    categories : "auto", a list of levels for each column, or a dict of them by column
+        The order. By default it is that of an ordered categorical, else sorted.
+    handle_unknown : "use_encoded_value" or "error"
+        Whether a level that ``fit`` did not see becomes ``unknown_value``, or is refused.
+
+    Examples
+    --------
+    >>> encoder = OrdinalEncoder([["low", "medium", "high"]]).fit([["low"], ["high"]])
+    >>> encoder.transform([["high"], ["medium"], ["huge"], [None]]).ravel()
+    array([ 2.,  1., nan, nan])
+    """
+
+    def __init__(
+        self,
+        categories: Categories = "auto",
+        *,
+        handle_unknown: str = "use_encoded_value",
+        unknown_value: float = np.nan,
+        encoded_missing_value: float = np.nan,
+        device: DeviceLike = "auto",
+    ) -> None:
+        self._keep(locals())
+
+    unknown_value: float
+    encoded_missing_value: float
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """The level of each number, and None for a missing or unseen one."""
+        return self._labelled(to_numpy(self._encoded(X)))
+
+    def _check_options(self) -> None:
+        check_choice("handle_unknown", self.handle_unknown, ("use_encoded_value", "error"))
+        for name in ("unknown_value", "encoded_missing_value"):
+            if (value := getattr(self, name)) == value:
+                check_number(name, value, -np.inf, np.inf, "()")
+
+    def _needs_every_level(self) -> bool:
+        return True
+
+    def _learn(self, lesson: Lesson) -> None:
+        self.categories_ = [column.labels() for column in self._columns()]
+
+    def _encode(self, cells: Resident) -> Tensor:
+        self._check_seen(cells)
+        codes = cells.values.masked_fill(cells.values == UNSEEN, self.unknown_value)
+        return codes.masked_fill_(cells.values.isnan(), self.encoded_missing_value)
+
+    def _output_names(self, names: list[str]) -> list[str]:
+        return names
+
+
+class OneHotEncoder(_Listed):
+    """Gives each level a column, and missing values one if ``fit`` saw any.
+
+    Parameters
+    ----------
+    categories : "auto", a list of levels for each column, or a dict of them by column
+    drop : None, "first" or "if_binary"
+    sparse_output : "auto" or bool
+        "auto" is sparse past 256 columns.
+    handle_unknown : "ignore", "infrequent_if_exist" or "error"
+        An unseen level is all zeros, counts as infrequent, or is refused.
+    min_frequency : int or float, optional
+        Levels with fewer rows, or a smaller share of them, are pooled as infrequent.
+    max_categories : int, optional
+        The most columns for one input column. The rarest levels are pooled to fit.
+
+    Examples
+    --------
+    >>> encoder = OneHotEncoder().fit([["tile"], ["slate"], [None]])
+    >>> list(encoder.get_feature_names_out(["roof"]))
+    ['roof_slate', 'roof_tile', 'roof_nan']
+    >>> encoder.transform([["tile"], ["thatch"]])
+    array([[0., 1., 0.],
+           [0., 0., 0.]])
+    """
+
+    def __init__(
+        self,
+        categories: Categories = "auto",
+        *,
+        drop: str | None = None,
+        sparse_output: bool | str = "auto",
+        handle_unknown: str = "ignore",
+        min_frequency: float | None = None,
+        max_categories: int | None = None,
+        device: DeviceLike = "auto",
+    ) -> None:
+        self._keep(locals())
+
+    drop: str | None
+    sparse_output: bool | str
+    min_frequency: float | None
+    max_categories: int | None
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """The level of each row, and None for a missing, unseen or infrequent one."""
+        matrix = Sparse.of(self._encoded(X))
+        rows, columns = to_numpy(matrix.row_of_entries()), to_numpy(matrix.columns)
+        codes, first = np.empty((len(matrix), len(self._outputs))), 0
+        for place, outputs in enumerate(self._outputs):
+            output = np.full(len(matrix), -1)
+            own = (columns >= first) & (columns <= first + outputs.max())
+            output[rows[own]] = columns[own] - first
+            code = np.full(outputs.max() + 2, -1)
+            named = self._named[place][self._named[place] >= FIRST_LEVEL]
+            code[outputs[named]] = named - FIRST_LEVEL
+            codes[:, place], first = code[output], first + outputs.max() + 1
+        return self._labelled(codes)
+
+    def _check_options(self) -> None:
+        check_choice("drop", self.drop, (None, "first", "if_binary"))
+        check_sparse_output(self.sparse_output)
+        choices = ("ignore", "infrequent_if_exist", "error")
+        check_choice("handle_unknown", self.handle_unknown, choices)
+        if isinstance(self.min_frequency, float):
+            check_number("min_frequency", self.min_frequency, 0, 1, "()")
+        elif self.min_frequency is not None:
+            check_integer("min_frequency", self.min_frequency, 1)
+        if self.max_categories is not None:
+            check_integer("max_categories", self.max_categories, 1)
+
+    def _learn(self, lesson: Lesson) -> None:
+        self.categories_, self._outputs, self._named = [], [], []
+        least = self.min_frequency or 0
+        least *= len(lesson.cells) if isinstance(least, float) else 1
+        for place, counts in enumerate(lesson.cells.slot_counts(self._places("category"))):
+            slots, labels = np.arange(FIRST_LEVEL, len(counts)), self._columns()[place].labels()
+            if counts[MISSING_SLOT]:
+                slots, labels = np.append(slots, MISSING_SLOT), np.append(labels, np.nan)
+            named = slots[self._frequent(counts[slots], least)]
+            pools = len(named) < len(slots)
+            dropped = self.drop == "first" or (self.drop and len(named) + pools == 2)
+            outputs = np.full(len(counts), -1)
+            if pools:
+                outputs[slice(None) if self.handle_unknown != "ignore" else slots] = len(named)
+            outputs[named] = np.arange(len(named))
+            self.categories_.append(labels)
+            self._named.append(named)
+            self._outputs.append(np.maximum(outputs - bool(dropped), -1))
+
+    def _frequent(self, counts: np.ndarray, least: float) -> np.ndarray:
+        kept = counts >= least
+        if self.max_categories and kept.sum() + 1 > self.max_categories:
+            kept[np.argsort(counts, kind="stable")[::-1][self.max_categories - 1 :]] = False
+        return kept
+
+    def _encode(self, cells: Resident) -> Sparse:
+        self._check_seen(cells)
+        return one_hot(cells, self._places("category"), self._outputs)
+
+    def _output_names(self, names: list[str]) -> list[str]:
+        result = []
+        for place, (name, outputs) in enumerate(zip(names, self._outputs, strict=True)):
+            labels = ["nan", "", *self._columns()[place].levels]
+            named = {outputs[slot]: labels[slot] for slot in self._named[place]}
+            result += [f"{name}_{named.get(k, 'infrequent')}" for k in range(outputs.max() + 1)]
+        return result

@@ -1,0 +1,88 @@
+"""Charts. Users' text is drawn as it is, and never read as a formula."""
+
+import io
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from torchml.core.errors import printable
+
+_LONGEST_LABEL = 28
+_BETTER, _WORSE, _NEITHER = "#0072b2", "#d55e00", "#666666"
+
+
+def _axes(ax: Any, size: tuple[float, float]) -> Any:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def _label(value: Any) -> str:
+    text = printable(" ".join(str(value).split()))
+    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+
+
+def map_of_vectors(vectors: pd.DataFrame, ax: Any) -> Any:
+    """A labelled point for each row, on the two axes along which the rows differ most."""
+    ax, centred = _axes(ax, (9, 7)), (vectors - vectors.mean()).to_numpy()
+    left, sizes, _ = np.linalg.svd(np.pad(centred, (0, 2)), full_matrices=False)
+    points, shares = (left * sizes)[: len(vectors), :2], sizes**2 / max(sizes @ sizes, 1e-300)
+    ax.scatter(*points.T, s=14, color=_BETTER)
+    ax.margins(0.12)
+    ax.set_title(f"Vectors of {_label(vectors.index.name)}", parse_math=False)
+    ax.set_xlabel(f"first axis ({shares[0]:.0%} of the variance)")
+    ax.set_ylabel(f"second axis ({shares[1]:.0%})")
+    ax.figure.draw_without_rendering()
+    taken: list[Any] = []
+    for name, point in zip(vectors.index, points, strict=True):
+        text = ax.annotate(
+            _label(name), point, (0, 0), textcoords="offset points", fontsize=8, parse_math=False
+        )
+        text.set_in_layout(False)
+        places = [(side, rise) for rise in (2, -9, 11, -18) for side in (4, -4)]
+        for side, rise in [*places, places[0]]:  # the first place that is free
+            text.set(position=(side, rise), horizontalalignment="left" if side > 0 else "right")
+            if not text.get_window_extent().count_overlaps(taken):
+                break
+        taken.append(text.get_window_extent())
+    return ax
+
+
+def differences(results: pd.DataFrame, metric: str, sign: int, ax: Any) -> Any:
+    """Each encoding's difference from one-hot with its interval, model by model."""
+    ax, rows, labels, row = _axes(ax, _size(results)), [], [], 0.0
+    digits = max(0, 3 - int(np.floor(np.log10(results["score"].abs().median() or 1))))
+    for model, own in results.groupby("model", sort=False):
+        for entry in own.itertuples():
+            better = entry.difference * sign > 0
+            colour = _NEITHER if not entry.significant else _BETTER if better else _WORSE
+            ax.plot([entry.low, entry.high], [row, row], color=colour, linewidth=2)
+            if entry.encoding == "one-hot":
+                ax.plot(0, row, "s", color="black", markersize=4)
+            fill = "full" if entry.significant else "none"
+            ax.plot(entry.difference, row, "o", color=colour, fillstyle=fill)
+            labels.append(f"{model}, {entry.encoding}: {entry.score:,.{digits}f}")
+            rows.append(row)
+            row -= 1
+        row -= 0.7
+    ax.axvline(0, color="black", linewidth=0.8, zorder=0)
+    ax.set_yticks(rows, labels)
+    ax.set_xlabel(f"{metric} less that of one-hot ({'right' if sign > 0 else 'left'} is better)")
+    ax.set_title("Encodings against one-hot\n95% intervals; a filled point differs beyond chance")
+    return ax
+
+
+def _size(results: pd.DataFrame) -> tuple[float, float]:
+    return 8, 1.6 + 0.28 * len(results)
+
+
+def differences_png(results: pd.DataFrame, metric: str, sign: int) -> bytes:
+    figure, file = Figure(_size(results), 120, layout="constrained"), io.BytesIO()
+    differences(results, metric, sign, figure.subplots())
+    figure.savefig(file, format="png")
+    return file.getvalue()
