@@ -5,6 +5,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.estimator_checks import check_estimator
 
 import torchml
+from tests.tiny_bert import tiny_bert
 
 EQUIVALENCE = "check_sample_weight_equivalence_on_dense_data"
 BOOTSTRAP = dict.fromkeys(
@@ -12,6 +13,8 @@ BOOTSTRAP = dict.fromkeys(
     "a bootstrap draws rows, so a weight is not the same as repeated rows",
 )
 LEAF_SIZE = dict.fromkeys(BOOTSTRAP, "min_samples_leaf counts rows, not weights")
+NEIGHBOURS = dict.fromkeys(BOOTSTRAP, "n_neighbors counts rows, not weights")
+PARTS = {EQUIVALENCE: "the check gives cv as a list of splits, and these take a number"}
 SPLITS = {EQUIVALENCE: "rows are split at random, and repeated rows fall on both sides"}
 QUICK = {"models": ["ridge"], "folds": 2}
 
@@ -28,8 +31,17 @@ CASES = [
     (torchml.QuantileForestRegressor(10), BOOTSTRAP),
     (torchml.GradientBoostingRegressor(n_estimators=30, min_samples_leaf=1), {}),
     (torchml.GradientBoostingClassifier(n_estimators=30, min_samples_leaf=1), {}),
-    (torchml.GradientBoostingRegressor(), LEAF_SIZE),
-    (torchml.GradientBoostingClassifier(), LEAF_SIZE),
+    (torchml.KNeighborsRegressor(), NEIGHBOURS),
+    (torchml.KNeighborsClassifier(), NEIGHBOURS),
+    (torchml.OrdinalEncoder(), {}),
+    (torchml.OneHotEncoder(), {}),
+    (torchml.MultiHotEncoder(), {}),
+    (torchml.TargetEncoder(), PARTS),
+    (torchml.SVDEmbedder(2), {}),
+    (torchml.NeuralEmbedder(epochs=1), PARTS),
+    (torchml.BagOfWords(), {}),
+    (torchml.WordEmbedder(4, epochs=1), {}),
+    (torchml.TextEmbedder(tiny_bert()), {}),
     (torchml.StandardScaler(), {}),
     (torchml.TableEncoder(), {}),
     (torchml.TableEncoder("ordinal"), {}),
@@ -38,10 +50,15 @@ CASES = [
     (torchml.AutoModel("regression", **QUICK), SPLITS),
     (torchml.AutoModel("classification", **QUICK), SPLITS),
 ]
+BY_DEFAULT = [torchml.GradientBoostingRegressor(), torchml.GradientBoostingClassifier()]
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize(("estimator", "exceptions"), CASES, ids=[repr(e) for e, _ in CASES])
+@pytest.mark.parametrize(
+    ("estimator", "exceptions"),
+    [*CASES, *(pytest.param(model, LEAF_SIZE, marks=pytest.mark.slow) for model in BY_DEFAULT)],
+    ids=lambda value: "" if isinstance(value, dict) else type(value).__name__,
+)
 def test_estimator_passes_all_checks_but_the_listed_ones(estimator, exceptions):
     results = check_estimator(estimator, on_fail=None)
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}

@@ -28,6 +28,7 @@ STOPPING = {
     "max_features": 0.6,
 }
 SAMPLED = {"subsample": [0.6, 1.0], "max_leaf_nodes": [3, None]}
+NEIGHBOURS = {"n_neighbors": [9, 1, 30], "weights": ["uniform", "distance"]}
 CASES = [
     (torchml.LinearRegression(), {"fit_intercept": [True, False]}, 0),
     (torchml.Ridge(), {"alpha": [0, 0.1, 30]}, 0),
@@ -35,6 +36,8 @@ CASES = [
     (torchml.ElasticNet(), {"alpha": [0.01, 0.3], "l1_ratio": [0, 0.5, 1]}, 0),
     (torchml.LogisticRegression(), {"C": [0.3, 3], "l1_ratio": [0, 0.7]}, 2),
     (torchml.LogisticRegression(), {"C": [0.3, 3], "l1_ratio": [0, 0.7]}, 3),
+    (torchml.KNeighborsRegressor(), NEIGHBOURS, 0),
+    (torchml.KNeighborsClassifier(), NEIGHBOURS, 3),
     (torchml.DecisionTreeRegressor(), TREE, 0),
     (torchml.DecisionTreeClassifier(), TREE, 3),
     (torchml.RandomForestRegressor(), FOREST, 0),
@@ -74,9 +77,10 @@ def case(request, form, random):
         y = 2 * (y + random.normal(0, 0.2, len(y)) > np.median(y))
         y[5] = 1 if classes == 3 else 0  # so one fold is trained without this class
     is_linear = hasattr(model, "fit_intercept")
+    is_tree = hasattr(model, "max_depth")
     if form == "matrix":
-        X = torchml.TableEncoder("one-hot" if is_linear else "ordinal").fit_transform(X)
-    elif is_linear:
+        X = torchml.TableEncoder("ordinal" if is_tree else "one-hot").fit_transform(X)
+    elif not is_tree:
         model = Pipeline([("encode", torchml.TableEncoder()), ("model", model)])
         grid = {f"model__{name}": values for name, values in grid.items()}
     scoring = ["neg_log_loss"] if is_classifier(model) else ["r2", "neg_root_mean_squared_error"]

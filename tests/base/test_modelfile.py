@@ -14,6 +14,7 @@ from sklearn.model_selection import RepeatedKFold
 from sklearn.pipeline import make_pipeline
 
 import torchml
+from tests.tiny_bert import tiny_bert
 from torchml import TableEncoder, load, save
 from torchml.base import modelfile
 from torchml.core.errors import InputError
@@ -21,7 +22,31 @@ from torchml.core.errors import InputError
 RELEASED = Path(__file__).parent / "released"
 LINEAR = ["LinearRegression", "Ridge", "Lasso", "ElasticNet", "LogisticRegression"]
 TREES = [name for name, home in torchml._HOMES.items() if ".trees." in home]
+SMALL = {"hidden_layer_sizes": [3], "epochs": 1}
+ENCODERS = {
+    "OneHotEncoder": torchml.OneHotEncoder(min_frequency=9, sparse_output=True),
+    "OrdinalEncoder": torchml.OrdinalEncoder(),
+    "MultiHotEncoder": torchml.MultiHotEncoder(min_frequency=9),
+    "TargetEncoder": torchml.TargetEncoder(),
+    "SVDEmbedder": torchml.SVDEmbedder(2),
+    "NeuralEmbedder": torchml.NeuralEmbedder(2, **SMALL),
+    "NeuralEmbedder-prediction": torchml.NeuralEmbedder(2, output="prediction", **SMALL),
+    "BagOfWords": torchml.BagOfWords(max_features=5),
+    "WordEmbedder": torchml.WordEmbedder(2, max_words=9, epochs=1),
+    "TextEmbedder": torchml.TextEmbedder(tiny_bert()),
+    "TableEncoder": TableEncoder(encoders={"garage": "text", "roof": "tags", "postcode": "svd"}),
+}
 MODELS = {
+    **{
+        name: make_pipeline(encoder, torchml.DecisionTreeRegressor(max_depth=3))
+        for name, encoder in ENCODERS.items()
+    },
+    **{
+        name: make_pipeline(
+            TableEncoder(max_categories=3, sparse_output="Class" in name), getattr(torchml, name)()
+        )
+        for name in ("KNeighborsRegressor", "KNeighborsClassifier")
+    },
     **{
         n: make_pipeline(TableEncoder(), torchml.StandardScaler(), getattr(torchml, n)())
         for n in LINEAR

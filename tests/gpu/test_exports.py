@@ -18,6 +18,7 @@ from sklearn.pipeline import make_pipeline
 from typer.testing import CliRunner
 
 import torchml
+from tests.tiny_bert import tiny_bert
 from torchml.auto import families
 from torchml.cli.commands import app
 from torchml.core.tensors import to_numpy
@@ -27,6 +28,7 @@ pytestmark = pytest.mark.cuda
 PUBLIC = {name: getattr(torchml, name) for name in torchml.__all__}
 ESTIMATORS = [n for n, k in PUBLIC.items() if isinstance(k, type) and issubclass(k, BaseEstimator)]
 QUICK = {"n_estimators": 2, "max_depth": 3, "models": ["lasso"], "folds": 2, "min_samples_leaf": 3}
+QUICK |= {"epochs": 1, "model": tiny_bert(), "n_components": 2, "hidden_layer_sizes": [4]}
 ARGUMENTS = {"column": 0, "points": 3}
 
 
@@ -41,9 +43,17 @@ def results(model, X, y):
     """Every fitted attribute, and what every public method returns."""
     found, given = {}, ARGUMENTS | {"X": X, "y": y}
     for name in dir(model):
-        if name.startswith(("_", "set_", "get_", "fit")) or not hasattr(model, name):
+        if name.startswith(("_", "set_", "get_", "fit", "plot")) or not hasattr(model, name):
             continue
-        if inspect.ismethod(value := getattr(model, name)):
+        if name in ("embedding", "nearest"):
+            if isinstance(model, torchml.WordEmbedder):
+                found[name] = model.embedding()
+            elif not hasattr(model, "components_"):
+                found[name] = model.embedding(model._embedded[0])
+            continue
+        if name == "inverse_transform":
+            value = model.inverse_transform(model.transform(X))
+        elif inspect.ismethod(value := getattr(model, name)):
             value = value(
                 **{k: given[k] for k in inspect.signature(value).parameters if k in given}
             )
@@ -61,11 +71,15 @@ def assert_alike(found, wanted, gpu, name=""):
     elif isinstance(wanted, list | tuple):
         for pair in zip(found, wanted, strict=True):
             assert_alike(*pair, gpu, name)
+    elif scipy.sparse.issparse(wanted):
+        assert_alike(found.toarray(), wanted.toarray(), gpu, name)
     elif not isinstance(wanted, BaseEstimator):
         assert isinstance(found, torch.Tensor) == isinstance(wanted, torch.Tensor), name
         if isinstance(wanted, torch.Tensor):
             assert (found.device, found.dtype) == (gpu, wanted.dtype), name
-        if to_numpy(wanted).dtype.kind == "f":
+        if to_numpy(wanted).dtype.kind == "O":
+            assert_array_equal(to_numpy(found).astype(str), to_numpy(wanted).astype(str), name)
+        elif to_numpy(wanted).dtype.kind == "f":
             assert_allclose(to_numpy(found), to_numpy(wanted), 2e-4, 2e-4, err_msg=name)
         else:
             assert_array_equal(to_numpy(found), to_numpy(wanted), err_msg=name)
@@ -84,9 +98,11 @@ def target_for(model, y):
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_estimators_on_tensors(gpu, table, name, tmp_path):
     X, y, weights = table[0], target_for(make(name, "cpu"), table[1]), torch.arange(90) % 4
-    wanted = results(make(name, "cpu").fit(X, y, weights), X, y)
+    # The simulated device holds no sparse tensors. The next test has SciPy's as output.
+    dense = {"sparse_output": False} if hasattr(make(name, "cpu"), "sparse_output") else {}
+    wanted = results(make(name, "cpu", **dense).fit(X, y, weights), X, y)
     X, y, weights = (values.to(gpu) for values in (X, y, weights))
-    model = make(name, "auto").fit(X, y, weights)
+    model = make(name, "auto", **dense).fit(X, y, weights)
     assert_alike(results(model, X, y), wanted, gpu)
 
     torchml.save(model, tmp_path / "model")
@@ -136,6 +152,35 @@ def test_options_that_take_another_path(gpu, table, name, options, is_sparse):
     assert_alike(*outputs, gpu)
 
 
+def test_a_nan_with_its_sign_bit_set_is_missing_too(gpu, table):
+    X, y = table[0].abs().where(table[0] > -0.5, -np.nan), table[1]
+    assert X.signbit().any()
+    found, wanted = (make("DecisionTreeRegressor", d).fit(X, y).predict(X) for d in ("cuda", "cpu"))
+    assert_array_equal(found, wanted)
+
+
+@pytest.mark.parametrize("penalty", [0, 0.5])
+def test_a_search_on_wide_sparse_rows(gpu, random, penalty):
+    X = scipy.sparse.random_array((90, 300), density=0.03, format="csr", random_state=random)
+    y, grid = X.sum(1) > 4.5, {"C": [1, 3]}
+    searches = (
+        torchml.GridSearchCV(make("LogisticRegression", d, l1_ratio=penalty), grid, cv=2)
+        for d in ("cuda", "cpu")
+    )
+    assert_alike(*(search.fit(X, y).predict_proba(X) for search in searches), gpu)
+
+
+@pytest.mark.parametrize(
+    "encoder", [pytest.param("ids", marks=pytest.mark.slow), "text", "tags", "words"]
+)
+def test_table_encoders_within_a_search(gpu, houses, encoder):
+    scores = []
+    for device in ("cuda", "cpu"):
+        steps = make("TableEncoder", device, encoders={"roof": encoder}), make("Ridge", device)
+        scores.append(torchml.cross_validate(make_pipeline(*steps), *houses, cv=2)["test_score"])
+    assert_allclose(*scores, atol=0.01)
+
+
 @pytest.mark.parametrize("name", torchml.metrics.__all__)
 def test_metrics(gpu, random, name):
     metric = getattr(torchml.metrics, name)
@@ -155,7 +200,14 @@ def validated(X, y):
     return torchml.cross_validate(model, X, y, cv=torchml.KFold(3), return_train_score=True)
 
 
+def compared(X, y):
+    ids = torch.cat([X[:, :2].mul(3).round(), X[:, 2:]], dim=1)
+    options = {"categorical": [0, 1], "models": ["linear", "knn"], "folds": 3, "device": X.device}
+    return torchml.compare_encodings(ids, y, encodings=["target"], **options).results["score"]
+
+
 CALLS = {
+    "compare_encodings": compared,
     "KFold": lambda X, y: list(torchml.KFold(3).split(X)),
     "cross_validate": validated,
     "train_test_split": lambda X, y: torchml.train_test_split(X, y, stratify=y > 1, random_state=0),

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.simulated
 
 SEARCHES = {
     "ridge": (torchml.Ridge, {"alpha": [0.1, 10]}, "r2"),
-    "lasso": (torchml.Lasso, {"alpha": [1e-3, 0.1]}, "r2"),
+    "lasso": (torchml.Lasso, {"alpha": np.geomspace(1e-3, 1, 30)}, "neg_mean_absolute_error"),
     "logistic": (torchml.LogisticRegression, {"C": [0.1, 9], "l1_ratio": [0, 1]}, "neg_log_loss"),
     "forest": (torchml.RandomForestRegressor, {"n_estimators": [3], "max_depth": [1, 2]}, "r2"),
     "boosting": (

@@ -93,7 +93,8 @@ def load_table(source: Path | str, roles: Roles, task: str | None, log: Console)
             roles, task = replace(roles, target=example.target), task or example.task
         roles = roles.among(list(frame.columns))
     width = roles.features(frame).shape[1]
-    log.print(printable(f"Read {len(frame):,} rows and {width:,} features from {origin}."))
+    features = f"{width:,} feature{'s' * (width > 1)}"
+    log.print(printable(f"Read {len(frame):,} rows and {features} from {origin}."))
     return Loaded(frame, roles, task, origin, notes)
 
 

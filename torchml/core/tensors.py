@@ -70,7 +70,10 @@ def product(left: Tensor, right: Tensor) -> Tensor:
 
 def sorted_with_order(values: Tensor) -> tuple[Tensor, Tensor]:
     """Along the last axis, with NaN last. CUDA would put first a NaN that has its sign bit set."""
-    return values.contiguous().masked_fill(values.isnan(), torch.nan).sort(-1)
+    values = values.contiguous()
+    if values.is_floating_point():
+        values = values.masked_fill(values.isnan(), torch.nan)
+    return values.sort(-1)
 
 
 def power_of_two_above(values: Tensor) -> Tensor:

@@ -59,6 +59,15 @@ class SparseBins:
         row = torch.repeat_interleave(self.starts.diff().flatten())
         return row * self.zeros.shape[1] + self.columns
 
+    @cached_property
+    def by_column(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Where each column's entries start (F, D + 1), and their rows and bins (E,)."""
+        (folds, width), rows = self.zeros.shape, self.starts.shape[1] - 1
+        row = torch.repeat_interleave(self.starts.diff().flatten())
+        places, order = (row // rows * width + self.columns).sort(stable=True)
+        firsts = torch.arange(folds)[:, None] * width + torch.arange(width + 1)
+        return torch.searchsorted(places, firsts), (row % rows).int()[order], self.values[order]
+
 
 @dataclass(frozen=True)
 class Bins:

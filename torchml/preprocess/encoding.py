@@ -150,8 +150,9 @@ class Encoder(Transformer):
         return True
 
     def _places(self, *kinds: str) -> list[int]:
-        columns = self._columns()
-        return [p for kind in kinds for p, column in enumerate(columns) if column.kind == kind]
+        if self._schema is None:
+            return list(range(self.n_features_in_ * ("number" in kinds)))
+        return [place for kind in kinds for place in self._schema.places(kind)]
 
     def _numbers(self, cells: Resident) -> Tensor:
         """The numbers, and then the parts of the dates."""

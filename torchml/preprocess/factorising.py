@@ -55,7 +55,9 @@ def _left_basis(
     matrix: Matrix, turned: Matrix, width: int, passes: int, key: int, dtype: torch.dtype
 ) -> Tensor:
     """Orthonormal columns (N, width) that nearly span the largest left singular vectors."""
-    block = centred_uniform(key, (matrix.shape[1], width), matrix.device).to(dtype)
+    block = centred_uniform(key, (min(matrix.shape), width), matrix.device).to(dtype)
+    if len(block) < matrix.shape[1]:  # quicker than drawing the long side
+        block = ops.multiply(turned, block)
     is_mild = False
     for step in range(2 * passes + 1):
         block = ops.multiply(turned if step % 2 else matrix, block)

@@ -106,13 +106,14 @@ class WordEmbedder(TextEncoder):
             return
         each = [self._terms(lesson.cells, place) for place in range(self.n_features_in_)]
         names = pd.Index(sorted(set(chain.from_iterable(terms.names for terms in each))), object)
-        streams = []
+        streams, totals = [], lesson.weights.new_zeros(len(names))
         for place, terms in enumerate(each):
             word = to_tensor(names.get_indexer(terms.names), device)[terms.term]
-            stream = torch.stack([word, terms.slot * len(each) + place])
-            streams.append(stream[:, lesson.slot_weights(place)[terms.slot] > 0])
+            rows = lesson.cells.slots(place)[0].bincount(minlength=len(terms.counts))[terms.slot]
+            totals.index_add_(0, word, rows.double())
+            streams.append(torch.stack([word, terms.slot * len(each) + place])[:, rows > 0])
         word, text = torch.cat(streams, dim=1)
-        counts = to_numpy(word.bincount(minlength=len(names)))
+        counts = to_numpy(totals)
         order = np.argsort(-counts, kind="stable")[: (counts >= self.min_count).sum()]
         self._words = names[order[: self.max_words]].tolist()
         self._table_of_words = torch.zeros(0, self.n_components, device=device)

@@ -86,12 +86,16 @@ def _tables(bins: Bins, size: int) -> Table:
     np.cumsum(size * counts, 1, out=offsets[:, 1:])
     starts, zeros = np.empty((len(counts), 0), np.int64), np.zeros(counts.shape, np.uint8)
     columns, values = np.empty(0, np.int32), np.empty(0, np.uint8)
+    firsts, holders, held = starts, columns, values
     if sparse := bins.sparse:
+        firsts, holders, held = map(array, sparse.by_column)
         starts, columns, values, zeros = map(
             array, (sparse.starts, sparse.columns, sparse.values, sparse.zeros)
         )
     by_row, by_column, kinds = map(array, (bins.by_row, bins.by_column, bins.kinds))
-    return Table(by_row, by_column, starts, columns, values, zeros, offsets, kinds)
+    return Table(
+        by_row, by_column, starts, columns, values, firsts, holders, held, zeros, offsets, kinds
+    )
 
 
 def _workspaces(
@@ -135,7 +139,9 @@ def _workspaces(
 @serial
 def _work(tables: tuple, arguments: tuple, spaces: tuple, ticket: np.ndarray, me: int) -> None:
     """Grow whichever tree is next, until there is none."""
-    by_row, by_column, starts, columns, values, zeros, offsets, kinds = tables
+    by_row, by_column, starts, columns, values, firsts, holders, held, zeros, offsets, kinds = (
+        tables
+    )
     targets, limits, gradients, hessians, keys, penalties = arguments[:6]
     packed, nodes, sets, sizes, leaves = arguments[6:]
     space = Workspace(
@@ -147,8 +153,8 @@ def _work(tables: tuple, arguments: tuple, spaces: tuple, ticket: np.ndarray, me
     while tree < len(sizes):
         fold, width = limits[tree, FOLD], limits[tree, WIDTH]
         table = Table(
-            by_row[fold], by_column[fold], starts[fold], columns, values, zeros[fold],
-            offsets[fold][: width + 1], kinds[fold],
+            by_row[fold], by_column[fold], starts[fold], columns, values, firsts[fold], holders,
+            held, zeros[fold], offsets[fold][: width + 1], kinds[fold],
         )  # fmt: skip
         plant(gradients[tree], hessians[tree], packed, space.words, space.order, space.nodes[0])
         grow_tree(table, targets[fold], limits[tree], keys[tree], penalties[tree], packed, space)
@@ -161,7 +167,7 @@ def _work(tables: tuple, arguments: tuple, spaces: tuple, ticket: np.ndarray, me
 @threaded
 def _work_threaded(work: int, ticket: np.ndarray, workers: int, *arrays: np.ndarray) -> None:
     for worker in prange(workers):
-        call_at(work, (arrays[:8], arrays[8:19], arrays[19:], ticket, np.int64(worker)))
+        call_at(work, (arrays[:11], arrays[11:22], arrays[22:], ticket, np.int64(worker)))
 
 
 @serial

@@ -60,7 +60,7 @@ def find_split(
     left, running, totals = rest[:size], rest[size : 2 * size], rest[2 * size : 3 * size]
     stored, rest = rest[3 * size : 4 * size], rest[4 * size :]
     occupied, features = rest[:BINS], rest[BINS:]
-    is_sparse = len(table.starts) > 0
+    is_sparse, least = len(table.starts) > 0, limits[MIN_LEAF]
     if is_sparse:
         _pack(node, packed, totals)
         if not is_built:
@@ -84,11 +84,13 @@ def find_split(
             add_rows_for(features[:wanted], table.by_row, words, rows, offsets, histogram)
         for slot in range(wanted):
             feature = peek(features, slot)
+            if is_sparse and peek(table.firsts, feature + 1) - peek(table.firsts, feature) < least:
+                continue
             base, kind = peek(offsets, feature), peek(table.kinds, feature)
             span = peek(offsets, feature + 1) - base
             zero = np.int64(peek(table.zeros, feature))
             if is_sparse:
-                if not _has_entries(histogram, base, span, size, zero):
+                if _rows_not_zero(histogram, base, span, size, zero, packed) < least:
                     continue
                 for word in range(size):
                     stored[word] = peek(histogram, base + size * zero + word)
@@ -108,7 +110,7 @@ def find_split(
             for side in range(sides if used + sides > 2 else 0):
                 stop = used if side < sides - 1 else used - 1
                 score, at = _scan(
-                    histogram, base, occupied, stop, side, packed, node, limits[MIN_LEAF],
+                    histogram, base, occupied, stop, side, packed, node, least,
                     penalties, forfeit, direction, low, high, running,
                 )  # fmt: skip
                 if score > best or (score == best and feature < best_feature):
@@ -145,12 +147,16 @@ def _pack(node: np.ndarray, packed: bool, into: np.ndarray) -> None:
 
 
 @inlined
-def _has_entries(histogram: np.ndarray, base: int, span: int, size: int, zero: int) -> bool:
-    found, at = 0, 0
+def _rows_not_zero(
+    histogram: np.ndarray, base: int, span: int, size: int, zero: int, packed: bool
+) -> int:
+    """The zeros stay together, so one side of any split has no more rows than this."""
+    first = base + (0 if packed else size - 1)
+    total, at = -peek(histogram, first + size * zero), 0
     while at < span:
-        found |= peek(histogram, base + at) * (at != size * zero)
+        total += peek(histogram, first + at)
         at += size
-    return found != 0
+    return unpack(total, total, packed)[0]
 
 
 @inner

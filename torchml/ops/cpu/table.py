@@ -13,6 +13,9 @@ class Table(NamedTuple):
     starts: np.ndarray  # (N + 1,) as in ``SparseBins``, and empty if dense
     columns: np.ndarray
     values: np.ndarray
+    firsts: np.ndarray  # (D + 1,) with the next two, as in ``SparseBins.by_column``
+    holders: np.ndarray
+    held: np.ndarray
     zeros: np.ndarray  # (D,)
     offsets: np.ndarray  # (D + 1,) the first word of each feature in a histogram
     kinds: np.ndarray  # (D,)

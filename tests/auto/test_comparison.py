@@ -1,0 +1,87 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import torchml
+from torchml import compare_encodings
+from torchml.auto.differences import corrected_differences
+from torchml.core.errors import InputError
+
+
+def test_without_overlap_one_comparison_is_a_paired_t_test(random):
+    gaps = random.normal(0.5, 1, (1, 8))
+    found, wanted = corrected_differences(gaps, 0).iloc[0], stats.ttest_1samp(gaps[0], 0)
+    assert found.p_value == pytest.approx(wanted.pvalue)
+    assert (found.low, found.high) == pytest.approx(wanted.confidence_interval())
+
+
+def test_overlap_widens_the_error_and_holm_steps_down():
+    # With five folds the variance of the mean is (1/5 + 1/4) * 2.5.
+    p = np.array([0.04, 0.01, 0.03, 0.005])
+    gaps = stats.t.isf(p / 2, 4)[:, None] * 1.125**0.5 + np.arange(-2, 3)
+    found = corrected_differences(gaps, 1 / 4)
+    assert_allclose(found["p_value"], [0.06, 0.03, 0.06, 0.02])
+    assert list(found["significant"]) == [False, True, False, True]
+
+
+def test_an_interval_leaves_out_zero_just_where_the_difference_is_significant(random):
+    for _ in range(100):
+        found = corrected_differences(random.normal(random.normal(0, 3, (6, 1)), 1, (6, 5)), 0.25)
+        assert list(found["low"] * found["high"] > 0) == list(found["significant"])
+    assert corrected_differences(np.zeros((1, 5)), 0.25).iloc[0].tolist() == [0, 0, 0, 1, False]
+
+
+@pytest.mark.parametrize("models", ["linear,knn", pytest.param(None, marks=pytest.mark.slow)])
+def test_coin_flips_score_as_chance_with_every_encoding(random, models):
+    X = pd.DataFrame({"id": random.integers(0, 900, 4000), "size": random.normal(size=4000)})
+    y, seen = random.integers(0, 2, 4000), []
+    found = compare_encodings(
+        X, y, categorical=["id"], models=models, folds=3, progress=seen.append
+    )
+    assert len(found.results) == (10 if models else 16)
+    assert_allclose(found.results["score"], 0.5, atol=0.05)
+    assert found.verdict == "No encoding differs from one-hot by more than chance."
+    assert seen == sorted(seen) and seen[-1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("metric", "sign"), [("r2", 1), ("mae", -1)])
+def test_a_real_difference_is_found_in_the_metric_s_own_direction(random, metric, sign):
+    X = pd.DataFrame({"shop": random.integers(0, 20, 900).astype(str)})
+    y = random.normal(0, 3, 20)[X["shop"].astype(int)] + random.normal(size=900)
+    found = compare_encodings(X, y, encodings=["ordinal"], models=["linear"], metric=metric)
+    one_hot, ordinal = found.results.itertuples()
+    assert (one_hot.columns, ordinal.columns) == (20, 1)
+    assert ordinal.difference == pytest.approx(ordinal.score - one_hot.score)
+    assert ordinal.significant and sign * ordinal.difference < 0
+    assert found.verdict.startswith("With linear, nothing beats one-hot, which beats ordinal; ")
+
+    by_shop = compare_encodings(X, y, encodings=["target"], models=["linear"], groups=X["shop"])
+    assert (by_shop.results["score"] < 0).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"categorical": None}, "no categories to encode"),
+        ({"categorical": ["shops"]}, "Did you mean 'shop'"),
+        ({"models": ["forest"]}, "forest"),
+        ({"encodings": ["native"], "models": ["knn"]}, "native is for boosting"),
+        ({"folds": 2}, "folds"),
+    ],
+)
+def test_mistakes_are_named(options, message):
+    X = pd.DataFrame({"shop": np.arange(60) % 7})
+    with pytest.raises(InputError, match=message):
+        compare_encodings(X, np.arange(60.0), **{"categorical": ["shop"]} | options)
+
+
+@pytest.mark.slow
+def test_on_movielens_the_neural_embedding_beats_one_hot_for_boosting_and_neighbours(data):
+    X = torchml.read_table(data / "movielens" / "ratings.csv.gz").drop(columns="timestamp")
+    y = X.pop("rating")
+    found = compare_encodings(
+        X, y, categorical=list(X), encodings=["neural"], models=["boosting", "knn"], folds=3
+    )
+    assert (found.results["difference"].dropna() > [0.02, 0.05]).all()

@@ -1,0 +1,83 @@
+"""What holds for every way of encoding a column."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import roc_auc_score
+
+import torchml
+from tests.tiny_bert import tiny_bert
+from torchml.preprocess import blocks
+
+QUICK = {"NeuralEmbedder": {"epochs": 2}, "WordEmbedder": {"epochs": 1}}
+PUBLIC = [
+    name
+    for name, home in torchml._HOMES.items()
+    if ".preprocess." in home and name not in ("StandardScaler", "TableEncoder")
+]
+
+
+@pytest.fixture(params=[*PUBLIC, *blocks.RECIPES])
+def encoder(request, monkeypatch):
+    name, local = request.param, {"model": tiny_bert()}
+    if name in PUBLIC:
+        return getattr(torchml, name)(**(local if name == "TextEmbedder" else QUICK.get(name, {})))
+    monkeypatch.setitem(blocks.RECIPES, "sentences", [(torchml.TextEmbedder, local)])
+    return torchml.TableEncoder(encoders={"shop": name})
+
+
+def dense(rows):
+    return rows.toarray() if scipy.sparse.issparse(rows) else rows
+
+
+def test_rows_are_encoded_by_value_alone_and_alike_after_saving(encoder, random, tmp_path):
+    shops = random.choice(["old mill|inn", "red inn", "new mill", "the docks|inn", None], 120)
+    X = pd.DataFrame({"shop": shops, "day": random.choice(["Mon am", "Tue pm", "Sun noon"], 120)})
+    before, y = X.copy(), pd.factorize(shops)[0] + random.normal(size=120)
+    rows = dense(encoder.fit(X, y).transform(X))
+    assert rows.shape == (120, len(set(encoder.get_feature_names_out())))
+    assert len(np.unique(np.nan_to_num(rows, nan=-1).round(6), axis=0)) >= 10
+    pd.testing.assert_frame_equal(X, before)
+
+    turned = X[["day", "shop"]][::-1].astype("category")
+    assert_allclose(dense(encoder.transform(turned)), rows[::-1], atol=1e-5)
+    assert_allclose(dense(encoder.transform(X[5:6])), rows[5:6], atol=1e-5)
+
+    odd = pd.DataFrame({"shop": ["§", "¶", None, np.nan, pd.NA], "day": "Mon"})
+    found = dense(encoder.transform(odd))
+    assert_allclose(found, found[[0, 0, 2, 2, 2]], atol=1e-6)
+    assert np.isfinite(found).all() or isinstance(encoder, torchml.OrdinalEncoder)
+
+    torchml.save(encoder, tmp_path / "encoder")
+    assert_array_equal(dense(torchml.load(tmp_path / "encoder").transform(X)), rows)
+
+
+def coin_flips(random, per_level):
+    X = pd.DataFrame({"id": random.integers(0, 4000 // per_level, 4000).astype(str)})
+    return X.assign(kind=random.choice(list("abc"), 4000)), random.integers(0, 2, 4000)
+
+
+@pytest.mark.parametrize("per_level", [1, 4, 30])
+@pytest.mark.parametrize(
+    "supervised",
+    [
+        torchml.TargetEncoder(smooth=1),
+        torchml.NeuralEmbedder(),
+        torchml.TableEncoder(encoders={"id": "ids"}),
+        torchml.TableEncoder(encoders={"id": "text"}),
+    ],
+    ids=["target", "neural", "ids", "text"],
+)
+def test_the_next_model_cannot_read_coin_flips_off_the_encoding(random, supervised, per_level):
+    X, y = coin_flips(random, per_level)
+    rows = supervised.fit_transform(X, y)
+    model = torchml.LogisticRegression(C=1e4, tol=1e-5).fit(rows, y)
+    assert roc_auc_score(y, model.decision_function(rows)) < 0.6
+
+
+def test_that_check_does_fail_without_cross_fitting(random):
+    X, y = coin_flips(random, 4)
+    rows = torchml.TargetEncoder(smooth=1).fit(X, y).transform(X)
+    assert roc_auc_score(y, rows[:, 0]) > 0.7

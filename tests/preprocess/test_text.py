@@ -1,0 +1,146 @@
+import gzip
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+
+import torchml
+from tests.tiny_bert import TOKENS, tiny_bert, write_tokenizer
+from torchml import BagOfWords, TextEmbedder, WordEmbedder
+from torchml.core.errors import InputError
+
+WORDS = ["The", "cat", "a", "sat,", "on", "THE", "mat.", "café", "don't", "42", "x_y", "Москва"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"ngram_range": (1, 3), "min_df": 3},
+        {"ngram_range": (2, 2)},
+        {"max_df": 0.4, "min_df": 0.1},
+        {"analyzer": "char", "ngram_range": (2, 3)},
+        {"analyzer": "char_wb", "ngram_range": (1, 3)},
+    ],
+)
+def test_bags_of_words_equal_scikit_learn_s(random, options):
+    texts = [" ".join(random.choice(WORDS, random.integers(9))) for _ in range(90)]
+    for ours, theirs in [
+        (BagOfWords(), TfidfVectorizer()),
+        (BagOfWords(sublinear_tf=True), TfidfVectorizer(sublinear_tf=True)),
+        (BagOfWords("count"), CountVectorizer()),
+        (BagOfWords("binary"), CountVectorizer(binary=True)),
+    ]:
+        found, wanted = (
+            bag.set_params(**options).fit(texts[:60]).transform(texts) for bag in (ours, theirs)
+        )
+        assert ours.vocabulary_ == theirs.vocabulary_
+        assert_allclose(found.toarray(), wanted.toarray())
+
+
+@pytest.mark.parametrize(
+    ("text", "terms"),
+    [
+        ("हिन्दी भाषा", {"हिन्दी", "भाषा"}),
+        ("北京大学 GPU版", {"北京", "京大", "大学", "gpu", "版"}),
+        ("cafe\u0301 CAFÉ Straße STRASSE", {"café", "strasse"}),
+        ("مرحبا، بالعالم", {"مرحبا", "بالعالم"}),
+        ("물 주세요", {"물", "주세요"}),
+    ],
+)
+def test_words_of_any_script(text, terms):
+    assert set(BagOfWords().fit([text]).get_feature_names_out()) == terms
+
+
+def test_word2vec_puts_the_words_of_a_topic_together(random):
+    topics = [[f"{topic}{word}" for word in "abcdefgh"] for topic in "pqrstu"]
+    texts = [" ".join(random.choice(topics[n % 6], 7)) for n in range(600)]
+    embedder = WordEmbedder(16, epochs=3).fit(texts)
+    for topic in topics:
+        assert set(embedder.nearest(topic[0].upper(), 7).index) == set(topic[1:])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("glove.txt", "cat 1 2\ndog 3 -4e0\n"),
+        ("fasttext.vec", "3 2\nCat 1 2 \ndog 3 -4 \ncat 9 9 \n"),
+        ("windows.txt", "\ufeff2 2\r\ncat\t1\t2\r\n\r\ndog\t3\t-4"),
+        ("spaces.txt.gz", "cat 1 2\n. . . 7 7\ndog 3 -4\n"),
+    ],
+)
+def test_vectors_are_read_from_a_file_and_saved_with_the_model(tmp_path, name, text):
+    path = tmp_path / name
+    path.write_bytes((gzip.compress if name.endswith("gz") else bytes)(text.encode()))
+    torchml.save(WordEmbedder(vectors=path).fit(["any"]), tmp_path / "model")
+    path.unlink()
+    found = torchml.load(tmp_path / "model").transform(["Cat, dog!", "dog or emu", "emu", None])
+    assert found.tolist() == [[2, -1], [3, -4], [0, 0], [0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"cat 1 2\ndog 3\n", "Line 2 of .* is not a word and then 2 numbers"),
+        (b"cat 1 nan\n", "Line 1"),
+        (b"1 2\ncat \x80\xff\x00\x3f", "UTF-8 text"),
+        (b"", "holds no word vectors"),
+    ],
+)
+def test_a_bad_file_of_vectors_is_refused(tmp_path, content, message):
+    (tmp_path / "vectors").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        WordEmbedder(vectors=tmp_path / "vectors").fit(["cat"])
+
+
+def test_a_saved_text_embedder_needs_no_folder_and_cuts_long_texts(tmp_path):
+    folder = shutil.copytree(tiny_bert(), tmp_path / "bert")
+    texts = ["a" * 14, "a" * 90, "b", None]
+    embedder = TextEmbedder(folder).fit(texts)
+    torchml.save(embedder, tmp_path / "model")
+    Path(folder, "model.safetensors").unlink()
+    found = torchml.load(tmp_path / "model").transform(texts)
+    assert_array_equal(found, embedder.transform(texts))
+    assert_allclose(found[0], found[1], atol=1e-6)
+    assert_allclose(np.linalg.norm(found, axis=1), [1, 1, 1, 0])
+    with pytest.raises(InputError, match="has no file model.safetensors"):
+        embedder.fit(texts)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "kind", ["bert", "distilbert", "roberta", "xlm-roberta", "camembert", "mpnet"]
+)
+def test_the_forward_pass_equals_that_of_transformers(tmp_path, kind):
+    import transformers
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 8, "num_attention_heads": 2, "num_hidden_layers": 2}
+    config = transformers.AutoConfig.for_model(
+        kind, vocab_size=len(TOKENS), initializer_range=0.5, **sizes
+    )
+    model = transformers.AutoModelForMaskedLM.from_config(config).eval()
+    model.save_pretrained(tmp_path)
+    texts, tokenizer = ["A cat", "Some longer text " * 12, "7"], write_tokenizer(tmp_path)
+    with torch.no_grad():
+        states = [model.base_model(torch.tensor([tokenizer.encode(t).ids]))[0][0] for t in texts]
+    for pooling, pool in {"mean": lambda own: own.mean(0), "cls": lambda own: own[0]}.items():
+        found = TextEmbedder(tmp_path, pooling=pooling, normalize=False).fit_transform(texts)
+        assert_allclose(found, torch.stack(list(map(pool, states))), atol=2e-4)
+
+
+@pytest.mark.slow
+def test_the_default_model_equals_transformers_and_knows_paraphrases():
+    import transformers
+
+    texts = ["A fine film", "What a great movie!", "The invoice is overdue"]
+    embedder = TextEmbedder()
+    found = embedder.fit_transform(texts)
+    tokens = transformers.AutoTokenizer.from_pretrained(embedder.model)(texts[1])["input_ids"]
+    states = transformers.AutoModel.from_pretrained(embedder.model)(torch.tensor([tokens]))[0]
+    assert_allclose(found[1], torch.nn.functional.normalize(states.mean(1))[0].detach(), atol=1e-5)
+    assert found[0] @ found[1] > 0.5 > 0.2 > found[0] @ found[2]
