@@ -57,7 +57,9 @@ def random_batch(seed, rows=None, trees=None):
 def thinned(bins, seed):
     """``bins`` with most values set to one bin, both sparse and dense."""
     zeros = bins.by_row[:, 0]
-    is_stored = torch.tensor(np.random.default_rng(seed).random(bins.by_row.shape) < 0.4)
+    random = np.random.default_rng(seed)
+    shares = random.choice([0, 0.02, 0.1, 0.4, 0.4], bins.by_row.shape[2])
+    is_stored = torch.tensor(random.random(bins.by_row.shape) < shares)
     dense = replace(bins, by_row=bins.by_row.where(is_stored, zeros[:, None]))
     counts = is_stored.sum(2)
     ends = counts.flatten().cumsum(0).view_as(counts)

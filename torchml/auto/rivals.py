@@ -44,10 +44,10 @@ def search_for(name: str, encoder: TableEncoder, problem: Problem) -> Search:
             random_state=encoder.random_state,
         )
         # Wide one-hot rows need the large, quick trees.
-        rounds = [5, 10, 25, 50, 100, 150, 250, 400]
+        rounds = [3, 6, 12, 25, 50, 75, 100, 150, 200]
         grid = [
-            {"learning_rate": [0.1], "max_leaf_nodes": [4, 32], "n_estimators": rounds},
-            {"learning_rate": [0.3], "max_leaf_nodes": [128], "n_estimators": rounds[:5]},
+            {"max_leaf_nodes": [leaves], "learning_rate": [rate], "n_estimators": rounds[:count]}
+            for leaves, rate, count in ((4, 0.2, 9), (32, 0.15, 9), (128, 0.3, 7))
         ]
     pipeline = Pipeline([("encoder", encoder), ("model", model.set_params(device=encoder.device))])
     return Search(pipeline, [{f"model__{k}": v for k, v in c.items()} for c in ParameterGrid(grid)])

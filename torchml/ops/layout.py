@@ -59,14 +59,28 @@ class SparseBins:
         row = torch.repeat_interleave(self.starts.diff().flatten())
         return row * self.zeros.shape[1] + self.columns
 
+    def usable(self, min_leaf: int) -> tuple[Tensor, ...]:
+        """The entries of the columns that have enough of them to fill a leaf, in both orders.
+
+        That is ``starts``, ``columns`` and ``values``; then where each column's entries start
+        (F, D + 1), and their rows and bins.
+        """
+        if min_leaf not in self._usable:
+            (folds, width), rows = self.zeros.shape, self.starts.shape[1] - 1
+            row = torch.repeat_interleave(self.starts.diff().flatten())
+            places = row // rows * width + self.columns
+            kept = places.bincount()[places] >= min_leaf
+            starts = torch.nn.functional.pad(kept.cumsum(0), (1, 0))[self.starts]
+            places, order = places[kept].sort(stable=True)
+            firsts = torch.arange(folds)[:, None] * width + torch.arange(width + 1)
+            values, holders = self.values[kept], (row[kept] % rows).int()
+            by_column = torch.searchsorted(places, firsts), holders[order], values[order]
+            self._usable[min_leaf] = starts, self.columns[kept], values, *by_column
+        return self._usable[min_leaf]
+
     @cached_property
-    def by_column(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Where each column's entries start (F, D + 1), and their rows and bins (E,)."""
-        (folds, width), rows = self.zeros.shape, self.starts.shape[1] - 1
-        row = torch.repeat_interleave(self.starts.diff().flatten())
-        places, order = (row // rows * width + self.columns).sort(stable=True)
-        firsts = torch.arange(folds)[:, None] * width + torch.arange(width + 1)
-        return torch.searchsorted(places, firsts), (row % rows).int()[order], self.values[order]
+    def _usable(self) -> dict[int, tuple[Tensor, ...]]:
+        return {}
 
 
 @dataclass(frozen=True)

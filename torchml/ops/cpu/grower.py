@@ -51,7 +51,7 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
     slots = 2 + int(np.where(limited, most, limits[:, MAX_DEPTH].clip(max=rows.bit_length())).max())
     packed = rows < 2**COUNT_BITS and int(jobs.hessians.sum(1).max()) < 2 ** (63 - COUNT_BITS)
     size = 2 * ((outputs + (2 if packed else 3)) // 2)
-    tables = _tables(bins, size)
+    tables = _tables(bins, size, int(limits[:, MIN_LEAF].min()))
 
     nodes = np.empty((trees, capacity, GRADIENT + outputs), np.int64)
     sets = np.empty((trees, capacity, bins.set_words), np.int64)
@@ -79,19 +79,18 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
     return Grown(*map(torch.from_numpy, (*(part[: sizes.sum()] for part in flat), sizes, leaves)))
 
 
-def _tables(bins: Bins, size: int) -> Table:
+def _tables(bins: Bins, size: int, min_leaf: int) -> Table:
     """A table with one more axis in front, for the folds; but they share the sparse entries."""
     counts = array(bins.sizes)
-    offsets = np.zeros((len(counts), counts.shape[1] + 1), np.int64)
-    np.cumsum(size * counts, 1, out=offsets[:, 1:])
     starts, zeros = np.empty((len(counts), 0), np.int64), np.zeros(counts.shape, np.uint8)
     columns, values = np.empty(0, np.int32), np.empty(0, np.uint8)
     firsts, holders, held = starts, columns, values
     if sparse := bins.sparse:
-        firsts, holders, held = map(array, sparse.by_column)
-        starts, columns, values, zeros = map(
-            array, (sparse.starts, sparse.columns, sparse.values, sparse.zeros)
-        )
+        starts, columns, values, firsts, holders, held = map(array, sparse.usable(min_leaf))
+        zeros = array(sparse.zeros)
+        counts = counts * (np.diff(firsts) > 0)  # the search passes over an empty column
+    offsets = np.zeros((len(counts), counts.shape[1] + 1), np.int64)
+    np.cumsum(size * counts, 1, out=offsets[:, 1:])
     by_row, by_column, kinds = map(array, (bins.by_row, bins.by_column, bins.kinds))
     return Table(
         by_row, by_column, starts, columns, values, firsts, holders, held, zeros, offsets, kinds
@@ -109,7 +108,7 @@ def _workspaces(
     set_words: int,
 ) -> Workspace:
     """A workspace with one more axis in front, for the workers."""
-    cells, capacity = int(tables.offsets[:, -1].max()), shape[0]
+    cells, capacity = max(1, int(tables.offsets[:, -1].max())), shape[0]
     slots = min(slots, _MOST_KEPT_BYTES // (8 * cells))
 
     def empty(*shape: int, dtype: type = np.int64) -> np.ndarray:

@@ -11,7 +11,15 @@ from numba.extending import intrinsic
 from torch import Tensor
 
 from torchml.core.sparse import Matrix, Sparse
-from torchml.ops.cpu.compiler import address, array, inner, peek, threaded, torch_threads
+from torchml.ops.cpu.compiler import (
+    address,
+    array,
+    inner,
+    lowest_bit,
+    peek,
+    threaded,
+    torch_threads,
+)
 from torchml.ops.plain.neighbors import ROUNDING
 
 _VECTOR_BYTES = 64
@@ -24,7 +32,7 @@ _signed: Any = np.int64  # prange counts in unsigned integers
 
 def nearest(queries: Matrix, points: Matrix, count: int, power: int) -> tuple[Tensor, Tensor]:
     padded = -(-len(queries) // _QUERIES) * _QUERIES
-    distances, rows = np.full((padded, count), np.inf), np.zeros((padded, count), np.int64)
+    distances, rows = np.empty((padded, count)), np.empty((padded, count), np.int64)
     if isinstance(queries, Sparse) and isinstance(points, Sparse):
         own, others = (m.with_values(m.values.double()) for m in (queries, points))
         sizes = [array(m.row_sums(m.values.abs().pow(power))) for m in (own, others)]
@@ -37,7 +45,8 @@ def nearest(queries: Matrix, points: Matrix, count: int, power: int) -> tuple[Te
         arguments = _blocks(queries, _QUERIES, 0), _blocks(points, lanes, torch.inf)
         with torch_threads():
             _search_dense(*arguments, power, distances, rows)
-    return torch.from_numpy(distances[: len(queries)]), torch.from_numpy(rows[: len(queries)])
+    sums, order = torch.from_numpy(distances[: len(queries)]).sort(stable=True)
+    return sums, torch.from_numpy(rows[: len(queries)]).gather(1, order)
 
 
 def _entries(matrix: Sparse) -> tuple[Tensor, Tensor, Tensor]:
@@ -118,56 +127,78 @@ _absolute_sums, _squared_sums = _measuring(1), _measuring(2)
 
 
 @inner
-def _sift(distances: Any, rows: Any, query: int, size: int, distance: float, row: int) -> None:
-    """Put a point in place of the top of a query's heap, which is its farthest and then latest."""
-    first, at = query * distances.shape[1], 0
-    while 2 * at + 1 < size:
-        child = first + 2 * at + 1
-        other = min(child + 1, first + size - 1)
-        one, two = peek(distances, child), peek(distances, other)
-        child += (two > one) | ((two == one) & (peek(rows, other) > peek(rows, child)))
-        farther, later = peek(distances, child), peek(rows, child)
-        if farther < distance or (farther == distance and later < row):
+def _keep_nearest(distances: Any, rows: Any, size: int, count: int, scratch: Any) -> float:
+    """Cut a list of ``size`` points to the nearest ``count``, in their order. Returns its limit.
+
+    A search lists every point under the limit, and cuts the list when it is full. Unlike a heap,
+    that takes no branch on a distance.
+    """
+    for at in range(size):
+        scratch[at] = peek(distances, at)
+    here, there, left, rank = 0, len(scratch) // 2, size, count - 1
+    while True:
+        limit, less, more = peek(scratch, here + 3 * left // 8), 0, 0
+        for at in range(left):
+            value = peek(scratch, here + at)
+            scratch[np.uint64(here + less)] = scratch[np.uint64(there + more)] = value
+            less += value < limit
+            more += value > limit
+        if rank < less:
+            left = less
+        elif rank >= left - more:
+            here, there, left, rank = there, here, more, rank - (left - more)
+        else:
             break
-        distances[query, at], rows[query, at] = farther, later
-        at = child - first
-    distances[query, at], rows[query, at] = distance, row
+    ties, kept = rank - less + 1, 0
+    for at in range(size):
+        value = peek(distances, at)
+        distances[np.uint64(kept)], rows[np.uint64(kept)] = value, peek(rows, at)
+        kept += (value < limit) | ((value == limit) & (ties > 0))
+        ties -= value == limit
+    return limit
 
 
 @inner
-def _sort(distances: Any, rows: Any, query: int) -> None:
-    for last in range(distances.shape[1] - 1, 0, -1):
-        distance, row = distances[query, last], rows[query, last]
-        distances[query, last], rows[query, last] = distances[query, 0], rows[query, 0]
-        _sift(distances, rows, query, last, distance, row)
+def _finish(listed: Any, found: Any, size: int, scratch: Any, distances: Any, rows: Any) -> None:
+    _keep_nearest(listed, found, size, len(rows), scratch)
+    for at in range(len(rows)):
+        distances[at], rows[at] = listed[at], found[at]
 
 
 @threaded
 def _search_dense(queries: Any, points: Any, power: int, distances: Any, rows: Any) -> None:
     blocks, width, lanes = points.shape
     count, run = distances.shape[1], max(1, _CACHED_BYTES // (width * _VECTOR_BYTES))
+    room = 2 * count + lanes
     for task in prange((len(distances) + _QUERIES_PER_TASK - 1) // _QUERIES_PER_TASK):
         start = _signed(task) * _QUERIES_PER_TASK
-        stop = min(len(distances), start + _QUERIES_PER_TASK)
-        limits, out = np.empty(_QUERIES, points.dtype), np.empty((_QUERIES, lanes), points.dtype)
+        own = min(len(distances) - start, _QUERIES_PER_TASK)
+        listed, found = np.empty((own, room)), np.empty((own, room), np.int64)
+        sizes, limits = np.zeros(own, np.int64), np.full(own, np.inf, points.dtype)
+        out, scratch = np.empty((_QUERIES, lanes), points.dtype), np.empty(2 * room)
         for first in range(0, blocks, run):
-            for group in range(start // _QUERIES, stop // _QUERIES):
-                for own in range(_QUERIES):
-                    limits[own] = distances[group * _QUERIES + own, 0]
+            for base in range(0, own, _QUERIES):
+                group, bounds = (start + base) // _QUERIES, limits[base:]
                 for block in range(first, min(blocks, first + run)):
                     if power == 2:
-                        found = _squared_sums(queries, group, points, block, limits, out)
+                        hits = _squared_sums(queries, group, points, block, bounds, out)
                     else:
-                        found = _absolute_sums(queries, group, points, block, limits, out)
-                    for own in range(_QUERIES if found else 0):
-                        query = group * _QUERIES + own
-                        for lane in range(lanes * (found >> own & 1)):
-                            if out[own, lane] < limits[own]:
-                                distance, row = np.float64(out[own, lane]), block * lanes + lane
-                                _sift(distances, rows, query, count, distance, row)
-                                limits[own] = distances[query, 0]
-        for query in range(start, stop):
-            _sort(distances, rows, query)
+                        hits = _absolute_sums(queries, group, points, block, bounds, out)
+                    while hits:
+                        member = lowest_bit(hits)
+                        hits &= hits - 1
+                        query = np.uint64(base + member)
+                        size, limit = sizes[query], limits[query]
+                        for lane in range(lanes):
+                            distance, at = peek(out, member * lanes + lane), np.uint64(size)
+                            listed[query, at], found[query, at] = distance, block * lanes + lane
+                            size += distance < limit
+                        if size >= 2 * count:
+                            limit = _keep_nearest(listed[query], found[query], size, count, scratch)
+                            size, limits[query] = count, limit
+                        sizes[query] = size
+        for n in range(own):
+            _finish(listed[n], found[n], sizes[n], scratch, distances[start + n], rows[start + n])
 
 
 @threaded
@@ -177,8 +208,10 @@ def _search_sparse(
 ) -> None:  # fmt: skip
     """``firsts``, ``holders`` and ``held`` list the points that have each column."""
     count, points = distances.shape[1], len(sizes)
+    room = 2 * count + _POINTS_PER_CHECK
     for task in prange((len(own_sizes) + _QUERIES_PER_TASK - 1) // _QUERIES_PER_TASK):
         start, shared = _signed(task) * _QUERIES_PER_TASK, np.zeros(points)
+        listed, found, scratch = np.empty(room), np.empty(room, np.int64), np.empty(2 * room)
         for query in range(start, min(len(own_sizes), start + _QUERIES_PER_TASK)):
             for entry in range(starts[query], starts[query + 1]):
                 one = values[entry]
@@ -186,18 +219,20 @@ def _search_sparse(
                     two = peek(held, at)
                     saved = 2 * one * two if power == 2 else abs(one) + abs(two) - abs(one - two)
                     shared[np.uint64(peek(holders, at))] += saved
-            own = own_sizes[query]
+            own, size, limit = own_sizes[query], np.int64(0), np.inf
             for first in range(0, points, _POINTS_PER_CHECK):
-                size, limit, found = min(_POINTS_PER_CHECK, points - first), distances[query, 0], 0
-                for at in range(size):
-                    found += _apart(own, peek(sizes, first + at), peek(shared, first + at)) < limit
-                for row in range(first, first + size if found else first):
-                    distance = _apart(own, sizes[row], shared[row])
-                    if distance < distances[query, 0]:
-                        _sift(distances, rows, query, count, distance, row)
+                some, hits = min(_POINTS_PER_CHECK, points - first), 0
+                for at in range(some):
+                    hits += _apart(own, peek(sizes, first + at), peek(shared, first + at)) < limit
+                for row in range(first, first + some if hits else first):
+                    distance = _apart(own, peek(sizes, row), peek(shared, row))
+                    listed[np.uint64(size)], found[np.uint64(size)] = distance, row
+                    size += distance < limit
+                if size >= 2 * count:
+                    size, limit = count, _keep_nearest(listed, found, size, count, scratch)
             for row in range(points):
                 shared[row] = 0
-            _sort(distances, rows, query)
+            _finish(listed, found, size, scratch, distances[query], rows[query])
 
 
 @inner

@@ -44,6 +44,33 @@ def partition(
     _copy(spare[: len(rows) - lefts], rows[lefts:])
 
 
+@inner
+def peel(
+    holders: np.ndarray,
+    held: np.ndarray,
+    cut: int,
+    missing_left: int,
+    lefts: int,
+    rows: np.ndarray,
+    spare: np.ndarray,
+) -> None:
+    """``partition`` by the few entries of a sparse column whose zeros go left. Rows rise."""
+    done = rights = 0
+    for entry in range(len(holders)):
+        if not goes_right(np.int64(peek(held, entry)), cut, missing_left):
+            continue
+        row, at, size = np.int64(peek(holders, entry)), done, len(rows) - done
+        while size > 1:
+            at += (size >> 1) * (peek(rows, at + (size >> 1)) <= row)
+            size -= size >> 1
+        if size and peek(rows, at) == row:
+            _copy(rows[done:at], spare[done - rights :])
+            spare[lefts + rights] = row
+            done, rights = at + 1, rights + 1
+    _copy(rows[done:], spare[done - rights :])
+    _copy(spare[: len(rows)], rows)
+
+
 @threaded
 def partition_threaded(
     column: np.ndarray,

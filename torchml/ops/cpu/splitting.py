@@ -84,7 +84,7 @@ def find_split(
             add_rows_for(features[:wanted], table.by_row, words, rows, offsets, histogram)
         for slot in range(wanted):
             feature = peek(features, slot)
-            if is_sparse and peek(table.firsts, feature + 1) - peek(table.firsts, feature) < least:
+            if peek(offsets, feature + 1) == peek(offsets, feature):  # too sparse to split
                 continue
             base, kind = peek(offsets, feature), peek(table.kinds, feature)
             span = peek(offsets, feature + 1) - base

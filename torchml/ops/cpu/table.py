@@ -13,7 +13,7 @@ class Table(NamedTuple):
     starts: np.ndarray  # (N + 1,) as in ``SparseBins``, and empty if dense
     columns: np.ndarray
     values: np.ndarray
-    firsts: np.ndarray  # (D + 1,) with the next two, as in ``SparseBins.by_column``
+    firsts: np.ndarray  # (D + 1,) with the next two, as in ``SparseBins.usable``
     holders: np.ndarray
     held: np.ndarray
     zeros: np.ndarray  # (D,)

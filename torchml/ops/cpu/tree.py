@@ -16,7 +16,7 @@ from torchml.ops.cpu.histograms import (
     add_rows_threaded,
     unpack,
 )
-from torchml.ops.cpu.partition import goes_right, partition, partition_threaded
+from torchml.ops.cpu.partition import goes_right, partition, partition_threaded, peel
 from torchml.ops.cpu.queue import pop, push
 from torchml.ops.cpu.splitting import draw, find_split
 from torchml.ops.cpu.table import Table, bin_at
@@ -57,7 +57,7 @@ class Workspace(NamedTuple):
     words: np.ndarray  # (N, W) each row's statistics
     order: np.ndarray  # (N,) rows, grouped by node
     spare: np.ndarray  # (N,)
-    column: np.ndarray  # (N,) each row's bin or side, where no dense column gives it directly
+    column: np.ndarray  # (N,) which way each row goes, where no column of bins says so directly
     nodes: np.ndarray  # (capacity, 6 + K) in the order of their making
     sets: np.ndarray  # (capacity, 4 or 0)
     notes: np.ndarray  # (NOTES, capacity)
@@ -237,10 +237,15 @@ def _goes_right(table: Table, node: np.ndarray, sets: np.ndarray, bin_: int) -> 
 def _move_rows(table: Table, space: Workspace, parent: int) -> None:
     node, rows = space.nodes[parent], _rows_of(space, parent)
     feature, cut, missing_left = node[FEATURE], node[BIN], node[MISSING_LEFT]
-    if len(table.starts) and _pays_to_spread(table, feature, len(rows)):
-        column = space.column
-        _spread(table, feature, column)
-    elif len(table.starts) or table.kinds[feature] == CATEGORICAL:
+    if len(table.starts) and table.kinds[feature] != CATEGORICAL:
+        first, stop = table.firsts[feature], table.firsts[feature + 1]
+        zero = np.int64(table.zeros[feature])
+        if 4 * (stop - first) < len(rows) and not goes_right(zero, cut, missing_left):
+            lefts, entries = space.nodes[node[LEFT], COUNT], slice(first, stop)
+            holders, held = table.holders[entries], table.held[entries]
+            peel(holders, held, cut, missing_left, lefts, rows, space.spare)
+            return
+    if len(table.starts) or table.kinds[feature] == CATEGORICAL:
         column, cut, missing_left = space.column, np.int64(0), np.int64(1)
         for i in range(len(rows)):
             row = np.int64(peek(rows, i))
@@ -251,22 +256,6 @@ def _move_rows(table: Table, space: Workspace, parent: int) -> None:
         partition_threaded(column, cut, missing_left, rows, space.spare, space.lefts)
     else:
         partition(column, cut, missing_left, rows, space.spare)
-
-
-@inlined
-def _pays_to_spread(table: Table, feature: int, rows: int) -> bool:
-    """Whether writing out a whole sparse column costs less than searching ``rows`` for it."""
-    entries = table.firsts[feature + 1] - table.firsts[feature]
-    return table.kinds[feature] != CATEGORICAL and 8 * rows > entries + len(table.starts) // 16
-
-
-@inlined
-def _spread(table: Table, feature: int, column: np.ndarray) -> None:
-    zero = table.zeros[feature]
-    for row in range(len(column)):
-        column[row] = zero
-    for entry in range(table.firsts[feature], table.firsts[feature + 1]):
-        column[np.uint64(peek(table.holders, entry))] = peek(table.held, entry)
 
 
 @inlined
