@@ -45,20 +45,18 @@ def comparisons(repeats: int) -> None:
 def ids(repeats: int) -> None:
     import catboost
 
-    for table in (movielens, flights):
-        X, y = table()
-        X, X_test, y, y_test = torchml.train_test_split(X, y, test_size=0.2, random_state=0)
-        models = {
-            "torchml": torchml.AutoModel(test_size=0, categorical=list(X)),
-            "CatBoost": catboost.CatBoostRegressor(
-                cat_features=list(X), verbose=0, allow_writing_files=False
-            ),
-        }
-        print(f"\nAutoModel and default CatBoost on {table.__name__}")
-        for name, model in models.items():
-            start = time.perf_counter()
-            score = metrics.r2_score(y_test, model.fit(X, y).predict(X_test))
-            print(f"{name:10} {time.perf_counter() - start:6.1f}s  R2 {score:.4f}", flush=True)
+    X, X_test, y, y_test = torchml.train_test_split(*movielens(), test_size=0.2, random_state=0)
+    models = {
+        "torchml": torchml.AutoModel(test_size=0, categorical=list(X)),
+        "CatBoost": catboost.CatBoostRegressor(
+            cat_features=list(X), verbose=0, allow_writing_files=False
+        ),
+    }
+    print("\nAutoModel and default CatBoost on MovieLens")
+    for name, model in models.items():
+        start = time.perf_counter()
+        score = metrics.r2_score(y_test, model.fit(X, y).predict(X_test))
+        print(f"{name:10} {time.perf_counter() - start:6.1f}s  R2 {score:.4f}", flush=True)
 
 
 def svd(repeats: int) -> None:

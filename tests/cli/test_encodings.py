@@ -78,6 +78,7 @@ def test_encodings_takes_groups_and_times(option, split):
         ([*FIT, "--encoder", "shop=nueral"], "'neural'"),
         ([*FIT, "--encoder", "shoop=svd"], "--encoder"),
         ([*FIT, "--categorical", "sales"], "is the target"),
+        ([*COMPARE, "--categorical", "shop", "--group", "shop"], "it is no feature"),
         ([*COMPARE, "--drop", "day"], "no categories"),
     ],
 )
@@ -86,9 +87,10 @@ def test_mistakes_are_named_and_nothing_is_written(arguments, message):
     assert not Path("torchml-output").exists()
 
 
-def test_long_numeric_ids_stay_apart():
-    ids = 2**60 + np.arange(200) % 2
-    pd.DataFrame({"id": ids, "sales": ids % 2 + np.arange(200) / 1e4}).to_csv("shops.csv")
+@pytest.mark.parametrize("codes", [[2**60, 2**60 + 1], ["250.1", "250.10"]])
+def test_codes_that_are_equal_as_numbers_stay_apart(codes):
+    row = np.arange(200)
+    pd.DataFrame({"id": codes * 100, "sales": row % 2 + row / 1e4}).to_csv("shops.csv")
     summary = json.loads(run(*FIT, *QUICK, "--categorical", "id").stdout)
     assert summary["leaderboard"][0]["test_score"] > 0.99
 

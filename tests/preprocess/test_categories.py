@@ -93,3 +93,13 @@ def test_multi_hot_equals_scikit_learn_however_lists_are_written(random, write):
     rows = encoder.fit_transform(pd.DataFrame({"genre": [*map(write, cells), None]}))
     assert_array_equal(rows, preprocessing.MultiLabelBinarizer().fit_transform([*cells, []]))
     assert list(encoder.get_feature_names_out()) == [f"genre_{genre}" for genre in genres]
+
+
+def test_inverting_scores_takes_the_largest():
+    encoder = OneHotEncoder().fit([["a"], ["b"], ["c"]])
+    found = encoder.inverse_transform([[0.8, 0.1, 0.1], [0, 0.5, 0.5], [0, 0, 0]])
+    assert found.ravel().tolist() == ["a", "b", None]
+
+
+def test_multi_hot_that_saw_no_separator_takes_any():
+    assert MultiHotEncoder().fit(["x", "y"]).transform(["x;y", "x, y", "x|y"]).all()

@@ -53,8 +53,12 @@ def test_levels_that_are_alike_are_near(visits, kind):
     with pytest.raises(InputError, match="'user' held no level 99"):
         embedder.nearest("user", 99)
 
-    ax = embedder.plot("user", 60, {7: r"$\bad{$"}, Figure().subplots())
-    assert {text.get_text() for text in ax.texts} == {*map(str, range(60)), r"$\bad{$"} - {"7"}
+    names = {user: rf"$\bad{{$ user {user}" for user in range(60)}
+    ax = embedder.plot("user", 60, names, Figure().subplots())
+    texts = [text for text in ax.texts if text.get_text()]
+    assert len(texts) >= 15 and {text.get_text() for text in texts} <= set(names.values())
+    boxes = [text.get_window_extent() for text in texts]
+    assert all(box.count_overlaps(boxes) == 1 and box.x1 < ax.bbox.x1 for box in boxes)
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])

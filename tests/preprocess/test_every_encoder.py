@@ -81,3 +81,19 @@ def test_that_check_does_fail_without_cross_fitting(random):
     X, y = coin_flips(random, 4)
     rows = torchml.TargetEncoder(smooth=1).fit(X, y).transform(X)
     assert roc_auc_score(y, rows[:, 0]) > 0.7
+
+
+@pytest.mark.parametrize("name", ["tags", "text"])
+def test_a_summary_of_few_terms_fits_coin_flips_no_better_than_its_components(random, name):
+    terms = [f"t{number}" for number in range(15)]
+    X = pd.DataFrame({"cell": ["|".join(random.choice(terms, 4)) for _ in range(1000)]})
+    y = random.integers(0, 2, 1000)
+    both = torchml.TableEncoder(encoders={"cell": name}).fit_transform(X, y)
+    scores = [torchml.LinearRegression().fit(Z, y).score(Z, y) for Z in (both, both[:, :-1])]
+    assert scores[0] == pytest.approx(scores[1], abs=2e-3)
+
+
+def test_a_column_named_as_categorical_is_not_taken_for_lists():
+    X = pd.DataFrame({"name": [f"{a}, {b}" for a in "ABCDE" for b in "vwxyz"] * 4})
+    assert torchml.TableEncoder().fit(X).encoders_ == {"name": "multi-hot"}
+    assert torchml.TableEncoder(categorical="name").fit(X).encoders_ == {"name": "native"}

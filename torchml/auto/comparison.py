@@ -89,7 +89,7 @@ def compare_encodings(
     Parameters
     ----------
     categorical : list of names or positions, optional
-        Columns of numbers that are categories, such as IDs.
+        Columns to take as plain categories, such as numeric IDs.
     encodings : list of str, optional
         Some of ordinal, target, svd, neural and native. One-hot is always in.
     models : list of str, optional
@@ -127,7 +127,7 @@ def compare_encodings(
     compared = [column for column, name in kinds.items() if name in OF_LEVELS]
     if not compared:
         raise InputError(
-            "The table has no categories to encode. If some numbers are IDs or codes, name those "
+            "The table has no categories to encode. If some features are IDs or codes, name those "
             "columns as categorical."
         )
     if column := column_with_infinity(sample.X):

@@ -33,7 +33,7 @@ def read_sample(
     """Leave out the rows that have no target or no weight, with a note."""
     X = with_settled_kinds(as_table(X))
     if isinstance(X, Sparse):
-        raise InputError("AutoModel does not take sparse input. The other models do.")
+        raise InputError("This takes a dense table, not sparse input. Single models take both.")
     labels = target_vector(y, len(X))
     y = y if isinstance(y, pd.Series) else pd.Series(y if isinstance(y, pd.Categorical) else labels)
     kept = y.notna().to_numpy()

@@ -45,8 +45,11 @@ class Roles:
             if option != "target" and name == single["target"]:
                 raise InputError(f"Column {name!r} is the target, so it cannot be in --{option}.")
         unused = {single.get("group"), single.get("weight"), *drop}
-        categorical = [name for name in categorical if name not in unused]
-        encoders = {name: encoder for name, encoder in encoders.items() if name not in unused}
+        for name in unused.intersection([*categorical, *encoders]):
+            raise InputError(
+                f"Column {name!r} is in --group, --weight or --drop, so it is no feature and "
+                "cannot be in --categorical or --encoder."
+            )
         return replace(self, **single, drop=drop, categorical=categorical, encoders=encoders)
 
     def columns(self, frame: pd.DataFrame) -> list[pd.Series | None]:
@@ -79,8 +82,7 @@ def load_table(source: Path | str, roles: Roles, task: str | None, log: Console)
         frame = parse_cells(cells, skip=unread)
         frame[roles.target] = _as_written(frame[roles.target], cells, task)
         for name in {*roles.categorical, *roles.encoders}:
-            if frame[name].dtype.kind in "if" and frame[name].abs().max() >= 2**53:
-                # As numbers, IDs this long could become equal.
+            if frame[name].dtype.kind in "if" and _merges_codes(frame[name], cells):
                 others = cells.columns.keys() - {name}
                 frame[name] = parse_cells(cells, {name: Column(name, "category")}, others)[name]
         if _is_row_number(frame, roles):
@@ -96,6 +98,13 @@ def load_table(source: Path | str, roles: Roles, task: str | None, log: Console)
     features = f"{width:,} feature{'s' * (width > 1)}"
     log.print(printable(f"Read {len(frame):,} rows and {features} from {origin}."))
     return Loaded(frame, roles, task, origin, notes)
+
+
+def _merges_codes(numbers: pd.Series, cells: Cells) -> bool:
+    """Whether codes could be equal only as numbers: very long ones, or 250.1 and 250.10."""
+    text = pd.Series(cells.columns[numbers.name][: len(numbers)].astype(object), numbers.index)
+    broken = numbers % 1 > 0
+    return numbers.abs().max() >= 2**53 or text[broken].nunique() > numbers[broken].nunique()
 
 
 def _as_written(target: pd.Series, cells: Cells, task: str | None) -> pd.Series:

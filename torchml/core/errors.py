@@ -22,7 +22,7 @@ def suggestion(wrong: object, known: Iterable[object]) -> str:
     near = difflib.get_close_matches(str(wrong).casefold(), names, n=1)
     if near:
         return f"Did you mean {names[near[0]]!r}?"
-    return f"Choose from {listing(names.values())}."
+    return f"Choose from {listing(names.values(), 16)}."
 
 
 def listing(values: Iterable[object], most: int = 12) -> str:

@@ -43,6 +43,7 @@ class _Neighbors(Model):
     _batched: ClassVar[tuple[str, ...]] = ("n_neighbors", "weights")
     _prefix = "n_neighbors"
     _rows: Remembered
+    n_samples_fit_: int
 
     def __init__(
         self,
@@ -71,6 +72,7 @@ class _Neighbors(Model):
         count = self.n_neighbors if n_neighbors is None else n_neighbors
         check_integer("n_neighbors", count, 1)
         if X is None:
+            check_integer("With no X, n_neighbors", count, 1, self.n_samples_fit_ - 1)
             own = self._rows.features.to(resolve_device(self.device))
             distances, rows = self._rows.nearest(own, count + 1)
             is_itself = rows == torch.arange(len(rows), device=rows.device)[:, None]

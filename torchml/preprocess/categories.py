@@ -204,7 +204,9 @@ class OneHotEncoder(_Listed):
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The level of each row, and None for a missing, unseen or infrequent one."""
         matrix = Sparse.of(self._encoded(X))
-        rows, columns = to_numpy(matrix.row_of_entries()), to_numpy(matrix.columns)
+        # The last to be written wins: the largest value, and of equals the first.
+        order = np.argsort(-to_numpy(matrix.values), kind="stable")[::-1]
+        rows, columns = to_numpy(matrix.row_of_entries())[order], to_numpy(matrix.columns)[order]
         codes, first = np.empty((len(matrix), len(self._outputs))), 0
         for place, outputs in enumerate(self._outputs):
             output = np.full(len(matrix), -1)

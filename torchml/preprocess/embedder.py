@@ -49,7 +49,8 @@ class Embedder(Encoder):
     ) -> Any:
         """Draw the ``n`` commonest levels on their two main axes, and return Matplotlib's axes.
 
-        ``labels`` gives levels other names, such as a title for each ID.
+        ``labels`` gives levels other names, such as a title for each ID. A label that finds no
+        free place is left out.
         """
         weights = self._weights[self._embedded.index(self._place(column))]
         order = np.argsort(-weights[FIRST_LEVEL:], kind="stable")

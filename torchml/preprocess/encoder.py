@@ -51,7 +51,7 @@ class TableEncoder(Encoder):
     max_categories : int
         The most one-hot columns for one input column. The rarest classes are pooled to fit.
     categorical : list of names or positions, optional
-        Columns of numbers that are categories, such as IDs.
+        Columns to take as plain categories, such as numeric IDs or names that look like lists.
     encoders : dict or str, optional
         An encoder for some columns, or one for all plain categories: "native" (as ``encoding``
         says), "one-hot", "ordinal", "target", "svd", "neural" or "ids"; for lists "multi-hot" or
@@ -136,6 +136,7 @@ class TableEncoder(Encoder):
     def _choose(self, table: Resident, has_target: bool) -> dict[int, str]:
         """The encoder of each category."""
         named, most, chosen = self._named(table), self.max_categories, {}
+        plain = column_places("categorical", self.categorical, table)
         usual = (
             self.encoders if isinstance(self.encoders, str) else None if has_target else "native"
         )
@@ -144,7 +145,7 @@ class TableEncoder(Encoder):
         ):
             chosen[place] = (
                 named.get(place)
-                or kind_of_cells(table.columns[place], counts, most)
+                or (None if place in plain else kind_of_cells(table.columns[place], counts, most))
                 or usual
                 or kind_of_levels(counts, most, self.encoding == "ordinal")
             )

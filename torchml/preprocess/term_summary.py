@@ -47,7 +47,7 @@ class TermSummary(TextEncoder):
             columns = [truncated_svd(counts, _COMPONENTS, 3, key)[1]]
             crossed += [counts.starts.diff()[:, None] - 1, ops.multiply(counts, columns[0])]
             if lesson.target:
-                coefficients, scores = _ridge(counts, lesson, draw(key, 1))
+                coefficients, scores = _ridge(counts, columns[0], lesson, draw(key, 1))
                 columns.append(coefficients)
                 crossed.append(scores)
             self._counters.append(counter)
@@ -85,21 +85,28 @@ def _with_constant(counts: Any) -> Sparse:
     return both
 
 
-def _ridge(counts: Sparse, lesson: Lesson, key: int) -> tuple[Tensor, Tensor]:
-    """The mean coefficients (D, K) of the parts' fits, and each row's held-out score (N, K)."""
+def _ridge(counts: Sparse, axes: Tensor, lesson: Lesson, key: int) -> tuple[Tensor, Tensor]:
+    """The mean coefficients (D, K) of the parts' fits, and each row's held-out score (N, K).
+
+    Along the ``axes`` all parts score by the mean. The next model has those components too, and
+    with them could work out how a part's fit differs, which tells of that part's own targets.
+    """
     outcomes, part = lesson.outcomes(), lesson.parts(key, _PARTS)
     weights = (lesson.weights / lesson.weights.mean())[:, None]
     outcomes = outcomes - (outcomes * weights).mean(0)
     turned, wanted = counts.transposed(), outcomes.repeat(1, len(_PENALTIES))
     penalty = outcomes.new_tensor(_PENALTIES).repeat_interleave(outcomes.shape[1])
     scores, mean = torch.zeros_like(wanted), wanted.new_zeros(counts.width, wanted.shape[1])
+    components, along = ops.multiply(counts, axes), torch.zeros_like(wanted)
     for held in range(_PARTS):
         is_held = (part == held)[:, None]
         fitted = _conjugate_gradients(counts, turned, weights * ~is_held, wanted, penalty)
         scores += ops.multiply(counts, fitted) * is_held
+        along += components @ (axes.T @ fitted) * is_held
         mean += fitted / _PARTS
     errors = ((scores - wanted).square() * weights).sum(0).view(len(_PENALTIES), -1).sum(1)
     best = int(errors.argmin())
+    scores += components @ (axes.T @ mean) - along
     return mean.chunk(len(_PENALTIES), 1)[best], scores.chunk(len(_PENALTIES), 1)[best]
 
 

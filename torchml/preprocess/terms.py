@@ -60,13 +60,16 @@ def ngrams(text: str, analyzer: str, sizes: range) -> list[str]:
 
 
 def items(cell: str, separator: str) -> list[str]:
-    """The distinct items of a list, of ``a|b``, or of a list as text: ``['a', 'b']``."""
+    """The distinct items of a list, of ``a|b``, or of a list as text: ``['a', 'b']``.
+
+    An empty ``separator`` stands for any of the usual ones.
+    """
     if cell.startswith(ITEM):
         parts = cell.split(ITEM)
     elif cell.startswith("[") and cell.endswith("]"):
         parts = [part.strip().strip("'\"") for part in cell[1:-1].split(",")]
     else:
-        parts = cell.split(separator)
+        parts = cell.split(separator) if separator else re.split(f"[{SEPARATORS}]", cell)
     return [part for part in dict.fromkeys(map(str.strip, parts)) if part]
 
 

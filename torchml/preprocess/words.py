@@ -186,7 +186,7 @@ class MultiHotEncoder(_Counting):
     Parameters
     ----------
     separator : str
-        "auto" is the first of ``|``, ``;`` and ``,`` that the column holds at fit.
+        "auto" is the first of ``|``, ``;`` and ``,`` that the column holds at fit, else any.
     min_frequency : int
         Items in fewer rows are ignored.
     max_categories : int, optional
@@ -240,6 +240,6 @@ class MultiHotEncoder(_Counting):
         for place, column in enumerate(lesson.cells.columns if self.separator == "auto" else ()):
             held = np.flatnonzero(to_numpy(lesson.slot_weights(place))[FIRST_LEVEL:])
             text = "".join(column.levels[level] for level in held)
-            self._separators[place] = next((s for s in SEPARATORS if s in text), SEPARATORS[0])
+            self._separators[place] = next((s for s in SEPARATORS if s in text), "")
         self._learn_terms(lesson, self.min_frequency, np.inf, self.max_categories)
         self.categories_ = [np.array(own, dtype=object) for own in self._vocabularies]

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from torchml.core.errors import printable
 
 _LONGEST_LABEL = 28
+_PLACES = [(side, rise) for rise in (-3, 4, -10, 13, -19, 22, -28, 31, -37) for side in (5, -5)]
+_LEADER = {"arrowstyle": "-", "linewidth": 0.4, "color": "#999999", "shrinkA": 0}
 _BETTER, _WORSE, _NEITHER = "#0072b2", "#d55e00", "#666666"
 
 
@@ -38,18 +41,23 @@ def map_of_vectors(vectors: pd.DataFrame, ax: Any) -> Any:
     ax.set_xlabel(f"first axis ({shares[0]:.0%} of the variance)")
     ax.set_ylabel(f"second axis ({shares[1]:.0%})")
     ax.figure.draw_without_rendering()
-    taken: list[Any] = []
+    taken = [Bbox([at - 3, at + 3]) for at in ax.transData.transform(points)]
     for name, point in zip(vectors.index, points, strict=True):
         text = ax.annotate(
             _label(name), point, (0, 0), textcoords="offset points", fontsize=8, parse_math=False
         )
         text.set_in_layout(False)
-        places = [(side, rise) for rise in (2, -9, 11, -18) for side in (4, -4)]
-        for side, rise in [*places, places[0]]:  # the first place that is free
+        for side, rise in _PLACES:
             text.set(position=(side, rise), horizontalalignment="left" if side > 0 else "right")
-            if not text.get_window_extent().count_overlaps(taken):
+            box = text.get_window_extent()
+            if ax.bbox.count_contains(box.corners()) == 4 and not box.count_overlaps(taken):
+                taken.append(box)
+                if abs(rise) > 12:
+                    at = (side, rise + 3)
+                    ax.annotate("", point, at, textcoords="offset points", arrowprops=_LEADER)
                 break
-        taken.append(text.get_window_extent())
+        else:  # the earlier points have the room
+            text.remove()
     return ax
 
 
