@@ -45,7 +45,7 @@ class Roles:
             if option != "target" and name == single["target"]:
                 raise InputError(f"Column {name!r} is the target, so it cannot be in --{option}.")
         unused = {single.get("group"), single.get("weight"), *drop}
-        for name in unused.intersection([*categorical, *encoders]):
+        for name in (name for name in [*categorical, *encoders] if name in unused):
             raise InputError(
                 f"Column {name!r} is in --group, --weight or --drop, so it is no feature and "
                 "cannot be in --categorical or --encoder."
