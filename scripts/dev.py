@@ -34,7 +34,7 @@ def set_up(extras: str) -> None:
     if not PROGRAMS.exists():
         venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
     for requirement in ([TORCH], ["--editable", f".{extras}"]):
-        run("python", "-m", "pip", "install", "--quiet", *requirement)
+        run("python", "-m", "pip", "install", "--quiet", "--no-compile", *requirement)
     stamp.touch()
 
 
@@ -51,12 +51,15 @@ def main() -> None:
         set_up("")
         run("torchml", "fit", "--example", "houses")
         return
-    set_up("[dev]")
+    set_up("[dev,slow-tests]" if arguments.all else "[dev]")
     run("ruff", "check", ".")
     run("ruff", "format", "--check", ".")
     run("mypy")
     run("lint-imports")
-    run("pytest", "-q", *([] if arguments.all else ["-m", "not slow"]))
+    # The workers share the cores, so their idle threads must sleep and not spin.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    workers = ["--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"]
+    run("pytest", "-q", *workers, *([] if arguments.all else ["-m", "not slow"]))
 
 
 if __name__ == "__main__":

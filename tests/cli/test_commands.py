@@ -173,7 +173,10 @@ def test_predict_explains_its_mistakes_and_never_overwrites_its_input(table):
     assert "one of the inputs" in again.stderr
 
 
-def test_ctrl_c_while_writing_keeps_the_old_output(monkeypatch):
+def test_ctrl_c_while_writing_keeps_the_old_output(request, monkeypatch):
+    # A process that a shell starts in the background ignores Ctrl-C.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     run(*FIT)
     before = {path: path.read_bytes() for path in Path("torchml-output").iterdir()}
     interrupts = iter([lambda: None, lambda: signal.raise_signal(signal.SIGINT)])
@@ -197,6 +200,7 @@ def test_help_answers_without_torch():
         ("bank.csv.gz", ["--target", "y"], 0.88),
     ],
 )
+@pytest.mark.slow
 def test_the_main_job_on_real_files(name, arguments, least, data):
     summary = json.loads(run("fit", data / name, *arguments, "--json").stdout)
     assert {entry["model"] for entry in summary["leaderboard"]} == FAMILIES

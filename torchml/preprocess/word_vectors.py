@@ -109,8 +109,9 @@ class WordEmbedder(TextEncoder):
         streams, totals = [], lesson.weights.new_zeros(len(names))
         for place, terms in enumerate(each):
             word = to_tensor(names.get_indexer(terms.names), device)[terms.term]
-            rows = lesson.cells.slots(place)[0].bincount(minlength=len(terms.counts))[terms.slot]
-            totals.index_add_(0, word, rows.double())
+            held = lesson.cells.slots(place)[0].bincount(minlength=len(terms.counts))
+            rows = lesson.slot_weights(place).maximum(held)[terms.slot]  # a light row still counts
+            totals.index_add_(0, word, rows)
             streams.append(torch.stack([word, terms.slot * len(each) + place])[:, rows > 0])
         word, text = torch.cat(streams, dim=1)
         counts = to_numpy(totals)
