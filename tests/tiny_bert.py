@@ -8,7 +8,6 @@ from tempfile import TemporaryDirectory
 
 import safetensors.torch
 import torch
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 LETTERS = string.ascii_lowercase + string.digits
 TOKENS = ["[CLS]", "[PAD]", "[SEP]", "[UNK]", *LETTERS, *(f"##{letter}" for letter in LETTERS)]
@@ -16,12 +15,24 @@ WIDTH = 4
 
 
 def write_tokenizer(folder):
-    tokenizer = Tokenizer(models.WordPiece({t: n for n, t in enumerate(TOKENS)}, unk_token="[UNK]"))
-    tokenizer.normalizer = normalizers.Lowercase()
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 2), ("[CLS]", 0))
-    tokenizer.save(str(folder / "tokenizer.json"))
-    return tokenizer
+    pieces = {"unk_token": "[UNK]", "continuing_subword_prefix": "##"}
+    pieces |= {"max_input_chars_per_word": 100, "vocab": {t: n for n, t in enumerate(TOKENS)}}
+    description = {
+        "version": "1.0",
+        "added_tokens": [],
+        "normalizer": {"type": "Lowercase"},
+        "pre_tokenizer": {"type": "Whitespace"},
+        "post_processor": {"type": "BertProcessing", "sep": ["[SEP]", 2], "cls": ["[CLS]", 0]},
+        "model": {"type": "WordPiece", **pieces},
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(description))
+
+
+def token_numbers(text):
+    pieces = [
+        ("##" if at else "") + c for word in text.lower().split() for at, c in enumerate(word)
+    ]
+    return [TOKENS.index(piece) for piece in ["[CLS]", *pieces, "[SEP]"]]
 
 
 @cache

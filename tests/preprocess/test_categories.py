@@ -83,9 +83,7 @@ def test_auto_smoothing_finds_the_ratio_of_the_variances(random, spread, prior):
     assert_allclose(found.encodings_[0], best.encodings_[0], atol=0.03)
 
 
-@pytest.mark.parametrize(
-    "write", [list, tuple, set, np.array, str, "|".join, "; ".join, ", ".join], ids=str
-)
+@pytest.mark.parametrize("write", [list, tuple, set, np.array, str, "|".join, "; ".join, ", ".join])
 def test_multi_hot_equals_scikit_learn_however_lists_are_written(random, write):
     genres = ["Comedy", "Drama", "Film Noir", "Sci-Fi"]
     cells = [random.choice(genres, random.integers(4), replace=False).tolist() for _ in range(40)]

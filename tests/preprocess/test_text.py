@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 import torchml
-from tests.tiny_bert import TOKENS, tiny_bert, write_tokenizer
+from tests.tiny_bert import TOKENS, tiny_bert, token_numbers, write_tokenizer
 from torchml import BagOfWords, TextEmbedder, WordEmbedder
 from torchml.core.errors import InputError
 
@@ -125,9 +125,10 @@ def test_the_forward_pass_equals_that_of_transformers(tmp_path, kind):
     )
     model = transformers.AutoModelForMaskedLM.from_config(config).eval()
     model.save_pretrained(tmp_path)
-    texts, tokenizer = ["A cat", "Some longer text " * 12, "7"], write_tokenizer(tmp_path)
+    write_tokenizer(tmp_path)
+    texts = ["A cat", "Some longer text " * 12, "7"]
     with torch.no_grad():
-        states = [model.base_model(torch.tensor([tokenizer.encode(t).ids]))[0][0] for t in texts]
+        states = [model.base_model(torch.tensor([token_numbers(t)]))[0][0] for t in texts]
     for pooling, pool in {"mean": lambda own: own.mean(0), "cls": lambda own: own[0]}.items():
         found = TextEmbedder(tmp_path, pooling=pooling, normalize=False).fit_transform(texts)
         assert_allclose(found, torch.stack(list(map(pool, states))), atol=2e-4)

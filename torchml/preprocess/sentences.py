@@ -155,10 +155,10 @@ class TextEmbedder(TextEncoder):
 
 @lru_cache(2)
 def _tokenizer(description: str, longest: int) -> Any:
-    tokenizer = _extra("tokenizers").Tokenizer.from_str(description)
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(longest)
-    return tokenizer
+    cut = {"direction": "Right", "max_length": longest, "strategy": "LongestFirst", "stride": 0}
+    settings = json.loads(description) | {"padding": None, "truncation": cut}
+    tokenizer = _extra("tokenizers").Tokenizer.from_str(json.dumps(settings))
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # from version 1
 
 
 def _extra(module: str) -> Any:
