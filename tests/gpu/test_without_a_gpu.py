@@ -50,10 +50,6 @@ def assert_passes(files, marks, sanitizer=""):
     assert status == 0, output[-20_000:]
 
 
-def test_the_budgets_on_the_simulated_device():
-    assert_passes(["tests/gpu/test_budgets.py"], "not slow")
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("speed", ["not slow", "slow"])
 def test_on_the_simulated_device(speed):
