@@ -36,7 +36,8 @@ def python(*arguments, sanitizer=""):
         environment |= {
             "LD_PRELOAD": " ".join(path.strip() for path in found),
             "ASAN_OPTIONS": "detect_leaks=0",
-            "TSAN_OPTIONS": "halt_on_error=1 ignore_noninstrumented_modules=1",
+            # The deadlock detector aborts when any library holds over 64 locks.
+            "TSAN_OPTIONS": "halt_on_error=1 detect_deadlocks=0 ignore_noninstrumented_modules=1",
         }
     done = subprocess.run(
         [sys.executable, *arguments], cwd=ROOT, env=environment, capture_output=True, text=True
