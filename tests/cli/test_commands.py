@@ -175,8 +175,8 @@ def test_predict_explains_its_mistakes_and_never_overwrites_its_input(table):
 
 def test_ctrl_c_while_writing_keeps_the_old_output(request, monkeypatch):
     # A process that a shell starts in the background ignores Ctrl-C.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before or signal.SIG_DFL))
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     run(*FIT)
     before = {path: path.read_bytes() for path in Path("torchml-output").iterdir()}
     interrupts = iter([lambda: None, lambda: signal.raise_signal(signal.SIGINT)])
