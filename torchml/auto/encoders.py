@@ -3,7 +3,10 @@
 from typing import Any
 
 from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
+from sklearn.pipeline import Pipeline
 
+from torchml.base.batches import Search
 from torchml.base.inputs import take
 from torchml.base.problem import Problem
 from torchml.base.resident import Resident
@@ -29,6 +32,13 @@ def settled(encoder: TableEncoder, encoding: str, problem: Problem, rows: Any) -
         target_type="multiclass" if problem.target.class_count else "continuous",
         sparse_output=is_sparse,
     )
+
+
+def search_behind(encoder: TableEncoder, model: Any, grid: Any, effort: float = 1) -> Search:
+    """A search of ``grid`` for ``model``, which follows ``encoder`` on its device."""
+    pipeline = Pipeline([("encoder", encoder), ("model", model.set_params(device=encoder.device))])
+    candidates = [{f"model__{k}": v for k, v in c.items()} for c in ParameterGrid(grid)]
+    return Search(pipeline, candidates, effort)
 
 
 def native_places(encoder: Any) -> list[int]:

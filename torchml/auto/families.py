@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.model_selection import ParameterGrid
-from sklearn.pipeline import Pipeline
 
 from torchml import ops
-from torchml.auto.encoders import native_places, plain_encoder
+from torchml.auto.encoders import native_places, plain_encoder, search_behind
 from torchml.base.batches import Search
 from torchml.base.inputs import Target
 from torchml.base.resident import Resident
@@ -75,11 +73,6 @@ class Sketch:
         centred = to_tensor([(y - shares @ y) * shares for y in columns], encoded.device)
         return float(ops.multiply(encoded, centred.T).abs().max()) or 1.0
 
-    @cached_property
-    def categories(self) -> list[int]:
-        """The columns of classes, which the encoder puts last."""
-        return native_places(self.ordinal)
-
 
 def plan_searches(names: Sequence[str], sketch: Sketch) -> dict[str, Search]:
     """A search for the baseline and for each family, simplest first."""
@@ -90,11 +83,7 @@ def plan_searches(names: Sequence[str], sketch: Sketch) -> dict[str, Search]:
         encoder = sketch.one_hot if name in LINEAR else sketch.ordinal
         if name == BASELINE:
             encoder = plain_encoder(encoder)
-        pipeline = Pipeline(
-            [("encoder", encoder), ("model", model.set_params(device=sketch.device))]
-        )
-        candidates = [{f"model__{k}": v for k, v in c.items()} for c in ParameterGrid(grids)]
-        searches[name] = Search(pipeline, candidates, effort)
+        searches[name] = search_behind(encoder, model, grids, effort)
     return searches
 
 
@@ -132,7 +121,10 @@ def _linear(name: str, sketch: Sketch) -> tuple[Any, Grid | list[Grid], float]:
 
 def _trees(name: str, sketch: Sketch) -> tuple[Any, Grid | list[Grid], float]:
     classify = bool(sketch.target.class_count)
-    shared: Any = {"categorical_features": sketch.categories, "random_state": sketch.seed}
+    shared: Any = {
+        "categorical_features": native_places(sketch.ordinal),
+        "random_state": sketch.seed,
+    }
     model: Any
     if name == BASELINE:  # a tree that may not split
         model = DecisionTreeClassifier if classify else DecisionTreeRegressor

@@ -144,9 +144,9 @@ class AutoModel(BaseEstimator):
             train, held = rule.hold_out(train, self.test_size)
         splits = cut_folds(rule, train, self.folds, target, metric, notes)
         problem = replace(problem, splits=splits)
-        note_stray_text(sample.X, notes, self._encoder(seed)._as_categories(sample.X))
-        names = _that_can_run(names, [problem, test], notes)
         encoder = self._encoder(seed)
+        note_stray_text(sample.X, notes, encoder._as_categories(sample.X))
+        names = _that_can_run(names, [problem, test], notes)
         placed = problem.placed(encoder)
         test = _part(placed, held) if len(held) else test
 

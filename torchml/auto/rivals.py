@@ -3,10 +3,8 @@
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import ParameterGrid
-from sklearn.pipeline import Pipeline
 
-from torchml.auto.encoders import native_places
+from torchml.auto.encoders import native_places, search_behind
 from torchml.base.batches import Search
 from torchml.base.problem import Problem
 from torchml.linear.logistic import LogisticRegression
@@ -49,5 +47,4 @@ def search_for(name: str, encoder: TableEncoder, problem: Problem) -> Search:
             {"max_leaf_nodes": [leaves], "learning_rate": [rate], "n_estimators": rounds[:count]}
             for leaves, rate, count in ((4, 0.2, 9), (32, 0.15, 9), (128, 0.3, 7))
         ]
-    pipeline = Pipeline([("encoder", encoder), ("model", model.set_params(device=encoder.device))])
-    return Search(pipeline, [{f"model__{k}": v for k, v in c.items()} for c in ParameterGrid(grid)])
+    return search_behind(encoder, model, grid)

@@ -17,7 +17,7 @@ from torchml.base.resident import Resident
 from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import InputError
 from torchml.core.memory import within_memory
-from torchml.core.sparse import Matrix, Sparse
+from torchml.core.sparse import Matrix, Sparse, stored
 from torchml.core.tensors import like_input, to_numpy, to_tensor
 from torchml.core.vectors import place_of, read_weights
 from torchml.table.schema import UNSEEN, Column, Schema
@@ -150,7 +150,7 @@ class TableEstimator(BaseEstimator):
         return features.contiguous()
 
     def _check_values(self, features: Matrix, table: Any) -> None:
-        values = features.values if isinstance(features, Sparse) else features
+        values = stored(features)
         if (self._allows_gaps() and self._takes_infinity()) or values.sum().isfinite():
             return
         wrong = values.isinf() if self._allows_gaps() else ~values.isfinite()

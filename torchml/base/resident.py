@@ -15,7 +15,7 @@ from torchml.core.tensors import to_numpy, to_tensor
 from torchml.table.schema import UNSEEN, Column, Schema
 
 # A category has a slot for a missing value, one for an unseen level, and then its levels.
-MISSING_SLOT, UNSEEN_SLOT, FIRST_LEVEL = 0, 1, 2
+MISSING_SLOT, FIRST_LEVEL = 0, 2
 
 
 def slots_of(codes: Tensor) -> Tensor:

@@ -119,6 +119,11 @@ class Sparse:
 Matrix = Tensor | Sparse
 
 
+def stored(features: Matrix) -> Tensor:
+    """The values that it holds: all of a dense matrix, or the entries of a sparse one."""
+    return features.values if isinstance(features, Sparse) else features
+
+
 def dense(features: Matrix) -> Tensor:
     if isinstance(features, Tensor):
         return features

@@ -54,11 +54,12 @@ class _Neighbors(Model):
         p: int = 2,
         device: DeviceLike = "auto",
     ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.metric = metric
-        self.p = p
-        self.device = device
+        self._keep(locals())
+
+    n_neighbors: int
+    weights: str
+    metric: str
+    p: int
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True

@@ -9,7 +9,7 @@ from torch import Tensor
 from torchml import ops
 from torchml.core.devices import batch_bytes, slices
 from torchml.core.errors import InputError
-from torchml.core.sparse import Matrix, Sparse, dense, side_by_side
+from torchml.core.sparse import Matrix, Sparse, dense, side_by_side, stored
 
 # Past this, a sum of squares can overflow.
 _LARGEST = {torch.float32: 1e15, torch.float64: 1e150}
@@ -68,18 +68,14 @@ class Remembered:
         return is_whole and features.shape == (len(self.target), width)
 
 
-def _values(matrix: Matrix) -> Tensor:
-    return matrix.values if isinstance(matrix, Sparse) else matrix
-
-
 def _alike(queries: Matrix, points: Matrix) -> list[Matrix]:
     """Both in the form of ``points``, and in a precision that holds both and their squares."""
     pair = [Sparse.of(queries) if isinstance(points, Sparse) else dense(queries), points]
-    ends = [torch.stack(v.aminmax()).double() for v in map(_values, pair) if v.numel()]
+    ends = [torch.stack(v.aminmax()).double() for v in map(stored, pair) if v.numel()]
     largest = float(torch.cat(ends).abs().max()) if ends else 1
     if not largest <= _LARGEST[torch.float64]:
         raise InputError("The table holds values too large to square. Rescale it.")
-    is_single = all(_values(matrix).dtype == torch.float32 for matrix in pair)
+    is_single = all(stored(matrix).dtype == torch.float32 for matrix in pair)
     if is_single and 1 / _LARGEST[torch.float32] < largest < _LARGEST[torch.float32]:
         return pair
     return [m.with_values(m.values.double()) if isinstance(m, Sparse) else m.double() for m in pair]

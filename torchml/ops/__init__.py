@@ -12,7 +12,7 @@ from torch import Tensor
 
 from torchml.core.devices import is_gpu
 from torchml.core.errors import check_choice
-from torchml.core.sparse import Matrix, Sparse
+from torchml.core.sparse import Matrix, Sparse, stored
 from torchml.ops import cuda, plain
 from torchml.ops.cuda.trials import is_trusted
 from torchml.ops.layout import Bins, Forest, Grown, TreeJobs
@@ -88,5 +88,4 @@ def nearest(queries: Matrix, points: Matrix, count: int, power: int) -> tuple[Te
     Both are (N, count), nearest first; a tie goes to the earlier row. ``power`` is 1 or 2, and
     the matrices are of one precision, both sparse or both dense.
     """
-    values = points.values if isinstance(points, Sparse) else points
-    return _version("nearest", values)(queries, points, count, power)
+    return _version("nearest", stored(points))(queries, points, count, power)

@@ -5,7 +5,7 @@ from itertools import chain
 import numpy as np
 
 from torchml.base.resident import FIRST_LEVEL
-from torchml.preprocess.terms import SEPARATORS, items, words
+from torchml.preprocess.terms import items, separator_in, words
 from torchml.table.schema import ITEM, Column
 
 _MOST_READ = 2000
@@ -19,7 +19,7 @@ def kind_of_cells(column: Column, counts: np.ndarray, most: int) -> str | None:
         return None
     cells = [column.levels[level] for level in held[:: -(-len(held) // _MOST_READ)]]
     text = "".join(cells)
-    separator = next((s for s in SEPARATORS if s in text), SEPARATORS[0])
+    separator = separator_in(text)
     found = list(chain.from_iterable(items(cell, separator) for cell in cells))
     distinct = len(set(found))
     if ITEM in text or len(found) >= max(1.3 * len(cells), 2 * distinct, 1):

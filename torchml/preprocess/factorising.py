@@ -7,7 +7,7 @@ from torch import Tensor
 from torchml import ops
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.random import centred_uniform
-from torchml.core.sparse import Matrix, Sparse
+from torchml.core.sparse import Matrix, Sparse, stored
 from torchml.core.tensors import to_numpy, to_tensor
 
 _SPARE_VECTORS = 10
@@ -25,9 +25,8 @@ def truncated_svd(matrix: Matrix, count: int, passes: int, key: int) -> tuple[Te
     if isinstance(matrix, Tensor) and matrix.shape[1] <= 2 * passes * width:
         squares, vectors = _axes(matrix)  # exact, and quicker than the passes
     else:
-        dtype = (matrix.values if isinstance(matrix, Sparse) else matrix).dtype
         turned = matrix.transposed() if isinstance(matrix, Sparse) else matrix.T
-        right = ops.multiply(turned, _left_basis(matrix, turned, width, passes, key, dtype))
+        right = ops.multiply(turned, _left_basis(matrix, turned, width, passes, key))
         squares, turn = _axes(right)
         vectors = right.double() @ (turn * _inverse_roots(squares))
     squares, vectors = squares[:count], vectors[:, :count]
@@ -51,10 +50,9 @@ def _inverse_roots(squares: Tensor) -> Tensor:
     return squares.rsqrt().where(squares > 0, 0)
 
 
-def _left_basis(
-    matrix: Matrix, turned: Matrix, width: int, passes: int, key: int, dtype: torch.dtype
-) -> Tensor:
+def _left_basis(matrix: Matrix, turned: Matrix, width: int, passes: int, key: int) -> Tensor:
     """Orthonormal columns (N, width) that nearly span the largest left singular vectors."""
+    dtype = stored(matrix).dtype
     block = centred_uniform(key, (min(matrix.shape), width), matrix.device).to(dtype)
     if len(block) < matrix.shape[1]:  # quicker than drawing the long side
         block = ops.multiply(turned, block)

@@ -11,7 +11,7 @@ from torchml.base.standardising import mean_and_variance
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_integer
 from torchml.core.random import RandomState, resolve_seed
-from torchml.core.sparse import Matrix, Sparse, side_by_side
+from torchml.core.sparse import Matrix, Sparse, side_by_side, stored
 from torchml.core.tensors import like_input, sorted_with_order, to_tensor
 from torchml.preprocess.embedder import Columns, Embedder
 from torchml.preprocess.encoding import Lesson
@@ -143,8 +143,7 @@ class SVDEmbedder(Embedder):
 
 
 def _reduced(matrix: Matrix, axes: Tensor) -> Tensor:
-    dtype = (matrix.values if isinstance(matrix, Sparse) else matrix).dtype
-    return ops.multiply(matrix, axes.to(dtype).contiguous())
+    return ops.multiply(matrix, axes.to(stored(matrix).dtype).contiguous())
 
 
 def _quantile_bins(numbers: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from torchml.base.resident import FIRST_LEVEL
 from torchml.core.sparse import Sparse
 from torchml.table.schema import ITEM, Column
 
-SEPARATORS = "|;,"
+_SEPARATORS = "|;,"
 # Thai, Lao, Myanmar, Khmer, kana and Han are written without spaces.
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc-\u30ff"
@@ -59,6 +59,11 @@ def ngrams(text: str, analyzer: str, sizes: range) -> list[str]:
     return [p[at : at + size] for p in pieces for size in sizes for at in range(len(p) - size + 1)]
 
 
+def separator_in(text: str) -> str:
+    """The first of the usual separators that ``text`` holds, or "" for none."""
+    return next((separator for separator in _SEPARATORS if separator in text), "")
+
+
 def items(cell: str, separator: str) -> list[str]:
     """The distinct items of a list, of ``a|b``, or of a list as text: ``['a', 'b']``.
 
@@ -69,7 +74,7 @@ def items(cell: str, separator: str) -> list[str]:
     elif cell.startswith("[") and cell.endswith("]"):
         parts = [part.strip().strip("'\"") for part in cell[1:-1].split(",")]
     else:
-        parts = cell.split(separator) if separator else re.split(f"[{SEPARATORS}]", cell)
+        parts = cell.split(separator) if separator else re.split(f"[{_SEPARATORS}]", cell)
     return [part for part in dict.fromkeys(map(str.strip, parts)) if part]
 
 

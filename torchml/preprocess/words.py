@@ -15,7 +15,7 @@ from torchml.core.errors import InputError, check_choice, check_integer, check_n
 from torchml.core.sparse import Matrix, Sparse, side_by_side
 from torchml.core.tensors import like_input, to_numpy, to_tensor
 from torchml.preprocess.encoding import Lesson, LevelEncoder, check_sparse_output
-from torchml.preprocess.terms import SEPARATORS, Terms, items, ngrams, renumbered, terms_of
+from torchml.preprocess.terms import Terms, items, ngrams, renumbered, separator_in, terms_of
 from torchml.table.schema import Column
 
 
@@ -240,6 +240,6 @@ class MultiHotEncoder(_Counting):
         for place, column in enumerate(lesson.cells.columns if self.separator == "auto" else ()):
             held = np.flatnonzero(to_numpy(lesson.slot_weights(place))[FIRST_LEVEL:])
             text = "".join(column.levels[level] for level in held)
-            self._separators[place] = next((s for s in SEPARATORS if s in text), "")
+            self._separators[place] = separator_in(text)
         self._learn_terms(lesson, self.min_frequency, np.inf, self.max_categories)
         self.categories_ = [np.array(own, dtype=object) for own in self._vocabularies]
