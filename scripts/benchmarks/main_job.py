@@ -15,7 +15,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 import torchml
 from benchmarks.timing import data_folder, print_race, race
 from torchml.auto.families import FAMILIES, LINEAR
-from torchml.auto.workflow import searches_for
+from torchml.auto.planning import searches_for
 from torchml.base.inputs import read_target
 from torchml.base.problem import Problem
 

@@ -13,22 +13,21 @@ from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from torchml.auto.families import BASELINE, FAMILIES, LINEAR
+from torchml.auto.families import BASELINE
+from torchml.auto.planning import plan_families, read_models
 from torchml.auto.posing import check_task, pose
-from torchml.auto.sample import column_with_infinity, note_stray_text, read_sample
+from torchml.auto.sample import note_stray_text, read_sample
 from torchml.auto.task import LogScale, positive_class
-from torchml.auto.workflow import as_json, cut_folds, noting_warnings, rank_families, searches_for
+from torchml.auto.workflow import as_json, cut_folds, noting_warnings, rank_families
 from torchml.base.estimator import as_output
 from torchml.base.inputs import take
 from torchml.base.looping import fit_rows
 from torchml.base.problem import Problem
 from torchml.core.devices import DeviceLike, device_name, device_of, resolve_device
 from torchml.core.errors import (
-    InputError,
     check_integer,
     check_number,
     listing,
-    read_choices,
 )
 from torchml.core.progress import Progress, portion, silent
 from torchml.core.random import RandomState, resolve_seed
@@ -146,11 +145,10 @@ class AutoModel(BaseEstimator):
         problem = replace(problem, splits=splits)
         encoder = self._encoder(seed)
         note_stray_text(sample.X, notes, encoder._as_categories(sample.X))
-        names = _that_can_run(names, [problem, test], notes)
         placed = problem.placed(encoder)
+        searches = plan_families(names, posed, placed, train, test, encoder, notes)
         test = _part(placed, held) if len(held) else test
 
-        searches = searches_for(names, placed, train, encoder)
         with noting_warnings(notes):
             entries, winner = rank_families(
                 searches, placed, train, test, posed.scorer, portion(progress, 0, 0.98)
@@ -192,7 +190,7 @@ class AutoModel(BaseEstimator):
         check_number("test_size", self.test_size, 0, 1)
         resolve_device(self.device)
         self._encoder(0)._check_options()
-        return read_choices("model", self.models, FAMILIES)
+        return read_models(self.models)
 
     def _encoder(self, seed: int) -> TableEncoder:
         return TableEncoder(
@@ -260,15 +258,3 @@ def _part(problem: Problem, rows: np.ndarray) -> Problem:
     assert problem.target is not None
     target = replace(problem.target, values=problem.target.values[rows])
     return Problem(take(problem.X, rows), problem.y[rows], target, take(problem.weights, rows), [])
-
-
-def _that_can_run(names: list[str], problems: list[Problem | None], notes: list[str]) -> list[str]:
-    columns = [column_with_infinity(problem.X) for problem in problems if problem]
-    column, others = next(filter(None, columns), None), [n for n in names if n not in LINEAR]
-    if column is None or others == names:
-        return names
-    cause = f"Column {column!r} holds infinity, which linear models cannot take"
-    if not others:
-        raise InputError(f"{cause}. Replace it, or use a tree model.")
-    notes.append(f"{cause}, so they were left out.")
-    return others

@@ -10,24 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from torchml.auto.encoders import settled
-from torchml.auto.families import Sketch, plan_searches
 from torchml.auto.splitting import Rule
 from torchml.base.batches import Search, with_params
-from torchml.base.inputs import Target, take
+from torchml.base.inputs import Target
 from torchml.base.looping import fit_rows, score_rows
 from torchml.base.problem import Problem, Split
-from torchml.base.resident import Resident
 from torchml.base.runner import Runner
-from torchml.core.devices import resolve_device
 from torchml.core.errors import InputError
 from torchml.core.progress import Progress, portion
-from torchml.core.random import resolve_seed
 from torchml.metrics.scoring import Metric
-from torchml.preprocess.encoder import TableEncoder
 from torchml.selection.search import ranks
-
-_MOST_SKETCHED_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -98,21 +90,6 @@ def cut_folds(
     elif sizes.min() < count:
         notes.append(f"Some folds lack a class: {rarest}.")
     return usable
-
-
-def searches_for(
-    names: list[str], problem: Problem, train: np.ndarray, encoder: TableEncoder
-) -> dict[str, Search]:
-    assert problem.target is not None
-    weights = np.ones(len(train)) if problem.weights is None else problem.weights[train]
-    some = np.arange(0, len(train), math.ceil(len(train) / _MOST_SKETCHED_ROWS))
-    if problem.target.classes is not None:  # however rare, each class is in the sketch
-        some = np.union1d(some, np.unique(problem.target.values[train], return_index=True)[1])
-    X, target = take(problem.X, train[some]), problem.target.among(train[some])
-    X, seed = Resident.of(X, resolve_device(encoder.device)), resolve_seed(encoder.random_state)
-    encoders = (settled(encoder, own, problem, train) for own in ("one-hot", "ordinal"))
-    sketch = Sketch(X, target, weights[some], len(train), float(weights.sum()), seed, *encoders)
-    return plan_searches(names, sketch)
 
 
 def rank_families(
