@@ -14,6 +14,11 @@ from torchml.core.tensors import stack_padded, to_numpy
 from torchml.metrics.scoring import Metric
 
 
+def predict_batch(fits: Fits, folds: list[Fold], outputs: int) -> list[Tensor]:
+    """For each fold, the predictions (H, N, outputs) of its held-out rows."""
+    return [_predict(fits, p, fold.test, fold.classes, outputs) for p, fold in enumerate(folds)]
+
+
 def score_batch(
     fits: Fits,
     folds: list[Fold],
@@ -21,8 +26,14 @@ def score_batch(
     candidates: int,
     outputs: int,
     held_out: bool,
+    known: list[Tensor] | None = None,
 ) -> np.ndarray:
-    """Signed scores (S, H, F). ``outputs`` is the number of classes in all folds, or 1."""
+    """Signed scores (S, H, F). ``outputs`` is the number of classes in all folds, or 1.
+
+    ``known`` holds each fold's predictions, if they have been made already.
+    """
+    if not metrics:
+        return np.empty((0, candidates, len(folds)))
     rows = [fold.test if held_out else fold.train for fold in folds]
     truths = [
         part.target if held_out or fold.classes is None else fold.classes[part.target.long()]
@@ -36,7 +47,10 @@ def score_batch(
         weights = stack_padded([some.weights for some in rows[part]])[:, None]
         scores = _from_squared_errors(fits, metrics, {p: rows[p] for p in places}, truth, weights)
         if scores is None:
-            predicted = [_predict(fits, p, rows[p], folds[p].classes, outputs) for p in places]
+            predicted = [
+                known[p] if known else _predict(fits, p, rows[p], folds[p].classes, outputs)
+                for p in places
+            ]
             output = stack_padded(predicted)
             scores = [metric(truth, output, weights) for metric in metrics]
         results.append(torch.stack(scores))

@@ -54,17 +54,28 @@ def score_rows(estimator: Any, scorer: Scorer, problem: Problem, rows: np.ndarra
     return float(scorer(truth, output, weights))
 
 
+def predict_rows(estimator: Any, problem: Problem, rows: np.ndarray | None) -> Tensor:
+    """Values (N, targets), or a probability for every class: 0 or 1 if only labels are given."""
+    classes = None if problem.target is None else problem.target.classes
+    return _prediction(estimator, take(problem.X, rows), classes)
+
+
+def _prediction(estimator: Any, X: Any, classes: np.ndarray | None, hard: bool = False) -> Tensor:
+    if classes is None:
+        return _tensor(estimator.predict(X)).reshape(row_count(X), -1)
+    if hard or not hasattr(estimator, "predict_proba"):
+        return _tensor(to_numpy(estimator.predict(X))[:, None] == classes)
+    known = _tensor(estimator.predict_proba(X))
+    output = known.new_zeros(len(known), len(classes))
+    output[:, np.searchsorted(classes, estimator.classes_).tolist()] = known
+    return output
+
+
 def _output(estimator: Any, X: Any, metric: Metric, target: Target) -> Tensor:
     """What ``metric`` reads, as (N, targets), or with a column for every class of ``target``."""
-    if target.classes is None:
-        return _tensor(estimator.predict(X)).reshape(row_count(X), -1)
-    if metric.reads == "class":
-        return _tensor(to_numpy(estimator.predict(X))[:, None] == target.classes)
-    if hasattr(estimator, "predict_proba"):
-        known = _tensor(estimator.predict_proba(X))
-        output = known.new_zeros(len(known), len(target.classes))
-        output[:, np.searchsorted(target.classes, estimator.classes_).tolist()] = known
-        return output
+    hard = metric.reads == "class"
+    if target.classes is None or hard or hasattr(estimator, "predict_proba"):
+        return _prediction(estimator, X, target.classes, hard)
     if metric.reads == "rank":
         return _tensor(estimator.decision_function(X))[:, None]
     raise InputError(f"{metric.name} needs probabilities, which {type(estimator).__name__} lacks.")

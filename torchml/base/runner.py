@@ -9,15 +9,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
 
-from torchml.base.batch_scores import score_batch
+from torchml.base.batch_scores import predict_batch, score_batch
 from torchml.base.batches import Batch, Search, chunks, is_batchable, plan_batches
 from torchml.base.estimator import TableEstimator
 from torchml.base.folds import Fold, SharedTable, is_shareable, prepared_folds
 from torchml.base.inputs import as_table
-from torchml.base.looping import Scorer, fit_rows, score_rows
+from torchml.base.looping import Scorer, fit_rows, predict_rows, score_rows
 from torchml.base.problem import Problem
 from torchml.core.devices import batch_bytes, resolve_device, resolve_devices
 from torchml.core.errors import InputError
@@ -36,6 +37,9 @@ class Scores:
     fit_seconds: np.ndarray  # (H, F)
     score_seconds: np.ndarray  # (H, F)
     estimators: np.ndarray  # (H, F) None unless asked for
+    # (H, F) None unless asked for, or where the fit failed. Else a float64 tensor (held-out rows,
+    # K) of values, or of a probability for every class of the problem.
+    outputs: np.ndarray
 
 
 class Runner:
@@ -50,6 +54,7 @@ class Runner:
         keep_estimators: bool = False,
         error_score: float | str = "raise",
         batched: bool = True,
+        keep_outputs: bool = False,
     ) -> None:
         self._problem, self._scorers = problem, scorers
         self._train_scores, self._keep, self._error_score = (
@@ -57,10 +62,11 @@ class Runner:
             keep_estimators,
             error_score,
         )
+        self._keep_outputs = keep_outputs
         self._metrics = [scorer for scorer in scorers if isinstance(scorer, Metric)]
         plain = keep_estimators or problem.fit_params or len(self._metrics) < len(scorers)
         several = problem.target is not None and problem.target.values.ndim > 1
-        self._batched = batched and not plain and not several
+        self._batched = batched and not plain and not several and problem.target is not None
         self._places_table = batched
         self._shared: dict[Hashable, SharedTable] = {}
         self._lock = threading.Lock()
@@ -70,7 +76,9 @@ class Runner:
         batches = plan_batches(searches, self._batched)
         shape = (sum(len(batch.places) for batch in batches), len(self._problem.splits))
         test, train = np.full((2, len(self._scorers), *shape), np.nan)
-        self._scores = Scores(test, train, np.zeros(shape), np.zeros(shape), np.full(shape, None))
+        fitting, scoring = np.zeros((2, *shape))
+        estimators, outputs = np.full((2, *shape), None)
+        self._scores = Scores(test, train, fitting, scoring, estimators, outputs)
         self._is_scored = np.zeros(shape, bool)
         self._progress, self._done = progress, 0.0
         self._effort = sum(batch.effort for batch in batches) * shape[1]
@@ -139,6 +147,10 @@ class Runner:
                 scores.test[place, *at] = score_rows(estimator, scorer, scored, test)
                 if self._train_scores:
                     scores.train[place, *at] = score_rows(estimator, scorer, scored, train)
+            if self._keep_outputs:
+                output = predict_rows(estimator, problem, test)
+                for place in batch.places:
+                    scores.outputs[place, fold] = output
             scores.score_seconds[at] = time.perf_counter() - fitted
             for place in batch.places if self._keep else ():
                 scores.estimators[place, fold] = estimator
@@ -205,12 +217,16 @@ class Runner:
             self._charge(scores.fit_seconds, places, some, start)
             start = time.perf_counter()
             score = partial(score_batch, fits, some, self._metrics, len(chosen), outputs)
-            scores.test[:, *at] = score(held_out=True)
+            kept = predict_batch(fits, some, outputs) if self._keep_outputs else None
+            for fold, output in zip(some, kept or [], strict=False):
+                for place, own in zip(places, output, strict=True):
+                    scores.outputs[place, fold.number] = own.to(torch.float64, copy=True)
+            scores.test[:, *at] = score(held_out=True, known=kept)
             if self._train_scores:
                 scores.train[:, *at] = score(held_out=False)
             self._charge(scores.score_seconds, places, some, start)
             self._is_scored[at] = True
-            del fits, score
+            del fits, score, kept
             progress(1)
 
     @staticmethod
