@@ -11,7 +11,7 @@ from torch import Tensor
 from torchml.core.devices import device_of
 from torchml.core.errors import InputError, listing
 from torchml.core.tensors import to_numpy, to_tensor
-from torchml.metrics import formulas
+from torchml.metrics import formulas, orderings
 from torchml.metrics.arguments import (
     along_rows,
     numbers,
@@ -91,7 +91,7 @@ def roc_auc_score(y_true: Any, y_score: Any, *, sample_weight: Any = None) -> An
     if len(classes) < 2:
         warnings.warn("ROC AUC is not defined when y_true has one class.", stacklevel=2)
     scores = along_rows("y_score", numbers("y_score", y_score, device), len(truth))
-    score = formulas.roc_auc(truth, scores, weights_for(sample_weight, truth))
+    score = orderings.roc_auc(truth, scores, weights_for(sample_weight, truth))
     return result(score, y_true, y_score)
 
 

@@ -1,0 +1,138 @@
+"""A user's function ``f(y_true, y_pred)``, scoring a batch one prediction at a time."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchml.core.errors import InputError, listing
+from torchml.core.tensors import to_numpy, to_tensor
+from torchml.metrics.orderings import score_of_class
+
+_READS_BY_PARAMETER = {"y_proba": "probabilities", "y_prob": "probabilities", "y_score": "rank"}
+
+
+@dataclass(frozen=True, eq=False)
+class UserFunction:
+    """A formula that hands NumPy arrays of the real labels to ``function``."""
+
+    function: Callable[..., Any]
+    options: dict[str, Any]
+    classes: np.ndarray | None
+    reads: str  # as for a ``Metric``
+    declared_sign: int | None
+
+    @classmethod
+    def of(cls, given: Any, classes: np.ndarray | None) -> "UserFunction":
+        """From a function, or from what scikit-learn's ``make_scorer`` returns."""
+        function, options, sign, methods = given, {}, None, None
+        if hasattr(given, "_score_func"):  # scikit-learn has no public way to read a scorer
+            function, options, sign = given._score_func, given._kwargs, given._sign
+            methods = np.atleast_1d(given._response_method).tolist()
+        if isinstance(function, partial) and not function.args:
+            function, options = function.func, function.keywords | options
+        if not callable(function):
+            raise InputError(f"A metric is a name or a function f(y_true, y_pred), not {given!r}.")
+        if methods is None:
+            second = [*_parameters(function), "", ""][1]
+            reads = _READS_BY_PARAMETER.get(second, "class")
+        elif "decision_function" in methods:
+            reads = "rank"
+        else:
+            reads = "probabilities" if "predict_proba" in methods else "class"
+        if classes is None and (methods is None or reads == "class"):
+            reads = "value"
+        return cls(function, options, classes, reads, sign)
+
+    @property
+    def name(self) -> str:
+        name = getattr(self.function, "__name__", "")
+        return name if name.isidentifier() else "custom"
+
+    @property
+    def event(self) -> int:
+        """Which of two classes the function takes as positive: its ``pos_label``, or the second."""
+        default = getattr(_parameters(self.function).get("pos_label"), "default", None)
+        labels = [] if self.classes is None else self.classes.tolist()
+        return int(len(labels) != 2 or self.options.get("pos_label", default) != labels[0])
+
+    def check_arguments(self) -> None:
+        try:
+            inspect.signature(self.function).bind(None, None, **self.options)
+        except ValueError:  # a compiled function may have no signature
+            return
+        except TypeError as error:
+            raise InputError(
+                f"The metric {self.name} must work as f(y_true, y_pred), but it has the "
+                f"parameters {listing(_parameters(self.function))}: {error}."
+            ) from error
+
+    def find_sign(self) -> int:
+        """1 if right predictions of a few made-up rows score more than wrong ones, else -1."""
+        count = 4 if self.classes is None else len(self.classes)
+        truth = np.arange(4 * count) % count
+        right, wrong = truth, (truth + 1) % count
+        if self.reads == "value":
+            truth, right, wrong = truth + 1.0, right + 1.0, wrong + 1.0
+        elif self.reads != "class":
+            right, wrong = (0.9 * np.eye(count)[guess] + 0.1 / count for guess in (right, wrong))
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                lead = self._score(truth, right) - self._score(truth, wrong)
+        except Exception:  # the function may be sound on real rows, and will fail there if not
+            lead = 0
+        if not abs(lead) > 0:
+            warnings.warn(
+                f"Greater values of the metric {self.name} are taken to be better. To settle "
+                "that, wrap it in scikit-learn's make_scorer with greater_is_better.",
+                stacklevel=2,
+            )
+        return -1 if lead < 0 else 1
+
+    def __call__(self, truth: Tensor, output: Tensor, weights: Tensor) -> Tensor:
+        shape = output.shape if self.reads in ("value", "class") else output.shape[:-1]
+        truths, shares = (np.broadcast_to(to_numpy(v), shape) for v in (truth, weights))
+        outputs, scores = to_numpy(output), np.full(shape[:-1], np.nan)
+        for place in np.ndindex(scores.shape):
+            real = shares[place] > 0
+            own = outputs[place][real]
+            if len(own) and not np.isnan(own).any():
+                scores[place] = self._score(truths[place][real], own, shares[place][real])
+        return to_tensor(scores, output.device, torch.float64)
+
+    def _score(self, truth: np.ndarray, output: np.ndarray, weights: Any = None) -> float:
+        options = dict(self.options)
+        if weights is not None and np.ptp(weights) > 0:
+            parameters = _parameters(self.function)
+            takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+            if "sample_weight" not in parameters and not takes_any:
+                raise InputError(
+                    f"The rows have weights, so the metric {self.name} must take sample_weight."
+                )
+            options["sample_weight"] = weights
+        if self.classes is not None:
+            truth = self.classes[truth.astype(np.int64)]
+            if self.reads == "class":
+                output = self.classes[output]
+            elif output.shape[1] <= 2:
+                output = score_of_class(output, self.event)
+        score = self.function(truth, output, **options)
+        try:
+            return float(score)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"The metric {self.name} must return one number, not a {type(score).__name__}."
+            ) from error
+
+
+def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    try:
+        return dict(inspect.signature(function).parameters)
+    except ValueError:
+        return {}
