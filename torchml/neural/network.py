@@ -3,7 +3,7 @@
 The gradients are written out, since autograd's bookkeeping would take longer than the arithmetic.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -14,6 +14,15 @@ from torchml import ops
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.random import centred_uniform, draw
 from torchml.core.tensors import product
+
+_aten = torch.ops.aten
+# Each activation in place, and the slope before it from the slope and the values after it.
+ACTIVATIONS: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor, Tensor], Tensor]]] = {
+    "relu": (torch.relu_, lambda slope, values: _aten.threshold_backward(slope, values, 0)),
+    "tanh": (torch.tanh_, _aten.tanh_backward),
+    "logistic": (torch.sigmoid_, _aten.sigmoid_backward),
+    "identity": (lambda values: values, lambda slope, values: slope),
+}
 
 
 @dataclass(frozen=True)
@@ -31,8 +40,9 @@ class Inputs:
 @dataclass(frozen=True)
 class Network:
     tables: list[Tensor]  # each (slots, M, width)
-    layers: list[Tensor]  # each (M, inputs, outputs), with ReLU between them
+    layers: list[Tensor]  # each (M, inputs, outputs), with the activation between them
     biases: list[Tensor]  # each (M, 1, outputs)
+    activation: str = "relu"
 
     @classmethod
     def started(
@@ -54,7 +64,8 @@ class Network:
 
     def with_parts(self, parts: Sequence[Tensor]) -> "Network":
         first, second = len(self.tables), len(self.tables) + len(self.layers)
-        return Network(list(parts[:first]), list(parts[first:second]), list(parts[second:]))
+        tables, layers, biases = parts[:first], parts[first:second], parts[second:]
+        return Network(list(tables), list(layers), list(biases), self.activation)
 
     def activations(self, inputs: Inputs) -> list[Tensor]:
         """What goes into each layer (M, N, ·), and then what comes out of the last."""
@@ -64,11 +75,15 @@ class Network:
         for span, table, slots in zip(spans, self.tables, inputs.slots, strict=True):
             span.copy_(table.index_select(0, slots.flatten()).view(span.shape))
         rest.copy_(inputs.numbers)
-        found = [first]
+        return self.forward(first)
+
+    def forward(self, first: Tensor) -> list[Tensor]:
+        """The activations, given what goes into each member's first layer (M, N, ·)."""
+        found, activate = [first], ACTIVATIONS[self.activation][0]
         for layer, bias in zip(self.layers, self.biases, strict=True):
             found.append(torch.baddbmm(bias, found[-1], layer))
             if len(found) <= len(self.layers):
-                found[-1].relu_()
+                activate(found[-1])
         return found
 
     def outputs(self, inputs: Inputs) -> Tensor:
@@ -85,20 +100,26 @@ class Network:
         totals: Sequence[Tensor | None],
     ) -> None:
         """Add to ``totals``, one for each part or None, the gradients of the output's ``slope``."""
-        tables, depths = len(self.tables), len(self.layers)
-        for depth in reversed(range(depths)):
-            layer, bias = totals[tables + depth], totals[tables + depths + depth]
-            if layer is not None and bias is not None:
-                layer.baddbmm_(activations[depth].mT, slope)
-                bias += slope.sum(1, keepdim=True)
-            slope = product(slope, self.layers[depth].mT)
-            if depth:
-                slope = torch.ops.aten.threshold_backward(slope, activations[depth], 0)
+        slope = product(self.backward(activations, slope, totals), self.layers[0].mT)
         for span, total, slots in zip(
             self._spans(slope, inputs), totals, inputs.slots, strict=False
         ):
             if total is not None:
                 ops.add_rows(total.flatten(1), slots.flatten(), span.reshape(slots.numel(), -1))
+
+    def backward(
+        self, activations: list[Tensor], slope: Tensor, totals: Sequence[Tensor | None]
+    ) -> Tensor:
+        """``add_gradients`` without the tables. Returns the slope at the first layer's output."""
+        tables, depths, before = len(self.tables), len(self.layers), ACTIVATIONS[self.activation][1]
+        for depth in reversed(range(depths)):
+            layer, bias = totals[tables + depth], totals[tables + depths + depth]
+            if layer is not None and bias is not None:
+                layer.baddbmm_(activations[depth].mT, slope)
+                bias += slope.sum(1, keepdim=True)
+            if depth:
+                slope = before(product(slope, self.layers[depth].mT), activations[depth])
+        return slope
 
     def _spans(self, first: Tensor, inputs: Inputs) -> list[Tensor]:
         """The first layer's input as a view (N, C, M, width) for each table, and the numbers."""

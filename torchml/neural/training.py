@@ -9,11 +9,11 @@ from torch import Tensor
 
 from torchml.core.random import draw, shuffled
 from torchml.losses import Loss
+from torchml.neural.adam import Adam
 from torchml.neural.network import Inputs, Network
 
 _BATCH_ROWS = 1024
 _LEAST_STEPS, _MOST_STEPS = 25, 100  # in an epoch
-_MEAN_DECAY, _SQUARE_DECAY = 0.9, 0.999
 
 
 @dataclass(frozen=True)
@@ -26,36 +26,6 @@ class Course:
     penalties: list[Tensor]  # for each table, the L2 strength (slots, 1, 1) beside the mean loss
     learning_rate: float
     key: int
-
-
-class _Adam:
-    """The parts at the places ``free`` become views of one vector, so that a step is a few ops."""
-
-    def __init__(self, parts: list[Tensor], free: Collection[int], penalties: list[Tensor]) -> None:
-        self._flat = torch.cat([parts[place].flatten() for place in free])
-        state = self._flat.new_zeros(5, len(self._flat))
-        self._gradient, self._penalty, self._mean, self._square, self._scratch = state
-        self.parts, self._steps, first = list(parts), 0, 0
-        self.gradients: list[Tensor | None] = [None] * len(parts)
-        for place in free:
-            own, shape = slice(first, first := first + parts[place].numel()), parts[place].shape
-            self.parts[place] = self._flat[own].view(shape)
-            self.gradients[place] = self._gradient[own].view(shape)
-            if place < len(penalties):
-                self._penalty[own].view(shape).copy_(penalties[place])
-
-    def step(self, rate: float) -> None:
-        self._steps += 1
-        rate *= (1 - _SQUARE_DECAY**self._steps) ** 0.5 / (1 - _MEAN_DECAY**self._steps)
-        gradient = self._gradient
-        self._mean.lerp_(gradient, 1 - _MEAN_DECAY)
-        self._square.mul_(_SQUARE_DECAY).addcmul_(gradient, gradient, value=1 - _SQUARE_DECAY)
-        size = torch.sqrt(self._square, out=self._scratch).add_(1e-9)
-        self._flat.addcdiv_(self._mean, size, value=-rate)
-        if not self._steps % 100:  # what decays towards zero would become subnormal, and slow
-            self._flat.masked_fill_(self._flat.abs() < 1e-10, 0)
-            self._mean.masked_fill_(self._mean.abs() < 1e-20, 0)
-        torch.mul(self._flat, self._penalty, out=gradient)
 
 
 def train(
@@ -72,7 +42,7 @@ def train(
     epoch that was best on them. With ``only_tables``, all other parts stay as they are.
     """
     free = range(len(network.parts)) if only_tables is None else only_tables
-    adam = _Adam(network.parts, free, course.penalties)
+    adam = Adam(network.parts, free, course.penalties)
     best, network = network, network.with_parts(adam.parts)
     shares, rows, losses = weights.clone(), weights.shape[1], []
     if checking is not None:

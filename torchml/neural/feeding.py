@@ -1,0 +1,90 @@
+"""One fold's rows as a network wants them: standardised, shuffled, and a few at a time."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from torchml.base.rows import Rows
+from torchml.base.standardising import mean_and_variance, scale_of
+from torchml.core.random import shuffled
+from torchml.core.sparse import Matrix, Sparse, dense
+
+
+@dataclass(frozen=True)
+class Feed:
+    rows: Rows
+    centre: Tensor  # (D,) float64
+    factor: Tensor  # (D,) float64; zero for a constant column
+    target: Tensor  # (K, N) standardised numbers, or (1, N) class numbers
+    target_centre: Tensor  # (K,)
+    target_scale: Tensor  # (K,); zero for a constant target
+    training: Tensor  # places among the rows
+    checking: Tensor
+
+    @classmethod
+    def of(cls, rows: Rows, classes: int, held_share: float, key: int) -> "Feed":
+        centre, factor = rows.remember("network", lambda: _scaling(rows.features(), rows.weights))
+        target = rows.target.reshape(len(rows), -1)
+        if classes:
+            mean, scale = target.new_zeros(1), target.new_ones(1)
+        else:
+            mean, variance = mean_and_variance(target, rows.weights)
+            target, scale = (target - mean) / scale_of(variance), variance.sqrt()
+        held = _held_out(
+            rows.target if classes else torch.zeros_like(rows.weights), held_share, key
+        )
+        places = (~held).nonzero()[:, 0], held.nonzero()[:, 0]
+        return cls(rows, centre, factor, target.T.contiguous(), mean, scale, *places)
+
+    def fill(self, places: Tensor, out: Tensor) -> None:
+        """Write the standardised features of the rows at ``places`` (n,) into ``out`` (n, D)."""
+        source, index = self.rows.source, self.rows.index
+        at = places if index is None else index.index_select(0, places)
+        values = dense(source[at]) if isinstance(source, Sparse) else source.index_select(0, at)
+        out.copy_(values.double().sub_(self.centre).mul_(self.factor))
+
+    def in_own_units(
+        self, layers: list[Tensor], biases: list[Tensor]
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        """Layers (H, ·, ·) and biases in float64 that take and give values as they are."""
+        layers, biases = [t.double() for t in layers], [t.double() for t in biases]
+        layers[0] = layers[0][:, : self.rows.width] * self.factor[:, None]
+        biases[0] = biases[0] - (self.centre[:, None] * layers[0]).sum(1, keepdim=True)
+        layers[-1] = layers[-1] * self.target_scale
+        biases[-1] = biases[-1] * self.target_scale + self.target_centre
+        return layers, biases
+
+
+def _scaling(features: Matrix, weights: Tensor) -> tuple[Tensor, Tensor]:
+    mean, variance = mean_and_variance(features, weights)
+    low, high = _ends(features)
+    # Dividing a rare indicator or word by its deviation would make it drown the other columns.
+    # This measures such a column by the size of the values that it has now and then.
+    usual = (variance / (2 * torch.minimum(mean - low, high - mean))).clamp(max=(high - low) / 2)
+    return mean, (1 / torch.maximum(variance.sqrt(), usual)).where(variance > 0, 0)
+
+
+def _ends(features: Matrix) -> list[Tensor]:
+    """The least and the greatest value of each column."""
+    if isinstance(features, Tensor):
+        return [features.amin(0).double(), features.amax(0).double()]
+    values, columns = features.values.double(), features.columns.long()
+    zeros = values.new_zeros(features.width)
+    is_full = columns.bincount(minlength=features.width) == len(features)
+    low, high = (
+        zeros.scatter_reduce(0, columns, values, end, include_self=False)
+        for end in ("amin", "amax")
+    )
+    return [low.where(is_full, low.clamp(max=0)), high.where(is_full, high.clamp(min=0))]
+
+
+def _held_out(strata: Tensor, share: float, key: int) -> Tensor:
+    """A random ``share`` of each stratum as a mask (N,), but never the whole of one."""
+    held = torch.zeros_like(strata, dtype=torch.bool)
+    if share:
+        order = shuffled(key, len(strata), strata.device)
+        ranked, within = strata[order].sort(stable=True)
+        due = (torch.arange(len(strata), device=strata.device).double() * share).ceil()
+        held[order[within][1:]] = (due.diff() > 0) & (ranked.diff() == 0)
+    return held
