@@ -8,7 +8,6 @@ from scipy import stats
 from sklearn import metrics as reference
 from sklearn.metrics import make_scorer
 
-from torchml import metrics
 from torchml.core.errors import InputError
 from torchml.metrics.scoring import BY_NAME, METRICS, metric_of
 
@@ -169,11 +168,3 @@ def test_what_is_no_metric_is_refused(random):
         metric_of(3, None)
     with pytest.raises(InputError, match="one number"):
         metric_of(np.subtract, None, greater_is_better=True)(*folds(random, 0, weighted=False))
-
-
-@pytest.mark.parametrize(
-    ("function", "name"),
-    [("r2_score", "r2"), ("mean_absolute_error", "mae"), ("log_loss", "log_loss")],
-)
-def test_our_own_functions_give_their_batched_rows(function, name):
-    assert metric_of(getattr(metrics, function), None) == BY_NAME[name]

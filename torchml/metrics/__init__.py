@@ -2,22 +2,86 @@
 
 Each takes lists, arrays, series or tensors, and computes on the device of the predictions.
 Predictions may have leading axes, which are scored as a batch. Tensors in give a tensor out.
+A value that is not defined comes with scikit-learn's ``UndefinedMetricWarning``.
 """
 
-from torchml.metrics.classification import accuracy_score, log_loss, roc_auc_score
+from torchml.metrics.bleu import bleu_score
+from torchml.metrics.classification import (
+    accuracy_score,
+    balanced_accuracy_score,
+    classification_report,
+    confusion_matrix,
+)
+from torchml.metrics.curves import (
+    average_precision_score,
+    precision_recall_curve,
+    roc_auc_score,
+    roc_curve,
+)
+from torchml.metrics.generative import frechet_inception_distance, inception_score
+from torchml.metrics.images import peak_signal_noise_ratio, structural_similarity
+from torchml.metrics.language import perplexity
+from torchml.metrics.overlap import intersection_over_union
+from torchml.metrics.probabilities import brier_score_loss, log_loss
+from torchml.metrics.ranking import dcg_score, mean_reciprocal_rank, ndcg_score
+from torchml.metrics.rates import (
+    f1_score,
+    false_positive_rate,
+    fbeta_score,
+    precision_score,
+    recall_score,
+    specificity_score,
+)
 from torchml.metrics.regression import (
     mean_absolute_error,
+    mean_absolute_percentage_error,
+    mean_pinball_loss,
+    mean_poisson_deviance,
     mean_squared_error,
+    pearson_correlation,
     r2_score,
+    relative_absolute_error,
+    relative_squared_error,
     root_mean_squared_error,
+    spearman_correlation,
 )
 
 __all__ = [
     "accuracy_score",
+    "average_precision_score",
+    "balanced_accuracy_score",
+    "bleu_score",
+    "brier_score_loss",
+    "classification_report",
+    "confusion_matrix",
+    "dcg_score",
+    "f1_score",
+    "false_positive_rate",
+    "fbeta_score",
+    "frechet_inception_distance",
+    "inception_score",
+    "intersection_over_union",
     "log_loss",
     "mean_absolute_error",
+    "mean_absolute_percentage_error",
+    "mean_pinball_loss",
+    "mean_poisson_deviance",
+    "mean_reciprocal_rank",
     "mean_squared_error",
+    "ndcg_score",
+    "peak_signal_noise_ratio",
+    "pearson_correlation",
+    "perplexity",
+    "precision_recall_curve",
+    "precision_score",
     "r2_score",
+    "recall_score",
+    "relative_absolute_error",
+    "relative_squared_error",
     "roc_auc_score",
+    "roc_curve",
     "root_mean_squared_error",
+    "spearman_correlation",
+    "specificity_score",
+    "structural_similarity",
 ]

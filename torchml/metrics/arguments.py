@@ -1,5 +1,9 @@
 """Checking a metric's arguments, and returning its result in their kind."""
 
+import math
+import sys
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -39,6 +43,42 @@ def along_rows(name: str, values: Tensor, rows: int) -> Tensor:
     return values
 
 
+def batch_shape(names: tuple[str, str], truth: Tensor, prediction: Tensor) -> torch.Size:
+    """The leading axes of ``prediction``, whose other axes must be those of ``truth``."""
+    extra = prediction.ndim - truth.ndim
+    if extra < 0 or prediction.shape[extra:] != truth.shape:
+        raise InputError(
+            f"{names[0]} has shape {tuple(truth.shape)}, so {names[1]} must have that shape, or "
+            f"end with it for a batch, not {tuple(prediction.shape)}."
+        )
+    if not truth.numel():
+        raise InputError(f"{names[0]} is empty.")
+    return prediction.shape[:extra]
+
+
+def check_probabilities(name: str, values: Tensor) -> None:
+    if ((values < 0) | (values > 1)).any():
+        raise InputError(f"{name} must hold probabilities, from 0 to 1.")
+
+
+def are_distributions(values: Tensor) -> bool:
+    """Whether the last axis holds probabilities, to the precision of 16-bit numbers."""
+    return not ((values < 0).any() | ((values.sum(-1) - 1).abs() > 0.02).any())
+
+
+def weights_like(sample_weight: Any, truth: Tensor) -> Tensor:
+    """A weight for each entry of ``truth``, flattened."""
+    if sample_weight is not None:
+        sample_weight = numbers("sample_weight", sample_weight, truth.device)
+        if sample_weight.shape != truth.shape:
+            raise InputError(
+                f"sample_weight must have the shape of y_true, {tuple(truth.shape)}, not "
+                f"{tuple(sample_weight.shape)}."
+            )
+        sample_weight = sample_weight.flatten()
+    return weights_for(sample_weight, truth.flatten())
+
+
 def weights_for(sample_weight: Any, truth: Tensor) -> Tensor:
     if sample_weight is None:
         return torch.ones(len(truth), dtype=torch.float64, device=truth.device)
@@ -47,6 +87,38 @@ def weights_for(sample_weight: Any, truth: Tensor) -> Tensor:
         if (weights.isfinite() & (weights >= 0)).all() & weights.any():
             return weights.double()
     return to_tensor(read_weights(sample_weight, len(truth)), truth.device)
+
+
+def warn_undefined(where: Tensor | bool, message: str) -> None:
+    """Warn, at the user's own line, if any of ``where`` is true."""
+    if not (where.any() if isinstance(where, Tensor) else where):
+        return
+    from sklearn.exceptions import UndefinedMetricWarning  # slow to import
+
+    level = 1
+    while sys._getframe(level).f_globals.get("__package__") == __package__:
+        level += 1
+    warnings.warn(message, UndefinedMetricWarning, stacklevel=level + 1)
+
+
+def warn_of_nan(score: Tensor, name: str) -> Tensor:
+    warn_undefined(score.isnan(), f"{name} is not defined: an input holds NaN or infinity.")
+    return score
+
+
+def fill_for(zero_division: Any, undefined: Tensor, reason: str) -> float:
+    """The value that stands for 0 / 0, with a warning unless the user chose it."""
+    if zero_division == "warn":
+        warn_undefined(undefined, f"{reason}, and is set to 0. zero_division sets another value.")
+        return 0.0
+    if zero_division in (0, 1) or (isinstance(zero_division, float) and math.isnan(zero_division)):
+        return float(zero_division)
+    raise InputError(f"zero_division must be 'warn', 0, 1 or NaN, not {zero_division!r}.")
+
+
+def one_by_one(function: Callable[[Tensor], Any], batch: Tensor) -> Any:
+    """``function`` of each vector of ``batch``, in nested lists, for results that do not stack."""
+    return function(batch) if batch.ndim == 1 else [one_by_one(function, one) for one in batch]
 
 
 def result(score: Tensor, *given: Any) -> Any:

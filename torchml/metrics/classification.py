@@ -1,28 +1,36 @@
-"""Metrics for classes."""
+"""Metrics of predicted classes as a whole. ``y_true`` is (rows,), and ``y_pred`` (..., rows)."""
 
-import warnings
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
 from torchml.core.devices import device_of
-from torchml.core.errors import InputError, listing
+from torchml.core.errors import InputError, check_choice, check_integer, listing
 from torchml.core.tensors import to_numpy, to_tensor
-from torchml.metrics import formulas, orderings
+from torchml.metrics import formulas, tallies
 from torchml.metrics.arguments import (
     along_rows,
-    numbers,
+    fill_for,
+    one_by_one,
     result,
     truth_vector,
+    warn_undefined,
     weights_for,
 )
+from torchml.metrics.labels import class_numbers, class_pair, places_of, read_labels
+from torchml.metrics.tallies import Tally
+
+_REPORTED = {"precision": tallies.precision, "recall": tallies.recall, "f1-score": tallies.f_score}
 
 
-def accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
-    """The share of rows whose class is predicted, from 0 to 1.
+def accuracy_score(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, normalize: bool = True
+) -> Any:
+    """The mean of ``y_true == y_pred``, from 0 to 1 (best); the sum without ``normalize``.
+
+    Use it when classes are of similar size and all mistakes cost the same.
 
     Examples
     --------
@@ -34,85 +42,171 @@ def accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> An
     if isinstance(given, Tensor) and isinstance(y_pred, Tensor):
         truth, prediction = given.to(device), y_pred.to(device)
     else:
-        truth, classes = _class_numbers(given, device)
+        truth, classes = class_numbers(given, device)
         labels = to_numpy(y_pred)
         if labels.size and isinstance(labels.flat[0], str) != isinstance(classes[0], str):
             raise InputError("One of y_true and y_pred holds text, and the other numbers.")
-        prediction = to_tensor(_places(labels, classes), device)
+        codes, found = pd.factorize(labels.ravel(), use_na_sentinel=False)
+        prediction = places_of(found.tolist(), classes, device)[to_tensor(codes, device)]
+        prediction = prediction.reshape(labels.shape)
     prediction = along_rows("y_pred", prediction, len(truth))
-    score = formulas.accuracy(truth, prediction, weights_for(sample_weight, truth))
+    weights = weights_for(sample_weight, truth)
+    if not normalize:
+        return result(((truth == prediction) * weights).sum(-1), y_true, y_pred)
+    return result(formulas.accuracy(truth, prediction, weights), y_true, y_pred)
+
+
+def balanced_accuracy_score(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, adjusted: bool = False
+) -> Any:
+    """The mean recall of the K classes in ``y_true``, from 0 to 1 (best). Chance is ``1 / K``.
+
+    Use it in place of accuracy when some classes are rare. ``adjusted`` moves chance to 0.
+
+    Examples
+    --------
+    >>> balanced_accuracy_score([0, 0, 0, 1], [0, 0, 0, 0])
+    0.5
+    """
+    truth, prediction, classes = class_pair(y_true, y_pred)
+    tally = Tally.of(truth, prediction, weights_for(sample_weight, truth), len(classes))
+    real = tally.members > 0
+    warn_undefined(
+        tally.occurs() & ~real,
+        "Recall is not defined for the classes of y_pred that y_true lacks. They are left out.",
+    )
+    score = tallies.averaged(tallies.recall, tally, "macro", real, 0)
+    if adjusted:
+        count = real.sum(-1)
+        warn_undefined(count < 2, "Adjusted balanced accuracy is not defined for one class.")
+        score = (count * score - 1) / (count - 1)
     return result(score, y_true, y_pred)
 
 
-def log_loss(y_true: Any, y_proba: Any, *, sample_weight: Any = None, labels: Any = None) -> Any:
-    """The mean of minus the log of the probability given to the true class. Zero is best.
+def confusion_matrix(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    sample_weight: Any = None,
+    normalize: str | None = None,
+) -> Any:
+    """The count (..., K, K) of rows of class ``i`` that are predicted as ``j``, from 0 upwards.
 
-    ``y_proba`` is (..., rows, classes) with the classes in sorted order, or (rows,) for the
-    second of two classes. ``labels`` lists the classes when ``y_true`` lacks some. Probabilities
-    are kept one rounding step away from 0 and 1, so the result is finite.
+    Use it to see which classes are taken for which.
+
+    Parameters
+    ----------
+    labels : list, optional
+        The classes to show, in order. By default, the sorted classes of both inputs.
+    normalize : "true", "pred" or "all", optional
+        Give shares of each row, of each column, or of the whole.
 
     Examples
     --------
-    >>> round(log_loss(["no", "yes"], [0.5, 0.5]), 4)
-    0.6931
+    >>> confusion_matrix(["a", "a", "b"], ["a", "b", "b"])
+    array([[1, 1],
+           [0, 1]])
     """
-    device = device_of(y_proba, y_true)
-    truth, classes = _class_numbers(truth_vector(y_true), device, labels)
-    probabilities = numbers("y_proba", y_proba, device)
-    if probabilities.shape in [(len(truth),), (len(truth), 1)]:
-        probabilities = torch.stack([1 - probabilities.flatten(), probabilities.flatten()], -1)
-    if probabilities.shape[-2:] != (len(truth), len(classes)):
-        raise InputError(
-            f"y_proba has shape {tuple(probabilities.shape)}, but there are {len(truth)} rows and "
-            f"{len(classes)} classes. If y_true lacks some classes, list them all in labels."
-        )
-    if ((probabilities < 0) | (probabilities > 1)).any():
-        raise InputError("y_proba must hold probabilities, from 0 to 1.")
-    single = str(getattr(y_proba, "dtype", "")).endswith("float32")
+    axes = {"true": (-1,), "pred": (-2,), "all": (-2, -1)}
+    check_choice("normalize", normalize, [None, *axes])
+    truth, prediction, classes = class_pair(y_true, y_pred)
+    shown = classes if labels is None else read_labels(labels)
+    places, size = places_of(classes, shown, truth.device), len(shown) + 1
+    if labels is not None and (places[truth] == len(shown)).all():
+        raise InputError(f"y_true holds none of the labels {listing(shown)}.")
+    cells = places[truth] * size + places[prediction]
+    counts = tallies.class_sums(cells, weights_for(sample_weight, truth), size * size)
+    matrix = counts.reshape(*counts.shape[:-1], size, size)[..., :-1, :-1].contiguous()
+    if normalize:
+        totals = matrix.sum(axes[normalize], keepdim=True)
+        warn_undefined(totals == 0, "Shares are not defined for a class without rows, and are 0.")
+        matrix = matrix / totals.where(totals > 0, 1)
+    return result(
+        matrix if normalize or sample_weight is not None else matrix.long(), y_true, y_pred
+    )
+
+
+def classification_report(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    target_names: Any = None,
+    sample_weight: Any = None,
+    digits: int = 2,
+    output_dict: bool = False,
+    zero_division: Any = "warn",
+) -> Any:
+    """Precision, recall and F1 (from 0 to 1) and the rows of each class, with their averages.
+
+    Use it for a first look at a classifier. A batch of predictions gives a list of reports.
+
+    Parameters
+    ----------
+    labels, zero_division
+        As for `precision_score`.
+    target_names : list, optional
+        What to call each class.
+    digits : int
+        Decimal places in the text.
+    output_dict : bool
+        Return nested dictionaries, not text.
+
+    Examples
+    --------
+    >>> report = classification_report(["a", "a", "b"], ["a", "b", "b"], output_dict=True)
+    >>> report["a"]["precision"], report["a"]["recall"], report["macro avg"]["support"]
+    (1.0, 0.5, 3.0)
+    """
+    check_integer("digits", digits, 0)
+    truth, predictions, classes = class_pair(y_true, y_pred)
     weights = weights_for(sample_weight, truth)
-    score = formulas.log_loss(truth, probabilities, weights, 2**-23 if single else 2**-52)
-    return result(score, y_true, y_proba)
+    shown = classes if labels is None else read_labels(labels)
+    names = [str(name) for name in (shown if target_names is None else target_names)]
+    if len(names) != len(shown):
+        raise InputError(f"target_names has {len(names)} names for the classes {listing(shown)}.")
+    places = places_of(shown, classes, truth.device)
+
+    def report(prediction: Tensor) -> Any:
+        tally = Tally.of(truth, prediction, weights, len(classes) + 1).only(places)
+        each, averages = _report_rows(tally, zero_division)
+        if set(classes) <= set(shown):
+            averages = {"accuracy": averages.pop("micro avg"), **averages}
+        rows = [*zip(names, each, strict=True)]
+        if not output_dict:
+            return _report_text(rows, averages, digits, whole=sample_weight is None)
+        columns = [*_REPORTED, "support"]
+        return {name: dict(zip(columns, row, strict=True)) for name, row in rows} | {
+            name: row[0] if name == "accuracy" else dict(zip(columns, row, strict=True))
+            for name, row in averages.items()
+        }
+
+    return one_by_one(report, predictions)
 
 
-def roc_auc_score(y_true: Any, y_score: Any, *, sample_weight: Any = None) -> Any:
-    """The chance that a row of the greater of two classes outscores a row of the other.
+def _report_rows(tally: Tally, zero_division: Any) -> tuple[list[Any], dict[str, Any]]:
+    undefined = (tally.members == 0) | (tally.hits + tally.false_alarms == 0)
+    reason = "Precision or recall is not defined for a class that is never predicted or never true"
+    fill, every = fill_for(zero_division, undefined, reason), torch.ones_like(undefined)
 
-    1 is best and 0.5 is chance. Ties count a half, and scores need not be probabilities.
+    def row(average: str | None) -> Any:
+        rates = [tallies.averaged(rate, tally, average, every, fill) for rate in _REPORTED.values()]
+        return torch.stack([*rates, tally.members.sum() if average else tally.members], -1).tolist()
 
-    Examples
-    --------
-    >>> roc_auc_score([0, 1, 0, 1], [30, 50, 40, 60])
-    1.0
-    """
-    device = device_of(y_score, y_true)
-    truth, classes = _class_numbers(truth_vector(y_true), device)
-    if len(classes) > 2:
-        raise InputError(f"ROC AUC needs two classes, but y_true has {len(classes)}.")
-    if len(classes) < 2:
-        warnings.warn("ROC AUC is not defined when y_true has one class.", stacklevel=2)
-    scores = along_rows("y_score", numbers("y_score", y_score, device), len(truth))
-    score = orderings.roc_auc(truth, scores, weights_for(sample_weight, truth))
-    return result(score, y_true, y_score)
+    return row(None), {f"{average} avg": row(average) for average in ("micro", "macro", "weighted")}
 
 
-def _class_numbers(y_true: Any, device: torch.device, labels: Any = None) -> tuple[Tensor, Any]:
-    """Each row's place among the sorted classes, and those classes."""
-    if isinstance(y_true, Tensor) and labels is None and not y_true.isnan().any():
-        distinct, numbered = y_true.detach().to(device).unique(return_inverse=True)
-        return numbered, to_numpy(distinct)
-    values = to_numpy(y_true)
-    if pd.isna(values).any():
-        raise InputError(f"y_true has no value in row {pd.isna(values).argmax()}.")
-    classes = np.sort(pd.unique(values if labels is None else to_numpy(labels)))
-    places = _places(values, classes)
-    if (places < 0).any():
-        raise InputError(f"labels lacks {listing(pd.unique(values[places < 0]))}.")
-    return to_tensor(places, device), classes
+def _report_text(rows: list[Any], averages: dict[str, Any], digits: int, whole: bool) -> str:
+    width = max(len(name) for name in [*averages, *dict(rows)])
 
+    def line(name: str, cells: list[str]) -> str:
+        return name.rjust(width) + " " + "".join(f" {cell:>9}" for cell in cells) + "\n"
 
-def _places(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The place of each value in ``classes``, or -1."""
-    codes, distinct = pd.factorize(values.ravel())
-    known = {label: place for place, label in enumerate(classes.tolist())}
-    places = np.array([*(known.get(label, -1) for label in distinct.tolist()), -1])
-    return places[codes].reshape(values.shape)
+    def scores(name: str, row: list[float], blanks: int = 0) -> str:
+        rates = [""] * blanks + [f"{rate:.{digits}f}" for rate in row[blanks:3]]
+        return line(name, [*rates, f"{row[3]:.{0 if whole else digits}f}"])
+
+    each = "".join(scores(*row) for row in rows)
+    means = "".join(scores(name, row, 2 * (name == "accuracy")) for name, row in averages.items())
+    return "\n".join([line("", [*_REPORTED, "support"]), each, means])

@@ -36,7 +36,7 @@ class UserFunction:
             function, options, sign = given._score_func, given._kwargs, given._sign
             methods = np.atleast_1d(given._response_method).tolist()
         if isinstance(function, partial) and not function.args:
-            function, options = function.func, function.keywords | options
+            options, function = function.keywords | options, function.func
         if not callable(function):
             raise InputError(f"A metric is a name or a function f(y_true, y_pred), not {given!r}.")
         if methods is None:
@@ -76,7 +76,7 @@ class UserFunction:
     def find_sign(self) -> int:
         """1 if right predictions of a few made-up rows score more than wrong ones, else -1."""
         count = 4 if self.classes is None else len(self.classes)
-        truth = np.arange(4 * count) % count
+        truth: Any = np.arange(4 * count) % count
         right, wrong = truth, (truth + 1) % count
         if self.reads == "value":
             truth, right, wrong = truth + 1.0, right + 1.0, wrong + 1.0

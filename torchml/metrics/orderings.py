@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from torchml import ops
 from torchml.core.tensors import sorted_with_order
 from torchml.metrics.formulas import Formula, mean, mean_of_known, pearson
 from torchml.metrics.tallies import class_sums
@@ -17,11 +19,17 @@ class Ordering:
     def __init__(self, scores: Tensor) -> None:
         ranked, self.order = sorted_with_order(scores)
         self._unknown = ranked[..., -1].isnan()
-        self.start = torch.searchsorted(ranked, ranked)
-        self.end = torch.searchsorted(ranked, ranked, right=True)
+        run = pad(ranked[..., 1:] != ranked[..., :-1], (1, 0)).cumsum(-1)
+        sizes = torch.zeros_like(run).scatter_add_(-1, run, run.new_ones(()).expand_as(run))
+        self.end = sizes.cumsum(-1).gather(-1, run)
+        self.start = self.end - sizes.gather(-1, run)
 
     def arranged(self, values: Tensor) -> Tensor:
         return values.expand_as(self.order).gather(-1, self.order)
+
+    def before(self, arranged: Tensor) -> Tensor:
+        """The sum of ``arranged`` to the start of each run."""
+        return pad(arranged.cumsum(-1), (1, 0)).gather(-1, self.start)
 
     def through(self, arranged: Tensor) -> Tensor:
         """The sum of ``arranged`` to the end of each run."""
@@ -42,6 +50,40 @@ def roc_auc(truth: Tensor, scores: Tensor, weights: Tensor) -> Tensor:
     positive, negative = rising.arranged(truth * weights), rising.arranged((1 - truth) * weights)
     area = mean(rising.midway(negative), positive) / negative.sum(-1)
     return rising.unless_nan(area.clamp(max=1))
+
+
+def even_auc(truth: Tensor, scores: Tensor, weights: Tensor) -> Tensor:
+    """``roc_auc`` for one long truth (N,) and equal weights.
+
+    Each class is sorted on its own, which needs no order: values alone sort many times faster.
+    """
+    members = [(truth == place).nonzero()[:, 0] for place in (0, 1)]
+    pairs = len(members[0]) * len(members[1])
+    areas = scores.new_full(scores.shape[:-1], torch.nan)
+    for place in np.ndindex(areas.shape) if pairs else ():
+        own = (scores[place].index_select(0, rows)[:, None] for rows in members)
+        negative, positive = (ops.sort_columns(column)[0] for column in own)
+        values, counts = positive.unique_consecutive(return_counts=True)
+        below = torch.searchsorted(negative, values)
+        tied = (negative[below.clamp(max=len(negative) - 1)] == values).nonzero()[:, 0]
+        ties = torch.searchsorted(negative, values[tied], right=True) - below[tied]
+        halves = 2 * (below * counts).sum() + (ties * counts[tied]).sum()
+        unknown = negative[-1].isnan() | positive[-1].isnan()
+        areas[place] = (halves.double() / (2 * pairs)).masked_fill(unknown, torch.nan)
+    return areas
+
+
+def partial_auc(truth: Tensor, scores: Tensor, weights: Tensor, limit: float) -> Tensor:
+    """The area up to a false positive rate of ``limit``, rescaled to run from 0.5 to 1."""
+    falling = Ordering(-scores)
+    positive, negative = (falling.arranged(own * weights) for own in (truth, 1 - truth))
+    positive, negative = (own / own.sum(-1, keepdim=True) for own in (positive, negative))
+    left, low = falling.before(negative), falling.before(positive)
+    # A run of ties is one straight piece of the curve, of which this share is within the limit.
+    share = ((limit - left) / (falling.through(negative) - left)).nan_to_num().clamp(0, 1)
+    area = (negative * share * (low + share * (falling.through(positive) - low) / 2)).sum(-1)
+    chance = limit**2 / 2
+    return falling.unless_nan((1 + (area - chance) / (limit - chance)) / 2)
 
 
 def average_precision(truth: Tensor, scores: Tensor, weights: Tensor) -> Tensor:

@@ -1,69 +1,229 @@
-"""Metrics for numeric targets."""
+"""Metrics for numeric targets. ``y_true`` is (rows,), and ``y_pred`` (..., rows)."""
 
-from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from torchml.core.devices import device_of
-from torchml.metrics import formulas
+from torchml.core.errors import InputError, check_number
+from torchml.metrics import formulas, orderings
 from torchml.metrics.arguments import (
     along_rows,
     numbers,
     result,
     truth_vector,
+    warn_of_nan,
+    warn_undefined,
     weights_for,
 )
+from torchml.metrics.formulas import Formula
+
+Pair = tuple[Tensor, Tensor, Tensor]  # truth, prediction and weights
 
 
 def mean_absolute_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
-    """The mean of ``|y_true - y_pred|``. Zero is best.
+    """The mean of ``|y_true - y_pred|``, in the target's units, from 0 (best) upwards.
+
+    Use it when an error costs in proportion to its size, or outliers should not dominate.
 
     Examples
     --------
     >>> mean_absolute_error([1, 2], [[1, 3], [3, 4]])
     array([0.5, 2. ])
     """
-    return _score(formulas.absolute_error, y_true, y_pred, sample_weight)
+    score = formulas.absolute_error(*_read(y_true, y_pred, sample_weight))
+    return result(warn_of_nan(score, "MAE"), y_true, y_pred)
 
 
 def mean_squared_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
-    """The mean of ``(y_true - y_pred) ** 2``. Zero is best.
+    """The mean of ``(y_true - y_pred) ** 2``, from 0 (best) upwards.
+
+    Use it when one large error is worse than several small ones. The mean minimises it.
 
     Examples
     --------
     >>> mean_squared_error([1, 2], [1, 4])
     2.0
     """
-    return _score(formulas.squared_error, y_true, y_pred, sample_weight)
+    score = formulas.squared_error(*_read(y_true, y_pred, sample_weight))
+    return result(warn_of_nan(score, "MSE"), y_true, y_pred)
 
 
 def root_mean_squared_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
-    """The root of the mean squared error, in the target's units. Zero is best.
+    """``sqrt(mean((y_true - y_pred) ** 2))``, from 0 (best) upwards.
+
+    Use it to report the squared error in the target's units.
 
     Examples
     --------
     >>> root_mean_squared_error([1, 2], [4, 5])
     3.0
     """
-    return _score(formulas.root_squared_error, y_true, y_pred, sample_weight)
+    score = formulas.root_squared_error(*_read(y_true, y_pred, sample_weight))
+    return result(warn_of_nan(score, "RMSE"), y_true, y_pred)
 
 
 def r2_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
-    """One minus the squared error over the variance. 1 is best, and the mean scores 0.
+    """``1 - sum((y_true - y_pred) ** 2) / sum((y_true - mean(y_true)) ** 2)``.
 
-    A constant target scores 1 if it is predicted exactly, and 0 otherwise. One row scores NaN.
+    1 is best, the mean scores 0, and there is no lower limit. Use it for a squared error that
+    has no units. With a warning, a constant target scores 1 if it is predicted exactly and 0
+    otherwise, and one row scores NaN.
 
     Examples
     --------
     >>> r2_score([0, 1, 2, 3], [0.5, 1.5, 2.5, 3.5])
     0.8
     """
-    return _score(formulas.r2, y_true, y_pred, sample_weight)
+    score = _relative("R²", formulas.r2, _read(y_true, y_pred, sample_weight), exact=1)
+    return result(score, y_true, y_pred)
 
 
-def _score(formula: Callable[..., Tensor], y_true: Any, y_pred: Any, sample_weight: Any) -> Any:
+def relative_squared_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
+    """``sum((y_true - y_pred) ** 2) / sum((y_true - mean(y_true)) ** 2)``, or one minus R².
+
+    It runs from 0 (best) upwards, and the mean scores 1. Use it to compare squared errors
+    between targets. With a warning, a constant target scores 0 if exact and 1 otherwise.
+
+    Examples
+    --------
+    >>> relative_squared_error([0, 1, 2, 3], [0.5, 1.5, 2.5, 3.5])
+    0.2
+    """
+    pair = _read(y_true, y_pred, sample_weight)
+    return result(_relative("RSE", formulas.relative_squared_error, pair), y_true, y_pred)
+
+
+def relative_absolute_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
+    """``sum(|y_true - y_pred|) / sum(|y_true - mean(y_true)|)``.
+
+    It runs from 0 (best) upwards, and the mean scores 1. Use it to compare absolute errors
+    between targets. With a warning, a constant target scores 0 if exact and 1 otherwise.
+
+    Examples
+    --------
+    >>> relative_absolute_error([0, 1, 2, 3], [0.5, 1.5, 2.5, 3.5])
+    0.5
+    """
+    pair = _read(y_true, y_pred, sample_weight)
+    return result(_relative("RAE", formulas.relative_absolute_error, pair), y_true, y_pred)
+
+
+def mean_absolute_percentage_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
+    """The mean of ``|y_true - y_pred| / |y_true|``, from 0 (best) upwards. 0.1 means 10%.
+
+    Use it when errors matter relative to the target, and the target stays well away from zero.
+    A zero is divided by as 2.2e-16, with a warning.
+
+    Examples
+    --------
+    >>> mean_absolute_percentage_error([100, 200], [125, 150])
+    0.25
+    """
+    truth, _, weights = pair = _read(y_true, y_pred, sample_weight)
+    warn_undefined(
+        (truth == 0) & (weights > 0),
+        "MAPE is not defined where y_true is 0: any error there makes it huge.",
+    )
+    return result(warn_of_nan(formulas.percentage_error(*pair), "MAPE"), y_true, y_pred)
+
+
+def mean_pinball_loss(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, alpha: float = 0.5
+) -> Any:
+    """The mean of ``max(alpha * e, (alpha - 1) * e)``, where ``e = y_true - y_pred``.
+
+    It runs from 0 (best) upwards. Use it for predictions of the quantile ``alpha``.
+
+    Examples
+    --------
+    >>> mean_pinball_loss([4, 4], [[2, 2], [6, 6]], alpha=0.75)
+    array([1.5, 0.5])
+    """
+    check_number("alpha", alpha, 0, 1, "[]")
+    score = formulas.pinball(*_read(y_true, y_pred, sample_weight), alpha)
+    return result(warn_of_nan(score, "The pinball loss"), y_true, y_pred)
+
+
+def mean_poisson_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
+    """The mean of ``2 * (y_true * log(y_true / y_pred) - y_true + y_pred)``.
+
+    It runs from 0 (best) upwards. Use it for counts and rates, whose spread grows with their
+    size. Targets may not be negative, and predictions must be positive.
+
+    Examples
+    --------
+    >>> mean_poisson_deviance([0, 3], [0.5, 3])
+    0.5
+    """
+    truth, prediction, weights = pair = _read(y_true, y_pred, sample_weight)
+    for name, values, wrong in (
+        ("y_true", truth, truth < 0),
+        ("y_pred", prediction, prediction <= 0),
+    ):
+        if len(places := (wrong & (weights > 0)).nonzero()):
+            place = places[0].tolist()
+            raise InputError(
+                "The Poisson deviance needs targets of 0 or more and predictions above 0, but "
+                f"{name} holds {float(values[tuple(place)]):g} in row {place[-1]}."
+            )
+    score = formulas.poisson_deviance(*pair)
+    return result(warn_of_nan(score, "The Poisson deviance"), y_true, y_pred)
+
+
+def pearson_correlation(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
+    """``cov(y_true, y_pred) / (std(y_true) * std(y_pred))``, from -1 to 1 (best).
+
+    Use it when predictions need only follow the target along a straight line, whatever their
+    offset and scale. If either is constant, it is NaN with a warning.
+
+    Examples
+    --------
+    >>> round(pearson_correlation([1, 2, 3], [10, 30, 20]), 4)
+    0.5
+    """
+    score = formulas.pearson(*_read(y_true, y_pred, sample_weight), flat=torch.nan)
+    return result(_correlation(score), y_true, y_pred)
+
+
+def spearman_correlation(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
+    """The Pearson correlation of the ranks, from -1 to 1 (best). Ties share their mean rank.
+
+    Use it when only the order matters. Weights act as repeated rows. If either input is
+    constant, it is NaN with a warning.
+
+    Examples
+    --------
+    >>> round(spearman_correlation([1, 2, 3], [1, 10, 1000]), 4)
+    1.0
+    """
+    score = orderings.spearman(*_read(y_true, y_pred, sample_weight), flat=torch.nan)
+    return result(_correlation(score), y_true, y_pred)
+
+
+def _read(y_true: Any, y_pred: Any, sample_weight: Any) -> Pair:
     device = device_of(y_pred, y_true)
     truth = numbers("y_true", truth_vector(y_true), device)
     prediction = along_rows("y_pred", numbers("y_pred", y_pred, device), len(truth))
-    return result(formula(truth, prediction, weights_for(sample_weight, truth)), y_true, y_pred)
+    return truth, prediction, weights_for(sample_weight, truth)
+
+
+def _relative(name: str, formula: Formula, pair: Pair, exact: int = 0) -> Tensor:
+    truth, _, weights = pair
+    if (weights > 0).sum() < 2:
+        warn_undefined(True, f"{name} is not defined for one row.")
+        return formula(*pair)
+    warn_undefined(
+        ~formulas.centred(truth, weights).mul_(weights).any(),
+        f"{name} is not defined when y_true is constant. It is set to {exact} for exact "
+        f"predictions, and to {1 - exact} for others.",
+    )
+    return warn_of_nan(formula(*pair), name)
+
+
+def _correlation(score: Tensor) -> Tensor:
+    warn_undefined(
+        score.isnan(), "The correlation is not defined: an input is constant, or holds NaN."
+    )
+    return score

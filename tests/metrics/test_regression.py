@@ -1,0 +1,97 @@
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn import metrics as reference
+from sklearn.exceptions import UndefinedMetricWarning
+
+from torchml import metrics
+from torchml.core.errors import InputError
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "mean_absolute_error",
+        "mean_squared_error",
+        "root_mean_squared_error",
+        "r2_score",
+        "mean_absolute_percentage_error",
+        "mean_pinball_loss",
+        "mean_poisson_deviance",
+    ],
+)
+def test_a_batch_matches_scikit_learn(name, weighted, random):
+    truth, batch = random.integers(1, 6, 50), random.integers(1, 12, (3, 50)) / 2
+    options = {"sample_weight": random.integers(0, 4, 50) * 0.7 if weighted else None}
+    options |= {"alpha": 0.8} if "pinball" in name else {}
+    truth = truth - ("poisson" in name) - 3.5 * ("percentage" in name)
+    expected = [getattr(reference, name)(truth, one, **options) for one in batch]
+    assert_allclose(getattr(metrics, name)(truth, batch, **options), expected, rtol=1e-12)
+
+
+def test_relative_errors_compare_with_predicting_the_mean(random):
+    truth, guess, weights = random.random((3, 50))
+    mean = np.full(50, np.average(truth, weights=weights))
+    for ours, theirs in [
+        (metrics.relative_absolute_error, reference.mean_absolute_error),
+        (metrics.relative_squared_error, reference.mean_squared_error),
+    ]:
+        error = partial(theirs, truth, sample_weight=weights)
+        assert_allclose(ours(truth, guess, sample_weight=weights), error(guess) / error(mean))
+
+
+def test_correlations_match_scipy_with_ties(random):
+    truth, batch = random.integers(0, 6, 50) + 1e9, random.normal(size=(3, 50)).round(1)
+    expected = [stats.pearsonr(truth - 1e9, one)[0] for one in batch]
+    assert_allclose(metrics.pearson_correlation(truth, batch), expected, rtol=1e-12)
+    batch[0, :3] = np.inf
+    expected = [stats.spearmanr(truth, one)[0] for one in batch]
+    assert_allclose(metrics.spearman_correlation(truth, batch), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("metric", [metrics.pearson_correlation, metrics.spearman_correlation])
+def test_a_constant_or_nan_has_no_correlation(metric):
+    with pytest.warns(UndefinedMetricWarning, match="constant"):
+        scores = metric([1, 2, 3], [[0.7] * 3, [1, np.nan, 3], [3, 2, 1]])
+        assert np.isnan(metric([0.7] * 3, [1, 2, 3]))
+    assert_allclose(scores, [np.nan, np.nan, -1])
+
+
+def test_r2_survives_a_large_float32_offset():
+    truth = 100_000 + torch.arange(4, dtype=torch.float32)
+    assert metrics.r2_score(truth, truth + 0.5) == pytest.approx(0.8)
+    assert metrics.r2_score(truth, truth[:, None] + 0.5) == pytest.approx(0.8)
+
+
+def test_r2_of_a_constant_target_is_one_only_if_exact():
+    predictions = [[0.7, 0.7, 0.7], [0.7, 0.7, 0.8]]
+    with pytest.warns(UndefinedMetricWarning, match="constant"):
+        assert_allclose(metrics.r2_score([0.7] * 3, predictions), [1, 0])
+        assert_allclose(metrics.relative_squared_error([0.7] * 3, predictions), [0, 1])
+        assert_allclose(metrics.relative_absolute_error([0.7] * 3, predictions), [0, 1])
+    with pytest.warns(UndefinedMetricWarning):
+        assert np.isnan(metrics.r2_score([0.7] * 3, [0.7, 0.7, np.nan]))
+    with pytest.warns(UndefinedMetricWarning, match="one row"):
+        assert np.isnan(metrics.r2_score([1], [1]))
+
+
+def test_nan_and_a_percentage_of_zero_are_warned_of():
+    with pytest.warns(UndefinedMetricWarning, match="NaN"):
+        assert np.isnan(metrics.mean_absolute_error([1, 2], [1, np.nan]))
+    with pytest.warns(UndefinedMetricWarning, match="y_true is 0"):
+        found = metrics.mean_absolute_percentage_error([0, 2], [1, 1])
+    assert found == pytest.approx(reference.mean_absolute_percentage_error([0, 2], [1, 1]))
+
+
+def test_the_poisson_deviance_names_a_value_outside_its_domain():
+    with pytest.raises(InputError, match="y_pred holds 0 in row 1"):
+        metrics.mean_poisson_deviance([1, 2], [[1, 1], [1, 0]])
+    with pytest.raises(InputError, match="y_true holds -1 in row 0"):
+        metrics.mean_poisson_deviance([-1, 2], [1, 1])

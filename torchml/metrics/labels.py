@@ -1,0 +1,104 @@
+"""From class labels of any type to their places among the sorted classes."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from torchml.core.devices import device_of
+from torchml.core.errors import InputError, listing
+from torchml.core.tensors import to_numpy, to_tensor
+from torchml.metrics.arguments import along_rows, truth_vector
+
+
+def class_numbers(
+    y_true: Any, device: torch.device, labels: Any = None
+) -> tuple[Tensor, list[Any]]:
+    """Each row's place among the sorted classes, and those classes."""
+    codes, found = _distinct("y_true", truth_vector(y_true), device)
+    given = found if labels is None else read_labels(labels, repeats=True)
+    classes = _sorted(given)
+    if lacking := set(found) - set(classes):
+        raise InputError(f"labels lacks {listing(_sorted(lacking))}.")
+    if labels is not None and classes != list(dict.fromkeys(given)):
+        message = "labels is not sorted, but the columns of scores are taken to be in sorted order."
+        warnings.warn(message, stacklevel=3)
+    return _renumbered(codes, found, classes), classes
+
+
+def class_pair(y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor, list[Any]]:
+    """The places of the truth (N,) and the predictions (..., N) among the classes of both."""
+    device = device_of(y_pred, y_true)
+    truth, real = _distinct("y_true", truth_vector(y_true), device)
+    prediction, guessed = _distinct("y_pred", y_pred, device)
+    prediction = along_rows("y_pred", prediction, len(truth))
+    if guessed and isinstance(real[0], str) != isinstance(guessed[0], str):
+        raise InputError("One of y_true and y_pred holds text, and the other numbers.")
+    for value in set(guessed) - set(real):
+        if isinstance(value, float) and not value.is_integer():
+            raise InputError(
+                f"y_pred holds {value:g}, which is no class. Turn scores into classes first."
+            )
+    classes = _sorted([*real, *guessed])
+    return _renumbered(truth, real, classes), _renumbered(prediction, guessed, classes), classes
+
+
+def places_of(labels: list[Any], classes: list[Any], device: torch.device) -> Tensor:
+    """The place of each label in ``classes``, or one past their end."""
+    known = {label: place for place, label in enumerate(classes)}
+    return to_tensor(np.array([known.get(v, len(classes)) for v in labels], np.int64), device)
+
+
+def read_labels(labels: Any, repeats: bool = False) -> list[Any]:
+    given = to_numpy(labels)
+    if given.ndim != 1 or not given.size or not (repeats or len(set(given.tolist())) == len(given)):
+        raise InputError(f"labels must list one or more classes, each once, not {labels!r}.")
+    return given.tolist()
+
+
+def event_place(pos_label: Any, classes: list[Any]) -> int:
+    """The place of the positive class, which is past the end if the one class is another."""
+    if pos_label is None:
+        if len(classes) > 2 or (len(classes) == 1 and isinstance(classes[0], str)):
+            raise InputError(f"y_true holds {listing(classes)}. Name the event with pos_label.")
+        return int(len(classes) == 2 or classes[0] in (0, -1))
+    if pos_label in classes:
+        return classes.index(pos_label)
+    if len(classes) > 1:
+        raise InputError(f"pos_label is {pos_label!r}. Set it to one of {listing(classes)}.")
+    return 1
+
+
+def check_columns(name: str, scores: Tensor, rows: int, classes: int) -> None:
+    if scores.shape[-2:] != (rows, classes):
+        raise InputError(
+            f"{name} has shape {tuple(scores.shape)}, but there are {rows} rows and {classes} "
+            "classes. If y_true lacks some classes, list them all in labels."
+        )
+
+
+def _distinct(name: str, values: Any, device: torch.device) -> tuple[Tensor, list[Any]]:
+    """The distinct values, and each value's place among them."""
+    if isinstance(values, Tensor) and values.device.type != "cpu" and not values.isnan().any():
+        found, numbered = values.detach().to(device).unique(return_inverse=True)
+        return numbered, found.tolist()
+    array = to_numpy(values)
+    codes, distinct = pd.factorize(array.ravel())
+    if codes.size and codes.min() < 0:
+        row = codes.argmin() % (len(array) if array.size == len(array) else array.shape[-1])
+        raise InputError(f"{name} has no value in row {row}.")
+    return to_tensor(codes.reshape(array.shape), device), distinct.tolist()
+
+
+def _sorted(labels: Any) -> list[Any]:
+    try:
+        return sorted(set(labels))
+    except TypeError as error:
+        raise InputError(f"The classes {listing(set(labels))} mix text and numbers.") from error
+
+
+def _renumbered(codes: Tensor, found: list[Any], classes: list[Any]) -> Tensor:
+    return codes if found == classes else places_of(found, classes, codes.device)[codes]

@@ -1,0 +1,108 @@
+"""Metrics of the probabilities of classes."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torchml.core.devices import device_of
+from torchml.core.errors import check_choice
+from torchml.metrics import formulas
+from torchml.metrics.arguments import (
+    check_probabilities,
+    numbers,
+    result,
+    warn_of_nan,
+    weights_for,
+)
+from torchml.metrics.labels import check_columns, class_numbers, event_place
+
+
+def log_loss(
+    y_true: Any,
+    y_proba: Any,
+    *,
+    sample_weight: Any = None,
+    labels: Any = None,
+    normalize: bool = True,
+) -> Any:
+    """The mean of ``-log(p)``, where ``p`` is the probability given to the true class.
+
+    It runs from 0 (best) upwards. Use it when the probabilities themselves matter, and a
+    confident mistake should cost much. They are kept one rounding step away from 0 and 1, so the
+    result is finite.
+
+    Parameters
+    ----------
+    y_proba : (..., rows, classes), or (..., rows) for the second of two classes
+        The classes are in sorted order.
+    labels : list, optional
+        All the classes, when ``y_true`` lacks some.
+    normalize : bool
+        False gives the sum.
+
+    Examples
+    --------
+    >>> round(log_loss(["no", "yes"], [0.5, 0.5]), 4)
+    0.6931
+    """
+    device = device_of(y_proba, y_true)
+    truth, classes = class_numbers(y_true, device, labels)
+    probabilities = _read(y_proba, truth, len(classes))
+    check_columns("y_proba", probabilities, len(truth), len(classes))
+    single = str(getattr(y_proba, "dtype", "")).endswith("float32")
+    weights = weights_for(sample_weight, truth)
+    score = formulas.log_loss(truth, probabilities, weights, 2**-23 if single else 2**-52)
+    score = score if normalize else score * weights.sum()
+    return result(warn_of_nan(score, "The log loss"), y_true, y_proba)
+
+
+def brier_score_loss(
+    y_true: Any,
+    y_proba: Any,
+    *,
+    sample_weight: Any = None,
+    pos_label: Any = None,
+    labels: Any = None,
+    scale_by_half: bool | str = "auto",
+) -> Any:
+    """The mean of ``sum((p - is_true_class) ** 2)`` over the classes, from 0 (best) to 2.
+
+    Use it to judge probabilities when one confident mistake should not swamp the rest.
+
+    Parameters
+    ----------
+    y_proba, labels
+        As for `log_loss`.
+    pos_label : optional
+        The class that a single probability is of; by default the second.
+    scale_by_half : bool or "auto"
+        Halve the score, so that it ends at 1. "auto" does so for two classes.
+
+    Examples
+    --------
+    >>> brier_score_loss([0, 1], [0.5, 1.0])
+    0.125
+    """
+    check_choice("scale_by_half", scale_by_half, ("auto", True, False))
+    truth, classes = class_numbers(y_true, device_of(y_proba, y_true), labels)
+    given = numbers("y_proba", y_proba, truth.device)
+    probabilities = _read(given, truth, len(classes))
+    if probabilities.shape != given.shape and len(classes) <= 2:
+        truth = (truth == event_place(pos_label, classes)).long()
+    else:
+        check_columns("y_proba", probabilities, len(truth), len(classes))
+    half = None if scale_by_half == "auto" else bool(scale_by_half)
+    score = formulas.brier(truth, probabilities, weights_for(sample_weight, truth), half)
+    return result(warn_of_nan(score, "The Brier score"), y_true, y_proba)
+
+
+def _read(y_proba: Any, truth: Tensor, classes: int) -> Tensor:
+    """``y_proba`` with a column for each class. Where it can have those already, it does."""
+    given, rows = numbers("y_proba", y_proba, truth.device), len(truth)
+    check_probabilities("y_proba", given)
+    if given.shape == (rows, 1):
+        given = given[:, 0]
+    elif classes > 2 or given.shape[-2:] == (rows, 2) or given.shape[-1:] != (rows,):
+        return given
+    return torch.stack([1 - given, given], -1)
