@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy import stats
 from sklearn import model_selection
 from sklearn.pipeline import Pipeline
 from torch import Tensor
@@ -44,6 +45,16 @@ def _is_state(name: str, kind: type) -> bool:
     return (name.startswith("_") or name.endswith("_")) and not hasattr(kind, name)
 
 
+def _is_distribution(value: Any) -> bool:
+    return isinstance(value, stats.rv_continuous | stats.rv_discrete)
+
+
+def _by_name(metric: Any) -> Any:
+    if isinstance(metric, list | tuple):
+        return list(map(_by_name, metric))
+    return getattr(metric, "__name__", "custom") if callable(metric) else metric
+
+
 class Writer:
     def __init__(self) -> None:
         self.tensors: dict[str, Tensor] = {}
@@ -71,6 +82,10 @@ class Writer:
             return {"is": "frame", "columns": self.write(value.to_dict("list"))}
         if isinstance(value, np.random.RandomState):
             return {"is": "generator", "state": self.write(value.get_state())}
+        family: Any = getattr(value, "dist", None)
+        if _is_distribution(family) and type(family) is type(getattr(stats, family.name, None)):
+            given = self.write([value.args, value.kwds])
+            return {"is": "distribution", "name": family.name, "given": given}
         return self._object(value)
 
     def _store(self, tensor: Tensor) -> str:
@@ -106,6 +121,8 @@ class Writer:
             params = {"steps": value.steps}
         if callable(params.get("loss")):  # predictions do not need it
             params["loss"] = "custom"
+        if kind.__name__ == "AutoModel":
+            params["metric"] = _by_name(params["metric"])
         own = names[0] not in _BORROWED
         state = {name: v for name, v in vars(value).items() if own and _is_state(name, kind)}
         return {
@@ -148,6 +165,9 @@ class Reader:
                 generator = np.random.RandomState()
                 generator.set_state(self.read(node["state"]))
                 return generator
+            case "distribution" if _is_distribution(family := getattr(stats, node["name"])):
+                arguments, options = self.read(node["given"])
+                return family(*arguments, **options)
             case "record":
                 return self._record(node)
             case "estimator":
