@@ -1,9 +1,18 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
 from torchml.losses import default_loss
 from torchml.neural.network import Inputs, Network
 from torchml.neural.training import Course, train
+
+FUNCTIONS = {
+    "relu": torch.relu,
+    "tanh": torch.tanh,
+    "logistic": torch.sigmoid,
+    "identity": torch.clone,
+}
 
 
 @pytest.fixture
@@ -22,13 +31,15 @@ def plain_outputs(network, inputs):
         [*(own.flatten(2) for own in looked_up), inputs.numbers.expand(3, -1, -1)], 2
     )
     for depth, (layer, bias) in enumerate(zip(network.layers, network.biases, strict=True)):
-        values = (values.relu() if depth else values) @ layer + bias
+        values = (FUNCTIONS[network.activation](values) if depth else values) @ layer + bias
     return values
 
 
 @pytest.mark.parametrize("sizes", [[11, 1], [11, 6, 5, 1], [11, 6, 4]])
-def test_written_out_gradients_equal_autograd_s(parts, sizes):
+@pytest.mark.parametrize("activation", FUNCTIONS)
+def test_written_out_gradients_equal_autograd_s(parts, sizes, activation):
     network, inputs = Network.started(parts[0], sizes, torch.ones(sizes[-1]), 1), parts[1]
+    network = replace(network, activation=activation)
     leaves = [part.clone().requires_grad_() for part in network.parts]
     wanted = plain_outputs(network.with_parts(leaves), inputs)
     torch.testing.assert_close(network.outputs(inputs), wanted)

@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.random import centred_uniform, draw, shuffled
+from torchml.core.sparse import stored
 from torchml.core.tensors import stack_padded, to_tensor
 from torchml.losses import default_loss
 from torchml.neural.adam import Adam
@@ -19,7 +20,6 @@ from torchml.neural.network import Network
 # Predictions come from the weights' mean over this share of the steps. That removes the noise of
 # small batches as a falling rate would, without knowing in advance when training will end.
 _AVERAGED = 0.1
-DT = torch.float32
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,17 @@ class Plan:
 class Cohort:
     """H networks on each of F folds, fold after fold. ``penalties`` and ``rates`` are (F * H,).
 
-    Folds are padded to one size with columns of zeros and rows of no weight.
+    Folds are padded to one size with columns of zeros and rows of no weight. They are trained
+    in the precision of the features. Steps amplify rounding, which depends on the size of the
+    batch, so only in float64 does a member come out as it would alone.
     """
 
     def __init__(self, feeds: Sequence[Feed], plan: Plan, penalties: Tensor, rates: Tensor) -> None:
         self._feeds, self._plan, self._loss = feeds, plan, default_loss(plan.classes)
         self._folds = [n for n in range(len(feeds)) for _ in range(len(rates) // len(feeds))]
         starts = [self._started(feed) for feed in feeds]
-        parts = [stack_padded(own)[self._folds].to(DT) for own in zip(*starts, strict=True)]
+        dtype = stored(feeds[0].rows.source).dtype
+        parts = [stack_padded(own)[self._folds].to(dtype) for own in zip(*starts, strict=True)]
         depth, self._penalties = len(plan.hidden) + 1, penalties
         self._form = Network([], parts[:depth], parts[depth:], plan.activation)
         strengths = [penalties[:, None, None]] * depth
@@ -83,7 +86,7 @@ class Cohort:
         """Each member's loss (M,) on the rows that its fold held out, and its R² or accuracy."""
         network, places = self.network, [feed.checking for feed in self._feeds]
         widest = max(max(layer.shape[1:]) for layer in network.layers)
-        row_bytes, budget = 4 * len(self._folds) * widest, tile_bytes(places[0].device)
+        row_bytes, budget = 8 * len(self._folds) * widest, tile_bytes(places[0].device)
         count = len(slices(max(map(len, places)), row_bytes, budget))
         sums = []
         for features, target, shares in self._batches(places, count):
@@ -131,9 +134,9 @@ class Cohort:
             at = torch.cat([own, own[:1].expand(spare)]).view(size, count).T.contiguous()
             dealt.append((feed, at, feed.target[:, at].transpose(0, 1), shares[:, None]))
         owners = to_tensor([live.index(fold) for fold in self._folds], like.device)
-        targets, shares = (torch.stack([own[n] for own in dealt], 1).to(DT) for n in (2, 3))
+        targets, shares = (torch.stack([own[n] for own in dealt], 1).to(like.dtype) for n in (2, 3))
         width = like.shape[1]
-        for some in slices(count, 4 * len(live) * size * width, tile_bytes(like.device)):
+        for some in slices(count, 8 * len(live) * size * width, tile_bytes(like.device)):
             features = like.new_zeros(len(live), (some.stop - some.start) * size, width)
             for block, (feed, at, *_) in zip(features, dealt, strict=True):
                 feed.fill(at[some].flatten(), block[:, : feed.rows.width])

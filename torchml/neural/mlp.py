@@ -73,7 +73,7 @@ class _Perceptron(Model):
         hidden_layer_sizes: int | Sequence[int] = (100,),
         activation: str = "relu",
         *,
-        alpha: float = 1e-4,
+        alpha: float | str = "auto",
         batch_size: int | str = "auto",
         learning_rate_init: float = 0.01,
         max_iter: int = 200,
@@ -88,7 +88,7 @@ class _Perceptron(Model):
 
     hidden_layer_sizes: Any
     activation: str
-    alpha: float
+    alpha: Any
     batch_size: Any
     learning_rate_init: float
     max_iter: int
@@ -101,7 +101,8 @@ class _Perceptron(Model):
     def _check_options(self) -> None:
         self._hidden()
         check_choice("activation", self.activation, ACTIVATIONS)
-        check_number("alpha", self.alpha, 0)
+        if self.alpha != "auto":
+            check_number("alpha, unless it is 'auto',", self.alpha, 0)
         if self.batch_size != "auto":
             check_integer("batch_size, unless it is 'auto',", self.batch_size, 1)
         check_number("learning_rate_init", self.learning_rate_init, 0, 100, ends="(]")
@@ -121,7 +122,7 @@ class _Perceptron(Model):
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
         sizes = [width, *self._hidden(), outputs]
         weights = sum((inputs + 1) * size for inputs, size in pairwise(sizes))
-        return 80 * weights + 16 * -(-rows // self._steps(rows)) * sum(sizes) + 8 * rows
+        return 160 * weights + 32 * -(-rows // self._steps(rows)) * sum(sizes) + 16 * rows
 
     def _steps(self, rows: int) -> int:
         """The batches in an epoch. With "auto", folds of about one size have equally many."""
@@ -142,9 +143,11 @@ class _Perceptron(Model):
         return feed
 
     def _penalty(self, feed: Feed) -> float:
-        """What multiplies ``alpha`` beside the mean loss: one over the weight of a batch."""
+        """The L2 strength beside the mean loss."""
+        if self.alpha == "auto":
+            return 1 / max(_PENALTY_ROWS, len(feed.training))
         rows = _PENALTY_ROWS if self.batch_size == "auto" else self.batch_size
-        return 1 / (min(rows, len(feed.training)) * float(feed.rows.weights.mean()))
+        return self.alpha / (min(rows, len(feed.training)) * float(feed.rows.weights.mean()))
 
     def _fit_batch(
         self, folds: Sequence[Rows], candidates: Sequence[Any], classes: int, progress: Progress
@@ -158,8 +161,8 @@ class _Perceptron(Model):
             numbers = [number for number, form in enumerate(forms) if form == (steps, checks)]
             own = [feeds[number] for number in numbers]
             settings = [
-                (model.alpha * penalty, model.learning_rate_init)
-                for penalty in map(self._penalty, own)
+                (model._penalty(feed), model.learning_rate_init)
+                for feed in own
                 for model in candidates
             ]
             plan = Plan(self._hidden(), self.activation, classes, steps, draw(key, 1))
@@ -205,8 +208,9 @@ class MLPRegressor(Regressor, _Perceptron):
     Parameters
     ----------
     activation : "relu", "tanh", "logistic" or "identity"
-    alpha : float
-        The L2 penalty. It is divided by ``batch_size``, which for this purpose is 200 if "auto".
+    alpha : float or "auto"
+        The L2 penalty. As in scikit-learn it is divided by ``batch_size``, which for this purpose
+        is 200 if "auto". "auto" is 1 up to 200 rows, and then 200 over their number.
     batch_size : int or "auto"
         The most rows in a step. "auto" grows with the table.
     max_iter : int
