@@ -1,0 +1,160 @@
+"""Scores of a clustering."""
+
+import math
+from typing import Any
+
+import pandas as pd
+import scipy.sparse
+import torch
+from torch import Tensor
+
+from torchml import ops
+from torchml.core.devices import device_of, slices, tile_bytes
+from torchml.core.errors import InputError, check_choice, check_integer
+from torchml.core.random import RandomState, resolve_seed, shuffled
+from torchml.core.sparse import Matrix, Sparse, dense, stored
+from torchml.core.tensors import to_numpy, to_tensor
+from torchml.core.vectors import as_vector, place_of
+from torchml.metrics.arguments import numbers, result
+
+
+def adjusted_rand_score(labels_true: Any, labels_pred: Any) -> Any:
+    """How far two groupings agree on which rows belong together: 1 if fully, near 0 by chance.
+
+    Examples
+    --------
+    >>> adjusted_rand_score(["a", "a", "b", "b"], [1, 1, 0, 0])
+    1.0
+    """
+    device = device_of(labels_pred, labels_true)
+    one = _groups("labels_true", labels_true, None, device)
+    other = _groups("labels_pred", labels_pred, len(one), device)
+    # Python's integers, since these products pass 2**63 at 100,000 rows.
+    first, second, both = map(_pairs_within, (one, other, one * len(one) + other))
+    pairs = math.comb(len(one), 2)
+    best = pairs * (first + second) - 2 * first * second
+    score = 2 * (pairs * both - first * second) / best if best else 1.0
+    return result(to_tensor(score, device), labels_pred, labels_true)
+
+
+def silhouette_score(
+    X: Any,
+    labels: Any,
+    *,
+    metric: str = "euclidean",
+    sample_size: int | None = None,
+    random_state: RandomState = 0,
+) -> Any:
+    """How much nearer rows are to their own cluster than to the next, from -1 to 1.
+
+    ``metric`` is "euclidean", "manhattan" or "cosine". The time grows with the square of the
+    rows, but the memory does not. ``sample_size`` scores that many random rows instead.
+
+    Examples
+    --------
+    >>> round(silhouette_score([[0], [1], [10], [11]], [0, 0, 1, 1]), 2)
+    0.9
+    """
+    check_choice("metric", metric, ("euclidean", "manhattan", "cosine"))
+    points = _points(X, device_of(X.values if isinstance(X, Sparse) else X, labels))
+    groups = _groups("labels", labels, len(points), points.device)
+    if sample_size is not None:
+        check_integer("sample_size", sample_size, 3)
+        some = shuffled(resolve_seed(random_state), len(points), points.device)[:sample_size]
+        points, groups = points[some], groups[some].unique(return_inverse=True)[1]
+    sizes = groups.bincount()
+    if not 1 < len(sizes) < len(points):
+        raise InputError(
+            f"A silhouette needs at least 2 clusters, and fewer clusters than rows, but labels "
+            f"has {len(sizes)} for {len(points)} rows."
+        )
+    points = _prepared(points, metric)
+    side = math.isqrt(tile_bytes(points.device) // 16)
+    height = min(side, max(1, 16 * side**2 // max(len(sizes), points.shape[1])))
+    scores = []
+    for rows in slices(len(points), 1, height):
+        sums = _summed_distances(points, rows, groups, len(sizes), metric, height)
+        own = groups[rows]
+        within = sums.gather(0, own[None])[0] / (sizes[own] - 1)
+        between = (sums / sizes[:, None]).scatter_(0, own[None], torch.inf).amin(0)
+        score = (between - within) / torch.maximum(between, within)
+        scores.append(score.nan_to_num_(0))  # for a row alone, or one that lies on all others
+    return result(torch.cat(scores).mean(), X, labels)
+
+
+def _groups(name: str, labels: Any, rows: int | None, device: torch.device) -> Tensor:
+    """The labels as numbers from zero."""
+    values = as_vector(name, labels, rows)
+    if not len(values):
+        raise InputError(f"{name} is empty.")
+    if isinstance(values, Tensor) and not values.isnan().any():
+        return to_tensor(values, device).unique(return_inverse=True)[1]
+    codes = pd.factorize(to_numpy(values))[0]
+    if codes.min() < 0:
+        raise InputError(f"{name} has no value in {place_of(int(codes.argmin()), labels)}.")
+    return to_tensor(codes, device, torch.int64)
+
+
+def _pairs_within(groups: Tensor) -> int:
+    sizes = groups.unique(return_counts=True)[1]
+    return int((sizes * (sizes - 1)).sum()) // 2
+
+
+def _points(X: Any, device: torch.device) -> Matrix:
+    points: Matrix
+    if isinstance(X, Sparse):
+        points = X.with_values(X.values.double())
+    elif scipy.sparse.issparse(X):
+        entries = X.tocoo()
+        rows, columns = (to_tensor(at, device, torch.int64) for at in (entries.row, entries.col))
+        points = Sparse.summed(rows, columns, numbers("X", entries.data, device), *X.shape)
+    elif isinstance(X, Tensor) and X.layout != torch.strided:
+        entries = X.detach().to_sparse_coo().coalesce()
+        points = Sparse.in_order(*entries.indices(), entries.values().double(), *X.shape)
+    else:
+        points = numbers("X", X, device)
+    if len(points.shape) != 2 or 0 in points.shape:
+        raise InputError(f"X must have rows and columns, but its shape is {tuple(points.shape)}.")
+    wrong = ~(stored(points).abs() < 1e150)
+    if wrong.any():
+        owners = points.row_of_entries()[wrong] if isinstance(points, Sparse) else wrong.nonzero()
+        raise InputError(
+            f"X holds a missing, infinite or huge value in {place_of(int(owners.flatten()[0]), X)}."
+        )
+    return points
+
+
+def _squares(points: Matrix) -> Tensor:
+    if isinstance(points, Sparse):
+        return points.row_sums(points.values.square())
+    return points.square().sum(1)
+
+
+def _prepared(points: Matrix, metric: str) -> Matrix:
+    """Of length 1 for the cosine, and else centred, so that little cancels."""
+    if metric != "cosine":
+        return points if isinstance(points, Sparse) else points - points.median(0).values
+    lengths = _squares(points).sqrt_().clamp_(min=1e-300)
+    if isinstance(points, Sparse):
+        return points.with_values(points.values / lengths[points.row_of_entries()])
+    return points / lengths[:, None]
+
+
+def _summed_distances(
+    points: Matrix, rows: slice, groups: Tensor, count: int, metric: str, step: int
+) -> Tensor:
+    """From each cluster's points to each of ``rows``, as (clusters, n)."""
+    own = dense(points[rows])
+    factor, sizes, sums = own.T.contiguous(), _squares(own), own.new_zeros(count, len(own))
+    for others in slices(len(points), 1, step):
+        some = points[others]
+        if metric == "manhattan":
+            distances = torch.cdist(dense(some), own, p=1)
+        elif metric == "cosine":
+            distances = ops.multiply(some, factor).neg_().add_(1).clamp_(min=0)
+        else:
+            distances = torch.add(sizes, ops.multiply(some, factor), alpha=-2)
+            distances.add_(_squares(some)[:, None]).clamp_(min=0).sqrt_()
+        distances.diagonal(others.start - rows.start).zero_()
+        ops.add_rows(sums, groups[others], distances)
+    return sums
