@@ -10,8 +10,8 @@ OPTIONS = {
     "peak_signal_noise_ratio": {"data_range": 1},
     "structural_similarity": {"data_range": 1},
 }
-UNBATCHED = {"silhouette_score", "adjusted_rand_score"}
-BATCHED = sorted(set(metrics.__all__) - UNBATCHED)
+UNBATCHED = ("adjusted_rand_score", "silhouette_score")
+BATCHED = sorted(set(metrics.__all__) - set(UNBATCHED))
 
 
 def case(name, random):

@@ -146,8 +146,13 @@ def test_absent_classes_are_named_in_labels():
     batch = np.eye(3)[[[0, 1, 2, 0]]]
     for options in {"multi_class": "ovo"}, {"multi_class": "ovr", "average": "weighted"}:
         assert_matches("roc_auc_score", [0, 1, 1, 0], batch, labels=[0, 1, 2], **options)
+
+
+def test_doubtful_columns_of_probabilities_are_warned_of():
     with pytest.warns(UserWarning, match="not sorted"):
         metrics.log_loss([0, 1], [0.5, 0.5], labels=[1, 0])
+    with pytest.warns(UserWarning, match="add up to 1"):
+        metrics.log_loss([0, 1], [[0.9, 0.9], [0.9, 0.9]])
 
 
 @pytest.mark.parametrize("label", [0, 1, 2])
@@ -191,6 +196,8 @@ def test_a_chosen_zero_division_is_not_warned_of():
         ("f1_score", [0, 1], [0.2, 0.7], {}, "Turn scores into classes"),
         ("f1_score", [0, 1], ["0", "1"], {}, "holds text"),
         ("f1_score", [0, 1], [[0, 1], [0, np.nan]], {}, "y_pred has no value in row 1"),
+        ("f1_score", [0, 1], None, {}, "must have shape"),
+        ("f1_score", [0, 1], [[0, 1], [0]], {}, "differ in length"),
         ("f1_score", [0, None], [0, 1], {}, "y_true has no value in row 1"),
         ("f1_score", [0, 1], [0, 1], {"average": "mean"}, "Unknown average"),
         ("f1_score", [0, 1], [0, 1], {"zero_division": 2}, "zero_division must be"),

@@ -56,11 +56,6 @@ def batch_shape(names: tuple[str, str], truth: Tensor, prediction: Tensor) -> to
     return prediction.shape[:extra]
 
 
-def check_probabilities(name: str, values: Tensor) -> None:
-    if ((values < 0) | (values > 1)).any():
-        raise InputError(f"{name} must hold probabilities, from 0 to 1.")
-
-
 def are_distributions(values: Tensor) -> bool:
     """Whether the last axis holds probabilities, to the precision of 16-bit numbers."""
     return not ((values < 0).any() | ((values.sum(-1) - 1).abs() > 0.02).any())

@@ -85,9 +85,12 @@ def _distinct(name: str, values: Any, device: torch.device) -> tuple[Tensor, lis
     if isinstance(values, Tensor) and values.device.type != "cpu" and not values.isnan().any():
         found, numbered = values.detach().to(device).unique(return_inverse=True)
         return numbered, found.tolist()
-    array = to_numpy(values)
+    try:
+        array = to_numpy(values)
+    except ValueError as error:
+        raise InputError(f"The predictions in the batch {name} differ in length.") from error
     codes, distinct = pd.factorize(array.ravel())
-    if codes.size and codes.min() < 0:
+    if array.ndim and codes.size and codes.min() < 0:
         row = codes.argmin() % (len(array) if array.size == len(array) else array.shape[-1])
         raise InputError(f"{name} has no value in row {row}.")
     return to_tensor(codes.reshape(array.shape), device), distinct.tolist()

@@ -1,15 +1,16 @@
 """Metrics of the probabilities of classes."""
 
+import warnings
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from torchml.core.devices import device_of
-from torchml.core.errors import check_choice
+from torchml.core.errors import InputError, check_choice
 from torchml.metrics import formulas
 from torchml.metrics.arguments import (
-    check_probabilities,
+    are_distributions,
     numbers,
     result,
     warn_of_nan,
@@ -100,9 +101,12 @@ def brier_score_loss(
 def _read(y_proba: Any, truth: Tensor, classes: int) -> Tensor:
     """``y_proba`` with a column for each class. Where it can have those already, it does."""
     given, rows = numbers("y_proba", y_proba, truth.device), len(truth)
-    check_probabilities("y_proba", given)
+    if ((given < 0) | (given > 1)).any():
+        raise InputError("y_proba must hold probabilities, from 0 to 1.")
     if given.shape == (rows, 1):
         given = given[:, 0]
     elif classes > 2 or given.shape[-2:] == (rows, 2) or given.shape[-1:] != (rows,):
+        if given.ndim > 1 and not are_distributions(given):
+            warnings.warn("Some rows of y_proba do not add up to 1.", stacklevel=3)
         return given
     return torch.stack([1 - given, given], -1)

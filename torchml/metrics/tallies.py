@@ -53,7 +53,7 @@ def recall(tally: Tally) -> Fraction:
 
 
 def f_score(tally: Tally, beta: float = 1) -> Fraction:
-    share = 1 / (1 + beta**2)
+    share = 1 / (1 + beta * beta)
     return tally.hits, share * (tally.hits + tally.false_alarms) + (1 - share) * tally.members
 
 
