@@ -1,85 +1,126 @@
 """From the arguments of a search to a problem and its scorers."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import is_classifier, is_regressor
 from sklearn.model_selection import check_cv
 from sklearn.utils import get_tags, indexable
 from torch import Tensor
 
-from torchml.base.batches import final_step, is_batchable
+from torchml.base.batches import final_step
 from torchml.base.estimator import TableEstimator
-from torchml.base.inputs import read_target, row_count
+from torchml.base.inputs import holds_classes, read_target, row_count
 from torchml.base.looping import Scorer
 from torchml.base.problem import Problem, Split
-from torchml.core.errors import InputError, check_choice
+from torchml.core.errors import InputError
 from torchml.core.tensors import to_numpy
 from torchml.core.vectors import read_weights
-from torchml.metrics.scoring import BY_NAME, BY_SCORER, Metric
+from torchml.metrics.scoring import Metric
+from torchml.selection.scorers import as_scorer, wants_target
 from torchml.table.schema import first_step, with_settled_kinds
-
-
-def read_scorers(estimator: Any, scoring: Any) -> dict[str, Scorer]:
-    """The scorers by the names of their results: "score", unless several are asked for."""
-    if isinstance(scoring, list | tuple | set):
-        scoring = {name: name for name in scoring}
-    if scoring is None and is_batchable(final_step(estimator)):
-        scoring = "accuracy" if is_classifier(estimator) else "r2"
-    named = scoring if isinstance(scoring, dict) else {"score": scoring}
-    if not named:
-        raise InputError("scoring is empty.")
-    return {name: _scorer(value) for name, value in named.items()}
-
-
-def _scorer(scoring: Any) -> Scorer:
-    if scoring is None or callable(scoring):
-        return scoring
-    if scoring in BY_NAME and scoring not in BY_SCORER:
-        raise InputError(f"A search maximises its score: use {BY_NAME[scoring].scorer!r}.")
-    check_choice("scoring", scoring, BY_SCORER)
-    return BY_SCORER[scoring]
 
 
 def read_problem(
     estimator: Any,
     X: Any,
     y: Any,
-    scorers: dict[str, Scorer],
+    scoring: dict[str, Any],
     cv: Any,
     groups: Any,
     sample_weight: Any,
     fit_params: dict[str, Any],
-) -> Problem:
-    X, y = (values if isinstance(values, Tensor) else indexable(values)[0] for values in (X, y))
-    rows, classify = row_count(X), is_classifier(estimator)
-    metrics = [scorer for scorer in scorers.values() if isinstance(scorer, Metric)]
-    if not is_regressor(estimator):  # as for an AutoModel that has yet to see its target
-        classify |= any(metric.reads != "value" for metric in metrics)
-    several = not classify and get_tags(final_step(estimator)).target_tags.multi_output
+) -> tuple[Problem, list[Scorer]]:
+    """The rows and folds on which to judge ``estimator``, and the scorers of ``read_scoring``."""
+    problem, scorers = read_scored_rows(estimator, X, y, scoring, sample_weight)
+    splits = read_splits(problem, cv, groups, is_classifier(estimator))
+    if (weights := problem.weights) is not None:
+        splits = [(train, test[weights[test] > 0]) for train, test in splits]
+        _check_filled(splits)
+    return replace(problem, splits=splits, fit_params=fit_params), scorers
+
+
+def read_scored_rows(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    scoring: dict[str, Any],
+    sample_weight: Any,
+    fitted: bool = False,
+) -> tuple[Problem, list[Scorer]]:
+    """A problem with no folds yet. A ``fitted`` estimator may know classes that ``y`` lacks."""
+    classify = _classifies(estimator, y, list(scoring.values()))
+    problem = read_rows(estimator, X, y, sample_weight, classify)
+    if problem.target and fitted:
+        known = getattr(estimator, "classes_", None)
+        problem = replace(problem, target=problem.target.including(known))
+    elif problem.target:
+        problem.target.check_learnable()
+    scorers = [as_scorer(estimator, own, problem.target) for own in scoring.values()]
+    for scorer in scorers:
+        if isinstance(scorer, Metric) and problem.target:
+            scorer.check_suits(problem.target.class_count)
+    return problem, scorers
+
+
+def _classifies(estimator: Any, y: Any, scoring: list[Any]) -> bool | None:
+    """Whether to read ``y`` as classes; None if no scorer needs it read."""
+    metrics = [own for own in scoring if isinstance(own, Metric)]
+    if not metrics:
+        if y is None or not any(wants_target(estimator, own) for own in scoring):
+            return None
+        if (values := to_numpy(y)).size > len(values):
+            return None
+    if is_classifier(estimator) or is_regressor(estimator):
+        return is_classifier(estimator)
+    # As for an AutoModel that has yet to see its target.
+    if metrics:
+        return any(metric.reads != "value" for metric in metrics)
+    return holds_classes(pd.Series(values.ravel()))
+
+
+def read_rows(estimator: Any, X: Any, y: Any, sample_weight: Any, classify: bool | None) -> Problem:
+    """A problem with no folds yet. With ``classify=None``, ``y`` is left to the estimator."""
+    X, y = _indexable(X), _indexable(y)
+    rows, target = row_count(X), None
     if isinstance(first_step(estimator), TableEstimator):
         X = with_settled_kinds(X)
-    target = read_target(y, rows, classify, several) if metrics else None
-    if target:
-        target.check_learnable()
-        for metric in metrics:
-            metric.check_suits(target.class_count)
+    if classify is not None:
+        several = not classify and get_tags(final_step(estimator)).target_tags.multi_output
+        target = read_target(y, rows, classify, several)
     weights = None if sample_weight is None else read_weights(sample_weight, rows)
+    return Problem(X, y, target, weights, [])
 
+
+def read_splits(problem: Problem, cv: Any, groups: Any, stratify: bool) -> list[Split]:
+    """The folds of ``cv``. Rows of weight zero may be held out, but are never trained on."""
+    X, y, target, weights = problem.X, problem.y, problem.target, problem.weights
+    rows, stratify = row_count(X), stratify or bool(target and target.class_count)
     labels = target.values if target else None if y is None else to_numpy(y)
     stand_in = np.empty((rows, 0)) if isinstance(X, Tensor) else X
     groups = None if groups is None else to_numpy(groups)
     splits: list[Split] = []
-    for split in check_cv(cv, labels, classifier=classify).split(stand_in, labels, groups):
+    for split in check_cv(cv, labels, classifier=stratify).split(stand_in, labels, groups):
         train, test = (_positions(part, rows) for part in split)
-        if weights is not None:
-            train, test = train[weights[train] > 0], test[weights[test] > 0]
-        if not len(train) or not len(test):
-            raise InputError(f"Fold {len(splits) + 1} has no training rows or no test rows.")
-        splits.append((train, test))
+        splits.append((train if weights is None else train[weights[train] > 0], test))
+    _check_filled(splits)
+    return splits
+
+
+def _check_filled(splits: list[Split]) -> None:
     if not splits:
         raise InputError("cv gave no splits. A generator can be used only once.")
-    return Problem(X, y, target, weights, splits, fit_params)
+    for number, split in enumerate(splits, 1):
+        if not all(map(len, split)):
+            raise InputError(f"Fold {number} has no training rows or no test rows.")
+
+
+def _indexable(values: Any) -> Any:
+    if isinstance(values, tuple | range):
+        return list(values)
+    return values if isinstance(values, Tensor) else indexable(values)[0]
 
 
 def _positions(part: Any, rows: int) -> np.ndarray:

@@ -1,13 +1,25 @@
 """Prediction intervals from the errors on rows that a model did not see."""
 
 import math
-from typing import Any
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
+import torch
+from sklearn.base import clone
+from sklearn.model_selection import GroupKFold, KFold
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
 
-from torchml.core.errors import InputError, check_number
-from torchml.core.tensors import to_numpy
+from torchml.base.inputs import read_target, row_count
+from torchml.core.errors import InputError, check_integer, check_number
+from torchml.core.random import RandomState
+from torchml.core.tensors import like_input, to_numpy, to_tensor
 from torchml.core.vectors import as_vector, read_weights
+from torchml.selection.arguments import read_rows, read_splits
+from torchml.selection.held_out import HeldOut, response
+from torchml.selection.wrapping import Combination, CombinedRegressor, columns_of, suits
 
 _ROUNDING = 1e-12  # 0.9 * 10 / 9 must not come out above 1
 
@@ -41,3 +53,87 @@ def conformal_margin(residuals: Any, level: float, weights: Any = None) -> float
     below = shares[order].cumsum()
     wanted = below[-1] * min(1, level * (1 + 1 / rows)) * (1 - _ROUNDING)
     return float(sizes[order[np.searchsorted(below, wanted)]])
+
+
+class ConformalRegressor(CombinedRegressor, Combination):
+    """Any regressor, with intervals that hold a stated share of new rows.
+
+    An interval is the prediction plus and minus a margin, which is the same for every row. The
+    share holds on average over rows drawn like the training rows, not for each kind of row.
+
+    Parameters
+    ----------
+    cv : int, splitter, list of splits or "prefit"
+        The folds whose held-out errors set the margin; the estimator is then fitted on all rows.
+        A number gives shuffled folds, or folds of whole ``groups``. With "prefit" the estimator
+        is used as it is, and ``fit`` takes rows that it has not seen.
+
+    Attributes
+    ----------
+    estimator_ : the fitted regressor
+    residuals_ : the target minus the prediction, for each held-out row
+
+    Examples
+    --------
+    >>> from torchml import LinearRegression
+    >>> rows, y = [[x] for x in range(100)], [x + (-1) ** x for x in range(100)]
+    >>> ConformalRegressor(LinearRegression()).fit(rows, y).predict_interval([[50]]).round()
+    array([[49., 51.]])
+    """
+
+    estimator_: Any
+    residuals_: Any
+    _weights: np.ndarray | None
+
+    def __init__(self, estimator: Any, *, cv: Any = 5, random_state: RandomState = 0) -> None:
+        self.estimator = estimator
+        self.cv = cv
+        self.random_state = random_state
+
+    def _members(self) -> list[Any]:
+        return [self.estimator]
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit and calibrate. With ``sample_weight``, a level is a share of the weight."""
+        if not suits(self, self.estimator):
+            raise InputError(f"estimator must be a regressor, not {self.estimator!r}.")
+        problem = read_rows(self.estimator, X, y, sample_weight, None)
+        target = read_target(problem.y, row_count(problem.X), classify=False)
+        if isinstance(self.cv, str) and self.cv == "prefit":
+            check_is_fitted(fitted := self.estimator)
+            rows, output = np.arange(len(target.values)), response(fitted, X, "predict", None)
+        else:
+            problem = replace(problem, target=target)
+            splits = read_splits(problem, self._splitter(groups), groups, stratify=False)
+            held_out = HeldOut(replace(problem, splits=splits))
+            rows, (output,) = held_out.rows, held_out.outputs([self.estimator], ["predict"])
+            fitted = held_out.refit(clone(self.estimator))
+        if output.shape[1] != 1:
+            raise InputError(f"estimator must predict one column, not {output.shape[1]}.")
+        residuals = to_tensor(target.values[rows], output.device) - output[:, 0]
+        weights = None if problem.weights is None else problem.weights[rows]
+        fit = {"estimator_": fitted, "residuals_": like_input(residuals, X), "_weights": weights}
+        return self._holding(fit | columns_of(fitted))
+
+    def _splitter(self, groups: Any) -> Any:
+        folds = 5 if self.cv is None else self.cv
+        if not isinstance(folds, Integral | str):
+            return folds
+        check_integer('cv, unless it is "prefit" or gives splits,', folds, 2)
+        if groups is not None:
+            return GroupKFold(folds)
+        return KFold(folds, shuffle=True, random_state=self.random_state)
+
+    def predict(self, X: Any) -> Any:
+        """The estimator's predictions."""
+        check_is_fitted(self)
+        return self.estimator_.predict(X)
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> Any:
+        """The lower and upper end (N, 2) of intervals that hold a share ``level`` of new rows."""
+        check_is_fitted(self)
+        margin = conformal_margin(self.residuals_, level, self._weights)
+        centre = self.predict(X)
+        if isinstance(centre, Tensor):
+            return torch.column_stack([centre - margin, centre + margin])
+        return np.column_stack([centre - margin, centre + margin])

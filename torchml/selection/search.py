@@ -1,27 +1,28 @@
-"""Searching a grid of parameters."""
+"""Searching parameters, on a grid or at random."""
 
 import time
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin
-from sklearn.model_selection import ParameterGrid
+from sklearn.model_selection import ParameterGrid, ParameterSampler
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from torchml.base.batches import Params, Search, with_params
-from torchml.base.inputs import read_target, row_count
 from torchml.base.looping import score_rows
-from torchml.base.problem import Problem
 from torchml.base.runner import Runner, Scores
-from torchml.core.errors import InputError, listing
-from torchml.core.vectors import read_weights
-from torchml.metrics.scoring import Metric
-from torchml.selection.arguments import read_problem, read_scorers
+from torchml.core.errors import InputError, check_integer, listing
+from torchml.core.random import RandomState
+from torchml.selection.arguments import read_problem, read_scored_rows
+from torchml.selection.scorers import read_scoring
+from torchml.selection.wrapping import Wrapper
+
+Refit = bool | str | Callable[[dict[str, Any]], int]
 
 
 def ranks(means: np.ndarray) -> np.ndarray:
@@ -30,66 +31,43 @@ def ranks(means: np.ndarray) -> np.ndarray:
     return (np.searchsorted(np.sort(losses), losses) + 1).astype(np.int32)
 
 
-def _best_has(name: str) -> Callable[["GridSearchCV"], bool]:
+def _best_has(name: str) -> Callable[["_Search"], bool]:
     return lambda search: (
         bool(search.refit) and hasattr(getattr(search, "best_estimator_", search.estimator), name)
     )
 
 
-class GridSearchCV(MetaEstimatorMixin, BaseEstimator):
-    """Cross-validates every candidate of a grid, and refits the best on all rows.
+class _Search(Wrapper, ABC):
+    estimator: Any
+    scoring: Any
+    refit: Refit
+    cv: Any
+    error_score: float | str
+    return_train_score: bool
+    best_estimator_: Any
 
-    The arguments and fitted attributes are scikit-learn's. This package's models, alone or at the
-    end of a pipeline, are fitted in batches of folds and candidates. Any other estimator, and
-    any ``scoring`` that is a function, goes one fit at a time.
-
-    Examples
-    --------
-    >>> from torchml import Lasso
-    >>> rows = [[x] for x in range(12)]
-    >>> GridSearchCV(Lasso(), {"alpha": [10, 1, 0.1]}, cv=3).fit(rows, range(12)).best_params_
-    {'alpha': 0.1}
-    """
-
-    def __init__(
-        self,
-        estimator: Any,
-        param_grid: Any,
-        *,
-        scoring: Any = None,
-        refit: bool | str | Callable[[dict[str, Any]], int] = True,
-        cv: Any = None,
-        error_score: float | str = np.nan,
-        return_train_score: bool = False,
-    ) -> None:
-        self.estimator = estimator
-        self.param_grid = param_grid
-        self.scoring = scoring
-        self.refit = refit
-        self.cv = cv
-        self.error_score = error_score
-        self.return_train_score = return_train_score
+    @abstractmethod
+    def _candidates(self) -> list[Params]:
+        """The parameters to try."""
 
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, **params: Any
     ) -> Self:
         """Run the search. ``sample_weight`` weighs both the fits and the scores."""
-        scorers = read_scorers(self.estimator, self.scoring)
-        deciding = self._deciding(list(scorers))
-        candidates = list(ParameterGrid(self.param_grid))
-        if not candidates:
-            raise InputError("param_grid has no candidates.")
-        problem = read_problem(
-            self.estimator, X, y, scorers, self.cv, groups, sample_weight, params
+        named = read_scoring(self.estimator, self.scoring)
+        deciding = self._deciding(list(named))
+        candidates = self._candidates()
+        problem, scorers = read_problem(
+            self.estimator, X, y, named, self.cv, groups, sample_weight, params
         )
         runner = Runner(
             problem,
-            list(scorers.values()),
+            scorers,
             train_scores=self.return_train_score,
             error_score=self.error_score,
         )
         scores = runner.run([Search(self.estimator, candidates)])
-        results = _results(candidates, list(scorers), scores, self.return_train_score)
+        results = _results(candidates, list(named), scores, self.return_train_score)
         fitted: dict[str, Any] = {"cv_results_": results, "n_splits_": len(problem.splits)}
         if callable(self.refit):
             fitted["best_index_"] = self.refit(results)
@@ -109,10 +87,7 @@ class GridSearchCV(MetaEstimatorMixin, BaseEstimator):
             start = time.perf_counter()
             best = runner.refit(with_params(self.estimator, fitted["best_params_"]))
             fitted |= {"best_estimator_": best, "refit_time_": time.perf_counter() - start}
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
-        self.__dict__.update(fitted)
-        return self
+        return self._holding(fitted)
 
     def _deciding(self, names: list[str]) -> str | None:
         """The name of the score that picks the best candidate."""
@@ -143,17 +118,18 @@ class GridSearchCV(MetaEstimatorMixin, BaseEstimator):
         """The best estimator's raw scores."""
         return self._best().decision_function(X)
 
+    @available_if(_best_has("transform"))
+    def transform(self, X: Any) -> Any:
+        """``X`` as the best estimator transforms it."""
+        return self._best().transform(X)
+
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The best estimator's score on ``X``, by the scorer that chose it."""
-        best, scorers = self._best(), read_scorers(self.estimator, self.scoring)
-        scorer = scorers[self._deciding(list(scorers)) or next(iter(scorers))]
-        rows, target = row_count(X), None
-        if isinstance(scorer, Metric):
-            classify = hasattr(best, "classes_")
-            target = read_target(y, rows, classify, several=not classify)
-            target = target.including(getattr(best, "classes_", None))
-        weights = None if sample_weight is None else read_weights(sample_weight, rows)
-        return score_rows(best, scorer, Problem(X, y, target, weights, []), None)
+        best, named = self._best(), read_scoring(self.estimator, self.scoring)
+        name = self._deciding(list(named)) or next(iter(named))
+        scoring = {name: named[name]}
+        problem, (scorer,) = read_scored_rows(best, X, y, scoring, sample_weight, fitted=True)
+        return score_rows(best, scorer, replace(problem, X=X), None)
 
     @property
     def classes_(self) -> Any:
@@ -169,16 +145,97 @@ class GridSearchCV(MetaEstimatorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         inner = get_tags(self.estimator)
-        copied = (
-            "estimator_type",
-            "classifier_tags",
-            "regressor_tags",
-            "input_tags",
-            "target_tags",
-        )
-        return replace(
-            super().__sklearn_tags__(), **{name: getattr(inner, name) for name in copied}
-        )
+        copied = ("estimator_type", "classifier_tags", "regressor_tags", "transformer_tags")
+        copies = {name: getattr(inner, name) for name in (*copied, "input_tags", "target_tags")}
+        return replace(super().__sklearn_tags__(), **copies)
+
+
+class GridSearchCV(_Search):
+    """Cross-validates every candidate of a grid, and refits the best on all rows.
+
+    The arguments and fitted attributes are scikit-learn's. This package's models, alone or at the
+    end of a pipeline, are fitted in batches of folds and candidates. Any other estimator, and
+    a ``scoring`` that takes the estimator, goes one fit at a time.
+
+    Examples
+    --------
+    >>> from torchml import Lasso
+    >>> rows = [[x] for x in range(12)]
+    >>> GridSearchCV(Lasso(), {"alpha": [10, 1, 0.1]}, cv=3).fit(rows, range(12)).best_params_
+    {'alpha': 0.1}
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any,
+        *,
+        scoring: Any = None,
+        refit: Refit = True,
+        cv: Any = None,
+        error_score: float | str = np.nan,
+        return_train_score: bool = False,
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.scoring = scoring
+        self.refit = refit
+        self.cv = cv
+        self.error_score = error_score
+        self.return_train_score = return_train_score
+
+    def _candidates(self) -> list[Params]:
+        candidates = list(ParameterGrid(self.param_grid))
+        if not candidates:
+            raise InputError("param_grid has no candidates.")
+        return candidates
+
+
+class RandomizedSearchCV(_Search):
+    """``GridSearchCV`` on ``n_iter`` candidates that are drawn at random.
+
+    Each value of ``param_distributions`` is a list or a SciPy distribution. For the same
+    ``random_state`` the candidates are those of scikit-learn's search.
+
+    Examples
+    --------
+    >>> from scipy.stats import loguniform
+    >>> from torchml import Lasso
+    >>> search = RandomizedSearchCV(Lasso(), {"alpha": loguniform(0.01, 10)}, n_iter=30, cv=3)
+    >>> round(float(search.fit([[x] for x in range(12)], range(12)).best_params_["alpha"]), 2)
+    0.01
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_distributions: Any,
+        *,
+        n_iter: int = 10,
+        scoring: Any = None,
+        refit: Refit = True,
+        cv: Any = None,
+        random_state: RandomState = 0,
+        error_score: float | str = np.nan,
+        return_train_score: bool = False,
+    ) -> None:
+        self.estimator = estimator
+        self.param_distributions = param_distributions
+        self.n_iter = n_iter
+        self.scoring = scoring
+        self.refit = refit
+        self.cv = cv
+        self.random_state = random_state
+        self.error_score = error_score
+        self.return_train_score = return_train_score
+
+    def _candidates(self) -> list[Params]:
+        check_integer("n_iter", self.n_iter, 1)
+        space, seed = self.param_distributions, self.random_state
+        candidates = list(ParameterSampler(space, self.n_iter, random_state=seed))
+        if not candidates:
+            raise InputError("param_distributions has no candidates.")
+        return candidates
 
 
 def _results(

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from sklearn import linear_model, model_selection
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+
+import torchml
+from torchml import ConformalRegressor
+from torchml.core.errors import InputError
+from torchml.selection.conformal import conformal_margin
+
+
+@pytest.mark.parametrize(("rows", "percent"), [(9, 90), (19, 95), (20, 90), (99, 7), (500, 80)])
+def test_the_margin_is_the_finite_sample_order_statistic(rows, percent, random):
+    residuals = random.normal(size=rows)
+    expected = np.sort(np.abs(residuals))[-(-(rows + 1) * percent // 100) - 1]
+    assert conformal_margin(residuals, percent / 100) == expected
+    weights = [1e-3] * rows + [0]
+    assert conformal_margin(torch.tensor([*residuals, 99]), percent / 100, weights) == expected
+
+
+def test_weights_make_the_level_a_share_of_the_weight(random):
+    sizes = random.random(20_000)
+    assert conformal_margin(sizes, 0.81, sizes) == pytest.approx(0.9, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("residuals", "level", "message"),
+    [
+        (range(8), 0.9, "at least 9 calibration rows, but there are 8"),
+        (range(99), 90, "level must be"),
+        ([1, np.nan], 0.5, "NaN in row 1"),
+    ],
+)
+def test_a_margin_that_cannot_be_had_is_explained(residuals, level, message):
+    with pytest.raises(InputError, match=message):
+        conformal_margin(residuals, level)
+
+
+@pytest.mark.parametrize("cv", [5, "prefit"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(torchml.TableEncoder(), torchml.Ridge()),
+        pytest.param(torchml.GradientBoostingRegressor(n_estimators=40), marks=pytest.mark.slow),
+    ],
+    ids=["ridge", "boosting"],
+)
+def test_intervals_cover_their_share_of_california_housing(model, cv, data):
+    X = torchml.read_table(data / "california_housing.csv.gz")
+    y = X.pop("median_house_value")
+    X, X_test, y, y_test = torchml.train_test_split(X, y, random_state=0)
+    if cv == "prefit":
+        X_fit, X, y_fit, y = torchml.train_test_split(X, y, random_state=0)
+        model.fit(X_fit, y_fit)
+    lower, upper = ConformalRegressor(model, cv=cv).fit(X, y).predict_interval(X_test).T
+    assert 0.88 <= y_test.between(lower, upper).mean() <= 0.92
+
+
+@pytest.mark.parametrize("model", [torchml.Ridge(), linear_model.Ridge()], ids=["ours", "theirs"])
+def test_the_margin_comes_from_rows_of_groups_that_a_fit_did_not_see(model, random):
+    X, y, groups = random.normal(size=(60, 20)), random.normal(size=60), np.arange(60) % 7
+    found = ConformalRegressor(model, cv=3).fit(X, y, groups=groups).predict_interval(X, 0.8)
+    folds = model_selection.GroupKFold(3)
+    held_out = model_selection.cross_val_predict(
+        linear_model.Ridge(), X, y, cv=folds, groups=groups
+    )
+    margin, centre = np.sort(np.abs(y - held_out))[48], linear_model.Ridge().fit(X, y).predict(X)
+    assert_allclose(found, np.c_[centre - margin, centre + margin], atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("model", "error", "message"),
+    [
+        (ConformalRegressor(torchml.Ridge(), cv="prefit"), NotFittedError, "not fitted"),
+        (ConformalRegressor(torchml.Ridge(), cv="fitted"), InputError, "prefit"),
+        (ConformalRegressor(torchml.LogisticRegression()), InputError, "must be a regressor"),
+    ],
+    ids=["unfitted", "cv", "classifier"],
+)
+def test_a_wrong_option_is_named(model, error, message):
+    with pytest.raises(error, match=message):
+        model.fit(np.eye(10), range(10))

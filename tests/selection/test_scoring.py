@@ -1,0 +1,118 @@
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import cluster, metrics, model_selection, svm
+from sklearn.datasets import load_diabetes, load_iris
+from sklearn.metrics import make_scorer
+
+import torchml
+from torchml import GridSearchCV, cross_validate
+from torchml.core.errors import InputError
+
+DIABETES = load_diabetes(return_X_y=True)
+IRIS = load_iris().data[:, :2], load_iris().target
+TWO = IRIS[0][50:], IRIS[1][50:]  # the labels are 1 and 2
+
+
+def worst(y_true, y_pred):
+    return np.abs(y_true - y_pred).max()
+
+
+def loss(function, **options):
+    return make_scorer(function, greater_is_better=False, **options)
+
+
+def scores(run, model, data, scoring):
+    return run(model, *data, scoring=scoring, cv=3, error_score="raise")["test_score"]
+
+
+@pytest.mark.parametrize(
+    ("data", "scoring", "theirs"),
+    [
+        (DIABETES, "neg_mean_absolute_percentage_error", None),
+        (DIABETES, "neg_median_absolute_error", None),
+        (DIABETES, worst, loss(worst)),
+        (DIABETES, loss(worst), None),
+        (DIABETES, metrics.r2_score, "r2"),
+        (DIABETES, torchml.metrics.mean_squared_error, "neg_mean_squared_error"),
+        (DIABETES, loss(metrics.mean_pinball_loss, alpha=0.9), None),
+        (TWO, "f1", None),
+        (TWO, "average_precision", None),
+        (TWO, "matthews_corrcoef", None),
+        (TWO, make_scorer(metrics.recall_score, pos_label=2), None),
+        (TWO, metrics.get_scorer("roc_auc"), None),
+        (TWO, metrics.log_loss, "neg_log_loss"),
+        (IRIS, "roc_auc_ovr", None),
+        (IRIS, partial(metrics.f1_score, average="macro"), "f1_macro"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_every_form_of_scoring_is_batched_and_matches_scikit_learn(
+    data, scoring, theirs, monkeypatch
+):
+    model = torchml.Ridge() if data is DIABETES else torchml.LogisticRegression()
+    expected = scores(model_selection.cross_validate, model, data, theirs or scoring)
+    monkeypatch.setattr(type(model), "fit", None)  # only the loop calls it
+    assert_allclose(scores(cross_validate, model, data, scoring), expected, atol=1e-5)
+
+
+def by_index(y_true, y_pred):
+    return np.abs(y_true - y_pred)[y_true.index % 2 == 0].mean()
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "scoring", "theirs"),
+    [
+        (torchml.Ridge(), (DIABETES[0], pd.Series(DIABETES[1])), loss(by_index), None),
+        (torchml.KNeighborsRegressor(), (DIABETES[0], DIABETES[0][:, :2]), worst, loss(worst)),
+        (torchml.Ridge(), DIABETES, lambda model, X, y=None: model.coef_[0], None),
+        (
+            torchml.LogisticRegression(),
+            TWO,
+            loss(metrics.hinge_loss, response_method="decision_function"),
+            None,
+        ),
+        (svm.SVC(), IRIS, metrics.accuracy_score, "accuracy"),
+        (cluster.KMeans(4, random_state=0), IRIS, "adjusted_rand_score", None),
+        (cluster.KMeans(4, random_state=0), IRIS, metrics.rand_score, "rand_score"),
+    ],
+    ids=["index", "targets", "estimator", "raw", "foreign", "clusters", "clusters-function"],
+)
+def test_scoring_that_cannot_be_batched_matches_scikit_learn(model, data, scoring, theirs):
+    expected = scores(model_selection.cross_validate, model, data, theirs or scoring)
+    assert_allclose(scores(cross_validate, model, data, scoring), expected, atol=1e-9)
+
+
+def test_a_function_drives_a_search_that_reports_several_scores():
+    search = GridSearchCV(
+        torchml.Ridge(), {"alpha": [1e6, 0.1]}, scoring=["r2", worst], refit="worst"
+    )
+    assert search.fit(*DIABETES).best_params_ == {"alpha": 0.1}
+    assert search.cv_results_["rank_test_r2"].tolist() == [2, 1]
+    assert search.score(*DIABETES) == pytest.approx(
+        -worst(DIABETES[1], search.predict(DIABETES[0]))
+    )
+
+
+def test_a_search_scores_rows_that_lack_a_class():
+    search = GridSearchCV(torchml.LogisticRegression(), {}, scoring="neg_log_loss").fit(*IRIS)
+    expected = metrics.log_loss(TWO[1], search.predict_proba(TWO[0]), labels=[0, 1, 2])
+    assert search.score(*TWO) == pytest.approx(-expected)
+
+
+@pytest.mark.parametrize(
+    ("scoring", "message"),
+    [
+        ("f1", "f1_macro"),
+        ("acuracy", "Did you mean 'accuracy'"),
+        ([lambda y, p: 0, lambda y, p: 1], "have one name"),
+        (lambda y: 0, "must work as"),
+    ],
+    ids=["binary", "typo", "names", "arguments"],
+)
+def test_wrong_scoring_is_explained(scoring, message):
+    with pytest.raises(InputError, match=message):
+        cross_validate(torchml.LogisticRegression(), *IRIS, scoring=scoring)

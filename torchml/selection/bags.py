@@ -1,0 +1,79 @@
+"""Drawing the rows and the columns of each member of an ensemble."""
+
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from torchml.base.inputs import Target
+from torchml.core.errors import InputError, check_integer
+from torchml.core.random import draw
+from torchml.trees.options import check_count_or_share
+
+_ROWS, _COLUMNS, _FIT = range(3)  # each member has a key for each
+_MOST_ATTEMPTS = 100
+
+
+@dataclass(frozen=True)
+class Bags:
+    """Each member's rows, kept as the key that draws them."""
+
+    keys: list[int]
+    size: int
+    bootstrap: bool
+    rows: int
+    unweighted: np.ndarray  # the rows of weight zero, which are never drawn
+
+    def sample(self, key: int) -> np.ndarray:
+        pool = np.delete(np.arange(self.rows), self.unweighted)
+        return pool[_drawn(key, self.size, len(pool), self.bootstrap)]
+
+
+def draw_bags(
+    target: Target, weights: np.ndarray | None, members: int, size: Any, repeats: bool, seed: int
+) -> Bags:
+    """A sample that holds only one class is drawn again."""
+    rows = len(target.values)
+    unweighted = np.flatnonzero([] if weights is None else weights == 0)
+    target.among(np.delete(np.arange(rows), unweighted)).check_learnable()
+    size = _count("max_samples", 1.0 if size is None else size, rows - len(unweighted), repeats)
+    bags = Bags([], size, repeats, rows, unweighted)
+
+    def usable_key(number: int) -> int:
+        for attempt in range(_MOST_ATTEMPTS):
+            key = draw(_key(seed, _ROWS, number), attempt)
+            if target.classes is None or np.ptp(target.values[bags.sample(key)]):
+                return key
+        raise InputError(f"Samples of {size} rows keep holding one class. Raise max_samples.")
+
+    return replace(bags, keys=[usable_key(number) for number in range(members)])
+
+
+def draw_columns(width: int, members: int, size: Any, repeats: bool, seed: int) -> list[np.ndarray]:
+    """A column that is drawn twice is given once, since a frame cannot repeat a name."""
+    count = _count("max_features", size, width, repeats)
+    keys = (_key(seed, _COLUMNS, number) for number in range(members))
+    return [np.unique(_drawn(key, count, width, repeats)) for key in keys]
+
+
+def member_seed(seed: int, number: int) -> int:
+    return _key(seed, _FIT, number) >> 1  # some libraries take only 31 bits
+
+
+def _key(seed: int, use: int, number: int) -> int:
+    return draw(draw(seed, use), number)
+
+
+def _drawn(key: int, count: int, among: int, repeats: bool) -> np.ndarray:
+    if repeats:
+        return np.sort(draw(key, np.arange(count)) * among >> 32)
+    return np.sort(draw(key, np.arange(among)).argsort(kind="stable")[:count])
+
+
+def _count(name: str, value: Any, among: int, repeats: bool) -> int:
+    check_count_or_share(name, value, 1)
+    if not isinstance(value, Integral):
+        return max(1, int(value * among))
+    check_integer(name, value, 1, None if repeats else among)
+    return int(value)

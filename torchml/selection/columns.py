@@ -1,0 +1,50 @@
+"""Taking columns from any table, and adding some, in a form that any estimator can read."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+import torch
+from torch import Tensor
+
+from torchml.base.estimator import as_output
+from torchml.base.inputs import as_table
+from torchml.base.resident import Resident
+from torchml.core.tensors import to_numpy, to_tensor
+
+
+def plain_table(X: Any) -> Any:
+    """``X`` as a frame, a tensor, an array or a SciPy matrix of rows."""
+    table = as_table(X)
+    return X.tocsr() if scipy.sparse.issparse(X) else X if isinstance(X, Tensor) else table
+
+
+def take_columns(table: Any, places: np.ndarray) -> Any:
+    if np.array_equal(places, np.arange(table.shape[1])):
+        return table
+    if isinstance(table, Resident):
+        return table.select(places.tolist())
+    if isinstance(table, Tensor):
+        table = table if table.layout == torch.strided else table.to_sparse_coo()
+        return table.index_select(1, to_tensor(places, table.device))
+    return table.iloc[:, places] if isinstance(table, pd.DataFrame) else table[:, places]
+
+
+def with_columns_first(values: Tensor, names: list[str], table: Any) -> Any:
+    """``values`` (N, K), followed by the columns of ``table``."""
+    if isinstance(table, Tensor):
+        first = as_output(values, table)
+        if table.layout != torch.strided:
+            first, table = first.to_sparse_coo(), table.to_sparse_coo()
+        return torch.cat([first, table.to(first.dtype)], dim=1)
+    if isinstance(table, pd.DataFrame):
+        joined = table.rename(columns=str)
+        for place, (name, column) in enumerate(zip(names, to_numpy(values).T, strict=True)):
+            while name in joined.columns:
+                name += "_"
+            joined.insert(place, name, column)
+        return joined
+    if scipy.sparse.issparse(table):
+        return scipy.sparse.hstack([scipy.sparse.csr_matrix(to_numpy(values)), table], "csr")
+    return np.hstack([to_numpy(values), table])

@@ -1,0 +1,179 @@
+"""How much a fitted estimator's score depends on each column."""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+import torch
+from sklearn.utils import Bunch, check_random_state
+from sklearn.utils.random import sample_without_replacement
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from torchml.base.batches import final_step, is_batchable
+from torchml.base.inputs import take
+from torchml.base.looping import Scorer, predict_rows, score_rows
+from torchml.base.problem import Problem
+from torchml.base.resident import Resident
+from torchml.core.devices import slices
+from torchml.core.errors import InputError, check_integer, check_number
+from torchml.core.random import RandomState
+from torchml.core.tensors import to_numpy, to_tensor
+from torchml.metrics.scoring import Metric
+from torchml.selection.arguments import read_scored_rows
+from torchml.selection.columns import plain_table
+from torchml.selection.scorers import read_scoring
+from torchml.table.schema import locate
+
+_BYTES_PREDICTED_AT_ONCE = 2**24
+
+
+def permutation_importance(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    scoring: Any = None,
+    n_repeats: int = 5,
+    random_state: RandomState = None,
+    sample_weight: Any = None,
+    max_samples: float = 1.0,
+) -> Any:
+    """How far the score of a fitted ``estimator`` falls when one column of ``X`` is shuffled.
+
+    Give it rows that the estimator has not seen. The columns are those of ``X``, before any
+    encoding. Columns that can stand in for each other all look unimportant.
+
+    The arguments are scikit-learn's, and so are the shuffles for the same ``random_state``. With
+    ``max_samples``, the unshuffled score comes from the same rows as the shuffled ones.
+
+    Returns
+    -------
+    ``importances`` (columns, repeats), ``importances_mean``, ``importances_std`` and
+    ``feature_names``, in a ``Bunch``; for a list or dict as ``scoring``, a dict of those.
+
+    Examples
+    --------
+    >>> from torchml import Lasso
+    >>> X, y = pd.DataFrame({"area": range(20), "door": [1, 2] * 10}), range(20)
+    >>> found = permutation_importance(Lasso().fit(X, y), X, y, random_state=0)
+    >>> found.feature_names[found.importances_mean > 0]
+    array(['area'], dtype=object)
+    """
+    check_is_fitted(estimator)
+    check_integer("n_repeats", n_repeats, 1)
+    table = plain_table(X)
+    if scipy.sparse.issparse(table) or getattr(table, "layout", torch.strided) != torch.strided:
+        raise InputError("permutation_importance takes a dense X, not a sparse one.")
+    named = read_scoring(estimator, scoring)
+    problem, scorers = read_scored_rows(estimator, table, y, named, sample_weight, fitted=True)
+    problem, orders = _shuffles(replace(problem, X=table), n_repeats, max_samples, random_state)
+    places: Any = range(table.shape[1])
+    if _reads_once(estimator, table, scorers):
+        schema = estimator._schema
+        places = locate(schema.names, table.columns) if schema.goes_by_name(table) else places
+        problem = replace(problem, X=Resident(estimator._read_codes(problem.X), schema))
+    judge = _Judge(estimator, scorers, problem)
+    usual = judge.scores(0, np.arange(orders.shape[1])[None])
+    falls = np.zeros((len(scorers), table.shape[1], n_repeats))
+    for column, place in enumerate(places):
+        falls[:, place] = usual - judge.scores(column, orders)
+    names = getattr(table, "columns", [f"x{place}" for place in range(table.shape[1])])
+    results = {
+        name: Bunch(
+            importances_mean=own.mean(1),
+            importances_std=own.std(1),
+            importances=own,
+            feature_names=np.array(names, dtype=object),
+        )
+        for name, own in zip(named, falls, strict=True)
+    }
+    return results if isinstance(scoring, list | tuple | set | dict) else results["score"]
+
+
+def _shuffles(
+    problem: Problem, repeats: int, max_samples: Any, random_state: RandomState
+) -> tuple[Problem, np.ndarray]:
+    """The rows to use, and an order of them for each repeat."""
+    count = len(problem.X)
+    if isinstance(max_samples, Integral):
+        check_integer("max_samples", max_samples, 1, count)
+    else:
+        check_number("max_samples", max_samples, 0, 1, "(]")
+        max_samples = max(1, int(max_samples * count))
+    generator = np.random.RandomState(
+        check_random_state(random_state).randint(2**31, dtype=np.int64)
+    )
+    rows = np.arange(count) if problem.weights is None else np.flatnonzero(problem.weights)
+    if max_samples < len(rows):
+        rows = rows[sample_without_replacement(len(rows), max_samples, random_state=generator)]
+    if len(rows) < count:
+        X, y, weights = (take(values, rows) for values in (problem.X, problem.y, problem.weights))
+        target = problem.target and replace(problem.target, values=problem.target.values[rows])
+        problem = Problem(X, y, target, weights, [])
+    step, orders = np.arange(len(rows)), [np.arange(len(rows))]
+    for _ in range(repeats):
+        generator.shuffle(step)
+        orders.append(orders[-1][step])
+    return problem, np.stack(orders[1:])
+
+
+def _reads_once(estimator: Any, table: Any, scorers: list[Scorer]) -> bool:
+    """Whether the frame can be shuffled after the estimator has read it into numbers."""
+    is_ours = is_batchable(estimator) and all(isinstance(scorer, Metric) for scorer in scorers)
+    return is_ours and isinstance(table, pd.DataFrame) and estimator._schema is not None
+
+
+class _Judge:
+    """Scores a table with one column in other orders, predicting for many orders at once."""
+
+    def __init__(self, estimator: Any, scorers: list[Any], problem: Problem) -> None:
+        self._estimator, self._scorers, self._problem = estimator, scorers, problem
+        self._is_batched = False
+        if (target := problem.target) and all(isinstance(own, Metric) for own in scorers):
+            # Another library's labels need not follow its probabilities.
+            is_plain = target.classes is None or is_batchable(final_step(estimator))
+            self._is_batched = is_plain and target.values.ndim == 1
+
+    def scores(self, column: int, orders: np.ndarray) -> np.ndarray:
+        """Signed scores (S, orders)."""
+        size = 8 * orders.shape[1] * self._problem.X.shape[1]
+        runs = slices(len(orders), size, _BYTES_PREDICTED_AT_ONCE if self._is_batched else 0)
+        score = self._at_once if self._is_batched else self._singly
+        tables = (_shuffled(self._problem.X, column, orders[run]) for run in runs)
+        return np.concatenate([score(replace(self._problem, X=X)) for X in tables], axis=1)
+
+    def _singly(self, problem: Problem) -> np.ndarray:
+        return np.array(
+            [[score_rows(self._estimator, own, problem, None)] for own in self._scorers]
+        )
+
+    def _at_once(self, problem: Problem) -> np.ndarray:
+        output = predict_rows(self._estimator, problem, None)
+        truth, weights = self._problem.vectors(output.device)
+        output = output.unflatten(0, (-1, len(truth)))
+        if output.shape[2] > 1 and not hasattr(self._estimator, "classes_"):
+            raise InputError("The estimator predicts several columns. Pass a function as scoring.")
+        return to_numpy(
+            torch.stack([own(truth[None], output, weights[None]) for own in self._scorers])
+        )
+
+
+def _shuffled(table: Any, column: int, orders: np.ndarray) -> Any:
+    """A copy of ``table`` for each of ``orders``, one below the other."""
+    if isinstance(table, Resident):
+        return Resident(_shuffled(table.values, column, orders), table.schema)
+    if isinstance(table, pd.DataFrame):
+        copies = pd.concat([table] * len(orders), ignore_index=len(orders) > 1)
+        cells = table.iloc[orders.ravel(), column]
+        copies.isetitem(column, cells.set_axis(copies.index))
+    elif isinstance(table, Tensor):
+        copies = table.detach().repeat(len(orders), 1)
+        copies[:, column] = table.detach()[to_tensor(orders.ravel(), table.device), column]
+    else:
+        copies = np.tile(table, (len(orders), 1))
+        copies[:, column] = table[orders.ravel(), column]
+    return copies

@@ -1,0 +1,113 @@
+"""From the many forms of ``scoring`` to scorers: batched metrics wherever they score the same."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.base import is_classifier, is_regressor
+from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
+from sklearn.utils import get_tags
+
+from torchml.base.batches import final_step, is_batchable
+from torchml.base.inputs import Target
+from torchml.base.looping import Scorer
+from torchml.core.errors import InputError, check_choice
+from torchml.metrics.scoring import BY_NAME, BY_SCORER, Metric, metric_of
+
+_NAMES_OF_TRUTH = ("y", "tru", "actual", "target", "label", "obs")
+_PROBED_ROWS = 1000
+
+
+def read_scoring(estimator: Any, scoring: Any) -> dict[str, Any]:
+    """Each metric or function by the name of its results: "score", unless there are several."""
+    if isinstance(scoring, list | tuple | set):
+        given = list(dict.fromkeys(scoring))
+        scoring = {_name(value): value for value in given}
+        if len(scoring) < len(given):
+            raise InputError("Two functions in scoring have one name. Pass a dict of them.")
+    if scoring is None and is_batchable(final_step(estimator)):
+        scoring = "accuracy" if is_classifier(estimator) else "r2"
+    named = scoring if isinstance(scoring, dict) else {"score": scoring}
+    if not named:
+        raise InputError("scoring is empty.")
+    return {name: _looked_up(value) for name, value in named.items()}
+
+
+def _name(scoring: Any) -> str:
+    function = getattr(scoring, "_score_func", scoring)
+    name = getattr(getattr(function, "func", function), "__name__", str(scoring))
+    return name.strip("<>")
+
+
+def _looked_up(scoring: Any) -> Any:
+    if scoring is None or callable(scoring):
+        return scoring
+    if isinstance(scoring, str) and scoring in BY_NAME and scoring not in BY_SCORER:
+        raise InputError(f"A search maximises its score: use {BY_NAME[scoring].scorer!r}.")
+    check_choice("scoring", scoring, [*BY_SCORER, *get_scorer_names()])
+    return BY_SCORER.get(scoring) or get_scorer(scoring)
+
+
+def wants_target(estimator: Any, scoring: Any) -> bool:
+    """Whether ``scoring`` is a function that may become a ``Metric`` once the classes are known."""
+    if scoring is None or isinstance(scoring, Metric):
+        return False
+    if not hasattr(scoring, "_score_func"):
+        return _is_metric_function(scoring) and get_tags(estimator).estimator_type != "clusterer"
+    # A batch holds probabilities, which stand in for raw scores only where order alone counts.
+    methods = set(np.atleast_1d(scoring._response_method))
+    by_order = len(methods) > 1 and _name(scoring) in ("roc_auc_score", "average_precision_score")
+    is_known = by_order or methods in ({"predict"}, {"predict_proba"})
+    is_supervised = is_classifier(estimator) or is_regressor(estimator)
+    return is_known and is_supervised and is_batchable(final_step(estimator))
+
+
+def _is_metric_function(function: Callable[..., Any]) -> bool:
+    """Whether it is ``f(y_true, y_pred)`` and not ``f(estimator, X, y)``."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:
+        return False
+    if any(own.kind is own.VAR_POSITIONAL for own in parameters):
+        return False
+    placed = [own for own in parameters if own.kind < own.VAR_POSITIONAL]
+    if len(placed) < 3 or placed[2].default is placed[2].empty:
+        return len(placed) < 3
+    return placed[0].name.lower().startswith(_NAMES_OF_TRUTH) or "weight" in placed[2].name
+
+
+def as_scorer(estimator: Any, scoring: Any, target: Target | None) -> Scorer:
+    """What the runner takes for one value of ``read_scoring``."""
+    classes = target.classes if target else None
+    if isinstance(scoring, Metric):  # the label 1 is the event, as in scikit-learn
+        return scoring.with_positive(int(classes is None or classes.tolist()[0] != 1))
+    is_function = callable(scoring) and not hasattr(scoring, "_score_func")
+    if not wants_target(estimator, scoring):
+        return make_scorer(scoring) if is_function and _is_metric_function(scoring) else scoring
+    if target is None and not is_function:
+        return scoring
+    metric = metric_of(scoring, classes)
+    if target is not None and target.values.ndim == 1 and _takes_arrays(metric, target):
+        return metric
+    if not is_function:
+        return scoring
+    method = "predict" if metric.reads in ("value", "class") else "predict_proba"
+    return make_scorer(scoring, greater_is_better=metric.sign > 0, response_method=method)
+
+
+def _takes_arrays(metric: Metric, target: Target) -> bool:
+    """Whether it can score a batch. A function may need ``y`` as it was given, with its index."""
+    truth = torch.tensor(target.values[:: 1 + len(target.values) // _PROBED_ROWS])
+    output, count = truth[:, None], target.class_count
+    if count:
+        output = 0.9 * (output == torch.arange(count)).double() + 0.1 / count
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            metric.check_suits(count)
+            metric(truth, output, torch.ones_like(truth))
+    except Exception:  # a real fault shows again in the loop
+        return False
+    return True

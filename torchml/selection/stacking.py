@@ -1,0 +1,267 @@
+"""A final model that learns to combine other models from their out-of-fold predictions."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import clone, is_classifier
+from sklearn.utils import Bunch, TransformerTags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from torchml.base.estimator import as_output
+from torchml.base.looping import fit_rows
+from torchml.base.problem import Problem
+from torchml.core.devices import DeviceLike
+from torchml.core.errors import InputError, check_choice
+from torchml.linear.logistic import LogisticRegression
+from torchml.linear.regression import Ridge
+from torchml.selection.arguments import read_rows, read_splits
+from torchml.selection.columns import plain_table, with_columns_first
+from torchml.selection.held_out import METHODS, HeldOut, response
+from torchml.selection.wrapping import (
+    Combination,
+    CombinedClassifier,
+    CombinedRegressor,
+    columns_of,
+    on_device,
+    suits,
+)
+
+_OWN_PARAMS = ("estimators", "final_estimator", "cv", "stack_method", "passthrough", "device")
+
+
+def _is_dropped(member: Any) -> bool:
+    return isinstance(member, str) and member == "drop"
+
+
+def _final_has(name: str) -> Callable[["_Stacking"], bool]:
+    return lambda stack: hasattr(getattr(stack, "final_estimator_", stack._final()), name)
+
+
+class _Stacking(Combination):
+    estimators: Any
+    final_estimator: Any
+    cv: Any
+    passthrough: bool
+    device: DeviceLike
+    estimators_: list[Any]
+    final_estimator_: Any
+    stack_method_: list[str]
+    _names: list[str]
+    _classes: np.ndarray | None  # of y, which the members' probabilities are aligned to
+
+    @abstractmethod
+    def _final(self) -> Any:
+        """The unfitted final estimator."""
+
+    def _named(self) -> dict[str, Any]:
+        """The members by name; none if ``estimators`` is malformed, which only ``fit`` reports."""
+        try:
+            return dict(list(self.estimators))
+        except (TypeError, ValueError):
+            return {}
+
+    def _members(self) -> list[Any]:
+        return [member for member in self._named().values() if hasattr(member, "fit")]
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters. With ``deep``, also each member and its own, under its name."""
+        params = super().get_params(deep)
+        for name, member in self._named().items() if deep else ():
+            inner = member.get_params() if hasattr(member, "get_params") else {}
+            params |= {name: member} | {f"{name}__{key}": value for key, value in inner.items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. A member's name replaces that member, and "drop" leaves it out."""
+        self.estimators = params.pop("estimators", self.estimators)
+        if self._named().keys() & params.keys():
+            self.estimators = [(name, params.pop(name, own)) for name, own in self.estimators]
+        return super().set_params(**params)
+
+    @property
+    def named_estimators_(self) -> Bunch:
+        """The fitted members by name."""
+        return Bunch(**dict(zip(self._names, self.estimators_, strict=True)))
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the final estimator on held-out predictions, and the members on all rows."""
+        named, classify = self._checked_members(), is_classifier(self)
+        members, methods = list(named.values()), list(map(self._method, named.items()))
+        problem = read_rows(members[0], X, y, sample_weight, classify)
+        assert problem.target is not None
+        if problem.target.values.ndim > 1:
+            raise InputError("Stacking takes one target, but y has several columns.")
+        problem.target.check_learnable()
+        classes = problem.target.classes
+        if isinstance(self.cv, str) and self.cv == "prefit":
+            for member in members:
+                check_is_fitted(member)
+            outputs = _responses(members, methods, problem.X, classes)
+        else:
+            members = [on_device(member, self.device) for member in members]
+            splits = read_splits(problem, self.cv, groups, classify)
+            held_out = HeldOut(replace(problem, splits=splits))
+            outputs = held_out.by_row(members, methods)
+            members = [held_out.refit(clone(member)) for member in members]
+        table = self._stacked(dict(zip(named, outputs, strict=True)), methods, problem.X)
+        final = clone(on_device(self._final(), self.device))
+        fit_rows(final, Problem(table, problem.y, None, problem.weights, []))
+        fitted = {"estimators_": members, "final_estimator_": final, "stack_method_": methods}
+        fitted |= {"_names": list(named), "_classes": classes} | columns_of(members[0])
+        return self._holding(fitted | ({"classes_": final.classes_} if classify else {}))
+
+    def _checked_members(self) -> dict[str, Any]:
+        check_choice("passthrough", self.passthrough, (True, False))
+        named = {name: own for name, own in self._named().items() if not _is_dropped(own)}
+        if not named or len(self._named()) != len(self.estimators):
+            raise InputError("estimators must list (name, estimator) pairs with distinct names.")
+        for name, member in [*named.items(), ("final_estimator", self._final())]:
+            if name in named and (not isinstance(name, str) or "__" in name or name in _OWN_PARAMS):
+                raise InputError(f"{name!r} cannot name a member: it would clash with a parameter.")
+            if not suits(self, member):
+                raise InputError(f"{type(self).__name__} cannot have {member!r} as {name!r}.")
+        return named
+
+    def _method(self, member: tuple[str, Any]) -> str:
+        wanted = getattr(self, "stack_method", "predict")
+        check_choice("stack_method", wanted, ("auto", *METHODS))
+        for method in METHODS if wanted == "auto" else [wanted]:
+            if hasattr(member[1], method):
+                return method
+        raise InputError(f"The member {member[0]!r} has no method {method}.")
+
+    def _stacked(self, outputs: dict[str, Tensor], methods: list[str], X: Any) -> Any:
+        """The table that the final estimator reads."""
+        parts, names = [], []
+        for (name, output), method in zip(outputs.items(), methods, strict=True):
+            # Of two probabilities, one says it all.
+            own = output[:, 1:] if method == "predict_proba" and output.shape[1] == 2 else output
+            parts.append(own.to(parts[0].device) if parts else own)
+            names += [name] if own.shape[1] == 1 else [f"{name}{k}" for k in range(own.shape[1])]
+        values = torch.cat(parts, dim=1)
+        if self.passthrough:
+            return with_columns_first(values, names, plain_table(X))
+        return as_output(values, X)
+
+    def transform(self, X: Any) -> Any:
+        """What the final estimator reads: the members' predictions, and ``X`` if passed through."""
+        check_is_fitted(self)
+        outputs = _responses(self.estimators_, self.stack_method_, X, self._classes)
+        return self._stacked(dict(zip(self._names, outputs, strict=True)), self.stack_method_, X)
+
+    def fit_transform(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Any:
+        """``fit``, then ``transform`` of the same rows, which the members have now seen."""
+        return self.fit(X, y, sample_weight, groups).transform(X)
+
+    def predict(self, X: Any) -> Any:
+        """The final estimator's predictions."""
+        table = self.transform(X)
+        return self.final_estimator_.predict(table)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags = TransformerTags()
+        return tags
+
+
+def _responses(members: list[Any], methods: list[str], X: Any, classes: Any) -> list[Tensor]:
+    return [response(own, X, how, classes) for own, how in zip(members, methods, strict=True)]
+
+
+class StackingRegressor(CombinedRegressor, _Stacking):
+    """Combines regressors by a final one, which is fitted on their out-of-fold predictions.
+
+    The arguments and fitted attributes are scikit-learn's. The folds of this package's models are
+    fitted as one batch.
+
+    Parameters
+    ----------
+    estimators : list of (name, estimator)
+    final_estimator : ridge regression by default
+    cv : folds that hold out every row once, or "prefit"
+        With "prefit" the members are used as they are, so ``fit`` needs rows that are new to them.
+    passthrough : bool
+        Whether the final estimator also gets the columns of ``X``.
+    device : where the estimators compute, unless they name a device themselves
+
+    Examples
+    --------
+    >>> from torchml import DecisionTreeRegressor, Lasso
+    >>> stack = StackingRegressor([("line", Lasso()), ("tree", DecisionTreeRegressor())])
+    >>> stack.fit([[x] for x in range(100)], range(100)).predict([[200]]).round()
+    array([200.])
+    """
+
+    def __init__(
+        self,
+        estimators: Any,
+        final_estimator: Any = None,
+        *,
+        cv: Any = None,
+        passthrough: bool = False,
+        device: DeviceLike = "auto",
+    ) -> None:
+        self.estimators = estimators
+        self.final_estimator = final_estimator
+        self.cv = cv
+        self.passthrough = passthrough
+        self.device = device
+
+    def _final(self) -> Any:
+        return Ridge() if self.final_estimator is None else self.final_estimator
+
+
+class StackingClassifier(CombinedClassifier, _Stacking):
+    """``StackingRegressor`` for classes. The final estimator is by default a logistic regression.
+
+    Parameters
+    ----------
+    stack_method : "auto", "predict_proba", "decision_function" or "predict"
+        What each member hands on; "auto" is the first of those that it has.
+
+    Examples
+    --------
+    >>> from torchml import DecisionTreeClassifier, KNeighborsClassifier
+    >>> members = [("near", KNeighborsClassifier()), ("tree", DecisionTreeClassifier())]
+    >>> rows = [[x] for x in range(100)]
+    >>> StackingClassifier(members).fit(rows, [x > 50 for x in range(100)]).predict([[80]])
+    array([ True])
+    """
+
+    def __init__(
+        self,
+        estimators: Any,
+        final_estimator: Any = None,
+        *,
+        cv: Any = None,
+        stack_method: str = "auto",
+        passthrough: bool = False,
+        device: DeviceLike = "auto",
+    ) -> None:
+        self.estimators = estimators
+        self.final_estimator = final_estimator
+        self.cv = cv
+        self.stack_method = stack_method
+        self.passthrough = passthrough
+        self.device = device
+
+    def _final(self) -> Any:
+        return LogisticRegression() if self.final_estimator is None else self.final_estimator
+
+    @available_if(_final_has("predict_proba"))
+    def predict_proba(self, X: Any) -> Any:
+        """Each row's probability of each of ``classes_``."""
+        table = self.transform(X)
+        return self.final_estimator_.predict_proba(table)
+
+    @available_if(_final_has("decision_function"))
+    def decision_function(self, X: Any) -> Any:
+        """The final estimator's raw scores."""
+        table = self.transform(X)
+        return self.final_estimator_.decision_function(table)

@@ -1,0 +1,86 @@
+"""What the estimators that are built from other estimators share."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin, clone
+from sklearn.utils import get_tags
+from torch import Tensor
+
+from torchml.base.model import Classifier, Regressor
+from torchml.core.devices import DeviceLike
+from torchml.core.tensors import to_numpy, to_tensor
+from torchml.table.schema import first_step
+
+
+class Wrapper(MetaEstimatorMixin, BaseEstimator):
+    def _holding(self, fitted: dict[str, Any]) -> Self:
+        """Replace the last fit all at once, so that a failure leaves it whole."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self.__dict__.update(fitted)
+        return self
+
+
+class Combination(Wrapper, ABC):
+    @abstractmethod
+    def _members(self) -> list[Any]:
+        """The unfitted estimators that read the table."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        inputs = [
+            get_tags(first_step(member)).input_tags
+            for member in self._members()
+            if suits(self, member)
+        ]
+        for name in ("allow_nan", "sparse"):
+            setattr(tags.input_tags, name, all(getattr(own, name) for own in inputs))
+        return tags
+
+
+class CombinedRegressor(RegressorMixin):
+    score: Any = Regressor.score
+
+
+class CombinedClassifier(ClassifierMixin):
+    score: Any = Classifier.score
+
+
+def suits(ensemble: Any, member: Any) -> bool:
+    """Whether ``member`` is an estimator, and not one for the other task."""
+    other = "regressor" if isinstance(ensemble, CombinedClassifier) else "classifier"
+    is_estimator = hasattr(member, "fit") and not isinstance(member, type)
+    return is_estimator and get_tags(member).estimator_type != other
+
+
+def columns_of(fitted: Any) -> dict[str, Any]:
+    """The attributes in which ``fitted`` describes the table that it read."""
+    first = first_step(fitted)
+    names = ("n_features_in_", "feature_names_in_")
+    described = {name: getattr(first, name) for name in names if hasattr(first, name)}
+    return described | {"_schema": getattr(first, "_schema", None)}
+
+
+def as_labels(places: Tensor, classes: np.ndarray, X: Any) -> Any:
+    """The ``classes`` at ``places``. Text labels come in an array, even for a tensor ``X``."""
+    labels = classes[to_numpy(places)]
+    return (
+        to_tensor(labels, X.device)
+        if isinstance(X, Tensor) and labels.dtype.kind in "biuf"
+        else labels
+    )
+
+
+def named_params(estimator: Any, name: str) -> dict[str, Any]:
+    """The parameters called ``name``, at any depth."""
+    return {k: v for k, v in estimator.get_params().items() if k.rpartition("__")[2] == name}
+
+
+def on_device(estimator: Any, device: DeviceLike) -> Any:
+    """``estimator``, or a copy with ``device`` wherever it says "auto"."""
+    if device == "auto":
+        return estimator
+    left = [name for name, own in named_params(estimator, "device").items() if own == "auto"]
+    return clone(estimator).set_params(**dict.fromkeys(left, device))
