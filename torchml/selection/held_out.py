@@ -37,7 +37,7 @@ def response(fitted: Any, X: Any, method: str, classes: np.ndarray | None) -> Te
             f"A fold lacks a class, for which {method} then has no score. Use stratified folds, "
             "or predict_proba."
         )
-    return to_tensor(result, device_of(result), torch.float64).reshape(row_count(X), -1)
+    return to_tensor(result, device_of(result), torch.float64).reshape(len(result), -1)
 
 
 class HeldOut:
