@@ -13,9 +13,11 @@ __version__ = "0.1.0"
 _HOMES = {
     "AutoModel": "torchml.auto.model",
     "BagOfWords": "torchml.preprocess.words",
+    "BayesianRidge": "torchml.linear.bayesian",
     "DecisionTreeClassifier": "torchml.trees.forest",
     "DecisionTreeRegressor": "torchml.trees.forest",
     "ElasticNet": "torchml.linear.regression",
+    "ElasticNetCV": "torchml.linear.tuned_regression",
     "GradientBoostingClassifier": "torchml.trees.boosting",
     "GradientBoostingRegressor": "torchml.trees.boosting",
     "GridSearchCV": "torchml.selection.search",
@@ -23,18 +25,25 @@ _HOMES = {
     "KNeighborsClassifier": "torchml.neighbors.models",
     "KNeighborsRegressor": "torchml.neighbors.models",
     "Lasso": "torchml.linear.regression",
+    "LassoCV": "torchml.linear.tuned_regression",
     "LinearRegression": "torchml.linear.regression",
     "LogisticRegression": "torchml.linear.logistic",
+    "LogisticRegressionCV": "torchml.linear.tuned_logistic",
     "MultiHotEncoder": "torchml.preprocess.words",
     "NeuralEmbedder": "torchml.preprocess.neural",
     "OneHotEncoder": "torchml.preprocess.categories",
     "OrdinalEncoder": "torchml.preprocess.categories",
+    "OrdinalRegression": "torchml.linear.ordinal",
+    "PoissonRegressor": "torchml.linear.poisson",
+    "PolynomialRegression": "torchml.linear.polynomial",
     "QuantileForestRegressor": "torchml.trees.quantiles",
     "RandomForestClassifier": "torchml.trees.forest",
     "RandomForestRegressor": "torchml.trees.forest",
     "Ridge": "torchml.linear.regression",
+    "RidgeCV": "torchml.linear.tuned_regression",
     "SVDEmbedder": "torchml.preprocess.svd",
     "StandardScaler": "torchml.preprocess.scaling",
+    "StepwiseRegression": "torchml.linear.stepwise",
     "TableEncoder": "torchml.preprocess.encoder",
     "TargetEncoder": "torchml.preprocess.target",
     "TextEmbedder": "torchml.preprocess.sentences",
@@ -48,6 +57,7 @@ _HOMES = {
 }
 # The private classes that a model file may name.
 _PARTS = {
+    "Blend": "torchml.auto.blend",
     "Block": "torchml.preprocess.blocks",
     "Column": "torchml.table.schema",
     "Forest": "torchml.ops.layout",
@@ -66,11 +76,20 @@ if TYPE_CHECKING:
     from torchml.auto.model import AutoModel as AutoModel
     from torchml.base.modelfile import load as load
     from torchml.base.modelfile import save as save
+    from torchml.linear.bayesian import BayesianRidge as BayesianRidge
     from torchml.linear.logistic import LogisticRegression as LogisticRegression
+    from torchml.linear.ordinal import OrdinalRegression as OrdinalRegression
+    from torchml.linear.poisson import PoissonRegressor as PoissonRegressor
+    from torchml.linear.polynomial import PolynomialRegression as PolynomialRegression
     from torchml.linear.regression import ElasticNet as ElasticNet
     from torchml.linear.regression import Lasso as Lasso
     from torchml.linear.regression import LinearRegression as LinearRegression
     from torchml.linear.regression import Ridge as Ridge
+    from torchml.linear.stepwise import StepwiseRegression as StepwiseRegression
+    from torchml.linear.tuned_logistic import LogisticRegressionCV as LogisticRegressionCV
+    from torchml.linear.tuned_regression import ElasticNetCV as ElasticNetCV
+    from torchml.linear.tuned_regression import LassoCV as LassoCV
+    from torchml.linear.tuned_regression import RidgeCV as RidgeCV
     from torchml.neighbors.models import KNeighborsClassifier as KNeighborsClassifier
     from torchml.neighbors.models import KNeighborsRegressor as KNeighborsRegressor
     from torchml.preprocess.categories import OneHotEncoder as OneHotEncoder

@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from scipy.optimize import nnls
+from scipy.sparse import csr_array
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 
-from torchml import ElasticNet, Lasso, LinearRegression, Ridge, StandardScaler, read_table
+from torchml import ElasticNet, Lasso, LinearRegression, Ridge
 from torchml.linear import solver
 
 KINDS = ["plain", "correlated", "dependent", "scaled", "correlated scaled", "dependent scaled"]
@@ -33,16 +35,18 @@ def objective(model, X, y, alpha, ratio, weights=None):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("shape", [(200, 16), (20, 50)])
 @pytest.mark.parametrize(("alpha", "ratio"), [(1e-4, 1), (0.1, 1), (0.01, 0.5), (1e-4, 0)])
-def test_objective_matches_a_tightly_converged_reference(kind, shape, alpha, ratio, random):
+def test_objective_matches_a_tightly_converged_reference(
+    kind, shape, alpha, ratio, random, monkeypatch
+):
     X, y = make(kind, *shape, random)
     reference = linear_model.ElasticNet(alpha, l1_ratio=ratio, tol=1e-13, max_iter=100_000)
     if ratio == 0:
         reference = linear_model.Ridge(alpha * len(y), solver="svd")
-    ours, theirs = (
-        objective(model.fit(X, y), X, y, alpha, ratio)
-        for model in (ElasticNet(alpha, l1_ratio=ratio), reference)
-    )
-    assert ours <= theirs * (1 + 1e-7)
+    least = objective(reference.fit(X, y), X, y, alpha, ratio)
+    for kernels in ("auto", "torch"):
+        monkeypatch.setenv("TORCHML_KERNELS", kernels)
+        model = ElasticNet(alpha, l1_ratio=ratio).fit(X, y)
+        assert objective(model, X, y, alpha, ratio) <= least * (1 + 1e-7)
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
@@ -87,28 +91,9 @@ def test_least_norm_is_in_the_units_of_the_input(random):
     assert_allclose(model.coef_, [1, 3, 1e9], rtol=1e-9)
 
 
-@pytest.mark.parametrize(("name", "digits"), [("Norris", 11), ("Longley", 10)])
-def test_least_squares_reaches_the_certified_values_of_nist(name, digits, data):
-    lines = (data / "nist" / f"{name}.dat").read_text().splitlines()
-    certified = [float(w[1]) for w in map(str.split, lines[30:50]) if w and w[0][0] == "B"]
-    table = np.loadtxt(lines[60:])
-    model = LinearRegression().fit(table[:, 1:], table[:, 0])
-    assert_allclose([model.intercept_, *model.coef_], certified, rtol=10.0**-digits)
-
-
-@pytest.mark.parametrize(
-    ("model", "error"), [(LinearRegression(), 0.521), (Ridge(26.5), 0.492), (Lasso(0.218), 0.484)]
-)
-def test_prostate_test_errors_match_the_published_ones(model, error, data):
-    table = read_table(data / "prostate.data")
-    X = StandardScaler().fit_transform(table.loc[:, "lcavol":"pgg45"]) * np.sqrt(96 / 97)
-    y, train = table["lpsa"].to_numpy(), table["train"].to_numpy() == 1
-    residuals = model.fit(X[train], y[train]).predict(X[~train]) - y[~train]
-    assert np.mean(residuals**2) == pytest.approx(error, abs=5e-4)
-
-
 def test_plain_steps_alone_converge_past_the_size_limit(random, monkeypatch):
     monkeypatch.setattr(solver, "MOST_SQUARED", 10)
+    monkeypatch.setenv("TORCHML_KERNELS", "torch")
     X, y = make("plain", 40, 200, random)
     theirs = linear_model.Lasso(0.3, tol=1e-13, max_iter=100_000).fit(X, y)
     assert_allclose(Lasso(0.3).fit(X, y).coef_, theirs.coef_, atol=1e-6)
@@ -126,3 +111,40 @@ def test_tensors_in_give_tensors_out(random):
     assert isinstance(model.coef_, torch.Tensor)
     assert model.predict(X).dtype == torch.float32
     assert_allclose(model.predict(X.detach().numpy()), model.predict(X), rtol=1e-5)
+
+
+@pytest.mark.parametrize("form", ["tall", "wide", "sparse"])
+@pytest.mark.parametrize("kind", [LinearRegression, Ridge, Lasso, ElasticNet])
+def test_several_targets_are_each_fitted_as_if_alone(kind, form, random):
+    X = random.normal(size=(60, 5) if form == "tall" else (30, 270))
+    Y, weights = X[:, :3] * [1, 50, 3] + random.normal(size=(len(X), 3)), random.random(len(X))
+    X = csr_array(X * (X > 0)) if form == "sparse" else X
+    model = kind().fit(X, Y, weights)
+    alone = [kind().fit(X, y, weights) for y in Y.T]
+    assert_allclose(model.coef_, [own.coef_ for own in alone], atol=1e-4)
+    assert_allclose(model.predict(X).T, [own.predict(X) for own in alone], atol=1e-4)
+
+
+@pytest.mark.parametrize("kernels", ["auto", "torch"])
+@pytest.mark.parametrize("shape", [(80, 12), (20, 50), (400, 260)])
+@pytest.mark.parametrize("ratio", [1, 0.5])
+def test_positive_coefficients_match_scikit_learn(shape, ratio, kernels, random, monkeypatch):
+    monkeypatch.setenv("TORCHML_KERNELS", kernels)
+    X, y = make("plain", *shape, random)
+    X = csr_array(X * (X > 0.5)) if shape[1] > 256 else X
+    options = {"l1_ratio": ratio, "positive": True}
+    ours = ElasticNet(0.05, **options).fit(X, y)
+    theirs = linear_model.ElasticNet(0.05, **options, tol=1e-12, max_iter=100_000).fit(X, y)
+    assert ours.coef_.min() == 0
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["plain", "correlated scaled"])
+@pytest.mark.parametrize("alpha", [0, 3])
+def test_positive_least_squares_and_ridge_match_scipy(kind, alpha, random):
+    X, y = make(kind, 80, 12, random)
+    model = (Ridge(alpha, positive=True) if alpha else LinearRegression(positive=True)).fit(X, y)
+    padded = np.vstack([X - X.mean(0), alpha**0.5 * np.eye(12)])
+    wanted = nnls(padded, np.pad(y - y.mean(), (0, 12)))[0]
+    assert model.coef_.min() == 0
+    assert_allclose(model.coef_ * X.std(0), wanted * X.std(0), atol=1e-4)

@@ -1,6 +1,7 @@
 """What all estimators share: learning a table's columns, and reading them again later."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -53,6 +54,10 @@ class TableEstimator(BaseEstimator):
         usual = sklearn.get_config()["transform_output"]
         return getattr(self, "_sklearn_output_config", {}).get("transform", usual) != "default"
 
+    def _placement(self, X: Any) -> AbstractContextManager[None]:
+        """The context to fit on ``X`` in. It may keep a large table off the GPU."""
+        return nullcontext()
+
     def _fitting(self, fit: Callable[[], T], X: Any) -> T:
         """``fit()``, which leaves the estimator as it was if it fails or is interrupted."""
 
@@ -64,7 +69,8 @@ class TableEstimator(BaseEstimator):
                 self.__dict__ = before
                 raise
 
-        return within_memory(attempt, self.device, "This fit", lambda: self._least_bytes(X))
+        with self._placement(X):
+            return within_memory(attempt, self.device, "This fit", lambda: self._least_bytes(X))
 
     def _least_bytes(self, X: Any) -> int:
         """About how much memory one fit on ``X`` takes."""

@@ -83,6 +83,7 @@ def take(values: Any, rows: np.ndarray | None) -> Any:
 class Target:
     values: np.ndarray  # (N,) float64: numbers, or places in ``classes``; (N, K) for several
     classes: np.ndarray | None = None
+    order: list[Any] | None = None  # the levels of an ordered categorical
 
     @property
     def class_count(self) -> int:
@@ -94,7 +95,7 @@ class Target:
             return Target(self.values[rows])
         codes = self.values[rows].astype(np.int64)
         present = np.bincount(codes, minlength=len(self.classes)) > 0
-        return Target((present.cumsum() - 1.0)[codes], self.classes[present])
+        return Target((present.cumsum() - 1.0)[codes], self.classes[present], self.order)
 
     def including(self, classes: np.ndarray | None) -> "Target":
         """The same target, numbered among its own classes and ``classes``."""
@@ -102,7 +103,7 @@ class Target:
             return self
         known = np.array(sorted({*self.classes.tolist(), *classes.tolist()}))
         places = np.searchsorted(known, self.classes)
-        return Target(places[self.values.astype(np.int64)].astype(np.float64), known)
+        return Target(places[self.values.astype(np.int64)].astype(np.float64), known, self.order)
 
     def check_learnable(self) -> None:
         if self.classes is not None and len(self.classes) < 2:
@@ -170,4 +171,6 @@ def read_target(y: Any, rows: int, classify: bool, several: bool = False) -> Tar
     codes, classes = pd.factorize(values, sort=True)
     if len(classes) > MOST_CLASSES:
         raise InputError(f"{name} has {len(classes):,} classes. The limit is {MOST_CLASSES:,}.")
-    return Target(codes.astype(np.float64), np.asarray(classes, dtype=values.dtype))
+    kind = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
+    order = kind.categories.tolist() if getattr(kind, "ordered", False) else None  # type: ignore[union-attr]
+    return Target(codes.astype(np.float64), np.asarray(classes, dtype=values.dtype), order)

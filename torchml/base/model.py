@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin, RegressorMixin
 from torch import Tensor
 
 from torchml.base.estimator import TableEstimator, as_output, weighed_rows
-from torchml.base.inputs import as_table, read_target
+from torchml.base.inputs import Target, as_table, read_target
 from torchml.base.rows import Rows
 from torchml.core.devices import shrinkage, slices
 from torchml.core.errors import InputError
@@ -82,9 +83,13 @@ class Model(TableEstimator, ABC):
             target = target.among(kept)
         target.check_learnable()
         self._learn_columns(table)
+        return self._rows_of(table, target, weights)
+
+    def _rows_of(self, table: Any, target: Target, weights: np.ndarray) -> Rows:
         features = self._read(table)
         values, shares = (to_tensor(v, features.device) for v in (target.values, weights))
-        return Rows(features, None, values, shares, self._known_columns(), target.classes)
+        columns = self._known_columns()
+        return Rows(features, None, values, shares, columns, target.classes, target.order)
 
     def _fit_rows(self, rows: Rows, X: Any) -> None:
         classes = 0 if rows.classes is None else len(rows.classes)

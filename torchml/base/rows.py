@@ -1,9 +1,9 @@
 """The numeric rows that a model is fitted on or scored on."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from torch import Tensor
 
@@ -22,6 +22,7 @@ class Rows:
     weights: Tensor  # (N,) float64
     columns: tuple[Column, ...] = ()  # what each feature is, where a frame said so
     classes: Any = None  # the label of each class number
+    order: Any = None  # the labels from least to greatest, if the target said so
     # Disjoint pieces that make up these rows and that other folds hold too, so that a sum over
     # rows is taken once per piece.
     parts: tuple["Rows", ...] = ()
@@ -61,6 +62,14 @@ class Rows:
         if self._is_stretch:
             return self.source[int(index[0]) : int(index[-1]) + 1]
         return self.source.index_select(0, index)
+
+    def changed(self, **fields: Any) -> Self:
+        """These rows with another target, other weights or the like, and nothing remembered."""
+        return replace(self, **{"parts": (), "_memo": {}} | fields)
+
+    def part(self, rows: Tensor) -> Self:
+        index = rows if self.index is None else self.index[rows]
+        return self.changed(index=index, target=self.target[rows], weights=self.weights[rows])
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         """``compute()``, once for all the models that are fitted on these rows."""

@@ -1,6 +1,6 @@
 """Choosing a device, and how much of its memory a batch may take."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -25,6 +25,7 @@ _FAST_FLOAT64 = {(6, 0), (7, 0), (8, 0), (9, 0), (10, 0)}
 # By how much to divide the usual sizes on a GPU, after its memory has run out.
 shrinkage = ContextVar("shrinkage", default=1)
 _assigned = ContextVar[torch.device | None]("assigned", default=None)
+_streaming = ContextVar[torch.device | None]("streaming", default=None)
 
 # glibc returns freed memory to the system until it has seen a block this large freed. Without
 # this, every tile-sized temporary is paged in afresh, which can double the time of a fit.
@@ -64,7 +65,7 @@ def resolve_devices(device: DeviceLike) -> list[torch.device]:
     devices = list(dict.fromkeys(map(_resolve, names)))
     if len(names) > 1 and not all(map(is_gpu, devices)):
         raise InputError(f"Only CUDA devices can be listed together, not {str(device)!r}.")
-    return devices
+    return [CPU] if _streaming.get() else devices
 
 
 def _resolve(name: str) -> torch.device:
@@ -120,6 +121,24 @@ def assigned(device: torch.device) -> Iterator[None]:
         _assigned.reset(token)
 
 
+@contextmanager
+def streamed_if_large(device: DeviceLike, size: Callable[[], int]) -> Iterator[None]:
+    """Keep the data on the CPU if their ``size`` would crowd a GPU, which then gets only tiles."""
+    own = resolve_device(device)
+    token = _streaming.set(
+        own if is_gpu(own) and 2 * size() > free_bytes(own) else _streaming.get()
+    )
+    try:
+        yield
+    finally:
+        _streaming.reset(token)
+
+
+def tile_device(data: torch.device) -> torch.device:
+    """Where to compute on a tile of what is kept on ``data``."""
+    return _streaming.get() or data
+
+
 @cache
 def properties(device: torch.device) -> Any:
     return gpus().get_device_properties(device)
@@ -144,7 +163,8 @@ def batch_bytes(device: torch.device) -> int:
 def tile_bytes(device: torch.device) -> int:
     """The best size for a short-lived tensor: within the cache of a CPU, large on a GPU."""
     if is_gpu(device):
-        return min(_GPU_TILE_BYTES, properties(device).total_memory // 64) // shrinkage.get()
+        room = free_bytes(device) // 16 if _streaming.get() else _GPU_TILE_BYTES
+        return min(_GPU_TILE_BYTES, properties(device).total_memory // 64, room) // shrinkage.get()
     return _CPU_TILE_BYTES if device.type == "cpu" else _GPU_TILE_BYTES // 4
 
 

@@ -19,15 +19,16 @@ def take_remembering_steps(work: Work, solution: Solution, most: int) -> None:
     weights = solution.weights[work.place]
     loss, gradient = work.evaluate(weights)
     pairs: list[tuple[Tensor, Tensor]] = []
-    settled, has_l1 = torch.zeros_like(work.place), bool(work.penalty.l1.any())
+    settled = torch.zeros_like(work.place)
+    has_corners = work.penalty.positive or bool(work.penalty.l1.any())
     for step in range(1, most + 1):
-        l1, l2 = work.penalty.l1, work.penalty.l2
+        l2 = work.penalty.l2
         # Standardised, a coefficient curves as the loss does on average; log loss, by under half
         # of its own value.
         diagonal = l2 + (1 if work.term.is_quadratic else (loss[:, None] / 2).clamp(1e-12, 0.25))
-        if has_l1:
+        if has_corners:
             slope = work.penalty.slope(weights, gradient)
-            sign = torch.where(weights != 0, weights, -slope).sign_().mul_(l1 > 0)
+            sign = work.penalty.orthant(weights, slope)
             is_free = (weights != 0) | (slope != 0)
             move = _move(slope, diagonal, [(m * is_free, t * is_free) for m, t in pairs])
         else:

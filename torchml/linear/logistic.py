@@ -2,26 +2,36 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
+from sklearn.utils.metaestimators import available_if
+
+from torchml.base.class_weights import class_weighted
 from torchml.base.estimator import as_output
 from torchml.base.model import Classifier
 from torchml.base.rows import Rows
-from torchml.core.devices import DeviceLike, device_name, float32_device
-from torchml.core.errors import check_number
+from torchml.core.devices import DeviceLike
+from torchml.core.errors import InputError, check_number
 from torchml.core.progress import Progress
-from torchml.linear.model import MAX_ITER, TOL, LinearFits, LinearModel, raw_scores
-from torchml.linear.sparse import SparseTerm, dense_if_small
-from torchml.linear.terms import RowTerm
-from torchml.losses import default_loss
+from torchml.core.random import RandomState
+from torchml.linear.fits import LinearFits
+from torchml.linear.model import MAX_ITER, TOL, LinearModel
+from torchml.linear.stepped import SteppedModel, takes_batches
 
 
-class LogisticRegression(Classifier, LinearModel):
+class LinearClassifier(Classifier, LinearModel):
+    def decision_function(self, X: Any) -> Any:
+        """The log odds of the second class (N,), or a score for each of many (N, classes)."""
+        return as_output(self._apply(lambda rows: self._raw(rows).T, X).squeeze(1).contiguous(), X)
+
+
+class LogisticRegression(LinearClassifier, SteppedModel):
     """Binary or multinomial logistic regression.
 
     Minimises ``C * sum(log loss) + l1_ratio * sum(abs(coef)) + (1 - l1_ratio) * sum(coef**2) / 2``.
     ``C=inf`` means no penalty. ``tol`` bounds how far the objective may end above its minimum, as
-    a share of it.
+    a share of it. ``class_weight`` is "balanced", or a weight for each label. For ``solver`` and
+    its options, see ``LinearRegression``.
 
     Examples
     --------
@@ -30,6 +40,9 @@ class LogisticRegression(Classifier, LinearModel):
     """
 
     _batched = ("C", "l1_ratio")
+    C: float
+    l1_ratio: float
+    class_weight: Any
 
     def __init__(
         self,
@@ -40,18 +53,24 @@ class LogisticRegression(Classifier, LinearModel):
         max_iter: int = MAX_ITER,
         tol: float = TOL,
         device: DeviceLike = "auto",
+        class_weight: Any = None,
+        solver: str = "auto",
+        learning_rate: float | None = None,
+        batch_size: int | None = None,
+        random_state: RandomState = None,
     ) -> None:
-        self.C = C
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.device = device
+        self._keep(locals())
 
-    def decision_function(self, X: Any) -> Any:
-        """The log odds of the second class (N,), or a score for each of many (N, classes)."""
-        raw = self._apply(lambda rows: raw_scores(rows, *self._parameters(rows))[0].T, X)
-        return as_output(raw.squeeze(1).contiguous(), X)
+    @available_if(takes_batches)
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """With ``solver="sgd"``, go on learning from one pass through more rows.
+
+        The first call lists all the ``classes``.
+        """
+        if self.class_weight == "balanced":
+            raise InputError("partial_fit cannot balance classes. Give class_weight as a dict.")
+        self._fitting(lambda: self._take_chunk(X, y, sample_weight, classes), X)
+        return self
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -62,17 +81,12 @@ class LogisticRegression(Classifier, LinearModel):
         strength = 1 / (float(self.C) * total_weight)
         return strength * float(self.l1_ratio), strength * (1 - float(self.l1_ratio))
 
-    def _fold_bytes(self, rows: int, width: int) -> int:
-        # Away from the CPU, all folds are copied into one tensor, and perhaps into float32.
-        return (8 if device_name(self.device) == "cpu" else 20) * rows * (width + 1)
+    def _weighted(self, rows: Rows) -> Rows:
+        if self.class_weight is None:
+            return rows
+        return rows.changed(weights=class_weighted(self.class_weight, rows))
 
     def _fit_batch(
         self, folds: Sequence[Rows], candidates: Sequence[Any], classes: int, progress: Progress
     ) -> LinearFits:
-        folds, loss = dense_if_small(folds), default_loss(classes)
-        term = (
-            SparseTerm(folds, loss, self.fit_intercept)
-            if folds[0].is_sparse
-            else RowTerm(folds, loss, self.fit_intercept, float32_device(self.device))
-        )
-        return self._solve(term, folds, candidates, classes, progress)
+        return super()._fit_batch(list(map(self._weighted, folds)), candidates, classes, progress)

@@ -1,125 +1,102 @@
 """What the linear estimators share."""
 
 import warnings
-from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
-from torchml import ops
-from torchml.base.model import Fits, Model
+from torchml.base.model import Model
 from torchml.base.rows import Rows
-from torchml.core.devices import slices, tile_bytes
+from torchml.core.devices import device_name, float32_device, streamed_if_large
 from torchml.core.errors import check_choice, check_integer, check_number
 from torchml.core.progress import Progress
-from torchml.core.sparse import Matrix, Sparse
 from torchml.core.tensors import to_tensor
-from torchml.linear.moments import moments_of
-from torchml.linear.solver import MOST_SQUARED, solve
-from torchml.linear.terms import Term
-from torchml.losses import default_loss
+from torchml.linear.fits import LinearFits, raw_scores
+from torchml.linear.moments import has_gram
+from torchml.linear.solver import Solution, solve
+from torchml.linear.sparse import SparseTerm, dense_if_small
+from torchml.linear.terms import GramTerm, RowTerm, Term
+from torchml.losses import Loss, SquaredLoss, default_loss
 
 TOL, MAX_ITER = 1e-9, 10_000
 
 
-def predict_linear(features: Tensor, coef: Tensor, intercept: Tensor, classes: int) -> Tensor:
-    """Values or probabilities (H, N, ·) of ``coef`` (H, K, D) and ``intercept`` (H, K)."""
-    return default_loss(classes).link(raw_scores(features, coef, intercept)).mT
-
-
-def raw_scores(features: Matrix, coef: Tensor, intercept: Tensor) -> Tensor:
-    if isinstance(features, Sparse):
-        exact = features.with_values(features.values.double())
-        products = [ops.multiply_sparse(exact, coef.flatten(0, 1).T).T]
-    else:
-        tiles = slices(len(features), 8 * features.shape[1], 4 * tile_bytes(features.device))
-        products = [coef.flatten(0, 1) @ features[rows].double().T for rows in tiles]
-    return torch.cat(products, dim=1).unflatten(0, coef.shape[:2]).add_(intercept[..., None])
-
-
-@dataclass(frozen=True)
-class LinearFits(Fits):
-    coef: Tensor  # (F, H, K, D)
-    intercept: Tensor  # (F, H, K)
-    steps: Tensor  # (F, H)
-    widths: Sequence[int]
-    classes: int
-
-    def predict(self, fold: int, features: Tensor) -> Tensor:
-        coef = self.coef[fold, ..., : self.widths[fold]]
-        return predict_linear(features, coef, self.intercept[fold], self.classes)
-
-    def attributes(self, fold: int, candidate: int) -> dict[str, Any]:
-        coef = self.coef[fold, candidate, :, : self.widths[fold]]
-        intercept, steps = self.intercept[fold, candidate], self.steps[fold, candidate]
-        if self.classes:
-            return {"coef_": coef, "intercept_": intercept, "n_iter_": steps[None]}
-        return {"coef_": coef[0], "intercept_": float(intercept), "n_iter_": int(steps)}
-
-    def squared_error(self, fold: int, rows: Rows) -> Tensor | None:
-        if self.classes or rows.is_sparse or not rows.parts or not has_gram(len(rows), rows.width):
-            return None
-        return moments_of(rows).mean_squared_error(
-            self.coef[fold, :, 0], self.intercept[fold, :, 0]
-        )
-
-
-def has_gram(rows: int, width: int) -> bool:
-    """Whether a Gram matrix is cheaper to work with than the rows."""
-    return width <= min(2 * rows, MOST_SQUARED)
-
-
 class LinearModel(Model):
     _takes_sparse = True
+    # The share of the loss at the start by which a fit may also end above its minimum.
+    _slack = 0.0
 
     fit_intercept: bool
-    tol: float
-    max_iter: int
     coef_: Any
     intercept_: Any
 
-    @abstractmethod
     def _strengths(self, total_weight: float) -> tuple[float, float]:
         """The L1 and L2 strengths beside the mean loss."""
+        return 0.0, 0.0
+
+    def _loss(self, classes: int) -> Loss:
+        return default_loss(classes)
+
+    def _limits(self) -> tuple[float, int]:
+        return getattr(self, "tol", TOL), getattr(self, "max_iter", MAX_ITER)
 
     def _check_options(self) -> None:
-        check_choice("fit_intercept", self.fit_intercept, (True, False))
-        check_number("tol", self.tol, 0)
-        check_integer("max_iter", self.max_iter, 1)
+        for name in ("fit_intercept", "positive"):
+            check_choice(name, getattr(self, name, True), (True, False))
+        check_number("tol", self._limits()[0], 0)
+        check_integer("max_iter", self._limits()[1], 1)
+
+    def _placement(self, X: Any) -> AbstractContextManager[None]:
+        return streamed_if_large(self.device, lambda: self._least_bytes(X))
 
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
         return 128 * (width + 1) * outputs
 
-    def _solve(
-        self,
-        term: Term,
-        folds: Sequence[Rows],
-        candidates: Sequence["LinearModel"],
-        classes: int,
-        progress: Progress,
+    def _fold_bytes(self, rows: int, width: int) -> int:
+        if isinstance(self._loss(2 * hasattr(self, "predict_proba")), SquaredLoss):
+            return 8 * width * (4 * width if has_gram(rows, width) else rows)
+        # Away from the CPU, all folds are copied into one tensor, and perhaps into float32.
+        return (8 if device_name(self.device) == "cpu" else 20) * rows * (width + 1)
+
+    def _term(self, folds: Sequence[Rows], loss: Loss) -> Term:
+        folds = dense_if_small(folds)
+        if folds[0].is_sparse:
+            return SparseTerm(folds, loss, self.fit_intercept)
+        if not isinstance(loss, SquaredLoss):
+            return RowTerm(folds, loss, self.fit_intercept, float32_device(self.device))
+        if has_gram(min(map(len, folds)), max(rows.width for rows in folds)):
+            return GramTerm(folds, self.fit_intercept)
+        return RowTerm(folds, loss, self.fit_intercept)
+
+    def _fit_batch(
+        self, folds: Sequence[Rows], candidates: Sequence[Any], classes: int, progress: Progress
     ) -> LinearFits:
-        totals = torch.stack([rows.weights.sum() for rows in folds]).tolist()
-        strengths = [[model._strengths(total) for model in candidates] for total in totals]
-        l1, l2 = term.mean.new_tensor(strengths).unbind(2)
-        limits = getattr(self, "tol", TOL), getattr(self, "max_iter", MAX_ITER)
-        solution = solve(term, l1, l2, *limits, progress)
-        if failures := int((~solution.converged).sum()):
-            which = f" in {failures} of {l1.numel()} fits" if l1.numel() > 1 else ""
-            warnings.warn(
-                f"{type(self).__name__} did not converge{which} after "
-                f"{int(solution.steps.max())} steps. Raise max_iter or tol, or the penalty.",
-                ConvergenceWarning,
-                stacklevel=5,
-            )
-        coef, intercept = term.to_input_units(solution.weights.unflatten(0, l1.shape))
+        loss = self._loss(classes)
+        term = self._term(folds, loss)
+        solution = self._solve(term, strengths_of(folds, candidates), progress)
+        coef, intercept = term.to_input_units(solution.weights.unflatten(0, (len(folds), -1)))
         if classes > 2:
             intercept = intercept - intercept.mean(-1, keepdim=True)
-        widths = [rows.width for rows in folds]
-        return LinearFits(coef, intercept, solution.steps.view(l1.shape), widths, classes)
+        widths, steps = [rows.width for rows in folds], solution.steps.view(len(folds), -1)
+        return LinearFits(coef, intercept, steps, widths, loss, classes)
+
+    def _solve(self, term: Term, strengths: Tensor, progress: Progress) -> Solution:
+        term.floor = term.floor + self._slack * term.null
+        positive = getattr(self, "positive", False)
+        solution = solve(term, *strengths.unbind(2), *self._limits(), progress, positive)
+        steps = f"did not converge{{}} after {int(solution.steps.max())} steps"
+        self._warn(~solution.converged, f"{steps}. Raise max_iter or tol, or the penalty.")
+        return solution
+
+    def _warn(self, failed: Tensor, message: str) -> None:
+        """``message`` has a place for how many fits of a batch ``failed``."""
+        if failures := int(failed.sum()):
+            which = f" in {failures} of {failed.numel()} fits" if failed.numel() > 1 else ""
+            warnings.warn(f"{type(self).__name__} {message.format(which)}", ConvergenceWarning, 6)
 
     def _parameters(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """The coefficients (1, K, D) and intercepts (1, K), beside ``features``."""
@@ -129,5 +106,14 @@ class LinearModel(Model):
         )
         return coef.reshape(1, -1, features.shape[1]), intercept.reshape(1, -1)
 
+    def _raw(self, features: Tensor) -> Tensor:
+        return raw_scores(features, *self._parameters(features))[0]
+
     def _predict(self, features: Tensor) -> Tensor:
-        return predict_linear(features, *self._parameters(features), self._class_count())[0]
+        return self._loss(self._class_count()).link(self._raw(features)).T
+
+
+def strengths_of(folds: Sequence[Rows], candidates: Sequence[LinearModel]) -> Tensor:
+    """The L1 and L2 strengths (F, H, 2)."""
+    totals = torch.stack([rows.weights.sum() for rows in folds])
+    return totals.new_tensor([[m._strengths(own) for m in candidates] for own in totals.tolist()])

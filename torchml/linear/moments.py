@@ -1,5 +1,6 @@
 """The means and centred products that squared-error models need of their rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 
@@ -7,16 +8,19 @@ import torch
 from torch import Tensor
 
 from torchml.base.rows import Rows
-from torchml.core.devices import slices, tile_bytes
+from torchml.base.standardising import scale_of
+from torchml.core.devices import slices, tile_bytes, tile_device
 from torchml.core.errors import InputError
 
+# No P x P matrix is formed for more coefficients than this.
+MOST_SQUARED = 4096
 _LEAST_TILE_ROWS = 512
 _LEAST_STRIP = 56
 
 
 @dataclass(frozen=True)
 class Moments:
-    """Of the D features and, last, the target. Sums of parts never subtract, so nothing cancels."""
+    """Of the D features and then the targets. Sums of parts never subtract, so nothing cancels."""
 
     weight: Tensor  # ()
     mean: Tensor  # (D + 1,)
@@ -30,6 +34,19 @@ class Moments:
             weight, self.mean + apart * share, between.add_(self.scatter + other.scatter)
         )
 
+    def among(self, places: Tensor) -> "Moments":
+        return Moments(self.weight, self.mean[places], self.scatter[places[:, None], places])
+
+    def standardised(self, width: int, centre: bool) -> tuple[Tensor, Tensor, Tensor]:
+        """The means, the scales of the ``width`` features, and the mean products in those units."""
+        mean, products = self.mean, self.scatter / self.weight
+        if not centre:
+            mean, products = torch.zeros_like(mean), products.addr_(mean, mean)
+        scale = scale_of(products.diagonal()[:width])
+        products[:width] /= scale[:, None]
+        products[:, :width] /= scale
+        return mean, scale, products
+
     def mean_squared_error(self, coef: Tensor, intercept: Tensor) -> Tensor:
         """Of the predictions of ``coef`` (H, D) and ``intercept`` (H,) on these rows."""
         residual = torch.nn.functional.pad(coef, (0, 1), value=-1)
@@ -37,10 +54,28 @@ class Moments:
         return spread.clamp(min=0) + (residual @ self.mean + intercept) ** 2
 
 
+def has_gram(rows: int, width: int) -> bool:
+    """Whether a Gram matrix is cheaper to work with than the rows."""
+    return width <= min(2 * rows, MOST_SQUARED)
+
+
 def moments_of(rows: Rows) -> Moments:
     if rows.parts:
         return reduce(Moments.__add__, map(moments_of, rows.parts))
     return rows.remember("moments", lambda: _sum_rows(rows))
+
+
+def tiles_of(rows: Rows) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """Features (n, D), targets (n, K) and weights (n,), a tile at a time, where they are used."""
+    device, row_bytes = tile_device(rows.target.device), 8 * (rows.width + 1)
+    least = _LEAST_TILE_ROWS * row_bytes if device.type == "cpu" else 0
+    for tile in slices(len(rows), row_bytes, max(tile_bytes(device), least)):
+        target = rows.target[tile].to(device)
+        yield (
+            rows.features(tile).to(device),
+            target.reshape(len(target), -1),
+            rows.weights[tile].to(device),
+        )
 
 
 def check_squarable(squares: Tensor) -> None:
@@ -52,23 +87,19 @@ def check_squarable(squares: Tensor) -> None:
 
 
 def _sum_rows(rows: Rows) -> Moments:
-    row_bytes = 8 * (rows.width + 1)
-    budget = max(tile_bytes(rows.source.device), _LEAST_TILE_ROWS * row_bytes)
-    tiles = slices(len(rows), row_bytes, budget)
-    moments = reduce(Moments.__add__, (_sum_tile(rows, tile) for tile in tiles))
-    check_squarable(moments.scatter.diagonal())
-    return moments
+    total = reduce(Moments.__add__, (_sum_tile(*tile, rows.is_weighted) for tile in tiles_of(rows)))
+    check_squarable(total.scatter.diagonal())
+    return Moments(*(part.to(rows.target.device) for part in vars(total).values()))
 
 
-def _sum_tile(rows: Rows, tile: slice) -> Moments:
-    weights = rows.weights[tile]
-    block = torch.cat([rows.features(tile), rows.target[tile, None]], dim=1)
+def _sum_tile(features: Tensor, target: Tensor, weights: Tensor, is_weighted: bool) -> Moments:
+    block = torch.cat([features, target], dim=1)
     # Measured from one of its own rows, a constant column is exactly zero.
     origin = block[0].clone()
     block -= origin
     shift = weights @ block / weights.sum().clamp(min=1e-300)
     block -= shift
-    if rows.is_weighted:
+    if is_weighted:
         block *= weights.sqrt()[:, None]
     return Moments(weights.sum(), origin + shift, _products(block))
 

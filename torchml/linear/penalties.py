@@ -14,9 +14,10 @@ class ElasticNetPenalty:
 
     l1: Tensor  # (B, P)
     l2: Tensor  # (B, P)
+    positive: bool = False  # whether a coefficient below zero costs infinitely much
 
     def __getitem__(self, problems: Any) -> "ElasticNetPenalty":
-        return ElasticNetPenalty(self.l1[problems], self.l2[problems])
+        return ElasticNetPenalty(self.l1[problems], self.l2[problems], self.positive)
 
     def value(self, weights: Tensor) -> Tensor:
         size = weights.abs()
@@ -27,18 +28,24 @@ class ElasticNetPenalty:
         return (self.l1 * (new.abs() - old.abs()) + self.l2 / 2 * (new - old) * (new + old)).sum(1)
 
     @cached_property
-    def _minus_l1(self) -> Tensor:
-        return -self.l1
+    def _least(self) -> Tensor:
+        """The least subgradient at zero. The greatest is ``l1``."""
+        return torch.full_like(self.l1, -torch.inf) if self.positive else -self.l1
+
+    def orthant(self, weights: Tensor, slope: Tensor) -> Tensor:
+        """The sign that each coefficient has or is about to take; 0 where zero is no corner."""
+        sign = torch.where(weights != 0, weights, -slope).sign_()
+        return sign if self.positive else sign.mul_(self.l1 > 0)
 
     def prox(self, weights: Tensor, gradient: Tensor, curvature: Tensor) -> Tensor:
         """Take a ``gradient`` step of length 1 / ``curvature`` (B, 1), and shrink the result."""
         pull = (weights * curvature).sub_(gradient)
-        return pull.sub_(pull.clamp(self._minus_l1, self.l1)).div_(self.l2 + curvature)
+        return pull.sub_(pull.clamp(self._least, self.l1)).div_(self.l2 + curvature)
 
     def slope(self, weights: Tensor, gradient: Tensor) -> Tensor:
         """The objective's smallest subgradient, given the data term's ``gradient``."""
         smooth = gradient + self.l2 * weights
-        at_zero = smooth - smooth.clamp(-self.l1, self.l1)
+        at_zero = smooth + smooth.neg().clamp(self._least, self.l1)
         return torch.where(weights == 0, at_zero, smooth + self.l1 * weights.sign())
 
     def gap(self, weights: Tensor, loss: Tensor, gradient: Tensor) -> Tensor:
@@ -50,7 +57,9 @@ class ElasticNetPenalty:
         """
         free = (self.l1 == 0) & (self.l2 == 0)
         held = gradient.masked_fill(free, 0)
-        size, inner = held.abs(), (held * weights).sum(1)
+        size, inner = -held if self.positive else held.abs(), (held * weights).sum(1)
+        if self.positive:
+            gradient = gradient.masked_fill(free & (weights == 0) & (gradient > 0), 0)
         excess = size - self.l1
         shrink = (self.l1 / size).where(excess > 0, 1).amin(1)
         shrunk = (1 - shrink) * loss + shrink * inner

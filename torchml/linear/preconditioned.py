@@ -75,7 +75,7 @@ def _moves(
 ) -> tuple[Tensor, Tensor]:
     """Each problem's move (B, P), and the most that a move in its working set could gain (B,)."""
     working = (weights != 0) | (slope != 0)
-    sign = torch.where(weights != 0, weights, -slope).sign() * (work.penalty.l1 > 0)
+    sign = work.penalty.orthant(weights, slope)
     sizes, order = working.sum(1).sort()
     move, promise = torch.zeros_like(weights), torch.zeros_like(damping)
     counts = sizes.clamp(min=1).tolist()

@@ -1,53 +1,103 @@
 """Linear models of squared error, with scikit-learn's objectives."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, Self
 
+import pandas as pd
 import torch
+from sklearn.utils.metaestimators import available_if
 
+from torchml import ops
 from torchml.base.model import Regressor
 from torchml.base.rows import Rows
-from torchml.core.devices import DeviceLike
-from torchml.core.errors import check_choice, check_number
+from torchml.core.devices import DeviceLike, batch_bytes, resolve_device, slices
+from torchml.core.errors import InputError, check_number
 from torchml.core.progress import Progress
+from torchml.core.random import RandomState
+from torchml.core.tensors import to_numpy
+from torchml.linear.fits import LinearFits
 from torchml.linear.least_squares import least_squares
-from torchml.linear.model import MAX_ITER, TOL, LinearFits, LinearModel, has_gram
-from torchml.linear.sparse import SparseTerm, dense_if_small
-from torchml.linear.terms import GramTerm, RowTerm
-from torchml.losses import SquaredLoss
+from torchml.linear.model import MAX_ITER, TOL
+from torchml.linear.moments import has_gram, moments_of
+from torchml.linear.significance import coefficient_table
+from torchml.linear.sparse import dense_if_small
+from torchml.linear.stepped import SteppedModel, takes_batches
 
 
-class _SquaredErrorModel(Regressor, LinearModel):
-    def _fold_bytes(self, rows: int, width: int) -> int:
-        return 8 * width * (4 * width if has_gram(rows, width) else rows)
+class _SquaredErrorModel(Regressor, SteppedModel):
+    _takes_targets = True
+    positive: bool
+
+    @available_if(takes_batches)
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """With ``solver="sgd"``, go on learning from one pass through more rows."""
+        self._fitting(lambda: self._take_chunk(X, y, sample_weight), X)
+        return self
+
+    def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
+        is_followed = self.solver == "auto" and self._strengths(1)[0] > 0
+        if is_followed and ops.has_paths(resolve_device(self.device)):
+            return 16 * width  # only its answer
+        return super()._fit_bytes(rows, width, outputs)
 
     def _fit_batch(
         self, folds: Sequence[Rows], candidates: Sequence[Any], classes: int, progress: Progress
     ) -> LinearFits:
+        if self.solver != "auto":
+            return super()._fit_batch(folds, candidates, 0, progress)
         folds = dense_if_small(folds)
-        if folds[0].is_sparse:
-            sparse = SparseTerm(folds, SquaredLoss(), self.fit_intercept)
-            return self._solve(sparse, folds, candidates, 0, progress)
-        widths = [rows.width for rows in folds]
-        intercept = folds[0].weights.new_zeros(len(folds), len(candidates), 1)
-        coef = intercept.new_zeros(*intercept.shape, max(widths))
-        steps = torch.zeros_like(intercept[..., 0], dtype=torch.int64)
-        penalised = [place for place, model in enumerate(candidates) if any(model._strengths(1))]
-        if len(penalised) < len(candidates):
-            for fold, rows in enumerate(folds):
-                answer = least_squares(rows, self.fit_intercept)
-                coef[fold, ..., : rows.width], intercept[fold], steps[fold] = answer
-        if penalised:
-            tall = has_gram(min(map(len, folds)), max(widths))
-            term = (
-                GramTerm(folds, self.fit_intercept)
-                if tall
-                else RowTerm(folds, SquaredLoss(), self.fit_intercept)
+        is_direct = not self.positive and not folds[0].is_sparse
+        solved = [
+            h for h, model in enumerate(candidates) if not is_direct or any(model._strengths(1))
+        ]
+        if len(solved) == len(candidates):
+            return self._fit_targets(folds, candidates, progress)
+        answers = []
+        for found in (least_squares(rows, self.fit_intercept) for rows in folds):
+            extras = (
+                {}
+                if hasattr(self, "alpha")
+                else {"_errors": found.errors, "_freedom": found.freedom}
             )
-            fits = self._solve(term, folds, [candidates[place] for place in penalised], 0, progress)
-            coef[:, penalised], intercept[:, penalised] = fits.coef, fits.intercept
-            steps[:, penalised] = fits.steps
-        return LinearFits(coef, intercept, steps, widths, 0)
+            answers.append((found.coef, found.intercept, found.steps, extras))
+        fits = LinearFits.of_single_fits(answers, len(candidates))
+        if solved:
+            own = self._fit_targets(folds, [candidates[place] for place in solved], progress)
+            fits.coef[:, solved], fits.intercept[:, solved] = own.coef, own.intercept
+            fits.steps[:, solved] = own.steps
+        return fits
+
+    def _fit_targets(
+        self, folds: Sequence[Rows], candidates: Sequence[Any], progress: Progress
+    ) -> LinearFits:
+        """Several targets are solved together, as if each were a fold."""
+        if folds[0].target.ndim == 1:
+            return super()._fit_batch(folds, candidates, 0, progress)
+        each = [(rows, place) for rows in folds for place in range(rows.target.shape[1])]
+        size = self._fold_bytes(len(folds[0]), folds[0].stored_width)
+        parts = []
+        for some in slices(len(each), size, batch_bytes(folds[0].target.device)):
+            single = [_one_target(rows, place) for rows, place in each[some]]
+            parts.append(super()._fit_batch(single, candidates, 0, progress))
+        coef, intercept, steps = (
+            torch.cat([getattr(part, name) for part in parts]).unflatten(0, (len(folds), -1))
+            for name in ("coef", "intercept", "steps")
+        )
+        coef, intercept = coef[..., 0, :].transpose(1, 2), intercept[..., 0].mT
+        return LinearFits(coef, intercept, steps.amax(1), [rows.width for rows in folds])
+
+
+def _one_target(rows: Rows, place: int) -> Rows:
+    """Rows that share with those of the other targets what the features alone decide."""
+    if rows.is_sparse or not has_gram(len(rows), rows.width):
+        return rows.changed(target=rows.target[:, place], _memo=rows._memo)
+    own, places = (
+        rows.changed(target=rows.target[:, place]),
+        [*range(rows.width), rows.width + place],
+    )
+    own.remember("moments", partial(moments_of(rows).among, rows.target.new_tensor(places).long()))
+    return own
 
 
 class LinearRegression(_SquaredErrorModel):
@@ -55,25 +105,67 @@ class LinearRegression(_SquaredErrorModel):
 
     On a large sparse table it is any one of the equally good answers.
 
+    Parameters
+    ----------
+    positive : bool
+        Keep every coefficient at zero or above.
+    solver : "auto", "gd" or "sgd"
+        "auto" is exact. "gd" is gradient descent on all rows, and "sgd" on mini-batches of
+        ``batch_size``. Both record ``loss_curve_``, and stop by ``max_iter`` and ``tol``.
+    learning_rate : float, optional
+        Their step, on the columns as they are. By default steps are chosen for any scale.
+
     Examples
     --------
     >>> LinearRegression().fit([[1], [2], [3]], [3, 5, 7]).coef_.round(6)
     array([2.])
     """
 
-    def __init__(self, *, fit_intercept: bool = True, device: DeviceLike = "auto") -> None:
-        self.fit_intercept = fit_intercept
-        self.device = device
+    _errors: Any
+    _freedom: int
 
-    def _check_options(self) -> None:
-        check_choice("fit_intercept", self.fit_intercept, (True, False))
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        device: DeviceLike = "auto",
+        positive: bool = False,
+        max_iter: int = MAX_ITER,
+        tol: float = TOL,
+        solver: str = "auto",
+        learning_rate: float | None = None,
+        batch_size: int | None = None,
+        random_state: RandomState = None,
+    ) -> None:
+        self._keep(locals())
 
-    def _strengths(self, total_weight: float) -> tuple[float, float]:
-        return 0.0, 0.0
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """Each term's ``coef``, ``std_err``, ``t``, ``p_value``, ``ci_low`` and ``ci_high``.
+
+        These are the classical ones, for independent errors of one variance. Weights are taken as
+        inverse variances. A term that other columns could stand in for gets NaN.
+
+        Examples
+        --------
+        >>> LinearRegression().fit([[1], [2], [3], [4]], [3, 4, 8, 9]).summary().round(3)
+                   coef  std_err      t  p_value  ci_low  ci_high
+        intercept   0.5    1.162  0.430    0.709  -4.499    5.499
+        x0          2.2    0.424  5.185    0.035   0.375    4.025
+        """
+        self._check_fitted()
+        if not hasattr(self, "_errors"):
+            raise InputError(
+                "summary() needs a fit by this release on a dense table, with the default solver "
+                "and without positive=True."
+            )
+        names = [column.name for column in self._columns()]
+        estimates = map(to_numpy, (self.intercept_, self.coef_, self._errors))
+        return coefficient_table(names, *estimates, self._freedom, self.fit_intercept, level)
 
 
 class _PenalisedModel(_SquaredErrorModel):
     _batched: ClassVar[tuple[str, ...]] = ("alpha",)
+    alpha: float
 
     def __init__(
         self,
@@ -83,12 +175,13 @@ class _PenalisedModel(_SquaredErrorModel):
         max_iter: int = MAX_ITER,
         tol: float = TOL,
         device: DeviceLike = "auto",
+        positive: bool = False,
+        solver: str = "auto",
+        learning_rate: float | None = None,
+        batch_size: int | None = None,
+        random_state: RandomState = None,
     ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.device = device
+        self._keep(locals())
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -98,7 +191,8 @@ class _PenalisedModel(_SquaredErrorModel):
 class Ridge(_PenalisedModel):
     """Minimises ``sum(residual**2) + alpha * sum(coef**2)``.
 
-    ``tol`` bounds how far the objective may end above its minimum, as a share of it.
+    ``tol`` bounds how far the objective may end above its minimum, as a share of it. The other
+    parameters are ``LinearRegression``'s.
 
     Examples
     --------
@@ -113,7 +207,8 @@ class Ridge(_PenalisedModel):
 class Lasso(_PenalisedModel):
     """Minimises ``mean(residual**2) / 2 + alpha * sum(abs(coef))``.
 
-    ``tol`` bounds how far the objective may end above its minimum, as a share of it.
+    ``tol`` bounds how far the objective may end above its minimum, as a share of it. The other
+    parameters are ``LinearRegression``'s.
 
     Examples
     --------
@@ -129,7 +224,8 @@ class ElasticNet(_PenalisedModel):
     """Minimises ``mean(residual**2) / 2`` plus a mix of the two penalties.
 
     The penalty is ``alpha * (l1_ratio * sum(abs(coef)) + (1 - l1_ratio) * sum(coef**2) / 2)``.
-    ``tol`` bounds how far the objective may end above its minimum, as a share of it.
+    ``tol`` bounds how far the objective may end above its minimum, as a share of it. The other
+    parameters are ``LinearRegression``'s.
 
     Examples
     --------
@@ -138,6 +234,7 @@ class ElasticNet(_PenalisedModel):
     """
 
     _batched = ("alpha", "l1_ratio")
+    l1_ratio: float
 
     def __init__(
         self,
@@ -148,11 +245,13 @@ class ElasticNet(_PenalisedModel):
         max_iter: int = MAX_ITER,
         tol: float = TOL,
         device: DeviceLike = "auto",
+        positive: bool = False,
+        solver: str = "auto",
+        learning_rate: float | None = None,
+        batch_size: int | None = None,
+        random_state: RandomState = None,
     ) -> None:
-        super().__init__(
-            alpha, fit_intercept=fit_intercept, max_iter=max_iter, tol=tol, device=device
-        )
-        self.l1_ratio = l1_ratio
+        self._keep(locals())
 
     def _check_options(self) -> None:
         super()._check_options()

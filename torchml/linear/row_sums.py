@@ -1,12 +1,12 @@
 """A loss and its derivatives, summed over the rows of every fold, in one precision."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from torchml.core.devices import slices, tile_bytes
+from torchml.core.devices import slices, tile_bytes, tile_device
 from torchml.core.tensors import product
 from torchml.linear.groups import ByFold, Group, all_folds, each_fold, each_problem, joined
 from torchml.losses import Loss
@@ -22,8 +22,8 @@ class RowSums:
         shares: Sequence[Tensor],
         targets: Sequence[Tensor],
     ) -> None:
-        self._loss, self._device, self._dtype = loss, columns[0].device, columns[0].dtype
-        self._together = self._device.type != "cpu"
+        self._loss, self._dtype, self._home = loss, columns[0].dtype, columns[0].device
+        self._device, self._together = tile_device(self._home), self._home.type != "cpu"
         self._columns, self._shares, self._targets = (
             ByFold(tensors, self._together) for tensors in (columns, shares, targets)
         )
@@ -65,7 +65,9 @@ class RowSums:
                 curvature = self._loss.hessian(raw, target)[:, :, first, second].flatten(1, 2)
                 curvature = curvature * shares
                 if rough:
-                    upper += curvature.sum(2)[..., None, None] * self.grams[group.folds, None]
+                    upper += curvature.sum(2)[..., None, None] * self.grams[group.folds, None].to(
+                        self._device
+                    )
                 else:
                     weighted = (curvature[:, :, None] * columns[:, None]).flatten(1, 2)
                     upper.flatten(1, 2).baddbmm_(weighted, columns.mT)
@@ -83,19 +85,21 @@ class RowSums:
         for group in self.groups(self._folds):
             tiles = self._tiles(group, 8 * self._size)
             parts.append(sum(product(columns * shares, columns.mT) for columns, shares, _ in tiles))
-        return joined(parts)  # type: ignore[arg-type]
+        return joined(parts).to(self._home)  # type: ignore[arg-type]
 
     def _stacked(self, group: Group, weights: Tensor) -> Tensor:
         """The group's weights as (G, depth * K, D)."""
         spread = group.spread(weights).to(self._dtype).to(self._device)
         return spread.reshape(len(spread), -1, self._size)
 
-    def _tiles(self, group: Group, row_bytes: int) -> list[tuple[Tensor, Tensor, Tensor]]:
+    def _tiles(self, group: Group, row_bytes: int) -> Iterator[tuple[Tensor, ...]]:
         """Columns (G, D, n), shares (G, 1, n) and targets (G, 1, n) of a few rows at a time."""
         columns, shares, targets = self._columns[group], self._shares[group], self._targets[group]
         row_bytes *= len(columns)
-        tiles = slices(shares.shape[1], row_bytes, max(tile_bytes(self._device), 128 * row_bytes))
-        return [(columns[..., t], shares[:, None, t], targets[:, None, t]) for t in tiles]
+        row_bytes += 8 * self._size * (self._device != self._home)
+        for t in slices(shares.shape[1], row_bytes, max(tile_bytes(self._device), 128 * row_bytes)):
+            parts = columns[..., t], shares[:, None, t], targets[:, None, t]
+            yield parts if self._device == self._home else tuple(p.to(self._device) for p in parts)
 
 
 def _like(result: Tensor, weights: Tensor) -> Tensor:

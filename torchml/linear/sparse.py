@@ -27,7 +27,7 @@ def dense_if_small(folds: Sequence[Rows]) -> Sequence[Rows]:
 
     if not folds[0].is_sparse or not all(map(is_small, folds)):
         return folds
-    return [Rows(dense(rows.features()), None, rows.target, rows.weights) for rows in folds]
+    return [rows.changed(source=dense(rows.features()), index=None) for rows in folds]
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,11 @@ class SparseTerm(Term):
             self._block(tables[part], folds[part], per_unit[part], part)
             for part in (slice(first, first + step) for first in range(0, len(folds), step))
         ]
-        fold = torch.arange(len(folds), device=self.start.device)
-        null = self.evaluate(self.groups(fold, True), self.start.flatten(1))[0]
-        self.floor = (1e-15 if self.is_quadratic else 1e-12) * null
+        self._measure_start()
+
+    def _columns(self, fold: int) -> tuple[Sparse, Tensor, Tensor, Tensor]:
+        block = self._blocks[fold]
+        return block.transposed, block.target[0], block.shares[0], block.centre[0]
 
     def _block(
         self, tables: list[Sparse], folds: Sequence[Rows], per_unit: Tensor, part: slice

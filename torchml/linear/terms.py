@@ -9,11 +9,13 @@ from torch import Tensor
 
 from torchml.base.rows import Rows
 from torchml.base.standardising import mean_and_variance, scale_of
-from torchml.core.tensors import stack_padded
+from torchml.core.sparse import Matrix
+from torchml.core.tensors import product, stack_padded
 from torchml.linear.groups import Group, all_folds, each_fold, joined
 from torchml.linear.moments import check_squarable, moments_of
 from torchml.linear.row_sums import RowSums
 from torchml.losses import Loss, SquaredLoss
+from torchml.ops.layout import Squares
 
 
 class Term(ABC):
@@ -24,7 +26,10 @@ class Term(ABC):
     offset: Tensor  # (F,) what was taken off the target
     start: Tensor  # (F, K, D or D + 1) the best model that uses no feature
     floor: Tensor  # (F,) a change in the objective that is too small to matter
+    null: Tensor  # (F,) the loss at the start
+    rows: int  # of the longest fold
     is_quadratic: bool
+    is_tame = True  # whether its loss is finite everywhere, and never curves by more than 1
     # Whether it has a float32 twin, for a device on which float64 is slow or absent. What comes
     # from the twin only proposes steps: float64 alone accepts them and decides when to stop.
     has_twin = False
@@ -41,12 +46,29 @@ class Term(ABC):
     def evaluate(self, groups: list[Group], weights: Tensor) -> tuple[Tensor, Tensor]:
         """The exact value (B,) and gradient."""
 
+    def squares(self, fold: int) -> Squares:
+        """For squared error, one fold as the path kernel reads it."""
+        sizes = self.scale[fold], float(self.null[fold]), float(self.floor[fold])
+        return Squares(*self._columns(fold), *sizes)
+
+    @abstractmethod
+    def _columns(self, fold: int) -> tuple[Matrix, Tensor, Tensor | None, Tensor | None]:
+        """The columns, target, shares and centre of ``Squares``."""
+
+    def _measure_start(self) -> None:
+        fold = torch.arange(len(self.start), device=self.start.device)
+        self.null = self.evaluate(self.groups(fold, True), self.start.flatten(1))[0]
+        # Where classes can be separated, a loss with no penalty falls for ever.
+        self.floor = (1e-15 if self.is_quadratic else 1e-12) * self.null
+
     def to_input_units(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         """Coefficients (F, H, K, D) and intercepts (F, H, K) from ``weights`` (F, H, P)."""
         width = self.mean.shape[1]
         weights = weights.unflatten(2, self.start.shape[1:])
         coef = weights[..., :width] / self.scale[:, None, None]
-        intercept = weights[..., width:].sum(-1) - (coef * self.mean[:, None, None]).sum(-1)
+        intercept = (
+            weights[..., width:].sum(-1) - product(coef, self.mean[:, None, :, None])[..., 0]
+        )
         return coef, intercept + self.offset[:, None, None]
 
 
@@ -61,10 +83,6 @@ class DenseTerm(Term):
     def hessians(self, fold: Tensor, weights: Tensor, rough: bool, exact: bool) -> Tensor:
         """A Hessian (·, P, P) for each fold if the term is quadratic, else for each problem."""
 
-    @abstractmethod
-    def ridge(self, fold: int, strengths: Tensor) -> Tensor:
-        """For squared error, the minima (H, P) under L2 ``strengths`` (H,) in the input's units."""
-
 
 class GramTerm(DenseTerm):
     """Half the mean squared error, from each fold's Gram matrix. Its cost has no N in it."""
@@ -75,21 +93,21 @@ class GramTerm(DenseTerm):
     def __init__(self, folds: Sequence[Rows], fit_intercept: bool) -> None:
         means, scales, grams, crosses, squares = [], [], [], [], []
         for moments in map(moments_of, folds):
-            mean, products = moments.mean, moments.scatter / moments.weight
-            if not fit_intercept:
-                mean, products = torch.zeros_like(mean), products + torch.outer(mean, mean)
-            scale = scale_of(products.diagonal()[:-1])
+            mean, scale, products = moments.standardised(len(moments.mean) - 1, fit_intercept)
             means.append(mean)
             scales.append(scale)
-            grams.append(products[:-1, :-1] / scale / scale[:, None])
-            crosses.append(products[-1, :-1] / scale)
+            grams.append(products[:-1, :-1])
+            crosses.append(products[-1, :-1])
             squares.append(products[-1, -1])
         self.mean, self.scale = stack_padded([m[:-1] for m in means]), stack_padded(scales, 1)
         self.offset = torch.stack([mean[-1] for mean in means])
         self.gram, self.cross = stack_padded(grams), stack_padded(crosses)
-        self._null = torch.stack(squares) / 2
-        self.start, self.floor = torch.zeros_like(self.mean)[:, None], 1e-15 * self._null
-        self.gradient_cost = 2.0 * self.mean.shape[1] ** 2
+        self.null = torch.stack(squares) / 2
+        self.start, self.floor = torch.zeros_like(self.mean)[:, None], 1e-15 * self.null
+        self.rows, self.gradient_cost = max(map(len, folds)), 2.0 * self.mean.shape[1] ** 2
+
+    def _columns(self, fold: int) -> tuple[Matrix, Tensor, None, None]:
+        return self.gram[fold], self.cross[fold], None, None
 
     def groups(self, fold: Tensor, exact: bool) -> list[Group]:
         return each_fold(fold) if fold.device.type == "cpu" else all_folds(fold)
@@ -111,13 +129,14 @@ class GramTerm(DenseTerm):
         for group in groups:
             slopes = group.spread(gradient) - self.cross[group.folds, None]
             change = slopes.mul_(group.spread(weights)).sum(2) / 2
-            values.append(group.collect(self._null[group.folds, None] + change))
+            values.append(group.collect(self.null[group.folds, None] + change))
         return joined(values).clamp_(min=0), gradient
 
     def hessians(self, fold: Tensor, weights: Tensor, rough: bool, exact: bool) -> Tensor:
         return self.gram
 
     def ridge(self, fold: int, strengths: Tensor) -> Tensor:
+        """The minima (H, P) under L2 ``strengths`` (H,) in the input's units."""
         scale = self.scale[fold]
         values, vectors = torch.linalg.eigh(self.gram[fold] * scale * scale[:, None])
         along = (self.cross[fold] * scale) @ vectors / (values.clamp(min=0) + strengths[:, None])
@@ -152,40 +171,29 @@ def design_of(rows: Rows, centre: bool, width: int, ones: bool) -> Design:
     return rows.remember(("design", centre, width, ones), build)
 
 
-class RowTerm(DenseTerm):
-    """Any loss, summed over the rows at every step."""
+class SummedTerm(DenseTerm):
+    """A loss that is summed over the rows at every step."""
 
-    def __init__(
-        self,
-        folds: Sequence[Rows],
-        loss: Loss,
-        fit_intercept: bool,
-        twin_device: torch.device | None = None,
-    ) -> None:
-        self.is_quadratic = isinstance(loss, SquaredLoss)
-        # With squared error and centred features, the intercept is the target's mean.
-        ones = fit_intercept and not self.is_quadratic
-        width, outputs = max(rows.width for rows in folds), loss.outputs
-        self.designs = [design_of(rows, fit_intercept, width, ones) for rows in folds]
-        self.mean = stack_padded([design.mean for design in self.designs])
-        self.scale = stack_padded([design.scale for design in self.designs], 1)
-        baseline = torch.stack([loss.baseline(rows.target, rows.weights) for rows in folds])
-        self.offset = baseline[:, 0] * (fit_intercept and not ones)
-        self.targets = [rows.target - off for rows, off in zip(folds, self.offset, strict=True)]
-        self.start = self.mean.new_zeros(len(folds), outputs, width + ones)
-        self.start[..., width:] = baseline[..., None]
-        data = [[d.columns for d in self.designs], [d.shares for d in self.designs], self.targets]
+    def _set_up(
+        self, loss: Loss, designs: list[Design], columns: Sequence[Tensor],
+        targets: Sequence[Tensor], twin_device: torch.device | None,
+    ) -> None:  # fmt: skip
+        self.is_quadratic, self.is_tame = isinstance(loss, SquaredLoss), loss.is_tame
+        self.designs, self.targets = designs, targets
+        self.mean = stack_padded([design.mean for design in designs])
+        self.scale = stack_padded([design.scale for design in designs], 1)
+        data = [columns, [design.shares for design in designs], targets]
         self._exact = self._twin = RowSums(loss, *data)
         if twin_device is not None:
             singles = ([tensor.float().to(twin_device) for tensor in own] for own in data)
             self._twin, self.has_twin = RowSums(loss, *singles), True
-        fold = torch.arange(len(folds), device=self.start.device)
-        null = self.evaluate(self.groups(fold, True), self.start.flatten(1))[0]
-        # Where classes can be separated, a loss with no penalty falls for ever.
-        self.floor = (1e-15 if self.is_quadratic else 1e-12) * null
-        rows, size = max(map(len, folds)), width + ones
-        self.gradient_cost = rows * outputs * (4.0 * size + 300)
-        self.hessian_cost = rows * outputs * (outputs + 1) * size * (size + 20.0)
+        self._measure_start()
+        self.rows, size, outputs = max(map(len, targets)), len(columns[0]), loss.outputs
+        self.gradient_cost = self.rows * outputs * (4.0 * size + 300)
+        self.hessian_cost = self.rows * outputs * (outputs + 1) * size * (size + 20.0)
+
+    def _columns(self, fold: int) -> tuple[Matrix, Tensor, Tensor, None]:
+        return self.designs[fold].columns, self.targets[fold], self.designs[fold].shares, None
 
     def _sums(self, exact: bool) -> RowSums:
         return self._exact if exact else self._twin
@@ -203,6 +211,28 @@ class RowTerm(DenseTerm):
         if self.is_quadratic:
             return self._exact.grams
         return self._sums(exact).hessians(fold, weights, rough)
+
+
+class RowTerm(SummedTerm):
+    """Any loss of K free outputs."""
+
+    def __init__(
+        self,
+        folds: Sequence[Rows],
+        loss: Loss,
+        fit_intercept: bool,
+        twin_device: torch.device | None = None,
+    ) -> None:
+        # With squared error and centred features, the intercept is the target's mean.
+        ones = fit_intercept and not isinstance(loss, SquaredLoss)
+        width = max(rows.width for rows in folds)
+        designs = [design_of(rows, fit_intercept, width, ones) for rows in folds]
+        baseline = torch.stack([loss.baseline(rows.target, rows.weights) for rows in folds])
+        self.offset = baseline[:, 0] * (fit_intercept and not ones)
+        targets = [rows.target - off for rows, off in zip(folds, self.offset, strict=True)]
+        self.start = baseline.new_zeros(len(folds), loss.outputs, width + ones)
+        self.start[..., width:] = baseline[..., None]
+        self._set_up(loss, designs, [design.columns for design in designs], targets, twin_device)
 
     def ridge(self, fold: int, strengths: Tensor) -> Tensor:
         design, scale = self.designs[fold], self.scale[fold]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from torchml.linear.groups import Group
@@ -29,6 +30,18 @@ class Work:
     fold: Tensor  # (B,)
     penalty: ElasticNetPenalty
     tol: float
+
+    @classmethod
+    def of(
+        cls, term: Term, place: Tensor, l1: Tensor, l2: Tensor, positive: bool, tol: float
+    ) -> "Work":
+        """``l1`` and ``l2`` (F, H) are in the input's units, and ``place`` counts through them."""
+        fold, per_unit = place // l1.shape[1], torch.zeros_like(term.start)
+        per_unit[..., : term.scale.shape[1]] = 1 / term.scale[:, None]
+        per_unit = per_unit.flatten(1)[fold]
+        l1, l2 = (strength.flatten()[place, None] * per_unit for strength in (l1, l2))
+        penalty = ElasticNetPenalty(l1, l2.mul_(per_unit).clamp_(max=1e250), positive)
+        return cls(term, place, fold, penalty, tol)
 
     def __len__(self) -> int:
         return len(self.place)

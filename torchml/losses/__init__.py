@@ -7,13 +7,16 @@ arithmetic, whose bits do not depend on a value's place in a batch; ``torch.sigm
 from torchml.losses.classification import LogisticLoss, SoftmaxLoss
 from torchml.losses.contract import Loss
 from torchml.losses.custom import CustomLoss
-from torchml.losses.regression import HuberLoss, QuantileLoss, SquaredLoss, TweedieLoss
+from torchml.losses.ordinal import CumulativeLogitLoss
+from torchml.losses.regression import HuberLoss, PoissonLoss, QuantileLoss, SquaredLoss, TweedieLoss
 
 __all__ = [
+    "CumulativeLogitLoss",
     "CustomLoss",
     "HuberLoss",
     "LogisticLoss",
     "Loss",
+    "PoissonLoss",
     "QuantileLoss",
     "SoftmaxLoss",
     "SquaredLoss",

@@ -18,15 +18,15 @@ class LogisticLoss(Loss):
         return against.abs().neg_().exp_().log1p_().add_(against.clamp_(min=0))
 
     def gradient(self, raw: Tensor, target: Tensor) -> Tensor:
-        return _sigmoid(raw).sub_(target.unsqueeze(-2))
+        return sigmoid(raw).sub_(target.unsqueeze(-2))
 
     def derivatives(self, raw: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        probability = _sigmoid(raw)
+        probability = sigmoid(raw)
         hessian = (1 - probability).mul_(probability)
         return probability.sub_(target.unsqueeze(-2)), hessian
 
     def link(self, raw: Tensor) -> Tensor:
-        return _sigmoid(torch.cat([-raw, raw], dim=-2))
+        return sigmoid(torch.cat([-raw, raw], dim=-2))
 
 
 class SoftmaxLoss(Loss):
@@ -61,7 +61,7 @@ class SoftmaxLoss(Loss):
         return odds.div_(_sum_classes(odds))
 
 
-def _sigmoid(raw: Tensor) -> Tensor:
+def sigmoid(raw: Tensor) -> Tensor:
     return raw.neg().exp_().add_(1).reciprocal_()
 
 

@@ -16,6 +16,8 @@ class Loss(ABC):
     needs_line_search = False
     # Whether its curvature depends on the units of the target.
     has_units = False
+    # Whether it is finite everywhere, and never curves by more than 1.
+    is_tame = True
 
     def check_target(self, target: Tensor) -> None:  # noqa: B027
         """Refuse a ``target`` (N,) for which the loss is not defined."""

@@ -86,6 +86,7 @@ class TweedieLoss(Loss):
     """
 
     longest_step = 3.0
+    is_tame = False
     has_units = True
 
     def __init__(self, power: float) -> None:
@@ -121,3 +122,22 @@ class TweedieLoss(Loss):
 
     def link(self, raw: Tensor) -> Tensor:
         return raw.exp()
+
+
+class PoissonLoss(TweedieLoss):
+    """Half the Poisson deviance itself, which is never negative, with one ``exp`` a row."""
+
+    def __init__(self) -> None:
+        super().__init__(1)
+
+    def value(self, raw: Tensor, target: Tensor) -> Tensor:
+        raw = raw[..., 0, :]
+        excess = raw - target.clamp(min=1e-300).log_()
+        return raw.exp().sub_(target).addcmul_(excess, target, value=-1)
+
+    def gradient(self, raw: Tensor, target: Tensor) -> Tensor:
+        return raw.exp().sub_(target.unsqueeze(-2))
+
+    def derivatives(self, raw: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        mean = raw.exp()
+        return mean - target.unsqueeze(-2), mean

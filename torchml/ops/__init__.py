@@ -5,17 +5,20 @@ versions, which for trees give the same bits. ``TORCHML_KERNELS=torch`` forces t
 """
 
 import os
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from torchml.core.devices import is_gpu
 from torchml.core.errors import check_choice
+from torchml.core.progress import Progress
 from torchml.core.sparse import Matrix, Sparse, stored
 from torchml.ops import cuda, plain
 from torchml.ops.cuda.trials import is_trusted
-from torchml.ops.layout import Bins, Forest, Grown, TreeJobs
+from torchml.ops.layout import Bins, Forest, Grown, Squares, TreeJobs
 
 
 def may_fuse() -> bool:
@@ -75,6 +78,26 @@ def multiply_sparse(matrix: Sparse, factor: Tensor) -> Tensor:
 
 def multiply(matrix: Matrix, factor: Tensor) -> Tensor:
     return multiply_sparse(matrix, factor) if isinstance(matrix, Sparse) else matrix @ factor
+
+
+def has_paths(device: torch.device) -> bool:
+    """Whether ``follow_paths`` runs on ``device``.
+
+    It is serial by nature. Its twin, for every other device, is the batched solver in ``linear``.
+    """
+    return may_fuse() and device.type == "cpu"
+
+
+def follow_paths(
+    folds: Sequence[Squares], l1: Tensor, l2: Tensor, paths: Sequence[Sequence[int]],
+    positive: bool, tol: float, most: int, progress: Progress,
+) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
+    """The weights (F, H, D) of least penalised error, the steps taken, and whether gaps closed.
+
+    ``l1``, above zero, and ``l2`` are strengths (F, H) in the input's units. Each of ``paths``
+    lists candidates, of which each starts from the one before and takes up to ``most`` steps.
+    """
+    return _version("follow_paths", l1)(folds, l1, l2, paths, positive, tol, most, progress)
 
 
 def add_rows(table: Tensor, index: Tensor, rows: Tensor) -> None:

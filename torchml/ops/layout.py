@@ -1,4 +1,4 @@
-"""The data that every version of the tree kernels reads and writes.
+"""The data that the kernels read and write.
 
 Shapes: F folds, N rows, D features, T trees, M nodes, K outputs.
 """
@@ -8,6 +8,8 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
+
+from torchml.core.sparse import Matrix
 
 BINS = 256
 MISSING_BIN = 0
@@ -235,3 +237,16 @@ class Levels:
 
     def read(self, values: Tensor) -> Tensor:
         return torch.nn.functional.pad(self.numbers, (0, 1), value=self.other)[self.find(values)]
+
+
+@dataclass(frozen=True)
+class Squares:
+    """Half the mean squared error on a fold. Each column has a mean square of 1, or is zero."""
+
+    columns: Matrix  # (D, N); with no ``shares``, the Gram matrix (D, D)
+    target: Tensor  # (N,); with no ``shares``, its mean product with each column (D,)
+    shares: Tensor | None  # (N,)
+    centre: Tensor | None  # (D,) yet to be taken off sparse columns
+    scale: Tensor  # (D,) what the input's columns were divided by
+    null: float  # the loss with no coefficient
+    floor: float  # a change in the objective that is too small to matter

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchml.base.class_weights import class_weighted
 from torchml.base.model import Model
 from torchml.base.rows import Rows
 from torchml.core.errors import InputError, check_choice, check_integer, listing
@@ -89,7 +90,7 @@ class TreeModel(Model):
         return binned, stack_bins(binned, monotonic)
 
     def _weights(self, rows: Rows, learned: int | None = None) -> Tensor:
-        return options.class_weighted(getattr(self, "class_weight", None), rows, learned)
+        return class_weighted(getattr(self, "class_weight", None), rows, learned)
 
     def _fits(
         self, ensembles: list[list[Ensemble]], binned: list[Binned], classes: int

@@ -4,6 +4,7 @@ from torchml.ops.cpu.binning import bin_values, sort_columns
 from torchml.ops.cpu.fixed_point import to_fixed_point, weighted_magnitude
 from torchml.ops.cpu.grower import grow_trees
 from torchml.ops.cpu.neighbors import nearest
+from torchml.ops.cpu.paths import follow_paths
 from torchml.ops.cpu.predictor import add_leaves
 from torchml.ops.cpu.products import add_rows, multiply_sparse
 
@@ -11,6 +12,7 @@ __all__ = [
     "add_leaves",
     "add_rows",
     "bin_values",
+    "follow_paths",
     "grow_trees",
     "multiply_sparse",
     "nearest",

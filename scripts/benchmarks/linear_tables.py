@@ -1,0 +1,28 @@
+"""The tables on which linear models are timed."""
+
+import csv
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from benchmarks.timing import data_folder
+
+
+def correlated(rows: int, width: int, correlation: float, used: int) -> tuple[Any, Any]:
+    """Each column follows the one before it. The noise is a third of the signal."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(rows, width))
+    for place in range(1, width):
+        X[:, place] = correlation * X[:, place - 1] + (1 - correlation**2) ** 0.5 * X[:, place]
+    signal = X[:, random.choice(width, used, replace=False)] @ random.normal(size=used)
+    return X, signal + signal.std() / 3 * random.normal(size=rows)
+
+
+def messages() -> tuple[Any, Any]:
+    """TF-IDF of the words and word pairs in text messages, and whether each is spam."""
+    path = data_folder() / "SMSSpamCollection.tsv.gz"
+    table = pd.read_csv(path, sep="\t", header=None, quoting=csv.QUOTE_NONE)
+    X = TfidfVectorizer(ngram_range=(1, 2)).fit_transform(table[1])
+    return X.tocsc(), (table[0] == "spam").to_numpy(float)

@@ -1,0 +1,59 @@
+"""Charts of a linear model along its penalty."""
+
+from typing import Any
+
+import numpy as np
+
+from torchml.report.plots import _BETTER, _axes, _label
+
+_MOST_NAMED, _MOST_DRAWN = 10, 300
+
+
+def coefficient_paths(
+    strengths: np.ndarray, path: np.ndarray, names: list[str], best: int, parameter: str, ax: Any
+) -> Any:
+    """A line for each column of ``path`` (H, ·). The largest at the chosen strength are named."""
+    ax, order = _axes(ax, (8, 5)), np.argsort(strengths)
+    peaks = np.abs(path).max(0)
+    ranked = np.lexsort((-peaks, -np.abs(path[best])))
+    ranked = ranked[peaks[ranked] > 0]
+    drawn, marker = path[order][:, ranked[:_MOST_DRAWN]], "o" if len(order) < 5 else None
+    if len(ranked) > _MOST_NAMED:
+        ax.plot(strengths[order], drawn[:, _MOST_NAMED:], color="#c8c8c8", linewidth=0.6)
+    if len(ranked):
+        lines = ax.plot(strengths[order], drawn[:, :_MOST_NAMED], marker=marker)
+        # A legend would leave out a name that starts with an underscore.
+        labels = [f" {_label(names[place])}" for place in ranked[:_MOST_NAMED]]
+        legend = ax.legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        for text in legend.get_texts():
+            text.set_parse_math(False)
+    kept = f"{np.count_nonzero(path[best]):,} of {path.shape[1]:,} are not zero"
+    shown = f"; the {_MOST_DRAWN} largest are drawn" if len(ranked) > _MOST_DRAWN else ""
+    ax.set_ylabel("coefficient")
+    return _along(ax, strengths, best, parameter, "Coefficients", f", {kept}{shown}")
+
+
+def tuning_curve(
+    strengths: np.ndarray, scores: np.ndarray, best: int, parameter: str, metric: str, ax: Any
+) -> Any:
+    """The mean of ``scores`` (H, F) over the folds, in a band of one standard error."""
+    ax, order, folds = _axes(ax, (8, 5)), np.argsort(strengths), scores.shape[1]
+    means, band = scores.mean(1)[order], ""
+    ax.plot(strengths[order], means, color=_BETTER, marker="o", markersize=3)
+    if folds > 1:
+        errors = scores.std(1, ddof=1)[order] / folds**0.5
+        ax.fill_between(strengths[order], means - errors, means + errors, color=_BETTER, alpha=0.15)
+        band = f"; the band is one standard error over {folds} folds"
+    ax.set_ylabel(metric)
+    score = f", {metric} is {scores[best].mean():.4g}{band}"
+    return _along(ax, strengths, best, parameter, "Cross-validated score", score)
+
+
+def _along(ax: Any, strengths: np.ndarray, best: int, parameter: str, title: str, more: str) -> Any:
+    ax.axvline(strengths[best], color="black", linewidth=0.8, linestyle="--")
+    if strengths.min() > 0:
+        ax.set_xscale("log")
+    stronger = "left" if parameter == "C" else "right"
+    ax.set_xlabel(f"{parameter} (a stronger penalty is to the {stronger})")
+    ax.set_title(f"{title}\nAt the chosen {parameter} of {strengths[best]:.3g}{more}", fontsize=11)
+    return ax
