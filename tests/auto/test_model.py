@@ -94,7 +94,7 @@ def test_infinity_leaves_out_the_linear_families_with_a_note(houses):
 def test_one_odd_cell_gives_every_fold_the_same_kind_of_column(usual, odd, note, houses):
     X, y = houses[0].reset_index(drop=True), houses[1]
     X["odd"] = pd.Series([odd if row == 5 else usual(row) for row in X.index], dtype=object)
-    notes = quick().fit(X, y).summary_["warnings"]
+    notes = [note for note in quick().fit(X, y).summary_["warnings"] if "runner-up" not in note]
     assert note in notes[0] if note else not notes
     assert cross_validate(RandomForestRegressor(10), X, y)["test_score"].min() > 0
 

@@ -18,7 +18,7 @@ from torchml.table.examples import generate_houses
 
 QUICK = ["--models", "ridge", "--folds", "3"]
 FIT = ["fit", "houses.csv", "--target", "price", *QUICK]
-FAMILIES = {"linear", "lasso", "ridge", "elastic-net", "forest", "boosting", "baseline"}
+FAMILIES = {"linear", "lasso", "ridge", "elastic-net", "forest", "boosting", "ensemble", "baseline"}
 
 
 @pytest.fixture(autouse=True)
@@ -142,6 +142,10 @@ def test_users_text_stays_text(table):
         (None, ["--test-file", "absent.csv"], "Cannot read absent.csv"),
         (None, ["--test-file", "houses.csv"], "names the training file"),
         (None, ["--out", "x" * 300], "too long"),
+        (None, ["--metric", "mae,f1"], "f1 does not suit regression"),
+        (None, ["--select", "test", "--test-size", "0"], "no test rows to select by"),
+        (None, ["--time-limit", "0"], "time_limit must be a number"),
+        (None, ["--goal", "nan"], "goal must be a number"),
         (None, ["--weight", "roof"], "column 'roof' holds"),
         (lambda t: t.iloc[:0, :0], [], "is empty"),
         (lambda t: t.head(8), [], "Too few rows"),
@@ -179,9 +183,10 @@ def test_ctrl_c_while_writing_keeps_the_old_output(request, monkeypatch):
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     run(*FIT)
     before = {path: path.read_bytes() for path in Path("torchml-output").iterdir()}
-    interrupts = iter([lambda: None, lambda: signal.raise_signal(signal.SIGINT)])
+    interrupts = iter([lambda: None, lambda: None, lambda: signal.raise_signal(signal.SIGINT)])
     monkeypatch.setattr(os, "fsync", lambda descriptor: next(interrupts)())
     assert "Interrupted" in run(*FIT, "--seed", 1, status=130).stderr
+    Path("torchml-output/ridge.torchml-checkpoint").unlink()
     assert {path: path.read_bytes() for path in Path("torchml-output").iterdir()} == before
 
 
@@ -205,7 +210,7 @@ def test_the_main_job_on_real_files(name, arguments, least, data):
     summary = json.loads(run("fit", data / name, *arguments, "--json").stdout)
     assert {entry["model"] for entry in summary["leaderboard"]} == FAMILIES
     assert summary["leaderboard"][0]["test_score"] > least
-    assert summary["warnings"] == []
+    assert all("runner-up" in warning for warning in summary["warnings"])
     assert len(predictions(data / name)) == summary["refitted_on_rows"]
 
 

@@ -11,10 +11,11 @@ from sklearn.base import clone
 
 from torchml.auto.differences import corrected_differences
 from torchml.auto.encoders import settled
+from torchml.auto.notes import as_json, noting_warnings
 from torchml.auto.posing import check_task, pose
 from torchml.auto.rivals import EFFORT, ENCODINGS, MODELS, search_for
 from torchml.auto.sample import column_with_infinity, note_stray_text, read_sample
-from torchml.auto.workflow import as_json, cut_folds, noting_warnings
+from torchml.auto.splitting import cut_folds
 from torchml.base.batches import Search
 from torchml.base.looping import fit_rows
 from torchml.base.problem import Problem

@@ -2,57 +2,61 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from time import monotonic
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import torch
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
 
-from torchml.auto.families import BASELINE
+from torchml.auto.checkpoints import Checkpoints
+from torchml.auto.leaks import find_leaks
 from torchml.auto.planning import plan_families, read_models
-from torchml.auto.posing import check_task, pose
-from torchml.auto.sample import note_stray_text, read_sample
-from torchml.auto.task import LogScale, positive_class
-from torchml.auto.workflow import as_json, cut_folds, noting_warnings, rank_families
+from torchml.auto.posing import check_task
+from torchml.auto.sample import read_sample
+from torchml.auto.setting import Metrics, set_up
+from torchml.auto.summary import summarise
+from torchml.auto.task import LogScale
+from torchml.auto.thresholds import decided
+from torchml.auto.tuning import Tuner
+from torchml.auto.workflow import crown
 from torchml.base.estimator import as_output
-from torchml.base.inputs import take
-from torchml.base.looping import fit_rows
-from torchml.base.problem import Problem
-from torchml.core.devices import DeviceLike, device_name, device_of, resolve_device
-from torchml.core.errors import (
-    check_integer,
-    check_number,
-    listing,
-)
+from torchml.core.devices import DeviceLike, device_of, resolve_device
+from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.progress import Progress, portion, silent
 from torchml.core.random import RandomState, resolve_seed
 from torchml.core.tensors import to_tensor
 from torchml.metrics import accuracy_score, r2_score
 from torchml.preprocess.embedder import Columns
 from torchml.preprocess.encoder import Encoders, TableEncoder
+from torchml.selection.conformal import conformal_margin
+from torchml.selection.wrapping import as_labels
+
+# What the search gets of a time limit that starting up has already spent.
+_GRACE_SECONDS = 2
 
 
 class AutoModel(BaseEstimator):
     """From a raw table to a tuned, honestly scored model.
 
-    ``fit`` sets a test set aside, tunes each family by cross-validation on the rest, picks the
-    winner by its cross-validated score, scores every family on the test set, and then refits the
-    winner on all rows.
+    ``fit`` sets a test set aside, tunes each family by cross-validation on the rest, blends the
+    families into an ensemble, picks the winner by its cross-validated score, scores all on the
+    test set, and then refits the winner on all rows.
 
     Parameters
     ----------
     task : "regression" or "classification", optional
         By default, text and up to ten distinct whole numbers are classes.
-    metric : str, optional
-        r2, mae, mse, rmse, accuracy, log_loss or roc_auc. By default r2, roc_auc for two classes
-        and log_loss for more.
+    metric : str, function or a list of them, optional
+        A name such as mae or f1, ``f(y_true, y_pred)``, or a scorer from ``make_scorer``. Of
+        several, the first decides. By default r2, roc_auc for two classes and log_loss for more.
     models : list of str, optional
-        Some of linear, lasso, ridge, elastic-net, forest and boosting. By default all.
+        Some of linear, lasso, ridge, elastic-net, forest and boosting, which are the default, and
+        of poisson, ordinal, polynomial, stepwise, bayesian, tree, mlp and knn; or "all".
     folds : int
     test_size : float
         The share of rows to set aside. With 0 there are no test scores.
@@ -60,21 +64,28 @@ class AutoModel(BaseEstimator):
         Learn the target's logarithm (of 1 + y, if y can be 0). Scores and predictions stay on
         the target's own scale.
     positive : optional
-        Which of two classes is the event. It is recorded in the summary; the metrics above are
-        the same for either.
+        Which of two classes is the event. By default the second, in sorted order.
     categorical : list of names or positions, optional
         Columns of numbers that are categories, such as IDs.
     encoders : dict, optional
         The encoder for some columns, by ``TableEncoder``'s names. The rest go by their kind.
+    goal : float, optional
+        The summary says whether the winner's test score is at least this good.
+    select : "cv" or "test"
+        The score that picks the winner. "test" flatters the winner's test score.
+    time_limit : float, optional
+        After about this many seconds, ``fit`` returns with the best model so far.
 
     Attributes
     ----------
     leaderboard_ : DataFrame
-        The best candidate of each family and the baseline, best first.
+        The best candidate of each family, the ensemble and the baseline, best first.
     best_estimator_ : Pipeline
         The winner, fitted on all rows.
     summary_ : dict
-        What ``torchml fit --json`` prints.
+        What ``torchml fit --json`` prints, with the verdict and the warnings.
+    threshold_ : float or None
+        The probability from which ``predict`` gives the positive class, if the metric needs one.
 
     Examples
     --------
@@ -87,7 +98,7 @@ class AutoModel(BaseEstimator):
     def __init__(
         self,
         task: str | None = None,
-        metric: str | None = None,
+        metric: Metrics = None,
         models: Sequence[str] | None = None,
         folds: int = 10,
         test_size: float = 0.2,
@@ -98,6 +109,9 @@ class AutoModel(BaseEstimator):
         positive: Any = None,
         categorical: Columns = None,
         encoders: Encoders = None,
+        goal: float | None = None,
+        select: str = "cv",
+        time_limit: float | None = None,
     ) -> None:
         self.task = task
         self.metric = metric
@@ -110,6 +124,9 @@ class AutoModel(BaseEstimator):
         self.positive = positive
         self.categorical = categorical
         self.encoders = encoders
+        self.goal = goal
+        self.select = select
+        self.time_limit = time_limit
 
     def fit(
         self,
@@ -128,59 +145,34 @@ class AutoModel(BaseEstimator):
         forward in time. ``test_data``, ``(X, y)`` or ``(X, y, sample_weight)``, is the test set in
         place of a share of the rows. ``progress`` is called with the share of the work done.
         """
+        given = X, y, sample_weight, groups, time
+        return self._fit(given, test_data, progress, monotonic(), None)
+
+    def _fit(
+        self, given: Sequence[Any], test_data: Sequence[Any] | None, progress: Progress,
+        started: float, checkpoints: Checkpoints | None,
+    ) -> Self:  # fmt: skip
+        """``given`` is X, y, weights, groups and times. The time limit counts from ``started``."""
         names, seed = self._check_options(), resolve_seed(self.random_state)
-        notes: list[str] = []
-        sample = read_sample(notes, X, y, sample_weight, groups, time)
-        posed = pose(sample, self.task, self.metric, self.log_target, notes)
-        problem, target, metric, rule = posed.problem, posed.target, posed.metric, posed.rule(seed)
-        positive = positive_class(self.positive, target.classes)
-        train, held, test = np.arange(len(target.values)), np.arange(0), None
-        if test_data is not None:
-            given = read_sample(notes, *test_data, called="test rows")
-            test = posed.test_problem(given)
-            self._check_readable(sample.X, given.X)
-        elif self.test_size:
-            train, held = rule.hold_out(train, self.test_size)
-        splits = cut_folds(rule, train, self.folds, target, metric, notes)
-        problem = replace(problem, splits=splits)
         encoder = self._encoder(seed)
-        note_stray_text(sample.X, notes, encoder._as_categories(sample.X))
-        placed = problem.placed(encoder)
-        searches = plan_families(names, posed, placed, train, test, encoder, notes)
-        test = _part(placed, held) if len(held) else test
+        notes: list[str] = []
+        setting = set_up(self, read_sample(notes, *given), test_data, encoder, seed, notes)
+        posed, placed, train = setting.posed, setting.placed, setting.train
+        given_test = None if test_data is None else setting.test
+        searches = plan_families(names, posed, placed, train, given_test, encoder, notes)
+        leaks = find_leaks(setting, encoder._as_categories(posed.sample.X))
+        limit = self.time_limit or math.inf
+        deadline = max(started + limit, monotonic() + min(limit, _GRACE_SECONDS))
+        tuner = Tuner(setting, searches, deadline, checkpoints)
+        tuned = tuner.run(portion(progress, 0, 0.96), notes)
+        whole = setting.problem.placed(encoder, lasting=True)
+        outcome = crown(setting, searches, tuned, whole, self.select == "test", notes)
 
-        with noting_warnings(notes):
-            entries, winner = rank_families(
-                searches, placed, train, test, posed.scorer, portion(progress, 0, 0.98)
-            )
-            if len(train) < len(target.values):
-                winner = fit_rows(clone(winner), problem.placed(encoder, lasting=True))
-        if entries[0].model == BASELINE:
-            notes.append("No model beat the baseline, so the saved model ignores every column.")
-        if test and math.isnan(entries[0].test_score):
-            notes.append(f"The test rows are too few or too alike for {metric.name}.")
-        if broken := [entry.model for entry in entries if not math.isfinite(entry.cv_score)]:
-            notes.append(f"The scores of {listing(broken)} overflowed. Look for extreme values.")
-
-        self.best_estimator_ = winner
+        self.summary_, self.leaderboard_ = summarise(self, setting, outcome, leaks, notes)
+        self.summary_["unfinished"] = tuner.unfinished
+        self.best_estimator_, self.threshold_ = outcome.winner, outcome.standings[0].threshold
         self._log_shift = posed.scale.shift if posed.scale else None
-        self.leaderboard_ = pd.DataFrame(map(asdict, entries))
-        self.summary_ = {
-            "task": posed.task,
-            "metric": metric.name,
-            "winner": entries[0].model,
-            "rows": {"train": len(train), "test": len(test.y) if test else 0},
-            "leaderboard": [as_json(asdict(entry)) for entry in entries],
-            "warnings": notes,
-            "target": None if sample.y.name is None else str(sample.y.name),
-            "split": rule.name,
-            "folds": len(splits),
-            "refitted_on_rows": len(target.values),
-            "log_target": bool(self.log_target),
-            "positive": positive,
-            "encoders": winner[0].encoders_,
-            "device": device_name(self.device),
-        }
+        self._positive_place, self._calibration = setting.positive, outcome.calibration
         progress(1)
         return self
 
@@ -188,6 +180,11 @@ class AutoModel(BaseEstimator):
         check_task(self.task, self.log_target)
         check_integer("folds", self.folds, 2)
         check_number("test_size", self.test_size, 0, 1)
+        check_choice("select", self.select, ("cv", "test"))
+        if self.goal is not None:
+            check_number("goal", self.goal, -math.inf, ends="()")
+        if self.time_limit is not None:
+            check_number("time_limit", self.time_limit, 0, ends="()")
         resolve_device(self.device)
         self._encoder(0)._check_options()
         return read_models(self.models)
@@ -200,11 +197,6 @@ class AutoModel(BaseEstimator):
             device=self.device,
         )
 
-    def _check_readable(self, X: Any, test: Any) -> None:
-        """Find a column that is absent or unreadable before the search, and not after it."""
-        plain = dict.fromkeys(self._encoder(0)._as_categories(X), "native")
-        TableEncoder("ordinal", encoders=plain, device=self.device).fit(X).transform(test)
-
     def _best(self) -> Any:
         check_is_fitted(self, "best_estimator_")
         return self.best_estimator_
@@ -215,11 +207,38 @@ class AutoModel(BaseEstimator):
 
     def predict(self, X: Any) -> Any:
         """The winner's prediction for each row."""
+        threshold = getattr(self, "threshold_", None)  # an older model file has none
+        if threshold is not None:
+            labels = decided(_tensor(self.predict_proba(X)), self._positive_place, threshold)
+            return as_labels(labels.argmax(1), self.classes_, X)
         prediction = self._best().predict(X)
         if self._log_shift is None:
             return prediction
-        logs = to_tensor(prediction, device_of(prediction), torch.float64)
-        return as_output(LogScale(self._log_shift).back(logs), X)
+        return as_output(LogScale(self._log_shift).back(_tensor(prediction)), X)
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> Any:
+        """The lower and upper end (N, 2) of intervals that hold a share ``level`` of new rows.
+
+        They come from the winner's out-of-fold errors. All have one width or, with
+        ``log_target``, one ratio. The share holds on average, not for each kind of row.
+        """
+        winner = self._best()
+        if self._classifies():
+            raise InputError("Intervals are for numbers, but this model predicts classes.")
+        if not hasattr(self, "_calibration"):
+            raise InputError(
+                "This model was saved by an older torchml, without the errors that intervals are "
+                "made from. Fit it again."
+            )
+        assert self._calibration is not None
+        margin = conformal_margin(self._calibration[0], level, self._calibration[1])
+        centre = _tensor(winner.predict(X))
+        ends = torch.stack([centre - margin, centre + margin], 1)
+        if self._log_shift is not None:
+            scale = LogScale(self._log_shift)
+            # No target is negative, though log(1 + y) lets a prediction be.
+            ends = scale.back(ends).maximum(scale.back(centre).clamp(max=0)[:, None])
+        return as_output(ends, X)
 
     @available_if(_classifies)
     def predict_proba(self, X: Any) -> Any:
@@ -254,7 +273,5 @@ class AutoModel(BaseEstimator):
         return tags
 
 
-def _part(problem: Problem, rows: np.ndarray) -> Problem:
-    assert problem.target is not None
-    target = replace(problem.target, values=problem.target.values[rows])
-    return Problem(take(problem.X, rows), problem.y[rows], target, take(problem.weights, rows), [])
+def _tensor(values: Any) -> Tensor:
+    return to_tensor(values, device_of(values), torch.float64)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from torchml.auto.sample import Sample
 from torchml.auto.splitting import Rule, choose_rule
@@ -51,6 +52,8 @@ class Posed:
     def _problem(self, sample: Sample, target: Target) -> Problem:
         if target.classes is not None:
             labels = target.classes[target.values.astype(np.int64)]
+            if target.order is not None:
+                labels = pd.Categorical(labels, target.order, ordered=True)
             return Problem(sample.X, labels, target, sample.weights, [])
         values = self.scale.forward(target.values) if self.scale else target.values
         return Problem(sample.X, values, Target(values), sample.weights, [])

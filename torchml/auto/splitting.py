@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from torchml.base.inputs import Target
 from torchml.base.problem import Split
 from torchml.core.errors import InputError
 from torchml.core.random import draw
 from torchml.core.tensors import to_numpy
 from torchml.core.vectors import as_vector, place_of
+from torchml.metrics.scoring import Metric
 from torchml.table.schema import Column
 
 
@@ -144,3 +146,46 @@ def _complete(role: str, given: Any, rows: int) -> pd.Series:
         where = place_of(int(values.isna().argmax()), values)
         raise InputError(f"The {role} column{name} has no value in {where}. Fill it in.")
     return values
+
+
+def cut_folds(
+    rule: Rule, train: np.ndarray, count: int, target: Target, metric: Metric, notes: list[str]
+) -> list[Split]:
+    """The folds of the training rows on which ``metric`` is defined."""
+    if len(train) < 2 * (count + 1):
+        fewer = len(train) // 2 - 1
+        advice = f"Ask for {fewer} folds or fewer, or add rows." if fewer > 1 else "Add rows."
+        raise InputError(
+            f"Too few rows: {len(train)} are left for training, and {count} folds need "
+            f"at least {2 * (count + 1)}. {advice}"
+        )
+    splits = rule.folds(train, count)
+
+    def is_mixed(rows: np.ndarray) -> bool:
+        return bool(np.ptp(target.values[rows]) > 0)
+
+    if target.classes is None:
+        usable = [split for split in splits if not metric.needs_spread or is_mixed(split[1])]
+        if len(usable) < 2:
+            raise InputError(
+                f"The target varies in too few folds for {metric.name}. Use the metric rmse."
+            )
+        if len(usable) < count:
+            notes.append(
+                f"The target varies in only {len(usable)} folds, so {metric.name} leaves out "
+                "the rest."
+            )
+        return usable
+    needs_both = metric.reads == "rank" or metric.positive is not None
+    usable = [s for s in splits if is_mixed(s[0]) and (not needs_both or is_mixed(s[1]))]
+    sizes = np.bincount(target.values[train].astype(np.int64), minlength=target.class_count)
+    rarest = f"class {str(target.classes[sizes.argmin()])!r} has {sizes.min()} training rows"
+    if len(usable) < 2:
+        raise InputError(
+            f"Too few folds hold both classes for {metric.name} to be cross-validated: {rarest}."
+        )
+    if len(usable) < count:
+        notes.append(f"Only {len(usable)} of the {count} folds could be scored: {rarest}.")
+    elif sizes.min() < count:
+        notes.append(f"Some folds lack a class: {rarest}.")
+    return usable

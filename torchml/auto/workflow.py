@@ -1,131 +1,97 @@
-"""Tuning every family on the training rows, and then scoring each on the test rows."""
+"""From the tuned families to a leaderboard and a fitted winner."""
 
 import math
-import time
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
-from torchml.auto.splitting import Rule
+from torchml.auto.blend import ENSEMBLE, Blend
+from torchml.auto.families import BASELINE
+from torchml.auto.judging import Judge, Standing
+from torchml.auto.notes import noting_warnings
+from torchml.auto.setting import Setting
+from torchml.auto.tuned import Tuned
+from torchml.auto.tuning import failure_note
 from torchml.base.batches import Search, with_params
-from torchml.base.inputs import Target
-from torchml.base.looping import fit_rows, score_rows
-from torchml.base.problem import Problem, Split
-from torchml.base.runner import Runner
-from torchml.core.errors import InputError
-from torchml.core.progress import Progress, portion
-from torchml.metrics.scoring import Metric
+from torchml.base.looping import fit_rows
+from torchml.base.problem import Problem
+from torchml.core.errors import listing
 from torchml.selection.search import ranks
+
+# Enough to set a level to a few tenths of a percent, and to keep the model file small.
+_MOST_RESIDUALS = 50_000
 
 
 @dataclass(frozen=True)
-class Entry:
-    """The best candidate of one family. Scores are in the metric's own sign."""
-
-    model: str
-    params: dict[str, Any]
-    cv_score: float
-    cv_std: float
-    train_score: float
-    test_score: float
-    seconds: float
+class Outcome:
+    standings: list[Standing]  # best first
+    winner: Pipeline  # fitted on all rows
+    encoders: dict[str, str]
+    calibration: tuple[np.ndarray, np.ndarray] | None  # a regression's residuals, and their weights
 
 
-def as_json(entry: dict[str, Any]) -> dict[str, Any]:
-    """JSON has no NaN or infinity: a score becomes null, and ``C`` the text "inf"."""
-    result = {
-        k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in entry.items()
-    }
-    if "params" in entry:
-        result["params"] = {k: "inf" if v == math.inf else v for k, v in entry["params"].items()}
-    return result
+def crown(
+    setting: Setting, searches: dict[str, Search], tuned: dict[str, Tuned], whole: Problem,
+    by_test: bool, notes: list[str],
+) -> Outcome:  # fmt: skip
+    """Rank the families and their blend, and fit the best on ``whole``, which has all rows."""
+    judge = Judge(setting, tuned[BASELINE])
+    params = {name: searches[name].candidates[own.place] for name, own in tuned.items()}
+    singles = {name: judge.family(name, params[name], own) for name, own in tuned.items()}
+    fitted = {name: own.fitted for name, own in tuned.items() if own.fitted is not None}
+    caught: list[str] = []
+    while True:
+        blend = judge.ensemble({name: tuned[name] for name in singles}, singles)
+        standings = _in_order([*singles.values(), *filter(None, [blend])], by_test)
+        shares = standings[0].shares
+        try:
+            with noting_warnings(caught):
+                for name in (name for name in shares if name not in fitted):
+                    estimator = with_params(searches[name].estimator, params[name])
+                    fitted[name] = fit_rows(estimator, whole)
+            break
+        except Exception as error:
+            if name == BASELINE or len(singles) == 2:
+                raise
+            notes.append(failure_note(name, error))
+            del singles[name]
+    notes += [note for note in caught if note not in notes]
+    notes += _notes_on_scores(setting, standings, by_test)
+    members = [fitted[name] for name in shares]
+    winner = members[0]
+    if standings[0].model == ENSEMBLE:
+        plan = Blend([(name, clone(fitted[name])) for name in shares], list(shares.values()))
+        winner = Pipeline([("model", plan._holding(members))])
+    calibration = None
+    if setting.posed.target.classes is None:
+        errors, weights = judge.residuals(standings[0])
+        some = slice(None, None, math.ceil(len(errors) / _MOST_RESIDUALS))
+        calibration = errors[some].copy(), weights[some].copy()
+    return Outcome(standings, winner, members[0][0].encoders_, calibration)
 
 
-@contextmanager
-def noting_warnings(notes: list[str]) -> Iterator[None]:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        yield
-    notes += dict.fromkeys(str(w.message) for w in caught if issubclass(w.category, UserWarning))
+def _in_order(standings: list[Standing], by_test: bool) -> list[Standing]:
+    """A tie goes to the earlier, which is the simpler."""
+    cv, test = (
+        ranks(np.array(s)) for s in zip(*((s.cv[0], s.test[0]) for s in standings), strict=True)
+    )
+    return [standings[place] for place in np.lexsort([cv, test * by_test])]
 
 
-def cut_folds(
-    rule: Rule, train: np.ndarray, count: int, target: Target, metric: Metric, notes: list[str]
-) -> list[Split]:
-    """The folds of the training rows on which ``metric`` is defined."""
-    if len(train) < 2 * (count + 1):
-        fewer = len(train) // 2 - 1
-        advice = f"Ask for {fewer} folds or fewer, or add rows." if fewer > 1 else "Add rows."
-        raise InputError(
-            f"Too few rows: {len(train)} are left for training, and {count} folds need "
-            f"at least {2 * (count + 1)}. {advice}"
+def _notes_on_scores(setting: Setting, standings: list[Standing], by_test: bool) -> list[str]:
+    notes, name = [], setting.metrics[0].name
+    if setting.test and math.isnan(standings[0].test[0]):
+        notes.append(f"The test rows are too few or too alike for {name}.")
+    elif by_test:
+        notes.append(
+            "The winner was picked by its test score, which flatters that score: expect new rows "
+            "to do somewhat worse."
         )
-    splits = rule.folds(train, count)
-
-    def is_mixed(rows: np.ndarray) -> bool:
-        return bool(np.ptp(target.values[rows]) > 0)
-
-    if target.classes is None:
-        usable = [split for split in splits if metric.name != "r2" or is_mixed(split[1])]
-        if len(usable) < 2:
-            raise InputError("The target varies in too few folds for r2. Use the metric rmse.")
-        if len(usable) < count:
-            notes.append(
-                f"The target varies in only {len(usable)} folds, so r2 leaves out the rest."
-            )
-        return usable
-    usable = [s for s in splits if is_mixed(s[0]) and (metric.reads != "rank" or is_mixed(s[1]))]
-    sizes = np.bincount(target.values[train].astype(np.int64), minlength=target.class_count)
-    rarest = f"class {str(target.classes[sizes.argmin()])!r} has {sizes.min()} training rows"
-    if len(usable) < 2:
-        raise InputError(
-            f"Too few folds hold both classes for {metric.name} to be cross-validated: {rarest}."
+    if broken := [own.model for own in standings if not math.isfinite(own.cv[0])]:
+        notes.append(
+            f"The scores of {listing(broken)} overflowed or are undefined. Look for extreme "
+            f"values, or for predictions that {name} cannot score."
         )
-    if len(usable) < count:
-        notes.append(f"Only {len(usable)} of the {count} folds could be scored: {rarest}.")
-    elif sizes.min() < count:
-        notes.append(f"Some folds lack a class: {rarest}.")
-    return usable
-
-
-def rank_families(
-    searches: dict[str, Search],
-    problem: Problem,
-    train: np.ndarray,
-    test: Problem | None,
-    metric: Metric,
-    progress: Progress,
-) -> tuple[list[Entry], Any]:
-    """The leaderboard, best first by cross-validation, and the winner fitted on ``train``."""
-    scores = Runner(problem, [metric]).run(list(searches.values()), portion(progress, 0, 0.95))
-    seconds = (scores.fit_seconds + scores.score_seconds).sum(1)
-    entries: list[Entry] = []
-    first, winner, best = 0, None, -np.inf
-    for name, search in searches.items():
-        own = slice(first, first := first + len(search.candidates))
-        folds = scores.test[0, own]
-        place = int(ranks(folds.mean(1)).argmin())
-        start = time.perf_counter()
-        fitted = fit_rows(with_params(search.estimator, search.candidates[place]), problem, train)
-        train_score = score_rows(fitted, metric, problem, train)
-        test_score = score_rows(fitted, metric, test, None) if test else np.nan
-        entries.append(
-            Entry(
-                model=name,
-                params={k.removeprefix("model__"): v for k, v in search.candidates[place].items()},
-                cv_score=metric.sign * float(folds[place].mean()),
-                cv_std=float(folds[place].std()),
-                train_score=metric.sign * train_score,
-                test_score=metric.sign * test_score,
-                seconds=float(seconds[own].sum()) + time.perf_counter() - start,
-            )
-        )
-        if winner is None or folds[place].mean() > best:
-            winner, best = fitted, folds[place].mean()
-        progress(0.95 + 0.05 * len(entries) / len(searches))
-    order = ranks(np.array([metric.sign * entry.cv_score for entry in entries]))
-    return [entries[place] for place in order.argsort(kind="stable")], winner
+    return notes

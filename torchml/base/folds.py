@@ -134,7 +134,8 @@ def _rows(problem: Problem, source: Any, index: np.ndarray | Tensor, reader: Mod
     assert problem.target is not None
     at = to_tensor(index, source.device)
     target, shares = (values.index_select(0, at) for values in problem.vectors(source.device))
-    return Rows(source, None, target, shares, reader._known_columns(), problem.target.classes)
+    labels = problem.target.classes, problem.target.order
+    return Rows(source, None, target, shares, reader._known_columns(), *labels)
 
 
 def _fold(problem: Problem, number: int, train: Rows, test: Rows, own_bytes: int) -> Fold:

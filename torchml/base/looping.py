@@ -65,7 +65,11 @@ def _prediction(estimator: Any, X: Any, classes: np.ndarray | None, hard: bool =
         return _tensor(estimator.predict(X)).reshape(row_count(X), -1)
     if hard or not hasattr(estimator, "predict_proba"):
         return _tensor(to_numpy(estimator.predict(X))[:, None] == classes)
-    known = _tensor(estimator.predict_proba(X))
+    return _for_all(_tensor(estimator.predict_proba(X)), estimator, classes)
+
+
+def _for_all(known: Tensor, estimator: Any, classes: np.ndarray) -> Tensor:
+    """``known``, with zeros for the ``classes`` that the estimator never saw."""
     output = known.new_zeros(len(known), len(classes))
     output[:, np.searchsorted(classes, estimator.classes_).tolist()] = known
     return output
@@ -77,7 +81,11 @@ def _output(estimator: Any, X: Any, metric: Metric, target: Target) -> Tensor:
     if target.classes is None or hard or hasattr(estimator, "predict_proba"):
         return _prediction(estimator, X, target.classes, hard)
     if metric.reads == "rank":
-        return _tensor(estimator.decision_function(X))[:, None]
+        known = _tensor(estimator.decision_function(X))
+        if len(target.classes) == 2:
+            return known[:, None]
+        known = known if known.ndim == 2 else torch.stack([-known, known], 1)
+        return _for_all(known, estimator, target.classes)
     raise InputError(f"{metric.name} needs probabilities, which {type(estimator).__name__} lacks.")
 
 

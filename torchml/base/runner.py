@@ -4,6 +4,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,18 +15,21 @@ from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
 
 from torchml.base.batch_scores import predict_batch, score_batch
-from torchml.base.batches import Batch, Search, chunks, is_batchable, plan_batches
+from torchml.base.batches import Batch, Search, chunks, final_step, is_batchable, plan_batches
 from torchml.base.estimator import TableEstimator
 from torchml.base.folds import Fold, SharedTable, is_shareable, prepared_folds
 from torchml.base.inputs import as_table
 from torchml.base.looping import Scorer, fit_rows, predict_rows, score_rows
 from torchml.base.problem import Problem
-from torchml.core.devices import batch_bytes, resolve_device, resolve_devices
+from torchml.core.devices import batch_bytes, resolve_device, resolve_devices, shrinkage
 from torchml.core.errors import InputError
 from torchml.core.memory import within_memory
 from torchml.core.progress import Progress, silent
 from torchml.core.spreading import check_halt, spread
 from torchml.metrics.scoring import Metric
+
+# Prepared folds that a later run on the same problem and the same earlier steps may use again.
+Shelf = dict[range, tuple[Hashable, list[Fold]]]
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ class Runner:
         error_score: float | str = "raise",
         batched: bool = True,
         keep_outputs: bool = False,
+        shelf: Shelf | None = None,
     ) -> None:
         self._problem, self._scorers = problem, scorers
         self._train_scores, self._keep, self._error_score = (
@@ -62,7 +67,7 @@ class Runner:
             keep_estimators,
             error_score,
         )
-        self._keep_outputs = keep_outputs
+        self._keep_outputs, self._shelf = keep_outputs, shelf
         self._metrics = [scorer for scorer in scorers if isinstance(scorer, Metric)]
         plain = keep_estimators or problem.fit_params or len(self._metrics) < len(scorers)
         several = problem.target is not None and problem.target.values.ndim > 1
@@ -103,16 +108,23 @@ class Runner:
     def refit(self, estimator: Any) -> Any:
         """Fit ``estimator`` on all rows of the problem."""
         weights = self._problem.weights
-        if is_batchable(estimator) and (weights is None or weights.all()):
-            shared = self._shared.get(_reading(estimator))
-            if shared is not None:
-                shared.refit(estimator, self._problem.X)
-                return estimator
-        return fit_rows(estimator, self._problem.placed(estimator, lasting=True))
+        with self._placement(final_step(estimator)):
+            if is_batchable(estimator) and (weights is None or weights.all()):
+                shared = self._shared.get(_reading(estimator))
+                if shared is not None:
+                    shared.refit(estimator, self._problem.X)
+                    return estimator
+            return fit_rows(estimator, self._problem.placed(estimator, lasting=True))
 
     def _spread(self, work: Callable[[range], None], model: Any) -> None:
         device = model.device if isinstance(model, TableEstimator) else "cpu"
-        spread(work, len(self._problem.splits), resolve_devices(device))
+        with self._placement(model):
+            spread(work, len(self._problem.splits), resolve_devices(device))
+
+    def _placement(self, model: Any) -> AbstractContextManager[None]:
+        X = self._problem.X
+        is_sized = isinstance(model, TableEstimator) and len(getattr(X, "shape", ())) == 2
+        return model._placement(X) if is_sized else nullcontext()
 
     def _advance(self, effort: float) -> Progress:
         """Progress for the next piece of work."""
@@ -163,7 +175,7 @@ class Runner:
         def run_the_rest() -> None:
             start = time.perf_counter()
             rest = [number for number in numbers if not self._is_scored[places, number].all()]
-            for folds in self._fold_sets(group, rest):
+            for folds in self._fold_sets(group, rest, numbers):
                 self._charge(self._scores.fit_seconds, places, folds, start)
                 for batch in group:
                     for form in dict.fromkeys(map(_form, folds)):
@@ -174,11 +186,19 @@ class Runner:
         size = partial(model._least_bytes, self._problem.X)
         within_memory(run_the_rest, model.device, "One fit of this search", size)
 
-    def _fold_sets(self, group: list[Batch], numbers: list[int]) -> Iterator[list[Fold]]:
-        """The folds, as many at a time as fit in memory."""
+    def _fold_sets(
+        self, group: list[Batch], numbers: list[int], share: range
+    ) -> Iterator[list[Fold]]:
+        """The folds ``numbers`` of this device's ``share``, as many at a time as fit in memory."""
         head, model = group[0].head, group[0].model
         problem = self._problem.placed(head or model)
-        if head is None and is_shareable(table := as_table(problem.X)):
+        key = group[0].head_key, _reading(model)
+        shelf = {} if self._shelf is None else self._shelf
+        if share in shelf and (shelf[share][0] != key or shrinkage.get() > 1):
+            del shelf[share]
+        if share in shelf:
+            source = iter(shelf.pop(share)[1])
+        elif head is None and is_shareable(table := as_table(problem.X)):
             if _reading(model) not in self._shared:
                 self._shared[_reading(model)] = SharedTable(problem, table, model)
             source = self._shared[_reading(model)].folds(numbers)
@@ -188,12 +208,15 @@ class Runner:
         folds: list[Fold] = []
         for fold in source:
             folds.append(fold)
+            self._advance(0)(0)  # a caller may want to stop
             shape = len(fold.train), fold.train.stored_width
             size = max(batch.model._fold_bytes(*shape) for batch in group)
             if (len(folds) + 1) * (size + fold.own_bytes) > budget:
                 del fold
                 yield folds
                 folds = []
+        if len(folds) == len(share) and self._shelf is not None:
+            shelf[share] = key, list(folds)
         if folds:
             yield folds
 

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from time import monotonic
 from typing import Annotated
 
 import typer
@@ -37,7 +38,10 @@ Example = Annotated[
 ]
 Folds = Annotated[int, Option(metavar="N", help="Cross-validation folds.")]
 Task = Annotated[str | None, _text("NAME", "regression or classification.")]
-Metric = Annotated[str | None, _text("NAME", "r2, mae, mse, rmse, accuracy, log_loss or roc_auc.")]
+_METRICS = (
+    "r2, mae, rmse, mape, spearman, accuracy, balanced_accuracy, f1, f1_macro, precision, recall, "
+    "log_loss, brier, roc_auc, average_precision and more"
+)
 Drop = Annotated[list[str] | None, _text("COL", "Ignore a column. Repeat for more.")]
 Categorical = Annotated[
     list[str] | None, _text("COL", "Take a column of numbers as categories. Repeat for more.")
@@ -90,9 +94,16 @@ def fit(
     test_size: Annotated[float, Option(metavar="SHARE", help="Rows to set aside.")] = 0.2,
     folds: Folds = 10,
     task: Task = None,
-    metric: Metric = None,
+    metric: Annotated[
+        list[str] | None, _text("A,B", f"One or several of {_METRICS}. The first decides.")
+    ] = None,
     models: Annotated[
-        str | None, _text("A,B", "Some of linear, lasso, ridge, elastic-net, forest, boosting.")
+        str | None,
+        _text(
+            "A,B",
+            "Some of linear, lasso, ridge, elastic-net, forest, boosting (the default six), "
+            "poisson, ordinal, polynomial, stepwise, bayesian, tree, mlp, knn; or all.",
+        ),
     ] = None,
     drop: Drop = None,
     categorical: Categorical = None,
@@ -109,11 +120,25 @@ def fit(
     weight: Weight = None,
     positive: Annotated[str | None, _text("CLASS", "Which of two classes is the event.")] = None,
     log_target: LogTarget = False,
+    goal: Annotated[
+        float | None,
+        _text("VALUE", "Exit with status 3 unless the winner's test score is as good."),
+    ] = None,
+    select: Annotated[
+        str, Option(metavar="cv|test", help="The score that picks the winner. test flatters it.")
+    ] = "cv",
+    time_limit: Annotated[
+        float | None, _text("SECONDS", "Stop then, with the best model so far.")
+    ] = None,
     seed: Seed = 0,
     device: Device = "auto",
     json: Json = False,
 ) -> None:
-    """Tune six model families, print a leaderboard and save the winner."""
+    """Tune model families, print a leaderboard and a verdict, and save the winner.
+
+    If it is interrupted, the same command resumes it.
+    """
+    started = monotonic()
     with _explained():
         source, encoders = _source("fit", file, example, target), {}
         for given in encoder or []:
@@ -126,7 +151,7 @@ def fit(
 
         model = torchml.AutoModel(
             task and task.lower(),
-            metric and metric.lower(),
+            ",".join(metric).lower() if metric else None,
             None if models is None else models.split(","),
             folds,
             test_size,
@@ -134,9 +159,14 @@ def fit(
             device,
             log_target=log_target,
             positive=positive,
+            goal=goal,
+            select=select.lower(),
+            time_limit=time_limit,
         )
         roles = Roles(target, group, time, weight, drop or [], categorical or [], encoders)
-        run_fit(model, source, test_file, roles, out, json)
+        run_fit(model, source, test_file, roles, out, json, started)
+    if goal is not None and not model.summary_["goal"]["met"]:
+        raise typer.Exit(3)
 
 
 @app.command()
@@ -149,7 +179,7 @@ def encodings(
     ] = Path("torchml-output"),
     folds: Folds = 5,
     task: Task = None,
-    metric: Metric = None,
+    metric: Annotated[str | None, _text("NAME", f"One of {_METRICS}.")] = None,
     models: Annotated[str | None, _text("A,B", "Some of linear, boosting, knn.")] = None,
     encodings: Annotated[
         str | None, _text("A,B", "Some of ordinal, target, svd, neural, native.")
@@ -189,13 +219,17 @@ def predict(
     model: Annotated[Path, Argument(metavar="MODEL", help="A model file, or the folder of one.")],
     file: Annotated[Path, Argument(metavar="FILE", help="The rows to predict.")],
     out: Annotated[Path | None, _text("FILE", "Write here, not to standard output.")] = None,
+    interval: Annotated[
+        float | None,
+        _text("LEVEL", "Add lower and upper, which hold this share of rows, e.g. 0.9."),
+    ] = None,
     device: Device = "auto",
 ) -> None:
     """Write a prediction for each row of FILE, as CSV."""
     with _explained():
         from torchml.cli.predicting import run_predict
 
-        run_predict(model, file, out, device)
+        run_predict(model, file, out, device, interval)
 
 
 @app.command()

@@ -9,13 +9,17 @@ from shutil import which
 
 import pandas as pd
 
+import torchml
+from torchml.auto.checkpoints import Checkpoints
 from torchml.auto.model import AutoModel
+from torchml.base.memo import fingerprint
 from torchml.base.modelfile import to_bytes
 from torchml.cli.loading import Roles, load_table
 from torchml.cli.output import json_bytes, open_log, show
 from torchml.cli.predicting import MODEL_FILE, read_like
 from torchml.cli.progress import prepare_kernels, shown_progress
-from torchml.core.errors import InputError, printable
+from torchml.core.devices import device_name
+from torchml.core.errors import InputError, listing, printable
 from torchml.core.files import check_writable, write_atomically
 from torchml.report.terminal import summary_view
 from torchml.table.schema import Schema
@@ -28,8 +32,9 @@ def run_fit(
     roles: Roles,
     out: Path,
     as_json: bool,
+    started: float,
 ) -> None:
-    """``source`` is a file, or the name of an example."""
+    """``source`` is a file, or the name of an example. The time limit counts from ``started``."""
     log = open_log()
     model.set_params(encoders=roles.encoders)._check_options()
     model_path, summary_path = out / MODEL_FILE, out / "summary.json"
@@ -44,26 +49,36 @@ def run_fit(
         rows_path = out / "example.csv"
         files[rows_path] = frame.to_csv(index=False).encode()
     model.set_params(task=loaded.task, categorical=roles.categorical, encoders=roles.encoders)
-    y, weights, groups, times = roles.columns(frame)
     test_data = _read_test_file(test_file, frame, roles) if test_file else None
     prepare_kernels(log, model.device)
-    with shown_progress(log) as progress:
-        model.fit(
-            roles.features(frame),
-            y,
-            weights,
-            groups=groups,
-            time=times,
-            test_data=test_data,
-            progress=progress,
-        )
+    checkpoints = Checkpoints(out, _key(model, roles, [frame, *(test_data or ())]))
+    try:
+        with shown_progress(log) as progress:
+            given = roles.features(frame), *roles.columns(frame)
+            model._fit(given, test_data, progress, started, checkpoints)
+    except KeyboardInterrupt:
+        if kept := checkpoints.resumed + checkpoints.written:
+            log.print(printable(f"Kept {listing(kept)} in {out}. The same command resumes."))
+        raise
+    if checkpoints.resumed:
+        log.print(f"Resumed an interrupted run, which had tuned {listing(checkpoints.resumed)}.")
     model.summary_["warnings"][:0] = loaded.notes
-    summary = model.summary_ | {"source": loaded.origin}
+    summary = model.summary_ | {"source": loaded.origin, "resumed": checkpoints.resumed}
     write_atomically({model_path: to_bytes(model), summary_path: json_bytes(summary), **files})
+    checkpoints.remove()
     page = show(summary, summary_view(summary), as_json, log)
     closing = f"Saved {model_path} and {summary_path.name}. To predict rows:\n"
     command = _command("predict", str(model_path), str(test_file or rows_path))
     page.print(printable(f"{closing}  {command}"), soft_wrap=True)
+
+
+def _key(model: AutoModel, roles: Roles, tables: list[pd.DataFrame]) -> bytes:
+    """Equal for runs of one release on the same cells with the same options."""
+    parts = [torchml.__version__, model.get_params(), device_name(model.device), roles]
+    for table in map(pd.DataFrame, tables):
+        cells = pd.util.hash_pandas_object(table, index=False).to_numpy()
+        parts += [list(table.columns), list(map(str, table.dtypes)), cells]
+    return fingerprint(*parts)
 
 
 def _read_test_file(path: Path, frame: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, ...]:

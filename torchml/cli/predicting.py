@@ -2,11 +2,12 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from torchml.base.modelfile import load
-from torchml.core.errors import InputError
+from torchml.core.errors import InputError, check_number
 from torchml.core.files import check_writable, write_atomically
 from torchml.report.predictions import predictions_csv
 from torchml.table.cells import read_cells
@@ -17,7 +18,11 @@ MODEL_FILE = "model.safetensors"
 _ROWS_AT_ONCE = 50_000
 
 
-def run_predict(model_path: Path, file: Path, out: Path | None, device: str) -> None:
+def run_predict(
+    model_path: Path, file: Path, out: Path | None, device: str, level: float | None
+) -> None:
+    if level is not None:
+        check_number("--interval", level, 0, 1, "()")
     if model_path.is_dir():
         model_path /= MODEL_FILE
     if out:
@@ -26,20 +31,35 @@ def run_predict(model_path: Path, file: Path, out: Path | None, device: str) -> 
     first = first_step(model)
     if not hasattr(model, "predict") or not hasattr(first, "n_features_in_"):
         raise InputError(f"{model_path} holds no fitted model that can predict.")
+    if level is not None and not hasattr(model, "predict_interval"):
+        raise InputError(
+            f"{model_path} holds a {type(model).__name__}, which gives no intervals. They come "
+            "from a regression that 'torchml fit' saved, or from a ConformalRegressor."
+        )
     frame = read_like(file, first._schema)
-    parts = []
-    for start in range(0, len(frame), _ROWS_AT_ONCE):
-        rows = frame.iloc[start : start + _ROWS_AT_ONCE]
-        classes = getattr(model, "classes_", None)
-        probabilities = None if classes is None else model.predict_proba(rows)
-        prediction = model.predict(rows) if classes is None else classes[probabilities.argmax(1)]  # type: ignore[union-attr]
-        parts.append(predictions_csv(prediction, classes, probabilities, header=not start).encode())
+    parts = [
+        _predictions(model, frame.iloc[start : start + _ROWS_AT_ONCE], level, header=not start)
+        for start in range(0, len(frame), _ROWS_AT_ONCE)
+    ]
     if out:
         write_atomically({out: b"".join(parts)})
         sys.stderr.write(f"Wrote {len(frame):,} predictions to {out}.\n")
     else:
         sys.stdout.buffer.writelines(parts)
         sys.stdout.flush()
+
+
+def _predictions(model: Any, rows: pd.DataFrame, level: float | None, header: bool) -> bytes:
+    ends = None if level is None else model.predict_interval(rows, level)
+    classes = getattr(model, "classes_", None)
+    if classes is None:
+        return predictions_csv(model.predict(rows), None, None, header, ends).encode()
+    probabilities, has_threshold = (
+        model.predict_proba(rows),
+        getattr(model, "threshold_", None) is not None,
+    )
+    prediction = model.predict(rows) if has_threshold else classes[probabilities.argmax(1)]
+    return predictions_csv(prediction, classes, probabilities, header).encode()
 
 
 def read_like(path: Path, schema: Schema | None) -> pd.DataFrame:

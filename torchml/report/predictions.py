@@ -10,10 +10,14 @@ from torchml.table.numbers import is_number
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def predictions_csv(prediction: np.ndarray, classes: Any, probabilities: Any, header: bool) -> str:
+def predictions_csv(
+    prediction: np.ndarray, classes: Any, probabilities: Any, header: bool, ends: Any = None
+) -> str:
     columns = prediction.T if prediction.ndim > 1 else None
     named = {} if columns is None else {f"prediction_{k}": c for k, c in enumerate(columns)}
     table = pd.DataFrame(named or {"prediction": prediction})
+    if ends is not None:
+        table["lower"], table["upper"] = ends.T
     if classes is not None:
         table["prediction"] = table["prediction"].map({c: _as_cell(c) for c in classes.tolist()})
         names = [f"probability_{label}" for label in classes.tolist()]

@@ -10,6 +10,8 @@ from rich.text import Text
 from torchml.core.errors import listing, printable
 from torchml.metrics.scoring import BY_NAME
 
+_METRICS_IN_A_TABLE = 3
+
 
 def summary_view(summary: dict[str, Any]) -> Group:
     metric, rows, winner = summary["metric"], summary["rows"], summary["leaderboard"][0]
@@ -35,16 +37,76 @@ def summary_view(summary: dict[str, Any]) -> Group:
     for name in dict.fromkeys(own for own in summary["encoders"].values() if own != "native"):
         columns = (column for column, own in summary["encoders"].items() if own == name)
         heading += f"\nEncoded as {name}: {listing(columns)}."
-    tested = (
-        ""
-        if winner["test_score"] is None
-        else f" Test {metric}: {_number(winner['test_score'], metric)}."
-    )
-    verdict = (
-        f"Winner by cross-validation: {winner['model']}.{tested}\n"
-        f"After scoring it was refitted on all {summary['refitted_on_rows']:,} rows."
-    )
-    return Group(Text(printable(heading)), table, Text(verdict))
+    parts = [Text(printable(heading)), table, *_other_metrics(summary), *_verdict_table(summary)]
+    return Group(*parts, Text(printable("\n".join(_conclusions(summary)))))
+
+
+def _other_metrics(summary: dict[str, Any]) -> list[Table]:
+    """A few to a table, so that long names fit a narrow terminal."""
+    tables, others = [], summary["metrics"][1:]
+    for start in range(0, len(others), _METRICS_IN_A_TABLE):
+        names = others[start : start + _METRICS_IN_A_TABLE]
+        table = _table(["model"], [])
+        for name in names:
+            table.add_column(f"{name}\ncv{'test':>10}", justify="right", width=19, overflow="fold")
+        for entry in summary["leaderboard"]:
+            cells = (
+                " ".join(
+                    f"{_number(entry['scores'][name][key], name):>9}"
+                    for key in ("cv_score", "test_score")
+                )
+                for name in names
+            )
+            table.add_row(entry["model"], *cells)
+        tables.append(table)
+    return tables
+
+
+def _verdict_table(summary: dict[str, Any]) -> list[Text | Table]:
+    metric, families = summary["metric"], summary["verdict"]["families"]
+    table = _table(["model"], [])
+    table.add_column("ranks")
+    for name in ("beats baseline", "test - cv", "train - cv"):
+        table.add_column(f" {name}", no_wrap=True)
+    gaps = [
+        [_signed(own[key], metric) for own in families]
+        for key in ("test_minus_cv", "train_minus_cv")
+    ]
+    aligned = ([gap.rjust(max(map(len, column))) for gap in column] for column in gaps)
+    for own, test_gap, train_gap in zip(families, *aligned, strict=True):
+        agreement = {True: "agrees", False: "differs", None: ""}[own["consistent"]]
+        table.add_row(
+            own["model"],
+            " ".join(str(rank or "-") for rank in own["ranks"].values()),
+            " yes" if own["beats_baseline"] else "" if own["model"] == "baseline" else " no",
+            f" {test_gap} {agreement}",
+            f" {train_gap}{' overfits' * own['overfits']}",
+        )
+    return [
+        Text(f"Verdict. The ranks are by cross-validated {', '.join(families[0]['ranks'])}."),
+        table,
+    ]
+
+
+def _conclusions(summary: dict[str, Any]) -> list[str]:
+    metric, winner, goal = summary["metric"], summary["leaderboard"][0], summary["goal"]
+    score = winner["test_score"]
+    by = "test score" if summary["select"] == "test" and score is not None else "cross-validation"
+    tested = "" if score is None else f" Test {metric}: {_number(score, metric)}."
+    lines = [f"Winner by {by}: {winner['model']}.{tested}", summary["verdict"]["text"]]
+    if summary["threshold"] is not None:
+        lines.append(
+            f"It predicts {str(summary['positive'])!r} from a probability of "
+            f"{summary['threshold']:.3g}, tuned out of fold for {metric}."
+        )
+    lines.append(f"After scoring it was refitted on all {summary['refitted_on_rows']:,} rows.")
+    if goal:
+        outcome = "met" if goal["met"] else "not met"
+        lines.append(
+            f"The goal, {metric} {goal['value']:,.10g} or better, is {outcome}: "
+            f"the {goal['judged_by']} score is {_number(goal['score'], metric)}."
+        )
+    return lines
 
 
 def comparison_view(summary: dict[str, Any]) -> Group:
@@ -55,7 +117,7 @@ def comparison_view(summary: dict[str, Any]) -> Group:
         gap = ""
         if (difference := entry["difference"]) is not None:
             margin = _number(entry["high"] - difference, metric)
-            gap = f"{'+' * (difference > 0)}{_number(difference, metric)} ± {margin}"
+            gap = f"{_signed(difference, metric)} ± {margin}"
         table.add_row(
             *(entry[key] for key in ("model", "encoding")),
             *(_number(entry[key], metric) for key in ("score", "std")),
@@ -80,10 +142,14 @@ def _table(words: list[str], numbers: list[str]) -> Table:
     return table
 
 
+def _signed(value: float | None, metric: str) -> str:
+    return "+" * (value is not None and value > 0) + _number(value, metric)
+
+
 def _number(value: float | None, metric: str) -> str:
     """``value`` to about four digits, with an exponent if it is huge or tiny."""
     # Only errors in the target's units can be tiny and still matter.
-    least = 1e-3 if metric in ("mae", "mse", "rmse") else 0
+    least = 1e-3 if BY_NAME[metric].has_units else 0
     if value is None:
         return "-"
     if value and not least <= abs(value) < 1e7:

@@ -1,0 +1,181 @@
+"""Several metrics, thresholds, the ensemble and intervals."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize
+from sklearn import metrics
+from sklearn.base import clone
+
+from torchml import AutoModel, LinearRegression, LogisticRegression, load, save
+from torchml.auto.blend import best_shares
+from torchml.auto.judging import Judge
+from torchml.auto.sample import read_sample
+from torchml.auto.setting import set_up
+from torchml.auto.thresholds import Thresholds, needs_threshold
+from torchml.auto.tuned import Tuned
+from torchml.core.errors import InputError
+from torchml.metrics.scoring import BY_NAME, metric_of
+
+
+def setting_of(model, X, y, **given):
+    return set_up(model, read_sample([], X, y, **given), None, model._encoder(0), 0, [])
+
+
+@pytest.fixture
+def rare(random):
+    X = random.normal(size=(700, 2))
+    return X, np.where(X[:, 0] + random.normal(size=700) > 1.6, "fraud", "sound")
+
+
+def test_the_positive_class_and_its_threshold_count_in_every_score(rare, tmp_path):
+    X, y = rare
+    model = AutoModel(None, "f1,recall,roc_auc", ["ridge"], 3, positive="fraud")
+    model.fit(X[:400], y[:400], test_data=(X[400:], y[400:]))
+    save(model, tmp_path / "model")
+    chances, predicted = (
+        model.predict_proba(X[400:])[:, 0],
+        load(tmp_path / "model").predict(X[400:]),
+    )
+    assert 0.05 < model.threshold_ < 0.5
+    assert_array_equal(predicted == "fraud", chances >= model.threshold_)
+    is_fraud = y[400:] == "fraud"
+    expected = {
+        "score": metrics.f1_score(is_fraud, predicted == "fraud"),
+        "recall": metrics.recall_score(is_fraud, predicted == "fraud"),
+        "roc_auc": metrics.roc_auc_score(is_fraud, chances),
+    }
+    for name, score in expected.items():
+        assert model.leaderboard_[f"test_{name}"][0] == pytest.approx(score)
+
+
+def test_a_user_s_loss_decides_and_is_saved(houses, tmp_path):
+    def worst(y_true, y_pred):
+        return np.abs(y_true - y_pred).max()
+
+    X, y = houses
+    model = AutoModel(None, [worst, "r2"], ["ridge"], 3, log_target=True)
+    model.fit(X[:180], y[:180], test_data=(X[180:], y[180:]))
+    assert model.summary_["greater_is_better"] == {"worst": False, "r2": True}
+    assert list(model.leaderboard_["model"]) == ["ridge", "baseline"]
+    save(model, tmp_path / "model")
+    expected = worst(y[180:], load(tmp_path / "model").predict(X[180:]))
+    assert model.leaderboard_["test_score"][0] == pytest.approx(expected)
+
+
+def test_only_a_metric_that_weighs_both_mistakes_gets_a_threshold():
+    names = ["f1", "balanced_accuracy", "f1_macro", "accuracy", "recall", "precision", "roc_auc"]
+    assert [name for name in names if needs_threshold(BY_NAME[name], 2)] == names[:3]
+    assert not needs_threshold(BY_NAME["f1_macro"], 3)
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+@pytest.mark.parametrize("is_users", [False, True])
+def test_the_chosen_threshold_is_the_best(positive, is_users, random):
+    def f1(y_true, y_pred, sample_weight):
+        return metrics.f1_score(y_true, y_pred, pos_label=positive, sample_weight=sample_weight)
+
+    chances, weights = random.choice([0.05, 0.2, 0.45, 0.8], 200), random.random(200)
+    y = np.where(random.random(200) < chances, positive, 1 - positive)
+    metric = BY_NAME["f1"].with_positive(positive)
+    if is_users:
+        scorer = metrics.make_scorer(metrics.f1_score, pos_label=positive)
+        metric = metric_of(scorer, np.arange(2))
+    output = np.column_stack([1 - chances, chances][:: 1 if positive else -1])
+    given = (torch.tensor(part[None]).double() for part in (y, output, weights))
+    (chosen,) = Thresholds(metric, positive).choose(*given, np.ones((1, 1), bool))
+    found, *rivals = (
+        f1(y, np.where(chances >= t, positive, 1 - positive), weights)
+        for t in [chosen, *set(chances)]
+    )
+    assert found == pytest.approx(max(rivals))
+
+
+def tuned_with(setting, outputs):
+    folds = torch.tensor(np.stack([outputs[rows] for _, rows in setting.placed.splits]))
+    return Tuned(0, 0, folds, torch.tensor(outputs), torch.tensor(outputs[:0]), 0, 0, [])
+
+
+def test_a_threshold_is_not_scored_on_the_rows_that_chose_it():
+    X, y = np.zeros((40, 1)), np.arange(40) % 2
+    setting = setting_of(AutoModel(None, "balanced_accuracy", folds=2, test_size=0), X, y)
+    chances = 0.1 + 0.2 * y
+    chances[setting.placed.splits[0][1]] += 0.5  # each fold is perfect at its own threshold only
+    tuned = tuned_with(setting, np.column_stack([1 - chances, chances]))
+    assert_allclose(Judge(setting, tuned).family("a", {}, tuned).folds[0], 0.5)
+
+
+@pytest.mark.parametrize(("given", "errors"), [({}, [1, 1]), ({"time": np.arange(60)}, [0.5, 1])])
+def test_shares_are_not_scored_on_the_rows_that_chose_them(given, errors, random):
+    y = random.normal(size=60)
+    setting = setting_of(AutoModel(None, "mae", folds=2, test_size=0), y[:, None], y, **given)
+    in_first = np.isin(np.arange(60), setting.placed.splits[0][1])
+    tuned = {  # each is exact on one fold
+        name: tuned_with(setting, (y + wrong)[:, None])
+        for name, wrong in {"a": in_first, "b": ~in_first}.items()
+    }
+    ensemble = Judge(setting, tuned["a"]).ensemble(tuned, {})
+    assert ensemble.shares == {"a": 0.5, "b": 0.5}
+    assert_allclose(-ensemble.folds[0], errors)
+
+
+def test_shares_minimise_the_squared_error_beside_a_wild_member(random):
+    errors = random.normal(size=(4, 500)) * [[1], [2], [1.5], [1e9]] + random.normal(size=500)
+    sound = errors[:3] @ errors[:3].T / 500
+    total = {"type": "eq", "fun": lambda w: w.sum() - 1}
+    best = minimize(lambda w: w @ sound @ w, np.ones(3) / 3, bounds=[(0, 1)] * 3, constraints=total)
+    assert_allclose(best_shares(errors @ errors.T), [*best.x, 0], atol=0.015)
+
+
+@pytest.mark.parametrize("classify", [False, True])
+def test_the_ensemble_can_win_and_is_then_a_model_like_any(classify, random, tmp_path):
+    X = random.normal(size=(500, 6))
+    y = X[:, 1:].sum(1) + 3 * np.abs(X[:, 0]) - 2.4
+    y = np.where(y > 0, "up", "down") if classify else y
+    model = AutoModel(models=["linear", "forest"], folds=2)
+    model.fit(X[:400], y[:400], test_data=(X[400:], y[400:]))
+    row = model.summary_["leaderboard"][0]
+    assert (row["model"], row["params"].keys()) == ("ensemble", {"linear", "forest"})
+    save(model, tmp_path / "model")
+    method = "predict_proba" if classify else "predict"
+    found = getattr(load(tmp_path / "model"), method)(X[400:])
+    plain = {
+        "linear": LogisticRegression(C=np.inf) if classify else LinearRegression(),
+        "forest": clone(dict(model.best_estimator_[-1].estimators)["forest"]),
+    }
+    parts = (
+        w * getattr(plain[n].fit(X[:400], y[:400]), method)(X[400:])
+        for n, w in row["params"].items()
+    )
+    assert_allclose(found, sum(parts), atol=1e-3)
+    score = (
+        metrics.roc_auc_score(y[400:], found[:, 1]) if classify else model.score(X[400:], y[400:])
+    )
+    assert row["test_score"] == pytest.approx(score)
+    again = clone(model.best_estimator_).fit(X[:400], y[:400])
+    assert again.score(X, y) == pytest.approx(model.score(X, y))
+
+
+@pytest.mark.parametrize("least", [None, 0, 1])
+def test_intervals_hold_their_share_of_new_rows(least, random):
+    X = random.uniform(0, 2, size=(6000, 1))
+    y = 2 * X[:, 0] + random.exponential(0.5, 6000)
+    y = y if least is None else np.exp(y) - np.exp(y[:2000].min()) * (1 - least)
+    model = AutoModel(models=["linear"], folds=3, test_size=0, log_target=least is not None)
+    model.fit(X[:2000], y[:2000])
+    for level in (0.5, 0.9):
+        lower, upper = model.predict_interval(X[2000:], level).T
+        assert ((lower <= y[2000:]) & (y[2000:] <= upper)).mean() == pytest.approx(level, abs=0.03)
+        assert ((lower <= model.predict(X[2000:])) & (model.predict(X[2000:]) < upper)).all()
+    if least:
+        assert_allclose(upper / lower, upper[0] / lower[0])
+    assert model.predict_interval(torch.tensor(X[:3]).float()).dtype == torch.float32
+
+
+def test_an_older_model_file_has_no_intervals(houses):
+    old = load(Path(__file__).parents[1] / "base/released/format-1/AutoModel.safetensors")
+    with pytest.raises(InputError, match="saved by an older torchml"):
+        old.predict_interval(houses[0])

@@ -1,0 +1,125 @@
+"""The rows and the metrics on which the families compete."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from torchml.auto.notes import noting_warnings
+from torchml.auto.posing import Posed, pose
+from torchml.auto.sample import Sample, note_stray_text, read_sample
+from torchml.auto.splitting import Rule, cut_folds
+from torchml.auto.task import choose_metric, positive_class
+from torchml.auto.thresholds import Thresholds, needs_threshold
+from torchml.base.inputs import take
+from torchml.base.problem import Problem
+from torchml.core.errors import InputError
+from torchml.metrics.scoring import BY_NAME, Metric, metric_of
+from torchml.preprocess.encoder import TableEncoder
+
+Metrics = str | Callable[..., Any] | Sequence[str | Callable[..., Any]] | None
+
+
+@dataclass(frozen=True)
+class Setting:
+    posed: Posed
+    rule: Rule
+    problem: Problem  # all rows, with the folds of the training rows
+    placed: Problem  # the same, on the device
+    train: np.ndarray
+    test: Problem | None
+    asked: list[Metric]  # the first decides
+    positive: int  # which of two classes is the event
+
+    @property
+    def rows(self) -> int:
+        return len(self.posed.target.values)
+
+    @cached_property
+    def metrics(self) -> list[Metric]:
+        """A lone metric is joined by the usual ones, so that robustness can be judged."""
+        classify = self.posed.target.class_count
+        usual = ("roc_auc", "log_loss", "accuracy") if classify else ("r2", "rmse", "mae")
+        others = [BY_NAME[name] for name in usual if name != self.asked[0].name]
+        return self.asked if len(self.asked) > 1 else self.asked + others
+
+    @cached_property
+    def scorers(self) -> list[Metric]:
+        """The metrics, for what the models predict."""
+        return [replace(self.posed, metric=metric).scorer for metric in self.metrics]
+
+    @cached_property
+    def thresholds(self) -> Thresholds | None:
+        is_needed = needs_threshold(self.metrics[0], self.posed.target.class_count)
+        return Thresholds(self.metrics[0], self.positive) if is_needed else None
+
+
+def set_up(
+    options: Any, sample: Sample, test_data: Sequence[Any] | None, encoder: TableEncoder,
+    seed: int, notes: list[str],
+) -> Setting:  # fmt: skip
+    """``options`` is an ``AutoModel``."""
+    posed = pose(sample, options.task, None, options.log_target, notes)
+    target, event = posed.target, positive_class(options.positive, posed.target.classes)
+    positive = (
+        1 if event is None or target.classes is None else target.classes.tolist().index(event)
+    )
+    with noting_warnings(notes):
+        named = None if options.positive is None else positive
+        metrics = _read_metrics(options.metric, target.classes, named)
+    if options.positive is None and metrics[0].positive is not None and event is not None:
+        positive = metrics[0].positive  # a function's pos_label
+    posed = replace(posed, metric=metrics[0])
+    problem, rule = posed.problem, posed.rule(seed)
+    train, held, test = np.arange(len(target.values)), np.arange(0), None
+    if test_data is not None:
+        given = read_sample(notes, *test_data, called="test rows")
+        test = posed.test_problem(given)
+        _check_readable(encoder, sample.X, given.X)
+    elif options.test_size:
+        train, held = rule.hold_out(train, options.test_size)
+    if options.select == "test" and test is None and not len(held):
+        raise InputError(
+            "There are no test rows to select by. Raise the test size, or select by cv."
+        )
+    problem = replace(
+        problem, splits=cut_folds(rule, train, options.folds, target, metrics[0], notes)
+    )
+    note_stray_text(sample.X, notes, encoder._as_categories(sample.X))
+    placed = problem.placed(encoder)
+    test = _part(placed, held) if len(held) else test
+    return Setting(posed, rule, problem, placed, train, test, metrics, positive)
+
+
+def _check_readable(encoder: TableEncoder, X: Any, test: Any) -> None:
+    """Find a column that is absent or unreadable before the search, and not after it."""
+    plain = dict.fromkeys(encoder._as_categories(X), "native")
+    TableEncoder("ordinal", encoders=plain, device=encoder.device).fit(X).transform(test)
+
+
+def _read_metrics(given: Metrics, classes: np.ndarray | None, positive: int | None) -> list[Metric]:
+    """The metrics that the option names, each under a name of its own."""
+    items: Any = given.split(",") if isinstance(given, str) else given
+    count = 0 if classes is None else len(classes)
+    metrics: dict[str, Metric] = {}
+    for item in items if isinstance(items, list | tuple) else [items]:
+        if isinstance(item, str) or item is None:
+            metric = choose_metric(item and item.strip().lower(), count)
+        else:
+            metric = metric_of(item, classes)
+            metric.check_suits(count)
+        metric = metric if positive is None else metric.with_positive(positive)
+        if metrics.setdefault(metric.name, metric) != metric:
+            name = f"{metric.name}_{len(metrics) + 1}"
+            metrics[name] = replace(metric, name=name)
+    if not metrics:
+        raise InputError("metric is empty. Name at least one.")
+    return list(metrics.values())
+
+
+def _part(problem: Problem, rows: np.ndarray) -> Problem:
+    assert problem.target is not None
+    target = replace(problem.target, values=problem.target.values[rows])
+    return Problem(take(problem.X, rows), problem.y[rows], target, take(problem.weights, rows), [])
