@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from tests.gpu.test_exports import assert_alike
-from tests.metrics.cases import BATCHED, ROWS, case
+from tests.metrics.cases import BATCHED, ROWS, UNBATCHED, case
 from torchml import metrics
 from torchml.metrics import curves
 from torchml.metrics.scoring import METRICS, metric_of
@@ -30,6 +30,12 @@ def test_every_metric(gpu, random, name):
     if "sample_weight" in inspect.signature(metric).parameters:
         options = options | {"sample_weight": torch.tensor(random.random(ROWS))}
     assert_agree(gpu, metric, *truth, batch, **options)
+
+
+@pytest.mark.parametrize("name", UNBATCHED)
+def test_scores_of_clusters(gpu, random, name):
+    first = random.random((ROWS, 2)) if name == "silhouette_score" else np.arange(ROWS) % 4
+    assert_agree(gpu, getattr(metrics, name), first, random.integers(0, 3, ROWS))
 
 
 def test_options_that_take_paths_of_their_own(gpu, random):

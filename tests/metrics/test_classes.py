@@ -124,9 +124,7 @@ def test_curves_match_scikit_learn(name, drop, random):
             assert_allclose(*pair)
 
 
-@pytest.mark.parametrize("kernels", ["auto", "torch"])
-def test_the_auc_of_long_inputs_matches_scikit_learn(kernels, random, monkeypatch):
-    monkeypatch.setenv("TORCHML_KERNELS", kernels)
+def test_the_auc_of_long_inputs_matches_scikit_learn(random):
     truth = random.integers(0, 2, curves._LONG)
     batch = random.normal(size=(3, len(truth))) + truth
     batch[1], batch[2, 7] = batch[1].round(1), np.nan

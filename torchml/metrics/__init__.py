@@ -12,6 +12,7 @@ from torchml.metrics.classification import (
     classification_report,
     confusion_matrix,
 )
+from torchml.metrics.clustering import adjusted_rand_score, silhouette_score
 from torchml.metrics.curves import (
     average_precision_score,
     precision_recall_curve,
@@ -48,6 +49,7 @@ from torchml.metrics.regression import (
 
 __all__ = [
     "accuracy_score",
+    "adjusted_rand_score",
     "average_precision_score",
     "balanced_accuracy_score",
     "bleu_score",
@@ -81,6 +83,7 @@ __all__ = [
     "roc_auc_score",
     "roc_curve",
     "root_mean_squared_error",
+    "silhouette_score",
     "spearman_correlation",
     "specificity_score",
     "structural_similarity",

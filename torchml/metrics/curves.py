@@ -25,7 +25,7 @@ from torchml.metrics.labels import check_columns, class_numbers, event_place
 from torchml.metrics.tallies import class_sums
 
 _AVERAGES = ("macro", "weighted", "micro", None)
-_LONG = 100_000  # rows from which the quicker sort is worth loading the kernels for
+_LONG = 10_000  # rows from which a quicker sort repays scoring a batch one by one
 
 
 def roc_auc_score(

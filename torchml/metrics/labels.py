@@ -89,6 +89,8 @@ def _distinct(name: str, values: Any, device: torch.device) -> tuple[Tensor, lis
         array = to_numpy(values)
     except ValueError as error:
         raise InputError(f"The predictions in the batch {name} differ in length.") from error
+    if array.size and array.dtype.kind in "biu" and array.min() == 0 and array.max() == 1:
+        return to_tensor(array, device, torch.int64), np.array([0, 1], array.dtype).tolist()
     codes, distinct = pd.factorize(array.ravel())
     if array.ndim and codes.size and codes.min() < 0:
         row = codes.argmin() % (len(array) if array.size == len(array) else array.shape[-1])

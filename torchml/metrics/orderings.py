@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from torchml import ops
 from torchml.core.tensors import sorted_with_order
 from torchml.metrics.formulas import Formula, mean, mean_of_known, pearson
 from torchml.metrics.tallies import class_sums
@@ -57,12 +56,12 @@ def even_auc(truth: Tensor, scores: Tensor, weights: Tensor) -> Tensor:
 
     Each class is sorted on its own, which needs no order: values alone sort many times faster.
     """
-    members = [(truth == place).nonzero()[:, 0] for place in (0, 1)]
-    pairs = len(members[0]) * len(members[1])
+    events = truth.bool()
+    count = int(events.count_nonzero())
+    pairs = count * (len(events) - count)
     areas = scores.new_full(scores.shape[:-1], torch.nan)
     for place in np.ndindex(areas.shape) if pairs else ():
-        own = (scores[place].index_select(0, rows)[:, None] for rows in members)
-        negative, positive = (ops.sort_columns(column)[0] for column in own)
+        negative, positive = (_sorted_part(scores[place], rows) for rows in (~events, events))
         values, counts = positive.unique_consecutive(return_counts=True)
         below = torch.searchsorted(negative, values)
         tied = (negative[below.clamp(max=len(negative) - 1)] == values).nonzero()[:, 0]
@@ -71,6 +70,15 @@ def even_auc(truth: Tensor, scores: Tensor, weights: Tensor) -> Tensor:
         unknown = negative[-1].isnan() | positive[-1].isnan()
         areas[place] = (halves.double() / (2 * pairs)).masked_fill(unknown, torch.nan)
     return areas
+
+
+def _sorted_part(values: Tensor, chosen: Tensor) -> Tensor:
+    if values.device.type != "cpu":
+        return sorted_with_order(values[chosen])[0]
+    # Not through ``ops``, whose CPU kernels take longer to import than millions take to sort.
+    part = values.numpy().compress(chosen.numpy())
+    part.sort()
+    return torch.from_numpy(part)
 
 
 def partial_auc(truth: Tensor, scores: Tensor, weights: Tensor, limit: float) -> Tensor:
