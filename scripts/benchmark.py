@@ -12,7 +12,7 @@ import os
 import warnings
 
 import torch
-from benchmarks import embeddings, main_job, real_files, trees
+from benchmarks import embeddings, linear, main_job, real_files, trees
 from sklearn.exceptions import ConvergenceWarning
 
 import torchml
@@ -21,6 +21,9 @@ BENCHMARKS = {
     "search": main_job.search,
     "command": main_job.command,
     "elastic-net": main_job.elastic_net,
+    "paths": linear.paths,
+    "digits": linear.digits,
+    "single-fits": linear.single_fits,
     "boosting": trees.boosting,
     "shapes": trees.shapes,
     "tuning": trees.tuning,

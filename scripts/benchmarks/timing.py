@@ -4,12 +4,12 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 
-def race(runs: dict[str, Callable[[], Any]], repeats: int) -> dict[str, tuple[float, Any]]:
+def race(runs: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, tuple[float, Any]]:
     """The least seconds of each run, and its result."""
     best: dict[str, tuple[float, Any]] = {}
     for _ in range(repeats):

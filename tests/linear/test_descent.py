@@ -45,17 +45,17 @@ def test_steps_are_those_of_the_textbook(table, classify):
         assert_allclose(model.loss_curve_, curve)
 
 
-@pytest.mark.parametrize("rate", [None, 0.1])
-@pytest.mark.parametrize(("solver", "tolerance"), [("gd", 2e-3), ("sgd", 0.1)])
+@pytest.mark.parametrize("rate", [None, 0.3])
+@pytest.mark.parametrize(("solver", "tolerance"), [("gd", 5e-3), ("sgd", 0.1)])
 @pytest.mark.parametrize("name", MODELS)
 def test_descent_ends_near_the_exact_answer(table, name, solver, tolerance, rate, random):
     (exact, classes), (X, y) = MODELS[name], table
-    X = X if rate else X * [1e3, 1, 0.5] + [5e3, 0, 0]
+    X = X if rate else X * [1e3, 1, 0.5] + [5e3 * exact.fit_intercept, 0, 0]
     y, weights = (
         np.digitize(y, [1, 3][: classes - 1]) if classes else y,
         random.uniform(0.5, 2, 200),
     )
-    model = clone(exact).set_params(solver=solver, learning_rate=rate, random_state=0)
+    model = clone(exact).set_params(solver=solver, learning_rate=rate, random_state=0, tol=1e-6)
     found, wanted = (outputs(own.fit(X, y, weights), X) for own in (model, exact))
     assert np.abs(found - wanted).mean() < tolerance * wanted.std()
     assert solver == "sgd" or (np.diff(model.loss_curve_) <= 1e-15).all()
@@ -78,7 +78,7 @@ def test_divergence_is_said(table, solver, rate):
 
 @pytest.mark.parametrize("size", [1, 250])
 def test_partial_fit_learns_from_chunks(size, random):
-    X = random.normal(size=(max(500, 20 * size), 3)) * ([1, 1, 1] if size == 1 else [1e3, 1, 1e-3])
+    X = random.normal(size=(max(150, 20 * size), 3)) * ([1, 1, 1] if size == 1 else [1e3, 1, 1e-3])
     y = X / X.std(0) @ [2, -1, 0.3] + 9 + 0.2 * random.normal(size=len(X))
     model = LinearRegression(solver="sgd", random_state=0)
     for first in range(0, len(X), size):

@@ -65,3 +65,24 @@ def test_separable_classes_converge_without_a_penalty(classes):
     X, y = np.arange(30.0)[:, None], np.arange(30) * classes // 30
     model = LogisticRegression(C=np.inf).fit(X, y)
     assert model.predict_proba(X)[np.arange(30), y].min() > 1 - 1e-6
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {0: 5, 2: 0.2}])
+def test_class_weights_match_scikit_learn(class_weight, random):
+    X = random.normal(size=(200, 4))
+    y, weights = np.digitize(X[:, 0] + random.normal(size=200), [-1, 0]), random.uniform(1, 3, 200)
+    ours = LogisticRegression(class_weight=class_weight).fit(X, y, weights)
+    theirs = linear_model.LogisticRegression(class_weight=class_weight, tol=1e-10)
+    assert_allclose(ours.coef_, theirs.fit(X, y, weights).coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_large_sparse_model_is_finished_on_its_working_set(classes, random, monkeypatch):
+    X = random.normal(size=(100, 600 // classes)) + 3 * random.normal(size=(100, 1))
+    y = (X[:, :classes] + random.gumbel(size=(100, classes))).argmax(1)
+    model = LogisticRegression(C=0.5, l1_ratio=1)
+    wanted = model.fit(X, y).predict_proba(X)
+    for module in ("solver", "preconditioned"):
+        monkeypatch.setattr(f"torchml.linear.{module}.MOST_SQUARED", 300)
+    assert_allclose(model.fit(X, y).predict_proba(X), wanted, atol=1e-4)
+    assert model.n_iter_ < 300

@@ -82,7 +82,7 @@ class Writer:
             return {"is": "frame", "columns": self.write(value.to_dict("list"))}
         if isinstance(value, np.random.RandomState):
             return {"is": "generator", "state": self.write(value.get_state())}
-        family: Any = getattr(value, "dist", None)
+        family: Any = getattr(value, "dist", "")
         if _is_distribution(family) and type(family) is type(getattr(stats, family.name, None)):
             given = self.write([value.args, value.kwds])
             return {"is": "distribution", "name": family.name, "given": given}

@@ -65,7 +65,8 @@ class Rows:
 
     def changed(self, **fields: Any) -> Self:
         """These rows with another target, other weights or the like, and nothing remembered."""
-        return replace(self, **{"parts": (), "_memo": {}} | fields)
+        fields = {"parts": (), "_memo": {}} | fields
+        return replace(self, **fields)
 
     def part(self, rows: Tensor) -> Self:
         index = rows if self.index is None else self.index[rows]

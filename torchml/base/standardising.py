@@ -15,6 +15,10 @@ def mean_and_variance(features: Matrix, weights: Tensor) -> tuple[Tensor, Tensor
     if isinstance(features, Sparse):
         return _of_sparse(features, weights / weights.sum())
     tiles = slices(len(features), 8 * features.shape[1], tile_bytes(features.device))
+    if features.sum().isfinite():  # the same, without the cost of looking for gaps
+        origin, shares = features[weights.argmax()].double(), weights / weights.sum()
+        mean = origin + sum(shares[rows] @ (features[rows] - origin) for rows in tiles)
+        return mean, sum(shares[rows] @ (features[rows] - mean).square_() for rows in tiles)  # type: ignore[return-value]
     highest = [features[rows].nan_to_num(-torch.inf).amax(0) for rows in tiles]
     origin = torch.stack(highest).amax(0).double().nan_to_num(neginf=0)
     total, shift, squares = torch.zeros(3, len(origin), dtype=origin.dtype, device=origin.device)

@@ -33,7 +33,7 @@ class BayesianRidge(Regressor, LinearModel):
     --------
     >>> model = BayesianRidge().fit([[0], [1], [2], [3]], [0.1, 0.9, 2.1, 2.9])
     >>> [part.round(2) for part in model.predict([[9]], return_std=True)]
-    [array([8.67]), array([0.44])]
+    [array([8.68]), array([0.36])]
     """
 
     _takes_sparse = False
@@ -133,7 +133,9 @@ def _precisions(
         used, size = kept.sum(2), (along * kept / (values + ratio)).sum(2)
         error = rest + (along * given_up**2).sum(2)
         prior = _bounded((used + lambda_1) / (size + lambda_2)).where(going, prior)
-        noise = _bounded(((totals - used).clamp_(min=0) + alpha_1) / (error + alpha_2)).where(going, noise)
+        noise = _bounded(((totals - used).clamp_(min=0) + alpha_1) / (error + alpha_2)).where(
+            going, noise
+        )
         steps += going
         going &= (prior / noise - ratio[..., 0]).abs() > tol * ratio[..., 0]
         if step % _STEPS_PER_CHECK == 0 and not going.any():

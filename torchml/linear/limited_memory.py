@@ -47,7 +47,7 @@ def take_remembering_steps(work: Work, solution: Solution, most: int) -> None:
             continue
         solved = (settled >= _SETTLED_STEPS) | work.is_solved(weights, loss, gradient)
         solution.weights[work.place], solution.converged[work.place] = weights, solved
-        solution.steps[work.place] = step
+        solution.steps[work.place] += (step - 1) % _SETTLED_STEPS + 1
         kept = (~solved).nonzero()[:, 0]
         if not len(kept):
             return

@@ -1,10 +1,13 @@
 """Stochastic gradient descent, for H candidates on one table.
 
-With no learning rate, dense columns are standardised, and a step is the inverse of the trace of
-its batch's Hessian, since no direction curves by more than that.
+With no learning rate, dense columns are standardised, and a step is the inverse of about the most
+that its batch can curve in any direction.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import cycle, islice
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,18 +15,19 @@ from torch import Tensor
 from torchml import ops
 from torchml.base.rows import Rows
 from torchml.base.standardising import mean_and_variance, scale_of
-from torchml.core.devices import tile_bytes
+from torchml.core.devices import CPU
 from torchml.core.progress import Progress
-from torchml.core.random import draw, shuffled
+from torchml.core.random import centred_uniform, draw, shuffled
 from torchml.core.sparse import Matrix, Sparse, side_by_side
-from torchml.core.tensors import product
+from torchml.core.tensors import product, stack_padded
 from torchml.linear.descent import BLOWN_UP, Descended, Stepping
 from torchml.linear.fits import raw_scores
 from torchml.linear.penalties import ElasticNetPenalty
 from torchml.losses import Loss, SquaredLoss
 
-# The rate is halved after each pass that gains less than this share of the objective, so often.
-_LEAST_GAIN, _HALVINGS = 1e-4, 6
+# The rate is quartered after each pass that gains less than this share of the objective, so often.
+_LEAST_GAIN, _CUTS = 1e-4, 4
+_POWER_STEPS = 16
 
 
 def units_of(rows: Rows, options: Stepping) -> tuple[Tensor, Tensor]:
@@ -64,21 +68,25 @@ class MiniBatches:
     def fit(self, progress: Progress) -> Descended:
         coef, intercept = self.start()
         curve = [self.objective(coef, intercept)]
-        halvings, steps = torch.zeros_like(curve[0]), torch.zeros_like(curve[0]).long()
-        going, least_gain = halvings == 0, max(_LEAST_GAIN, self.options.tol)
+        cuts, steps = torch.zeros_like(curve[0]), torch.zeros_like(curve[0]).long()
+        going, lowest, least_gain = cuts == 0, curve[0], max(_LEAST_GAIN, self.options.tol)
+        # A pass of few steps is noisy, so it takes several that gain nothing.
+        patience, waited = min(5, -(-100 // len(self._batches))), torch.zeros_like(steps)
         for number in range(self.options.most):
-            moved = self.take_pass(coef, intercept, number, 0.5**halvings)
+            moved = self.take_pass(coef, intercept, number, 0.25**cuts)
             curve.append(self.objective(*moved))
             taken = going & curve[-1].isfinite()
             coef = moved[0].where(taken[:, None, None], coef)
             intercept = moved[1].where(taken[:, None], intercept)
-            halvings += going & (curve[-2] - curve[-1] <= least_gain * curve[-2] + 1e-12 * curve[0])
+            waited = (waited + 1) * (lowest - curve[-1] <= least_gain * lowest + 1e-12 * curve[0])
+            cuts += going & (waited == patience)
+            waited, lowest = waited % patience, lowest.fmin(curve[-1])
             steps += going
-            going &= (halvings < _HALVINGS) & (curve[-1] <= BLOWN_UP * curve[0])
-            progress(float(halvings.mean()) / _HALVINGS)
+            going &= (cuts < _CUTS) & (curve[-1] <= BLOWN_UP * curve[0])
+            progress(float(cuts.mean()) / _CUTS)
             if not going.any():
                 break
-        return Descended(coef, intercept, torch.stack(curve, 1), steps, halvings >= _HALVINGS)
+        return Descended(coef, intercept, torch.stack(curve, 1), steps, cuts >= _CUTS)
 
     def take_pass(
         self, coef: Tensor, intercept: Tensor, number: int, shares: Tensor
@@ -90,38 +98,57 @@ class MiniBatches:
         l1, l2 = self.strengths.T[..., None, None] * per_unit
         least = (-l1).masked_fill((per_unit > 0) & self.options.positive, -torch.inf)
         has_l1, has_l2, l2 = bool(least.any()), bool(l2.any()), l2 * per_unit
-        rows = self.rows.part(shuffled(draw(self.key, number), len(self.rows), coef.device))
-        size, typical = self.size or min(1024, max(8, len(rows) // 128)), rows.weights.mean()
-        bound = 1 if isinstance(self.loss, SquaredLoss) else 0.5
-        for start in range(0, len(rows), tall := size * self._batches_at_once(size)):
-            tile = slice(start, start + tall)
-            features, lengths = self._standardised(rows.features(tile))
-            target, own = rows.target[tile], rows.weights[tile] / (typical * min(size, len(rows)))
-            for batch in (slice(first, first + size) for first in range(0, len(own), size)):
-                some, share = features[batch], own[batch]
-                rate = self.options.rate or 1 / (bound * lengths[batch] @ share).clamp(min=bound)
-                raw = ops.multiply(some, weights.flatten(0, 1).T).T.unflatten(0, coef.shape[:2])
-                slopes = self.loss.gradient(raw, target[batch]).mul_(share).flatten(0, 1)
-                columns = some.transposed() if isinstance(some, Sparse) else some.T
-                gradient, step = ops.multiply(columns, slopes.T).T, shares * rate
-                weights.addcmul_(gradient.reshape(weights.shape), step, value=-1)
-                if has_l1:
-                    weights -= weights.clamp(step * least, step * l1)
-                if has_l2:
-                    weights /= 1 + step * l2
+        batches = self._batches
+        for place in shuffled(draw(self.key, number + 1), len(batches), CPU).tolist():
+            some, columns, truth, share, rate = batches[place]
+            raw, step = _times(weights.flatten(0, 1), columns, some), shares * rate
+            slopes = self.loss.gradient(raw.view(*coef.shape[:2], -1), truth).mul_(share)
+            gradient = _times(slopes.flatten(0, 1), some, columns)
+            weights.addcmul_(gradient.view(weights.shape), step, value=-1)
+            if has_l1:
+                weights -= weights.clamp(step * least, step * l1)
+            if has_l2:
+                weights /= 1 + step * l2
         coef = weights[..., :-1] / self.scale
         return coef, weights[..., -1] - coef @ self.mean
 
-    def _batches_at_once(self, size: int) -> int:
-        row_bytes = 8 * (self.rows.stored_width + 1)
-        return max(1, tile_bytes(self.mean.device) // (row_bytes * size))
+    @cached_property
+    def _batches(self) -> list[tuple[Any, ...]]:
+        """Each one's rows, with a last column for the intercept, their transpose, targets, shares
+        and rate. The rows are dealt out once, and each pass takes the batches in a new order."""
+        count, device = len(self.rows), self.mean.device
+        rows = self.rows.part(shuffled(draw(self.key, 0), count, device))
+        size = min(count, self.size or min(1024, max(8, count // 128)))
+        shares, batches = rows.weights / (rows.weights.mean() * size), list[Any]()
+        for batch in (slice(first, first + size) for first in range(0, count, size)):
+            some, share = rows.features(batch), shares[batch]
+            ones = share.new_full((len(share), 1), self.options.fit_intercept)
+            if isinstance(some, Tensor):
+                some = torch.cat([(some - self.mean).div_(self.scale), ones], dim=1)
+                batches.append((some, some.T, rows.target[batch], share))
+            else:
+                some = side_by_side([some.with_values(some.values.double()), ones], True)
+                batches.append((some, Sparse.of(some).transposed(), rows.target[batch], share))
+        rates = [self.options.rate] * len(batches) if self.options.rate else self._rates(batches)
+        return [(*batch, rate) for batch, rate in zip(batches, rates, strict=True)]
 
-    def _standardised(self, features: Matrix) -> tuple[Matrix, Tensor]:
-        """With a last column for the intercept, and each row's squared length."""
-        ones = self.mean.new_full((len(features), 1), self.options.fit_intercept)
-        if isinstance(features, Tensor):
-            features = torch.cat([(features - self.mean).div_(self.scale), ones], dim=1)
-            return features, features.square().sum(1)
-        features = side_by_side([features.with_values(features.values.double()), ones], True)
-        assert isinstance(features, Sparse)
-        return features, features.row_sums(features.values.square())
+    def _rates(self, batches: list[tuple[Any, ...]]) -> list[float]:
+        """A batch curves by no more than its trace, and by little more than the whole table does,
+        unless it holds an extreme row."""
+        vector = 1 + centred_uniform(0, (1, self.rows.width + 1), self.mean.device).double()
+        for some, columns, _, share in islice(cycle(batches[:-1] or batches), _POWER_STEPS):
+            vector = vector / vector.norm().clamp(min=1e-300)
+            vector = _times(_times(vector, columns, some) * share, some, columns)
+        lengths = stack_padded([_squared_lengths(some) * share for some, _, _, share in batches])
+        curvature = lengths.sum(1).minimum(vector.norm() + 2 * lengths.amax(1)).clamp_(min=1)
+        return ((1 if isinstance(self.loss, SquaredLoss) else 2) / curvature).tolist()
+
+
+def _times(vectors: Tensor, matrix: Any, transposed: Matrix) -> Tensor:
+    if isinstance(transposed, Sparse):
+        return ops.multiply_sparse(transposed, vectors.T).T.contiguous()
+    return vectors @ matrix
+
+
+def _squared_lengths(rows: Matrix) -> Tensor:
+    return rows.row_sums(rows.values.square()) if isinstance(rows, Sparse) else rows.square().sum(1)

@@ -74,7 +74,7 @@ class LinearModel(Model):
 
     def _fit_batch(
         self, folds: Sequence[Rows], candidates: Sequence[Any], classes: int, progress: Progress
-    ) -> LinearFits:
+    ) -> Any:
         loss = self._loss(classes)
         term = self._term(folds, loss)
         solution = self._solve(term, strengths_of(folds, candidates), progress)
@@ -87,7 +87,9 @@ class LinearModel(Model):
     def _solve(self, term: Term, strengths: Tensor, progress: Progress) -> Solution:
         term.floor = term.floor + self._slack * term.null
         positive = getattr(self, "positive", False)
-        solution = solve(term, *strengths.unbind(2), *self._limits(), progress, positive)
+        solution = solve(
+            term, strengths[..., 0], strengths[..., 1], *self._limits(), progress, positive
+        )
         steps = f"did not converge{{}} after {int(solution.steps.max())} steps"
         self._warn(~solution.converged, f"{steps}. Raise max_iter or tol, or the penalty.")
         return solution

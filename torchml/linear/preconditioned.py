@@ -9,7 +9,8 @@ from torch import Tensor
 
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.tensors import product
-from torchml.linear.terms import DenseTerm
+from torchml.linear.moments import MOST_SQUARED
+from torchml.linear.terms import DenseTerm, RowTerm
 from torchml.linear.work import Solution, Work
 
 _MOST_STEPS = 300
@@ -31,15 +32,18 @@ def take_preconditioned_steps(term: DenseTerm, work: Work, solution: Solution, m
     loss, gradient = work.evaluate(weights)
     # Where Hessians are dear, they start rough, follow BFGS, and are renewed only now and then.
     ratio = term.hessian_cost / step_cost(term)
-    period = 1 if term.is_quadratic or ratio < 3 else min(25, round(2 * ratio))
-    twin_steps = _TWIN_STEPS if term.has_twin and not term.is_quadratic else 0
+    # A problem that is too large for a whole Hessian comes alone, and gets that of its working set.
+    is_large, hessians = weights.shape[1] > MOST_SQUARED, weights[:0]
+    is_renewed = not term.is_quadratic and not is_large
+    period = min(25, round(2 * ratio)) if is_renewed and ratio >= 3 else 1
+    twin_steps = _TWIN_STEPS if term.has_twin and is_renewed else 0
     damping = torch.full_like(loss, _DAMPING)
     was_settled = torch.zeros_like(loss, dtype=torch.bool)
     for step in range(min(most, _MOST_STEPS)):
         exact = step >= twin_steps
         if step == twin_steps:
             damping = torch.full_like(loss, _DAMPING)
-        if step in (0, twin_steps) or (step % period == 0 and not term.is_quadratic):
+        if not is_large and (step in (0, twin_steps) or (step % period == 0 and is_renewed)):
             hessians = term.hessians(work.fold, weights, period > 1 and step == 0, exact)
         owner = work.fold if term.is_quadratic else torch.arange(len(work), device=loss.device)
         damping = damping if exact else damping.clamp(min=_TWIN_DAMPING)
@@ -75,6 +79,10 @@ def _moves(
 ) -> tuple[Tensor, Tensor]:
     """Each problem's move (B, P), and the most that a move in its working set could gain (B,)."""
     working = (weights != 0) | (slope != 0)
+    if not len(hessians):  # about as many may enter as are in
+        keenness = slope.abs().masked_fill_(weights != 0, torch.inf)
+        most = min(MOST_SQUARED, 64 + 2 * int(weights.count_nonzero()), weights.shape[1])
+        working &= torch.zeros_like(working).scatter_(1, keenness.topk(most).indices, True)
     sign = work.penalty.orthant(weights, slope)
     sizes, order = working.sum(1).sort()
     move, promise = torch.zeros_like(weights), torch.zeros_like(damping)
@@ -87,10 +95,14 @@ def _moves(
             values[at].gather(1, columns)
             for values in (working, weights, slope, sign, work.penalty.l2)
         )
-        rows = (owner[at, None] * weights.shape[1] + columns).flatten()
-        matrix = hessians.flatten(0, 1).index_select(0, rows).unflatten(0, (-1, size))
-        if size < weights.shape[1] or not used.all():
-            matrix = matrix.gather(2, columns[:, None].expand(-1, size, -1))
+        if len(hessians):
+            rows = (owner[at, None] * weights.shape[1] + columns).flatten()
+            matrix = hessians.flatten(0, 1).index_select(0, rows).unflatten(0, (-1, size))
+            if size < weights.shape[1] or not used.all():
+                matrix = matrix.gather(2, columns[:, None].expand(-1, size, -1))
+        else:
+            assert isinstance(work.term, RowTerm)
+            matrix = work.term.hessian_among(int(work.fold), weights, columns[0])[None]
         diagonal = matrix.diagonal(dim1=1, dim2=2)
         unit = (diagonal + l2).clamp(min=1e-30).rsqrt()
         matrix.mul_((unit * used)[:, None]).mul_((unit * used)[..., None])

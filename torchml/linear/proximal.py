@@ -18,6 +18,7 @@ def take_proximal_steps(work: Work, solution: Solution, most: int, progress: Pro
     curvature, age = torch.full_like(weights[:, :1], bound), torch.zeros_like(weights[:, :1])
     # A ridge starts from its decomposition, and is usually solved already.
     first_check = 1 if work.term.is_quadratic and not work.penalty.l1.all() else 0
+    counted = 0
     for step in range(1, most + 1):
         gradient = work.gradient(ahead, exact=step > _TWIN_STEPS)
         if step > 1:
@@ -38,7 +39,8 @@ def take_proximal_steps(work: Work, solution: Solution, most: int, progress: Pro
             continue
         solved = work.is_solved(weights, *work.evaluate(weights))
         solution.weights[work.place], solution.converged[work.place] = weights, solved
-        solution.steps[work.place] = step
+        solution.steps[work.place] += step - counted
+        counted = step
         progress(step / most)
         kept = (~solved).nonzero()[:, 0]
         if len(kept) < len(work):

@@ -159,8 +159,10 @@ class LinearRegression(_SquaredErrorModel):
                 "and without positive=True."
             )
         names = [column.name for column in self._columns()]
-        estimates = map(to_numpy, (self.intercept_, self.coef_, self._errors))
-        return coefficient_table(names, *estimates, self._freedom, self.fit_intercept, level)
+        intercept, coef, errors = map(to_numpy, (self.intercept_, self.coef_, self._errors))
+        return coefficient_table(
+            names, intercept, coef, errors, self._freedom, self.fit_intercept, level
+        )
 
 
 class _PenalisedModel(_SquaredErrorModel):

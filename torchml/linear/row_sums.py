@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -78,6 +79,21 @@ class RowSums:
             square.copy_(blocks.transpose(2, 3).to(weights.device))
         return matrices
 
+    def hessian_among(self, fold: int, weights: Tensor, places: Tensor) -> Tensor:
+        """One problem's Hessian (W, W) at ``weights`` (1, P), among the sorted ``places`` (W,)."""
+        group, places = Group(slice(fold, fold + 1), slice(0, 1), 1), places.to(self._device)
+        output, column = places // self._size, places % self._size
+        ends = output.bincount().cumsum(0).tolist()
+        stacked = self._stacked(group, weights)[0]
+        upper = stacked.new_zeros(len(places), len(places))
+        for columns, shares, target in self._tiles(group, 4 * len(places)):
+            curvature = self._loss.hessian(stacked @ columns[0], target[0, 0]) * shares[0]
+            chosen = columns[0].index_select(0, column)
+            for own, (first, stop) in enumerate(pairwise([0, *ends])):
+                weighted = curvature[own].index_select(0, output[first:]).mul_(chosen[first:])
+                upper[first:stop, first:].addmm_(chosen[first:stop], weighted.T)
+        return _like(upper.triu() + upper.triu(1).T, weights)
+
     @cached_property
     def grams(self) -> Tensor:
         """The weighted products (F, D, D) of each fold's columns."""
@@ -96,7 +112,7 @@ class RowSums:
         """Columns (G, D, n), shares (G, 1, n) and targets (G, 1, n) of a few rows at a time."""
         columns, shares, targets = self._columns[group], self._shares[group], self._targets[group]
         row_bytes *= len(columns)
-        row_bytes += 8 * self._size * (self._device != self._home)
+        row_bytes += 16 * self._size * (self._device != self._home)
         for t in slices(shares.shape[1], row_bytes, max(tile_bytes(self._device), 128 * row_bytes)):
             parts = columns[..., t], shares[:, None, t], targets[:, None, t]
             yield parts if self._device == self._home else tuple(p.to(self._device) for p in parts)

@@ -14,6 +14,8 @@ from torchml.linear.proximal import take_proximal_steps
 from torchml.linear.terms import DenseTerm, GramTerm, RowTerm, Term
 from torchml.linear.work import Solution, Work
 
+_FIRST_ROUND = 40
+
 
 def solve(
     term: Term, l1: Tensor, l2: Tensor, tol: float, max_iter: int, progress: Progress,
@@ -36,10 +38,8 @@ def solve(
         work = Work.of(term, place[part], l1, l2, positive, tol)
         if isinstance(term, GramTerm | RowTerm) and term.is_quadratic and not positive:
             _start_ridges(term, work[l1.flatten()[work.place] == 0], l2.flatten(), solution.weights)
-        taken = solution.steps[work.place]
-        solution.steps[work.place] = 0
-        _solve_together(work, solution, max_iter - int(taken.max()), silent if paths else progress)
-        solution.steps[work.place] += taken
+        left = max_iter - int(solution.steps[work.place].max())
+        _solve_together(work, solution, left, silent if paths else progress)
     return solution
 
 
@@ -63,23 +63,42 @@ def _solve_together(work: Work, solution: Solution, max_iter: int, progress: Pro
             progress(part.stop / len(work))
         return
     if size > MOST_SQUARED:
-        take_proximal_steps(work, solution, max_iter, progress)
+        _solve_large(work, solution, max_iter, progress)
         return
     # Plain steps get the time that a few preconditioned ones would take.
     dear = step_cost(term) + min(term.hessian_cost, 3 * step_cost(term))
     plain = min(max_iter, max(20, min(500, round(2 * dear / (term.gradient_cost + 500 * size)))))
-    plain *= term.is_tame
+    # On many rows, a preconditioned step costs little more than its gradient.
+    plain *= term.is_tame and (
+        term.is_quadratic or term.gradient_cost < max(2e6, step_cost(term) / 6)
+    )
     # Steps on a Gram matrix are bound by memory, so they go a cache-sized part at a time.
     is_cached = term.is_quadratic and device.type == "cpu"
     budget = tile_bytes(device) // 4 if is_cached else batch_bytes(device)
     for part in slices(len(work), 8 * size, budget):
         shares = (0.4 * count / len(work) for count in (part.start, part.stop - part.start))
         take_proximal_steps(work[part], solution, plain, portion(progress, *shares))
-    work = work[~solution.converged]
+    work = work[~solution.converged[work.place]]
     own_bytes = 8 * size * (1 if term.is_quadratic else size)
     for part in slices(len(work), 4 * own_bytes, batch_bytes(device)) if len(work) else ():
         take_preconditioned_steps(term, work[part], solution, max_iter - plain)
         progress(0.4 + 0.6 * part.stop / len(work))
+
+
+def _solve_large(work: Work, solution: Solution, max_iter: int, progress: Progress) -> None:
+    """Plain steps, until so few coefficients are in play that their own Hessian pays."""
+    term, done = work.term, 0
+    assert isinstance(term, RowTerm)
+    while len(work) and done < max_iter:
+        plain = max(_FIRST_ROUND, done // 2) if work.penalty.l1.any() else max_iter
+        take_proximal_steps(work, solution, plain := min(plain, max_iter - done), progress)
+        work, done = work[~solution.converged[work.place]], done + plain
+        counts = solution.weights[work.place].count_nonzero(1).tolist()
+        for place, count in enumerate(counts if done < max_iter else ()):
+            cost = 0.7 * count**2 * (term.rows + 2 * count)
+            if count <= MOST_SQUARED // 2 and cost <= done * term.gradient_cost:
+                take_preconditioned_steps(term, work[place : place + 1], solution, max_iter - done)
+        work = work[~solution.converged[work.place]]
 
 
 def _start_ridges(term: GramTerm | RowTerm, work: Work, l2: Tensor, start: Tensor) -> None:

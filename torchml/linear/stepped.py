@@ -58,7 +58,7 @@ class SteppedModel(LinearModel):
 
     def _adopt(self, fits: Fits, rows: Rows, X: Any) -> None:
         for name in ("loss_curve_", "_course", "_errors", "_freedom"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         super()._adopt(fits, rows, X)
 
     def _fit_batch(
@@ -139,7 +139,7 @@ class SteppedModel(LinearModel):
         share = (
             1
             if self.learning_rate
-            else (1 + (course["rows"] - len(rows)) / 1000 / rows.width) ** -0.5
+            else (1 + (course["rows"] - len(rows)) / 10 / rows.width) ** -0.5
         )
         coef, intercept = batches.take_pass(*start, len(curve), strengths.new_full((1,), share))
         after, unfitted = batches.objective(coef, intercept), batches.objective(*batches.start())

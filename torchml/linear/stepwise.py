@@ -185,15 +185,15 @@ class StepwiseRegression(Regressor, LinearModel):
             scores = self._criterion(errors * sweeper.variance, sizes, rows)
             may_add = self.direction != "backward" and size < most
             allowed = acts & torch.where(is_in, self.direction != "forward", may_add)
-            best, column = scores[:-1].where(allowed, torch.inf).min(0)
-            now, gain = float(scores[-1]), float(scores[-1] - best)
+            best, place = scores[:-1].where(allowed, torch.inf).min(0)
+            now, gain, column = float(scores[-1]), float(scores[-1] - best), int(place)
             history = history or [("start", None, now)]
             # Of equally good models the smaller is kept, which also rules out going in circles.
             least = 1e-9 * (now if folds else 1) * (-0.5 if is_in[column] else 1)
             if not (gain > least or size > max(0, most)):
                 return is_in, history
-            history.append(("drop" if is_in[column] else "add", int(column), float(best)))
-            sweeper.flip(int(column))
+            history.append(("drop" if is_in[column] else "add", column, float(best)))
+            sweeper.flip(column)
 
     def _criterion(self, errors: Tensor, sizes: Tensor, rows: Rows) -> Tensor:
         if self.criterion == "cv":

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from torchml.base.rows import Rows
-from torchml.base.standardising import mean_and_variance, scale_of
+from torchml.base.standardising import scale_of
+from torchml.core.devices import slices, tile_bytes
 from torchml.core.sparse import Matrix
 from torchml.core.tensors import product, stack_padded
 from torchml.linear.groups import Group, all_folds, each_fold, joined
@@ -62,13 +63,12 @@ class Term(ABC):
         self.floor = (1e-15 if self.is_quadratic else 1e-12) * self.null
 
     def to_input_units(self, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """Coefficients (F, H, K, D) and intercepts (F, H, K) from ``weights`` (F, H, P)."""
+        """Coefficients (F, H, K, D) and intercepts (F, H, K); overwrites ``weights``."""
         width = self.mean.shape[1]
         weights = weights.unflatten(2, self.start.shape[1:])
-        coef = weights[..., :width] / self.scale[:, None, None]
-        intercept = (
-            weights[..., width:].sum(-1) - product(coef, self.mean[:, None, :, None])[..., 0]
-        )
+        coef = weights[..., :width].div_(self.scale[:, None, None])
+        shift = product(coef.flatten(1, 2), self.mean[..., None]).view(coef.shape[:3])
+        intercept = weights[..., width:].sum(-1) - shift
         return coef, intercept + self.offset[:, None, None]
 
 
@@ -157,16 +157,27 @@ def design_of(rows: Rows, centre: bool, width: int, ones: bool) -> Design:
     """``rows`` standardised, and padded to ``width`` features."""
 
     def build() -> Design:
-        features = rows.features()
-        mean, variance = mean_and_variance(features, rows.weights)
-        if not centre:
-            mean, variance = torch.zeros_like(mean), variance + mean**2
-        check_squarable(variance)
-        scale = scale_of(variance)
-        columns = mean.new_zeros(width + ones, len(rows))
-        columns[: rows.width].copy_(features.T).sub_(mean[:, None]).div_(scale[:, None])
-        columns[width:] = 1
-        return Design(columns, rows.weights / rows.weights.sum(), mean, scale)
+        shares, shape = rows.weights / rows.weights.sum(), (len(rows), width + ones)
+        # Wide tables are read column by column, and tall ones a tile of rows at a time.
+        stored = shares.new_empty(shape) if shape[0] > shape[1] else shares.new_empty(shape[::-1]).T
+        values, tiles = (
+            stored[:, : rows.width],
+            slices(len(rows), 8 * width, tile_bytes(shares.device)),
+        )
+        # Measured from one of its own rows, a constant column is exactly zero.
+        origin = rows.features(slice(0, 1))[0].double() * centre
+        shift, squares = torch.zeros_like(origin), torch.zeros_like(origin)
+        for tile in tiles if centre else ():
+            shift.addmv_((rows.features(tile) - origin).T, shares[tile])
+        mean = origin + shift
+        for tile in tiles:
+            block = rows.features(tile) - mean
+            values[tile] = block
+            squares.addmv_(block.square_().T, shares[tile])
+        check_squarable(squares)
+        values /= (scale := scale_of(squares))
+        stored[:, rows.width : width], stored[:, width:] = 0, 1
+        return Design(stored.T, shares, mean, scale)
 
     return rows.remember(("design", centre, width, ones), build)
 
@@ -233,6 +244,9 @@ class RowTerm(SummedTerm):
         self.start = baseline.new_zeros(len(folds), loss.outputs, width + ones)
         self.start[..., width:] = baseline[..., None]
         self._set_up(loss, designs, [design.columns for design in designs], targets, twin_device)
+
+    def hessian_among(self, fold: int, weights: Tensor, places: Tensor) -> Tensor:
+        return self._exact.hessian_among(fold, weights, places)
 
     def ridge(self, fold: int, strengths: Tensor) -> Tensor:
         design, scale = self.designs[fold], self.scale[fold]

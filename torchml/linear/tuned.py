@@ -63,9 +63,8 @@ class TunedModel(LinearModel):
         from torchml.report.linear_plots import tuning_curve
 
         self._check_fitted()
-        return tuning_curve(
-            self._strengths_tried, self._scores, self._best, *self._labels_of_axes, ax
-        )
+        parameter, metric = self._labels_of_axes
+        return tuning_curve(self._strengths_tried, self._scores, self._best, parameter, metric, ax)
 
     def _can_batch(self) -> bool:
         return False

@@ -66,8 +66,10 @@ class RidgeCV(Regressor, TunedModel):
                 whole, folds, whole.weights.new_tensor(alphas), metric
             )
             best = best_of(scores[None])[1]
-            chosen = (part[None, best, None] for part in fits)
-            self._adopt(LinearFits(*chosen, whole.weights.new_ones(1, 1), [whole.width]), whole, X)
+            coef, intercept = (part[None, best, None].clone() for part in fits)
+            self._adopt(
+                LinearFits(coef, intercept, whole.weights.new_ones(1, 1), [whole.width]), whole, X
+            )
         elif whole.target.ndim > 1:
             raise InputError("On a sparse table this large, RidgeCV takes one target at a time.")
         else:

@@ -95,17 +95,20 @@ def _follow(
             l2[column] = min(l2s[candidate] * per_unit[column] ** 2, 1e250)
             factor.holds[column] &= not l2s[candidate]
         factor.size[0] *= not l2s[candidate]
-        spent, stalls, lowest, narrowest, is_stale = 0.0, 0, np.inf, np.inf, True
+        spent, stalls, before, is_stale = 0.0, 0, np.inf, True
         while True:
             rebuild(table, residual, working, weights)
             count = _scan(table, residual, direction, weights, slopes, bounds, l1, positive, listed)
             objective, gap = measure(listed[:count], weights, slopes, cross, null, l1, l2, positive)
             allowance = tol * objective + floor
-            solved[candidate] = gap <= allowance
+            # Rounding can keep the gap open at the minimum, where no step gains anything.
+            is_stuck = stalls > _MOST_STALLS and before - objective <= 1e-15 * null
+            solved[candidate] = gap <= allowance or is_stuck
             working = listed[: _narrow(listed[:count], weights, slopes, l1, pulls)]
-            if gap <= allowance or steps[candidate] >= most or stalls > _MOST_STALLS:
+            if solved[candidate] or steps[candidate] >= most:
                 break
-            goal = allowance / 2 if len(working) == count else max(allowance / 2, gap / 10)
+            goal, before = max(allowance / 2, gap / 10), objective
+            stalls, lowest, narrowest = 0, objective, gap
             while gap > goal and steps[candidate] < most and stalls <= _MOST_STALLS:
                 newton, sweep = _costs(table, factor, working, weights, slopes, l1)
                 if newton > _CHEAP_SWEEPS * sweep and newton > spent:
@@ -122,7 +125,6 @@ def _follow(
                 for column in working:
                     slopes[column] = slope_of(table, residual, column)
                 objective, gap = measure(working, weights, slopes, cross, null, l1, l2, positive)
-                # Rounding can keep the gap open at the minimum.
                 stalls = 0 if objective < lowest or gap < 0.99 * narrowest else stalls + 1
                 lowest, narrowest, is_stale = min(lowest, objective), min(narrowest, gap), False
                 steps[candidate] += 1
