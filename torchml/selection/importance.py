@@ -1,5 +1,6 @@
 """How much a fitted estimator's score depends on each column."""
 
+import math
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -21,7 +22,7 @@ from torchml.base.resident import Resident
 from torchml.core.devices import slices
 from torchml.core.errors import InputError, check_integer, check_number
 from torchml.core.random import RandomState
-from torchml.core.tensors import to_numpy, to_tensor
+from torchml.core.tensors import to_numpy
 from torchml.metrics.scoring import Metric
 from torchml.selection.arguments import read_scored_rows
 from torchml.selection.columns import plain_table
@@ -29,6 +30,8 @@ from torchml.selection.scorers import read_scoring
 from torchml.table.schema import locate
 
 _BYTES_PREDICTED_AT_ONCE = 2**24
+
+Trial = tuple[int, np.ndarray]  # a column, and the order to put its cells in
 
 
 def permutation_importance(
@@ -65,7 +68,7 @@ def permutation_importance(
     """
     check_is_fitted(estimator)
     check_integer("n_repeats", n_repeats, 1)
-    table = plain_table(X)
+    table = plain_table(X.detach() if isinstance(X, Tensor) else X)
     if scipy.sparse.issparse(table) or getattr(table, "layout", torch.strided) != torch.strided:
         raise InputError("permutation_importance takes a dense X, not a sparse one.")
     named = read_scoring(estimator, scoring)
@@ -76,11 +79,10 @@ def permutation_importance(
         schema = estimator._schema
         places = locate(schema.names, table.columns) if schema.goes_by_name(table) else places
         problem = replace(problem, X=Resident(estimator._read_codes(problem.X), schema))
-    judge = _Judge(estimator, scorers, problem)
-    usual = judge.scores(0, np.arange(orders.shape[1])[None])
+    trials = [(column, order) for column in range(len(places)) for order in orders]
+    scores = _Judge(estimator, scorers, problem).scores([(0, np.sort(orders[0])), *trials])
     falls = np.zeros((len(scorers), table.shape[1], n_repeats))
-    for column, place in enumerate(places):
-        falls[:, place] = usual - judge.scores(column, orders)
+    falls[:, places] = (scores[:, :1] - scores[:, 1:]).reshape(len(scorers), -1, n_repeats)
     names = getattr(table, "columns", [f"x{place}" for place in range(table.shape[1])])
     results = {
         name: Bunch(
@@ -128,7 +130,7 @@ def _reads_once(estimator: Any, table: Any, scorers: list[Scorer]) -> bool:
 
 
 class _Judge:
-    """Scores a table with one column in other orders, predicting for many orders at once."""
+    """Scores trials, predicting for many of them in one call."""
 
     def __init__(self, estimator: Any, scorers: list[Any], problem: Problem) -> None:
         self._estimator, self._scorers, self._problem = estimator, scorers, problem
@@ -138,12 +140,12 @@ class _Judge:
             is_plain = target.classes is None or is_batchable(final_step(estimator))
             self._is_batched = is_plain and target.values.ndim == 1
 
-    def scores(self, column: int, orders: np.ndarray) -> np.ndarray:
-        """Signed scores (S, orders)."""
-        size = 8 * orders.shape[1] * self._problem.X.shape[1]
-        runs = slices(len(orders), size, _BYTES_PREDICTED_AT_ONCE if self._is_batched else 0)
+    def scores(self, trials: list[Trial]) -> np.ndarray:
+        """Signed scores (S, trials)."""
+        size = 8 * math.prod(self._problem.X.shape)
+        runs = slices(len(trials), size, _BYTES_PREDICTED_AT_ONCE if self._is_batched else 0)
         score = self._at_once if self._is_batched else self._singly
-        tables = (_shuffled(self._problem.X, column, orders[run]) for run in runs)
+        tables = (_shuffled(self._problem.X, trials[run]) for run in runs)
         return np.concatenate([score(replace(self._problem, X=X)) for X in tables], axis=1)
 
     def _singly(self, problem: Problem) -> np.ndarray:
@@ -162,18 +164,16 @@ class _Judge:
         )
 
 
-def _shuffled(table: Any, column: int, orders: np.ndarray) -> Any:
-    """A copy of ``table`` for each of ``orders``, one below the other."""
+def _shuffled(table: Any, trials: list[Trial]) -> Any:
+    """A copy of ``table`` for each trial, one below the other."""
     if isinstance(table, Resident):
-        return Resident(_shuffled(table.values, column, orders), table.schema)
-    if isinstance(table, pd.DataFrame):
-        copies = pd.concat([table] * len(orders), ignore_index=len(orders) > 1)
-        cells = table.iloc[orders.ravel(), column]
-        copies.isetitem(column, cells.set_axis(copies.index))
-    elif isinstance(table, Tensor):
-        copies = table.detach().repeat(len(orders), 1)
-        copies[:, column] = table.detach()[to_tensor(orders.ravel(), table.device), column]
-    else:
-        copies = np.tile(table, (len(orders), 1))
-        copies[:, column] = table[orders.ravel(), column]
+        return Resident(_shuffled(table.values, trials), table.schema)
+    usual = np.arange(len(table))
+    copies = take(table, np.tile(usual, len(trials)))
+    for column in {own for own, _ in trials}:
+        rows = np.concatenate([order if own == column else usual for own, order in trials])
+        if isinstance(table, pd.DataFrame):
+            copies.isetitem(column, table.iloc[:, column].array.take(rows))
+        else:
+            copies[:, column] = take(table[:, column], rows)
     return copies
