@@ -57,7 +57,7 @@ def selection(repeats: int) -> None:
 
     for job in (search, curve, bagging, stacking, importance):
         print(job.__name__)
-        runs = {
+        runs: dict[str, Any] = {
             "torchml": partial(job, torchml),
             "scikit-learn": partial(job, theirs, n_jobs=torch.get_num_threads()),
         }

@@ -26,6 +26,7 @@ def encoded(model):
 @pytest.mark.parametrize(
     "member",
     [
+        encoded(torchml.PoissonRegressor()),
         torchml.DecisionTreeRegressor(),
         torchml.GradientBoostingRegressor(n_estimators=3, loss="poisson"),
         torchml.RandomForestRegressor(3),
@@ -85,6 +86,7 @@ def test_the_out_of_bag_score_uses_only_members_that_did_not_draw_the_row():
     assert bag.oob_score_ == pytest.approx(metrics.r2_score(y, bag.oob_prediction_))
 
 
+@pytest.mark.slow
 def test_bagged_trees_score_as_scikit_learn_s_do():
     ours, theirs = (
         kind(n_estimators=60, oob_score=True, random_state=0).fit(*DIABETES).oob_score_
@@ -108,6 +110,18 @@ def test_a_class_of_one_row_is_no_obstacle(labels):
     bag = BaggingClassifier(n_estimators=20).fit(X, y)
     assert bag.predict_proba(X).shape == (30, len(set(labels)))
     assert torch.equal(bag.predict(X[:1]), y[:1])
+
+
+def test_a_bag_takes_a_list_of_texts_when_its_member_does():
+    bag = BaggingClassifier(make_pipeline(torchml.BagOfWords(), torchml.LogisticRegression()), 2)
+    assert bag.fit(["a cat", "a dog"] * 9, [3, 4] * 9).predict(["dog", "cat"]).tolist() == [4, 3]
+
+
+def test_tensors_give_tensors_whichever_library_the_members_are_from():
+    (X, y), ridge = map(torch.tensor, DIABETES), linear_model.Ridge()
+    stack = StackingRegressor([("a", ridge)], ridge, cv=2)
+    for model in (BaggingRegressor(ridge, 2), stack, torchml.ConformalRegressor(ridge, cv=2)):
+        assert isinstance(model.fit(X, y).predict(X), torch.Tensor)
 
 
 def test_samples_without_replacement_repeat_nothing():
@@ -150,6 +164,7 @@ def test_a_stack_gives_no_weight_to_a_member_that_only_memorises():
     assert abs(memory) < 0.2 < 0.8 < line
 
 
+@pytest.mark.slow
 def test_a_stack_on_a_raw_frame_is_searched_by_its_members_names(houses):
     X, y = houses[0], np.where(houses[1] > houses[1].median(), "dear", "cheap")
     members = [

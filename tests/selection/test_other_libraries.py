@@ -23,6 +23,13 @@ def assert_same_search(model, grid, X, y, **options):
     assert ours.score(X, y) == pytest.approx(theirs.score(X, y), abs=1e-5)
 
 
+def test_a_saved_random_search_keeps_its_distributions(tmp_path):
+    space = {"alpha": stats.loguniform(1e-3, 1), "max_iter": stats.randint(low=500, high=900)}
+    search = torchml.RandomizedSearchCV(torchml.Lasso(), space, n_iter=2, cv=2).fit(*DIABETES)
+    torchml.save(search, tmp_path / "search")
+    assert torchml.load(tmp_path / "search").fit(*DIABETES).best_params_ == search.best_params_
+
+
 def test_a_random_search_is_one_batch_and_matches_scikit_learn(monkeypatch):
     space = {"alpha": stats.loguniform(1e-3, 1), "l1_ratio": [0.2, 0.9]}
     options = {"n_iter": 8, "cv": 3, "random_state": 4}
@@ -57,6 +64,7 @@ def test_a_random_search_is_one_batch_and_matches_scikit_learn(monkeypatch):
     ],
     ids=["boosting", "bagging", "our-pipeline", "their-model"],
 )
+@pytest.mark.slow
 def test_both_libraries_search_a_raw_frame_alike(model, grid, houses):
     X, y = houses[0], np.where(houses[1] > houses[1].median(), "dear", "cheap")
     assert_same_search(model, grid, X, y, scoring="roc_auc")

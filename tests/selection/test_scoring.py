@@ -3,6 +3,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from numpy.testing import assert_allclose
 from sklearn import cluster, metrics, model_selection, svm
 from sklearn.datasets import load_diabetes, load_iris
@@ -84,6 +85,13 @@ def by_index(y_true, y_pred):
 def test_scoring_that_cannot_be_batched_matches_scikit_learn(model, data, scoring, theirs):
     expected = scores(model_selection.cross_validate, model, data, theirs or scoring)
     assert_allclose(scores(cross_validate, model, data, scoring), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", [torch.tensor, pd.Series], ids=["tensor", "series"])
+def test_an_error_written_for_tensors_or_series_is_minimised(kind):
+    data = torch.tensor(DIABETES[0]) if kind is torch.tensor else DIABETES[0], kind(DIABETES[1])
+    found = scores(cross_validate, torchml.Ridge(), data, lambda y, p: (y - p).abs().mean())
+    assert_allclose(found, scores(cross_validate, torchml.Ridge(), data, "neg_mean_absolute_error"))
 
 
 def test_a_function_drives_a_search_that_reports_several_scores():

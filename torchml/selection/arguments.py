@@ -3,10 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier, is_regressor
-from sklearn.model_selection import check_cv
 from sklearn.utils import get_tags, indexable
 from torch import Tensor
 
@@ -15,6 +13,7 @@ from torchml.base.estimator import TableEstimator
 from torchml.base.inputs import holds_classes, read_target, row_count
 from torchml.base.looping import Scorer
 from torchml.base.problem import Problem, Split
+from torchml.base.splits import read_splits
 from torchml.core.errors import InputError
 from torchml.core.tensors import to_numpy
 from torchml.core.vectors import read_weights
@@ -35,10 +34,7 @@ def read_problem(
 ) -> tuple[Problem, list[Scorer]]:
     """The rows and folds on which to judge ``estimator``, and the scorers of ``read_scoring``."""
     problem, scorers = read_scored_rows(estimator, X, y, scoring, sample_weight)
-    splits = read_splits(problem, cv, groups, is_classifier(estimator))
-    if (weights := problem.weights) is not None:
-        splits = [(train, test[weights[test] > 0]) for train, test in splits]
-        _check_filled(splits)
+    splits = _splits(problem, cv, groups, is_classifier(estimator), problem.weights)
     return replace(problem, splits=splits, fit_params=fit_params), scorers
 
 
@@ -58,7 +54,7 @@ def read_scored_rows(
         problem = replace(problem, target=problem.target.including(known))
     elif problem.target:
         problem.target.check_learnable()
-    scorers = [as_scorer(estimator, own, problem.target) for own in scoring.values()]
+    scorers = [as_scorer(estimator, own, problem) for own in scoring.values()]
     for scorer in scorers:
         if isinstance(scorer, Metric) and problem.target:
             scorer.check_suits(problem.target.class_count)
@@ -94,40 +90,24 @@ def read_rows(estimator: Any, X: Any, y: Any, sample_weight: Any, classify: bool
     return Problem(X, y, target, weights, [])
 
 
-def read_splits(problem: Problem, cv: Any, groups: Any, stratify: bool) -> list[Split]:
-    """The folds of ``cv``. Rows of weight zero may be held out, but are never trained on."""
-    X, y, target, weights = problem.X, problem.y, problem.target, problem.weights
-    rows, stratify = row_count(X), stratify or bool(target and target.class_count)
+def with_folds(problem: Problem, cv: Any, groups: Any, stratify: bool) -> Problem:
+    """With folds to predict: rows of weight zero are held out too, but never trained on."""
+    splits = _splits(problem, cv, groups, stratify, None)
+    if (weights := problem.weights) is not None:
+        splits = [(train[weights[train] > 0], test) for train, test in splits]
+        if not all(len(train) for train, _ in splits):
+            raise InputError("All training rows of a fold have weight zero.")
+    return replace(problem, splits=splits)
+
+
+def _splits(problem: Problem, cv: Any, groups: Any, stratify: bool, weights: Any) -> list[Split]:
+    y, target = problem.y, problem.target
     labels = target.values if target else None if y is None else to_numpy(y)
-    stand_in = np.empty((rows, 0)) if isinstance(X, Tensor) else X
-    groups = None if groups is None else to_numpy(groups)
-    splits: list[Split] = []
-    for split in check_cv(cv, labels, classifier=stratify).split(stand_in, labels, groups):
-        train, test = (_positions(part, rows) for part in split)
-        splits.append((train if weights is None else train[weights[train] > 0], test))
-    _check_filled(splits)
-    return splits
-
-
-def _check_filled(splits: list[Split]) -> None:
-    if not splits:
-        raise InputError("cv gave no splits. A generator can be used only once.")
-    for number, split in enumerate(splits, 1):
-        if not all(map(len, split)):
-            raise InputError(f"Fold {number} has no training rows or no test rows.")
+    stratify |= bool(target and target.class_count)
+    return read_splits(cv, problem.X, labels, stratify, groups, weights)
 
 
 def _indexable(values: Any) -> Any:
     if isinstance(values, tuple | range):
         return list(values)
     return values if isinstance(values, Tensor) else indexable(values)[0]
-
-
-def _positions(part: Any, rows: int) -> np.ndarray:
-    """Row numbers from zero, whether ``part`` is those, negative ones or a mask."""
-    index = to_numpy(part)
-    if index.dtype == bool:
-        return np.flatnonzero(index)
-    if index.size and not -rows <= index.min() <= index.max() < rows:
-        raise InputError(f"cv names rows past the {rows} that X has.")
-    return (index % rows if index.size and index.min() < 0 else index).astype(np.int64, copy=False)

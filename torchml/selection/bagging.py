@@ -89,11 +89,8 @@ class _Bagging(Combination):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit every member. A row's weight multiplies the number of times that it is drawn."""
         self._check_options(member := self._members()[0], sample_weight)
-        member, classify, table = (
-            on_device(member, self.device),
-            is_classifier(self),
-            plain_table(X),
-        )
+        member, classify = on_device(member, self.device), is_classifier(self)
+        table = plain_table(X, member)
         problem = read_rows(member, table, y, sample_weight, classify)
         assert problem.target is not None
         target, seed = problem.target, resolve_seed(self.random_state)
@@ -133,7 +130,8 @@ class _Bagging(Combination):
 
     def _mean(self, X: Any) -> Tensor:
         check_is_fitted(self)
-        table, classes = self._as_fitted(plain_table(X)), getattr(self, "classes_", None)
+        table = self._as_fitted(plain_table(X, self.estimator_))
+        classes = getattr(self, "classes_", None)
         pairs = zip(self.estimators_, self.estimators_features_, strict=True)
         outputs = (_output(member, take_columns(table, own), classes) for member, own in pairs)
         return sum(outputs, next(outputs)) / len(self.estimators_)
@@ -196,7 +194,8 @@ def _fit_members(
         return members
 
     if is_batch:
-        return within_memory(batch, model.device, "One member of this ensemble")
+        with model._placement(problem.X):
+            return within_memory(batch, model.device, "One member of this ensemble")
     return [fit_rows(*sample) for sample in samples([])]
 
 

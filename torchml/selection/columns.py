@@ -8,15 +8,17 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from torchml.base.estimator import as_output
+from torchml.base.estimator import TableEstimator, as_output
 from torchml.base.inputs import as_table
 from torchml.base.resident import Resident
 from torchml.core.tensors import to_numpy, to_tensor
+from torchml.table.schema import first_step
 
 
-def plain_table(X: Any) -> Any:
-    """``X`` as a frame, a tensor, an array or a SciPy matrix of rows."""
-    table = as_table(X)
+def plain_table(X: Any, estimator: Any = None) -> Any:
+    """``X`` as a frame, a tensor, an array or a SciPy matrix of rows, as ``estimator`` sees it."""
+    first = first_step(estimator)
+    table = first._table(X) if isinstance(first, TableEstimator) else as_table(X)
     return X.tocsr() if scipy.sparse.issparse(X) else X if isinstance(X, Tensor) else table
 
 

@@ -17,9 +17,9 @@ from torchml.core.errors import InputError, check_integer, check_number
 from torchml.core.random import RandomState
 from torchml.core.tensors import like_input, to_numpy, to_tensor
 from torchml.core.vectors import as_vector, read_weights
-from torchml.selection.arguments import read_rows, read_splits
+from torchml.selection.arguments import read_rows, with_folds
 from torchml.selection.held_out import HeldOut, response
-from torchml.selection.wrapping import Combination, CombinedRegressor, columns_of, suits
+from torchml.selection.wrapping import Combination, CombinedRegressor, columns_of, like_table, suits
 
 _ROUNDING = 1e-12  # 0.9 * 10 / 9 must not come out above 1
 
@@ -104,8 +104,7 @@ class ConformalRegressor(CombinedRegressor, Combination):
             rows, output = np.arange(len(target.values)), response(fitted, X, "predict", None)
         else:
             problem = replace(problem, target=target)
-            splits = read_splits(problem, self._splitter(groups), groups, stratify=False)
-            held_out = HeldOut(replace(problem, splits=splits))
+            held_out = HeldOut(with_folds(problem, self._splitter(groups), groups, stratify=False))
             rows, (output,) = held_out.rows, held_out.outputs([self.estimator], ["predict"])
             fitted = held_out.refit(clone(self.estimator))
         if output.shape[1] != 1:
@@ -127,7 +126,7 @@ class ConformalRegressor(CombinedRegressor, Combination):
     def predict(self, X: Any) -> Any:
         """The estimator's predictions."""
         check_is_fitted(self)
-        return self.estimator_.predict(X)
+        return like_table(self.estimator_.predict(X), X)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Any:
         """The lower and upper end (N, 2) of intervals that hold a share ``level`` of new rows."""

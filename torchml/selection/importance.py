@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 import torch
+from sklearn.base import RegressorMixin
 from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.random import sample_without_replacement
 from sklearn.utils.validation import check_is_fitted
@@ -17,6 +18,7 @@ from torch import Tensor
 from torchml.base.batches import final_step, is_batchable
 from torchml.base.inputs import take
 from torchml.base.looping import Scorer, predict_rows, score_rows
+from torchml.base.model import Classifier, Regressor
 from torchml.base.problem import Problem
 from torchml.base.resident import Resident
 from torchml.core.devices import slices
@@ -25,6 +27,7 @@ from torchml.core.random import RandomState
 from torchml.core.tensors import to_numpy
 from torchml.metrics.scoring import Metric
 from torchml.selection.arguments import read_scored_rows
+from torchml.selection.bagging import BaggingClassifier
 from torchml.selection.columns import plain_table
 from torchml.selection.scorers import read_scoring
 from torchml.table.schema import locate
@@ -68,10 +71,10 @@ def permutation_importance(
     """
     check_is_fitted(estimator)
     check_integer("n_repeats", n_repeats, 1)
-    table = plain_table(X.detach() if isinstance(X, Tensor) else X)
+    table = plain_table(X.detach() if isinstance(X, Tensor) else X, estimator)
     if scipy.sparse.issparse(table) or getattr(table, "layout", torch.strided) != torch.strided:
         raise InputError("permutation_importance takes a dense X, not a sparse one.")
-    named = read_scoring(estimator, scoring)
+    named = read_scoring(estimator, _own_metric(estimator) if scoring is None else scoring)
     problem, scorers = read_scored_rows(estimator, table, y, named, sample_weight, fitted=True)
     problem, orders = _shuffles(replace(problem, X=table), n_repeats, max_samples, random_state)
     places: Any = range(table.shape[1])
@@ -94,6 +97,13 @@ def permutation_importance(
         for name, own in zip(named, falls, strict=True)
     }
     return results if isinstance(scoring, list | tuple | set | dict) else results["score"]
+
+
+def _own_metric(estimator: Any) -> str | None:
+    """The metric that the estimator's ``score`` is known to be, since a metric can be batched."""
+    score = getattr(type(final_step(estimator)), "score", None)
+    usual = {Regressor.score: "r2", RegressorMixin.score: "r2", Classifier.score: "accuracy"}
+    return usual.get(score)
 
 
 def _shuffles(
@@ -137,7 +147,10 @@ class _Judge:
         self._is_batched = False
         if (target := problem.target) and all(isinstance(own, Metric) for own in scorers):
             # Another library's labels need not follow its probabilities.
-            is_plain = target.classes is None or is_batchable(final_step(estimator))
+            model = final_step(estimator)
+            is_plain = (
+                not target.class_count or is_batchable(model) or type(model) is BaggingClassifier
+            )
             self._is_batched = is_plain and target.values.ndim == 1
 
     def scores(self, trials: list[Trial]) -> np.ndarray:

@@ -85,8 +85,8 @@ def _finish(member: _Ready, fits: Fits) -> None:
         is_this_fit = list(folds) == [member.rows] and list(candidates) == [model]
         return fits if is_this_fit else usual(folds, candidates, *rest, **options)
 
-    vars(model)["_fit_batch"] = done
+    model.__dict__["_fit_batch"] = done
     try:
         model._fit_rows(member.rows, member.X)
     finally:
-        del vars(model)["_fit_batch"]
+        del model.__dict__["_fit_batch"]

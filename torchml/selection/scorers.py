@@ -3,18 +3,23 @@
 import inspect
 import warnings
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 from sklearn.utils import get_tags
+from torch import Tensor
 
 from torchml.base.batches import final_step, is_batchable
 from torchml.base.inputs import Target
 from torchml.base.looping import Scorer
+from torchml.base.problem import Problem
 from torchml.core.errors import InputError, check_choice
+from torchml.core.tensors import to_tensor
 from torchml.metrics.scoring import BY_NAME, BY_SCORER, Metric, metric_of
 
 _NAMES_OF_TRUTH = ("y", "tru", "actual", "target", "label", "obs")
@@ -79,27 +84,39 @@ def _is_metric_function(function: Callable[..., Any]) -> bool:
     return placed[0].name.lower().startswith(_NAMES_OF_TRUTH) or "weight" in placed[2].name
 
 
-def as_scorer(estimator: Any, scoring: Any, target: Target | None) -> Scorer:
+def as_scorer(estimator: Any, scoring: Any, problem: Problem) -> Scorer:
     """What the runner takes for one value of ``read_scoring``."""
+    target = problem.target
     classes = target.classes if target else None
     if isinstance(scoring, Metric):  # the label 1 is the event, as in scikit-learn
         return scoring.with_positive(int(classes is None or classes.tolist()[0] != 1))
     is_function = callable(scoring) and not hasattr(scoring, "_score_func")
     if not wants_target(estimator, scoring):
         return make_scorer(scoring) if is_function and _is_metric_function(scoring) else scoring
-    if target is None and not is_function:
-        return scoring
-    metric = metric_of(scoring, classes)
-    if target is not None and target.values.ndim == 1 and _takes_arrays(metric, target):
-        return metric
+    if target and target.values.ndim == 1 and _takes_arrays(scoring, target):
+        return metric_of(scoring, classes)
     if not is_function:
         return scoring
+    metric = metric_of(_given_like(scoring, problem.y), classes)
     method = "predict" if metric.reads in ("value", "class") else "predict_proba"
     return make_scorer(scoring, greater_is_better=metric.sign > 0, response_method=method)
 
 
-def _takes_arrays(metric: Metric, target: Target) -> bool:
+def _given_like(function: Callable[..., Any], y: Any) -> Callable[..., Any]:
+    """``function`` of arrays, which it gets in the containers that the loop would give it."""
+
+    @wraps(function)
+    def converted(truth: np.ndarray, output: np.ndarray) -> Any:
+        if isinstance(y, Tensor):
+            return function(to_tensor(truth, y.device), to_tensor(output, y.device))
+        return function(pd.Series(truth), output)
+
+    return converted if isinstance(y, Tensor | pd.Series) and y.ndim == 1 else function
+
+
+def _takes_arrays(function: Any, target: Target) -> bool:
     """Whether it can score a batch. A function may need ``y`` as it was given, with its index."""
+    metric = metric_of(function, target.classes, greater_is_better=True)
     truth = torch.tensor(target.values[:: 1 + len(target.values) // _PROBED_ROWS])
     output, count = truth[:, None], target.class_count
     if count:

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,8 +18,8 @@ from torchml.base.problem import Problem
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_choice
 from torchml.linear.logistic import LogisticRegression
-from torchml.linear.regression import Ridge
-from torchml.selection.arguments import read_rows, read_splits
+from torchml.linear.tuned_regression import RidgeCV
+from torchml.selection.arguments import read_rows, with_folds
 from torchml.selection.columns import plain_table, with_columns_first
 from torchml.selection.held_out import METHODS, HeldOut, response
 from torchml.selection.wrapping import (
@@ -28,6 +27,7 @@ from torchml.selection.wrapping import (
     CombinedClassifier,
     CombinedRegressor,
     columns_of,
+    like_table,
     on_device,
     suits,
 )
@@ -105,8 +105,7 @@ class _Stacking(Combination):
             outputs = _responses(members, methods, problem.X, classes)
         else:
             members = [on_device(member, self.device) for member in members]
-            splits = read_splits(problem, self.cv, groups, classify)
-            held_out = HeldOut(replace(problem, splits=splits))
+            held_out = HeldOut(with_folds(problem, self.cv, groups, classify))
             outputs = held_out.by_row(members, methods)
             members = [held_out.refit(clone(member)) for member in members]
         table = self._stacked(dict(zip(named, outputs, strict=True)), methods, problem.X)
@@ -138,7 +137,7 @@ class _Stacking(Combination):
 
     def _stacked(self, outputs: dict[str, Tensor], methods: list[str], X: Any) -> Any:
         """The table that the final estimator reads."""
-        parts, names = [], []
+        parts, names = list[Tensor](), list[str]()
         for (name, output), method in zip(outputs.items(), methods, strict=True):
             # Of two probabilities, one says it all.
             own = output[:, 1:] if method == "predict_proba" and output.shape[1] == 2 else output
@@ -162,7 +161,7 @@ class _Stacking(Combination):
     def predict(self, X: Any) -> Any:
         """The final estimator's predictions."""
         table = self.transform(X)
-        return self.final_estimator_.predict(table)
+        return like_table(self.final_estimator_.predict(table), X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -183,7 +182,7 @@ class StackingRegressor(CombinedRegressor, _Stacking):
     Parameters
     ----------
     estimators : list of (name, estimator)
-    final_estimator : ridge regression by default
+    final_estimator : ``RidgeCV()`` by default
     cv : folds that hold out every row once, or "prefit"
         With "prefit" the members are used as they are, so ``fit`` needs rows that are new to them.
     passthrough : bool
@@ -214,7 +213,7 @@ class StackingRegressor(CombinedRegressor, _Stacking):
         self.device = device
 
     def _final(self) -> Any:
-        return Ridge() if self.final_estimator is None else self.final_estimator
+        return RidgeCV() if self.final_estimator is None else self.final_estimator
 
 
 class StackingClassifier(CombinedClassifier, _Stacking):
@@ -258,10 +257,10 @@ class StackingClassifier(CombinedClassifier, _Stacking):
     def predict_proba(self, X: Any) -> Any:
         """Each row's probability of each of ``classes_``."""
         table = self.transform(X)
-        return self.final_estimator_.predict_proba(table)
+        return like_table(self.final_estimator_.predict_proba(table), X)
 
     @available_if(_final_has("decision_function"))
     def decision_function(self, X: Any) -> Any:
         """The final estimator's raw scores."""
         table = self.transform(X)
-        return self.final_estimator_.decision_function(table)
+        return like_table(self.final_estimator_.decision_function(table), X)

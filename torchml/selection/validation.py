@@ -12,7 +12,7 @@ from torchml.base.estimator import as_output
 from torchml.base.runner import Runner
 from torchml.core.errors import InputError, check_choice
 from torchml.core.tensors import like_input, to_numpy
-from torchml.selection.arguments import read_problem, read_rows, read_splits
+from torchml.selection.arguments import read_problem, read_rows, with_folds
 from torchml.selection.held_out import METHODS, HeldOut
 from torchml.selection.scorers import read_scoring
 from torchml.selection.wrapping import as_labels
@@ -92,16 +92,15 @@ def cross_val_predict(
     check_choice("method", method, (*METHODS, "predict_log_proba"))
     asked = method.replace("_log", "")
     problem = read_rows(estimator, X, y, sample_weight, _classifies(estimator, y, asked))
-    splits = read_splits(problem, cv, groups, is_classifier(estimator))
-    held_out = HeldOut(replace(problem, splits=splits, fit_params=params or {}))
+    problem = with_folds(problem, cv, groups, is_classifier(estimator))
+    held_out = HeldOut(replace(problem, fit_params=params or {}))
     if not hasattr(estimator, asked):
         raise InputError(f"method is {method!r}, which {type(estimator).__name__} lacks.")
     (output,) = held_out.by_row([estimator], [asked])
     if method == "predict" and problem.target and problem.target.classes is not None:
         return as_labels(output[:, 0].long(), problem.target.classes, X)
-    if method == "predict" and not is_regressor(estimator) and y is None:  # clusters
-        output = output.long() if bool((output == output.round()).all()) else output
-        return like_input(output.squeeze(1), X)
+    if method == "predict" and not problem.target and bool((output == output.round()).all()):
+        return like_input(output.long().squeeze(1), X)  # clusters, or labels of several targets
     return as_output(output.squeeze(1) if method == asked else output.log(), X)
 
 

@@ -65,12 +65,13 @@ def columns_of(fitted: Any) -> dict[str, Any]:
 
 def as_labels(places: Tensor, classes: np.ndarray, X: Any) -> Any:
     """The ``classes`` at ``places``. Text labels come in an array, even for a tensor ``X``."""
-    labels = classes[to_numpy(places)]
-    return (
-        to_tensor(labels, X.device)
-        if isinstance(X, Tensor) and labels.dtype.kind in "biuf"
-        else labels
-    )
+    return like_table(classes[to_numpy(places)], X)
+
+
+def like_table(result: Any, X: Any) -> Any:
+    """Any library's ``result``, as a tensor if it holds numbers and ``X`` is one."""
+    is_numbers = isinstance(result, np.ndarray) and result.dtype.kind in "biuf"
+    return to_tensor(result, X.device) if is_numbers and isinstance(X, Tensor) else result
 
 
 def named_params(estimator: Any, name: str) -> dict[str, Any]:
