@@ -13,10 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from torchml.base.estimator import as_output
+from torchml.base.inputs import target_vector
 from torchml.base.looping import fit_rows
 from torchml.base.problem import Problem
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_choice
+from torchml.core.tensors import to_numpy
 from torchml.linear.logistic import LogisticRegression
 from torchml.linear.tuned_regression import RidgeCV
 from torchml.selection.arguments import read_rows, with_folds
@@ -93,10 +95,10 @@ class _Stacking(Combination):
         """Fit the final estimator on held-out predictions, and the members on all rows."""
         named, classify = self._checked_members(), is_classifier(self)
         members, methods = list(named.values()), list(map(self._method, named.items()))
+        if (labels := to_numpy(y)).ndim > 1:  # a member might take several targets
+            y = target_vector(y, len(labels))
         problem = read_rows(members[0], X, y, sample_weight, classify)
         assert problem.target is not None
-        if problem.target.values.ndim > 1:
-            raise InputError("Stacking takes one target, but y has several columns.")
         problem.target.check_learnable()
         classes = problem.target.classes
         if isinstance(self.cv, str) and self.cv == "prefit":
