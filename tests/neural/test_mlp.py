@@ -25,6 +25,7 @@ def test_defaults_learn_a_curve_whatever_the_units(curved):
     assert MLPRegressor().fit(X[:500], y[:500]).score(X[500:], y[500:]) == pytest.approx(score)
 
 
+@pytest.mark.slow
 def test_defaults_tell_classes_that_no_line_parts():
     X, y = datasets.make_circles(400, noise=0.05, factor=0.5, random_state=0)
     y = np.where(y, "inner", np.where(X[:, 0] > 0, "right", "left"))

@@ -73,7 +73,7 @@ class Cohort:
             outputs = []
             for first, wanted, share in zip(features, target, shares * steps, strict=True):
                 activations = network.forward(first)
-                outputs.append(raw := activations[-1].mT)
+                outputs.append(raw := activations[-1].mT.contiguous())
                 slope = self._gradient(raw, wanted).mul_(share)
                 network.backward(activations, slope.mT, adam.gradients)
                 adam.step(1)
@@ -92,7 +92,7 @@ class Cohort:
         for features, target, shares in self._batches(places, count):
             raw = torch.stack([network.forward(first)[-1].mT for first in features])
             if self._plan.classes:
-                best = raw > 0 if self._plan.classes == 2 else raw.argmax(2, keepdim=True)
+                best = raw > 0 if self._plan.classes == 2 else raw.max(2, keepdim=True).indices
                 terms = [best == target]
             else:
                 terms = [(raw - target).square(), target, target.square()]
