@@ -81,6 +81,7 @@ def test_the_loss_curve_is_the_training_loss(curved):
     assert model.loss_curve_ == [pytest.approx(wanted)]
 
 
+@pytest.mark.slow
 def test_folds_of_any_size_and_width_come_out_as_they_would_alone(curved):
     X, y = map(torch.tensor, curved)
     shapes = [(230, 10), (90, 4), (300, 7), (221, 10), (3, 2)]
@@ -140,3 +141,8 @@ def test_a_class_of_one_row_is_never_held_out():
 def test_mistakes_are_named(options):
     with pytest.raises(InputError, match=next(iter(options))):
         MLPClassifier(**options).fit([[0], [1]], [0, 1])
+
+
+def test_a_column_too_large_to_standardise_is_refused():
+    with pytest.raises(InputError, match="too large"):
+        MLPRegressor().fit([[0], [1e200]], [0, 1])

@@ -110,7 +110,8 @@ def _points(X: Any, device: torch.device) -> Matrix:
         points = Sparse.summed(rows, columns, numbers("X", entries.data, device), *X.shape)
     elif isinstance(X, Tensor) and X.layout != torch.strided:
         entries = X.detach().to_sparse_coo().coalesce()
-        points = Sparse.in_order(*entries.indices(), entries.values().double(), *X.shape)
+        rows, columns = entries.indices()
+        points = Sparse.in_order(rows, columns, entries.values().double(), *X.shape)
     else:
         points = numbers("X", X, device)
     if len(points.shape) != 2 or 0 in points.shape:

@@ -126,19 +126,21 @@ class Cohort:
         fold's weight.
         """
         live, like = sorted(set(self._folds)), self._adam.parts[0]
-        size, dealt = max(-(-len(places[fold]) // count) for fold in live), []
+        size = max(-(-len(places[fold]) // count) for fold in live)
+        dealt, wanted, portions = [], [], []
         for fold in live:
             feed, own, spare = self._feeds[fold], places[fold], count * size - len(places[fold])
             weights = feed.rows.weights.index_select(0, own)
-            shares = pad(weights / weights.sum(), (0, spare)).view(size, count).T
+            portions.append(pad(weights / weights.sum(), (0, spare)).view(size, count).T[:, None])
             at = torch.cat([own, own[:1].expand(spare)]).view(size, count).T.contiguous()
-            dealt.append((feed, at, feed.target[:, at].transpose(0, 1), shares[:, None]))
+            wanted.append(feed.target[:, at].transpose(0, 1))
+            dealt.append((feed, at))
         owners = to_tensor([live.index(fold) for fold in self._folds], like.device)
-        targets, shares = (torch.stack([own[n] for own in dealt], 1).to(like.dtype) for n in (2, 3))
+        targets, shares = (torch.stack(own, 1).to(like.dtype) for own in (wanted, portions))
         width = like.shape[1]
         for some in slices(count, 8 * len(live) * size * width, tile_bytes(like.device)):
             features = like.new_zeros(len(live), (some.stop - some.start) * size, width)
-            for block, (feed, at, *_) in zip(features, dealt, strict=True):
+            for block, (feed, at) in zip(features, dealt, strict=True):
                 feed.fill(at[some].flatten(), block[:, : feed.rows.width])
             features = features.view(len(live), -1, size, width)
             if len(owners) > len(live):

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from torchml.base.rows import Rows
 from torchml.base.standardising import mean_and_variance, scale_of
+from torchml.core.errors import InputError
 from torchml.core.random import shuffled
 from torchml.core.sparse import Matrix, Sparse, dense
 
@@ -58,6 +59,8 @@ class Feed:
 
 def _scaling(features: Matrix, weights: Tensor) -> tuple[Tensor, Tensor]:
     mean, variance = mean_and_variance(features, weights)
+    if not variance.isfinite().all():
+        raise InputError("The table holds values too large to square. Rescale it.")
     low, high = _ends(features)
     # Dividing a rare indicator or word by its deviation would make it drown the other columns.
     # This measures such a column by the size of the values that it has now and then.
