@@ -66,6 +66,26 @@ def test_a_user_s_loss_decides_and_is_saved(houses, tmp_path):
     assert model.leaderboard_["test_score"][0] == pytest.approx(expected)
 
 
+def test_a_function_is_told_the_positive_class(rare):
+    metric = [metrics.recall_score, "recall"]
+    row = AutoModel(None, metric, ["linear"], 2, positive="fraud").fit(*rare).leaderboard_.iloc[0]
+    assert 0 < row["cv_score"] == pytest.approx(row["cv_recall"])
+
+
+def test_a_metric_that_is_undefined_or_fails_spoils_no_other_score(random):
+    def patchy(y_true, y_pred):
+        return np.nan if y_true.max() > 99 else np.abs(y_true - y_pred).mean()
+
+    X = random.normal(size=(90, 1))
+    y = np.r_[100, 9 * X[1:, 0]]
+    model = AutoModel(None, [patchy, metrics.mean_squared_log_error], ["ridge"], 3, 0).fit(X, y)
+    ridge, baseline = model.leaderboard_["cv_score"]
+    assert ridge < baseline / 2
+    assert "mean_squared_log_error failed" in model.summary_["warnings"][0]
+    with pytest.raises(InputError, match="poisson_deviance is undefined for this target"):
+        model.set_params(metric="poisson_deviance").fit(X, -1 - y**2)
+
+
 def test_only_a_metric_that_weighs_both_mistakes_gets_a_threshold():
     names = ["f1", "balanced_accuracy", "f1_macro", "accuracy", "recall", "precision", "roc_auc"]
     assert [name for name in names if needs_threshold(BY_NAME[name], 2)] == names[:3]
@@ -105,7 +125,7 @@ def test_a_threshold_is_not_scored_on_the_rows_that_chose_it():
     chances = 0.1 + 0.2 * y
     chances[setting.placed.splits[0][1]] += 0.5  # each fold is perfect at its own threshold only
     tuned = tuned_with(setting, np.column_stack([1 - chances, chances]))
-    assert_allclose(Judge(setting, tuned).family("a", {}, tuned).folds[0], 0.5)
+    assert_allclose(Judge(setting, tuned).family("a", {}, tuned).folds, 0.5)
 
 
 @pytest.mark.parametrize(("given", "errors"), [({}, [1, 1]), ({"time": np.arange(60)}, [0.5, 1])])
@@ -119,7 +139,7 @@ def test_shares_are_not_scored_on_the_rows_that_chose_them(given, errors, random
     }
     ensemble = Judge(setting, tuned["a"]).ensemble(tuned, {})
     assert ensemble.shares == {"a": 0.5, "b": 0.5}
-    assert_allclose(-ensemble.folds[0], errors)
+    assert_allclose(-ensemble.folds, errors)
 
 
 def test_shares_minimise_the_squared_error_beside_a_wild_member(random):

@@ -41,6 +41,11 @@ def test_one_family_failing_does_not_sink_the_run_but_all_do(houses, monkeypatch
         quick(models=["lasso"]).fit(*houses)
 
 
+def test_with_no_time_at_all_the_baseline_is_the_model(houses):
+    summary = quick(time_limit=1e-12).fit(*houses).summary_
+    assert (summary["winner"], summary["unfinished"]) == ("baseline", ["lasso", "ridge"])
+
+
 def test_a_winner_whose_last_fit_fails_gives_way(random, monkeypatch):
     X = random.normal(size=(100, 30))
     break_lasso(monkeypatch, from_rows=100)
@@ -76,6 +81,7 @@ def test_families_behind_one_encoder_encode_each_fold_once(limit, houses, monkey
     assert sum(size < 100 for size in sizes) == 2 + 2  # the baseline has an encoder of its own
 
 
+@pytest.mark.slow
 def test_a_time_limit_gives_the_best_so_far(houses, monkeypatch):
     """On this clock, each batch of forests takes 100 seconds and nothing else takes any."""
     now, real = [0], torchml.RandomForestRegressor._fit_batch

@@ -57,6 +57,7 @@ def test_a_sound_model_gets_a_clean_verdict(line):
     assert [family[key] for key in ("consistent", "overfits", "beats_baseline")] == [1, 0, 1]
 
 
+@pytest.mark.slow
 def test_twins_are_within_noise_and_a_clear_winner_is_not(line):
     X, y = line
     assert warned(summary_of(X, y, models=["linear", "ridge"]), "within noise of the runner-up")

@@ -1,11 +1,11 @@
 """Scoring the tuned families, and their blend, by every metric."""
 
 import time
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from torchml.auto.blend import ENSEMBLE, best_shares, error_products
@@ -26,7 +26,7 @@ class Standing:
     params: dict[str, Any]
     shares: dict[str, float]  # of the families that make its predictions
     outputs: Tensor  # (F, N, K) out of fold
-    folds: np.ndarray  # (S, F)
+    folds: np.ndarray  # by the first metric, on the folds where it is defined
     cv: np.ndarray  # (S,)
     cv_std: np.ndarray  # (S,)
     train: np.ndarray  # (S,)
@@ -47,7 +47,7 @@ class Judge:
         firsts = [rows[0] for _, rows in splits]
         seen = [np.isin(firsts, rows) for rows, _ in splits]
         self._uses = np.stack([*seen, np.ones(len(splits), bool)])
-        # (S, F) the folds suit the first metric, but another may be undefined on some.
+        # (S, F) a metric may be undefined on some folds, whatever is predicted.
         self._counts = ~np.isnan(self._scores(baseline.folds, None, self._truth, self._weights))
 
     def family(self, name: str, params: dict[str, Any], tuned: Tuned) -> Standing:
@@ -109,15 +109,22 @@ class Judge:
         with np.errstate(all="ignore"):
             cv = scores.sum(1, where=self._counts) / self._counts.sum(1)
             squares = np.square(scores - cv[:, None]).sum(1, where=self._counts)
-            return scores, cv, np.sqrt(squares / self._counts.sum(1)), trained, tested, last
+            spread = np.sqrt(squares / self._counts.sum(1))
+        return scores[0, self._counts[0]], cv, spread, trained, tested, last
 
     def _scores(self, output: Tensor, threshold: Any, truth: Tensor, weights: Tensor) -> np.ndarray:
         setting = self._setting
         labels = output if threshold is None else decided(output, setting.positive, threshold)
-        scores = [
-            m(truth, labels if m.reads == "class" else output, weights) for m in setting.scorers
-        ]
-        return to_numpy(torch.stack(scores))
+        scores = np.full((len(setting.scorers), *truth.shape[:-1]), np.nan)
+        for place, metric in enumerate(setting.scorers):
+            try:
+                read = labels if metric.reads == "class" else output
+                scores[place] = to_numpy(metric(truth, read, weights))
+            except Exception as error:  # a user's function that only reports must not end the run
+                if not place:
+                    raise
+                warnings.warn(f"The metric {metric.name} failed: {error}", stacklevel=2)
+        return scores
 
 
 def _truth(problem: Problem, rows: np.ndarray | slice) -> tuple[Tensor, Tensor]:

@@ -14,11 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from torchml.auto.checkpoints import Checkpoints
+from torchml.auto.criteria import Metrics
 from torchml.auto.leaks import find_leaks
+from torchml.auto.notes import noting_warnings
 from torchml.auto.planning import plan_families, read_models
 from torchml.auto.posing import check_task
 from torchml.auto.sample import read_sample
-from torchml.auto.setting import Metrics, set_up
+from torchml.auto.setting import set_up
 from torchml.auto.summary import summarise
 from torchml.auto.task import LogScale
 from torchml.auto.thresholds import decided
@@ -65,6 +67,7 @@ class AutoModel(BaseEstimator):
         the target's own scale.
     positive : optional
         Which of two classes is the event. By default the second, in sorted order.
+        A function with a ``pos_label`` parameter is given it.
     categorical : list of names or positions, optional
         Columns of numbers that are categories, such as IDs.
     encoders : dict, optional
@@ -166,7 +169,8 @@ class AutoModel(BaseEstimator):
         tuner = Tuner(setting, searches, deadline, checkpoints)
         tuned = tuner.run(portion(progress, 0, 0.96), notes)
         whole = setting.problem.placed(encoder, lasting=True)
-        outcome = crown(setting, searches, tuned, whole, self.select == "test", notes)
+        with noting_warnings(notes):
+            outcome = crown(setting, searches, tuned, whole, self.select == "test", notes)
 
         self.summary_, self.leaderboard_ = summarise(self, setting, outcome, leaks, notes)
         self.summary_["unfinished"] = tuner.unfinished

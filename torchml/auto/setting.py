@@ -1,25 +1,23 @@
 """The rows and the metrics on which the families compete."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from torchml.auto.criteria import read_metrics
 from torchml.auto.notes import noting_warnings
 from torchml.auto.posing import Posed, pose
 from torchml.auto.sample import Sample, note_stray_text, read_sample
 from torchml.auto.splitting import Rule, cut_folds
-from torchml.auto.task import choose_metric, positive_class
 from torchml.auto.thresholds import Thresholds, needs_threshold
 from torchml.base.inputs import take
 from torchml.base.problem import Problem
 from torchml.core.errors import InputError
-from torchml.metrics.scoring import BY_NAME, Metric, metric_of
+from torchml.metrics.scoring import BY_NAME, Metric
 from torchml.preprocess.encoder import TableEncoder
-
-Metrics = str | Callable[..., Any] | Sequence[str | Callable[..., Any]] | None
 
 
 @dataclass(frozen=True)
@@ -62,15 +60,9 @@ def set_up(
 ) -> Setting:  # fmt: skip
     """``options`` is an ``AutoModel``."""
     posed = pose(sample, options.task, None, options.log_target, notes)
-    target, event = posed.target, positive_class(options.positive, posed.target.classes)
-    positive = (
-        1 if event is None or target.classes is None else target.classes.tolist().index(event)
-    )
+    target = posed.target
     with noting_warnings(notes):
-        named = None if options.positive is None else positive
-        metrics = _read_metrics(options.metric, target.classes, named)
-    if options.positive is None and metrics[0].positive is not None and event is not None:
-        positive = metrics[0].positive  # a function's pos_label
+        metrics, positive = read_metrics(options.metric, options.positive, target.classes)
     posed = replace(posed, metric=metrics[0])
     problem, rule = posed.problem, posed.rule(seed)
     train, held, test = np.arange(len(target.values)), np.arange(0), None
@@ -99,27 +91,9 @@ def _check_readable(encoder: TableEncoder, X: Any, test: Any) -> None:
     TableEncoder("ordinal", encoders=plain, device=encoder.device).fit(X).transform(test)
 
 
-def _read_metrics(given: Metrics, classes: np.ndarray | None, positive: int | None) -> list[Metric]:
-    """The metrics that the option names, each under a name of its own."""
-    items: Any = given.split(",") if isinstance(given, str) else given
-    count = 0 if classes is None else len(classes)
-    metrics: dict[str, Metric] = {}
-    for item in items if isinstance(items, list | tuple) else [items]:
-        if isinstance(item, str) or item is None:
-            metric = choose_metric(item and item.strip().lower(), count)
-        else:
-            metric = metric_of(item, classes)
-            metric.check_suits(count)
-        metric = metric if positive is None else metric.with_positive(positive)
-        if metrics.setdefault(metric.name, metric) != metric:
-            name = f"{metric.name}_{len(metrics) + 1}"
-            metrics[name] = replace(metric, name=name)
-    if not metrics:
-        raise InputError("metric is empty. Name at least one.")
-    return list(metrics.values())
-
-
 def _part(problem: Problem, rows: np.ndarray) -> Problem:
     assert problem.target is not None
     target = replace(problem.target, values=problem.target.values[rows])
-    return Problem(take(problem.X, rows), problem.y[rows], target, take(problem.weights, rows), [])
+    return Problem(
+        take(problem.X, rows), take(problem.y, rows), target, take(problem.weights, rows), []
+    )

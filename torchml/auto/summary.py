@@ -29,7 +29,7 @@ def summarise(
         "winner": winner.model,
         "rows": {"train": len(setting.train), "test": len(test.y) if test else 0},
         "leaderboard": as_json(rows),
-        "warnings": [*notes, *leak_notes(leaks), *verdict.warnings()],
+        "warnings": [*dict.fromkeys(notes), *leak_notes(leaks), *verdict.warnings()],
         "target": None if posed.sample.y.name is None else str(posed.sample.y.name),
         "split": setting.rule.name,
         "folds": len(setting.placed.splits),

@@ -150,7 +150,9 @@ class Tuner:
         keeps = size <= _MOST_KEPT_BYTES or max(counts) == 1
         runner = Runner(problem, [self._metric], keep_outputs=keeps, shelf=self._shelf)
         scores = runner.run(self._parts(step), portion(progress, 0, 1 if keeps else 0.75))
-        starts, merits = np.cumsum([0, *counts[:-1]]), scores.test[0].mean(1)
+        if BASELINE in step:
+            self._count_folds(scores.test[0, 0])
+        starts, merits = np.cumsum([0, *counts[:-1]]), scores.test[0][:, self._counted].mean(1)
         picks = [int(ranks(own).argmin()) for own in np.split(merits, starts[1:])]
         best = {name: [step[name][pick]] for name, pick in zip(step, picks, strict=True)}
         seconds = np.add.reduceat((scores.fit_seconds + scores.score_seconds).sum(1), starts)
@@ -163,6 +165,15 @@ class Tuner:
         del scores, runner
         found = zip(best.items(), merits[starts + picks], outputs, seconds, strict=True)
         return {name: self._refitted(name, place, *rest) for (name, (place,)), *rest in found}
+
+    def _count_folds(self, baseline: np.ndarray) -> None:
+        """A fold on which even the baseline has no score says nothing about any candidate."""
+        self._counted = ~np.isnan(baseline)
+        if self._counted.sum() < 2:
+            raise InputError(
+                f"The metric {self._metric.name} is undefined for this target: it cannot score "
+                "even the baseline on two folds. Choose another."
+            )
 
     def _refitted(self, name: str, place: int, merit: float, folds: Any, seconds: float) -> Tuned:
         setting, search, start = self._setting, self._searches[name], perf_counter()

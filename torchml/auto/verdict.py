@@ -77,13 +77,13 @@ class Verdict:
         if not pairs:
             return []
         with np.errstate(all="ignore"):
-            differences = np.stack([one.folds[0] - other.folds[0] for one, other in pairs])
+            differences = np.stack([one.folds - other.folds for one, other in pairs])
             found = corrected_differences(differences, self._overlap)
         is_real = found["significant"] & (found["difference"] > _LEAST_LEAD * self._scale)
         return found.assign(is_real=is_real).to_dict("records")
 
     def _of(self, own: Standing, places: np.ndarray) -> dict[str, Any]:
-        sign, test, folds = self._metric.sign, self._setting.test, own.folds.shape[1]
+        sign, test, folds = self._metric.sign, self._setting.test, own.folds.size
         cv, train, tested = float(own.cv[0]), float(own.train[0]), float(own.test[0])
         spread = own.cv_std[0] * np.sqrt(folds / (folds - 1))
         cv_variance, consistent = 1 / folds + self._overlap, None  # in units of a fold's variance
@@ -112,9 +112,11 @@ class Verdict:
 
     def _doubts_of_the_lead(self) -> list[str]:
         name, rival = self._winner.model, self._over_runner_up
+        if not self._models:
+            return ["Only the baseline was tuned, so the saved model ignores every column."]
         if name == BASELINE:
             return ["No model beat the baseline, so the saved model ignores every column."]
-        few = " So few folds can confirm little." * (self._winner.folds.shape[1] < 5)
+        few = self._on_few_folds()
         if not (lead := self._over_baseline[name])["is_real"]:
             start = (
                 "The winner is within noise of the baseline"
@@ -132,18 +134,21 @@ class Verdict:
         ]
 
     def _lead_of(self, lead: dict[str, Any]) -> str:
-        size, side = (
-            _number(abs(lead["difference"])),
-            "ahead" if lead["difference"] >= 0 else "behind",
-        )
+        size = _number(abs(lead["difference"]))
+        side = "ahead" if lead["difference"] >= 0 else "behind"
         return f"{self._winner.model!r} is {size} {side} in cross-validated {self._metric.name}"
+
+    def _on_few_folds(self) -> str:
+        return " So few folds can confirm little: ask for more." * (self._winner.folds.size < 5)
 
     def _any_beats(self) -> bool:
         return any(lead["is_real"] for lead in self._over_baseline.values())
 
     def _on_the_lead(self) -> str:
+        if not self._models:
+            return "Only the baseline was tuned."
         if not self._any_beats():
-            return "Nothing beats the baseline by more than noise."
+            return f"Nothing beats the baseline by more than noise.{self._on_few_folds()}"
         if not self._families[self._winner.model]["beats_baseline"]:
             return "The winner does not beat the baseline by more than noise."
         if self._runner_up is None or self._runner_up is self._baseline:
@@ -172,9 +177,8 @@ class Verdict:
 
     def _on_overfitting(self) -> list[str]:
         names = ", ".join(name for name, own in self._families.items() if own["overfits"])
-        return [f"Overfitting, with much of the training score lost on new rows: {names}."] * bool(
-            names
-        )
+        sentence = f"Overfitting, with much of the training score lost on new rows: {names}."
+        return [sentence] if names else []
 
     def _shown(self, score: float) -> str:
         return f"{self._metric.name} {_number(self._metric.sign * score)}"

@@ -10,7 +10,6 @@ from sklearn.pipeline import Pipeline
 from torchml.auto.blend import ENSEMBLE, Blend
 from torchml.auto.families import BASELINE
 from torchml.auto.judging import Judge, Standing
-from torchml.auto.notes import noting_warnings
 from torchml.auto.setting import Setting
 from torchml.auto.tuned import Tuned
 from torchml.auto.tuning import failure_note
@@ -37,27 +36,23 @@ def crown(
     by_test: bool, notes: list[str],
 ) -> Outcome:  # fmt: skip
     """Rank the families and their blend, and fit the best on ``whole``, which has all rows."""
-    judge = Judge(setting, tuned[BASELINE])
     params = {name: searches[name].candidates[own.place] for name, own in tuned.items()}
+    judge = Judge(setting, tuned[BASELINE])
     singles = {name: judge.family(name, params[name], own) for name, own in tuned.items()}
     fitted = {name: own.fitted for name, own in tuned.items() if own.fitted is not None}
-    caught: list[str] = []
     while True:
         blend = judge.ensemble({name: tuned[name] for name in singles}, singles)
         standings = _in_order([*singles.values(), *filter(None, [blend])], by_test)
         shares = standings[0].shares
         try:
-            with noting_warnings(caught):
-                for name in (name for name in shares if name not in fitted):
-                    estimator = with_params(searches[name].estimator, params[name])
-                    fitted[name] = fit_rows(estimator, whole)
+            for name in (name for name in shares if name not in fitted):
+                fitted[name] = fit_rows(with_params(searches[name].estimator, params[name]), whole)
             break
         except Exception as error:
             if name == BASELINE or len(singles) == 2:
                 raise
             notes.append(failure_note(name, error))
             del singles[name]
-    notes += [note for note in caught if note not in notes]
     notes += _notes_on_scores(setting, standings, by_test)
     members = [fitted[name] for name in shares]
     winner = members[0]
@@ -82,16 +77,19 @@ def _in_order(standings: list[Standing], by_test: bool) -> list[Standing]:
 
 def _notes_on_scores(setting: Setting, standings: list[Standing], by_test: bool) -> list[str]:
     notes, name = [], setting.metrics[0].name
-    if setting.test and math.isnan(standings[0].test[0]):
+    if setting.test and all(math.isnan(own.test[0]) for own in standings):
         notes.append(f"The test rows are too few or too alike for {name}.")
     elif by_test:
         notes.append(
             "The winner was picked by its test score, which flatters that score: expect new rows "
             "to do somewhat worse."
         )
-    if broken := [own.model for own in standings if not math.isfinite(own.cv[0])]:
+    broken = [own.model for own in standings if not math.isfinite(own.cv[0])]
+    if setting.test and math.isnan(standings[0].test[0]) and not notes:
+        broken.insert(0, standings[0].model)
+    if broken:
         notes.append(
-            f"The scores of {listing(broken)} overflowed or are undefined. Look for extreme "
+            f"Scores of {listing(broken)} overflowed or are undefined. Look for extreme "
             f"values, or for predictions that {name} cannot score."
         )
     return notes
