@@ -12,7 +12,7 @@ import os
 import warnings
 
 import torch
-from benchmarks import embeddings, linear, main_job, real_files, trees
+from benchmarks import embeddings, linear, main_job, metrics, real_files, trees
 from sklearn.exceptions import ConvergenceWarning
 
 import torchml
@@ -37,6 +37,7 @@ BENCHMARKS = {
     "svd": embeddings.svd,
     "knn": embeddings.knn,
     "levels": embeddings.levels,
+    "auc": metrics.auc,
 }
 
 

@@ -14,8 +14,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 import torchml
 from benchmarks.timing import data_folder, print_race, race
-from torchml.auto.families import FAMILIES, LINEAR
-from torchml.auto.planning import searches_for
+from torchml.auto.families import LINEAR, USUAL, plan_searches
+from torchml.auto.sketch import sketch_of
 from torchml.base.inputs import read_target
 from torchml.base.problem import Problem
 
@@ -64,7 +64,7 @@ def search(repeats: int) -> None:
     y = frame.pop("SalePrice").to_numpy(float)
     train, test = torchml.train_test_split(np.arange(len(y)), test_size=0.2, random_state=0)
     problem = Problem(frame, y, read_target(y, len(y), classify=False), None, [])
-    searches = searches_for(list(FAMILIES), problem, train, torchml.TableEncoder(device="cpu"))
+    searches = plan_searches(USUAL, sketch_of(problem, train, torchml.TableEncoder(device="cpu")))
     folds = torchml.KFold(10, shuffle=True, random_state=0)
     theirs = partial(model_selection.GridSearchCV, n_jobs=-1)
     theirs(linear_model.Ridge(), {"alpha": [1, 2]}).fit(y[:, None], y)  # starts the workers
@@ -74,7 +74,7 @@ def search(repeats: int) -> None:
         print(f"\nAmes search, {'from the raw table' if raw else 'on an encoded matrix'}")
         print(f"{'':12} {'fits':>5} {'torchml':>9} {'scikit-learn':>13} {'ratio':>6}  test R2")
         totals, winners = np.zeros(2), [(-np.inf, 0.0)] * 2
-        for name in FAMILIES:
+        for name in USUAL:
             pipeline = searches[name].estimator
             encoder, model = pipeline["encoder"], pipeline["model"]
             grid = [{k: [v] for k, v in params.items()} for params in searches[name].candidates]

@@ -15,6 +15,7 @@ from torchml.base import runner
 from torchml.base.batches import Search
 from torchml.base.runner import Runner
 from torchml.core import devices
+from torchml.linear.model import LinearModel
 from torchml.selection.arguments import read_problem, read_scorers
 from torchml.table.examples import generate_houses
 
@@ -36,6 +37,13 @@ CASES = [
     (torchml.ElasticNet(), {"alpha": [0.01, 0.3], "l1_ratio": [0, 0.5, 1]}, 0),
     (torchml.LogisticRegression(), {"C": [0.3, 3], "l1_ratio": [0, 0.7]}, 2),
     (torchml.LogisticRegression(), {"C": [0.3, 3], "l1_ratio": [0, 0.7]}, 3),
+    (torchml.Lasso(positive=True, solver="gd", tol=1e-3), {"alpha": [0.01, 0.1]}, 0),
+    (torchml.Ridge(solver="sgd", random_state=0, tol=0.3, batch_size=30), {"alpha": [1, 30]}, 0),
+    (torchml.PoissonRegressor(), {"alpha": [0.01, 1]}, 0),
+    (torchml.OrdinalRegression(), {"alpha": [0.01, 1]}, 3),
+    (torchml.BayesianRidge(), {"lambda_1": [1e-6, 50]}, 0),
+    (torchml.PolynomialRegression(), {"alpha": [1, 100]}, 0),
+    (torchml.StepwiseRegression(max_features=4), {"criterion": ["bic", "cv"]}, 0),
     (torchml.KNeighborsRegressor(), NEIGHBOURS, 0),
     (torchml.KNeighborsClassifier(), NEIGHBOURS, 3),
     (torchml.DecisionTreeRegressor(), TREE, 0),
@@ -76,7 +84,7 @@ def case(request, form, random):
     if classes:
         y = 2 * (y + random.normal(0, 0.2, len(y)) > np.median(y))
         y[5] = 1 if classes == 3 else 0  # so one fold is trained without this class
-    is_linear = hasattr(model, "fit_intercept")
+    is_linear = isinstance(model, LinearModel)
     is_tree = hasattr(model, "max_depth")
     if form == "matrix":
         X = torchml.TableEncoder("ordinal" if is_tree else "one-hot").fit_transform(X)

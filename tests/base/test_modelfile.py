@@ -21,6 +21,14 @@ from torchml.core.errors import InputError
 
 RELEASED = Path(__file__).parent / "released"
 LINEAR = ["LinearRegression", "Ridge", "Lasso", "ElasticNet", "LogisticRegression"]
+LINEAR += ["RidgeCV", "BayesianRidge", "PoissonRegressor", "StepwiseRegression"]
+SMALL_LINEAR = [
+    torchml.LassoCV(alphas=3),
+    torchml.ElasticNetCV(alphas=3, l1_ratio=[0.9, 1]),
+    torchml.LogisticRegressionCV(Cs=2, cv=2),
+    torchml.OrdinalRegression(["dear", "cheap"], alpha=0.1),
+    torchml.PolynomialRegression(alpha=1),
+]
 TREES = [name for name, home in torchml._HOMES.items() if ".trees." in home]
 SMALL = {"hidden_layer_sizes": [3], "epochs": 1}
 ENCODERS = {
@@ -52,6 +60,13 @@ MODELS = {
         for n in LINEAR
     },
     **{
+        type(model).__name__: make_pipeline(TableEncoder(max_categories=3), model)
+        for model in SMALL_LINEAR
+    },
+    "Ridge-sgd": make_pipeline(
+        TableEncoder(), torchml.Ridge(solver="sgd", random_state=0, tol=0.1)
+    ),
+    **{
         name: getattr(torchml, name)(
             max_depth=2, **({} if "Decision" in name else {"n_estimators": 4})
         )
@@ -68,7 +83,7 @@ MODELS = {
 
 def fitted(name, houses):
     X, y = houses
-    classify = "Classifier" in name or "Logistic" in name
+    classify = any(word in name for word in ("Classifier", "Logistic", "OrdinalRegression"))
     return clone(MODELS[name]).fit(X, np.where(y > y.median(), "dear", "cheap") if classify else y)
 
 

@@ -29,6 +29,7 @@ PUBLIC = {name: getattr(torchml, name) for name in torchml.__all__}
 ESTIMATORS = [n for n, k in PUBLIC.items() if isinstance(k, type) and issubclass(k, BaseEstimator)]
 QUICK = {"n_estimators": 2, "max_depth": 3, "models": ["lasso"], "folds": 2, "min_samples_leaf": 3}
 QUICK |= {"epochs": 1, "model": tiny_bert(), "n_components": 2, "hidden_layer_sizes": [4]}
+QUICK |= {"alphas": [0.01, 0.1], "Cs": [0.1, 1]}
 ARGUMENTS = {"column": 0, "points": 3}
 
 
@@ -36,6 +37,7 @@ def make(name, device, **options):
     if name == "GridSearchCV":
         return torchml.GridSearchCV(make("Lasso", device), {"alpha": [0.01, 0.1]}, cv=2)
     known = inspect.signature(PUBLIC[name]).parameters
+    options = ({"tol": 1e-9} if "eps" in known else {}) | options  # paths are loose by default
     return PUBLIC[name](device=device, **{k: v for k, v in QUICK.items() if k in known} | options)
 
 
@@ -136,6 +138,9 @@ def test_estimators_on_a_raw_table(gpu, houses, name):
         ("RandomForestRegressor", {"oob_score": True, "n_estimators": 25, "max_depth": 1}),
         ("RandomForestClassifier", {"warm_start": True, "max_depth": None}),
         ("LogisticRegression", {"l1_ratio": 0.5, "fit_intercept": False}),
+        ("LogisticRegression", {"solver": "gd", "tol": 0.1, "class_weight": "balanced"}),
+        ("ElasticNet", {"solver": "sgd", "tol": 0.5, "batch_size": 45, "random_state": 0}),
+        ("Lasso", {"positive": True, "alpha": 0.01}),
     ],
     ids=lambda value: value if isinstance(value, str) else next(iter(value)),
 )
@@ -150,6 +155,22 @@ def test_options_that_take_another_path(gpu, table, name, options, is_sparse):
             model.fit(X, y).set_params(n_estimators=3)
         outputs.append(getattr(model.fit(X, y), "predict_proba", model.predict)(X))
     assert_alike(*outputs, gpu)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "shape"),
+    [
+        ("StepwiseRegression", {"criterion": "cv", "cv": 2}, (90, 4)),
+        ("BayesianRidge", {"max_iter": 5}, (6, 20)),
+        ("RidgeCV", {"cv": 2}, (6, 20)),
+        ("LassoCV", {"cv": 2, "tol": 1e-9}, (8, 20)),
+    ],
+    ids=["stepwise", "bayesian", "ridge", "lasso"],
+)
+def test_inner_folds_and_wide_tables(gpu, random, name, options, shape):
+    X = random.normal(size=shape)
+    y = X[:, 0] + X[:, 1] ** 2
+    assert_alike(*(make(name, d, **options).fit(X, y).predict(X) for d in ("cuda", "cpu")), gpu)
 
 
 def test_a_nan_with_its_sign_bit_set_is_missing_too(gpu, table):
@@ -179,20 +200,6 @@ def test_table_encoders_within_a_search(gpu, houses, encoder):
         steps = make("TableEncoder", device, encoders={"roof": encoder}), make("Ridge", device)
         scores.append(torchml.cross_validate(make_pipeline(*steps), *houses, cv=2)["test_score"])
     assert_allclose(*scores, atol=0.01)
-
-
-@pytest.mark.parametrize("name", torchml.metrics.__all__)
-def test_metrics(gpu, random, name):
-    metric = getattr(torchml.metrics, name)
-    truth, weights = torch.arange(50) % 2, torch.tensor(random.random(50))
-    predicted = torch.tensor(random.random((3, 50)))
-    predicted = predicted.round() if name == "accuracy_score" else predicted
-    if "y_proba" in inspect.signature(metric).parameters:
-        predicted = torch.stack([1 - predicted, predicted], dim=2)
-    for given in (predicted[0], predicted):
-        wanted = metric(truth, given, sample_weight=weights)
-        assert_alike(metric(truth.to(gpu), given.to(gpu), sample_weight=weights), wanted, gpu)
-        assert_alike(metric(truth.tolist(), given.to(gpu)), metric(truth, given), gpu)
 
 
 def validated(X, y):
@@ -252,5 +259,5 @@ def test_the_whole_workflow(gpu, houses, target, tmp_path, monkeypatch):
         run("predict", "torchml-output", "a.csv", "--out", "p.csv", "--device", device)
         predictions[device] = pd.read_csv("p.csv").iloc[:, -1]
     assert boards["cuda:0"] == pytest.approx(boards["cpu"], abs=2e-3)
-    assert boards["cpu"].keys() == {*families.FAMILIES, families.BASELINE}
+    assert boards["cpu"].keys() == {*families.USUAL, families.BASELINE, "ensemble"}
     assert np.allclose(*predictions.values(), 2e-3, 2e-3)

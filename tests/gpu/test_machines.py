@@ -76,6 +76,26 @@ def test_a_fit_that_cannot_fit_says_what_it_needs(table, cramped, room, is_searc
     assert not hasattr(model, "n_features_in_")
 
 
+STREAMED = ["LinearRegression", "Lasso", "RidgeCV", "BayesianRidge", "LogisticRegression", "search"]
+
+
+@pytest.mark.parametrize("name", STREAMED)
+def test_a_table_larger_than_the_gpu_streams_through_it(name, random, machine, gpu):
+    X = random.normal(size=(6000, 12))
+    y, predictions = np.digitize(X[:, 0] + random.normal(size=6000), [-1, 1]), []
+    machine.capacity = machine.used[0] + X.nbytes * 9 // 10
+    machine.refusals = 0
+    for device in ("cuda", "cpu"):
+        model = getattr(torchml, name, torchml.Ridge)(device=device)
+        model = torchml.GridSearchCV(model, {"alpha": [1, 9]}, cv=2) if name == "search" else model
+        with counting() as cost:
+            model.fit(X, y > 0 if name == "LogisticRegression" else y)
+        assert bool(cost.multiplications) == (device == "cuda")
+        predictions.append(getattr(model, "predict_proba", model.predict)(X[:99]))
+    assert_allclose(*predictions, atol=1e-9)
+    assert not machine.refusals
+
+
 def test_a_long_table_is_predicted_in_parts_that_fit(table, cramped):
     model, X = torchml.Ridge().fit(*table), np.tile(table[0], (20, 1))
     expected = model.predict(X)

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 from sklearn import linear_model
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
+from sklearn.exceptions import ConvergenceWarning
 
 from torchml import LogisticRegression
 
@@ -85,4 +86,7 @@ def test_a_large_sparse_model_is_finished_on_its_working_set(classes, random, mo
     for module in ("solver", "preconditioned"):
         monkeypatch.setattr(f"torchml.linear.{module}.MOST_SQUARED", 300)
     assert_allclose(model.fit(X, y).predict_proba(X), wanted, atol=1e-4)
-    assert model.n_iter_ < 300
+    steps = model.n_iter_
+    monkeypatch.setattr("torchml.linear.solver.take_preconditioned_steps", lambda *_: None)
+    with pytest.warns(ConvergenceWarning):  # plain steps alone need more than twice as many
+        model.set_params(max_iter=2 * int(steps[0])).fit(X, y)

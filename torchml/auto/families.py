@@ -1,24 +1,23 @@
 """The model families, and grids that suit a table's size and scale."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from torchml import ops
 from torchml.auto.encoders import native_places, plain_encoder, search_behind
+from torchml.auto.sketch import Sketch
 from torchml.base.batches import Search
-from torchml.base.inputs import Target
-from torchml.base.resident import Resident
-from torchml.core.devices import DeviceLike
-from torchml.core.sparse import Matrix, Sparse
-from torchml.core.tensors import to_tensor
+from torchml.linear.bayesian import BayesianRidge
 from torchml.linear.logistic import LogisticRegression
+from torchml.linear.ordinal import OrdinalRegression
+from torchml.linear.poisson import PoissonRegressor
+from torchml.linear.polynomial import PolynomialRegression, term_count
 from torchml.linear.regression import ElasticNet, Lasso, LinearRegression, Ridge
-from torchml.preprocess.encoder import TableEncoder
+from torchml.linear.stepwise import StepwiseRegression
+from torchml.neighbors.models import KNeighborsClassifier, KNeighborsRegressor
+from torchml.neural.mlp import MLPClassifier, MLPRegressor
 from torchml.trees.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from torchml.trees.forest import (
     DecisionTreeClassifier,
@@ -28,50 +27,27 @@ from torchml.trees.forest import (
 )
 
 LINEAR = ("linear", "lasso", "ridge", "elastic-net")
-FAMILIES = (*LINEAR, "forest", "boosting")
+TREES = ("tree", "forest", "boosting")
+USUAL = (*LINEAR, "forest", "boosting")
+FAMILIES = (
+    *LINEAR,
+    "bayesian",
+    "stepwise",
+    "poisson",
+    "ordinal",
+    "polynomial",
+    "knn",
+    *TREES,
+    "mlp",
+)
 BASELINE = "baseline"
 
 # Far finer than any difference that cross-validation can tell.
 _TOL = 1e-6
 _MOST_ROUNDS = 1000
+_MOST_TERMS, _MOST_PRODUCTS = 1500, 5e10
 
 Grid = dict[str, list[Any]]
-
-
-@dataclass(frozen=True)
-class Sketch:
-    """Some of the training rows, from which the grids take their ranges."""
-
-    X: Any
-    target: Target
-    weights: np.ndarray
-    rows: int  # of all the training rows
-    total_weight: float  # likewise
-    seed: int
-    one_hot: TableEncoder  # for linear models
-    ordinal: TableEncoder  # for trees
-
-    @property
-    def device(self) -> DeviceLike:
-        return self.one_hot.device
-
-    def _encoded(self, encoder: TableEncoder) -> Matrix:
-        rows = clone(encoder).fit_transform(self.X, self.target.values, self.weights)
-        return rows.values if isinstance(rows, Resident) else rows
-
-    @cached_property
-    def for_trees(self) -> Matrix:
-        return self._encoded(self.ordinal)
-
-    @cached_property
-    def strongest(self) -> float:
-        """The least L1 strength, beside the mean loss, that keeps every encoded feature out."""
-        encoded = self._encoded(self.one_hot)
-        encoded = encoded.transposed() if isinstance(encoded, Sparse) else encoded.double().T
-        shares, values = self.weights / self.weights.sum(), self.target.values
-        columns = [values == k for k in range(self.target.class_count)] or [values]
-        centred = to_tensor([(y - shares @ y) * shares for y in columns], encoded.device)
-        return float(ops.multiply(encoded, centred.T).abs().max()) or 1.0
 
 
 def plan_searches(names: Sequence[str], sketch: Sketch) -> dict[str, Search]:
@@ -79,12 +55,23 @@ def plan_searches(names: Sequence[str], sketch: Sketch) -> dict[str, Search]:
     # Searches that hold the same encoder share its work on each fold.
     searches = {}
     for name in (BASELINE, *names):
-        model, grids, effort = (_linear if name in LINEAR else _trees)(name, sketch)
-        encoder = sketch.one_hot if name in LINEAR else sketch.ordinal
+        is_tree = name in (BASELINE, *TREES)
+        model, grids, effort = (_trees if is_tree else _linear if name in LINEAR else _others)(
+            name, sketch
+        )
+        encoder = (
+            sketch.ordinal if is_tree else sketch.one_hot if model._takes_sparse else sketch.dense
+        )
         if name == BASELINE:
             encoder = plain_encoder(encoder)
         searches[name] = search_behind(encoder, model, grids, effort)
     return searches
+
+
+def polynomial_degrees(sketch: Sketch) -> list[int]:
+    """Those with fewer terms than rows, and few enough to multiply out on every fold."""
+    most = min(sketch.rows, _MOST_TERMS, (_MOST_PRODUCTS / sketch.rows) ** 0.5)
+    return [degree for degree in (2, 3, 4) if term_count(sketch.width, degree) <= most]
 
 
 def _steps(first: float, last: float, count: int) -> list[float]:
@@ -119,6 +106,29 @@ def _linear(name: str, sketch: Sketch) -> tuple[Any, Grid | list[Grid], float]:
     return ElasticNet(tol=_TOL), grid, 0.7
 
 
+def _others(name: str, sketch: Sketch) -> tuple[Any, Grid, float]:
+    classify, total = bool(sketch.target.class_count), sketch.total_weight
+    if name == "bayesian":
+        return BayesianRidge(), {}, 0.3
+    if name == "stepwise":
+        return StepwiseRegression(), {"criterion": ["bic", "aic"]}, 1 + sketch.width / 100
+    if name == "poisson":  # whose loss curves as much as the target is large
+        mean = float(np.average(sketch.target.values, weights=sketch.weights)) or 1
+        return PoissonRegressor(tol=_TOL), {"alpha": _steps(3 * mean, 1e-5 * mean, 8)}, 2
+    if name == "ordinal":
+        return OrdinalRegression(sketch.order, tol=_TOL), {"alpha": _steps(1, 1e-5, 6)}, 2.5
+    if name == "polynomial":
+        alphas = _steps(10 * total, 1e-6 * total, 12)
+        return PolynomialRegression(), {"degree": polynomial_degrees(sketch), "alpha": alphas}, 3
+    if name == "knn":
+        counts = [k for k in (100, 50, 30, 20, 15, 10, 7, 5, 3) if k <= sketch.least_rows]
+        grid: Grid = {"n_neighbors": [*counts, 1], "weights": ["uniform", "distance"]}
+        model = KNeighborsClassifier() if classify else KNeighborsRegressor()
+        return model, grid, 2.5 + sketch.rows / 20_000
+    network = (MLPClassifier if classify else MLPRegressor)(random_state=sketch.seed)
+    return network, {"learning_rate_init": [0.003, 0.01]}, 8
+
+
 def _trees(name: str, sketch: Sketch) -> tuple[Any, Grid | list[Grid], float]:
     classify = bool(sketch.target.class_count)
     shared: Any = {
@@ -129,6 +139,10 @@ def _trees(name: str, sketch: Sketch) -> tuple[Any, Grid | list[Grid], float]:
     if name == BASELINE:  # a tree that may not split
         model = DecisionTreeClassifier if classify else DecisionTreeRegressor
         return model(min_samples_leaf=1.0), {}, 0.1
+    if name == "tree":
+        model = DecisionTreeClassifier if classify else DecisionTreeRegressor
+        leaves = sorted({max(1, round(sketch.rows**power)) for power in (0, 0.25, 0.4, 0.55)})
+        return model(**shared), {"max_depth": [2, 4, 7, None], "min_samples_leaf": leaves[::-1]}, 2
     if name == "forest":
         model = RandomForestClassifier if classify else RandomForestRegressor
         leaf = max(1, sketch.rows // 10_000)
