@@ -12,7 +12,7 @@ import os
 import warnings
 
 import torch
-from benchmarks import embeddings, linear, main_job, metrics, real_files, trees
+from benchmarks import embeddings, linear, main_job, metrics, other_models, real_files, trees
 from sklearn.exceptions import ConvergenceWarning
 
 import torchml
@@ -38,6 +38,8 @@ BENCHMARKS = {
     "knn": embeddings.knn,
     "levels": embeddings.levels,
     "auc": metrics.auc,
+    "mlp": other_models.mlp,
+    "kmeans": other_models.kmeans,
 }
 
 

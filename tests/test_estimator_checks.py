@@ -14,6 +14,8 @@ BOOTSTRAP = dict.fromkeys(
 )
 LEAF_SIZE = dict.fromkeys(BOOTSTRAP, "min_samples_leaf counts rows, not weights")
 NEIGHBOURS = dict.fromkeys(BOOTSTRAP, "n_neighbors counts rows, not weights")
+STARTS = dict.fromkeys(BOOTSTRAP, "the starts depend on the rows' order, which the check shuffles")
+NETWORK = {"hidden_layer_sizes": 16, "batch_size": 100, "learning_rate_init": 0.1, "max_iter": 6}
 PARTS = {EQUIVALENCE: "the check gives cv as a list of splits, and these take a number"}
 SPLITS = {EQUIVALENCE: "rows are split at random, and repeated rows fall on both sides"}
 QUICK = {"models": ["ridge"], "folds": 2}
@@ -42,6 +44,9 @@ CASES = [
     (torchml.GradientBoostingClassifier(n_estimators=30, min_samples_leaf=1), {}),
     (torchml.KNeighborsRegressor(), NEIGHBOURS),
     (torchml.KNeighborsClassifier(), NEIGHBOURS),
+    (torchml.MLPRegressor(**NETWORK), {}),
+    (torchml.MLPClassifier(**NETWORK), {}),
+    (torchml.KMeans(2), STARTS),
     (torchml.OrdinalEncoder(), {}),
     (torchml.OneHotEncoder(), {}),
     (torchml.MultiHotEncoder(), {}),

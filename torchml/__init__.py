@@ -22,6 +22,7 @@ _HOMES = {
     "GradientBoostingRegressor": "torchml.trees.boosting",
     "GridSearchCV": "torchml.selection.search",
     "KFold": "torchml.selection.splits",
+    "KMeans": "torchml.cluster.kmeans",
     "KNeighborsClassifier": "torchml.neighbors.models",
     "KNeighborsRegressor": "torchml.neighbors.models",
     "Lasso": "torchml.linear.regression",
@@ -29,6 +30,8 @@ _HOMES = {
     "LinearRegression": "torchml.linear.regression",
     "LogisticRegression": "torchml.linear.logistic",
     "LogisticRegressionCV": "torchml.linear.tuned_logistic",
+    "MLPClassifier": "torchml.neural.mlp",
+    "MLPRegressor": "torchml.neural.mlp",
     "MultiHotEncoder": "torchml.preprocess.words",
     "NeuralEmbedder": "torchml.preprocess.neural",
     "OneHotEncoder": "torchml.preprocess.categories",
@@ -76,6 +79,7 @@ if TYPE_CHECKING:
     from torchml.auto.model import AutoModel as AutoModel
     from torchml.base.modelfile import load as load
     from torchml.base.modelfile import save as save
+    from torchml.cluster.kmeans import KMeans as KMeans
     from torchml.linear.bayesian import BayesianRidge as BayesianRidge
     from torchml.linear.logistic import LogisticRegression as LogisticRegression
     from torchml.linear.ordinal import OrdinalRegression as OrdinalRegression
@@ -92,6 +96,8 @@ if TYPE_CHECKING:
     from torchml.linear.tuned_regression import RidgeCV as RidgeCV
     from torchml.neighbors.models import KNeighborsClassifier as KNeighborsClassifier
     from torchml.neighbors.models import KNeighborsRegressor as KNeighborsRegressor
+    from torchml.neural.mlp import MLPClassifier as MLPClassifier
+    from torchml.neural.mlp import MLPRegressor as MLPRegressor
     from torchml.preprocess.categories import OneHotEncoder as OneHotEncoder
     from torchml.preprocess.categories import OrdinalEncoder as OrdinalEncoder
     from torchml.preprocess.encoder import TableEncoder as TableEncoder

@@ -16,7 +16,8 @@ from torchml.base.batches import Search
 from torchml.base.runner import Runner
 from torchml.core import devices
 from torchml.linear.model import LinearModel
-from torchml.selection.arguments import read_problem, read_scorers
+from torchml.selection.arguments import read_problem
+from torchml.selection.scorers import read_scoring
 from torchml.table.examples import generate_houses
 
 TREE = {"max_depth": [2, None], "min_samples_leaf": [1, 0.05]}
@@ -30,6 +31,8 @@ STOPPING = {
 }
 SAMPLED = {"subsample": [0.6, 1.0], "max_leaf_nodes": [3, None]}
 NEIGHBOURS = {"n_neighbors": [9, 1, 30], "weights": ["uniform", "distance"]}
+NETWORK = {"hidden_layer_sizes": 6, "batch_size": 57, "max_iter": 5, "n_iter_no_change": 1}
+RATES = {"alpha": ["auto", 0.01], "learning_rate_init": [0.01, 0.3]}
 CASES = [
     (torchml.LinearRegression(), {"fit_intercept": [True, False]}, 0),
     (torchml.Ridge(), {"alpha": [0, 0.1, 30]}, 0),
@@ -46,6 +49,8 @@ CASES = [
     (torchml.StepwiseRegression(max_features=4), {"criterion": ["bic", "cv"]}, 0),
     (torchml.KNeighborsRegressor(), NEIGHBOURS, 0),
     (torchml.KNeighborsClassifier(), NEIGHBOURS, 3),
+    (torchml.MLPRegressor(**NETWORK), RATES, 0),
+    (torchml.MLPClassifier(**NETWORK, early_stopping=True), RATES, 3),
     (torchml.DecisionTreeRegressor(), TREE, 0),
     (torchml.DecisionTreeClassifier(), TREE, 3),
     (torchml.RandomForestRegressor(), FOREST, 0),
@@ -92,16 +97,14 @@ def case(request, form, random):
         model = Pipeline([("encode", torchml.TableEncoder()), ("model", model)])
         grid = {f"model__{name}": values for name, values in grid.items()}
     scoring = ["neg_log_loss"] if is_classifier(model) else ["r2", "neg_root_mean_squared_error"]
-    scorers = read_scorers(model, scoring)
+    scoring = read_scoring(model, scoring)
     weights = random.choice([0, 0.7, 1, 2.5], len(y), p=[0.05, 0.3, 0.35, 0.3])
     weights[5] = 1
-    problem = read_problem(model, X, y, scorers, torchml.KFold(3), None, weights, {})
+    problem, scorers = read_problem(model, X, y, scoring, torchml.KFold(3), None, weights, {})
 
     def run(problem=problem, order=1, batched=True):
         search = Search(model, list(ParameterGrid(grid))[::order])
-        scores = Runner(problem, list(scorers.values()), train_scores=True, batched=batched).run(
-            [search]
-        )
+        scores = Runner(problem, scorers, train_scores=True, batched=batched).run([search])
         return np.stack([scores.test, scores.train])[:, :, ::order]
 
     return run, problem, 2e-4 if is_linear else 1e-12

@@ -72,6 +72,11 @@ MODELS = {
         )
         for name in TREES
     },
+    **{
+        name: make_pipeline(TableEncoder(), getattr(torchml, name)(3, max_iter=5))
+        for name in ("MLPRegressor", "MLPClassifier")
+    },
+    "KMeans": make_pipeline(TableEncoder(), torchml.KMeans(3), torchml.Ridge()),
     "GridSearchCV": torchml.GridSearchCV(
         torchml.DecisionTreeRegressor(),
         [{"max_depth": np.array([1, 2])}, {"max_features": ("sqrt", None), "max_depth": [3]}],

@@ -38,6 +38,7 @@ def make(name, device, **options):
         return torchml.GridSearchCV(make("Lasso", device), {"alpha": [0.01, 0.1]}, cv=2)
     known = inspect.signature(PUBLIC[name]).parameters
     options = ({"tol": 1e-9} if "eps" in known else {}) | options  # paths are loose by default
+    options = {"max_iter": 2} | options if name.startswith("MLP") else options
     return PUBLIC[name](device=device, **{k: v for k, v in QUICK.items() if k in known} | options)
 
 
@@ -141,6 +142,8 @@ def test_estimators_on_a_raw_table(gpu, houses, name):
         ("LogisticRegression", {"solver": "gd", "tol": 0.1, "class_weight": "balanced"}),
         ("ElasticNet", {"solver": "sgd", "tol": 0.5, "batch_size": 45, "random_state": 0}),
         ("Lasso", {"positive": True, "alpha": 0.01}),
+        ("MLPClassifier", {"early_stopping": True, "activation": "tanh"}),
+        ("KMeans", {"init": "random", "n_init": 3}),
     ],
     ids=lambda value: value if isinstance(value, str) else next(iter(value)),
 )

@@ -126,7 +126,8 @@ def _others(name: str, sketch: Sketch) -> tuple[Any, Grid, float]:
         model = KNeighborsClassifier() if classify else KNeighborsRegressor()
         return model, grid, 2.5 + sketch.rows / 20_000
     network = (MLPClassifier if classify else MLPRegressor)(random_state=sketch.seed)
-    return network, {"learning_rate_init": [0.003, 0.01]}, 8
+    usual = min(1, 200 / sketch.rows)
+    return network, {"alpha": _steps(10 * usual, usual / 10, 3)}, 8
 
 
 def _trees(name: str, sketch: Sketch) -> tuple[Any, Grid | list[Grid], float]:

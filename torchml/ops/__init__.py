@@ -19,6 +19,7 @@ from torchml.core.sparse import Matrix, Sparse, stored
 from torchml.ops import cuda, plain
 from torchml.ops.cuda.trials import is_trusted
 from torchml.ops.layout import Bins, Forest, Grown, Squares, TreeJobs
+from torchml.ops.plain.centres import Membership
 
 
 def may_fuse() -> bool:
@@ -112,3 +113,19 @@ def nearest(queries: Matrix, points: Matrix, count: int, power: int) -> tuple[Te
     the matrices are of one precision, both sparse or both dense.
     """
     return _version("nearest", stored(points))(queries, points, count, power)
+
+
+def squared_distances(points: Matrix, centres: Tensor) -> Tensor:
+    """From each of the float64 ``centres`` (C, D) to each of ``points`` (N, D), as (C, N)."""
+    return _version("squared_distances", centres)(points, centres)
+
+
+def reassign(
+    points: Matrix, weights: Tensor, centres: Tensor, drift: Tensor, members: Membership
+) -> tuple[Tensor, Tensor]:
+    """Update ``members`` for ``centres`` (R, K, D) that have just moved by ``drift`` (R, K).
+
+    A tie goes to the earlier centre. Returns, over the points that join each centre less those
+    that leave it, the weighted sum of ``point - centre`` (R, K, D) and the weight (R, K).
+    """
+    return _version("reassign", centres)(points, weights, centres, drift, members)

@@ -1,6 +1,7 @@
 """The ops as fused, threaded Numba kernels, compiled at first use and cached on disk."""
 
 from torchml.ops.cpu.binning import bin_values, sort_columns
+from torchml.ops.cpu.centres import reassign, squared_distances
 from torchml.ops.cpu.fixed_point import to_fixed_point, weighted_magnitude
 from torchml.ops.cpu.grower import grow_trees
 from torchml.ops.cpu.neighbors import nearest
@@ -16,7 +17,9 @@ __all__ = [
     "grow_trees",
     "multiply_sparse",
     "nearest",
+    "reassign",
     "sort_columns",
+    "squared_distances",
     "to_fixed_point",
     "weighted_magnitude",
 ]

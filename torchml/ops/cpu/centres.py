@@ -9,10 +9,10 @@ from torch import Tensor
 
 from torchml.core.sparse import Matrix, Sparse
 from torchml.ops.cpu.compiler import array, inlined, inner, peek, threaded, torch_threads
-from torchml.ops.cpu.neighbors import _QUERIES, _VECTOR_BYTES, _blocks, _squared_sums
+from torchml.ops.cpu.neighbors import QUERIES, VECTOR_BYTES, in_blocks, squared_sums
 from torchml.ops.plain import centres as plain
 
-_GROUP, _LANES = _QUERIES, _VECTOR_BYTES // 8  # the centres and the points measured at once
+_GROUP, _LANES = QUERIES, VECTOR_BYTES // 8  # the centres and the points measured at once
 _LEAST_ROWS, _MOST_PARTS = 1024, 32
 _signed: Any = np.int64  # prange counts in unsigned integers
 
@@ -22,7 +22,7 @@ def squared_distances(points: Matrix, centres: Tensor) -> Tensor:
         return plain.squared_distances(points, centres)
     result = centres.new_empty(len(centres), len(points))
     with torch_threads():
-        _measure(array(points), _blocks(centres, _GROUP, 0), result.numpy())
+        _measure(array(points), in_blocks(centres, _GROUP, 0), result.numpy())
     return result
 
 
@@ -35,7 +35,7 @@ def reassign(
     # The rows are cut alike for any number of threads, and so the sums come out alike.
     parts = min(_MOST_PARTS, 1 + len(points) // max(_LEAST_ROWS, 16 * count))
     changes = np.zeros((runs, parts, count, width + 1))
-    groups = np.stack([_blocks(own, _GROUP, torch.inf) for own in centres])
+    groups = np.stack([in_blocks(own, _GROUP, torch.inf) for own in centres])
     given = array(points), array(weights), array(centres), groups, array(drift)
     with torch_threads():
         _reassign(*given, *(own.numpy() for own in members), changes)
@@ -61,7 +61,7 @@ def _measure(points: Any, groups: Any, result: Any) -> None:
             for lane in range(lanes):
                 _load(points, first + lane, block, lane)
             for group in range(len(groups)):
-                _squared_sums(groups, group, block, 0, out, out)
+                squared_sums(groups, group, block, 0, out, out)
                 for member in range(min(_GROUP, count - group * _GROUP)):
                     centre = np.uint64(group * _GROUP + member)
                     for lane in range(lanes):
@@ -74,7 +74,7 @@ def _two_nearest(groups: Any, block: Any, out: Any, found: Any) -> None:
     for lane in range(_LANES):
         found[0, lane], found[1, lane], found[2, lane] = np.inf, np.inf, 0
     for group in range(len(groups)):
-        _squared_sums(groups, group, block, 0, out, out)
+        squared_sums(groups, group, block, 0, out, out)
         for lane in range(_LANES):
             least, second = peek(found, lane), peek(found, _LANES + lane)
             centre = peek(found, 2 * _LANES + lane)

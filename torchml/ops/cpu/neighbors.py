@@ -22,16 +22,16 @@ from torchml.ops.cpu.compiler import (
 )
 from torchml.ops.plain.neighbors import ROUNDING
 
-_VECTOR_BYTES = 64
-_QUERIES = 6  # that share each load of the points; more would not fit AVX2's registers
-_QUERIES_PER_TASK = 16 * _QUERIES
+VECTOR_BYTES = 64
+QUERIES = 6  # that share each load of the points; more would not fit AVX2's registers
+_QUERIES_PER_TASK = 16 * QUERIES
 _CACHED_BYTES = 2**17
 _POINTS_PER_CHECK = 64
 _signed: Any = np.int64  # prange counts in unsigned integers
 
 
 def nearest(queries: Matrix, points: Matrix, count: int, power: int) -> tuple[Tensor, Tensor]:
-    padded = -(-len(queries) // _QUERIES) * _QUERIES
+    padded = -(-len(queries) // QUERIES) * QUERIES
     distances, rows = np.empty((padded, count)), np.empty((padded, count), np.int64)
     if isinstance(queries, Sparse) and isinstance(points, Sparse):
         own, others = (m.with_values(m.values.double()) for m in (queries, points))
@@ -41,8 +41,8 @@ def nearest(queries: Matrix, points: Matrix, count: int, power: int) -> tuple[Te
             _search_sparse(*entries, *sizes, power, distances, rows)
     else:
         assert isinstance(queries, Tensor) and isinstance(points, Tensor)
-        lanes = _VECTOR_BYTES // points.element_size()
-        arguments = _blocks(queries, _QUERIES, 0), _blocks(points, lanes, torch.inf)
+        lanes = VECTOR_BYTES // points.element_size()
+        arguments = in_blocks(queries, QUERIES, 0), in_blocks(points, lanes, torch.inf)
         with torch_threads():
             _search_dense(*arguments, power, distances, rows)
     sums, order = torch.from_numpy(distances[: len(queries)]).sort(stable=True)
@@ -53,7 +53,7 @@ def _entries(matrix: Sparse) -> tuple[Tensor, Tensor, Tensor]:
     return matrix.starts, matrix.columns, matrix.values
 
 
-def _blocks(matrix: Tensor, size: int, fill: float) -> np.ndarray:
+def in_blocks(matrix: Tensor, size: int, fill: float) -> np.ndarray:
     """(N / size, D, size): the same feature of neighbouring rows lies together."""
     whole, rest = divmod(len(matrix), size)
     blocks = matrix.new_empty(whole + bool(rest), matrix.shape[1], size)
@@ -77,7 +77,7 @@ def _measuring(power: int) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             number, whole = context.get_value_type(points.dtype), ir.IntType(64)
             size = points.dtype.bitwidth // 8
-            lanes = _VECTOR_BYTES // size
+            lanes = VECTOR_BYTES // size
             vector = ir.VectorType(number, lanes)
 
             def at(argument: int, place: Any) -> Any:
@@ -96,12 +96,12 @@ def _measuring(power: int) -> Any:
 
             shape = context.make_array(points)(context, builder, args[2]).shape
             width = builder.extract_value(shape, 1)
-            sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(_QUERIES)]
+            sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(QUERIES)]
             with cgutils.for_range(builder, width) as loop:
                 own, others = (builder.add(builder.mul(args[a], width), loop.index) for a in (1, 3))
                 first = at(2, builder.mul(others, whole(lanes)))
                 values = builder.load(builder.bitcast(first, vector.as_pointer()), align=size)
-                first = at(0, builder.mul(own, whole(_QUERIES)))
+                first = at(0, builder.mul(own, whole(QUERIES)))
                 for query, total in enumerate(sums):
                     gap = builder.fsub(values, spread(builder.gep(first, [whole(query)])))
                     if power == 2:
@@ -123,7 +123,7 @@ def _measuring(power: int) -> Any:
     return measure
 
 
-_absolute_sums, _squared_sums = _measuring(1), _measuring(2)
+_absolute_sums, squared_sums = _measuring(1), _measuring(2)
 
 
 @inner
@@ -168,20 +168,20 @@ def _finish(listed: Any, found: Any, size: int, scratch: Any, distances: Any, ro
 @threaded
 def _search_dense(queries: Any, points: Any, power: int, distances: Any, rows: Any) -> None:
     blocks, width, lanes = points.shape
-    count, run = distances.shape[1], max(1, _CACHED_BYTES // (width * _VECTOR_BYTES))
+    count, run = distances.shape[1], max(1, _CACHED_BYTES // (width * VECTOR_BYTES))
     room = 2 * count + lanes
     for task in prange((len(distances) + _QUERIES_PER_TASK - 1) // _QUERIES_PER_TASK):
         start = _signed(task) * _QUERIES_PER_TASK
         own = min(len(distances) - start, _QUERIES_PER_TASK)
         listed, found = np.empty((own, room)), np.empty((own, room), np.int64)
         sizes, limits = np.zeros(own, np.int64), np.full(own, np.inf, points.dtype)
-        out, scratch = np.empty((_QUERIES, lanes), points.dtype), np.empty(2 * room)
+        out, scratch = np.empty((QUERIES, lanes), points.dtype), np.empty(2 * room)
         for first in range(0, blocks, run):
-            for base in range(0, own, _QUERIES):
-                group, bounds = (start + base) // _QUERIES, limits[base:]
+            for base in range(0, own, QUERIES):
+                group, bounds = (start + base) // QUERIES, limits[base:]
                 for block in range(first, min(blocks, first + run)):
                     if power == 2:
-                        hits = _squared_sums(queries, group, points, block, bounds, out)
+                        hits = squared_sums(queries, group, points, block, bounds, out)
                     else:
                         hits = _absolute_sums(queries, group, points, block, bounds, out)
                     while hits:

@@ -1,6 +1,7 @@
 """The ops in plain torch: their definition, and the version for any device."""
 
 from torchml.ops.plain.binning import bin_values, sort_columns
+from torchml.ops.plain.centres import reassign, squared_distances
 from torchml.ops.plain.fixed_point import to_fixed_point, weighted_magnitude
 from torchml.ops.plain.grower import grow_trees
 from torchml.ops.plain.neighbors import nearest
@@ -14,7 +15,9 @@ __all__ = [
     "grow_trees",
     "multiply_sparse",
     "nearest",
+    "reassign",
     "sort_columns",
+    "squared_distances",
     "to_fixed_point",
     "weighted_magnitude",
 ]
