@@ -12,7 +12,16 @@ import os
 import warnings
 
 import torch
-from benchmarks import embeddings, linear, main_job, metrics, other_models, real_files, trees
+from benchmarks import (
+    embeddings,
+    linear,
+    main_job,
+    metrics,
+    other_models,
+    real_files,
+    selection,
+    trees,
+)
 from sklearn.exceptions import ConvergenceWarning
 
 import torchml
@@ -40,6 +49,7 @@ BENCHMARKS = {
     "auc": metrics.auc,
     "mlp": other_models.mlp,
     "kmeans": other_models.kmeans,
+    "selection": selection.selection,
 }
 
 

@@ -14,6 +14,9 @@ _HOMES = {
     "AutoModel": "torchml.auto.model",
     "BagOfWords": "torchml.preprocess.words",
     "BayesianRidge": "torchml.linear.bayesian",
+    "BaggingClassifier": "torchml.selection.bagging",
+    "BaggingRegressor": "torchml.selection.bagging",
+    "ConformalRegressor": "torchml.selection.conformal",
     "DecisionTreeClassifier": "torchml.trees.forest",
     "DecisionTreeRegressor": "torchml.trees.forest",
     "ElasticNet": "torchml.linear.regression",
@@ -42,9 +45,12 @@ _HOMES = {
     "QuantileForestRegressor": "torchml.trees.quantiles",
     "RandomForestClassifier": "torchml.trees.forest",
     "RandomForestRegressor": "torchml.trees.forest",
+    "RandomizedSearchCV": "torchml.selection.search",
     "Ridge": "torchml.linear.regression",
     "RidgeCV": "torchml.linear.tuned_regression",
     "SVDEmbedder": "torchml.preprocess.svd",
+    "StackingClassifier": "torchml.selection.stacking",
+    "StackingRegressor": "torchml.selection.stacking",
     "StandardScaler": "torchml.preprocess.scaling",
     "StepwiseRegression": "torchml.linear.stepwise",
     "TableEncoder": "torchml.preprocess.encoder",
@@ -52,8 +58,11 @@ _HOMES = {
     "TextEmbedder": "torchml.preprocess.sentences",
     "WordEmbedder": "torchml.preprocess.word_vectors",
     "compare_encodings": "torchml.auto.comparison",
+    "cross_val_predict": "torchml.selection.validation",
     "cross_validate": "torchml.selection.validation",
+    "learning_curve": "torchml.selection.curves",
     "load": "torchml.base.modelfile",
+    "permutation_importance": "torchml.selection.importance",
     "read_table": "torchml.table.reading",
     "save": "torchml.base.modelfile",
     "train_test_split": "torchml.selection.splits",
@@ -61,6 +70,7 @@ _HOMES = {
 # The private classes that a model file may name.
 _PARTS = {
     "Blend": "torchml.auto.blend",
+    "Bags": "torchml.selection.bags",
     "Block": "torchml.preprocess.blocks",
     "Column": "torchml.table.schema",
     "Forest": "torchml.ops.layout",
@@ -109,9 +119,18 @@ if TYPE_CHECKING:
     from torchml.preprocess.word_vectors import WordEmbedder as WordEmbedder
     from torchml.preprocess.words import BagOfWords as BagOfWords
     from torchml.preprocess.words import MultiHotEncoder as MultiHotEncoder
+    from torchml.selection.bagging import BaggingClassifier as BaggingClassifier
+    from torchml.selection.bagging import BaggingRegressor as BaggingRegressor
+    from torchml.selection.conformal import ConformalRegressor as ConformalRegressor
+    from torchml.selection.curves import learning_curve as learning_curve
+    from torchml.selection.importance import permutation_importance as permutation_importance
     from torchml.selection.search import GridSearchCV as GridSearchCV
+    from torchml.selection.search import RandomizedSearchCV as RandomizedSearchCV
     from torchml.selection.splits import KFold as KFold
     from torchml.selection.splits import train_test_split as train_test_split
+    from torchml.selection.stacking import StackingClassifier as StackingClassifier
+    from torchml.selection.stacking import StackingRegressor as StackingRegressor
+    from torchml.selection.validation import cross_val_predict as cross_val_predict
     from torchml.selection.validation import cross_validate as cross_validate
     from torchml.table.reading import read_table as read_table
     from torchml.trees.boosting import GradientBoostingClassifier as GradientBoostingClassifier

@@ -49,5 +49,6 @@ def test_ordinal_takes_its_order_from_numbers_or_a_categorical(random):
 
 def test_families_that_take_no_sparse_rows_get_dense_ones(random):
     X = pd.DataFrame(random.integers(0, 40, (400, 8)).astype(str)).add_prefix("c")
-    y = (X["c0"] == "7") * 9.0 + random.normal(size=400)
-    assert fit(X, y, ["bayesian", "lasso"])[0]["cv_score"]["bayesian"] > 0.2
+    X["size"] = random.normal(size=400)
+    model = AutoModel(models=["bayesian"], folds=2).fit(X, 5 * X["size"] + random.normal(size=400))
+    assert model.leaderboard_["cv_score"][0] > 0.9 and len(model.best_estimator_[-1].coef_) > 256

@@ -82,6 +82,22 @@ MODELS = {
         [{"max_depth": np.array([1, 2])}, {"max_features": ("sqrt", None), "max_depth": [3]}],
         cv=RepeatedKFold(n_splits=2, n_repeats=2, random_state=0),
     ),
+    "RandomizedSearchCV": torchml.RandomizedSearchCV(
+        torchml.DecisionTreeRegressor(), {"max_depth": [1, 2, 3]}, n_iter=2, cv=2
+    ),
+    "BaggingRegressor": torchml.BaggingRegressor(
+        make_pipeline(TableEncoder(max_categories=3), torchml.Ridge()), 2
+    ),
+    "BaggingClassifier": torchml.BaggingClassifier(
+        torchml.DecisionTreeClassifier(max_depth=2), 2, max_features=0.7
+    ),
+    "StackingRegressor": torchml.StackingRegressor(
+        [("tree", torchml.DecisionTreeRegressor(max_depth=2)), ("none", "drop")], cv=2
+    ),
+    "StackingClassifier": torchml.StackingClassifier(
+        [("tree", torchml.DecisionTreeClassifier(max_depth=2))], cv=2
+    ),
+    "ConformalRegressor": torchml.ConformalRegressor(torchml.DecisionTreeRegressor(max_depth=2)),
     "AutoModel": torchml.AutoModel(models=["lasso"], folds=3, log_target=True),
 }
 

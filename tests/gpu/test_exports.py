@@ -36,6 +36,13 @@ ARGUMENTS = {"column": 0, "points": 3}
 def make(name, device, **options):
     if name == "GridSearchCV":
         return torchml.GridSearchCV(make("Lasso", device), {"alpha": [0.01, 0.1]}, cv=2)
+    if name == "RandomizedSearchCV":
+        return PUBLIC[name](make("Lasso", device), {"alpha": [0.01, 0.1]}, n_iter=2, cv=2)
+    if name == "ConformalRegressor":
+        return PUBLIC[name](make("Lasso", device), cv=2)
+    if name.startswith("Stacking"):
+        member = make(name.replace("Stacking", "DecisionTree"), "auto")
+        return PUBLIC[name]([("tree", member)], cv=2, device=device)
     known = inspect.signature(PUBLIC[name]).parameters
     options = ({"tol": 1e-9} if "eps" in known else {}) | options  # paths are loose by default
     options = {"max_iter": 2} | options if name.startswith("MLP") else options
@@ -220,6 +227,11 @@ CALLS = {
     "compare_encodings": compared,
     "KFold": lambda X, y: list(torchml.KFold(3).split(X)),
     "cross_validate": validated,
+    "cross_val_predict": lambda X, y: torchml.cross_val_predict(make("Ridge", X.device), X, y),
+    "learning_curve": lambda X, y: torchml.learning_curve(make("Ridge", X.device), X, y, cv=2),
+    "permutation_importance": lambda X, y: torchml.permutation_importance(
+        make("Ridge", X.device).fit(X, y), X, y, random_state=0
+    ),
     "train_test_split": lambda X, y: torchml.train_test_split(X, y, stratify=y > 1, random_state=0),
 }
 
