@@ -7,12 +7,13 @@ from typing import Any
 import pandas as pd
 
 from torchml.base.modelfile import load
-from torchml.core.errors import InputError, check_number
+from torchml.core.errors import InputError, check_number, printable
 from torchml.core.files import check_writable, write_atomically
+from torchml.core.vectors import place_of
 from torchml.report.predictions import predictions_csv
 from torchml.table.cells import read_cells
 from torchml.table.reading import match_columns, parse_cells
-from torchml.table.schema import Schema, first_step
+from torchml.table.schema import UNSEEN, Schema, first_step
 
 MODEL_FILE = "model.safetensors"
 _ROWS_AT_ONCE = 50_000
@@ -37,6 +38,7 @@ def run_predict(
             "from a regression that 'torchml fit' saved, or from a ConformalRegressor."
         )
     frame = read_like(file, first._schema)
+    _warn_of_new_values(frame, first._schema)
     parts = [
         _predictions(model, frame.iloc[start : start + _ROWS_AT_ONCE], level, header=not start)
         for start in range(0, len(frame), _ROWS_AT_ONCE)
@@ -60,6 +62,21 @@ def _predictions(model: Any, rows: pd.DataFrame, level: float | None, header: bo
     )
     prediction = model.predict(rows) if has_threshold else classes[probabilities.argmax(1)]
     return predictions_csv(prediction, classes, probabilities, header).encode()
+
+
+def _warn_of_new_values(frame: pd.DataFrame, schema: Schema | None) -> None:
+    """A misspelt category gets a prediction too, but not the one that was meant."""
+    for column in schema.columns if schema and schema.named else ():
+        if (
+            column.kind == "category"
+            and (is_new := column.read(frame[column.name]) == UNSEEN).any()
+        ):
+            values, first = frame[column.name], int(is_new.argmax())
+            warning = (
+                f"Warning: Rows whose {column.name!r} was not seen in training: {is_new.sum():,}, "
+                f"the first {str(values.iloc[first])[:60]!r} in {place_of(first, values)}.\n"
+            )
+            sys.stderr.write(printable(warning))
 
 
 def read_like(path: Path, schema: Schema | None) -> pd.DataFrame:
