@@ -41,6 +41,13 @@ def test_one_family_failing_does_not_sink_the_run_but_all_do(houses, monkeypatch
         quick(models=["lasso"]).fit(*houses)
 
 
+def test_a_family_may_fail_while_it_is_planned(houses, monkeypatch):
+    monkeypatch.setattr(torchml.GradientBoostingRegressor, "_fit_batch", lambda *_: 1 / 0)
+    summary = quick(models=["ridge", "boosting"]).fit(*houses).summary_
+    assert summary["winner"] == "ridge"
+    assert "'boosting' failed, so it was left out. ZeroDivisionError" in summary["warnings"][0]
+
+
 def test_with_no_time_at_all_the_baseline_is_the_model(houses):
     summary = quick(time_limit=1e-12).fit(*houses).summary_
     assert (summary["winner"], summary["unfinished"]) == ("baseline", ["lasso", "ridge"])

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from torchml.auto.checkpoints import Checkpoints
 from torchml.auto.criteria import Metrics
+from torchml.auto.failures import planned_despite_failures
 from torchml.auto.leaks import find_leaks
 from torchml.auto.notes import noting_warnings
 from torchml.auto.planning import plan_families, read_models
@@ -26,6 +27,7 @@ from torchml.auto.task import LogScale
 from torchml.auto.thresholds import decided
 from torchml.auto.tuning import Tuner
 from torchml.auto.workflow import crown
+from torchml.base.batches import Search
 from torchml.base.estimator import as_output
 from torchml.core.devices import DeviceLike, device_of, resolve_device
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
@@ -162,9 +164,13 @@ class AutoModel(BaseEstimator):
         setting = set_up(self, read_sample(notes, *given), test_data, encoder, seed, notes)
         posed, placed, train = setting.posed, setting.placed, setting.train
         given_test = None if test_data is None else setting.test
-        searches = plan_families(names, posed, placed, train, given_test, encoder, notes)
-        leaks = find_leaks(setting, encoder._as_categories(posed.sample.X))
         limit = self.time_limit or math.inf
+
+        def plan(some: list[str], notes: list[str]) -> dict[str, Search]:
+            return plan_families(some, posed, placed, train, given_test, encoder, notes)
+
+        searches = planned_despite_failures(plan, names, notes)
+        leaks = find_leaks(setting, encoder._as_categories(posed.sample.X))
         deadline = max(started + limit, monotonic() + min(limit, _GRACE_SECONDS))
         tuner = Tuner(setting, searches, deadline, checkpoints)
         tuned = tuner.run(portion(progress, 0, 0.96), notes)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from torchml.auto.checkpoints import Checkpoints
+from torchml.auto.failures import failure_note
 from torchml.auto.families import BASELINE
 from torchml.auto.notes import noting_warnings
 from torchml.auto.schedule import Step, quickest_first, quickest_overall, separate_fits
@@ -193,9 +194,3 @@ class Tuner:
             [],
             fitted if len(setting.train) == setting.rows else None,
         )
-
-
-def failure_note(name: str, error: Exception, is_partly_tuned: bool = False) -> str:
-    cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    outcome = "is only partly tuned" if is_partly_tuned else "was left out"
-    return f"The family {name!r} failed, so it {outcome}. {cause[:300]}"

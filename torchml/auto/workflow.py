@@ -8,11 +8,11 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from torchml.auto.blend import ENSEMBLE, Blend
+from torchml.auto.failures import failure_note
 from torchml.auto.families import BASELINE
 from torchml.auto.judging import Judge, Standing
 from torchml.auto.setting import Setting
 from torchml.auto.tuned import Tuned
-from torchml.auto.tuning import failure_note
 from torchml.base.batches import Search, with_params
 from torchml.base.looping import fit_rows
 from torchml.base.problem import Problem
