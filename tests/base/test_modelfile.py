@@ -99,6 +99,7 @@ MODELS = {
     ),
     "ConformalRegressor": torchml.ConformalRegressor(torchml.DecisionTreeRegressor(max_depth=2)),
     "AutoModel": torchml.AutoModel(models=["lasso"], folds=3, log_target=True),
+    "AutoModel-ensemble": torchml.AutoModel(models=["knn", "tree"], folds=3),
 }
 
 

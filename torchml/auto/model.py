@@ -167,7 +167,7 @@ class AutoModel(BaseEstimator):
         limit = self.time_limit or math.inf
 
         def plan(some: list[str], notes: list[str]) -> dict[str, Search]:
-            return plan_families(some, posed, placed, train, given_test, encoder, notes)
+            return plan_families(some, posed, placed, train, given_test, encoder, notes, limit)
 
         searches = planned_despite_failures(plan, names, notes)
         leaks = find_leaks(setting, encoder._as_categories(posed.sample.X))

@@ -26,12 +26,12 @@ def read_models(given: Sequence[str] | None) -> list[str]:
 
 def plan_families(
     names: list[str], posed: Posed, placed: Problem, train: np.ndarray, test: Problem | None,
-    encoder: TableEncoder, notes: list[str],
+    encoder: TableEncoder, notes: list[str], time_limit: float,
 ) -> dict[str, Search]:  # fmt: skip
     """A search for the baseline and for each family that suits. ``test`` is a given test set."""
     tables = [problem.X for problem in (posed.problem, test) if problem]
     infinite = next(filter(None, map(column_with_infinity, tables)), None)
-    sketch, left_out = sketch_of(placed, train, encoder), dict[str, list[str]]()
+    sketch, left_out = sketch_of(placed, train, encoder, time_limit), dict[str, list[str]]()
     for name in names:
         if infinite is not None and name not in TREES:
             reason = f"column {infinite!r} holds infinity, which only tree models can take"

@@ -19,7 +19,7 @@ from torchml.core.sparse import Matrix, Sparse
 from torchml.core.tensors import to_tensor
 from torchml.preprocess.encoder import TableEncoder
 
-_MOST_ROWS = 20_000
+_MOST_ROWS, _ROWS_A_SECOND = 20_000, 70
 
 
 @dataclass(frozen=True)
@@ -85,10 +85,14 @@ class Sketch:
         return float(ops.multiply(encoded, centred.T).abs().max()) or 1.0
 
 
-def sketch_of(problem: Problem, train: np.ndarray, encoder: TableEncoder) -> Sketch:
+def sketch_of(
+    problem: Problem, train: np.ndarray, encoder: TableEncoder, time_limit: float = math.inf
+) -> Sketch:
     assert problem.target is not None
     weights = np.ones(len(train)) if problem.weights is None else problem.weights[train]
-    some = np.arange(0, len(train), math.ceil(len(train) / _MOST_ROWS))
+    # A trial fit on the sketch cannot be cut short, so a short time limit gets a small one.
+    most = np.clip(_ROWS_A_SECOND * time_limit, _MOST_ROWS // 10, _MOST_ROWS)
+    some = np.arange(0, len(train), math.ceil(len(train) / most))
     if problem.target.classes is not None:  # however rare, each class is in the sketch
         some = np.union1d(some, np.unique(problem.target.values[train], return_index=True)[1])
     X, target = take(problem.X, train[some]), problem.target.among(train[some])

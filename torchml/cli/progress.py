@@ -10,17 +10,19 @@ from rich.console import Console
 
 from torchml.core.devices import DeviceLike
 from torchml.core.progress import Progress
+from torchml.linear.regression import Lasso
 from torchml.trees.forest import RandomForestRegressor
 
 _SECONDS_BETWEEN_LINES = 10
 
 
 def prepare_kernels(console: Console, device: DeviceLike) -> None:
-    """Load or compile the tree kernels now, so that their time is explained and not a model's."""
-    notice = threading.Timer(3, console.print, ["Compiling the tree kernels. This happens once."])
+    """Load or compile the kernels now, so that their time is explained and not a model's."""
+    notice = threading.Timer(3, console.print, ["Compiling the kernels. This happens once."])
     notice.start()
     try:
         RandomForestRegressor(2, device=device).fit([[0], [1]], [0, 1]).predict([[0]])
+        Lasso(device=device).fit([[0], [1]], [0, 1])
     finally:
         notice.cancel()
 
