@@ -202,3 +202,11 @@ def test_a_stack_on_a_raw_frame_is_searched_by_its_members_names(houses):
 def test_a_wrong_option_is_named(model, message):
     with pytest.raises(InputError, match=message):
         model.fit(DIABETES[0], DIABETES[1] // 200)
+
+
+def test_a_stack_keeps_groups_together_so_it_distrusts_a_member_that_memorises_them(random):
+    groups = np.arange(240) % 60
+    X, y = random.normal(size=(60, 2))[groups], random.normal(size=60)[groups]
+    stack = StackingRegressor([("near", neighbors.KNeighborsRegressor(1))])
+    assert stack.fit(X, y).final_estimator_.coef_[0] > 0.9
+    assert stack.fit(X, y, groups=groups).final_estimator_.coef_[0] < 0.4

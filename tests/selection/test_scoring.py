@@ -40,6 +40,20 @@ def scores(run, model, data, scoring):
         (DIABETES, metrics.r2_score, "r2"),
         (DIABETES, torchml.metrics.mean_squared_error, "neg_mean_squared_error"),
         (DIABETES, loss(metrics.mean_pinball_loss, alpha=0.9), None),
+        (DIABETES, lambda y, p: abs(np.mean(y - p)), loss(lambda y, p: abs(np.mean(y - p)))),
+        (
+            DIABETES,
+            lambda y, p: np.mean(abs(y - p) > 50),
+            loss(lambda y, p: np.mean(abs(y - p) > 50)),
+        ),
+        (TWO, lambda y, probs: metrics.log_loss(y, probs), "neg_log_loss"),
+        (TWO, make_scorer(torchml.metrics.roc_auc_score), make_scorer(metrics.roc_auc_score)),
+        (
+            (TWO[0], TWO[1].astype(str)),
+            metrics.f1_score,
+            make_scorer(metrics.f1_score, pos_label="2"),
+        ),
+        (TWO, "f1_score", "f1"),
         (TWO, "f1", None),
         (TWO, "average_precision", None),
         (TWO, "matthews_corrcoef", None),
@@ -124,3 +138,12 @@ def test_a_search_scores_rows_that_lack_a_class():
 def test_wrong_scoring_is_explained(scoring, message):
     with pytest.raises(InputError, match=message):
         cross_validate(torchml.LogisticRegression(), *IRIS, scoring=scoring)
+
+
+def test_the_silhouette_scores_a_clusterer():
+    model, X = cluster.KMeans(2, random_state=0), DIABETES[0]
+    found = scores(cross_validate, model, [X], torchml.metrics.silhouette_score)
+    wanted = scores(
+        cross_validate, model, [X], lambda m, X, y: metrics.silhouette_score(X, m.predict(X))
+    )
+    assert_allclose(found, wanted)

@@ -4,7 +4,7 @@ import inspect
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from torchml.core.errors import InputError, listing
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.metrics.orderings import score_of_class
 
-_READS_BY_PARAMETER = {"y_proba": "probabilities", "y_prob": "probabilities", "y_score": "rank"}
+_FAR = 1e9  # an error beyond any tolerance that a function may allow
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +40,12 @@ class UserFunction:
         if not callable(function):
             raise InputError(f"A metric is a name or a function f(y_true, y_pred), not {given!r}.")
         if methods is None:
-            second = [*_parameters(function), "", ""][1]
-            reads = _READS_BY_PARAMETER.get(second, "class")
+            second = [*_parameters(function), "", ""][1].lower()
+            # In older releases of scikit-learn, log_loss calls its probabilities y_pred.
+            if "prob" in second or getattr(function, "__name__", "") == "log_loss":
+                reads = "probabilities"
+            else:
+                reads = "rank" if "score" in second else "class"
         elif "decision_function" in methods:
             reads = "rank"
         else:
@@ -61,6 +65,15 @@ class UserFunction:
         default = getattr(_parameters(self.function).get("pos_label"), "default", None)
         labels = [] if self.classes is None else self.classes.tolist()
         return int(len(labels) != 2 or self.options.get("pos_label", default) != labels[0])
+
+    @cached_property
+    def _event_option(self) -> dict[str, Any]:
+        """The event by name, since the usual default of 1 need not be among the labels."""
+        labels = [] if self.classes is None else self.classes.tolist()
+        has_event = len(labels) == 2 and self.options.get("average", "binary") == "binary"
+        if has_event and "pos_label" in _parameters(self.function):
+            return {"pos_label": labels[self.event]}
+        return {}
 
     def check_arguments(self) -> None:
         try:
@@ -82,18 +95,24 @@ class UserFunction:
             truth, right, wrong = truth + 1.0, right + 1.0, wrong + 1.0
         elif self.reads != "class":
             right, wrong = (0.9 * np.eye(count)[guess] + 0.1 / count for guess in (right, wrong))
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                lead = self._score(truth, right) - self._score(truth, wrong)
-        except Exception:  # the function may be sound on real rows, and will fail there if not
-            lead = 0
-        if not abs(lead) > 0:
+        lead = self._lead(truth, right, wrong)
+        if not lead and self.reads == "value":  # it may see only a bias, a sign or a large error
+            lead = sum(self._lead(truth, right, side * _FAR * wrong) for side in (1, -1))
+        if not lead:
             warnings.warn(
                 f"Greater values of the metric {self.name} are taken to be better. To settle "
                 "that, wrap it in scikit-learn's make_scorer with greater_is_better.",
                 stacklevel=2,
             )
         return -1 if lead < 0 else 1
+
+    def _lead(self, truth: np.ndarray, right: np.ndarray, wrong: np.ndarray) -> int:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                better, worse = self._score(truth, right), self._score(truth, wrong)
+        except Exception:  # the function may be sound on real rows, and will fail there if not
+            return 0
+        return (better > worse) - (better < worse)
 
     def __call__(self, truth: Tensor, output: Tensor, weights: Tensor) -> Tensor:
         shape = output.shape if self.reads in ("value", "class") else output.shape[:-1]
@@ -107,15 +126,16 @@ class UserFunction:
         return to_tensor(scores, output.device, torch.float64)
 
     def _score(self, truth: np.ndarray, output: np.ndarray, weights: Any = None) -> float:
-        options = dict(self.options)
-        if weights is not None and np.ptp(weights) > 0:
-            parameters = _parameters(self.function)
+        options = self._event_option | self.options
+        if weights is not None and (weights != 1).any():
+            parameters, are_uneven = _parameters(self.function), np.ptp(weights) > 0
             takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-            if "sample_weight" not in parameters and not takes_any:
+            if "sample_weight" in parameters or (are_uneven and takes_any):
+                options["sample_weight"] = weights
+            elif are_uneven:
                 raise InputError(
                     f"The rows have weights, so the metric {self.name} must take sample_weight."
                 )
-            options["sample_weight"] = weights
         if self.classes is not None:
             truth = self.classes[truth.astype(np.int64)]
             if self.reads == "class":

@@ -143,10 +143,23 @@ def metric_of(
     user = UserFunction.of(function, classes)
     user.check_arguments()
     sign = user.declared_sign if greater_is_better is None else 1 if greater_is_better else -1
-    if row := _own_row(user):
+    row = _own_row(user)
+    # A scorer says for itself whether the function gets labels or probabilities.
+    if row and (user.declared_sign is None or _gets_scores(row.reads) == _gets_scores(user.reads)):
         return replace(row, sign=sign or row.sign).with_positive(user.event)
     sign = sign or user.find_sign()
     return Metric(user.name, "neg_" * (sign < 0) + user.name, sign, user, user.reads)
+
+
+def _gets_scores(reads: str) -> bool:
+    return reads in ("probabilities", "rank")
+
+
+def short_name(name: str) -> str:
+    """The name of a metric, from that of its scorer or of its function. Others stay as they are."""
+    stem = name.removesuffix("_correlation").replace("score_loss", "score")
+    rows = (BY_SCORER.get(own) for own in (stem, f"neg_{stem}", stem.removesuffix("_score")))
+    return next((row.name for row in rows if row), name)
 
 
 def _own_row(user: UserFunction) -> Metric | None:
@@ -155,7 +168,5 @@ def _own_row(user: UserFunction) -> Metric | None:
         return None
     if set(user.options) - {"average"}:
         return None
-    name = user.name.removesuffix("_correlation").replace("score_loss", "score")
-    if (average := user.options.get("average", "binary")) != "binary":
-        name = f"{name.removesuffix('_score')}_{average}"
-    return BY_SCORER.get(f"neg_{name}") or BY_SCORER.get(name.removesuffix("_score"))
+    name, average = short_name(user.name), user.options.get("average", "binary")
+    return BY_NAME.get(name if average == "binary" else f"{name}_{average}")

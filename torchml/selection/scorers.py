@@ -20,7 +20,7 @@ from torchml.base.looping import Scorer
 from torchml.base.problem import Problem
 from torchml.core.errors import InputError, check_choice
 from torchml.core.tensors import to_tensor
-from torchml.metrics.scoring import BY_NAME, BY_SCORER, Metric, metric_of
+from torchml.metrics.scoring import BY_NAME, BY_SCORER, Metric, metric_of, short_name
 
 _NAMES_OF_TRUTH = ("y", "tru", "actual", "target", "label", "obs")
 _PROBED_ROWS = 1000
@@ -50,10 +50,12 @@ def _name(scoring: Any) -> str:
 def _looked_up(scoring: Any) -> Any:
     if scoring is None or callable(scoring):
         return scoring
-    if isinstance(scoring, str) and scoring in BY_NAME and scoring not in BY_SCORER:
-        raise InputError(f"A search maximises its score: use {BY_NAME[scoring].scorer!r}.")
+    if isinstance(scoring, str) and (metric := BY_NAME.get(short_name(scoring))):
+        if metric.sign < 0 and scoring != metric.scorer:
+            raise InputError(f"A search maximises its score: use {metric.scorer!r}.")
+        return metric
     check_choice("scoring", scoring, [*BY_SCORER, *get_scorer_names()])
-    return BY_SCORER.get(scoring) or get_scorer(scoring)
+    return get_scorer(scoring)
 
 
 def wants_target(estimator: Any, scoring: Any) -> bool:
@@ -92,7 +94,7 @@ def as_scorer(estimator: Any, scoring: Any, problem: Problem) -> Scorer:
         return scoring.with_positive(int(classes is None or classes.tolist()[0] != 1))
     is_function = callable(scoring) and not hasattr(scoring, "_score_func")
     if not wants_target(estimator, scoring):
-        return make_scorer(scoring) if is_function and _is_metric_function(scoring) else scoring
+        return _of_clusters(scoring) if is_function and _is_metric_function(scoring) else scoring
     if target and target.values.ndim == 1 and _takes_arrays(scoring, target):
         return metric_of(scoring, classes)
     if not is_function:
@@ -100,6 +102,14 @@ def as_scorer(estimator: Any, scoring: Any, problem: Problem) -> Scorer:
     metric = metric_of(_given_like(scoring, problem.y), classes)
     method = "predict" if metric.reads in ("value", "class") else "predict_proba"
     return make_scorer(scoring, greater_is_better=metric.sign > 0, response_method=method)
+
+
+def _of_clusters(function: Callable[..., Any]) -> Scorer:
+    """The scorer for ``function(X, labels)``, like the silhouette, or for one of the truth."""
+    if next(iter(inspect.signature(function).parameters), None) != "X":
+        return make_scorer(function)
+    sign = -1 if _name(function) == "davies_bouldin_score" else 1
+    return lambda estimator, X, y: sign * function(X, estimator.predict(X))
 
 
 def _given_like(function: Callable[..., Any], y: Any) -> Callable[..., Any]:

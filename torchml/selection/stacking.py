@@ -2,11 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import torch
 from sklearn.base import clone, is_classifier
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 from sklearn.utils import Bunch, TransformerTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -107,7 +109,10 @@ class _Stacking(Combination):
             outputs = _responses(members, methods, problem.X, classes)
         else:
             members = [on_device(member, self.device) for member in members]
-            held_out = HeldOut(with_folds(problem, self.cv, groups, classify))
+            cv = self.cv
+            if groups is not None and (cv is None or isinstance(cv, Integral)):
+                cv = (StratifiedGroupKFold if classify else GroupKFold)(5 if cv is None else cv)
+            held_out = HeldOut(with_folds(problem, cv, groups, classify))
             outputs = held_out.by_row(members, methods)
             members = [held_out.refit(clone(member)) for member in members]
         table = self._stacked(dict(zip(named, outputs, strict=True)), methods, problem.X)
