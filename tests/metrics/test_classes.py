@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from numpy.testing import assert_allclose
 from sklearn import metrics as reference
 from sklearn.exceptions import UndefinedMetricWarning
@@ -211,3 +212,10 @@ def test_a_chosen_zero_division_is_not_warned_of():
 def test_mistakes_are_named(name, truth, given, options, message):
     with pytest.raises(InputError, match=message):
         getattr(metrics, name)(truth, given, **options)
+
+
+@pytest.mark.parametrize("convert", [list, torch.tensor])
+@pytest.mark.parametrize("guess", [0.9, np.nan])
+def test_accuracy_warns_of_predictions_that_are_no_classes(convert, guess):
+    with pytest.warns(UndefinedMetricWarning, match="Turn scores into classes"):
+        assert metrics.accuracy_score(convert([0, 1]), convert([0.0, guess])) == 0.5

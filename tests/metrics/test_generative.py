@@ -61,3 +61,10 @@ def test_mistakes_are_named():
         frechet_inception_distance([[1], [2]], [[1], [np.nan]])
     with pytest.raises(InputError, match="pass network"):
         frechet_inception_distance(np.ones((4, 3, 3)), np.ones((4, 3, 3)))
+
+
+def test_images_may_come_as_a_dataset(random):
+    images = torch.tensor(random.random((9, 2, 2)))
+    dataset = TensorDataset(images + 1, torch.arange(9))
+    found = frechet_inception_distance(images, dataset, network=nn.Flatten(), batch_size=4)
+    assert float(found) == pytest.approx(4)

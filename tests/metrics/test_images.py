@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose
 from skimage import metrics as reference
 from sklearn.exceptions import UndefinedMetricWarning
@@ -91,3 +92,16 @@ def test_equal_images_and_empty_regions_are_warned_of():
 def test_mistakes_are_named(name, image, options, message):
     with pytest.raises(InputError, match=message):
         getattr(metrics, name)(image, image, **options)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, torch.tensor])
+def test_data_range_may_be_the_images_own_maximum(convert):
+    image = convert(np.array([[0, 200], [0, 0]], np.uint8))
+    found = metrics.peak_signal_noise_ratio(image, image + 2, data_range=image.max())
+    assert float(found) == pytest.approx(40)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8])
+def test_a_mask_that_is_four_wide_is_not_taken_for_boxes(dtype):
+    with pytest.raises(InputError, match="apply a threshold"):
+        intersection_over_union(np.array([[0, 0, 255, 255]]).astype(dtype), [[0.1, 0.2, 0.9, 0.8]])

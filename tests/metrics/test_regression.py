@@ -95,3 +95,13 @@ def test_the_poisson_deviance_names_a_value_outside_its_domain():
         metrics.mean_poisson_deviance([1, 2], [[1, 1], [1, 0]])
     with pytest.raises(InputError, match="y_true holds -1 in row 0"):
         metrics.mean_poisson_deviance([-1, 2], [1, 1])
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_correlation_has_no_unit(unit):
+    assert metrics.pearson_correlation([1, 2, 3], unit * np.r_[1, 3, 2]) == pytest.approx(0.5)
+
+
+def test_a_batch_may_be_a_list_of_tensors_that_track_gradients():
+    batch = [torch.tensor([1.0, 3], requires_grad=True), torch.tensor([3.0, 4])]
+    assert metrics.mean_absolute_error([1, 2], batch).tolist() == [0.5, 2]

@@ -4,24 +4,38 @@ import math
 import sys
 import warnings
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.core.errors import InputError
+from torchml.core.errors import InputError, check_number
 from torchml.core.tensors import moved, to_numpy, to_tensor
 from torchml.core.vectors import as_vector, read_weights
 
 
 def numbers(name: str, values: Any, device: torch.device) -> Tensor:
+    if isinstance(values, list | tuple) and values and isinstance(values[0], Tensor):
+        parts = [numbers(name, own, device) for own in values]
+        if len({part.shape for part in parts}) > 1:
+            raise InputError(f"The tensors in {name} differ in shape.")
+        return torch.stack(parts)
     try:
         if not isinstance(values, Tensor):
             values = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers: {error}.") from error
     return to_tensor(values, device, torch.float64)
+
+
+def number(name: str, value: Any, low: float, high: float = math.inf, ends: str = "[)") -> float:
+    """An option as a float, since ``image.max()`` is a tensor, or an integer that overflows."""
+    if isinstance(value, Tensor | np.ndarray) and not value.ndim:
+        value = value.item()
+    check_number(name, value, low, high, ends)
+    return float(value)
 
 
 def truth_vector(y_true: Any) -> Any:
@@ -106,7 +120,7 @@ def fill_for(zero_division: Any, undefined: Tensor, reason: str) -> float:
     if zero_division == "warn":
         warn_undefined(undefined, f"{reason}, and is set to 0. zero_division sets another value.")
         return 0.0
-    if zero_division in (0, 1) or (isinstance(zero_division, float) and math.isnan(zero_division)):
+    if zero_division in (0, 1) or (isinstance(zero_division, Real) and math.isnan(zero_division)):
         return float(zero_division)
     raise InputError(f"zero_division must be 'warn', 0, 1 or NaN, not {zero_division!r}.")
 

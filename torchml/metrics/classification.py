@@ -8,7 +8,7 @@ from torch import Tensor
 
 from torchml.core.devices import device_of
 from torchml.core.errors import InputError, check_choice, check_integer, listing
-from torchml.core.tensors import to_numpy, to_tensor
+from torchml.core.tensors import to_tensor
 from torchml.metrics import formulas, tallies
 from torchml.metrics.arguments import (
     along_rows,
@@ -19,7 +19,14 @@ from torchml.metrics.arguments import (
     warn_undefined,
     weights_for,
 )
-from torchml.metrics.labels import class_numbers, class_pair, places_of, read_labels
+from torchml.metrics.labels import (
+    class_numbers,
+    class_pair,
+    label_array,
+    places_of,
+    read_labels,
+    scores_among,
+)
 from torchml.metrics.tallies import Tally
 
 _REPORTED = {"precision": tallies.precision, "recall": tallies.recall, "f1-score": tallies.f_score}
@@ -41,14 +48,21 @@ def accuracy_score(
     given = truth_vector(y_true)
     if isinstance(given, Tensor) and isinstance(y_pred, Tensor):
         truth, prediction = given.to(device), y_pred.to(device)
+        are_labels = not (prediction.is_floating_point() and (prediction.frac() != 0).any())
+        are_labels = are_labels or bool(torch.isin(prediction.double(), truth.double()).all())
     else:
         truth, classes = class_numbers(given, device)
-        labels = to_numpy(y_pred)
+        labels = label_array("y_pred", y_pred)
         if labels.size and isinstance(labels.flat[0], str) != isinstance(classes[0], str):
             raise InputError("One of y_true and y_pred holds text, and the other numbers.")
         codes, found = pd.factorize(labels.ravel(), use_na_sentinel=False)
         prediction = places_of(found.tolist(), classes, device)[to_tensor(codes, device)]
         prediction = prediction.reshape(labels.shape)
+        are_labels = not (pd.isna(found).any() or scores_among(found.tolist(), classes))
+    warn_undefined(
+        not are_labels,
+        "y_pred holds fractions or missing values, which count as wrong. Turn scores into classes.",
+    )
     prediction = along_rows("y_pred", prediction, len(truth))
     weights = weights_for(sample_weight, truth)
     if not normalize:

@@ -82,11 +82,17 @@ def r2_of_error(error: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
 
 def pearson(truth: Tensor, prediction: Tensor, weights: Tensor, flat: float = 0) -> Tensor:
     """A constant prediction scores ``flat``, and a constant truth NaN."""
-    left, right = centred(truth, weights), centred(prediction, weights)
+    left, right = (_within_one(centred(values, weights)) for values in (truth, prediction))
     spread = mean(right.square(), weights).sqrt()
     left = left / mean(left.square(), weights).sqrt()[..., None]
     covariance = mean(left * right, weights)
     return torch.where(spread == 0, covariance + flat, covariance / spread).clamp(-1, 1)
+
+
+def _within_one(values: Tensor) -> Tensor:
+    """Rescaled so that squares neither overflow nor vanish."""
+    largest = values.abs().amax(-1, keepdim=True)
+    return values / largest.where(largest > 0, 1)
 
 
 def accuracy(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:

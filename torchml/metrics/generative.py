@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 
 from torchml.core.devices import device_of
 from torchml.core.errors import InputError, check_integer
@@ -33,7 +34,7 @@ def inception_score(
     Parameters
     ----------
     samples : class probabilities (..., images, classes), or images for ``network``
-        Images are an array or tensor, a list, or a loader of batches.
+        Images are an array or tensor, a list, a torch dataset or a loader of batches.
     network : torch.nn.Module, optional
         From a batch of images, which it must resize and scale itself, to logits or probabilities.
         It runs on its own device, in evaluation mode.
@@ -163,6 +164,8 @@ def _batches(name: str, images: Any, size: int) -> Iterator[Tensor]:
     def tensor(values: Any) -> Tensor:
         return values if isinstance(values, Tensor) else to_tensor(values, device_of())
 
+    if isinstance(images, Dataset):
+        images = DataLoader(images, size, generator=torch.Generator())  # or it draws from torch's
     if isinstance(images, Tensor | np.ndarray | list | tuple):
         for start in range(0, len(images), size):
             some = images[start : start + size]
@@ -175,4 +178,4 @@ def _batches(name: str, images: Any, size: int) -> Iterator[Tensor]:
         for batch in images:  # a loader may give (images, labels)
             yield tensor(batch[0] if isinstance(batch, list | tuple) else batch)
     else:
-        raise InputError(f"{name} must be an array, a list or a loader of images.")
+        raise InputError(f"{name} must be an array, a list, a dataset or a loader of images.")

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from torchml.core.devices import device_of, slices, tile_bytes
-from torchml.core.errors import InputError, check_integer, check_number
+from torchml.core.errors import InputError, check_integer
 from torchml.metrics.arguments import (
     batch_shape,
+    number,
     numbers,
     result,
     warn_of_nan,
@@ -44,7 +45,7 @@ def peak_signal_noise_ratio(
     """
     truth, test = image_pair(("image_true", "image_test"), image_true, image_test, batch_axes)
     own = batch_axes - truth.ndim
-    peak: Any = data_range
+    peak: Any
     if data_range is None:
         kind = _pixel_type(image_true, image_test)
         in_unit = "float" in kind and not (truth.abs() > 1).any()
@@ -52,7 +53,7 @@ def peak_signal_noise_ratio(
         top = span // 2 if in_unit or kind.startswith("int") else span
         peak = top + (span - top) * (truth.flatten(own).amin(-1) < 0).double()
     else:
-        check_number("data_range", data_range, 0, ends="()")
+        peak = number("data_range", data_range, 0, ends="()")
     error = (test - truth).square_().flatten(own).mean(-1)
     warn_undefined(error == 0, "PSNR is infinite for equal images.")
     return result(warn_of_nan(10 * (peak**2 / error).log10(), "PSNR"), image_true, image_test)
@@ -100,9 +101,8 @@ def structural_similarity(
     """
     first, second = image_pair(("im1", "im2"), im1, im2, batch_axes)
     span = _span(_pixel_type(im1, im2)) if data_range is None else data_range
-    check_number("data_range", span, 0, ends="()")
-    check_number("K1", K1, 0)
-    check_number("K2", K2, 0)
+    span = number("data_range", span, 0, ends="()")
+    steadiers = (number("K1", K1, 0) * span) ** 2, (number("K2", K2, 0) * span) ** 2
     window, axes = _window(win_size, gaussian_weights, sigma), first.ndim - batch_axes
     scored = second.shape[:-axes]
     if channel_axis is not None:
@@ -122,7 +122,7 @@ def structural_similarity(
     unbias = pixels / (pixels - 1) if use_sample_covariance else 1
     first, second = first.expand_as(second).reshape(-1, *sides), second.reshape(-1, *sides)
     means = [
-        _similarity(first[part], second[part], window, unbias, (K1 * span) ** 2, (K2 * span) ** 2)
+        _similarity(first[part], second[part], window, unbias, *steadiers)
         for part in slices(len(first), 40 * sides.numel(), tile_bytes(first.device))
     ]
     return result(warn_of_nan(torch.cat(means).reshape(*scored, -1).mean(-1), "SSIM"), im1, im2)
@@ -156,7 +156,7 @@ def _span(kind: str) -> int:
 def _window(size: int | None, gaussian: bool, sigma: float) -> list[float]:
     """The weights along one axis."""
     if gaussian:
-        check_number("sigma", sigma, 0.15)
+        sigma = number("sigma", sigma, 0.15)
         reach = int(3.5 * sigma + 0.5)
         if size not in (None, 2 * reach + 1):
             raise InputError(f"sigma makes the window {2 * reach + 1} wide. Leave out win_size.")

@@ -37,13 +37,24 @@ def class_pair(y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor, list[Any]]:
     prediction = along_rows("y_pred", prediction, len(truth))
     if guessed and isinstance(real[0], str) != isinstance(guessed[0], str):
         raise InputError("One of y_true and y_pred holds text, and the other numbers.")
-    for value in set(guessed) - set(real):
-        if isinstance(value, float) and not value.is_integer():
-            raise InputError(
-                f"y_pred holds {value:g}, which is no class. Turn scores into classes first."
-            )
+    if scores := scores_among(guessed, real):
+        raise InputError(
+            f"y_pred holds {scores[0]:g}, which is no class. Turn scores into classes first."
+        )
     classes = _sorted([*real, *guessed])
     return _renumbered(truth, real, classes), _renumbered(prediction, guessed, classes), classes
+
+
+def scores_among(guessed: list[Any], classes: list[Any]) -> list[float]:
+    """The fractions that are no class, and so are likely to be probabilities."""
+    return [v for v in set(guessed) - set(classes) if isinstance(v, float) and not v.is_integer()]
+
+
+def label_array(name: str, values: Any) -> np.ndarray:
+    try:
+        return to_numpy(values)
+    except ValueError as error:
+        raise InputError(f"The predictions in the batch {name} differ in length.") from error
 
 
 def places_of(labels: list[Any], classes: list[Any], device: torch.device) -> Tensor:
@@ -85,10 +96,7 @@ def _distinct(name: str, values: Any, device: torch.device) -> tuple[Tensor, lis
     if isinstance(values, Tensor) and values.device.type != "cpu" and not values.isnan().any():
         found, numbered = values.detach().to(device).unique(return_inverse=True)
         return numbered, found.tolist()
-    try:
-        array = to_numpy(values)
-    except ValueError as error:
-        raise InputError(f"The predictions in the batch {name} differ in length.") from error
+    array = label_array(name, values)
     if array.size and array.dtype.kind in "biu" and array.min() == 0 and array.max() == 1:
         return to_tensor(array, device, torch.int64), np.array([0, 1], array.dtype).tolist()
     codes, distinct = pd.factorize(array.ravel())

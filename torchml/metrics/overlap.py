@@ -37,7 +37,7 @@ def intersection_over_union(
     y_true : a mask of 0 and 1 in any shape, or boxes (..., 4) as ``x1, y1, x2, y2``
     y_pred : like ``y_true``, or a batch of such
     kind : "masks" or "boxes", optional
-        By default, masks if both hold only 0 and 1.
+        By default, masks if both hold only 0 and 1, or ``y_true`` is of bool or uint8.
     pairwise : bool
         Score each of the boxes (N, 4) against each of (..., M, 4), which gives (..., N, M).
     batch_axes : int
@@ -58,14 +58,15 @@ def intersection_over_union(
     device = device_of(y_pred, y_true)
     truth, guess = numbers("y_true", y_true, device), numbers("y_pred", y_pred, device)
     binary = all(((own == 0) | (own == 1)).all() for own in (truth, guess))
-    if kind == "boxes" or (kind is None and (pairwise or not binary) and truth.shape[-1:] == (4,)):
+    is_mask = binary or str(getattr(y_true, "dtype", "")).endswith(("bool", "uint8"))
+    if kind == "boxes" or (kind is None and (pairwise or not is_mask) and truth.shape[-1:] == (4,)):
         if sample_weight is not None:
             raise InputError("sample_weight is for the pixels of masks, not for boxes.")
         both, either = _box_areas(truth, guess, pairwise)
     elif not binary or pairwise:
         raise InputError(
             "Masks hold only 0 and 1: apply a threshold, or pick a class with ==. Boxes, which "
-            "pairwise needs, have 4 numbers each."
+            "pairwise needs, have 4 numbers each, and may need kind='boxes'."
         )
     else:
         truth, guess = image_pair(("y_true", "y_pred"), truth, guess, batch_axes)

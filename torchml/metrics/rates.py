@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from torchml.core.errors import InputError, check_choice, check_number
+from torchml.core.errors import InputError, check_choice
 from torchml.metrics import tallies
-from torchml.metrics.arguments import fill_for, result, weights_for
+from torchml.metrics.arguments import fill_for, number, result, weights_for
 from torchml.metrics.labels import class_pair, event_place, places_of, read_labels
 from torchml.metrics.tallies import Rate, Tally
 
@@ -168,7 +168,7 @@ def fbeta_score(
     >>> round(fbeta_score([0, 1, 1, 0], [1, 1, 1, 1], beta=2), 4)
     0.8333
     """
-    check_number("beta", beta, 0, ends="[]")
+    beta = number("beta", beta, 0, ends="[]")
     reason = "F-beta is not defined for a class that is neither true nor predicted"
     options = labels, pos_label, average, sample_weight, zero_division
     return _score(partial(tallies.f_score, beta=beta), reason, y_true, y_pred, *options)

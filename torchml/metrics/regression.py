@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 
 from torchml.core.devices import device_of
-from torchml.core.errors import InputError, check_number
+from torchml.core.errors import InputError
 from torchml.metrics import formulas, orderings
 from torchml.metrics.arguments import (
     along_rows,
+    number,
     numbers,
     result,
     truth_vector,
@@ -141,7 +142,7 @@ def mean_pinball_loss(
     >>> mean_pinball_loss([4, 4], [[2, 2], [6, 6]], alpha=0.75)
     array([1.5, 0.5])
     """
-    check_number("alpha", alpha, 0, 1, "[]")
+    alpha = number("alpha", alpha, 0, 1, "[]")
     score = formulas.pinball(*_read(y_true, y_pred, sample_weight), alpha)
     return result(warn_of_nan(score, "The pinball loss"), y_true, y_pred)
 
