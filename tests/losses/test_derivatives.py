@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from torchml.losses import default_loss
+from torchml.losses import CumulativeLogitLoss, PoissonLoss, default_loss
 
 
 @pytest.fixture(params=[0, 2, 5], ids=["squared", "logistic", "softmax"])
@@ -16,8 +16,7 @@ def case(request, random):
     )
 
 
-def test_derivatives_match_finite_differences(case):
-    loss, raw, target = case
+def check_derivatives(loss, raw, target):
     gradient, diagonal = loss.derivatives(raw, target)
     assert_close(gradient, loss.gradient(raw, target))
     for k, nudge in enumerate(1e-5 * torch.eye(loss.outputs, dtype=raw.dtype)[..., None]):
@@ -26,6 +25,26 @@ def test_derivatives_match_finite_differences(case):
         assert_close(gradient[k], slope)
         assert_close(loss.hessian(raw, target)[k], turn)
         assert_close(diagonal[k], turn[k])
+
+
+def test_derivatives_match_finite_differences(case):
+    check_derivatives(*case)
+
+
+def test_poisson_is_half_the_deviance_and_has_its_derivatives(random):
+    raw, counts = torch.tensor(random.normal(size=(1, 40))), torch.tensor(random.poisson(1.0, 40))
+    mean, counts = raw[0].exp(), counts.double()
+    assert_close(PoissonLoss().value(raw, counts), counts.xlogy(counts / mean) - counts + mean)
+    check_derivatives(PoissonLoss(), raw, counts)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_the_cumulative_logit_is_a_log_chance_and_has_its_derivatives(classes, random):
+    lower, ranks = random.normal(0, 3, 40), torch.arange(40).double() % classes
+    raw = torch.stack([torch.tensor(lower + random.uniform(0.3, 3, 40)), torch.tensor(lower)])
+    chance = raw[0].sigmoid().where(ranks < classes - 1, 1) - raw[1].sigmoid().where(ranks > 0, 0)
+    assert_close(CumulativeLogitLoss(classes).value(raw, ranks), -chance.log())
+    check_derivatives(CumulativeLogitLoss(classes), raw, ranks)
 
 
 def test_the_baseline_is_the_best_constant(case, random):
