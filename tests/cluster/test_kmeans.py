@@ -155,3 +155,22 @@ def test_the_elbow_plot_shows_each_inertia_and_the_best_silhouette():
 def test_mistakes_are_named(options, scale, message):
     with pytest.raises(InputError, match=message):
         KMeans(**{"n_clusters": 2} | options).fit(scale * np.eye(3))
+
+
+@pytest.mark.parametrize(
+    ("init", "counts", "message"),
+    [("random", [2, "a"], "Each of n_clusters"), ([[0], [1]], [1, 2], "only one number")],
+)
+def test_an_elbow_that_cannot_be_drawn_is_refused(init, counts, message):
+    with pytest.raises(InputError, match=message):
+        KMeans(2, init=init).plot_elbow([[0], [1], [2]], counts)
+
+
+@pytest.mark.parametrize("is_given", [False, True])
+def test_a_sparse_table_may_have_a_column_far_from_zero(is_given):
+    X = np.add([[0, 0], [2, 0], [10, 1], [12, 1]], [1e10, 0])
+    table = scipy.sparse.csr_array(X)
+    model = KMeans(2, init=X[:2] if is_given else "k-means++").fit(table)
+    assert sorted(model.cluster_centers_.tolist()) == [[1e10 + 1, 0], [1e10 + 11, 1]]
+    assert (model.inertia_, model.score(table)) == pytest.approx((4, -4))
+    assert model.transform(table).min(1) == pytest.approx(1)

@@ -20,7 +20,7 @@ from torchml.core.devices import DeviceLike, batch_bytes, slices
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.memory import within_memory
 from torchml.core.random import RandomState, draw, resolve_seed
-from torchml.core.sparse import Matrix
+from torchml.core.sparse import Matrix, Sparse, dense
 from torchml.core.tensors import like_input, to_numpy, to_tensor
 from torchml.core.vectors import read_weights
 from torchml.metrics.clustering import silhouette_score
@@ -92,7 +92,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
 
     def transform(self, X: Any) -> Any:
         """Each row's distance to each centre."""
-        distances = self._measuring(lambda *pair: ops.squared_distances(*pair).sqrt_().T, X)
+        distances = self._measuring(_distances, X)
         return Resident(distances) if isinstance(X, Resident) else as_output(distances, X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -120,8 +120,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
 
         table, _, weights = weighed_rows(as_table(X), sample_weight)
         given = range(1, min(10, len(table)) + 1) if n_clusters is None else n_clusters
-        if not isinstance(given, Iterable) or len(counts := sorted(set(given))) < 2:
+        counts = list(given) if isinstance(given, Iterable) else []
+        for count in counts:
+            check_integer("Each of n_clusters", count, 1)
+        if len(counts := sorted(set(counts))) < 2:
             raise InputError(f"n_clusters must list two or more numbers, not {given!r}.")
+        if not isinstance(self.init, str):
+            raise InputError("The centres in init suit only one number of clusters. Leave it out.")
         # A single start is unlucky often enough to put false bends in the curve.
         model = clone(self).set_params(n_init=10 if self.n_init == "auto" else self.n_init)
         fits = [clone(model).set_params(n_clusters=k).fit(table, None, weights) for k in counts]
@@ -157,18 +162,22 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
                 f"n_clusters is {self.n_clusters}, but there are only {len(points)} rows to "
                 f"cluster (n_samples={len(points)}). Ask for fewer."
             )
-        centres, labels, self.inertia_, self.n_iter_ = self._best_run(points, weights)
+        points, origin = _near_zero(points)
+        centres, labels, self.inertia_, self.n_iter_ = self._best_run(points, weights, origin)
         if spare := lloyd.share_out(points, centres, labels):
             message = (
                 f"X has only {self.n_clusters - spare} distinct rows for {self.n_clusters} "
                 "clusters, so some centres are equal. Ask for fewer."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=7)
+        centres = centres + origin
         if kept is not None:
             labels = _nearest(everything, centres)[0].index_put_((kept,), labels)
         self.cluster_centers_, self.labels_ = like_input(centres, X), like_input(labels, X)
 
-    def _best_run(self, points: Matrix, weights: Tensor) -> tuple[Tensor, Tensor, float, int]:
+    def _best_run(
+        self, points: Matrix, weights: Tensor, origin: Tensor
+    ) -> tuple[Tensor, Tensor, float, int]:
         variance = lloyd.mean_variance(points, weights)
         if not math.isfinite(variance):
             raise InputError("The table holds values too large to square. Rescale it.")
@@ -179,7 +188,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         each = 6 * len(points) + 40 * self.n_clusters * points.shape[1]
         bests = []
         for some in slices(runs, 8 * each, batch_bytes(weights.device)):
-            starts = self._starts(points, weights, keys[some])
+            starts = self._starts(points, weights, keys[some], origin)
             found = lloyd.converge(points, weights, starts, self.max_iter, self.tol * variance)
             run = int(seeding.first_least(found.inertia))
             own = found.centres[run].clone(), found.labels[run].long()
@@ -187,7 +196,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
             bests = [bests[int(seeding.first_least(weights.new_tensor([b[2] for b in bests])))]]
         return bests[0]
 
-    def _starts(self, points: Matrix, weights: Tensor, keys: Tensor) -> Tensor:
+    def _starts(self, points: Matrix, weights: Tensor, keys: Tensor, origin: Tensor) -> Tensor:
         if isinstance(self.init, str):
             return _STARTS[self.init](points, weights, self.n_clusters, keys)
         given, shape = to_numpy(self.init), (int(self.n_clusters), points.shape[1])
@@ -195,7 +204,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
             raise InputError(
                 f"init must be 'k-means++', 'random' or finite centres of shape {shape}."
             )
-        return to_tensor(given, weights.device, torch.float64)[None].contiguous()
+        return (to_tensor(given, weights.device, torch.float64) - origin)[None].contiguous()
 
     def _measuring(self, measure: Callable[[Matrix, Tensor], T], X: Any) -> T:
         def work() -> T:
@@ -213,7 +222,28 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         return shape[1:] == (self.n_features_in_,) == (len(self._columns()),) and shape[0] > 0
 
 
+def _near_zero(points: Matrix) -> tuple[Matrix, Tensor]:
+    """``points`` less an origin (D,), and that origin.
+
+    Sparse distances are differences of squares, which cancel where a column lies far from zero.
+    Such a column has no zeros, so moving it keeps the table as sparse.
+    """
+    origin = torch.zeros(points.shape[1], dtype=torch.float64, device=points.device)
+    if isinstance(points, Sparse):
+        is_full = points.columns.bincount(minlength=points.width) == len(points)
+        if is_full.any():
+            origin = dense(points[:1])[0].double() * is_full
+            points = points.with_values(points.values - origin[points.columns])
+    return points, origin
+
+
+def _distances(points: Matrix, centres: Tensor) -> Tensor:
+    points, origin = _near_zero(points)
+    return ops.squared_distances(points, centres - origin).sqrt_().T
+
+
 def _nearest(points: Matrix, centres: Tensor) -> tuple[Tensor, Tensor]:
     """Each row's nearest centre, and the distance to it."""
-    members = lloyd.assign(points, centres.new_ones(len(points)), centres[None])[0]
+    points, origin = _near_zero(points)
+    members = lloyd.assign(points, centres.new_ones(len(points)), (centres - origin)[None])[0]
     return members.labels[0].long(), members.near[0]
