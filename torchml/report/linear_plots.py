@@ -43,10 +43,12 @@ def tuning_curve(
     if folds > 1:
         errors = scores.std(1, ddof=1)[order] / folds**0.5
         ax.fill_between(strengths[order], means - errors, means + errors, color=_BETTER, alpha=0.15)
-        band = f"; the band is one standard error over {folds} folds"
+        band = f", ± one standard error over {folds} folds"
     ax.set_ylabel(metric)
-    score = f", {metric} is {scores[best].mean():.4g}{band}"
-    return _along(ax, strengths, best, parameter, "Cross-validated score", score)
+    # An offset would show close scores as small or negative numbers.
+    ax.ticklabel_format(axis="y", useOffset=False)
+    score = f", {metric} is {scores[best].mean():.4g}"
+    return _along(ax, strengths, best, parameter, f"Cross-validated score{band}", score)
 
 
 def _along(ax: Any, strengths: np.ndarray, best: int, parameter: str, title: str, more: str) -> Any:
