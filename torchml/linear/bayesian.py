@@ -20,6 +20,7 @@ from torchml.linear.spectrum import Spectrum
 
 _PRIORS = ("alpha_1", "alpha_2", "lambda_1", "lambda_2")
 _STEPS_PER_CHECK = 5
+_STRONGEST_START = 1e3  # the first penalty, over the most that the data curve
 
 
 class BayesianRidge(Regressor, LinearModel):
@@ -125,7 +126,10 @@ def _precisions(
         2 * priors,
     )
     noise = (1 / ((rest + along.sum(2)) / totals + 2**-52)).expand(-1, len(alpha_1))
-    prior, steps = torch.ones_like(noise), torch.zeros_like(noise).long()
+    # On a very large target a prior of 1 would drown the data, and the updates would stay there.
+    largest = torch.nn.functional.pad(values, (0, 1)).amax(2)
+    prior = (_STRONGEST_START * largest * noise).clamp(max=1).where(largest > 0, 1)
+    steps = torch.zeros_like(noise).long()
     going = steps == 0
     for step in range(1, most + 1):
         ratio = (prior / noise)[..., None]

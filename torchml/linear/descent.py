@@ -38,9 +38,9 @@ class Descended:
     steps: Tensor  # (B,)
     converged: Tensor  # (B,)
 
-    @property
-    def diverged(self) -> Tensor:
-        return ~(self.curve.gather(1, self.steps[:, None])[:, 0] <= (1 + 1e-9) * self.curve[:, 0])
+    def ends_above(self, factor: float) -> Tensor:
+        """Whether each objective ends at over ``factor`` times its start, or at NaN."""
+        return ~(self.curve.gather(1, self.steps[:, None])[:, 0] <= factor * self.curve[:, 0])
 
 
 def descend(term: Term, strengths: Tensor, options: Stepping, progress: Progress) -> Descended:

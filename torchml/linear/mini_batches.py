@@ -1,7 +1,8 @@
 """Stochastic gradient descent, for H candidates on one table.
 
-With no learning rate, dense columns are standardised, and a step is the inverse of about the most
-that its batch can curve in any direction.
+With no learning rate, dense columns are standardised, and sparse ones of unusual size divided by
+their largest value. A step is the inverse of about the most that its batch can curve in any
+direction.
 """
 
 from dataclasses import dataclass
@@ -22,19 +23,43 @@ from torchml.core.sparse import Matrix, Sparse, side_by_side
 from torchml.core.tensors import product, stack_padded
 from torchml.linear.descent import BLOWN_UP, Descended, Stepping
 from torchml.linear.fits import raw_scores
+from torchml.linear.moments import check_squarable
 from torchml.linear.penalties import ElasticNetPenalty
 from torchml.losses import Loss, SquaredLoss
 
 # The rate is quartered after each pass that gains less than this share of the objective, so often.
 _LEAST_GAIN, _CUTS = 1e-4, 4
 _POWER_STEPS = 16
+# Counts of words and the like, within this factor of 1, are learned sooner as they are.
+_USUAL_SIZE = 32
 
 
-def units_of(rows: Rows, options: Stepping) -> tuple[Tensor, Tensor]:
-    """The means and scales (D,) by which the columns are standardised for steps."""
-    if options.rate is not None or rows.is_sparse:
-        return rows.weights.new_zeros(rows.width), rows.weights.new_ones(rows.width)
-    mean, variance = mean_and_variance(rows.features(), rows.weights)
+def spread_of(rows: Rows) -> Tensor:
+    """Each column's mean, variance and, if the rows are sparse, largest size, as (3, D)."""
+    features = rows.features()
+    mean, variance = mean_and_variance(features, rows.weights)
+    check_squarable(variance)
+    peak = torch.zeros_like(mean)
+    if isinstance(features, Sparse):
+        peak.scatter_reduce_(0, features.columns.long(), features.values.abs().double(), "amax")
+    return torch.stack([mean, variance, peak])
+
+
+def pooled(old: Tensor, new: Tensor, share: float) -> Tensor:
+    """The spread of two sets of rows, of which the ``new`` has ``share`` of the weight."""
+    mean, variance = old[:2].lerp(new[:2], share)
+    between = share * (1 - share) * (new[0] - old[0]) ** 2
+    return torch.stack([mean, variance + between, old[2].maximum(new[2])])
+
+
+def units_of(spread: Tensor, is_sparse: bool, options: Stepping) -> tuple[Tensor, Tensor]:
+    """The origins and scales (D,) in which steps are taken."""
+    mean, variance, peak = spread
+    if options.rate is not None:
+        return torch.zeros_like(mean), torch.ones_like(mean)
+    if is_sparse:
+        is_odd = (peak > _USUAL_SIZE) | ((peak > 0) & (peak < 1 / _USUAL_SIZE))
+        return torch.zeros_like(mean), peak.where(is_odd, 1)
     if options.fit_intercept:
         return mean, scale_of(variance)
     return torch.zeros_like(mean), scale_of(variance + mean**2)
@@ -127,7 +152,8 @@ class MiniBatches:
                 some = torch.cat([(some - self.mean).div_(self.scale), ones], dim=1)
                 batches.append((some, some.T, rows.target[batch], share))
             else:
-                some = side_by_side([some.with_values(some.values.double()), ones], True)
+                some = some.with_values(some.values / self.scale[some.columns])
+                some = side_by_side([some, ones], True)
                 batches.append((some, Sparse.of(some).transposed(), rows.target[batch], share))
         rates = [self.options.rate] * len(batches) if self.options.rate else self._rates(batches)
         return [(*batch, rate) for batch, rate in zip(batches, rates, strict=True)]

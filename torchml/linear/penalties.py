@@ -48,12 +48,12 @@ class ElasticNetPenalty:
         at_zero = smooth + smooth.neg().clamp(self._least, self.l1)
         return torch.where(weights == 0, at_zero, smooth + self.l1 * weights.sign())
 
-    def gap(self, weights: Tensor, loss: Tensor, gradient: Tensor) -> Tensor:
+    def gap(self, weights: Tensor, loss: Tensor, gradient: Tensor, reach: Tensor | float) -> Tensor:
         """A bound (B,) on how far the objective is above its least value.
 
         This is the duality gap of any convex loss that is never negative, at the better of two
         dual points: the loss's gradient, and that gradient shrunk into the L1 box. A coefficient
-        with no penalty is taken to be within 1 of its best value.
+        with no penalty is taken to be within ``reach`` (B,) of its best value.
         """
         free = (self.l1 == 0) & (self.l2 == 0)
         held = gradient.masked_fill(free, 0)
@@ -64,5 +64,5 @@ class ElasticNetPenalty:
         shrink = (self.l1 / size).where(excess > 0, 1).amin(1)
         shrunk = (1 - shrink) * loss + shrink * inner
         whole = inner + (excess.square() / (2 * self.l2)).where(excess > 0, 0).sum(1)
-        slack = (gradient - held).abs().sum(1)
+        slack = (gradient - held).abs().sum(1) * reach
         return self.value(weights) + torch.minimum(torch.minimum(shrunk, whole) + slack, loss)

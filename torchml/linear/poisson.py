@@ -9,7 +9,7 @@ from torchml.base.inputs import read_target, row_count
 from torchml.base.model import Regressor
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_number
-from torchml.core.tensors import to_tensor
+from torchml.core.tensors import to_numpy, to_tensor
 from torchml.core.vectors import place_of, read_weights
 from torchml.linear.model import MAX_ITER, TOL, LinearModel
 from torchml.linear.terms import Term
@@ -51,9 +51,13 @@ class PoissonRegressor(Regressor, LinearModel):
     def predict(self, X: Any, exposure: Any = None) -> Any:
         """The expected count of each row over its ``exposure``; by default, the rate."""
         rates = self._apply(self._predict, X)[:, 0]
-        if exposure is not None:
-            rates = rates * to_tensor(read_weights(exposure, len(rates), "exposure"), rates.device)
-        return as_output(rates, X)
+        if exposure is None:
+            return as_output(rates, X)
+        given = to_numpy(exposure)
+        if given.shape in ((), rates.shape) and np.all(given == 0):  # which weights may not be
+            return as_output(0 * rates, X)
+        exposed = to_tensor(read_weights(exposure, len(rates), "exposure"), rates.device)
+        return as_output(rates * exposed, X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
         """D², the share of the Poisson deviance that the model explains."""
@@ -63,7 +67,9 @@ class PoissonRegressor(Regressor, LinearModel):
         )
         null = loss.baseline(target, weights)[:, None].expand_as(raw)
         left, whole = (float(loss.value(own, target) @ weights) for own in (raw, null))
-        return 1 - left / whole if whole > 0 else float(left <= 0)
+        if len(target[weights > 0].unique()) == 1:  # as for R², there is nothing to explain
+            return float(left <= 1e-12 * float(target @ weights))
+        return 1 - left / whole
 
     def _check_options(self) -> None:
         super()._check_options()

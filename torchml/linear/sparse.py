@@ -77,15 +77,22 @@ class SparseTerm(Term):
     ) -> _Block:
         shares = stack_padded([rows.weights / rows.weights.sum() for rows in folds])
         target = stack_padded([rows.target for rows in folds]) - self.offset[part, None]
-        placed = []
+        placed, centre = [], self.mean[part].clone()
         for place, (table, own) in enumerate(zip(tables, per_unit, strict=True)):
             padding = table.starts[-1:].expand(shares.shape[1] - len(table))
-            starts, values = torch.cat([table.starts, padding]), table.values * own[table.columns]
+            # Only a column with no zeros can have a mean that dwarfs its spread, so that centring
+            # in the arithmetic would cancel its digits. Its own values are centred instead.
+            is_full = table.columns.bincount(minlength=len(own)) == len(table)
+            values = table.values
+            if is_full.any():
+                values = values - (centre[place] * is_full)[table.columns]
+                centre[place] *= ~is_full
+            starts, values = torch.cat([table.starts, padding]), values * own[table.columns]
             placed.append(
                 Sparse(starts, table.columns + place * len(own), values, per_unit.numel())
             )
         matrix = Sparse.stacked(placed)
-        return _Block(matrix, matrix.transposed(), self.mean[part] * per_unit, shares, target)
+        return _Block(matrix, matrix.transposed(), centre * per_unit, shares, target)
 
     def groups(self, fold: Tensor, exact: bool) -> list[Group]:
         if not self._together:

@@ -2,13 +2,18 @@
 
 from dataclasses import dataclass
 
+import scipy.linalg
 import torch
 from torch import Tensor
 
 from torchml.base.rows import Rows
 from torchml.core.devices import slices, tile_bytes
+from torchml.core.tensors import to_numpy, to_tensor
 from torchml.linear.moments import moments_of, tiles_of
 from torchml.linear.terms import design_of
+
+# The usual SVD keeps about seven digits of a singular value this far below the largest.
+_FAR_APART = 1e-9
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class Spectrum:
             axes, squares = _eigen(columns.T @ columns)[1], target.square().sum(1)
             root, along = (columns @ axes * design.scale[:, None]).T, target @ axes
         rest = (squares - along.square().sum(1)).clamp(min=0) * total
-        right, values, left = torch.linalg.svd(root.T, full_matrices=False)
+        right, values, left = _svd(root.T)
         return cls(
             mean, offset, values * total.sqrt(), right.T, along @ left.T * total.sqrt(), rest
         )
@@ -74,6 +79,23 @@ class Spectrum:
                 shrunk = residuals[:, tile] + (along * given_up[:, None]) @ left[:, tile]
                 parts.append(shrunk.div_((room[tile] + given_up @ squares[:, tile])[:, None]))
         return torch.cat([part.to(alphas.device) for part in parts], dim=2)
+
+
+def _svd(tall: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The thin SVD.
+
+    Where the rows' scales are far apart, only a slower way keeps the small values: QR iteration on
+    a triangle that is ordered from large to small.
+    """
+    left, values, right = torch.linalg.svd(tall, full_matrices=False)
+    if not len(values) or values[-1] > _FAR_APART * values[0]:
+        return left, values, right
+    order = tall.norm(dim=1).argsort(descending=True)
+    span, triangle, pivots = scipy.linalg.qr(to_numpy(tall[order]), mode="economic", pivoting=True)
+    u, sizes, vt = scipy.linalg.svd(triangle.T, lapack_driver="gesvd")
+    parts = span @ vt.T, sizes, u[pivots.argsort()].T
+    left, values, right = (to_tensor(part, tall.device) for part in parts)
+    return left[order.argsort()], values, right
 
 
 def _eigen(gram: Tensor) -> tuple[Tensor, Tensor]:

@@ -17,9 +17,13 @@ from torchml.core.random import RandomState, resolve_seed
 from torchml.core.tensors import stack_padded, to_numpy, to_tensor
 from torchml.linear.descent import BLOWN_UP, Descended, Stepping, descend
 from torchml.linear.fits import LinearFits
-from torchml.linear.mini_batches import MiniBatches, units_of
+from torchml.linear.mini_batches import MiniBatches, pooled, spread_of, units_of
 from torchml.linear.model import LinearModel, strengths_of
+from torchml.linear.sparse import dense_if_small
 
+# How far above its start a descent may end without having diverged. Mini-batches end a little
+# above the minimum, which may be the start itself.
+_MOST_RISE = {"gd": 1 + 1e-9, "sgd": 1.5}
 _DIVERGED = (
     "diverged{}: its loss rose, so the coefficients mean nothing. Lower learning_rate, or leave it "
     "out, or put a StandardScaler before the model."
@@ -39,7 +43,7 @@ class SteppedModel(LinearModel):
     random_state: RandomState
     classes_: Any
     loss_curve_: list[float]
-    # What ``partial_fit`` goes on from: units, the seed's key, and the weight and rows seen.
+    # What ``partial_fit`` goes on from: the seed's key, and the spread, weight and count of rows.
     _course: dict[str, Any]
 
     def _check_options(self) -> None:
@@ -74,12 +78,14 @@ class SteppedModel(LinearModel):
             found = descend(self._term(folds, loss), strengths, self._stepping(), progress)
             courses: list[dict[str, Any]] = [{} for _ in folds]
         else:
+            folds = dense_if_small(folds)
             started = [self._new_course(rows) for rows in folds]
             found = self._take_batches(folds, started, strengths, classes, progress)
             courses = [{"_course": course} for course in started]
-        self._warn(found.diverged, _DIVERGED)
+        diverged = found.ends_above(_MOST_RISE[self.solver])
+        self._warn(diverged, _DIVERGED)
         advice = "Raise max_iter or tol, or put a StandardScaler before the model."
-        self._warn(~found.converged & ~found.diverged, f"did not converge{{}}. {advice}")
+        self._warn(~found.converged & ~diverged, f"did not converge{{}}. {advice}")
         pairs = zip(found.curve.tolist(), found.steps.tolist(), strict=True)
         for place, (curve, steps) in enumerate(pairs):
             fold, candidate = divmod(place, len(candidates))
@@ -91,14 +97,26 @@ class SteppedModel(LinearModel):
         return LinearFits(coef, intercept, counts, [r.width for r in folds], loss, classes, extras)
 
     def _new_course(self, rows: Rows) -> dict[str, Any]:
-        units = list(map(to_numpy, units_of(rows, self._stepping())))
         seen = {"weight": float(rows.weights.sum()), "rows": len(rows)}
-        return {"units": units, "key": resolve_seed(self.random_state)} | seen
+        return {"spread": to_numpy(spread_of(rows)), "key": resolve_seed(self.random_state)} | seen
+
+    def _longer_course(self, rows: Rows) -> dict[str, Any]:
+        """The first chunk alone may say little of the columns' scales, so every chunk counts."""
+        course, weight = dict(self._course), float(rows.weights.sum())
+        course["weight"] += weight
+        course["rows"] += len(rows)
+        if "units" in course:  # a saved model that kept only its first chunk's means and scales
+            mean, scale = course.pop("units")
+            course["spread"] = np.stack([mean, scale**2, 0 * mean])
+        before = to_tensor(course["spread"], rows.weights.device)
+        course["spread"] = to_numpy(pooled(before, spread_of(rows), weight / course["weight"]))
+        return course
 
     def _batches(
         self, rows: Rows, course: dict[str, Any], strengths: Tensor, classes: int
     ) -> MiniBatches:
-        mean, scale = (to_tensor(values, strengths.device) for values in course["units"])
+        spread = to_tensor(course["spread"], strengths.device)
+        mean, scale = units_of(spread, rows.is_sparse, self._stepping())
         options = self._stepping(), self.batch_size, course["key"]
         return MiniBatches(rows, self._loss(classes), strengths, *options, mean, scale)
 
@@ -118,29 +136,27 @@ class SteppedModel(LinearModel):
         """One pass through more rows."""
         self._check_options()
         table, goes_on = as_table(X), hasattr(self, "_course")
+        if hasattr(self, "coef_") and not goes_on:
+            raise InputError(
+                "partial_fit cannot go on from a fit by another solver. Start from a new model, "
+                "or fit this one with solver='sgd' first."
+            )
         target = read_target(y, len(table), isinstance(self, Classifier))
         if target.classes is not None:
             target = _among(target, self.classes_ if goes_on else classes, classes)
         table, kept, weights = weighed_rows(table, sample_weight)
         if not goes_on:
             self._learn_columns(table)
-        rows = self._weighted(
-            self._rows_of(table, Target(target.values[kept], target.classes), weights)
-        )
-        course = dict(self._course) if goes_on else self._new_course(rows)
-        if goes_on:
-            course["weight"] += float(rows.weights.sum())
-            course["rows"] += len(rows)
+        rows = self._rows_of(table, Target(target.values[kept], target.classes), weights)
+        (rows,) = dense_if_small([self._weighted(rows)])
+        course = self._longer_course(rows) if goes_on else self._new_course(rows)
         strengths = rows.weights.new_tensor([self._strengths(course["weight"])])
         batches = self._batches(rows, course, strengths, target.class_count)
         start = self._parameters(rows.source) if goes_on else batches.start()
         curve = self.loss_curve_ if goes_on else []
         # Chosen steps shrink as the rows add up, so that their noise dies down.
-        share = (
-            1
-            if self.learning_rate
-            else (1 + (course["rows"] - len(rows)) / 10 / rows.width) ** -0.5
-        )
+        earlier = 0 if self.learning_rate else course["rows"] - len(rows)
+        share = (1 + earlier / 10 / rows.width) ** -0.5
         coef, intercept = batches.take_pass(*start, len(curve), strengths.new_full((1,), share))
         after, unfitted = batches.objective(coef, intercept), batches.objective(*batches.start())
         course["worst"] = max(course.get("worst", 0), float(unfitted))

@@ -73,20 +73,18 @@ class TunedModel(LinearModel):
     def _choose(self, whole: Rows, folds: list[Fold], X: Any) -> None:
         """Score the candidates on ``folds``, and become the best one, fitted to ``whole``."""
 
-    def _splitter(self, table: Any) -> Any:
-        """The ``cv`` to cut folds by, or False for no folds."""
-        return self.cv
+    def _needs_folds(self, table: Any) -> bool:
+        return True
 
     def _tune(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         self._check_options()
         table, classify = as_table(X), isinstance(self, Classifier)
         target = read_target(y, len(table), classify, self._takes_targets)
         weights = read_weights(sample_weight, len(table))
-        kept, cv = np.flatnonzero(weights), self._splitter(table)
+        kept, splits = np.flatnonzero(weights), []
         target.among(kept).check_learnable()
-        splits = (
-            [] if cv is False else read_splits(cv, table, target.values, classify, groups, weights)
-        )
+        if self._needs_folds(table):
+            splits = read_splits(self.cv, table, target.values, classify, groups, weights)
         self._learn_columns(table)
         problem = Problem(table, y, target, weights, [*splits, (kept, kept)])
         *folds, whole = SharedTable(problem, table, self).folds(range(len(problem.splits)))
@@ -101,13 +99,11 @@ class TunedModel(LinearModel):
         everything = Fold(len(folds), whole, whole, None, 0)
         outputs = max(1, *(0 if f.test.classes is None else len(f.test.classes) for f in folds))
         budget = 2 * batch_bytes(whole.target.device)
-        own_bytes = models[0]._fit_bytes(len(whole), whole.width, outputs) + 32 * outputs * max(
-            len(f.test) for f in folds
-        )
+        own_bytes = models[0]._fit_bytes(len(whole), whole.width, outputs)
+        own_bytes += 32 * outputs * max(len(fold.test) for fold in folds)
+        fold_bytes = models[0]._fold_bytes(len(whole), whole.stored_width)
         for some in slices(len(models), own_bytes, budget):
-            size = models[0]._fold_bytes(len(whole), whole.stored_width) + own_bytes * len(
-                models[some]
-            )
+            size = fold_bytes + own_bytes * len(models[some])
             for classes in dict.fromkeys(map(_class_count, [*folds, everything])):
                 alike = [fold for fold in [*folds, everything] if _class_count(fold) == classes]
                 for part in (alike[run] for run in slices(len(alike), size, budget)):
@@ -115,7 +111,8 @@ class TunedModel(LinearModel):
                         [f.train for f in part], models[some], classes, silent
                     )
                     if part[-1] is everything:
-                        paths.append(Sparse.of(fits.coef[len(part := part[:-1])].flatten(1)))
+                        paths.append(Sparse.of(fits.coef[-1].flatten(1)))
+                        part.pop()
                     if part:
                         found = score_batch(fits, part, [metric], len(models[some]), outputs, True)
                         scores[some, [fold.number for fold in part]] = found[0]

@@ -54,8 +54,8 @@ class RidgeCV(Regressor, TunedModel):
     ) -> None:
         self._keep(locals())
 
-    def _splitter(self, table: Any) -> Any:
-        return False if self.cv is None and _can_be_dense(table) else self.cv
+    def _needs_folds(self, table: Any) -> bool:
+        return self.cv is not None or not _can_be_dense(table)
 
     def _choose(self, whole: Rows, folds: list[Fold], X: Any) -> None:
         alphas = read_values("alphas", self.alphas, 0, math.inf, "[)" if folds else "()")

@@ -70,4 +70,6 @@ class Work:
         return self.tol * (loss + self.penalty.value(weights)) + self.term.floor[self.fold]
 
     def is_solved(self, weights: Tensor, loss: Tensor, gradient: Tensor) -> Tensor:
-        return self.penalty.gap(weights, loss, gradient) <= self.allowance(weights, loss)
+        # Coefficients of squared error are in the target's units, and the others are logarithms.
+        reach = (2 * self.term.null[self.fold]).sqrt() if self.term.is_quadratic else 1.0
+        return self.penalty.gap(weights, loss, gradient, reach) <= self.allowance(weights, loss)

@@ -109,7 +109,7 @@ def _follow(
                 break
             goal, before = max(allowance / 2, gap / 10), objective
             stalls, lowest, narrowest = 0, objective, gap
-            while gap > goal and steps[candidate] < most and stalls <= _MOST_STALLS:
+            while steps[candidate] < most and stalls <= _MOST_STALLS:
                 newton, sweep = _costs(table, factor, working, weights, slopes, l1)
                 if newton > _CHEAP_SWEEPS * sweep and newton > spent:
                     take_sweeps(
@@ -128,6 +128,8 @@ def _follow(
                 stalls = 0 if objective < lowest or gap < 0.99 * narrowest else stalls + 1
                 lowest, narrowest, is_stale = min(lowest, objective), min(narrowest, gap), False
                 steps[candidate] += 1
+                if gap <= goal:  # only after a step, so that a gap that overflowed ends too
+                    break
         for column in working:
             found[candidate, column] = weights[column]
 
