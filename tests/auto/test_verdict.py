@@ -41,6 +41,14 @@ def test_on_pure_noise_no_default_family_beats_the_baseline(seed, classes):
     assert_nothing_beats_the_baseline(seed, classes, models=None)
 
 
+def test_guessing_does_not_beat_the_baseline_by_a_metric_that_rewards_it(random):
+    X, y = random.normal(size=(300, 6)), random.integers(0, 3, 300)
+    summary = summary_of(X, y, models=["linear"], metric="f1_macro")
+    assert summary["leaderboard"][0]["cv_score"] > 1.5 * summary["leaderboard"][1]["cv_score"]
+    assert summary["verdict"]["text"].startswith("Nothing beats the baseline")
+    assert warned(summary, "random guesses")
+
+
 @pytest.fixture
 def line(random):
     X = random.normal(size=(300, 3))
@@ -55,6 +63,26 @@ def test_a_sound_model_gets_a_clean_verdict(line):
     assert family["test_minus_cv"] == pytest.approx(row["test_score"] - row["cv_score"])
     assert family["train_minus_cv"] == pytest.approx(row["train_score"] - row["cv_score"])
     assert [family[key] for key in ("consistent", "overfits", "beats_baseline")] == [1, 0, 1]
+
+
+@pytest.mark.parametrize("given", [{}, {"groups": np.arange(300) // 5}, {"time": np.arange(300)}])
+def test_two_folds_can_confirm_a_clear_lead(line, given):
+    model = AutoModel(models=["ridge"], folds=2, metric="mean_squared_error").fit(*line, **given)
+    assert model.summary_["verdict"]["beats_baseline"]
+
+
+def test_a_test_score_far_off_does_not_agree_even_if_noise_explains_it(line):
+    X, y = line
+    summary = summary_of(X, y, (X[:2], X[:2, 0]), metric="mae")  # two lucky rows
+    family = summary["verdict"]["families"][0]
+    assert (family["consistent"], family["close"]) == (True, False)
+    assert "better than in cross-validation, which noise can explain" in summary["verdict"]["text"]
+
+
+def test_a_small_tree_that_loses_a_little_is_not_overfitting(data):
+    X = read_table(data / "winequality-red.csv")
+    summary = summary_of(X.drop(columns="quality"), X["quality"], models=["tree"], folds=3)
+    assert not any(family["overfits"] for family in summary["verdict"]["families"])
 
 
 @pytest.mark.slow

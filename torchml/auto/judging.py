@@ -10,12 +10,17 @@ from torch import Tensor
 
 from torchml.auto.blend import ENSEMBLE, best_shares, error_products
 from torchml.auto.families import BASELINE
+from torchml.auto.noise import Noise
 from torchml.auto.setting import Setting
 from torchml.auto.thresholds import decided
 from torchml.auto.tuned import Tuned
 from torchml.base.problem import Problem
 from torchml.core.devices import CPU
 from torchml.core.tensors import stack_padded, to_numpy, to_tensor
+
+_Scored = tuple[
+    np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, float | None
+]
 
 
 @dataclass(frozen=True)
@@ -26,13 +31,19 @@ class Standing:
     params: dict[str, Any]
     shares: dict[str, float]  # of the families that make its predictions
     outputs: Tensor  # (F, N, K) out of fold
-    folds: np.ndarray  # by the first metric, on the folds where it is defined
+    # By the first metric, on the folds where it is defined:
+    pieces: np.ndarray  # (F, P) the mean of a fold's pieces is its score
+    shuffled: np.ndarray  # (F,) of its predictions, dealt to the rows at random
     cv: np.ndarray  # (S,)
     cv_std: np.ndarray  # (S,)
     train: np.ndarray  # (S,)
     test: np.ndarray  # (S,)
     threshold: float | None
     seconds: float
+
+    @property
+    def folds(self) -> np.ndarray:
+        return self.pieces.mean(1)
 
 
 class Judge:
@@ -49,6 +60,7 @@ class Judge:
         self._uses = np.stack([*seen, np.ones(len(splits), bool)])
         # (S, F) a metric may be undefined on some folds, whatever is predicted.
         self._counts = ~np.isnan(self._scores(baseline.folds, None, self._truth, self._weights))
+        self._noise = Noise(setting, self._truth, self._weights, baseline.folds, self._counts[0])
 
     def family(self, name: str, params: dict[str, Any], tuned: Tuned) -> Standing:
         scored = self._scored(tuned.folds, tuned.train, tuned.test)
@@ -93,10 +105,8 @@ class Judge:
         errors = self._truth - standing.outputs[..., 0]
         return to_numpy(errors[is_row]), to_numpy(self._weights[is_row])
 
-    def _scored(
-        self, folds: Tensor, train: Tensor, test: Tensor
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, float | None]:
-        """The fields of a standing, from ``folds`` to ``threshold``."""
+    def _scored(self, folds: Tensor, train: Tensor, test: Tensor) -> _Scored:
+        """The fields of a standing, from ``pieces`` to ``threshold``."""
         setting, by_fold, last = self._setting, None, None
         if setting.thresholds:
             chosen = setting.thresholds.choose(self._truth, folds, self._weights, self._uses)
@@ -110,7 +120,9 @@ class Judge:
             cv = scores.sum(1, where=self._counts) / self._counts.sum(1)
             squares = np.square(scores - cv[:, None]).sum(1, where=self._counts)
             spread = np.sqrt(squares / self._counts.sum(1))
-        return scores[0, self._counts[0]], cv, spread, trained, tested, last
+        read = folds if by_fold is None else decided(folds, setting.positive, by_fold)
+        pieces = scores[0, self._counts[0], None] + self._noise.offsets(read)
+        return pieces, self._noise.shuffled(read), cv, spread, trained, tested, last
 
     def _scores(self, output: Tensor, threshold: Any, truth: Tensor, weights: Tensor) -> np.ndarray:
         setting = self._setting

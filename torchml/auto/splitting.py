@@ -32,6 +32,10 @@ class Rule(ABC):
     def folds(self, rows: np.ndarray, count: int) -> list[Split]:
         """``count`` splits of ``rows``."""
 
+    def pieces(self, rows: np.ndarray, count: int) -> list[np.ndarray]:
+        """``rows`` in ``count`` parts that have as little to do with each other as folds do."""
+        return [held for _, held in self.folds(rows, count)]
+
     def _shuffled(self, count: int, purpose: int) -> np.ndarray:
         return np.argsort(draw(draw(self.seed, purpose), np.arange(count)), kind="stable")
 
@@ -117,6 +121,10 @@ class Forward(Rule):
     def folds(self, rows: np.ndarray, count: int) -> list[Split]:
         period = self._periods(rows, np.arange(1, count + 1) / (count + 1))
         return [(rows[period <= fold], rows[period == fold + 1]) for fold in range(count)]
+
+    def pieces(self, rows: np.ndarray, count: int) -> list[np.ndarray]:
+        period = self._periods(rows, np.arange(1, count) / count)
+        return [rows[period == piece] for piece in range(count)]
 
 
 def choose_rule(classes: np.ndarray | None, rows: int, groups: Any, time: Any, seed: int) -> Rule:

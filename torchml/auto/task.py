@@ -10,7 +10,7 @@ from torch import Tensor
 from torchml.base.inputs import MOST_CODED_CLASSES, Target, holds_classes
 from torchml.core.errors import InputError, check_choice, listing
 from torchml.core.vectors import place_of
-from torchml.metrics.scoring import BY_NAME, BY_SCORER, Metric
+from torchml.metrics.scoring import BY_NAME, Metric, short_name
 from torchml.table.dates import is_date
 from torchml.table.numbers import is_number
 
@@ -82,8 +82,7 @@ def check_target(target: Target, y: pd.Series) -> None:
 def choose_metric(name: str | None, classes: int) -> Metric:
     if name is None:
         name = "r2" if not classes else "roc_auc" if classes == 2 else "log_loss"
-    name = BY_SCORER[name].name if name in list(BY_SCORER) else name
-    check_choice("metric", name, BY_NAME)
+    check_choice("metric", name := short_name(str(name)), BY_NAME)
     BY_NAME[name].check_suits(classes)
     return BY_NAME[name]
 

@@ -5,20 +5,21 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from torchml.auto.differences import corrected_differences
+from torchml.auto.differences import corrected_differences, fold_variance
 from torchml.auto.families import BASELINE
 from torchml.auto.judging import Standing
 from torchml.auto.setting import Setting
 from torchml.core.errors import listing
-from torchml.metrics.scoring import BY_NAME
+from torchml.metrics.functions import UserFunction
 from torchml.selection.search import ranks
 
 # A model overfits if held-out rows keep less than this of its lead over the baseline in training.
 _LEAST_KEPT = 0.7
 _CONSISTENT_LEVEL = 0.99
-# As shares of the metric's scale: the least lead, gap to the test score and gap to the training
-# score that are worth a word, however steady they are.
-_LEAST_LEAD, _LEAST_TEST_GAP, _LEAST_TRAIN_GAP = 1e-4, 0.01, 0.05
+# As shares of the way from the baseline's score to a perfect one: the least lead and gap to the
+# training score that are worth a word, however steady they are, and the gaps to the test score
+# that are too small to doubt and small enough to call an agreement.
+_LEAST_LEAD, _LEAST_TRAIN_GAP, _LEAST_TEST_GAP, _CLOSE_TEST_GAP = 1e-4, 0.15, 0.02, 0.06
 
 
 class Verdict:
@@ -33,13 +34,15 @@ class Verdict:
         sizes = np.mean([list(map(len, split)) for split in setting.placed.splits], axis=0)
         self._held_rows, self._overlap = sizes[1], sizes[1] / sizes[0]
         base = self._baseline.cv[0]
-        is_absolute = self._metric.has_units or self._metric.name not in BY_NAME
-        self._scale = max(abs(base), abs(winner.cv[0] - base)) if is_absolute else 1
+        is_ours = not isinstance(self._metric.formula, UserFunction)
+        room = abs(base - (is_ours and self._metric.sign > 0))  # the best is 1, or 0 for an error
+        self._is_trivial = is_ours and not room and self._metric.reads == "class"
+        self._scale = max(room, abs(winner.cv[0] - base))
         # Every family had its chance against the baseline, so the tests are adjusted together.
-        leads = self._leads([(own, self._baseline) for own in self._models])
+        leads = self._leads([(own.pieces, self._unskilled(own)) for own in self._models])
         self._over_baseline = dict(zip((own.model for own in self._models), leads, strict=True))
         self._over_runner_up = (
-            self._leads([(winner, self._runner_up)])[0] if self._runner_up else None
+            self._leads([(winner.pieces, self._runner_up.pieces)])[0] if self._runner_up else None
         )
         places = np.stack([ranks(cv.round(10)) for cv in np.stack([s.cv for s in standings]).T], 1)
         self._families = {
@@ -73,11 +76,18 @@ class Verdict:
             )
         return notes
 
-    def _leads(self, pairs: list[tuple[Standing, Standing]]) -> list[dict[str, Any]]:
+    def _gains_by_guessing(self, own: Standing) -> bool:
+        return bool(own.shuffled.mean() > self._baseline.cv[0] + _LEAST_LEAD * self._scale)
+
+    def _unskilled(self, own: Standing) -> np.ndarray:
+        """The scores that ``own`` must beat to have learned anything."""
+        return own.shuffled[:, None] if self._gains_by_guessing(own) else self._baseline.pieces
+
+    def _leads(self, pairs: list[tuple[np.ndarray, np.ndarray]]) -> list[dict[str, Any]]:
         if not pairs:
             return []
         with np.errstate(all="ignore"):
-            differences = np.stack([one.folds - other.folds for one, other in pairs])
+            differences = np.stack([one - other for one, other in pairs])
             found = corrected_differences(differences, self._overlap)
         is_real = found["significant"] & (found["difference"] > _LEAST_LEAD * self._scale)
         return found.assign(is_real=is_real).to_dict("records")
@@ -85,12 +95,17 @@ class Verdict:
     def _of(self, own: Standing, places: np.ndarray) -> dict[str, Any]:
         sign, test, folds = self._metric.sign, self._setting.test, own.folds.size
         cv, train, tested = float(own.cv[0]), float(own.train[0]), float(own.test[0])
-        spread = own.cv_std[0] * np.sqrt(folds / (folds - 1))
-        cv_variance, consistent = 1 / folds + self._overlap, None  # in units of a fold's variance
+        with np.errstate(all="ignore"):
+            spread = np.sqrt(fold_variance(own.pieces))
+        cv_variance = 1 / folds + self._overlap  # in units of a fold's variance
+        consistent = is_close = None
         if test and np.isfinite(tested - cv):
             error = spread * np.sqrt(cv_variance + self._held_rows / len(test.y))
-            margin = error * stats.t.isf((1 - _CONSISTENT_LEVEL) / 2, folds - 1)
-            consistent = bool(abs(tested - cv) <= max(margin, _LEAST_TEST_GAP * self._scale))
+            margin = error * stats.t.isf((1 - _CONSISTENT_LEVEL) / 2, own.pieces.size - 1)
+            # An error that doubles is far off, however small it is beside the baseline's.
+            scale = np.clip(-2 * cv, self._scale / 1000, self._scale) if sign < 0 else self._scale
+            consistent = bool(abs(tested - cv) <= max(margin, _LEAST_TEST_GAP * scale))
+            is_close = consistent and bool(abs(tested - cv) <= _CLOSE_TEST_GAP * scale)
         least_gap = max(
             (1 - _LEAST_KEPT) * (train - self._baseline.train[0]),
             _LEAST_TRAIN_GAP * self._scale,
@@ -104,6 +119,7 @@ class Verdict:
             "ranks": {metric.name: None if is_void else rank for metric, rank, is_void in named},
             "test_minus_cv": sign * (tested - cv),
             "consistent": consistent,
+            "close": is_close,
             "train_minus_cv": sign * (train - cv),
             "overfits": bool(lead and train - cv > least_gap),
             "beats_baseline": bool(lead and lead["is_real"]),
@@ -115,7 +131,11 @@ class Verdict:
         if not self._models:
             return ["Only the baseline was tuned, so the saved model ignores every column."]
         if name == BASELINE:
-            return ["No model beat the baseline, so the saved model ignores every column."]
+            why = (
+                f" Always predicting one class is perfect by {self._metric.name}: choose f1 or "
+                "balanced_accuracy."
+            ) * self._is_trivial
+            return [f"No model beat the baseline, so the saved model ignores every column.{why}"]
         few = self._on_few_folds()
         if not (lead := self._over_baseline[name])["is_real"]:
             start = (
@@ -123,7 +143,8 @@ class Verdict:
                 if self._any_beats()
                 else "No model beat the baseline by more than noise"
             )
-            return [f"{start}: {self._lead_of(lead)}.{few}"]
+            guess = " of random guesses" * self._gains_by_guessing(self._winner)
+            return [f"{start}: {self._lead_of(lead, guess)}.{few}"]
         if not self._runner_up or not rival or rival["is_real"]:
             return []
         if rival["significant"] and rival["difference"] < 0:  # the test score picked the winner
@@ -133,13 +154,13 @@ class Verdict:
             f"{self._lead_of(rival)}.{few}"
         ]
 
-    def _lead_of(self, lead: dict[str, Any]) -> str:
+    def _lead_of(self, lead: dict[str, Any], rival: str = "") -> str:
         size = _number(abs(lead["difference"]))
-        side = "ahead" if lead["difference"] >= 0 else "behind"
+        side = f"ahead{rival}" if lead["difference"] >= 0 else f"behind{rival.removeprefix(' of')}"
         return f"{self._winner.model!r} is {size} {side} in cross-validated {self._metric.name}"
 
     def _on_few_folds(self) -> str:
-        return " So few folds can confirm little: ask for more." * (self._winner.folds.size < 5)
+        return " More folds would give a sharper test." * (self._winner.folds.size < 5)
 
     def _any_beats(self) -> bool:
         return any(lead["is_real"] for lead in self._over_baseline.values())
@@ -148,7 +169,9 @@ class Verdict:
         if not self._models:
             return "Only the baseline was tuned."
         if not self._any_beats():
-            return f"Nothing beats the baseline by more than noise.{self._on_few_folds()}"
+            is_steady = (self._winner.folds > self._unskilled(self._winner).mean(1)).all()
+            though = ", though the winner is ahead in every fold" * bool(is_steady)
+            return f"Nothing beats the baseline by more than noise{though}.{self._on_few_folds()}"
         if not self._families[self._winner.model]["beats_baseline"]:
             return "The winner does not beat the baseline by more than noise."
         if self._runner_up is None or self._runner_up is self._baseline:
@@ -171,8 +194,13 @@ class Verdict:
         ]
         if own["consistent"] is not None:
             side = "worse" if self._winner.test[0] < self._winner.cv[0] else "better"
-            how = "agrees with" if own["consistent"] else f"is clearly {side} than in"
-            sentences.append(f"The winner's test score {how} cross-validation.")
+            how = f"is clearly {side} than in cross-validation"
+            if own["close"]:
+                how = "agrees with cross-validation"
+            elif own["consistent"]:
+                gap = _number(abs(own["test_minus_cv"]))
+                how = f"is {gap} {side} than in cross-validation, which noise can explain"
+            sentences.append(f"The winner's test score {how}.")
         return sentences
 
     def _on_overfitting(self) -> list[str]:

@@ -74,12 +74,12 @@ def _verdict_table(summary: dict[str, Any]) -> list[Text | Table]:
     ]
     aligned = ([gap.rjust(max(map(len, column))) for gap in column] for column in gaps)
     for own, test_gap, train_gap in zip(families, *aligned, strict=True):
-        agreement = {True: "agrees", False: "differs", None: ""}[own["consistent"]]
+        agreement = {True: "within noise", False: "differs", None: ""}[own["consistent"]]
         table.add_row(
             own["model"],
             " ".join(str(rank or "-") for rank in own["ranks"].values()),
             " yes" if own["beats_baseline"] else "" if own["model"] == "baseline" else " no",
-            f" {test_gap} {agreement}",
+            f" {test_gap} {'agrees' if own['close'] else agreement}",
             f" {train_gap}{' overfits' * own['overfits']}",
         )
     return [
