@@ -73,10 +73,18 @@ CASES = [
 BY_DEFAULT = [torchml.GradientBoostingRegressor(), torchml.GradientBoostingClassifier()]
 
 
+def is_composite(estimator):
+    """Whether each of its fits is many fits."""
+    return any(hasattr(estimator, name) for name in ("cv", "folds", "estimator"))
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize(
     ("estimator", "exceptions"),
-    [*CASES, *(pytest.param(model, LEAF_SIZE, marks=pytest.mark.slow) for model in BY_DEFAULT)],
+    [
+        *(pytest.param(*case, marks=[pytest.mark.slow] * is_composite(case[0])) for case in CASES),
+        *(pytest.param(model, LEAF_SIZE, marks=pytest.mark.slow) for model in BY_DEFAULT),
+    ],
     ids=lambda value: "" if isinstance(value, dict) else type(value).__name__,
 )
 def test_estimator_passes_all_checks_but_the_listed_ones(estimator, exceptions):

@@ -4,7 +4,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn import feature_selection, linear_model, metrics, pipeline, preprocessing
+import torch
+from joblib import Parallel, delayed
+from scipy.sparse import issparse
+from sklearn import (
+    feature_selection,
+    linear_model,
+    metrics,
+    model_selection,
+    pipeline,
+    preprocessing,
+)
 
 import torchml
 from benchmarks.linear_tables import correlated, messages
@@ -13,10 +23,39 @@ from benchmarks.timing import print_race, race
 _GAP = 1e-4  # as a share of the target's variance
 
 
-def paths(repeats: int) -> None:
-    """Five folds of 100 alphas. Each rival's tolerance is set to mean the same duality gap."""
+def celer_path(X: Any, y: Any, alphas: Any) -> tuple[Any, Any]:
+    """Coefficients (D, H) and intercepts (H,)."""
     import celer
 
+    mean, offset = np.asarray(X.mean(0)).ravel(), y.mean()
+    centring = {"X_offset": mean, "X_scale": np.ones_like(mean)} if issparse(X) else {}
+    X = X.tocsc() if issparse(X) else np.asfortranarray(X - mean)
+    options = {"alphas": alphas, "tol": _GAP, "prune": True, "max_iter": 100}
+    coef = celer.celer_path(X, y - offset, "lasso", **options, **centring)[1]
+    return coef, offset - mean @ coef
+
+
+def celer_search(X: Any, y: Any, alphas: Any, jobs: int) -> float:
+    """What celer's ``LassoCV`` does, since that class does not run on scikit-learn 1.9."""
+    splits = list(model_selection.KFold(5).split(X))
+    fits = Parallel(jobs)(delayed(celer_path)(X[train], y[train], alphas) for train, _ in splits)
+    errors = np.mean(
+        [
+            np.square(X[test] @ coef + intercept - y[test, None]).mean(0)
+            for (coef, intercept), (_, test) in zip(fits, splits, strict=True)
+        ],
+        axis=0,
+    )
+    celer_path(X, y, alphas[[errors.argmin()]])
+    return errors.min()
+
+
+def least_error(model: Any, X: Any, y: Any) -> float:
+    return model.fit(X, y).mse_path_.mean(1).min()
+
+
+def paths(repeats: int) -> None:
+    """Five folds of 100 alphas. For all three rivals, ``tol`` means the same duality gap."""
     tables: dict[str, Any] = {
         "correlated 2,000 x 300": partial(correlated, 2000, 300, 0.9, 30),
         "wide 500 x 20,000": partial(correlated, 500, 20_000, 0.5, 30),
@@ -24,18 +63,15 @@ def paths(repeats: int) -> None:
     }
     for name, make in tables.items():
         X, y = make()
-        y = (y - y.mean()) / y.std()
-        alphas = torchml.LassoCV().fit(X, y).alphas_
-        shared: dict[str, Any] = {"alphas": alphas, "cv": 5, "tol": _GAP}
-        models = {"torchml": torchml.LassoCV(device="cpu", **shared)}
-        for jobs in (1, 2):
+        shared: dict[str, Any] = {"alphas": torchml.LassoCV().fit(X, y).alphas_, "tol": _GAP}
+        runs = {"torchml": partial(least_error, torchml.LassoCV(device="cpu", **shared), X, y)}
+        threads = torch.get_num_threads()
+        for jobs in (1, threads) if X.shape[1] < 1000 else (threads,):
             peer = linear_model.LassoCV(max_iter=100_000, n_jobs=jobs, **shared)
-            models[f"scikit-learn, n_jobs={jobs}"] = peer
-            models[f"celer, n_jobs={jobs}"] = celer.LassoCV(n_jobs=jobs, **shared)
+            runs[f"scikit-learn, n_jobs={jobs}"] = partial(least_error, peer, X, y)
+            runs[f"celer, n_jobs={jobs}"] = partial(celer_search, X, y, shared["alphas"], jobs)
         print(f"\nLassoCV on {name}")
-        results = race({k: partial(model.fit, X, y) for k, model in models.items()}, repeats)
-        errors = {k: (s, model.mse_path_.mean(1).min()) for k, (s, model) in results.items()}
-        print_race(errors, "least CV error")
+        print_race(race(runs, repeats), "least CV error")
 
 
 def digits(repeats: int) -> None:

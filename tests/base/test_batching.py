@@ -75,7 +75,7 @@ CASES = [
 ]
 
 
-@pytest.fixture(params=["matrix", "raw table"])
+@pytest.fixture(params=[pytest.param("matrix", marks=pytest.mark.slow), "raw table"])
 def form(request):
     return request.param
 

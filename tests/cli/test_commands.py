@@ -219,8 +219,7 @@ def test_the_main_job_on_real_files(name, arguments, least, data):
 def test_the_plain_ops_give_the_same_leaderboard(example):
     command = "fit", "--example", example, "--folds", "3", "--json"
     fused, plain = (
-        json.loads(in_a_process(*command, TORCHML_KERNELS=kernels))
-        for kernels in ("auto", "torch")
+        json.loads(in_a_process(*command, TORCHML_KERNELS=kernels)) for kernels in ("auto", "torch")
     )
     for ours, theirs in zip(plain["leaderboard"], fused["leaderboard"], strict=True):
         scores = [[entry["cv_score"], entry["test_score"]] for entry in (ours, theirs)]

@@ -82,10 +82,10 @@ class Writer:
             return {"is": "frame", "columns": self.write(value.to_dict("list"))}
         if isinstance(value, np.random.RandomState):
             return {"is": "generator", "state": self.write(value.get_state())}
-        family: Any = getattr(value, "dist", "")
-        if _is_distribution(family) and type(family) is type(getattr(stats, family.name, None)):
-            given = self.write([value.args, value.kwds])
-            return {"is": "distribution", "name": family.name, "given": given}
+        if _is_distribution(getattr(value, "dist", None)):
+            name, given = value.dist.name, self.write([value.args, value.kwds])
+            if type(value.dist) is type(getattr(stats, name, None)):
+                return {"is": "distribution", "name": name, "given": given}
         return self._object(value)
 
     def _store(self, tensor: Tensor) -> str:
