@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 from torchml import AutoModel, LinearRegression, LogisticRegression, load, save
 from torchml.auto.blend import best_shares
+from torchml.auto.criteria import read_metrics
 from torchml.auto.judging import Judge
 from torchml.auto.sample import read_sample
 from torchml.auto.setting import set_up
@@ -112,6 +113,13 @@ def test_the_chosen_threshold_is_the_best(positive, is_users, random):
         for t in [chosen, *set(chances)]
     )
     assert found == pytest.approx(max(rivals))
+
+
+def test_the_positive_class_reaches_a_scorer():
+    truth, guesses = torch.tensor([0.0, 0, 1]), torch.eye(2)[[0, 1, 1]]
+    scorer = metrics.make_scorer(metrics.recall_score)
+    (metric,), _ = read_metrics(scorer, "no", np.array(["no", "yes"]))
+    assert metric(truth, guesses, torch.ones(3)) == 0.5
 
 
 def tuned_with(setting, outputs):

@@ -1,10 +1,7 @@
 """From the options ``metric`` and ``positive`` to the metrics that judge the families."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -34,16 +31,9 @@ def read_metrics(
         if isinstance(item, str) or item is None:
             metric = choose_metric(item and item.strip().lower(), len(labels)).with_positive(place)
         else:
-            metric = metric_of(item if positive is None else _told(item, event), classes)
+            metric = metric_of(item, classes, pos_label=None if positive is None else event)
             metric.check_suits(len(labels))
         if metrics.setdefault(metric.name, metric) != metric:
             name = f"{metric.name}_{len(metrics) + 1}"
             metrics[name] = replace(metric, name=name)
     return list(metrics.values()), place
-
-
-def _told(function: Any, event: Any) -> Any:
-    with suppress(TypeError, ValueError):  # it may have no signature
-        if "pos_label" in signature(function).parameters:
-            return partial(function, pos_label=event)
-    return function

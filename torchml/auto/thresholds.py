@@ -14,6 +14,8 @@ from torchml.metrics.tallies import class_sums
 
 # Even in log odds, so that rare events are served too. At 0 every row is positive.
 _FINE = np.r_[0, (1 / (1 + np.exp(np.linspace(9, -9, 361)))).round(6)]
+# A candidate is judged on this many neighbouring thresholds: a narrow peak moves with each refit.
+_NEAR = 7
 # A user's function is called once for each threshold, fold and candidate.
 _FOR_FUNCTIONS, _FOR_THEIR_CANDIDATES = (
     np.r_[0, _FINE[1::5]],
@@ -48,10 +50,10 @@ class Thresholds:
 
     def for_candidates(self) -> Metric:
         """The metric at each fold's best threshold. That flatters, so it is never reported."""
-        grid = np.array(_FOR_THEIR_CANDIDATES) if self._is_users else _FINE
+        grid, near = (np.array(_FOR_THEIR_CANDIDATES), 1) if self._is_users else (_FINE, _NEAR)
 
         def formula(truth: Tensor, output: Tensor, weights: Tensor) -> Tensor:
-            return self._scores(grid, truth, output, weights).amax(-1)
+            return self._scores(grid, truth, output, weights).unfold(-1, near, 1).mean(-1).amax(-1)
 
         return Metric(self.metric.name, self.metric.scorer, 1, formula, "probabilities")
 

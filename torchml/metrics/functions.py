@@ -3,7 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -53,6 +53,11 @@ class UserFunction:
         if classes is None and (methods is None or reads == "class"):
             reads = "value"
         return cls(function, options, classes, reads, sign)
+
+    def with_event(self, label: Any) -> "UserFunction":
+        if label is None or "pos_label" not in _parameters(self.function):
+            return self
+        return replace(self, options=self.options | {"pos_label": label})
 
     @property
     def name(self) -> str:

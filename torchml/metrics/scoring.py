@@ -133,14 +133,19 @@ BY_SCORER = {metric.scorer: metric for metric in METRICS}
 
 
 def metric_of(
-    function: Any, classes: np.ndarray | None, *, greater_is_better: bool | None = None
+    function: Any,
+    classes: np.ndarray | None,
+    *,
+    greater_is_better: bool | None = None,
+    pos_label: Any = None,
 ) -> Metric:
     """The metric for ``function(y_true, y_pred)``, or for a scorer from ``make_scorer``.
 
     ``classes`` are the target's sorted labels, or None for a number. Unless told which way is
-    better, it tries the function on a few right and wrong predictions.
+    better, it tries the function on a few right and wrong predictions. ``pos_label`` goes to a
+    function that takes it.
     """
-    user = UserFunction.of(function, classes)
+    user = UserFunction.of(function, classes).with_event(pos_label)
     user.check_arguments()
     sign = user.declared_sign if greater_is_better is None else 1 if greater_is_better else -1
     row = _own_row(user)
