@@ -27,11 +27,9 @@ def celer_path(X: Any, y: Any, alphas: Any) -> tuple[Any, Any]:
     """Coefficients (D, H) and intercepts (H,)."""
     import celer
 
-    mean, offset = np.asarray(X.mean(0)).ravel(), y.mean()
-    centring = {"X_offset": mean, "X_scale": np.ones_like(mean)} if issparse(X) else {}
+    mean, offset = (np.zeros(X.shape[1]), 0) if issparse(X) else (X.mean(0), y.mean())
     X = X.tocsc() if issparse(X) else np.asfortranarray(X - mean)
-    options = {"alphas": alphas, "tol": _GAP, "prune": True, "max_iter": 100}
-    coef = celer.celer_path(X, y - offset, "lasso", **options, **centring)[1]
+    coef = celer.celer_path(X, y - offset, "lasso", alphas=alphas, tol=_GAP, prune=True)[1]
     return coef, offset - mean @ coef
 
 
@@ -63,11 +61,14 @@ def paths(repeats: int) -> None:
     }
     for name, make in tables.items():
         X, y = make()
-        shared: dict[str, Any] = {"alphas": torchml.LassoCV().fit(X, y).alphas_, "tol": _GAP}
+        # celer is over ten times slower when it has to centre sparse columns.
+        shared: dict[str, Any] = {"tol": _GAP, "fit_intercept": not issparse(X)}
+        y = y - y.mean()
+        shared["alphas"] = torchml.LassoCV(**shared).fit(X, y).alphas_
         runs = {"torchml": partial(least_error, torchml.LassoCV(device="cpu", **shared), X, y)}
         threads = torch.get_num_threads()
         for jobs in (1, threads) if X.shape[1] < 1000 else (threads,):
-            peer = linear_model.LassoCV(max_iter=100_000, n_jobs=jobs, **shared)
+            peer = linear_model.LassoCV(n_jobs=jobs, **shared)
             runs[f"scikit-learn, n_jobs={jobs}"] = partial(least_error, peer, X, y)
             runs[f"celer, n_jobs={jobs}"] = partial(celer_search, X, y, shared["alphas"], jobs)
         print(f"\nLassoCV on {name}")

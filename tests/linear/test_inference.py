@@ -7,6 +7,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn import linear_model
+from sklearn.model_selection import cross_val_score
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import torchml
@@ -152,3 +153,13 @@ def test_bayesian_ridge_equals_scikit_learn(shape, fit_intercept, random):
     centred = 2 * X - theirs.X_offset_
     deviation = np.sqrt((centred @ theirs.sigma_ * centred).sum(1) + 1 / theirs.alpha_)
     assert_allclose(ours.predict(2 * X, return_std=True), [theirs.predict(2 * X), deviation], 1e-5)
+
+
+def test_a_search_scores_poisson_as_scikit_learn_does(table, random):
+    X, y = table[0], random.poisson(np.exp(table[1]))
+    wanted = cross_val_score(
+        linear_model.PoissonRegressor(solver="newton-cholesky", tol=1e-9), X, y
+    )
+    assert_allclose(
+        torchml.cross_validate(PoissonRegressor(), X, y)["test_score"], wanted, atol=1e-5
+    )

@@ -4,6 +4,7 @@ import torch
 from numpy.testing import assert_allclose
 from sklearn import linear_model, model_selection
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import RepeatedKFold
 from sklearn.pipeline import make_pipeline
 
 import torchml
@@ -83,3 +84,10 @@ def test_the_margin_comes_from_rows_of_groups_that_a_fit_did_not_see(model, rand
 def test_a_wrong_option_is_named(model, error, message):
     with pytest.raises(error, match=message):
         model.fit(np.eye(10), range(10))
+
+
+def test_repeated_folds_count_each_row_once(random):
+    X, cv = random.normal(size=(12, 1)), RepeatedKFold(n_splits=2, n_repeats=5, random_state=0)
+    model = torchml.ConformalRegressor(torchml.Ridge(), cv=cv).fit(X, random.normal(size=12))
+    with pytest.raises(ValueError, match="there are 12"):
+        model.predict_interval(X, 0.95)

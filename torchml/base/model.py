@@ -46,6 +46,7 @@ class Model(TableEstimator, ABC):
     # The one among them whose smaller values come free with the largest.
     _prefix: ClassVar[str | None] = None
     _takes_targets: ClassVar[bool] = False  # more than one
+    _scoring: ClassVar[str]  # the metric that ``score`` gives
 
     @abstractmethod
     def _check_options(self) -> None:
@@ -148,6 +149,8 @@ class Model(TableEstimator, ABC):
 
 
 class Regressor(RegressorMixin, Model):
+    _scoring = "r2"
+
     def predict(self, X: Any) -> Any:
         """The predicted value of each row."""
         return as_output(self._apply(self._predict, X).squeeze(1), X)
@@ -162,6 +165,8 @@ class Regressor(RegressorMixin, Model):
 
 
 class Classifier(ClassifierMixin, Model):
+    _scoring = "accuracy"
+
     def predict_proba(self, X: Any) -> Any:
         """Each row's probability of each of ``classes_``."""
         return as_output(self._apply(self._predict, X).contiguous(), X)

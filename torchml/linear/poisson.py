@@ -31,6 +31,7 @@ class PoissonRegressor(Regressor, LinearModel):
     """
 
     _batched = ("alpha",)
+    _scoring = "d2_poisson"
     alpha: float
 
     def __init__(

@@ -54,6 +54,12 @@ def poisson_deviance(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tens
     return mean_of_known(deviance.where((truth >= 0) & (prediction > 0), torch.nan), weights)
 
 
+def poisson_explained(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:
+    """D², the share of the mean's deviance that the prediction removes."""
+    null = poisson_deviance(truth, mean(truth, weights)[..., None], weights)
+    return (1 - poisson_deviance(truth, prediction, weights) / null).where(null > 0, torch.nan)
+
+
 def relative_absolute_error(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:
     spread = mean(centred(truth, weights).abs_(), weights)
     return _relative(absolute_error(truth, prediction, weights), spread, weights)

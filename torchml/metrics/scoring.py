@@ -113,6 +113,7 @@ METRICS = (
         of_squared_error=formulas.share_of_variance,
         needs_spread=True,
     ),
+    Metric("d2_poisson", "d2_poisson", 1, formulas.poisson_explained, needs_spread=True),
     Metric("pearson", "pearson", 1, formulas.pearson, needs_spread=True),
     Metric("spearman", "spearman", 1, orderings.spearman, needs_spread=True),
     Metric("balanced_accuracy", "balanced_accuracy", 1, tallies.balanced_accuracy, "class"),

@@ -106,6 +106,9 @@ class ConformalRegressor(CombinedRegressor, Combination):
             problem = replace(problem, target=target)
             held_out = HeldOut(with_folds(problem, self._splitter(groups), groups, stratify=False))
             rows, (output,) = held_out.rows, held_out.outputs([self.estimator], ["predict"])
+            # A row that repeated folds hold out again is no further evidence.
+            first = np.sort(np.unique(rows, return_index=True)[1])
+            rows, output = rows[first], output[to_tensor(first, output.device)]
             fitted = held_out.refit(clone(self.estimator))
         if output.shape[1] != 1:
             raise InputError(f"estimator must predict one column, not {output.shape[1]}.")

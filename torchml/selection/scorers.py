@@ -34,7 +34,7 @@ def read_scoring(estimator: Any, scoring: Any) -> dict[str, Any]:
         if len(scoring) < len(given):
             raise InputError("Two functions in scoring have one name. Pass a dict of them.")
     if scoring is None and is_batchable(final_step(estimator)):
-        scoring = "accuracy" if is_classifier(estimator) else "r2"
+        scoring = final_step(estimator)._scoring
     named = scoring if isinstance(scoring, dict) else {"score": scoring}
     if not named:
         raise InputError("scoring is empty.")
