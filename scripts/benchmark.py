@@ -2,7 +2,7 @@
 
     python scripts/benchmark.py [NAME ...] [--repeats 3]
 
-Real files are read from the folder in TORCHML_DATA. The tree benchmarks need the "benchmark"
+Real files are read from the folder in TORCHML_DATA. The peers come with the "benchmark"
 extra. Each time is the least of the repeats, taken in turns after a warm-up. For "defaults",
 the repeats are train and test splits, and scores are their mean.
 """

@@ -90,6 +90,11 @@ def test_nan_and_a_percentage_of_zero_are_warned_of():
     assert found == pytest.approx(reference.mean_absolute_percentage_error([0, 2], [1, 1]))
 
 
+def test_the_share_of_deviance_explained_is_undefined_for_a_constant_target():
+    with pytest.warns(UserWarning, match="D²"):
+        assert np.isnan(metrics.d2_poisson_score([0.7, 0.7, 0.7], [1, 2, 3]))
+
+
 def test_the_poisson_deviance_names_a_value_outside_its_domain():
     with pytest.raises(InputError, match="y_pred holds 0 in row 1"):
         metrics.mean_poisson_deviance([1, 2], [[1, 1], [1, 0]])

@@ -45,6 +45,8 @@ def specificity(y, p, average="binary"):
 
 
 def oracle(metric):
+    if metric.name == "d2_poisson":
+        return lambda y, p: reference.d2_tweedie_score(y, p[:, 0], power=1)
     stem, _, average = metric.name.replace("false_positive_rate", "fpr").partition("_")
     if stem in ("specificity", "fpr"):
         offset = stem == "fpr"

@@ -34,6 +34,7 @@ from torchml.metrics.rates import (
     specificity_score,
 )
 from torchml.metrics.regression import (
+    d2_poisson_score,
     mean_absolute_error,
     mean_absolute_percentage_error,
     mean_pinball_loss,
@@ -56,6 +57,7 @@ __all__ = [
     "brier_score_loss",
     "classification_report",
     "confusion_matrix",
+    "d2_poisson_score",
     "dcg_score",
     "f1_score",
     "false_positive_rate",

@@ -56,8 +56,9 @@ def poisson_deviance(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tens
 
 def poisson_explained(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:
     """D², the share of the mean's deviance that the prediction removes."""
+    varies = (centred(truth, weights) * weights).any(-1)
     null = poisson_deviance(truth, mean(truth, weights)[..., None], weights)
-    return (1 - poisson_deviance(truth, prediction, weights) / null).where(null > 0, torch.nan)
+    return (1 - poisson_deviance(truth, prediction, weights) / null).where(varies, torch.nan)
 
 
 def relative_absolute_error(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:

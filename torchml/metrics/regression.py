@@ -158,7 +158,27 @@ def mean_poisson_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None
     >>> mean_poisson_deviance([0, 3], [0.5, 3])
     0.5
     """
-    truth, prediction, weights = pair = _read(y_true, y_pred, sample_weight)
+    score = formulas.poisson_deviance(*_read_counts(y_true, y_pred, sample_weight))
+    return result(warn_of_nan(score, "The Poisson deviance"), y_true, y_pred)
+
+
+def d2_poisson_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
+    """One minus the Poisson deviance over that of predicting the mean: R² for counts.
+
+    1 is best, the mean scores 0, and worse predictions score below it. Use it to compare models
+    of counts across tables. For a constant target it is NaN, with a warning.
+
+    Examples
+    --------
+    >>> d2_poisson_score([1, 3], [[1, 3], [2, 2]])
+    array([1., 0.])
+    """
+    score = formulas.poisson_explained(*_read_counts(y_true, y_pred, sample_weight))
+    return result(warn_of_nan(score, "D²"), y_true, y_pred)
+
+
+def _read_counts(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Tensor, Tensor, Tensor]:
+    truth, prediction, weights = _read(y_true, y_pred, sample_weight)
     for name, values, wrong in (
         ("y_true", truth, truth < 0),
         ("y_pred", prediction, prediction <= 0),
@@ -169,8 +189,7 @@ def mean_poisson_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None
                 "The Poisson deviance needs targets of 0 or more and predictions above 0, but "
                 f"{name} holds {float(values[tuple(place)]):g} in row {place[-1]}."
             )
-    score = formulas.poisson_deviance(*pair)
-    return result(warn_of_nan(score, "The Poisson deviance"), y_true, y_pred)
+    return truth, prediction, weights
 
 
 def pearson_correlation(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
