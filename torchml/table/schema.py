@@ -235,15 +235,16 @@ def column_places(option: str, wanted: Any, table: Any) -> list[int]:
         return []
     schema, width = getattr(table, "schema", None), table.shape[1]
     names = table.columns if isinstance(table, pd.DataFrame) else schema.names if schema else None
-    names = [f"x{place}" for place in range(width)] if names is None else names
-    places = []
+    names = [f"x{place}" for place in range(width)] if names is None else list(map(str, names))
+    counts, places = Counter(names), []
+    exact = {name: place for place, name in enumerate(names) if counts[name] == 1}
     for column in [wanted] if isinstance(wanted, str | int) else wanted:
         if isinstance(column, int | np.integer) and not isinstance(column, bool):
             check_integer(f"A position in {option}", column, -width, width - 1)
             places.append(int(column) % width)
             continue
         try:
-            places += locate([str(column)], names)
+            places += [exact[str(column)]] if str(column) in exact else locate([str(column)], names)
         except InputError as error:
             raise InputError(f"{option}: {error}") from None
     return places
