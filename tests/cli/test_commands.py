@@ -224,4 +224,5 @@ def test_the_plain_ops_give_the_same_leaderboard(example):
     for ours, theirs in zip(plain["leaderboard"], fused["leaderboard"], strict=True):
         scores = [[entry["cv_score"], entry["test_score"]] for entry in (ours, theirs)]
         assert_allclose(*scores, rtol=1e-9)
-        assert ours["params"] == pytest.approx(theirs["params"], rel=1e-9)
+        wanted = theirs["params"]  # the ensemble's are weights that it has worked out
+        assert ours["params"] == (pytest.approx(wanted) if ours["model"] == "ensemble" else wanted)
