@@ -73,20 +73,13 @@ CASES = [
 BY_DEFAULT = [torchml.GradientBoostingRegressor(), torchml.GradientBoostingClassifier()]
 
 
-def is_composite(estimator):
-    """Whether each of its fits is many fits."""
-    return any(hasattr(estimator, name) for name in ("cv", "folds", "estimator"))
-
-
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize(
     ("estimator", "exceptions"),
-    [
-        *(pytest.param(*case, marks=[pytest.mark.slow] * is_composite(case[0])) for case in CASES),
-        *(pytest.param(model, LEAF_SIZE, marks=pytest.mark.slow) for model in BY_DEFAULT),
-    ],
+    [*CASES, *((model, LEAF_SIZE) for model in BY_DEFAULT)],
     ids=lambda value: "" if isinstance(value, dict) else type(value).__name__,
 )
+@pytest.mark.slow
 def test_estimator_passes_all_checks_but_the_listed_ones(estimator, exceptions):
     results = check_estimator(estimator, on_fail=None)
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}

@@ -33,7 +33,8 @@ def test_an_interval_leaves_out_zero_just_where_the_difference_is_significant(ra
     assert corrected_differences(np.zeros((1, 5)), 0.25).iloc[0].tolist() == [0, 0, 0, 1, False]
 
 
-@pytest.mark.parametrize("models", ["linear,knn", pytest.param(None, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("models", ["linear,knn", None])
+@pytest.mark.slow
 def test_coin_flips_score_as_chance_with_every_encoding(random, models):
     X = pd.DataFrame({"id": random.integers(0, 900, 4000), "size": random.normal(size=4000)})
     y, seen = random.integers(0, 2, 4000), []

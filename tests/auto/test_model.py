@@ -110,6 +110,7 @@ def test_it_can_be_cross_validated_before_it_knows_its_task(houses):
     assert cross_validate(quick(), X, y, scoring="roc_auc", cv=2)["test_score"].min() > 0.8
 
 
+@pytest.mark.slow
 def test_progress_only_rises_and_ends_at_one(houses):
     seen = []
     AutoModel(folds=2).fit(*houses, progress=seen.append)

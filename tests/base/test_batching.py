@@ -115,6 +115,7 @@ def test_batched_equals_looped(case):
     assert_allclose(run(), run(batched=False), atol=tolerance, equal_nan=False)
 
 
+@pytest.mark.slow
 def test_chunk_size_order_and_threads_change_nothing(case, monkeypatch, threads):
     run, _, tolerance = case
     expected = run()
@@ -142,6 +143,7 @@ def test_corrupting_held_out_rows_changes_no_fitted_value(case, form):
     assert np.abs(corrupt_test - test).max() > 0.01
 
 
+@pytest.mark.slow
 def test_no_tensor_is_made_on_the_default_device(case, monkeypatch):
     """On a GPU, one that forgot its device would land on the CPU and fail."""
     run, _, tolerance = case

@@ -114,6 +114,7 @@ def test_a_linear_model_names_the_column_it_cannot_take(value, message):
 
 
 @pytest.mark.parametrize("encoding", ["one-hot", "ordinal", None])
+@pytest.mark.slow
 def test_an_id_column_predicts_nothing_of_coin_flips(encoding, random):
     X = pd.DataFrame({"id": random.integers(0, 1500, 3000).astype(str)})
     model = torchml.RandomForestClassifier(10)

@@ -37,11 +37,12 @@ def shops(tmp_path, monkeypatch, random):
     "given",
     [
         {},
-        pytest.param({"shop": "one-hot", "review": "words"}, marks=pytest.mark.slow),
+        {"shop": "one-hot", "review": "words"},
         {"shop": "target", "day": "svd"},
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_fit_encodes_each_column_by_its_kind_unless_told_otherwise(shops, given):
     told = [f"--encoder={column.upper()}={name}" for column, name in given.items()]
     options = ["--models", "ridge,boosting", "--folds", 2, "--categorical", "shop", *told]

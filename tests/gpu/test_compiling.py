@@ -22,6 +22,7 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("capability", [T4, (9, 0)], ids=str)
 @pytest.mark.parametrize("file", sorted(source().texts.keys() - source().headers))
+@pytest.mark.slow
 def test_every_kernel_compiles(file, capability):
     image = nvrtc.image(source(), file, capability)
     names = [name for name, kernel in source().kernels.items() if kernel.file == file]

@@ -44,6 +44,7 @@ def test_levels_that_matter_only_together_with_another_column_are_found(random):
         RandomForestRegressor(20, min_samples_leaf=10),
     ],
 )
+@pytest.mark.slow
 def test_50_000_levels_help_when_they_matter_and_do_no_harm_otherwise(model, random):
     rows, train, test = 200_000, slice(160_000), slice(160_000, None)
     X = pd.DataFrame(
