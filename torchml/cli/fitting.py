@@ -12,6 +12,7 @@ import pandas as pd
 import torchml
 from torchml.auto.checkpoints import Checkpoints
 from torchml.auto.model import AutoModel
+from torchml.base.inputs import holds_classes
 from torchml.base.memo import fingerprint
 from torchml.base.modelfile import to_bytes
 from torchml.cli.loading import Roles, load_table
@@ -36,7 +37,7 @@ def run_fit(
 ) -> None:
     """``source`` is a file, or the name of an example. The time limit counts from ``started``."""
     log = open_log()
-    model.set_params(encoders=roles.encoders)._check_options()
+    families = model.set_params(encoders=roles.encoders)._check_options()
     model_path, summary_path = out / MODEL_FILE, out / "summary.json"
     check_writable(
         [model_path, summary_path], [p for p in (source, test_file) if isinstance(p, Path)]
@@ -50,7 +51,11 @@ def run_fit(
         files[rows_path] = frame.to_csv(index=False).encode()
     model.set_params(task=loaded.task, categorical=roles.categorical, encoders=roles.encoders)
     test_data = _read_test_file(test_file, frame, roles) if test_file else None
-    prepare_kernels(log, model.device)
+    classify = (
+        loaded.task == "classification" if loaded.task else holds_classes(frame[roles.target])
+    )
+    lasso = not classify and ("lasso" in families or "elastic-net" in families)
+    prepare_kernels(log, model.device, lasso)
     checkpoints = Checkpoints(out, _key(model, roles, [frame, *(test_data or ())]))
     try:
         with shown_progress(log) as progress:

@@ -16,13 +16,14 @@ from torchml.trees.forest import RandomForestRegressor
 _SECONDS_BETWEEN_LINES = 10
 
 
-def prepare_kernels(console: Console, device: DeviceLike) -> None:
+def prepare_kernels(console: Console, device: DeviceLike, lasso: bool = False) -> None:
     """Load or compile the kernels now, so that their time is explained and not a model's."""
     notice = threading.Timer(3, console.print, ["Compiling the kernels. This happens once."])
     notice.start()
     try:
         RandomForestRegressor(2, device=device).fit([[0], [1]], [0, 1]).predict([[0]])
-        Lasso(device=device).fit([[0], [1]], [0, 1])
+        if lasso:
+            Lasso(device=device).fit([[0], [1]], [0, 1])
     finally:
         notice.cancel()
 
