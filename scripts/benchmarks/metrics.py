@@ -23,4 +23,4 @@ def auc(repeats: int) -> None:
         print(f"\nROC AUC of {rows:,} {case} scores")
         rivals = {"torchml": metrics.roc_auc_score, "scikit-learn": reference.roc_auc_score}
         runs = {n: partial(f, truth, given, sample_weight=weights) for n, f in rivals.items()}
-        print_race(race({**runs}, repeats), "AUC")
+        print_race(race(runs, repeats), "AUC")

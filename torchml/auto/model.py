@@ -11,7 +11,6 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
 
 from torchml.auto.checkpoints import Checkpoints
 from torchml.auto.criteria import Metrics
@@ -29,11 +28,11 @@ from torchml.auto.tuning import Tuner
 from torchml.auto.workflow import crown
 from torchml.base.batches import Search
 from torchml.base.estimator import as_output
-from torchml.core.devices import DeviceLike, device_of, resolve_device
+from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.progress import Progress, portion, silent
 from torchml.core.random import RandomState, resolve_seed
-from torchml.core.tensors import to_tensor
+from torchml.core.tensors import to_float64
 from torchml.metrics import accuracy_score, r2_score
 from torchml.preprocess.embedder import Columns
 from torchml.preprocess.encoder import Encoders, TableEncoder
@@ -219,12 +218,12 @@ class AutoModel(BaseEstimator):
         """The winner's prediction for each row."""
         threshold = getattr(self, "threshold_", None)  # an older model file has none
         if threshold is not None:
-            labels = decided(_tensor(self.predict_proba(X)), self._positive_place, threshold)
+            labels = decided(to_float64(self.predict_proba(X)), self._positive_place, threshold)
             return as_labels(labels.argmax(1), self.classes_, X)
         prediction = self._best().predict(X)
         if self._log_shift is None:
             return prediction
-        return as_output(LogScale(self._log_shift).back(_tensor(prediction)), X)
+        return as_output(LogScale(self._log_shift).back(to_float64(prediction)), X)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Any:
         """The lower and upper end (N, 2) of intervals that hold a share ``level`` of new rows.
@@ -242,7 +241,7 @@ class AutoModel(BaseEstimator):
             )
         assert self._calibration is not None
         margin = conformal_margin(self._calibration[0], level, self._calibration[1])
-        centre = _tensor(winner.predict(X))
+        centre = to_float64(winner.predict(X))
         ends = torch.stack([centre - margin, centre + margin], 1)
         if self._log_shift is not None:
             scale = LogScale(self._log_shift)
@@ -281,7 +280,3 @@ class AutoModel(BaseEstimator):
         elif task == "regression":
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         return tags
-
-
-def _tensor(values: Any) -> Tensor:
-    return to_tensor(values, device_of(values), torch.float64)

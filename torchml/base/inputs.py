@@ -52,10 +52,8 @@ def as_table(X: Any) -> Any:
 
 
 def _sparse_tensor(X: Tensor) -> Sparse:
-    entries = X.detach().to_sparse_coo().coalesce()
-    (rows, columns), values = entries.indices(), entries.values()
-    values = values if values.dtype == torch.float32 else values.double()
-    return Sparse.in_order(rows, columns, values, *X.shape)
+    table = Sparse.of(X)
+    return table if X.dtype == torch.float32 else table.with_values(table.values.double())
 
 
 def _is_mixed(array: np.ndarray) -> bool:

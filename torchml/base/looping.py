@@ -10,9 +10,8 @@ from torch import Tensor
 from torchml.base.folds import weight_arguments
 from torchml.base.inputs import Target, row_count, take
 from torchml.base.problem import Problem
-from torchml.core.devices import device_of
 from torchml.core.errors import InputError
-from torchml.core.tensors import to_numpy, to_tensor
+from torchml.core.tensors import to_float64, to_numpy, to_tensor
 from torchml.metrics.scoring import Metric
 
 # One of our metrics, a function of (estimator, X, y), or None for the estimator's own score.
@@ -62,10 +61,10 @@ def predict_rows(estimator: Any, problem: Problem, rows: np.ndarray | None) -> T
 
 def _prediction(estimator: Any, X: Any, classes: np.ndarray | None, hard: bool = False) -> Tensor:
     if classes is None:
-        return _tensor(estimator.predict(X)).reshape(row_count(X), -1)
+        return to_float64(estimator.predict(X)).reshape(row_count(X), -1)
     if hard or not hasattr(estimator, "predict_proba"):
-        return _tensor(to_numpy(estimator.predict(X))[:, None] == classes)
-    return _for_all(_tensor(estimator.predict_proba(X)), estimator, classes)
+        return to_float64(to_numpy(estimator.predict(X))[:, None] == classes)
+    return _for_all(to_float64(estimator.predict_proba(X)), estimator, classes)
 
 
 def _for_all(known: Tensor, estimator: Any, classes: np.ndarray) -> Tensor:
@@ -81,13 +80,9 @@ def _output(estimator: Any, X: Any, metric: Metric, target: Target) -> Tensor:
     if target.classes is None or hard or hasattr(estimator, "predict_proba"):
         return _prediction(estimator, X, target.classes, hard)
     if metric.reads == "rank":
-        known = _tensor(estimator.decision_function(X))
+        known = to_float64(estimator.decision_function(X))
         if len(target.classes) == 2:
             return known[:, None]
         known = known if known.ndim == 2 else torch.stack([-known, known], 1)
         return _for_all(known, estimator, target.classes)
     raise InputError(f"{metric.name} needs probabilities, which {type(estimator).__name__} lacks.")
-
-
-def _tensor(values: Any) -> Tensor:
-    return to_tensor(values, device_of(values), torch.float64)

@@ -93,8 +93,7 @@ class Model(TableEstimator, ABC):
         return Rows(features, None, values, shares, columns, target.classes, target.order)
 
     def _fit_rows(self, rows: Rows, X: Any) -> None:
-        classes = 0 if rows.classes is None else len(rows.classes)
-        self._adopt(self._fit_batch([rows], [self], classes, silent), rows, X)
+        self._adopt(self._fit_batch([rows], [self], rows.class_count, silent), rows, X)
 
     def _adopt(self, fits: Fits, rows: Rows, X: Any) -> None:
         for name, value in fits.attributes(0, 0).items():

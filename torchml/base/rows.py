@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar
 
 from torch import Tensor
 
+from torchml.core.sparse import dense
 from torchml.table.schema import Column
 
 T = TypeVar("T")
@@ -34,6 +35,10 @@ class Rows:
     @property
     def width(self) -> int:
         return self.source.shape[1]
+
+    @property
+    def class_count(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
 
     @property
     def is_sparse(self) -> bool:
@@ -67,6 +72,9 @@ class Rows:
         """These rows with another target, other weights or the like, and nothing remembered."""
         fields = {"parts": (), "_memo": {}} | fields
         return replace(self, **fields)
+
+    def densified(self) -> Self:
+        return self.changed(source=dense(self.features()), index=None) if self.is_sparse else self
 
     def part(self, rows: Tensor) -> Self:
         index = rows if self.index is None else self.index[rows]

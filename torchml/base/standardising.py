@@ -36,7 +36,7 @@ def mean_and_variance(features: Matrix, weights: Tensor) -> tuple[Tensor, Tensor
 def _of_sparse(features: Sparse, shares: Tensor) -> tuple[Tensor, Tensor]:
     values, columns = features.values.double(), features.columns.long()
     share = shares[features.row_of_entries()]
-    is_full = columns.bincount(minlength=features.width) == len(features)
+    is_full = features.full_columns()
     highest = values.new_zeros(features.width)
     origin = highest.scatter_reduce_(0, columns, values, "amax", include_self=False) * is_full
     mean = origin + features.column_sums(share * (values - origin[columns]))

@@ -230,7 +230,7 @@ def _near_zero(points: Matrix) -> tuple[Matrix, Tensor]:
     """
     origin = torch.zeros(points.shape[1], dtype=torch.float64, device=points.device)
     if isinstance(points, Sparse):
-        is_full = points.columns.bincount(minlength=points.width) == len(points)
+        is_full = points.full_columns()
         if is_full.any():
             origin = dense(points[:1])[0].double() * is_full
             points = points.with_values(points.values - origin[points.columns])

@@ -21,8 +21,13 @@ class Sparse:
 
     @classmethod
     def of(cls, features: "Matrix") -> "Sparse":
+        """From a dense tensor, or a sparse one of any layout. Its precision is kept."""
         if isinstance(features, Sparse):
             return features
+        if features.layout != torch.strided:
+            entries = features.detach().to_sparse_coo().coalesce()
+            rows, columns = entries.indices()
+            return cls.in_order(rows, columns, entries.values(), *features.shape)
         rows, columns = features.nonzero().unbind(1)
         return cls.in_order(rows, columns, features[rows, columns], *features.shape)
 
@@ -77,6 +82,10 @@ class Sparse:
     def column_sums(self, values: Tensor) -> Tensor:
         return values.new_zeros(self.width).index_add_(0, self.columns, values)
 
+    def full_columns(self) -> Tensor:
+        """Whether each column has an entry in every row."""
+        return self.columns.bincount(minlength=self.width) == len(self)
+
     def transposed(self) -> "Sparse":
         columns, order = self.columns.sort(stable=True)
         rows = self.row_of_entries()[order]
@@ -129,6 +138,13 @@ def dense(features: Matrix) -> Tensor:
         return features
     at = features.row_of_entries(), features.columns.long()
     return features.values.new_zeros(features.shape).index_put_(at, features.values)
+
+
+def squared_lengths(features: Matrix) -> Tensor:
+    """The sum of squares of each row."""
+    if isinstance(features, Sparse):
+        return features.row_sums(features.values.square())
+    return features.square().sum(1)
 
 
 def side_by_side(blocks: Sequence[Matrix], as_sparse: bool) -> Matrix:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.core.devices import holds_float64
+from torchml.core.devices import device_of, holds_float64
 
 _filters = threading.Lock()  # all threads share the warning filters
 
@@ -22,6 +22,11 @@ def to_tensor(values: Any, device: torch.device, dtype: torch.dtype | None = Non
             array = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
         values = torch.from_numpy(array) if array.flags.writeable else _read_only(array)
     return moved(values.detach(), device, dtype)
+
+
+def to_float64(values: Any) -> Tensor:
+    """``values`` on their own device, or on the CPU if theirs has no float64."""
+    return to_tensor(values, device_of(values), torch.float64)
 
 
 def _read_only(array: np.ndarray) -> Tensor:

@@ -19,7 +19,7 @@ from torchml.base.standardising import mean_and_variance, scale_of
 from torchml.core.devices import CPU
 from torchml.core.progress import Progress
 from torchml.core.random import centred_uniform, draw, shuffled
-from torchml.core.sparse import Matrix, Sparse, side_by_side
+from torchml.core.sparse import Matrix, Sparse, side_by_side, squared_lengths
 from torchml.core.tensors import product, stack_padded
 from torchml.linear.descent import BLOWN_UP, Descended, Stepping
 from torchml.linear.fits import raw_scores
@@ -165,7 +165,7 @@ class MiniBatches:
         for some, columns, _, share in islice(cycle(batches[:-1] or batches), _POWER_STEPS):
             vector = vector / vector.norm().clamp(min=1e-300)
             vector = _times(_times(vector, columns, some) * share, some, columns)
-        lengths = stack_padded([_squared_lengths(some) * share for some, _, _, share in batches])
+        lengths = stack_padded([squared_lengths(some) * share for some, _, _, share in batches])
         curvature = lengths.sum(1).minimum(vector.norm() + 2 * lengths.amax(1)).clamp_(min=1)
         return ((1 if isinstance(self.loss, SquaredLoss) else 2) / curvature).tolist()
 
@@ -174,7 +174,3 @@ def _times(vectors: Tensor, matrix: Any, transposed: Matrix) -> Tensor:
     if isinstance(transposed, Sparse):
         return ops.multiply_sparse(transposed, vectors.T).T.contiguous()
     return vectors @ matrix
-
-
-def _squared_lengths(rows: Matrix) -> Tensor:
-    return rows.row_sums(rows.values.square()) if isinstance(rows, Sparse) else rows.square().sum(1)

@@ -9,7 +9,7 @@ from torch import Tensor
 from torchml import ops
 from torchml.base.rows import Rows
 from torchml.base.standardising import mean_and_variance, scale_of
-from torchml.core.sparse import Sparse, dense
+from torchml.core.sparse import Sparse
 from torchml.core.tensors import stack_padded
 from torchml.linear.groups import Group, all_folds, each_fold, joined
 from torchml.linear.moments import check_squarable
@@ -27,7 +27,7 @@ def dense_if_small(folds: Sequence[Rows]) -> Sequence[Rows]:
 
     if not folds[0].is_sparse or not all(map(is_small, folds)):
         return folds
-    return [rows.changed(source=dense(rows.features()), index=None) for rows in folds]
+    return [rows.densified() for rows in folds]
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class SparseTerm(Term):
             padding = table.starts[-1:].expand(shares.shape[1] - len(table))
             # Only a column with no zeros can have a mean that dwarfs its spread, so that centring
             # in the arithmetic would cancel its digits. Its own values are centred instead.
-            is_full = table.columns.bincount(minlength=len(own)) == len(table)
+            is_full = replace(table, width=len(own)).full_columns()
             values = table.values
             if is_full.any():
                 values = values - (centre[place] * is_full)[table.columns]

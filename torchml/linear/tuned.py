@@ -97,15 +97,15 @@ class TunedModel(LinearModel):
         models = [model for mix in grid for model in mix]
         scores, paths = np.empty((len(models), len(folds))), []
         everything = Fold(len(folds), whole, whole, None, 0)
-        outputs = max(1, *(0 if f.test.classes is None else len(f.test.classes) for f in folds))
+        outputs = max(1, *(f.test.class_count for f in folds))
         budget = 2 * batch_bytes(whole.target.device)
         own_bytes = models[0]._fit_bytes(len(whole), whole.width, outputs)
         own_bytes += 32 * outputs * max(len(fold.test) for fold in folds)
         fold_bytes = models[0]._fold_bytes(len(whole), whole.stored_width)
         for some in slices(len(models), own_bytes, budget):
             size = fold_bytes + own_bytes * len(models[some])
-            for classes in dict.fromkeys(map(_class_count, [*folds, everything])):
-                alike = [fold for fold in [*folds, everything] if _class_count(fold) == classes]
+            for classes in dict.fromkeys(fold.train.class_count for fold in [*folds, everything]):
+                alike = [fold for fold in [*folds, everything] if fold.train.class_count == classes]
                 for part in (alike[run] for run in slices(len(alike), size, budget)):
                     fits = models[0]._fit_batch(
                         [f.train for f in part], models[some], classes, silent
@@ -121,8 +121,7 @@ class TunedModel(LinearModel):
         return scores.reshape(len(grid), count, -1), by_mix
 
     def _become(self, model: LinearModel, whole: Rows, X: Any) -> None:
-        classes = 0 if whole.classes is None else len(whole.classes)
-        self._adopt(model._fit_batch([whole], [model], classes, silent), whole, X)
+        self._adopt(model._fit_batch([whole], [model], whole.class_count, silent), whole, X)
 
     def _keep_path(
         self, strengths: Any, path: Sparse, scores: np.ndarray, best: int, *labels: str
@@ -132,10 +131,6 @@ class TunedModel(LinearModel):
 
     def _is_sound(self) -> bool:
         return self._path.is_sound()
-
-
-def _class_count(fold: Fold) -> int:
-    return 0 if fold.train.classes is None else len(fold.train.classes)
 
 
 def best_of(scores: np.ndarray) -> tuple[int, int]:

@@ -12,7 +12,7 @@ from torchml.base.model import Regressor
 from torchml.base.rows import Rows
 from torchml.core.devices import DeviceLike, batch_bytes, slices
 from torchml.core.errors import InputError, check_number
-from torchml.core.sparse import Sparse, dense
+from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy
 from torchml.linear.fits import LinearFits, raw_scores
 from torchml.linear.model import MAX_ITER, TOL
@@ -86,11 +86,11 @@ class RidgeCV(Regressor, TunedModel):
         self, whole: Rows, folds: list[Fold], alphas: Tensor, metric: Metric
     ) -> tuple[np.ndarray, Sparse, tuple[Tensor, Tensor]]:
         """Signed scores (H, F), the path, and its coefficients and intercepts."""
-        whole = _dense(whole)
+        whole = whole.densified()
         spectrum, scores = Spectrum.of(whole, self.fit_intercept), []
         runs = slices(len(alphas), 32 * whole.target.numel(), batch_bytes(alphas.device) // 4)
         for fold in folds:
-            own, test = Spectrum.of(_dense(fold.train), self.fit_intercept), fold.test
+            own, test = Spectrum.of(fold.train.densified(), self.fit_intercept), fold.test
             outputs = (raw_scores(test.features(), *own.ridge(alphas[run])) for run in runs)
             scores.append(torch.cat([_score(metric, test, output) for output in outputs]))
         if not folds:
@@ -107,10 +107,6 @@ class RidgeCV(Regressor, TunedModel):
 
 def _can_be_dense(table: Any) -> bool:
     return not isinstance(table, Sparse) or len(table) * table.width <= _MOST_DENSE_CELLS
-
-
-def _dense(rows: Rows) -> Rows:
-    return rows.changed(source=dense(rows.features()), index=None) if rows.is_sparse else rows
 
 
 def _score(metric: Metric, rows: Rows, output: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from torchml import ops
 from torchml.core.devices import device_of, slices, tile_bytes
 from torchml.core.errors import InputError, check_choice, check_integer
 from torchml.core.random import RandomState, resolve_seed, shuffled
-from torchml.core.sparse import Matrix, Sparse, dense, stored
+from torchml.core.sparse import Matrix, Sparse, dense, squared_lengths, stored
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.core.vectors import as_vector, place_of
 from torchml.metrics.arguments import numbers, result
@@ -102,16 +102,13 @@ def _pairs_within(groups: Tensor) -> int:
 
 def _points(X: Any, device: torch.device) -> Matrix:
     points: Matrix
-    if isinstance(X, Sparse):
-        points = X.with_values(X.values.double())
+    if isinstance(X, Sparse) or (isinstance(X, Tensor) and X.layout != torch.strided):
+        points = Sparse.of(X)
+        points = points.with_values(points.values.double())
     elif scipy.sparse.issparse(X):
         entries = X.tocoo()
         rows, columns = (to_tensor(at, device, torch.int64) for at in (entries.row, entries.col))
         points = Sparse.summed(rows, columns, numbers("X", entries.data, device), *X.shape)
-    elif isinstance(X, Tensor) and X.layout != torch.strided:
-        entries = X.detach().to_sparse_coo().coalesce()
-        rows, columns = entries.indices()
-        points = Sparse.in_order(rows, columns, entries.values().double(), *X.shape)
     else:
         points = numbers("X", X, device)
     if len(points.shape) != 2 or 0 in points.shape:
@@ -125,17 +122,11 @@ def _points(X: Any, device: torch.device) -> Matrix:
     return points
 
 
-def _squares(points: Matrix) -> Tensor:
-    if isinstance(points, Sparse):
-        return points.row_sums(points.values.square())
-    return points.square().sum(1)
-
-
 def _prepared(points: Matrix, metric: str) -> Matrix:
     """Of length 1 for the cosine, and else centred, so that little cancels."""
     if metric != "cosine":
         return points if isinstance(points, Sparse) else points - points.median(0).values
-    lengths = _squares(points).sqrt_().clamp_(min=1e-300)
+    lengths = squared_lengths(points).sqrt_().clamp_(min=1e-300)
     if isinstance(points, Sparse):
         return points.with_values(points.values / lengths[points.row_of_entries()])
     return points / lengths[:, None]
@@ -146,7 +137,7 @@ def _summed_distances(
 ) -> Tensor:
     """From each cluster's points to each of ``rows``, as (clusters, n)."""
     own = dense(points[rows])
-    factor, sizes, sums = own.T.contiguous(), _squares(own), own.new_zeros(count, len(own))
+    factor, sizes, sums = own.T.contiguous(), squared_lengths(own), own.new_zeros(count, len(own))
     for others in slices(len(points), 1, step):
         some = points[others]
         if metric == "manhattan":
@@ -155,7 +146,7 @@ def _summed_distances(
             distances = ops.multiply(some, factor).neg_().add_(1).clamp_(min=0)
         else:
             distances = torch.add(sizes, ops.multiply(some, factor), alpha=-2)
-            distances.add_(_squares(some)[:, None]).clamp_(min=0).sqrt_()
+            distances.add_(squared_lengths(some)[:, None]).clamp_(min=0).sqrt_()
         distances.diagonal(others.start - rows.start).zero_()
         ops.add_rows(sums, groups[others], distances)
     return sums

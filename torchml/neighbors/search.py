@@ -9,7 +9,7 @@ from torch import Tensor
 from torchml import ops
 from torchml.core.devices import batch_bytes, slices
 from torchml.core.errors import InputError
-from torchml.core.sparse import Matrix, Sparse, dense, side_by_side, stored
+from torchml.core.sparse import Matrix, Sparse, dense, side_by_side, squared_lengths, stored
 
 # Past this, a sum of squares can overflow.
 _LARGEST = {torch.float32: 1e15, torch.float64: 1e150}
@@ -84,7 +84,7 @@ def _alike(queries: Matrix, points: Matrix) -> list[Matrix]:
 def _on_sphere(matrix: Matrix, spare: int) -> Matrix:
     """Rows of length 1. A row of zeros points along a ``spare`` axis, square to all others."""
     if isinstance(matrix, Sparse):
-        lengths = matrix.row_sums(matrix.values.square()).sqrt()
+        lengths = squared_lengths(matrix).sqrt()
         divisors = lengths.where(lengths > 0, 1)[matrix.row_of_entries()]
         unit: Matrix = matrix.with_values(matrix.values / divisors)
     else:

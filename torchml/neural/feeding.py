@@ -74,7 +74,7 @@ def _ends(features: Matrix) -> list[Tensor]:
         return [features.amin(0).double(), features.amax(0).double()]
     values, columns = features.values.double(), features.columns.long()
     zeros = values.new_zeros(features.width)
-    is_full = columns.bincount(minlength=features.width) == len(features)
+    is_full = features.full_columns()
     low, high = (
         zeros.scatter_reduce(0, columns, values, end, include_self=False)
         for end in ("amin", "amax")

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from torchml.report.plots import _BETTER, _WORSE, _axes
+from torchml.report.plots import BETTER, WORSE, plain_axes
 
-_INERTIA, _SILHOUETTE = _BETTER, _WORSE
+_INERTIA, _SILHOUETTE = BETTER, WORSE
 
 
 def elbow(
     counts: Sequence[int], inertias: Sequence[float], silhouettes: Sequence[float], ax: Any
 ) -> Any:
     """The inertia against the number of clusters, and the silhouette on a second scale."""
-    ax = _axes(ax, (7, 4.5))
+    ax = plain_axes(ax, (7, 4.5))
     ax.plot(counts, inertias, "o-", color=_INERTIA)
     ax.set_ylim(bottom=0)
     ax.set_xlabel("number of clusters")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from torchml.report.plots import _BETTER, _axes, _label
+from torchml.report.plots import BETTER, plain_axes, short_label
 
 _MOST_NAMED, _MOST_DRAWN = 10, 300
 
@@ -13,7 +13,7 @@ def coefficient_paths(
     strengths: np.ndarray, path: np.ndarray, names: list[str], best: int, parameter: str, ax: Any
 ) -> Any:
     """A line for each column of ``path`` (H, ·). The largest at the chosen strength are named."""
-    ax, order = _axes(ax, (8, 5)), np.argsort(strengths)
+    ax, order = plain_axes(ax, (8, 5)), np.argsort(strengths)
     peaks = np.abs(path).max(0)
     ranked = np.lexsort((-peaks, -np.abs(path[best])))
     ranked = ranked[peaks[ranked] > 0]
@@ -23,7 +23,7 @@ def coefficient_paths(
     if len(ranked):
         lines = ax.plot(strengths[order], drawn[:, :_MOST_NAMED], marker=marker)
         # A legend would leave out a name that starts with an underscore.
-        labels = [f" {_label(names[place])}" for place in ranked[:_MOST_NAMED]]
+        labels = [f" {short_label(names[place])}" for place in ranked[:_MOST_NAMED]]
         legend = ax.legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
         for text in legend.get_texts():
             text.set_parse_math(False)
@@ -37,12 +37,12 @@ def tuning_curve(
     strengths: np.ndarray, scores: np.ndarray, best: int, parameter: str, metric: str, ax: Any
 ) -> Any:
     """The mean of ``scores`` (H, F) over the folds, in a band of one standard error."""
-    ax, order, folds = _axes(ax, (8, 5)), np.argsort(strengths), scores.shape[1]
+    ax, order, folds = plain_axes(ax, (8, 5)), np.argsort(strengths), scores.shape[1]
     means, band = scores.mean(1)[order], ""
-    ax.plot(strengths[order], means, color=_BETTER, marker="o", markersize=3)
+    ax.plot(strengths[order], means, color=BETTER, marker="o", markersize=3)
     if folds > 1:
         errors = scores.std(1, ddof=1)[order] / folds**0.5
-        ax.fill_between(strengths[order], means - errors, means + errors, color=_BETTER, alpha=0.15)
+        ax.fill_between(strengths[order], means - errors, means + errors, color=BETTER, alpha=0.15)
         band = f", ± one standard error over {folds} folds"
     ax.set_ylabel(metric)
     # An offset would show close scores as small or negative numbers.

@@ -13,10 +13,10 @@ from torchml.core.errors import printable
 _LONGEST_LABEL = 28
 _PLACES = [(side, rise) for rise in (-3, 4, -10, 13, -19, 22, -28, 31, -37) for side in (5, -5)]
 _LEADER = {"arrowstyle": "-", "linewidth": 0.4, "color": "#999999", "shrinkA": 0}
-_BETTER, _WORSE, _NEITHER = "#0072b2", "#d55e00", "#666666"
+BETTER, WORSE, _NEITHER = "#0072b2", "#d55e00", "#666666"
 
 
-def _axes(ax: Any, size: tuple[float, float]) -> Any:
+def plain_axes(ax: Any, size: tuple[float, float]) -> Any:
     if ax is None:
         from matplotlib import pyplot
 
@@ -25,26 +25,31 @@ def _axes(ax: Any, size: tuple[float, float]) -> Any:
     return ax
 
 
-def _label(value: Any) -> str:
+def short_label(value: Any) -> str:
     text = printable(" ".join(str(value).split()))
     return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
 
 
 def map_of_vectors(vectors: pd.DataFrame, ax: Any) -> Any:
     """A labelled point for each row, on the two axes along which the rows differ most."""
-    ax, centred = _axes(ax, (9, 7)), (vectors - vectors.mean()).to_numpy()
+    ax, centred = plain_axes(ax, (9, 7)), (vectors - vectors.mean()).to_numpy()
     left, sizes, _ = np.linalg.svd(np.pad(centred, (0, 2)), full_matrices=False)
     points, shares = (left * sizes)[: len(vectors), :2], sizes**2 / max(sizes @ sizes, 1e-300)
-    ax.scatter(*points.T, s=14, color=_BETTER)
+    ax.scatter(*points.T, s=14, color=BETTER)
     ax.margins(0.12)
-    ax.set_title(f"Vectors of {_label(vectors.index.name)}", parse_math=False)
+    ax.set_title(f"Vectors of {short_label(vectors.index.name)}", parse_math=False)
     ax.set_xlabel(f"first axis ({shares[0]:.0%} of the variance)")
     ax.set_ylabel(f"second axis ({shares[1]:.0%})")
     ax.figure.draw_without_rendering()
     taken = [Bbox([at - 3, at + 3]) for at in ax.transData.transform(points)]
     for name, point in zip(vectors.index, points, strict=True):
         text = ax.annotate(
-            _label(name), point, (0, 0), textcoords="offset points", fontsize=8, parse_math=False
+            short_label(name),
+            point,
+            (0, 0),
+            textcoords="offset points",
+            fontsize=8,
+            parse_math=False,
         )
         text.set_in_layout(False)
         for side, rise in _PLACES:
@@ -63,12 +68,12 @@ def map_of_vectors(vectors: pd.DataFrame, ax: Any) -> Any:
 
 def differences(results: pd.DataFrame, metric: str, sign: int, ax: Any) -> Any:
     """Each encoding's difference from one-hot with its interval, model by model."""
-    ax, rows, labels, row = _axes(ax, _size(results)), [], [], 0.0
+    ax, rows, labels, row = plain_axes(ax, _size(results)), [], [], 0.0
     digits = max(0, 3 - int(np.floor(np.log10(results["score"].abs().median() or 1))))
     for model, own in results.groupby("model", sort=False):
         for entry in own.itertuples():
             better = entry.difference * sign > 0
-            colour = _NEITHER if not entry.significant else _BETTER if better else _WORSE
+            colour = _NEITHER if not entry.significant else BETTER if better else WORSE
             ax.plot([entry.low, entry.high], [row, row], color=colour, linewidth=2)
             if entry.encoding == "one-hot":
                 ax.plot(0, row, "s", color="black", markersize=4)

@@ -13,9 +13,8 @@ from torchml.base.inputs import Target, row_count, take
 from torchml.base.looping import fit_rows, predict_rows
 from torchml.base.problem import Problem
 from torchml.base.runner import Runner
-from torchml.core.devices import device_of
 from torchml.core.errors import InputError
-from torchml.core.tensors import to_numpy, to_tensor
+from torchml.core.tensors import to_float64, to_numpy, to_tensor
 
 METHODS = ("predict_proba", "decision_function", "predict")
 
@@ -37,7 +36,7 @@ def response(fitted: Any, X: Any, method: str, classes: np.ndarray | None) -> Te
             f"A fold lacks a class, for which {method} then has no score. Use stratified folds, "
             "or predict_proba."
         )
-    return to_tensor(result, device_of(result), torch.float64).reshape(len(result), -1)
+    return to_float64(result).reshape(len(result), -1)
 
 
 class HeldOut:

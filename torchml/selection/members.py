@@ -26,7 +26,7 @@ class _Ready:
 
     @property
     def classes(self) -> int:
-        return 0 if self.rows.classes is None else len(self.rows.classes)
+        return self.rows.class_count
 
     @property
     def size(self) -> int:

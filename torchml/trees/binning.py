@@ -53,10 +53,9 @@ def bin_rows(
         if categorical:
             raise InputError("categorical_features cannot be used with sparse input.")
         return _bin_sparse(features, whole_weights(weights), max_bins)
-    classes = 0 if rows.classes is None else len(rows.classes)
     pairs = [
         learn_levels(
-            column, features[first, column], rows.target[first], weights, classes, max_bins
+            column, features[first, column], rows.target[first], weights, rows.class_count, max_bins
         )
         for column in categorical
     ]

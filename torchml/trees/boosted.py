@@ -128,8 +128,7 @@ class BoostedTrees(ExplainedTrees):
 
     def _fit_rows(self, rows: Rows, X: Any, learned: int | None = None) -> None:
         if not self._is_warm() or self._still_to_grow(self.n_estimators or 0, self.n_iter_, rows):
-            classes = 0 if rows.classes is None else len(rows.classes)
-            self._adopt(self._fit_batch([rows], [self], classes, silent, learned), rows, X)
+            self._adopt(self._fit_batch([rows], [self], rows.class_count, silent, learned), rows, X)
 
     def _fit_batch(
         self,

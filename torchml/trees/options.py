@@ -95,8 +95,6 @@ def monotonic_directions(option: Any, rows: Rows, categorical: tuple[int, ...]) 
                 f"Column {names[place] if names else place!r} is categorical, so it has no order "
                 "for monotonic_cst to follow."
             )
-    if directions.any() and (
-        rows.target.ndim > 1 or len(() if rows.classes is None else rows.classes) > 2
-    ):
+    if directions.any() and (rows.target.ndim > 1 or rows.class_count > 2):
         raise InputError("monotonic_cst needs one numeric target, or two classes.")
     return directions.astype(int).tolist()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torchml.core.devices import slices, tile_bytes
-from torchml.core.sparse import Matrix, Sparse
+from torchml.core.sparse import Matrix, Sparse, squared_lengths
 from torchml.ops.plain.neighbors import ROUNDING
 from torchml.ops.plain.products import add_rows, multiply_sparse
 
@@ -70,11 +70,11 @@ def _tiles(
         tile = points[rows]
         if isinstance(tile, Sparse):
             tile = tile.with_values(tile.values.double())
-            own, shared = tile.row_sums(tile.values.square()), multiply_sparse(tile, factor)
+            shared = multiply_sparse(tile, factor)
         else:
             tile = tile.double() - origin
-            own, shared = tile.square().sum(1), tile @ factor
-        apart = own[:, None] + sizes
+            shared = tile @ factor
+        apart = squared_lengths(tile)[:, None] + sizes
         squares = torch.add(apart, shared, alpha=-2)
         yield rows, tile, squares.masked_fill_(squares <= apart.mul_(ROUNDING), 0)
 

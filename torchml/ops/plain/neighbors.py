@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from torchml.core.devices import slices, tile_bytes
-from torchml.core.sparse import Matrix, Sparse, dense
+from torchml.core.sparse import Matrix, Sparse, dense, squared_lengths
 from torchml.ops.plain.products import multiply_sparse
 
 # A difference of sums that is under this share of them is rounding.
@@ -47,9 +47,9 @@ def _distances(queries: Tensor, points: Matrix, power: int) -> Tensor:
     if isinstance(points, Tensor):
         if power == 1:
             return torch.cdist(queries, points, p=1)
-        sizes, shared = points.square().sum(1), (2 * queries) @ points.T
+        sizes, shared = squared_lengths(points), (2 * queries) @ points.T
     elif power == 2:
-        sizes = points.row_sums(points.values.square())
+        sizes = squared_lengths(points)
         shared = multiply_sparse(points, 2 * queries.T).T
     else:
         sizes, own = points.row_sums(points.values.abs()), queries[:, points.columns.long()]
