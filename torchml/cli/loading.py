@@ -13,6 +13,7 @@ from torchml.table.examples import load_example
 from torchml.table.numbers import is_gap
 from torchml.table.reading import parse_cells
 from torchml.table.schema import Column, locate
+from torchml.table.sources import Source
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Roles:
         encoders = {find("encoder", name): encoder for name, encoder in self.encoders.items()}
         several = {"drop": drop, "categorical": categorical, "encoder": list(encoders)}
         for option, name in [*single.items(), *((k, v) for k in several for v in several[k])]:
-            if option != "target" and name == single["target"]:
+            if option != "target" and name == single.get("target"):
                 raise InputError(f"Column {name!r} is the target, so it cannot be in --{option}.")
         unused = {single.get("group"), single.get("weight"), *drop}
         for name in (name for name in [*categorical, *encoders] if name in unused):
@@ -72,15 +73,25 @@ class Loaded:
     notes: list[str]
 
 
-def load_table(source: Path | str, roles: Roles, task: str | None, log: Console) -> Loaded:
+def load_table(
+    source: Source | Path | str,
+    roles: Roles,
+    task: str | None,
+    log: Console,
+    kinds: dict[str, str] | None = None,
+    keep_dropped: bool = False,
+) -> Loaded:
     """``source`` is a file, or the name of an example."""
     notes = []
-    if isinstance(source, Path):
-        cells, origin = read_cells(source), str(source)
+    source = Source(source) if isinstance(source, Path) else source
+    if isinstance(source, Source):
+        cells, origin = read_cells(source.path), str(source)
         roles = roles.among(list(cells.columns))
         unread = set(roles.drop) - {roles.group, roles.time, roles.weight}
-        frame = parse_cells(cells, skip=unread)
-        frame[roles.target] = _as_written(frame[roles.target], cells, task)
+        known = {name: Column(name, kind) for name, kind in (kinds or {}).items()}
+        frame = parse_cells(cells, known, skip=() if keep_dropped else unread)
+        if roles.target is not None:
+            frame[roles.target] = _as_written(frame[roles.target], cells, task)
         for name in {*roles.categorical, *roles.encoders}:
             if frame[name].dtype.kind in "if" and _merges_codes(frame[name], cells):
                 others = cells.columns.keys() - {name}

@@ -1,6 +1,6 @@
 """From a file to a data frame with a kind for each column."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -22,6 +22,9 @@ from torchml.table.schema import (
     locate,
     unreadable,
 )
+from torchml.table.sources import Source
+
+KEPT = "keep"  # a column that is passed through has the label (KEPT, name)
 
 
 def read_table(path: str | PathLike[str], *, like: Any = None) -> pd.DataFrame:
@@ -46,6 +49,39 @@ def read_table(path: str | PathLike[str], *, like: Any = None) -> pd.DataFrame:
     cells, schema = read_cells(Path(path)), getattr(first_step(like), "_schema", None)
     known = match_columns(cells, schema) if schema and schema.named else None
     return parse_cells(cells, known).reset_index(drop=True)
+
+
+def read_whole(
+    source: Source, known: dict[str, Column] | None = None, skip: Collection[str] = ()
+) -> pd.DataFrame:
+    """A frame indexed by line. ``known`` columns keep their kind; the rest are inferred."""
+    return parse_cells(read_cells(source.path), known, skip)
+
+
+def read_parts(
+    source: Source,
+    schema: Schema | None,
+    keep: Collection[str] = (),
+    notes: list[str] | None = None,
+) -> Iterator[pd.DataFrame]:
+    """The columns of ``schema``, under its names and with its kinds, some rows at a time."""
+    cells = read_cells(source.path)
+    if cells.empty_lines and notes is not None:
+        first = f"{len(cells.empty_lines):,}, the first in line {cells.empty_lines[0]}"
+        notes.append(f"Skipped rows in which every cell is empty: {first}.")
+    try:
+        if schema is None or not schema.named:
+            frame = parse_cells(cells)
+        else:
+            known = match_columns(cells, schema)
+            frame = parse_cells(cells, known, skip=cells.columns.keys() - known.keys())
+            frame = frame[list(known)].set_axis(schema.names, axis=1)
+        names = list(cells.columns)
+        for name, place in zip(keep, locate(list(keep), names), strict=True):
+            frame[KEPT, name] = cells.columns[names[place]][: len(frame)].astype(object)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+    yield frame
 
 
 def match_columns(cells: Cells, schema: Schema) -> dict[str, Column]:

@@ -1,0 +1,33 @@
+"""Where a table comes from, and the options for reading it."""
+
+import glob
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchml.core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path  # a file, a pattern such as parts/*.csv, or "-" for standard input
+    sheet: str | None = None
+    header: bool = True
+    encoding: str | None = None
+
+    def __str__(self) -> str:
+        return "standard input" if self.is_standard_input else str(self.path)
+
+    @property
+    def is_standard_input(self) -> bool:
+        return str(self.path) == "-"
+
+    def files(self) -> list[Path]:
+        """The file itself or, in order, the files that match a pattern."""
+        pattern = str(self.path)
+        if os.path.lexists(pattern) or not set(pattern) & set("*?["):
+            return [self.path]
+        matches = sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
+        if not (files := [match for match in matches if not match.is_dir()]):
+            raise InputError(f"No file matches {pattern}.")
+        return files
