@@ -7,7 +7,8 @@ from typing import Any, Self, TypeVar
 
 from torch import Tensor
 
-from torchml.core.sparse import dense
+from torchml.base.chunked import Chunked
+from torchml.core.sparse import Sparse, dense
 from torchml.table.schema import Column
 
 T = TypeVar("T")
@@ -17,8 +18,8 @@ T = TypeVar("T")
 class Rows:
     """Some rows of a table. Folds of one table share its memory."""
 
-    source: Any  # (all rows, D): a float32 or float64 tensor, or a ``Sparse``
-    index: Tensor | None  # (N,) rows of the source; None for all
+    source: Any  # (all rows, D): a float32 or float64 tensor, a ``Sparse`` or a ``Chunked``
+    index: Tensor | None  # (N,) rows of the source; None for all, as always if it is chunked
     target: Tensor  # (N,) float64: numbers, or class numbers; (N, K) for several targets
     weights: Tensor  # (N,) float64
     columns: tuple[Column, ...] = ()  # what each feature is, where a frame said so
@@ -42,7 +43,12 @@ class Rows:
 
     @property
     def is_sparse(self) -> bool:
-        return not isinstance(self.source, Tensor)
+        return isinstance(self.source, Sparse)
+
+    @property
+    def is_chunked(self) -> bool:
+        """Whether the features must be taken a range of rows at a time."""
+        return isinstance(self.source, Chunked)
 
     @property
     def stored_width(self) -> int:
