@@ -1,0 +1,94 @@
+"""Telling which classes are one class, spelt in several ways."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+
+NOT_APPLICABLE = "notapplicable"
+_NOT_APPLICABLE = {"na", "#na", "notappl", "nonapplicable", "inapplicable", "doesnotapply"}
+_DASHES = str.maketrans(
+    dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-") | {"\u2019": "'"}
+)
+_SEPARATORS = re.compile(r"[\s_\-.,/'\"():;]+")
+_SHORTEST_WITH_TYPOS, _LONGEST_WITH_TYPOS = 5, 40
+
+
+def spelling_key(text: str) -> str:
+    """Equal for texts that differ only in case, spacing or punctuation that carries no meaning.
+
+    >>> spelling_key("Shake Shingle") == spelling_key("shake-shingle")
+    True
+    >>> [spelling_key(text) for text in ("A+", "A-", "1.5", "<30", "N.A.")]
+    ['a+', 'a-', '1.5', '<30', 'notapplicable']
+    """
+    plain = unicodedata.normalize("NFC", text).translate(_DASHES).casefold().strip()
+    key = _SEPARATORS.sub(_meaning, plain) or plain
+    return NOT_APPLICABLE if key in _NOT_APPLICABLE else key
+
+
+def _meaning(run: re.Match[str]) -> str:
+    """What must stay of a run of separators: signs, and the marks in and around numbers."""
+    before, after = run.string[: run.start()][-1:], run.string[run.end() :][:1]
+    marks = "".join(run[0].split())
+    if before.isdigit() and after.isdigit():
+        return marks or " "
+    if not after:
+        return marks.strip(".,;:_" + ')"' * (not before.isdigit()))
+    if not before:
+        return marks if after.isdigit() else marks.strip('_("')
+    if after.isdigit() and run[0][-2:] in (" -", "(-", "_-", " ."):
+        return run[0][-1]
+    return "-" if run[0][0] == "-" and len(run[0]) > 1 else ""  # as in "A- blood"
+
+
+def spelling_groups(counts: Mapping[str, int]) -> list[list[str]]:
+    """The classes that have several spellings, each with its commonest spelling first.
+
+    ``counts`` gives the rows of each spelling.
+    """
+    groups: dict[str, list[str]] = {}
+    for text in sorted(counts, key=lambda text: (-counts[text], len(text), text)):
+        groups.setdefault(spelling_key(text), []).append(text)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def likely_typos(counts: Mapping[str, int]) -> dict[str, str]:
+    """Rare classes that are one slip of the hand from a common class, and that class.
+
+    >>> likely_typos({"asphalt": 90, "ashpalt": 2, "metal": 40, "Zone 1": 50, "Zone 2": 1})
+    {'ashpalt': 'asphalt'}
+    """
+    spellings: dict[str, list[str]] = {}
+    for text in sorted(counts, key=lambda text: (-counts[text], text)):
+        if _SHORTEST_WITH_TYPOS <= len(text) <= _LONGEST_WITH_TYPOS:
+            spellings.setdefault(spelling_key(text), []).append(text)
+    rows = {key: sum(counts[text] for text in texts) for key, texts in spellings.items()}
+    near: dict[str, list[str]] = {}
+    for key in (key for key in spellings if rows[key] >= 5):
+        for shorter in _shortened(key):
+            near.setdefault(shorter, []).append(key)
+    typos = {}
+    for key, (text, *_) in spellings.items() if near else ():
+        common = {other for shorter in _shortened(key) for other in near.get(shorter, ())}
+        least = rows[key] * (5 if rows[key] <= 2 else 20)
+        meant = [o for o in common if rows[o] >= least and _is_slip(text, spellings[o][0])]
+        if len(meant) == 1:  # a class near several others is one of a series
+            typos[text] = spellings[meant[0]][0]
+    return typos
+
+
+def _shortened(key: str) -> set[str]:
+    return {key, *(key[:place] + key[place + 1 :] for place in range(len(key)))}
+
+
+def _is_slip(one: str, other: str) -> bool:
+    """Whether one letter was added, lost, changed or swapped. Codes differ like that by design."""
+    if any(re.search(r"\d|[a-z][A-Z]|\b\w\b", text) for text in (one, other)):
+        return False
+    one, other = spelling_key(one), spelling_key(other)
+    while one and other and one[0] == other[0]:
+        one, other = one[1:], other[1:]
+    while one and other and one[-1] == other[-1]:
+        one, other = one[:-1], other[:-1]
+    is_swap = len(one) == 2 and one == other[::-1]
+    return (one + other).isalpha() and (is_swap or max(len(one), len(other)) == 1)

@@ -1,0 +1,121 @@
+"""Columns and rows that a model may be better off without: IDs, outliers and duplicates."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from torchml.table.dates import is_date
+from torchml.table.numbers import is_number
+from torchml.table.schema import Column
+
+_LEAST_ROWS, _CELLS_LOOKED_AT = 20, 500
+_DISTINCT = 0.95  # not all, since a file may repeat some rows
+_ID_NAME = re.compile(
+    r"(.* )?([cegopsu]|uu|gu|\w{3,}(?<!qu|.[ao]|al|ac|gr|br|um|ol|lu|ap|ip))?id"
+    r"|(.* )?(key|no|nr|nbr|number|code|ref|serial|identifier)|id .*|index|order|row|unnamed 0"
+)
+_MEASURE_NAME = re.compile(r"(.* )?([txn]|x ?\d+|time|hour|day|week|month|year|period|step|age)s?")
+
+
+def has_id_name(name: object) -> bool:
+    """Whether a column is named like an ID: ``PID``, ``userId``, ``order_no``."""
+    return bool(_ID_NAME.fullmatch(_words(name)))
+
+
+def _words(name: object) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))
+    return " ".join(re.findall(r"[^\W_]+", spaced)).lower()
+
+
+def is_identifier(values: pd.Series) -> bool:
+    """Whether a column only tells rows apart: a row number, or a code that does not repeat.
+
+    Whole numbers that do not repeat may be amounts, so they must be named like an ID, or count
+    the rows from the top under a name that does not speak of time.
+    """
+    known = values.dropna()
+    if len(known) < _LEAST_ROWS or known.dtype.kind in "bcmM":
+        return False
+    top = known.iloc[:_CELLS_LOOKED_AT]
+    if known.dtype.kind in "iuf":
+        if not np.isfinite(numbers := top.to_numpy(float)).all() or (numbers % 1).any():
+            return False
+        is_like = has_id_name(values.name) or _counts_rows(known)
+    else:
+        cells = top.tolist()
+        if not all(isinstance(cell, str) for cell in cells):
+            return False
+        is_like = _are_codes(cells, has_id_name(values.name))
+    return is_like and known.nunique() >= _DISTINCT * len(known)
+
+
+def _counts_rows(known: pd.Series) -> bool:
+    numbers = known.to_numpy(float)
+    counts = numbers[0] in (0, 1) and np.mean(np.diff(numbers) == 1) >= 0.75
+    return bool(counts) and not _MEASURE_NAME.fullmatch(_words(known.name))
+
+
+def _are_codes(cells: list[str], is_named_so: bool) -> bool:
+    """Prose, lists, dates and amounts do not repeat either, but they say something."""
+    if np.mean([len(re.split(r"[\s|,;]+", cell)) for cell in cells]) >= 2 + is_named_so:
+        return False
+    if np.mean([is_date(cell) for cell in cells[:10]]) > 0.5:
+        return False
+    if is_named_so or np.mean([is_number(cell) for cell in cells]) < 0.5:
+        return all(cell.isascii() for cell in cells) or is_named_so  # prose may have no spaces
+    return all(map(str.isdigit, cells)) and len(set(map(len, cells))) == 1
+
+
+def fences(numbers: np.ndarray) -> tuple[float, float]:
+    """The values beyond which a number is an outlier.
+
+    Each lies past the outer tenth by three times that tenth's distance from the median, which is
+    five standard deviations of a normal distribution. The tails of amounts are long by nature,
+    so theirs must be as far out in ratio too. A crowd of zeros is left out.
+    """
+    numbers = numbers[np.isfinite(numbers)]
+    lowest = -np.inf
+    if len(numbers) and np.mean(numbers == 0) > 0.1:
+        numbers, lowest = numbers[numbers != 0], 0.0
+    if len(numbers) < _LEAST_ROWS or len(np.unique(numbers[:100_000])) < 10:
+        return -np.inf, np.inf
+    low, middle, high = np.quantile(numbers, [0.1, 0.5, 0.9]).tolist()
+    if low == high:
+        return -np.inf, np.inf
+    # Few rows place the tenths roughly, and many rows reach further by chance.
+    reach = 3 + 15 / len(numbers) ** 0.5 + max(0, np.log10(len(numbers)) - 4) / 2
+    below, above = (max(gap, (high - low) / 2) for gap in (middle - low, high - middle))
+    least, most = low - reach * below, high + reach * above
+    if low > 0:
+        most = max(most, high * min(high / middle, 1e9) ** reach)
+    return float(min(least, lowest) if lowest == 0 else least), float(max(most, lowest))
+
+
+def outliers(numbers: np.ndarray) -> np.ndarray:
+    """Whether each of ``numbers`` lies beyond the ``fences``."""
+    low, high = fences(numbers)
+    return (numbers < low) | (numbers > high)
+
+
+def row_keys(frame: pd.DataFrame) -> np.ndarray:
+    """A number (N,) that is equal for rows with equal cells."""
+    keys = np.zeros(len(frame), np.uint64)
+    for name, values in pd.DataFrame(frame).items():
+        if values.dtype.kind in "biuf" and isinstance(values.dtype, np.dtype):
+            cells = values.to_numpy()
+            cells = (
+                np.where(cells == cells, cells + 0, np.nan) if cells.dtype.kind == "f" else cells
+            )
+        else:
+            try:
+                cells = pd.factorize(values)[0]
+            except (TypeError, NotImplementedError):  # lists
+                cells = Column.learn(str(name), values, kind="category").read(values)
+        keys = pd.util.hash_array(keys) ^ pd.util.hash_array(cells) * np.uint64(3) + np.uint64(1)
+    return keys
+
+
+def repeated_rows(frame: pd.DataFrame) -> np.ndarray:
+    """Whether each row repeats an earlier one."""
+    return pd.Series(row_keys(frame)).duplicated().to_numpy()
