@@ -1,0 +1,129 @@
+"""The charts of a page: Matplotlib figures in one style, each with a copy for the browser."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+from cycler import cycler
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from torchml.core.errors import printable
+from torchml.report.plots import BETTER, WORSE
+
+# Colours that people with any common colour blindness can tell apart.
+PALETTE = (BETTER, WORSE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5d3a9b", "#666666")
+FAINT, _INK = "#b4bcc4", "#39434d"
+# In inches. At this width the text is still legible on a phone.
+WIDTH = 4.0
+_STYLE = {
+    "text.parse_math": False,
+    # The browser sets the text, so it shows every script that the reader has a font for.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "torchml",
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.edgecolor": FAINT,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#e8ebee",
+    "legend.frameon": False,
+    "legend.fontsize": 8.5,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 4,
+    **dict.fromkeys(("xtick.color", "ytick.color"), FAINT),
+    **dict.fromkeys(
+        ("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), _INK
+    ),
+}
+
+
+class _ShownFigure(Figure):
+    """Shows in a notebook whether or not pyplot has been imported."""
+
+    def _repr_svg_(self) -> str:
+        with _styled():
+            return _svg(self).decode()
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A figure, and what the ``figure`` macro needs to show it."""
+
+    figure: Figure
+    title: str
+    alt: str
+    address: str
+
+
+class Charts(dict[str, Chart]):
+    """Charts by name, in the order in which they were drawn."""
+
+    @contextmanager
+    def draw(
+        self, name: str, title: str, alt: str, height: float = 2.8, width: float = WIDTH
+    ) -> Iterator[Any]:
+        """Axes to draw on. ``alt`` says what the chart shows to a reader who cannot see it.
+
+        Text is never read as a formula here, so a logarithmic axis needs :func:`plain_numbers`.
+        """
+        with _styled():
+            figure = _ShownFigure((width, height))
+            FigureCanvasSVG(figure)
+            yield figure.add_subplot()
+            # As the figure's own engine it would draw everything twice.
+            TightLayoutEngine(pad=0.4).execute(figure)
+            address = f"data:image/svg+xml;base64,{base64.b64encode(_svg(figure)).decode()}"
+            # A page has the title as text, which wraps. The figure on its own needs it too.
+            figure.suptitle(printable(title), fontsize=10)
+            figure.set_layout_engine("tight")
+        self[name] = Chart(figure, title, alt, address)
+
+
+def plain_numbers(axis: Any, ticks: int = 5) -> None:
+    """Label a linear or logarithmic ``axis`` with about ``ticks`` numbers such as 250k or 0.01."""
+    axis.set_minor_locator(NullLocator())
+    axis.get_major_locator().set_params(
+        **{"numticks": ticks + 1} if axis.get_scale() == "log" else {"nbins": ticks}
+    )
+    axis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value, axis)))
+
+
+def _tick(value: float, axis: Any) -> str:
+    low, high = sorted(axis.get_view_interval())
+    logarithmic = axis.get_scale() == "log"
+    if not logarithmic and abs(value) < 1e-9 * (high - low):
+        return "0"
+    reach = value if logarithmic else high - low
+    for size, suffix in ((1e9, "bn"), (1e6, "M"), (1e3, "k")):
+        if 5 * size <= reach < 5e3 * size:
+            return f"{value / size:,.10g}{suffix}"
+    return f"{value:,.10g}" if abs(value) >= 1e4 else f"{value:.10g}"
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    """The style of every page, whatever the user's own Matplotlib settings are."""
+    defaults = dict.items(matplotlib.rcParamsDefault)
+    style: Any = {key: value for key, value in defaults if not key.startswith("backend")} | _STYLE
+    with warnings.catch_warnings(), matplotlib.rc_context(style):
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        yield
+
+
+def _svg(figure: Figure) -> bytes:
+    file = io.BytesIO()
+    unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    # The resolution is that of artists drawn with ``rasterized=True``.
+    figure.savefig(file, format="svg", dpi=200, metadata=unsigned)
+    return file.getvalue()
