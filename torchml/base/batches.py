@@ -44,6 +44,21 @@ class Batch:
     def variants(self) -> list[Model]:
         return [self.model._variant(variation) for variation in self.variations]
 
+    def pieces(self) -> list["Batch"]:
+        """Its parts that gain nothing from being fitted together."""
+        if not is_batchable(self.model) or self.model._prefix is None:
+            return [self]
+        return [
+            Batch(
+                self.estimator,
+                self.head_key,
+                [self.places[place] for place in run],
+                [self.variations[place] for place in run],
+                self.effort * len(run) / len(self.places),
+            )
+            for run in shared_runs(self.variants())
+        ]
+
 
 def final_step(estimator: Any) -> Any:
     return estimator.steps[-1][1] if isinstance(estimator, Pipeline) else estimator
@@ -82,6 +97,13 @@ def plan_batches(searches: Sequence[Search], batched: bool) -> list[Batch]:
             batches[key].effort += search.effort / len(search.candidates)
             place += 1
     return list(batches.values())
+
+
+def dealt(batches: Sequence[Batch], hands: int) -> list[list[Batch]]:
+    """``batches`` in up to so many lists of about equal work."""
+    if hands > len(batches):
+        batches = [piece for batch in batches for piece in batch.pieces()]
+    return [list(batches[hand::hands]) for hand in range(min(hands, len(batches)))]
 
 
 def _key(params: Params) -> tuple[Any, ...]:

@@ -1,12 +1,14 @@
 """Scoring every candidate on every fold, in as few fits as the models allow."""
 
+import math
 import threading
 import time
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,15 @@ from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
 
 from torchml.base.batch_scores import predict_batch, score_batch
-from torchml.base.batches import Batch, Search, chunks, final_step, is_batchable, plan_batches
+from torchml.base.batches import (
+    Batch,
+    Search,
+    chunks,
+    dealt,
+    final_step,
+    is_batchable,
+    plan_batches,
+)
 from torchml.base.estimator import TableEstimator
 from torchml.base.folds import Fold, SharedTable, is_shareable, prepared_folds
 from torchml.base.inputs import as_table
@@ -24,8 +34,9 @@ from torchml.base.problem import Problem
 from torchml.core.devices import batch_bytes, resolve_device, resolve_devices, shrinkage
 from torchml.core.errors import InputError
 from torchml.core.memory import within_memory
-from torchml.core.progress import Progress, silent
+from torchml.core.progress import OutOfTimeError, Progress, silent
 from torchml.core.spreading import check_halt, spread
+from torchml.core.workers import on_workers, worker_count
 from torchml.metrics.scoring import Metric
 
 # Prepared folds that a later run on the same problem and the same earlier steps may use again.
@@ -75,30 +86,40 @@ class Runner:
         self._places_table = batched
         self._shared: dict[Hashable, SharedTable] = {}
         self._lock = threading.Lock()
+        self._like = partial(
+            Runner,
+            scorers=scorers,
+            train_scores=train_scores,
+            keep_estimators=keep_estimators,
+            error_score=error_score,
+            batched=batched,
+            keep_outputs=keep_outputs,
+        )
 
-    def run(self, searches: Sequence[Search], progress: Progress = silent) -> Scores:
-        """Score the candidates of all ``searches``, which follow one another in the result."""
+    def run(
+        self, searches: Sequence[Search], progress: Progress = silent, seconds: float = math.inf
+    ) -> Scores:
+        """Score the candidates of all ``searches``, which follow one another in the result.
+
+        ``progress`` may end the run by raising. Workers cannot call it, so they raise
+        ``OutOfTimeError`` after ``seconds``.
+        """
         batches = plan_batches(searches, self._batched)
-        shape = (sum(len(batch.places) for batch in batches), len(self._problem.splits))
-        test, train = np.full((2, len(self._scorers), *shape), np.nan)
-        fitting, scoring = np.zeros((2, *shape))
-        estimators, outputs = np.full((2, *shape), None)
-        self._scores = Scores(test, train, fitting, scoring, estimators, outputs)
-        self._is_scored = np.zeros(shape, bool)
-        self._progress, self._done = progress, 0.0
-        self._effort = sum(batch.effort for batch in batches) * shape[1]
-        self._failures: list[Exception] = []
-        groups: dict[Hashable, list[Batch]] = {}
+        self._start(batches, sum(len(batch.places) for batch in batches), progress)
+        groups: dict[Hashable, list[Batch]] = {None: []}  # first, those that go fit by fit
         for batch in batches:
-            if self._batched and is_batchable(batch.model):
+            if self._is_grouped(batch):
                 for variant in batch.variants():
                     variant._check_options()
                 groups.setdefault((batch.head_key, _reading(batch.model)), []).append(batch)
             else:
-                self._spread(partial(self._loop, batch), batch.model)
-        for group in groups.values():
-            self._spread(partial(self._run_group, group), group[0].model)
-        if len(self._failures) == shape[0] * shape[1]:
+                groups[None].append(batch)
+        if (workers := worker_count()) > 1:
+            self._run_on_workers(groups.values(), workers, time.time() + seconds)
+        else:
+            for work, model in chain.from_iterable(map(self._work, groups.values())):
+                self._spread(work, model)
+        if len(self._failures) == self._is_scored.size:
             raise self._failures[0]
         if self._failures:
             message = f"{len(self._failures)} fits failed. The first: {self._failures[0]!r}"
@@ -115,6 +136,39 @@ class Runner:
                     shared.refit(estimator, self._problem.X)
                     return estimator
             return fit_rows(estimator, self._problem.placed(estimator, lasting=True))
+
+    def _start(self, batches: list[Batch], candidates: int, progress: Progress) -> None:
+        shape = (candidates, len(self._problem.splits))
+        test, train = np.full((2, len(self._scorers), *shape), np.nan)
+        fitting, scoring = np.zeros((2, *shape))
+        estimators, outputs = np.full((2, *shape), None)
+        self._scores = Scores(test, train, fitting, scoring, estimators, outputs)
+        self._is_scored = np.zeros(shape, bool)
+        self._progress, self._done = progress, 0.0
+        self._effort = sum(batch.effort for batch in batches) * shape[1]
+        self._failures: list[Exception] = []
+
+    def _is_grouped(self, batch: Batch) -> bool:
+        return self._batched and is_batchable(batch.model)
+
+    def _work(self, group: list[Batch]) -> list[tuple[Callable[[range], None], Any]]:
+        """Functions that run ``group`` on some folds, each with its model."""
+        if group and self._is_grouped(group[0]):
+            return [(partial(self._run_group, group), group[0].model)]
+        return [(partial(self._loop, batch), batch.model) for batch in group]
+
+    def _run_on_workers(self, groups: Iterable[list[Batch]], workers: int, end: float) -> None:
+        folds, problem = len(self._problem.splits), self._problem
+        hands = [hand for group in groups for hand in dealt(group, math.ceil(2 * workers / folds))]
+        tasks = [(hand, fold) for hand in hands for fold in range(folds)]
+        work = partial(_run_task, self._like, problem.fit_params, len(self._is_scored), end)
+        with closing(on_workers(work, replace(problem, fit_params={}), tasks)) as results:
+            for number, (parts, failures) in results:
+                hand, fold = tasks[number]
+                for whole, part in zip(vars(self._scores).values(), parts, strict=True):
+                    whole[..., _places(hand), fold] = part
+                self._failures += failures
+                self._advance(sum(batch.effort for batch in hand))(1)
 
     def _spread(self, work: Callable[[range], None], model: Any) -> None:
         device = model.device if isinstance(model, TableEstimator) else "cpu"
@@ -170,7 +224,7 @@ class Runner:
 
     def _run_group(self, group: list[Batch], numbers: range) -> None:
         """Run batches whose folds are prepared alike, preparing each fold once."""
-        places, model = [place for batch in group for place in batch.places], group[0].model
+        places, model = _places(group), group[0].model
 
         def run_the_rest() -> None:
             start = time.perf_counter()
@@ -256,6 +310,37 @@ class Runner:
     def _charge(seconds: np.ndarray, places: list[int], folds: list[Fold], start: float) -> None:
         share = (time.perf_counter() - start) / (len(places) * len(folds))
         seconds[np.ix_(places, [fold.number for fold in folds])] += share
+
+
+def _run_task(
+    runner_of: Callable[[Problem], Runner],
+    fit_params: dict[str, Any],
+    candidates: int,
+    end: float,
+    problem: Problem,
+    task: tuple[list[Batch], int],
+) -> tuple[list[np.ndarray], list[Exception]]:
+    """On a worker, the part of each array of ``Scores`` that some batches give on one fold."""
+
+    def watch(done: float) -> None:
+        if time.time() > end:
+            raise OutOfTimeError
+
+    watch(0)
+    (batches, fold), runner = task, runner_of(replace(problem, fit_params=fit_params))
+    runner._start(batches, candidates, watch)
+    for work, model in runner._work(batches):
+        with runner._placement(model):
+            work(range(fold, fold + 1))
+    places, scores = _places(batches), runner._scores
+    for place in places:
+        if (output := scores.outputs[place, fold]) is not None:
+            scores.outputs[place, fold] = output.cpu()  # the caller may have no GPU
+    return [whole[..., places, fold] for whole in vars(scores).values()], runner._failures
+
+
+def _places(batches: list[Batch]) -> list[int]:
+    return [place for batch in batches for place in batch.places]
 
 
 def _class_count(fold: Fold) -> int:

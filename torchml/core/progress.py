@@ -6,6 +6,10 @@ Progress = Callable[[float], None]
 """Called now and then with the share of the work that is done, from 0 to 1."""
 
 
+class OutOfTimeError(Exception):
+    """The time that was allowed for the work has passed."""
+
+
 def silent(done: float) -> None:
     """Ignore progress."""
 
