@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 from torch import Tensor
 
 from torchml.base.chunked import Chunked
+from torchml.core import processes
 from torchml.core.sparse import Sparse, dense
 from torchml.table.schema import Column
 
@@ -32,6 +33,15 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.target)
+
+    @cached_property
+    def count(self) -> int:
+        """How many rows these are, with those of any other processes."""
+        return processes.span(len(self))[1]
+
+    @property
+    def total_weight(self) -> Tensor:
+        return processes.total(self.weights.sum())
 
     @property
     def width(self) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from torchml.core import processes
 from torchml.core.errors import InputError
 
 DeviceLike = str | torch.device
@@ -156,8 +157,10 @@ def free_bytes(device: torch.device) -> int:
 
 def batch_bytes(device: torch.device) -> int:
     """The memory that one chunk of a batch aims to stay within."""
-    # Larger chunks are no faster on a CPU.
-    return free_bytes(device) // 4 // shrinkage.get() if is_gpu(device) else _CPU_BATCH_BYTES
+    # Larger chunks are no faster on a CPU, and processes that work together must cut alike.
+    if not is_gpu(device) or processes.count() > 1:
+        return _CPU_BATCH_BYTES
+    return free_bytes(device) // 4 // shrinkage.get()
 
 
 def tile_bytes(device: torch.device) -> int:

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from torchml.base.rows import Rows
+from torchml.core import processes
 from torchml.core.tensors import power_of_two_above
+from torchml.linear.design import design_of
 from torchml.linear.moments import moments_of, tiles_of
-from torchml.linear.terms import design_of
 
 _MOST_STEPS = 6
 # A Gram matrix with a smaller ratio of eigenvalues says too little about its weakest directions.
@@ -33,7 +34,7 @@ class LeastSquares:
 
 def least_squares(rows: Rows, fit_intercept: bool) -> LeastSquares:
     width = rows.width
-    if width > len(rows):
+    if width > rows.count:
         return _wide(rows, fit_intercept)
     means, scale, products = moments_of(rows).standardised(width, fit_intercept)
     mean, gram = means[:width], products[:width, :width]
@@ -49,7 +50,7 @@ def least_squares(rows: Rows, fit_intercept: bool) -> LeastSquares:
         last, size = size, float(step.norm())
         if size <= 1e-9 * float((coef * scale).norm()) or size > last / 4:
             break
-    freedom = len(rows) - basis.shape[1] - fit_intercept
+    freedom = rows.count - basis.shape[1] - fit_intercept
     error = (error - shift**2 - step.square().sum(1)).clamp(min=0)
     variances = torch.cat([1 + (mean @ basis).square().sum()[None], basis.square().sum(1)])
     if null.shape[1]:
@@ -67,7 +68,7 @@ def least_squares(rows: Rows, fit_intercept: bool) -> LeastSquares:
 
 def _rank_cut(rows: Rows) -> float:
     """Singular values under this share of the largest are rounding, not signal."""
-    return max(2 * torch.finfo(rows.source.dtype).eps, 2**-52 * max(len(rows), rows.width, 16))
+    return max(2 * torch.finfo(rows.source.dtype).eps, 2**-52 * max(rows.count, rows.width, 16))
 
 
 def _whiten(rows: Rows, gram: Tensor, centre: bool) -> tuple[Tensor, Tensor]:
@@ -75,9 +76,7 @@ def _whiten(rows: Rows, gram: Tensor, centre: bool) -> tuple[Tensor, Tensor]:
     values, vectors = torch.linalg.eigh(gram)
     if values[0] > _WELL_CONDITIONED * values[-1]:
         return vectors * values.rsqrt(), vectors[:, :0]
-    design = design_of(rows, centre, rows.width, ones=False)
-    triangle = torch.linalg.qr((design.columns * design.shares.sqrt()).T, mode="r").R
-    _, values, vectors = torch.linalg.svd(triangle)
+    _, values, vectors = torch.linalg.svd(design_of(rows, centre, rows.width, False).triangle())
     rank = int((values > _rank_cut(rows) * values[0]).sum())
     return vectors[:rank].T / values[:rank], vectors[rank:].T
 
@@ -98,7 +97,7 @@ def _residual_means(
         weighted = residuals * weights
         sums = weighted @ centred, weighted.sum(1, True), (weighted * residuals).sum(1, True)
         totals += torch.cat(sums, dim=1).to(totals.device)
-    totals /= rows.weights.sum()
+    totals = processes.total(totals) / rows.total_weight
     return totals[:, :-2], totals[:, -2], totals[:, -1]
 
 

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from torchml.base.model import Model
 from torchml.base.rows import Rows
+from torchml.core import processes
 from torchml.core.devices import device_name, float32_device, streamed_if_large
 from torchml.core.errors import check_choice, check_integer, check_number
 from torchml.core.progress import Progress
@@ -67,8 +68,10 @@ class LinearModel(Model):
         if folds[0].is_sparse:
             return SparseTerm(folds, loss, self.fit_intercept)
         if not isinstance(loss, SquaredLoss):
-            return RowTerm(folds, loss, self.fit_intercept, float32_device(self.device))
-        if has_gram(min(map(len, folds)), max(rows.width for rows in folds)):
+            is_held = processes.count() == 1 and not folds[0].is_chunked
+            twin = float32_device(self.device) if is_held else None
+            return RowTerm(folds, loss, self.fit_intercept, twin)
+        if has_gram(min(rows.count for rows in folds), max(rows.width for rows in folds)):
             return GramTerm(folds, self.fit_intercept)
         return RowTerm(folds, loss, self.fit_intercept)
 
@@ -117,5 +120,5 @@ class LinearModel(Model):
 
 def strengths_of(folds: Sequence[Rows], candidates: Sequence[LinearModel]) -> Tensor:
     """The L1 and L2 strengths (F, H, 2)."""
-    totals = torch.stack([rows.weights.sum() for rows in folds])
+    totals = torch.stack([rows.total_weight for rows in folds])
     return totals.new_tensor([[m._strengths(own) for m in candidates] for own in totals.tolist()])

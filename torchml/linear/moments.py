@@ -9,6 +9,7 @@ from torch import Tensor
 
 from torchml.base.rows import Rows
 from torchml.base.standardising import scale_of
+from torchml.core import processes
 from torchml.core.devices import slices, tile_bytes, tile_device
 from torchml.core.errors import InputError
 
@@ -87,9 +88,23 @@ def check_squarable(squares: Tensor) -> None:
 
 
 def _sum_rows(rows: Rows) -> Moments:
-    total = reduce(Moments.__add__, (_sum_tile(*tile, rows.is_weighted) for tile in tiles_of(rows)))
+    if len(rows):
+        own = reduce(Moments.__add__, (_sum_tile(*t, rows.is_weighted) for t in tiles_of(rows)))
+    else:
+        zeros = rows.target.new_zeros(rows.width + 1)
+        own = Moments(zeros[0], zeros, zeros.diag())
+    total = _with_other_processes(own) if processes.count() > 1 else own
     check_squarable(total.scatter.diagonal())
     return Moments(*(part.to(rows.target.device) for part in vars(total).values()))
+
+
+def _with_other_processes(own: Moments) -> Moments:
+    weight = processes.total(own.weight)
+    # Measured from one of the means, a constant column stays exactly zero.
+    origin = processes.greatest(own.mean.where(own.weight > 0, -torch.inf))
+    mean = origin + processes.total((own.mean - origin) * (own.weight / weight))
+    apart = own.mean - mean
+    return Moments(weight, mean, processes.total(own.scatter.addr(apart * own.weight, apart)))
 
 
 def _sum_tile(features: Tensor, target: Tensor, weights: Tensor, is_weighted: bool) -> Moments:

@@ -7,9 +7,18 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
+from torchml.core import processes
 from torchml.core.devices import slices, tile_bytes, tile_device
 from torchml.core.tensors import product
-from torchml.linear.groups import ByFold, Group, all_folds, each_fold, each_problem, joined
+from torchml.linear.groups import (
+    ByFold,
+    Group,
+    Streamed,
+    all_folds,
+    each_fold,
+    each_problem,
+    joined,
+)
 from torchml.losses import Loss
 
 
@@ -19,12 +28,13 @@ class RowSums:
     def __init__(
         self,
         loss: Loss,
-        columns: Sequence[Tensor],
+        columns: Sequence[Tensor | Streamed],
         shares: Sequence[Tensor],
         targets: Sequence[Tensor],
     ) -> None:
         self._loss, self._dtype, self._home = loss, columns[0].dtype, columns[0].device
-        self._device, self._together = tile_device(self._home), self._home.type != "cpu"
+        self._device = tile_device(self._home)
+        self._together = self._home.type != "cpu" and isinstance(columns[0], Tensor)
         self._columns, self._shares, self._targets = (
             ByFold(tensors, self._together) for tensors in (columns, shares, targets)
         )
@@ -51,13 +61,15 @@ class RowSums:
                     value += product(self._loss.value(raw, target), shares.mT)[..., 0]
             values.append(group.collect(value))
             gradients.append(group.collect(gradient.view(*value.shape, -1)))
-        return _like(joined(values), weights), _like(joined(gradients), weights)
+        value, gradient = _like(joined(values), weights), _like(joined(gradients), weights)
+        return processes.total(value) if valued else value, processes.total(gradient)
 
     def hessians(self, fold: Tensor, weights: Tensor, rough: bool) -> Tensor:
         """(B, P, P). A rough one gives every row the mean curvature, and costs next to nothing."""
         outputs, size = self._loss.outputs, self._size
         first, second = torch.triu_indices(outputs, outputs, device="cpu").to(self._device)
         matrices = weights.new_empty(len(weights), outputs * size, outputs * size)
+        grams = self.grams.to(self._device) if rough else matrices[:0]
         for group in all_folds(fold) if self._together else each_problem(fold):
             stacked, count = self._stacked(group, weights), group.depth * len(first)
             upper = stacked.new_zeros(len(stacked), count, size, size)
@@ -66,9 +78,7 @@ class RowSums:
                 curvature = self._loss.hessian(raw, target)[:, :, first, second].flatten(1, 2)
                 curvature = curvature * shares
                 if rough:
-                    upper += curvature.sum(2)[..., None, None] * self.grams[group.folds, None].to(
-                        self._device
-                    )
+                    upper += curvature.sum(2)[..., None, None] * grams[group.folds, None]
                 else:
                     weighted = (curvature[:, :, None] * columns[:, None]).flatten(1, 2)
                     upper.flatten(1, 2).baddbmm_(weighted, columns.mT)
@@ -77,7 +87,7 @@ class RowSums:
             blocks[:, first, second] = blocks[:, second, first] = upper
             square = matrices[group.problems].view(-1, outputs, size, outputs, size)
             square.copy_(blocks.transpose(2, 3).to(weights.device))
-        return matrices
+        return processes.total(matrices)
 
     def hessian_among(self, fold: int, weights: Tensor, places: Tensor) -> Tensor:
         """One problem's Hessian (W, W) at ``weights`` (1, P), among the sorted ``places`` (W,)."""
@@ -92,16 +102,18 @@ class RowSums:
             for own, (first, stop) in enumerate(pairwise([0, *ends])):
                 weighted = curvature[own].index_select(0, output[first:]).mul_(chosen[first:])
                 upper[first:stop, first:].addmm_(chosen[first:stop], weighted.T)
-        return _like(upper.triu() + upper.triu(1).T, weights)
+        return processes.total(_like(upper.triu() + upper.triu(1).T, weights))
 
     @cached_property
     def grams(self) -> Tensor:
         """The weighted products (F, D, D) of each fold's columns."""
         parts = []
         for group in self.groups(self._folds):
-            tiles = self._tiles(group, 8 * self._size)
-            parts.append(sum(product(columns * shares, columns.mT) for columns, shares, _ in tiles))
-        return joined(parts).to(self._home)  # type: ignore[arg-type]
+            shape = len(self._shares[group]), self._size, self._size
+            parts.append(gram := torch.zeros(shape, dtype=self._dtype, device=self._device))
+            for columns, shares, _ in self._tiles(group, 8 * self._size):
+                gram += product(columns * shares, columns.mT)
+        return processes.total(joined(parts).to(self._home))
 
     def _stacked(self, group: Group, weights: Tensor) -> Tensor:
         """The group's weights as (G, depth * K, D)."""
@@ -110,11 +122,11 @@ class RowSums:
 
     def _tiles(self, group: Group, row_bytes: int) -> Iterator[tuple[Tensor, ...]]:
         """Columns (G, D, n), shares (G, 1, n) and targets (G, 1, n) of a few rows at a time."""
-        columns, shares, targets = self._columns[group], self._shares[group], self._targets[group]
-        row_bytes *= len(columns)
+        shares, targets = self._shares[group], self._targets[group]
+        row_bytes *= len(shares)
         row_bytes += 16 * self._size * (self._device != self._home)
         for t in slices(shares.shape[1], row_bytes, max(tile_bytes(self._device), 128 * row_bytes)):
-            parts = columns[..., t], shares[:, None, t], targets[:, None, t]
+            parts = self._columns.tile(group, t), shares[:, None, t], targets[:, None, t]
             yield parts if self._device == self._home else tuple(p.to(self._device) for p in parts)
 
 

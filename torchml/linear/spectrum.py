@@ -9,8 +9,8 @@ from torch import Tensor
 from torchml.base.rows import Rows
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.tensors import to_numpy, to_tensor
+from torchml.linear.design import design_of
 from torchml.linear.moments import moments_of, tiles_of
-from torchml.linear.terms import design_of
 
 # The usual SVD keeps about seven digits of a singular value this far below the largest.
 _FAR_APART = 1e-9

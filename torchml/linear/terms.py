@@ -2,18 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from torchml.base.rows import Rows
-from torchml.base.standardising import scale_of
-from torchml.core.devices import slices, tile_bytes
+from torchml.core import processes
 from torchml.core.sparse import Matrix
 from torchml.core.tensors import product, stack_padded
+from torchml.linear.design import Design, design_of
 from torchml.linear.groups import Group, all_folds, each_fold, joined
-from torchml.linear.moments import check_squarable, moments_of
+from torchml.linear.moments import moments_of
 from torchml.linear.row_sums import RowSums
 from torchml.losses import Loss, SquaredLoss
 from torchml.ops.layout import Squares
@@ -104,7 +103,8 @@ class GramTerm(DenseTerm):
         self.gram, self.cross = stack_padded(grams), stack_padded(crosses)
         self.null = torch.stack(squares) / 2
         self.start, self.floor = torch.zeros_like(self.mean)[:, None], 1e-15 * self.null
-        self.rows, self.gradient_cost = max(map(len, folds)), 2.0 * self.mean.shape[1] ** 2
+        self.rows = max(rows.count for rows in folds)
+        self.gradient_cost = 2.0 * self.mean.shape[1] ** 2
 
     def _columns(self, fold: int) -> tuple[Matrix, Tensor, None, None]:
         return self.gram[fold], self.cross[fold], None, None
@@ -143,45 +143,6 @@ class GramTerm(DenseTerm):
         return (along @ vectors.T * scale).masked_fill_(self.gram[fold].diagonal() == 0, 0)
 
 
-@dataclass(frozen=True)
-class Design:
-    """One fold's standardised features."""
-
-    columns: Tensor  # (D or D + 1, N); a last row of ones stands for the intercept
-    shares: Tensor  # (N,) weights that sum to 1
-    mean: Tensor  # (D,)
-    scale: Tensor  # (D,)
-
-
-def design_of(rows: Rows, centre: bool, width: int, ones: bool) -> Design:
-    """``rows`` standardised, and padded to ``width`` features."""
-
-    def build() -> Design:
-        shares, shape = rows.weights / rows.weights.sum(), (len(rows), width + ones)
-        # Wide tables are read column by column, and tall ones a tile of rows at a time.
-        stored = shares.new_empty(shape) if shape[0] > shape[1] else shares.new_empty(shape[::-1]).T
-        values, tiles = (
-            stored[:, : rows.width],
-            slices(len(rows), 8 * width, tile_bytes(shares.device)),
-        )
-        # Measured from one of its own rows, a constant column is exactly zero.
-        origin = rows.features(slice(0, 1))[0].double() * centre
-        shift, squares = torch.zeros_like(origin), torch.zeros_like(origin)
-        for tile in tiles if centre else ():
-            shift.addmv_((rows.features(tile) - origin).T, shares[tile])
-        mean = origin + shift
-        for tile in tiles:
-            block = rows.features(tile) - mean
-            values[tile] = block
-            squares.addmv_(block.square_().T, shares[tile])
-        check_squarable(squares)
-        values /= (scale := scale_of(squares))
-        stored[:, rows.width : width], stored[:, width:] = 0, 1
-        return Design(stored.T, shares, mean, scale)
-
-    return rows.remember(("design", centre, width, ones), build)
-
-
 class SummedTerm(DenseTerm):
     """A loss that is summed over the rows at every step."""
 
@@ -199,7 +160,8 @@ class SummedTerm(DenseTerm):
             singles = ([tensor.float().to(twin_device) for tensor in own] for own in data)
             self._twin, self.has_twin = RowSums(loss, *singles), True
         self._measure_start()
-        self.rows, size, outputs = max(map(len, targets)), len(columns[0]), loss.outputs
+        self.rows = processes.span(max(map(len, targets)))[1]
+        size, outputs = len(columns[0]), loss.outputs
         self.gradient_cost = self.rows * outputs * (4.0 * size + 300)
         self.hessian_cost = self.rows * outputs * (outputs + 1) * size * (size + 20.0)
 

@@ -7,8 +7,9 @@ from torch import Tensor
 
 from torchml.base.rows import Rows
 from torchml.core.tensors import product
+from torchml.linear.design import design_of
 from torchml.linear.groups import Group
-from torchml.linear.terms import SummedTerm, design_of
+from torchml.linear.terms import SummedTerm
 from torchml.losses import CumulativeLogitLoss
 
 
