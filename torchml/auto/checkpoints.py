@@ -14,7 +14,7 @@ from torchml.core.files import write_atomically
 
 _SUFFIX = ".torchml-checkpoint"
 _TENSORS = ("folds", "train", "test")
-_FACTS = ("place", "merit", "seconds", "fit_seconds", "notes")
+_FACTS = ("place", "merit", "seconds", "fit_seconds", "notes", "merits")
 
 
 class Checkpoints:

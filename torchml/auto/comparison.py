@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,9 @@ from torchml.metrics.scoring import BY_NAME, Metric
 from torchml.preprocess.blocks import OF_LEVELS
 from torchml.preprocess.embedder import Columns
 from torchml.preprocess.encoder import TableEncoder
+
+if TYPE_CHECKING:
+    from torchml.report.pages import Page
 
 _MOST_ROWS_FOR_NEIGHBOURS = 200_000
 
@@ -58,6 +61,15 @@ class Comparison:
 
         metric = self.summary["metric"]
         return differences(self.results, metric, BY_NAME[metric].sign, ax)
+
+    def report(self) -> "Page":
+        """The verdict, plots and scores as a page, which is also how a notebook shows this."""
+        from torchml.report.comparison_page import comparison_page
+
+        return comparison_page(self.summary)
+
+    def _repr_html_(self) -> str:
+        return self.report()._repr_html_()
 
     def __repr__(self) -> str:
         table = self.results.to_string(index=False, float_format="{:.4g}".format, na_rep="")

@@ -99,11 +99,10 @@ class Judge:
         scored = self._scored(folds, train, test)
         return Standing(ENSEMBLE, shares, shares, folds, *scored, time.perf_counter() - start)
 
-    def residuals(self, standing: Standing) -> tuple[np.ndarray, np.ndarray]:
-        """A regression's out-of-fold errors, on the scale that it learned, and their weights."""
+    def out_of_fold(self, standing: Standing) -> tuple[Tensor, Tensor, Tensor]:
+        """The truth (N,), predictions (N, K) and weights (N,), on the scale that was learned."""
         is_row = self._weights > 0
-        errors = self._truth - standing.outputs[..., 0]
-        return to_numpy(errors[is_row]), to_numpy(self._weights[is_row])
+        return self._truth[is_row], standing.outputs[is_row], self._weights[is_row]
 
     def _scored(self, folds: Tensor, train: Tensor, test: Tensor) -> _Scored:
         """The fields of a standing, from ``pieces`` to ``threshold``."""

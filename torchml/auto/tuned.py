@@ -1,6 +1,6 @@
 """What is kept of a family once it is tuned."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from torch import Tensor
@@ -18,4 +18,7 @@ class Tuned:
     seconds: float
     fit_seconds: float  # of that one fit
     notes: list[str]
-    fitted: Any = None  # that fit, if there are no more rows to fit on
+    merits: list[tuple[int, float]] = field(
+        default_factory=list
+    )  # of all that were tried, by place
+    fitted: Any = None  # that fit, unless the family comes from a checkpoint

@@ -18,16 +18,12 @@ from torchml.base.batches import Search, with_params
 from torchml.base.looping import fit_rows, predict_rows
 from torchml.base.runner import Runner, Shelf
 from torchml.core.errors import InputError, listing
-from torchml.core.progress import Progress, portion
+from torchml.core.progress import OutOfTimeError, Progress, portion
 from torchml.core.tensors import stack_padded
 from torchml.selection.search import ranks
 
 # Past this, a step keeps no predictions, and its best candidates are then run again.
 _MOST_KEPT_BYTES = 256 * 2**20
-
-
-class _OutOfTimeError(Exception):
-    pass
 
 
 class Tuner:
@@ -62,7 +58,7 @@ class Tuner:
             for number, step in enumerate(steps):
                 done, own = sum(efforts[:number]), efforts[number]
                 self._try(step, portion(progress, done / sum(efforts), own / sum(efforts)))
-        except _OutOfTimeError:
+        except OutOfTimeError:
             pass
         self._shelf.clear()
         if len(self._failures) == len(self._searches) - 1 > 0 and len(self._tuned) == 1:
@@ -101,8 +97,8 @@ class Tuner:
         notes: list[str] = []
         try:
             with noting_warnings(notes):
-                found = self._best_of(step, self._watched(step, progress))
-        except _OutOfTimeError:
+                found = self._best_of(step, progress)
+        except OutOfTimeError:
             raise
         except Exception as error:
             if BASELINE in step:  # so the fault is in the data or in the metric
@@ -120,51 +116,58 @@ class Tuner:
         if old := self._tuned.get(name):
             pair = sorted([old, new], key=lambda own: own.place)
             best = pair[ranks(np.array([own.merit for own in pair])).argmin()]
-            new = replace(best, seconds=old.seconds + new.seconds, notes=old.notes + new.notes)
+            summed = ("seconds", "notes", "merits")
+            new = replace(best, **{own: getattr(old, own) + getattr(new, own) for own in summed})
         self._tuned[name], self._untried[name] = new, self._untried[name] - tried
         if self._checkpoints and name != BASELINE and not self._untried[name]:
             self._checkpoints.write(name, self._searches[name], new)
 
-    def _watched(self, step: Step, progress: Progress) -> Progress:
-        """``progress``, which also stops the step while there is still time for the last fits."""
+    def _end_of(self, step: Step) -> float:
+        """When to stop ``step``, so that there is still time for the last fits."""
         if self._deadline == math.inf or BASELINE in step:
-            return progress
+            return math.inf
         setting, start = self._setting, monotonic()
         fits = sum(len(separate_fits(search)) for search in self._parts(step))
         one_fit = len(setting.train) / sum(len(rows) for rows, _ in setting.placed.splits) / fits
         last_fit = setting.rows / len(setting.train) * (setting.rows > len(setting.train))
         reserve = last_fit * sum(own.fit_seconds for own in self._tuned.values())
+        return start + (self._deadline - reserve - start) / (1 + one_fit * (1 + last_fit))
+
+    def _best_of(self, step: Step, progress: Progress) -> dict[str, Tuned]:
+        end = self._end_of(step)
 
         def report(done: float) -> None:
-            now = monotonic()
-            if now + reserve + (now - start) * one_fit * (1 + last_fit) > self._deadline:
-                raise _OutOfTimeError
+            if monotonic() > end:
+                raise OutOfTimeError
             progress(done)
 
         report(0)
-        return report
-
-    def _best_of(self, step: Step, progress: Progress) -> dict[str, Tuned]:
         problem, counts = self._setting.placed, [len(places) for places in step.values()]
         held = sum(len(rows) for _, rows in problem.splits)
         size = 8 * held * max(1, self._setting.posed.target.class_count) * sum(counts)
         keeps = size <= _MOST_KEPT_BYTES or max(counts) == 1
         runner = Runner(problem, [self._metric], keep_outputs=keeps, shelf=self._shelf)
-        scores = runner.run(self._parts(step), portion(progress, 0, 1 if keeps else 0.75))
+        share = 1 if keeps else 0.75
+        scores = runner.run(self._parts(step), portion(report, 0, share), end - monotonic())
         if BASELINE in step:
             self._count_folds(scores.test[0, 0])
         starts, merits = np.cumsum([0, *counts[:-1]]), scores.test[0][:, self._counted].mean(1)
-        picks = [int(ranks(own).argmin()) for own in np.split(merits, starts[1:])]
+        by_family = np.split(merits, starts[1:])
+        picks = [int(ranks(own).argmin()) for own in by_family]
         best = {name: [step[name][pick]] for name, pick in zip(step, picks, strict=True)}
         seconds = np.add.reduceat((scores.fit_seconds + scores.score_seconds).sum(1), starts)
         outputs = scores.outputs[starts + picks]
         if not keeps:
             runner = Runner(problem, [], keep_outputs=True, shelf=self._shelf)
-            scores = runner.run(self._parts(best), portion(progress, 0.75, 0.25))
+            scores = runner.run(self._parts(best), portion(report, 0.75, 0.25), end - monotonic())
             outputs = scores.outputs
             seconds += (scores.fit_seconds + scores.score_seconds).sum(1)
         del scores, runner
-        found = zip(best.items(), merits[starts + picks], outputs, seconds, strict=True)
+        tried = (
+            dict(zip(places, own.tolist(), strict=True))
+            for places, own in zip(step.values(), by_family, strict=True)
+        )
+        found = zip(best.items(), tried, outputs, seconds, strict=True)
         return {name: self._refitted(name, place, *rest) for (name, (place,)), *rest in found}
 
     def _count_folds(self, baseline: np.ndarray) -> None:
@@ -176,7 +179,9 @@ class Tuner:
                 "even the baseline on two folds. Choose another."
             )
 
-    def _refitted(self, name: str, place: int, merit: float, folds: Any, seconds: float) -> Tuned:
+    def _refitted(
+        self, name: str, place: int, merits: dict[int, float], folds: Any, seconds: float
+    ) -> Tuned:
         setting, search, start = self._setting, self._searches[name], perf_counter()
         estimator = with_params(search.estimator, search.candidates[place])
         fitted = fit_rows(estimator, setting.placed, setting.train)
@@ -185,12 +190,13 @@ class Tuner:
         test = predict_rows(fitted, setting.test, None).cpu() if setting.test else train[:0].clone()
         return Tuned(
             place,
-            float(merit),
+            merits[place],
             stack_padded([output.cpu() for output in folds]),
             train,
             test,
             float(seconds) + perf_counter() - start,
             fit_seconds,
             [],
-            fitted if len(setting.train) == setting.rows else None,
+            list(merits.items()),
+            fitted,
         )

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from torchml.auto.blend import ENSEMBLE, Blend
+from torchml.auto.evidence import gather_evidence
 from torchml.auto.failures import failure_note
 from torchml.auto.families import BASELINE
 from torchml.auto.judging import Judge, Standing
@@ -17,6 +19,7 @@ from torchml.base.batches import Search, with_params
 from torchml.base.looping import fit_rows
 from torchml.base.problem import Problem
 from torchml.core.errors import listing
+from torchml.core.tensors import to_numpy
 from torchml.selection.search import ranks
 
 # Enough to set a level to a few tenths of a percent, and to keep the model file small.
@@ -29,17 +32,22 @@ class Outcome:
     winner: Pipeline  # fitted on all rows
     encoders: dict[str, str]
     calibration: tuple[np.ndarray, np.ndarray] | None  # a regression's residuals, and their weights
+    evidence: dict[str, Any]  # for the report
 
 
 def crown(
     setting: Setting, searches: dict[str, Search], tuned: dict[str, Tuned], whole: Problem,
-    by_test: bool, notes: list[str],
+    by_test: bool, notes: list[str], deadline: float = math.inf,
 ) -> Outcome:  # fmt: skip
-    """Rank the families and their blend, and fit the best on ``whole``, which has all rows."""
+    """Rank the families and their blend, and fit the best on ``whole``, which has all rows.
+
+    The dear parts of the evidence are left out past ``deadline``, on ``time.monotonic``'s clock.
+    """
     params = {name: searches[name].candidates[own.place] for name, own in tuned.items()}
     judge = Judge(setting, tuned[BASELINE])
     singles = {name: judge.family(name, params[name], own) for name, own in tuned.items()}
-    fitted = {name: own.fitted for name, own in tuned.items() if own.fitted is not None}
+    is_whole = len(setting.train) == setting.rows
+    fitted = {name: own.fitted for name, own in tuned.items() if is_whole and own.fitted}
     while True:
         blend = judge.ensemble({name: tuned[name] for name in singles}, singles)
         standings = _in_order([*singles.values(), *filter(None, [blend])], by_test)
@@ -61,10 +69,13 @@ def crown(
         winner = Pipeline([("model", plan._holding(members))])
     calibration = None
     if setting.posed.target.classes is None:
-        errors, weights = judge.residuals(standings[0])
+        truth, outputs, weights = map(to_numpy, judge.out_of_fold(standings[0]))
+        errors = truth - outputs[:, 0]
         some = slice(None, None, math.ceil(len(errors) / _MOST_RESIDUALS))
         calibration = errors[some].copy(), weights[some].copy()
-    return Outcome(standings, winner, members[0][0].encoders_, calibration)
+    ranked = {name: tuned[name] for name in singles}
+    evidence = gather_evidence(setting, searches, ranked, judge, standings, deadline)
+    return Outcome(standings, winner, members[0][0].encoders_, calibration, evidence)
 
 
 def _in_order(standings: list[Standing], by_test: bool) -> list[Standing]:

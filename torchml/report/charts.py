@@ -99,6 +99,32 @@ def plain_numbers(axis: Any, ticks: int = 5) -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value, axis)))
 
 
+def label_axes(ax: Any, across: str, up: str) -> None:
+    """Name two numeric axes, and give each a few plain numbers."""
+    ax.set(xlabel=across, ylabel=up)
+    plain_numbers(ax.xaxis, 4)
+    plain_numbers(ax.yaxis, 4)
+
+
+def legend_above(ax: Any, labels: dict[Any, str], title: str | None = None) -> None:
+    """A key to some artists, where it hides no data, in as many columns as fit."""
+    room = 14 * ax.figure.get_figwidth() - 8  # in characters
+    ax.legend(
+        labels,
+        # A legend would leave out a name that starts with an underscore.
+        [f" {label}" for label in labels.values()],
+        title=title,
+        ncols=max(1, int(room // (max(map(len, labels.values())) + 5))),
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        borderaxespad=0,
+        columnspacing=1,
+        handlelength=1.2,
+        handletextpad=0.2,
+        labelspacing=0.3,
+    )
+
+
 def _tick(value: float, axis: Any) -> str:
     low, high = sorted(axis.get_view_interval())
     logarithmic = axis.get_scale() == "log"

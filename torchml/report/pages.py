@@ -64,4 +64,5 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     templates.globals["version"] = __version__
+    templates.filters["thousands"] = "{:,}".format
     return templates

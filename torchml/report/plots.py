@@ -25,9 +25,9 @@ def plain_axes(ax: Any, size: tuple[float, float]) -> Any:
     return ax
 
 
-def short_label(value: Any) -> str:
+def short_label(value: Any, most: int = _LONGEST_LABEL) -> str:
     text = printable(" ".join(str(value).split()))
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def map_of_vectors(vectors: pd.DataFrame, ax: Any) -> Any:
@@ -68,26 +68,28 @@ def map_of_vectors(vectors: pd.DataFrame, ax: Any) -> Any:
 
 def differences(results: pd.DataFrame, metric: str, sign: int, ax: Any) -> Any:
     """Each encoding's difference from one-hot with its interval, model by model."""
-    ax, rows, labels, row = plain_axes(ax, _size(results)), [], [], 0.0
+    ax = plain_axes(ax, _size(results))
     digits = max(0, 3 - int(np.floor(np.log10(results["score"].abs().median() or 1))))
-    for model, own in results.groupby("model", sort=False):
-        for entry in own.itertuples():
-            better = entry.difference * sign > 0
-            colour = _NEITHER if not entry.significant else BETTER if better else WORSE
-            ax.plot([entry.low, entry.high], [row, row], color=colour, linewidth=2)
-            if entry.encoding == "one-hot":
-                ax.plot(0, row, "s", color="black", markersize=4)
-            fill = "full" if entry.significant else "none"
-            ax.plot(entry.difference, row, "o", color=colour, fillstyle=fill)
-            labels.append(f"{model}, {entry.encoding}: {entry.score:,.{digits}f}")
-            rows.append(row)
-            row -= 1
-        row -= 0.7
-    ax.axvline(0, color="black", linewidth=0.8, zorder=0)
-    ax.set_yticks(rows, labels)
+    labels = [f"{e.model}, {e.encoding}: {e.score:,.{digits}f}" for e in results.itertuples()]
+    ax.set_yticks(difference_marks(ax, results, sign), labels)
     ax.set_xlabel(f"{metric} less that of one-hot ({'right' if sign > 0 else 'left'} is better)")
     ax.set_title("Encodings against one-hot\n95% intervals; a filled point differs beyond chance")
     return ax
+
+
+def difference_marks(ax: Any, results: pd.DataFrame, sign: int) -> np.ndarray:
+    """Draw a row for each result, with a gap between models, and return the rows' heights."""
+    rows = -np.arange(len(results)) - 0.7 * pd.factorize(results["model"])[0]
+    for entry, row in zip(results.itertuples(), rows, strict=True):
+        better = entry.difference * sign > 0
+        colour = _NEITHER if not entry.significant else BETTER if better else WORSE
+        ax.plot([entry.low, entry.high], [row, row], color=colour, linewidth=2)
+        if entry.encoding == "one-hot":
+            ax.plot(0, row, "s", color="black", markersize=4)
+        fill = "full" if entry.significant else "none"
+        ax.plot(entry.difference, row, "o", color=colour, fillstyle=fill, markersize=6)
+    ax.axvline(0, color="black", linewidth=0.8, zorder=0)
+    return rows
 
 
 def _size(results: pd.DataFrame) -> tuple[float, float]:

@@ -1,0 +1,85 @@
+"""How predictions for unseen rows compare with the truth, in arrays of bounded size."""
+
+from typing import Any
+
+import numpy as np
+
+from torchml import metrics
+
+_MOST_POINTS, _CURVE_POINTS, _MOST_CURVES = 1500, 150, 6
+_MOST_BINS, _ROWS_A_BIN = 12, 30
+
+
+def of_numbers(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
+    """A sample of the rows as points, and the mean residual along the predictions."""
+    finite = np.isfinite(predicted)
+    truth, predicted, weights = truth[finite], predicted[finite], weights[finite]
+    some = np.random.default_rng(0).permutation(len(truth))[:_MOST_POINTS]
+    residuals = truth - predicted
+    sizes = np.quantile(np.abs(residuals), [0.5, 0.9], weights=weights, method="inverted_cdf")
+    return {
+        "actual": truth[some],
+        "predicted": predicted[some],
+        "weights": weights[some].astype(np.float32) if np.ptp(weights) else None,
+        "trend": _binned(predicted, residuals, weights),
+        "bias": float(np.average(residuals, weights=weights)),
+        "half_within": float(sizes[0]),
+        "most_within": float(sizes[1]),
+    }
+
+
+def of_classes(
+    truth: np.ndarray, chances: np.ndarray, predicted: np.ndarray, weights: np.ndarray,
+    positive: int,
+) -> dict[str, Any]:  # fmt: skip
+    """``truth`` and ``predicted`` are places among the classes, as are the columns of ``chances``.
+
+    Of two classes, the curves and the calibration are the ``positive`` one's. Of more, each of the
+    commonest has curves against the rest, and the calibration is that of the predicted class.
+    """
+    count = chances.shape[1]
+    cells = np.bincount(truth * count + predicted, weights, count**2).reshape(count, count)
+    if count == 2:
+        drawn, stated, happened = [positive], chances[:, positive], truth == positive
+    else:
+        drawn = np.argsort(-cells.sum(1), kind="stable")[:_MOST_CURVES].tolist()
+        stated, happened = chances.max(1), truth == predicted
+    return {
+        "confusion": cells,
+        "curves": [
+            {"class": place, **_curves(truth == place, chances[:, place], weights)}
+            for place in drawn
+            if 0 < (truth == place).sum() < len(truth)
+        ],
+        "calibration": _binned(stated, happened, weights),
+    }
+
+
+def _curves(events: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
+    alarms, hits, _ = metrics.roc_curve(events, scores, sample_weight=weights)
+    precision, recall, _ = metrics.precision_recall_curve(events, scores, sample_weight=weights)
+    return {
+        "roc": _thinned(alarms, hits),
+        "precision_recall": _thinned(recall[::-1], precision[::-1]),
+        "auc": float(metrics.roc_auc_score(events, scores, sample_weight=weights)),
+        "average_precision": float(
+            metrics.average_precision_score(events, scores, sample_weight=weights)
+        ),
+    }
+
+
+def _thinned(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Points (2, ·) of a curve, at even distances along it, so that no corner is cut."""
+    points = np.stack([x, y])
+    if len(x) <= _CURVE_POINTS:
+        return points
+    along = np.r_[0, np.abs(np.diff(points)).sum(0).cumsum()]
+    return points[:, np.unique(along.searchsorted(np.linspace(0, along[-1], _CURVE_POINTS)))]
+
+
+def _binned(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weighted means (2, ·) of ``x`` and ``y``, in bins of ``x`` with equally many rows."""
+    count = int(np.clip(len(x) // _ROWS_A_BIN, 3, _MOST_BINS))
+    edges = np.quantile(x, np.arange(1, count) / count, method="lower")
+    bins = np.unique(edges.searchsorted(x), return_inverse=True)[1]
+    return np.stack([np.bincount(bins, weights * v) / np.bincount(bins, weights) for v in (x, y)])

@@ -1,0 +1,213 @@
+"""Which of the table's columns the winner leans on, and how its predictions follow them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from time import monotonic
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from torchml.auto.setting import Setting
+from torchml.auto.thresholds import decided
+from torchml.base.inputs import as_table, take
+from torchml.base.looping import predict_rows
+from torchml.base.problem import Problem
+from torchml.base.resident import Resident
+from torchml.core.devices import CPU, resolve_device
+from torchml.core.tensors import to_numpy, to_tensor
+from torchml.metrics.functions import UserFunction
+from torchml.preprocess.blocks import OF_TEXT
+from torchml.table.schema import Schema
+
+_MOST_RANKED, _SHUFFLES = 15, 5
+# A wider table is first shuffled in blocks of columns, of which the best quarter go on.
+_MOST_SINGLY, _BLOCKS = 128, 64
+# These set the rows that are used, which are the fewer the more columns there are.
+_LEAST_ROWS, _MOST_ROWS, _PREDICTIONS, _CELLS = 100, 2000, 90_000, 3 * 10**7
+_CELLS_AT_ONCE = 2**20
+_MOST_TRACED, _TRACED_ROWS, _GRID, _MOST_LEVELS, _MOST_CLASSES = 6, 200, 16, 8, 3
+
+
+class TooSlowError(Exception):
+    pass
+
+
+def influence(
+    setting: Setting, members: list[tuple[float, Any]], held: Problem, threshold: float | None,
+    seconds: float,
+) -> dict[str, Any]:  # fmt: skip
+    """Permutation importance and partial dependence on the rows ``held``, within ``seconds``.
+
+    ``members`` are the winner's fitted pipelines, with their shares. None has seen those rows.
+    """
+    width, end = setting.placed.X.shape[1], monotonic() + seconds
+    trials = min(width, 2 * _MOST_SINGLY) + (_SHUFFLES - 1) * min(width, _MOST_RANKED)
+    rows = min(_MOST_ROWS, max(_LEAST_ROWS, min(_PREDICTIONS, _CELLS // width) // trials))
+    try:
+        return _Probe(setting, members, held, threshold, rows, end).findings()
+    except TooSlowError:
+        if min(rows, len(held.y)) <= _LEAST_ROWS:
+            raise
+    return _Probe(setting, members, held, threshold, _LEAST_ROWS, end).findings()
+
+
+class _Probe:
+    """Predicts for altered copies of a sample of the held-out rows, many copies to a call."""
+
+    def __init__(
+        self, setting: Setting, members: list[tuple[float, Any]], held: Problem,
+        threshold: float | None, count: int, end: float,
+    ) -> None:  # fmt: skip
+        assert held.target is not None
+        self._setting, self._members, self._held = setting, members, held
+        self._threshold, self._end = threshold, end
+        self._random, self._encoder = np.random.default_rng(0), members[0][1][0]
+        order = self._random.permutation(len(held.y))
+        weights = np.ones(len(order)) if held.weights is None else held.weights
+        # Shuffled cells and the traced rows come from the plain sample. The other is scored.
+        plain, scored, factors = order[:count], order[:count], np.ones(1)
+        if held.target.class_count and not isinstance(setting.metrics[0].formula, UserFunction):
+            scored, factors = _with_rare_classes(order, held.target.values, count)
+        self._known = Resident.of(take(setting.placed.X, setting.train[:1]), CPU)
+        self._table = self._read(take(as_table(held.X), np.r_[scored, plain]))
+        self._scored, self._plain = self._table.values.split([len(scored), len(plain)])
+        self._truth = to_tensor(held.target.values[scored], CPU)
+        self._weights = to_tensor(weights[scored] * factors, CPU)
+        self._plain_weights = weights[plain]
+
+    def _read(self, rows: Any) -> Resident:
+        """``rows`` on the host, as the training rows were read but with their own levels alone."""
+        if isinstance(rows, Resident):
+            schema = rows.own_schema()
+            return Resident(to_tensor(rows.read_by(schema), CPU), schema)
+        frame = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(to_numpy(rows))
+        known = self._known.schema or Schema(self._known.columns, named=False)
+        texts = {p: replace(known.columns[p], kind="text") for p in known.places("category")}
+        schema = known.with_columns(texts).with_texts_of(frame)
+        return Resident(to_tensor(schema.read(frame), CPU), self._known.schema and schema)
+
+    def findings(self) -> dict[str, Any]:
+        base = self._scores([[]])[0]
+        if not np.isfinite(base):
+            raise ArithmeticError(f"{self._setting.metrics[0].name} is undefined on these rows")
+        places = np.arange(self._table.shape[1])
+        while len(places) > _MOST_SINGLY:
+            blocks = np.array_split(places, _BLOCKS)
+            best = np.argsort(self._scores(blocks), kind="stable")[: _BLOCKS // 4]
+            places = np.concatenate([blocks[block] for block in sorted(best)])
+        first = self._scores(places[:, None])
+        best = np.argsort(first, kind="stable")[:_MOST_RANKED]
+        more = self._scores(places[best].repeat(_SHUFFLES - 1)[:, None]).reshape(len(best), -1)
+        falls = base - np.column_stack([first[best], more])
+        order = np.argsort(-falls.mean(1), kind="stable")
+        places, falls, columns = places[best][order].tolist(), falls[order], self._known.columns
+        matter = (place for place, own in zip(places, falls, strict=True) if own.mean() > 0)
+        grids = [(place, grid) for place in matter if len(grid := self._grid(place)) > 1]
+        return {
+            "rows": len(self._scored),
+            "width": len(columns),
+            "names": [columns[place].name for place in places],
+            "falls": falls,
+            "traces": self._traces(grids[:_MOST_TRACED]),
+        }
+
+    def _scores(self, shuffled: Any) -> np.ndarray:
+        """The signed score with each set of columns in ``shuffled`` dealt to other rows."""
+
+        def altered(trial: int) -> Tensor:
+            copy, places = self._scored.clone(), list(shuffled[trial])
+            order = self._random.permutation(len(self._plain))[: len(copy)]
+            copy[:, places] = self._plain[:, places][to_tensor(order, CPU)]
+            return copy
+
+        setting, scores = self._setting, []
+        for output in self._outputs(altered, len(shuffled), len(self._scored)):
+            if self._threshold is not None:
+                output = decided(output, setting.positive, self._threshold)
+            scores.append(
+                to_numpy(setting.scorers[0](self._truth[None], output, self._weights[None]))
+            )
+        return np.concatenate(scores)
+
+    def _grid(self, place: int) -> np.ndarray:
+        """The values at which to trace a column. Free text and lists have none."""
+        column, cells = self._table.columns[place], to_numpy(self._plain[:, place])
+        distinct, counts = np.unique(cells[np.isfinite(cells)], return_counts=True)
+        if self._encoder.encoders_.get(column.name) in OF_TEXT:
+            return distinct[:0]
+        if column.kind == "category":
+            commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
+            return distinct[commonest[counts[commonest] > 1]]
+        if len(distinct) <= _GRID:
+            return distinct
+        shares = np.linspace(0.02, 0.98, _GRID)
+        grid = np.unique(np.quantile(distinct.repeat(counts), shares))
+        return grid if len(grid) > 2 else np.quantile(distinct, shares)
+
+    def _traces(self, grids: list[tuple[int, np.ndarray]]) -> list[dict[str, Any]]:
+        """The mean prediction, with every row's cell in one column set to each value in turn."""
+        settings = [(place, value) for place, grid in grids for value in grid.tolist()]
+        rows, weights = self._plain[:_TRACED_ROWS], self._plain_weights[:_TRACED_ROWS]
+
+        def altered(trial: int) -> Tensor:
+            copy = rows.clone()
+            copy[:, settings[trial][0]] = settings[trial][1]
+            return copy
+
+        scale = self._setting.posed.scale
+        means = (
+            np.average(own, 0, weights)
+            for output in self._outputs(altered, len(settings), len(rows))
+            for own in to_numpy(scale.back(output) if scale else output)
+        )
+        return [
+            self._trace(place, grid, np.stack([next(means) for _ in grid])) for place, grid in grids
+        ]
+
+    def _trace(self, place: int, grid: np.ndarray, means: np.ndarray) -> dict[str, Any]:
+        """Of ``means`` (values, K), many classes keep those whose probability moves most."""
+        column, shown = self._table.columns[place], [self._setting.positive]
+        if means.shape[1] != 2:
+            shown = sorted(np.argsort(-np.ptp(means, axis=0))[:_MOST_CLASSES].tolist())
+        is_category = column.kind == "category"
+        return {
+            "name": self._known.columns[place].name,
+            "kind": column.kind,
+            "values": [column.levels[int(code)] for code in grid] if is_category else grid,
+            "outputs": shown,
+            "means": means.T[shown],
+        }
+
+    def _outputs(self, altered: Callable[[int], Tensor], count: int, rows: int) -> Iterator[Tensor]:
+        """Predictions (copies, rows, K) for ``count`` copies. It stops once it will be late."""
+        start, done, size = monotonic(), 0, 1
+        most = max(1, _CELLS_AT_ONCE // (rows * max(32, self._table.shape[1])))
+        device = resolve_device(self._encoder.device)
+        while done < count:
+            now = monotonic()
+            # A short stretch is mostly overhead, and says little about the rest.
+            is_telling = 5 * (now - start) > self._end - start
+            if now + is_telling * (now - start) * (count - done) / max(done, 1) > self._end:
+                raise TooSlowError
+            trials = range(done, min(count, done + size))
+            values = to_tensor(torch.cat([altered(trial) for trial in trials]), device)
+            problem = replace(self._held, X=replace(self._table, values=values))
+            output: Any = sum(
+                share * to_tensor(predict_rows(member, problem, None), CPU)
+                for share, member in self._members
+            )
+            yield output.unflatten(0, (len(trials), rows))
+            done, size = trials.stop, min(most, 16 * size)
+
+
+def _with_rare_classes(
+    order: np.ndarray, classes: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ``count`` rows that are earliest in their class, and how many rows each stands for."""
+    codes = classes[order].astype(np.int64)
+    turns = pd.Series(codes).groupby(codes).cumcount().to_numpy()
+    kept = np.argsort(turns, kind="stable")[:count]
+    return order[kept], np.bincount(codes)[codes[kept]] / np.bincount(codes[kept])[codes[kept]]

@@ -1,0 +1,48 @@
+"""The page of a comparison of encodings."""
+
+from typing import Any
+
+import pandas as pd
+
+from torchml.metrics.scoring import BY_NAME
+from torchml.report.charts import Charts, plain_numbers
+from torchml.report.pages import Page, render
+from torchml.report.plots import difference_marks
+from torchml.report.wording import gap_text, score_text
+
+
+def comparison_page(summary: dict[str, Any], command: str | None = None) -> Page:
+    """``command`` is what to run for the same result."""
+    metric, results, charts = summary["metric"], summary["results"], Charts()
+    sign = BY_NAME[metric].sign
+    frame = pd.DataFrame(results).astype(dict.fromkeys(("difference", "low", "high"), float))
+    height = 0.8 + 0.26 * frame["model"].value_counts().max()
+    for model, own in frame.groupby("model", sort=False):
+        alt = f"How far each encoding's {metric} is from one-hot's with {model}, with intervals."
+        with charts.draw(str(model), str(model), alt, height, 3.4) as ax:
+            ax.set_yticks(difference_marks(ax, own, sign), own["encoding"])
+            ax.margins(y=0.5 / len(own))
+            ax.set_xlabel(f"{metric} less one-hot's")
+            plain_numbers(ax.xaxis, 3)
+    best = max(range(len(results)), key=lambda place: sign * results[place]["score"])
+    rows = [
+        [
+            *(entry[key] for key in ("model", "encoding")),
+            *(score_text(entry[key], metric) for key in ("score", "std")),
+            gap_text(entry, metric),
+            ("better" if sign * entry["difference"] > 0 else "worse")
+            if entry["significant"]
+            else "",
+            f"{entry['columns']:,}",
+            f"{entry['seconds']:.1f}",
+        ]
+        for entry in results
+    ]
+    source = f" of {summary['source']}" if "source" in summary else ""
+    subtitle = (
+        f"{summary['task'].capitalize()}{source}: {summary['rows']:,} rows in {summary['folds']} "
+        f"{summary['split']} folds."
+    )
+    title = f"Encodings for predicting {summary['target'] or 'y'}"
+    context = {"summary": summary, "rows": rows, "best": best, "sign": sign, "command": command}
+    return render("comparison.html", title, subtitle, charts, **context)

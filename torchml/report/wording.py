@@ -1,0 +1,49 @@
+"""Scores and settings as text, the same in a terminal and on a page."""
+
+from typing import Any
+
+from torchml.metrics.scoring import BY_NAME
+
+
+def score_text(value: float | None, metric: str) -> str:
+    """``value`` to about four digits, with an exponent if it is huge or tiny."""
+    # Only errors in the target's units can be tiny and still matter, as a user's metric may be.
+    least = 1e-3 if metric not in BY_NAME or BY_NAME[metric].has_units else 0
+    if value is None:
+        return "-"
+    if value and not least <= abs(value) < 1e7:
+        return f"{value:.2e}"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.{4 if abs(value) < 10 else 2}f}"
+
+
+def signed_text(value: float | None, metric: str) -> str:
+    return "+" * (value is not None and value > 0) + score_text(value, metric)
+
+
+def settings_text(params: dict[str, Any]) -> list[str]:
+    return [
+        f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in params.items()
+    ]
+
+
+def threshold_text(summary: dict[str, Any]) -> str:
+    return (
+        f"It predicts {str(summary['positive'])!r} from a probability of "
+        f"{summary['threshold']:.3g}, tuned out of fold for {summary['metric']}."
+    )
+
+
+def goal_text(summary: dict[str, Any]) -> str:
+    metric, goal = summary["metric"], summary["goal"]
+    return (
+        f"The goal, {metric} {goal['value']:,.10g} or better, is {'not ' * (not goal['met'])}met: "
+        f"the {goal['judged_by']} score is {score_text(goal['score'], metric)}."
+    )
+
+
+def gap_text(entry: dict[str, Any], metric: str) -> str:
+    """An encoding's difference from one-hot, with its margin."""
+    if (difference := entry["difference"]) is None:
+        return ""
+    return f"{signed_text(difference, metric)} ± {score_text(entry['high'] - difference, metric)}"
