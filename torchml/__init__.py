@@ -21,6 +21,7 @@ _HOMES = {
     "DecisionTreeRegressor": "torchml.trees.forest",
     "ElasticNet": "torchml.linear.regression",
     "ElasticNetCV": "torchml.linear.tuned_regression",
+    "FeatureBuilder": "torchml.preprocess.features",
     "GradientBoostingClassifier": "torchml.trees.boosting",
     "GradientBoostingRegressor": "torchml.trees.boosting",
     "GridSearchCV": "torchml.selection.search",
@@ -53,6 +54,7 @@ _HOMES = {
     "StackingRegressor": "torchml.selection.stacking",
     "StandardScaler": "torchml.preprocess.scaling",
     "StepwiseRegression": "torchml.linear.stepwise",
+    "TableCleaner": "torchml.preprocess.cleaner",
     "TableEncoder": "torchml.preprocess.encoder",
     "TargetEncoder": "torchml.preprocess.target",
     "TextEmbedder": "torchml.preprocess.sentences",
@@ -74,9 +76,13 @@ _PARTS = {
     "Block": "torchml.preprocess.blocks",
     "Column": "torchml.table.schema",
     "Forest": "torchml.ops.layout",
+    "Lags": "torchml.preprocess.lags",
     "Levels": "torchml.ops.layout",
     "Network": "torchml.neural.network",
+    "Period": "torchml.preprocess.periods",
+    "Pool": "torchml.preprocess.pooling",
     "Remembered": "torchml.neighbors.search",
+    "Respelling": "torchml.preprocess.respelling",
     "Schema": "torchml.table.schema",
     "Sparse": "torchml.core.sparse",
     "TermSummary": "torchml.preprocess.term_summary",
@@ -110,7 +116,9 @@ if TYPE_CHECKING:
     from torchml.neural.mlp import MLPRegressor as MLPRegressor
     from torchml.preprocess.categories import OneHotEncoder as OneHotEncoder
     from torchml.preprocess.categories import OrdinalEncoder as OrdinalEncoder
+    from torchml.preprocess.cleaner import TableCleaner as TableCleaner
     from torchml.preprocess.encoder import TableEncoder as TableEncoder
+    from torchml.preprocess.features import FeatureBuilder as FeatureBuilder
     from torchml.preprocess.neural import NeuralEmbedder as NeuralEmbedder
     from torchml.preprocess.scaling import StandardScaler as StandardScaler
     from torchml.preprocess.sentences import TextEmbedder as TextEmbedder

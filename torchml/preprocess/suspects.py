@@ -50,6 +50,14 @@ def is_identifier(values: pd.Series) -> bool:
     return is_like and known.nunique() >= _DISTINCT * len(known)
 
 
+def is_constant(values: pd.Series) -> bool:
+    """Whether every row is the same. A value in some rows and none in others is not."""
+    if len(values) < _LEAST_ROWS:
+        return False
+    top = values.iloc[:_LEAST_ROWS]
+    return all(np.ptp(row_keys(part.to_frame())) == 0 for part in (top, values))
+
+
 def _counts_rows(known: pd.Series) -> bool:
     numbers = known.to_numpy(float)
     counts = numbers[0] in (0, 1) and np.mean(np.diff(numbers) == 1) >= 0.75
@@ -101,7 +109,9 @@ def outliers(numbers: np.ndarray) -> np.ndarray:
 def row_keys(frame: pd.DataFrame) -> np.ndarray:
     """A number (N,) that is equal for rows with equal cells."""
     keys = np.zeros(len(frame), np.uint64)
-    for name, values in pd.DataFrame(frame).items():
+    for count, (name, values) in enumerate(pd.DataFrame(frame).items()):
+        if count in (2, 8, 32, 128) and len(pd.unique(keys)) == len(keys):
+            break  # further columns cannot make rows equal
         if values.dtype.kind in "biuf" and isinstance(values.dtype, np.dtype):
             cells = values.to_numpy()
             cells = (

@@ -1,0 +1,49 @@
+"""Parts of dates, and places in a cycle."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from torchml.preprocess.formulas import DAY
+from torchml.table.schema import Column
+
+DATE_PARTS = (
+    "year",
+    "quarter",
+    "month",
+    "day",
+    "dayofyear",
+    "weekday",
+    "weekend",
+    "hour",
+    "minute",
+)
+CYCLES = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}  # counted from 1970
+
+
+@dataclass(frozen=True)
+class Period:
+    column: Column
+    part: str | float  # one of DATE_PARTS or CYCLES, or the period of a column of numbers
+    is_cycle: bool
+
+    @property
+    def names(self) -> list[str]:
+        name = f"{self.column.name} {self.part if isinstance(self.part, str) else f'{self.part:g}'}"
+        return [f"{name} sin", f"{name} cos"] if self.is_cycle else [name]
+
+    @property
+    def description(self) -> str:
+        return f"from {self.column.name!r}"
+
+    def apply(self, values: pd.Series) -> dict[str, np.ndarray]:
+        numbers = self.column.read(values)
+        numbers = np.where(np.isfinite(numbers), numbers, np.nan)
+        if self.is_cycle:
+            length = CYCLES[self.part] if isinstance(self.part, str) else self.part
+            angle = 2 * np.pi * (numbers % length / length)
+            return dict(zip(self.names, (np.sin(angle), np.cos(angle)), strict=True))
+        times = pd.DatetimeIndex(np.floor(np.nan_to_num(numbers)).astype(np.int64).astype("M8[s]"))
+        parts = times.dayofweek >= 5 if self.part == "weekend" else getattr(times, str(self.part))
+        return {self.names[0]: np.where(np.isnan(numbers), np.nan, parts)}

@@ -1,0 +1,81 @@
+"""Pooling a column's classes, by how many rows they have or by a mapping."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from torchml.core.errors import InputError, check_integer, listing, suggestion
+from torchml.preprocess.frames import levels_of, listed, rows_text
+from torchml.preprocess.respelling import Log
+from torchml.preprocess.spellings import spelling_key
+from torchml.table.schema import UNSEEN, Column
+
+OTHER = "Other"
+
+
+@dataclass(frozen=True)
+class Pool:
+    column: Column  # the classes that have an outcome of their own
+    outcomes: tuple[str, ...]
+    rest: str | None  # the outcome of any other class; None leaves it as it is
+
+    @classmethod
+    def learn(cls, values: pd.Series, rule: Any, counted: np.ndarray | slice, log: Log) -> Self:
+        """``rule`` is the least rows of a class, or each new class with its members."""
+        name, (codes, levels) = str(values.name), levels_of(values)
+        rest = None
+        if isinstance(rule, Mapping):
+            outcomes = _members(name, rule, levels, log)
+        else:
+            check_integer(f"pool of {name!r}", rule, 1)
+            counts = np.bincount(codes[counted] + 1, minlength=len(levels) + 1)[1:]
+            rest = OTHER
+            outcomes = {level: level for level, n in zip(levels, counts, strict=True) if n >= rule}
+        moved: dict[str, list[int]] = {}
+        for place, level in enumerate(levels):
+            if (new := outcomes.get(level, rest or level)) != level:
+                moved.setdefault(new, []).append(place)
+        for new, places in moved.items():
+            rows, old = np.isin(codes, places).sum(), listing(levels[p] for p in places)
+            log("pool", name, rows, f"In {name!r}, {old} became {new!r} ({rows_text(rows)}).")
+        is_numeric = Column.learn(name, values, kind="category").numeric
+        column = Column(name, "category", tuple(outcomes), numeric=is_numeric)
+        return cls(column, tuple(outcomes.values()), rest)
+
+    def apply(self, values: pd.Series) -> pd.Series:
+        codes, levels = levels_of(values)
+        places = map(self.column.code, levels)
+        new = [
+            (self.rest or level) if place == UNSEEN else self.outcomes[int(place)]
+            for level, place in zip(levels, places, strict=True)
+        ]
+        cells = np.array([*new, None], object)[codes]
+        return pd.Series(cells, values.index, "category", values.name)
+
+
+def _members(name: str, rule: Mapping[Any, Any], levels: list[str], log: Log) -> dict[str, str]:
+    spellings: dict[str, list[str]] = {}
+    for level in levels:
+        spellings.setdefault(spelling_key(level), []).append(level)
+    outcomes: dict[str, str] = {}
+    for new, members in rule.items():
+        if isinstance(members, str):
+            raise InputError(
+                f"pool of {name!r} takes each new class with a list of its members, "
+                f"as in {members!r} = [{new!r}]."
+            )
+        for member in Column.of_levels(name, listed(members)).levels:
+            if spelling_key(member) not in spellings:
+                log(
+                    "doubt",
+                    name,
+                    0,
+                    f"No row has {member!r} in {name!r}. {suggestion(member, levels)}",
+                )
+            for level in spellings.get(spelling_key(member), [member]):
+                if outcomes.setdefault(level, str(new)) != str(new):
+                    raise InputError(f"pool of {name!r} puts {member!r} in two classes.")
+    return outcomes

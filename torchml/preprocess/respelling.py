@@ -1,0 +1,148 @@
+"""What each spelling in one column of classes becomes."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from torchml.core.errors import InputError, listing, suggestion
+from torchml.preprocess.frames import levels_of, listed, rows_text
+from torchml.preprocess.spellings import NOT_APPLICABLE, likely_typos, spelling_groups, spelling_key
+from torchml.table.numbers import is_gap
+from torchml.table.schema import UNSEEN, Column
+
+Log = Callable[[str, str | None, Any, str], None]
+
+
+@dataclass(frozen=True)
+class Respelling:
+    levels: tuple[str, ...]  # the classes that are left
+    changes: dict[str, str | None]  # other spellings and their class; None is a missing value
+    is_loose: bool  # whether a new spelling counts as the known one that it resembles
+    is_ordered: bool = False  # whether a class becomes its place among the levels
+
+    @classmethod
+    def learn(
+        cls, values: pd.Series, is_loose: bool, merge: Any, missing: Any, order: Any, log: Log
+    ) -> Self:
+        name, (codes, levels) = str(values.name), levels_of(values)
+        counts = dict(
+            zip(levels, np.bincount(codes + 1, minlength=len(levels) + 1)[1:].tolist(), strict=True)
+        )
+        key = spelling_key if is_loose else str
+        found = _found(counts, bool((codes < 0).any())) if is_loose else {}
+        asked = _asked(name, merge, missing)
+        known, wanted = set(map(key, levels)), {key(old): new for old, new in asked.items()}
+        for old in (old for old in asked if key(old) not in known):
+            log("doubt", name, 0, f"No row has {old!r} in {name!r}. {suggestion(old, levels)}")
+        # The user's spelling of a class wins over the commonest.
+        given = [*filter(None, asked.values()), *_texts(listed(() if order is None else order))]
+        wanted = {key(text): text for text in given} | wanted
+        changes = found | asked | {old: wanted[key(old)] for old in levels if key(old) in wanted}
+        changes = {old: new for old, new in changes.items() if old != new}
+        _log_changes(name, changes, counts, log)
+        left: Counter[str] = Counter()
+        for old, count in counts.items():
+            if (new := changes.get(old, old)) is not None:
+                left[new] += count
+        for typo, meant in likely_typos(left).items() if is_loose else ():
+            message = (
+                f"In {name!r}, {typo!r} ({rows_text(left[typo])}) may be a typo of {meant!r}. "
+                "If it is, merge them."
+            )
+            log("typo", name, left[typo], message)
+        learned = cls(tuple(left), changes, is_loose)
+        return learned if order is None else learned._in_order(name, order, len(values), log)
+
+    def _in_order(self, name: str, order: Any, rows: int, log: Log) -> Self:
+        levels = _texts(listed(order))
+        if repeated := [level for level, count in Counter(levels).items() if count > 1]:
+            raise InputError(f"The order of {name!r} lists {listing(repeated)} twice.")
+        if absent := [level for level in self.levels if level not in levels]:
+            raise InputError(
+                f"The order of {name!r} leaves out {listing(absent)}. List or merge every class."
+            )
+        log("order", name, rows, f"The classes of {name!r} go in the order {listing(levels)}.")
+        return replace(self, levels=levels, is_ordered=True)
+
+    @cached_property
+    def _known(self) -> dict[str, str | None]:
+        return dict(zip(self.levels, self.levels, strict=True)) | self.changes
+
+    @cached_property
+    def _resembling(self) -> dict[str, str | None]:
+        return {spelling_key(old): new for old, new in self._known.items() if self.is_loose}
+
+    def _class_of(self, text: str) -> str | None:
+        if text in self._known:
+            return self._known[text]
+        return self._resembling.get(spelling_key(text), text)
+
+    def apply(self, values: pd.Series) -> pd.Series:
+        """``values`` with one spelling for each class or, if they have an order, as numbers."""
+        codes, old = levels_of(values)
+        new = list(map(self._class_of, old))
+        if self.is_ordered:
+            places = {level: float(place) for place, level in enumerate(self.levels)}
+            numbers = np.array([*(places.get(str(level), np.nan) for level in new), np.nan])
+            return pd.Series(numbers[codes], values.index, name=values.name)
+        if new == old:
+            return values
+        cells = pd.Series(np.array([*new, None], object)[codes], values.index, name=values.name)
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            classes = [level for level in dict.fromkeys(new) if level is not None]
+            return cells.astype(pd.CategoricalDtype(classes, values.dtype.ordered))
+        return cells
+
+    def is_new(self, values: pd.Series) -> np.ndarray:
+        codes, old = levels_of(values)
+        new = map(self._class_of, old)
+        unseen = [level is not None and self._column.code(level) == UNSEEN for level in new]
+        return np.array([*unseen, False])[codes]
+
+    @cached_property
+    def _column(self) -> Column:
+        is_numeric = all(level.lstrip("-").replace(".", "", 1).isdecimal() for level in self.levels)
+        return Column("", "category", self.levels, numeric=is_numeric)
+
+
+def _texts(values: list[Any]) -> tuple[str, ...]:
+    return Column.of_levels("", values).levels
+
+
+def _found(counts: dict[str, int], has_gaps: bool) -> dict[str, str | None]:
+    changes: dict[str, str | None] = {
+        old: group[0] for group in spelling_groups(counts) for old in group[1:]
+    }
+    # A file's N/A is read as missing, so where there are gaps the other spellings join those.
+    unapplied = [old for old in counts if has_gaps and spelling_key(old) == NOT_APPLICABLE]
+    return changes if any(map(is_gap, unapplied)) else changes | dict.fromkeys(unapplied)
+
+
+def _asked(name: str, merge: Any, missing: Any) -> dict[str, str | None]:
+    merge = {} if merge is None else merge
+    if not isinstance(merge, Mapping) or any(listed(new) != [new] for new in merge.values()):
+        raise InputError(
+            f"merge: {name!r} takes each wrong class with the one class that it becomes, "
+            f"not {merge!r}."
+        )
+    asked: dict[str, str | None] = dict(
+        zip(_texts(list(merge)), _texts(list(merge.values())), strict=True)
+    )
+    return asked | dict.fromkeys(_texts(listed(() if missing is None else missing)))
+
+
+def _log_changes(
+    name: str, changes: dict[str, str | None], counts: dict[str, int], log: Log
+) -> None:
+    sources: dict[str | None, list[str]] = {}
+    for old in (old for old in changes if old in counts):
+        sources.setdefault(changes[old], []).append(old)
+    for new, olds in sources.items():
+        rows, outcome = sum(counts[old] for old in olds), "missing" if new is None else repr(new)
+        message = f"In {name!r}, {listing(olds)} became {outcome} ({rows_text(rows)})."
+        log("missing" if new is None else "merge", name, rows, message)
