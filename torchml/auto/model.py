@@ -8,9 +8,11 @@ from typing import Any, Self
 import numpy as np
 import torch
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
 
 from torchml.auto.checkpoints import Checkpoints
 from torchml.auto.criteria import Metrics
@@ -19,6 +21,7 @@ from torchml.auto.leaks import find_leaks
 from torchml.auto.notes import noting_warnings
 from torchml.auto.planning import plan_families, read_models
 from torchml.auto.posing import check_task
+from torchml.auto.preparation import Preparation, check_steps
 from torchml.auto.sample import read_sample
 from torchml.auto.setting import set_up
 from torchml.auto.summary import summarise
@@ -34,8 +37,10 @@ from torchml.core.progress import Progress, portion, silent
 from torchml.core.random import RandomState, resolve_seed
 from torchml.core.tensors import to_float64
 from torchml.metrics import accuracy_score, r2_score
+from torchml.preprocess.cleaner import TableCleaner
 from torchml.preprocess.embedder import Columns
 from torchml.preprocess.encoder import Encoders, TableEncoder
+from torchml.preprocess.features import FeatureBuilder
 from torchml.selection.conformal import conformal_margin
 from torchml.selection.wrapping import as_labels
 
@@ -79,13 +84,18 @@ class AutoModel(BaseEstimator):
         The score that picks the winner. "test" flatters the winner's test score.
     time_limit : float, optional
         After about this many seconds, ``fit`` returns with the best model so far.
+    clean : bool or TableCleaner
+        By default a data frame's classes get one spelling each, and its IDs and constant columns
+        are dropped. A ``TableCleaner`` can do more, such as leave rows out.
+    features : FeatureBuilder, optional
+        Features to build from a data frame.
 
     Attributes
     ----------
     leaderboard_ : DataFrame
         The best candidate of each family, the ensemble and the baseline, best first.
     best_estimator_ : Pipeline
-        The winner, fitted on all rows.
+        The winner, fitted on all rows, after the steps that clean and build.
     summary_ : dict
         What ``torchml fit --json`` prints, with the verdict and the warnings.
     threshold_ : float or None
@@ -116,6 +126,8 @@ class AutoModel(BaseEstimator):
         goal: float | None = None,
         select: str = "cv",
         time_limit: float | None = None,
+        clean: bool | TableCleaner = True,
+        features: FeatureBuilder | None = None,
     ) -> None:
         self.task = task
         self.metric = metric
@@ -131,6 +143,8 @@ class AutoModel(BaseEstimator):
         self.goal = goal
         self.select = select
         self.time_limit = time_limit
+        self.clean = clean
+        self.features = features
 
     def fit(
         self,
@@ -158,9 +172,10 @@ class AutoModel(BaseEstimator):
     ) -> Self:  # fmt: skip
         """``given`` is X, y, weights, groups and times. The time limit counts from ``started``."""
         names, seed = self._check_options(), resolve_seed(self.random_state)
-        encoder = self._encoder(seed)
         notes: list[str] = []
-        setting = set_up(self, read_sample(notes, *given), test_data, encoder, seed, notes)
+        preparation = Preparation(self.clean, self.features, self._encoder(seed), notes)
+        setting = set_up(self, read_sample(notes, *given), test_data, preparation, seed, notes)
+        encoder = preparation.encoder
         posed, placed, train = setting.posed, setting.placed, setting.train
         given_test = None if test_data is None else setting.test
         limit = self.time_limit or math.inf
@@ -178,8 +193,9 @@ class AutoModel(BaseEstimator):
             outcome = crown(setting, searches, tuned, whole, self.select == "test", notes)
 
         self.summary_, self.leaderboard_ = summarise(self, setting, outcome, leaks, notes)
-        self.summary_["unfinished"] = tuner.unfinished
-        self.best_estimator_, self.threshold_ = outcome.winner, outcome.standings[0].threshold
+        self.summary_ |= {"unfinished": tuner.unfinished, "cleaning": preparation.log}
+        self.best_estimator_ = Pipeline([*preparation.steps, *outcome.winner.steps])
+        self.threshold_ = outcome.standings[0].threshold
         self._log_shift = posed.scale.shift if posed.scale else None
         self._positive_place, self._calibration = setting.positive, outcome.calibration
         progress(1)
@@ -194,6 +210,7 @@ class AutoModel(BaseEstimator):
             check_number("goal", self.goal, -math.inf, ends="()")
         if self.time_limit is not None:
             check_number("time_limit", self.time_limit, 0, ends="()")
+        check_steps(self.clean, self.features)
         resolve_device(self.device)
         self._encoder(0)._check_options()
         return read_models(self.models)
@@ -221,9 +238,15 @@ class AutoModel(BaseEstimator):
             labels = decided(to_float64(self.predict_proba(X)), self._positive_place, threshold)
             return as_labels(labels.argmax(1), self.classes_, X)
         prediction = self._best().predict(X)
-        if self._log_shift is None:
+        if self._log_shift is not None:
+            return as_output(LogScale(self._log_shift).back(to_float64(prediction)), X)
+        if not isinstance(X, Tensor) or isinstance(prediction, Tensor):
             return prediction
-        return as_output(LogScale(self._log_shift).back(to_float64(prediction)), X)
+        if self._classifies():  # fitted on a frame, so the tensor became one
+            return as_labels(
+                torch.as_tensor(self.classes_.searchsorted(prediction)), self.classes_, X
+            )
+        return as_output(to_float64(prediction), X)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Any:
         """The lower and upper end (N, 2) of intervals that hold a share ``level`` of new rows.
@@ -252,7 +275,8 @@ class AutoModel(BaseEstimator):
     @available_if(_classifies)
     def predict_proba(self, X: Any) -> Any:
         """Each row's probability of each of ``classes_``."""
-        return self._best().predict_proba(X)
+        found = self._best().predict_proba(X)
+        return as_output(to_float64(found), X) if isinstance(X, Tensor) else found
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy or R², as for any scikit-learn estimator."""

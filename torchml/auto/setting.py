@@ -10,11 +10,15 @@ import numpy as np
 from torchml.auto.criteria import read_metrics
 from torchml.auto.notes import noting_warnings
 from torchml.auto.posing import Posed, pose
+from torchml.auto.preparation import Preparation
+from torchml.auto.repeats import note_repeats
 from torchml.auto.sample import Sample, note_stray_text, read_sample
 from torchml.auto.splitting import Rule, cut_folds
 from torchml.auto.thresholds import Thresholds, needs_threshold
 from torchml.base.inputs import take
+from torchml.base.looping import fit_rows
 from torchml.base.problem import Problem
+from torchml.base.runner import Runner
 from torchml.core.errors import InputError
 from torchml.metrics.scoring import BY_NAME, Metric
 from torchml.preprocess.encoder import TableEncoder
@@ -53,32 +57,45 @@ class Setting:
         is_needed = needs_threshold(self.metrics[0], self.posed.target.class_count)
         return Thresholds(self.metrics[0], self.positive) if is_needed else None
 
+    def runner(self, scorers: Sequence[Metric], **options: Any) -> Runner:
+        """What scores candidates on the folds."""
+        return Runner(self.placed, scorers, **options)
+
+    def fit(self, estimator: Any, problem: Problem, rows: np.ndarray | None = None) -> Any:
+        """A family's ``estimator``, fitted on ``rows`` of the problem or on all."""
+        return fit_rows(estimator, problem, rows)
+
+    def agreed(self, is_late: bool) -> bool:
+        """Whether the time is up for any process that takes part."""
+        return is_late
+
 
 def set_up(
-    options: Any, sample: Sample, test_data: Sequence[Any] | None, encoder: TableEncoder,
+    options: Any, sample: Sample, test_data: Sequence[Any] | None, preparation: Preparation,
     seed: int, notes: list[str],
 ) -> Setting:  # fmt: skip
     """``options`` is an ``AutoModel``."""
-    posed = pose(sample, options.task, None, options.log_target, notes)
+    posed = pose(preparation.clean(sample), options.task, None, options.log_target, notes)
     target = posed.target
     with noting_warnings(notes):
         metrics, positive = read_metrics(options.metric, options.positive, target.classes)
     posed = replace(posed, metric=metrics[0])
-    problem, rule = posed.problem, posed.rule(seed)
-    train, held, test = np.arange(len(target.values)), np.arange(0), None
+    rule, train, held = posed.rule(seed), np.arange(len(target.values)), np.arange(0)
+    if test_data is None and options.test_size:
+        train, held = rule.hold_out(train, options.test_size)
+    sample, encoder = preparation.build(posed.sample, train), preparation.encoder
+    posed, given, test = replace(posed, sample=sample), None, None
     if test_data is not None:
-        given = read_sample(notes, *test_data, called="test rows")
+        given = preparation.test_rows(read_sample(notes, *test_data, called="test rows"))
         test = posed.test_problem(given)
         _check_readable(encoder, sample.X, given.X)
-    elif options.test_size:
-        train, held = rule.hold_out(train, options.test_size)
     if options.select == "test" and test is None and not len(held):
         raise InputError(
             "There are no test rows to select by. Raise the test size, or select by cv."
         )
-    problem = replace(
-        problem, splits=cut_folds(rule, train, options.folds, target, metrics[0], notes)
-    )
+    folds = cut_folds(rule, train, options.folds, target, metrics[0], notes)
+    problem = replace(posed.problem, splits=folds)
+    note_repeats(notes, sample, folds, given or (train, held))
     note_stray_text(sample.X, notes, encoder._as_categories(sample.X))
     placed = problem.placed(encoder)
     test = _part(placed, held) if len(held) else test

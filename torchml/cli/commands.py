@@ -11,7 +11,34 @@ import typer
 from typer import Argument, Option
 
 import torchml
+from torchml.cli.options import (
+    METRICS,
+    Categorical,
+    Config,
+    Device,
+    Drop,
+    DropDuplicates,
+    DropOutliers,
+    Encoding,
+    Example,
+    File,
+    Folds,
+    Group,
+    Json,
+    LogTarget,
+    ModelFile,
+    NoClean,
+    NoHeader,
+    Seed,
+    Sheet,
+    Target,
+    Task,
+    Time,
+    Weight,
+    text,
+)
 from torchml.core.errors import InputError, printable
+from torchml.table.sources import Source
 
 app = typer.Typer(
     add_completion=False,
@@ -22,46 +49,20 @@ app = typer.Typer(
 )
 
 
-def _text(metavar: str, help_: str) -> typer.models.OptionInfo:
-    return Option(metavar=metavar, help=help_, show_default=False)
-
-
-Device = Annotated[
-    str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:N, cuda:0,cuda:1 or mps.")
-]
-File = Annotated[
-    Path | None, Argument(metavar="FILE", help="A CSV or TSV file, perhaps compressed.")
-]
-Target = Annotated[str | None, _text("COL", "The column to predict.")]
-Example = Annotated[
-    str | None, _text("NAME", "In place of FILE: houses, diabetes, breast-cancer or digits.")
-]
-Folds = Annotated[int, Option(metavar="N", help="Cross-validation folds.")]
-Task = Annotated[str | None, _text("NAME", "regression or classification.")]
-_METRICS = (
-    "r2, mae, rmse, mape, spearman, accuracy, balanced_accuracy, f1, f1_macro, precision, recall, "
-    "log_loss, brier, roc_auc, average_precision and more"
-)
-Drop = Annotated[list[str] | None, _text("COL", "Ignore a column. Repeat for more.")]
-Categorical = Annotated[
-    list[str] | None, _text("COL", "Take a column of numbers as categories. Repeat for more.")
-]
-Group = Annotated[str | None, _text("COL", "Keep each group on one side of a split.")]
-Time = Annotated[str | None, _text("COL", "Train on the past, test on what follows.")]
-Weight = Annotated[str | None, _text("COL", "Row weights, for fits and scores.")]
-LogTarget = Annotated[bool, Option("--log-target", help="Learn the target's logarithm.")]
-Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Random seed.")]
-Json = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
-
-
-def _source(command: str, file: Path | None, example: str | None, target: str | None) -> Path | str:
+def _source(
+    command: str, file: Path | None, example: str | None, sheet: str | None, no_header: bool,
+    encoding: str | None,
+) -> Source | str:  # fmt: skip
     if (file is None) == (example is None):
         raise InputError(
             f"Give either a FILE or --example, as in: torchml {command} --example houses"
         )
+    return Source(file, sheet, not no_header, encoding) if file else str(example)
+
+
+def _need_target(file: Path | None, target: str | None) -> None:
     if file is not None and target is None:
         raise InputError("Name the column to predict with --target.")
-    return file or str(example)
 
 
 def _show_version(asked: bool) -> None:
@@ -88,18 +89,18 @@ def fit(
     target: Target = None,
     example: Example = None,
     out: Annotated[
-        Path, Option(metavar="DIR", help="Where to write the model and the summary.")
+        Path, Option(metavar="DIR", help="Where to write the model, report and summary.")
     ] = Path("torchml-output"),
-    test_file: Annotated[Path | None, _text("FILE", "Test on this file instead.")] = None,
+    test_file: Annotated[Path | None, text("FILE", "Test on this file instead.")] = None,
     test_size: Annotated[float, Option(metavar="SHARE", help="Rows to set aside.")] = 0.2,
     folds: Folds = 10,
     task: Task = None,
     metric: Annotated[
-        list[str] | None, _text("A,B", f"One or several of {_METRICS}. The first decides.")
+        list[str] | None, text("A,B", f"One or several of {METRICS}. The first decides.")
     ] = None,
     models: Annotated[
         str | None,
-        _text(
+        text(
             "A,B",
             "Some of linear, lasso, ridge, elastic-net, forest, boosting (the default six), "
             "poisson, ordinal, polynomial, stepwise, bayesian, tree, mlp, knn; or all.",
@@ -109,7 +110,7 @@ def fit(
     categorical: Categorical = None,
     encoder: Annotated[
         list[str] | None,
-        _text(
+        text(
             "COL=NAME",
             "Encode a column as native, one-hot, ordinal, target, svd, neural, ids, multi-hot, "
             "tags, text, words, word2vec or sentences. Repeat for more.",
@@ -118,18 +119,25 @@ def fit(
     group: Group = None,
     time: Time = None,
     weight: Weight = None,
-    positive: Annotated[str | None, _text("CLASS", "Which of two classes is the event.")] = None,
+    config: Config = None,
+    no_clean: NoClean = False,
+    drop_duplicates: DropDuplicates = False,
+    drop_outliers: DropOutliers = None,
+    positive: Annotated[str | None, text("CLASS", "Which of two classes is the event.")] = None,
     log_target: LogTarget = False,
     goal: Annotated[
         float | None,
-        _text("VALUE", "Exit with status 3 unless the winner's test score is as good."),
+        text("VALUE", "Exit with status 3 unless the winner's test score is as good."),
     ] = None,
     select: Annotated[
         str, Option(metavar="cv|test", help="The score that picks the winner. test flatters it.")
     ] = "cv",
     time_limit: Annotated[
-        float | None, _text("SECONDS", "Stop then, with the best model so far.")
+        float | None, text("SECONDS", "Stop then, with the best model so far.")
     ] = None,
+    sheet: Sheet = None,
+    no_header: NoHeader = False,
+    encoding: Encoding = None,
     seed: Seed = 0,
     device: Device = "auto",
     json: Json = False,
@@ -140,12 +148,14 @@ def fit(
     """
     started = monotonic()
     with _explained():
-        source, encoders = _source("fit", file, example, target), {}
+        source, encoders = _source("fit", file, example, sheet, no_header, encoding), {}
+        _need_target(file, target)
         for given in encoder or []:
             column, _, name = given.rpartition("=")
             if not column:
                 raise InputError(f"--encoder takes COL=NAME, such as city=target, not {given!r}.")
             encoders[column] = name.strip().lower()
+        from torchml.cli.config import Steps
         from torchml.cli.fitting import run_fit
         from torchml.cli.loading import Roles
 
@@ -164,9 +174,66 @@ def fit(
             time_limit=time_limit,
         )
         roles = Roles(target, group, time, weight, drop or [], categorical or [], encoders)
-        run_fit(model, source, test_file, roles, out, json, started)
+        steps = Steps(config, not no_clean, drop_duplicates, drop_outliers or [])
+        run_fit(model, source, test_file, roles, steps, out, json, started)
     if goal is not None and not model.summary_["goal"]["met"]:
         raise typer.Exit(3)
+
+
+@app.command()
+def explore(
+    file: File = None,
+    target: Target = None,
+    example: Example = None,
+    time: Annotated[str | None, text("COL", "Plot the target over this column.")] = None,
+    out: Annotated[
+        Path | None, text("FILE", "The page. By default torchml-output/explore.html.")
+    ] = None,
+    sheet: Sheet = None,
+    no_header: NoHeader = False,
+    encoding: Encoding = None,
+    json: Json = False,
+) -> None:
+    """Show what is in a table and what is wrong with it, and write a page of plots."""
+    with _explained():
+        source = _source("explore", file, example, sheet, no_header, encoding)
+        from torchml.cli.exploring import run_explore
+
+        run_explore(source, target, time, out, json)
+
+
+@app.command()
+def prepare(
+    file: File = None,
+    target: Target = None,
+    example: Example = None,
+    out: Annotated[
+        Path | None, text("FILE", "Write this .csv or .parquet, not to standard output.")
+    ] = None,
+    drop: Drop = None,
+    categorical: Categorical = None,
+    time: Annotated[str | None, text("COL", "The column that orders the rows for lags.")] = None,
+    config: Config = None,
+    no_clean: NoClean = False,
+    drop_duplicates: DropDuplicates = False,
+    drop_outliers: DropOutliers = None,
+    one_hot: Annotated[
+        bool, Option("--one-hot", help="Numbers only: encode classes, fill gaps and standardise.")
+    ] = False,
+    sheet: Sheet = None,
+    no_header: NoHeader = False,
+    encoding: Encoding = None,
+) -> None:
+    """Write the cleaned table with its features, and say what was changed."""
+    with _explained():
+        source = _source("prepare", file, example, sheet, no_header, encoding)
+        from torchml.cli.config import Steps
+        from torchml.cli.loading import Roles
+        from torchml.cli.preparing import run_prepare
+
+        roles = Roles(target, None, time, None, drop or [], categorical or [], {})
+        steps = Steps(config, not no_clean, drop_duplicates, drop_outliers or [])
+        run_prepare(source, roles, steps, one_hot, out)
 
 
 @app.command()
@@ -175,14 +242,14 @@ def encodings(
     target: Target = None,
     example: Example = None,
     out: Annotated[
-        Path, Option(metavar="DIR", help="Where to write the chart and the summary.")
+        Path, Option(metavar="DIR", help="Where to write the page and the summary.")
     ] = Path("torchml-output"),
     folds: Folds = 5,
     task: Task = None,
-    metric: Annotated[str | None, _text("NAME", f"One of {_METRICS}.")] = None,
-    models: Annotated[str | None, _text("A,B", "Some of linear, boosting, knn.")] = None,
+    metric: Annotated[str | None, text("NAME", f"One of {METRICS}.")] = None,
+    models: Annotated[str | None, text("A,B", "Some of linear, boosting, knn.")] = None,
     encodings: Annotated[
-        str | None, _text("A,B", "Some of ordinal, target, svd, neural, native.")
+        str | None, text("A,B", "Some of ordinal, target, svd, neural, native.")
     ] = None,
     drop: Drop = None,
     categorical: Categorical = None,
@@ -190,13 +257,17 @@ def encodings(
     time: Time = None,
     weight: Weight = None,
     log_target: LogTarget = False,
+    sheet: Sheet = None,
+    no_header: NoHeader = False,
+    encoding: Encoding = None,
     seed: Seed = 0,
     device: Device = "auto",
     json: Json = False,
 ) -> None:
     """Find out whether embeddings or other encodings beat one-hot on a table."""
     with _explained():
-        source = _source("encodings", file, example, target)
+        source = _source("encodings", file, example, sheet, no_header, encoding)
+        _need_target(file, target)
         from torchml.cli.comparing import run_encodings
         from torchml.cli.loading import Roles
 
@@ -216,20 +287,39 @@ def encodings(
 
 @app.command()
 def predict(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A model file, or the folder of one.")],
+    model: ModelFile,
     file: Annotated[Path, Argument(metavar="FILE", help="The rows to predict.")],
-    out: Annotated[Path | None, _text("FILE", "Write here, not to standard output.")] = None,
+    out: Annotated[Path | None, text("FILE", "Write here, not to standard output.")] = None,
     interval: Annotated[
         float | None,
-        _text("LEVEL", "Add lower and upper, which hold this share of rows, e.g. 0.9."),
+        text("LEVEL", "Add lower and upper, which hold this share of rows, e.g. 0.9."),
     ] = None,
+    keep: Annotated[
+        list[str] | None, text("COL", "Copy a column, such as an ID, through. Repeat for more.")
+    ] = None,
+    sheet: Sheet = None,
+    no_header: NoHeader = False,
+    encoding: Encoding = None,
     device: Device = "auto",
 ) -> None:
     """Write a prediction for each row of FILE, as CSV."""
     with _explained():
         from torchml.cli.predicting import run_predict
 
-        run_predict(model, file, out, device, interval)
+        source = Source(file, sheet, not no_header, encoding)
+        run_predict(model, source, out, device, interval, keep or [])
+
+
+@app.command()
+def export(
+    model: ModelFile,
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write.")] = Path("model.onnx"),
+) -> None:
+    """Write a model and its preprocessing as ONNX, for serving."""
+    with _explained():
+        from torchml.cli.exporting import run_export
+
+        run_export(model, out)
 
 
 @app.command()

@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from shutil import which
 
@@ -15,22 +16,26 @@ from torchml.auto.model import AutoModel
 from torchml.base.inputs import holds_classes
 from torchml.base.memo import fingerprint
 from torchml.base.modelfile import to_bytes
-from torchml.cli.loading import Roles, load_table
-from torchml.cli.output import json_bytes, open_log, show
-from torchml.cli.predicting import MODEL_FILE, read_like
+from torchml.cli.config import Steps, inputs
+from torchml.cli.loading import Roles
+from torchml.cli.output import files_of, json_bytes, open_log, show
+from torchml.cli.predicting import MODEL_FILE
 from torchml.cli.progress import prepare_kernels, shown_progress
 from torchml.core.devices import device_name
 from torchml.core.errors import InputError, listing, printable
 from torchml.core.files import check_writable, write_atomically
 from torchml.report.terminal import summary_view
+from torchml.table.reading import read_parts
 from torchml.table.schema import Schema
+from torchml.table.sources import Source
 
 
 def run_fit(
     model: AutoModel,
-    source: Path | str,
+    source: Source | str,
     test_file: Path | None,
     roles: Roles,
+    steps: Steps,
     out: Path,
     as_json: bool,
     started: float,
@@ -39,18 +44,24 @@ def run_fit(
     log = open_log()
     families = model.set_params(encoders=roles.encoders)._check_options()
     model_path, summary_path = out / MODEL_FILE, out / "summary.json"
-    check_writable(
-        [model_path, summary_path], [p for p in (source, test_file) if isinstance(p, Path)]
-    )
-    if test_file and isinstance(source, Path) and test_file.resolve() == source.resolve():
+    check_writable([model_path, summary_path], files_of(source, test_file, steps.config))
+    if test_file and any(test_file.resolve() == path.resolve() for path in files_of(source)):
         raise InputError("--test-file names the training file, whose score would mean nothing.")
-    loaded = load_table(source, roles, "regression" if model.log_target else model.task, log)
-    frame, roles, files, rows_path = loaded.frame, loaded.roles, {}, Path(source)
-    if isinstance(source, str):
-        rows_path = out / "example.csv"
-        files[rows_path] = frame.to_csv(index=False).encode()
-    model.set_params(task=loaded.task, categorical=roles.categorical, encoders=roles.encoders)
-    test_data = _read_test_file(test_file, frame, roles) if test_file else None
+    loaded, options = steps.load(
+        source, roles, "regression" if model.log_target else model.task, log
+    )
+    frame, roles, files = loaded.frame, loaded.roles, {}
+    X, rows = inputs(loaded, options["features"]), source
+    if isinstance(rows, str):
+        rows = Source(out / "example.csv")
+        files[rows.path] = frame.to_csv(index=False).encode()
+    model.set_params(
+        task=loaded.task, categorical=roles.categorical, encoders=roles.encoders, **options
+    )
+    test_data = None
+    if test_file:
+        rows = replace(rows, path=test_file)
+        test_data = _read_test_file(rows, frame, list(X.columns), roles, loaded.notes)
     classify = (
         loaded.task == "classification" if loaded.task else holds_classes(frame[roles.target])
     )
@@ -59,8 +70,7 @@ def run_fit(
     checkpoints = Checkpoints(out, _key(model, roles, [frame, *(test_data or ())]))
     try:
         with shown_progress(log) as progress:
-            given = roles.features(frame), *roles.columns(frame)
-            model._fit(given, test_data, progress, started, checkpoints)
+            model._fit((X, *roles.columns(frame)), test_data, progress, started, checkpoints)
     except KeyboardInterrupt:
         if kept := checkpoints.resumed + checkpoints.written:
             log.print(printable(f"Kept {listing(kept)} in {out}. The same command resumes."))
@@ -73,25 +83,34 @@ def run_fit(
     checkpoints.remove()
     page = show(summary, summary_view(summary), as_json, log)
     closing = f"Saved {model_path} and {summary_path.name}. To predict rows:\n"
-    command = _command("predict", str(model_path), str(test_file or rows_path))
+    command = _command("predict", str(model_path), *_arguments(rows))
     page.print(printable(f"{closing}  {command}"), soft_wrap=True)
 
 
 def _key(model: AutoModel, roles: Roles, tables: list[pd.DataFrame]) -> bytes:
     """Equal for runs of one release on the same cells with the same options."""
-    parts = [torchml.__version__, model.get_params(), device_name(model.device), roles]
+    options = {k: v for k, v in model.get_params().items() if k not in ("clean", "features")}
+    parts = [torchml.__version__, options, device_name(model.device), roles]
     for table in map(pd.DataFrame, tables):
         cells = pd.util.hash_pandas_object(table, index=False).to_numpy()
         parts += [list(table.columns), list(map(str, table.dtypes)), cells]
     return fingerprint(*parts)
 
 
-def _read_test_file(path: Path, frame: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, ...]:
-    features = list(roles.features(frame).columns)
+def _read_test_file(
+    source: Source, frame: pd.DataFrame, features: list[str], roles: Roles, notes: list[str]
+) -> tuple[pd.DataFrame, ...]:
     wanted = [name for name in (roles.target, roles.weight) if name]
-    categorical = [features.index(name) for name in (*roles.categorical, *roles.encoders)]
-    test = read_like(path, Schema.learn(frame[features + wanted], categorical))
+    names = [name for name in frame.columns if name in {*features, *wanted}]
+    categorical = [names.index(name) for name in (*roles.categorical, *roles.encoders)]
+    test = pd.concat(read_parts(source, Schema.learn(frame[names], categorical), notes=notes))
     return test[features], *(test[name] for name in wanted)
+
+
+def _arguments(source: Source) -> list[str]:
+    given = {"--sheet": source.sheet, "--encoding": source.encoding}
+    words = [word for option, value in given.items() if value for word in (option, value)]
+    return [str(source.path), *words, *["--no-header"] * (not source.header)]
 
 
 def _command(*arguments: str) -> str:

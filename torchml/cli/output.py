@@ -2,15 +2,34 @@
 
 import json
 import sys
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console, Group
 
 from torchml.core.errors import printable
+from torchml.core.files import write_atomically
+from torchml.table.sources import Source
 
 
 def open_log() -> Console:
     return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def files_of(*inputs: Source | Path | str | None) -> list[Path]:
+    """The files among a command's inputs, which no output may replace."""
+    sources = (Source(given) if isinstance(given, Path) else given for given in inputs)
+    return [path for source in sources if isinstance(source, Source) for path in source.files()]
+
+
+def deliver(parts: Iterable[bytes], out: Path | None) -> None:
+    """Write ``parts`` as they come, to ``out`` or else to standard output."""
+    if out:
+        write_atomically({out: parts})
+    else:
+        sys.stdout.buffer.writelines(parts)
+        sys.stdout.flush()
 
 
 def json_bytes(summary: dict[str, Any]) -> bytes:

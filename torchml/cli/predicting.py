@@ -1,33 +1,36 @@
 """``torchml predict``: read new rows by the saved schema, and write their predictions."""
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from torchml.base.modelfile import load
+from torchml.cli.output import deliver, files_of
 from torchml.core.errors import InputError, check_number, printable
-from torchml.core.files import check_writable, write_atomically
+from torchml.core.files import check_writable
 from torchml.core.vectors import place_of
-from torchml.report.predictions import predictions_csv
-from torchml.table.cells import read_cells
-from torchml.table.reading import match_columns, parse_cells
-from torchml.table.schema import UNSEEN, Schema, first_step
+from torchml.preprocess.cleaner import TableCleaner
+from torchml.report.spreadsheets import csv_parts
+from torchml.table.reading import KEPT, read_parts
+from torchml.table.schema import UNSEEN, first_step
+from torchml.table.sources import Source
 
 MODEL_FILE = "model.safetensors"
-_ROWS_AT_ONCE = 50_000
 
 
 def run_predict(
-    model_path: Path, file: Path, out: Path | None, device: str, level: float | None
-) -> None:
+    model_path: Path, source: Source, out: Path | None, device: str, level: float | None,
+    keep: list[str],
+) -> None:  # fmt: skip
     if level is not None:
         check_number("--interval", level, 0, 1, "()")
     if model_path.is_dir():
         model_path /= MODEL_FILE
-    if out:
-        check_writable([out], [model_path, file])
+    check_writable([out] if out else [], files_of(source, model_path))
     model = load(model_path, device)
     first = first_step(model)
     if not hasattr(model, "predict") or not hasattr(first, "n_features_in_"):
@@ -37,59 +40,78 @@ def run_predict(
             f"{model_path} holds a {type(model).__name__}, which gives no intervals. They come "
             "from a regression that 'torchml fit' saved, or from a ConformalRegressor."
         )
-    frame = read_like(file, first._schema)
-    _warn_of_new_values(frame, first._schema)
-    parts = [
-        _predictions(model, frame.iloc[start : start + _ROWS_AT_ONCE], level, header=not start)
-        for start in range(0, len(frame), _ROWS_AT_ONCE)
-    ]
+    notes: list[str] = []
+    keep, strangers, count = list(dict.fromkeys(keep)), _Strangers(first), 0
+    optional = {"optional": first._optional} if getattr(first, "_optional", ()) else {}
+    parts = read_parts(source, first._schema, keep, notes, **optional)
+    if _looks_back(model):  # the earlier rows may stand anywhere in the file
+        parts = iter([pd.concat(parts)])
+
+    def lines() -> Iterator[bytes]:
+        nonlocal count
+        for part in parts:
+            kept = {name: part.pop((KEPT, name)).to_numpy() for name in keep}
+            found = _predictions(model, part, level)
+            for name in (name for name in kept if name in found):
+                raise InputError(f"--keep: The output has a column {name!r} of its own.")
+            strangers.look_in(part)
+            yield from csv_parts(pd.DataFrame(kept | found), header=not count)
+            count += len(part)
+
+    deliver(lines(), out)
+    for note in notes + strangers.notes():
+        sys.stderr.write(printable(f"Warning: {note}\n"))
     if out:
-        write_atomically({out: b"".join(parts)})
-        sys.stderr.write(f"Wrote {len(frame):,} predictions to {out}.\n")
-    else:
-        sys.stdout.buffer.writelines(parts)
-        sys.stdout.flush()
+        sys.stderr.write(printable(f"Wrote {count:,} predictions to {out}.\n"))
 
 
-def _predictions(model: Any, rows: pd.DataFrame, level: float | None, header: bool) -> bytes:
+def _looks_back(model: Any) -> bool:
+    inner = [step for _, step in getattr(model, "steps", ())]
+    inner += [model.best_estimator_] if hasattr(model, "best_estimator_") else []
+    return getattr(model, "_lags", None) is not None or any(map(_looks_back, inner))
+
+
+def _predictions(model: Any, rows: pd.DataFrame, level: float | None) -> dict[str, np.ndarray]:
     ends = None if level is None else model.predict_interval(rows, level)
     classes = getattr(model, "classes_", None)
-    if classes is None:
-        return predictions_csv(model.predict(rows), None, None, header, ends).encode()
-    probabilities, has_threshold = (
-        model.predict_proba(rows),
-        getattr(model, "threshold_", None) is not None,
-    )
-    prediction = model.predict(rows) if has_threshold else classes[probabilities.argmax(1)]
-    return predictions_csv(prediction, classes, probabilities, header).encode()
+    if classes is not None:
+        probabilities = model.predict_proba(rows)
+        has_threshold = getattr(model, "threshold_", None) is not None
+        prediction = model.predict(rows) if has_threshold else classes[probabilities.argmax(1)]
+        names = [f"probability_{label}" for label in classes.tolist()]
+        return {"prediction": prediction} | dict(zip(names, probabilities.T, strict=True))
+    if (prediction := model.predict(rows)).ndim > 1:
+        return {f"prediction_{place}": column for place, column in enumerate(prediction.T)}
+    bounds = {} if ends is None else {"lower": ends[:, 0], "upper": ends[:, 1]}
+    return {"prediction": prediction} | bounds
 
 
-def _warn_of_new_values(frame: pd.DataFrame, schema: Schema | None) -> None:
-    """A misspelt category gets a prediction too, but not the one that was meant."""
-    for column in schema.columns if schema and schema.named else ():
-        if (
-            column.kind == "category"
-            and (is_new := column.read(frame[column.name]) == UNSEEN).any()
-        ):
-            values, first = frame[column.name], int(is_new.argmax())
-            warning = (
-                f"Warning: Rows whose {column.name!r} was not seen in training: {is_new.sum():,}, "
-                f"the first {str(values.iloc[first])[:60]!r} in {place_of(first, values)}.\n"
-            )
-            sys.stderr.write(printable(warning))
+class _Strangers:
+    """Counts the cells that are unlike any at fit. They get a prediction, but a doubtful one."""
 
+    def __init__(self, first: Any) -> None:
+        self._first = first
+        self._found: dict[tuple[str, str], tuple[int, str]] = {}
 
-def read_like(path: Path, schema: Schema | None) -> pd.DataFrame:
-    """The columns of ``schema`` from a file, under its names and with its kinds."""
-    cells = read_cells(path)
-    if cells.empty_lines:
-        first = f"{len(cells.empty_lines):,}, the first in line {cells.empty_lines[0]}"
-        sys.stderr.write(f"Warning: Skipped rows in which every cell is empty: {first}.\n")
-    try:
-        if schema is None or not schema.named:
-            return parse_cells(cells)
-        known = match_columns(cells, schema)
-        frame = parse_cells(cells, known, skip=cells.columns.keys() - known.keys())
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    return frame[list(known)].set_axis(schema.names, axis=1)
+    def look_in(self, rows: pd.DataFrame) -> None:
+        for name, how, where in self._suspects(rows):
+            if where.any():
+                values, row = rows[name], int(where.argmax())
+                example = f"{str(values.iloc[row])[:60]!r} in {place_of(row, values)}"
+                count, example = self._found.get((name, how), (0, example))
+                self._found[name, how] = count + int(where.sum()), example
+
+    def _suspects(self, rows: pd.DataFrame) -> Iterator[tuple[str, str, np.ndarray]]:
+        schema = self._first._schema
+        if isinstance(self._first, TableCleaner):
+            yield from self._first._strangers(rows)
+        elif schema and schema.named:
+            for column in (column for column in schema.columns if column.kind == "category"):
+                is_new = column.read(rows[column.name]) == UNSEEN
+                yield column.name, "was not seen in training", is_new
+
+    def notes(self) -> list[str]:
+        return [
+            f"Rows whose {name!r} {how}: {count:,}, the first {example}."
+            for (name, how), (count, example) in self._found.items()
+        ]

@@ -20,7 +20,7 @@ def check_writable(paths: Iterable[Path], inputs: Collection[Path] = ()) -> None
             raise InputError(f"Cannot write {path}: it is one of the inputs.")
 
 
-def write_atomically(contents: Mapping[Path, bytes]) -> None:
+def write_atomically(contents: Mapping[Path, bytes | Iterable[bytes]]) -> None:
     """Write every file beside its place, and only then move them all in."""
     drafts = {path: path.parent / f".torchml-{secrets.token_hex(6)}.tmp" for path in contents}
     try:
@@ -28,7 +28,8 @@ def write_atomically(contents: Mapping[Path, bytes]) -> None:
             check_writable([path])
             path.parent.mkdir(parents=True, exist_ok=True)
             with draft.open("wb") as file:
-                file.write(contents[path])
+                content = contents[path]
+                file.writelines([content] if isinstance(content, bytes) else content)
                 file.flush()
                 os.fsync(file.fileno())
         for path, draft in drafts.items():

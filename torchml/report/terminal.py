@@ -10,7 +10,7 @@ from rich.text import Text
 from torchml.core.errors import listing, printable
 from torchml.metrics.scoring import BY_NAME
 
-_METRICS_IN_A_TABLE = 3
+_METRICS_IN_A_TABLE, _CHANGES_SHOWN = 3, 12
 
 
 def summary_view(summary: dict[str, Any]) -> Group:
@@ -37,8 +37,20 @@ def summary_view(summary: dict[str, Any]) -> Group:
     for name in dict.fromkeys(own for own in summary["encoders"].values() if own != "native"):
         columns = (column for column, own in summary["encoders"].items() if own == name)
         heading += f"\nEncoded as {name}: {listing(columns)}."
+    heading += "".join(f"\n{line}" for line in _cleaning(summary["cleaning"]))
     parts = [Text(printable(heading)), table, *_other_metrics(summary), *_verdict_table(summary)]
     return Group(*parts, Text(printable("\n".join(_conclusions(summary)))))
+
+
+def _cleaning(log: list[dict[str, Any]]) -> list[str]:
+    """The changes, and the columns with outliers. Doubts and typos are among the warnings."""
+    changes = [own["message"] for own in log if own["step"] not in ("typo", "doubt", "outliers")]
+    lines = changes[:_CHANGES_SHOWN]
+    if len(changes) > len(lines):
+        lines.append(f"The report lists {len(changes) - len(lines):,} more changes.")
+    if outlying := [own["column"] for own in log if own["step"] == "outliers"]:
+        lines.append(f"Outliers were kept in {listing(outlying, 5)}.")
+    return lines
 
 
 def _other_metrics(summary: dict[str, Any]) -> list[Table]:

@@ -1,0 +1,113 @@
+"""The TOML file that declares cleaning and features. It is data, and nothing in it is run."""
+
+import tomllib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from rich.console import Console
+
+from torchml.cli.loading import Loaded, Roles, load_table
+from torchml.core.errors import InputError, check_choice, suggestion
+from torchml.preprocess.cleaner import KINDS, TableCleaner
+from torchml.preprocess.features import FeatureBuilder
+from torchml.preprocess.frames import listed
+from torchml.table.sources import Source
+
+_LARGEST = 2**22
+_NAMES, _TABLE = (list, str), (dict,)
+_FOR_CLEANER = dict.fromkeys(["kinds", "orders", "missing", "merge"], _TABLE)
+_FOR_ROWS = {"keep": _NAMES, "drop_duplicates": (bool,), "drop_outliers": (*_NAMES, bool)}
+_FOR_BUILDER = {
+    **dict.fromkeys(["dates", "cycles", "lags", "rolling", "formulas", "indicators"], _TABLE),
+    **{"series": (str,), "pool": (dict, list, bool), "min_rows": (int,), "keep": _NAMES},
+}
+_KEYS = (
+    {"drop": _NAMES, "rows": _TABLE, "as_written": (*_NAMES, bool)} | _FOR_CLEANER | _FOR_BUILDER
+)
+_CALLED = {dict: "a table", list: "a list", str: "text", bool: "true or false", int: "a number"}
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The options that say how to prepare a table."""
+
+    config: Path | None = None
+    clean: bool = True
+    drop_duplicates: bool = False
+    drop_outliers: list[str] = field(default_factory=list)
+
+    def load(
+        self, source: Source | str, roles: Roles, task: str | None, log: Console
+    ) -> tuple[Loaded, dict[str, Any]]:
+        """The table, and ``AutoModel``'s ``clean`` and ``features`` for its features."""
+        settings = read_config(self.config) if self.config else {}
+        roles = replace(roles, drop=[*roles.drop, *listed(settings.pop("drop", []))])
+        kinds, is_building = settings.get("kinds"), bool(settings or self.drop_outliers)
+        loaded = load_table(source, roles, task, log, kinds, keep_dropped=is_building)
+        return loaded, self._options(settings, loaded)
+
+    def _options(self, settings: dict[str, Any], loaded: Loaded) -> dict[str, Any]:
+        rows, roles = settings.get("rows", {}), loaded.roles
+        outlying = rows.get("drop_outliers") or []
+        cleaning = {key: settings[key] for key in _FOR_CLEANER if key in settings} | {
+            "as_written": settings.get("as_written") or not self.clean,
+            "keep_rows": rows.get("keep"),
+            "drop_duplicates": self.drop_duplicates or rows.get("drop_duplicates", False),
+            "drop_outliers": outlying is True or [*listed(outlying), *self.drop_outliers],
+        }
+        building = {key: settings[key] for key in _FOR_BUILDER if key in settings}
+        has_lags = "lags" in settings or "rolling" in settings
+        # A column that is no feature is still read if a step may be made from it.
+        said = _folded([cleaning, building, roles.time if has_lags else ""])
+        unused = dict.fromkeys(filter(None, [*roles.drop, roles.group, roles.weight]))
+        sources = [name for name in unused if _folded(name) in said and name in loaded.frame]
+        builder = FeatureBuilder(**building, drop=sources, drop_useless=self.clean)
+        return {"clean": TableCleaner(**cleaning), "features": builder}
+
+
+def inputs(loaded: Loaded, builder: FeatureBuilder) -> pd.DataFrame:
+    """The features, and the columns that are dropped once the steps have used them."""
+    wanted = {*loaded.roles.features(loaded.frame).columns, *(builder.drop or ())}
+    return loaded.frame[[name for name in loaded.frame.columns if name in wanted]]
+
+
+def _folded(value: Any) -> str:
+    """All the text in ``value``, but for case, spaces and underscores."""
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    if isinstance(value, list):
+        return "\n".join(map(_folded, value))
+    return "".join(str(value).casefold().replace("_", " ").split())
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_LARGEST + 1)
+        if len(content) > _LARGEST:
+            raise InputError(f"It is larger than the limit of {_LARGEST // 2**20} MiB.")
+        settings = tomllib.loads(content.decode("utf-8-sig"))
+        _check(settings, _KEYS, "")
+        _check(settings.get("rows", {}), _FOR_ROWS, "rows.")
+        for name, kind in settings.get("kinds", {}).items():
+            check_choice(f"kind of {name!r}:", kind, KINDS)
+        if not all(isinstance(name, str) for name in listed(settings.get("drop", []))):
+            raise InputError("drop takes names of columns, in quotes.")
+    except InputError as error:
+        raise InputError(f"--config {path}: {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"--config {path} is not TOML in UTF-8: {error}.") from None
+    return settings
+
+
+def _check(settings: dict[str, Any], known: dict[str, Any], prefix: str) -> None:
+    for key, value in settings.items():
+        if key not in known:
+            is_top = prefix and key in _KEYS
+            hint = "It goes above the first [table]." if is_top else suggestion(key, known)
+            raise InputError(f"Unknown setting {prefix + key!r}. {hint}")
+        if not isinstance(value, known[key]):
+            kinds = " or ".join(_CALLED[kind] for kind in known[key])
+            raise InputError(f"{prefix}{key} takes {kinds}, not {value!r}.")
