@@ -51,7 +51,9 @@ class Steps:
     def _options(self, settings: dict[str, Any], loaded: Loaded) -> dict[str, Any]:
         rows, roles = settings.get("rows", {}), loaded.roles
         outlying = rows.get("drop_outliers") or []
-        cleaning = {key: settings[key] for key in _FOR_CLEANER if key in settings} | {
+        cleaning: dict[str, Any] = {
+            key: settings[key] for key in _FOR_CLEANER if key in settings
+        } | {
             "as_written": settings.get("as_written") or not self.clean,
             "keep_rows": rows.get("keep"),
             "drop_duplicates": self.drop_duplicates or rows.get("drop_duplicates", False),

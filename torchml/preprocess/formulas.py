@@ -14,7 +14,7 @@ from torchml.preprocess.spellings import spelling_key
 from torchml.table.dates import read_dates
 from torchml.table.schema import Column, locate
 
-# ("number", value), ("column", name, kind), ("missing", name), ("among", name, spelling keys),
+# ("number", value), ("column", name, kind), ("missing", name), ("among", name, classes),
 # ("not", term), or one of OPERATIONS with two terms. Truth is 1 or 0, and NaN where unknown.
 Term = tuple[Any, ...]
 
@@ -64,8 +64,8 @@ def _value(term: Term, cells: Cells) -> np.ndarray:
             return Column(name, kind).read(cells[name]) / (DAY if kind == "date" else 1)
         case ("missing", name):
             return cells[name].isna().to_numpy(float)
-        case ("among", name, keys):
-            codes, levels = levels_of(cells[name])
+        case ("among", name, classes):
+            (codes, levels), keys = levels_of(cells[name]), set(map(spelling_key, classes))
             return np.array([*(spelling_key(level) in keys for level in levels), 0], float)[codes]
         case ("not", inner):
             return 1 - _value(inner, cells)
@@ -183,7 +183,9 @@ class Parser:
         for level in (level for level in classes if known and spelling_key(level) not in known):
             doubt = f"No row has {level!r} in {column.name!r}. {suggestion(level, column.levels)}"
             self.doubts.append((column.name, doubt))
-        return "among", column.name, tuple(map(spelling_key, classes))
+        keys = set(map(spelling_key, classes))
+        alike = (level for level in column.levels if spelling_key(level) in keys)
+        return "among", column.name, tuple(dict.fromkeys([*classes, *alike]))
 
 
 def _joined(sign: str, terms: list[Term]) -> Term:

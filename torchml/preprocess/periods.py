@@ -43,7 +43,9 @@ class Period:
         if self.is_cycle:
             length = CYCLES[self.part] if isinstance(self.part, str) else self.part
             angle = 2 * np.pi * (numbers % length / length)
-            return dict(zip(self.names, (np.sin(angle), np.cos(angle)), strict=True))
+            # Rounded, so that a tree cannot split between the sines of 30 and 150 degrees.
+            waves = np.sin(angle).round(12), np.cos(angle).round(12)
+            return dict(zip(self.names, waves, strict=True))
         times = pd.DatetimeIndex(np.floor(np.nan_to_num(numbers)).astype(np.int64).astype("M8[s]"))
         parts = times.dayofweek >= 5 if self.part == "weekend" else getattr(times, str(self.part))
         return {self.names[0]: np.where(np.isnan(numbers), np.nan, parts)}
