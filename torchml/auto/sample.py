@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from torchml.auto.task import stray_text
 from torchml.base.inputs import as_table, take, target_vector
 from torchml.core.errors import InputError
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy
 from torchml.core.vectors import as_vector, place_of, read_weights
+from torchml.eda.strays import stray_text
 from torchml.table.schema import with_settled_kinds
 
 

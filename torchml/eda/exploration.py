@@ -1,0 +1,125 @@
+"""A first look at a table."""
+
+import os
+from dataclasses import asdict
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from torchml.base.inputs import as_table
+from torchml.core.errors import InputError, listing
+from torchml.core.sparse import Sparse
+from torchml.core.tensors import to_numpy
+from torchml.core.vectors import as_vector
+from torchml.eda.findings import count_of
+from torchml.eda.survey import Survey, survey
+from torchml.table.schema import column_places
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from torchml.report.pages import Page
+
+
+class Exploration:
+    """What :func:`explore` found. A notebook shows it as a page.
+
+    Attributes
+    ----------
+    findings : list of Finding
+        The gravest first, each with ``kind``, ``column`` and ``message``.
+    summary : dict
+        The size, the columns and the findings, as ``torchml explore --json`` prints them.
+    figures : dict of str to matplotlib.figure.Figure
+        Each plot of the page, by name.
+    """
+
+    def __init__(self, found: Survey) -> None:
+        self._survey, self.findings = found, found.findings
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        keys = ("name", "kind", "missing", "distinct")
+        return {
+            "rows": self._survey.rows,
+            "target": self._survey.target,
+            "findings": [asdict(finding) for finding in self.findings],
+            "columns": [{key: getattr(p, key) for key in keys} for p in self._survey.profiles],
+        }
+
+    @property
+    def figures(self) -> "dict[str, Figure]":
+        return self._page.figures
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page to ``path``, as one HTML file that needs no network."""
+        self._page.save(path)
+
+    @cached_property
+    def _page(self) -> "Page":
+        from torchml.report.exploration import exploration_page
+
+        return exploration_page(self._survey, "a table")
+
+    def _repr_html_(self) -> str:
+        return self._page._repr_html_()
+
+    def __repr__(self) -> str:
+        sizes = {"row": self._survey.rows, "column": len(self._survey.profiles)}
+        sizes["finding"] = len(self.findings)
+        return f"<Exploration: {', '.join(count_of(n, thing) for thing, n in sizes.items())}>"
+
+
+def explore(frame: Any, target: Any = None, *, time: Any = None) -> Exploration:
+    """Summarise a table, and find what may be wrong with it.
+
+    Parameters
+    ----------
+    frame : data frame, array or tensor
+        It is not changed.
+    target : str, int or vector, optional
+        The column to predict: its name, its position, or its values.
+    time : str, int or vector, optional
+        Dates or numbers over which to plot the target. By default, a column of dates.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> houses = pd.DataFrame({"built": [*range(1950, 2000), 2207], "town": "Ames"})
+    >>> [(finding.kind, finding.column) for finding in explore(houses).findings]
+    [('impossible', 'built'), ('constant', 'town')]
+    """
+    table, names = _as_frame(frame), {}
+    for role, given in {"target": target, "time": time}.items():
+        if given is None or pd.api.types.is_scalar(given):
+            places = column_places(role, None if given is None else [given], table)
+            names[role] = table.columns[places[0]] if places else None
+            continue
+        values = to_numpy(as_vector(role, given, len(table)))
+        own = getattr(given, "name", None)
+        names[role] = own if isinstance(own, str) and own else role
+        table[names[role]] = given.array if isinstance(given, pd.Series) else values
+    if names["target"] is not None and names["target"] == names["time"]:
+        raise InputError(f"Column {names['time']!r} is the target, so it cannot be the time.")
+    return Exploration(survey(table, names["target"], names["time"]))
+
+
+def _as_frame(given: Any) -> pd.DataFrame:
+    """A frame of our own, whose names are text."""
+    try:
+        table = as_table(given.to_frame() if isinstance(given, pd.Series) else given)
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            "explore takes a table with rows and columns: a data frame, or an array of two "
+            f"dimensions. For a file, call read_table first. {str(error)[:200]}"
+        ) from error
+    if isinstance(table, Sparse):
+        raise InputError("explore takes a dense table, not sparse input.")
+    if not isinstance(table, pd.DataFrame):
+        return pd.DataFrame(to_numpy(table)).add_prefix("x")
+    table = table.copy(deep=False)
+    table.columns = pd.Index(list(map(str, table.columns)))
+    if len(repeated := table.columns[table.columns.duplicated()].unique()):
+        raise InputError(f"More than one column is named {listing(repeated)}. Rename them.")
+    return table

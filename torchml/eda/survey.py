@@ -1,0 +1,167 @@
+"""One pass over a table's columns, and then over how they relate."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from torchml.base.inputs import holds_classes
+from torchml.core.errors import InputError, listing
+from torchml.eda.duplicates import duplicate_columns, duplicate_rows
+from torchml.eda.fields import Field, Tally
+from torchml.eda.findings import Finding, option, ranked
+from torchml.eda.leaks import leaking_columns, rows_to_judge
+from torchml.eda.odd_columns import code_finding, disguise, emptiness, imbalance, misspellings
+from torchml.eda.odd_numbers import odd_numbers
+from torchml.eda.profiles import Profile, profile_of
+from torchml.eda.relations import ByClass, Sampled, by_class, correlations, strength, zigzags
+from torchml.eda.trend import Trend, trend_of
+from torchml.table.schema import SPELLINGS
+
+_MOST_SAMPLED_ROWS, _MOST_SAMPLED_CELLS = 50_000, 5_000_000
+_MOST_CLASSES, _FEW_VALUES = 100, 12
+_WITH_TARGET, _AMONG_OTHERS, _OTHERS_TRIED = 6, 3, 15
+_SHOWN_ROWS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """All that is said or drawn of a table. It holds only a few of the rows."""
+
+    rows: int
+    target: str | None
+    findings: list[Finding]
+    profiles: list[Profile]  # in the table's order
+    order: list[str]  # the target, and then the columns that say most about it
+    examples: pd.DataFrame
+    sampled_rows: int
+    by_class: list[ByClass]
+    correlations: pd.DataFrame
+    trend: Trend | None
+
+
+def survey(frame: pd.DataFrame, target: str | None, time: str | None) -> Survey:
+    """``frame`` has distinct names of text."""
+    most = int(np.clip(_MOST_SAMPLED_CELLS // frame.shape[1], 1000, _MOST_SAMPLED_ROWS))
+    rows = np.sort(np.random.RandomState(0).permutation(len(frame))[:most])
+    spellings, fields, profiles, findings, sample = frame.attrs.get(SPELLINGS, {}), [], [], [], {}
+    for name, cells in pd.DataFrame(frame).items():
+        field = Field.read(cells, spellings.get(name, ""), may_be_id=name not in (target, time))
+        if name == target:
+            field = _as_target(field)
+        elif name == time and field.levels is not None:
+            raise InputError(f"The time column {name!r} must hold dates or numbers, not text.")
+        found, profile, sampled = _examine(field, rows, name == target, name == time)
+        fields.append(field)
+        profiles.append(profile)
+        findings += found
+        if profile.shape is not None:
+            sample[field.name] = sampled
+    findings += [*duplicate_rows(fields, profiles), *duplicate_columns(fields, profiles)]
+
+    outcome, trend = sample.pop(target, None) if target else None, None
+    others = list(sample.values())
+    few = {p.name for p in profiles if p.kind == "number" and p.distinct <= _FEW_VALUES}
+    if outcome:
+        others.sort(key=lambda column: -strength(column, outcome))
+        timed = [f for f in fields if f.name == time] or [
+            column.field for column in others if column.field.kind == "date"
+        ]
+        trend = trend_of(outcome.field, timed[0]) if timed else None
+        findings += _leaks(outcome, [c.field for c in sample.values()], timed[0] if time else None)
+        findings += _unnamed_codes(others, outcome, profiles, {time, *(f.column for f in findings)})
+    related = [outcome] * bool(outcome) + others
+    order = list(dict.fromkeys([target] * bool(target) + [c.field.name for c in others] + [*frame]))
+    numbers = [column for column in related if column.field.kind == "number"]
+    return Survey(
+        len(frame),
+        target,
+        ranked(findings, order),
+        profiles,
+        order,
+        frame.iloc[np.unique(np.linspace(0, len(frame) - 1, _SHOWN_ROWS).astype(int))].copy(),
+        len(rows),
+        _by_class(outcome, others, few),
+        correlations([n for n in numbers if not n.is_classes], outcome is not None),
+        trend,
+    )
+
+
+def _as_target(field: Field) -> Field:
+    if field.kind == "number" and holds_classes(pd.Series(field.values)):
+        return field.as_classes()
+    return field
+
+
+def _examine(
+    field: Field, rows: np.ndarray, is_target: bool, is_time: bool
+) -> tuple[list[Finding], Profile, Sampled]:
+    tally = measured = Tally.of(field.values)
+    findings = [*emptiness(field, tally, is_target), *misspellings(field, tally, is_target)]
+    role = None if is_target or is_time else disguise(field, tally)
+    is_classes = field.levels is not None or (role is not None and role.kind in ("code", "group"))
+    if not is_classes and field.kind != "id":
+        odd, measured = odd_numbers(field, tally, is_target)
+        findings += odd
+    if is_target and field.kind == "category" and len(tally) <= _MOST_CLASSES:
+        findings += imbalance(field, tally)
+    profile = profile_of(field, tally, measured, is_classes)
+    sampled = Sampled.of(field, rows, measured, is_classes)
+    return findings + [role] * bool(role), profile, sampled
+
+
+def _leaks(outcome: Sampled, features: list[Field], time: Field | None) -> Iterator[Finding]:
+    target = outcome.field
+    classes = 0 if target.levels is None else len(target.levels)
+    if not features or classes > _MOST_CLASSES:
+        return
+    low, high = np.nanmin(outcome.values), np.nanmax(outcome.values)
+    known = np.flatnonzero((target.values >= low) & (target.values <= high))
+    rows = rows_to_judge(known, len(features))
+    values = np.column_stack([field.values[rows] for field in features])
+    times = time.values[rows] if time else None
+    for places in leaking_columns(values, target.values[rows], classes, times=times):
+        names = [features[place].name for place in places]
+        # A class that only picks the rule is harmless without the number.
+        dropped = [features[p].name for p in places if features[p].levels is None] or names
+        gives, them = ("together give", "they are") if names[1:] else ("gives", "it is")
+        message = (
+            f"{listing(names)} {gives} the target {target.name!r} away. Unless {them} known before "
+            f"the target is, every score would mean nothing: pass "
+            f"{' '.join(option('drop', name) for name in dropped)}."
+        )
+        yield from (Finding("leak", name, message) for name in dropped)
+
+
+def _unnamed_codes(
+    columns: list[Sampled], outcome: Sampled, profiles: list[Profile], settled: set[str | None]
+) -> Iterator[Finding]:
+    distinct = {profile.name: profile.distinct for profile in profiles}
+    for column in columns[:50]:
+        name, values = column.field.name, column.values
+        is_open = column.field.kind == "number" and name not in settled and distinct[name] <= 30
+        if is_open and not np.nansum(values % 1) and zigzags(column, outcome):
+            evidence = "moves the target up and down from one value to the next"
+            yield code_finding(name, distinct[name], evidence)
+
+
+def _by_class(outcome: Sampled | None, others: list[Sampled], few: set[str]) -> list[ByClass]:
+    """The target with the columns that say most about it, and then the closest other pairs."""
+    classes = [c for c in others if c.is_classes or c.field.name in few]
+    numbers = [c for c in others if c.field.kind == "number" and not c.is_classes]
+    numbers = [c for c in numbers if c.field.name not in few] or numbers
+    pairs = []
+    if outcome and outcome.is_classes:
+        pairs += [(number, outcome) for number in numbers[:_WITH_TARGET]]
+    if outcome and outcome.field.kind != "date":
+        pairs += [(outcome, by) for by in classes[:_WITH_TARGET]]
+    tried = [
+        (n, by) for n in numbers[:_OTHERS_TRIED] for by in classes[:_OTHERS_TRIED] if n is not by
+    ]
+    tried.sort(key=lambda pair: -strength(pair[1], pair[0]))
+    best: dict[str, tuple[Sampled, Sampled]] = {}
+    for number, by in tried:
+        best.setdefault(number.field.name, (number, by))
+    pairs += list(best.values())[: _AMONG_OTHERS if outcome else _WITH_TARGET]
+    return [found for pair in pairs if (found := by_class(*pair))]
