@@ -62,6 +62,7 @@ _HOMES = {
     "compare_encodings": "torchml.auto.comparison",
     "cross_val_predict": "torchml.selection.validation",
     "cross_validate": "torchml.selection.validation",
+    "explore": "torchml.eda.exploration",
     "learning_curve": "torchml.selection.curves",
     "load": "torchml.base.modelfile",
     "permutation_importance": "torchml.selection.importance",
@@ -96,6 +97,7 @@ if TYPE_CHECKING:
     from torchml.base.modelfile import load as load
     from torchml.base.modelfile import save as save
     from torchml.cluster.kmeans import KMeans as KMeans
+    from torchml.eda.exploration import explore as explore
     from torchml.linear.bayesian import BayesianRidge as BayesianRidge
     from torchml.linear.logistic import LogisticRegression as LogisticRegression
     from torchml.linear.ordinal import OrdinalRegression as OrdinalRegression

@@ -12,9 +12,9 @@ from torchml.eda.findings import (
     Finding,
     condition,
     count_of,
+    option,
     setting,
     share_of,
-    option,
 )
 from torchml.preprocess.suspects import fences
 

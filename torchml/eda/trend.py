@@ -33,7 +33,7 @@ def trend_of(target: Field, time: Field) -> Trend | None:
     parts, marks = (
         class_marks(target, values) if target.levels is not None else ([], values[:, None])
     )
-    is_unix = "timestamp" in time.words and 1e8 < times.min() and times.max() < 1e10
+    is_unix = "timestamp" in time.words and times.min() > 1e8 and times.max() < 1e10
     is_date = time.kind == "date" or is_unix
     period, keys = _periods(times, is_date)
     periods = np.searchsorted(np.unique(keys), keys)
