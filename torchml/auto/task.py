@@ -15,6 +15,7 @@ from torchml.metrics.scoring import BY_NAME, Metric, short_name
 
 TASKS = ("regression", "classification")
 MOST_CLASSES = 100
+LARGEST_LOG = 300.0
 
 
 def infer_task(y: pd.Series, notes: list[str]) -> str:
@@ -98,7 +99,7 @@ class LogScale:
         return np.log(values + self.shift)
 
     def back(self, logs: Tensor) -> Tensor:
-        return logs.clamp(max=300).exp() - self.shift
+        return logs.clamp(max=LARGEST_LOG).exp() - self.shift
 
     def wrap(self, metric: Metric) -> Metric:
         def formula(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:
