@@ -57,6 +57,8 @@ CASES = [
     (torchml.WordEmbedder(4, epochs=1), {}),
     (torchml.TextEmbedder(tiny_bert()), {}),
     (torchml.StandardScaler(), {}),
+    (torchml.TableCleaner(), {}),
+    (torchml.FeatureBuilder(), {}),
     (torchml.TableEncoder(), {}),
     (torchml.TableEncoder("ordinal"), {}),
     (torchml.GridSearchCV(torchml.Ridge(), {"alpha": [0.1, 1]}, cv=2), {}),

@@ -99,6 +99,30 @@ MODELS = {
     ),
     "ConformalRegressor": torchml.ConformalRegressor(torchml.DecisionTreeRegressor(max_depth=2)),
     "AutoModel": torchml.AutoModel(models=["lasso"], folds=3, log_target=True),
+    "TableCleaner": make_pipeline(
+        torchml.TableCleaner(
+            merge={"roof": {"thatch": "tile"}},
+            missing={"bedrooms": 7},
+            orders={"garage": ["None", "detached", "attached"]},
+        ),
+        TableEncoder(max_categories=3),
+        torchml.Ridge(),
+    ),
+    "AutoModel-features": torchml.AutoModel(
+        models=["ridge"],
+        folds=3,
+        features=torchml.FeatureBuilder(
+            dates={"sold": "quarter"},
+            cycles={"sold": "year"},
+            lags={"price": 2},
+            rolling={"area": 3},
+            time="sold",
+            formulas={"share": "area / plot"},
+            indicators={"plain": "roof in ['tile'] or built is missing and not bedrooms > 2"},
+            pool={"postcode": 30, "garage": {"some": ["attached", "detached"]}},
+            drop=["built"],
+        ),
+    ),
     "AutoModel-ensemble": torchml.AutoModel(models=["knn", "tree"], folds=3),
 }
 

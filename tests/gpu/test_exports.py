@@ -27,6 +27,8 @@ pytestmark = pytest.mark.cuda
 
 PUBLIC = {name: getattr(torchml, name) for name in torchml.__all__}
 ESTIMATORS = [n for n, k in PUBLIC.items() if isinstance(k, type) and issubclass(k, BaseEstimator)]
+ON_THE_HOST = ["FeatureBuilder", "TableCleaner"]
+ESTIMATORS = [name for name in ESTIMATORS if name not in ON_THE_HOST]
 QUICK = {"n_estimators": 2, "max_depth": 3, "models": ["lasso"], "folds": 2, "min_samples_leaf": 3}
 QUICK |= {"epochs": 1, "model": tiny_bert(), "n_components": 2, "hidden_layer_sizes": [4]}
 QUICK |= {"alphas": [0.01, 0.1], "Cs": [0.1, 1]}
@@ -53,7 +55,9 @@ def results(model, X, y):
     """Every fitted attribute, and what every public method returns."""
     found, given = {}, ARGUMENTS | {"X": X, "y": y}
     for name in dir(model):
-        if name.startswith(("_", "set_", "get_", "fit", "plot")) or not hasattr(model, name):
+        if name.startswith(
+            ("_", "set_", "get_", "fit", "plot", "report", "to_module")
+        ) or not hasattr(model, name):
             continue
         if name in ("embedding", "nearest"):
             if isinstance(model, torchml.WordEmbedder):
@@ -224,6 +228,9 @@ def compared(X, y):
 
 
 CALLS = {
+    "TableCleaner": lambda X, y: torchml.TableCleaner().fit_transform(X, y),
+    "FeatureBuilder": lambda X, y: torchml.FeatureBuilder(cycles={"x0": 3}).fit_transform(X, y),
+    "explore": lambda X, y: len(torchml.explore(X).findings),
     "compare_encodings": compared,
     "KFold": lambda X, y: list(torchml.KFold(3).split(X)),
     "cross_validate": validated,

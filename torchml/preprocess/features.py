@@ -133,7 +133,7 @@ class FeatureBuilder(FrameStep):
             self._add(period.names, period.description, usable, len(frame))
         for step in self._lags.steps if self._lags else ():
             self._add([step_name(step)], "from earlier rows only", usable, len(frame))
-        self._terms = self._learn_terms(usable, len(frame))
+        self._terms = self._learn_terms(usable, len(frame), getattr(y, "name", None))
         self._kept = self._learn_kept(cells)
         self._pools = {
             name: Pool.learn(cells[name].rename(name), rule, counted, self._log)
@@ -202,8 +202,8 @@ class FeatureBuilder(FrameStep):
                     steps.append((name, kind, int(back)))
         return Lags.learn(steps, columns[time], next(iter(series), None), cells) if steps else None
 
-    def _learn_terms(self, usable: dict[str, Column], rows: int) -> dict[str, Term]:
-        terms, parser = {}, Parser(usable)
+    def _learn_terms(self, usable: dict[str, Column], rows: int, target: Any) -> dict[str, Term]:
+        terms, parser = {}, Parser(usable, target)
         for option in ("formulas", "indicators"):
             if not isinstance(given := getattr(self, option) or {}, Mapping):
                 raise InputError(f"{option} takes each new column's name with its formula.")

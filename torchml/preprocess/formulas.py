@@ -83,8 +83,8 @@ def columns_in(term: Term) -> Iterator[str]:
 class Parser:
     """Reads formulas on some columns. ``doubts`` names the classes that no row holds."""
 
-    def __init__(self, columns: Mapping[str, Column]) -> None:
-        self._columns = columns
+    def __init__(self, columns: Mapping[str, Column], target: Any = None) -> None:
+        self._columns, self._target = columns, target
         self.doubts: list[tuple[str, str]] = []
 
     def parse(self, option: str, text: Any, is_condition: bool) -> Term:
@@ -120,8 +120,12 @@ class Parser:
     def _column(self, node: ast.expr) -> Column | None:
         if not isinstance(node, ast.Name) or not node.id.startswith("_"):
             return None
-        names = list(self._columns)
-        return self._columns[names[locate([self._names[int(node.id[1:])]], names)[0]]]
+        name, names = self._names[int(node.id[1:])], list(self._columns)
+        if name == self._target and name not in names:
+            raise InputError(
+                f"{name!r} is the target, which new rows lack. Only its lags can be used."
+            )
+        return self._columns[names[locate([name], names)[0]]]
 
     def _term(self, node: ast.expr) -> Term:
         if column := self._column(node):

@@ -11,6 +11,8 @@ _DASHES = str.maketrans(
 )
 _SEPARATORS = re.compile(r"[\s_\-.,/'\"():;]+")
 _SHORTEST_WITH_TYPOS, _LONGEST_WITH_TYPOS = 5, 40
+# A changed letter that recurs is a typo only if the two letters can sound alike.
+_CONFUSED = ("aeiouy", "ckqsz", "mn", "dt", "bp", "fvw", "gj")
 
 
 def spelling_key(text: str) -> str:
@@ -70,8 +72,10 @@ def likely_typos(counts: Mapping[str, int]) -> dict[str, str]:
     typos = {}
     for key, (text, *_) in spellings.items() if near else ():
         common = {other for shorter in _shortened(key) for other in near.get(shorter, ())}
-        least = rows[key] * (5 if rows[key] <= 2 else 20)
-        meant = [o for o in common if rows[o] >= least and _is_slip(text, spellings[o][0])]
+        is_lone = rows[key] <= 2
+        least = rows[key] * (5 if is_lone else 20)
+        likely = (other for other in common if rows[other] >= least)
+        meant = [other for other in likely if _is_slip(text, spellings[other][0], is_lone)]
         if len(meant) == 1:  # a class near several others is one of a series
             typos[text] = spellings[meant[0]][0]
     return typos
@@ -81,7 +85,7 @@ def _shortened(key: str) -> set[str]:
     return {key, *(key[:place] + key[place + 1 :] for place in range(len(key)))}
 
 
-def _is_slip(one: str, other: str) -> bool:
+def _is_slip(one: str, other: str, is_lone: bool) -> bool:
     """Whether one letter was added, lost, changed or swapped. Codes differ like that by design."""
     if any(re.search(r"\d|[a-z][A-Z]|\b\w\b", text) for text in (one, other)):
         return False
@@ -90,5 +94,7 @@ def _is_slip(one: str, other: str) -> bool:
         one, other = one[1:], other[1:]
     while one and other and one[-1] == other[-1]:
         one, other = one[:-1], other[:-1]
+    if len(one) == len(other) == 1:
+        return is_lone or any(one in near and other in near for near in _CONFUSED)
     is_swap = len(one) == 2 and one == other[::-1]
-    return (one + other).isalpha() and (is_swap or max(len(one), len(other)) == 1)
+    return (one + other).isalpha() and (is_swap or len(one + other) == 1)

@@ -1,0 +1,225 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from numpy.testing import assert_array_equal
+from pandas.testing import assert_frame_equal
+
+from torchml import TableCleaner
+from torchml.core.errors import InputError
+from torchml.preprocess.spellings import likely_typos, spelling_key
+from torchml.preprocess.suspects import is_constant, is_identifier, outliers, repeated_rows
+
+
+def cleaned(cells, **options):
+    column = TableCleaner(**options).fit_transform(pd.DataFrame({"c": cells}))["c"]
+    return [None if pd.isna(cell) else cell for cell in column]
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ("composition", "Composition", " COMPOSITION "),
+        ("Shake Shingle", "shake-shingle", "shake_shingle", "ShakeShingle", "Shake  Shingle."),
+        ("Rock, Stone", "rock/stone", "Rock - Stone"),
+        ("U.S.", "US", "u. s."),
+        ("O'Brien", "O\u2019Brien", "obrien"),
+        ("Caf\u00e9", "cafe\u0301", "CAF\u00c9"),
+        ("A+", "a+", "A +"),
+        ("<=50K", "<=50K.", "<= 50k"),
+        ("0-10", "0 - 10", "0\u201310"),
+        ("Not applicable", "N/A", "n.a.", "NOT_APPLICABLE", "NA", "does not apply"),
+    ],
+)
+def test_spellings_of_one_class_take_the_commonest(spellings):
+    assert cleaned([spellings[0], *spellings, "other"]) == [spellings[0]] * (len(spellings) + 1) + [
+        "other"
+    ]
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        ("A+", "A-", "A", "A++", "A*"),
+        ("A+ blood", "A- blood", "A blood"),
+        ("C", "C++", "C#"),
+        ("<30", ">30", "30", "30+", "30%", "$30", "-30"),
+        ("1.5Fin", "15Fin", "1-5Fin", "1 5Fin", "1/5Fin", ".15Fin"),
+        ("V4.5", "V45", "250.1", "2501", "250.10", "01", "1"),
+        ("[0-10)", "[0-10]", "(0-10]"),
+        ("UTC -3", "UTC 3", "UTC +3"),
+        ("5'", '5"', "5"),
+        ("-", "--", "?", "."),
+        ("resume", "r\u00e9sum\u00e9"),
+        ("None", "Not applicable", "no"),
+    ],
+)
+def test_classes_that_differ_in_meaning_stay_apart(classes):
+    assert len(set(map(spelling_key, classes))) == len(classes)
+    assert cleaned(list(classes) * 2) == list(classes) * 2
+
+
+def test_not_applicable_joins_the_gaps_that_a_reader_made_of_its_short_spellings():
+    assert cleaned(["tile", None, "Not Applicable", "n.a."]) == ["tile", None, None, None]
+    assert cleaned(["tile", None, "N/A", "N/A", "Not Applicable"]) == ["tile", None, *["N/A"] * 3]
+
+
+def test_each_new_row_is_cleaned_as_it_would_be_among_others(random):
+    spellings = np.array(["Red", "red", "RED.", "dark blue", "Dark-Blue", "green", None], object)
+    frame = pd.DataFrame({"colour": random.choice(spellings, 80), "size": random.normal(size=80)})
+    before, cleaner = frame.copy(), TableCleaner().fit(frame)
+    new = pd.DataFrame(
+        {"size": [1.0, 1e9, 1.0, 1.0], "colour": ["r e d", "DARK BLUE", "pink", "pink"]}
+    )
+    together = cleaner.transform(new)
+    assert list(map(spelling_key, together["colour"])) == ["red", "darkblue", "pink", "pink"]
+    assert set(together["colour"][:2]) < set(cleaner.transform(frame)["colour"])
+    alone = pd.concat(cleaner.transform(new[row : row + 1]) for row in range(4))
+    assert_frame_equal(alone.astype(object), together.astype(object))
+    assert_frame_equal(frame, before)
+    assert_frame_equal(cleaner.transform(cleaner.transform(frame)), cleaner.transform(frame))
+
+
+def test_the_log_counts_the_cells_that_changed(random):
+    frame = pd.DataFrame({"c": random.choice(["ab", "AB", "a-b", "cd", "Cd"], 200)})
+    cleaner = TableCleaner()
+    changed = (cleaner.fit_transform(frame) != frame)["c"].sum()
+    assert cleaner.log_.query("step == 'merge'")["rows"].sum() == changed > 50
+
+
+def test_typos_are_suggested_and_merged_only_by_a_mapping():
+    cells = ["asphalt"] * 30 + ["ashpalt", "Ashpalt"] + ["metal"] * 9
+    cleaner = TableCleaner().fit(pd.DataFrame({"c": cells}))
+    (message,) = cleaner.log_.query("step == 'typo'")["message"]
+    assert "may be a typo of 'asphalt'" in message and len(set(cleaned(cells))) == 3
+    assert cleaned(cells, merge={"c": {"ashpalt": "asphalt"}}) == ["asphalt"] * 32 + ["metal"] * 9
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        {"FuseA": 900, "FuseP": 3},
+        {"Ward B": 90, "Ward C": 1},
+        {"model12": 90, "model13": 1},
+        {"north": 90, "worth": 40},
+        {"INLAND": 6000, "ISLAND": 5},
+    ],
+)
+def test_codes_and_common_classes_are_no_typos(counts):
+    assert likely_typos(counts) == {}
+
+
+def test_ids_lists_and_prose_are_left_as_written():
+    frame = pd.DataFrame(
+        {
+            "key": [f"{letter}x{n}" for n in range(30) for letter in "aA"],
+            "tags": ["a|bc", "ab|c", "a|c", "a|ab|bc", "bc|c", "a|ab"] * 10,
+            "kept": ["aa", "Aa", "AA"] * 20,
+        }
+    )
+    assert_frame_equal(TableCleaner(as_written=["kept"]).fit_transform(frame), frame)
+
+
+def test_kinds_orders_and_placeholders():
+    frame = pd.DataFrame(
+        {"grade": ["low", "High", "mid", None], "days": [3, 999, 5, 999], "zone": [1, 2, 1, 3],
+         "size": ["01", "12", "7", "3"], "job": ["cook", "Unknown", "cook", "vet"]}
+    )  # fmt: skip
+    cleaner = TableCleaner(
+        orders={"Grade": ["low", "mid", "high"]},
+        missing={"days": 999, "job": ["unknown"]},
+        kinds={"zone": "category", "size": "number"},
+    )
+    found = cleaner.fit_transform(frame)
+    assert_array_equal(found["grade"], [0, 2, 1, np.nan])
+    assert_array_equal(found["days"], [3, np.nan, 5, np.nan])
+    assert found["zone"].dtype == "category" and found["size"].tolist() == [1, 12, 7, 3]
+    assert found["job"].isna().tolist() == [False, True, False, False]
+    assert cleaner.transform(frame.assign(grade="top"))["grade"].isna().all()
+
+
+def test_rows_go_only_on_request_and_never_from_new_rows(random):
+    frame = pd.DataFrame(
+        {"area": random.normal(100, 10, 100), "kind": ["house"] * 97 + ["shed"] * 3}
+    )
+    frame.loc[5, "area"], frame.loc[[7, 8], "area"] = 9000, frame.loc[6, "area"]
+    y = np.arange(100.0)
+    y[7] = y[6]
+    plain = TableCleaner()
+    assert len(plain.fit_resample(frame, y)[0]) == 100
+    assert plain.log_[["step", "rows"]].to_numpy().tolist() == [["duplicates", 1], ["outliers", 1]]
+    cleaner = TableCleaner(keep_rows="kind != 'Shed'", drop_duplicates=True, drop_outliers=["area"])
+    X, kept = cleaner.fit_resample(frame, y)
+    assert sorted(set(range(100)) - set(X.index)) == [5, 7, 97, 98, 99]
+    assert_array_equal(kept, y[X.index])
+    assert len(cleaner.transform(frame)) == 100
+    with pytest.warns(UserWarning, match="fit_resample"):
+        assert len(cleaner.fit_transform(frame, y)) == 100
+
+
+@pytest.mark.parametrize("rows", [30, 300, 30_000])
+@pytest.mark.parametrize("kind", ["normal", "uniform", "exponential", "lognormal", "poisson"])
+def test_ordinary_distributions_have_no_outliers_but_a_planted_one(random, kind, rows):
+    numbers = getattr(random, kind)(*[20] * (kind == "poisson"), size=rows).astype(float)
+    assert outliers(numbers).sum() <= rows // 10_000
+    numbers[3] = 1e7
+    assert outliers(numbers)[3]
+
+
+def test_duplicates_are_those_of_pandas(random):
+    frame = pd.DataFrame(random.choice([0.0, -0.0, 1.5, np.nan], (400, 3)), columns=list("abc"))
+    frame["text"], frame["whole"] = random.choice(np.array(["x", "y", None]), 400), frame["a"] > 1
+    assert_array_equal(repeated_rows(frame), frame.duplicated())
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "expected"),
+    [
+        ("instant", np.arange(1, 51), True),
+        ("customerID", np.arange(50) * 37 + 1000, True),
+        ("order_no", np.arange(50)[::-1] * 3.0, True),
+        ("parcel", [f"0{n * 7919:08}" for n in range(50)], True),
+        ("booking", [f"BK-{n * 31:x}" for n in range(50)], True),
+        ("price", np.arange(50) * 37 + 1000, False),
+        ("amount_paid", np.arange(50) * 37, False),
+        ("number_of_views", np.arange(50) * 37, False),
+        ("day", np.arange(1, 51), False),
+        ("built", np.arange(1950, 2000), False),
+        ("user_id", np.arange(50) // 2, False),
+        ("review", [f"it was {n} times too slow" for n in range(50)], False),
+        ("amount", [*map(str, range(100, 149)), "call us"], False),
+        ("sold", [f"2024-01-{1 + n // 2:02}T0{n % 2}:00" for n in range(50)], False),
+    ],
+)
+def test_ids_are_told_from_amounts_that_do_not_repeat(name, values, expected):
+    assert is_identifier(pd.Series(values, name=name)) == expected
+
+
+def test_a_column_with_one_value_and_gaps_is_not_constant():
+    assert is_constant(pd.Series(["a"] * 30)) and is_constant(pd.Series([np.nan] * 30))
+    assert not is_constant(pd.Series(["a"] * 29 + [None]))
+
+
+def test_a_tensor_comes_back_as_a_tensor():
+    X = torch.tensor([[1.0, 999], [2, 3]])
+    found = TableCleaner(missing={"x1": 999}).fit_transform(X)
+    assert found.isnan().tolist() == [[False, True], [False, False]] and X[0, 1] == 999
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"merge": {"rooof": {"a": "b"}}}, "merge: .*'rooof'. Did you mean 'roof'"),
+        ({"merge": {"roof": {"tile": ["a", "b"]}}}, "each wrong class with the one class"),
+        ({"orders": {"roof": ["tile"]}}, "leaves out 'slate'"),
+        ({"orders": {"roof": ["tile", "slate", "tile"]}}, "lists 'tile' twice"),
+        ({"kinds": {"roof": "categroy"}}, "Did you mean 'category'"),
+        ({"kinds": {"roof": "number"}}, "'roof' .* row 0 holds 'tile'"),
+        ({"missing": {"area": "lots"}}, "'area' holds numbers, not 'lots'"),
+        ({"drop_outliers": ["roof"]}, "'roof' does not hold numbers"),
+        ({"keep_rows": "roof == 'tiles'"}, "No row is left .* Did you mean 'tile'"),
+    ],
+)
+def test_mistakes_are_named(options, message):
+    with pytest.raises(InputError, match=message):
+        TableCleaner(**options).fit(pd.DataFrame({"roof": ["tile", "slate"], "area": [1, 2]}))
