@@ -1,19 +1,24 @@
 """Reading the table that a command learns from, and finding the columns that its options name."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from rich.console import Console
 
 from torchml.auto.task import infer_task
 from torchml.core.errors import InputError, printable
-from torchml.table.cells import Cells, read_cells
+from torchml.table.cells import Cells
 from torchml.table.examples import load_example
+from torchml.table.matching import by_number, layout_of
+from torchml.table.notation import Notation
 from torchml.table.numbers import is_gap
-from torchml.table.reading import parse_cells
-from torchml.table.schema import Column, locate
-from torchml.table.sources import Source
+from torchml.table.parsing import parse_cells
+from torchml.table.reading import spare_columns, whole_cells
+from torchml.table.schema import KINDS, LAYOUT, Column, locate
+from torchml.table.sources import Reading, Source
 
 
 @dataclass(frozen=True)
@@ -30,13 +35,7 @@ class Roles:
 
     def among(self, names: list[str]) -> "Roles":
         """The same roles, spelt as the table spells them."""
-
-        def find(option: str, name: str) -> str:
-            try:
-                return names[locate([name], names)[0]]
-            except InputError as error:
-                raise InputError(f"--{option}: {error}") from None
-
+        find = partial(_find, names=names)
         single = {k: find(k, v) for k, v in vars(self).items() if isinstance(v, str)}
         drop = [find("drop", name) for name in self.drop]
         categorical = [find("categorical", name) for name in self.categorical]
@@ -81,24 +80,16 @@ def load_table(
     kinds: dict[str, str] | None = None,
     keep_dropped: bool = False,
 ) -> Loaded:
-    """``source`` is a file, or the name of an example."""
-    notes = []
+    """``source`` is a file, or the name of an example. ``kinds`` fixes those of some columns."""
+    notes: list[str] = []
     source = Source(source) if isinstance(source, Path) else source
     if isinstance(source, Source):
-        cells, origin = read_cells(source.path), str(source)
-        roles = roles.among(list(cells.columns))
-        unread = set(roles.drop) - {roles.group, roles.time, roles.weight}
-        known = {name: Column(name, kind) for name, kind in (kinds or {}).items()}
-        frame = parse_cells(cells, known, skip=() if keep_dropped else unread)
-        if roles.target is not None:
-            frame[roles.target] = _as_written(frame[roles.target], cells, task)
-        for name in {*roles.categorical, *roles.encoders}:
-            if frame[name].dtype.kind in "if" and _merges_codes(frame[name], cells):
-                others = cells.columns.keys() - {name}
-                frame[name] = parse_cells(cells, {name: Column(name, "category")}, others)[name]
-        if _is_row_number(frame, roles):
-            notes.append("The first column has no name and numbers the rows, so it was left out.")
-            roles = replace(roles, drop=[*roles.drop, frame.columns[0]])
+        try:
+            frame, roles = _read(Reading(source, notes), roles, task, kinds or {}, keep_dropped)
+        except InputError as error:
+            # A missing header or the wrong sheet is often the cause.
+            raise InputError(" ".join([str(error), *notes])) from None
+        origin = str(source)
     else:
         example = load_example(source)
         frame, origin = example.frame, f"the {source} example ({example.origin})"
@@ -111,30 +102,63 @@ def load_table(
     return Loaded(frame, roles, task, origin, notes)
 
 
+def _read(
+    reading: Reading, roles: Roles, task: str | None, kinds: dict[str, str], keep_dropped: bool
+) -> tuple[pd.DataFrame, Roles]:
+    cells = whole_cells(reading)
+    layout, spare = layout_of(cells), spare_columns(cells)
+    names = [name for name in cells.columns if name not in spare]
+    roles = roles.among(names)
+    kinds = {_find("config", name, names): kind for name, kind in kinds.items()}
+    unread = set() if keep_dropped else set(roles.drop) - {roles.group, roles.time, roles.weight}
+    coded = {*roles.categorical, *roles.encoders} - kinds.keys()
+    written = cells.only([*coded, *filter(None, [roles.target])])
+    has_row_labels = names[0] in cells.unnamed and not cells.is_headless
+    cells = cells.only(name for name in names if name not in unread)
+    known = {name: Column(name, kind) for name, kind in kinds.items()}
+    frame = parse_cells(cells, known, Notation(), reading)
+    if roles.target is not None and roles.target not in kinds:
+        frame[roles.target] = _as_written(frame[roles.target], written, task)
+    for name in coded:
+        if frame[name].dtype.kind in "if" and _merges_codes(frame[name], written):
+            as_codes = {name: Column(name, "category")}
+            frame[name] = parse_cells(written.only([name]), as_codes, Notation(), reading)[name]
+    if has_row_labels and names[0] not in {*roles.drop, *kinds} and _is_row_number(frame, roles):
+        reading.note("The first column has no name and numbers the rows, so it was left out.")
+        roles = replace(roles, drop=[*roles.drop, names[0]])
+    frame.attrs |= {KINDS: kinds, LAYOUT: (tuple(layout), roles.target)}
+    return frame, roles
+
+
+def _find(option: str, name: str, names: list[str]) -> str:
+    try:
+        return names[locate([by_number(name, names)], names)[0]]
+    except InputError as error:
+        raise InputError(f"--{option}: {error}") from None
+
+
+def _text(values: pd.Series, cells: Cells) -> pd.Series:
+    return pd.Series(np.asarray(cells.text(values.name)), values.index)
+
+
 def _merges_codes(numbers: pd.Series, cells: Cells) -> bool:
     """Whether codes could be equal only as numbers: very long ones, or 250.1 and 250.10."""
-    text = pd.Series(cells.columns[numbers.name][: len(numbers)].astype(object), numbers.index)
-    broken = numbers % 1 > 0
+    text, broken = _text(numbers, cells), numbers % 1 > 0
     return numbers.abs().max() >= 2**53 or text[broken].nunique() > numbers[broken].nunique()
 
 
 def _as_written(target: pd.Series, cells: Cells, task: str | None) -> pd.Series:
     """A target of classes with the labels that the file has: 1, not 1.0, and 10%, not 10."""
-    if target.dtype.kind not in "if" or target.isna().all():
+    if target.dtype.kind not in "iuf" or target.isna().all():
         return target
     if (task or infer_task(target.dropna(), [])) != "classification":
         return target
-    text = pd.Series(cells.columns[target.name][: len(target)].astype(object), target.index)
+    text = _text(target, cells)
     text = text.mask(text.map(is_gap) if task else target.isna())
     return target.astype("Int64") if text.dropna().str.fullmatch(r"-?\d+(\.0+)?").all() else text
 
 
 def _is_row_number(frame: pd.DataFrame, roles: Roles) -> bool:
     first = frame.iloc[:, 0]
-    unused = first.name == "column 1" and first.name not in (
-        roles.target,
-        roles.time,
-        *roles.categorical,
-        *roles.encoders,
-    )
-    return unused and first.dtype.kind == "i" and first.is_unique
+    used = (roles.target, roles.time, *roles.categorical, *roles.encoders)
+    return first.name not in used and first.dtype.kind == "i" and first.is_unique

@@ -1,208 +1,181 @@
-"""From a delimited file to a grid of text cells under a header."""
+"""What every format is first read into: named columns of cells, some rows at a time."""
 
-import bz2
-import csv
-import gzip
-import io
-import lzma
-import zipfile
-import zlib
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import chain, islice
-from pathlib import Path
-from typing import IO, Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from torchml.core.errors import InputError
 
-TEXT = np.dtypes.StringDType()
 MOST_COLUMNS = 100_000
+MOST_CELL_CHARACTERS = 131_072
+MOST_LINE_CHARACTERS = 2**24
+CELLS_PER_BLOCK = 500_000
 
-_SEPARATORS = "\t;,|"
-_SAMPLE_LINES = 200
-_CELLS_PER_BLOCK = 200_000
+Text = pa.ChunkedArray  # of strings, with "" for an empty cell and no nulls
+
+# What ``str.strip`` takes off, the NULs of fixed-width exports, and marks that have no width.
+PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
 
 
 @dataclass(frozen=True)
 class Cells:
-    """A file's columns as trimmed text."""
-
-    columns: dict[str, np.ndarray]
+    columns: dict[str, pa.ChunkedArray]  # trimmed text or, from Parquet, any type
     lines: np.ndarray  # (N,) the line of the file on which each row ends
-    separator: str
-    empty_lines: tuple[int, ...] = ()  # skipped rows of empty cells, between rows that have some
+    separator: str = ""  # none in a format that stores numbers as numbers
+    pointed: frozenset[str] = frozenset()  # columns of text written from stored fractions
+    unnamed: frozenset[str] = frozenset()  # columns that are named by their place
+    keyed: bool = False  # whether a row may leave out a column
+    empty_lines: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # skipped rows
 
+    def __len__(self) -> int:
+        return len(self.lines)
 
-def read_cells(path: Path) -> Cells:
-    try:
-        with _open(path) as file:
-            sample = list(islice(file, _SAMPLE_LINES))
-        if any("\0" in line for line in sample):
-            raise UnicodeError
-        separator, width = _layout(sample)
+    @property
+    def is_headless(self) -> bool:
+        return len(self.unnamed) == len(self.columns)
+
+    def text(self, name: str) -> Text:
+        """A column as the file has it."""
         try:
-            return _read(path, separator, width, strict=True)
-        except _QuoteError:
-            return _read(path, separator, width, strict=False)
-    except UnicodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read {path}: {cause}.") from error
+            return written(self.columns[name])
+        except pa.ArrowException:
+            kind = self.columns[name].type
+            raise InputError(f"Column {name!r} holds {kind} values. Drop it.") from None
+
+    def renamed(self, names: Mapping[str, str], wanted: Iterable[str]) -> Self:
+        """The ``wanted`` columns, which ``names`` gives the present names of; else empty."""
+        old = {new: names.get(new, "") for new in wanted}
+        columns = {
+            n: self.columns[o] if o in self.columns else blank(len(self)) for n, o in old.items()
+        }
+        pointed, unnamed = (
+            frozenset(new for new in old if old[new] in among)
+            for among in (self.pointed, self.unnamed)
+        )
+        return replace(self, columns=columns, pointed=pointed, unnamed=unnamed)
+
+    def only(self, names: Iterable[str]) -> Self:
+        """These columns, each empty if there is none of its name."""
+        same = {name: name for name in names}
+        return self.renamed(same, same)
+
+    def among(self, rows: range | None, first: int) -> Self:
+        """Its part of ``rows``, if its first row has the position ``first``."""
+        places = first + np.arange(len(self))
+        return self if rows is None else self.rows((rows.start <= places) & (places < rows.stop))
+
+    def rows(self, kept: np.ndarray) -> Self:
+        if kept.all():
+            return self
+        mask = pa.array(kept)
+        columns = {name: column.filter(mask) for name, column in self.columns.items()}
+        return replace(self, columns=columns, lines=self.lines[kept])
 
 
-class _QuoteError(InputError):
-    pass
-
-
-def _open(path: Path) -> IO[str]:
-    openers: dict[str, Callable[..., Any]] = {
-        ".gz": gzip.open,
-        ".bz2": bz2.open,
-        ".xz": lzma.open,
-        ".zip": _open_only_member,
-    }
-    if path.exists() and not path.is_file():
-        raise InputError(f"Cannot read {path}: it is not a plain file.")
-    stream = openers.get(path.suffix.lower(), open)(path, "rb")
-    return io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
-
-
-def _open_only_member(path: Path, mode: str) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
-        files = [name for name in names if not name.endswith("/")]
-        if len(files) != 1:
-            raise InputError(f"{path} holds {len(files)} files. Unpack the one you want.")
-        return archive.open(files[0])
-
-
-def _layout(sample: list[str]) -> tuple[str, int]:
-    """The separator that gives most lines one width above 1, and that width."""
-    best, best_width, most = ",", 1, 0
-    for separator in _SEPARATORS:
-        try:
-            rows = list(csv.reader(sample, delimiter=separator, skipinitialspace=True))
-        except csv.Error:
-            continue
-        widths = Counter(len(row) for row in rows if _filled(row) > 1)
-        for width, agreeing in widths.most_common(1):
-            # A line of decimal commas splits evenly too, but its header does not.
-            if agreeing > most and (agreeing > 1 or widths.total() > 1 or len(rows) == 1):
-                best, best_width, most = separator, width, agreeing
-    return best, best_width
-
-
-def _filled(row: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
-
-
-def _is_digits(cell: str) -> bool:
-    return cell.strip().lstrip("-").replace(".", "", 1).isdecimal()
-
-
-def _read(path: Path, separator: str, width: int, strict: bool) -> Cells:
-    with _open(path) as file:
-        empty: list[int] = []
-        rows = _rows(file, path, separator, strict, empty if width > 1 else None)
-        header, rows = _header(rows, width, path)
-        named = max(i for i, name in enumerate(header) if name) + 1
-        blocks, lines = [], []
-        while block := list(islice(rows, _CELLS_PER_BLOCK // len(header) + 1)):
-            for line, row in block:
-                if len(row) < named or (len(row) > len(header) and _filled(row[len(header) :])):
-                    raise InputError(
-                        f"Line {line} of {path} has {len(row)} cells, but the header has "
-                        f"{len(header)}. Fix that line, or quote cells that hold {separator!r}."
-                    )
-                if len(row) != len(header):
-                    row[:] = (row + [""] * len(header))[: len(header)]
-            cells = np.strings.strip(np.array([row for _, row in block], dtype=TEXT))
-            # Files joined end to end repeat their header.
-            kept = (cells != np.array(header, dtype=TEXT)).any(1)
-            blocks.append(cells[kept])
-            lines.append(np.array([line for line, _ in block])[kept])
-    if not sum(map(len, blocks)):
-        raise InputError(f"{path} has a header but no rows.")
+def join(blocks: Sequence[Cells]) -> Cells:
+    """The rows of all ``blocks``. A column is empty where a block lacks it."""
     columns = {}
-    for place, name in enumerate(header):
-        column = np.concatenate([cells[:, place] for cells in blocks])
-        if name or (column != "").any():
-            name = name or f"column {place + 1}"
-            if name in columns:
-                raise InputError(
-                    f"{path} has two columns named {name!r}. Rename one, or add a header row if "
-                    "there is none."
-                )
-            columns[name] = column
-    numbers = np.concatenate(lines)
-    return Cells(
-        columns, numbers, separator, tuple(n for n in empty if numbers[0] < n < numbers[-1])
-    )
+    for name in dict.fromkeys(name for block in blocks for name in block.columns):
+        parts = [b.columns[name] if name in b.columns else blank(len(b)) for b in blocks]
+        if len(types := {part.type for part in parts}) > 1:
+            numeric = all(pa.types.is_integer(t) or pa.types.is_floating(t) for t in types)
+            parts = [part.cast("float64", False) if numeric else written(part) for part in parts]
+        columns[name] = pa.chunked_array([c for part in parts for c in part.chunks], parts[0].type)
+    lines = np.concatenate([block.lines for block in blocks])
+    pointed = frozenset().union(*(block.pointed for block in blocks))
+    return replace(blocks[0], columns=columns, lines=lines, pointed=pointed)
 
 
-Numbered = Iterator[tuple[int, list[str]]]
-
-
-def _rows(
-    file: IO[str], path: Path, separator: str, strict: bool, empty: list[int] | None
-) -> Numbered:
-    """The rows that hold anything, each with its line number. Rows of empty cells go to ``empty``.
-
-    Unless ``strict``, quotes may be sloppy but no cell spans lines; with tabs they are plain text.
-    """
-    finished = False
-
-    def lines() -> Iterator[str]:
-        nonlocal finished
-        yield from file
-        finished = True
-
-    reader = csv.reader(
-        lines(),
-        delimiter=separator,
-        skipinitialspace=True,
-        strict=strict,
-        quoting=csv.QUOTE_MINIMAL if strict or separator != "\t" else csv.QUOTE_NONE,
-    )
-    line = 0
+def as_text(cells: Iterable[str]) -> Text:
+    if isinstance(cells, pa.ChunkedArray):
+        return cells
+    cells = list(cells)
     try:
-        for row in reader:
-            if finished or (not strict and reader.line_num > line + 1):
-                raise csv.Error
-            line = reader.line_num
-            if any(map(str.strip, row)):
-                yield line, row
-            elif empty is None and row == [""] and line > 1:
-                yield line, row  # a missing value in a table of one column
-            elif empty is not None and len(row) > 1:
-                empty.append(line)
-    except csv.Error as error:
-        raise _QuoteError(
-            f"Line {line + 1} of {path} has a quote that is not closed, or a cell of more than "
-            f"{csv.field_size_limit():,} characters."
-        ) from error
+        return pa.chunked_array([cells], pa.string())
+    except UnicodeEncodeError:  # half of a surrogate pair
+        return as_text(cell.encode(errors="replace").decode() for cell in cells)
 
 
-def _header(rows: Numbered, width: int, path: Path) -> tuple[list[str], Numbered]:
-    """The column names, past any title lines, and the rows after them."""
-    sample = list(islice(rows, _SAMPLE_LINES))
-    if not sample:
-        raise InputError(f"{path} is empty.")
-    fullest = max(min(_filled(row), width) for _, row in sample)
+def blank(rows: int) -> Text:
+    return pa.chunked_array([pa.repeat("", rows)])
 
-    def is_title(row: list[str]) -> bool:
-        if len(row) == width and row[-1].strip():
-            return False  # a header whose first columns, the row labels, have no names
-        return len(row) < width - 1 or 2 * _filled(row) <= fullest
 
-    start = next((i for i, (_, row) in enumerate(sample) if not is_title(row)), 0)
-    if start and _filled(sample[start - 1][1]) > 2 and any(map(_is_digits, sample[start][1])):
-        start -= 1  # that was a header with too few names, and this is data
-    header = [name.strip() for name in sample[start][1]]
-    if len(header) > MOST_COLUMNS:
-        raise InputError(f"{path} has {len(header):,} columns. The limit is {MOST_COLUMNS:,}.")
-    return header, chain(sample[start + 1 :], rows)
+def is_blank(text: Text) -> bool:
+    return not pc.max(pc.binary_length(text)).as_py()
+
+
+def written(column: pa.ChunkedArray) -> Text:
+    """Values of any type as a CSV file would hold them."""
+    if column.type == pa.string():
+        return column
+    if pa.types.is_nested(column.type):
+        return as_text(list_text(items or ()) for items in column.to_pylist())
+    text = column.cast(pa.string()).fill_null("")
+    if pa.types.is_timestamp(column.type):
+        return pc.replace_substring_regex(text, r"\.0+(Z|[+-]\d+)?$", r"\1")
+    return trimmed(text)
+
+
+def list_text(items: Iterable[Any]) -> str:
+    return "|".join(str(item) for item in items if item is not None)
+
+
+def trimmed(text: Text) -> Text:
+    for chunk in text.chunks:
+        data = np.frombuffer(chunk.buffers()[2] or b"", np.int8)
+        if len(data) and data.min() <= ord(" "):  # bytes past ASCII are negative
+            return pc.utf8_trim(text, PADDING)
+    return text
+
+
+def flags(mask: pa.ChunkedArray) -> np.ndarray:
+    return np.asarray(mask, dtype=bool)
+
+
+def holds(text: Text, part: str) -> bool:
+    return bool(pc.any(pc.match_substring(text, part)).as_py())
+
+
+def distinct_cells(text: Text) -> tuple[Text, np.ndarray]:
+    """The different cells, and the place of each row among them."""
+    encoded = text.dictionary_encode().combine_chunks()
+    return pa.chunked_array([encoded.dictionary]), np.asarray(encoded.indices)
+
+
+def rewritten(text: Text, where: pa.ChunkedArray, rewrite: Callable[[str], str]) -> Text:
+    """``text`` with ``rewrite`` applied to the cells ``where``, once for each that differs."""
+    if not pc.any(where).as_py():
+        return text
+    old = text.filter(where).unique()
+    new = as_text(map(rewrite, old.to_pylist()))
+    return pc.coalesce(new.take(pc.index_in(text, old)), text)
+
+
+def first_filled(text: Text, is_empty: Callable[[str], bool], count: int) -> list[str]:
+    """Up to ``count`` different cells from near the top, to tell quickly what a column is not."""
+    cells = pd.unique(np.array(text[:200].to_pylist(), dtype=object))
+    return [cell for cell in cells if not is_empty(cell)][:count]
+
+
+def check_width(width: int, source: object) -> None:
+    if width > MOST_COLUMNS:
+        raise InputError(f"{source} has {width:,} columns. The limit is {MOST_COLUMNS:,}.")
+
+
+def check_sizes(cells: Cells, source: object) -> Cells:
+    for name, text in cells.columns.items():
+        if text.type != pa.string() or not len(text):
+            continue
+        if pc.max(pc.binary_length(text)).as_py() > MOST_CELL_CHARACTERS:
+            sizes = np.asarray(pc.utf8_length(text))
+            if sizes.max() > MOST_CELL_CHARACTERS:
+                raise InputError(
+                    f"Line {cells.lines[sizes.argmax()]} of {source} has a cell of {sizes.max():,} "
+                    f"characters in column {name[:60]!r}. The limit is {MOST_CELL_CHARACTERS:,}."
+                )
+    return cells

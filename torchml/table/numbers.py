@@ -2,37 +2,65 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from torchml.table.cells import TEXT
+from torchml.table.cells import Text, as_text, distinct_cells, first_filled, flags, rewritten
 
-_GAPS = {"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "\\N"}
-# Among text these are ordinary values.
-_GAPS_AMONG_NUMBERS = {gap.lower() for gap in _GAPS} | {
-    *("none", "nat", "n.a.", "missing", "-", "--", "\u2013", "\u2014", "."),
-    *("#div/0!", "#value!", "#num!", "#ref!"),
+POINT, COMMA = ".", ","
+BOOLEAN = "boolean"  # the spelling of a column of numbers that were true and false
+
+GAPS = {
+    *("", "?", "NA", "N/A", "n/a", "N/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NAN"),
+    *("NULL", "null", "Null", "\\N"),
 }
-_TRUTHS = {"false": False, "true": True}
+# Among text these are ordinary values.
+_GAPS_AMONG_NUMBERS = {gap.lower() for gap in GAPS} | {
+    *("none", "nil", "nat", "-nan", "n.a.", "n.a", "n/d", "missing", "unknown", "(null)"),
+    *("-", "--", "\u2013", "\u2014", ".", "..", "#div/0!", "#value!", "#num!", "#ref!"),
+    *("#name?", "#null!"),
+}
+TRUTHS = {"false": False, "true": True}
+ANSWERS = TRUTHS | {"no": False, "yes": True, "n": False, "y": True, "f": False, "t": True}
 
-_ORNAMENT = re.compile(r"^([+-]?)\s*[$€£¥₹]\s*|\s*[$€£¥₹%]$")
+_SIGN = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺₪₫฿₱₦]"
+_CURRENCY = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN|kr|zł|Kč"
+_ORNAMENT = re.compile(
+    rf"^([+-]?)\s*(?:{_SIGN}|(?:{_CURRENCY})\s)\s*|\s*(?:{_SIGN}|%|\s(?:{_CURRENCY}))$"
+)
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019\u00a0\u202f](?=\d{3}(?!\d))")
 _MOST_DIGITS = 19
+_OTHER_MARK = {POINT: COMMA, COMMA: POINT}
 
 
-def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+def _pattern(decimal: str, thousands: str) -> str:
+    """For both Python's and Arrow's regular expressions."""
     whole = rf"(?:[1-9]\d{{0,2}}(?:(?:\{thousands}\d\d)*\{thousands}\d{{3}})+|\d+)"
-    number = rf"(?:{whole}(?:\{decimal}\d*)?|\{decimal}\d+)(?:e[+-]?\d+)?"
-    return re.compile(rf"[+-]?(?:{number}|inf|infinity)", re.IGNORECASE | re.ASCII)
+    number = rf"(?:{whole}(?:\{decimal}\d*)?|\{decimal}\d+)(?:[eE][+-]?\d+)?"
+    return rf"^[+-]?(?:{number}|[iI][nN][fF](?i:inity)?)$"
 
 
-_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_PATTERNS = {mark: re.compile(_pattern(mark, other), re.A) for mark, other in _OTHER_MARK.items()}
 
 
 def is_gap(text: str, among_numbers: bool = False) -> bool:
-    return text.lower() in _GAPS_AMONG_NUMBERS if among_numbers else text in _GAPS
+    return text.lower() in _GAPS_AMONG_NUMBERS if among_numbers else text in GAPS
+
+
+def gaps(text: Text, among_numbers: bool = False) -> pa.ChunkedArray:
+    """``is_gap`` of every cell."""
+    if among_numbers:
+        return pc.is_in(pc.ascii_lower(text), pa.array(_GAPS_AMONG_NUMBERS))
+    return pc.is_in(text, pa.array(GAPS))
+
+
+def leading_cells(text: Text) -> list[str]:
+    return first_filled(text, lambda cell: is_gap(cell, True), 8)
 
 
 def is_number(text: str) -> bool:
@@ -40,66 +68,104 @@ def is_number(text: str) -> bool:
     return any(pattern.fullmatch(bare) for pattern in _PATTERNS.values())
 
 
-def has_codes(cells: np.ndarray) -> bool:
+def has_codes(text: Text) -> bool:
     """Whether any cell is digits with a leading zero, like 01234, or too many digits to add."""
-    long = np.strings.str_len(cells) > _MOST_DIGITS
-    suspects = cells[np.strings.startswith(cells, "0") | long]
-    return bool((np.strings.isdigit(suspects) & (suspects != "0")).any())
+    digits = text.filter(pc.ascii_is_decimal(text))
+    sizes = np.asarray(pc.binary_length(digits))
+    return bool(((sizes > _MOST_DIGITS) | (flags(pc.starts_with(digits, "0")) & (sizes > 1))).any())
 
 
-def read_truths(cells: np.ndarray) -> pd.Series | None:
-    """``cells`` as booleans, if all that are filled say true or false."""
-    truths = []
-    for text in cells:
-        truths.append(_TRUTHS.get(text.lower()))
-        if truths[-1] is None and not is_gap(text):
-            return None
-    if all(truth is None for truth in truths):
+def read_truths(text: Text, any_answer: bool = False) -> pd.Series | None:
+    """``text`` as booleans, if the filled cells say true or false, or mix ways of saying so.
+
+    Yes and no alone are classes, which keep their names, unless ``any_answer``.
+    """
+    if not all(cell.lower() in ANSWERS for cell in leading_cells(text)):
         return None
-    return pd.Series(truths, dtype="boolean" if None in truths else bool)
+    distinct, places = distinct_cells(text)
+    cells = [None if is_gap(cell) else cell.lower() for cell in distinct.to_pylist()]
+    words = {cell for cell in cells if cell is not None}
+    if not words or not words <= ANSWERS.keys():
+        return None
+    mixed = len(words) > len({ANSWERS[word] for word in words}) and max(map(len, words)) > 1
+    if not (any_answer or mixed or words <= TRUTHS.keys()):
+        return None
+    truths = [None if cell is None else ANSWERS[cell] for cell in cells]
+    return pd.Series(pd.array(truths, dtype="boolean" if None in cells else bool).take(places))
 
 
-def read_numbers(cells: np.ndarray) -> dict[str, np.ndarray]:
+def truths_as_digits(text: Text, any_answer: bool) -> Text:
+    words = ANSWERS if any_answer else TRUTHS
+    where = pc.is_in(pc.ascii_lower(text), pa.array(words))
+    return rewritten(text, where, lambda cell: str(int(words[cell.lower()])))
+
+
+def read_numbers(cells: Iterable[str], partly: bool = False) -> dict[str, np.ndarray]:
     """The values of ``cells`` under each decimal mark that can read them all.
 
-    The key is "" where no cell has a mark.
+    The key is "" where the mark makes no difference. With ``partly`` both marks are there, with
+    NaN for the cells that they cannot read.
     """
-    plain = _plain(cells)
-    if plain is not None:
-        pointed = cells[np.strings.find(cells, ".") >= 0]
-        if not len(pointed):
-            return {"": plain}
-        if not all(map(_PATTERNS[","].fullmatch, pointed)):
-            return {".": plain}
-    if not all(is_gap(text, True) or is_number(text) for text in cells[:20]):
+    text = as_text(cells)
+    if partly:
+        return _spelt(text, partly)
+    leading = leading_cells(text)
+    if not all(map(is_number, leading)):
         return {}
-    codes, distinct = pd.factorize(cells.astype(object))
-    bare = ["inf" if is_gap(text, True) else _bare(text) for text in distinct]
-    gaps = np.array([is_gap(text, True) for text in distinct])
+    return _plain(text, leading) or _spelt(text, partly)
+
+
+def _plain(text: Text, leading: list[str]) -> dict[str, np.ndarray]:
+    """What ``_spelt`` gives, quickly, for numbers as programs write them; else nothing."""
+    if any(_bare(cell) != cell for cell in leading):
+        return {}
+    marks = [m for m, pattern in _PATTERNS.items() if all(map(pattern.fullmatch, leading))]
+    if marks == [COMMA]:
+        if pc.any(pc.match_substring(text, POINT)).as_py():
+            return {}
+        text = pc.replace_substring(text, COMMA, POINT)
+    elif any(COMMA in cell for cell in leading):
+        return {}
+    missing = gaps(text)
+    try:
+        values = _values(text, missing)
+    except pa.ArrowInvalid:
+        return {}
+    if np.isnan(values).sum() != flags(missing).sum():  # Arrow reads nan(1)
+        return {}
+    if len(marks) == 1:
+        return {marks[0]: values}
+    pointed = values.dtype.kind == "f" and pc.any(pc.match_substring(text, POINT)).as_py()
+    return {} if pointed else {"": values}
+
+
+def _spelt(text: Text, partly: bool) -> dict[str, np.ndarray]:
+    distinct, places = distinct_cells(text)
+    missing = gaps(distinct, True)
+    unadorned = pc.match_substring_regex(distinct, r"^[+-]?[\d.,]*$")
+    bare = rewritten(distinct, pc.invert(pc.or_(missing, unadorned)), _bare)
     readings = {}
     for mark, pattern in _PATTERNS.items():
-        if all(map(pattern.fullmatch, bare)):
-            thousands = "," if mark == "." else "."
-            texts = [text.replace(thousands, "").replace(mark, ".") for text in bare]
-            readings[mark] = np.where(gaps, np.nan, np.array(texts, TEXT).astype(float))[codes]
-    if len(readings) == 2 and np.array_equal(readings["."], readings[","], equal_nan=True):
-        return {"": readings["."]}
-    return readings
+        fits = pc.match_substring_regex(bare, pattern.pattern)
+        if partly or flags(pc.or_(fits, missing)).all():
+            digits = pc.replace_substring(bare, _OTHER_MARK[mark], "")
+            readings[mark] = _values(pc.replace_substring(digits, mark, POINT), pc.invert(fits))
+    if not partly and len(readings) == 2 and np.array_equal(*readings.values(), equal_nan=True):
+        readings = {"": readings[POINT]}
+    return {mark: values[places] for mark, values in readings.items()}
 
 
-def _plain(cells: np.ndarray) -> np.ndarray | None:
-    """The quick way, for numbers as programs write them."""
-    with suppress(ValueError), np.errstate(over="ignore"):
-        gaps = cells == ""
-        values = (np.where(gaps, "nan", cells) if gaps.any() else cells).astype(np.float64)
-        # Python reads 2024_01 as a number.
-        if (np.strings.find(cells, "_") >= 0).any():
-            return None
-        if (values == values.round()).all():
-            with suppress(ValueError, OverflowError):
-                return cells.astype(np.int64)
-        return values
-    return None
+def _values(digits: Text, missing: pa.ChunkedArray) -> np.ndarray:
+    """Integers if every cell is written as one, else floats."""
+    if pc.any(missing).as_py():
+        digits = pc.if_else(missing, pa.scalar(None, pa.string()), digits)
+    values = np.asarray(digits.cast(pa.float64()))
+    if (values == np.floor(values)).all():
+        signed = pc.ascii_ltrim(digits, "+")
+        if flags(pc.ascii_is_decimal(pc.ascii_ltrim(signed, "-"))).all():
+            with suppress(pa.ArrowInvalid):  # past 64 bits
+                return np.asarray(signed.cast(pa.int64()))
+    return values
 
 
 def _bare(text: str) -> str:

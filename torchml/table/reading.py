@@ -1,7 +1,9 @@
-"""From a file to a data frame with a kind for each column."""
+"""Reading a table: whole, or in parts by a schema."""
 
-from collections.abc import Collection, Iterator
+import warnings
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,32 +11,45 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from torchml.core.errors import InputError
-from torchml.table.cells import Cells, read_cells
-from torchml.table.dates import read_dates
-from torchml.table.numbers import has_codes, is_gap, read_numbers, read_truths
-from torchml.table.schema import (
-    SPELLINGS,
-    Column,
-    Schema,
-    choose_reading,
-    first_step,
-    locate,
-    unreadable,
-)
-from torchml.table.sources import Source
+from torchml.core.errors import InputError, listing
+from torchml.table.cells import Cells, is_blank, join
+from torchml.table.formats import read_cells
+from torchml.table.matching import goes_by_place, match_columns
+from torchml.table.notation import Notation
+from torchml.table.parsing import parse_cells, without_totals
+from torchml.table.schema import Column, Schema, first_step, locate
+from torchml.table.sources import Reading, Source
 
 KEPT = "keep"  # a column that is passed through has the label (KEPT, name)
 
 
-def read_table(path: str | PathLike[str], *, like: Any = None) -> pd.DataFrame:
-    """Read a CSV or TSV file, which may be compressed (.gz, .bz2, .xz, .zip).
+def read_table(
+    path: str | PathLike[str],
+    *,
+    like: Any = None,
+    sheet: str | int | None = None,
+    header: bool = True,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """Read delimited text, Excel, Parquet or JSON Lines, which may be compressed.
 
     The separator and the header are found from the file. Each column becomes numbers, booleans,
-    dates or text. Codes with leading zeros stay text, and so does the word ``None``.
+    dates or text. Codes with leading zeros stay text, and so does the word ``None``. It warns of
+    rows that it skips, such as totals, and of names that it changes.
 
-    For rows to predict, pass the fitted model as ``like``. Its columns are then read as they were
-    at fit, not guessed anew from a few rows.
+    Parameters
+    ----------
+    path : str or path
+        A file, ``"-"`` for standard input, or a pattern such as ``"parts/*.parquet"``, whose files
+        are joined in the order of their names.
+    like : fitted model, optional
+        For rows to predict. Its columns are read as they were at fit, not guessed from a few rows.
+    sheet : str or int, optional
+        An Excel sheet by name, or by number from 1. By default, the first that holds a table.
+    header : bool
+        Without one, the columns are named ``column 1``, ``column 2`` and so on.
+    encoding : str, optional
+        That of text which is not UTF-8.
 
     Examples
     --------
@@ -46,128 +61,136 @@ def read_table(path: str | PathLike[str], *, like: Any = None) -> pd.DataFrame:
     0    01234  1250.5
     1    99501   980.0
     """
-    cells, schema = read_cells(Path(path)), getattr(first_step(like), "_schema", None)
-    known = match_columns(cells, schema) if schema and schema.named else None
-    return parse_cells(cells, known).reset_index(drop=True)
+    source = Source(Path(path), None if sheet is None else str(sheet), bool(header), encoding)
+    schema, notes = getattr(first_step(like), "_schema", None), list[str]()
+    if schema and schema.named:
+        reading = Reading(source, notes, goes_by_place(schema))
+        cells = whole_cells(reading)
+        names = match_columns(cells, schema)
+        if cells.is_headless:
+            cells, names = cells.renamed(names, schema.names), {}
+        known = {names.get(column.name, column.name): column for column in schema.columns}
+        cells = cells.only([*cells.columns, *known])
+        frame = _parse_whole(cells, known, (), reading)
+    else:
+        frame = read_whole(source, notes=notes)
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    frame.index = pd.RangeIndex(len(frame))
+    return frame
 
 
 def read_whole(
-    source: Source, known: dict[str, Column] | None = None, skip: Collection[str] = ()
+    source: Source,
+    known: dict[str, Column] | None = None,
+    skip: Collection[str] = (),
+    notes: list[str] | None = None,
 ) -> pd.DataFrame:
     """A frame indexed by line. ``known`` columns keep their kind; the rest are inferred."""
-    return parse_cells(read_cells(source.path), known, skip)
+    reading = Reading(source, [] if notes is None else notes)
+    return _parse_whole(whole_cells(reading), known or {}, skip, reading)
+
+
+def whole_cells(reading: Reading) -> Cells:
+    """All the rows of a source. The lines of several files are counted on from one to the next."""
+    files: list[Cells] = []
+    for file in _each_file(reading):
+        cells = without_totals(join(list(read_cells(file))), {}, file)
+        if files:
+            if not cells.keyed and (odd := _named(cells) ^ _named(files[0])):
+                raise InputError(
+                    f"{file} and the files before it differ in their columns: "
+                    f"{listing(sorted(odd))}. Use a pattern that matches one kind of file."
+                )
+            cells = replace(cells, lines=cells.lines + files[-1].lines[-1])
+        files.append(cells)
+    return join(files)
+
+
+def spare_columns(cells: Cells) -> set[str]:
+    """Those with no name and no value, which stray separators make."""
+    return {name for name in cells.unnamed if is_blank(cells.columns[name])}
 
 
 def read_parts(
     source: Source,
     schema: Schema | None,
-    keep: Collection[str] = (),
+    keep: Sequence[str] = (),
     notes: list[str] | None = None,
+    optional: Sequence[Column] = (),
+    rows: range | None = None,
 ) -> Iterator[pd.DataFrame]:
-    """The columns of ``schema``, under its names and with its kinds, some rows at a time."""
-    cells = read_cells(source.path)
-    if cells.empty_lines and notes is not None:
-        first = f"{len(cells.empty_lines):,}, the first in line {cells.empty_lines[0]}"
-        notes.append(f"Skipped rows in which every cell is empty: {first}.")
-    try:
-        if schema is None or not schema.named:
-            frame = parse_cells(cells)
-        else:
-            known = match_columns(cells, schema)
-            frame = parse_cells(cells, known, skip=cells.columns.keys() - known.keys())
-            frame = frame[list(known)].set_axis(schema.names, axis=1)
-        names = list(cells.columns)
-        for name, place in zip(keep, locate(list(keep), names), strict=True):
-            frame[KEPT, name] = cells.columns[names[place]][: len(frame)].astype(object)
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
-    yield frame
+    """The columns of ``schema``, under its names and with its kinds, some rows at a time.
+
+    ``optional`` columns are there too if the file has them, and those to ``keep`` as text.
+    Without a schema each part is inferred alone. ``rows`` picks rows of each file by position.
+    """
+    reading = Reading(source, [] if notes is None else notes, goes_by_place(schema), rows)
+    known = {column.name: column for column in [*(schema.columns if schema else ()), *optional]}
+    for file in _each_file(reading):
+        names, sums = dict[str, str](), dict[str, float]()
+        notation = Notation({name: column.spelling for name, column in known.items()})
+        for cells in _blocks(file, sums):
+            try:
+                if schema and (cells.keyed or not names):
+                    names = match_columns(cells, schema, keep, [c.name for c in optional])
+                    wanted = [*schema.names, *(c.name for c in optional if c.name in names)]
+                elif not names:
+                    wanted, spare = list(cells.columns), spare_columns(cells)
+                    names = dict(zip(keep, (wanted[p] for p in locate(keep, wanted)), strict=True))
+                    wanted = [name for name in wanted if name not in spare]
+                    names |= {name: name for name in wanted}
+                kept = cells.renamed(names, keep)
+                frame = parse_cells(cells.renamed(names, wanted), known, notation, file)
+            except InputError as error:
+                raise InputError(f"{file}: {error}") from None
+            for name, values in pd.DataFrame(frame).select_dtypes("number").items():
+                if name in names:
+                    sums[names[name]] = sums.get(names[name], 0) + values.sum()
+            for name in keep:
+                frame[KEPT, name] = kept.text(name).to_pandas().array
+            yield frame
+        if names and (absent := [name for name in [*wanted, *keep] if name not in names]):
+            file.note(f"No line of {file} has {listing(absent)}, which counts as missing.")
 
 
-def match_columns(cells: Cells, schema: Schema) -> dict[str, Column]:
-    """The columns of ``schema``, by the names that they have in the file."""
-    names = list(cells.columns)
-    places = locate(schema.names, names)
-    return {names[place]: column for place, column in zip(places, schema.columns, strict=True)}
+def _each_file(reading: Reading) -> list[Reading]:
+    source = reading.source
+    return [replace(reading, source=replace(source, path=path)) for path in source.files()]
 
 
-def parse_cells(
-    cells: Cells, known: dict[str, Column] | None = None, skip: Collection[str] = ()
+def _named(cells: Cells) -> set[str]:
+    return cells.columns.keys() - spare_columns(cells)
+
+
+def _parse_whole(
+    cells: Cells, known: dict[str, Column], skip: Collection[str], reading: Reading
 ) -> pd.DataFrame:
-    """A frame indexed by line. ``known`` columns keep their kind; the rest are inferred."""
-    known, cells = known or {}, _without_totals(cells)
-    index = pd.Index(cells.lines, name="line")
-    found = {
-        name: _readings(text, known.get(name))
-        for name, text in cells.columns.items()
-        if name not in skip
-    }
-    marks = {mark for readings in found.values() if len(readings) == 1 for mark in readings}
-    columns, spellings = {}, {}
-    for name, readings in found.items():
-        text = cells.columns[name]
-        if not readings:
-            raise unreadable(known[name], text, index)
-        preferred = [known[name].spelling] if name in known else []
-        if readings.keys() == {".", ","}:
-            preferred = _likely_marks(marks, preferred, text, cells.separator)
-        else:
-            preferred += list(marks) if len(marks & readings.keys()) == 1 else []
-        spellings[name] = choose_reading(name, readings, preferred, text, index)
-        columns[name] = readings[spellings[name]]
-    if not columns:
-        raise InputError("No columns are left to read.")
-    frame = pd.DataFrame(columns).set_axis(index)
-    frame.attrs[SPELLINGS] = {name: spelling for name, spelling in spellings.items() if spelling}
-    return frame
+    for name in {*skip, *(spare_columns(cells) - known.keys())}:
+        cells.columns.pop(name, None)
+    saved = {name: column.spelling for name, column in known.items()}
+    return parse_cells(cells, known, Notation(saved), reading)
 
 
-def _without_totals(cells: Cells) -> Cells:
-    """Drop a last row that is labelled as a total and holds the sum of a column."""
-    label = next((text[-1] for text in cells.columns.values() if text[-1]), "")
-    if len(cells.lines) < 3 or label.lower().rstrip(":s") not in ("total", "grand total", "sum"):
-        return cells
-    for text in cells.columns.values():
-        for values in read_numbers(text).values():
-            if values[-1] and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3):
-                columns = {name: column[:-1] for name, column in cells.columns.items()}
-                return replace(cells, columns=columns, lines=cells.lines[:-1])
-    return cells
+def _blocks(reading: Reading, sums: dict[str, float]) -> Iterator[Cells]:
+    """The blocks that have rows, less a last row that adds up to the caller's running ``sums``."""
+    for cells, following in pairwise(chain(_filled_blocks(reading), [None])):
+        if cells and (cells := cells if following else without_totals(cells, sums, reading)):
+            yield cells
 
 
-def _readings(text: np.ndarray, known: Column | None) -> dict[str, np.ndarray]:
-    """The column's values under each spelling that fits it."""
-    kind = known.kind if known else None
-    if kind in (None, "number"):
-        truths = read_truths(text)
-        if truths is not None:
-            return {"": truths}
-        numbers = {} if kind is None and has_codes(text) else read_numbers(text)
-        if kind or (numbers and not _only_words(numbers, text)):
-            return numbers
-    if kind in (None, "date"):
-        dates = read_dates(text)
-        if dates:
-            return dates
-        if kind:
-            empty = all(is_gap(cell, True) for cell in text)
-            return {"": np.full(len(text), "NaT", "M8[us]")} if empty else {}
-    codes, distinct = pd.factorize(text.astype(object))
-    return {"": np.array([None if is_gap(cell) else cell for cell in distinct], object)[codes]}
-
-
-def _only_words(numbers: dict[str, np.ndarray], text: np.ndarray) -> bool:
-    """Whether a column has no number at all, only words like ``None`` that can stand for one."""
-    return bool(np.isnan(next(iter(numbers.values()))).all()) and not all(map(is_gap, text))
-
-
-def _likely_marks(
-    in_file: set[str], saved: list[str], text: np.ndarray, separator: str
-) -> list[str]:
-    """How to take a column such as 1,234 or 1.234: as the rest of the file, else as at fit."""
-    certain = list(in_file & {".", ","})
-    has_commas = (np.strings.find(text, ",") >= 0).any()
-    if separator == "," and certain != ["."]:
-        # Between commas, a decimal comma in one column is weak evidence about another.
-        return [*saved, *(certain if has_commas and len(certain) == 1 else ["."])]
-    return certain if len(certain) == 1 else saved if has_commas else [*saved, "."]
+def _filled_blocks(reading: Reading) -> Iterator[Cells]:
+    """The blocks that have rows. It notes rows of empty cells between them."""
+    top = first = seen = inside = 0
+    for cells in read_cells(reading):
+        top = top or (cells.lines[0] if cells else 0)
+        empty = cells.empty_lines[cells.empty_lines > top] if top else np.empty(0, int)
+        first = first or (empty[0] if len(empty) else 0)
+        if cells:
+            inside = seen + int((empty < cells.lines[-1]).sum())
+            yield cells
+        seen += len(empty)
+    if inside:
+        reading.note(
+            f"Skipped rows in which every cell is empty: {inside:,}, the first in line {first}."
+        )

@@ -1,5 +1,6 @@
 """What each column of a table is: decided once at fit, and applied by name afterwards."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,13 +13,14 @@ import pandas as pd
 from pandas.api import types
 
 from torchml.core.errors import InputError, check_integer, listing, suggestion
-from torchml.core.vectors import place_of
-from torchml.table.cells import TEXT
+from torchml.table.cells import Text, as_text, trimmed
 from torchml.table.dates import is_date, read_dates
-from torchml.table.numbers import is_gap, is_number, read_numbers, read_truths
+from torchml.table.notation import read_as, settle, unreadable
+from torchml.table.numbers import ANSWERS, BOOLEAN, is_gap
 
 SPELLINGS = "torchml.spellings"  # the key in ``DataFrame.attrs`` where the reader notes them
-_KINDS = "torchml.kinds"  # and the key for kinds that a part of a table takes from the whole
+KINDS = "torchml.kinds"  # the key for kinds that were given, or that a part takes from the whole
+LAYOUT = "torchml.layout"  # and the key for the columns of the file, and its target
 UNSEEN = -1.0
 ITEM = "\u241f"  # a cell that is a list becomes a level with this before each item
 
@@ -36,6 +38,8 @@ class Column:
 
     @classmethod
     def learn(cls, name: str, values: pd.Series, spelling: str = "", kind: str = "") -> Self:
+        if values.dtype.kind == "b" and kind in ("", "number"):
+            return cls(name, "number", spelling=BOOLEAN)
         if kind in ("number", "date"):
             return cls(name, kind, spelling=spelling)
         if types.is_complex_dtype(values.dtype):
@@ -48,11 +52,9 @@ class Column:
         text = np.array([_level(value) for value in distinct], dtype=object)
         numeric = types.infer_dtype(np.asarray(distinct)) in _NUMERIC - {"boolean", "empty"}
         if not isinstance(values.dtype, pd.CategoricalDtype):
-            if not kind and (dates := read_dates(text)):
-                cells = _as_text(values)
-                readings = read_dates(cells) if len(dates) > 1 else dates
-                order = choose_reading(name, readings, [], cells, values.index)
-                return cls(name, "date", spelling=order)
+            first = next((level for level in text if not is_gap(level, True)), "")
+            if not kind and is_date(first) and (dates := read_dates(cells := _as_text(values))):
+                return cls(name, "date", spelling=settle(name, dates, cells, values.index)[0])
         elif values.dtype.ordered:
             listed = text[np.argsort(distinct.codes)]
             return cls(name, "category", tuple(dict.fromkeys(listed)), numeric=numeric)
@@ -89,23 +91,20 @@ class Column:
             times = pd.to_datetime(values, utc=True).dt.tz_localize(None)
             return _seconds(times.to_numpy())
         text = _as_text(values)
-        if all(is_gap(cell, True) for cell in text):
-            return np.full(len(text), np.nan)
-        if self.kind == "number" and (truths := read_truths(text)) is not None:
-            return self.read(truths)
-        readings = read_numbers(text) if self.kind == "number" else read_dates(text)
-        if not readings:
-            raise unreadable(self, text, values.index)
-        chosen = choose_reading(self.name, readings, [self.spelling, "."], text, values.index)
-        result = readings[chosen]
-        return _seconds(result) if self.kind == "date" else result.astype(np.float64)
+        if not (readings := read_as(self.kind, text, self.spelling)):
+            raise unreadable(self.name, self.kind, text, values.index)
+        return self.read(
+            pd.Series(settle(self.name, readings, text, values.index, self.spelling)[1])
+        )
 
     def code(self, value: Any) -> float:
         """The number of a level, or UNSEEN."""
         level = _level(value)
         if level in self._codes:
             return self._codes[level]
-        loose = self._loose_codes.get(level.strip().casefold())
+        loose = self._loose_codes.get(_loose_level(level))
+        if loose is None and (answer := ANSWERS.get(_loose_level(level))) is not None:
+            loose = self._answers.get(answer)
         if loose is None and (self.numeric or not isinstance(value, str)):
             loose = self._loose_codes.get(_as_number(level))
         return UNSEEN if loose is None else loose
@@ -115,11 +114,17 @@ class Column:
         return {level: float(code) for code, level in enumerate(self.levels)}
 
     @cached_property
+    def _answers(self) -> dict[bool | None, float]:
+        """Where the levels are a yes and a no, they stand for true and false in any spelling."""
+        answers = {ANSWERS.get(level.lower()): self._codes[level] for level in self.levels[:3]}
+        return answers if len(answers) == len(self.levels) and None not in answers else {}
+
+    @cached_property
     def _loose_codes(self) -> dict[Any, float]:
         """Levels by their lower case, and by their value where a reader made numbers of them."""
         keys: list[tuple[Any, float]] = []
         for level, code in self._codes.items():
-            keys.append((level.strip().casefold(), code))
+            keys.append((_loose_level(level), code))
             if (number := _as_number(level)) is not None:
                 keys.append((number, code))
         counts = Counter(key for key, _ in keys)
@@ -130,6 +135,8 @@ class Column:
 class Schema:
     columns: tuple[Column, ...]
     named: bool  # whether columns go by name, or by position
+    layout: tuple[str, ...] = ()  # all the columns of the file at fit, for files with no header
+    target: str | None = None  # the one among them that such a file may leave out
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, categorical: Collection[int] = ()) -> Self:
@@ -139,13 +146,13 @@ class Schema:
         repeated = [name for name, count in Counter(names).items() if count > 1]
         if repeated:
             raise InputError(f"More than one column is named {listing(repeated)}. Rename them.")
-        spellings, kinds = frame.attrs.get(SPELLINGS, {}), frame.attrs.get(_KINDS, {})
+        spellings, kinds = frame.attrs.get(SPELLINGS, {}), frame.attrs.get(KINDS, {})
         kinds = kinds | {names[place]: "category" for place in categorical}
         columns = (
             Column.learn(name, values, spellings.get(name, ""), kinds.get(name, ""))
             for name, values in zip(names, _series(frame), strict=True)
         )
-        return cls(tuple(columns), named)
+        return cls(tuple(columns), named, *frame.attrs.get(LAYOUT, ()))
 
     @property
     def names(self) -> list[str]:
@@ -191,9 +198,9 @@ def with_settled_kinds(table: Any) -> Any:
     if not isinstance(table, pd.DataFrame) or all(dtype.kind in "biuf" for dtype in table.dtypes):
         return table
     columns, marked = Schema.learn(table).columns, table.copy(deep=False)
-    marked.attrs = {
+    marked.attrs = table.attrs | {
         SPELLINGS: {column.name: column.spelling for column in columns if column.spelling},
-        _KINDS: {column.name: column.kind for column in columns},
+        KINDS: {column.name: column.kind for column in columns},
     }
     return marked
 
@@ -205,9 +212,8 @@ def first_step(model: Any) -> Any:
     return model if inner is None else first_step(inner)
 
 
-def locate(wanted: Sequence[str], present: Iterable[Any]) -> list[int]:
+def candidates(wanted: Sequence[str], names: Sequence[str]) -> list[list[int]]:
     """Where each wanted name is: exactly or, failing that, but for case, spaces and underscores."""
-    names = list(map(str, present))
     exact: dict[str, list[int]] = {}
     loose: dict[str, list[int]] = {}
     taken = set(wanted)
@@ -215,7 +221,13 @@ def locate(wanted: Sequence[str], present: Iterable[Any]) -> list[int]:
         exact.setdefault(name, []).append(place)
         if name not in taken:
             loose.setdefault(_loose_name(name), []).append(place)
-    found = [exact.get(name) or loose.get(_loose_name(name), []) for name in wanted]
+    return [exact.get(name) or loose.get(_loose_name(name), []) for name in wanted]
+
+
+def locate(wanted: Sequence[str], present: Iterable[Any]) -> list[int]:
+    """The one place of each wanted name."""
+    names, taken = list(map(str, present)), set(wanted)
+    found = candidates(wanted, names)
     absent = [name for name, places in zip(wanted, found, strict=True) if not places]
     if len(absent) > 1:
         raise InputError(f"The table has no columns {listing(absent)}.")
@@ -250,44 +262,17 @@ def column_places(option: str, wanted: Any, table: Any) -> list[int]:
     return places
 
 
-def choose_reading(
-    name: str, readings: dict[str, Any], preferred: list[str], text: np.ndarray, index: pd.Index
-) -> str:
-    """The only spelling that fits a column, else the first preferred one that does."""
-    fitting = list(readings) if len(readings) == 1 else [s for s in preferred if s in readings]
-    if fitting:
-        return fitting[0]
-    one, other = readings.values()
-    row = int(np.argmax((one != other) & (one == one)))
-    fix = "Write dates as YYYY-MM-DD." if one.dtype.kind == "M" else (
-        "Write numbers with a decimal point and no thousands separator."
-    )  # fmt: skip
-    shown = [str(values[row]).removesuffix("T00:00:00.000000") for values in (one, other)]
-    raise InputError(
-        f"Column {name!r} is ambiguous: {str(text[row])!r} in {place_of(row, index)} could be "
-        f"{shown[0]} or {shown[1]}, and no other cell settles it. {fix}"
-    )
-
-
-def unreadable(column: Column, text: np.ndarray, index: pd.Index) -> InputError:
-    """The error for ``text`` that does not fit the kind of ``column``."""
-    fits = is_number if column.kind == "number" else is_date
-    for row, cell in enumerate(text):
-        if not is_gap(cell, True) and not fits(cell):
-            return InputError(
-                f"Column {column.name!r} held {column.kind}s at fit, but {place_of(row, index)} "
-                f"holds {cell[:60]!r}. Fix that cell, or leave it empty."
-            )
-    return InputError(f"Column {column.name!r} mixes two spellings of {column.kind}s. Use one.")
-
-
 def _series(frame: pd.DataFrame) -> list[pd.Series]:
     # pandas deep-copies ``attrs`` into every column that is taken out.
     return [values for _, values in (pd.DataFrame(frame) if frame.attrs else frame).items()]
 
 
 def _loose_name(name: str) -> str:
-    return "".join(name.casefold().replace("_", " ").split())
+    return "".join(_loose_level(name).replace("_", " ").split())
+
+
+def _loose_level(level: str) -> str:
+    return unicodedata.normalize("NFKC", level).strip().casefold()
 
 
 def _holds_numbers(values: pd.Series) -> bool:
@@ -331,9 +316,9 @@ def _level(value: Any) -> str:
     return str(value)
 
 
-def _as_text(values: pd.Series) -> np.ndarray:
+def _as_text(values: pd.Series) -> Text:
     cells = values.astype(object).where(values.notna(), "")
-    return np.strings.strip(np.array(list(map(str, cells)), dtype=TEXT))
+    return trimmed(as_text(map(str, cells)))
 
 
 def _seconds(times: np.ndarray) -> np.ndarray:

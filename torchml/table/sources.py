@@ -31,3 +31,20 @@ class Source:
         if not (files := [match for match in matches if not match.is_dir()]):
             raise InputError(f"No file matches {pattern}.")
         return files
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One pass over one file."""
+
+    source: Source
+    notes: list[str]  # what the user should know of how it was read
+    by_place: bool = False  # whether to expect no header, as at fit
+    rows: range | None = None  # the positions of the rows to read, if not all
+
+    def __str__(self) -> str:
+        return str(self.source)
+
+    def note(self, sentence: str) -> None:
+        if sentence not in self.notes:
+            self.notes.append(sentence)

@@ -1,0 +1,205 @@
+"""Settling cells that can be read in two ways, such as 1,234 and 01/02/2024."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from torchml.core.errors import InputError
+from torchml.core.vectors import place_of
+from torchml.table.cells import Text, flags, holds
+from torchml.table.dates import DAY_FIRST, MONTH_FIRST, read_dates
+from torchml.table.numbers import (
+    BOOLEAN,
+    COMMA,
+    POINT,
+    gaps,
+    read_numbers,
+    read_truths,
+    truths_as_digits,
+)
+
+Readings = dict[str, Any]  # a column's values under each spelling that fits all its cells
+
+READERS = {"number": read_numbers, "date": read_dates}
+_KINDS = {POINT: "number", COMMA: "number", DAY_FIRST: "date", MONTH_FIRST: "date"}
+_DESCRIPTIONS = {
+    POINT: "a decimal point",
+    COMMA: "a decimal comma",
+    DAY_FIRST: "the day first",
+    MONTH_FIRST: "the month first",
+}
+_FIXES = {
+    "number": "Write numbers with a decimal point and no thousands separator.",
+    "date": "Write dates as YYYY-MM-DD.",
+}
+
+
+@dataclass(frozen=True)
+class _Doubt:
+    """The first cell of a column that has two readings."""
+
+    name: str
+    kind: str
+    mark: str  # the point or comma in a number
+    description: str
+
+    def meaning(self, spelling: str) -> str:
+        """The reading that a saved spelling gives the cell, if it covers such cells."""
+        if self.kind == "date":
+            return spelling if _KINDS.get(spelling) == "date" else ""
+        return spelling[0] if self.mark in spelling else ""
+
+    def error(self, reason: str) -> InputError:
+        return InputError(
+            f"Column {self.name!r} is ambiguous: {self.description}, {reason}. {_FIXES[self.kind]}"
+        )
+
+
+@dataclass
+class Notation:
+    """How one table writes its numbers and dates, as far as it has been read.
+
+    A spelling is an order of day and month, or a decimal mark and then any thousands mark.
+    A cell that the spelling at fit covers is read that way or refused, whatever its neighbours.
+    """
+
+    saved: Mapping[str, str] = field(default_factory=dict)  # by column, the spellings at fit
+    separator: str = ""
+    _shown: dict[str, str] = field(default_factory=dict)  # what a column's own cells prove
+    _grouped: set[tuple[str, str]] = field(default_factory=set)
+    _doubts: dict[str, _Doubt] = field(default_factory=dict)  # in the rows being read
+    _taken: dict[tuple[str, str], tuple[_Doubt, str]] = field(default_factory=dict)
+
+    def observe(self, name: str, readings: Readings, text: Text, index: pd.Index) -> None:
+        """Take in some rows of a column. Observe all columns before choosing for any."""
+        self._doubts.pop(name, None)
+        if not (kind := _KINDS.get(first := next(iter(readings)))):
+            return
+        for mark, thousands in ((POINT, COMMA), (COMMA, POINT)):
+            if mark in readings and holds(text, thousands):
+                self._grouped.add((name, mark))
+        if len(readings) == 1:
+            if self._shown.setdefault(name, first) != first:
+                cell = _cell(text, index, _unread(kind, text)[self._shown[name]].argmax())
+                raise InputError(
+                    f"Column {name!r} mixes two spellings of {kind}s: {cell} has "
+                    f"{_DESCRIPTIONS[first]}, unlike the lines above. {_FIXES[kind]}"
+                )
+            if not self._changed(name):
+                return
+            readings = READERS[kind](text, partly=True)
+        one, other = readings.values()
+        if (differs := (one != other) & (one == one) & (other == other)).any():
+            row = int(differs.argmax())
+            shown = [str(v[row]).removesuffix("T00:00:00.000000") for v in (one, other)]
+            mark = "" if kind == "date" else COMMA if COMMA in text[row].as_py() else POINT
+            description = f"{_cell(text, index, row)} could be {shown[0]} or {shown[1]}"
+            self._doubts[name] = _Doubt(name, kind, mark, description)
+
+    def choose(self, name: str, readings: Readings) -> str:
+        """The key of the reading to take."""
+        if not (doubt := self._doubts.get(name)):
+            return next(iter(readings))
+        choice = self._decide(doubt)
+        self._taken.setdefault((name, doubt.mark), (doubt, choice))
+        return choice
+
+    def spelling(self, name: str, choice: str) -> str:
+        """What to save of a choice."""
+        grouped = (name, choice) in self._grouped
+        return choice + (COMMA if choice == POINT else POINT) * grouped
+
+    def check_earlier_rows(self) -> None:
+        for doubt, choice in self._taken.values():
+            if self._decide(doubt) != choice:
+                raise doubt.error("and only lines far below it settle that")
+
+    def _changed(self, name: str) -> bool:
+        """Whether the cells of a column prove another spelling than it had at fit."""
+        saved, shown = self.saved.get(name, ""), self._shown[name]
+        return saved not in ("", BOOLEAN) and not saved.startswith(shown)
+
+    def _decide(self, doubt: _Doubt) -> str:
+        saved, own = self.saved.get(doubt.name), self._shown.get(doubt.name)
+        shown = {name: s for name, s in self._shown.items() if _KINDS[s] == doubt.kind}
+        if self.separator == "," and doubt.mark == POINT:
+            # Between commas, a decimal comma in one column is weak evidence about another.
+            shown = {name: s for name, s in shown.items() if s == POINT}
+        if meant := doubt.meaning(saved or ""):
+            changed = [s for name, s in shown.items() if self._changed(name)]
+            for spelling in [own] if own else changed:
+                if spelling != meant:
+                    raise doubt.error(
+                        f"since it had {_DESCRIPTIONS[meant]} at fit and other cells here have "
+                        f"{_DESCRIPTIONS[spelling]}"
+                    )
+            return meant
+        at_fit = {doubt.meaning(spelling) for spelling in self.saved.values()} - {""}
+        if saved is not None and self.separator == ";" and doubt.mark == POINT:
+            at_fit.discard(POINT)  # this column had no fractions, so these may be thousands
+        for evidence in ({own} if own else set(), set(shown.values()), at_fit):
+            if len(evidence) == 1:
+                return evidence.pop()
+        is_usual = doubt.mark == POINT and (saved is None or (not saved and self.separator != ";"))
+        if is_usual or (doubt.mark and self.separator == ","):
+            return POINT
+        raise doubt.error("and no other cell settles it")
+
+
+def read_as(kind: str, text: Text, spelling: str) -> Readings:
+    """The readings of a column of a known kind. A cell has the same ones alone as among others."""
+    if kind == "date":
+        is_empty = flags(gaps(text, True)).all()
+        return {"": np.full(len(text), "NaT", "M8[us]")} if is_empty else read_dates(text)
+    if kind != "number":
+        return {}
+    any_answer = spelling == BOOLEAN
+    if numbers := read_numbers(text):
+        return numbers
+    digits = truths_as_digits(text, any_answer)
+    if (numbers := read_numbers(digits)) and (truths := read_truths(text, True)) is not None:
+        return {"": truths}
+    return numbers
+
+
+def settle(
+    name: str, readings: Readings, text: Text, index: pd.Index, saved: str = ""
+) -> tuple[str, Any]:
+    """The spelling and the values of a column that is read on its own."""
+    notation = Notation({name: saved})
+    notation.observe(name, readings, text, index)
+    choice = notation.choose(name, readings)
+    return notation.spelling(name, choice), readings[choice]
+
+
+def mixture(name: str, kind: str, text: Text, index: pd.Index) -> str:
+    """A sentence if each cell is of ``kind``, but under no single spelling; else nothing."""
+    one, other = _unread(kind, text).values()
+    if (one & other).any() or not (one.any() and other.any()):
+        return ""
+    first, second = (_cell(text, index, row) for row in sorted([one.argmax(), other.argmax()]))
+    return f"Column {name!r} mixes two spellings of {kind}s: {first} and {second}. {_FIXES[kind]}"
+
+
+def unreadable(name: str, kind: str, text: Text, index: pd.Index) -> InputError:
+    """The error for ``text`` that is not of the kind that the column should be."""
+    if mixed := mixture(name, kind, text, index):
+        return InputError(mixed)
+    row = int(np.logical_and(*_unread(kind, text).values()).argmax())
+    return InputError(
+        f"Column {name!r} is one of {kind}s, but {place_of(row, index)} holds "
+        f"{text[row].as_py()[:60]!r}. Fix that cell, or leave it empty."
+    )
+
+
+def _unread(kind: str, text: Text) -> dict[str, np.ndarray]:
+    """For each spelling, the filled cells that it cannot read."""
+    filled = ~flags(gaps(text, True))
+    return {s: filled & (v != v) for s, v in READERS[kind](text, partly=True).items()}
+
+
+def _cell(text: Text, index: pd.Index, row: Any) -> str:
+    return f"{text[int(row)].as_py()[:60]!r} in {place_of(int(row), index)}"

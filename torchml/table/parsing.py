@@ -1,0 +1,141 @@
+"""From cells to a data frame with a kind for each column."""
+
+import unicodedata
+from collections.abc import Mapping
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from torchml.core.errors import InputError
+from torchml.table.cells import Cells, Text, flags, rewritten
+from torchml.table.dates import is_date, read_dates
+from torchml.table.notation import Notation, Readings, mixture, read_as, unreadable
+from torchml.table.numbers import (
+    POINT,
+    gaps,
+    has_codes,
+    is_number,
+    leading_cells,
+    read_numbers,
+    read_truths,
+)
+from torchml.table.schema import SPELLINGS, UNSEEN, Column
+from torchml.table.sources import Reading
+
+
+def parse_cells(
+    cells: Cells, known: Mapping[str, Column], notation: Notation, reading: Reading
+) -> pd.DataFrame:
+    """A frame indexed by line. ``known`` columns keep their kind; the rest are inferred.
+
+    It takes the columns out of ``cells``, so that their memory is free for the frame.
+    """
+    index, found = pd.Index(cells.lines, name="line"), {}
+    notation.separator = cells.separator
+    for name in list(cells.columns):
+        column = known.get(name)
+        if (stored := _stored(cells.columns[name], column)) is not None:
+            found[name] = {"": stored}
+        else:
+            text = cells.text(name)
+            if column is None and pa.types.is_dictionary(cells.columns[name].type):
+                column = Column(name, "category")
+            found[name] = _readings(text, column)
+            if not found[name]:
+                found[name] = {"": _words(name, text, column, cells, reading)}
+            elif name in cells.pointed and POINT in found[name]:
+                found[name] = {"": found[name][POINT]}
+            notation.observe(name, found[name], text, index)
+        del cells.columns[name]
+    if not found:
+        raise InputError("No columns are left to read.")
+    notation.check_earlier_rows()
+    choices = {name: notation.choose(name, readings) for name, readings in found.items()}
+    pa.default_memory_pool().release_unused()
+    frame = pd.DataFrame({name: found[name][choice] for name, choice in choices.items()})
+    frame.index = index
+    frame.attrs[SPELLINGS] = {n: notation.spelling(n, c) for n, c in choices.items() if c}
+    return frame
+
+
+def without_totals(cells: Cells, sums: Mapping[str, float], reading: Reading) -> Cells:
+    """Drop a last row that is labelled as a total and holds the sum of a column.
+
+    ``sums`` are those of the rows before ``cells``.
+    """
+    texts = {name: text for name, text in cells.columns.items() if text.type == pa.string()}
+    label = next(filter(None, (text[-1].as_py() for text in texts.values())), "")
+    is_labelled = label.lower().rstrip(":s") in ("total", "grand total", "sum")
+    for name, text in texts.items() if is_labelled and (sums or len(cells) > 2) else ():
+        for values in read_numbers(text).values():
+            total = sums.get(name, 0) + np.nansum(values[:-1])
+            if values[-1] and np.isclose(total, values[-1], rtol=1e-3):
+                reading.note(f"Skipped line {cells.lines[-1]} of {reading}, which holds totals.")
+                return cells.rows(np.arange(len(cells)) < len(cells) - 1)
+    return cells
+
+
+def _stored(values: pa.ChunkedArray, known: Column | None) -> pd.Series | np.ndarray | None:
+    """The values of a column that has a type in its file, if that suits the known kind."""
+    kind, types = known.kind if known else None, pa.types
+    if kind in (None, "date") and (types.is_timestamp(values.type) or types.is_date(values.type)):
+        return np.asarray(values.cast(pa.timestamp("us"), safe=False))
+    if kind not in (None, "number"):
+        return None
+    if types.is_boolean(values.type):
+        return values.to_pandas().astype("boolean" if values.null_count else bool)
+    if types.is_duration(values.type):
+        return values.to_pandas().dt.total_seconds()
+    if types.is_integer(values.type) or types.is_floating(values.type):
+        return np.asarray(values)
+    return np.asarray(values.cast(pa.float64())) if types.is_decimal(values.type) else None
+
+
+def _readings(text: Text, known: Column | None) -> Readings:
+    """The column's values under each spelling that fits it. None fits words."""
+    if known:
+        return read_as(known.kind, text, known.spelling)
+    if (truths := read_truths(text)) is not None:
+        return {"": truths}
+    if not (numbers := read_numbers(text)):
+        return read_dates(text)
+    values = next(iter(numbers.values()))
+    # Words like None stand for a gap only beside a number.
+    only_words = np.isnan(values).all() and not flags(gaps(text)).all()
+    return {} if only_words or has_codes(text) else numbers
+
+
+def _words(
+    name: str, text: Text, known: Column | None, cells: Cells, reading: Reading
+) -> pd.Series:
+    index = pd.Index(cells.lines, name="line")
+    if known and known.kind in ("number", "date"):
+        raise unreadable(name, known.kind, text, index)
+    leading = [] if known else leading_cells(text)
+    for kind, fits in {"number": is_number, "date": is_date}.items():
+        if leading and all(map(fits, leading)) and (mixed := mixture(name, kind, text, index)):
+            reading.note(f"{mixed} It was read as text.")
+    text = rewritten(text, pc.invert(pc.string_is_ascii(text)), _composed)
+    missing = gaps(text)
+    if known and known.levels:
+        if not cells.separator:
+            numerals = pc.match_substring_regex(text, r"^-?\d+(\.\d+)?$")
+            text = rewritten(text, numerals, lambda cell: _level_of(cell, known))
+        words = text.filter(missing).unique().to_pylist()
+        absent = [cell for cell in words if not cell or cell not in known.levels]
+        missing = pc.is_in(text, pa.array(absent, pa.string()))
+    return pc.if_else(missing, pa.scalar(None, pa.string()), text).to_pandas()
+
+
+def _composed(cell: str) -> str:
+    """One text for cells that look the same."""
+    return unicodedata.normalize("NFC", cell).replace("\u00a0", " ")
+
+
+def _level_of(numeral: str, column: Column) -> str:
+    """A stored number has no leading zeros to keep: 1040 is the level 01040."""
+    codes = (column.code(value) for value in (numeral, Decimal(numeral)))
+    return next((column.levels[int(code)] for code in codes if code != UNSEEN), numeral)

@@ -1,0 +1,85 @@
+"""From JSON Lines to blocks of cells."""
+
+import json
+from collections.abc import Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from torchml.core.errors import InputError
+from torchml.table.cells import (
+    CELLS_PER_BLOCK,
+    PADDING,
+    Cells,
+    as_text,
+    check_sizes,
+    check_width,
+    list_text,
+    trimmed,
+)
+from torchml.table.delimited import STRETCH, lines_of
+from torchml.table.headers import column_names
+from torchml.table.sources import Reading
+
+_MOST_EMPTY_SHARE = 100  # cells of the table for each value in the file, past one block
+
+
+def read_records(file: IO[str], reading: Reading) -> Iterator[Cells]:
+    keys: dict[str, None] = {}
+    records: list[dict[str, Any]] = []
+    lines: list[int] = []
+    size = rows = values = 0
+    for number, line in enumerate(lines_of(file, reading), 1):
+        if not (line := line.strip(PADDING)):
+            continue
+        records.append(_record(line, number, reading))
+        lines.append(number)
+        keys.update(dict.fromkeys(records[-1]))
+        check_width(len(keys), reading)
+        size, rows, values = size + len(line), rows + 1, values + len(records[-1]) + 1
+        if rows * len(keys) > CELLS_PER_BLOCK + _MOST_EMPTY_SHARE * values:
+            raise InputError(
+                f"The first {number:,} lines of {reading} have {len(keys):,} different keys, and "
+                f"fill under 1 in {_MOST_EMPTY_SHARE} of the cells. Give the lines the same keys."
+            )
+        if size > STRETCH or len(records) * len(keys) > CELLS_PER_BLOCK:
+            yield _cells(list(keys), records, lines, reading)
+            records, lines, size = [], [], 0
+    if not keys:
+        raise InputError(f"{reading} is empty.")
+    yield _cells(list(keys), records, lines, reading)
+
+
+def _record(line: str, number: int, reading: Reading) -> dict[str, Any]:
+    try:
+        record = json.loads(line)
+        if isinstance(record, dict):
+            return dict(_flat(record, "")) if "{" in line[1:] else record
+        cause = ""
+    except (ValueError, RecursionError) as error:
+        cause = f" ({getattr(error, 'msg', 'too long or too deep')})"
+    raise InputError(
+        f"Line {number} of {reading} is not a JSON object{cause}. JSON Lines has one on each line."
+    )
+
+
+def _flat(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in record.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _cells(
+    keys: list[str], records: list[dict[str, Any]], lines: list[int], reading: Reading
+) -> Cells:
+    columns, pointed = {}, set()
+    for key, name in zip(keys, column_names(keys, reading), strict=True):
+        values = [record.get(key) for record in records]
+        if float in set(map(type, values)):
+            pointed.add(name)
+        cells = ("" if v is None else list_text(v) if type(v) is list else str(v) for v in values)
+        columns[name] = trimmed(as_text(cells))
+    cells = Cells(columns, np.array(lines, dtype=int), pointed=frozenset(pointed), keyed=True)
+    return check_sizes(cells, reading)
