@@ -1,11 +1,11 @@
 """What every format is first read into: named columns of cells, some rows at a time."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import filterfalse, islice
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -126,9 +126,8 @@ def list_text(items: Iterable[Any]) -> str:
 
 
 def trimmed(text: Text) -> Text:
-    for chunk in text.chunks:
-        data = np.frombuffer(chunk.buffers()[2] or b"", np.int8)
-        if len(data) and data.min() <= ord(" "):  # bytes past ASCII are negative
+    for data in _bytes(text):
+        if np.frombuffer(data, np.int8).min() <= ord(" "):  # bytes past ASCII are negative
             return pc.utf8_trim(text, PADDING)
     return text
 
@@ -137,8 +136,18 @@ def flags(mask: pa.ChunkedArray) -> np.ndarray:
     return np.asarray(mask, dtype=bool)
 
 
-def holds(text: Text, part: str) -> bool:
-    return bool(pc.any(pc.match_substring(text, part)).as_py())
+def holds(text: Text, characters: Iterable[str]) -> bool:
+    """Whether any cell has any of some ASCII ``characters``."""
+    return any(ord(character) in data for data in _bytes(text) for character in characters)
+
+
+def _bytes(text: Text) -> Iterator[bytes]:
+    """The cells end to end, which is far quicker to search than each alone."""
+    for chunk in filter(len, text.chunks):
+        _, offsets, data = chunk.buffers()
+        start, end = np.frombuffer(offsets, np.int32)[[chunk.offset, chunk.offset + len(chunk)]]
+        if end > start:
+            yield data.slice(start, end - start).to_pybytes()
 
 
 def distinct_cells(text: Text) -> tuple[Text, np.ndarray]:
@@ -158,8 +167,8 @@ def rewritten(text: Text, where: pa.ChunkedArray, rewrite: Callable[[str], str])
 
 def first_filled(text: Text, is_empty: Callable[[str], bool], count: int) -> list[str]:
     """Up to ``count`` different cells from near the top, to tell quickly what a column is not."""
-    cells = pd.unique(np.array(text[:200].to_pylist(), dtype=object))
-    return [cell for cell in cells if not is_empty(cell)][:count]
+    cells = text[:200].unique().to_pylist()
+    return list(islice(filterfalse(is_empty, cells), count))
 
 
 def check_width(width: int, source: object) -> None:

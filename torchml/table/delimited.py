@@ -85,9 +85,7 @@ class _Splitter:
         try:
             table = arrow_csv.read_csv(
                 pa.BufferReader(data),
-                arrow_csv.ReadOptions(
-                    use_threads=False, block_size=len(data) + 1, column_names=names
-                ),
+                arrow_csv.ReadOptions(block_size=max(len(data) // 8, 2**18), column_names=names),
                 arrow_csv.ParseOptions(delimiter=self.separator, quote_char=self.quotes and '"'),
                 arrow_csv.ConvertOptions(
                     check_utf8=False, column_types=dict.fromkeys(names, pa.string())
@@ -100,7 +98,7 @@ class _Splitter:
             return None
         lines = self.line + 1 + np.arange(len(table))
         self.line += len(table)
-        return header.over(table.columns, lines, self.reading)
+        return header.over(table.combine_chunks().columns, lines, self.reading)
 
     def _has_tidy_quotes(self, text: str) -> bool:
         separator = re.escape(self.separator)

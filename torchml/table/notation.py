@@ -75,7 +75,6 @@ class Notation:
 
     def observe(self, name: str, readings: Readings, text: Text, index: pd.Index) -> None:
         """Take in some rows of a column. Observe all columns before choosing for any."""
-        self._doubts.pop(name, None)
         if not (kind := _KINDS.get(first := next(iter(readings)))):
             return
         for mark, thousands in ((POINT, COMMA), (COMMA, POINT)):
@@ -101,7 +100,7 @@ class Notation:
 
     def choose(self, name: str, readings: Readings) -> str:
         """The key of the reading to take."""
-        if not (doubt := self._doubts.get(name)):
+        if not (doubt := self._doubts.pop(name, None)):
             return next(iter(readings))
         choice = self._decide(doubt)
         self._taken.setdefault((name, doubt.mark), (doubt, choice))

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from torchml.table.cells import Text, as_text, distinct_cells, first_filled, flags, rewritten
+from torchml.table.cells import Text, as_text, distinct_cells, first_filled, flags, holds, rewritten
 
 POINT, COMMA = ".", ","
 BOOLEAN = "boolean"  # the spelling of a column of numbers that were true and false
@@ -19,6 +19,7 @@ GAPS = {
     *("", "?", "NA", "N/A", "n/a", "N/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NAN"),
     *("NULL", "null", "Null", "\\N"),
 }
+_GAP_INITIALS = {gap[0] for gap in GAPS if gap}
 # Among text these are ordinary values.
 _GAPS_AMONG_NUMBERS = {gap.lower() for gap in GAPS} | {
     *("none", "nil", "nat", "-nan", "n.a.", "n.a", "n/d", "missing", "unknown", "(null)"),
@@ -56,6 +57,8 @@ def gaps(text: Text, among_numbers: bool = False) -> pa.ChunkedArray:
     """``is_gap`` of every cell."""
     if among_numbers:
         return pc.is_in(pc.ascii_lower(text), pa.array(_GAPS_AMONG_NUMBERS))
+    if not holds(text, _GAP_INITIALS):
+        return pc.equal(text, "")
     return pc.is_in(text, pa.array(GAPS))
 
 
@@ -70,9 +73,9 @@ def is_number(text: str) -> bool:
 
 def has_codes(text: Text) -> bool:
     """Whether any cell is digits with a leading zero, like 01234, or too many digits to add."""
-    digits = text.filter(pc.ascii_is_decimal(text))
-    sizes = np.asarray(pc.binary_length(digits))
-    return bool(((sizes > _MOST_DIGITS) | (flags(pc.starts_with(digits, "0")) & (sizes > 1))).any())
+    sizes = np.asarray(pc.binary_length(text))
+    suspects = (sizes > _MOST_DIGITS) | (flags(pc.starts_with(text, "0")) & (sizes > 1))
+    return bool(suspects.any() and (suspects & flags(pc.ascii_is_decimal(text))).any())
 
 
 def read_truths(text: Text, any_answer: bool = False) -> pd.Series | None:
@@ -121,7 +124,7 @@ def _plain(text: Text, leading: list[str]) -> dict[str, np.ndarray]:
         return {}
     marks = [m for m, pattern in _PATTERNS.items() if all(map(pattern.fullmatch, leading))]
     if marks == [COMMA]:
-        if pc.any(pc.match_substring(text, POINT)).as_py():
+        if holds(text, POINT):
             return {}
         text = pc.replace_substring(text, COMMA, POINT)
     elif any(COMMA in cell for cell in leading):
@@ -135,8 +138,7 @@ def _plain(text: Text, leading: list[str]) -> dict[str, np.ndarray]:
         return {}
     if len(marks) == 1:
         return {marks[0]: values}
-    pointed = values.dtype.kind == "f" and pc.any(pc.match_substring(text, POINT)).as_py()
-    return {} if pointed else {"": values}
+    return {} if holds(text, POINT) else {"": values}
 
 
 def _spelt(text: Text, partly: bool) -> dict[str, np.ndarray]:
@@ -159,13 +161,13 @@ def _values(digits: Text, missing: pa.ChunkedArray) -> np.ndarray:
     """Integers if every cell is written as one, else floats."""
     if pc.any(missing).as_py():
         digits = pc.if_else(missing, pa.scalar(None, pa.string()), digits)
-    values = np.asarray(digits.cast(pa.float64()))
-    if (values == np.floor(values)).all():
-        signed = pc.ascii_ltrim(digits, "+")
-        if flags(pc.ascii_is_decimal(pc.ascii_ltrim(signed, "-"))).all():
-            with suppress(pa.ArrowInvalid):  # past 64 bits
-                return np.asarray(signed.cast(pa.int64()))
-    return values
+    elif not holds(digits, ".eEnNxX"):  # Arrow reads 0x10 as an integer
+        unsigned = (
+            pc.replace_substring_regex(digits, r"^\+(\d)", r"\1") if holds(digits, "+") else digits
+        )
+        with suppress(pa.ArrowInvalid):  # past 64 bits
+            return np.asarray(unsigned.cast(pa.int64()))
+    return np.asarray(digits.cast(pa.float64()))
 
 
 def _bare(text: str) -> str:

@@ -2,7 +2,9 @@
 
 import unicodedata
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -25,6 +27,8 @@ from torchml.table.numbers import (
 from torchml.table.schema import SPELLINGS, UNSEEN, Column
 from torchml.table.sources import Reading
 
+_FEWEST_ROWS_FOR_THREADS = 50_000
+
 
 def parse_cells(
     cells: Cells, known: Mapping[str, Column], notation: Notation, reading: Reading
@@ -33,23 +37,17 @@ def parse_cells(
 
     It takes the columns out of ``cells``, so that their memory is free for the frame.
     """
-    index, found = pd.Index(cells.lines, name="line"), {}
+    index, names, found = pd.Index(cells.lines, name="line"), list(cells.columns), {}
     notation.separator = cells.separator
-    for name in list(cells.columns):
-        column = known.get(name)
-        if (stored := _stored(cells.columns[name], column)) is not None:
-            found[name] = {"": stored}
-        else:
-            text = cells.text(name)
-            if column is None and pa.types.is_dictionary(cells.columns[name].type):
-                column = Column(name, "category")
-            found[name] = _readings(text, column)
-            if not found[name]:
-                found[name] = {"": _words(name, text, column, cells, reading)}
-            elif name in cells.pointed and POINT in found[name]:
-                found[name] = {"": found[name][POINT]}
-            notation.observe(name, found[name], text, index)
-        del cells.columns[name]
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        each = map if len(cells) < _FEWEST_ROWS_FOR_THREADS else pool.map
+        for name, readings in zip(
+            names, each(partial(_readings, cells, known), names), strict=True
+        ):
+            found[name] = readings or {"": _words(name, cells, known.get(name), reading)}
+            if "" not in found[name]:
+                notation.observe(name, readings, cells.text(name), index)
+            del cells.columns[name]
     if not found:
         raise InputError("No columns are left to read.")
     notation.check_earlier_rows()
@@ -94,10 +92,19 @@ def _stored(values: pa.ChunkedArray, known: Column | None) -> pd.Series | np.nda
     return np.asarray(values.cast(pa.float64())) if types.is_decimal(values.type) else None
 
 
-def _readings(text: Text, known: Column | None) -> Readings:
-    """The column's values under each spelling that fits it. None fits words."""
-    if known:
-        return read_as(known.kind, text, known.spelling)
+def _readings(cells: Cells, known: Mapping[str, Column], name: str) -> Readings:
+    """A column's values under each spelling that fits it. None fits words."""
+    column, values = known.get(name), cells.columns[name]
+    if (stored := _stored(values, column)) is not None:
+        return {"": stored}
+    if column:
+        readings = read_as(column.kind, cells.text(name), column.spelling)
+    else:
+        readings = {} if pa.types.is_dictionary(values.type) else _inferred(cells.text(name))
+    return {"": readings[POINT]} if name in cells.pointed and POINT in readings else readings
+
+
+def _inferred(text: Text) -> Readings:
     if (truths := read_truths(text)) is not None:
         return {"": truths}
     if not (numbers := read_numbers(text)):
@@ -108,10 +115,8 @@ def _readings(text: Text, known: Column | None) -> Readings:
     return {} if only_words or has_codes(text) else numbers
 
 
-def _words(
-    name: str, text: Text, known: Column | None, cells: Cells, reading: Reading
-) -> pd.Series:
-    index = pd.Index(cells.lines, name="line")
+def _words(name: str, cells: Cells, known: Column | None, reading: Reading) -> pd.Series:
+    text, index = cells.text(name), pd.Index(cells.lines, name="line")
     if known and known.kind in ("number", "date"):
         raise unreadable(name, known.kind, text, index)
     leading = [] if known else leading_cells(text)
