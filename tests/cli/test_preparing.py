@@ -164,6 +164,12 @@ def test_cells_and_names_stay_text_in_csv_and_in_the_terminal(table):
     )
 
 
+def test_line_ends_within_cells_survive(table):
+    table.assign(roof=["a\rb", 'c\n"d"', None] * 40).to_csv("rows.csv", index=False, quoting=1)
+    run("prepare", "rows.csv", "--out", "ready.csv")
+    assert pd.read_csv("ready.csv")["roof"].fillna("").tolist() == ["a\rb", 'c\n"d"', ""] * 40
+
+
 def test_prepare_writes_numbers_only_on_request(table):
     run("prepare", "rows.csv", "--target", "price", "--one-hot", "--out", "ready.parquet")
     ready = pd.read_parquet("ready.parquet")

@@ -34,20 +34,20 @@ def is_identifier(values: pd.Series) -> bool:
     Whole numbers that do not repeat may be amounts, so they must be named like an ID, or count
     the rows from the top under a name that does not speak of time.
     """
-    known = values.dropna()
-    if len(known) < _LEAST_ROWS or known.dtype.kind in "bcmM":
+    if values.dtype.kind in "bcmM":
         return False
-    top = known.iloc[:_CELLS_LOOKED_AT]
-    if known.dtype.kind in "iuf":
+    if len(top := values.iloc[:_CELLS_LOOKED_AT].dropna()) < _LEAST_ROWS:
+        return False
+    if values.dtype.kind in "iuf":
         if not np.isfinite(numbers := top.to_numpy(float)).all() or (numbers % 1).any():
             return False
-        is_like = has_id_name(values.name) or _counts_rows(known)
+        is_like = has_id_name(values.name) or _counts_rows(top)
     else:
         cells = top.tolist()
         if not all(isinstance(cell, str) for cell in cells):
             return False
-        is_like = _are_codes(cells, has_id_name(values.name))
-    return is_like and known.nunique() >= _DISTINCT * len(known)
+        is_like = 2 * len(set(cells)) >= len(cells) and _are_codes(cells, has_id_name(values.name))
+    return is_like and values.nunique() >= _DISTINCT * values.count()
 
 
 def is_constant(values: pd.Series) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from torchml.table.numbers import is_number
@@ -13,26 +12,26 @@ _CELLS_AT_ONCE = 1_000_000
 
 
 def csv_parts(table: pd.DataFrame, header: bool = True) -> Iterator[bytes]:
-    step = _CELLS_AT_ONCE // table.shape[1] + 1
-    for start in range(0, len(table), step):
-        part = table.iloc[start : start + step]
-        cells = pd.DataFrame({place: _cells(v) for place, (_, v) in enumerate(part.items())})
-        names = header and not start and list(map(_as_cell, table.columns))
-        # The csv module quotes a cell for the characters of the line end alone.
-        has_returns = any(_has_returns(values) for _, values in cells.items())
-        end = "\r\n" if has_returns else "\n"
-        yield cells.to_csv(index=False, header=names, lineterminator=end).encode()
+    columns = [_cells(values) for _, values in table.items()]
+    names, step = list(map(_as_cell, table.columns)), _CELLS_AT_ONCE // len(columns) + 1
+    # The csv module quotes a cell only for the characters of the line end.
+    texts = (text for own in columns if own.dtype == "category" for text in own.cat.categories)
+    end = "\r\n" if any("\r" in text for text in texts) else "\n"
+    cells = pd.concat(columns, axis=1, ignore_index=True)
+    for start in range(0, len(cells), step):
+        part, top = cells[start : start + step], header and not start and names
+        yield part.to_csv(index=False, header=top, lineterminator=end).encode()
 
 
-def _cells(values: pd.Series) -> np.ndarray | pd.Series:
+def _cells(values: pd.Series) -> pd.Series:
     if values.dtype.kind != "O":
         return values.reset_index(drop=True)
-    codes, distinct = pd.factorize(values.map(str, na_action="ignore").astype(object))
-    return np.array([*map(_as_cell, distinct), None], object)[codes]
-
-
-def _has_returns(values: pd.Series) -> bool:
-    return values.dtype.kind == "O" and "\r" in "".join(values.dropna())
+    try:
+        codes, distinct = pd.factorize(values)
+    except TypeError:  # lists
+        codes, distinct = pd.factorize(values.map(str, na_action="ignore"))
+    safe = pd.Categorical([_as_cell(str(cell)) for cell in distinct.tolist()])
+    return pd.Series(safe.take(codes, allow_fill=True))
 
 
 def _as_cell(label: Any) -> Any:
