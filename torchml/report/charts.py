@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import matplotlib
+import numpy as np
 from cycler import cycler
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
@@ -34,6 +35,7 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
+    "axes.titley": 1.0,  # or every drawing would search for the title's place
     "axes.edgecolor": FAINT,
     "axes.formatter.useoffset": False,
     "grid.color": "#e8ebee",
@@ -81,8 +83,7 @@ class Charts(dict[str, Chart]):
             figure = _ShownFigure((width, height))
             FigureCanvasSVG(figure)
             yield figure.add_subplot()
-            # As the figure's own engine it would draw everything twice.
-            TightLayoutEngine(pad=0.4).execute(figure)
+            _lay_out(figure)
             address = f"data:image/svg+xml;base64,{base64.b64encode(_svg(figure)).decode()}"
             # A page has the title as text, which wraps. The figure on its own needs it too.
             figure.suptitle(printable(title), fontsize=10)
@@ -94,7 +95,9 @@ def plain_numbers(axis: Any, ticks: int = 5) -> None:
     """Label a linear or logarithmic ``axis`` with about ``ticks`` numbers such as 250k or 0.01."""
     axis.set_minor_locator(NullLocator())
     axis.get_major_locator().set_params(
-        **{"numticks": ticks + 1} if axis.get_scale() == "log" else {"nbins": ticks}
+        **{"numticks": ticks + 1}
+        if axis.get_scale() == "log"
+        else {"nbins": ticks + 1, "steps": [1, 2, 5, 10]}
     )
     axis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value, axis)))
 
@@ -112,7 +115,7 @@ def legend_above(ax: Any, labels: dict[Any, str], title: str | None = None) -> N
     ax.legend(
         labels,
         # A legend would leave out a name that starts with an underscore.
-        [f" {label}" for label in labels.values()],
+        [" " * label.startswith("_") + label for label in labels.values()],
         title=title,
         ncols=max(1, int(room // (max(map(len, labels.values())) + 5))),
         loc="lower right",
@@ -120,7 +123,7 @@ def legend_above(ax: Any, labels: dict[Any, str], title: str | None = None) -> N
         borderaxespad=0,
         columnspacing=1,
         handlelength=1.2,
-        handletextpad=0.2,
+        handletextpad=0.5,
         labelspacing=0.3,
     )
 
@@ -145,6 +148,19 @@ def _styled() -> Iterator[None]:
     with warnings.catch_warnings(), matplotlib.rc_context(style):
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
         yield
+
+
+def _lay_out(figure: Figure) -> None:
+    """Make room for the labels. A layout engine measures them several times, which is dear."""
+    if len(figure.axes) > 1:
+        TightLayoutEngine(pad=0.4).execute(figure)
+        return
+    figure.subplots_adjust(0.2, 0.2, 0.95, 0.95)
+    inner, outer = figure.axes[0].bbox, figure.axes[0].get_tightbbox(for_layout_only=True)
+    assert outer is not None
+    margins = np.abs(outer.extents - inner.extents) + np.array([4, 3, 8, 4]) * figure.dpi / 72
+    left, bottom, right, top = (margins / np.tile(figure.bbox.size, 2)).clip(max=[0.6, 0.6, 0.35, 0.35])
+    figure.subplots_adjust(left, bottom, 1 - right, 1 - top)
 
 
 def _svg(figure: Figure) -> bytes:

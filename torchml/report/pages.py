@@ -53,13 +53,17 @@ def render(template: str, title: str, subtitle: str, charts: Charts, **context: 
     return Page(title, html, {name: chart.figure for name, chart in charts.items()}, inline)
 
 
+def _without_controls(value: Any) -> Any:
+    return printable(value) if type(value) is str and not value.isprintable() else value
+
+
 @cache
 def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("torchml.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=_without_controls,
         trim_blocks=True,
         lstrip_blocks=True,
     )
