@@ -10,15 +10,18 @@ from torchml.cli.progress import prepare_kernels, shown_progress
 from torchml.core.errors import printable
 from torchml.core.files import check_writable, write_atomically
 from torchml.metrics.scoring import BY_NAME
+from torchml.report.comparison_page import comparison_page
 from torchml.report.plots import differences_png
 from torchml.report.terminal import comparison_view
+from torchml.table.sources import Source
 
 
 def run_encodings(
-    source: Path | str, roles: Roles, options: dict[str, Any], out: Path, as_json: bool
+    source: Source | str, roles: Roles, options: dict[str, Any], out: Path, as_json: bool
 ) -> None:
     log, chart_path, summary_path = open_log(), out / "encodings.png", out / "encodings.json"
-    check_writable([chart_path, summary_path], [source] if isinstance(source, Path) else [])
+    page_path, inputs = out / "encodings.html", [] if isinstance(source, str) else source.files()
+    check_writable([page_path, chart_path, summary_path], inputs)
     task = options.pop("task") or ("regression" if options["log_target"] else None)
     loaded = load_table(source, roles, task, log)
     y, weights, groups, times = loaded.roles.columns(loaded.frame)
@@ -32,6 +35,8 @@ def run_encodings(
     found.summary["warnings"][:0] = loaded.notes
     summary, metric = found.summary | {"source": loaded.origin}, found.summary["metric"]
     chart = differences_png(found.results, metric, BY_NAME[metric].sign)
-    write_atomically({chart_path: chart, summary_path: json_bytes(summary)})
-    page = show(summary, comparison_view(summary), as_json, log)
-    page.print(printable(f"Saved {chart_path} and {summary_path.name}."), soft_wrap=True)
+    page = comparison_page(summary).html.encode()
+    write_atomically({page_path: page, chart_path: chart, summary_path: json_bytes(summary)})
+    shown = show(summary, comparison_view(summary), as_json, log)
+    saved = f"Saved {page_path}, {chart_path.name} and {summary_path.name}."
+    shown.print(printable(saved), soft_wrap=True)
