@@ -13,6 +13,7 @@ from torchml.auto.differences import corrected_differences
 from torchml.auto.encoders import settled
 from torchml.auto.notes import as_json, noting_warnings
 from torchml.auto.posing import check_task, pose
+from torchml.auto.repeats import note_repeats
 from torchml.auto.rivals import EFFORT, ENCODINGS, MODELS, search_for
 from torchml.auto.sample import column_with_infinity, note_stray_text, read_sample
 from torchml.auto.splitting import cut_folds
@@ -135,6 +136,7 @@ def compare_encodings(
     if len(splits) < 3:
         raise InputError(f"A comparison needs three folds that can be scored. {notes[-1]}")
     problem = replace(posed.problem, splits=splits).placed(encoder)
+    note_repeats(notes, sample, splits)
     note_stray_text(sample.X, notes, encoder._as_categories(sample.X))
     kinds = settled(encoder, "one-hot", problem, rows).get_params()["encoders"]
     compared = [column for column, name in kinds.items() if name in OF_LEVELS]

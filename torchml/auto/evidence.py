@@ -16,7 +16,7 @@ from torchml.auto.families import BASELINE
 from torchml.auto.influence import TooSlowError, influence
 from torchml.auto.judging import Judge, Standing
 from torchml.auto.lasso_path import lasso_path
-from torchml.auto.setting import Setting, _part
+from torchml.auto.setting import Setting, part_of
 from torchml.auto.thresholds import decided
 from torchml.auto.tuned import Tuned
 from torchml.base.batches import Search, with_params
@@ -125,7 +125,7 @@ def _columns(
     fitted = {name: tuned[name].fitted if held else None for name in winner.shares}
     if not held:
         rows, last = setting.placed.splits[-1]
-        held = _part(setting.placed, last)
+        held = part_of(setting.placed, last)
     unfitted = [name for name, own in fitted.items() if own is None]
     if monotonic() + sum(tuned[name].fit_seconds for name in unfitted) > deadline:
         raise TooSlowError

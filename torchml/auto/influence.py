@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from torch import Tensor
 
 from torchml.auto.setting import Setting
@@ -22,13 +21,13 @@ from torchml.metrics.functions import UserFunction
 from torchml.preprocess.blocks import OF_TEXT
 from torchml.table.schema import Schema
 
-_MOST_RANKED, _SHUFFLES = 15, 5
+_MOST_RANKED = 15
 # A wider table is first shuffled in blocks of columns, of which the best quarter go on.
 _MOST_SINGLY, _BLOCKS = 128, 64
-# These set the rows that are used, which are the fewer the more columns there are.
-_LEAST_ROWS, _MOST_ROWS, _PREDICTIONS, _CELLS = 100, 2000, 90_000, 3 * 10**7
-_CELLS_AT_ONCE = 2**20
-_MOST_TRACED, _TRACED_ROWS, _GRID, _MOST_LEVELS, _MOST_CLASSES = 6, 200, 16, 8, 3
+# How many rows may be predicted in all: more for a long table, whose search is long too.
+_PREDICTIONS_A_ROW, _PREDICTIONS, _MOST_CELLS = 20, (45_000, 400_000), 3 * 10**7
+_LEAST_ROWS, _MOST_ROWS, _CELLS_AT_ONCE = 100, 5000, 2**20
+_MOST_TRACED, _TRACED_ROWS, _GRID, _MOST_LEVELS, _MOST_CLASSES = 6, 120, 12, 8, 3
 
 
 class TooSlowError(Exception):
@@ -44,14 +43,18 @@ def influence(
     ``members`` are the winner's fitted pipelines, with their shares. None has seen those rows.
     """
     width, end = setting.placed.X.shape[1], monotonic() + seconds
-    trials = min(width, 2 * _MOST_SINGLY) + (_SHUFFLES - 1) * min(width, _MOST_RANKED)
-    rows = min(_MOST_ROWS, max(_LEAST_ROWS, min(_PREDICTIONS, _CELLS // width) // trials))
+    budget = int(
+        min(np.clip(_PREDICTIONS_A_ROW * len(setting.train), *_PREDICTIONS), _MOST_CELLS / width)
+    )
+    trials = min(width, 2 * _MOST_SINGLY) + 2 * min(width, _MOST_RANKED)
+    rows = min(len(held.y), _MOST_ROWS, max(_LEAST_ROWS, budget // trials))
+    shuffles = 5 if 2 * rows * trials <= budget else 3
     try:
-        return _Probe(setting, members, held, threshold, rows, end).findings()
+        return _Probe(setting, members, held, threshold, rows, end).findings(shuffles)
     except TooSlowError:
-        if min(rows, len(held.y)) <= _LEAST_ROWS:
+        if rows <= _LEAST_ROWS:
             raise
-    return _Probe(setting, members, held, threshold, _LEAST_ROWS, end).findings()
+    return _Probe(setting, members, held, threshold, _LEAST_ROWS, end).findings(3)
 
 
 class _Probe:
@@ -76,7 +79,7 @@ class _Probe:
         self._scored, self._plain = self._table.values.split([len(scored), len(plain)])
         self._truth = to_tensor(held.target.values[scored], CPU)
         self._weights = to_tensor(weights[scored] * factors, CPU)
-        self._plain_weights = weights[plain]
+        self._plain_weights, self._unshuffled = weights[plain], self._predict(self._scored)
 
     def _read(self, rows: Any) -> Resident:
         """``rows`` on the host, as the training rows were read but with their own levels alone."""
@@ -89,8 +92,8 @@ class _Probe:
         schema = known.with_columns(texts).with_texts_of(frame)
         return Resident(to_tensor(schema.read(frame), CPU), self._known.schema and schema)
 
-    def findings(self) -> dict[str, Any]:
-        base = self._scores([[]])[0]
+    def findings(self, shuffles: int) -> dict[str, Any]:
+        base = self._score(self._unshuffled[None])[0]
         if not np.isfinite(base):
             raise ArithmeticError(f"{self._setting.metrics[0].name} is undefined on these rows")
         places = np.arange(self._table.shape[1])
@@ -100,7 +103,7 @@ class _Probe:
             places = np.concatenate([blocks[block] for block in sorted(best)])
         first = self._scores(places[:, None])
         best = np.argsort(first, kind="stable")[:_MOST_RANKED]
-        more = self._scores(places[best].repeat(_SHUFFLES - 1)[:, None]).reshape(len(best), -1)
+        more = self._scores(places[best].repeat(shuffles - 1)[:, None]).reshape(len(best), -1)
         falls = base - np.column_stack([first[best], more])
         order = np.argsort(-falls.mean(1), kind="stable")
         places, falls, columns = places[best][order].tolist(), falls[order], self._known.columns
@@ -117,20 +120,17 @@ class _Probe:
     def _scores(self, shuffled: Any) -> np.ndarray:
         """The signed score with each set of columns in ``shuffled`` dealt to other rows."""
 
-        def altered(trial: int) -> Tensor:
-            copy, places = self._scored.clone(), list(shuffled[trial])
-            order = self._random.permutation(len(self._plain))[: len(copy)]
+        def alter(copy: Tensor, trial: int) -> None:
+            places, order = list(shuffled[trial]), self._random.permutation(len(copy))
             copy[:, places] = self._plain[:, places][to_tensor(order, CPU)]
-            return copy
 
-        setting, scores = self._setting, []
-        for output in self._outputs(altered, len(shuffled), len(self._scored)):
-            if self._threshold is not None:
-                output = decided(output, setting.positive, self._threshold)
-            scores.append(
-                to_numpy(setting.scorers[0](self._truth[None], output, self._weights[None]))
-            )
-        return np.concatenate(scores)
+        outputs = self._outputs(self._scored, self._unshuffled, alter, len(shuffled))
+        return np.concatenate(list(map(self._score, outputs)))
+
+    def _score(self, outputs: Tensor) -> np.ndarray:
+        if self._threshold is not None:
+            outputs = decided(outputs, self._setting.positive, self._threshold)
+        return to_numpy(self._setting.scorers[0](self._truth[None], outputs, self._weights[None]))
 
     def _grid(self, place: int) -> np.ndarray:
         """The values at which to trace a column. Free text and lists have none."""
@@ -152,15 +152,13 @@ class _Probe:
         settings = [(place, value) for place, grid in grids for value in grid.tolist()]
         rows, weights = self._plain[:_TRACED_ROWS], self._plain_weights[:_TRACED_ROWS]
 
-        def altered(trial: int) -> Tensor:
-            copy = rows.clone()
+        def alter(copy: Tensor, trial: int) -> None:
             copy[:, settings[trial][0]] = settings[trial][1]
-            return copy
 
         scale = self._setting.posed.scale
         means = (
             np.average(own, 0, weights)
-            for output in self._outputs(altered, len(settings), len(rows))
+            for output in self._outputs(rows, self._predict(rows), alter, len(settings))
             for own in to_numpy(scale.back(output) if scale else output)
         )
         return [
@@ -181,26 +179,37 @@ class _Probe:
             "means": means.T[shown],
         }
 
-    def _outputs(self, altered: Callable[[int], Tensor], count: int, rows: int) -> Iterator[Tensor]:
-        """Predictions (copies, rows, K) for ``count`` copies. It stops once it will be late."""
-        start, done, size = monotonic(), 0, 1
-        most = max(1, _CELLS_AT_ONCE // (rows * max(32, self._table.shape[1])))
-        device = resolve_device(self._encoder.device)
+    def _predict(self, values: Tensor) -> Any:
+        table = replace(self._table, values=to_tensor(values, resolve_device(self._encoder.device)))
+        return sum(
+            share * to_tensor(predict_rows(member, replace(self._held, X=table), None), CPU)
+            for share, member in self._members
+        )
+
+    def _outputs(
+        self, rows: Tensor, usual: Tensor, alter: Callable[[Tensor, int], None], count: int
+    ) -> Iterator[Tensor]:
+        """Predictions (copies, N, K) for ``count`` altered copies of ``rows``.
+
+        A row that stays as it was keeps its ``usual`` prediction. It stops once it will be late.
+        """
+        start, done, size = monotonic(), 0, 4
+        most = max(1, _CELLS_AT_ONCE // (len(rows) * max(32, rows.shape[1])))
         while done < count:
             now = monotonic()
             # A short stretch is mostly overhead, and says little about the rest.
             is_telling = 5 * (now - start) > self._end - start
             if now + is_telling * (now - start) * (count - done) / max(done, 1) > self._end:
                 raise TooSlowError
-            trials = range(done, min(count, done + size))
-            values = to_tensor(torch.cat([altered(trial) for trial in trials]), device)
-            problem = replace(self._held, X=replace(self._table, values=values))
-            output: Any = sum(
-                share * to_tensor(predict_rows(member, problem, None), CPU)
-                for share, member in self._members
-            )
-            yield output.unflatten(0, (len(trials), rows))
-            done, size = trials.stop, min(most, 16 * size)
+            size = min(size, most, count - done)
+            copies, outputs = rows.repeat(size, 1, 1), usual.repeat(size, 1, 1)
+            for trial, copy in enumerate(copies, done):
+                alter(copy, trial)
+            differs = ((copies != rows) & ~(copies.isnan() & rows.isnan())).any(2)
+            if differs.any():
+                outputs[differs] = self._predict(copies[differs])
+            yield outputs
+            done, size = done + size, 8 * size
 
 
 def _with_rare_classes(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from time import monotonic
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -43,6 +43,9 @@ from torchml.preprocess.encoder import Encoders, TableEncoder
 from torchml.preprocess.features import FeatureBuilder
 from torchml.selection.conformal import conformal_margin
 from torchml.selection.wrapping import as_labels
+
+if TYPE_CHECKING:
+    from torchml.report.pages import Page
 
 # What the search gets of a time limit that starting up has already spent.
 _GRACE_SECONDS = 2
@@ -190,7 +193,8 @@ class AutoModel(BaseEstimator):
         tuned = tuner.run(portion(progress, 0, 0.96), notes)
         whole = setting.problem.placed(encoder, lasting=True)
         with noting_warnings(notes):
-            outcome = crown(setting, searches, tuned, whole, self.select == "test", notes)
+            by_test = self.select == "test"
+            outcome = crown(setting, searches, tuned, whole, by_test, notes, deadline)
 
         self.summary_, self.leaderboard_ = summarise(self, setting, outcome, leaks, notes)
         self.summary_ |= {"unfinished": tuner.unfinished, "cleaning": preparation.log}
@@ -198,6 +202,7 @@ class AutoModel(BaseEstimator):
         self.threshold_ = outcome.standings[0].threshold
         self._log_shift = posed.scale.shift if posed.scale else None
         self._positive_place, self._calibration = setting.positive, outcome.calibration
+        self._evidence = outcome.evidence
         progress(1)
         return self
 
@@ -282,6 +287,22 @@ class AutoModel(BaseEstimator):
         """Accuracy or R², as for any scikit-learn estimator."""
         metric = accuracy_score if self._classifies() else r2_score
         return float(metric(y, self.predict(X), sample_weight=sample_weight))
+
+    def report(self) -> "Page":
+        """The verdict, the leaderboard and the plots as a page. It works after ``load`` too.
+
+        A notebook shows it inline. ``save(path)`` writes it as one file, and ``figures`` has each
+        plot as a Matplotlib figure.
+        """
+        from torchml.report.fit_page import model_page
+
+        self._best()
+        return model_page(self)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if not hasattr(self, "_evidence"):
+            return super()._repr_mimebundle_(**options)
+        return {"text/plain": repr(self), "text/html": self.report()._repr_html_()}
 
     @property
     def classes_(self) -> np.ndarray:

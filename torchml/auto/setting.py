@@ -98,7 +98,7 @@ def set_up(
     note_repeats(notes, sample, folds, given or (train, held))
     note_stray_text(sample.X, notes, encoder._as_categories(sample.X))
     placed = problem.placed(encoder)
-    test = _part(placed, held) if len(held) else test
+    test = part_of(placed, held) if len(held) else test
     return Setting(posed, rule, problem, placed, train, test, metrics, positive)
 
 
@@ -108,7 +108,7 @@ def _check_readable(encoder: TableEncoder, X: Any, test: Any) -> None:
     TableEncoder("ordinal", encoders=plain, device=encoder.device).fit(X).transform(test)
 
 
-def _part(problem: Problem, rows: np.ndarray) -> Problem:
+def part_of(problem: Problem, rows: np.ndarray) -> Problem:
     assert problem.target is not None
     target = replace(problem.target, values=problem.target.values[rows])
     return Problem(

@@ -37,7 +37,7 @@ class Outcome:
 
 def crown(
     setting: Setting, searches: dict[str, Search], tuned: dict[str, Tuned], whole: Problem,
-    by_test: bool, notes: list[str], deadline: float = math.inf,
+    by_test: bool, notes: list[str], deadline: float,
 ) -> Outcome:  # fmt: skip
     """Rank the families and their blend, and fit the best on ``whole``, which has all rows.
 

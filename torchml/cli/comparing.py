@@ -5,7 +5,7 @@ from typing import Any
 
 from torchml.auto.comparison import compare_encodings
 from torchml.cli.loading import Roles, load_table
-from torchml.cli.output import json_bytes, open_log, show
+from torchml.cli.output import files_of, json_bytes, open_log, own_command, show
 from torchml.cli.progress import prepare_kernels, shown_progress
 from torchml.core.errors import printable
 from torchml.core.files import check_writable, write_atomically
@@ -20,8 +20,8 @@ def run_encodings(
     source: Source | str, roles: Roles, options: dict[str, Any], out: Path, as_json: bool
 ) -> None:
     log, chart_path, summary_path = open_log(), out / "encodings.png", out / "encodings.json"
-    page_path, inputs = out / "encodings.html", [] if isinstance(source, str) else source.files()
-    check_writable([page_path, chart_path, summary_path], inputs)
+    page_path = out / "encodings.html"
+    check_writable([page_path, chart_path, summary_path], files_of(source))
     task = options.pop("task") or ("regression" if options["log_target"] else None)
     loaded = load_table(source, roles, task, log)
     y, weights, groups, times = loaded.roles.columns(loaded.frame)
@@ -35,7 +35,7 @@ def run_encodings(
     found.summary["warnings"][:0] = loaded.notes
     summary, metric = found.summary | {"source": loaded.origin}, found.summary["metric"]
     chart = differences_png(found.results, metric, BY_NAME[metric].sign)
-    page = comparison_page(summary).html.encode()
+    page = comparison_page(summary, own_command()).html.encode()
     write_atomically({page_path: page, chart_path: chart, summary_path: json_bytes(summary)})
     shown = show(summary, comparison_view(summary), as_json, log)
     saved = f"Saved {page_path}, {chart_path.name} and {summary_path.name}."

@@ -1,8 +1,6 @@
 """``torchml fit``: read the file, run the workflow, write and show the result."""
 
 import os
-import shlex
-import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -18,12 +16,13 @@ from torchml.base.memo import fingerprint
 from torchml.base.modelfile import to_bytes
 from torchml.cli.config import Steps, inputs
 from torchml.cli.loading import Roles
-from torchml.cli.output import files_of, json_bytes, open_log, show
+from torchml.cli.output import as_typed, files_of, json_bytes, open_log, own_command, show
 from torchml.cli.predicting import MODEL_FILE
 from torchml.cli.progress import prepare_kernels, shown_progress
 from torchml.core.devices import device_name
 from torchml.core.errors import InputError, listing, printable
 from torchml.core.files import check_writable, write_atomically
+from torchml.report.fit_page import fit_page
 from torchml.report.terminal import summary_view
 from torchml.table.reading import read_parts
 from torchml.table.schema import Schema
@@ -44,7 +43,10 @@ def run_fit(
     log = open_log()
     families = model.set_params(encoders=roles.encoders)._check_options()
     model_path, summary_path = out / MODEL_FILE, out / "summary.json"
-    check_writable([model_path, summary_path], files_of(source, test_file, steps.config))
+    report_path = out / "report.html"
+    check_writable(
+        [model_path, summary_path, report_path], files_of(source, test_file, steps.config)
+    )
     if test_file and any(test_file.resolve() == path.resolve() for path in files_of(source)):
         raise InputError("--test-file names the training file, whose score would mean nothing.")
     loaded, options = steps.load(
@@ -81,8 +83,9 @@ def run_fit(
     summary = model.summary_ | {"source": loaded.origin, "resumed": checkpoints.resumed}
     write_atomically({model_path: to_bytes(model), summary_path: json_bytes(summary), **files})
     checkpoints.remove()
+    fit_page(summary, model._evidence, own_command()).save(report_path)
     page = show(summary, summary_view(summary), as_json, log)
-    closing = f"Saved {model_path} and {summary_path.name}. To predict rows:\n"
+    closing = f"Saved {model_path}, {summary_path.name} and {report_path.name}. To predict rows:\n"
     command = _command("predict", str(model_path), *_arguments(rows))
     page.print(printable(f"{closing}  {command}"), soft_wrap=True)
 
@@ -117,4 +120,4 @@ def _command(*arguments: str) -> str:
     """The command as this user can type it, even with no environment activated."""
     program = ["torchml"] if which("torchml") else [sys.executable, "-m", "torchml"]
     words = [word.removeprefix(f"{Path.cwd()}{os.sep}") for word in program] + list(arguments)
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    return as_typed(words)

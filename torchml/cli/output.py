@@ -1,6 +1,9 @@
 """Showing a command's summary, as a table or as JSON."""
 
 import json
+import os
+import shlex
+import subprocess
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -30,6 +33,15 @@ def deliver(parts: Iterable[bytes], out: Path | None) -> None:
     else:
         sys.stdout.buffer.writelines(parts)
         sys.stdout.flush()
+
+
+def as_typed(words: Iterable[str]) -> str:
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def own_command() -> str:
+    """The command that is running."""
+    return as_typed(["torchml", *sys.argv[1:]])
 
 
 def json_bytes(summary: dict[str, Any]) -> bytes:

@@ -9,6 +9,14 @@ from rich.text import Text
 
 from torchml.core.errors import listing, printable
 from torchml.metrics.scoring import BY_NAME
+from torchml.report.wording import (
+    gap_text,
+    goal_text,
+    score_text,
+    settings_text,
+    signed_text,
+    threshold_text,
+)
 
 _METRICS_IN_A_TABLE, _CHANGES_SHOWN = 3, 12
 
@@ -20,13 +28,10 @@ def summary_view(summary: dict[str, Any]) -> Group:
     table.add_column(" settings", overflow="fold")
     for entry in summary["leaderboard"]:
         scores = (
-            _number(entry[key], metric)
+            score_text(entry[key], metric)
             for key in ("cv_score", "cv_std", "train_score", "test_score")
         )
-        settings = "\n".join(
-            f" {name}={value:.6g}" if isinstance(value, float) else f" {name}={value}"
-            for name, value in entry["params"].items()
-        )
+        settings = "\n".join(f" {own}" for own in settings_text(entry["params"]))
         cells = (entry["model"], *scores, f"{entry['seconds']:.1f}", settings)
         table.add_row(*map(Text, cells), style="bold" if entry is winner else None)
     heading = (
@@ -64,7 +69,7 @@ def _other_metrics(summary: dict[str, Any]) -> list[Table]:
         for entry in summary["leaderboard"]:
             cells = (
                 " ".join(
-                    f"{_number(entry['scores'][name][key], name):>9}"
+                    f"{score_text(entry['scores'][name][key], name):>9}"
                     for key in ("cv_score", "test_score")
                 )
                 for name in names
@@ -81,7 +86,7 @@ def _verdict_table(summary: dict[str, Any]) -> list[Text | Table]:
     for name in ("beats baseline", "test - cv", "train - cv"):
         table.add_column(f" {name}", no_wrap=True)
     gaps = [
-        [_signed(own[key], metric) for own in families]
+        [signed_text(own[key], metric) for own in families]
         for key in ("test_minus_cv", "train_minus_cv")
     ]
     aligned = ([gap.rjust(max(map(len, column))) for gap in column] for column in gaps)
@@ -104,20 +109,13 @@ def _conclusions(summary: dict[str, Any]) -> list[str]:
     metric, winner, goal = summary["metric"], summary["leaderboard"][0], summary["goal"]
     score = winner["test_score"]
     by = "test score" if summary["select"] == "test" and score is not None else "cross-validation"
-    tested = "" if score is None else f" Test {metric}: {_number(score, metric)}."
+    tested = "" if score is None else f" Test {metric}: {score_text(score, metric)}."
     lines = [f"Winner by {by}: {winner['model']}.{tested}", summary["verdict"]["text"]]
     if summary["threshold"] is not None:
-        lines.append(
-            f"It predicts {str(summary['positive'])!r} from a probability of "
-            f"{summary['threshold']:.3g}, tuned out of fold for {metric}."
-        )
+        lines.append(threshold_text(summary))
     lines.append(f"After scoring it was refitted on all {summary['refitted_on_rows']:,} rows.")
     if goal:
-        outcome = "met" if goal["met"] else "not met"
-        lines.append(
-            f"The goal, {metric} {goal['value']:,.10g} or better, is {outcome}: "
-            f"the {goal['judged_by']} score is {_number(goal['score'], metric)}."
-        )
+        lines.append(goal_text(summary))
     return lines
 
 
@@ -126,16 +124,12 @@ def comparison_view(summary: dict[str, Any]) -> Group:
     table = _table(["model", "encoding"], ["score", "std", "columns", "seconds"])
     table.add_column("less one-hot", justify="right")
     for entry, following in zip(results, [*results[1:], results[-1]], strict=True):
-        gap = ""
-        if (difference := entry["difference"]) is not None:
-            margin = _number(entry["high"] - difference, metric)
-            gap = f"{_signed(difference, metric)} ± {margin}"
         table.add_row(
             *(entry[key] for key in ("model", "encoding")),
-            *(_number(entry[key], metric) for key in ("score", "std")),
+            *(score_text(entry[key], metric) for key in ("score", "std")),
             f"{entry['columns']:,}",
             f"{entry['seconds']:.1f}",
-            Text(gap + (" *" if entry["significant"] else " \xa0")),
+            Text(gap_text(entry, metric) + (" *" if entry["significant"] else " \xa0")),
             end_section=entry["model"] != following["model"],
         )
     heading = (
@@ -152,18 +146,3 @@ def _table(words: list[str], numbers: list[str]) -> Table:
     for name in words + numbers:
         table.add_column(name, justify="left" if name in words else "right", no_wrap=True)
     return table
-
-
-def _signed(value: float | None, metric: str) -> str:
-    return "+" * (value is not None and value > 0) + _number(value, metric)
-
-
-def _number(value: float | None, metric: str) -> str:
-    """``value`` to about four digits, with an exponent if it is huge or tiny."""
-    # Only errors in the target's units can be tiny and still matter.
-    least = 1e-3 if BY_NAME[metric].has_units else 0
-    if value is None:
-        return "-"
-    if value and not least <= abs(value) < 1e7:
-        return f"{value:.2e}"
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.{4 if abs(value) < 10 else 2}f}"
