@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -38,6 +39,25 @@ def set_up(extras: str) -> None:
     stamp.touch()
 
 
+def check(everything: bool) -> None:
+    set_up("[dev,slow-tests]" if everything else "[dev]")
+    # The workers already fill the cores. A test that is about threads asks for them.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    run("ruff", "check", ".")
+    run("ruff", "format", "--check", ".")
+    run("lint-imports", "--no-logo")  # which a Windows code page cannot spell
+    # The docstrings' examples leave the kernels in Numba's cache, or each worker would compile
+    # them again.
+    with ThreadPoolExecutor() as pool:
+        jobs = [pool.submit(run, "mypy"), pool.submit(run, "pytest", "-q", "torchml")]
+    for job in jobs:
+        job.result()
+    workers = ["--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"]
+    chosen = ["--deselect=torchml/", *([] if everything else ["-m", "not slow"])]
+    run("pytest", "-q", "--durations=15", *workers, *chosen)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -47,19 +67,13 @@ def main() -> None:
     arguments = parser.parse_args()
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("torchml needs Python 3.11 or later.")
+    # pip compiles nothing here, so without this every process would parse all of torch again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if arguments.command == "demo":
         set_up("")
         run("torchml", "fit", "--example", "houses")
-        return
-    set_up("[dev,slow-tests]" if arguments.all else "[dev]")
-    run("ruff", "check", ".")
-    run("ruff", "format", "--check", ".")
-    run("mypy")
-    run("lint-imports")
-    # The workers share the cores, so their idle threads must sleep and not spin.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    workers = ["--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"]
-    run("pytest", "-q", *workers, *([] if arguments.all else ["-m", "not slow"]))
+    else:
+        check(arguments.all)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,9 @@ def houses():
 
 @pytest.fixture
 def threads():
+    """Two threads, whatever the run has otherwise, and a function that sets another number."""
     before = torch.get_num_threads()
+    torch.set_num_threads(2)
     yield torch.set_num_threads
     torch.set_num_threads(before)
 
@@ -46,11 +48,27 @@ def pytest_configure(config):
         emulation.install(config.getoption("sanitizer"))
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    """Tests that need a device run in a process that ``test_without_a_gpu.py`` starts."""
-    if config.getoption("simulate"):
-        return
+    if not config.getoption("simulate"):
+        leave_out_device_tests(config, items)
+    if hasattr(config, "workerinput"):
+        deal_long_tests_first(items, config.workerinput["workercount"])
+
+
+def leave_out_device_tests(config, items):
+    """They run in a process that ``test_without_a_gpu.py`` starts."""
     needs = {"simulated"} if torch.cuda.is_available() else {"simulated", "cuda"}
-    left_out = [item for item in items if needs & {mark.name for mark in item.iter_markers()}]
-    config.hook.pytest_deselected(items=left_out)
+    left_out = {item for item in items if needs & {mark.name for mark in item.iter_markers()}}
+    config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]
+
+
+def deal_long_tests_first(items, workers):
+    """Each worker starts with an equal slice of ``items``, and then steals from another's end."""
+    long = [item for item in items if item.get_closest_marker("long")]
+    items[:] = [item for item in items if item not in long]
+    total, start = len(items) + len(long), 0
+    for worker in range(workers):
+        items[start:start] = long[worker::workers]
+        start += (total - start) // (workers - worker)

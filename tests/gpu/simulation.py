@@ -14,7 +14,6 @@ from types import SimpleNamespace
 import torch
 from torch import Tensor
 from torch.utils._mode_utils import no_dispatch
-from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.backend_registration import (
     _DummyBackendModule,
     _setup_privateuseone_for_python_backend,
@@ -179,9 +178,24 @@ def _uploaded(tensor, device):
     return tensor.to(device)
 
 
+def _mapped(function, value):
+    """``value`` with ``function`` applied to its tensors. torch's ``tree_map`` is far slower."""
+    if isinstance(value, Tensor):
+        return function(value)
+    if isinstance(value, list | tuple):
+        return type(value)([_mapped(function, item) for item in value])
+    return value
+
+
 def _run(op, *args, **kwargs):
-    name = op.overloadpacket.__name__
-    tensors = [value for value in tree_leaves((args, kwargs)) if isinstance(value, Tensor)]
+    name, tensors = op.overloadpacket.__name__, []
+
+    def unwrapped(tensor):
+        tensors.append(tensor)
+        return tensor.inner if isinstance(tensor, OnDevice) else tensor
+
+    inner_args = _mapped(unwrapped, args)
+    inner_kwargs = {key: _mapped(unwrapped, value) for key, value in kwargs.items()}
     own = [tensor for tensor in tensors if isinstance(tensor, OnDevice)]
     device = kwargs.get("device") or (args[0] if name == "copy_" else own[0]).device
     if device.type == NAME and not device.index:
@@ -191,7 +205,7 @@ def _run(op, *args, **kwargs):
         _check(name, args, tensors, own, indices)
     _count(op, name, args, kwargs, device, indices)
 
-    args, kwargs = tree_map(lambda v: v.inner if isinstance(v, OnDevice) else v, (args, kwargs))
+    args, kwargs = inner_args, inner_kwargs
     if "device" in kwargs:
         kwargs["device"] = devices.CPU
     if machine.tf32 and name.rstrip("_") in PRODUCTS:
@@ -203,12 +217,10 @@ def _run(op, *args, **kwargs):
         return result
     known = {id(tensor.inner): tensor for tensor in own}
 
-    def wrapped(value):
-        if id(value) in known:
-            return _reshaped(known[id(value)])
-        return OnDevice(value, device) if isinstance(value, Tensor) else value
+    def wrapped(tensor):
+        return _reshaped(known[id(tensor)]) if id(tensor) in known else OnDevice(tensor, device)
 
-    return wrapped(result) if isinstance(result, Tensor) else tree_map(wrapped, result)
+    return _mapped(wrapped, result)
 
 
 def _reshaped(tensor):

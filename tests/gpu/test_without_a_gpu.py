@@ -52,12 +52,14 @@ def assert_passes(files, marks, sanitizer=""):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("speed", ["not slow", "slow"])
 def test_on_the_simulated_device(speed):
     assert_passes(["tests/gpu"], f"(cuda or simulated) and {speed}")
 
 
 @pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])
 def test_the_kernels_under_a_sanitizer(sanitizer):
     assert_passes(["tests/gpu/test_kernels.py"], "not slow", sanitizer)

@@ -10,6 +10,7 @@ from torchml.core.errors import InputError
 from torchml.core.sparse import Sparse
 from torchml.ops import cpu, plain
 
+pytestmark = pytest.mark.usefixtures("threads")
 FORMS = [np.asarray, scipy.sparse.csr_array]
 
 

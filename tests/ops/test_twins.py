@@ -8,6 +8,8 @@ from tests.ops.batches import random_batch, thinned
 from torchml.ops import cpu, plain
 from torchml.ops.layout import COUNT, FEATURE, GRADIENT, HESSIAN
 
+pytestmark = pytest.mark.usefixtures("threads")
+
 
 def assert_same_trees(bins, jobs):
     fused, twin = cpu.grow_trees(bins, jobs), plain.grow_trees(bins, jobs)

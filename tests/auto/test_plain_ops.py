@@ -1,0 +1,36 @@
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import load_breast_cancer
+
+from torchml import AutoModel
+from torchml.auto import families
+
+
+@pytest.fixture(autouse=True)
+def few_trees(monkeypatch):
+    """The usual grids and depths, as the plain grower needs a long time for a thousand trees."""
+    planned = families._trees
+
+    def shortened(name, sketch):
+        model, grid, effort = planned(name, sketch)
+        return model.set_params(n_estimators=8) if name == "forest" else model, grid, effort
+
+    monkeypatch.setattr(families, "_trees", shortened)
+    monkeypatch.setattr(families, "_MOST_ROUNDS", 20)
+    monkeypatch.setattr("torchml.trees.boosted._MOST_ROUNDS", 20)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("table", ["houses", "breast cancer"])
+def test_the_plain_ops_give_the_same_leaderboard(table, houses, monkeypatch):
+    rows = houses if table == "houses" else load_breast_cancer(return_X_y=True, as_frame=True)
+    fused = AutoModel(folds=3).fit(*rows).summary_["leaderboard"]
+    monkeypatch.setenv("TORCHML_KERNELS", "torch")
+    monkeypatch.delattr("torchml.ops.cpu.grow_trees")
+    plain = AutoModel(folds=3).fit(*rows).summary_["leaderboard"]
+    assert {entry["model"] for entry in plain} > set(families.USUAL)
+    for ours, theirs in zip(plain, fused, strict=True):
+        scores = [[entry["cv_score"], entry["test_score"]] for entry in (ours, theirs)]
+        assert_allclose(*scores, rtol=1e-9)
+        wanted = theirs["params"]  # the ensemble's are weights that it has worked out
+        assert ours["params"] == (pytest.approx(wanted) if ours["model"] == "ensemble" else wanted)
