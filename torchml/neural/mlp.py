@@ -7,9 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from torchml.base.model import Classifier, Fits, Model, Regressor
+from torchml.base.modules import Layers, linear_layer
 from torchml.base.rows import Rows
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
@@ -23,6 +24,7 @@ from torchml.neural.feeding import Feed
 from torchml.neural.network import ACTIVATIONS, Inputs, Network
 from torchml.neural.stopping import History, Stopping, train_to_rest
 
+_MODULES = {"relu": nn.ReLU, "tanh": nn.Tanh, "logistic": nn.Sigmoid, "identity": nn.Identity}
 _LEAST_ROWS_TO_HOLD_OUT = 200
 _PENALTY_ROWS = 200  # scikit-learn's own batch, by which it divides alpha
 _LEAST_STEPS, _MOST_STEPS, _BATCH_ROWS = 8, 128, 128
@@ -97,6 +99,14 @@ class _Perceptron(Model):
     n_iter_no_change: int
     tol: float
     random_state: RandomState
+
+    def to_module(self) -> nn.Module:
+        """A trainable copy that gives what ``predict`` does or, for classes, logits."""
+        self._check_fitted()
+        layers: list[nn.Module] = []
+        for weight, bias in zip(self.coefs_, self.intercepts_, strict=True):
+            layers += [linear_layer(weight.T, bias), _MODULES[self._activation]()]
+        return Layers(*layers[:-1], is_vector=len(self.intercepts_[-1]) == 1)
 
     def _check_options(self) -> None:
         self._hidden()

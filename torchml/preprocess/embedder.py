@@ -12,6 +12,7 @@ from torchml.base.resident import FIRST_LEVEL, Resident
 from torchml.core.errors import InputError, check_integer, listing, suggestion
 from torchml.core.tensors import to_numpy
 from torchml.preprocess.encoding import Encoder, Lesson
+from torchml.preprocess.modules import LevelVectors
 from torchml.table.schema import UNSEEN, column_places
 
 Columns = str | int | Sequence[str | int] | None
@@ -55,6 +56,11 @@ class Embedder(Encoder):
         weights = self._weights[self._embedded.index(self._place(column))]
         order = np.argsort(-weights[FIRST_LEVEL:], kind="stable")
         return plot_vectors(self.embedding(column).iloc[order], n, labels, ax)
+
+    def to_module(self) -> torch.nn.Module:
+        """A trainable copy of the vectors, which takes what its ``indices(X)`` gives."""
+        self._check_fitted()
+        return LevelVectors(self)
 
     def _place(self, column: str | int) -> int:
         self._check_fitted()

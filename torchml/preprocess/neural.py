@@ -20,6 +20,7 @@ from torchml.neural.training import Course, train
 from torchml.preprocess.embedder import Columns, Embedder
 from torchml.preprocess.encoding import Lesson
 
+CLIP = 5.0  # the furthest that the network sees a number from its mean, in standard deviations
 _WIDEST = 16
 # With few levels and many rows in each, a vector says next to nothing about any one row's target.
 _FEW_LEVELS, _MANY_ROWS = 100, 100
@@ -95,6 +96,12 @@ class NeuralEmbedder(Embedder):
     alpha: float
     cv: int
     random_state: RandomState
+
+    def to_module(self) -> torch.nn.Module:
+        """A trainable copy of the vectors, which takes what its ``indices(X)`` gives."""
+        if getattr(self, "_network", None) is not None:
+            raise InputError("to_module gives the vectors, so fit with output='vectors'.")
+        return super().to_module()
 
     def _check_options(self) -> None:
         if self.n_components is not None:
@@ -180,7 +187,7 @@ class NeuralEmbedder(Embedder):
         numbers = self._finite_numbers(cells)
         numbers = (numbers - self._mean.to(numbers.device)) / self._scale.to(numbers.device)
         slots = [cells.all_slots(group)[0] for group in self._groups]
-        return Inputs(slots, numbers.nan_to_num_(0).clamp_(-5, 5).float())
+        return Inputs(slots, numbers.nan_to_num_(0).clamp_(-CLIP, CLIP).float())
 
     def _course(self, lesson: Lesson, key: int) -> Course:
         assert lesson.target is not None

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from torchml import ops
+from torchml.base.modules import Layers, linear_layer
 from torchml.base.resident import Resident
 from torchml.base.standardising import mean_and_variance
 from torchml.core.devices import DeviceLike
@@ -70,6 +71,13 @@ class SVDEmbedder(Embedder):
     n_components: int
     n_iter: int
     random_state: RandomState
+
+    def to_module(self) -> torch.nn.Module:
+        """A trainable copy of the vectors or, if a matrix was reduced, of that projection."""
+        self._check_fitted()
+        if self._embedded:
+            return super().to_module()
+        return Layers(linear_layer(self.components_), is_vector=False)
 
     def _check_options(self) -> None:
         check_integer("n_components", self.n_components, 1)

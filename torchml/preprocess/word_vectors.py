@@ -21,6 +21,7 @@ from torchml.core.tensors import to_numpy, to_tensor
 from torchml.neural.skipgram import train_vectors
 from torchml.preprocess.embedder import most_alike, plot_vectors
 from torchml.preprocess.encoding import Lesson
+from torchml.preprocess.modules import WordVectors
 from torchml.preprocess.terms import Terms, folded, renumbered, terms_of, words
 from torchml.preprocess.words import TextEncoder
 
@@ -87,6 +88,11 @@ class WordEmbedder(TextEncoder):
     def plot(self, n: int = 50, ax: Any = None) -> Any:
         """Draw the ``n`` commonest words on their two main axes, and return Matplotlib's axes."""
         return plot_vectors(self.embedding(), n, None, ax)
+
+    def to_module(self) -> torch.nn.Module:
+        """A trainable copy of the vectors, which takes what its ``indices(X)`` gives."""
+        self._check_fitted()
+        return WordVectors(self)
 
     def _check_options(self) -> None:
         for name in ("n_components", "negative", "min_count", "epochs"):

@@ -1,0 +1,74 @@
+"""Embeddings as ``torch.nn.Module``s. Each can turn a table into the indices that it takes."""
+
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+from torch.nn.utils.rnn import pad_sequence
+
+from torchml.base.modules import copied
+from torchml.base.resident import FIRST_LEVEL
+from torchml.preprocess.terms import words
+
+
+class _Lookup(nn.Module):
+    def __init__(self, embedder: Any) -> None:
+        super().__init__()
+        self._reader = deepcopy(embedder).set_params(device="cpu")
+
+    def _beside_weights(self, values: Tensor) -> Tensor:
+        return values.to(next(self.parameters()).device)
+
+
+class LevelVectors(_Lookup):
+    """An ``nn.Embedding`` for each of ``columns``.
+
+    Index 0 is for a missing value, 1 for an unseen level, and then come the levels.
+    """
+
+    def __init__(self, embedder: Any) -> None:
+        super().__init__(embedder)
+        self.columns = [embedder._columns()[place].name for place in embedder._embedded]
+        self.embeddings = nn.ModuleList(
+            nn.Embedding.from_pretrained(copied(table), freeze=False) for table in embedder._tables
+        )
+
+    def indices(self, X: Any) -> Tensor:
+        """The index (N, columns) of each embedded cell of a table like the fitted one."""
+        cells = self._reader._read_cells(X)
+        slots = [cells.slots(place)[0] for place in self._reader._embedded]
+        return self._beside_weights(torch.stack(slots, 1))
+
+    def numbers(self, X: Any) -> Tensor:
+        """The numbers and date parts (N, ·) that ``transform`` puts after the vectors."""
+        numbers = self._reader._numbers(self._reader._read_cells(X))
+        return numbers.to(next(self.parameters()))
+
+    def forward(self, indices: Tensor, numbers: Tensor | None = None) -> Tensor:
+        pairs = zip(self.embeddings, indices.unbind(-1), strict=True)
+        vectors = [embedding(own) for embedding, own in pairs]
+        return torch.cat(vectors if numbers is None else [*vectors, numbers], -1)
+
+
+class WordVectors(_Lookup):
+    """The mean of each text's words' vectors. Index 0 is padding, and then come the words."""
+
+    def __init__(self, embedder: Any) -> None:
+        super().__init__(embedder)
+        table = pad(copied(embedder._table_of_words), (0, 0, 1, 0))
+        self.embedding = nn.EmbeddingBag.from_pretrained(table, freeze=False, padding_idx=0)
+
+    def indices(self, X: Any) -> Tensor:
+        """The known words (N, columns, most words) of each text."""
+        cells = self._reader._read_cells(X)
+        known = {word: index for index, word in enumerate(self._reader._words, 1)}
+        texts = [text for own in cells.columns for text in [""] * FIRST_LEVEL + list(own.levels)]
+        found = [[known[word] for word in words(text) if word in known] or [0] for text in texts]
+        table = pad_sequence(list(map(torch.tensor, found)), batch_first=True)
+        return self._beside_weights(table[cells.all_slots(range(cells.shape[1]))[0]])
+
+    def forward(self, indices: Tensor) -> Tensor:
+        means = self.embedding(indices.flatten(0, -2))
+        return means.unflatten(0, indices.shape[:-1]).flatten(-2)
