@@ -1,0 +1,158 @@
+"""Where a column's cells come from: an input, a block of numbers, or another column's classes."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from torchml.core.errors import InputError
+from torchml.export.graph import ML, Value, side_by_side
+from torchml.table.numbers import GAPS
+from torchml.table.schema import Column
+
+# Gives an integer for each cell. The graph holds its results for the cells that can matter.
+Rule = Callable[[pd.Series], np.ndarray]
+
+# Each stands for any cell that the model has never seen.
+_NEW_TEXT, _NEW_NUMBER = "\uffff", math.pi * 1e-300
+_NO_OUTCOME = -2  # no rule gives it
+
+
+class Source(ABC):
+    @abstractmethod
+    def numbers(self, places: Sequence[int]) -> Value:
+        """Some of its columns, as doubles (N, len(places))."""
+
+    def look_up(self, place: int, known: Sequence[str], rule: Rule) -> Value:
+        """``rule`` of each cell (N,). It treats all cells alike that are not ``known``."""
+        keys = np.unique(list(_as_numbers(known)) or [0.0])
+        *outcomes, new, missing = rule(pd.Series([*keys, _NEW_NUMBER, np.nan]))
+        cells = self.numbers([place]).as_vector()
+        return mapped(cells, keys, outcomes, new).filled(cells.is_nan(), int(missing))
+
+    def expect(self, column: Column, is_needed: bool) -> None:  # noqa: B027
+        """Note how a step reads it, and whether that step needs it whatever follows."""
+
+
+@dataclass(eq=False)
+class Input(Source):
+    """Its first reader settles its type."""
+
+    cells: Value
+    kind: str = ""  # "number", "date" or "text"
+    is_needed: bool = False
+
+    def expect(self, column: Column, is_needed: bool) -> None:
+        self.is_needed |= is_needed
+        if column.kind in ("number", "date"):
+            self.kind = self.kind or column.kind
+        elif not self.kind and (column.kind == "category" or not column.numeric):
+            # Doubles cannot tell long IDs apart.
+            is_exact = len(set(_as_numbers(column.levels))) == len(column.levels)
+            self.kind = "number" if column.numeric and is_exact else "text"
+
+    def numbers(self, places: Sequence[int]) -> Value:
+        if self.kind == "text":
+            raise InputError(
+                f"Cannot export column {self.cells.name!r}: one part of the model reads it as "
+                "text, and another as numbers."
+            )
+        return self.cells.columns(places) if len(places) > 1 else self.cells
+
+    def look_up(self, place: int, known: Sequence[str], rule: Rule) -> Value:
+        if self.kind != "text":
+            self.kind = self.kind or "number"
+            return super().look_up(place, known, rule)
+        forms = (str, str.lower, str.upper, str.title, str.capitalize)
+        gaps = sorted(GAPS - set(known))
+        keys = sorted({*known, *(form(text.strip()) for text in known for form in forms)} - {*gaps})
+        *found, new, missing = rule(pd.Series([*keys, _NEW_TEXT, None], dtype=object))
+        texts, outcomes = np.array(keys + gaps, object), np.array(found + [missing] * len(gaps))
+        is_bare = np.array([text == text.strip(" ") for text in texts])
+        result = mapped(self._trimmed, texts[is_bare], outcomes[is_bare], new)
+        if is_bare.all():
+            return result
+        exact = mapped(self.cells.as_vector(), texts[~is_bare], outcomes[~is_bare], _NO_OUTCOME)
+        return exact.filled(exact.then("Equal", _NO_OUTCOME), result)
+
+    @cached_property
+    def _trimmed(self) -> Value:
+        """The cells (N,) without the spaces around them."""
+        parts = self.cells.as_vector().then("StringSplit", maxsplit=0, spare_outputs=1)
+        # If every cell is blank, that has no column at all.
+        blanks = self.cells.graph.apply("Expand", np.array("", object), self.cells.then("Shape"))
+        return side_by_side([parts, blanks]).then("Gather", 0, axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Dense(Source):
+    values: Value  # (N, width)
+    width: int
+
+    def numbers(self, places: Sequence[int]) -> Value:
+        is_whole = len(places) == self.width and list(places) == list(range(self.width))
+        return self.values if is_whole else self.values.columns(places)
+
+
+@dataclass(frozen=True, eq=False)
+class OneHot(Source):
+    """Its columns are made only if they are asked for, since there may be very many."""
+
+    hot: Value  # (N,) the column that holds a one, or -1
+    width: int
+
+    def numbers(self, places: Sequence[int]) -> Value:
+        return self.hot.as_column().then("Equal", np.asarray(places, np.int64)).double()
+
+    def times(self, places: Sequence[int], weights: np.ndarray) -> Value:
+        table = np.zeros((self.width + 1, weights.shape[1]))
+        np.add.at(table, list(places), weights)
+        return self.hot.rows_of(table)
+
+
+@dataclass(frozen=True, eq=False)
+class Relabelled(Source):
+    """One column of ``source``, after a ``change`` that tells only the ``known`` classes apart."""
+
+    source: Source
+    place: int
+    known: tuple[str, ...]
+    change: Callable[[pd.Series], pd.Series]
+
+    def numbers(self, places: Sequence[int]) -> Value:
+        raise InputError("Cannot export a model that reads classes as numbers.")
+
+    def look_up(self, place: int, known: Sequence[str], rule: Rule) -> Value:
+        return self.source.look_up(
+            self.place, (*self.known, *known), lambda cells: rule(self.change(cells))
+        )
+
+    def expect(self, column: Column, is_needed: bool) -> None:
+        self.source.expect(column, is_needed)
+
+
+def mapped(cells: Value, keys: np.ndarray, outcomes: Any, otherwise: int) -> Value:
+    """The integer that goes with each cell's key. Keys are doubles or strings."""
+    values = np.array(outcomes, np.int64)
+    kept = values != otherwise
+    kept[0] = True  # the operator needs a key
+    return cells.then(
+        "LabelEncoder",
+        domain=ML,
+        keys_tensor=keys[kept],
+        values_tensor=values[kept],
+        default_tensor=np.array([otherwise], np.int64),
+    )
+
+
+def _as_numbers(texts: Iterable[str]) -> Iterable[float]:
+    for text in texts:
+        with suppress(ValueError):
+            if not math.isnan(number := float(text)):
+                yield number

@@ -1,0 +1,104 @@
+"""The table that one step of a model hands to the next."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any, Self
+
+import numpy as np
+
+from torchml.base.resident import FIRST_LEVEL, MISSING_SLOT
+from torchml.core.errors import InputError
+from torchml.core.tensors import to_numpy
+from torchml.export.graph import Value, side_by_side, total
+from torchml.export.sources import Dense, OneHot, Rule, Source
+from torchml.table.schema import Column
+
+
+@dataclass(frozen=True)
+class Field:
+    source: Source
+    place: int = 0
+    name: str | None = None
+
+    def numbers(self) -> Value:
+        return self.source.numbers([self.place])
+
+    def look_up(self, known: Sequence[str], rule: Rule) -> Value:
+        return self.source.look_up(self.place, known, rule)
+
+    def by_slot(self, column: Column, table: Any) -> Value:
+        """For each cell, the row of ``table`` at its slot in the category ``column``."""
+
+        def slots(cells: Any) -> np.ndarray:
+            return np.nan_to_num(column.read(cells) + FIRST_LEVEL, nan=MISSING_SLOT)
+
+        return self.look_up(column.levels, slots).rows_of(table)
+
+
+@dataclass(frozen=True)
+class Table:
+    fields: tuple[Field, ...] = ()
+
+    @classmethod
+    def of(cls, source: Dense | OneHot) -> Self:
+        return cls(tuple(Field(source, place) for place in range(source.width)))
+
+    @classmethod
+    def dense(cls, values: Value, width: int) -> Self:
+        return cls.of(Dense(values, width))
+
+    @classmethod
+    def joined(cls, tables: Iterable["Table"]) -> Self:
+        return cls(tuple(field for table in tables for field in table.fields))
+
+    def __len__(self) -> int:
+        return len(self.fields)
+
+    def __getitem__(self, place: int) -> Field:
+        return self.fields[place]
+
+    def select(self, places: Iterable[int]) -> "Table":
+        return Table(tuple(self.fields[place] for place in places))
+
+    def has(self, names: Iterable[str]) -> bool:
+        return {field.name for field in self.fields} >= set(names)
+
+    def matched(self, names: Sequence[str], by_name: bool = True) -> "Table":
+        """The columns ``names``: by name if it has them all, and else by position."""
+        if by_name and self.has(names):
+            named = {field.name: field for field in self.fields}
+            return Table(tuple(named[name] for name in names))
+        if len(names) != len(self):
+            raise InputError(
+                f"Cannot export this model: a step takes {len(names)} columns but gets {len(self)}."
+            )
+        return Table(tuple(replace(f, name=n) for f, n in zip(self.fields, names, strict=True)))
+
+    def read_by(self, estimator: Any) -> "Table":
+        """The columns that a fitted ``TableEstimator`` reads, in its order."""
+        columns, schema = estimator._columns(), estimator._schema
+        table = self.matched([column.name for column in columns], bool(schema and schema.named))
+        for field, column in zip(table.fields, columns, strict=True):
+            field.source.expect(column, is_needed=True)
+        return table
+
+    def _runs(self) -> Iterator[tuple[Source, list[int]]]:
+        for source, fields in groupby(self.fields, lambda field: field.source):
+            yield source, [field.place for field in fields]
+
+    def numbers(self) -> Value:
+        """The matrix (N, D)."""
+        return side_by_side([source.numbers(places) for source, places in self._runs()])
+
+    def times(self, weights: Any) -> Value:
+        """The matrix times ``weights`` (D, K), with a look-up for each one-hot block."""
+        weights = to_numpy(weights).astype(np.float64)
+        is_hot = np.array([isinstance(field.source, OneHot) for field in self.fields])
+        parts, hot, start = [], weights[is_hot], 0
+        if not is_hot.all():
+            parts.append(self.select(np.flatnonzero(~is_hot)).numbers().times(weights[~is_hot]))
+        for source, places in self.select(np.flatnonzero(is_hot))._runs():
+            assert isinstance(source, OneHot)
+            parts.append(source.times(places, hot[start : (start := start + len(places))]))
+        return total(parts)
