@@ -29,6 +29,7 @@ from torchml.trees.forest import (
 LINEAR = ("linear", "lasso", "ridge", "elastic-net")
 TREES = ("tree", "forest", "boosting")
 USUAL = (*LINEAR, "forest", "boosting")
+SPLITTABLE = (*LINEAR, "poisson", "boosting")
 FAMILIES = (
     *LINEAR,
     "bayesian",
@@ -45,6 +46,8 @@ BASELINE = "baseline"
 # Far finer than any difference that cross-validation can tell.
 _TOL = 1e-6
 _MOST_ROUNDS = 1000
+# A shared table with this many training rows gets one run, of about so many rows times rounds.
+_LONG_TABLE, _ROW_ROUNDS = 250_000, 4e8
 _MOST_TERMS, _MOST_PRODUCTS = 1500, 5e10
 
 Grid = dict[str, list[Any]]
@@ -156,14 +159,20 @@ def _trees(name: str, sketch: Sketch) -> tuple[Any, Grid | list[Grid], float]:
         device=sketch.device,
         **shared,
     )
+    if sketch.extent and sketch.extent.train >= _LONG_TABLE:
+        longest = min(400, max(100, _ROW_ROUNDS / sketch.extent.train))
+        model.set_params(learning_rate=0.2)
+        return model, _rounds_up_to(longest, depth=7), 3 + longest / 100
     # One fit shows roughly how many rounds the table needs. The folds choose among multiples of
     # that, of which the longest run scores all the shorter ones.
     trial = clone(model).set_params(max_depth=6)
     trial.fit(sketch.for_trees, sketch.target.values, sketch.weights)
     needed = max(50, trial.n_iter_) * (sketch.rows / len(sketch.weights)) ** 0.5
-    grids: list[Grid] = []
-    for depth in (2, 4, 8) if sketch.rows < 1000 else (4, 6, 9):
-        most = min(_MOST_ROUNDS, 1.6 * needed * 6 / depth)
-        rounds = [round(most * share) for share in (0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1)]
-        grids.append({"max_depth": [depth], "n_estimators": rounds})
+    depths = (2, 4, 8) if sketch.rows < 1000 else (4, 6, 9)
+    grids = [_rounds_up_to(min(_MOST_ROUNDS, 1.6 * needed * 6 / depth), depth) for depth in depths]
     return model, grids, 3 + needed / 40
+
+
+def _rounds_up_to(most: float, depth: int) -> Grid:
+    rounds = [round(most * share) for share in (0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1)]
+    return {"max_depth": [depth], "n_estimators": rounds}

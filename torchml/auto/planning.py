@@ -4,13 +4,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from torchml.auto.families import FAMILIES, TREES, USUAL, plan_searches, polynomial_degrees
+from torchml.auto.families import (
+    FAMILIES,
+    SPLITTABLE,
+    TREES,
+    USUAL,
+    plan_searches,
+    polynomial_degrees,
+)
 from torchml.auto.posing import Posed
 from torchml.auto.sample import column_with_infinity
-from torchml.auto.sketch import Sketch, sketch_of
+from torchml.auto.sketch import Extent, Sketch, sketch_of
 from torchml.base.batches import Search
 from torchml.base.problem import Problem
 from torchml.core.errors import InputError, read_choices
+from torchml.linear.moments import MOST_SQUARED
 from torchml.linear.polynomial import term_count
 from torchml.preprocess.encoder import TableEncoder
 
@@ -26,14 +34,19 @@ def read_models(given: Sequence[str] | None) -> list[str]:
 
 def plan_families(
     names: list[str], posed: Posed, placed: Problem, train: np.ndarray, test: Problem | None,
-    encoder: TableEncoder, notes: list[str], time_limit: float,
+    encoder: TableEncoder, notes: list[str], time_limit: float, extent: Extent | None = None,
 ) -> dict[str, Search]:  # fmt: skip
     """A search for the baseline and for each family that suits. ``test`` is a given test set."""
     tables = [problem.X for problem in (posed.problem, test) if problem]
     infinite = next(filter(None, map(column_with_infinity, tables)), None)
-    sketch, left_out = sketch_of(placed, train, encoder, time_limit), dict[str, list[str]]()
+    sketch = sketch_of(placed, train, encoder, time_limit, extent)
+    left_out: dict[str, list[str]] = {}
     for name in names:
-        if infinite is not None and name not in TREES:
+        if extent and name not in SPLITTABLE:
+            reason = (
+                "only linear models and boosting can be split by rows, across processes or chunks"
+            )
+        elif infinite is not None and name not in TREES:
             reason = f"column {infinite!r} holds infinity, which only tree models can take"
         elif not (reason := _against_target(name, posed, sketch) or _against_size(name, sketch)):
             continue
@@ -70,6 +83,8 @@ def _against_target(name: str, posed: Posed, sketch: Sketch) -> str:
 
 
 def _against_size(name: str, sketch: Sketch) -> str:
+    if sketch.extent and name not in TREES and sketch.width >= min(sketch.least_rows, MOST_SQUARED):
+        return f"the {sketch.width:,} encoded columns are too many to sum over shares of the rows"
     if name in _MOST_COLUMNS and sketch.width > _MOST_COLUMNS[name]:
         return f"the {sketch.width:,} encoded columns are past the limit of {_MOST_COLUMNS[name]:,}"
     if name == "polynomial" and not polynomial_degrees(sketch):

@@ -49,6 +49,11 @@ class Posed:
             raise InputError(f"A test row's target, {target.values.min():g}, has no logarithm.")
         return self._problem(given, target.including(known))
 
+    def values_of(self, given: Sample) -> np.ndarray:
+        """What the models learn of further rows' targets."""
+        target = _read_target(given, self.task).including(self.target.classes)
+        return self.scale.forward(target.values) if self.scale else target.values
+
     def _problem(self, sample: Sample, target: Target) -> Problem:
         if target.classes is not None:
             labels = target.classes[target.values.astype(np.int64)]

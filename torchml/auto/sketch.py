@@ -23,18 +23,28 @@ _MOST_ROWS, _ROWS_A_SECOND = 20_000, 70
 
 
 @dataclass(frozen=True)
+class Extent:
+    """The rows of a shared table, of which the workflow itself sees only the pilot sample."""
+
+    train: int
+    held_out: int
+    tuned: int  # of the training rows, those that the folds are cut from
+
+
+@dataclass(frozen=True)
 class Sketch:
     """Some of the training rows, from which the grids take their ranges."""
 
     X: Any
     target: Target
     weights: np.ndarray
-    rows: int  # of all the training rows
+    rows: int  # that the folds are cut from
     total_weight: float  # likewise
     least_rows: int  # that any fold is trained on
     seed: int
     one_hot: TableEncoder  # for linear models
     ordinal: TableEncoder  # for trees
+    extent: Extent | None
 
     @property
     def device(self) -> DeviceLike:
@@ -86,8 +96,9 @@ class Sketch:
 
 
 def sketch_of(
-    problem: Problem, train: np.ndarray, encoder: TableEncoder, time_limit: float = math.inf
-) -> Sketch:
+    problem: Problem, train: np.ndarray, encoder: TableEncoder, time_limit: float = math.inf,
+    extent: Extent | None = None,
+) -> Sketch:  # fmt: skip
     assert problem.target is not None
     weights = np.ones(len(train)) if problem.weights is None else problem.weights[train]
     # A trial fit on the sketch cannot be cut short, so a short time limit gets a small one.
@@ -99,5 +110,6 @@ def sketch_of(
     X, seed = Resident.of(X, resolve_device(encoder.device)), resolve_seed(encoder.random_state)
     one_hot, ordinal = (settled(encoder, own, problem, train) for own in ("one-hot", "ordinal"))
     least = min((len(split[0]) for split in problem.splits), default=len(train))
-    sizes = len(train), float(weights.sum()), least
-    return Sketch(X, target, weights[some], *sizes, seed, one_hot, ordinal)
+    rows = extent.tuned if extent else len(train)
+    sizes = rows, float(weights.sum()) * (rows / len(train)), least
+    return Sketch(X, target, weights[some], *sizes, seed, one_hot, ordinal, extent)

@@ -131,9 +131,9 @@ def choose_rule(classes: np.ndarray | None, rows: int, groups: Any, time: Any, s
     if groups is not None and time is not None:
         raise InputError("Rows can be split by group or by time, but not by both.")
     if groups is not None:
-        return Grouped("grouped", pd.factorize(_complete("group", groups, rows))[0], seed)
+        return Grouped("grouped", pd.factorize(complete("group", groups, rows))[0], seed)
     if time is not None:
-        values = _complete("time", time, rows)
+        values = complete("time", time, rows)
         column = Column.learn(str(values.name or "time"), values)
         if column.kind == "category":
             raise InputError(
@@ -146,7 +146,7 @@ def choose_rule(classes: np.ndarray | None, rows: int, groups: Any, time: Any, s
     return Stratified("stratified", classes, seed)
 
 
-def _complete(role: str, given: Any, rows: int) -> pd.Series:
+def complete(role: str, given: Any, rows: int) -> pd.Series:
     vector = to_numpy(as_vector(role, given, rows))
     values = given if isinstance(given, pd.Series) else pd.Series(vector)
     if values.isna().any():

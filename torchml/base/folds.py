@@ -60,18 +60,23 @@ def prepared_folds(
     """Each split, with ``head`` and the model's columns learned from its training rows alone."""
     for number in numbers:
         train, test = problem.splits[number]
-        fitting, held_out = take(problem.X, train), take(problem.X, test)
-        if head is not None:
-            steps = clone(head)
-            weights = weight_arguments(steps, take(problem.weights, train))
-            fitting = steps.fit_transform(fitting, take(problem.y, train), **weights)
-            held_out = steps.transform(held_out)
+        if head is None:
+            fitting, held_out = take(problem.X, train), take(problem.X, test)
+        else:
+            fitting = fit_head(steps := clone(head), problem, train)
+            held_out = steps.transform(take(problem.X, test))
         reader = model._variant({})
         reader._learn_columns(fitting := as_table(fitting))
-        seen = _rows(problem, reader._read(fitting), train, reader)
-        unseen = _rows(problem, reader._read(as_table(held_out)), test, reader)
+        seen = rows_of(problem, reader._read(fitting), train, reader)
+        unseen = rows_of(problem, reader._read(as_table(held_out)), test, reader)
         del fitting, held_out
         yield _fold(problem, number, seen, unseen, seen.source.nbytes + unseen.source.nbytes)
+
+
+def fit_head(head: Pipeline, problem: Problem, rows: np.ndarray) -> Any:
+    """Fit the steps before a model on ``rows``, and return what they make of them."""
+    weights = weight_arguments(head, take(problem.weights, rows))
+    return head.fit_transform(take(problem.X, rows), take(problem.y, rows), **weights)
 
 
 class SharedTable:
@@ -105,7 +110,7 @@ class SharedTable:
 
     def _rows(self, index: np.ndarray) -> Rows:
         at = to_tensor(index, self._source.device)
-        return replace(_rows(self._problem, self._source, at, self._reader), index=at)
+        return replace(rows_of(self._problem, self._source, at, self._reader), index=at)
 
     def _rows_in_parts(self, index: np.ndarray) -> Rows:
         if self._piece is None:
@@ -130,7 +135,7 @@ def _pieces(problem: Problem, rows: int) -> np.ndarray | None:
     return piece
 
 
-def _rows(problem: Problem, source: Any, index: np.ndarray | Tensor, reader: Model) -> Rows:
+def rows_of(problem: Problem, source: Any, index: np.ndarray | Tensor, reader: Model) -> Rows:
     assert problem.target is not None
     at = to_tensor(index, source.device)
     target, shares = (values.index_select(0, at) for values in problem.vectors(source.device))

@@ -30,6 +30,7 @@ from torchml.base.estimator import TableEstimator
 from torchml.base.folds import Fold, SharedTable, is_shareable, prepared_folds
 from torchml.base.inputs import as_table
 from torchml.base.looping import Scorer, fit_rows, predict_rows, score_rows
+from torchml.base.model import Fits, Model
 from torchml.base.problem import Problem
 from torchml.core.devices import batch_bytes, resolve_device, resolve_devices, shrinkage
 from torchml.core.errors import InputError
@@ -257,13 +258,13 @@ class Runner:
                 self._shared[_reading(model)] = SharedTable(problem, table, model)
             source = self._shared[_reading(model)].folds(numbers)
         else:
-            source = prepared_folds(problem, head, model, numbers)
-        budget = batch_bytes(resolve_device(model.device))
+            source = self._prepared(problem, head, model, numbers)
+        budget = self._budget(resolve_device(model.device))
         folds: list[Fold] = []
         for fold in source:
             folds.append(fold)
             self._advance(0)(0)  # a caller may want to stop
-            shape = len(fold.train), fold.train.stored_width
+            shape = fold.train.count, fold.train.stored_width
             size = max(batch.model._fold_bytes(*shape) for batch in group)
             if (len(folds) + 1) * (size + fold.own_bytes) > budget:
                 del fold
@@ -277,9 +278,9 @@ class Runner:
     def _run_batch(self, batch: Batch, folds: list[Fold]) -> None:
         assert self._problem.target is not None
         variants, classes, scores = batch.variants(), _class_count(folds[0]), self._scores
-        rows, width = max(len(f.train) for f in folds), max(f.train.width for f in folds)
+        rows, width = max(f.train.count for f in folds), max(f.train.width for f in folds)
         scored = max(rows * self._train_scores, *(len(fold.test) for fold in folds))
-        budget = batch_bytes(folds[0].train.source.device)
+        budget = self._budget(folds[0].train.source.device)
         shape = (rows, width, classes if classes > 2 else 1)
         outputs = max(1, self._problem.target.class_count)
         for part, chosen in chunks(variants, len(folds), shape, scored, budget):
@@ -290,7 +291,7 @@ class Runner:
             progress = self._advance(batch.effort * len(some) * len(chosen) / len(variants))
             start = time.perf_counter()
             candidates = [variants[place] for place in chosen]
-            fits = batch.model._fit_batch([f.train for f in some], candidates, classes, progress)
+            fits = self._fit(batch.model, some, candidates, progress)
             self._charge(scores.fit_seconds, places, some, start)
             start = time.perf_counter()
             score = partial(score_batch, fits, some, self._metrics, len(chosen), outputs)
@@ -305,6 +306,20 @@ class Runner:
             self._is_scored[at] = True
             del fits, score, kept
             progress(1)
+
+    def _prepared(
+        self, problem: Problem, head: Any, model: Model, numbers: list[int]
+    ) -> Iterator[Fold]:
+        return prepared_folds(problem, head, model, numbers)
+
+    def _budget(self, device: torch.device) -> int:
+        return batch_bytes(device)
+
+    def _fit(
+        self, model: Model, folds: list[Fold], candidates: list[Model], progress: Progress
+    ) -> Fits:
+        rows = [fold.train for fold in folds]
+        return model._fit_batch(rows, candidates, _class_count(folds[0]), progress)
 
     @staticmethod
     def _charge(seconds: np.ndarray, places: list[int], folds: list[Fold], start: float) -> None:

@@ -35,6 +35,12 @@ class LinearModel(Model):
     coef_: Any
     intercept_: Any
 
+    def to_module(self) -> torch.nn.Module:
+        """A trainable copy that gives what ``predict`` does or, for classes, logits."""
+        from torchml.linear.modules import module_of  # which imports the subclasses
+
+        return module_of(self)
+
     def _strengths(self, total_weight: float) -> tuple[float, float]:
         """The L1 and L2 strengths beside the mean loss."""
         return 0.0, 0.0

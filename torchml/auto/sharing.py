@@ -1,0 +1,187 @@
+"""The workflow on a table that no process holds whole.
+
+Every process runs the ordinary workflow on the same pilot sample. Only the models' fits differ:
+they take the rows of all shares.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from torchml.auto.sample import Sample
+from torchml.auto.setting import Setting
+from torchml.auto.shared_rows import MOST_HELD_BYTES, SharedRows
+from torchml.auto.sketch import Extent
+from torchml.base.batches import Batch
+from torchml.base.folds import Fold, fit_head, rows_of
+from torchml.base.model import Fits, Model
+from torchml.base.problem import Problem
+from torchml.base.resident import Resident
+from torchml.base.rows import Rows
+from torchml.base.runner import Runner
+from torchml.core import processes
+from torchml.core.errors import listing
+from torchml.core.progress import OutOfTimeError, Progress
+from torchml.metrics.scoring import Metric
+from torchml.preprocess.encoder import TableEncoder
+from torchml.trees.averaging import AveragedTrees
+
+# The folds together train on about this many cells at most. The last fits take all rows.
+_MOST_TUNING_CELLS = 100_000_000
+# Their output is dense, and has the same bits at any number of threads.
+_ENCODERS = ("native", "ordinal", "target")
+
+
+class SharedFitError(BaseException):
+    """A fit has failed, perhaps here alone, so the processes cannot go on to another family."""
+
+
+@contextmanager
+def _all_or_none() -> Iterator[None]:
+    try:
+        yield
+    except OutOfTimeError:  # on which all agree
+        raise
+    except Exception as error:
+        raise SharedFitError from error
+
+
+@dataclass(frozen=True)
+class Shares:
+    """The rows behind a pilot sample."""
+
+    parts: Iterable[tuple[np.ndarray, Sample]]  # this process's, with their numbers in the table
+    numbers: np.ndarray  # of the pilot's rows
+
+    def encoder(self, encoder: TableEncoder, X: Any, notes: list[str]) -> TableEncoder:
+        """``encoder``, with plainer choices for those that cannot be made a chunk at a time."""
+        table = Resident.of(X, torch.device("cpu"), encoder._as_categories(X))
+        named, replaced = dict(encoder.encoders or {}), dict[str, list[str]]()  # type: ignore[arg-type]
+        for place, name in encoder._choose(table, has_target=True).items():
+            if name not in _ENCODERS:
+                column = table.columns[place].name
+                named[column] = "target" if name in ("ids", "svd", "neural") else "native"
+                replaced.setdefault(name, []).append(column)
+        notes += [
+            f"Left out the encoder {name!r}, which cannot be split by rows: {listing(columns)} got "
+            f"{named[columns[0]]!r} instead."
+            for name, columns in replaced.items()
+        ]
+        return clone(encoder).set_params(encoders=named)
+
+    def widened(self, setting: Setting, notes: list[str]) -> "SharedSetting":
+        """``setting``, with the rows of this process's share read in behind it."""
+        shared = SharedRows(setting, self.parts, self.numbers)
+        trained = sum(shared.count(rows) for rows, _ in setting.placed.splits)
+        share = min(1.0, _MOST_TUNING_CELLS / setting.placed.X.shape[1] / trained)
+        if shared.count() > setting.rows:
+            notes.append(
+                f"Scores come from a sample of {setting.rows:,} of the {shared.count():,} rows, "
+                "and so do the encoders and the baseline."
+            )
+        if share < 1:
+            notes.append(
+                f"To save time, each fold trained on {share:.0%} of its rows. The tested models "
+                "and the saved one trained on all of theirs."
+            )
+        own = (getattr(setting, field.name) for field in fields(setting))
+        return SharedSetting(*own, shared=shared, share=share)  # type: ignore[misc]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharedSetting(Setting):
+    shared: SharedRows
+    share: float  # of a fold's rows that it trains on
+
+    @property
+    def extent(self) -> Extent:
+        train = self.shared.count(self.train)
+        return Extent(train, self.shared.count() - train, round(self.share * train))
+
+    def runner(self, scorers: Sequence[Metric], **options: Any) -> Runner:
+        return _SharedRunner(self, scorers, **options)
+
+    def fit(self, estimator: Any, problem: Problem, rows: np.ndarray | None = None) -> Any:
+        model = estimator[-1]
+        if _is_baseline(model):
+            return super().fit(estimator, problem, rows)
+        with _all_or_none():
+            rows = np.arange(self.rows) if rows is None else rows
+            train, _, _ = self.prepared(estimator[:-1], model, rows, 1)
+            with processes.together():
+                model._fit_rows(train, None)
+        return estimator
+
+    def agreed(self, is_late: bool) -> bool:
+        with processes.together():
+            return bool(processes.greatest(torch.tensor(int(is_late))))
+
+    def prepared(
+        self, head: Pipeline, model: Model, rows: np.ndarray, share: float
+    ) -> tuple[Rows, torch.Tensor | None, Callable[[Resident], torch.Tensor]]:
+        """The share's rows that go with the pilot's ``rows``, their classes, and their encoding.
+
+        ``head`` and the columns of ``model`` are learned from the pilot's rows.
+        """
+        known = fit_head(head, self.placed, rows)
+        model._learn_columns(known)
+
+        def encode(cells: Resident) -> torch.Tensor:
+            with processes.together(False):
+                return model._read(head.transform(cells))
+
+        with processes.together():
+            train, classes = self.shared.rows(rows, share, model._read(known), encode)
+            _ = train.count  # which is kept, and read later with the processes apart
+        return train, classes, encode
+
+
+class _SharedRunner(Runner):
+    def __init__(self, setting: SharedSetting, scorers: Sequence[Metric], **options: Any) -> None:
+        super().__init__(setting.placed, scorers, **options)
+        self._setting = setting
+
+    def _prepared(
+        self, problem: Problem, head: Any, model: Model, numbers: list[int]
+    ) -> Iterator[Fold]:
+        if _is_baseline(model):
+            yield from super()._prepared(problem, head, model, numbers)
+            return
+        for number in numbers:
+            yield self._fold(problem, clone(head), model._variant({}), number)
+
+    @_all_or_none()
+    def _fold(self, problem: Problem, head: Pipeline, reader: Model, number: int) -> Fold:
+        seen, held = problem.splits[number]
+        train, classes, encode = self._setting.prepared(head, reader, seen, self._setting.share)
+        test = rows_of(problem, encode(problem.X[held]), held, reader)
+        held_bytes = min(8 * train.count * train.width, MOST_HELD_BYTES)
+        own_bytes = held_bytes + 16 * train.count + 8 * (len(seen) + len(held)) * train.width
+        return Fold(number, train, test, classes, own_bytes)
+
+    def _budget(self, device: torch.device) -> int:
+        with processes.together():
+            return super()._budget(device)
+
+    def _run_batch(self, batch: Batch, folds: list[Fold]) -> None:
+        if _is_baseline(batch.model):
+            return super()._run_batch(batch, folds)
+        with _all_or_none():
+            return super()._run_batch(batch, folds)
+
+    def _fit(
+        self, model: Model, folds: list[Fold], candidates: list[Model], progress: Progress
+    ) -> Fits:
+        with processes.together(not _is_baseline(model)):
+            return super()._fit(model, folds, candidates, progress)
+
+
+def _is_baseline(model: Any) -> bool:
+    """It is a tree that may not split, and the only one here. It learns from the pilot alone."""
+    return isinstance(model, AveragedTrees)

@@ -1,0 +1,48 @@
+"""Carrying the pilot's splits over to all rows: each goes wherever its twin in the pilot goes."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from torchml.auto.sample import Sample
+from torchml.auto.splitting import Rule, complete
+from torchml.core.random import draw
+from torchml.table.schema import Column
+
+_PURPOSE = 3
+
+
+def twin_finder(pilot: Sample, rule: Rule) -> Callable[[Sample, np.ndarray], np.ndarray]:
+    """A function from some rows, and their numbers in the table, to places in the pilot.
+
+    A twin has the row's group, or is the last at or before its time, or is drawn at random.
+    """
+    key, count = draw(rule.seed, _PURPOSE), len(rule.keys)
+    if pilot.time is not None:
+        column, order = Column.learn(str(pilot.time.name), pilot.time), rule.keys.argsort()
+        times = rule.keys[order]
+
+        def by_time(rows: Sample, numbers: np.ndarray) -> np.ndarray:
+            own = column.read(complete("time", rows.time, len(numbers)))
+            return order[(times.searchsorted(own, "right") - 1).clip(0)]
+
+        return by_time
+    if pilot.groups is not None:
+        groups, firsts = np.unique(_hashes(pilot.groups), return_index=True)
+
+        def by_group(rows: Sample, numbers: np.ndarray) -> np.ndarray:
+            own = _hashes(complete("group", rows.groups, len(numbers)))
+            place = groups.searchsorted(own).clip(max=len(groups) - 1)
+            drawn = draw(key, (own >> np.uint64(33)).astype(np.int64)) % count
+            return np.where(groups[place] == own, firsts[place], drawn)
+
+        return by_group
+    return lambda rows, numbers: draw(key, numbers) % count
+
+
+def _hashes(groups: pd.Series) -> np.ndarray:
+    """Equal for a group in any process, and in any dtype."""
+    column = Column.learn("group", groups, kind="category")
+    hashes = pd.util.hash_array(np.array(column.levels, dtype=object))
+    return hashes[column.read(groups).astype(np.int64)]
