@@ -7,40 +7,37 @@ import pandas as pd
 
 from torchml.auto.task import MOST_CLASSES
 from torchml.core import processes
+from torchml.core.errors import InputError
 from torchml.core.random import draw
 
 _LEAST_ROWS, _MOST_ROWS, _MOST_CELLS = 20_000, 200_000, 8_000_000
 _PURPOSE = 2
 
-# The numbers of some rows in the whole table, and those rows.
-Part = tuple[np.ndarray, pd.DataFrame]
-
 
 def pilot_share(rows: int, width: int) -> float:
     """The share of a table's rows to draw."""
-    return float(np.clip(_MOST_CELLS // width, _LEAST_ROWS, _MOST_ROWS)) / max(1, rows)
+    return float(np.clip(_MOST_CELLS // width, _LEAST_ROWS, _MOST_ROWS)) / rows
 
 
-def draw_pilot(parts: Iterable[Part], target: str, share: float, seed: int) -> Part:
-    """About ``share`` of all processes' ``parts``, and a row for each kind of target they miss."""
-    key, drawn, firsts = draw(seed, _PURPOSE), list[Part](), list[Part]()
+def draw_pilot(parts: Iterable[pd.DataFrame], target: str, share: float, seed: int) -> pd.DataFrame:
+    """About ``share`` of all processes' rows, and a row for each kind of target that those miss.
+
+    ``parts`` are this process's rows, indexed by their number in the table.
+    """
+    key, drawn, firsts = draw(seed, _PURPOSE), [], list[pd.DataFrame]()
     for part in parts:
-        drawn.append(_among(part, draw(key, part[0]) < share * 2**32))
-        firsts = [_firsts(_joined([*firsts, _firsts(part, target)]), target)]
+        drawn.append(part[draw(key, part.index.to_numpy()) < share * 2**32])
+        firsts = [_firsts(pd.concat([*firsts, _firsts(part, target)]), target)]
     with processes.together():
-        everyone = processes.gathered((drawn, firsts))
-    pilot, spare = (
-        _joined([p for own in side for p in own]) for side in zip(*everyone, strict=True)
-    )
-    spare = _firsts(spare, target)
-    is_new = np.zeros(len(spare[0]), bool)
-    for held, own in zip(_kinds(pilot[1][target]), _kinds(spare[1][target]), strict=True):
+        drawn, firsts = (sum(processes.gathered(own), []) for own in (drawn, firsts))
+    if not drawn:
+        raise InputError("No row has a target, and a weight above zero.")
+    pilot, spare = pd.concat(drawn), _firsts(pd.concat(firsts), target)
+    is_new = np.zeros(len(spare), bool)
+    for held, own in zip(_kinds(pilot[target]), _kinds(spare[target]), strict=False):
         if held.nunique() <= MOST_CLASSES:
             is_new |= (~own.isin(held) & ~own.duplicated()).to_numpy()
-    if not is_new.any():
-        return pilot
-    pilot = _joined([pilot, _among(spare, is_new)])
-    return _among(pilot, pilot[0].argsort())
+    return pd.concat([pilot, spare[is_new]]).sort_index() if is_new.any() else pilot
 
 
 def _kinds(y: pd.Series) -> list[pd.Series]:
@@ -48,16 +45,7 @@ def _kinds(y: pd.Series) -> list[pd.Series]:
     return [y, y.gt(0).astype(int) - y.lt(0).astype(int)] if y.dtype.kind in "iuf" else [y]
 
 
-def _firsts(part: Part, target: str) -> Part:
+def _firsts(rows: pd.DataFrame, target: str) -> pd.DataFrame:
     """The first row of each kind of target, up to more than can be classes."""
-    places = [np.flatnonzero(~y.duplicated())[: MOST_CLASSES + 1] for y in _kinds(part[1][target])]
-    return _among(part, np.unique(np.concatenate(places)))
-
-
-def _among(part: Part, rows: np.ndarray) -> Part:
-    return part[0][rows], part[1].iloc[rows]
-
-
-def _joined(parts: list[Part]) -> Part:
-    numbers, frames = zip(*parts, strict=True)
-    return np.concatenate(numbers), pd.concat(frames)
+    places = [np.flatnonzero(~y.duplicated())[: MOST_CLASSES + 1] for y in _kinds(rows[target])]
+    return rows.iloc[np.unique(np.concatenate(places))]

@@ -38,7 +38,7 @@ def plan_families(
 ) -> dict[str, Search]:  # fmt: skip
     """A search for the baseline and for each family that suits. ``test`` is a given test set."""
     tables = [problem.X for problem in (posed.problem, test) if problem]
-    infinite = next(filter(None, map(column_with_infinity, tables)), None)
+    infinite = next(filter(None, map(column_with_infinity, tables)), extent and extent.infinite)
     sketch = sketch_of(placed, train, encoder, time_limit, extent)
     left_out: dict[str, list[str]] = {}
     for name in names:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -41,21 +42,23 @@ class _Chunk:
 
 
 class SharedRows:
-    """``parts`` are rows with their numbers in the table, and ``numbers`` those of the pilot."""
+    """The rows of ``parts``, like the pilot's, are indexed by their number in the table."""
 
-    def __init__(
-        self, setting: Setting, parts: Iterable[tuple[np.ndarray, Sample]], numbers: np.ndarray
-    ) -> None:
+    def __init__(self, setting: Setting, parts: Iterable[Sample]) -> None:
+        numbers = setting.posed.sample.y.index.to_numpy()
         self._pilot: Resident = setting.placed.X
         self._target, self._chunks = setting.placed.target, list[_Chunk]()
         spool, twins_of = Spool(), twin_finder(setting.posed.sample, setting.rule)
         key, sizes = draw(setting.rule.seed, _PURPOSE), np.zeros(len(numbers), np.int64)
-        for own, sample in parts:
-            assert self._pilot.schema is not None
-            cells, target = self._pilot.schema.read(sample.X), setting.posed.values_of(sample)
+        schema, has_infinity = self._pilot.schema, np.zeros(self._pilot.shape[1], np.int64)
+        assert schema is not None
+        for sample in parts:
+            own = sample.y.index.to_numpy()
+            cells, target = schema.read(sample.X), setting.posed.values_of(sample)
+            has_infinity |= np.isinf(cells).any(0)
             place = numbers.searchsorted(own).clip(max=len(numbers) - 1)
             is_pilot = numbers[place] == own
-            twins = np.where(is_pilot, place, twins_of(sample, own)).astype(np.int32)
+            twins = np.where(is_pilot, place, twins_of(sample)).astype(np.int32)
             lots = np.where(is_pilot, _IN_PILOT, (draw(key, own) >> 8) / 2**24).astype(np.float32)
             sizes += np.bincount(twins, minlength=len(sizes))
             arrays = _narrowed(cells), target, sample.weights, twins, lots
@@ -63,7 +66,10 @@ class SharedRows:
                 kept: Any = (None if a is None else spool.keep(a[rows]) for a in arrays)
                 self._chunks.append(_Chunk(*kept))
         with processes.together():
-            self._sizes = to_numpy(processes.total(torch.from_numpy(sizes)))
+            self._sizes, has_infinity = (
+                processes.total(torch.from_numpy(counts)).numpy() for counts in (sizes, has_infinity)
+            )
+        self.infinite = next(compress(schema.names, has_infinity), None)
 
     def count(self, pilot_rows: np.ndarray | slice = slice(None)) -> int:
         """How many rows of all processes go with ``pilot_rows``."""

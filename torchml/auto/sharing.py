@@ -102,7 +102,8 @@ class SharedSetting(Setting):
     @property
     def extent(self) -> Extent:
         train = self.shared.count(self.train)
-        return Extent(train, self.shared.count() - train, round(self.share * train))
+        held_out, tuned = self.shared.count() - train, round(self.share * train)
+        return Extent(train, held_out, tuned, self.shared.infinite)
 
     def runner(self, scorers: Sequence[Metric], **options: Any) -> Runner:
         return _SharedRunner(self, scorers, **options)

@@ -29,6 +29,7 @@ class Extent:
     train: int
     held_out: int
     tuned: int  # of the training rows, those that the folds are cut from
+    infinite: str | None  # a column that holds infinity
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from torchml.table.schema import Column
 _PURPOSE = 3
 
 
-def twin_finder(pilot: Sample, rule: Rule) -> Callable[[Sample, np.ndarray], np.ndarray]:
-    """A function from some rows, and their numbers in the table, to places in the pilot.
+def twin_finder(pilot: Sample, rule: Rule) -> Callable[[Sample], np.ndarray]:
+    """A function from some rows, indexed by their number in the table, to places in the pilot.
 
     A twin has the row's group, or is the last at or before its time, or is drawn at random.
     """
@@ -23,22 +23,22 @@ def twin_finder(pilot: Sample, rule: Rule) -> Callable[[Sample, np.ndarray], np.
         column, order = Column.learn(str(pilot.time.name), pilot.time), rule.keys.argsort()
         times = rule.keys[order]
 
-        def by_time(rows: Sample, numbers: np.ndarray) -> np.ndarray:
-            own = column.read(complete("time", rows.time, len(numbers)))
+        def by_time(rows: Sample) -> np.ndarray:
+            own = column.read(complete("time", rows.time, len(rows.y)))
             return order[(times.searchsorted(own, "right") - 1).clip(0)]
 
         return by_time
     if pilot.groups is not None:
         groups, firsts = np.unique(_hashes(pilot.groups), return_index=True)
 
-        def by_group(rows: Sample, numbers: np.ndarray) -> np.ndarray:
-            own = _hashes(complete("group", rows.groups, len(numbers)))
+        def by_group(rows: Sample) -> np.ndarray:
+            own = _hashes(complete("group", rows.groups, len(rows.y)))
             place = groups.searchsorted(own).clip(max=len(groups) - 1)
             drawn = draw(key, (own >> np.uint64(33)).astype(np.int64)) % count
             return np.where(groups[place] == own, firsts[place], drawn)
 
         return by_group
-    return lambda rows, numbers: draw(key, numbers) % count
+    return lambda rows: draw(key, rows.y.index.to_numpy()) % count
 
 
 def _hashes(groups: pd.Series) -> np.ndarray:

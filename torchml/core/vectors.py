@@ -48,4 +48,5 @@ def read_weights(sample_weight: Any, rows: int, name: str = "sample_weight") -> 
 def place_of(row: int, values: Any) -> str:
     """How to point a user to position ``row`` of ``values``: by its line, if read from a file."""
     index = values if isinstance(values, pd.Index) else getattr(values, "index", None)
-    return f"line {index[row]}" if getattr(index, "name", None) == "line" else f"row {row}"  # type: ignore[index]
+    unit = getattr(index, "name", None)
+    return f"{unit} {index[row]}" if unit in ("line", "row") else f"row {row}"  # type: ignore[index]

@@ -1,0 +1,119 @@
+"""Dealing the rows of a table's files among processes, and reading one share in parts."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+from typing import Self, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from torchml.core import processes
+from torchml.core.errors import InputError, listing
+from torchml.table.formats import row_count
+from torchml.table.reading import read_parts
+from torchml.table.schema import SPELLINGS, Column, Schema
+from torchml.table.sources import Source
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Opening:
+    """What the first rows of a table's files say of it."""
+
+    columns: dict[str, Column]
+    frame: pd.DataFrame  # those of the first file
+
+    @classmethod
+    def of(cls, source: Source) -> Self:
+        files = _files(source)
+
+        def look(file: Source) -> tuple[dict[str, Column | None], pd.DataFrame | None]:
+            frame = next(read_parts(file, None))
+            columns = Schema.learn(frame).columns
+            kinds = {c.name: _bare(c) if frame[c.name].notna().any() else None for c in columns}
+            return kinds, frame if file == files[0] else None
+
+        found, frames = zip(*_for_each(files, look), strict=True)
+        for file, own in zip(files, found, strict=True):
+            if odd := own.keys() ^ found[0].keys():
+                raise InputError(
+                    f"{file} and {files[0]} differ in their columns: {listing(sorted(odd))}. Use a "
+                    "pattern that matches one kind of file."
+                )
+        columns = {name: _agreed(name, [own[name] for own in found]) for name in found[0]}
+        return cls(columns, frames[0])
+
+
+@dataclass(frozen=True)
+class Share:
+    """A run of a table's rows. Those of the processes follow one another."""
+
+    schema: Schema
+    pieces: list[tuple[Source, range]]  # of each file that it touches
+    first: int
+    total: int  # rows of the whole table
+
+    @classmethod
+    def of(cls, source: Source, columns: Collection[Column], notes: list[str]) -> Self:
+        """Equal shares or, where counting rows takes reading them, whole files if they suffice."""
+        files, schema = _files(source), Schema(tuple(columns), named=True)
+
+        def measure(file: Source) -> tuple[int, bool, list[str]]:
+            stored, found = row_count(file), list[str]()
+            rows = stored or sum(map(len, read_parts(file, schema, notes=found)))
+            return rows, stored is not None, found
+
+        counts, are_stored, found = zip(*_for_each(files, measure), strict=True)
+        notes += dict.fromkeys(note for own in found for note in own)
+        starts = [0, *accumulate(counts)]
+        with processes.together():
+            rank, count = processes.rank(), processes.count()
+            if all(are_stored) or len(files) < count:
+                first, stop = (starts[-1] * own // count for own in (rank, rank + 1))
+            else:
+                first, stop = starts[(own := _own_files(files)).start], starts[own.stop]
+        spans = (range(max(first, a) - a, min(stop, b) - a) for a, b in pairwise(starts))
+        pieces = [(file, rows) for file, rows in zip(files, spans, strict=True) if rows]
+        return cls(schema, pieces, first, starts[-1])
+
+    def parts(self) -> Iterator[pd.DataFrame]:
+        """Its rows, indexed by their number in the whole table, from 1."""
+        done = self.first
+        for file, rows in self.pieces:
+            for frame in read_parts(file, self.schema, rows=rows):
+                frame.index = pd.Index(done + 1 + np.arange(len(frame)), name="row")
+                frame.attrs = {SPELLINGS: {c.name: c.spelling for c in self.schema.columns}}
+                done += len(frame)
+                yield frame
+
+
+def _files(source: Source) -> list[Source]:
+    return [replace(source, path=path) for path in source.files()]
+
+
+def _own_files(files: list[Source]) -> range:
+    """A run of files for this process, with about its part of their bytes."""
+    sizes = np.array([file.path.stat().st_size + 1 for file in files])
+    owners = (sizes.cumsum() - sizes / 2) * processes.count() // sizes.sum()
+    return range(*owners.searchsorted([processes.rank(), processes.rank() + 1]))
+
+
+def _for_each(files: list[Source], look: Callable[[Source], T]) -> list[T]:
+    """What ``look`` says of every file. One process looks at each."""
+    with processes.together():
+        own = [look(files[place]) for place in _own_files(files)]
+        return [found for some in processes.gathered(own) for found in some]
+
+
+def _bare(column: Column) -> Column:
+    return Column(column.name, column.kind, spelling=column.spelling)
+
+
+def _agreed(name: str, found: list[Column | None]) -> Column:
+    """Text fits whatever the files hold. Nothing is known of a column that starts out empty."""
+    known = [column for column in found if column] or [Column(name, "number")]
+    if len({column.kind for column in known}) > 1:
+        return Column(name, "category")
+    return next((column for column in known if column.spelling), known[0])
