@@ -96,8 +96,12 @@ def _files(source: Source) -> list[Source]:
 def _own_files(files: list[Source]) -> range:
     """A run of files for this process, with about its part of their bytes."""
     sizes = np.array([file.path.stat().st_size + 1 for file in files])
-    owners = (sizes.cumsum() - sizes / 2) * processes.count() // sizes.sum()
-    return range(*owners.searchsorted([processes.rank(), processes.rank() + 1]))
+    count, rank = processes.count(), processes.rank()
+    ranks = np.arange(count + 1)
+    starts = (sizes.cumsum() - sizes / 2).searchsorted(ranks * sizes.sum() / count)
+    if len(files) >= count:  # so each gets one at least
+        starts = np.maximum.accumulate((starts - ranks).clip(0, len(files) - count)) + ranks
+    return range(starts[rank], starts[rank + 1])
 
 
 def _for_each(files: list[Source], look: Callable[[Source], T]) -> list[T]:
