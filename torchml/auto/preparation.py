@@ -47,7 +47,7 @@ class Preparation:
         cells = self.clean_frame(X, sample.y, getattr(sample.time, "name", None))
         if self.builder.time is not None and sample.time is None:
             sample = replace(sample, time=cells[named("time", self.builder.time, cells)[0]])
-        return self._sample(sample, cells, self.cleaner.kept_rows_)
+        return self._sample(sample, cells, self.cleaner.kept_rows_, self._notes)
 
     def clean_frame(self, X: pd.DataFrame, y: pd.Series | None, time: Any) -> Cells:
         """The cleaned columns of ``X`` and ``y``, with every row. ``time`` may name a column."""
@@ -137,20 +137,31 @@ class Preparation:
         """Rows that are only scored. Irrelevant ones go, but duplicates and outliers stay."""
         if not self._inputs:
             return sample
+        cells, kept = self._sifted(sample)
+        if not kept.all():
+            self._notes.append(f"Left out test rows that are not to be kept: {(~kept).sum():,}.")
+        return self._built(self._sample(sample, cells, kept, self._notes, "test rows"))
+
+    def further_rows(self, sample: Sample) -> Sample | None:
+        """More rows of the table that was cleaned, if any of them are to be kept."""
+        cells, kept = self._sifted(sample)
+        kept = kept & cells[self._target].notna().to_numpy()
+        return self._built(self._sample(sample, cells, kept, [])) if kept.any() else None
+
+    def _sifted(self, sample: Sample) -> tuple[Cells, np.ndarray]:
         needed = self.builder._schema.names
         cleaner = self._reading([n for n in self.cleaner._schema.names if n not in needed])
         cells = cleaner._cells(sample.X)
         cells[self._target] = pd.Series(sample.y.array, cells[needed[0]].index, name=self._target)
         cells = cleaner._cleaned(cells)
-        kept = meeting(pd.DataFrame(cells), cleaner._conditions(), lambda *entry: None)
-        if not kept.all():
-            self._notes.append(f"Left out test rows that are not to be kept: {(~kept).sum():,}.")
-        sample = self._sample(sample, cells, kept, "test rows")
+        return cells, meeting(pd.DataFrame(cells), cleaner._conditions(), lambda *entry: None)
+
+    def _built(self, sample: Sample) -> Sample:
         rows = sample.X.assign(**{self._target: sample.y.array})
         return replace(sample, X=self.builder.transform(rows))
 
     def _sample(
-        self, given: Sample, cells: Cells, kept: np.ndarray, called: str = "rows"
+        self, given: Sample, cells: Cells, kept: np.ndarray, notes: list[str], called: str = "rows"
     ) -> Sample:
         X = pd.DataFrame({name: values for name, values in cells.items() if name != self._target})
         y = self.target(given.y, cells)
@@ -158,7 +169,7 @@ class Preparation:
             return replace(given, X=X)
         parts = X, y, given.weights, given.groups, given.time
         rows = np.flatnonzero(kept)
-        return read_sample(self._notes, *(take(part, rows) for part in parts), called=called)
+        return read_sample(notes, *(take(part, rows) for part in parts), called=called)
 
     def target(self, y: pd.Series, cells: Cells) -> pd.Series:
         """``y`` as the cleaned ``cells`` have it. Ordered classes stay classes."""

@@ -13,6 +13,7 @@ from torchml.auto.posing import Posed, pose
 from torchml.auto.preparation import Preparation
 from torchml.auto.repeats import note_repeats
 from torchml.auto.sample import Sample, note_stray_text, read_sample
+from torchml.auto.sketch import Extent
 from torchml.auto.splitting import Rule, cut_folds
 from torchml.auto.thresholds import Thresholds, needs_threshold
 from torchml.base.inputs import take
@@ -38,6 +39,11 @@ class Setting:
     @property
     def rows(self) -> int:
         return len(self.posed.target.values)
+
+    @property
+    def extent(self) -> Extent | None:
+        """The size of the table, if these rows are only its pilot sample."""
+        return None
 
     @cached_property
     def metrics(self) -> list[Metric]:

@@ -14,7 +14,8 @@ import torch
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from torchml.auto.sample import Sample
+from torchml.auto.preparation import Preparation
+from torchml.auto.sample import read_sample
 from torchml.auto.setting import Setting
 from torchml.auto.shared_rows import MOST_HELD_BYTES, SharedRows
 from torchml.auto.sketch import Extent
@@ -26,7 +27,7 @@ from torchml.base.resident import Resident
 from torchml.base.rows import Rows
 from torchml.base.runner import Runner
 from torchml.core import processes
-from torchml.core.errors import listing
+from torchml.core.errors import InputError, listing
 from torchml.core.progress import OutOfTimeError, Progress
 from torchml.metrics.scoring import Metric
 from torchml.preprocess.encoder import TableEncoder
@@ -52,46 +53,63 @@ def _all_or_none() -> Iterator[None]:
         raise SharedFitError from error
 
 
-@dataclass(frozen=True)
-class Shares:
-    """The rows behind a pilot sample."""
+def widened(
+    setting: Setting, preparation: Preparation, parts: Iterable[Sequence[Any]], notes: list[str]
+) -> "SharedSetting":
+    """``setting``, with this process's share read in behind it.
 
-    parts: Iterable[tuple[np.ndarray, Sample]]  # this process's, with their numbers in the table
-    numbers: np.ndarray  # of the pilot's rows
-
-    def encoder(self, encoder: TableEncoder, X: Any, notes: list[str]) -> TableEncoder:
-        """``encoder``, with plainer choices for those that cannot be made a chunk at a time."""
-        table = Resident.of(X, torch.device("cpu"), encoder._as_categories(X))
-        named, replaced = dict(encoder.encoders or {}), dict[str, list[str]]()  # type: ignore[arg-type]
-        for place, name in encoder._choose(table, has_target=True).items():
-            if name not in _ENCODERS:
-                column = table.columns[place].name
-                named[column] = "target" if name in ("ids", "svd", "neural") else "native"
-                replaced.setdefault(name, []).append(column)
-        notes += [
-            f"Left out the encoder {name!r}, which cannot be split by rows: {listing(columns)} got "
-            f"{named[columns[0]]!r} instead."
-            for name, columns in replaced.items()
-        ]
-        return clone(encoder).set_params(encoders=named)
-
-    def widened(self, setting: Setting, notes: list[str]) -> "SharedSetting":
-        """``setting``, with the rows of this process's share read in behind it."""
-        shared = SharedRows(setting, self.parts, self.numbers)
-        trained = sum(shared.count(rows) for rows, _ in setting.placed.splits)
-        share = min(1.0, _MOST_TUNING_CELLS / setting.placed.X.shape[1] / trained)
-        if shared.count() > setting.rows:
-            notes.append(
-                f"Scores come from a sample of {setting.rows:,} of the {shared.count():,} rows, "
-                "and so do the encoders and the baseline."
-            )
+    Each of ``parts`` is X, y, weights, groups and times, indexed by their number in the table.
+    """
+    _check_row_wise(preparation)
+    preparation.encoder = _row_wise(preparation.encoder, setting.placed.X[setting.train], notes)
+    samples = (preparation.further_rows(read_sample([], *given)) for given in parts)
+    shared = SharedRows(setting, filter(None, samples))
+    trained = sum(shared.count(rows) for rows, _ in setting.placed.splits)
+    share = min(1.0, _MOST_TUNING_CELLS / setting.placed.X.shape[1] / trained)
+    if shared.count() > setting.rows:
+        notes.append(
+            f"Scores come from a sample of {setting.rows:,} of the {shared.count():,} rows, as do "
+            "the cleaning, the encoders and the counts in other warnings."
+        )
         if share < 1:
             notes.append(
-                f"To save time, each fold trained on {share:.0%} of its rows. The tested models "
-                "and the saved one trained on all of theirs."
+                f"To save time, each fold trained on about {share:.0%} of its rows. The tested "
+                "models and the saved one trained on all of theirs."
             )
-        own = (getattr(setting, field.name) for field in fields(setting))
-        return SharedSetting(*own, shared=shared, share=share)  # type: ignore[misc]
+    own = (getattr(setting, field.name) for field in fields(setting))
+    return SharedSetting(*own, shared=shared, share=share)  # type: ignore[misc]
+
+
+def _check_row_wise(preparation: Preparation) -> None:
+    cleaner, builder = preparation.cleaner, preparation.builder
+    steps = {
+        "Dropping duplicates": cleaner.drop_duplicates,
+        "Dropping outliers": cleaner.drop_outliers,
+        "Making lags": builder.lags,
+        "Making rolling means": builder.rolling,
+    }
+    if asked := next(filter(steps.get, steps), None):
+        raise InputError(
+            f"{asked} needs all rows at once, but this table is read in shares. Leave that step "
+            "out, or apply it first with 'torchml prepare'."
+        )
+
+
+def _row_wise(encoder: TableEncoder, table: Resident, notes: list[str]) -> TableEncoder:
+    """``encoder``, with plainer choices for those that cannot be made a chunk at a time."""
+    named: dict[str, str] = dict(encoder.encoders or {})  # type: ignore[arg-type]
+    replaced: dict[str, list[str]] = {}
+    for place, name in encoder._choose(table, has_target=True).items():
+        if name not in _ENCODERS:
+            column = table.columns[place].name
+            named[column] = "target" if name in ("ids", "svd", "neural") else "native"
+            replaced.setdefault(name, []).append(column)
+    notes += [
+        f"Left out the encoder {name!r}, which cannot be split by rows: {listing(columns)} got "
+        f"{named[columns[0]]!r} instead."
+        for name, columns in replaced.items()
+    ]
+    return clone(encoder).set_params(encoders=named)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -89,6 +89,12 @@ class Share:
                 yield frame
 
 
+def table_bytes(source: Source) -> int:
+    """The size of one file's table: at 8 bytes a cell if it counts its rows, else on the disk."""
+    rows = row_count(source)
+    return 8 * rows * next(read_parts(source, None)).shape[1] if rows else source.path.stat().st_size
+
+
 def _files(source: Source) -> list[Source]:
     return [replace(source, path=path) for path in source.files()]
 

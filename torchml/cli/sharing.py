@@ -1,0 +1,140 @@
+"""``torchml fit`` on a table that is shared among processes, or too large to hold."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import pandas as pd
+import torch
+from rich.console import Console
+
+from torchml.auto.families import SPLITTABLE
+from torchml.auto.pilot import draw_pilot, pilot_share
+from torchml.auto.sharing import SharedFitError
+from torchml.base.inputs import holds_classes
+from torchml.cli.loading import Loaded, Roles, announce, without_row_numbers
+from torchml.core import processes
+from torchml.core.devices import DeviceLike, device_name
+from torchml.core.errors import InputError, printable
+from torchml.table.schema import Column, locate
+from torchml.table.shares import Opening, Share, table_bytes
+from torchml.table.sources import Source
+
+# A larger table is read in chunks, since the usual workflow holds it several times over.
+_MOST_WHOLE_BYTES = 512 * 2**20
+
+
+@dataclass(frozen=True)
+class LoadedShare(Loaded):
+    """Its ``frame`` is the pilot sample."""
+
+    parts: Callable[[], Iterator[pd.DataFrame]]
+
+
+def is_shared(source: Source | str, families: Collection[str]) -> bool:
+    """Whether to read ``source`` as shares. A pattern is, so that the launcher changes nothing."""
+    if isinstance(source, str) or source.is_standard_input or source.path.is_fifo():
+        if processes.launched() > 1:
+            raise InputError("Several processes need files to share, not --example or a pipe.")
+        return False
+    if not (paths := source.files())[0].is_file():
+        return False
+    is_split = paths != [source.path] or table_bytes(source) > _MOST_WHOLE_BYTES
+    return processes.launched() > 0 or (is_split and not set(families).isdisjoint(SPLITTABLE))
+
+
+def load_share(
+    seed: int, source: Source, roles: Roles, task: str | None, log: Console,
+    kinds: dict[str, str] | None, keep_dropped: bool,
+) -> LoadedShare:  # fmt: skip
+    """What ``load_table`` is to a whole table."""
+    opening, notes = Opening.of(source), list[str]()
+    columns = dict(opening.columns)
+    roles = without_row_numbers(opening.frame, roles.among(list(columns)), notes)
+    target, names = str(roles.target), list(columns)
+    for place, kind in zip(locate(list(kinds or {}), names), (kinds or {}).values(), strict=True):
+        columns[names[place]] = Column(names[place], kind)
+    if task == "classification" and not _is_whole(opening.frame[target]):
+        columns[target] = Column(target, "category")
+    unread = set() if keep_dropped else set(roles.drop) - {roles.group, roles.time, roles.weight}
+    share = Share.of(source, [own for name, own in columns.items() if name not in unread], notes)
+    left_out: list[int] = []
+
+    def parts() -> Iterator[pd.DataFrame]:
+        for frame in share.parts():
+            is_kept = frame[target].notna() & (frame[roles.weight] != 0 if roles.weight else True)
+            left_out.append(len(frame) - int(is_kept.sum()))
+            if is_kept.any():
+                yield frame if is_kept.all() else frame[is_kept]
+
+    pilot = draw_pilot(parts(), target, pilot_share(share.total, len(columns)), seed)
+    if _is_whole(y := pilot[target]) and (task == "classification" or (not task and holds_classes(y))):
+        pilot[target] = y.astype("Int64")
+    with processes.together():
+        if unused := sum(processes.gathered(sum(left_out))):
+            notes.append(f"Left out rows with no target or a weight of zero: {unused:,}.")
+        origin = f"{source} in {processes.count()} shares" if processes.count() > 1 else source
+    announce(log, share.total, roles.features(pilot).shape[1], str(origin))
+    return LoadedShare(pilot, roles, task, str(source), notes, parts)
+
+
+def _is_whole(y: pd.Series) -> bool:
+    return y.dtype.kind in "iuf" and not (y.dropna() % 1).any()
+
+
+def is_writer() -> bool:
+    """Whether this is the one process that prints and writes."""
+    with processes.together():
+        return processes.rank() == 0
+
+
+def meet() -> None:
+    """Wait for every process, so that none goes on if another has failed."""
+    with processes.together():
+        processes.gathered(None)
+
+
+@contextmanager
+def taking_part(device: DeviceLike) -> Iterator[None]:
+    """Join any other processes for the run. If one fails, each ends with a message."""
+    if processes.launched() > 1:
+        signal.signal(signal.SIGTERM, _stop)  # the launcher's way to end the rest
+    try:
+        with processes.joined(processes.launched() > 1 and _is_on_gpus(device)):
+            yield
+            meet()
+    except processes.LostProcessError:
+        _end("Another process has failed or was killed, so this one stopped. See its error.", 1)
+    except SharedFitError as error:
+        if isinstance(cause := error.__cause__, InputError):
+            raise cause from None
+        _end(f"A fit failed, so the run stopped. {type(cause).__name__}: {cause}", 1)
+    finally:
+        if processes.launched() > 1:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it is ending, with its own message
+
+
+def _is_on_gpus(device: DeviceLike) -> bool:
+    if not device_name(device).startswith("cuda"):
+        return False
+    if ":" in str(device):
+        raise InputError("Under torchrun each process takes its own GPU. Use --device cuda.")
+    if int(os.environ["LOCAL_RANK"]) >= torch.cuda.device_count():
+        raise InputError(
+            f"There are more processes here than the {torch.cuda.device_count()} GPUs. Lower "
+            "--nproc-per-node, or use --device cpu."
+        )
+    return True
+
+
+def _stop(*signalled: Any) -> NoReturn:
+    raise processes.LostProcessError
+
+
+def _end(message: str, status: int) -> NoReturn:
+    sys.stderr.write(printable(f"Error: {message}\n"))
+    raise SystemExit(status)
