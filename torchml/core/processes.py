@@ -32,7 +32,7 @@ def launched() -> int:
 @contextmanager
 def joined(on_gpus: bool) -> Iterator[None]:
     """Join the other processes that ``torchrun`` has started, each on the GPU of its local rank."""
-    if launched() < 2:
+    if launched() < 2 or group.is_initialized():
         yield
         return
     if on_gpus:
