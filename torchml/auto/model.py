@@ -1,7 +1,7 @@
 """The workflow as an estimator."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Self
 
@@ -24,6 +24,7 @@ from torchml.auto.posing import check_task
 from torchml.auto.preparation import Preparation, check_steps
 from torchml.auto.sample import read_sample
 from torchml.auto.setting import set_up
+from torchml.auto.sharing import widened
 from torchml.auto.summary import summarise
 from torchml.auto.task import LogScale
 from torchml.auto.thresholds import decided
@@ -172,19 +173,27 @@ class AutoModel(BaseEstimator):
     def _fit(
         self, given: Sequence[Any], test_data: Sequence[Any] | None, progress: Progress,
         started: float, checkpoints: Checkpoints | None,
+        parts: Iterable[Sequence[Any]] | None = None,
     ) -> Self:  # fmt: skip
-        """``given`` is X, y, weights, groups and times. The time limit counts from ``started``."""
+        """``given`` is X, y, weights, groups and times. The time limit counts from ``started``.
+
+        With ``parts``, which are this process's share of a table, it is that table's pilot sample.
+        """
         names, seed = self._check_options(), resolve_seed(self.random_state)
         notes: list[str] = []
         preparation = Preparation(self.clean, self.features, self._encoder(seed), notes)
         setting = set_up(self, read_sample(notes, *given), test_data, preparation, seed, notes)
-        encoder = preparation.encoder
+        if parts is not None:
+            setting = widened(setting, preparation, parts, notes)
+        encoder, extent = preparation.encoder, setting.extent
         posed, placed, train = setting.posed, setting.placed, setting.train
         given_test = None if test_data is None else setting.test
         limit = self.time_limit or math.inf
 
         def plan(some: list[str], notes: list[str]) -> dict[str, Search]:
-            return plan_families(some, posed, placed, train, given_test, encoder, notes, limit)
+            return plan_families(
+                some, posed, placed, train, given_test, encoder, notes, limit, extent
+            )
 
         searches = planned_despite_failures(plan, names, notes)
         leaks = find_leaks(setting, encoder._as_categories(posed.sample.X))

@@ -67,7 +67,8 @@ class SharedRows:
                 self._chunks.append(_Chunk(*kept))
         with processes.together():
             self._sizes, has_infinity = (
-                processes.total(torch.from_numpy(counts)).numpy() for counts in (sizes, has_infinity)
+                processes.total(torch.from_numpy(counts)).numpy()
+                for counts in (sizes, has_infinity)
             )
         self.infinite = next(compress(schema.names, has_infinity), None)
 

@@ -23,7 +23,7 @@ def summarise(
         Verdict(outcome.standings, setting),
     )
     labels = [] if posed.target.classes is None else posed.target.classes.tolist()
-    summary = {
+    summary: dict[str, Any] = {
         "task": posed.task,
         "metric": posed.metric.name,
         "winner": winner.model,
@@ -45,6 +45,10 @@ def summarise(
         "goal": None if options.goal is None else as_json(_goal(options.goal, winner, setting)),
         "verdict": as_json(verdict.as_data() | {"leaks": leaks}),
     }
+    if extent := setting.extent:
+        whole = {"train": extent.train, "test": extent.held_out or summary["rows"]["test"]}
+        summary |= {"rows": whole, "scored_rows": summary["rows"]}
+        summary["refitted_on_rows"] = extent.train + extent.held_out
     return summary, pd.DataFrame(map(_flat, rows))
 
 

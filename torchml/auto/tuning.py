@@ -15,8 +15,8 @@ from torchml.auto.schedule import Step, quickest_first, quickest_overall, separa
 from torchml.auto.setting import Setting
 from torchml.auto.tuned import Tuned
 from torchml.base.batches import Search, with_params
-from torchml.base.looping import fit_rows, predict_rows
-from torchml.base.runner import Runner, Shelf
+from torchml.base.looping import predict_rows
+from torchml.base.runner import Shelf
 from torchml.core.errors import InputError, listing
 from torchml.core.progress import OutOfTimeError, Progress, portion
 from torchml.core.tensors import stack_padded
@@ -129,6 +129,8 @@ class Tuner:
         setting, start = self._setting, monotonic()
         fits = sum(len(separate_fits(search)) for search in self._parts(step))
         one_fit = len(setting.train) / sum(len(rows) for rows, _ in setting.placed.splits) / fits
+        if extent := setting.extent:  # whose folds may train on a part of their rows
+            one_fit *= extent.train / extent.tuned
         last_fit = setting.rows / len(setting.train) * (setting.rows > len(setting.train))
         reserve = last_fit * sum(own.fit_seconds for own in self._tuned.values())
         return start + (self._deadline - reserve - start) / (1 + one_fit * (1 + last_fit))
@@ -137,7 +139,7 @@ class Tuner:
         end = self._end_of(step)
 
         def report(done: float) -> None:
-            if monotonic() > end:
+            if end < math.inf and self._setting.agreed(monotonic() > end):
                 raise OutOfTimeError
             progress(done)
 
@@ -146,7 +148,7 @@ class Tuner:
         held = sum(len(rows) for _, rows in problem.splits)
         size = 8 * held * max(1, self._setting.posed.target.class_count) * sum(counts)
         keeps = size <= _MOST_KEPT_BYTES or max(counts) == 1
-        runner = Runner(problem, [self._metric], keep_outputs=keeps, shelf=self._shelf)
+        runner = self._setting.runner([self._metric], keep_outputs=keeps, shelf=self._shelf)
         share = 1 if keeps else 0.75
         scores = runner.run(self._parts(step), portion(report, 0, share), end - monotonic())
         if BASELINE in step:
@@ -158,7 +160,7 @@ class Tuner:
         seconds = np.add.reduceat((scores.fit_seconds + scores.score_seconds).sum(1), starts)
         outputs = scores.outputs[starts + picks]
         if not keeps:
-            runner = Runner(problem, [], keep_outputs=True, shelf=self._shelf)
+            runner = self._setting.runner([], keep_outputs=True, shelf=self._shelf)
             scores = runner.run(self._parts(best), portion(report, 0.75, 0.25), end - monotonic())
             outputs = scores.outputs
             seconds += (scores.fit_seconds + scores.score_seconds).sum(1)
@@ -184,7 +186,7 @@ class Tuner:
     ) -> Tuned:
         setting, search, start = self._setting, self._searches[name], perf_counter()
         estimator = with_params(search.estimator, search.candidates[place])
-        fitted = fit_rows(estimator, setting.placed, setting.train)
+        fitted = setting.fit(estimator, setting.placed, setting.train)
         fit_seconds = perf_counter() - start
         train = predict_rows(fitted, setting.placed, setting.train).cpu()
         test = predict_rows(fitted, setting.test, None).cpu() if setting.test else train[:0].clone()

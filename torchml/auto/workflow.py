@@ -16,7 +16,6 @@ from torchml.auto.judging import Judge, Standing
 from torchml.auto.setting import Setting
 from torchml.auto.tuned import Tuned
 from torchml.base.batches import Search, with_params
-from torchml.base.looping import fit_rows
 from torchml.base.problem import Problem
 from torchml.core.errors import listing
 from torchml.core.tensors import to_numpy
@@ -54,7 +53,9 @@ def crown(
         shares = standings[0].shares
         try:
             for name in (name for name in shares if name not in fitted):
-                fitted[name] = fit_rows(with_params(searches[name].estimator, params[name]), whole)
+                fitted[name] = setting.fit(
+                    with_params(searches[name].estimator, params[name]), whole
+                )
             break
         except Exception as error:
             if name == BASELINE or len(singles) == 2:

@@ -158,6 +158,7 @@ def fit(
         from torchml.cli.config import Steps
         from torchml.cli.fitting import run_fit
         from torchml.cli.loading import Roles
+        from torchml.cli.sharing import taking_part
 
         model = torchml.AutoModel(
             task and task.lower(),
@@ -175,7 +176,8 @@ def fit(
         )
         roles = Roles(target, group, time, weight, drop or [], categorical or [], encoders)
         steps = Steps(config, not no_clean, drop_duplicates, drop_outliers or [])
-        run_fit(model, source, test_file, roles, steps, out, json, started)
+        with taking_part(device):
+            run_fit(model, source, test_file, roles, steps, out, json, started)
     if goal is not None and not model.summary_["goal"]["met"]:
         raise typer.Exit(3)
 

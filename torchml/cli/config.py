@@ -1,6 +1,7 @@
 """The TOML file that declares cleaning and features. It is data, and nothing in it is run."""
 
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -39,13 +40,14 @@ class Steps:
     drop_outliers: list[str] = field(default_factory=list)
 
     def load(
-        self, source: Source | str, roles: Roles, task: str | None, log: Console
-    ) -> tuple[Loaded, dict[str, Any]]:
+        self, source: Source | str, roles: Roles, task: str | None, log: Console,
+        loader: Callable[..., Loaded] = load_table,
+    ) -> tuple[Loaded, dict[str, Any]]:  # fmt: skip
         """The table, and ``AutoModel``'s ``clean`` and ``features`` for its features."""
         settings = read_config(self.config) if self.config else {}
         roles = replace(roles, drop=[*roles.drop, *listed(settings.pop("drop", []))])
         kinds, is_building = settings.get("kinds"), bool(settings or self.drop_outliers)
-        loaded = load_table(source, roles, task, log, kinds, keep_dropped=is_building)
+        loaded = loader(source, roles, task, log, kinds, keep_dropped=is_building)
         return loaded, self._options(settings, loaded)
 
     def _options(self, settings: dict[str, Any], loaded: Loaded) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import os
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from shutil import which
 
@@ -15,13 +16,15 @@ from torchml.base.inputs import holds_classes
 from torchml.base.memo import fingerprint
 from torchml.base.modelfile import to_bytes
 from torchml.cli.config import Steps, inputs
-from torchml.cli.loading import Roles
+from torchml.cli.loading import Roles, load_table
 from torchml.cli.output import as_typed, files_of, json_bytes, open_log, own_command, show
 from torchml.cli.predicting import MODEL_FILE
 from torchml.cli.progress import prepare_kernels, shown_progress
+from torchml.cli.sharing import LoadedShare, is_shared, is_writer, load_share, meet
 from torchml.core.devices import device_name
 from torchml.core.errors import InputError, listing, printable
 from torchml.core.files import check_writable, write_atomically
+from torchml.core.random import resolve_seed
 from torchml.report.fit_page import fit_page
 from torchml.report.terminal import summary_view
 from torchml.table.reading import read_parts
@@ -41,6 +44,7 @@ def run_fit(
 ) -> None:
     """``source`` is a file, or the name of an example. The time limit counts from ``started``."""
     log = open_log()
+    log.quiet = not is_writer()
     families = model.set_params(encoders=roles.encoders)._check_options()
     model_path, summary_path = out / MODEL_FILE, out / "summary.json"
     report_path = out / "report.html"
@@ -49,9 +53,10 @@ def run_fit(
     )
     if test_file and any(test_file.resolve() == path.resolve() for path in files_of(source)):
         raise InputError("--test-file names the training file, whose score would mean nothing.")
-    loaded, options = steps.load(
-        source, roles, "regression" if model.log_target else model.task, log
-    )
+    is_in_shares = is_shared(source, families)
+    loader = partial(load_share, resolve_seed(model.random_state)) if is_in_shares else load_table
+    task = "regression" if model.log_target else model.task
+    loaded, options = steps.load(source, roles, task, log, loader)
     frame, roles, files = loaded.frame, loaded.roles, {}
     X, rows = inputs(loaded, options["features"]), source
     if isinstance(rows, str):
@@ -70,13 +75,21 @@ def run_fit(
     lasso = not classify and ("lasso" in families or "elastic-net" in families)
     prepare_kernels(log, model.device, lasso)
     checkpoints = Checkpoints(out, _key(model, roles, [frame, *(test_data or ())]))
+    given = X, *roles.columns(frame)
     try:
         with shown_progress(log) as progress:
-            model._fit((X, *roles.columns(frame)), test_data, progress, started, checkpoints)
+            if isinstance(loaded, LoadedShare):
+                parts = ((own[X.columns], *roles.columns(own)) for own in loaded.parts())
+                model._fit(given, test_data, progress, started, None, parts)
+            else:
+                model._fit(given, test_data, progress, started, checkpoints)
     except KeyboardInterrupt:
         if kept := checkpoints.resumed + checkpoints.written:
             log.print(printable(f"Kept {listing(kept)} in {out}. The same command resumes."))
         raise
+    meet()
+    if not is_writer():
+        return
     if checkpoints.resumed:
         log.print(f"Resumed an interrupted run, which had tuned {listing(checkpoints.resumed)}.")
     model.summary_["warnings"][:0] = loaded.notes

@@ -96,10 +96,13 @@ def load_table(
         if roles.target is None:
             roles, task = replace(roles, target=example.target), task or example.task
         roles = roles.among(list(frame.columns))
-    width = roles.features(frame).shape[1]
-    features = f"{width:,} feature{'s' * (width > 1)}"
-    log.print(printable(f"Read {len(frame):,} rows and {features} from {origin}."))
+    announce(log, len(frame), roles.features(frame).shape[1], origin)
     return Loaded(frame, roles, task, origin, notes)
+
+
+def announce(log: Console, rows: int, width: int, origin: str) -> None:
+    features = f"{width:,} feature{'s' * (width > 1)}"
+    log.print(printable(f"Read {rows:,} rows and {features} from {origin}."))
 
 
 def _read(
@@ -123,9 +126,8 @@ def _read(
         if frame[name].dtype.kind in "if" and _merges_codes(frame[name], written):
             as_codes = {name: Column(name, "category")}
             frame[name] = parse_cells(written.only([name]), as_codes, Notation(), reading)[name]
-    if has_row_labels and names[0] not in {*roles.drop, *kinds} and _is_row_number(frame, roles):
-        reading.note("The first column has no name and numbers the rows, so it was left out.")
-        roles = replace(roles, drop=[*roles.drop, names[0]])
+    if has_row_labels and names[0] not in {*roles.drop, *kinds}:
+        roles = without_row_numbers(frame, roles, reading.notes)
     frame.attrs |= {KINDS: kinds, LAYOUT: (tuple(layout), roles.target)}
     return frame, roles
 
@@ -158,7 +160,11 @@ def _as_written(target: pd.Series, cells: Cells, task: str | None) -> pd.Series:
     return target.astype("Int64") if text.dropna().str.fullmatch(r"-?\d+(\.0+)?").all() else text
 
 
-def _is_row_number(frame: pd.DataFrame, roles: Roles) -> bool:
+def without_row_numbers(frame: pd.DataFrame, roles: Roles, notes: list[str]) -> Roles:
+    """The ``roles`` with the first column, which has no name, dropped if it numbers the rows."""
     first = frame.iloc[:, 0]
     used = (roles.target, roles.time, *roles.categorical, *roles.encoders)
-    return first.name not in used and first.dtype.kind == "i" and first.is_unique
+    if first.name in used or first.dtype.kind != "i" or not first.is_unique:
+        return roles
+    notes.append("The first column has no name and numbers the rows, so it was left out.")
+    return replace(roles, drop=[*roles.drop, first.name])

@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import pandas as pd
@@ -20,7 +20,7 @@ from torchml.cli.loading import Loaded, Roles, announce, without_row_numbers
 from torchml.core import processes
 from torchml.core.devices import DeviceLike, device_name
 from torchml.core.errors import InputError, printable
-from torchml.table.schema import Column, locate
+from torchml.table.schema import LAYOUT, Column, locate
 from torchml.table.shares import Opening, Share, table_bytes
 from torchml.table.sources import Source
 
@@ -53,9 +53,11 @@ def load_share(
 ) -> LoadedShare:  # fmt: skip
     """What ``load_table`` is to a whole table."""
     opening, notes = Opening.of(source), list[str]()
-    columns = dict(opening.columns)
-    roles = without_row_numbers(opening.frame, roles.among(list(columns)), notes)
-    target, names = str(roles.target), list(columns)
+    columns, names = dict(opening.columns), list(opening.columns)
+    roles = roles.among(names)
+    if source.header and names[0] == "column 1" and names[0] not in roles.drop:
+        roles = without_row_numbers(opening.frame, roles, notes)
+    target = str(roles.target)
     for place, kind in zip(locate(list(kinds or {}), names), (kinds or {}).values(), strict=True):
         columns[names[place]] = Column(names[place], kind)
     if task == "classification" and not _is_whole(opening.frame[target]):
@@ -72,8 +74,11 @@ def load_share(
                 yield frame if is_kept.all() else frame[is_kept]
 
     pilot = draw_pilot(parts(), target, pilot_share(share.total, len(columns)), seed)
-    if _is_whole(y := pilot[target]) and (task == "classification" or (not task and holds_classes(y))):
+    if _is_whole(y := pilot[target]) and (
+        task == "classification" or (not task and holds_classes(y))
+    ):
         pilot[target] = y.astype("Int64")
+    pilot.attrs[LAYOUT] = tuple(names), target
     with processes.together():
         if unused := sum(processes.gathered(sum(left_out))):
             notes.append(f"Left out rows with no target or a weight of zero: {unused:,}.")

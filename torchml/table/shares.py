@@ -12,7 +12,7 @@ from torchml.core import processes
 from torchml.core.errors import InputError, listing
 from torchml.table.formats import row_count
 from torchml.table.reading import read_parts
-from torchml.table.schema import SPELLINGS, Column, Schema
+from torchml.table.schema import KINDS, SPELLINGS, Column, Schema
 from torchml.table.sources import Source
 
 T = TypeVar("T")
@@ -80,11 +80,12 @@ class Share:
 
     def parts(self) -> Iterator[pd.DataFrame]:
         """Its rows, indexed by their number in the whole table, from 1."""
-        done = self.first
+        done, columns = self.first, self.schema.columns
+        spellings = {column.name: column.spelling for column in columns if column.spelling}
         for file, rows in self.pieces:
             for frame in read_parts(file, self.schema, rows=rows):
                 frame.index = pd.Index(done + 1 + np.arange(len(frame)), name="row")
-                frame.attrs = {SPELLINGS: {c.name: c.spelling for c in self.schema.columns}}
+                frame.attrs = {SPELLINGS: spellings, KINDS: {c.name: c.kind for c in columns}}
                 done += len(frame)
                 yield frame
 
@@ -92,7 +93,9 @@ class Share:
 def table_bytes(source: Source) -> int:
     """The size of one file's table: at 8 bytes a cell if it counts its rows, else on the disk."""
     rows = row_count(source)
-    return 8 * rows * next(read_parts(source, None)).shape[1] if rows else source.path.stat().st_size
+    return (
+        8 * rows * next(read_parts(source, None)).shape[1] if rows else source.path.stat().st_size
+    )
 
 
 def _files(source: Source) -> list[Source]:
