@@ -3,7 +3,7 @@
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pandas as pd
@@ -65,8 +65,10 @@ def limited(limits):
 
 
 def fit(arguments, out):
+    """Without the report, which would take most of the time."""
     words = ["fit", *arguments.split(), "--folds", "2", "--out", str(out)]
-    assert not app(words, standalone_mode=False)
+    with limited({"cli.fitting.fit_page": Mock(), "auto.workflow.gather_evidence": lambda *_: {}}):
+        assert not app(words, standalone_mode=False)
 
 
 if __name__ == "__main__":

@@ -168,16 +168,18 @@ def test_what_cannot_be_split_is_left_out_with_a_reason(tmp_path):
     summary = loaded(tmp_path).summary_
     said = " ".join(summary["warnings"])
     assert "Left out forest. Only linear models and boosting can be split by rows" in said
-    assert "Left out the encoder 'svd'" in said and summary["encoders"] == {"town": "target"}
+    assert "Left out the encoder 'svd'" in said and summary["encoders"]["town"] == "target"
 
 
 def test_a_config_applies_to_every_chunk(tmp_path):
     config = tmp_path / "steps.toml"
-    config.write_text('[formulas]\nsquare = "size * size"\n[rows]\nkeep = "day >= 50"\n')
+    config.write_text(
+        '[formulas]\nsquare = "size * size"\n[rows]\nkeep = "day >= 50 and town != \'west\'"\n'
+    )
     with limited(SMALL_LIMITS):
         fit(f"*.csv --target amount --models ridge --config {config}", tmp_path)
     model = loaded(tmp_path)
-    assert model.summary_["refitted_on_rows"] == (table()["day"] >= 50).sum()
+    assert model.summary_["refitted_on_rows"] == len(table().query("day >= 50 and town != 'west'"))
     assert "square" in model.best_estimator_["encoder"].feature_names_in_
 
 

@@ -1,6 +1,7 @@
 """The sample of a shared table that every process holds, so that all take the same decisions."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,7 @@ def draw_pilot(parts: Iterable[pd.DataFrame], target: str, share: float, seed: i
         drawn.append(part[draw(key, part.index.to_numpy()) < share * 2**32])
         firsts = [_firsts(pd.concat([*firsts, _firsts(part, target)]), target)]
     with processes.together():
-        drawn, firsts = (sum(processes.gathered(own), []) for own in (drawn, firsts))
+        drawn, firsts = ([*chain(*processes.gathered(own))] for own in (drawn, firsts))
     if not drawn:
         raise InputError("No row has a target, and a weight above zero.")
     pilot, spare = pd.concat(drawn), _firsts(pd.concat(firsts), target)

@@ -144,17 +144,19 @@ class Preparation:
 
     def further_rows(self, sample: Sample) -> Sample | None:
         """More rows of the table that was cleaned, if any of them are to be kept."""
-        cells, kept = self._sifted(sample)
+        cells, kept = self._sifted(sample, is_part=True)
         kept = kept & cells[self._target].notna().to_numpy()
         return self._built(self._sample(sample, cells, kept, [])) if kept.any() else None
 
-    def _sifted(self, sample: Sample) -> tuple[Cells, np.ndarray]:
+    def _sifted(self, sample: Sample, is_part: bool = False) -> tuple[Cells, np.ndarray]:
         needed = self.builder._schema.names
         cleaner = self._reading([n for n in self.cleaner._schema.names if n not in needed])
         cells = cleaner._cells(sample.X)
         cells[self._target] = pd.Series(sample.y.array, cells[needed[0]].index, name=self._target)
         cells = cleaner._cleaned(cells)
-        return cells, meeting(pd.DataFrame(cells), cleaner._conditions(), lambda *entry: None)
+        return cells, meeting(
+            pd.DataFrame(cells), cleaner._conditions(), lambda *entry: None, is_part
+        )
 
     def _built(self, sample: Sample) -> Sample:
         rows = sample.X.assign(**{self._target: sample.y.array})

@@ -59,8 +59,10 @@ def _targets(y: Any, rows: int) -> pd.DataFrame:
     return pd.DataFrame(values.reshape(rows, -1))
 
 
-def meeting(frame: pd.DataFrame, conditions: list[Any], log: Log) -> np.ndarray:
-    """Whether each row is known to meet all ``conditions``."""
+def meeting(
+    frame: pd.DataFrame, conditions: list[Any], log: Log, is_part: bool = False
+) -> np.ndarray:
+    """Whether each row is known to meet all ``conditions``. In a whole table, some row must."""
     kept = np.ones(len(frame), bool)
     if not conditions:
         return kept
@@ -69,7 +71,7 @@ def meeting(frame: pd.DataFrame, conditions: list[Any], log: Log) -> np.ndarray:
         term = parser.parse("The rows to keep", condition, is_condition=True)
         fails = kept & (evaluate(term, {name: frame[name] for name in columns_in(term)}) != 1)
         kept &= ~fails
-        if not kept.any():
+        if not is_part and not kept.any():
             hints = "".join(f" {doubt}" for _, doubt in parser.doubts)
             raise InputError(f"No row is left that meets {condition!r}.{hints}")
         message = f"Left out {rows_text(fails.sum())} that did not meet {condition!r}."
