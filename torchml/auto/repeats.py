@@ -32,8 +32,8 @@ def note_repeats(
     if found := "; ".join(f"{side}: {count:,}" for side, count in counts.items() if count):
         notes.append(
             f"Duplicate rows sit on both sides of a split ({found}), which can flatter the scores. "
-            "If they are copies and not separate cases, use --drop-duplicates, and --drop for any "
-            "ID that tells them apart."
+            "If they are copies and not separate cases, drop them (--drop-duplicates in fit or "
+            "prepare, with --drop for any ID that tells them apart)."
         )
 
 
