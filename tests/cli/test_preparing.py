@@ -164,6 +164,14 @@ def test_cells_and_names_stay_text_in_csv_and_in_the_terminal(table):
     )
 
 
+def test_rows_without_a_header_are_matched_though_the_id_was_dropped(table):
+    fit()
+    expected = predict(table).stdout
+    for rows in (table, table.drop(columns="price")):
+        rows.to_csv("bare.csv", index=False, header=False)
+        assert run("predict", "torchml-output", "bare.csv", "--no-header").stdout == expected
+
+
 def test_line_ends_within_cells_survive(table):
     table.assign(roof=["a\rb", 'c\n"d"', None] * 40).to_csv("rows.csv", index=False, quoting=1)
     run("prepare", "rows.csv", "--out", "ready.csv")

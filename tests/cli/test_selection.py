@@ -75,10 +75,10 @@ def test_predict_adds_the_intervals_of_any_model_that_has_them(table):  # noqa: 
 def test_predict_warns_of_a_category_that_it_never_saw(table):  # noqa: F811
     run(*FIT)
     assert run("predict", "torchml-output", "houses.csv").stderr.count("'roof'") == 0
-    table.loc[3, "roof"] = "tile."
+    table.loc[3, "roof"] = "tiel"
     table.to_csv("houses.csv", index=False)
     warning = run("predict", "torchml-output", "houses.csv").stderr
-    assert "'roof' was not seen in training: 1, the first 'tile.' in line 5" in warning
+    assert "'roof' was not seen in training: 1, the first 'tiel' in line 5" in warning
 
 
 @pytest.mark.slow

@@ -26,7 +26,7 @@ class Verdict:
     """``standings`` run from the winner down."""
 
     def __init__(self, standings: list[Standing], setting: Setting) -> None:
-        self._standings, self._setting, self._metric = standings, setting, setting.metrics[0]
+        self._setting, self._metric = setting, setting.metrics[0]
         self._winner = winner = standings[0]
         self._baseline = next(own for own in standings if own.model == BASELINE)
         self._runner_up = next((own for own in standings if own.shares != winner.shares), None)

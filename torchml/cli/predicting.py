@@ -42,8 +42,7 @@ def run_predict(
         )
     notes: list[str] = []
     keep, strangers, count = list(dict.fromkeys(keep)), _Strangers(first), 0
-    optional = {"optional": first._optional} if getattr(first, "_optional", ()) else {}
-    parts = read_parts(source, first._schema, keep, notes, **optional)
+    parts = read_parts(source, first._schema, keep, notes, optional=getattr(first, "_optional", ()))
     if _looks_back(model):  # the earlier rows may stand anywhere in the file
         parts = iter([pd.concat(parts)])
 

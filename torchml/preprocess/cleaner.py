@@ -147,7 +147,7 @@ class TableCleaner(FrameStep):
                 raise InputError(f"Column {name!r} has a merge or an order, so it is a category.")
             if name in missing:
                 self._learn_placeholders(column, values, listed(missing[name]))
-        self._schema = Schema(tuple(columns), True)
+        self._schema = replace(schema, columns=tuple(columns))
         cells = self._cleaned(cells)
         outlying = self.drop_outliers is True or self._named("drop_outliers")
         self.kept_rows_ = sift(
@@ -209,7 +209,7 @@ class TableCleaner(FrameStep):
     def _restrict(self, inputs: list[str], needed: list[str], optional: list[str]) -> None:
         """Read only some columns of the table ``inputs`` from now on, and forget the rest."""
         columns = dict(zip(self._schema.names, self._schema.columns, strict=True))
-        self._schema = Schema(tuple(columns[name] for name in needed), True)
+        self._schema = replace(self._schema, columns=tuple(columns[name] for name in needed))
         self._optional = tuple(columns[name] for name in optional)
         used = {*needed, *optional}
         self._respellings = {k: v for k, v in self._respellings.items() if k in used}

@@ -1,6 +1,7 @@
 """Building the features that a user declares, and dropping the columns that are of no use."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -146,9 +147,8 @@ class FeatureBuilder(FrameStep):
             needed.update(filter(None, [self._lags.time.name, self._lags.series]))
             sources = (name for name in self._lags.sources if name not in needed)
             self._optional = tuple(Column(name, "number") for name in sources)
-        self._schema = Schema(
-            tuple(without_levels(c) for c in schema.columns if c.name in needed), True
-        )
+        read = (without_levels(column) for column in schema.columns if column.name in needed)
+        self._schema = replace(schema, columns=tuple(read))
         return cells
 
     def _add(self, names: list[str], how: str, usable: dict[str, Column], rows: int) -> None:

@@ -19,6 +19,7 @@ DATE_PARTS = (
     "hour",
     "minute",
 )
+_IN_PANDAS = {"dayofyear": "day_of_year", "weekday": "day_of_week", "weekend": "day_of_week"}
 CYCLES = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}  # counted from 1970
 
 
@@ -47,5 +48,6 @@ class Period:
             waves = np.sin(angle).round(12), np.cos(angle).round(12)
             return dict(zip(self.names, waves, strict=True))
         times = pd.DatetimeIndex(np.floor(np.nan_to_num(numbers)).astype(np.int64).astype("M8[s]"))
-        parts = times.dayofweek >= 5 if self.part == "weekend" else getattr(times, str(self.part))
+        parts = getattr(times, _IN_PANDAS.get(str(self.part), str(self.part)))
+        parts = parts >= 5 if self.part == "weekend" else parts
         return {self.names[0]: np.where(np.isnan(numbers), np.nan, parts)}
