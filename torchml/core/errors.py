@@ -13,6 +13,8 @@ class InputError(ValueError):
 
 def printable(text: str) -> str:
     """``text`` with control characters spelt out, so that a terminal does not act on them."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 

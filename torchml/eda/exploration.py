@@ -112,7 +112,7 @@ def _as_frame(given: Any) -> pd.DataFrame:
     except (ValueError, TypeError) as error:
         raise InputError(
             "explore takes a table with rows and columns: a data frame, or an array of two "
-            f"dimensions. For a file, call read_table first. {str(error)[:200]}"
+            "dimensions. For a file, call read_table first."
         ) from error
     if isinstance(table, Sparse):
         raise InputError("explore takes a dense table, not sparse input.")

@@ -70,7 +70,7 @@ class Field:
             return str(self.levels[int(value)])
         if self.kind == "date":
             return str(np.datetime64(int(value), "s")).removesuffix("T00:00:00").replace("T", " ")
-        return f"{value:.15g}"
+        return str(float(value)).removesuffix(".0")
 
 
 @dataclass(frozen=True, eq=False)

@@ -89,3 +89,9 @@ def setting(table: str, key: str, value: str) -> str:
 def condition(column: str, test: str) -> str:
     """A condition as the configuration file holds it."""
     return toml_text(f"{column if column.isidentifier() else f'`{column}`'} {test}")
+
+
+def indicator(column: str, meaning: str, test: str) -> str:
+    """The line that adds a condition on ``column`` as a column of its own."""
+    name = re.sub(r"\W+", "_", f"{column}_{meaning}")
+    return setting("indicators", name, condition(column, test))

@@ -9,8 +9,8 @@ from torchml.core.vectors import place_of
 from torchml.eda.fields import Field, Tally
 from torchml.eda.findings import (
     Finding,
-    condition,
     count_of,
+    indicator,
     option,
     setting,
     share_of,
@@ -79,7 +79,7 @@ def disguise(field: Field, tally: Tally) -> Finding | None:
             "id",
             name,
             f"{name!r} only tells the rows apart, so it cannot predict new ones. fit leaves it "
-            f"out; {option('keep', name)} carries it through predict.",
+            f"out, and predict carries it through with {option('keep', name)}.",
         )
     if tally.rows < _LEAST_ROWS or len(tally) < 2 or field.kind in ("date", "text"):
         return None
@@ -143,7 +143,7 @@ def _indicator(field: Field, tally: Tally) -> Finding | None:
         message = (
             f"{name!r} is 0 in {share_of(zeros, tally.rows)} of the rows, so it mostly tells "
             "whether there is any. Add that as a column with "
-            f"{setting('indicators', f'has_{name}', condition(name, '!= 0'))}."
+            f"{indicator(name, 'any', '!= 0')}."
         )
     else:
         return None

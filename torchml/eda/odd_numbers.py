@@ -12,6 +12,7 @@ from torchml.eda.findings import (
     Finding,
     condition,
     count_of,
+    indicator,
     option,
     setting,
     share_of,
@@ -105,7 +106,7 @@ def _placeholder(field: Field, value: float, rows: int, rest: Tally, is_target: 
     name, shown = field.name, field.shown(value)
     advice = f"Mark it as missing with {_as_missing(field, [value])}"
     if not is_target and rows > rest.rows / 10:
-        known = setting("indicators", f"has_{name}", condition(name, f"!= {shown}"))
+        known = indicator(name, "known", f"!= {shown}")
         advice += f", and keep what it says with {known}"
     return Finding(
         "placeholder",
@@ -196,7 +197,7 @@ def _cap(field: Field, tally: Tally, end: int, is_target: bool) -> Finding:
             f"leave those rows out with {setting('rows', 'keep', f'[{inside}]')}."
         )
     else:
-        marked = setting("indicators", f"{name}_capped", condition(name, f"== {shown}"))
+        marked = indicator(name, "capped", f"== {shown}")
         advice = f"Cap new rows alike, and mark these for linear models with {marked}."
     return Finding(
         "capped",
@@ -208,10 +209,10 @@ def _cap(field: Field, tally: Tally, end: int, is_target: bool) -> Finding:
 
 
 def _outliers(field: Field, tally: Tally) -> Iterator[Finding]:
-    # With no values set aside, the rows go in their own order, as they do for the cleaner.
-    is_sound = tally.rows == np.count_nonzero(field.values == field.values)
-    numbers = field.values if is_sound else field.values[np.isin(field.values, tally.values)]
-    low, high = fences(numbers)
+    if not len(tally):
+        return
+    is_sound = (field.values >= tally.values[0]) & (field.values <= tally.values[-1])
+    low, high = fences(field.values[is_sound])
     is_far = (tally.values < low) | (tally.values > high)
     if not is_far.any():
         return

@@ -9,7 +9,7 @@ import pandas as pd
 from torchml.eda.fields import HUGE, Field, Tally
 from torchml.eda.profiles import has_order
 
-MOST_CORRELATED, MOST_COMPARED = 20, 300
+MOST_CORRELATED, MOST_COMPARED = 15, 300
 _BINS, _MOST_BOXES, _MOST_ZIGZAG_VALUES = 10, 12, 30
 
 
@@ -33,6 +33,15 @@ class Sampled:
         return pd.Series(self.values).rank(pct=True).to_numpy()
 
     @cached_property
+    def known(self) -> np.ndarray:
+        return np.flatnonzero(~np.isnan(self.values))
+
+    @cached_property
+    def centred(self) -> np.ndarray:
+        """The ranks of the ``known`` rows, less their mean."""
+        return self.ranks[self.known] - self.ranks[self.known].mean()
+
+    @cached_property
     def bins(self) -> np.ndarray:
         """The number of each row's class, or of its tenth of the values. Gaps are 0."""
         if self.is_classes:
@@ -42,29 +51,27 @@ class Sampled:
 
 def strength(column: Sampled, target: Sampled) -> float:
     """The share of the target's variation that the column's bins explain, beyond chance."""
-    known = ~np.isnan(target.values)
-    bins = column.bins[known]
+    bins = column.bins[target.known]
     sizes = np.bincount(bins)
     rows, filled = len(bins), np.count_nonzero(sizes)
     if rows <= filled:
         return 0.0
     if target.is_classes:
-        classes = target.bins[known]
+        classes = target.bins[target.known]
         width = int(classes.max()) + 1
-        cells, counts = np.unique(bins * width + classes, return_counts=True)
-        within = rows - np.sum(counts**2 / sizes[cells // width])
+        cells, keys = pd.factorize(bins * width + classes)
+        within = rows - np.sum(np.bincount(cells) ** 2 / sizes[keys // width])
         total = rows - np.sum(np.bincount(classes) ** 2) / rows
     else:
-        ranks = target.ranks[known] - target.ranks[known].mean()
-        total = ranks @ ranks
-        within = total - np.sum(np.bincount(bins, ranks) ** 2 / sizes.clip(1))
+        total = np.square(target.centred).sum()
+        within = total - np.sum(np.bincount(bins, target.centred) ** 2 / sizes.clip(1))
     return float(1 - within / (rows - filled) / (total / (rows - 1))) if total > 1e-9 else 0.0
 
 
 def zigzags(column: Sampled, target: Sampled) -> bool:
     """Whether the target jumps up and down, beyond chance, over the column's few values."""
     outcome = target.ranks if not target.is_classes else (target.bins == 1).astype(float)
-    known = ~np.isnan(target.values)
+    known = target.known
     groups = pd.Series(outcome[known]).groupby(column.values[known]).agg(["mean", "size"])
     if not 4 <= len(groups) <= _MOST_ZIGZAG_VALUES:
         return False

@@ -17,7 +17,10 @@ def stray_text(values: pd.Series) -> tuple[int, str] | None:
     """In a text column that looks like numbers or dates, the row that made it text, and which."""
     if values.dtype.kind != "O" or isinstance(values.dtype, pd.CategoricalDtype):
         return None
-    codes, distinct = pd.factorize(values)
+    try:
+        codes, distinct = pd.factorize(values)
+    except (TypeError, NotImplementedError):  # lists
+        return None
     cells = distinct[:2000].tolist()
     if len(cells) <= MOST_CODED_CLASSES or not any(isinstance(cell, str) for cell in cells):
         return None

@@ -1,10 +1,13 @@
 """One pass over a table's columns, and then over how they relate."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
+import torch
 
 from torchml.base.inputs import holds_classes
 from torchml.core.errors import InputError, listing
@@ -19,7 +22,7 @@ from torchml.eda.relations import ByClass, Sampled, by_class, correlations, stre
 from torchml.eda.trend import Trend, trend_of
 from torchml.table.schema import SPELLINGS
 
-_MOST_SAMPLED_ROWS, _MOST_SAMPLED_CELLS = 50_000, 5_000_000
+_MOST_SAMPLED_ROWS, _MOST_SAMPLED_CELLS = 110_000, 5_500_000
 _MOST_CLASSES, _FEW_VALUES = 100, 12
 _WITH_TARGET, _AMONG_OTHERS, _OTHERS_TRIED = 6, 3, 15
 _SHOWN_ROWS = 5
@@ -45,22 +48,16 @@ def survey(frame: pd.DataFrame, target: str | None, time: str | None) -> Survey:
     """``frame`` has distinct names of text."""
     most = int(np.clip(_MOST_SAMPLED_CELLS // frame.shape[1], 1000, _MOST_SAMPLED_ROWS))
     rows = np.sort(np.random.RandomState(0).permutation(len(frame))[:most])
-    spellings, fields, profiles, findings, sample = frame.attrs.get(SPELLINGS, {}), [], [], [], {}
-    for name, cells in pd.DataFrame(frame).items():
-        field = Field.read(cells, spellings.get(name, ""), may_be_id=name not in (target, time))
-        if name == target:
-            field = _as_target(field)
-        elif name == time and field.levels is not None:
-            raise InputError(f"The time column {name!r} must hold dates or numbers, not text.")
-        found, profile, sampled = _examine(field, rows, name == target, name == time)
-        fields.append(field)
-        profiles.append(profile)
-        findings += found
-        if profile.shape is not None:
-            sample[field.name] = sampled
+    examine = partial(_examine, frame.attrs.get(SPELLINGS, {}), rows, target, time)
+    # NumPy sorts long columns without the interpreter's lock. Short ones would only fight for it.
+    with ThreadPoolExecutor(torch.get_num_threads() if len(frame) > most else 1) as pool:
+        examined = list(pool.map(examine, [cells for _, cells in pd.DataFrame(frame).items()]))
+    fields, profiles = [own.field for own, _, _ in examined], [p for _, p, _ in examined]
+    findings = [finding for _, _, found in examined for finding in found]
+    sample = {profile.name: own for own, profile, _ in examined if profile.shape}
     findings += [*duplicate_rows(fields, profiles), *duplicate_columns(fields, profiles)]
 
-    outcome, trend = sample.pop(target, None) if target else None, None
+    outcome, trend = None if target is None else sample.pop(target, None), None
     others = list(sample.values())
     few = {p.name for p in profiles if p.kind == "number" and p.distinct <= _FEW_VALUES}
     if outcome:
@@ -71,9 +68,10 @@ def survey(frame: pd.DataFrame, target: str | None, time: str | None) -> Survey:
         trend = trend_of(outcome.field, timed[0]) if timed else None
         findings += _leaks(outcome, [c.field for c in sample.values()], timed[0] if time else None)
         findings += _unnamed_codes(others, outcome, profiles, {time, *(f.column for f in findings)})
-    related = [outcome] * bool(outcome) + others
-    order = list(dict.fromkeys([target] * bool(target) + [c.field.name for c in others] + [*frame]))
-    numbers = [column for column in related if column.field.kind == "number"]
+    unplotted = [profile.name for profile in profiles if not profile.shape]
+    order = [*unplotted, *(column.field.name for column in others)]
+    order = order if target is None else list(dict.fromkeys([target, *order]))
+    numbers = [c for c in (outcome, *others) if c and c.field.kind == "number" and not c.is_classes]
     return Survey(
         len(frame),
         target,
@@ -83,23 +81,27 @@ def survey(frame: pd.DataFrame, target: str | None, time: str | None) -> Survey:
         frame.iloc[np.unique(np.linspace(0, len(frame) - 1, _SHOWN_ROWS).astype(int))].copy(),
         len(rows),
         _by_class(outcome, others, few),
-        correlations([n for n in numbers if not n.is_classes], outcome is not None),
+        correlations(numbers, outcome is not None),
         trend,
     )
 
 
-def _as_target(field: Field) -> Field:
-    if field.kind == "number" and holds_classes(pd.Series(field.values)):
-        return field.as_classes()
-    return field
-
-
 def _examine(
-    field: Field, rows: np.ndarray, is_target: bool, is_time: bool
-) -> tuple[list[Finding], Profile, Sampled]:
+    spellings: dict[str, str], rows: np.ndarray, target: str | None, time: str | None,
+    cells: pd.Series,
+) -> tuple[Sampled, Profile, list[Finding]]:  # fmt: skip
+    """All that can be told from one column alone."""
+    name = str(cells.name)
+    is_target, is_time = name == target, name == time
+    field = Field.read(cells, spellings.get(name, ""), may_be_id=not (is_target or is_time))
+    if is_target and field.kind == "number" and holds_classes(pd.Series(field.values)):
+        field = field.as_classes()
+    if is_time and field.levels is not None:
+        raise InputError(f"The time column {name!r} must hold dates or numbers, not text.")
     tally = measured = Tally.of(field.values)
     findings = [*emptiness(field, tally, is_target), *misspellings(field, tally, is_target)]
-    role = None if is_target or is_time else disguise(field, tally)
+    is_constant = any(finding.kind == "constant" for finding in findings)
+    role = None if is_target or is_time or is_constant else disguise(field, tally)
     is_classes = field.levels is not None or (role is not None and role.kind in ("code", "group"))
     if not is_classes and field.kind != "id":
         odd, measured = odd_numbers(field, tally, is_target)
@@ -108,7 +110,7 @@ def _examine(
         findings += imbalance(field, tally)
     profile = profile_of(field, tally, measured, is_classes)
     sampled = Sampled.of(field, rows, measured, is_classes)
-    return findings + [role] * bool(role), profile, sampled
+    return sampled, profile, findings + ([role] if role else [])
 
 
 def _leaks(outcome: Sampled, features: list[Field], time: Field | None) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """An exploration as a page, and as text for a terminal."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import groupby
@@ -10,7 +11,7 @@ from rich.console import Group
 from rich.text import Text
 
 from torchml.core.errors import listing, printable
-from torchml.eda.findings import GRAVE, KINDS, Finding, count_of, setting, share_of
+from torchml.eda.findings import GRAVE, KINDS, Finding, count_of, share_of
 from torchml.eda.profiles import Bars, Histogram, Profile, sparse_below
 from torchml.eda.survey import Survey
 from torchml.report import exploration_plots as plots
@@ -18,10 +19,17 @@ from torchml.report.charts import Charts
 from torchml.report.pages import Page, render
 from torchml.report.plots import short_label
 
-_MOST_PLOTS, _MOST_GAPS, _MOST_LISTED = 40, 20, 200
+_MOST_PLOTS, _MOST_GAPS, _MOST_LISTED = 45, 20, 200
 _SMALL, _ROW = 3.4, 0.2  # inches
 _KIND_NAMES = {"number": "Numbers", "category": "Categories", "date": "Dates"}
 _KIND_NAMES |= {"text": "Free text", "id": "IDs"}
+
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+# What a user would type: an option with any value, a line of the configuration, or its heading.
+_TYPED = re.compile(
+    r"((?<= )--(?:config|no-clean|drop-duplicates|target|[a-z-]+ (?:'[^']*'|\S*[^\s.,;]))"
+    rf"|(?:{_QUOTED}|(?<= )[\w-]+) = (?:\[(?:{_QUOTED}|[^]\"])*\]|{_QUOTED})|(?<=under )\[.*?\])"
+)
 
 Shown = list[tuple[str, str]]  # the names of charts, each with a caption
 
@@ -85,6 +93,7 @@ def exploration_page(found: Survey, origin: str) -> Page:
         _size(found),
         charts,
         found=found,
+        typed_parts=_TYPED.split,
         most_listed=_MOST_LISTED,
         findings=fold(found.findings),
         sizes=[("Rows", f"{found.rows:,}"), ("Columns", f"{len(profiles):,}"), *_facts(found)],
@@ -98,7 +107,6 @@ def exploration_page(found: Survey, origin: str) -> Page:
         totals={"numbers": len(numbers), "classes": len(classes)},
         unplotted=listing(p.name for p in found.profiles if p.shape is None),
         sparse_below=sparse_below(found.rows),
-        pooling=setting("pool", "COLUMN", str(sparse_below(found.rows))),
         correlations=_correlations(charts, found),
         gaps=_gaps(charts, found),
     )
@@ -167,14 +175,14 @@ def _correlations(charts: Charts, found: Survey) -> list[list[str]]:
     sizes = np.triu(np.nan_to_num(table.abs().to_numpy(float), nan=-1) + 1, 1)
     if not sizes.any():
         return []
-    side, alt = float(np.clip(1.7 + 0.3 * width, 4, 6.2)), f"Heatmap of {width} columns"
+    side, alt = float(np.clip(1.7 + 0.3 * width, 4, 5.2)), f"Heatmap of {width} columns"
     with charts.draw(
         "correlations", "Rank correlation", alt, min(side, 2 + 0.3 * width), side
     ) as ax:
         plots.heatmap(ax, table)
     closest = np.argsort(-sizes, axis=None)[: min(5, np.count_nonzero(sizes))]
     return [
-        [table.index[one][:60], table.index[other][:60], f"{table.iat[one, other]:.2f}"]
+        [f"{table.iat[one, other]:.2f}", f"{table.index[one][:60]} and {table.index[other][:60]}"]
         for one, other in zip(*np.unravel_index(closest, sizes.shape), strict=True)
     ]
 

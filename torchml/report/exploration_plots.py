@@ -29,6 +29,7 @@ def _rows(ax: Any, labels: list[str]) -> range:
     """Name the rows of a horizontal plot, from the top."""
     ax.set_yticks(places := range(len(labels)), labels)
     ax.tick_params(axis="y", length=0)
+    ax.yaxis.set_label_coords(0, 0.5)  # or Matplotlib measures every name to place no label
     ax.set_ylim(len(labels) - 0.4, -0.6)
     return places
 
@@ -50,6 +51,7 @@ def histogram(ax: Any, shape: Histogram, is_date: bool) -> None:
     plain_numbers(ax.yaxis, 3)
     ax.yaxis.get_major_locator().set_params(integer=True)
     ax.set_ylabel("rows")
+    ax.xaxis.set_label_coords(0.5, 0)
 
 
 def _labelled_bars(ax: Any, names: list[str], sizes: Any, notes: list[str], colours: Any) -> None:
@@ -147,8 +149,8 @@ def heatmap(ax: Any, correlations: pd.DataFrame) -> None:
     for row, column in np.argwhere(np.abs(values) >= (0 if is_roomy else 0.5)):
         value = values[row, column]
         text = f"{round(value, 2) + 0:.2f}".replace("0.", ".").replace("1.00", "1")
-        ink = {"color": "white"} if abs(value) > 0.6 else {}
-        style = {"size": 8 if is_roomy else 6.5, "in_layout": False, **ink}
+        ink = {"color": "white"} if abs(value) >= 0.5 else {}
+        style = {"size": 8 if is_roomy else 7, "in_layout": False, **ink}
         ax.text(column + 0.5, row + 0.5, text, ha="center", va="center", **style)
     scale = ax.inset_axes((0.62, 0.95, 0.34, 0.03) if values[1:].size else (0.2, 1.2, 0.6, 0.05))
     bar = ax.figure.colorbar(mesh, scale, orientation="horizontal", ticks=[-1, 0, 1])

@@ -1,0 +1,48 @@
+"""The whole ``explore`` command on a large file."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+_ROWS = 1_000_000
+
+
+def mixed_table(rows: int) -> pd.DataFrame:
+    """Fifty columns: an ID, dates, 30 measures, 7 counts, 10 categories and a target."""
+    random = np.random.default_rng(0)
+    table = {
+        "id": np.arange(rows),
+        "day": np.datetime64("2020-01-01") + random.integers(0, 1500, rows),
+    }
+    for place in range(30):
+        values = (random.lognormal if place % 3 else random.normal)(size=rows).round(5)
+        table[f"measure{place}"] = np.where(random.random(rows) < place / 300, np.nan, values)
+    for place in range(7):
+        table[f"count{place}"] = random.poisson(3**place, rows)
+    for place in range(10):
+        levels = np.array([f"level {level}" for level in range(3 * 2**place)], object)
+        table[f"class{place}"] = levels[random.integers(0, len(levels), rows)]
+    table["target"] = (table["measure0"] + table["count1"] + random.normal(size=rows)).round(4)
+    return pd.DataFrame(table)
+
+
+def explore() -> None:
+    """From a CSV file of 1,000,000 x 50 to the page, in a new process."""
+    with tempfile.TemporaryDirectory() as folder:
+        file, page = Path(folder, "table.csv"), Path(folder, "explore.html")
+        mixed_table(_ROWS).to_csv(file, index=False)
+        command = [sys.executable, "-m", "torchml", "explore", file, "--target", "target"]
+        start = time.perf_counter()
+        printed = subprocess.check_output([*command, "--out", page, "--json"])
+        seconds, summary = time.perf_counter() - start, json.loads(printed)
+        print(
+            f"{summary['rows']:,} x {len(summary['columns'])}, {file.stat().st_size / 1e6:.0f} MB: "
+            f"{seconds:.1f}s, page {page.stat().st_size / 1e6:.2f} MB, "
+            f"{len(summary['findings'])} findings"
+        )
