@@ -97,8 +97,8 @@ def test_standardised_ages_and_rows_equal_by_chance_are_no_findings(random):
         ("x", 1, 90, [0] * 570, "indicator", "0 in 95% of the rows"),
         ("x", 0, 2, [0], "indicator", "only 0 and 1"),
         ("x", 0, 90, [np.nan] * 450, "missing", "75%"),
-        ("a b", 3, 4, [3], "constant", "--drop 'a b'"),
-        ("x", 3, 4, [4, 4], "constant", "all but 2 rows"),
+        ("x", 3, 4, [3], "constant", "is 3 in every row"),
+        ("a b", 3, 4, [4, 4], "constant", '--drop "a b"'),
         ("shop_id", 1, 9, [1], "code", "--categorical shop_id"),
         ("month", 1, 13, [1], "code", "calendar"),
         ("patient_nbr", 1, 300, [1], "group", "--group patient_nbr"),
@@ -146,6 +146,8 @@ def test_the_target_gets_its_own_advice(clean):
     capped = clean.assign(y=clean["y"].clip(upper=70))
     assert 'keep = ["y < 70"] under [rows]' in message(capped, "y")
     assert "'1' has 60 rows (10%)" in message(clean.assign(y=clean.index % 10 // 9), "y")
+    spelt = clean.assign(y=with_cells(["yes", "no"] * (ROWS // 2), "Yes"))
+    assert found(spelt, "y") == [("spelling", "y")]
     assert "missing in 3 rows" in message(clean.assign(y=clean["y"][3:]), "y")
 
 

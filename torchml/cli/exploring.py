@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from torchml.cli.loading import Roles, load_table
-from torchml.cli.output import open_log, show
+from torchml.cli.output import files_of, open_log, show
 from torchml.core.errors import printable
 from torchml.core.files import check_writable
 from torchml.eda.exploration import Exploration
@@ -16,12 +16,13 @@ def run_explore(
     source: Source | str, target: str | None, time: str | None, out: Path | None, as_json: bool
 ) -> None:
     log, out = open_log(), out or Path("torchml-output", "explore.html")
-    check_writable([out], source.files() if isinstance(source, Source) else [])
+    check_writable([out], files_of(source))
     # As a regression's, the target is read whatever it holds, and stray text is a finding.
     loaded = load_table(source, Roles(target, None, time, None, [], [], {}), "regression", log)
-    found = survey(loaded.frame, loaded.roles.target, loaded.roles.time)
+    frame = loaded.frame.drop(columns=loaded.roles.drop)
+    found = survey(frame, loaded.roles.target, loaded.roles.time)
     is_file = isinstance(source, Source) and not source.is_standard_input
     exploration_page(found, Path(loaded.origin).name if is_file else loaded.origin).save(out)
     summary = Exploration(found).summary | {"source": loaded.origin, "page": str(out)}
-    page = show(summary | {"warnings": []}, exploration_view(found), as_json, log)
+    page = show(summary | {"warnings": loaded.notes}, exploration_view(found), as_json, log)
     page.print(printable(f"Saved {out}."), soft_wrap=True)

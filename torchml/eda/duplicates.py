@@ -28,13 +28,14 @@ def duplicate_rows(fields: list[Field], profiles: list[Profile]) -> Iterator[Fin
     if len(repeats) <= 5 * expected + 10 * expected**0.5:
         repeats, apart = _repeats(ids + compared) if ids else repeats[:0], ""
     if len(repeats):
+        dropped = "".join(f" {option('drop', field.name)}" for field in ids if apart)
         yield Finding(
             "duplicates",
             None,
             f"{count_of(len(repeats))} ({share_of(len(repeats), rows)}) "
             f"repeat{'s' * (len(repeats) == 1)} an earlier row{apart}, first in "
             f"{place_of(int(repeats[0]), fields[0].cells)}. Unless they are separate cases, pass "
-            "--drop-duplicates.",
+            f"--drop-duplicates{dropped}.",
         )
 
 

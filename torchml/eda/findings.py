@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
+from keyword import iskeyword
 
 # Each kind and its heading. The gravest come first.
 KINDS = {
@@ -69,8 +70,9 @@ def share_of(count: int, whole: int) -> str:
 
 
 def option(flag: str, column: str) -> str:
-    """A command-line option as it can be pasted into a shell."""
-    return f"--{flag} {shlex.quote(column)}"
+    """A command-line option as it can be pasted into a shell. Windows needs double quotes."""
+    has_only_spaces = " " in column and re.fullmatch(r"[\w ./()-]+", column)
+    return f'--{flag} "{column}"' if has_only_spaces else f"--{flag} {shlex.quote(column)}"
 
 
 def toml_text(text: str) -> str:
@@ -86,9 +88,13 @@ def setting(table: str, key: str, value: str) -> str:
     return f"{toml_key(key)} = {value} under [{table}] in --config"
 
 
+def operand(column: str) -> str:
+    return column if column.isidentifier() and not iskeyword(column) else f"`{column}`"
+
+
 def condition(column: str, test: str) -> str:
     """A condition as the configuration file holds it."""
-    return toml_text(f"{column if column.isidentifier() else f'`{column}`'} {test}")
+    return toml_text(f"{operand(column)} {test}")
 
 
 def indicator(column: str, meaning: str, test: str) -> str:

@@ -49,6 +49,7 @@ def emptiness(field: Field, tally: Tally, is_target: bool) -> Iterator[Finding]:
         held = repr(held) if field.levels is not None else held
         where = f"all but {count_of(others)}" if others else "every row"
         says = "next to nothing" if others else "nothing"
+        advice = advice if others or is_target else "fit leaves it out."
         yield Finding(
             "constant", name, f"{name!r} is {held} in {where}, so it says {says}. {advice}"
         )
@@ -157,7 +158,7 @@ def _counts(field: Field, tally: Tally) -> dict[str, int]:
     return dict(zip(map(field.shown, tally.values), tally.counts.tolist(), strict=True))
 
 
-def misspellings(field: Field, tally: Tally, is_target: bool) -> Iterator[Finding]:
+def misspellings(field: Field, tally: Tally) -> Iterator[Finding]:
     name, counts = field.name, _counts(field, tally)
     if field.kind == "category" and (stray := stray_text(field.cells)):
         row, kind = stray
@@ -174,12 +175,12 @@ def misspellings(field: Field, tally: Tally, is_target: bool) -> Iterator[Findin
         return
     if groups := spelling_groups(counts):
         shown = "; ".join(listing(group, 4) for group in groups[:_MOST_NAMED])
-        advice = "Spell each one way" if is_target else "fit merges them, unless --no-clean"
         yield Finding(
             "spelling",
             name,
             f"{name!r} spells {count_of(len(groups), 'class')} in several ways"
-            f"{', such as' if groups[_MOST_NAMED:] else ':'} {shown}. {advice}.",
+            f"{', such as' if groups[_MOST_NAMED:] else ':'} {shown}. fit merges them, unless you pass "
+            "--no-clean.",
         )
     if typos := list(likely_typos(counts).items()):
         named = typos[:_MOST_NAMED]
@@ -195,20 +196,20 @@ def misspellings(field: Field, tally: Tally, is_target: bool) -> Iterator[Findin
 
 
 def imbalance(target: Field, tally: Tally) -> Iterator[Finding]:
-    if not 2 <= len(tally) <= tally.rows / 5:
+    counts = _counts(target, tally)
+    for first, *others in spelling_groups(counts):
+        counts[first] += sum(counts.pop(other) for other in others)
+    if not 2 <= len(counts) <= tally.rows / 5:
         return
-    least, most = int(tally.counts.min()), int(tally.counts.max())
+    rare, common = (pick(counts, key=counts.__getitem__) for pick in (min, max))
+    least, most = counts[rare], counts[common]
     if most >= _IMBALANCE * least and most - least > 4 * (most + least) ** 0.5:
-        rare, common = (
-            target.shown(tally.values[place])[:60]
-            for place in (tally.counts.argmin(), tally.counts.argmax())
-        )
-        metric = "average_precision" if len(tally) == 2 else "balanced_accuracy"
+        metric = "average_precision" if len(counts) == 2 else "balanced_accuracy"
         yield Finding(
             "imbalance",
             target.name,
-            f"The target {target.name!r} is imbalanced: {rare!r} has {count_of(least)} "
-            f"({share_of(least, tally.rows)}). Always guessing {common!r} is right for "
+            f"The target {target.name!r} is imbalanced: {rare[:60]!r} has {count_of(least)} "
+            f"({share_of(least, tally.rows)}). Always guessing {common[:60]!r} is right for "
             f"{share_of(most, tally.rows)}, so do not judge by accuracy. If the rare class "
             f"matters most, pass --metric {metric}.",
         )

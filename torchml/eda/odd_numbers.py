@@ -13,6 +13,7 @@ from torchml.eda.findings import (
     condition,
     count_of,
     indicator,
+    operand,
     option,
     setting,
     share_of,
@@ -64,6 +65,11 @@ def _where(field: Field, is_odd: np.ndarray) -> str:
 
 def _as_missing(field: Field, values: list[float]) -> str:
     return setting("missing", field.name, f"[{', '.join(map(field.shown, values))}]")
+
+
+def _keeping(field: Field, test: str) -> str:
+    gaps = f" or {operand(field.name)} is missing" * bool(np.isnan(field.values).any())
+    return setting("rows", "keep", f"[{condition(field.name, test + gaps)}]")
 
 
 def _infinities(field: Field) -> Iterator[Finding]:
@@ -166,9 +172,10 @@ def _impossible_finding(field: Field, tally: Tally, is_wrong: np.ndarray, reason
     elif len(wrong) <= _NEIGHBOURS:
         advice = f"Fix it, or mark it as missing with {_as_missing(field, wrong.tolist())}"
     else:
-        tests = [f">= {field.shown(right[0])}"] * bool(wrong[0] < right[0])
-        tests += [f"<= {field.shown(right[-1])}"] * bool(wrong[-1] > right[-1])
-        kept = setting("rows", "keep", f"[{', '.join(condition(name, test) for test in tests)}]")
+        test = f">= {field.shown(right[0])}" if wrong[0] < right[0] else ""
+        if wrong[-1] > right[-1]:
+            test += f" and {operand(name)} " * bool(test) + f"<= {field.shown(right[-1])}"
+        kept = _keeping(field, test)
         advice = f"Fix them, or leave those rows out with {kept}"
     held = field.shown(field.values[is_odd.argmax()]) + " or the like" * (len(wrong) > 1)
     message = f"{name!r} holds {held} in {_where(field, is_odd)}, but {reason}. {advice}."
@@ -182,19 +189,21 @@ def _is_capped(tally: Tally, end: int) -> bool:
     near = _from_end(tally, end)
     if near.values[0] == 0 or (end == 0 and near.values[0] == 1 and tally.is_whole):
         return False
-    if end == 0 and near.counts[1] >= max(_LEAST_ROWS_AT_A_CAP, 1.5 * near.counts[2]):
-        return False  # the start of a tail that falls away steeply
+    # Nor is it a cap where a steep tail starts, or where other round values are commoner still.
+    is_steep = near.counts[1] >= max(_LEAST_ROWS_AT_A_CAP, 1.5 * near.counts[2])
+    if end == 0 and (is_steep or (tally.counts > 2 * near.counts[0]).sum() > 1):
+        return False
     return _is_heap(near, max(_LEAST_ROWS_AT_A_CAP, tally.rows // 1000))
 
 
 def _cap(field: Field, tally: Tally, end: int, is_target: bool) -> Finding:
     name, shown, rows = field.name, field.shown(tally.values[end]), int(tally.counts[end])
     extreme, beyond, sign = ("highest", "more", "<") if end else ("lowest", "less", ">")
-    inside = condition(name, f"{sign} {shown}")
+    kept = _keeping(field, f"{sign} {shown}")
     if is_target:
         advice = (
             "A model cannot learn what lies beyond. If that matters, get the true values or "
-            f"leave those rows out with {setting('rows', 'keep', f'[{inside}]')}."
+            f"leave those rows out with {kept}."
         )
     else:
         marked = indicator(name, "capped", f"== {shown}")

@@ -99,7 +99,7 @@ def _examine(
     if is_time and field.levels is not None:
         raise InputError(f"The time column {name!r} must hold dates or numbers, not text.")
     tally = measured = Tally.of(field.values)
-    findings = [*emptiness(field, tally, is_target), *misspellings(field, tally, is_target)]
+    findings = [*emptiness(field, tally, is_target), *misspellings(field, tally)]
     is_constant = any(finding.kind == "constant" for finding in findings)
     role = None if is_target or is_time or is_constant else disguise(field, tally)
     is_classes = field.levels is not None or (role is not None and role.kind in ("code", "group"))

@@ -12,7 +12,7 @@ from torchml.eda.findings import share_of
 from torchml.eda.profiles import Bars, Histogram
 from torchml.eda.relations import ByClass
 from torchml.eda.trend import Trend
-from torchml.report.charts import FAINT, PALETTE, plain_numbers
+from torchml.report.charts import FAINT, PALETTE, legend_above, plain_numbers
 from torchml.report.plots import BETTER, WORSE, short_label
 
 _DAY = 86400
@@ -106,17 +106,8 @@ def _shares_axis(ax: Any, axis: Any, parts: list[str]) -> None:
     axis.set_major_formatter(PercentFormatter(1))
     axis.set_label_text("share of rows" if parts[1:] else f"share that is {_label(parts[0])}")
     if parts[1:]:
-        labels = [_label(part) for part in parts]
-        ax.legend(
-            [Patch(color=colour) for colour in PALETTE[: len(parts)]],
-            labels,
-            loc="lower right",
-            bbox_to_anchor=(1, 1),
-            ncols=3 if max(map(len, labels)) < 10 else 2,
-            handlelength=0.8,
-            columnspacing=1,
-            borderaxespad=0,
-        )
+        pairs = zip(PALETTE, parts, strict=False)
+        legend_above(ax, {Patch(color=colour): _label(part) for colour, part in pairs})
 
 
 def over_time(ax: Any, trend: Trend, target: str) -> None:

@@ -1,0 +1,173 @@
+import decimal
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from torchml import explore
+from torchml.core.errors import InputError
+from torchml.eda import survey as surveying
+from torchml.eda.survey import survey
+
+
+@pytest.fixture
+def table(houses):
+    X, y = houses
+    return X.assign(price=y)
+
+
+def shape_of(values):
+    return survey(pd.DataFrame({"x": values}), None, None).profiles[0].shape
+
+
+def test_the_summary_agrees_with_pandas_and_the_table_is_unchanged(table):
+    before = table.copy()
+    columns = pd.DataFrame(explore(table, "price").summary["columns"]).set_index("name")
+    assert_array_equal(columns["missing"], table.isna().sum())
+    assert_array_equal(columns["distinct"], table.nunique())
+    assert list(columns["kind"][["sold", "postcode", "area"]]) == ["date", "category", "number"]
+    pd.testing.assert_frame_equal(table, before)
+
+
+def test_the_target_goes_by_name_by_position_or_as_values(table, houses):
+    named = explore(table, "price").summary
+    assert explore(table, -1).summary == explore(*houses).summary == named
+    assert "price" not in houses[0]
+
+
+def test_arrays_tensors_and_polars_frames_are_read_like_frames(random):
+    polars = pytest.importorskip("polars")
+    values = random.normal(size=(50, 3)) * [1, 0, 1]
+    frame = pd.DataFrame(values).add_prefix("x")
+    for given in (values, torch.tensor(values), polars.from_numpy(values, list(frame))):
+        assert explore(given, "x2").summary == explore(frame, "x2").summary
+    mixed = explore(polars.DataFrame({"a": ["x", None, "y"], "b": [1, 2, 3]})).summary["columns"]
+    assert [(c["kind"], c["missing"]) for c in mixed] == [("category", 1), ("number", 0)]
+
+
+@pytest.mark.parametrize("draw", ["normal", "exponential", "poisson", "rounded"])
+def test_histograms_match_numpy(draw, random):
+    values = {
+        "normal": random.normal(size=3000),
+        "exponential": random.exponential(size=3000),
+        "poisson": random.poisson(300, 3000),
+        "rounded": random.normal(size=3000).round(1),
+    }[draw]
+    shape = shape_of(values)
+    assert_array_equal(shape.counts, np.histogram(values, shape.edges)[0])
+    assert (shape.counts.sum() == 3000) == (not shape.left_out)
+
+
+def test_a_histogram_is_flat_for_even_whole_numbers_and_says_what_it_leaves_out():
+    shape = shape_of([*list(range(1, 91)) * 10, *[0] * 2000, 5000, 7000, *[-999] * 5])
+    assert len(set(shape.counts[:-1])) == 1
+    assert shape.left_out == "Not drawn: 5 rows of -999; 2,000 rows of 0; 2 rows up to 7000."
+
+
+def test_bars_mark_sparse_classes_and_keep_the_rarest():
+    shape = shape_of(np.repeat(list("abcdefghijklmno"), [*[200] * 11, 50, 49, 2, 1]))
+    assert shape.labels[-3:] == ["m", "n", "o"]
+    assert shape.is_sparse == [False] * 9 + [True] * 3
+    assert shape.left_out == "Not drawn: 3 classes of middle size, 0 sparse."
+
+
+def test_boxes_correlations_and_the_trend_match_pandas(table):
+    table = table.dropna()
+    found = survey(table, "price", None)
+    (boxes,) = (pair for pair in found.by_class if (pair.name, pair.by) == ("price", "garage"))
+    quantiles = table.groupby("garage")["price"].quantile([0.05, 0.25, 0.5, 0.75, 0.95])
+    assert_allclose(boxes.values, quantiles.unstack().loc[boxes.labels])
+    assert_allclose(found.correlations, table[list(found.correlations)].corr("spearman"))
+    assert found.order[:2] == ["price", "area"]
+    years = table[table["sold"] < "2023"]
+    trend = survey(years, "price", None).trend
+    assert trend.period == "month"
+    assert_allclose(
+        trend.means[:, 0], years.groupby(years["sold"].dt.to_period("M"))["price"].mean()
+    )
+
+
+def test_classes_are_drawn_as_shares(table):
+    table = table.assign(price=np.where(table["price"] > 400_000, "dear", "cheap"))
+    found, is_dear = survey(table, "price", "bedrooms"), table["price"] == "dear"
+    (shares,) = (pair for pair in found.by_class if (pair.name, pair.by) == ("price", "garage"))
+    assert shares.parts == found.trend.parts == ["dear"]
+    assert_allclose(shares.values[:, 0], is_dear.groupby(table["garage"]).mean()[shares.labels])
+    assert_allclose(found.trend.means[:, 0], is_dear.groupby(table["bedrooms"]).mean())
+
+
+def test_findings_come_from_every_row_when_plots_come_from_a_sample(random, monkeypatch):
+    monkeypatch.setattr(surveying, "_MOST_SAMPLED_ROWS", 50)
+    table = pd.DataFrame({"age": [*random.integers(20, 70, 4999), -5], "y": random.random(5000)})
+    result = explore(table, "y")
+    assert "-5 in row 4999" in result.findings[0].message
+    assert "From 50 rows picked at random" in result._repr_html_()
+
+
+def odd_table(random, rows=60):
+    return pd.DataFrame(
+        {
+            "empty": [None] * rows,
+            "infinite": [np.inf, -np.inf, *random.normal(size=rows - 2)],
+            "huge": random.normal(size=rows) * 1e307,
+            "close": 1e15 + random.integers(0, 5, rows),
+            "long": 2**62 + random.integers(0, 9, rows),
+            "lists": [["a", "b"][: row % 3] for row in range(rows)],
+            "prose": [f"some words in row {row}" for row in range(rows)],
+            "waits": pd.to_timedelta(random.integers(0, 999, rows), "s"),
+            "zoned": pd.date_range("2020", periods=rows, freq="h", tz="UTC"),
+            "far": np.array(["0001-01-01", "9999-12-31"] * (rows // 2), "M8[s]"),
+            "decimals": [decimal.Decimal(row) / 7 for row in range(rows)],
+            "truths": pd.array([None, *(random.random(rows - 1) < 0.5)], "boolean"),
+            "mixed": [1, "a", 2.5, None] * (rows // 4),
+            "": [np.nan] * (rows - 2) + [1, 2.5],
+        }
+    )
+
+
+@pytest.mark.filterwarnings("error")
+def test_any_column_can_be_the_target_of_any_number_of_rows(random):
+    table = odd_table(random)
+    kinds = {column["name"]: column["kind"] for column in explore(table).summary["columns"]}
+    assert [kinds[name] for name in ("prose", "lists", "far")] == ["text", "category", "date"]
+    for rows, target in zip([60, 1, 2] * 5, table, strict=False):
+        summary = explore(table[:rows], target).summary
+        assert json.loads(json.dumps(summary, allow_nan=False))["rows"] == rows
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("rows", "target"), [(60, "infinite"), (1, "truths"), (3, "mixed")])
+def test_odd_tables_are_drawn(rows, target, random):
+    assert "missing values" in explore(odd_table(random)[:rows], target).figures
+
+
+@pytest.mark.parametrize(
+    ("given", "options", "said"),
+    [
+        ("houses.csv", {}, "read_table"),
+        (pd.DataFrame({"a": []}), {}, "rows and columns"),
+        (sparse.eye(3).tocsr(), {}, "dense"),
+        (pd.DataFrame([[1, 2]], columns=["a", "a"]), {}, "More than one column is named 'a'"),
+        (pd.DataFrame({"a": [{}, {}]}), {}, "Column 'a'"),
+        (pd.DataFrame({"price": [1]}), {"target": "prize"}, "Did you mean 'price'"),
+        (pd.DataFrame({"a": [1]}), {"target": "a", "time": "a"}, "cannot be the time"),
+        (pd.DataFrame({"a": ["x"]}), {"time": "a"}, "dates or numbers"),
+        (pd.DataFrame({"a": [1, 2]}), {"target": [1, 2, 3]}, "target"),
+    ],
+)
+def test_mistakes_are_refused_in_words(given, options, said):
+    with pytest.raises(InputError, match=said):
+        explore(given, **options)
+
+
+@pytest.mark.slow
+def test_findings_alone_load_no_plotting():
+    code = "import sys, torchml; torchml.explore([[1], [2]]); sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
