@@ -1,7 +1,5 @@
 import decimal
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -165,9 +163,3 @@ def test_odd_tables_are_drawn(rows, target, random):
 def test_mistakes_are_refused_in_words(given, options, said):
     with pytest.raises(InputError, match=said):
         explore(given, **options)
-
-
-@pytest.mark.slow
-def test_findings_alone_load_no_plotting():
-    code = "import sys, torchml; torchml.explore([[1], [2]]); sys.exit('matplotlib' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

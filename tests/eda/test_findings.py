@@ -87,7 +87,7 @@ def test_standardised_ages_and_rows_equal_by_chance_are_no_findings(random):
         ("fat %", 5, 60, [130], "impossible", "0 to 100"),
         ("lat", 30, 60, [-120], "impossible", "-90 to 90"),
         ("x", 0, 90, [np.inf], "impossible", "inf in row 7"),
-        ("x", 0, 28, [999] * 400, "placeholder", 'x_known = "x != 999"'),
+        ("x", 0, 28, [999] * 400, "placeholder", 'x_known = "x is not missing"'),
         ("x", 0, 90, [-1] * 90, "placeholder", "-1 in 90 rows (15%)"),
         ("age", 18, 80, [-999], "placeholder", "age = [-999]"),
         ("x", 0, 200, [200] * 40, "capped", "40 rows (6.7%) have exactly this highest"),

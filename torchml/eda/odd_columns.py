@@ -179,8 +179,8 @@ def misspellings(field: Field, tally: Tally) -> Iterator[Finding]:
             "spelling",
             name,
             f"{name!r} spells {count_of(len(groups), 'class')} in several ways"
-            f"{', such as' if groups[_MOST_NAMED:] else ':'} {shown}. fit merges them, unless you pass "
-            "--no-clean.",
+            f"{', such as' if groups[_MOST_NAMED:] else ':'} {shown}. "
+            "fit merges them, unless you pass --no-clean.",
         )
     if typos := list(likely_typos(counts).items()):
         named = typos[:_MOST_NAMED]

@@ -112,7 +112,7 @@ def _placeholder(field: Field, value: float, rows: int, rest: Tally, is_target: 
     name, shown = field.name, field.shown(value)
     advice = f"Mark it as missing with {_as_missing(field, [value])}"
     if not is_target and rows > rest.rows / 10:
-        known = indicator(name, "known", f"!= {shown}")
+        known = indicator(name, "known", "is not missing")
         advice += f", and keep what it says with {known}"
     return Finding(
         "placeholder",

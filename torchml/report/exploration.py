@@ -27,7 +27,8 @@ _KIND_NAMES |= {"text": "Free text", "id": "IDs"}
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 # What a user would type: an option with any value, a line of the configuration, or its heading.
 _TYPED = re.compile(
-    r"((?<= )--(?:config|no-clean|drop-duplicates|target|[a-z-]+ (?:'[^']*'|\"[^\"]*\"|\S*[^\s.,;]))"
+    r"((?<= )--(?:config|no-clean|drop-duplicates|target"
+    rf"|[a-z-]+ (?:'[^']*'|{_QUOTED}|\S*[^\s.,;]))"
     rf"|(?:{_QUOTED}|(?<= )[\w-]+) = (?:\[(?:{_QUOTED}|[^]\"])*\]|{_QUOTED})|(?<=under )\[.*?\])"
 )
 
