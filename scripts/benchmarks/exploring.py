@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ _ROWS = 1_000_000
 def mixed_table(rows: int) -> pd.DataFrame:
     """Fifty columns: an ID, dates, 30 measures, 7 counts, 10 categories and a target."""
     random = np.random.default_rng(0)
-    table = {
+    table: dict[str, Any] = {
         "id": np.arange(rows),
         "day": np.datetime64("2020-01-01") + random.integers(0, 1500, rows),
     }
@@ -37,9 +38,9 @@ def explore() -> None:
     with tempfile.TemporaryDirectory() as folder:
         file, page = Path(folder, "table.csv"), Path(folder, "explore.html")
         mixed_table(_ROWS).to_csv(file, index=False)
-        command = [sys.executable, "-m", "torchml", "explore", file, "--target", "target"]
+        command = [sys.executable, "-m", "torchml", "explore", str(file), "--target", "target"]
         start = time.perf_counter()
-        printed = subprocess.check_output([*command, "--out", page, "--json"])
+        printed = subprocess.check_output([*command, "--out", str(page), "--json"])
         seconds, summary = time.perf_counter() - start, json.loads(printed)
         print(
             f"{summary['rows']:,} x {len(summary['columns'])}, {file.stat().st_size / 1e6:.0f} MB: "

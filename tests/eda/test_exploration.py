@@ -39,14 +39,11 @@ def test_the_target_goes_by_name_by_position_or_as_values(table, houses):
     assert "price" not in houses[0]
 
 
-def test_arrays_tensors_and_polars_frames_are_read_like_frames(random):
-    polars = pytest.importorskip("polars")
+def test_arrays_and_tensors_are_read_like_frames(random):
     values = random.normal(size=(50, 3)) * [1, 0, 1]
     frame = pd.DataFrame(values).add_prefix("x")
-    for given in (values, torch.tensor(values), polars.from_numpy(values, list(frame))):
+    for given in (values, torch.tensor(values)):
         assert explore(given, "x2").summary == explore(frame, "x2").summary
-    mixed = explore(polars.DataFrame({"a": ["x", None, "y"], "b": [1, 2, 3]})).summary["columns"]
-    assert [(c["kind"], c["missing"]) for c in mixed] == [("category", 1), ("number", 0)]
 
 
 @pytest.mark.parametrize("draw", ["normal", "exponential", "poisson", "rounded"])

@@ -31,6 +31,7 @@ class Field:
     @classmethod
     def read(cls, cells: pd.Series, spelling: str = "", may_be_id: bool = True) -> Self:
         name, kind = str(cells.name), "category"
+        levels: np.ndarray | None
         if _has_many_levels(cells):
             codes, distinct = pd.factorize(cells)
             values, levels = np.where(codes < 0, np.nan, codes), np.asarray(distinct, object)

@@ -34,10 +34,10 @@ def leaking_columns(
     apart = np.arange(len(y))
     if groups is not None:
         apart = np.sort(np.unique(groups, return_index=True)[1])
-    is_clock = np.zeros(values.shape[1], bool)
+    is_clock: np.ndarray = np.zeros(values.shape[1], bool)
     if times is not None:
         steps = np.diff(values[np.argsort(times)], axis=0)
-        is_clock = (steps >= 0).all(0) | (steps <= 0).all(0)
+        is_clock = np.logical_or((steps >= 0).all(0), (steps <= 0).all(0))
     alone = _each_alone(values[apart], y[apart], bool(classes)) & ~is_clock
     rest = np.flatnonzero(~alone)
     together = rest[_together(values[:, rest], y, classes)].tolist()

@@ -78,7 +78,7 @@ def zigzags(column: Sampled, target: Sampled) -> bool:
     steps, spreads = np.diff(groups["mean"]), outcome[known].var() / groups["size"].to_numpy()
     is_clear = np.abs(steps) > np.maximum(4 * np.sqrt(spreads[1:] + spreads[:-1]), 0.1)
     turns = np.count_nonzero(np.diff(np.sign(steps[is_clear])))
-    return turns >= max(2, len(groups) / 4)
+    return bool(turns >= max(2, len(groups) / 4))
 
 
 def correlations(numbers: list[Sampled], has_target_order: bool) -> pd.DataFrame:
