@@ -25,6 +25,7 @@ from torchml.core.tensors import to_numpy
 
 # The study of the columns may take this share of the search's time, or else these seconds.
 _SHARE_OF_SEARCH, _LEAST_SECONDS = 0.15, 15
+NO_TIME, TOO_SLOW = "the time limit left no room for it", "the model predicts too slowly"
 
 
 def gather_evidence(
@@ -67,11 +68,7 @@ def gather_evidence(
                 evidence[name] = part()
         except TooSlowError:
             is_limit = deadline - monotonic() < _allowance(tuned)
-            evidence["skipped"][name] = (
-                "the time limit left no room for it"
-                if is_limit
-                else "the model predicts too slowly"
-            )
+            evidence["skipped"][name] = NO_TIME if is_limit else TOO_SLOW
         except Exception as error:  # the model matters more than its report
             evidence["skipped"][name] = f"it failed with {type(error).__name__}: {error}"[:300]
     return evidence

@@ -109,12 +109,16 @@ class _Probe:
         places, falls, columns = places[best][order].tolist(), falls[order], self._known.columns
         matter = (place for place, own in zip(places, falls, strict=True) if own.mean() > 0)
         grids = [(place, grid) for place in matter if len(grid := self._grid(place)) > 1]
+        try:
+            traces = self._traces(grids[:_MOST_TRACED])
+        except TooSlowError:
+            traces = None
         return {
             "rows": len(self._scored),
             "width": len(columns),
             "names": [columns[place].name for place in places],
             "falls": falls,
-            "traces": self._traces(grids[:_MOST_TRACED]),
+            "traces": traces,  # None if there was no time
         }
 
     def _scores(self, shuffled: Any) -> np.ndarray:
@@ -180,11 +184,14 @@ class _Probe:
         }
 
     def _predict(self, values: Tensor) -> Any:
-        table = replace(self._table, values=to_tensor(values, resolve_device(self._encoder.device)))
-        return sum(
-            share * to_tensor(predict_rows(member, replace(self._held, X=table), None), CPU)
+        start, device = monotonic(), resolve_device(self._encoder.device)
+        problem = replace(self._held, X=replace(self._table, values=to_tensor(values, device)))
+        output = sum(
+            share * to_tensor(predict_rows(member, problem, None), CPU)
             for share, member in self._members
         )
+        self._seconds_a_row = max(1e-9, (monotonic() - start) / len(values))
+        return output
 
     def _outputs(
         self, rows: Tensor, usual: Tensor, alter: Callable[[Tensor, int], None], count: int
@@ -193,15 +200,17 @@ class _Probe:
 
         A row that stays as it was keeps its ``usual`` prediction. It stops once it will be late.
         """
-        start, done, size = monotonic(), 0, 4
-        most = max(1, _CELLS_AT_ONCE // (len(rows) * max(32, rows.shape[1])))
+        start, done = monotonic(), 0
+        most = _CELLS_AT_ONCE // (len(rows) * max(32, rows.shape[1]))
+        # No call takes much longer than this. Less is mostly overhead, and foretells nothing.
+        stretch = (self._end - start) / 10
         while done < count:
-            now = monotonic()
-            # A short stretch is mostly overhead, and says little about the rest.
-            is_telling = 5 * (now - start) > self._end - start
-            if now + is_telling * (now - start) * (count - done) / max(done, 1) > self._end:
+            spent = monotonic() - start
+            foreseen = spent * count / done if done and spent > stretch else spent
+            if start + foreseen > self._end:
                 raise TooSlowError
-            size = min(size, most, count - done)
+            affordable = int(stretch / self._seconds_a_row / len(rows))
+            size = max(1, min(affordable, most, count - done))
             copies, outputs = rows.repeat(size, 1, 1), usual.repeat(size, 1, 1)
             for trial, copy in enumerate(copies, done):
                 alter(copy, trial)
@@ -209,7 +218,7 @@ class _Probe:
             if differs.any():
                 outputs[differs] = self._predict(copies[differs])
             yield outputs
-            done, size = done + size, 8 * size
+            done += size
 
 
 def _with_rare_classes(

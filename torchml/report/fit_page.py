@@ -15,9 +15,19 @@ from torchml.report.prediction_charts import (
     draw_numbers,
 )
 from torchml.report.search_charts import draw_leaderboard, draw_path, draw_tuning
-from torchml.report.wording import goal_text, score_text, settings_text, threshold_text
+from torchml.report.wording import (
+    agreement_text,
+    goal_text,
+    rounded,
+    score_text,
+    settings_text,
+    signed_text,
+    threshold_text,
+)
 
 _MOST_MISTAKES = 10
+# The steps of cleaning that change nothing.
+_REMARKS = ("outliers", "duplicates", "typo", "doubt")
 
 
 def model_page(model: Any) -> Page:
@@ -75,16 +85,12 @@ def fit_page(summary: dict[str, Any], evidence: dict[str, Any], command: str | N
         mistakes=_mistakes(predictions["confusion"], classes) if predictions and classes else [],
         traced=[chart for name, chart in charts.items() if name.startswith("effect of ")],
         tuned=[chart for name, chart in charts.items() if name.startswith("tuning of ")],
-        cleaning=[
-            [
-                own["step"],
-                own["column"] or "",
-                f"{own['rows']:,}" if own["rows"] else "",
-                own["message"],
-            ]
-            for own in summary.get("cleaning", ())
-        ],
-        score_text=score_text,
+        checks=_checks(summary),
+        importances=_pairs(columns["names"], columns["falls"].mean(1)) if columns else [],
+        coefficients=_pairs(path["names"], path["coefficients"][path["best"]])[:12] if path else [],
+        changes=[own["message"] for own in summary["cleaning"] if own["step"] not in _REMARKS],
+        remarks=[own["message"] for own in summary["cleaning"] if own["step"] in _REMARKS],
+        rounded=rounded,
         goal_text=goal_text,
         threshold_text=threshold_text,
     )
@@ -104,24 +110,36 @@ def _headline(summary: dict[str, Any]) -> list[tuple[str, str]]:
 
 
 def _leaderboard(summary: dict[str, Any]) -> list[list[str]]:
-    metric, rows = summary["metric"], []
-    for entry, own in zip(summary["leaderboard"], summary["verdict"]["families"], strict=True):
-        remarks = {
-            "overfits": own["overfits"],
-            "test differs": own["consistent"] is False,
-            "no better than baseline": not own["beats_baseline"] and own["model"] != "baseline",
-        }
-        keys = ("cv_score", "cv_std", "test_score", "train_score")
-        rows.append(
-            [
-                entry["model"],
-                *(score_text(entry[key], metric) for key in keys),
-                f"{entry['seconds']:.1f}",
-                ", ".join(settings_text(entry["params"])),
-                ", ".join(remark for remark, holds in remarks.items() if holds),
-            ]
-        )
-    return rows
+    keys = ("cv_score", "cv_std", "test_score", "train_score")
+    return [
+        [
+            entry["model"],
+            *(score_text(entry[key], summary["metric"]) for key in keys),
+            f"{entry['seconds']:.1f}",
+            ", ".join(settings_text(entry["params"])),
+        ]
+        for entry in summary["leaderboard"]
+    ]
+
+
+def _checks(summary: dict[str, Any]) -> list[list[str]]:
+    metric = summary["metric"]
+    return [
+        [
+            own["model"],
+            "yes" if own["beats_baseline"] else "no",
+            f"{signed_text(own['test_minus_cv'], metric)} {agreement_text(own)}",
+            signed_text(own["train_minus_cv"], metric) + " overfits" * own["overfits"],
+        ]
+        for own in summary["verdict"]["families"]
+        if own["model"] != "baseline" or summary["winner"] == "baseline"
+    ]
+
+
+def _pairs(names: list[str], values: np.ndarray) -> list[list[str]]:
+    """Those that are not zero, all to the digits that suit the largest."""
+    largest = np.abs(values).max(initial=0)
+    return [[name, rounded(v, largest)] for name, v in zip(names, values, strict=True) if v]
 
 
 def _other_scores(summary: dict[str, Any]) -> tuple[list[str], list[list[str]]]:

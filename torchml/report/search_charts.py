@@ -61,6 +61,7 @@ def draw_tuning(charts: Charts, summary: dict[str, Any], name: str, tried: list[
         keys = {ax.plot(*np.array(sorted(own)).T, ".-")[0]: label for label, own in lines.items()}
         chosen = next(own for own in tried if own["chosen"])
         ax.plot(chosen["params"][along], chosen["score"], "o", ms=10, mfc="none", color="black")
+        ax.margins(0.06, 0.1)
         if max(values[along]) >= 50 * min(values[along]) > 0:
             ax.set_xscale("log")
         label_axes(ax, along, summary["metric"])

@@ -10,6 +10,7 @@ from rich.text import Text
 from torchml.core.errors import listing, printable
 from torchml.metrics.scoring import BY_NAME
 from torchml.report.wording import (
+    agreement_text,
     gap_text,
     goal_text,
     score_text,
@@ -91,12 +92,11 @@ def _verdict_table(summary: dict[str, Any]) -> list[Text | Table]:
     ]
     aligned = ([gap.rjust(max(map(len, column))) for gap in column] for column in gaps)
     for own, test_gap, train_gap in zip(families, *aligned, strict=True):
-        agreement = {True: "within noise", False: "differs", None: ""}[own["consistent"]]
         table.add_row(
             own["model"],
             " ".join(str(rank or "-") for rank in own["ranks"].values()),
             " yes" if own["beats_baseline"] else "" if own["model"] == "baseline" else " no",
-            f" {test_gap} {'agrees' if own['close'] else agreement}",
+            f" {test_gap} {agreement_text(own)}",
             f" {train_gap}{' overfits' * own['overfits']}",
         )
     return [

@@ -1,5 +1,6 @@
 """Scores and settings as text, the same in a terminal and on a page."""
 
+import math
 from typing import Any
 
 from torchml.metrics.scoring import BY_NAME
@@ -18,6 +19,20 @@ def score_text(value: float | None, metric: str) -> str:
 
 def signed_text(value: float | None, metric: str) -> str:
     return "+" * (value is not None and value > 0) + score_text(value, metric)
+
+
+def rounded(value: float, like: float = 0) -> str:
+    """``value`` to the decimals that show three digits of ``like``, or else of itself."""
+    size = like or abs(value)
+    if not 1e-4 <= size < 1e12:
+        return f"{value:.3g}"
+    return f"{value:z,.{max(0, 2 - math.floor(math.log10(size)))}f}"
+
+
+def agreement_text(family: dict[str, Any]) -> str:
+    """How a family's test score stands to its cross-validated one."""
+    words = {True: "within noise", False: "differs", None: ""}
+    return "agrees" if family["close"] else words[family["consistent"]]
 
 
 def settings_text(params: dict[str, Any]) -> list[str]:
