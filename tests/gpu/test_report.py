@@ -6,6 +6,8 @@ import torch
 from numpy.testing import assert_allclose
 
 import torchml
+from torchml.core.devices import resolve_device
+from torchml.core.tensors import to_tensor
 
 pytestmark = pytest.mark.cuda
 
@@ -17,7 +19,7 @@ def test_the_evidence_is_the_same_as_on_the_cpu(houses, kind):
         X, y = torch.tensor(X.select_dtypes("number").fillna(0).to_numpy()), y > y.median()
     found = {}
     for device in ("cpu", "cuda"):
-        rows = X.to(device) if kind == "tensor" else X
+        rows = to_tensor(X, resolve_device(device)) if kind == "tensor" else X
         model = torchml.AutoModel(models=["lasso"], folds=2, device=device).fit(rows, y)
         found[device] = model._evidence
         assert found[device]["skipped"] == {}

@@ -24,7 +24,7 @@ from torchml.base.looping import fit_rows
 from torchml.core.tensors import to_numpy
 
 # The study of the columns may take this share of the search's time, or else these seconds.
-_SHARE_OF_SEARCH, _LEAST_SECONDS = 0.15, 15
+_SHARE_OF_SEARCH, _LEAST_SECONDS = 0.15, 20
 NO_TIME, TOO_SLOW = "the time limit left no room for it", "the model predicts too slowly"
 
 

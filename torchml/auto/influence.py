@@ -1,6 +1,7 @@
 """Which of the table's columns the winner leans on, and how its predictions follow them."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
 from typing import Any
@@ -15,7 +16,7 @@ from torchml.base.inputs import as_table, take
 from torchml.base.looping import predict_rows
 from torchml.base.problem import Problem
 from torchml.base.resident import Resident
-from torchml.core.devices import CPU, resolve_device
+from torchml.core.devices import device_of, resolve_device
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.metrics.functions import UserFunction
 from torchml.preprocess.blocks import OF_TEXT
@@ -49,12 +50,12 @@ def influence(
     trials = min(width, 2 * _MOST_SINGLY) + 2 * min(width, _MOST_RANKED)
     rows = min(len(held.y), _MOST_ROWS, max(_LEAST_ROWS, budget // trials))
     shuffles = 5 if 2 * rows * trials <= budget else 3
-    try:
-        return _Probe(setting, members, held, threshold, rows, end).findings(shuffles)
-    except TooSlowError:
-        if rows <= _LEAST_ROWS:
-            raise
-    return _Probe(setting, members, held, threshold, _LEAST_ROWS, end).findings(3)
+    if rows > _LEAST_ROWS:
+        with suppress(TooSlowError):  # half the time is kept for a try on fewer rows
+            half = end - seconds / 2
+            return _Probe(setting, members, held, threshold, rows, half).findings(shuffles)
+        rows, shuffles = _LEAST_ROWS, 3
+    return _Probe(setting, members, held, threshold, rows, end).findings(shuffles)
 
 
 class _Probe:
@@ -74,23 +75,28 @@ class _Probe:
         plain, scored, factors = order[:count], order[:count], np.ones(1)
         if held.target.class_count and not isinstance(setting.metrics[0].formula, UserFunction):
             scored, factors = _with_rare_classes(order, held.target.values, count)
-        self._known = Resident.of(take(setting.placed.X, setting.train[:1]), CPU)
+        self._device = resolve_device(self._encoder.device)
+        self._known = Resident.of(take(setting.placed.X, setting.train[:1]), self._device)
         self._table = self._read(take(as_table(held.X), np.r_[scored, plain]))
         self._scored, self._plain = self._table.values.split([len(scored), len(plain)])
-        self._truth = to_tensor(held.target.values[scored], CPU)
-        self._weights = to_tensor(weights[scored] * factors, CPU)
-        self._plain_weights, self._unshuffled = weights[plain], self._predict(self._scored)
+        self._unshuffled = self._predict(self._scored)
+        self._truth, self._weights, self._plain_weights = (
+            to_tensor(own, self._unshuffled.device)
+            for own in (held.target.values[scored], weights[scored] * factors, weights[plain])
+        )
 
     def _read(self, rows: Any) -> Resident:
-        """``rows`` on the host, as the training rows were read but with their own levels alone."""
+        """``rows`` as the training rows were read but with their own levels alone."""
         if isinstance(rows, Resident):
             schema = rows.own_schema()
-            return Resident(to_tensor(rows.read_by(schema), CPU), schema)
+            return Resident(rows.read_by(schema), schema)
+        if isinstance(rows, Tensor) and self._known.schema is None:
+            return Resident.of(rows, self._device)
         frame = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(to_numpy(rows))
         known = self._known.schema or Schema(self._known.columns, named=False)
         texts = {p: replace(known.columns[p], kind="text") for p in known.places("category")}
         schema = known.with_columns(texts).with_texts_of(frame)
-        return Resident(to_tensor(schema.read(frame), CPU), self._known.schema and schema)
+        return Resident(to_tensor(schema.read(frame), self._device), self._known.schema and schema)
 
     def findings(self, shuffles: int) -> dict[str, Any]:
         base = self._score(self._unshuffled[None])[0]
@@ -126,7 +132,7 @@ class _Probe:
 
         def alter(copy: Tensor, trial: int) -> None:
             places, order = list(shuffled[trial]), self._random.permutation(len(copy))
-            copy[:, places] = self._plain[:, places][to_tensor(order, CPU)]
+            copy[:, places] = self._plain[:, places][to_tensor(order, self._device)]
 
         outputs = self._outputs(self._scored, self._unshuffled, alter, len(shuffled))
         return np.concatenate(list(map(self._score, outputs)))
@@ -161,9 +167,9 @@ class _Probe:
 
         scale = self._setting.posed.scale
         means = (
-            np.average(own, 0, weights)
+            own
             for output in self._outputs(rows, self._predict(rows), alter, len(settings))
-            for own in to_numpy(scale.back(output) if scale else output)
+            for own in to_numpy(weights @ (scale.back(output) if scale else output) / weights.sum())
         )
         return [
             self._trace(place, grid, np.stack([next(means) for _ in grid])) for place, grid in grids
@@ -184,12 +190,15 @@ class _Probe:
         }
 
     def _predict(self, values: Tensor) -> Any:
-        start, device = monotonic(), resolve_device(self._encoder.device)
-        problem = replace(self._held, X=replace(self._table, values=to_tensor(values, device)))
-        output = sum(
-            share * to_tensor(predict_rows(member, problem, None), CPU)
-            for share, member in self._members
-        )
+        start, table = monotonic(), replace(self._table, values=values)
+        output: Any = 0
+        for share, member in self._members:
+            encoded = member[0].transform(table)
+            # Given a tensor, a model leaves its predictions on the device.
+            problem = replace(
+                self._held, X=encoded.values if isinstance(encoded, Resident) else encoded
+            )
+            output += share * to_tensor(predict_rows(member[1], problem, None), device_of(values))
         self._seconds_a_row = max(1e-9, (monotonic() - start) / len(values))
         return output
 
@@ -216,7 +225,7 @@ class _Probe:
                 alter(copy, trial)
             differs = ((copies != rows) & ~(copies.isnan() & rows.isnan())).any(2)
             if differs.any():
-                outputs[differs] = self._predict(copies[differs])
+                outputs[differs.to(outputs.device)] = self._predict(copies[differs])
             yield outputs
             done += size
 
