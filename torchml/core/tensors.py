@@ -1,15 +1,20 @@
-"""Moving values between NumPy and torch, and arithmetic that gives the same bits anywhere."""
+"""Moving values between NumPy and torch, and arithmetic that gives the same bits anywhere.
+
+Sums and means run along the rows, and so take in those of all processes that work together.
+"""
 
 import threading
 import warnings
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.core.devices import device_of, holds_float64
+from torchml.core import processes
+from torchml.core.devices import device_of, holds_float64, tile_bytes
 
 _filters = threading.Lock()  # all threads share the warning filters
 
@@ -57,15 +62,23 @@ def like_input(result: Tensor, given: Any) -> Any:
     return moved(result, given.device) if isinstance(given, Tensor) else to_numpy(result)
 
 
-def stack_padded(tensors: Sequence[Tensor], fill: float = 0) -> Tensor:
-    """Stack tensors of one rank, padding the end of each axis with ``fill``."""
-    if len(tensors) == 1:
+def stack_padded(tensors: Sequence[Tensor], fill: float = 0, least: int = 0) -> Tensor:
+    """Stack tensors of one rank, padding each axis with ``fill``; the first to at ``least``."""
+    if len(tensors) == 1 and len(tensors[0]) >= least:
         return tensors[0][None]
     shape = [max(sizes) for sizes in zip(*(tensor.shape for tensor in tensors), strict=True)]
-    stacked = tensors[0].new_full((len(tensors), *shape), fill)
+    stacked = tensors[0].new_full((len(tensors), max(least, shape[0]), *shape[1:]), fill)
     for slot, tensor in zip(stacked, tensors, strict=True):
         slot[tuple(slice(size) for size in tensor.shape)] = tensor
     return stacked
+
+
+def concatenated(values: Tensor, axis: int = 0) -> Tensor:
+    """The ``values`` of all processes, one after another."""
+    if processes.count() == 1:
+        return values
+    own = values.cpu().clone()  # a view would be sent with all of its storage
+    return torch.cat(processes.gathered(own), axis).to(values.device)
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
@@ -96,13 +109,20 @@ def fixed_point_scale(total: Tensor, bits: Tensor | int) -> Tensor:
 
 def stable_sum(values: Tensor) -> Tensor:
     """Sum the last axis in fixed point, so that order, threads and zero padding change nothing."""
-    scale = fixed_point_scale(values.abs().sum(-1), 62)
-    return (values * scale[..., None]).round_().long().sum(-1) / scale
+    length = tile_bytes(values.device) // 8 // max(1, values.shape[:-1].numel())
+    tiles = values.double().split(max(1, length), -1)
+    scale = fixed_point_scale(_total([tile.abs().sum(-1) for tile in tiles]), 62)
+    return _total([(tile * scale[..., None]).round_().long().sum(-1) for tile in tiles]) / scale
+
+
+def _total(parts: Sequence[Tensor]) -> Tensor:
+    return processes.total(reduce(torch.add, parts))
 
 
 def whole_weights(weights: Tensor) -> Tensor:
     """``weights`` (..., N) as integers in the same proportions, whose sums are exact."""
-    return (weights * fixed_point_scale(weights.sum(-1, keepdim=True), 52)).round_().long()
+    scale = fixed_point_scale(processes.total(weights.double().sum(-1, keepdim=True)), 52)
+    return (weights * scale).round_().long()
 
 
 def group_quantiles(
@@ -110,7 +130,7 @@ def group_quantiles(
 ) -> Tensor:
     """In each group, the least value with ``level`` of the weight at or below it; 0 if empty.
 
-    The arguments are (..., N), and the result is (..., groups).
+    The arguments are (..., N), and the result is (..., groups). It is for one process alone.
     """
     order = values.argsort(dim=-1, stable=True)
     if groups > 1:
@@ -131,5 +151,15 @@ def weighted_quantile(values: Tensor, weights: Tensor, level: float) -> Tensor:
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
     # Measured from one of the values, a constant comes back exactly.
-    origin = values.gather(-1, weights.argmax(-1, keepdim=True))
-    return origin[..., 0] + stable_sum((values - origin) * weights) / stable_sum(weights)
+    heaviest, origin = _heaviest(weights, values)
+    if processes.count() > 1:
+        origin = _heaviest(concatenated(heaviest, -1), concatenated(origin, -1))[1]
+    return origin[..., 0] + stable_sum((values - origin).mul_(weights)) / stable_sum(weights)
+
+
+def _heaviest(weights: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    """The first of the greatest weights, and its value; nothing if there are no rows."""
+    if not weights.shape[-1]:
+        return weights, values
+    heaviest, place = weights.max(-1, keepdim=True)
+    return heaviest, values.gather(-1, place)

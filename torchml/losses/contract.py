@@ -18,6 +18,8 @@ class Loss(ABC):
     has_units = False
     # Whether it is finite everywhere, and never curves by more than 1.
     is_tame = True
+    # Whether sums over rows are all that it needs, so that processes can share the rows.
+    is_shareable = True
 
     def check_target(self, target: Tensor) -> None:  # noqa: B027
         """Refuse a ``target`` (N,) for which the loss is not defined."""

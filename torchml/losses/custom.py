@@ -22,6 +22,7 @@ class CustomLoss(Loss):
     """
 
     needs_line_search = True
+    is_shareable = False
 
     def __init__(
         self, function: Callable[[Tensor, Tensor], Tensor], usual: Loss, classes: int

@@ -1,8 +1,11 @@
 """Losses for numeric targets."""
 
+import math
+
 import torch
 from torch import Tensor
 
+from torchml.core import processes
 from torchml.core.errors import InputError
 from torchml.core.tensors import weighted_mean, weighted_quantile
 from torchml.losses.contract import Loss
@@ -23,6 +26,8 @@ class SquaredLoss(Loss):
 
 class QuantileLoss(Loss):
     """The pinball loss. At level 0.5 it is half the absolute error."""
+
+    is_shareable = False
 
     def __init__(self, level: float) -> None:
         self.leaf_quantile = self._level = level
@@ -47,6 +52,8 @@ class HuberLoss(Loss):
     lowers it. With no ``delta``, each round takes twice the median absolute residual, and
     rounds are compared by their absolute error.
     """
+
+    is_shareable = False
 
     def __init__(self, delta: float | Tensor | None) -> None:
         self._delta, self.has_units = delta, delta is not None
@@ -93,13 +100,13 @@ class TweedieLoss(Loss):
         self._power = power
 
     def check_target(self, target: Tensor) -> None:
-        least = float(target.min())
+        first, _ = processes.span(len(target))
+        own = (float(target.min()), first + int(target.argmin())) if len(target) else (math.inf, 0)
+        least, row = min(processes.gathered(own))
         if least < 0 or (least == 0 and self._power == 2):
             need = "above zero" if self._power == 2 else "of zero or more"
-            raise InputError(
-                f"This loss needs targets {need}, but row {int(target.argmin())} holds {least:g}."
-            )
-        if not target.any():
+            raise InputError(f"This loss needs targets {need}, but row {row} holds {least:g}.")
+        if not any(processes.gathered(bool(target.any()))):
             raise InputError("This loss needs at least one target above zero.")
 
     def baseline(self, target: Tensor, weights: Tensor) -> Tensor:

@@ -12,7 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchml.core.devices import is_gpu
+from torchml.core import processes
+from torchml.core.devices import CPU, is_gpu
 from torchml.core.errors import check_choice
 from torchml.core.progress import Progress
 from torchml.core.sparse import Matrix, Sparse, stored
@@ -60,8 +61,17 @@ def to_fixed_point(values: Tensor, weights: Tensor, scale: Tensor, least: int) -
 
 
 def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
-    """Grow every tree of a batch to its limits."""
-    return _version("grow_trees", bins.by_row)(bins, jobs)
+    """Grow every tree of a batch to its limits.
+
+    Processes that work together each pass their own rows, dense and without ``targets``, and get
+    the trees of all rows.
+    """
+    grow = _version("grow_trees", bins.by_row)
+    if processes.count() > 1:  # each version exchanges sums in its own way, so all need the same
+        uses = [grow is plain.grow_trees, grow is cuda.grow_trees]
+        if (processes.total(torch.tensor(uses, device=CPU).long()) % processes.count()).any():
+            grow = plain.grow_trees
+    return grow(bins, jobs)
 
 
 def add_leaves(features: Tensor, forest: Forest, trees: range, totals: Tensor) -> None:

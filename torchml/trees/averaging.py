@@ -11,6 +11,7 @@ from torchml.base.batches import shared_runs
 from torchml.base.inputs import as_table
 from torchml.base.model import Fits
 from torchml.base.rows import Rows
+from torchml.core import processes
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.progress import Progress
 from torchml.core.random import draw, resolve_seed
@@ -56,6 +57,11 @@ class AveragedTrees(ExplainedTrees):
     def _fit_batch(
         self, folds: Sequence[Rows], candidates: Sequence[Any], classes: int, progress: Progress
     ) -> Fits:
+        if processes.count() > 1:
+            raise InputError(
+                f"{type(self).__name__} cannot share its rows among processes. Use boosting, or "
+                "one process."
+            )
         (binned, bins), device = self._bin(folds, sign=1), folds[0].source.device
         runs = shared_runs(candidates)
         longest = [candidates[run[-1]] for run in runs]

@@ -1,21 +1,24 @@
 """Binning each fold by its own training rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from torchml import ops
+from torchml.base.chunked import Chunked
 from torchml.base.rows import Rows
+from torchml.core import processes
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.errors import InputError
 from torchml.core.random import draw
 from torchml.core.sparse import Matrix, Sparse
-from torchml.core.tensors import stack_padded, whole_weights
+from torchml.core.tensors import concatenated, stack_padded, whole_weights
 from torchml.ops.layout import BINS, CATEGORICAL, Bins, Levels, SparseBins
-from torchml.trees.categories import learn_levels, read_levels
+from torchml.trees.categories import Coding, learn_codings, read_codings
 from torchml.trees.edges import Edges, find_edges
+from torchml.trees.sampling import own_places
 
 _MOST_SORTED_ROWS = 200_000
 
@@ -27,16 +30,18 @@ class Binned:
     bins: Matrix  # (N, D) uint8
     zeros: Tensor | None  # (D,) the bin of the values that a sparse table leaves out
     edges: Edges
-    levels: tuple[Levels, ...]
-    coded: Tensor | None = None  # (N, len(levels)) what the training rows' categories count as
+    codings: Sequence[Coding] = ()
+    taught: range = range(0)  # the numbers of the rows, first in ``bins``, that taught the codings
+
+    @property
+    def levels(self) -> tuple[Levels, ...]:
+        return tuple(coding.levels for coding in self.codings)
 
     def as_trained(self, features: Matrix) -> Matrix:
         """The training ``features`` as the trees read them while they grow."""
-        if isinstance(features, Sparse) or self.coded is None:
+        if isinstance(features, Sparse):
             return features
-        features = features.clone()
-        features[:, [level.column for level in self.levels]] = self.coded.to(features.dtype)
-        return features
+        return _coded(features, self.codings, self.taught)
 
 
 def bin_rows(
@@ -47,58 +52,95 @@ def bin_rows(
     fixed: Sequence[Levels] | None = None,
 ) -> Binned:
     """Bin ``rows`` by the first ``learned`` of them. ``fixed`` levels replace new ones."""
-    features, first = rows.features(), slice(learned)
-    weights = rows.weights[first]
+    features = rows.source if rows.is_chunked else rows.features()
+    target, weights = rows.target[:learned], rows.weights[:learned]
     if isinstance(features, Sparse):
         if categorical:
             raise InputError("categorical_features cannot be used with sparse input.")
+        if processes.count() > 1:
+            raise InputError("Sparse input cannot be shared among processes. Use one process.")
         return _bin_sparse(features, whole_weights(weights), max_bins)
-    pairs = [
-        learn_levels(
-            column, features[first, column], rows.target[first], weights, rows.class_count, max_bins
-        )
-        for column in categorical
-    ]
-    levels, coded = tuple(level for level, _ in pairs), None
+
+    def blocks() -> Iterator[Tensor]:
+        return (features[part] for part in _parts(features, len(target)))
+
+    codings = learn_codings(categorical, blocks, target, weights, rows.class_count, max_bins)
     if fixed is not None:
-        pairs = [
-            pair for pair, old in zip(pairs, fixed, strict=True) if _is_unchanged(old, pair[0])
-        ]
-        levels = tuple(fixed)
-    if levels:
-        features = read_levels(features, levels)
-        for level, numbers in pairs:
-            features[first, level.column] = numbers
-        coded = features[:, list(categorical)].float()
-    edges = _dense_edges(features[first], weights if rows.is_weighted else None, max_bins)
+        codings = [_kept(old, new) for old, new in zip(fixed, codings, strict=True)]
+    first, size = processes.span(len(target))
+    chosen, taught = _spread_rows(size, target.device), range(first, first + len(target))
+    own = own_places(chosen, first, len(target))
+    is_weighted = any(processes.gathered(rows.is_weighted))
+    edges = _dense_edges(
+        read_codings(concatenated(_taken(features, own, len(target))), codings, chosen),
+        concatenated(weights[own]) if is_weighted else None,
+        max_bins,
+    )
     between = torch.arange(BINS, device=edges.device) + 0.5
-    for level in levels:
-        if level.as_set:
-            edges[level.column] = between.where(between < len(level.values) - 1, torch.inf)
-    return Binned(ops.bin_values(features, edges), None, Edges.of(edges), levels, coded)
+    for level in (coding.levels for coding in codings if coding.levels.as_set):
+        edges[level.column] = between.where(between < len(level.values) - 1, torch.inf)
+    if isinstance(features, Tensor):
+        bins = ops.bin_values(_coded(features, codings, taught), edges)
+    else:
+        bins = edges.new_empty(features.shape, dtype=torch.uint8)
+        for part in _parts(features, len(features)):
+            bins[part] = ops.bin_values(_coded(features[part], codings, taught[part]), edges)
+    return Binned(bins, None, Edges.of(edges), codings, taught)
 
 
-def _is_unchanged(old: Levels, new: Levels) -> bool:
+def _parts(features: Tensor | Chunked, count: int) -> list[slice]:
+    """The ranges in which to take the first ``count`` rows."""
+    if isinstance(features, Tensor) or not count:
+        return [slice(0, count)]
+    return slices(count, 8 * features.shape[1], tile_bytes(features.device))
+
+
+def _taken(features: Tensor | Chunked, places: Tensor, count: int) -> Tensor:
+    """The rows at rising ``places`` among the first ``count``."""
+    if len(places) == count:
+        return features[:count]
+    if isinstance(features, Tensor):
+        return features.index_select(0, places)
+    taken = places.new_empty((len(places), features.shape[1]), dtype=features.dtype)
+    for part in _parts(features, count):
+        start, stop = torch.searchsorted(places, places.new_tensor([part.start, part.stop]))
+        taken[start:stop] = features[part][places[start:stop] - part.start]
+    return taken
+
+
+def _coded(features: Tensor, codings: Sequence[Coding], taught: range) -> Tensor:
+    if not codings:
+        return features
+    rows = torch.arange(taught.start, taught.stop, device=features.device)
+    return read_codings(features, codings, rows)
+
+
+def _kept(old: Levels, coding: Coding) -> Coding:
+    new = coding.levels
     if torch.equal(old.values, new.values) and torch.equal(old.numbers, new.numbers):
-        return True
+        return replace(coding, levels=old)
     if not old.as_set:  # rows seen before would read their own targets in the old order
         raise InputError(
             f"Column {old.column} has so many levels that they were ordered by the target, so a "
             "warm start needs the same rows and weights as before."
         )
-    return False
+    return Coding(old)
 
 
-def _dense_edges(features: Tensor, weights: Tensor | None, max_bins: int) -> Tensor:
-    chosen: Tensor | slice = slice(None)
-    if len(features) > _MOST_SORTED_ROWS:
-        turn = torch.arange(_MOST_SORTED_ROWS + 1, device=features.device)
-        stretch = turn * len(features) // _MOST_SORTED_ROWS
-        chosen = stretch[:-1] + draw(0, turn[:-1]) % stretch.diff()
-    units = None if weights is None else whole_weights(weights[chosen])
-    rows = min(len(features), _MOST_SORTED_ROWS)
-    tiles = slices(features.shape[1], 8 * max(rows, BINS), 2 * tile_bytes(features.device))
-    return torch.cat([find_edges(features[chosen, tile], units, max_bins) for tile in tiles])
+def _spread_rows(count: int, device: torch.device) -> Tensor:
+    """The rows to find edges from: all of a few, or one from each of many even stretches."""
+    if count <= _MOST_SORTED_ROWS:
+        return torch.arange(count, device=device)
+    turn = torch.arange(_MOST_SORTED_ROWS + 1, device=device)
+    stretch = turn * count // _MOST_SORTED_ROWS
+    return stretch[:-1] + draw(0, turn[:-1]) % stretch.diff()
+
+
+def _dense_edges(sample: Tensor, weights: Tensor | None, max_bins: int) -> Tensor:
+    with processes.together(False):  # each has the whole sample
+        units = None if weights is None else whole_weights(weights)
+    tiles = slices(sample.shape[1], 8 * max(len(sample), BINS), 2 * tile_bytes(sample.device))
+    return torch.cat([find_edges(sample[:, tile], units, max_bins) for tile in tiles])
 
 
 def _bin_sparse(features: Sparse, units: Tensor, max_bins: int) -> Binned:
@@ -129,11 +171,14 @@ def _bin_sparse(features: Sparse, units: Tensor, max_bins: int) -> Binned:
             bins[entries], zeros[some] = binned[is_entry], binned[:, -1]
             parts.append(Edges.of(edges))
             order.append(some)
-    return Binned(replace(features, values=bins), zeros, Edges.joined(parts, torch.cat(order)), ())
+    return Binned(replace(features, values=bins), zeros, Edges.joined(parts, torch.cat(order)))
 
 
 def stack_bins(folds: Sequence[Binned], monotonic: Sequence[Sequence[int]]) -> Bins:
-    """All folds in one shape. ``monotonic`` gives each fold's directions, if it has any."""
+    """All folds in one shape. ``monotonic`` gives each fold's directions, if it has any.
+
+    An empty share gets one row of padding, here and in the weights, so that no kernel meets none.
+    """
     sizes = stack_padded([fold.edges.counts + 1 for fold in folds], 2)
     kinds = torch.zeros_like(sizes)
     for own, fold, directions in zip(kinds, folds, monotonic, strict=True):
@@ -141,9 +186,8 @@ def stack_bins(folds: Sequence[Binned], monotonic: Sequence[Sequence[int]]) -> B
         own[[level.column for level in fold.levels if level.as_set]] = CATEGORICAL
     tables = [fold.bins for fold in folds if isinstance(fold.bins, Sparse)]
     if not tables:
-        return Bins(
-            stack_padded([f.bins for f in folds if isinstance(f.bins, Tensor)]), sizes, kinds
-        )
+        dense = [fold.bins for fold in folds if isinstance(fold.bins, Tensor)]
+        return Bins(stack_padded(dense, least=1), sizes, kinds)
     lengths = stack_padded([table.starts.diff() for table in tables])
     ends = lengths.flatten().cumsum(0).view_as(lengths)
     entries = SparseBins(

@@ -14,6 +14,7 @@ from torchml.base.estimator import weighed_rows
 from torchml.base.inputs import as_table, read_target
 from torchml.base.model import Fits
 from torchml.base.rows import Rows
+from torchml.core import processes
 from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
 from torchml.core.progress import Progress, portion, silent
 from torchml.core.random import draw, resolve_seed
@@ -25,6 +26,7 @@ from torchml.trees.binning import Binned
 from torchml.trees.explaining import ExplainedTrees
 from torchml.trees.fits import Ensemble, add_trees
 from torchml.trees.rounds import Booster, Resumed, Task, boost, choose_rounds
+from torchml.trees.sampling import held_out
 
 _MOST_ROUNDS = 1000
 _ROWS_FOR_TRIALS = 100
@@ -139,11 +141,14 @@ class BoostedTrees(ExplainedTrees):
         learned: int | None = None,
     ) -> Fits:
         """Rows after the first ``learned`` are the user's validation set."""
-        loss, seed, runs = (
-            self._loss(classes),
-            resolve_seed(self.random_state),
-            shared_runs(candidates),
-        )
+        loss, runs = self._loss(classes), shared_runs(candidates)
+        seed = processes.gathered(resolve_seed(self.random_state))[0]
+        if processes.count() > 1 and not loss.is_shareable:
+            name = "A loss function" if callable(self.loss) else f"The loss {self.loss!r}"
+            raise InputError(
+                f"{name} needs all rows in one place, so processes cannot share them. Use another "
+                "loss, or one process."
+            )
         for rows in folds:
             loss.check_target(rows.target)
         binned, bins = self._bin(folds, -1, learned)
@@ -158,8 +163,8 @@ class BoostedTrees(ExplainedTrees):
         boosters, undecided = [], []
         for fold, rows in enumerate(folds):
             for model in (candidates[run[-1]] for run in runs):
-                boosters.append(model._booster(fold, learned or len(rows), rows.width, done))
-                if model.n_estimators is None and not len(tasks[fold].validation):
+                boosters.append(model._booster(fold, learned or rows.count, rows.width, done))
+                if model.n_estimators is None and not tasks[fold].is_watched:
                     undecided.append(boosters[-1])
         if undecided:
             trials = [
@@ -202,14 +207,15 @@ class BoostedTrees(ExplainedTrees):
         """The rows that the model itself stops by: the user's, a random share, or none."""
         if learned or self.early_stopping in ("auto", False):
             return torch.arange(learned or len(rows), len(rows), device=rows.target.device)
-        return _held_out(rows, seed, self.validation_fraction, 1)[0]
+        return held_out(rows, draw(seed, _VALIDATION), self.validation_fraction, 1)[0]
 
     def _trials(self, rows: Rows, task: Task, seed: int) -> list[Task]:
         """Splits on which to find the number of rounds: the fewer the rows, the more splits."""
-        if len(rows) < _ROWS_FOR_TRIALS or not self.early_stopping:
+        if rows.count < _ROWS_FOR_TRIALS or not self.early_stopping:
             return []
-        count = min(5, math.ceil(_ROWS_FOR_ONE_TRIAL / len(rows)))
-        return [replace(task, validation=held) for held in _held_out(rows, seed, 0.2, count)]
+        count = min(5, math.ceil(_ROWS_FOR_ONE_TRIAL / rows.count))
+        sets = held_out(rows, draw(seed, _VALIDATION), 0.2, count)
+        return [replace(task, validation=held) for held in sets]
 
     def _tree_share(self) -> float:
         return 1.0
@@ -224,14 +230,3 @@ class BoostedTrees(ExplainedTrees):
         for first in range(0, len(forest), outputs):
             add_trees(features, forest, range(first, first + outputs), totals)
             yield totals.clone()
-
-
-def _held_out(rows: Rows, seed: int, share: float, count: int) -> list[Tensor]:
-    """``count`` disjoint random sets, each a ``share`` of every class."""
-    turn = torch.arange(len(rows), device=rows.target.device)
-    group = torch.zeros_like(turn) if rows.classes is None else rows.target.long()
-    keys, order = ((group << 32) + draw(draw(seed, _VALIDATION), turn)).sort(stable=True)
-    # The first row of each class is never held out, so that the trees see every class.
-    may_leave = (keys >> 32).diff() == 0
-    picks = (((turn + shift).double() * share).floor().diff() > 0 for shift in range(count))
-    return [order[1:][picked & may_leave].sort().values for picked in picks]

@@ -6,16 +6,18 @@ their shrunken mean target. A training row then gets its level's mean from other
 new row will; a level seen once tells the trees nothing.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from torchml.core import processes
 from torchml.core.random import draw
 from torchml.core.tensors import (
+    concatenated,
     power_of_two_above,
     stable_sum,
     to_numpy,
@@ -23,6 +25,7 @@ from torchml.core.tensors import (
     whole_weights,
 )
 from torchml.ops.layout import Levels
+from torchml.trees.sampling import by_number
 
 _FEW_LEVELS = 32
 _ROWS_PER_LEVEL = 200
@@ -30,60 +33,122 @@ _MOST_PRIOR_ROWS = 30.0
 _PARTS = 5
 
 
-def learn_levels(
-    column: int, values: Tensor, target: Tensor, weights: Tensor, classes: int, max_bins: int
-) -> tuple[Levels, Tensor]:
-    """The levels of one column, and the numbers (N,) to train on."""
-    known = torch.unique(values[~values.isnan()].double())
-    known = known if len(known) else known.new_zeros(1)
-    count = len(known)
-    numbers = torch.arange(count, dtype=torch.float32, device=values.device)
-    levels = Levels(column, known, numbers, torch.nan, as_set=True)
-    if count <= min(max_bins, max(_FEW_LEVELS, len(values) // _ROWS_PER_LEVEL)):
-        return levels, levels.read(values)
-    level, units = levels.find(values), whole_weights(weights)
-    signal = _signal(level, count + 1, target, weights, classes)
-    signal = signal - weighted_mean(signal, weights)
-    signal = signal / power_of_two_above(signal.abs().max())
-    part = draw(column, torch.arange(len(level), device=level.device)) % _PARTS
-    stats = torch.stack([(signal * units).round().long(), units], dim=1)
-    sums = stats.new_zeros((count + 1) * _PARTS, 2).index_add_(0, level * _PARTS + part, stats)
-    sums = sums.view(count + 1, _PARTS, 2)
+@dataclass(frozen=True)
+class Coding:
+    """What a column's levels count as in training."""
+
+    levels: Levels
+    # (L + 1, parts) for levels in order: their means without each random part of the rows
+    held_out: Tensor | None = None
+
+
+def learn_codings(
+    columns: Sequence[int],
+    blocks: Callable[[], Iterable[Tensor]],
+    target: Tensor,
+    weights: Tensor,
+    classes: int,
+    max_bins: int,
+) -> list[Coding]:
+    """For the categorical ``columns`` of the features that ``blocks`` goes through."""
+    if not columns:
+        return []
+    seen = [target.new_empty(0)] * len(columns)
+    for block in blocks():
+        for place, column in enumerate(columns):
+            values = block[:, column]
+            seen[place] = torch.cat([seen[place], values[~values.isnan()].double()]).unique()
+    (first, size), codings = processes.span(len(target)), []
+    for column, own in zip(columns, seen, strict=True):
+        known = concatenated(own).unique()
+        known = known if len(known) else known.new_zeros(1)
+        numbers = torch.arange(len(known), dtype=torch.float32, device=known.device)
+        levels = Levels(column, known, numbers, torch.nan, as_set=True)
+        if len(known) <= min(max_bins, max(_FEW_LEVELS, size // _ROWS_PER_LEVEL)):
+            codings.append(Coding(levels))
+        else:
+            level = torch.cat([levels.find(block[:, column]).int() for block in blocks()])
+            codings.append(_ordered(levels, level, target, weights, classes, (first, size)))
+    return codings
+
+
+def _ordered(
+    levels: Levels, level: Tensor, target: Tensor, weights: Tensor, classes: int,
+    span: tuple[int, int],
+) -> Coding:  # fmt: skip
+    (first, size), count, units = span, len(levels.values) + 1, whole_weights(weights)
+    signal = _fixed(_signal(level, count, target, weights, classes, size), weights, units)[0]
+    cell = by_number(lambda row: _part(levels, first + row).int(), len(level), level.device)
+    cell += level * _PARTS
+    sums = torch.stack([_sums(stat, cell, count * _PARTS) for stat in (signal, units)], dim=1)
+    sums = sums.view(count, _PARTS, 2)
     totals = sums.sum(1, keepdim=True)
-    prior = _prior_rows(stats.double(), totals[:, 0].double()) * units.sum() / len(units)
+    prior = _prior_rows(signal, units, totals[:, 0].double()) * totals[..., 1].sum() / size
     means, held_out = ((s[..., 0] / (s[..., 1] + prior)).float() for s in (totals, totals - sums))
     levels = replace(levels, numbers=means[:-1, 0], other=float(means[-1, 0]), as_set=False)
-    return levels, held_out[level, part]
+    return Coding(levels, held_out)
 
 
-def _prior_rows(rows: Tensor, levels: Tensor) -> Tensor:
-    """The variance within levels over that between them, from (weighted signal, weight) pairs."""
-    pairs = stable_sum(levels.T.square()) - stable_sum(rows.T.square())
+def _part(levels: Levels, rows: Tensor) -> Tensor:
+    return draw(levels.column, rows) % _PARTS
+
+
+def _fixed(values: Tensor, weights: Tensor, units: Tensor) -> tuple[Tensor, Tensor]:
+    """``values``, centred and scaled to within 1, times whole ``units``; and that scale."""
+    centred = values - weighted_mean(values, weights)
+    largest = centred.abs().max() if len(centred) else centred.new_zeros(())
+    scale = power_of_two_above(processes.greatest(largest))
+    return centred.div_(scale).mul_(units).round_().long(), scale
+
+
+def _sums(values: Tensor, group: Tensor, groups: int) -> Tensor:
+    return processes.total(values.new_zeros(groups).index_add_(0, group, values))
+
+
+def _prior_rows(signal: Tensor, units: Tensor, levels: Tensor) -> Tensor:
+    """The variance within levels over that between them. ``levels`` (L, 2) sums the other two."""
+    alone = torch.stack([stable_sum(stat.double().square_()) for stat in (signal, units)])
+    with processes.together(False):
+        pairs = stable_sum(levels.T.square()) - alone
     between = pairs[0] / pairs[1]
-    variance = stable_sum(rows[:, 0].square() / rows[:, 1].clamp(min=1)) / stable_sum(rows[:, 1])
+    variance = stable_sum(signal.double().square_().div_(units.clamp(min=1))) / stable_sum(units)
     return (
         (variance / between - 1).where(between > 0, _MOST_PRIOR_ROWS).clamp(0.1, _MOST_PRIOR_ROWS)
     )
 
 
-def _signal(level: Tensor, count: int, target: Tensor, weights: Tensor, classes: int) -> Tensor:
+def _signal(
+    level: Tensor, count: int, target: Tensor, weights: Tensor, classes: int, size: int
+) -> Tensor:
     """One number per row to average: of several, the mix along which the levels differ most."""
     if classes <= 2 and target.ndim == 1:
         return target
-    columns = [(target == k).double() for k in range(classes)] if classes else list(target.T)
-    units, sums = whole_weights(weights), []
-    for column in columns:
-        centred = column - weighted_mean(column, weights)
-        scale = power_of_two_above(centred.abs().max())
-        stat = (centred / scale * units).round_().long()
-        sums.append(units.new_zeros(count).index_add_(0, level, stat) * scale)
-    sizes = units.new_zeros(count).index_add_(0, level, units) + units.sum().double() / len(units)
+
+    def columns() -> Iterator[Tensor]:
+        return ((target == k).double() for k in range(classes)) if classes else iter(target.T)
+
+    units = whole_weights(weights)
+    fixed = (_fixed(column, weights, units) for column in columns())
+    sums = [_sums(stat, level, count) * scale for stat, scale in fixed]
+    sizes = _sums(units, level, count)
+    sizes = sizes + sizes.sum().double() / size
     # The sums are exact, and the host mixes them in a fixed order, so that threads and devices
     # do not change the result.
     table = to_numpy(torch.stack(sums))
     mix = np.linalg.eigh(np.einsum("kl,jl->kj", table / to_numpy(sizes), table))[1][:, -1]
     mix *= np.sign(mix[np.abs(mix).argmax()])
-    return reduce(torch.add, (c * share for share, c in zip(mix.tolist(), columns, strict=True)))
+    return reduce(torch.add, (c * share for share, c in zip(mix.tolist(), columns(), strict=True)))
+
+
+def read_codings(features: Tensor, codings: Sequence[Coding], rows: Tensor) -> Tensor:
+    """``read_levels`` for training. ``rows`` numbers the first rows, which taught the codings."""
+    read, taught = read_levels(features, [coding.levels for coding in codings]), slice(len(rows))
+    for coding in codings:
+        if coding.held_out is not None:
+            levels = coding.levels
+            level = levels.find(features[taught, levels.column])
+            read[taught, levels.column] = coding.held_out[level, _part(levels, rows)]
+    return read
 
 
 def read_levels(features: Tensor, levels: Sequence[Levels]) -> Tensor:
@@ -98,4 +163,4 @@ def read_levels(features: Tensor, levels: Sequence[Levels]) -> Tensor:
 def level_cost(gradients: Tensor, hessians: Tensor) -> Tensor:
     """The gain (T,) that one degree of freedom brings by chance, for ``gradients`` (T, N, K)."""
     squares = gradients.double().square_().transpose(1, 2).flatten(1)
-    return stable_sum(squares) / hessians.sum(1)
+    return stable_sum(squares) / processes.total(hessians.sum(1))

@@ -10,10 +10,10 @@ from torch import Tensor
 from torchml import ops
 from torchml.base.model import Fits
 from torchml.core.sparse import Matrix, Sparse, dense_tiles
-from torchml.ops.layout import Forest
+from torchml.ops.layout import Forest, Levels
 from torchml.trees.assembly import Trees
-from torchml.trees.binning import Binned
 from torchml.trees.categories import read_levels
+from torchml.trees.edges import Edges
 
 
 @dataclass(frozen=True)
@@ -29,16 +29,17 @@ class Ensemble:
 @dataclass(frozen=True)
 class TreeFits(Fits):
     ensembles: Sequence[Sequence[Ensemble]]  # by fold, then by run
-    binned: Sequence[Binned]
+    edges: Sequence[Edges]
+    levels: Sequence[tuple[Levels, ...]]
     # Predictions from the sum (N, K) of the baseline and a number of trees.
     finish: Callable[[Tensor, int], Tensor]
 
     def predict(self, fold: int, features: Matrix) -> Tensor:
-        outputs, binned = {}, self.binned[fold]
+        outputs = {}
         if not isinstance(features, Sparse):
-            features = read_levels(features, binned.levels)
+            features = read_levels(features, self.levels[fold])
         for ensemble in self.ensembles[fold]:
-            forest = ensemble.trees.forest(ensemble.chosen, binned.edges, explained=False)
+            forest = ensemble.trees.forest(ensemble.chosen, self.edges[fold], explained=False)
             totals, added = ensemble.baseline.repeat(len(features), 1), 0
             for candidate, length in ensemble.lengths.items():
                 add_trees(features, forest, range(added, length), totals)
@@ -47,11 +48,11 @@ class TreeFits(Fits):
 
     def attributes(self, fold: int, candidate: int) -> dict[str, Any]:
         ensemble = next(e for e in self.ensembles[fold] if candidate in e.lengths)
-        chosen, binned = ensemble.chosen[: ensemble.lengths[candidate]], self.binned[fold]
+        chosen = ensemble.chosen[: ensemble.lengths[candidate]]
         return {
-            "_forest": ensemble.trees.forest(chosen, binned.edges),
+            "_forest": ensemble.trees.forest(chosen, self.edges[fold]),
             "_baseline": ensemble.baseline.tolist(),
-            "_levels": binned.levels,
+            "_levels": self.levels[fold],
         }
 
 

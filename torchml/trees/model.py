@@ -12,6 +12,7 @@ from torch import Tensor
 from torchml.base.class_weights import class_weighted
 from torchml.base.model import Model
 from torchml.base.rows import Rows
+from torchml.core import processes
 from torchml.core.errors import InputError, check_choice, check_integer, listing
 from torchml.core.random import RandomState
 from torchml.core.sparse import Matrix, Sparse
@@ -84,7 +85,9 @@ class TreeModel(Model):
             if fixed is not None and columns != tuple(level.column for level in fixed):
                 raise InputError("categorical_features cannot change in a warm start.")
             build = partial(bin_rows, rows, columns, self.max_bins, learned, fixed)
-            binned.append(rows.remember(("bins", columns, self.max_bins), build))
+            key = "bins", columns, self.max_bins, processes.count()
+            # The bins of a table too large to hold must not outlive their fit.
+            binned.append(build() if rows.is_chunked else rows.remember(key, build))
             directions = options.monotonic_directions(self.monotonic_cst, rows, columns)
             monotonic.append([sign * direction for direction in directions])
         return binned, stack_bins(binned, monotonic)
@@ -95,7 +98,8 @@ class TreeModel(Model):
     def _fits(
         self, ensembles: list[list[Ensemble]], binned: list[Binned], classes: int
     ) -> TreeFits:
-        return TreeFits(ensembles, binned, partial(self._finish, classes=classes))
+        edges, levels = [fold.edges for fold in binned], [fold.levels for fold in binned]
+        return TreeFits(ensembles, edges, levels, partial(self._finish, classes=classes))
 
     def _is_warm(self) -> bool:
         """Whether the next fit adds to the trees that are there."""

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from torchml import ops
+from torchml.core import processes
 from torchml.core.tensors import fixed_point_scale, power_of_two_above, stack_padded
 
 GRADIENT_BITS = 52
@@ -27,12 +28,13 @@ class Weights:
 
 
 def fold_weights(folds: Sequence[Tensor]) -> Weights:
-    weights = stack_padded(folds)
-    top = power_of_two_above(weights.amax(1))
+    weights = stack_padded(folds, least=1)
+    top = power_of_two_above(processes.greatest(weights.amax(1)))
     factor = top.clamp(2, 1024) / top
     if (factor != 1).any():
         weights = weights * factor[:, None]
-    coarse = (weights == weights.round()).all(1) & (weights.sum(1) < 2**22)
+    mass = weights.sum(1).where((weights == weights.round()).all(1), torch.inf)
+    coarse = processes.total(mass) < 2**22
     return Weights(weights, factor, torch.where(coarse, _PACKED_HESSIAN_BITS, GRADIENT_BITS))
 
 
@@ -43,5 +45,5 @@ def quantise(
 
     With ``least`` 1, no row that has a weight rounds to zero. ``values`` is overwritten.
     """
-    scale = fixed_point_scale(ops.weighted_magnitude(values, weights), bits)
+    scale = fixed_point_scale(processes.total(ops.weighted_magnitude(values, weights)), bits)
     return ops.to_fixed_point(values, weights, scale, least), scale

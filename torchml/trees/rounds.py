@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from statistics import fmean
 
 import torch
 from torch import Tensor
 
+from torchml.core import processes
 from torchml.core.progress import Progress
 from torchml.core.random import draw
 from torchml.core.tensors import stable_sum, stack_padded
@@ -30,6 +32,11 @@ class Task:
     target: Tensor  # (N,)
     weights: Tensor  # (N,)
     validation: Tensor  # the rows set aside to stop early; perhaps none
+
+    @cached_property
+    def is_watched(self) -> bool:
+        """Whether any process has validation rows."""
+        return any(processes.gathered(len(self.validation)))
 
 
 @dataclass(frozen=True)
@@ -82,7 +89,7 @@ def boost(
     running, samples = list(boosters), bool((state.subsample < 1).any())
     outputs = torch.arange(loss.outputs, device=baselines.device)
     outputs += loss.outputs * resumed.rounds if resumed else 0
-    parts, owners = [], []
+    parts, owners, watches = [], [], any(task.is_watched for task in tasks)
     done, grown, planned = 0, 0, sum(booster.rounds for booster in boosters)
     while running:
         parts.append(
@@ -90,9 +97,9 @@ def boost(
         )
         owners.append(state.number.repeat_interleave(loss.outputs))
         done, grown = done + 1, grown + len(running)
-        if state.watched.shape[1]:
+        if watches:
             for booster, value in zip(running, _validation_losses(state, loss), strict=True):
-                if len(tasks[booster.fold].validation):
+                if tasks[booster.fold].is_watched:
                     booster.note(value, tol)
         kept = [
             place
@@ -136,7 +143,7 @@ def _start(
     weights = (
         scaled.values.clone() if any(len(task.validation) for task in tasks) else scaled.values
     )
-    target = stack_padded([task.target for task in tasks])
+    target = stack_padded([task.target for task in tasks], least=1)
     watched_weights, baselines, worths = [], [], []
     for own, padded, task in zip(weights, target, tasks, strict=True):
         rows = len(task.target)
@@ -149,6 +156,9 @@ def _start(
             padded[rows:] = padded[0]  # a value for which any loss is defined
         baselines.append(resumed.baseline if resumed else loss.baseline(task.target, own[:rows]))
         worths.append(_row_worth(loss, baselines[-1], task.target, own[:rows]))
+    if ((weights == 0) | (weights == 1)).all():
+        weights = weights.byte()
+    firsts = [processes.span(len(task.target))[0] for task in tasks]
     fold_of = torch.tensor([booster.fold for booster in boosters], device=target.device)
     rate, l2, subsample = target.new_tensor([b.rates for b in boosters]).split(1, dim=1)
     baseline, alone = torch.stack(baselines)[fold_of], len(boosters) == 1
@@ -156,6 +166,7 @@ def _start(
     factor = scaled.factor[fold_of, None]
     state = State(
         number=torch.arange(len(boosters), device=target.device),
+        first=fold_of.new_tensor(firsts)[fold_of, None],
         raw=resumed.raw[None] if resumed else baseline[..., None].repeat(1, 1, target.shape[1]),
         target=target if alone else target[fold_of],
         weights=weights if alone else weights[fold_of],
@@ -179,7 +190,7 @@ def _row_worth(loss: Loss, baseline: Tensor, target: Tensor, weights: Tensor) ->
         hessian = loss.derivatives(baseline[:, None].expand(-1, len(target)), target)[1][0]
         mean = stable_sum(weights * hessian.abs().clamp(max=1)) / total
         curvature = mean.where((mean > 0) & (mean < 0.1), 1)
-    return torch.stack([total / (weights > 0).sum(), curvature])
+    return torch.stack([total / processes.total(weights.count_nonzero()), curvature])
 
 
 def _validation_losses(state: State, loss: Loss) -> list[float]:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from torchml import ops
+from torchml.core import processes
 from torchml.core.random import draw
 from torchml.core.tensors import group_quantiles
 from torchml.losses import Loss
@@ -14,6 +15,7 @@ from torchml.ops.layout import COUNT, GRADIENT, HESSIAN, Bins, Grown, TreeJobs
 from torchml.trees.assembly import Trees
 from torchml.trees.categories import level_cost
 from torchml.trees.quantising import GRADIENT_BITS, quantise
+from torchml.trees.sampling import by_number
 
 _SAMPLING = 4  # the counter of a round's first key for its rows; the root uses the lower ones
 _LEVEL_COST = 0.5
@@ -24,9 +26,10 @@ class State:
     """The A boosters that still run."""
 
     number: Tensor  # (A,)
+    first: Tensor  # (A, 1) the number of this process's first row
     raw: Tensor  # (A, K, N)
     target: Tensor  # (A, N)
-    weights: Tensor  # (A, N) zero for validation rows and padding
+    weights: Tensor  # (A, N) zero for validation rows and padding; bytes, if the rest are 1
     watched: Tensor  # (A, V) the validation rows
     watched_weights: Tensor  # (A, V) summing to 1
     limits: Tensor  # (A, 8)
@@ -88,9 +91,13 @@ def _at_rows(value: Tensor, grown: Grown, state: State) -> Tensor:
 
 def _sampled(state: State, key: Tensor) -> Tensor:
     """The weights of a random share of the rows; of all, if that share would be empty."""
-    row = torch.arange(state.weights.shape[1], device=key.device)
-    weights = state.weights * (draw(draw(key, _SAMPLING), row) < (state.subsample * 2**32).long())
-    return weights.where(weights.any(1, keepdim=True), state.weights)
+    key, bound = draw(key, _SAMPLING), (state.subsample * 2**32).long()
+    first = state.first if processes.count() > 1 else 0  # alone, all boosters share their draws
+    weights = state.weights * by_number(
+        lambda row: draw(key, first + row) < bound, state.weights.shape[1], key.device
+    )
+    has_rows = processes.greatest(weights.amax(1, keepdim=True).double()) > 0
+    return weights.where(has_rows, state.weights)
 
 
 def _leaf_quantiles(

@@ -1,10 +1,15 @@
-"""Moving a node's rows to its two children, in their order."""
+"""Moving a node's rows to its two children, in their order.
+
+The bin of a row is ``bins.flat[origin + row * stride]``, so a table may lie either way round.
+"""
 
 import numpy as np
 from numba import prange
 
-from torchml.ops.cpu.compiler import inlined, inner, peek, threaded
+from torchml.ops.cpu.compiler import inlined, inner, peek, prefetch, threaded
 from torchml.ops.layout import LAST_BIN
+
+_ROWS_AHEAD = 32
 
 
 @inlined
@@ -16,13 +21,19 @@ def goes_right(bin_: int, cut: int, missing_left: int) -> bool:
 
 @inner
 def _sift(
-    column: np.ndarray, cut: int, missing_left: int, rows: np.ndarray, spare: np.ndarray
-) -> int:
+    bins: np.ndarray, origin: int, stride: int, cut: int, missing_left: int, rows: np.ndarray,
+    spare: np.ndarray,
+) -> int:  # fmt: skip
     """Gather the left rows at the front of ``rows`` and the right ones in ``spare``."""
     lefts = rights = 0
     for i in range(len(rows)):
         row = peek(rows, i)
-        right = goes_right(np.int64(peek(column, row)), cut, missing_left)
+        if stride == 1:
+            bin_ = peek(bins, origin + row)
+        else:
+            prefetch(bins, origin + peek(rows, min(i + _ROWS_AHEAD, len(rows) - 1)) * stride)
+            bin_ = peek(bins, origin + row * stride)
+        right = goes_right(np.int64(bin_), cut, missing_left)
         rows[np.uint64(lefts)] = spare[np.uint64(rights)] = row
         lefts += 1 - right
         rights += right
@@ -37,11 +48,13 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
 
 @inner
 def partition(
-    column: np.ndarray, cut: int, missing_left: int, rows: np.ndarray, spare: np.ndarray
-) -> None:
-    """Put the rows that go left before those that go right."""
-    lefts = _sift(column, cut, missing_left, rows, spare)
+    bins: np.ndarray, origin: int, stride: int, cut: int, missing_left: int, rows: np.ndarray,
+    spare: np.ndarray,
+) -> int:  # fmt: skip
+    """Put the rows that go left before those that go right, and count them."""
+    lefts = _sift(bins, origin, stride, cut, missing_left, rows, spare)
     _copy(spare[: len(rows) - lefts], rows[lefts:])
+    return lefts
 
 
 @inner
@@ -73,25 +86,24 @@ def peel(
 
 @threaded
 def partition_threaded(
-    column: np.ndarray,
-    cut: int,
-    missing_left: int,
-    rows: np.ndarray,
-    spare: np.ndarray,
-    lefts: np.ndarray,
-) -> None:
+    bins: np.ndarray, origin: int, stride: int, cut: int, missing_left: int, rows: np.ndarray,
+    spare: np.ndarray, lefts: np.ndarray,
+) -> int:  # fmt: skip
     """``partition`` with a share of the rows for each of ``len(lefts)`` threads."""
     threads, size = len(lefts), len(rows)
     for turn in prange(threads):
         thread = np.int64(turn)
         start, stop = size * thread // threads, size * (thread + 1) // threads
-        lefts[thread] = _sift(column, cut, missing_left, rows[start:stop], spare[start:stop])
+        own, room = rows[start:stop], spare[start:stop]
+        lefts[thread] = _sift(bins, origin, stride, cut, missing_left, own, room)
     at = lefts[0]
     for other in range(1, threads):
         begin = size * other // threads
         _copy(rows[begin : begin + lefts[other]], rows[at:])
         at += lefts[other]
+    all_lefts = at
     for other in range(threads):
         begin, end = size * other // threads, size * (other + 1) // threads - lefts[other]
         _copy(spare[begin:end], rows[at:])
         at += end - begin
+    return all_lefts

@@ -6,7 +6,14 @@ import numpy as np
 
 from torchml.core import random
 from torchml.ops.cpu.compiler import inlined, inner, lowest_bit, peek
-from torchml.ops.cpu.histograms import COUNT_BITS, add_entries, add_rows_for, count_zeros, unpack
+from torchml.ops.cpu.histograms import (
+    COUNT_BITS,
+    Statistics,
+    add_entries,
+    add_rows_for,
+    count_zeros,
+    unpack,
+)
 from torchml.ops.cpu.table import Table
 from torchml.ops.layout import (
     BINS,
@@ -35,11 +42,10 @@ draw = inlined(random.draw)
 @inner
 def find_split(
     table: Table,
-    words: np.ndarray,
+    stats: Statistics,
     rows: np.ndarray,
     histogram: np.ndarray,
     is_built: bool,
-    packed: bool,
     node: np.ndarray,
     key: int,
     low: float,
@@ -53,18 +59,18 @@ def find_split(
 
     ``scratch`` starts with more of the result: the levels that go left, all the node's levels,
     and the words of the left side. A ``histogram`` that is not built must be all zeros: it is
-    filled for the features tried, and cleared again.
+    filled for the features tried, and cleared again. ``rows`` are those that this process holds.
     """
-    size, width, prime, offsets = words.shape[1], limits[WIDTH], limits[PRIME], table.offsets
+    size, width, prime, offsets = stats.size, limits[WIDTH], limits[PRIME], table.offsets
     sets, rest = scratch[: 2 * SET_WORDS], scratch[2 * SET_WORDS :]
     left, running, totals = rest[:size], rest[size : 2 * size], rest[2 * size : 3 * size]
     stored, rest = rest[3 * size : 4 * size], rest[4 * size :]
     occupied, features = rest[:BINS], rest[BINS:]
-    is_sparse, least = len(table.starts) > 0, limits[MIN_LEAF]
+    is_sparse, least, packed = len(table.starts) > 0, limits[MIN_LEAF], stats.packed
     if is_sparse:
         _pack(node, packed, totals)
         if not is_built:
-            add_entries(table, words, rows, np.int64(1), histogram)
+            add_entries(table, stats, rows, np.int64(1), histogram)
     if limits[DRAWN] < width:
         cursor, stride = draw(key, START) % prime, 1 + draw(key, STRIDE) % (prime - 1)
     else:
@@ -81,7 +87,7 @@ def find_split(
             cursor += stride
             cursor -= prime * (cursor >= prime)
         if not is_built and not is_sparse:
-            add_rows_for(features[:wanted], table.by_row, words, rows, offsets, histogram)
+            add_rows_for(features[:wanted], table.by_row, stats, rows, offsets, histogram)
         for slot in range(wanted):
             feature = peek(features, slot)
             if peek(offsets, feature + 1) == peek(offsets, feature):  # too sparse to split
@@ -95,7 +101,7 @@ def find_split(
                 for word in range(size):
                     stored[word] = peek(histogram, base + size * zero + word)
                 count_zeros(histogram, base, span, zero, totals)
-            if span > 2 * size * len(rows) and not is_sparse:
+            if span > 2 * size * len(rows) and len(rows) == node[COUNT] and not is_sparse:
                 used = _bins_of_rows(table.by_row, feature, rows, occupied)
             else:
                 used = _bins_in_use(histogram, base, span, size, occupied)
@@ -132,7 +138,7 @@ def find_split(
             elif not is_built:
                 _clear(histogram, base, size, occupied, used)
     if is_sparse and not is_built:
-        add_entries(table, words, rows, np.int64(-1), histogram)
+        add_entries(table, stats, rows, np.int64(-1), histogram)
     return best, best_feature, best_bin, best_side
 
 

@@ -9,7 +9,7 @@ from torchml.ops.cpu.compiler import inlined, inner, peek
 
 class Table(NamedTuple):
     by_row: np.ndarray  # (N, D) or, if sparse, (N, 0)
-    by_column: np.ndarray  # its transpose
+    by_column: np.ndarray  # its transpose, or empty
     starts: np.ndarray  # (N + 1,) as in ``SparseBins``, and empty if dense
     columns: np.ndarray
     values: np.ndarray

@@ -2,24 +2,40 @@
 
 A node's split is found as soon as the node is made, and it then waits its turn. Without a limit
 on leaves the smallest goes first, which keeps few histograms alive and the rows in the cache.
-"""
 
-from typing import NamedTuple
+Where processes share the rows, all waiting nodes take their turn together, as far as there are
+slots for their histograms, and growth pauses for those to be summed. Every choice follows from
+sums over all rows, so each process fills the same slots.
+"""
 
 import numpy as np
 
-from torchml.ops.cpu.compiler import inlined, inner, pasted, peek
+from torchml.ops.cpu.compiler import inlined, inner, peek
 from torchml.ops.cpu.histograms import (
-    COUNT_BITS,
+    Statistics,
     add_entries,
     add_rows,
     add_rows_threaded,
     unpack,
 )
-from torchml.ops.cpu.partition import goes_right, partition, partition_threaded, peel
 from torchml.ops.cpu.queue import pop, push
+from torchml.ops.cpu.routing import move_rows
 from torchml.ops.cpu.splitting import draw, find_split
-from torchml.ops.cpu.table import Table, bin_at
+from torchml.ops.cpu.table import Table
+from torchml.ops.cpu.workspace import (
+    DEPTH,
+    FIRST,
+    HIGH,
+    KEY,
+    LOW,
+    MERIT,
+    OPENS,
+    ROWS_TO_SHARE,
+    SLOT,
+    START,
+    Workspace,
+    rows_of,
+)
 from torchml.ops.layout import (
     BIN,
     CATEGORICAL,
@@ -42,119 +58,108 @@ from torchml.ops.layout import (
     WIDTH,
 )
 
-# A node's notes: where its rows start, its depth, its random key, the histogram it holds or -1,
-# and whether it may split.
-_START, _DEPTH, _KEY, _SLOT, _OPENS = range(NOTES := 5)
-# Its marks: its merit in the queue, and the bounds on its children's values.
-_MERIT, _LOW, _HIGH = range(MARKS := 3)
-# A node with fewer rows is not worth waking other threads for.
-ROWS_TO_SHARE = 4096
 
-
-class Workspace(NamedTuple):
-    """The memory of one thread, reused from tree to tree."""
-
-    words: np.ndarray  # (N, W) each row's statistics
-    order: np.ndarray  # (N,) rows, grouped by node
-    spare: np.ndarray  # (N,)
-    column: np.ndarray  # (N,) which way each row goes, where no column of bins says so directly
-    nodes: np.ndarray  # (capacity, 6 + K) in the order of their making
-    sets: np.ndarray  # (capacity, 4 or 0)
-    notes: np.ndarray  # (NOTES, capacity)
-    marks: np.ndarray  # (MARKS, capacity)
-    heap: np.ndarray  # (capacity,)
-    kept: np.ndarray  # (slots, words) histograms that waiting nodes hold
-    free: np.ndarray  # those slots that no node holds
-    blank: np.ndarray  # (words,) all zeros between searches
-    partial: np.ndarray  # (threads that share a node, words)
-    lefts: np.ndarray  # (threads that share a node,)
-    scratch: np.ndarray  # room for the split search
-    keys: np.ndarray  # (256,)
+@inlined
+def start_tree(space: Workspace, key: int) -> None:
+    notes, marks, counts = space.notes, space.marks, space.counts
+    _make_leaf(space.nodes[0])
+    notes[START, 0], notes[DEPTH, 0], notes[KEY, 0], notes[SLOT, 0] = 0, 0, key, -1
+    marks[LOW, 0], marks[HIGH, 0] = -np.inf, np.inf
+    for slot in range(len(space.kept)):
+        space.free[slot] = slot
+    counts[0], counts[1], counts[2], counts[3], counts[4] = 1, 0, 0, len(space.kept), 0
 
 
 @inner
 def grow_tree(
     table: Table,
+    stats: Statistics,
     targets: np.ndarray,
     limits: np.ndarray,
-    key: int,
     penalties: np.ndarray,
-    packed: bool,
+    is_shared: bool,
     space: Workspace,
-) -> None:
-    """Grow ``space.nodes`` from a planted root. Empty ``targets`` stand for none."""
+) -> bool:
+    """Grow a started tree to its end, and say so, or to a pause. Empty ``targets`` are none."""
     nodes, notes, marks, kept, free = space.nodes, space.notes, space.marks, space.kept, space.free
-    order, heap, l2 = space.order, space.heap, penalties[L2]
-    cells = table.offsets[limits[WIDTH]]
-    notes[_START, 0], notes[_DEPTH, 0], notes[_KEY, 0], notes[_SLOT, 0] = 0, 0, key, -1
-    marks[_LOW, 0], marks[_HIGH, 0] = -np.inf, np.inf
-    unused = len(kept)
-    for slot in range(unused):
-        free[slot] = slot
-    # The nodes just made. The larger takes over its parent's histogram, less the smaller's.
-    small, large, inherited = np.int64(0), np.int64(0), -1
-    made, waiting, leaves = np.int64(1), np.int64(0), 1
+    heap, pairs, counts = space.heap, space.pairs, space.counts
+    cells, most = table.offsets[limits[WIDTH]], limits[MAX_LEAVES]
+    made, waiting, leaves, unused, listed = counts[0], counts[1], counts[2], counts[3], counts[4]
     while True:
-        for child in range(min(small, large), max(small, large) + 1):
-            has_room = leaves != limits[MAX_LEAVES]
-            notes[_OPENS, child] = has_room and _may_split(
-                nodes, notes, child, limits, order, targets
-            )
-        keeps = notes[_OPENS, large] and _pays_to_keep(table, nodes[large, COUNT], limits, cells)
-        if keeps and unused > 0 and (inherited >= 0 or large == 0):
-            unused -= 1
-            notes[_SLOT, small] = free[unused]
-            _build(table, _rows_of(space, small), kept[free[unused]], space)
-            if large > 0:
-                notes[_SLOT, large], inherited = inherited, -1
-                _subtract(kept[free[unused]][:cells], kept[notes[_SLOT, large]])
-        if inherited >= 0:
-            free[unused] = inherited
-            unused += 1
-
-        for child in range(min(small, large), max(small, large) + 1):
-            node, slot, surplus = nodes[child], notes[_SLOT, child], -1.0
-            if notes[_OPENS, child]:
-                score, feature, cut, missing_left = find_split(
-                    table, space.words, _rows_of(space, child),
-                    kept[slot] if slot >= 0 else space.blank, slot >= 0, packed, node,
-                    notes[_KEY, child], marks[_LOW, child], marks[_HIGH, child], limits, penalties,
-                    space.scratch, space.keys,
-                )  # fmt: skip
-                surplus = score - _break_even(node, l2)
-            if surplus > 0 or (surplus == 0 and len(targets)):
-                node[FEATURE], node[BIN], node[MISSING_LEFT], node[LEFT] = (
-                    feature,
-                    cut,
-                    missing_left,
-                    made,
+        for pair in range(listed):
+            small, large = pairs[pair, 0], pairs[pair, 1]
+            if pairs[pair, 2]:
+                _subtract(kept[notes[SLOT, small]][:cells], kept[notes[SLOT, large]])
+            for child in range(min(small, large), max(small, large) + 1):
+                splits = notes[OPENS, child] != 0 and _search(
+                    table, stats, len(targets) > 0, limits, penalties, space, child, made
                 )
-                _make_children(space, child, table.kinds[feature], l2, packed, len(targets) > 0)
-                made += 2
-                gain = surplus / (node[HESSIAN] + 2 * l2)
-                marks[_MERIT, child] = gain if limits[MAX_LEAVES] else -node[COUNT]
-                push(heap, waiting, child, marks[_MERIT], notes[_START])
-                waiting += 1
-            elif slot >= 0:
-                free[unused] = slot
+                if splits:
+                    push(heap, waiting, child, marks[MERIT], notes[START])
+                    made, waiting = made + 2, waiting + 1
+                # Shared rows cannot be searched without a slot, so two stay free for any pair.
+                if notes[SLOT, child] >= 0 and (not splits or (is_shared and unused < 2)):
+                    free[unused], notes[SLOT, child] = notes[SLOT, child], -1
+                    unused += 1
+
+        listed = 0
+        while leaves == 0 or (waiting > 0 and leaves != most):
+            small, large, inherited = np.int64(0), np.int64(0), -1
+            if leaves:
+                parent = pop(heap, waiting, marks[MERIT], notes[START])
+                move_rows(table, space, parent)
+                first, inherited, waiting = nodes[parent, LEFT], notes[SLOT, parent], waiting - 1
+                small = first + (nodes[first + 1, COUNT] < nodes[first, COUNT])
+                large = 2 * first + 1 - small
+            leaves += 1
+            for child in range(min(small, large), max(small, large) + 1):
+                notes[OPENS, child] = leaves != most and _may_split(space, child, limits, targets)
+            # The larger takes over its parent's histogram, less the smaller's.
+            sums = 1 if inherited >= 0 or large == 0 else 2
+            keeps = notes[OPENS, large] != 0 and (
+                is_shared
+                or (sums == 1 and unused > 0 and _pays(table, nodes[large], limits, cells))
+            )
+            for turn in range(sums * keeps):
+                unused -= 1
+                _build(table, stats, space, large if turn else small, free[unused])
+            if inherited >= 0 and keeps:
+                notes[SLOT, large] = inherited
+            elif inherited >= 0:
+                free[unused] = inherited
                 unused += 1
-
-        if waiting == 0 or leaves == limits[MAX_LEAVES]:
+            pairs[listed, 0], pairs[listed, 1] = small, large
+            pairs[listed, 2] = inherited >= 0 and keeps
+            listed += 1
+            if not is_shared or most > 0 or unused < 2:
+                break
+        if listed == 0 or is_shared:
             break
-        parent = pop(heap, waiting, marks[_MERIT], notes[_START])
-        waiting, leaves, inherited = waiting - 1, leaves + 1, notes[_SLOT, parent]
-        _move_rows(table, space, parent)
-        first = nodes[parent, LEFT]
-        small = first + (nodes[first + 1, COUNT] < nodes[first, COUNT])
-        large = 2 * first + 1 - small
-    for place in range(waiting):
+    counts[0], counts[1], counts[2], counts[3], counts[4] = made, waiting, leaves, unused, listed
+    for place in range(0 if listed else waiting):
         _make_leaf(nodes[heap[place]])
+    return listed == 0
 
 
-@pasted
-def _rows_of(space: Workspace, node: int) -> np.ndarray:
-    start = space.notes[_START, node]
-    return space.order[start : start + space.nodes[node, COUNT]]
+@inlined
+def _search(
+    table: Table, stats: Statistics, has_targets: bool, limits: np.ndarray, penalties: np.ndarray,
+    space: Workspace, at: int, made: int,
+) -> bool:  # fmt: skip
+    """If the node ``at`` is worth splitting, give it children from the place ``made`` on."""
+    node, slot, marks, l2 = space.nodes[at], space.notes[SLOT, at], space.marks, penalties[L2]
+    score, feature, cut, missing_left = find_split(
+        table, stats, rows_of(space, at), space.kept[slot] if slot >= 0 else space.blank, slot >= 0,
+        node, space.notes[KEY, at], marks[LOW, at], marks[HIGH, at], limits, penalties,
+        space.scratch, space.keys,
+    )  # fmt: skip
+    surplus = score - _break_even(node, l2)
+    if not (surplus > 0 or (surplus == 0 and has_targets)):
+        return False
+    node[FEATURE], node[BIN], node[MISSING_LEFT], node[LEFT] = feature, cut, missing_left, made
+    _make_children(space, at, table.kinds[feature], l2, stats, has_targets)
+    marks[MERIT, at] = surplus / (node[HESSIAN] + 2 * l2) if limits[MAX_LEAVES] else -node[COUNT]
+    return True
 
 
 @inlined
@@ -163,45 +168,15 @@ def _make_leaf(node: np.ndarray) -> None:
 
 
 @inner
-def plant(
-    gradients: np.ndarray,
-    hessians: np.ndarray,
-    packed: bool,
-    words: np.ndarray,
-    order: np.ndarray,
-    root: np.ndarray,
-) -> None:
-    """List the rows of the tree, pack their statistics, and sum them into the root."""
-    count = total = first = 0
-    outputs = gradients.shape[1]
-    for row in range(len(hessians)):
-        hessian, gradient = peek(hessians, row), peek(gradients, row * outputs)
-        order[np.uint64(count)] = row
-        count += hessian > 0
-        total += hessian
-        first += gradient * (hessian > 0)
-        words[np.uint64(row), 0] = (hessian << COUNT_BITS) + 1 if packed else hessian
-        words[np.uint64(row), 1] = gradient
-    _make_leaf(root)
-    root[COUNT], root[HESSIAN], root[GRADIENT] = count, total, first
-    for k in range(1, outputs):
-        total = 0
-        for row in range(len(hessians)):
-            words[row, 1 + k] = gradients[row, k]
-            total += gradients[row, k] * (hessians[row] > 0)
-        root[GRADIENT + k] = total
-
-
-@inner
 def _make_children(
-    space: Workspace, parent: int, kind: int, l2: float, packed: bool, by_weight: bool
+    space: Workspace, parent: int, kind: int, l2: float, stats: Statistics, by_weight: bool
 ) -> None:
     """Complete the split that the search has left in the parent and in the scratch space."""
     nodes, notes, marks, found = space.nodes, space.notes, space.marks, space.scratch
     node, words = nodes[parent], found[2 * SET_WORDS :]
     first = node[LEFT]
     left, right = nodes[first], nodes[first + 1]
-    left[COUNT], left[HESSIAN] = unpack(words[0], words[space.words.shape[1] - 1], packed)
+    left[COUNT], left[HESSIAN] = unpack(words[0], words[stats.size - 1], stats.packed)
     for column in range(GRADIENT, len(node)):
         left[column] = words[1 + column - GRADIENT]
     for column in range(COUNT, len(node)):
@@ -215,62 +190,23 @@ def _make_children(
     for side in range(2):
         child = first + side
         _make_leaf(nodes[child])
-        notes[_START, child] = notes[_START, parent] + side * left[COUNT]
-        notes[_DEPTH, child], notes[_SLOT, child] = notes[_DEPTH, parent] + 1, -1
-        notes[_KEY, child] = draw(notes[_KEY, parent], LEFT_KEY + side)
-        marks[_LOW, child], marks[_HIGH, child] = marks[_LOW, parent], marks[_HIGH, parent]
+        notes[START, child] = notes[START, parent] + side * left[COUNT]
+        notes[DEPTH, child], notes[SLOT, child] = notes[DEPTH, parent] + 1, -1
+        notes[KEY, child] = draw(notes[KEY, parent], LEFT_KEY + side)
+        marks[LOW, child], marks[HIGH, child] = marks[LOW, parent], marks[HIGH, parent]
     if kind in (RISING, FALLING):
         middle = (
             left[GRADIENT] / (left[HESSIAN] + l2) + right[GRADIENT] / (right[HESSIAN] + l2)
         ) / 2
-        marks[_HIGH, first + (kind == FALLING)] = marks[_LOW, first + (kind == RISING)] = middle
+        marks[HIGH, first + (kind == FALLING)] = marks[LOW, first + (kind == RISING)] = middle
 
 
 @inlined
-def _goes_right(table: Table, node: np.ndarray, sets: np.ndarray, bin_: int) -> bool:
-    if table.kinds[node[FEATURE]] == CATEGORICAL:
-        return (sets[bin_ >> 6] >> (bin_ & 63)) & 1 == 0
-    return goes_right(bin_, node[BIN], node[MISSING_LEFT])
-
-
-@inlined
-def _move_rows(table: Table, space: Workspace, parent: int) -> None:
-    node, rows = space.nodes[parent], _rows_of(space, parent)
-    feature, cut, missing_left = node[FEATURE], node[BIN], node[MISSING_LEFT]
-    if len(table.starts) and table.kinds[feature] != CATEGORICAL:
-        first, stop = table.firsts[feature], table.firsts[feature + 1]
-        zero = np.int64(table.zeros[feature])
-        if 4 * (stop - first) < len(rows) and not goes_right(zero, cut, missing_left):
-            lefts, entries = space.nodes[node[LEFT], COUNT], slice(first, stop)
-            holders, held = table.holders[entries], table.held[entries]
-            peel(holders, held, cut, missing_left, lefts, rows, space.spare)
-            return
-    if len(table.starts) or table.kinds[feature] == CATEGORICAL:
-        column, cut, missing_left = space.column, np.int64(0), np.int64(1)
-        for i in range(len(rows)):
-            row = np.int64(peek(rows, i))
-            column[row] = _goes_right(table, node, space.sets[parent], bin_at(table, row, feature))
-    else:
-        column = table.by_column[feature]
-    if len(space.lefts) > 1 and len(rows) >= ROWS_TO_SHARE:
-        partition_threaded(column, cut, missing_left, rows, space.spare, space.lefts)
-    else:
-        partition(column, cut, missing_left, rows, space.spare)
-
-
-@inlined
-def _may_split(
-    nodes: np.ndarray,
-    notes: np.ndarray,
-    node: int,
-    limits: np.ndarray,
-    order: np.ndarray,
-    targets: np.ndarray,
-) -> bool:
-    count, start = nodes[node, COUNT], notes[_START, node]
+def _may_split(space: Workspace, node: int, limits: np.ndarray, targets: np.ndarray) -> bool:
+    count, start, order = space.nodes[node, COUNT], space.notes[FIRST, node], space.order
     if count < max(limits[MIN_SPLIT], 2 * limits[MIN_LEAF]):
         return False
-    if notes[_DEPTH, node] >= limits[MAX_DEPTH]:
+    if space.notes[DEPTH, node] >= limits[MAX_DEPTH]:
         return False
     if len(targets) == 0:
         return True
@@ -282,8 +218,9 @@ def _may_split(
 
 
 @inlined
-def _pays_to_keep(table: Table, rows: int, limits: np.ndarray, cells: int) -> bool:
+def _pays(table: Table, node: np.ndarray, limits: np.ndarray, cells: int) -> bool:
     """Whether a whole histogram, to subtract from, costs less than summing the features tried."""
+    rows = node[COUNT]
     if len(table.starts):
         entries = table.starts[len(table.starts) - 1] - table.starts[0]
         return 4 * rows * entries >= cells * len(table.starts)
@@ -299,56 +236,24 @@ def _break_even(node: np.ndarray, l2: float) -> float:
 
 
 @inlined
-def _build(table: Table, rows: np.ndarray, into: np.ndarray, space: Workspace) -> None:
+def _build(table: Table, stats: Statistics, space: Workspace, node: int, slot: int) -> None:
+    """Give ``node`` the histogram of its rows, in a free ``slot``."""
+    rows, into, offsets = rows_of(space, node), space.kept[slot], table.offsets
+    space.notes[SLOT, node], space.fresh[slot] = slot, True
     if len(table.starts):
-        for word in range(table.offsets[len(table.offsets) - 1]):
+        for word in range(offsets[len(offsets) - 1]):
             into[word] = 0
-        add_entries(table, space.words, rows, np.int64(1), into)
+        add_entries(table, stats, rows, np.int64(1), into)
     elif len(space.partial) > 1 and len(rows) >= ROWS_TO_SHARE:
-        add_rows_threaded(table.by_row, space.words, rows, table.offsets, into, space.partial)
+        add_rows_threaded(
+            table.by_row, stats.gradients, stats.hessians, stats.packed, stats.size, rows, offsets,
+            into, space.partial,
+        )  # fmt: skip
     else:
-        add_rows(table.by_row, space.words, rows, table.offsets, into)
+        add_rows(table.by_row, stats, rows, offsets, into)
 
 
 @inlined
 def _subtract(part: np.ndarray, whole: np.ndarray) -> None:
     for word in range(len(part)):
         whole[word] -= part[word]
-
-
-@inner
-def write_tree(
-    table: Table,
-    hessians: np.ndarray,
-    space: Workspace,
-    out: np.ndarray,
-    sets: np.ndarray,
-    leaves: np.ndarray,
-) -> int:
-    """Copy the tree out in breadth-first order, note each row's leaf if asked, and count nodes."""
-    nodes = space.nodes
-    out[0, LEFT] = 0  # until a node is written, its LEFT says where it was made
-    at, queued = 0, 1
-    while at < queued:
-        source = out[at, LEFT]
-        for column in range(nodes.shape[1]):
-            out[at, column] = nodes[source, column]
-        for word in range(sets.shape[1]):
-            sets[at, word] = space.sets[source, word] * (nodes[source, FEATURE] >= 0)
-        if nodes[source, FEATURE] >= 0:
-            out[queued, LEFT], out[queued + 1, LEFT] = nodes[source, LEFT], nodes[source, LEFT] + 1
-            out[at, LEFT] = queued
-            queued += 2
-        elif len(leaves):
-            rows = _rows_of(space, source)
-            for i in range(len(rows)):
-                leaves[peek(rows, i)] = at
-        at += 1
-    for row in range(len(leaves) if out[0, COUNT] < len(leaves) else 0):
-        if hessians[row] == 0:
-            at = 0
-            while out[at, FEATURE] >= 0:
-                bin_ = bin_at(table, row, out[at, FEATURE])
-                at = out[at, LEFT] + _goes_right(table, out[at], sets[at], bin_)
-            leaves[row] = at
-    return queued

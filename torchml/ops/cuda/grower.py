@@ -9,10 +9,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torchml.core.devices import batch_bytes
+from torchml.core import processes
+from torchml.core.devices import CPU, batch_bytes
 from torchml.ops.cuda.driver import Launcher, busy_blocks
 from torchml.ops.cuda.source import source
 from torchml.ops.layout import (
+    COUNT,
     DRAWN,
     GRADIENT,
     MAX_DEPTH,
@@ -27,6 +29,7 @@ from torchml.ops.layout import (
 STEPS_PER_CHECK = 8
 # Below so many rows, summing a node afresh is quicker than keeping its histogram.
 _LEAST_STORED, _LEAST_STORED_SPARSE = 512, 64
+_UNMADE = torch.iinfo(torch.int64).max  # the place of a node that does not exist
 
 
 @dataclass(frozen=True)
@@ -40,12 +43,14 @@ class _Plan:
 
 def _plan(bins: Bins, jobs: TreeJobs) -> _Plan:
     (_, rows, outputs), width = jobs.gradients.shape, bins.sizes.shape[1]
-    limits = jobs.limits.cpu()
+    limits, rows = jobs.limits.cpu(), int(processes.total(torch.tensor(rows, device=CPU)))
     depth, limited = limits[:, MAX_DEPTH], limits[:, MAX_LEAVES]
     leaves = torch.minimum(2 ** depth.clamp(max=40), rows // limits[:, MIN_LEAF]).clamp(min=1)
     leaves = torch.minimum(leaves, limited.where(limited > 0, leaves))
     steps = (leaves - 1).where(limited > 0, torch.minimum(leaves - 1, depth))
     drawn = int(limits[:, DRAWN].max())
+    if processes.count() > 1:  # every node is stored, in a pool that grows as it has to
+        return _Plan(int(leaves.max()), int(steps.max()), drawn, 0, int(leaves.sum()))
     # A stored histogram has every feature, while a node may try only a few.
     least = _LEAST_STORED_SPARSE if bins.sparse else _LEAST_STORED * max(1, width // (2 * drawn))
     room = batch_bytes(bins.sizes.device) // 2 // (8 * (2 + outputs) * bins.cells)
@@ -68,8 +73,10 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
 
     table, sizes = empty(trees, capacity, GRADIENT + outputs), empty(trees)
     table[:, 0] = 0
-    places = empty(trees, capacity).fill_(torch.iinfo(torch.int64).max)
+    places = empty(trees, capacity).fill_(_UNMADE)
     counters, entries = empty(known["COUNTERS"]).zero_(), bins.sparse
+    notes, is_shared = empty(trees, capacity, known["NOTES"]), processes.count() > 1
+    pool = empty(0 if is_shared else plan.slots, 2 + outputs, bins.cells).zero_()
     growth = Launcher(
         "Growth",
         device,
@@ -84,11 +91,11 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
         table=table,
         sets=empty(trees, capacity, bins.set_words),
         places=places,
-        notes=empty(trees, capacity, known["NOTES"]),
+        notes=notes,
         marks=empty(trees, capacity, known["MARKS"], dtype=torch.float64),
         sizes=sizes,
         order=empty(2, trees, rows, dtype=torch.int32),
-        pool=empty(plan.slots, 2 + outputs, bins.cells).zero_(),
+        pool=pool,
         counters=counters,
         open=empty(listed),
         chosen=empty(listed),
@@ -109,9 +116,15 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
         is_monotonic=bins.is_monotonic,
     )
     growth.launch("plant", trees * math.ceil(rows / known["MOVE_TILE"]))
+    if is_shared:
+        growth.set(share=table[:, 0, COUNT].clone())
+        table[:, 0] = processes.total(table[:, 0])
     growth.launch("open_roots", threads=trees)
     for step in range(1, plan.steps + 1):
-        growth.launch("add_entries" if entries else "add_rows")
+        if is_shared:
+            pool = _add_shared_rows(growth, pool, int(counters[known["SLOTS_USED"]]), places, notes)
+        else:
+            growth.launch("add_entries" if entries else "add_rows")
         growth.launch("search")
         growth.launch("choose", listed)
         growth.launch("pick", trees)
@@ -120,6 +133,7 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
         if step % STEPS_PER_CHECK == 0 and not counters[known["CHOSEN"]]:
             break
 
+    del pool, notes
     growth.set(pool=None, order=None, notes=None, marks=None)
     ranked, ranking = places.sort(dim=1)
     ends = sizes.cumsum(0)
@@ -132,3 +146,24 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
     if jobs.targets is None:
         growth.launch("find_leaves", threads=trees * rows)
     return Grown(nodes, sets, sizes, leaves)
+
+
+def _add_shared_rows(
+    growth: Launcher, pool: Tensor, slots: int, places: Tensor, notes: Tensor
+) -> Tensor:
+    """The ``pool`` lengthened to ``slots``, with the new histograms summed across processes."""
+    known, before = source(), len(pool)
+    if slots == before:
+        return pool
+    pool = torch.nn.functional.pad(pool, (0, 0, 0, 0, 0, slots - before))
+    growth.set(pool=pool)
+    growth.launch("add_rows")
+    # Slots and nodes are numbered by chance, so their order is that of their trees and places.
+    tree, node = ((places != _UNMADE) & (notes[..., known["SLOT"]] >= before)).nonzero().T
+    order = places[tree, node].argsort(stable=True)
+    fresh = notes[tree[order], node[order]]
+    own, sibling = fresh[:, known["SLOT"]], fresh[:, known["SIBLING_SLOT"]]
+    pool[own] = sums = processes.total(pool[own])
+    if before:  # they are not roots
+        pool[sibling] -= sums
+    return pool

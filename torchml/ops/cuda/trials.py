@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from torchml.core import processes
 from torchml.core.devices import CPU, device_name
 from torchml.core.random import draw
 from torchml.ops import cuda, plain
@@ -24,7 +25,7 @@ _lock = threading.Lock()
 
 def fault(device: torch.device, op: str) -> str:
     """Why the fused ``op`` cannot be used on ``device``; empty if it can."""
-    with _lock:
+    with _lock, processes.together(False):
         if (device, op) not in _faults:
             _faults[device, op] = _try(device, op)
         return _faults[device, op]

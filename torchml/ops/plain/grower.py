@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from torchml.core import processes
 from torchml.core.random import draw
 from torchml.ops.layout import (
     BIN,
@@ -67,7 +68,7 @@ class _Nodes:
 
 @dataclass(frozen=True)
 class _Rows:
-    """The (tree, row) pairs that are still on their way down."""
+    """The (tree, row) pairs of this process that are still on their way down."""
 
     node: Tensor  # (R,)
     row: Tensor  # (R,) among the rows of all folds
@@ -85,7 +86,7 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
     hessian = jobs.hessians[node, row, None]
     stats = torch.cat([torch.ones_like(hessian), hessian, jobs.gradients[node, row]], dim=1)
     rows = _Rows(node, row + jobs.limits[node, FOLD] * length, stats)
-    sums = stats.new_zeros(trees, stats.shape[1]).index_add_(0, node, stats)
+    sums = processes.total(stats.new_zeros(trees, stats.shape[1]).index_add_(0, node, stats))
     tree = torch.arange(trees, device=node.device)
     bounds = jobs.penalties.new_tensor([-torch.inf, torch.inf]).repeat(trees, 1)
     nodes = _Nodes.made(sums, bins.set_words, tree, 0 * tree, 0 * tree, jobs.keys, bounds)
@@ -177,6 +178,7 @@ def _split(
     child = 2 * pair + _goes_right(bins, table, nodes.sets[:, 0], own.node, own.row, kind[pair])
     rows.node[at] = len(nodes) + child
     sums = table.new_zeros(2 * len(parents), own.stats.shape[1]).index_add_(0, child, own.stats)
+    sums = processes.total(sums)
     left, right = sums[0::2], sums[1::2]
 
     size, seen = 0 if jobs.targets is None else 1, table[parents, MISSING_LEFT]

@@ -1,7 +1,8 @@
 """Histograms and the best split of every open node of a level.
 
 A histogram is kept as its occupied cells alone, so a deep level takes memory in proportion to
-its rows, never to nodes x features x bins.
+its rows, never to nodes x features x bins. Processes that share the rows first agree on which
+cells are occupied, and then sum those.
 """
 
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from torchml.core import processes
 from torchml.core.devices import tile_bytes
 from torchml.core.random import draw
 from torchml.ops.layout import (
@@ -38,7 +40,7 @@ _NO_SPLIT = 2**62
 
 @dataclass(frozen=True)
 class Level:
-    """The S open nodes of all trees in a batch, and the R rows in them."""
+    """The S open nodes of all trees in a batch, and the R rows of them that this process holds."""
 
     sums: Tensor  # (S, 2 + K): count, Hessian, gradients
     limits: Tensor  # (S, 8)
@@ -60,13 +62,15 @@ def find_splits(bins: Bins, level: Level) -> tuple[Tensor, Tensor, Tensor, Tenso
     drawn = level.limits[:, DRAWN]
     score = torch.full((len(order),), -1.0, dtype=torch.float64, device=device)
     code = torch.full((len(order),), _NO_SPLIT, device=device)
-    fit = tile_bytes(device) // len(level.row)
+    fit = tile_bytes(device) // max(1, len(level.row))
+    if processes.count() > 1:
+        fit = min(processes.gathered(min(fit, tile_bytes(device) // (len(order) * BINS))))
     step = max(1, min(int(drawn.max()), fit))
     for start in range(0, width, step):
         # Past its share of features a node goes on only until one of them can split it.
         wanted = ((start < drawn) | (score < 0)) & (start < level.limits[:, WIDTH])
         rows = wanted[level.node].nonzero()[:, 0]
-        if not len(rows):
+        if not wanted.any():
             break
         features = order[:, start : start + step]
         cells, sums = _histograms(bins, level, rows, features)
@@ -102,9 +106,10 @@ def _histograms(bins: Bins, level: Level, rows: Tensor, features: Tensor) -> tup
     binned = bins_at(bins, level.row[rows, None], features.clamp(min=0)[node])
     slot = torch.arange(slots, device=rows.device)
     cell = ((node[:, None] * slots + slot) * BINS + binned).flatten()
-    if nodes * slots * BINS <= 16 * len(cell):
-        used = torch.zeros(nodes * slots * BINS, dtype=torch.bool, device=rows.device)
-        used[cell] = True
+    if nodes * slots * BINS <= 16 * len(cell) or processes.count() > 1:
+        used = torch.zeros(nodes * slots * BINS, dtype=torch.uint8, device=rows.device)
+        used[cell] = 1
+        used = processes.greatest(used)
         cells, place = used.nonzero()[:, 0], used.cumsum(0)[cell] - 1
     else:
         cells, place = cell.unique(return_inverse=True)
@@ -112,7 +117,9 @@ def _histograms(bins: Bins, level: Level, rows: Tensor, features: Tensor) -> tup
         torch.zeros_like(cells).scatter_add_(0, place, stat[:, None].expand(-1, slots).flatten())
         for stat in level.stats[rows].T
     ]
-    return _in_cutting_order(bins, level, features, cells, torch.stack(sums, dim=1))
+    return _in_cutting_order(
+        bins, level, features, cells, processes.total(torch.stack(sums, dim=1))
+    )
 
 
 def _kinds(bins: Bins, level: Level, features: Tensor) -> Tensor:

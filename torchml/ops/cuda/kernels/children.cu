@@ -28,21 +28,22 @@ INLINE void start_children(const Growth& g, const Node& n, i64 first, i64 kind) 
                          (double)on_right[GRADIENT] / ((double)on_right[HESSIAN] + l2)) / 2;
   const double low = g.marks[n.number * MARKS + LOW], high = g.marks[n.number * MARKS + HIGH];
   const i64 place = (n.depth + 1) << 32 | n.start, key = n.notes[KEY];
-  const Node left = start_node(g, first, place, draw(key, LEFT_KEY),
+  const Node left = start_node(g, first, place, n.first, 0, draw(key, LEFT_KEY),
                                kind == FALLING ? middle : low, kind == RISING ? middle : high);
-  const Node right = start_node(g, first + 1, place + left.count, draw(key, RIGHT_KEY),
-                                kind == RISING ? middle : low, kind == FALLING ? middle : high);
+  const Node right = start_node(g, first + 1, place + left.count, n.first + n.held, 0,
+                                draw(key, RIGHT_KEY), kind == RISING ? middle : low,
+                                kind == FALLING ? middle : high);
   const Node small = left.count < right.count ? left : right;
   const Node large = left.count < right.count ? right : left;
 
   const i64 leaves = (first % g.capacity + 3) / 2;
   if (!open_node(g, large, leaves)) return;
   const bool small_opens = open_node(g, small, leaves);
-  queue_tiles(g, g.moves, MOVES, n, MOVE_TILE);
+  queue_tiles(g, g.moves, MOVES, n, n.held, MOVE_TILE);
   if (n.notes[SLOT] < 0 || large.count < g.least_stored) return;
   large.notes[SLOT] = small.notes[SIBLING_SLOT] = n.notes[SLOT];
-  if (small_opens && small.count >= g.least_stored) small.notes[SLOT] = take_slot(g);
-  queue_tiles(g, g.sums, SUMS, small, SUM_TILE);
+  if (g.share || (small_opens && small.count >= g.least_stored)) small.notes[SLOT] = take_slot(g);
+  queue_tiles(g, g.sums, SUMS, small, lesser(small.count, n.held), SUM_TILE);
 }
 
 KERNEL(WARP) make_children(const Growth g) {

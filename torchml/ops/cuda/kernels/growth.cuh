@@ -7,12 +7,16 @@
 // A large node keeps its histogram in a slot of the pool. When it splits, the larger child
 // inherits the slot, and the rows of the smaller are taken out of it. A node with no slot is
 // summed from its rows whenever it is searched.
+//
+// Where processes share the rows, a node's count is that of all of them, and every open node has a
+// slot. The host sums each new histogram across the processes, and takes it out of the sibling's.
 #pragma once
 #include "common.cuh"
 
 // Columns of `notes`. A node's rows are added to its SLOT and taken out of its SIBLING_SLOT;
-// -1 is none. CHOICE is the code of its best cut. MOVED counts the rows that it has been given.
-constexpr int KEY = 0, SLOT = 1, SIBLING_SLOT = 2, CHOICE = 3, MOVED = 4, NOTES = 5;
+// -1 is none. CHOICE is the code of its best cut. HELD counts the rows that it has been given.
+// They start at its EDGE in `order`, or end there for a right child.
+constexpr int KEY = 0, SLOT = 1, SIBLING_SLOT = 2, CHOICE = 3, HELD = 4, EDGE = 5, NOTES = 6;
 // Columns of `marks`. GAIN is -1 unless the node waits to split. LOW and HIGH bound its children.
 constexpr int GAIN = 0, LOW = 1, HIGH = 2, MARKS = 3;
 // Places in `counters`.
@@ -34,6 +38,7 @@ struct Growth {
   const i64* keys;
   const double* penalties;
   const double* targets;
+  const i64* share;  // (T,) this process's rows in each root; null if it has all the rows
   i64* table;     // (T * capacity, 6 + K) as in Grown
   i64* sets;      // (T * capacity, 4), or null
   i64* places;    // (T * capacity,) depth << 32 | the rows in the leaves to its left
@@ -75,10 +80,15 @@ struct Node {
   i64* notes;
   const i64* limits;
   const double* penalties;
+  i64 held, first;  // this process's rows, and where they start
   i32* rows;
 };
 
 INLINE i64* table_row(const Growth& g, i64 node) { return g.table + node * (GRADIENT + g.outputs); }
+
+INLINE i32* order_at(const Growth& g, i64 tree, i64 depth) {
+  return g.order + ((depth & 1) * g.trees + tree) * g.rows;
+}
 
 INLINE Node node_at(const Growth& g, i64 number) {
   Node n;
@@ -92,7 +102,10 @@ INLINE Node node_at(const Growth& g, i64 number) {
   n.sums = table_row(g, number);
   n.notes = g.notes + number * NOTES;
   n.count = n.sums[COUNT];
-  n.rows = g.order + ((n.depth & 1) * g.trees + n.tree) * g.rows + n.start;
+  n.held = n.notes[HELD];
+  const bool is_right = n.depth && number % g.capacity % 2 == 0;
+  n.first = n.notes[EDGE] - (is_right ? n.held : 0);
+  n.rows = order_at(g, n.tree, n.depth) + n.first;
   return n;
 }
 
@@ -131,8 +144,10 @@ INLINE i64 draw(i64 key, i64 counter) {
   return bits ^ bits >> 15;
 }
 
-INLINE void queue_tiles(const Growth& g, i64* list, int counter, const Node& n, int tile) {
-  const i64 tiles = (n.count + tile - 1) / tile;
+// Tasks for a node that holds, or will hold, at most so many `rows`.
+INLINE void queue_tiles(const Growth& g, i64* list, int counter, const Node& n, i64 rows,
+                        int tile) {
+  const i64 tiles = (rows + tile - 1) / tile;
   i64* entries = list + 2 * add_global(g.counters + counter, tiles);
   for (i64 i = 0; i < tiles; i++) {
     entries[2 * i] = n.number;
@@ -147,11 +162,14 @@ INLINE i64 take_slot(const Growth& g) {
 }
 
 // Fill in all of a new node but its sums.
-INLINE Node start_node(const Growth& g, i64 number, i64 place, i64 key, double low, double high) {
+INLINE Node start_node(const Growth& g, i64 number, i64 place, i64 edge, i64 held, i64 key,
+                       double low, double high) {
   g.places[number] = place;
+  g.notes[number * NOTES + EDGE] = edge;
+  g.notes[number * NOTES + HELD] = held;
   const Node n = node_at(g, number);
   n.sums[FEATURE] = -1;
-  n.sums[BIN] = n.sums[MISSING_LEFT] = n.sums[LEFT] = n.notes[MOVED] = 0;
+  n.sums[BIN] = n.sums[MISSING_LEFT] = n.sums[LEFT] = 0;
   n.notes[KEY] = key;
   n.notes[SLOT] = n.notes[SIBLING_SLOT] = -1;
   double* marks = g.marks + number * MARKS;

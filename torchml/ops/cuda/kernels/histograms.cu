@@ -2,7 +2,7 @@
 #include "growth.cuh"
 
 INLINE void post(const Growth& g, const Node& n, i64 plane, i64 cell, i64 value) {
-  const i64 own = n.notes[SLOT], sibling = n.notes[SIBLING_SLOT];
+  const i64 own = n.notes[SLOT], sibling = g.share ? -1 : n.notes[SIBLING_SLOT];
   if (value && own >= 0) add_global(histogram(g, own, plane) + cell, value);
   if (value && sibling >= 0) add_global(histogram(g, sibling, plane) + cell, -value);
 }
@@ -16,13 +16,14 @@ KERNEL(WIDE_BLOCK) add_rows(const Growth g) {
     const Node n = node_at(g, g.sums[task / parts * 2]);
     const i64 first = g.sums[task / parts * 2 + 1], output = task % parts / groups;
     const i64 feature = task % groups * GROUP;
+    if (first >= n.held) continue;
     const int features = lesser(GROUP, g.width - feature);
     FOR_THREADS(cell, features * BINS) {
       counts[cell] = 0;
       hessians[cell] = gradients[cell] = wide(0);
     }
     __syncthreads();
-    FOR_THREADS(i, lesser(SUM_TILE, n.count - first)) {
+    FOR_THREADS(i, lesser(SUM_TILE, n.held - first)) {
       const i64 row = n.rows[first + i], at = n.tree * g.rows + row;
       const i64 hessian = g.hessians[at], gradient = g.gradients[at * g.outputs + output];
       const u8* bins = g.bins + (n.fold * g.rows + row) * g.width + feature;

@@ -56,11 +56,13 @@ KERNEL(BLOCK) plant(const Growth g) {
 KERNEL(BLOCK) open_roots(const Growth g) {
   const double infinity = __longlong_as_double(0x7FF0000000000000);
   FOR_GRID(tree, g.trees) {
-    const Node root = start_node(g, tree * g.capacity, 0, g.keys[tree], -infinity, infinity);
+    const i64 number = tree * g.capacity;
+    const i64 held = g.share ? g.share[tree] : table_row(g, number)[COUNT];
+    const Node root = start_node(g, number, 0, 0, held, g.keys[tree], -infinity, infinity);
     g.sizes[tree] = 1;
     if (!open_node(g, root, 1) || root.count < g.least_stored) continue;
     root.notes[SLOT] = take_slot(g);
-    if (root.notes[SLOT] >= 0) queue_tiles(g, g.sums, SUMS, root, SUM_TILE);
+    if (root.notes[SLOT] >= 0) queue_tiles(g, g.sums, SUMS, root, held, SUM_TILE);
   }
 }
 
@@ -68,16 +70,19 @@ KERNEL(BLOCK) move_rows(const Growth g) {
   FOR_BLOCKS(task, g.counters[MOVES]) {
     const Node n = node_at(g, g.moves[2 * task]);
     const i64 first = g.moves[2 * task + 1] + threadIdx.x * ROWS_EACH;
-    const int own = greater(0, lesser(ROWS_EACH, n.count - first));
+    const int own = greater(0, lesser(ROWS_EACH, n.held - first));
     u32 rights = 0;
     for (int i = 0; i < own; i++) {
       rights |= (u32)goes_right(g, n.fold, n.rows[first + i], n.sums, g.sets, n.number) << i;
     }
+    // The children fill their parent's stretch from its two ends.
+    i32* stretch = order_at(g, n.tree, n.depth + 1) + n.first;
     for (u32 side = 0; side < 2; side++) {
-      const Node child = node_at(g, n.sums[LEFT] + side);
-      i64 place = reserve(child.notes + MOVED, side ? __popc(rights) : own - __popc(rights));
+      const i64 count = side ? __popc(rights) : own - __popc(rights);
+      const i64 before = reserve(g.notes + (n.sums[LEFT] + side) * NOTES + HELD, count);
+      i64 place = side ? n.held - before - count : before;
       for (int i = 0; i < own; i++) {
-        if ((rights >> i & 1) == side) child.rows[place++] = n.rows[first + i];
+        if ((rights >> i & 1) == side) stretch[place++] = n.rows[first + i];
       }
     }
   }

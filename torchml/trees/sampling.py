@@ -1,0 +1,54 @@
+"""Choosing rows at random, by their number among the rows of all processes."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from torchml.base.rows import Rows
+from torchml.core import processes
+from torchml.core.devices import slices, tile_bytes
+from torchml.core.random import draw
+from torchml.core.tensors import concatenated
+
+_MOST_STRATIFIED_ROWS = 2**20
+
+
+def by_number(function: Callable[[Tensor], Tensor], count: int, device: torch.device) -> Tensor:
+    """``function`` (..., N) of the numbers below ``count``. Tiles keep its temporaries small."""
+    empty = function(torch.arange(0, device=device))
+    result = empty.new_empty(*empty.shape[:-1], count)
+    for tile in slices(count, 64, tile_bytes(device)):
+        result[..., tile] = function(torch.arange(tile.start, tile.stop, device=device))
+    return result
+
+
+def own_places(numbers: Tensor, first: int, count: int) -> Tensor:
+    """The places of those ``numbers`` that are among the ``count`` rows from ``first`` on."""
+    if processes.count() == 1:
+        return numbers
+    return numbers[(numbers >= first) & (numbers < first + count)] - first
+
+
+def held_out(rows: Rows, key: int, share: float, count: int) -> list[Tensor]:
+    """``count`` disjoint random sets, each a ``share`` of every class.
+
+    One row of each class is never held out, so that the trees see every class.
+    """
+    first, size = processes.span(len(rows))
+    group = torch.zeros_like(rows.target).long() if rows.classes is None else rows.target.long()
+    if size > _MOST_STRATIFIED_ROWS:  # chance alone comes close to the share, with no sorting
+        device, classes = group.device, max(1, rows.class_count)
+        sets = by_number(
+            lambda row: draw(key, first + row) // int(share * 2**32 + 1), len(rows), device
+        )
+        number = torch.arange(first, first + len(rows), device=device)
+        earliest = group.new_full((classes,), size).scatter_reduce_(0, group, number, "amin")
+        sets[own_places(-processes.greatest(-earliest), first, len(rows))] = count
+        return [(sets == which).nonzero()[:, 0] for which in range(count)]
+    turn = torch.arange(size, device=group.device)
+    keys, order = ((concatenated(group) << 32) + draw(key, turn)).sort(stable=True)
+    may_leave = (keys >> 32).diff() == 0
+    picks = (((turn + shift).double() * share).floor().diff() > 0 for shift in range(count))
+    chosen = (order[1:][picked & may_leave].sort().values for picked in picks)
+    return [own_places(numbers, first, len(rows)) for numbers in chosen]
