@@ -140,6 +140,13 @@ def test_text_is_read_as_in_a_file():
         assert served[0].tolist() == list(some.values())
 
 
+def test_a_code_is_known_without_its_leading_zeros_unless_that_is_ambiguous():
+    frame = pd.DataFrame({"code": ["020", "000", "07", "007", None] * 2})
+    model = tm.DecisionTreeRegressor().fit(frame, [1.0, 2, 3, 4, 5] * 2)
+    served = run(to_onnx(model), pd.DataFrame({"code": ["20", "0", "07", "007", "7"]}))
+    assert served[0].tolist() == [1, 2, 3, 4, 5]
+
+
 def test_ids_too_long_for_a_double_are_text():
     frame = pd.DataFrame({"id": pd.Categorical([2**60, 2**60 + 1] * 2)})
     found = assert_served_alike(tm.DecisionTreeRegressor().fit(frame, [1.0, 2] * 2), frame)

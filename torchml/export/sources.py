@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -69,11 +70,9 @@ class Input(Source):
         if self.kind != "text":
             self.kind = self.kind or "number"
             return super().look_up(place, known, rule)
-        forms = (str, str.lower, str.upper, str.title, str.capitalize)
-        gaps = sorted(GAPS - set(known))
-        keys = sorted({*known, *(form(text.strip()) for text in known for form in forms)} - {*gaps})
-        *found, new, missing = rule(pd.Series([*keys, _NEW_TEXT, None], dtype=object))
-        texts, outcomes = np.array(keys + gaps, object), np.array(found + [missing] * len(gaps))
+        spellings = _spellings(known)
+        *found, new = rule(pd.Series([*spellings.values(), _NEW_TEXT], dtype=object))
+        texts, outcomes = np.array(list(spellings), object), np.array(found)
         is_bare = np.array([text == text.strip(" ") for text in texts])
         result = mapped(self._trimmed, texts[is_bare], outcomes[is_bare], new)
         if is_bare.all():
@@ -149,6 +148,17 @@ def mapped(cells: Value, keys: np.ndarray, outcomes: Any, otherwise: int) -> Val
         values_tensor=values[kept],
         default_tensor=np.array([otherwise], np.int64),
     )
+
+
+def _spellings(known: Sequence[str]) -> dict[str, str | None]:
+    """The texts to expect, each with the cell that it stands for."""
+    forms = (str, str.lower, str.upper, str.title, str.capitalize)
+    cases = {text: text for own in known for form in forms for text in [form(own.strip())]}
+    # A caller's CSV reader may have made a number of a code such as 020.
+    codes = [own for own in dict.fromkeys(known) if own.isdecimal()]
+    counts = Counter(own.lstrip("0") for own in codes)
+    plain = {own.lstrip("0") or "0": own for own in codes if counts[own.lstrip("0")] == 1}
+    return {**cases, **plain, **dict.fromkeys(sorted(GAPS)), **{own: own for own in known}}
 
 
 def _as_numbers(texts: Iterable[str]) -> Iterable[float]:
