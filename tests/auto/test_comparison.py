@@ -79,6 +79,7 @@ def test_mistakes_are_named(options, message):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_on_movielens_the_neural_embedding_beats_one_hot_for_boosting_and_neighbours(data):
     X = torchml.read_table(data / "movielens" / "ratings.csv.gz").drop(columns="timestamp")
     y = X.pop("rating")

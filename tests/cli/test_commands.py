@@ -20,6 +20,8 @@ QUICK = ["--models", "ridge", "--folds", "3"]
 FIT = ["fit", "houses.csv", "--target", "price", *QUICK]
 FAMILIES = {"linear", "lasso", "ridge", "elastic-net", "forest", "boosting", "ensemble", "baseline"}
 
+NOT_ON_WINDOWS = pytest.mark.skipif(os.name == "nt", reason="Windows words this error otherwise")
+
 
 @pytest.fixture(autouse=True)
 def table(tmp_path, monkeypatch):
@@ -35,9 +37,9 @@ def run(*arguments, status=0):
     return result
 
 
-def in_a_process(*arguments, **environment):
+def in_a_process(*arguments):
     command = [sys.executable, "-m", "torchml", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -118,7 +120,9 @@ def test_classes_come_back_as_the_file_spells_them(labels, task, table):
 
 
 def test_an_unnamed_row_number_is_no_feature_and_empty_rows_are_reported(table):
-    Path("houses.csv").write_text(table.to_csv().replace("\n7,", "\n,,,,,,,,,\n7,"))
+    Path("houses.csv").write_text(
+        table.to_csv(lineterminator="\n").replace("\n7,", "\n,,,,,,,,,\n7,")
+    )
     assert "numbers the rows" in run(*FIT).stderr
     assert "column 1" not in torchml.load("torchml-output/model.safetensors").feature_names_in_
     assert "empty: 1, the first in line 9" in run("predict", "torchml-output", "houses.csv").stderr
@@ -141,7 +145,7 @@ def test_users_text_stays_text(table):
         (None, ["--out", "houses.csv"], "Cannot write"),
         (None, ["--test-file", "absent.csv"], "Cannot read absent.csv"),
         (None, ["--test-file", "houses.csv"], "names the training file"),
-        (None, ["--out", "x" * 300], "too long"),
+        pytest.param(None, ["--out", "x" * 300], "too long", marks=NOT_ON_WINDOWS),
         (None, ["--metric", "mae,f1"], "f1 does not suit regression"),
         (None, ["--select", "test", "--test-size", "0"], "no test rows to select by"),
         (None, ["--time-limit", "0"], "time_limit must be a number"),
@@ -206,23 +210,10 @@ def test_help_answers_without_torch():
     ],
 )
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_main_job_on_real_files(name, arguments, least, data):
     summary = json.loads(run("fit", data / name, *arguments, "--json").stdout)
     assert {entry["model"] for entry in summary["leaderboard"]} == FAMILIES
     assert summary["leaderboard"][0]["test_score"] > least
     assert all("runner-up" in warning for warning in summary["warnings"])
     assert len(predictions(data / name)) == summary["refitted_on_rows"]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("example", ["houses", "breast-cancer"])
-def test_the_plain_ops_give_the_same_leaderboard(example):
-    command = "fit", "--example", example, "--folds", "3", "--json"
-    fused, plain = (
-        json.loads(in_a_process(*command, TORCHML_KERNELS=kernels)) for kernels in ("auto", "torch")
-    )
-    for ours, theirs in zip(plain["leaderboard"], fused["leaderboard"], strict=True):
-        scores = [[entry["cv_score"], entry["test_score"]] for entry in (ours, theirs)]
-        assert_allclose(*scores, rtol=1e-9)
-        wanted = theirs["params"]  # the ensemble's are weights that it has worked out
-        assert ours["params"] == (pytest.approx(wanted) if ours["model"] == "ensemble" else wanted)

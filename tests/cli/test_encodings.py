@@ -97,6 +97,7 @@ def test_codes_that_are_equal_as_numbers_stay_apart(codes):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_spam_is_found_with_no_options(data):
     texts = gzip.decompress((data / "SMSSpamCollection.tsv.gz").read_bytes())
     Path("sms.tsv").write_bytes(b"label\ttext\n" + texts)

@@ -11,6 +11,7 @@ from sklearn.model_selection import cross_val_score
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import torchml
+from tests.oracles import needs_scikit_learn
 from torchml import BayesianRidge, LinearRegression, OrdinalRegression, PoissonRegressor
 from torchml.core.errors import InputError
 
@@ -141,6 +142,7 @@ def test_classes_that_a_line_separates_are_predicted():
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("shape", [(80, 6), (20, 50)])
 def test_bayesian_ridge_equals_scikit_learn(shape, fit_intercept, random):
+    needs_scikit_learn("1.7")  # sample weights that count as repeated rows
     X = random.normal(2, 1, shape) * random.uniform(0.1, 9, shape[1])
     X[:, 1] = X[:, 0]
     y, weights = X[:, 2] + 2 * random.normal(size=len(X)), random.uniform(1, 1.5, len(X))

@@ -6,6 +6,7 @@ from sklearn import linear_model
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.exceptions import ConvergenceWarning
 
+from tests.oracles import needs_scikit_learn
 from torchml import LogisticRegression
 
 
@@ -27,6 +28,8 @@ def objective(model, X, y, weights=1):
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize(("C", "ratio"), [(np.inf, 0), (0.1, 0), (0.3, 1), (1, 0.5)])
 def test_weighted_fit_matches_scikit_learn(classes, fit_intercept, C, ratio, random):
+    if ratio:
+        needs_scikit_learn("1.8")  # l1_ratio without a penalty argument
     X, y = make(classes, random)
     weights = random.uniform(0.5, 2, len(y))
     options = {"C": C, "l1_ratio": ratio, "fit_intercept": fit_intercept}
@@ -42,6 +45,7 @@ def test_weighted_fit_matches_scikit_learn(classes, fit_intercept, C, ratio, ran
 def test_unscaled_real_tables_reach_the_newton_solution(load):
     X, y = load(return_X_y=True)
     theirs = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y)
+    theirs.l1_ratio = 0  # which older versions leave as None
     assert objective(LogisticRegression().fit(X, y), X, y) <= objective(theirs, X, y) * (1 + 1e-7)
 
 
@@ -70,6 +74,8 @@ def test_separable_classes_converge_without_a_penalty(classes):
 
 @pytest.mark.parametrize("class_weight", ["balanced", {0: 5, 2: 0.2}])
 def test_class_weights_match_scikit_learn(class_weight, random):
+    if class_weight == "balanced":
+        needs_scikit_learn("1.7")  # a balance that counts sample weights
     X = random.normal(size=(200, 4))
     y, weights = np.digitize(X[:, 0] + random.normal(size=200), [-1, 0]), random.uniform(1, 3, 200)
     ours = LogisticRegression(class_weight=class_weight).fit(X, y, weights)

@@ -8,6 +8,7 @@ from sklearn import linear_model
 from sklearn.model_selection import GridSearchCV, GroupKFold
 
 import torchml
+from tests.oracles import needs_scikit_learn
 from torchml.core import devices
 from torchml.core.errors import InputError
 from torchml.linear import solver, tuned_regression
@@ -34,6 +35,8 @@ def table(request, random):
     ids=["lasso", "positive", "elastic-net"],
 )
 def test_paths_equal_scikit_learn(table, name, options, monkeypatch):
+    if "alphas" not in options:
+        needs_scikit_learn("1.7")  # alphas as a count
     monkeypatch.setattr(solver, "_solve_together", None)  # the kernel alone closes the gaps
     options = {"alphas": 12, "eps": 0.01, "cv": 3, "tol": 1e-10, "max_iter": 100_000} | options
     ours, theirs = (getattr(home, name)(**options).fit(*table) for home in (torchml, linear_model))

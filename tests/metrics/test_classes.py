@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn import metrics as reference
 from sklearn.exceptions import UndefinedMetricWarning
 
+from tests.oracles import needs_scikit_learn
 from torchml import metrics
 from torchml.core.errors import InputError
 from torchml.metrics import curves
@@ -104,6 +105,8 @@ def test_the_report_matches_scikit_learn(options, random):
     ],
 )
 def test_scores_of_probabilities_match_scikit_learn(name, classes, options, random):
+    if name == "brier_score_loss" and (classes > 2 or "scale_by_half" in options):
+        needs_scikit_learn("1.7")
     truth, batch = random.choice(LABELS[:classes], 60), random.integers(1, 4, (2, 60, classes))
     batch = batch / batch.sum(-1, keepdims=True)
     batch = batch[..., 1] if classes == 2 else batch

@@ -8,6 +8,7 @@ from scipy import stats
 from sklearn import metrics as reference
 from sklearn.metrics import make_scorer
 
+from tests.oracles import needs_scikit_learn
 from torchml.core.errors import InputError
 from torchml.metrics.scoring import BY_NAME, METRICS, metric_of
 
@@ -71,6 +72,8 @@ def oracle(metric):
 
 @pytest.mark.parametrize("metric", METRICS, ids=lambda metric: metric.name)
 def test_padded_folds_score_as_the_reference_does_one_by_one(metric, random):
+    if metric.name == "brier":
+        needs_scikit_learn("1.7")  # more than two classes
     of_two = metric.reads == "class" and metric.positive is not None
     for classes in [0] if metric.reads == "value" else [2] if of_two else [2, 3]:
         metric.check_suits(classes)
