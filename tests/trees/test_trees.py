@@ -8,6 +8,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.datasets import load_digits, make_friedman1
 
 import torchml
+from tests.oracles import needs_scikit_learn
 from torchml import DecisionTreeRegressor, GradientBoostingClassifier, GradientBoostingRegressor
 from torchml.trees.binning import find_edges
 
@@ -36,6 +37,7 @@ def outputs(model, X):
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("name", ["DecisionTreeRegressor", "DecisionTreeClassifier"])
 def test_a_weighted_tree_with_gaps_matches_scikit_learn(name, classes, random):
+    needs_scikit_learn("1.9")  # with gaps, the best split whatever the seed
     ours, theirs = (getattr(m, name)(max_depth=3, min_samples_leaf=5) for m in (torchml, tree))
     X, y = make(ours, random, 400, classes)
     X[random.random(X.shape) < 0.1] = np.nan
