@@ -38,6 +38,14 @@ def test_sparse_bins_give_the_trees_of_dense_ones(seed):
     assert torch.equal(grown.nodes, cpu.grow_trees(dense, jobs).nodes)
 
 
+def test_rows_move_alike_without_a_copy_of_the_bins_by_column(monkeypatch):
+    monkeypatch.setattr("torchml.ops.cpu.grower._MOST_COPIED_BYTES", 0)
+    for seed, rows in enumerate([1, 60, 900, 900, 40_000]):
+        bins, jobs = random_batch(seed, rows, trees=1)
+        assert_same_trees(bins, jobs)
+        assert "by_column" not in vars(bins)
+
+
 def test_plain_grower_is_unchanged_by_taking_one_feature_at_a_time(monkeypatch):
     monkeypatch.setattr("torchml.ops.plain.splitting.tile_bytes", lambda device: 1)
     for seed in range(12):

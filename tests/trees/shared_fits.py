@@ -144,7 +144,8 @@ FUSED_ONLY = {
     "monotonic and deep": partial(fitted, monotonic_cst=[1, 0, -1, 0, 0, 0], max_depth=None),
     "early stopping": partial(
         fitted, Classifier, 4, early_stopping=True, n_iter_no_change=2, n_estimators=30,
-        grid=({"learning_rate": 0.5}, {"learning_rate": 0.9}), folds=(slice(None), slice(700, None)),
+        grid=({"learning_rate": 0.5}, {"learning_rate": 0.9}),
+        folds=(slice(None), slice(700, None)),
     ),
     "trials": partial(fitted, n_estimators=None, learning_rate=0.6, n_iter_no_change=2),
     "early stopping of many rows": partial(
