@@ -111,8 +111,8 @@ def _tables(bins: Bins, size: int, min_leaf: int) -> Table:
         counts = counts * (np.diff(firsts) > 0)  # the search passes over an empty column
     offsets = np.zeros((len(counts), counts.shape[1] + 1), np.int64)
     np.cumsum(size * counts, 1, out=offsets[:, 1:])
-    by_column = bins.by_column if bins.by_row.nbytes <= _MOST_COPIED_BYTES else bins.by_row[:, :0]
-    by_row, by_column, kinds = map(array, (bins.by_row, by_column, bins.kinds))
+    copy = bins.by_column if bins.by_row.nbytes <= _MOST_COPIED_BYTES else bins.by_row[:, :0]
+    by_row, by_column, kinds = map(array, (bins.by_row, copy, bins.kinds))
     return Table(
         by_row, by_column, starts, columns, values, firsts, holders, held, zeros, offsets, kinds
     )

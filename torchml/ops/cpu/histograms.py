@@ -6,7 +6,7 @@ boosting needs one addition per value. A histogram holds those words for each bi
 feature after feature, with ``offsets`` giving the first word of each feature.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import prange
@@ -41,7 +41,7 @@ def _first_word(hessians: np.ndarray, row: int, packed: bool) -> int:
 
 
 @inlined
-def _two_words(stats: Statistics, row: int, word: int) -> tuple[int, int]:
+def _two_words(stats: Statistics, row: int, word: int) -> tuple[Any, Any]:
     """An even ``word`` of a row's statistics, and the next."""
     gradients, outputs = stats.gradients, stats.gradients.shape[1]
     at = row * outputs + word
