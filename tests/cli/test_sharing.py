@@ -134,6 +134,14 @@ def test_the_saved_model_learns_from_all_rows_and_not_only_the_sample(folder):
     assert any("Scores come from a sample" in warning for warning in summary["warnings"])
 
 
+def test_a_very_long_table_saves_the_model_that_was_tested(tmp_path, capsys):
+    with limited({"auto.sharing._MOST_REFITTED_ROWS": 500}):
+        fit("*.csv --target amount --models linear --time day", tmp_path)
+    model, late = loaded(tmp_path), table()[720:]
+    assert model.summary_["refitted_on_rows"] == 720 and "as tested" in capsys.readouterr().out
+    assert_allclose(model.score(late, late["amount"]), model.leaderboard_["test_score"][0])
+
+
 @pytest.mark.parametrize("role", ["group shop", "time day"])
 def test_rows_outside_the_sample_keep_to_the_split(tmp_path, monkeypatch, role):
     seen, start = [], SharedRows.__init__

@@ -11,7 +11,7 @@ from torchml.core import processes
 from torchml.core.errors import InputError
 from torchml.core.random import draw
 
-_LEAST_ROWS, _MOST_ROWS, _MOST_CELLS = 20_000, 200_000, 8_000_000
+_LEAST_ROWS, _MOST_ROWS, _MOST_CELLS = 20_000, 100_000, 4_000_000
 _PURPOSE = 2
 
 

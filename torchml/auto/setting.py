@@ -45,6 +45,11 @@ class Setting:
         """The size of the table, if these rows are only its pilot sample."""
         return None
 
+    @property
+    def is_refitted(self) -> bool:
+        """Whether the winner is fitted once more, with the test rows too."""
+        return len(self.train) < self.rows
+
     @cached_property
     def metrics(self) -> list[Metric]:
         """A lone metric is joined by the usual ones, so that robustness can be judged."""

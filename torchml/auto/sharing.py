@@ -28,6 +28,7 @@ from torchml.base.rows import Rows
 from torchml.base.runner import Runner
 from torchml.core import processes
 from torchml.core.errors import InputError, listing
+from torchml.core.memory import release_freed
 from torchml.core.progress import OutOfTimeError, Progress
 from torchml.metrics.scoring import Metric
 from torchml.preprocess.encoder import TableEncoder
@@ -35,6 +36,8 @@ from torchml.trees.averaging import AveragedTrees
 
 # The folds together train on about this many cells at most. The last fits take all rows.
 _MOST_TUNING_CELLS = 100_000_000
+# With more training rows, the test rows would add little to a model but time and memory.
+_MOST_REFITTED_ROWS = 10_000_000
 # Their output is dense, and has the same bits at any number of threads.
 _ENCODERS = ("native", "ordinal", "target")
 
@@ -74,7 +77,7 @@ def widened(
         if share < 1:
             notes.append(
                 f"To save time, each fold trained on about {share:.0%} of its rows. The tested "
-                "models and the saved one trained on all of theirs."
+                "models trained on all of theirs."
             )
     own = (getattr(setting, field.name) for field in fields(setting))
     return SharedSetting(*own, shared=shared, share=share)  # type: ignore[misc]
@@ -123,6 +126,10 @@ class SharedSetting(Setting):
         held_out, tuned = self.shared.count() - train, round(self.share * train)
         return Extent(train, held_out, tuned, self.shared.infinite)
 
+    @property
+    def is_refitted(self) -> bool:
+        return super().is_refitted and self.extent.train <= _MOST_REFITTED_ROWS
+
     def runner(self, scorers: Sequence[Metric], **options: Any) -> Runner:
         return _SharedRunner(self, scorers, **options)
 
@@ -133,6 +140,8 @@ class SharedSetting(Setting):
         with _all_or_none():
             rows = np.arange(self.rows) if rows is None else rows
             train, _, _ = self.prepared(estimator[:-1], model, rows, 1)
+            if train.is_chunked:
+                release_freed()
             with processes.together():
                 model._fit_rows(train, None)
         return estimator

@@ -48,7 +48,8 @@ def summarise(
     if extent := setting.extent:
         whole = {"train": extent.train, "test": extent.held_out or summary["rows"]["test"]}
         summary |= {"rows": whole, "scored_rows": summary["rows"]}
-        summary["refitted_on_rows"] = extent.train + extent.held_out
+        summary["refitted_on_rows"] = extent.train + extent.held_out * setting.is_refitted
+        summary["saved_as_tested"] = bool(extent.held_out) and not setting.is_refitted
     return summary, pd.DataFrame(map(_flat, rows))
 
 

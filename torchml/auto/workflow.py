@@ -45,7 +45,7 @@ def crown(
     params = {name: searches[name].candidates[own.place] for name, own in tuned.items()}
     judge = Judge(setting, tuned[BASELINE])
     singles = {name: judge.family(name, params[name], own) for name, own in tuned.items()}
-    is_whole = len(setting.train) == setting.rows
+    is_whole = not setting.is_refitted
     fitted = {name: own.fitted for name, own in tuned.items() if is_whole and own.fitted}
     while True:
         blend = judge.ensemble({name: tuned[name] for name in singles}, singles)

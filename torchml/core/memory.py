@@ -1,6 +1,8 @@
 """Going on in smaller pieces when a GPU's memory runs out."""
 
+import ctypes
 import gc
+import platform
 import re
 from collections.abc import Callable
 from typing import TypeVar
@@ -51,6 +53,13 @@ def within_memory(
 def _asked_for(error: Exception) -> int:
     found = re.search(r"Tried to allocate ([\d.]+) (bytes|[KMG]iB)", str(error))
     return round(float(found[1]) * _UNITS[found[2]]) if found else 0
+
+
+def release_freed() -> None:
+    """Have glibc give the system back what it keeps of freed memory. Others do so unasked."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def readable(size: int) -> str:

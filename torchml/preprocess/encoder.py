@@ -217,7 +217,7 @@ class TableEncoder(Encoder):
         if len(self._mean):
             mean, scale = to_tensor(self._mean, device), to_tensor(self._scale, device)
             flags = cells.values[:, self._flagged].isnan().double()
-            blocks = [((numbers - mean) / scale).nan_to_num_(0), flags]
+            blocks = [numbers.sub_(mean).div_(scale).nan_to_num_(0), *[flags] * bool(self._flagged)]
         blocks += others
         if self._outputs and self._one_hot:
             blocks.append(one_hot(cells, self._given_to("native"), self._outputs))

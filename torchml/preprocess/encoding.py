@@ -156,7 +156,9 @@ class Encoder(Transformer):
 
     def _numbers(self, cells: Resident) -> Tensor:
         """The numbers, and then the parts of the dates."""
-        numbers, dates = cells.values[:, self._places("number")].double(), self._places("date")
+        places, dates = self._places("number"), self._places("date")
+        is_all = len(places) == cells.shape[1]  # and then a plain copy is much quicker
+        numbers = (cells.values.clone() if is_all else cells.values[:, places]).double()
         return torch.cat([numbers, date_parts(cells.values[:, dates])], dim=1) if dates else numbers
 
     def _number_names(self, names: list[str]) -> list[str]:

@@ -113,7 +113,10 @@ def _conclusions(summary: dict[str, Any]) -> list[str]:
     lines = [f"Winner by {by}: {winner['model']}.{tested}", summary["verdict"]["text"]]
     if summary["threshold"] is not None:
         lines.append(threshold_text(summary))
-    lines.append(f"After scoring it was refitted on all {summary['refitted_on_rows']:,} rows.")
+    if summary.get("saved_as_tested"):
+        lines.append("It was saved as tested: a table this long gains little from the test rows.")
+    else:
+        lines.append(f"After scoring it was refitted on all {summary['refitted_on_rows']:,} rows.")
     if goal:
         lines.append(goal_text(summary))
     return lines
