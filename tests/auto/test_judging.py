@@ -14,6 +14,7 @@ from torchml import AutoModel, LinearRegression, LogisticRegression, load, save
 from torchml.auto.blend import best_shares
 from torchml.auto.criteria import read_metrics
 from torchml.auto.judging import Judge
+from torchml.auto.preparation import Preparation
 from torchml.auto.sample import read_sample
 from torchml.auto.setting import set_up
 from torchml.auto.thresholds import Thresholds, needs_threshold
@@ -23,7 +24,8 @@ from torchml.metrics.scoring import BY_NAME, metric_of
 
 
 def setting_of(model, X, y, **given):
-    return set_up(model, read_sample([], X, y, **given), None, model._encoder(0), 0, [])
+    as_it_is = Preparation(False, None, model._encoder(0), [])
+    return set_up(model, read_sample([], X, y, **given), None, as_it_is, 0, [])
 
 
 @pytest.fixture

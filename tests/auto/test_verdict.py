@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 from sklearn import datasets
 
+from tests.auto.test_judging import setting_of
 from torchml import AutoModel, read_table
 from torchml.auto.leaks import find_leaks
-from torchml.auto.sample import read_sample
-from torchml.auto.setting import set_up
 
 
 def summary_of(X, y, test_data=None, **options):
@@ -115,10 +114,7 @@ def test_selecting_by_test_score_says_that_it_flatters(line):
 
 
 def leaks_of(X, y, **given):
-    model = AutoModel(folds=2)
-    return find_leaks(
-        set_up(model, read_sample([], X, y, **given), None, model._encoder(0), 0, []), []
-    )
+    return find_leaks(setting_of(AutoModel(folds=2), X, y, **given), [])
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,9 @@ from tests.tiny_bert import tiny_bert
 from torchml.preprocess import blocks
 
 QUICK = {"NeuralEmbedder": {"epochs": 2}, "WordEmbedder": {"epochs": 1}}
+OTHERS = {"FeatureBuilder", "StandardScaler", "TableCleaner", "TableEncoder"}
 PUBLIC = [
-    name
-    for name, home in torchml._HOMES.items()
-    if ".preprocess." in home and name not in ("StandardScaler", "TableEncoder")
+    name for name, home in torchml._HOMES.items() if ".preprocess." in home and name not in OTHERS
 ]
 
 

@@ -17,7 +17,23 @@ VERSIONS = {
     "pyarrow": "18.1.0",
     "matplotlib": "3.10.0",
 }
-CORE = ["torchml"]
+# The docstrings' examples reach every model; the rest lean hardest on pandas and scikit-learn.
+CORE = [
+    "torchml",
+    "tests/table",
+    "tests/eda",
+    "tests/base/test_modelfile.py",
+    "tests/base/test_tables.py",
+    "tests/preprocess/test_cleaner.py",
+    "tests/preprocess/test_features.py",
+    "tests/preprocess/test_encoder.py",
+    "tests/selection/test_search.py",
+    "tests/selection/test_validation.py",
+    "tests/cli/test_commands.py",
+    "tests/cli/test_exploring.py",
+    "tests/cli/test_preparing.py",
+    "tests/release/test_promises.py",
+]
 MAIN = f"""
 import sys, pytest
 from importlib.metadata import version
