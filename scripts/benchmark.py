@@ -20,6 +20,7 @@ from benchmarks import (
     other_models,
     real_files,
     selection,
+    tables,
     trees,
 )
 from sklearn.exceptions import ConvergenceWarning
@@ -46,6 +47,7 @@ BENCHMARKS = {
     "svd": embeddings.svd,
     "knn": embeddings.knn,
     "levels": embeddings.levels,
+    "reading": tables.reading,
     "auc": metrics.auc,
     "mlp": other_models.mlp,
     "kmeans": other_models.kmeans,

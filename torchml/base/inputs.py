@@ -17,6 +17,7 @@ from torchml.core.errors import InputError, listing
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.core.vectors import as_vector, place_of
+from torchml.table.foreign import as_pandas, foreign_rows, is_foreign
 
 MOST_CLASSES = 1000
 MOST_CODED_CLASSES = 10
@@ -28,7 +29,7 @@ def as_table(X: Any) -> Any:
         type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.char in "?bBhilqfd"
     ):
         return X
-    if isinstance(X, pd.DataFrame | Tensor):
+    if isinstance(X := as_pandas(X), pd.DataFrame | Tensor):
         if X.ndim != 2 or 0 in X.shape:
             raise InputError(
                 f"X must have rows and columns, but its shape is {tuple(X.shape)}. "
@@ -74,7 +75,7 @@ def take(values: Any, rows: np.ndarray | None) -> Any:
         return values.to_sparse_coo().index_select(0, to_tensor(rows, values.device))
     if isinstance(values, Tensor | Sparse):
         return values[to_tensor(rows, values.device)]
-    return _safe_indexing(values, rows)
+    return foreign_rows(values, rows) if is_foreign(values) else _safe_indexing(values, rows)
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ class Target:
 def target_vector(y: Any, rows: int) -> np.ndarray:
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
-    values = to_numpy(y)
+    values = to_numpy(as_pandas(y))
     if values.dtype.kind == "U" and isinstance(y, list | tuple) and pd.isna(list(y)).any():
         values = np.array(y, dtype=object)  # NumPy would spell the gaps as text
     if values.ndim == 2 and values.shape[1] == 1:
@@ -135,6 +136,7 @@ def holds_classes(y: pd.Series) -> bool:
 
 def read_target(y: Any, rows: int, classify: bool, several: bool = False) -> Target:
     """With ``several``, a regression target may have more than one column."""
+    y = as_pandas(y)
     if several and y is not None and (table := to_numpy(y)).ndim == 2 and table.shape[1] > 1:
         columns = (column for _, column in y.items()) if isinstance(y, pd.DataFrame) else table.T
         return Target(np.stack([read_target(c, rows, classify).values for c in columns], axis=1))

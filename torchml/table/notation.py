@@ -1,5 +1,6 @@
 """Settling cells that can be read in two ways, such as 1,234 and 01/02/2024."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -93,7 +94,7 @@ class Notation:
         one, other = readings.values()
         if (differs := (one != other) & (one == one) & (other == other)).any():
             row = int(differs.argmax())
-            shown = [str(v[row]).removesuffix("T00:00:00.000000") for v in (one, other)]
+            shown = [re.sub(r"(T00:00:00)?\.0+$", "", str(v[row])) for v in (one, other)]
             mark = "" if kind == "date" else COMMA if COMMA in text[row].as_py() else POINT
             description = f"{_cell(text, index, row)} could be {shown[0]} or {shown[1]}"
             self._doubts[name] = _Doubt(name, kind, mark, description)

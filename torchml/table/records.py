@@ -59,7 +59,8 @@ def _record(line: str, number: int, reading: Reading) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         cause = f" ({getattr(error, 'msg', 'too long or too deep')})"
     raise InputError(
-        f"Line {number} of {reading} is not a JSON object{cause}. JSON Lines has one on each line."
+        f"Line {number} of {reading} is not a JSON object{cause}. JSON Lines has one on each line, "
+        "with no array around them."
     )
 
 

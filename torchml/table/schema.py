@@ -15,6 +15,7 @@ from pandas.api import types
 from torchml.core.errors import InputError, check_integer, listing, suggestion
 from torchml.table.cells import Text, as_text, trimmed
 from torchml.table.dates import is_date, read_dates
+from torchml.table.foreign import as_pandas
 from torchml.table.notation import read_as, settle, unreadable
 from torchml.table.numbers import ANSWERS, BOOLEAN, is_gap
 
@@ -195,6 +196,7 @@ class Schema:
 
 def with_settled_kinds(table: Any) -> Any:
     """``table``, marked so that any subset of its rows gets the kinds of column that it has."""
+    table = as_pandas(table)
     if not isinstance(table, pd.DataFrame) or all(dtype.kind in "biuf" for dtype in table.dtypes):
         return table
     columns, marked = Schema.learn(table).columns, table.copy(deep=False)

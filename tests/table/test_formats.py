@@ -1,0 +1,226 @@
+import csv
+import gzip
+import io
+import sys
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from torchml import read_table
+from torchml.core.errors import InputError
+from torchml.table import cells, dates, delimited, numbers
+from torchml.table.examples import generate_houses
+from torchml.table.reading import KEPT, read_parts, read_whole
+from torchml.table.schema import LAYOUT, Schema
+from torchml.table.sources import Source
+
+HOUSES = generate_houses(40).assign(new=lambda t: t["built"] > 1980)
+WRITERS = {
+    "t.csv": lambda table, path: table.to_csv(path, index=False),
+    "t.xlsx": lambda table, path: table.to_excel(path, index=False),
+    "t.parquet": lambda table, path: table.to_parquet(path, row_group_size=7),
+    "t.jsonl": lambda t, path: t.to_json(path, orient="records", lines=True, date_format="iso"),
+}
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(text, name="t.csv", **options):
+        (tmp_path / name).write_bytes(text.encode(options.get("encoding") or "utf-8"))
+        return Source(tmp_path / name, **options)
+
+    return write
+
+
+def parts(source, schema, **options):
+    return pd.concat(read_parts(source, schema, **options))
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_format_gives_the_table_from_a_file_a_pattern_or_a_pipe(name, tmp_path, monkeypatch):
+    for prefix, table in {"": HOUSES, "a": HOUSES[:25], "b": HOUSES[25:]}.items():
+        WRITERS[name](table, tmp_path / (prefix + name))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO((tmp_path / name).read_bytes())))
+    expected = HOUSES.astype({"sold": "M8[us]"})
+    for path in (tmp_path / name, tmp_path / f"?{name}", "-"):
+        assert_frame_equal(read_table(path), expected, check_dtype=False)
+    found = parts(
+        Source(tmp_path / name), Schema.learn(HOUSES), keep=["Postcode"], rows=range(5, 17)
+    )
+    assert found.pop((KEPT, "Postcode")).tolist() == HOUSES["postcode"][5:17].tolist()
+    found.index = range(5, 17)
+    assert_frame_equal(found, expected[5:17], check_dtype=False, check_column_type=False)
+
+
+def test_a_sheet_is_chosen_and_read_as_it_is_shown(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "t.xlsx"
+    book.active.append(["Read me"])
+    sheet = book.create_sheet("Sales")
+    for row in (["May"], [], ["zip", "rate", "x", "y"], [1040, 0.07, 1.234, "0,5"]):
+        sheet.append(row)
+    sheet["A4"].number_format, sheet["B4"].number_format = "00000", "0%"
+    book.save(path)
+    expected = {"zip": ["01040"], "rate": [7], "x": [1.234], "y": [0.5]}
+    for name in ("sales", 2):
+        assert read_table(path, sheet=name).to_dict("list") == expected
+    with pytest.warns(UserWarning, match="Read the sheet 'Sales'"):
+        assert read_table(path).to_dict("list") == expected
+    with pytest.raises(InputError, match="Did you mean 'Sales'"):
+        read_table(path, sheet="Sails")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "note"),
+    [
+        ("a, a ,b\n1,2,3\n", {"a": [1], "a (2)": [2], "b": [3]}, "repeats column names"),
+        ("a,b\nm,kg\n1,2\n", {"a": [1], "b": [2]}, "line 2 .* units or dashes"),
+        ("a,b\n-,-\n1,x\n", {"a": [1], "b": ["x"]}, "line 2 .* units or dashes"),
+        ("39,x,7\n50,x,8\n", {"39": [50], "x": ["x"], "7": [8]}, "--no-header"),
+        ("a,b\n13/1/24,1\n1/13/24,2\n", {"a": ["13/1/24", "1/13/24"], "b": [1, 2]}, "line 3"),
+        ("c,2019,2020\nx,1,2\n", {"c": ["x"], "2019": [1], "2020": [2]}, ""),
+        ("sep=;\na,b;c\n1;2\n", {"a,b": [1], "c": [2]}, ""),
+        ("a\n1,5\n2,25\n", {"a": [1.5, 2.25]}, ""),
+        ("a  b\n1 2.5\n 3   4\n", {"a": [1, 3], "b": [2.5, 4]}, ""),
+        ("a,b\nYes,no\nTRUE,yes\nn,no\n", {"a": [True, True, False], "b": ["no", "yes", "no"]}, ""),
+        ("a,b\n25MAR2024,12 EUR\n", {"a": [pd.Timestamp(2024, 3, 25)], "b": [12]}, ""),
+        ('{"a": {"b": 1}, "c": ["x", "y"]}\n', {"a.b": [1], "c": ["x|y"]}, ""),
+    ],
+)
+def test_an_untidy_file_is_read_with_a_note_where_it_matters(text, expected, note, file):
+    notes = []
+    assert read_whole(file(text), notes=notes).to_dict("list") == expected
+    assert len(notes) == bool(note)
+    assert pd.Series(notes, dtype=str).str.contains(note).all()
+
+
+def test_an_encoding_is_named_and_never_guessed(file):
+    source = file("a,b\ncafé,1\n", encoding="utf-16")
+    assert read_whole(source)["a"].tolist() == ["café"]
+    for encoding in (None, "no-such"):
+        with pytest.raises(InputError, match="--encoding"):
+            read_table(source.path, encoding=encoding)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.jsonl"])
+def test_a_table_past_a_limit_is_refused(name, tmp_path, monkeypatch):
+    WRITERS[name](pd.DataFrame({"a": ["x", "x" * 131_073], "b": 1, "c": 2}), tmp_path / name)
+    with pytest.raises(InputError, match="131,072"):
+        read_table(tmp_path / name)
+    WRITERS[name](HOUSES, tmp_path / name)
+    monkeypatch.setattr(cells, "MOST_COLUMNS", 9)
+    with pytest.raises(InputError, match="has 10 columns. The limit is 9"):
+        read_table(tmp_path / name)
+
+
+def test_arrow_splits_lines_as_the_csv_module_does(file, monkeypatch):
+    random = np.random.default_rng(0)
+    pieces = ["1", "2.5", "", "x", " y ", "é", '"q"', '"a,b"', '"a""b"', '""', "a", "NA", "\ufeff"]
+    rare = ['"two\nlines"', 'a"b', ' "c"', '"d" e', "\n", ",", "\t", "\0"]
+    shares = np.r_[[1] * len(pieces), [0.05] * len(rare)]
+    quickly, taken = delimited._Splitter.quickly, []
+
+    def outcome(source, split):
+        monkeypatch.setattr(delimited._Splitter, "quickly", split)
+        try:
+            return read_whole(source).to_csv()
+        except InputError as error:
+            return str(error)
+
+    def counted(*arguments):
+        taken.append(quickly(*arguments))
+        return taken[-1]
+
+    for _ in range(60):
+        monkeypatch.setattr(delimited, "STRETCH", int(random.choice([40, 4000])))
+        separator, end = random.choice(list(",;\t")), random.choice(["\n", "\r\n", "\r"])
+        places = random.choice(len(shares), (12, 3), p=shares / shares.sum())
+        rows = [["a", "b", "c"], *([(pieces + rare)[p] for p in row] for row in places)]
+        source = file(str(end).join(str(separator).join(row) for row in rows))
+        assert outcome(source, counted) == outcome(source, lambda *_: None)
+    assert 20 < sum(block is not None for block in taken) < len(taken)
+
+
+def test_the_quick_readings_of_cells_equal_the_full_ones():
+    random, quick = np.random.default_rng(0), 0
+    pool = ["1", "-2", "+3", "1.5", "1.234", "1,5", "1,234", "", "NA", "1e3", "inf", ".5", "0x10"]
+    pool += ["nan(1)", "-", "9007199254740993", "1.", "+-1", "1_0", "$4"]
+    for _ in range(300):
+        top, last = random.choice(pool[:12], 2).tolist(), str(random.choice(pool))
+        text = cells.as_text([*top, last])
+        if plain := numbers._plain(text, numbers.leading_cells(text[:2])):
+            quick += 1
+            np.testing.assert_equal(plain, numbers._spelt(text, False))
+    assert quick > 50
+    times = cells.as_text(["2024-02-29", "1969-12-31T23:59:59.123456", "2024-01-02 03:04", ""])
+    np.testing.assert_equal(dates.read_dates(times)[""], dates._spelt(times)[dates.DAY_FIRST])
+
+
+@pytest.mark.parametrize(
+    ("at_fit", "new", "expected"),
+    [
+        (["1.250,5"], ["1.234", "1,234", "7"], [1234, 1.234, 7]),
+        (["1,250.5"], ["1.234", "1,234", "007"], [1.234, 1234, 7]),
+        (
+            ["13/01/2024"],
+            ["01/02/2024", "25/03/2024"],
+            pd.to_datetime(["2024-02-01", "2024-03-25"]),
+        ),
+        (["true", "false"], ["yes", "0", "FALSE", "T"], [1, 0, 0, 1]),
+        (["01", "x"], ["01", "1", "1.0"], ["01", "1", "1.0"]),
+    ],
+)
+def test_a_row_alone_is_read_as_among_many(at_fit, new, expected, file):
+    def table(column):
+        return file("a;b\n" + "".join(f"{cell};x\n" for cell in column))
+
+    schema = Schema.learn(read_whole(table(at_fit)))
+    assert parts(table(new), schema)["a"].tolist() == list(expected)
+    assert [parts(table([cell]), schema)["a"].item() for cell in new] == list(expected)
+
+
+@pytest.mark.parametrize("stretch", [10, 10_000])
+@pytest.mark.parametrize(
+    ("at_fit", "doubtful", "plain", "proof"),
+    [("1.5", "1.234", "7", "2,5"), ("13/01/2024", "01/02/2024", "01/01/2024", "01/13/2024")],
+)
+def test_another_locale_is_never_misread(
+    at_fit, doubtful, plain, proof, stretch, file, monkeypatch
+):
+    schema = Schema.learn(read_whole(file(f"a;b\n{at_fit};x\n")))
+    monkeypatch.setattr(delimited, "STRETCH", stretch)
+    for first, last in ((doubtful, proof), (proof, doubtful)):
+        source = file(f"a;b\n{first};x\n" + f"{plain};x\n" * 210 + f"{last};x\n")
+        with pytest.raises(InputError, match=f"ambiguous: '{doubtful}' in line"):
+            parts(source, schema)
+
+
+def test_parts_are_small_and_end_before_the_totals(file, monkeypatch):
+    monkeypatch.setattr(delimited, "STRETCH", 50)
+    source, notes = file("a,b\n" + "x,2\n" * 300 + ",\n" + "x,2\n" * 300 + "Total,1200\n"), []
+    sizes = list(map(len, read_parts(source, Schema.learn(read_whole(source)), notes=notes)))
+    assert (sum(sizes), max(sizes) < 250, len(notes)) == (600, True, 2)
+
+
+@pytest.mark.parametrize("line", ["9,1,5,2,8", "9,1,2,8", "1,2", "9,1,5,2,8,"])
+def test_a_file_without_a_header_may_leave_out_the_target(line, file):
+    frame = pd.DataFrame({"a": [0], "b": [0]})
+    frame.attrs[LAYOUT] = ("id", "a", "y", "b", "note"), "y"
+    schema = Schema.learn(frame)
+    assert parts(file(line, header=False), schema).to_dict("list") == {"a": [1], "b": [2]}
+    with pytest.raises(InputError, match="2 or 4 or 5 are expected"):
+        parts(file("1,2,3", header=False), schema)
+
+
+def test_real_files_without_a_usual_header_are_read(data):
+    with gzip.open(data / "SMSSpamCollection.tsv.gz", "rt", encoding="utf-8", newline="") as lines:
+        labels = [row[0] for row in csv.reader(lines, delimiter="\t", quoting=csv.QUOTE_NONE)]
+    assert (
+        read_table(data / "SMSSpamCollection.tsv.gz", header=False)["column 1"].tolist() == labels
+    )
+    with pytest.warns(UserWarning, match="above line 2"):
+        assert read_table(data / "adult.test.gz", header=False).shape == (16281, 15)
+    for path in (data / "nist").glob("*.dat"):
+        np.testing.assert_array_equal(read_table(path), np.loadtxt(path, skiprows=60))
