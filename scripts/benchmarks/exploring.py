@@ -4,12 +4,13 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from benchmarks.timing import race
 
 _ROWS = 1_000_000
 
@@ -33,15 +34,15 @@ def mixed_table(rows: int) -> pd.DataFrame:
     return pd.DataFrame(table)
 
 
-def explore() -> None:
+def explore(repeats: int) -> None:
     """From a CSV file of 1,000,000 x 50 to the page, in a new process."""
     with tempfile.TemporaryDirectory() as folder:
         file, page = Path(folder, "table.csv"), Path(folder, "explore.html")
         mixed_table(_ROWS).to_csv(file, index=False)
         command = [sys.executable, "-m", "torchml", "explore", str(file), "--target", "target"]
-        start = time.perf_counter()
-        printed = subprocess.check_output([*command, "--out", str(page), "--json"])
-        seconds, summary = time.perf_counter() - start, json.loads(printed)
+        command += ["--out", str(page), "--json"]
+        timed = race({"torchml": lambda: subprocess.check_output(command)}, repeats)
+        seconds, summary = timed["torchml"][0], json.loads(timed["torchml"][1])
         print(
             f"{summary['rows']:,} x {len(summary['columns'])}, {file.stat().st_size / 1e6:.0f} MB: "
             f"{seconds:.1f}s, page {page.stat().st_size / 1e6:.2f} MB, "
