@@ -14,7 +14,7 @@ from torchml.core.errors import InputError
 from torchml.table import cells, dates, delimited, numbers
 from torchml.table.examples import generate_houses
 from torchml.table.reading import KEPT, read_parts, read_whole
-from torchml.table.schema import LAYOUT, Schema
+from torchml.table.schema import LAYOUT, Column, Schema
 from torchml.table.sources import Source
 
 HOUSES = generate_houses(40).assign(new=lambda t: t["built"] > 1980)
@@ -195,6 +195,14 @@ def test_another_locale_is_never_misread(
         source = file(f"a;b\n{first};x\n" + f"{plain};x\n" * 210 + f"{last};x\n")
         with pytest.raises(InputError, match=f"ambiguous: '{doubtful}' in line"):
             parts(source, schema)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "expected"), [("", [1234, 1.234]), (".", [1234, 1.234]), (",", [1.234, 1234])]
+)
+def test_text_in_a_frame_follows_the_decimal_mark_at_fit(spelling, expected):
+    column = Column("a", "number", spelling=spelling)
+    assert [column.read(pd.Series([cell])).item() for cell in ("1,234", "1.234")] == expected
 
 
 def test_parts_are_small_and_end_before_the_totals(file, monkeypatch):

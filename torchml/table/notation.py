@@ -168,8 +168,8 @@ def read_as(kind: str, text: Text, spelling: str) -> Readings:
 def settle(
     name: str, readings: Readings, text: Text, index: pd.Index, saved: str = ""
 ) -> tuple[str, Any]:
-    """The spelling and the values of a column that is read on its own."""
-    notation = Notation({name: saved})
+    """The spelling and the values of a column of text in a frame, which has no file to go by."""
+    notation = Notation({name: {POINT: ".,", COMMA: ",."}.get(saved, saved)}, ",")
     notation.observe(name, readings, text, index)
     choice = notation.choose(name, readings)
     return notation.spelling(name, choice), readings[choice]

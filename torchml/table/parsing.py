@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -40,7 +41,7 @@ def parse_cells(
     index, names, found = pd.Index(cells.lines, name="line"), list(cells.columns), {}
     notation.separator = cells.separator
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        each = map if len(cells) < _FEWEST_ROWS_FOR_THREADS else pool.map
+        each: Any = map if len(cells) < _FEWEST_ROWS_FOR_THREADS else pool.map
         for name, readings in zip(
             names, each(partial(_readings, cells, known), names), strict=True
         ):
