@@ -46,6 +46,13 @@ def test_arrays_and_tensors_are_read_like_frames(random):
         assert explore(given, "x2").summary == explore(frame, "x2").summary
 
 
+def test_a_polars_frame_keeps_its_names_and_kinds():
+    polars = pytest.importorskip("polars")
+    cells = {"a": ["x", None, "y"], "b": [1, 2, 3]}
+    own, expected = (explore(kind.DataFrame(cells), "b").summary for kind in (polars, pd))
+    assert own == expected
+
+
 @pytest.mark.parametrize("draw", ["normal", "exponential", "poisson", "rounded"])
 def test_histograms_match_numpy(draw, random):
     values = {
