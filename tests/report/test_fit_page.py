@@ -102,6 +102,13 @@ def test_a_custom_metric_no_test_set_and_a_part_that_failed(houses, monkeypatch)
     assert "metric=median_absolute_error," in shown
 
 
+def test_the_call_to_reproduce_names_what_fit_was_given(houses):
+    model = quick(time_limit=1e-12).fit(*houses, np.arange(len(houses[1])) + 1, test_data=houses)
+    shown = words(model.report().html)
+    assert "fit(X, y, sample_weight=sample_weight, test_data=test_data)" in shown
+    assert "Rows count by their weights. Half" in shown
+
+
 @pytest.mark.slow
 def test_a_hundred_classes(random, browser, tmp_path):
     y = np.arange(1000) % 100

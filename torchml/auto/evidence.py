@@ -35,6 +35,7 @@ def gather_evidence(
     """A part that fails or has no time is absent, and ``skipped`` has the reason by its name."""
     winner, classes, sample = standings[0], setting.posed.target.classes, setting.posed.sample
     roles = {"sample_weight": sample.weights, "groups": sample.groups, "time": sample.time}
+    roles["test_data"] = setting.test if len(setting.train) == setting.rows else None
     evidence: dict[str, Any] = {
         "classes": None if classes is None else list(map(str, classes.tolist())),
         "folds": {own.model: setting.metrics[0].sign * own.folds for own in standings},

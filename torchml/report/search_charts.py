@@ -70,8 +70,10 @@ def draw_tuning(charts: Charts, summary: dict[str, Any], name: str, tried: list[
 
 
 def draw_path(charts: Charts, path: dict[str, Any]) -> None:
-    strengths, coefficients = path["strengths"], path["coefficients"]
-    names = path["names"][:_MOST_NAMED]
+    """The lines that are largest over the whole path are named, so those that last are too."""
+    order = np.argsort(-np.abs(path["coefficients"]).sum(0), kind="stable")
+    strengths, coefficients = path["strengths"], path["coefficients"][:, order]
+    names = [path["names"][place] for place in order[:_MOST_NAMED]]
     alt = "The Lasso's coefficients, which shrink to zero one by one as its penalty grows."
     height = 2.6 + 0.17 * len(names)
     with charts.draw("lasso path", "The Lasso path", alt, height) as ax:
