@@ -235,3 +235,10 @@ def test_the_manual_s_config_runs(table, random):
     )
     assert found["age"].tolist() == (2024 - table["built"]).tolist()
     assert {"plot_no", "price lag 7", "facing 360 sin"} < set(found) and "built" not in found
+
+
+def test_a_dropped_id_hides_no_duplicates_though_the_config_has_its_letters(table):
+    pd.concat([table, table[:10].assign(id="copy")]).to_csv("rows.csv", index=False)
+    Path("steps.toml").write_text('[formulas]\nwidth = "area / 10"\n')
+    options = "--config", "steps.toml", "--drop", "id", "--drop-duplicates"
+    assert len(output("prepare", "rows.csv", *options)) == len(table)

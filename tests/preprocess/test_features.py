@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 import torchml
@@ -178,3 +179,27 @@ def test_a_saved_model_keeps_the_history_that_new_rows_need(sales, tmp_path):
 def test_mistakes_are_named(options, message):
     with pytest.raises(InputError, match=message):
         FeatureBuilder(**options).fit(TABLE)
+
+
+def test_spellings_that_the_table_keeps_apart_stay_apart():
+    builder = FeatureBuilder(
+        indicators={"mixed": "gene == 'Aa'", "any": "gene == 'a a'"},
+        pool={"gene": {"dominant": ["AA", "Aa"], "recessive": ["aa"]}},
+    )
+    found = builder.fit_transform(pd.DataFrame({"gene": ["AA", "Aa", "aa"]}))
+    assert found["mixed"].tolist() == [0, 1, 0] and found["any"].tolist() == [1, 1, 1]
+    assert found["gene"].tolist() == ["dominant", "dominant", "recessive"]
+
+
+@pytest.mark.parametrize(
+    "step", [FeatureBuilder(formulas={"f": "a + 1"}), torchml.TableCleaner(missing={"a": 1})]
+)
+def test_a_failed_fit_leaves_the_step_as_it_was(step):
+    with pytest.raises(InputError):
+        step.fit(TABLE[["new"]])
+    with pytest.raises(NotFittedError):
+        step.transform(TABLE)
+    expected = step.fit_transform(TABLE)
+    with pytest.raises(InputError):
+        step.fit(TABLE[["new"]])
+    pd.testing.assert_frame_equal(step.transform(TABLE), expected)

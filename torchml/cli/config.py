@@ -1,5 +1,6 @@
 """The TOML file that declares cleaning and features. It is data, and nothing in it is run."""
 
+import re
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -64,9 +65,9 @@ class Steps:
         building = {key: settings[key] for key in _FOR_BUILDER if key in settings}
         has_lags = "lags" in settings or "rolling" in settings
         # A column that is no feature is still read if a step may be made from it.
-        said = _folded([cleaning, building, roles.time if has_lags else ""])
+        said = _text([*cleaning.values(), *building.values(), roles.time if has_lags else ""])
         unused = dict.fromkeys(filter(None, [*roles.drop, roles.group, roles.weight]))
-        sources = [name for name in unused if _folded(name) in said and name in loaded.frame]
+        sources = [name for name in unused if name in loaded.frame and _mentions(said, name)]
         builder = FeatureBuilder(**building, drop=sources, drop_useless=self.clean)
         return {"clean": TableCleaner(**cleaning), "features": builder}
 
@@ -77,13 +78,19 @@ def inputs(loaded: Loaded, builder: FeatureBuilder) -> pd.DataFrame:
     return loaded.frame[[name for name in loaded.frame.columns if name in wanted]]
 
 
-def _folded(value: Any) -> str:
-    """All the text in ``value``, but for case, spaces and underscores."""
+def _text(value: Any) -> str:
+    """All the text in ``value``, a line for each piece."""
     if isinstance(value, dict):
         value = [*value, *value.values()]
     if isinstance(value, list):
-        return "\n".join(map(_folded, value))
-    return "".join(str(value).casefold().replace("_", " ").split())
+        return "\n".join(map(_text, value))
+    return value.casefold() if isinstance(value, str) else ""
+
+
+def _mentions(text: str, name: str) -> bool:
+    """Whether ``text`` has ``name`` as a whole word, but for case, spaces and underscores."""
+    letters = map(re.escape, re.sub(r"[\s_]", "", name.casefold()))
+    return bool(re.search(r"(?<!\w)_*" + r"[\s_]*".join(letters) + r"_*(?!\w)", text))
 
 
 def read_config(path: Path) -> dict[str, Any]:

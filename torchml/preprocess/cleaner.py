@@ -118,7 +118,10 @@ class TableCleaner(FrameStep):
         return take(table, rows) if y is None else (take(table, rows), take(y, rows))
 
     def _fit(self, X: Any, y: Any) -> Cells:
-        frame = self._begin(X)
+        with self._attempt():
+            return self._learn(self._begin(X), y)
+
+    def _learn(self, frame: pd.DataFrame, y: Any) -> Cells:
         names = self._names
         merge, missing, kinds, orders = (
             by_column(option, getattr(self, option), names)

@@ -123,7 +123,10 @@ class FeatureBuilder(FrameStep):
 
     def _fit(self, X: Any, y: Any, counted: np.ndarray | slice = slice(None)) -> Cells:
         """Returns the table's columns. Only the rows ``counted`` say which classes are sparse."""
-        frame = self._begin(X)
+        with self._attempt():
+            return self._learn(self._begin(X), y, counted)
+
+    def _learn(self, frame: pd.DataFrame, y: Any, counted: np.ndarray | slice) -> Cells:
         schema = Schema.learn(frame)
         cells, columns = cells_of(frame, schema), {c.name: c for c in schema.columns}
         self._periods = self._learn_periods(columns)

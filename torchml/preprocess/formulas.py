@@ -14,7 +14,7 @@ from torchml.preprocess.spellings import spelling_key
 from torchml.table.dates import read_dates
 from torchml.table.schema import Column, locate
 
-# ("number", value), ("column", name, kind), ("missing", name), ("among", name, classes),
+# ("number", value), ("column", name, kind), ("missing", name), ("among", name, spellings, *but),
 # ("not", term), or one of OPERATIONS with two terms. Truth is 1 or 0, and NaN where unknown.
 Term = tuple[Any, ...]
 
@@ -64,9 +64,10 @@ def _value(term: Term, cells: Cells) -> np.ndarray:
             return Column(name, kind).read(cells[name]) / (DAY if kind == "date" else 1)
         case ("missing", name):
             return cells[name].isna().to_numpy(float)
-        case ("among", name, classes):
+        case ("among", name, classes, *but):
             (codes, levels), keys = levels_of(cells[name]), set(map(spelling_key, classes))
-            return np.array([*(spelling_key(level) in keys for level in levels), 0], float)[codes]
+            holds = (spelling_key(level) in keys and level not in but for level in levels)
+            return np.array([*holds, 0], float)[codes]
         case ("not", inner):
             return 1 - _value(inner, cells)
     return OPERATIONS[term[0]](_value(term[1], cells), _value(term[2], cells))
@@ -188,8 +189,11 @@ class Parser:
             doubt = f"No row has {level!r} in {column.name!r}. {suggestion(level, column.levels)}"
             self.doubts.append((column.name, doubt))
         keys = set(map(spelling_key, classes))
-        alike = (level for level in column.levels if spelling_key(level) in keys)
-        return "among", column.name, tuple(dict.fromkeys([*classes, *alike]))
+        alike = [level for level in column.levels if spelling_key(level) in keys]
+        # Spellings that the table keeps apart, such as Aa and AA, are classes of their own.
+        loose = {spelling_key(level) for level in classes if level not in alike}
+        but = (own for own in alike if own not in classes and spelling_key(own) not in loose)
+        return "among", column.name, tuple(dict.fromkeys([*classes, *alike])), *but
 
 
 def _joined(sign: str, terms: list[Term]) -> Term:

@@ -1,6 +1,7 @@
 """What the steps share that take a data frame and give one: its columns, and a log."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -42,6 +43,16 @@ class FrameStep(TransformerMixin, BaseEstimator):
         self._entries.append(
             {"step": step, "column": column, "rows": int(rows), "message": message}
         )
+
+    @contextmanager
+    def _attempt(self) -> Iterator[None]:
+        """A fit that fails or is interrupted leaves the step as it was."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
 
     def _begin(self, X: Any) -> pd.DataFrame:
         """The table to fit on, with a name for each column."""
@@ -147,7 +158,7 @@ def named(option: str, wanted: Any, names: Iterable[str]) -> list[str]:
     if not isinstance(wanted, Collection) or not all(isinstance(name, str) for name in wanted):
         raise InputError(f"{option} takes names of columns, not {wanted!r}.")
     try:
-        return [names[locate([name], names)[0]] for name in wanted]
+        return [names[place] for place in locate(list(wanted), names)]
     except InputError as error:
         raise InputError(f"{option}: {error}") from None
 

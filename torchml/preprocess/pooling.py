@@ -75,7 +75,8 @@ def _members(name: str, rule: Mapping[Any, Any], levels: list[str], log: Log) ->
                     0,
                     f"No row has {member!r} in {name!r}. {suggestion(member, levels)}",
                 )
-            for level in spellings.get(spelling_key(member), [member]):
+            alike = spellings.get(spelling_key(member), [member])
+            for level in [member] if member in alike else alike:
                 if outcomes.setdefault(level, str(new)) != str(new):
                     raise InputError(f"pool of {name!r} puts {member!r} in two classes.")
     return outcomes

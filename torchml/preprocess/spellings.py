@@ -25,7 +25,8 @@ def spelling_key(text: str) -> str:
     """
     plain = unicodedata.normalize("NFC", text).translate(_DASHES).casefold().strip()
     key = _SEPARATORS.sub(_meaning, plain) or plain
-    return NOT_APPLICABLE if key in _NOT_APPLICABLE else key
+    is_sodium = text.strip() == "Na"
+    return NOT_APPLICABLE if key in _NOT_APPLICABLE and not is_sodium else key
 
 
 def _meaning(run: re.Match[str]) -> str:

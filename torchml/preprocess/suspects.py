@@ -9,18 +9,25 @@ from torchml.table.dates import is_date
 from torchml.table.numbers import is_number
 from torchml.table.schema import Column
 
-_LEAST_ROWS, _CELLS_LOOKED_AT = 20, 500
+_LEAST_ROWS, _LEAST_COUNTED, _CELLS_LOOKED_AT = 20, 200, 500
 _DISTINCT = 0.95  # not all, since a file may repeat some rows
-_ID_NAME = re.compile(
-    r"(.* )?([cegopsu]|uu|gu|\w{3,}(?<!qu|.[ao]|al|ac|gr|br|um|ol|lu|ap|ip))?id"
-    r"|(.* )?(key|no|nr|nbr|number|code|ref|serial|identifier)|id .*|index|order|row|unnamed 0"
+_ID_NAME = re.compile(r"(.* )?([cegopsu]|uu|gu)?id|(.* )?identifier|id .*")
+# These also name amounts: a high bid, a Reynolds number, a price for reference.
+_DOUBTFUL_NAME = re.compile(
+    r"(.* )?\w{3,}(?<!qu|.[ao]|al|ac|gr|br|um|ol|lu|ap|ip|.b)(?<!cov)id"
+    r"|(.* )?(key|no|nr|nbr|number|code|ref|serial)|index|order|row|unnamed 0"
 )
-_MEASURE_NAME = re.compile(r"(.* )?([txn]|x ?\d+|time|hour|day|week|month|year|period|step|age)s?")
+_ROW_NAME = re.compile(r"|i|idx|s ?no|instant|obs|observation|record|case|row ?(name|num)s?")
+_MEASURE_NAME = re.compile(
+    r"(.* )?([txn]|x ?\d+)"
+    r"|(.* )?(time|second|minute|hour|day|week|month|quarter|year|period|step|cycle|epoch|age"
+    r"|level|depth|distance|dose|size)s?( .*)?"
+)
 
 
 def has_id_name(name: object) -> bool:
     """Whether a column is named like an ID: ``PID``, ``userId``, ``order_no``."""
-    return bool(_ID_NAME.fullmatch(_words(name)))
+    return any(pattern.fullmatch(_words(name)) for pattern in (_ID_NAME, _DOUBTFUL_NAME))
 
 
 def _words(name: object) -> str:
@@ -31,8 +38,8 @@ def _words(name: object) -> str:
 def is_identifier(values: pd.Series) -> bool:
     """Whether a column only tells rows apart: a row number, or a code that does not repeat.
 
-    Whole numbers that do not repeat may be amounts, so they must be named like an ID, or count
-    the rows from the top under a name that does not speak of time.
+    Whole numbers that do not repeat may be amounts, and to lose one of those is worse than to keep
+    an ID. So the less the name says, the more the numbers must look handed out.
     """
     if values.dtype.kind in "bcmM":
         return False
@@ -41,7 +48,7 @@ def is_identifier(values: pd.Series) -> bool:
     if values.dtype.kind in "iuf":
         if not np.isfinite(numbers := top.to_numpy(float)).all() or (numbers % 1).any():
             return False
-        is_like = has_id_name(values.name) or _counts_rows(top)
+        is_like = _are_serial(numbers, values)
     else:
         cells = top.tolist()
         if not all(isinstance(cell, str) for cell in cells):
@@ -55,18 +62,31 @@ def is_constant(values: pd.Series) -> bool:
     if len(values) < _LEAST_ROWS:
         return False
     top = values.iloc[:_LEAST_ROWS]
+    if values.dtype.kind in "biuf" and top.nunique() > 1:  # spares a wide table the hashing
+        return False
     return all(np.ptp(row_keys(part.to_frame())) == 0 for part in (top, values))
 
 
-def _counts_rows(known: pd.Series) -> bool:
-    numbers = known.to_numpy(float)
-    counts = numbers[0] in (0, 1) and np.mean(np.diff(numbers) == 1) >= 0.75
-    return bool(counts) and not _MEASURE_NAME.fullmatch(_words(known.name))
+def _are_serial(top: np.ndarray, values: pd.Series) -> bool:
+    name = _words(values.name)
+    if _ID_NAME.fullmatch(name):
+        return True
+    if _MEASURE_NAME.fullmatch(name):
+        return False
+    if _DOUBTFUL_NAME.fullmatch(name):
+        is_dense = np.ptp(top) <= 10 * len(values)
+        return bool(is_dense or (top.min() > 0 and np.ptp(np.floor(np.log10(top))) == 0))
+    # A short table may well try each setting from 1 up.
+    may_count = len(values) >= _LEAST_COUNTED or _ROW_NAME.fullmatch(name)
+    return bool(may_count and top[0] in (0, 1) and np.mean(np.diff(top) == 1) >= 0.75)
 
 
 def _are_codes(cells: list[str], is_named_so: bool) -> bool:
-    """Prose, lists, dates and amounts do not repeat either, but they say something."""
+    """Prose, paths, lists, dates and amounts do not repeat either, but they say something."""
     if np.mean([len(re.split(r"[\s|,;]+", cell)) for cell in cells]) >= 2 + is_named_so:
+        return False
+    words = np.mean([len(re.findall(r"\b[A-Za-z]{3,}\b", cell)) for cell in cells])
+    if words >= 3 and not is_named_so:
         return False
     if np.mean([is_date(cell) for cell in cells[:10]]) > 0.5:
         return False
