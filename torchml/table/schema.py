@@ -291,7 +291,7 @@ def _holds_dates(values: pd.Series) -> bool:
 
 def _factorize(name: str, values: pd.Series) -> tuple[np.ndarray, Any]:
     try:
-        codes, distinct = pd.factorize(values.array)
+        codes, distinct = values.array.factorize()
     except (TypeError, NotImplementedError) as error:
         cells = [_level(cell) if isinstance(cell, _LISTS) else cell for cell in values.tolist()]
         if not all(isinstance(cell, Hashable) for cell in cells):
