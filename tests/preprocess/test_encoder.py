@@ -88,7 +88,5 @@ def test_rows_of_weight_zero_change_nothing(houses):
 
 
 def test_text_in_a_column_of_numbers_is_named():
-    with pytest.raises(
-        InputError, match="Column 'x' held numbers at fit, but row 1 holds 'call us'"
-    ):
+    with pytest.raises(InputError, match="Column 'x' is one of numbers, but row 1 holds 'call us'"):
         encoded(pd.DataFrame({"x": [1, 2]}), pd.DataFrame({"x": ["3", "call us"]}))
