@@ -13,7 +13,17 @@ from numba import types
 from numba.extending import intrinsic
 from torch import Tensor
 
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
+
+def _can_cache() -> bool:
+    """Whether Numba finds a folder to write in: beside the package, or the user's own."""
+    try:
+        numba.njit(cache=True)(_can_cache)
+    except RuntimeError:
+        return False
+    return True
+
+
+_OPTIONS = {"cache": _can_cache(), "nogil": True, "error_model": "numpy"}
 # Kernels get all their memory from the caller, so they need no reference counts, which would
 # cost more than the work itself in a node of a few rows.
 inner = numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
