@@ -14,10 +14,13 @@ import warnings
 import torch
 from benchmarks import (
     embeddings,
+    exploring,
+    large_file,
     linear,
     main_job,
     metrics,
     other_models,
+    processes,
     real_files,
     selection,
     tables,
@@ -52,6 +55,10 @@ BENCHMARKS = {
     "mlp": other_models.mlp,
     "kmeans": other_models.kmeans,
     "selection": selection.selection,
+    "explore": exploring.explore,
+    "processes": processes.processes,
+    "two-processes": large_file.two_processes,
+    "large-file": large_file.large_file,
 }
 
 

@@ -106,7 +106,7 @@ def command(repeats: int) -> None:
     print("\nThe default command on Ames")
     with tempfile.TemporaryDirectory() as folder:
         arguments = [sys.executable, "-m", "torchml", "fit", str(ames()), "--out", folder]
-        arguments += ["--target", "SalePrice", "--drop", "Order", "--drop", "PID"]
+        arguments += ["--target", "SalePrice"]
         environment = os.environ | {"NUMBA_CACHE_DIR": folder}
 
         def run() -> float:
