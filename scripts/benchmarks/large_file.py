@@ -35,6 +35,7 @@ def run(
     command += ["--json", "--device", "cpu", "--out", str(table.parent / "out"), *options.split()]
     start = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=env) as process:
+        assert process.stdout
         summary = json.load(process.stdout)
         usage = os.wait4(process.pid, 0)[2]
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 2**30

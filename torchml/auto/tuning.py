@@ -170,7 +170,10 @@ class Tuner:
             for places, own in zip(step.values(), by_family, strict=True)
         )
         found = zip(best.items(), tried, outputs, seconds, strict=True)
-        return {name: self._refitted(name, place, *rest) for (name, (place,)), *rest in found}
+        return {
+            name: self._refitted(name, place, own, folds, spent)
+            for (name, (place,)), own, folds, spent in found
+        }
 
     def _count_folds(self, baseline: np.ndarray) -> None:
         """A fold on which even the baseline has no score says nothing about any candidate."""

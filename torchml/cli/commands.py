@@ -1,5 +1,6 @@
 """The commands and their options."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -352,5 +353,7 @@ def _explained() -> Iterator[None]:
 
 
 def main() -> None:
+    # At the usual threshold, loading torch and drawing spend seconds in the collector.
+    gc.set_threshold(50_000)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     app(prog_name="torchml")

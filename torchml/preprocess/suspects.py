@@ -10,6 +10,7 @@ from torchml.table.numbers import is_number
 from torchml.table.schema import Column
 
 _LEAST_ROWS, _LEAST_COUNTED, _CELLS_LOOKED_AT = 20, 200, 500
+_MOST_RANKED = 100_000  # enough to place the tenths
 _DISTINCT = 0.95  # not all, since a file may repeat some rows
 _ID_NAME = re.compile(r"(.* )?([cegopsu]|uu|gu)?id|(.* )?identifier|id .*")
 # These also name amounts: a high bid, a Reynolds number, a price for reference.
@@ -102,17 +103,20 @@ def fences(numbers: np.ndarray) -> tuple[float, float]:
     five standard deviations of a normal distribution. The tails of amounts are long by nature,
     so theirs must be as far out in ratio too. A crowd of zeros is left out.
     """
+    rows = len(numbers)
+    if rows > _MOST_RANKED:
+        numbers = numbers[np.random.default_rng(0).integers(rows, size=_MOST_RANKED)]
     numbers = numbers[np.isfinite(numbers)]
     lowest = -np.inf
     if len(numbers) and np.mean(numbers == 0) > 0.1:
         numbers, lowest = numbers[numbers != 0], 0.0
-    if len(numbers) < _LEAST_ROWS or len(np.unique(numbers[:100_000])) < 10:
+    if len(numbers) < _LEAST_ROWS or len(np.unique(numbers)) < 10:
         return -np.inf, np.inf
     low, middle, high = np.quantile(numbers, [0.1, 0.5, 0.9]).tolist()
     if low == high:
         return -np.inf, np.inf
     # Few rows place the tenths roughly, and many rows reach further by chance.
-    reach = 3 + 15 / len(numbers) ** 0.5 + max(0, np.log10(len(numbers)) - 4) / 2
+    reach = 3 + 15 / len(numbers) ** 0.5 + max(0, np.log10(rows) - 4) / 2
     below, above = (max(gap, (high - low) / 2) for gap in (middle - low, high - middle))
     least, most = low - reach * below, high + reach * above
     if low > 0:

@@ -158,7 +158,8 @@ def _lay_out(figure: Figure) -> None:
     figure.subplots_adjust(0.2, 0.2, 0.95, 0.95)
     inner, outer = figure.axes[0].bbox, figure.axes[0].get_tightbbox(for_layout_only=True)
     assert outer is not None
-    margins = np.abs(outer.extents - inner.extents) + np.array([4, 3, 8, 4]) * figure.dpi / 72
+    margins = np.abs(np.subtract(outer.extents, inner.extents))
+    margins += np.array([4, 3, 8, 4]) * figure.dpi / 72
     left, bottom, right, top = (margins / np.tile(figure.bbox.size, 2)).clip(
         max=[0.6, 0.6, 0.35, 0.35]
     )

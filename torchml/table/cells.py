@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import filterfalse, islice
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ MOST_CELL_CHARACTERS = 131_072
 MOST_LINE_CHARACTERS = 2**24
 CELLS_PER_BLOCK = 500_000
 
-Text = pa.ChunkedArray  # of strings, with "" for an empty cell and no nulls
+Text: TypeAlias = pa.ChunkedArray  # of strings, with "" for an empty cell and no nulls
 
 # What ``str.strip`` takes off, the NULs of fixed-width exports, and marks that have no width.
 PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"

@@ -152,7 +152,8 @@ def _spelt(text: Text, partly: bool) -> dict[str, np.ndarray]:
         if partly or flags(pc.or_(fits, missing)).all():
             digits = pc.replace_substring(bare, _OTHER_MARK[mark], "")
             readings[mark] = _values(pc.replace_substring(digits, mark, POINT), pc.invert(fits))
-    if not partly and len(readings) == 2 and np.array_equal(*readings.values(), equal_nan=True):
+    found = list(readings.values())
+    if not partly and len(found) == 2 and np.array_equal(found[0], found[1], equal_nan=True):
         readings = {"": readings[POINT]}
     return {mark: values[places] for mark, values in readings.items()}
 

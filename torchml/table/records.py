@@ -80,7 +80,7 @@ def _cells(
         values = [record.get(key) for record in records]
         if float in set(map(type, values)):
             pointed.add(name)
-        cells = ("" if v is None else list_text(v) if type(v) is list else str(v) for v in values)
-        columns[name] = trimmed(as_text(cells))
+        texts = ("" if v is None else list_text(v) if type(v) is list else str(v) for v in values)
+        columns[name] = trimmed(as_text(texts))
     cells = Cells(columns, np.array(lines, dtype=int), pointed=frozenset(pointed), keyed=True)
     return check_sizes(cells, reading)
