@@ -39,3 +39,11 @@ def test_a_split_keeps_the_library_and_the_rows(library):
     _, test, _, truth = torchml.train_test_split(frame, target, random_state=0)
     assert type(test) is type(frame)
     assert_allclose(truth, torchml.train_test_split(Y, random_state=0)[1])
+
+
+@pytest.mark.parametrize(("library", "name"), [("polars", "price"), ("arrow", None)])
+def test_a_foreign_target_keeps_its_name_if_it_has_one(library, name):
+    frame, target = LIBRARIES[library]
+    assert torchml.AutoModel(models="ridge", folds=2).fit(frame, target).summary_["target"] == name
+    found = torchml.compare_encodings(frame, target, encodings="ordinal", models="linear", folds=3)
+    assert found.summary["target"] == name

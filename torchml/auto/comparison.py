@@ -30,6 +30,7 @@ from torchml.metrics.scoring import BY_NAME, Metric
 from torchml.preprocess.blocks import OF_LEVELS
 from torchml.preprocess.embedder import Columns
 from torchml.preprocess.encoder import TableEncoder
+from torchml.table.foreign import as_pandas
 
 if TYPE_CHECKING:
     from torchml.report.pages import Page
@@ -124,7 +125,7 @@ def compare_encodings(
     encoder = TableEncoder(categorical=categorical, random_state=seed, device=device)
     resolve_device(device)
     notes: list[str] = []
-    sample = read_sample(notes, X, y, sample_weight, groups, time)
+    sample = read_sample(notes, X, as_pandas(y), sample_weight, groups, time)
     posed = pose(sample, task, metric, log_target, notes)
     target, rows = posed.target, np.arange(len(sample.y))
     rule = posed.rule(seed)

@@ -44,6 +44,7 @@ from torchml.preprocess.encoder import Encoders, TableEncoder
 from torchml.preprocess.features import FeatureBuilder
 from torchml.selection.conformal import conformal_margin
 from torchml.selection.wrapping import as_labels
+from torchml.table.foreign import as_pandas
 
 if TYPE_CHECKING:
     from torchml.report.pages import Page
@@ -167,7 +168,7 @@ class AutoModel(BaseEstimator):
         forward in time. ``test_data``, ``(X, y)`` or ``(X, y, sample_weight)``, is the test set in
         place of a share of the rows. ``progress`` is called with the share of the work done.
         """
-        given = X, y, sample_weight, groups, time
+        given = X, as_pandas(y), sample_weight, groups, time
         return self._fit(given, test_data, progress, monotonic(), None)
 
     def _fit(

@@ -9,7 +9,12 @@ def is_foreign(values: Any) -> bool:
 
 def as_pandas(values: Any) -> Any:
     """Anything but a Polars or Arrow object comes back as it is."""
-    return _wrapped(values).to_pandas() if is_foreign(values) else values
+    if not is_foreign(values):
+        return values
+    converted = _wrapped(values).to_pandas()
+    if converted.ndim == 1:
+        converted.name = converted.name or None  # there, a column without a name is called ""
+    return converted
 
 
 def foreign_rows(values: Any, rows: Any) -> Any:
