@@ -89,6 +89,22 @@ def test_spellings_of_the_target_are_one_class_in_the_test_file_too(table):
     assert summary["positive"] == "Yes" and summary["leaderboard"][0]["test_score"] > 0.95
 
 
+def test_a_target_whose_classes_differ_only_in_case_needs_no_clean(table):
+    table.assign(price=np.where(table["area"] > 120, "a", "A")).to_csv("rows.csv", index=False)
+    error = run(*FIT, status=2).stderr
+    assert "classes 'A', 'a'" in error and "--no-clean" in error
+    summary = fit("--no-clean")
+    assert summary["positive"] == "a" and summary["leaderboard"][0]["test_score"] > 0.95
+
+
+def test_no_clean_keeps_every_spelling_though_the_config_names_only_some(table):
+    table.loc[::5, "roof"] = table["roof"].str.upper()
+    table.to_csv("rows.csv", index=False)
+    Path("steps.toml").write_text('as_written = ["state"]')
+    prepared = output("prepare", "rows.csv", "--config", "steps.toml", "--no-clean")
+    assert prepared["roof"].tolist() == table["roof"].tolist()
+
+
 def test_a_config_gives_the_model_of_the_table_that_was_prepared_by_hand(table):
     rows = table[table["area"] < 190]
     by_hand = rows[["area", "roof"]].assign(

@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from torchml.auto.sample import Sample, read_sample
 from torchml.base.inputs import take
-from torchml.core.errors import InputError
+from torchml.core.errors import InputError, listing
 from torchml.preprocess.blocks import OF_TEXT
 from torchml.preprocess.cleaner import TableCleaner
 from torchml.preprocess.encoder import TableEncoder
@@ -47,7 +47,20 @@ class Preparation:
         cells = self.clean_frame(X, sample.y, getattr(sample.time, "name", None))
         if self.builder.time is not None and sample.time is None:
             sample = replace(sample, time=cells[named("time", self.builder.time, cells)[0]])
-        return self._sample(sample, cells, self.cleaner.kept_rows_, self._notes)
+        cleaned = self._sample(sample, cells, self.cleaner.kept_rows_, self._notes)
+        if self._target in self.cleaner._respellings and cleaned.y.nunique() == 1:
+            self._check_spellings(sample.y, cells)
+        return cleaned
+
+    def _check_spellings(self, y: pd.Series, cells: Cells) -> None:
+        """Say so if the target is left with one class because its spellings were merged."""
+        spellings = y[self.cleaner.kept_rows_ & cells[self._target].notna().to_numpy()].unique()
+        if len(spellings) > 1 and self._target not in by_column("merge", self.cleaner.merge, cells):
+            raise InputError(
+                f"Cleaning took the target's classes {listing(sorted(spellings, key=str))} for "
+                "spellings of one, so there is nothing to learn. If they differ, pass --no-clean "
+                "(clean=False in Python)."
+            )
 
     def clean_frame(self, X: pd.DataFrame, y: pd.Series | None, time: Any) -> Cells:
         """The cleaned columns of ``X`` and ``y``, with every row. ``time`` may name a column."""

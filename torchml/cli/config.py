@@ -57,7 +57,7 @@ class Steps:
         cleaning: dict[str, Any] = {
             key: settings[key] for key in _FOR_CLEANER if key in settings
         } | {
-            "as_written": settings.get("as_written") or not self.clean,
+            "as_written": not self.clean or settings.get("as_written", False),
             "keep_rows": rows.get("keep"),
             "drop_duplicates": self.drop_duplicates or rows.get("drop_duplicates", False),
             "drop_outliers": outlying is True or [*listed(outlying), *self.drop_outliers],
