@@ -12,14 +12,15 @@ from sklearn.base import clone
 from torchml.auto.differences import corrected_differences
 from torchml.auto.encoders import settled
 from torchml.auto.notes import as_json, noting_warnings
-from torchml.auto.posing import check_task, pose
+from torchml.auto.posing import pose
 from torchml.auto.repeats import note_repeats
 from torchml.auto.rivals import EFFORT, ENCODINGS, MODELS, search_for
 from torchml.auto.sample import column_with_infinity, note_stray_text, read_sample
 from torchml.auto.splitting import cut_folds
+from torchml.auto.task import check_task
 from torchml.base.batches import Search
 from torchml.base.looping import fit_rows
-from torchml.base.problem import Problem
+from torchml.base.problem import Problem, Split
 from torchml.base.resident import Resident
 from torchml.base.runner import Runner
 from torchml.core.devices import DeviceLike, device_name, resolve_device
@@ -151,14 +152,7 @@ def compare_encodings(
     if models is None and len(rows) > _MOST_ROWS_FOR_NEIGHBOURS:
         names.remove("knn")
         notes.append(f"knn was left out, being slow past {_MOST_ROWS_FOR_NEIGHBOURS:,} rows.")
-    pairs = [
-        (name, encoding)
-        for name in names
-        for encoding in ENCODINGS
-        if encoding in ("one-hot", *chosen) and (encoding != "native" or name == "boosting")
-    ]
-    if len(pairs) == len(names):
-        raise InputError("Nothing is left to compare with one-hot: native is for boosting alone.")
+    pairs = _pairs(names, chosen)
 
     entries, scores, done, effort = [], {}, 0.0, sum(EFFORT[name] for name, _ in pairs)
     with noting_warnings(notes):
@@ -171,12 +165,7 @@ def compare_encodings(
             )
             entries.append({"encoding": encoding, "model": name, **entry})
             done += EFFORT[name] / effort
-    results = pd.DataFrame(entries)
-    rivals = results[results["encoding"] != "one-hot"]
-    gaps = [scores[name, e] - scores[name, "one-hot"] for name, e in pairs if e != "one-hot"]
-    ratio = float(np.mean([len(test) / len(train) for train, test in splits]))
-    results = results.join(corrected_differences(np.array(gaps), ratio).set_axis(rivals.index))
-    results["significant"] = results["significant"].eq(True)
+    results = _with_differences(pd.DataFrame(entries), scores, splits)
     verdict = _verdict(results, posed.metric)
     summary = {
         "metric": posed.metric.name,
@@ -192,6 +181,19 @@ def compare_encodings(
         "device": device_name(device),
     }
     return Comparison(results, verdict, summary)
+
+
+def _pairs(models: list[str], encodings: list[str]) -> list[tuple[str, str]]:
+    """Each model with one-hot, and with each of the ``encodings`` that it can take."""
+    pairs = [
+        (name, encoding)
+        for name in models
+        for encoding in ENCODINGS
+        if encoding in ("one-hot", *encodings) and (encoding != "native" or name == "boosting")
+    ]
+    if len(pairs) == len(models):
+        raise InputError("Nothing is left to compare with one-hot: native is for boosting alone.")
+    return pairs
 
 
 def _trial(
@@ -218,6 +220,17 @@ def _trial(
     }
 
 
+def _with_differences(
+    results: pd.DataFrame, scores: dict[tuple[str, str], np.ndarray], splits: list[Split]
+) -> pd.DataFrame:
+    """``results``, each tested against one-hot. ``scores`` has their folds, in the same order."""
+    rivals = results[results["encoding"] != "one-hot"]
+    gaps = [scores[name, e] - scores[name, "one-hot"] for name, e in scores if e != "one-hot"]
+    ratio = float(np.mean([len(test) / len(train) for train, test in splits]))
+    results = results.join(corrected_differences(np.array(gaps), ratio).set_axis(rivals.index))
+    return results.assign(significant=results["significant"].eq(True))
+
+
 def _verdict(results: pd.DataFrame, metric: Metric) -> str:
     if not results["significant"].any():
         return "No encoding differs from one-hot by more than chance."
@@ -228,12 +241,10 @@ def _verdict(results: pd.DataFrame, metric: Metric) -> str:
         better, worse = own["encoding"][lead > 0].tolist(), own["encoding"][lead < 0].tolist()
         if better:
             found = f"{_joined(better)} {'beats' if len(better) == 1 else 'beat'} one-hot"
+        elif worse:
+            found = f"nothing beats one-hot, which beats {_joined(worse)}"
         else:
-            found = (
-                f"nothing beats one-hot, which beats {_joined(worse)}"
-                if worse
-                else "nothing differs"
-            )
+            found = "nothing differs"
         clauses.append(f"with {model}, {found}")
     best = results.loc[(results["score"] * metric.sign).idxmax()]
     clauses.append(

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from torchml.auto.task import choose_metric, positive_class
-from torchml.core.errors import InputError
+from torchml.core.errors import InputError, check_choice, listing
 from torchml.metrics.functions import UserFunction
-from torchml.metrics.scoring import Metric, metric_of
+from torchml.metrics.scoring import BY_NAME, Metric, metric_of, short_name
 
 Metrics = str | Callable[..., Any] | Sequence[str | Callable[..., Any]] | None
 
@@ -22,7 +21,7 @@ def read_metrics(
     items = items if isinstance(items, list | tuple) else [items]
     if not items:
         raise InputError("metric is empty. Name at least one.")
-    labels, event = [] if classes is None else classes.tolist(), positive_class(positive, classes)
+    labels, event = [] if classes is None else classes.tolist(), _positive_class(positive, classes)
     place = 1 if event is None else labels.index(event)
     if positive is None and callable(items[0]):
         place = UserFunction.of(items[0], classes).event
@@ -37,3 +36,27 @@ def read_metrics(
             name = f"{metric.name}_{len(metrics) + 1}"
             metrics[name] = replace(metric, name=name)
     return list(metrics.values()), place
+
+
+def choose_metric(name: str | None, classes: int) -> Metric:
+    if name is None:
+        name = "r2" if not classes else "roc_auc" if classes == 2 else "log_loss"
+    check_choice("metric", name := short_name(str(name)), BY_NAME)
+    BY_NAME[name].check_suits(classes)
+    return BY_NAME[name]
+
+
+def _positive_class(positive: Any, classes: np.ndarray | None) -> Any:
+    """The class that ``positive`` names; by default the second of two."""
+    if classes is None or len(classes) != 2:
+        if positive is not None:
+            raise InputError("A positive class can be named only when there are two classes.")
+        return None
+    labels = classes.tolist()
+    if positive is None:
+        return labels[1]
+    for spell in (str, lambda label: str(label).casefold().removesuffix(".0")):
+        for label in labels:
+            if spell(label) == spell(positive):
+                return label
+    raise InputError(f"The positive class {positive!r} is not one of {listing(labels)}.")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-LEVEL = 0.05
+_LEVEL = 0.05
 
 
 def fold_variance(pieces: np.ndarray) -> np.ndarray:
@@ -31,7 +31,7 @@ def corrected_differences(differences: np.ndarray, test_over_train: float) -> pd
     order, adjusted, rivals = np.argsort(p, kind="stable"), np.empty(count), np.empty(count)
     left = np.arange(count, 0, -1)
     adjusted[order] = np.maximum.accumulate(p[order] * left).clip(max=1)
-    rivals[order] = np.maximum(left, count - (adjusted < LEVEL).sum())
-    margin = error * stats.t.isf(LEVEL / 2 / rivals, freedom)
+    rivals[order] = np.maximum(left, count - (adjusted < _LEVEL).sum())
+    margin = error * stats.t.isf(_LEVEL / 2 / rivals, freedom)
     columns = {"difference": mean, "low": mean - margin, "high": mean + margin}
-    return pd.DataFrame(columns | {"p_value": adjusted, "significant": adjusted < LEVEL})
+    return pd.DataFrame(columns | {"p_value": adjusted, "significant": adjusted < _LEVEL})

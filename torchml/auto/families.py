@@ -59,9 +59,8 @@ def plan_searches(names: Sequence[str], sketch: Sketch) -> dict[str, Search]:
     searches = {}
     for name in (BASELINE, *names):
         is_tree = name in (BASELINE, *TREES)
-        model, grids, effort = (_trees if is_tree else _linear if name in LINEAR else _others)(
-            name, sketch
-        )
+        plan = _trees if is_tree else _linear if name in LINEAR else _others
+        model, grids, effort = plan(name, sketch)
         encoder = (
             sketch.ordinal if is_tree else sketch.one_hot if model._takes_sparse else sketch.dense
         )
@@ -85,17 +84,14 @@ def _linear(name: str, sketch: Sketch) -> tuple[Any, Grid | list[Grid], float]:
     """Grids run from the strongest penalty down, so that a tie goes to the simpler model."""
     top, total = sketch.strongest, sketch.total_weight
     if sketch.target.class_count:
-        model, sparse = (
-            LogisticRegression(tol=_TOL),
-            _steps(1.5 / top / total, 1e3 / top / total, 8),
-        )
+        sparse = _steps(1.5 / top / total, 1e3 / top / total, 8)
         grids: dict[str, Grid] = {
             "linear": {"C": [np.inf]},
             "lasso": {"C": sparse, "l1_ratio": [1.0]},
             "ridge": {"C": _steps(1 / total, 3e4 / total, 8)},
             "elastic-net": {"C": sparse, "l1_ratio": [0.5]},
         }
-        return model, grids[name], 1 if name == "linear" else 2
+        return LogisticRegression(tol=_TOL), grids[name], 1 if name == "linear" else 2
     if name == "linear":
         return LinearRegression(), {}, 0.5
     if name == "ridge":

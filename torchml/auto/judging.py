@@ -18,10 +18,6 @@ from torchml.base.problem import Problem
 from torchml.core.devices import CPU
 from torchml.core.tensors import stack_padded, to_numpy, to_tensor
 
-_Scored = tuple[
-    np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, float | None
-]
-
 
 @dataclass(frozen=True)
 class Standing:
@@ -63,9 +59,9 @@ class Judge:
         self._noise = Noise(setting, self._truth, self._weights, baseline.folds, self._counts[0])
 
     def family(self, name: str, params: dict[str, Any], tuned: Tuned) -> Standing:
-        scored = self._scored(tuned.folds, tuned.train, tuned.test)
         params = {key.removeprefix("model__"): value for key, value in params.items()}
-        return Standing(name, params, {name: 1.0}, tuned.folds, *scored, tuned.seconds)
+        standing = self._standing(name, {name: 1.0}, tuned.folds, tuned.train, tuned.test)
+        return replace(standing, params=params, seconds=tuned.seconds)
 
     def ensemble(self, tuned: dict[str, Tuned], standings: dict[str, Standing]) -> Standing | None:
         """The blend of the families, if there are at least two."""
@@ -96,16 +92,18 @@ class Judge:
         folds: Any = sum(own * tuned[name].folds for name, own in zip(names, by_fold, strict=True))
         train: Any = sum(share * tuned[name].train for name, share in shares.items())
         test: Any = sum(share * tuned[name].test for name, share in shares.items())
-        scored = self._scored(folds, train, test)
-        return Standing(ENSEMBLE, shares, shares, folds, *scored, time.perf_counter() - start)
+        standing = self._standing(ENSEMBLE, shares, folds, train, test)
+        return replace(standing, params=shares, seconds=time.perf_counter() - start)
 
     def out_of_fold(self, standing: Standing) -> tuple[Tensor, Tensor, Tensor]:
         """The truth (N,), predictions (N, K) and weights (N,), on the scale that was learned."""
         is_row = self._weights > 0
         return self._truth[is_row], standing.outputs[is_row], self._weights[is_row]
 
-    def _scored(self, folds: Tensor, train: Tensor, test: Tensor) -> _Scored:
-        """The fields of a standing, from ``pieces`` to ``threshold``."""
+    def _standing(
+        self, name: str, shares: dict[str, float], folds: Tensor, train: Tensor, test: Tensor
+    ) -> Standing:
+        """The scores of some predictions, with no ``params`` or ``seconds`` yet."""
         setting, by_fold, last = self._setting, None, None
         if setting.thresholds:
             chosen = setting.thresholds.choose(self._truth, folds, self._weights, self._uses)
@@ -120,8 +118,20 @@ class Judge:
             squares = np.square(scores - cv[:, None]).sum(1, where=self._counts)
             spread = np.sqrt(squares / self._counts.sum(1))
         read = folds if by_fold is None else decided(folds, setting.positive, by_fold)
-        pieces = scores[0, self._counts[0], None] + self._noise.offsets(read)
-        return pieces, self._noise.shuffled(read), cv, spread, trained, tested, last
+        return Standing(
+            model=name,
+            params={},
+            shares=shares,
+            outputs=folds,
+            pieces=scores[0, self._counts[0], None] + self._noise.offsets(read),
+            shuffled=self._noise.shuffled(read),
+            cv=cv,
+            cv_std=spread,
+            train=trained,
+            test=tested,
+            threshold=last,
+            seconds=0,
+        )
 
     def _scores(self, output: Tensor, threshold: Any, truth: Tensor, weights: Tensor) -> np.ndarray:
         setting = self._setting

@@ -6,6 +6,7 @@ from torchml.auto.setting import Setting
 from torchml.base.inputs import take
 from torchml.base.resident import Resident
 from torchml.core.devices import CPU
+from torchml.core.errors import listing
 from torchml.core.tensors import to_numpy
 from torchml.eda.leaks import leaking_columns, rows_to_judge
 
@@ -23,3 +24,17 @@ def find_leaks(setting: Setting, categorical: list[int]) -> list[list[str]]:
         times=None if sample.time is None else keys,
     )
     return [[table.columns[place].name for place in places] for places in found]
+
+
+def leak_notes(leaks: list[list[str]]) -> list[str]:
+    alone, starts = [names[0] for names in leaks if len(names) == 1], []
+    if len(alone) == 1:
+        starts.append(f"Column {listing(alone)} gives")
+    elif alone:
+        starts.append(f"Columns {listing(alone)} each give")
+    starts += [f"Columns {listing(names)} together give" for names in leaks if len(names) > 1]
+    return [
+        f"{start} the target away. This is a leak, and the scores mean nothing, unless such values "
+        "are known before the target is. If they are not, drop them."
+        for start in starts
+    ]

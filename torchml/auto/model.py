@@ -20,13 +20,12 @@ from torchml.auto.failures import planned_despite_failures
 from torchml.auto.leaks import find_leaks
 from torchml.auto.notes import noting_warnings
 from torchml.auto.planning import plan_families, read_models
-from torchml.auto.posing import check_task
 from torchml.auto.preparation import Preparation, check_steps
 from torchml.auto.sample import read_sample
 from torchml.auto.setting import set_up
 from torchml.auto.sharing import widened
 from torchml.auto.summary import summarise
-from torchml.auto.task import LogScale
+from torchml.auto.task import LogScale, check_task
 from torchml.auto.thresholds import decided
 from torchml.auto.tuning import Tuner
 from torchml.auto.workflow import crown
@@ -242,9 +241,11 @@ class AutoModel(BaseEstimator):
         check_is_fitted(self, "best_estimator_")
         return self.best_estimator_
 
+    def _task(self) -> str | None:
+        return self.summary_["task"] if hasattr(self, "summary_") else self.task
+
     def _classifies(self) -> bool:
-        task = self.summary_["task"] if hasattr(self, "summary_") else self.task
-        return task != "regression"
+        return self._task() != "regression"
 
     def predict(self, X: Any) -> Any:
         """The winner's prediction for each row."""
@@ -329,9 +330,8 @@ class AutoModel(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.target_tags.required = True
-        task = self.summary_["task"] if hasattr(self, "summary_") else self.task
-        if task == "classification":
+        if self._task() == "classification":
             tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
-        elif task == "regression":
+        elif self._task() == "regression":
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         return tags

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from torchml.auto.criteria import choose_metric
 from torchml.auto.sample import Sample
 from torchml.auto.splitting import Rule, choose_rule
-from torchml.auto.task import TASKS, LogScale, check_target, choose_metric, infer_task
+from torchml.auto.task import LogScale, check_target, infer_task
 from torchml.base.inputs import Target, read_target
 from torchml.base.problem import Problem
-from torchml.core.errors import InputError, check_choice, listing
+from torchml.core.errors import InputError, listing
 from torchml.metrics.scoring import Metric
 
 
@@ -62,13 +63,6 @@ class Posed:
             return Problem(sample.X, labels, target, sample.weights, [])
         values = self.scale.forward(target.values) if self.scale else target.values
         return Problem(sample.X, values, Target(values), sample.weights, [])
-
-
-def check_task(task: str | None, log_target: bool) -> None:
-    if task is not None:
-        check_choice("task", task, TASKS)
-    if log_target and task == "classification":
-        raise InputError("Only a regression target has a logarithm.")
 
 
 def pose(

@@ -64,10 +64,8 @@ class Preparation:
 
     def clean_frame(self, X: pd.DataFrame, y: pd.Series | None, time: Any) -> Cells:
         """The cleaned columns of ``X`` and ``y``, with every row. ``time`` may name a column."""
-        self._inputs, self._target = (
-            list(X.columns),
-            _free_name(getattr(y, "name", None), X.columns),
-        )
+        self._inputs = list(X.columns)
+        self._target = _free_name(getattr(y, "name", None), X.columns)
         kinds = self._settle_options(X)
         if y is not None:
             X = X.assign(**{self._target: y.array})

@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from torchml.auto.judging import Standing
+from torchml.auto.leaks import leak_notes
 from torchml.auto.notes import as_json
 from torchml.auto.setting import Setting
-from torchml.auto.verdict import Verdict, leak_notes
+from torchml.auto.verdict import Verdict
 from torchml.auto.workflow import Outcome
 from torchml.core.devices import device_name
 
@@ -18,10 +19,8 @@ def summarise(
 ) -> tuple[dict[str, Any], pd.DataFrame]:
     """The summary and the leaderboard. ``options`` is an ``AutoModel``."""
     posed, winner, test = setting.posed, outcome.standings[0], setting.test
-    rows, verdict = (
-        [_row(own, setting) for own in outcome.standings],
-        Verdict(outcome.standings, setting),
-    )
+    rows = [_row(own, setting) for own in outcome.standings]
+    verdict = Verdict(outcome.standings, setting)
     labels = [] if posed.target.classes is None else posed.target.classes.tolist()
     summary: dict[str, Any] = {
         "task": posed.task,

@@ -17,10 +17,8 @@ _FINE = np.r_[0, (1 / (1 + np.exp(np.linspace(9, -9, 361)))).round(6)]
 # A candidate is judged on this many neighbouring thresholds: a narrow peak moves with each refit.
 _NEAR = 7
 # A user's function is called once for each threshold, fold and candidate.
-_FOR_FUNCTIONS, _FOR_THEIR_CANDIDATES = (
-    np.r_[0, _FINE[1::5]],
-    (0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.9),
-)
+_FOR_FUNCTIONS = np.r_[0, _FINE[1::5]]
+_FOR_THEIR_CANDIDATES = 0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.9
 
 
 def needs_threshold(metric: Metric, classes: int) -> bool:

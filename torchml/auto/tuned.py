@@ -18,7 +18,5 @@ class Tuned:
     seconds: float
     fit_seconds: float  # of that one fit
     notes: list[str]
-    merits: list[tuple[int, float]] = field(
-        default_factory=list
-    )  # of all that were tried, by place
+    merits: list[tuple[int, float]] = field(default_factory=list)  # of each place that was tried
     fitted: Any = None  # that fit, unless the family comes from a checkpoint

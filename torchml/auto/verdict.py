@@ -9,7 +9,6 @@ from torchml.auto.differences import corrected_differences, fold_variance
 from torchml.auto.families import BASELINE
 from torchml.auto.judging import Standing
 from torchml.auto.setting import Setting
-from torchml.core.errors import listing
 from torchml.metrics.functions import UserFunction
 from torchml.selection.search import ranks
 
@@ -210,23 +209,6 @@ class Verdict:
 
     def _shown(self, score: float) -> str:
         return f"{self._metric.name} {_number(self._metric.sign * score)}"
-
-
-def leak_notes(leaks: list[list[str]]) -> list[str]:
-    alone = [names[0] for names in leaks if len(names) == 1]
-    starts = [f"Columns {listing(names)} together give" for names in leaks if len(names) > 1]
-    if alone:
-        starts.insert(
-            0,
-            f"Columns {listing(alone)} each give"
-            if alone[1:]
-            else f"Column {listing(alone)} gives",
-        )
-    return [
-        f"{start} the target away. This is a leak, and the scores mean nothing, unless such values "
-        "are known before the target is. If they are not, drop them."
-        for start in starts
-    ]
 
 
 def _number(value: float) -> str:
