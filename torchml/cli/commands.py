@@ -36,7 +36,7 @@ from torchml.cli.options import (
     Task,
     Time,
     Weight,
-    text,
+    optional,
 )
 from torchml.core.errors import InputError, printable
 from torchml.table.sources import Source
@@ -66,6 +66,13 @@ def _need_target(file: Path | None, target: str | None) -> None:
         raise InputError("Name the column to predict with --target.")
 
 
+def _column_and_encoder(given: str) -> tuple[str, str]:
+    column, _, name = given.rpartition("=")
+    if not column:
+        raise InputError(f"--encoder takes COL=NAME, such as city=target, not {given!r}.")
+    return column, name.strip().lower()
+
+
 def _show_version(asked: bool) -> None:
     if asked:
         typer.echo(f"torchml {torchml.__version__}")
@@ -92,16 +99,16 @@ def fit(
     out: Annotated[
         Path, Option(metavar="DIR", help="Where to write the model, report and summary.")
     ] = Path("torchml-output"),
-    test_file: Annotated[Path | None, text("FILE", "Test on this file instead.")] = None,
+    test_file: Annotated[Path | None, optional("FILE", "Test on this file instead.")] = None,
     test_size: Annotated[float, Option(metavar="SHARE", help="Rows to set aside.")] = 0.2,
     folds: Folds = 10,
     task: Task = None,
     metric: Annotated[
-        list[str] | None, text("A,B", f"One or several of {METRICS}. The first decides.")
+        list[str] | None, optional("A,B", f"One or several of {METRICS}. The first decides.")
     ] = None,
     models: Annotated[
         str | None,
-        text(
+        optional(
             "A,B",
             "Some of linear, lasso, ridge, elastic-net, forest, boosting (the default six), "
             "poisson, ordinal, polynomial, stepwise, bayesian, tree, mlp, knn; or all.",
@@ -111,7 +118,7 @@ def fit(
     categorical: Categorical = None,
     encoder: Annotated[
         list[str] | None,
-        text(
+        optional(
             "COL=NAME",
             "Encode a column as native, one-hot, ordinal, target, svd, neural, ids, multi-hot, "
             "tags, text, words, word2vec or sentences. Repeat for more.",
@@ -124,17 +131,17 @@ def fit(
     no_clean: NoClean = False,
     drop_duplicates: DropDuplicates = False,
     drop_outliers: DropOutliers = None,
-    positive: Annotated[str | None, text("CLASS", "Which of two classes is the event.")] = None,
+    positive: Annotated[str | None, optional("CLASS", "Which of two classes is the event.")] = None,
     log_target: LogTarget = False,
     goal: Annotated[
         float | None,
-        text("VALUE", "Exit with status 3 unless the winner's test score is as good."),
+        optional("VALUE", "Exit with status 3 unless the winner's test score is as good."),
     ] = None,
     select: Annotated[
         str, Option(metavar="cv|test", help="The score that picks the winner. test flatters it.")
     ] = "cv",
     time_limit: Annotated[
-        float | None, text("SECONDS", "Stop then, with the best model so far.")
+        float | None, optional("SECONDS", "Stop then, with the best model so far.")
     ] = None,
     sheet: Sheet = None,
     no_header: NoHeader = False,
@@ -149,13 +156,9 @@ def fit(
     """
     started = monotonic()
     with _explained():
-        source, encoders = _source("fit", file, example, sheet, no_header, encoding), {}
+        source = _source("fit", file, example, sheet, no_header, encoding)
         _need_target(file, target)
-        for given in encoder or []:
-            column, _, name = given.rpartition("=")
-            if not column:
-                raise InputError(f"--encoder takes COL=NAME, such as city=target, not {given!r}.")
-            encoders[column] = name.strip().lower()
+        encoders = dict(map(_column_and_encoder, encoder or []))
         from torchml.cli.config import Steps
         from torchml.cli.fitting import run_fit
         from torchml.cli.loading import Roles
@@ -188,9 +191,9 @@ def explore(
     file: File = None,
     target: Target = None,
     example: Example = None,
-    time: Annotated[str | None, text("COL", "Plot the target over this column.")] = None,
+    time: Annotated[str | None, optional("COL", "Plot the target over this column.")] = None,
     out: Annotated[
-        Path | None, text("FILE", "The page. By default torchml-output/explore.html.")
+        Path | None, optional("FILE", "The page. By default torchml-output/explore.html.")
     ] = None,
     sheet: Sheet = None,
     no_header: NoHeader = False,
@@ -211,11 +214,13 @@ def prepare(
     target: Target = None,
     example: Example = None,
     out: Annotated[
-        Path | None, text("FILE", "Write this .csv or .parquet, not to standard output.")
+        Path | None, optional("FILE", "Write this .csv or .parquet, not to standard output.")
     ] = None,
     drop: Drop = None,
     categorical: Categorical = None,
-    time: Annotated[str | None, text("COL", "The column that orders the rows for lags.")] = None,
+    time: Annotated[
+        str | None, optional("COL", "The column that orders the rows for lags.")
+    ] = None,
     config: Config = None,
     no_clean: NoClean = False,
     drop_duplicates: DropDuplicates = False,
@@ -234,7 +239,7 @@ def prepare(
         from torchml.cli.loading import Roles
         from torchml.cli.preparing import run_prepare
 
-        roles = Roles(target, None, time, None, drop or [], categorical or [], {})
+        roles = Roles(target, time=time, drop=drop or [], categorical=categorical or [])
         steps = Steps(config, not no_clean, drop_duplicates, drop_outliers or [])
         run_prepare(source, roles, steps, one_hot, out)
 
@@ -249,10 +254,10 @@ def encodings(
     ] = Path("torchml-output"),
     folds: Folds = 5,
     task: Task = None,
-    metric: Annotated[str | None, text("NAME", f"One of {METRICS}.")] = None,
-    models: Annotated[str | None, text("A,B", "Some of linear, boosting, knn.")] = None,
+    metric: Annotated[str | None, optional("NAME", f"One of {METRICS}.")] = None,
+    models: Annotated[str | None, optional("A,B", "Some of linear, boosting, knn.")] = None,
     encodings: Annotated[
-        str | None, text("A,B", "Some of ordinal, target, svd, neural, native.")
+        str | None, optional("A,B", "Some of ordinal, target, svd, neural, native.")
     ] = None,
     drop: Drop = None,
     categorical: Categorical = None,
@@ -284,7 +289,7 @@ def encodings(
             "random_state": seed,
             "device": device,
         }
-        roles = Roles(target, group, time, weight, drop or [], categorical or [], {})
+        roles = Roles(target, group, time, weight, drop or [], categorical or [])
         run_encodings(source, roles, options, out, json)
 
 
@@ -292,13 +297,13 @@ def encodings(
 def predict(
     model: ModelFile,
     file: Annotated[Path, Argument(metavar="FILE", help="The rows to predict.")],
-    out: Annotated[Path | None, text("FILE", "Write here, not to standard output.")] = None,
+    out: Annotated[Path | None, optional("FILE", "Write here, not to standard output.")] = None,
     interval: Annotated[
         float | None,
-        text("LEVEL", "Add lower and upper, which hold this share of rows, e.g. 0.9."),
+        optional("LEVEL", "Add lower and upper, which hold this share of rows, e.g. 0.9."),
     ] = None,
     keep: Annotated[
-        list[str] | None, text("COL", "Copy a column, such as an ID, through. Repeat for more.")
+        list[str] | None, optional("COL", "Copy a column, such as an ID, through. Repeat for more.")
     ] = None,
     sheet: Sheet = None,
     no_header: NoHeader = False,

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,17 +35,17 @@ _CALLED = {dict: "a table", list: "a list", str: "text", bool: "true or false", 
 class Steps:
     """The options that say how to prepare a table."""
 
-    config: Path | None = None
-    clean: bool = True
-    drop_duplicates: bool = False
-    drop_outliers: list[str] = field(default_factory=list)
+    config: Path | None
+    clean: bool
+    drop_duplicates: bool
+    drop_outliers: list[str]
 
     def load(
         self, source: Source | str, roles: Roles, task: str | None, log: Console,
         loader: Callable[..., Loaded] = load_table,
     ) -> tuple[Loaded, dict[str, Any]]:  # fmt: skip
         """The table, and ``AutoModel``'s ``clean`` and ``features`` for its features."""
-        settings = read_config(self.config) if self.config else {}
+        settings = _read_config(self.config) if self.config else {}
         roles = replace(roles, drop=[*roles.drop, *listed(settings.pop("drop", []))])
         kinds, is_building = settings.get("kinds"), bool(settings or self.drop_outliers)
         loaded = loader(source, roles, task, log, kinds, keep_dropped=is_building)
@@ -93,7 +93,7 @@ def _mentions(text: str, name: str) -> bool:
     return bool(re.search(r"(?<!\w)_*" + r"[\s_]*".join(letters) + r"_*(?!\w)", text))
 
 
-def read_config(path: Path) -> dict[str, Any]:
+def _read_config(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             content = file.read(_LARGEST + 1)

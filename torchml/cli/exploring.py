@@ -18,7 +18,7 @@ def run_explore(
     log, out = open_log(), out or Path("torchml-output", "explore.html")
     check_writable([out], files_of(source))
     # As a regression's, the target is read whatever it holds, and stray text is a finding.
-    loaded = load_table(source, Roles(target, None, time, None, [], [], {}), "regression", log)
+    loaded = load_table(source, Roles(target, time=time), "regression", log)
     frame = loaded.frame.drop(columns=loaded.roles.drop)
     found = survey(frame, loaded.roles.target, loaded.roles.time)
     is_file = isinstance(source, Source) and not source.is_standard_input

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from torchml.base.modelfile import load
-from torchml.cli.predicting import MODEL_FILE
+from torchml.cli.output import model_file
 from torchml.core.errors import InputError, printable
 from torchml.core.files import check_writable, write_atomically
 from torchml.core.memory import readable
@@ -16,8 +16,7 @@ def run_export(model_path: Path, out: Path) -> None:
         raise InputError("Export needs the package onnx. Install it with: pip install onnx")
     from torchml.export.serving import to_onnx
 
-    if model_path.is_dir():
-        model_path /= MODEL_FILE
+    model_path = model_file(model_path)
     check_writable([out], [model_path])
     model = to_onnx(load(model_path, "cpu"))
     content = model.SerializeToString()

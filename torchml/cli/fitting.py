@@ -17,8 +17,15 @@ from torchml.base.memo import fingerprint
 from torchml.base.modelfile import to_bytes
 from torchml.cli.config import Steps, inputs
 from torchml.cli.loading import Roles, load_table
-from torchml.cli.output import as_typed, files_of, json_bytes, open_log, own_command, show
-from torchml.cli.predicting import MODEL_FILE
+from torchml.cli.output import (
+    MODEL_FILE,
+    as_typed,
+    files_of,
+    json_bytes,
+    open_log,
+    own_command,
+    show,
+)
 from torchml.cli.progress import prepare_kernels, shown_progress
 from torchml.cli.sharing import LoadedShare, is_shared, is_writer, load_share, meet
 from torchml.core.devices import device_name

@@ -1,8 +1,7 @@
 """Reading the table that a command learns from, and finding the columns that its options name."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -26,12 +25,17 @@ class Roles:
     """The columns that the options name."""
 
     target: str | None
-    group: str | None
-    time: str | None
-    weight: str | None
-    drop: list[str]
-    categorical: list[str]
-    encoders: dict[str, str]
+    group: str | None = None
+    time: str | None = None
+    weight: str | None = None
+    drop: list[str] = field(default_factory=list)
+    categorical: list[str] = field(default_factory=list)
+    encoders: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def unread(self) -> set[str]:
+        """The dropped columns that have no other role."""
+        return set(self.drop) - {self.group, self.time, self.weight}
 
     def among(self, names: list[str]) -> "Roles":
         """The same roles, spelt as the table spells them."""
@@ -73,7 +77,7 @@ class Loaded:
 
 
 def load_table(
-    source: Source | Path | str,
+    source: Source | str,
     roles: Roles,
     task: str | None,
     log: Console,
@@ -82,7 +86,6 @@ def load_table(
 ) -> Loaded:
     """``source`` is a file, or the name of an example. ``kinds`` fixes those of some columns."""
     notes: list[str] = []
-    source = Source(source) if isinstance(source, Path) else source
     if isinstance(source, Source):
         try:
             frame, roles = _read(Reading(source, notes), roles, task, kinds or {}, keep_dropped)
@@ -113,7 +116,7 @@ def _read(
     names = [name for name in cells.columns if name not in spare]
     roles = roles.among(names)
     kinds = {_find("config", name, names): kind for name, kind in kinds.items()}
-    unread = set() if keep_dropped else set(roles.drop) - {roles.group, roles.time, roles.weight}
+    unread = set() if keep_dropped else roles.unread
     coded = {*roles.categorical, *roles.encoders} - kinds.keys()
     written = cells.only([*coded, *filter(None, [roles.target])])
     has_row_labels = names[0] in cells.unnamed and not cells.is_headless

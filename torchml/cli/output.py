@@ -1,4 +1,4 @@
-"""Showing a command's summary, as a table or as JSON."""
+"""Where a command's results go: to files, or to the terminal as a table or as JSON."""
 
 import json
 import os
@@ -15,9 +15,16 @@ from torchml.core.errors import printable
 from torchml.core.files import write_atomically
 from torchml.table.sources import Source
 
+MODEL_FILE = "model.safetensors"
+
 
 def open_log() -> Console:
     return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def model_file(given: Path) -> Path:
+    """The file itself, or the one that ``fit`` wrote into a folder."""
+    return given / MODEL_FILE if given.is_dir() else given
 
 
 def files_of(*inputs: Source | Path | str | None) -> list[Path]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from torchml.base.modelfile import load
-from torchml.cli.output import deliver, files_of
+from torchml.cli.output import deliver, files_of, model_file
 from torchml.core.errors import InputError, check_number, printable
 from torchml.core.files import check_writable
 from torchml.core.vectors import place_of
@@ -19,8 +19,6 @@ from torchml.table.reading import KEPT, read_parts
 from torchml.table.schema import UNSEEN, first_step
 from torchml.table.sources import Source
 
-MODEL_FILE = "model.safetensors"
-
 
 def run_predict(
     model_path: Path, source: Source, out: Path | None, device: str, level: float | None,
@@ -28,8 +26,7 @@ def run_predict(
 ) -> None:  # fmt: skip
     if level is not None:
         check_number("--interval", level, 0, 1, "()")
-    if model_path.is_dir():
-        model_path /= MODEL_FILE
+    model_path = model_file(model_path)
     check_writable([out] if out else [], files_of(source, model_path))
     model = load(model_path, device)
     first = first_step(model)
