@@ -20,7 +20,7 @@ from pyarrow import csv as arrow_csv
 from torchml.core.errors import InputError
 from torchml.table.cells import MOST_CELL_CHARACTERS, MOST_LINE_CHARACTERS, Cells
 from torchml.table.headers import SAMPLE_ROWS, Header, Row, filled, find_header
-from torchml.table.separators import SPACES, find_layout, split
+from torchml.table.separators import SPACES, find_separator, split
 from torchml.table.sources import Reading
 
 STRETCH = 2**22  # characters read at once
@@ -32,7 +32,7 @@ def read_delimited(file: IO[str], reading: Reading) -> Iterator[Cells]:
     lines = list(islice(head, SAMPLE_ROWS))
     if lines and "\0" in lines[0].rstrip("\0\r\n"):
         raise UnicodeError
-    separator, width = find_layout(lines, reading)
+    separator, width = find_separator(lines, reading)
     splitter = _Splitter(reading, separator)
     sample = splitter.rows(lines, chain(head, lines_of(file, reading)))
     header = find_header(sample, width, reading)

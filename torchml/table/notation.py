@@ -24,7 +24,7 @@ from torchml.table.numbers import (
 
 Readings = dict[str, Any]  # a column's values under each spelling that fits all its cells
 
-READERS = {"number": read_numbers, "date": read_dates}
+_READERS = {"number": read_numbers, "date": read_dates}
 _KINDS = {POINT: "number", COMMA: "number", DAY_FIRST: "date", MONTH_FIRST: "date"}
 _DESCRIPTIONS = {
     POINT: "a decimal point",
@@ -90,7 +90,7 @@ class Notation:
                 )
             if not self._changed(name):
                 return
-            readings = READERS[kind](text, partly=True)
+            readings = _READERS[kind](text, partly=True)
         one, other = readings.values()
         if (differs := (one != other) & (one == one) & (other == other)).any():
             row = int(differs.argmax())
@@ -198,7 +198,7 @@ def unreadable(name: str, kind: str, text: Text, index: pd.Index) -> InputError:
 def _unread(kind: str, text: Text) -> dict[str, np.ndarray]:
     """For each spelling, the filled cells that it cannot read."""
     filled = ~flags(gaps(text, True))
-    return {s: filled & (v != v) for s, v in READERS[kind](text, partly=True).items()}
+    return {s: filled & (v != v) for s, v in _READERS[kind](text, partly=True).items()}
 
 
 def _cell(text: Text, index: pd.Index, row: Any) -> str:

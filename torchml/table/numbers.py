@@ -26,13 +26,13 @@ _GAPS_AMONG_NUMBERS = {gap.lower() for gap in GAPS} | {
     *("-", "--", "\u2013", "\u2014", ".", "..", "#div/0!", "#value!", "#num!", "#ref!"),
     *("#name?", "#null!"),
 }
-TRUTHS = {"false": False, "true": True}
-ANSWERS = TRUTHS | {"no": False, "yes": True, "n": False, "y": True, "f": False, "t": True}
+_TRUTHS = {"false": False, "true": True}
+ANSWERS = _TRUTHS | {"no": False, "yes": True, "n": False, "y": True, "f": False, "t": True}
 
-_SIGN = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺₪₫฿₱₦]"
+_SYMBOL = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺₪₫฿₱₦]"
 _CURRENCY = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN|kr|zł|Kč"
 _ORNAMENT = re.compile(
-    rf"^([+-]?)\s*(?:{_SIGN}|(?:{_CURRENCY})\s)\s*|\s*(?:{_SIGN}|%|\s(?:{_CURRENCY}))$"
+    rf"^([+-]?)\s*(?:{_SYMBOL}|(?:{_CURRENCY})\s)\s*|\s*(?:{_SYMBOL}|%|\s(?:{_CURRENCY}))$"
 )
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019\u00a0\u202f](?=\d{3}(?!\d))")
 _MOST_DIGITS = 19
@@ -91,14 +91,14 @@ def read_truths(text: Text, any_answer: bool = False) -> pd.Series | None:
     if not words or not words <= ANSWERS.keys():
         return None
     mixed = len(words) > len({ANSWERS[word] for word in words}) and max(map(len, words)) > 1
-    if not (any_answer or mixed or words <= TRUTHS.keys()):
+    if not (any_answer or mixed or words <= _TRUTHS.keys()):
         return None
     truths = [None if cell is None else ANSWERS[cell] for cell in cells]
     return pd.Series(pd.array(truths, dtype="boolean" if None in cells else bool).take(places))
 
 
 def truths_as_digits(text: Text, any_answer: bool) -> Text:
-    words = ANSWERS if any_answer else TRUTHS
+    words = ANSWERS if any_answer else _TRUTHS
     where = pc.is_in(pc.ascii_lower(text), pa.array(words))
     return rewritten(text, where, lambda cell: str(int(words[cell.lower()])))
 

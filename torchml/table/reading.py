@@ -1,7 +1,7 @@
 """Reading a table: whole, or in parts by a schema."""
 
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
 from os import PathLike
@@ -71,24 +71,19 @@ def read_table(
             cells, names = cells.renamed(names, schema.names), {}
         known = {names.get(column.name, column.name): column for column in schema.columns}
         cells = cells.only([*cells.columns, *known])
-        frame = _parse_whole(cells, known, (), reading)
+        frame = _parse_whole(cells, known, reading)
     else:
-        frame = read_whole(source, notes=notes)
+        frame = read_whole(source, notes)
     for note in notes:
         warnings.warn(note, stacklevel=2)
     frame.index = pd.RangeIndex(len(frame))
     return frame
 
 
-def read_whole(
-    source: Source,
-    known: dict[str, Column] | None = None,
-    skip: Collection[str] = (),
-    notes: list[str] | None = None,
-) -> pd.DataFrame:
-    """A frame indexed by line. ``known`` columns keep their kind; the rest are inferred."""
+def read_whole(source: Source, notes: list[str] | None = None) -> pd.DataFrame:
+    """A frame indexed by line, with the kind of each column inferred."""
     reading = Reading(source, [] if notes is None else notes)
-    return _parse_whole(whole_cells(reading), known or {}, skip, reading)
+    return _parse_whole(whole_cells(reading), {}, reading)
 
 
 def whole_cells(reading: Reading) -> Cells:
@@ -163,11 +158,9 @@ def _named(cells: Cells) -> set[str]:
     return cells.columns.keys() - spare_columns(cells)
 
 
-def _parse_whole(
-    cells: Cells, known: dict[str, Column], skip: Collection[str], reading: Reading
-) -> pd.DataFrame:
-    for name in {*skip, *(spare_columns(cells) - known.keys())}:
-        cells.columns.pop(name, None)
+def _parse_whole(cells: Cells, known: dict[str, Column], reading: Reading) -> pd.DataFrame:
+    for name in spare_columns(cells) - known.keys():
+        del cells.columns[name]
     saved = {name: column.spelling for name, column in known.items()}
     return parse_cells(cells, known, Notation(saved), reading)
 

@@ -27,7 +27,7 @@ def split(lines: Iterable[str], separator: str, strict: bool = False, quotes: bo
     )
 
 
-def find_layout(lines: list[str], reading: Reading) -> tuple[str, int]:
+def find_separator(lines: list[str], reading: Reading) -> tuple[str, int]:
     """The separator and the usual number of cells. It blanks the ``lines`` that are no table."""
     if lines and (declared := _DECLARATION.fullmatch(lines[0])):
         lines[0] = "\n"
