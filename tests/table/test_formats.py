@@ -55,6 +55,15 @@ def test_a_format_gives_the_table_from_a_file_a_pattern_or_a_pipe(name, tmp_path
     assert_frame_equal(found, expected[5:17], check_dtype=False, check_column_type=False)
 
 
+def test_an_excel_serial_is_a_date_only_with_a_date_format(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "t.xlsx"
+    book.active.append(["formatted", "bare"])
+    book.active.append([45376, 45376])
+    book.active["A2"].number_format = "yyyy-mm-dd"
+    book.save(path)
+    assert read_table(path).iloc[0].tolist() == [pd.Timestamp("2024-03-25"), 45376]
+
+
 def test_a_sheet_is_chosen_and_read_as_it_is_shown(tmp_path):
     book, path = openpyxl.Workbook(), tmp_path / "t.xlsx"
     book.active.append(["Read me"])
