@@ -1,5 +1,6 @@
 """A fold's standardised features, held in memory or made anew from chunked rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +11,20 @@ from torchml.base.rows import Rows
 from torchml.base.standardising import scale_of
 from torchml.core import processes
 from torchml.core.devices import slices, tile_bytes
-from torchml.linear.groups import Streamed
 from torchml.linear.moments import check_squarable
+
+
+@dataclass(frozen=True)
+class Streamed:
+    """Stands for columns (D, N) that are made anew, a range of rows at a time."""
+
+    tile: Callable[[slice], Tensor]
+    size: int
+    device: torch.device
+    dtype = torch.float64
+
+    def __len__(self) -> int:
+        return self.size
 
 
 @dataclass(frozen=True)

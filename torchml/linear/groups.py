@@ -4,14 +4,11 @@ On a GPU all folds are one group, so that launches do not multiply with folds. O
 is a group of its own, which needs no padding and stays in the cache.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
-
-from torchml.core.tensors import stack_padded
 
 
 @dataclass(frozen=True)
@@ -57,35 +54,3 @@ def all_folds(fold: Tensor) -> list[Group]:
 
 def joined(parts: Sequence[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(list(parts))
-
-
-@dataclass(frozen=True)
-class Streamed:
-    """Stands for columns (D, N) that are made anew, a range of rows at a time."""
-
-    tile: Callable[[slice], Tensor]
-    size: int
-    device: torch.device
-    dtype = torch.float64
-
-    def __len__(self) -> int:
-        return self.size
-
-
-class ByFold:
-    """A tensor for each fold, which a group reads as one with a first axis for its folds."""
-
-    def __init__(self, tensors: Sequence[Any], together: bool) -> None:
-        self._whole = stack_padded(tensors) if together else None
-        self._tensors = () if together else tensors
-
-    def __getitem__(self, group: Group) -> Tensor:
-        if self._whole is None:
-            return self._tensors[group.folds.start][None]
-        return self._whole[group.folds]
-
-    def tile(self, group: Group, rows: slice) -> Tensor:
-        """A range of the last axis, which is all that can be had of ``Streamed`` columns."""
-        if self._whole is None and isinstance(own := self._tensors[group.folds.start], Streamed):
-            return own.tile(rows)[None]
-        return self[group][..., rows]

@@ -6,7 +6,7 @@ With an L1 penalty a step keeps to its orthant: a coefficient that would cross z
 import torch
 from torch import Tensor
 
-from torchml.linear.preconditioned import search_line
+from torchml.linear.line_search import search_line
 from torchml.linear.work import Solution, Work
 
 PAIRS = 8

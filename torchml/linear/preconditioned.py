@@ -9,12 +9,12 @@ from torch import Tensor
 
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.tensors import product
+from torchml.linear.line_search import search_line
 from torchml.linear.moments import MOST_SQUARED
 from torchml.linear.terms import DenseTerm, RowTerm
 from torchml.linear.work import Solution, Work
 
 _MOST_STEPS = 300
-_MOST_HALVINGS = 30
 # Added to a Hessian with a unit diagonal, so that collinear columns can be factorised.
 _DAMPING, _LEAST_DAMPING = 1e-10, 1e-13
 # Hessians from float32 serve for so many steps, and are damped by more than their rounding.
@@ -155,36 +155,6 @@ def _keep_signs(factor: Tensor, start: Tensor, step: Tensor, sign: Tensor) -> tu
         held = held | (pick > 0)
         step = (step - column * (step.gather(1, first) / pivot)).masked_fill_(held, 0)
         history = torch.cat([history, (column * pivot.rsqrt())[:, None]], dim=1)
-
-
-def search_line(
-    work: Work, weights: Tensor, move: Tensor, slope: Tensor, loss: Tensor, gradient: Tensor,
-    sign: Tensor | None = None,
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:  # fmt: skip
-    """Halve each move until it lowers the objective. The length is 0 where none does.
-
-    A coefficient stops at zero rather than go against its ``sign``.
-    """
-    weights, loss, gradient = weights.clone(), loss.clone(), gradient.clone()
-    length, descent = torch.zeros_like(loss), (slope * move).sum(1)
-    trying = (descent < 0).nonzero()[:, 0]
-    for halvings in range(_MOST_HALVINGS):
-        if not len(trying):
-            break
-        some, share, old = work[trying], 0.5**halvings, weights[trying]
-        new = old + share * move[trying]
-        if sign is not None:
-            new.masked_fill_(new * sign[trying] < 0, 0)
-        new_loss, new_gradient = some.evaluate(new)
-        if work.term.is_quadratic:
-            change = ((gradient[trying] + new_gradient) * (new - old)).sum(1) / 2
-        else:
-            change = new_loss - loss[trying] * (1 + 1e-15)
-        better = change + some.penalty.change(old, new) <= 1e-4 * share * descent[trying]
-        at, trying = trying[better], trying[~better]
-        weights[at], loss[at], gradient[at] = new[better], new_loss[better], new_gradient[better]
-        length[at] = share
-    return weights, loss, gradient, length
 
 
 def _update(hessians: Tensor, move: Tensor, turn: Tensor) -> None:

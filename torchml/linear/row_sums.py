@@ -3,23 +3,36 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from torchml.core import processes
 from torchml.core.devices import slices, tile_bytes, tile_device
-from torchml.core.tensors import product
-from torchml.linear.groups import (
-    ByFold,
-    Group,
-    Streamed,
-    all_folds,
-    each_fold,
-    each_problem,
-    joined,
-)
+from torchml.core.tensors import product, stack_padded
+from torchml.linear.design import Streamed
+from torchml.linear.groups import Group, all_folds, each_fold, each_problem, joined
 from torchml.losses import Loss
+
+
+class _ByFold:
+    """A tensor for each fold, which a group reads as one with a first axis for its folds."""
+
+    def __init__(self, tensors: Sequence[Any], together: bool) -> None:
+        self._whole = stack_padded(tensors) if together else None
+        self._tensors = () if together else tensors
+
+    def __getitem__(self, group: Group) -> Tensor:
+        if self._whole is None:
+            return self._tensors[group.folds.start][None]
+        return self._whole[group.folds]
+
+    def tile(self, group: Group, rows: slice) -> Tensor:
+        """A range of the last axis, which is all that can be had of ``Streamed`` columns."""
+        if self._whole is None and isinstance(own := self._tensors[group.folds.start], Streamed):
+            return own.tile(rows)[None]
+        return self[group][..., rows]
 
 
 class RowSums:
@@ -36,7 +49,7 @@ class RowSums:
         self._device = tile_device(self._home)
         self._together = self._home.type != "cpu" and isinstance(columns[0], Tensor)
         self._columns, self._shares, self._targets = (
-            ByFold(tensors, self._together) for tensors in (columns, shares, targets)
+            _ByFold(tensors, self._together) for tensors in (columns, shares, targets)
         )
         self._size = len(columns[0])
         self._folds = torch.arange(len(columns), device="cpu")
