@@ -98,12 +98,9 @@ class BayesianRidge(Regressor, LinearModel):
         noise, prior, steps = _precisions(spectra, totals, priors, *self._limits())
         found = [own.ridge(ratio) for own, ratio in zip(spectra, prior / noise, strict=True)]
         extras = {}
-        for (fold, place), (alpha, lambda_) in zip(
-            np.ndindex(*noise.shape),
-            torch.stack([noise, prior], 2).flatten(0, 1).tolist(),
-            strict=True,
-        ):
-            own = spectra[fold]
+        precisions = torch.stack([noise, prior], 2).tolist()
+        for fold, place in np.ndindex(*noise.shape):
+            own, (alpha, lambda_) = spectra[fold], precisions[fold][place]
             extras[fold, place] = {
                 "alpha_": alpha,
                 "lambda_": lambda_,
@@ -121,10 +118,8 @@ def _precisions(
     """Those of the noise and of the coefficients (F, H), and the steps taken."""
     values = stack_padded([own.values**2 for own in spectra])[:, None]
     along = stack_padded([own.along[0] ** 2 for own in spectra])[:, None]
-    rest, (alpha_1, alpha_2, lambda_1, lambda_2) = (
-        torch.stack([s.rest for s in spectra]),
-        2 * priors,
-    )
+    rest = torch.stack([own.rest for own in spectra])
+    alpha_1, alpha_2, lambda_1, lambda_2 = 2 * priors
     noise = (1 / ((rest + along.sum(2)) / totals + 2**-52)).expand(-1, len(alpha_1))
     # On a very large target a prior of 1 would drown the data, and the updates would stay there.
     largest = torch.nn.functional.pad(values, (0, 1)).amax(2)
@@ -137,9 +132,8 @@ def _precisions(
         used, size = kept.sum(2), (along * kept / (values + ratio)).sum(2)
         error = rest + (along * given_up**2).sum(2)
         prior = _bounded((used + lambda_1) / (size + lambda_2)).where(going, prior)
-        noise = _bounded(((totals - used).clamp_(min=0) + alpha_1) / (error + alpha_2)).where(
-            going, noise
-        )
+        freedom = (totals - used).clamp_(min=0)
+        noise = _bounded((freedom + alpha_1) / (error + alpha_2)).where(going, noise)
         steps += going
         going &= (prior / noise - ratio[..., 0]).abs() > tol * ratio[..., 0]
         if step % _STEPS_PER_CHECK == 0 and not going.any():

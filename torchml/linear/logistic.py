@@ -16,7 +16,7 @@ from torchml.core.progress import Progress
 from torchml.core.random import RandomState
 from torchml.linear.fits import LinearFits
 from torchml.linear.model import MAX_ITER, TOL, LinearModel
-from torchml.linear.stepped import SteppedModel, takes_batches
+from torchml.linear.stepped import SteppedModel, is_stochastic
 
 
 class LinearClassifier(Classifier, LinearModel):
@@ -61,7 +61,7 @@ class LogisticRegression(LinearClassifier, SteppedModel):
     ) -> None:
         self._keep(locals())
 
-    @available_if(takes_batches)
+    @available_if(is_stochastic)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """With ``solver="sgd"``, go on learning from one pass through more rows.
 

@@ -9,7 +9,7 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
-from torchml.base.model import Model
+from torchml.base.model import Classifier, Model
 from torchml.base.rows import Rows
 from torchml.core import processes
 from torchml.core.devices import device_name, float32_device, streamed_if_large
@@ -64,7 +64,7 @@ class LinearModel(Model):
         return 128 * (width + 1) * outputs
 
     def _fold_bytes(self, rows: int, width: int) -> int:
-        if isinstance(self._loss(2 * hasattr(self, "predict_proba")), SquaredLoss):
+        if isinstance(self._loss(2 if isinstance(self, Classifier) else 0), SquaredLoss):
             return 8 * width * (4 * width if has_gram(rows, width) else rows)
         # Away from the CPU, all folds are copied into one tensor, and perhaps into float32.
         return (8 if device_name(self.device) == "cpu" else 20) * rows * (width + 1)

@@ -44,9 +44,8 @@ class Products(nn.Module):
         self.register_buffer("factors", factors)
 
     def forward(self, features: Tensor) -> Tensor:
-        return pad((features - self.origin) / self.unit, (0, 1), value=1)[..., self.factors].prod(
-            -1
-        )
+        scaled = pad((features - self.origin) / self.unit, (0, 1), value=1)
+        return scaled[..., self.factors].prod(-1)
 
 
 class CumulativeLogits(nn.Module):

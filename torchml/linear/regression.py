@@ -17,19 +17,19 @@ from torchml.core.progress import Progress
 from torchml.core.random import RandomState
 from torchml.core.tensors import to_numpy
 from torchml.linear.fits import LinearFits
-from torchml.linear.least_squares import least_squares
+from torchml.linear.least_squares import LeastSquares, least_squares
 from torchml.linear.model import MAX_ITER, TOL
 from torchml.linear.moments import has_gram, moments_of
 from torchml.linear.significance import coefficient_table
 from torchml.linear.sparse import dense_if_small
-from torchml.linear.stepped import SteppedModel, takes_batches
+from torchml.linear.stepped import SteppedModel, is_stochastic
 
 
 class _SquaredErrorModel(Regressor, SteppedModel):
     _takes_targets = True
     positive: bool
 
-    @available_if(takes_batches)
+    @available_if(is_stochastic)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """With ``solver="sgd"``, go on learning from one pass through more rows."""
         self._fitting(lambda: self._take_chunk(X, y, sample_weight), X)
@@ -48,25 +48,24 @@ class _SquaredErrorModel(Regressor, SteppedModel):
             return super()._fit_batch(folds, candidates, 0, progress)
         folds = dense_if_small(folds)
         is_direct = not self.positive and not folds[0].is_sparse
-        solved = [
+        iterated = [
             h for h, model in enumerate(candidates) if not is_direct or any(model._strengths(1))
         ]
-        if len(solved) == len(candidates):
+        if len(iterated) == len(candidates):
             return self._fit_targets(folds, candidates, progress)
-        answers = []
-        for found in (least_squares(rows, self.fit_intercept) for rows in folds):
-            extras = (
-                {}
-                if hasattr(self, "alpha")
-                else {"_errors": found.errors, "_freedom": found.freedom}
-            )
-            answers.append((found.coef, found.intercept, found.steps, extras))
+        answers = [
+            (found.coef, found.intercept, found.steps, self._kept_for_summary(found))
+            for found in (least_squares(rows, self.fit_intercept) for rows in folds)
+        ]
         fits = LinearFits.of_single_fits(answers, len(candidates))
-        if solved:
-            own = self._fit_targets(folds, [candidates[place] for place in solved], progress)
-            fits.coef[:, solved], fits.intercept[:, solved] = own.coef, own.intercept
-            fits.steps[:, solved] = own.steps
+        if iterated:
+            own = self._fit_targets(folds, [candidates[place] for place in iterated], progress)
+            fits.coef[:, iterated], fits.intercept[:, iterated] = own.coef, own.intercept
+            fits.steps[:, iterated] = own.steps
         return fits
+
+    def _kept_for_summary(self, found: LeastSquares) -> dict[str, Any]:
+        return {}
 
     def _fit_targets(
         self, folds: Sequence[Rows], candidates: Sequence[Any], progress: Progress
@@ -92,11 +91,9 @@ def _one_target(rows: Rows, place: int) -> Rows:
     """Rows that share with those of the other targets what the features alone decide."""
     if rows.is_sparse or not has_gram(len(rows), rows.width):
         return rows.changed(target=rows.target[:, place], _memo=rows._memo)
-    own, places = (
-        rows.changed(target=rows.target[:, place]),
-        [*range(rows.width), rows.width + place],
-    )
-    own.remember("moments", partial(moments_of(rows).among, rows.target.new_tensor(places).long()))
+    own = rows.changed(target=rows.target[:, place])
+    places = rows.target.new_tensor([*range(rows.width), rows.width + place]).long()
+    own.remember("moments", partial(moments_of(rows).among, places))
     return own
 
 
@@ -155,14 +152,17 @@ class LinearRegression(_SquaredErrorModel):
         self._check_fitted()
         if not hasattr(self, "_errors"):
             raise InputError(
-                "summary() needs a fit by this release on a dense table, with the default solver "
-                "and without positive=True."
+                "summary() needs a fit on a dense table, with the default solver and without "
+                "positive=True."
             )
         names = [column.name for column in self._columns()]
         intercept, coef, errors = map(to_numpy, (self.intercept_, self.coef_, self._errors))
         return coefficient_table(
             names, intercept, coef, errors, self._freedom, self.fit_intercept, level
         )
+
+    def _kept_for_summary(self, found: LeastSquares) -> dict[str, Any]:
+        return {"_errors": found.errors, "_freedom": found.freedom}
 
 
 class _PenalisedModel(_SquaredErrorModel):

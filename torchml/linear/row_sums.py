@@ -62,10 +62,8 @@ class RowSums:
         values, gradients = [], []
         for group in groups:
             stacked = self._stacked(group, weights)
-            value, gradient = (
-                stacked.new_zeros(len(stacked), group.depth),
-                torch.zeros_like(stacked),
-            )
+            value = stacked.new_zeros(len(stacked), group.depth)
+            gradient = torch.zeros_like(stacked)
             for columns, shares, target in self._tiles(group, 16 * stacked.shape[1]):
                 raw = product(stacked, columns).unflatten(1, (group.depth, -1))
                 slopes = self._loss.gradient(raw, target).mul_(shares[:, None])

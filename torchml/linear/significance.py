@@ -23,10 +23,8 @@ def coefficient_table(
     table = pd.DataFrame(
         {"coef": estimates[:, first:].ravel(), "std_err": errors[:, first:].ravel()}, index
     )
-    t, margin = (
-        table.coef / table.std_err,
-        table.std_err * special.stdtrit(freedom, (1 + level) / 2),
-    )
+    t = table.coef / table.std_err
+    margin = table.std_err * special.stdtrit(freedom, (1 + level) / 2)
     p_value = 2 * special.stdtr(freedom, -t.abs())
     return table.assign(
         t=t, p_value=p_value, ci_low=table.coef - margin, ci_high=table.coef + margin

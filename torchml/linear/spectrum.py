@@ -37,15 +37,11 @@ class Spectrum:
             sizes, axes = _eigen(products[:width, :width])
             root, along = (axes * sizes).T * scale, products[width:, :width] @ axes / sizes
         else:
-            design, target = (
-                design_of(rows, centre, width, False),
-                rows.target.reshape(len(rows), -1),
-            )
+            design = design_of(rows, centre, width, ones=False)
+            target = rows.target.reshape(len(rows), -1)
             mean, offset = design.mean, design.shares @ target * centre
-            columns, target = (
-                design.columns * design.shares.sqrt(),
-                (target - offset).T * design.shares.sqrt(),
-            )
+            columns = design.columns * design.shares.sqrt()
+            target = (target - offset).T * design.shares.sqrt()
             axes, squares = _eigen(columns.T @ columns)[1], target.square().sum(1)
             root, along = (columns @ axes * design.scale[:, None]).T, target @ axes
         rest = (squares - along.square().sum(1)).clamp(min=0) * total

@@ -30,7 +30,7 @@ _DIVERGED = (
 )
 
 
-def takes_batches(model: "SteppedModel") -> bool:
+def is_stochastic(model: "SteppedModel") -> bool:
     if model.solver != "sgd":
         raise AttributeError("partial_fit needs solver='sgd'.")
     return True
@@ -80,7 +80,7 @@ class SteppedModel(LinearModel):
         else:
             folds = dense_if_small(folds)
             started = [self._new_course(rows) for rows in folds]
-            found = self._take_batches(folds, started, strengths, classes, progress)
+            found = self._descend_stochastically(folds, started, strengths, classes, progress)
             courses = [{"_course": course} for course in started]
         diverged = found.ends_above(_MOST_RISE[self.solver])
         self._warn(diverged, _DIVERGED)
@@ -90,10 +90,9 @@ class SteppedModel(LinearModel):
         for place, (curve, steps) in enumerate(pairs):
             fold, candidate = divmod(place, len(candidates))
             extras[fold, candidate] = {"loss_curve_": curve[1 : steps + 1]} | courses[fold]
-        parts = (
+        coef, intercept, counts = (
             p.unflatten(0, strengths.shape[:2]) for p in (found.coef, found.intercept, found.steps)
         )
-        coef, intercept, counts = parts
         return LinearFits(coef, intercept, counts, [r.width for r in folds], loss, classes, extras)
 
     def _new_course(self, rows: Rows) -> dict[str, Any]:
@@ -112,7 +111,7 @@ class SteppedModel(LinearModel):
         course["spread"] = to_numpy(pooled(before, spread_of(rows), weight / course["weight"]))
         return course
 
-    def _batches(
+    def _mini_batches(
         self, rows: Rows, course: dict[str, Any], strengths: Tensor, classes: int
     ) -> MiniBatches:
         spread = to_tensor(course["spread"], strengths.device)
@@ -120,13 +119,13 @@ class SteppedModel(LinearModel):
         options = self._stepping(), self.batch_size, course["key"]
         return MiniBatches(rows, self._loss(classes), strengths, *options, mean, scale)
 
-    def _take_batches(
+    def _descend_stochastically(
         self, folds: Sequence[Rows], courses: list[dict[str, Any]], strengths: Tensor,
         classes: int, progress: Progress,
     ) -> Descended:  # fmt: skip
         found = []
         for fold, rows in enumerate(folds):
-            batches = self._batches(rows, courses[fold], strengths[fold], classes)
+            batches = self._mini_batches(rows, courses[fold], strengths[fold], classes)
             found.append(vars(batches.fit(portion(progress, fold / len(folds), 1 / len(folds)))))
         return Descended(
             *(stack_padded([f[name] for f in found]).flatten(0, 1) for name in found[0])
@@ -151,7 +150,7 @@ class SteppedModel(LinearModel):
         (rows,) = dense_if_small([self._weighted(rows)])
         course = self._longer_course(rows) if goes_on else self._new_course(rows)
         strengths = rows.weights.new_tensor([self._strengths(course["weight"])])
-        batches = self._batches(rows, course, strengths, target.class_count)
+        batches = self._mini_batches(rows, course, strengths, target.class_count)
         start = self._parameters(rows.source) if goes_on else batches.start()
         curve = self.loss_curve_ if goes_on else []
         # Chosen steps shrink as the rows add up, so that their noise dies down.

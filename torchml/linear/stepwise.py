@@ -25,7 +25,7 @@ from torchml.linear.least_squares import least_squares
 from torchml.linear.model import LinearModel
 from torchml.linear.moments import Moments, moments_of
 
-MOST_FEATURES = 2000
+_MOST_FEATURES = 2000
 # Shares of a column's variance, and of the target's, that are too small to tell from rounding.
 _DEPENDENT, _EXACT = 1e-10, 1e-12
 
@@ -159,9 +159,9 @@ class StepwiseRegression(Regressor, LinearModel):
     def _search(self, rows: Rows) -> tuple[Tensor, list[tuple[str, int | None, float]]]:
         count, width, folds = len(rows), rows.width, self.cv * (self.criterion == "cv")
         room = count - self.fit_intercept - 1  # an exact fit would win by any criterion
-        if width > MOST_FEATURES:
+        if width > _MOST_FEATURES:
             raise InputError(
-                f"X has {width:,} features, and the limit is {MOST_FEATURES:,}. Use Lasso."
+                f"X has {width:,} features, and the limit is {_MOST_FEATURES:,}. Use Lasso."
             )
         if folds > count:
             raise InputError(f"cv is {folds}, but there are only n_samples={count} rows.")
@@ -170,10 +170,8 @@ class StepwiseRegression(Regressor, LinearModel):
                 f"A backward search needs more rows than features, but n_samples={count} and there "
                 f"are {width}. Use direction='forward'."
             )
-        sweeper, most = (
-            _Sweeper(rows, folds, self.fit_intercept),
-            min(room, self.max_features or room),
-        )
+        sweeper = _Sweeper(rows, folds, self.fit_intercept)
+        most = min(room, self.max_features or room)
         for column in range(width) if self.direction == "backward" else ():
             if sweeper.matrix[0, column, column] > _DEPENDENT:
                 sweeper.flip(column)
@@ -211,10 +209,8 @@ class StepwiseRegression(Regressor, LinearModel):
         """Sweeps gather rounding, so the coefficients come from the rows."""
         places = torch.nn.functional.pad(is_in, (0, 1), value=True).nonzero()[:, 0]
         chosen, moments = places[:-1], moments_of(rows)
-        coef, intercept = (
-            moments.mean.new_zeros(1, rows.width),
-            moments.mean[-1:] * self.fit_intercept,
-        )
+        coef = moments.mean.new_zeros(1, rows.width)
+        intercept = moments.mean[-1:] * self.fit_intercept
         if len(chosen):
             own = Derived.of(rows, partial(torch.index_select, dim=1, index=chosen), len(chosen))
             own.remember("moments", partial(moments.among, places))

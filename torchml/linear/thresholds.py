@@ -43,9 +43,8 @@ class ThresholdTerm(SummedTerm):
         return values, gradient @ self._ties.T
 
     def hessians(self, fold: Tensor, weights: Tensor, rough: bool, exact: bool) -> Tensor:
-        return (
-            self._ties @ super().hessians(fold, weights @ self._ties, False, exact) @ self._ties.T
-        )
+        untied = super().hessians(fold, weights @ self._ties, False, exact)
+        return self._ties @ untied @ self._ties.T
 
     def to_input_units(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         """Coefficients (F, H, D) and thresholds (F, H, classes - 1)."""

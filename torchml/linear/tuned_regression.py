@@ -115,7 +115,7 @@ def _score(metric: Metric, rows: Rows, output: Tensor) -> Tensor:
     return metric(truth, output[..., None], rows.weights.expand_as(truth)).mean(1)
 
 
-class _SparsePath(Regressor, TunedModel):
+class _ElasticNetPath(Regressor, TunedModel):
     eps: float
     alphas: Any
     positive: bool
@@ -173,7 +173,7 @@ def _pulls(rows: Rows, centre: bool) -> Tensor:
     return weighted @ features.double()
 
 
-class LassoCV(_SparsePath):
+class LassoCV(_ElasticNetPath):
     """``Lasso`` with the alpha of least cross-validated squared error.
 
     Parameters
@@ -211,7 +211,7 @@ class LassoCV(_SparsePath):
         self._keep(locals())
 
 
-class ElasticNetCV(_SparsePath):
+class ElasticNetCV(_ElasticNetPath):
     """``ElasticNet`` with the best alpha, and the best of one or several ``l1_ratio``.
 
     The other parameters are ``LassoCV``'s. ``coef_path_`` is at the chosen ``l1_ratio_``.

@@ -14,8 +14,7 @@ class LogisticLoss(Loss):
         return _log_shares(target, weights, 2).diff()
 
     def value(self, raw: Tensor, target: Tensor) -> Tensor:
-        against = raw[..., 0, :] * (1 - 2 * target)
-        return against.abs().neg_().exp_().log1p_().add_(against.clamp_(min=0))
+        return softplus_(raw[..., 0, :] * (1 - 2 * target))
 
     def gradient(self, raw: Tensor, target: Tensor) -> Tensor:
         return sigmoid(raw).sub_(target.unsqueeze(-2))
@@ -65,10 +64,14 @@ def sigmoid(raw: Tensor) -> Tensor:
     return raw.neg().exp_().add_(1).reciprocal_()
 
 
+def softplus_(raw: Tensor) -> Tensor:
+    """``log(1 + exp(raw))`` without overflow. It spoils ``raw``."""
+    return raw.abs().neg_().exp_().log1p_().add_(raw.clamp_(min=0))
+
+
 def _one_hot(target: Tensor, classes: int) -> Tensor:
-    return (target.unsqueeze(-2) == torch.arange(classes, device=target.device)[:, None]).to(
-        target.dtype
-    )
+    numbers = torch.arange(classes, device=target.device)[:, None]
+    return (target.unsqueeze(-2) == numbers).to(target.dtype)
 
 
 def _sum_classes(values: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from torchml.losses.classification import sigmoid
+from torchml.losses.classification import sigmoid, softplus_
 from torchml.losses.contract import Loss
 
 
@@ -29,8 +29,7 @@ class CumulativeLogitLoss(Loss):
 
     def value(self, raw: Tensor, target: Tensor) -> Tensor:
         upper, lower = self._bounds(raw, target)
-        tails = torch.stack([-upper, lower])
-        tails = tails.abs().neg_().exp_().log1p_().add_(tails.clamp_(min=0)).sum(0)
+        tails = softplus_(torch.stack([-upper, lower])).sum(0)
         return tails.sub_(self._between(upper, lower, target).log_())
 
     def _between(self, upper: Tensor, lower: Tensor, target: Tensor) -> Tensor:
