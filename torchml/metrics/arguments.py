@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.core.errors import InputError, check_number
+from torchml.core.devices import device_of
+from torchml.core.errors import InputError, check_integer, check_number
 from torchml.core.tensors import moved, to_numpy, to_tensor
 from torchml.core.vectors import as_vector, read_weights
 
@@ -68,6 +69,16 @@ def batch_shape(names: tuple[str, str], truth: Tensor, prediction: Tensor) -> to
     if not truth.numel():
         raise InputError(f"{names[0]} is empty.")
     return prediction.shape[:extra]
+
+
+def image_pair(names: tuple[str, str], first: Any, second: Any, axes: int) -> tuple[Tensor, Tensor]:
+    device = device_of(second, first)
+    truth, test = numbers(names[0], first, device), numbers(names[1], second, device)
+    batch_shape(names, truth, test)
+    if not truth.ndim:
+        raise InputError(f"{names[0]} must be an image, not one number.")
+    check_integer("batch_axes", axes, 0, truth.ndim - 1)
+    return truth, test
 
 
 def are_distributions(values: Tensor) -> bool:

@@ -20,6 +20,7 @@ from torchml.metrics.arguments import (
     weights_for,
 )
 from torchml.metrics.labels import (
+    check_same_kind,
     class_numbers,
     class_pair,
     label_array,
@@ -53,8 +54,7 @@ def accuracy_score(
     else:
         truth, classes = class_numbers(given, device)
         labels = label_array("y_pred", y_pred)
-        if labels.size and isinstance(labels.flat[0], str) != isinstance(classes[0], str):
-            raise InputError("One of y_true and y_pred holds text, and the other numbers.")
+        check_same_kind(classes, labels.flat[:1].tolist())
         codes, found = pd.factorize(labels.ravel(), use_na_sentinel=False)
         prediction = places_of(found.tolist(), classes, device)[to_tensor(codes, device)]
         prediction = prediction.reshape(labels.shape)

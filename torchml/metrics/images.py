@@ -7,12 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.core.devices import device_of, slices, tile_bytes
+from torchml.core.devices import slices, tile_bytes
 from torchml.core.errors import InputError, check_integer
 from torchml.metrics.arguments import (
-    batch_shape,
+    image_pair,
     number,
-    numbers,
     result,
     warn_of_nan,
     warn_undefined,
@@ -126,16 +125,6 @@ def structural_similarity(
         for part in slices(len(first), 40 * sides.numel(), tile_bytes(first.device))
     ]
     return result(warn_of_nan(torch.cat(means).reshape(*scored, -1).mean(-1), "SSIM"), im1, im2)
-
-
-def image_pair(names: tuple[str, str], first: Any, second: Any, axes: int) -> tuple[Tensor, Tensor]:
-    device = device_of(second, first)
-    truth, test = numbers(names[0], first, device), numbers(names[1], second, device)
-    batch_shape(names, truth, test)
-    if not truth.ndim:
-        raise InputError(f"{names[0]} must be an image, not one number.")
-    check_integer("batch_axes", axes, 0, truth.ndim - 1)
-    return truth, test
 
 
 def _pixel_type(*images: Any) -> str:

@@ -35,14 +35,18 @@ def class_pair(y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor, list[Any]]:
     truth, real = _distinct("y_true", truth_vector(y_true), device)
     prediction, guessed = _distinct("y_pred", y_pred, device)
     prediction = along_rows("y_pred", prediction, len(truth))
-    if guessed and isinstance(real[0], str) != isinstance(guessed[0], str):
-        raise InputError("One of y_true and y_pred holds text, and the other numbers.")
+    check_same_kind(real, guessed)
     if scores := scores_among(guessed, real):
         raise InputError(
             f"y_pred holds {scores[0]:g}, which is no class. Turn scores into classes first."
         )
     classes = _sorted([*real, *guessed])
     return _renumbered(truth, real, classes), _renumbered(prediction, guessed, classes), classes
+
+
+def check_same_kind(real: list[Any], guessed: list[Any]) -> None:
+    if guessed and isinstance(real[0], str) != isinstance(guessed[0], str):
+        raise InputError("One of y_true and y_pred holds text, and the other numbers.")
 
 
 def scores_among(guessed: list[Any], classes: list[Any]) -> list[float]:

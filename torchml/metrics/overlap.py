@@ -10,11 +10,11 @@ from torchml.core.errors import InputError, check_choice
 from torchml.metrics.arguments import (
     batch_shape,
     fill_for,
+    image_pair,
     numbers,
     result,
     weights_like,
 )
-from torchml.metrics.images import image_pair
 
 
 def intersection_over_union(

@@ -20,7 +20,7 @@ from torchml.metrics.arguments import (
 )
 from torchml.metrics.formulas import Formula
 
-Pair = tuple[Tensor, Tensor, Tensor]  # truth, prediction and weights
+_Inputs = tuple[Tensor, Tensor, Tensor]  # truth, prediction and weights
 
 
 def mean_absolute_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
@@ -92,8 +92,8 @@ def relative_squared_error(y_true: Any, y_pred: Any, *, sample_weight: Any = Non
     >>> relative_squared_error([0, 1, 2, 3], [0.5, 1.5, 2.5, 3.5])
     0.2
     """
-    pair = _read(y_true, y_pred, sample_weight)
-    return result(_relative("RSE", formulas.relative_squared_error, pair), y_true, y_pred)
+    inputs = _read(y_true, y_pred, sample_weight)
+    return result(_relative("RSE", formulas.relative_squared_error, inputs), y_true, y_pred)
 
 
 def relative_absolute_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
@@ -107,8 +107,8 @@ def relative_absolute_error(y_true: Any, y_pred: Any, *, sample_weight: Any = No
     >>> relative_absolute_error([0, 1, 2, 3], [0.5, 1.5, 2.5, 3.5])
     0.5
     """
-    pair = _read(y_true, y_pred, sample_weight)
-    return result(_relative("RAE", formulas.relative_absolute_error, pair), y_true, y_pred)
+    inputs = _read(y_true, y_pred, sample_weight)
+    return result(_relative("RAE", formulas.relative_absolute_error, inputs), y_true, y_pred)
 
 
 def mean_absolute_percentage_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
@@ -122,12 +122,12 @@ def mean_absolute_percentage_error(y_true: Any, y_pred: Any, *, sample_weight: A
     >>> mean_absolute_percentage_error([100, 200], [125, 150])
     0.25
     """
-    truth, _, weights = pair = _read(y_true, y_pred, sample_weight)
+    truth, _, weights = inputs = _read(y_true, y_pred, sample_weight)
     warn_undefined(
         (truth == 0) & (weights > 0),
         "MAPE is not defined where y_true is 0: any error there makes it huge.",
     )
-    return result(warn_of_nan(formulas.percentage_error(*pair), "MAPE"), y_true, y_pred)
+    return result(warn_of_nan(formulas.percentage_error(*inputs), "MAPE"), y_true, y_pred)
 
 
 def mean_pinball_loss(
@@ -177,21 +177,6 @@ def d2_poisson_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> 
     return result(warn_of_nan(score, "D²"), y_true, y_pred)
 
 
-def _read_counts(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Tensor, Tensor, Tensor]:
-    truth, prediction, weights = _read(y_true, y_pred, sample_weight)
-    for name, values, wrong in (
-        ("y_true", truth, truth < 0),
-        ("y_pred", prediction, prediction <= 0),
-    ):
-        if len(places := (wrong & (weights > 0)).nonzero()):
-            place = places[0].tolist()
-            raise InputError(
-                "The Poisson deviance needs targets of 0 or more and predictions above 0, but "
-                f"{name} holds {float(values[tuple(place)]):g} in row {place[-1]}."
-            )
-    return truth, prediction, weights
-
-
 def pearson_correlation(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
     """``cov(y_true, y_pred) / (std(y_true) * std(y_pred))``, from -1 to 1 (best).
 
@@ -222,24 +207,39 @@ def spearman_correlation(y_true: Any, y_pred: Any, *, sample_weight: Any = None)
     return result(_correlation(score), y_true, y_pred)
 
 
-def _read(y_true: Any, y_pred: Any, sample_weight: Any) -> Pair:
+def _read(y_true: Any, y_pred: Any, sample_weight: Any) -> _Inputs:
     device = device_of(y_pred, y_true)
     truth = numbers("y_true", truth_vector(y_true), device)
     prediction = along_rows("y_pred", numbers("y_pred", y_pred, device), len(truth))
     return truth, prediction, weights_for(sample_weight, truth)
 
 
-def _relative(name: str, formula: Formula, pair: Pair, exact: int = 0) -> Tensor:
-    truth, _, weights = pair
+def _read_counts(y_true: Any, y_pred: Any, sample_weight: Any) -> _Inputs:
+    truth, prediction, weights = _read(y_true, y_pred, sample_weight)
+    for name, values, wrong in (
+        ("y_true", truth, truth < 0),
+        ("y_pred", prediction, prediction <= 0),
+    ):
+        if len(places := (wrong & (weights > 0)).nonzero()):
+            place = places[0].tolist()
+            raise InputError(
+                "The Poisson deviance needs targets of 0 or more and predictions above 0, but "
+                f"{name} holds {float(values[tuple(place)]):g} in row {place[-1]}."
+            )
+    return truth, prediction, weights
+
+
+def _relative(name: str, formula: Formula, inputs: _Inputs, exact: int = 0) -> Tensor:
+    truth, _, weights = inputs
     if (weights > 0).sum() < 2:
         warn_undefined(True, f"{name} is not defined for one row.")
-        return formula(*pair)
+        return formula(*inputs)
     warn_undefined(
         ~formulas.centred(truth, weights).mul_(weights).any(),
         f"{name} is not defined when y_true is constant. It is set to {exact} for exact "
         f"predictions, and to {1 - exact} for others.",
     )
-    return warn_of_nan(formula(*pair), name)
+    return warn_of_nan(formula(*inputs), name)
 
 
 def _correlation(score: Tensor) -> Tensor:

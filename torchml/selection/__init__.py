@@ -1,1 +1,1 @@
-"""Splitting rows, cross-validation and search."""
+"""Splitting rows, cross-validation, searches, ensembles of any estimator, and intervals."""

@@ -1,6 +1,7 @@
 """From the arguments of a search to a problem and its scorers."""
 
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import pandas as pd
@@ -14,12 +15,14 @@ from torchml.base.inputs import holds_classes, read_target, row_count
 from torchml.base.looping import Scorer
 from torchml.base.problem import Problem, Split
 from torchml.base.splits import read_splits
-from torchml.core.errors import InputError
+from torchml.core.errors import InputError, check_integer, check_number
 from torchml.core.tensors import to_numpy
 from torchml.core.vectors import read_weights
 from torchml.metrics.scoring import Metric
 from torchml.selection.scorers import as_scorer, wants_target
 from torchml.table.schema import first_step, with_settled_kinds
+
+_MOST_DRAWS = 2**31 - 1
 
 
 def read_problem(
@@ -98,6 +101,15 @@ def with_folds(problem: Problem, cv: Any, groups: Any, stratify: bool) -> Proble
         if not all(len(train) for train, _ in splits):
             raise InputError("All training rows of a fold have weight zero.")
     return replace(problem, splits=splits)
+
+
+def read_count(name: str, value: Any, among: int, repeats: bool = False) -> int:
+    """How many of ``among`` to draw, from an option that is a count or a share."""
+    if isinstance(value, Integral):
+        check_integer(name, value, 1, _MOST_DRAWS if repeats else among)
+        return int(value)
+    check_number(name, value, 0, 1, "(]")
+    return max(1, int(value * among))
 
 
 def _splits(problem: Problem, cv: Any, groups: Any, stratify: bool, weights: Any) -> list[Split]:

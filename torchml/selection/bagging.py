@@ -27,7 +27,7 @@ from torchml.metrics import accuracy_score, r2_score
 from torchml.selection.arguments import read_rows
 from torchml.selection.bags import Bags, draw_bags, draw_columns, member_seed
 from torchml.selection.columns import plain_table, take_columns
-from torchml.selection.held_out import probabilities, response
+from torchml.selection.held_out import response
 from torchml.selection.members import fit_together
 from torchml.selection.wrapping import (
     Combination,
@@ -101,8 +101,9 @@ class _Bagging(Combination):
             "estimator_": member,
             "estimators_features_": features,
             "_bags": bags,
+            "n_features_in_": width,
+            "_schema": None,
         }
-        fitted |= {"n_features_in_": width, "_schema": None}
         if isinstance(table, pd.DataFrame):
             if all(isinstance(name, str) for name in table.columns):
                 fitted["feature_names_in_"] = np.array(table.columns, dtype=object)
@@ -200,11 +201,7 @@ def _fit_members(
 
 
 def _output(member: Any, X: Any, classes: np.ndarray | None) -> Tensor:
-    return (
-        response(member, X, "predict", None)
-        if classes is None
-        else probabilities(member, X, classes)
-    )
+    return response(member, X, "predict" if classes is None else "predict_proba", classes)
 
 
 def _out_of_bag(

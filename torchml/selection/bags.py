@@ -1,15 +1,14 @@
 """Drawing the rows and the columns of each member of an ensemble."""
 
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from torchml.base.inputs import Target
-from torchml.core.errors import InputError, check_integer
+from torchml.core.errors import InputError
 from torchml.core.random import draw
-from torchml.trees.options import check_count_or_share
+from torchml.selection.arguments import read_count
 
 _ROWS, _COLUMNS, _FIT = range(3)  # each member has a key for each
 _MOST_ATTEMPTS = 100
@@ -37,7 +36,7 @@ def draw_bags(
     rows = len(target.values)
     unweighted = np.flatnonzero([] if weights is None else weights == 0)
     target.among(np.delete(np.arange(rows), unweighted)).check_learnable()
-    size = _count("max_samples", 1.0 if size is None else size, rows - len(unweighted), repeats)
+    size = read_count("max_samples", 1.0 if size is None else size, rows - len(unweighted), repeats)
     bags = Bags([], size, repeats, rows, unweighted)
 
     def usable_key(number: int) -> int:
@@ -52,7 +51,7 @@ def draw_bags(
 
 def draw_columns(width: int, members: int, size: Any, repeats: bool, seed: int) -> list[np.ndarray]:
     """A column that is drawn twice is given once, since a frame cannot repeat a name."""
-    count = _count("max_features", size, width, repeats)
+    count = read_count("max_features", size, width, repeats)
     keys = (_key(seed, _COLUMNS, number) for number in range(members))
     return [np.unique(_drawn(key, count, width, repeats)) for key in keys]
 
@@ -69,11 +68,3 @@ def _drawn(key: int, count: int, among: int, repeats: bool) -> np.ndarray:
     if repeats:
         return np.sort(draw(key, np.arange(count)) * among >> 32)
     return np.sort(draw(key, np.arange(among)).argsort(kind="stable")[:count])
-
-
-def _count(name: str, value: Any, among: int, repeats: bool) -> int:
-    check_count_or_share(name, value, 1)
-    if not isinstance(value, Integral):
-        return max(1, int(value * among))
-    check_integer(name, value, 1, None if repeats else among)
-    return int(value)

@@ -59,22 +59,22 @@ def learning_curve(
         folds = [(generator.permutation(train), test) for train, test in folds]
     splits = [(train[:size], test) for size in sizes for train, test in folds]
 
-    is_fitted = np.ones(len(splits), bool)
+    is_learnable = np.ones(len(splits), bool)
     if isinstance(final_step(estimator), Classifier):
         labels = problem.target.values if problem.target else to_numpy(y)
-        is_fitted = np.array([(labels[train] != labels[train[0]]).any() for train, _ in splits])
+        is_learnable = np.array([(labels[train] != labels[train[0]]).any() for train, _ in splits])
     results = np.zeros((4, len(splits)))
-    if not is_fitted.all():
-        message = f"{(~is_fitted).sum()} training sets hold only one class. Pass shuffle=True."
-        if error_score == "raise" or not is_fitted.any():
+    if not is_learnable.all():
+        message = f"{(~is_learnable).sum()} training sets hold only one class. Pass shuffle=True."
+        if error_score == "raise" or not is_learnable.any():
             raise InputError(message)
         warnings.warn(message, FitFailedWarning, stacklevel=2)
         results[:2] = error_score
-    problem = replace(problem, splits=[splits[place] for place in np.flatnonzero(is_fitted)])
+    problem = replace(problem, splits=[splits[place] for place in np.flatnonzero(is_learnable)])
     runner = Runner(problem, scorers, train_scores=True, error_score=error_score)
     scores = runner.run([Search(estimator, [{}])])
     found = [scores.train[0], scores.test[0], scores.fit_seconds, scores.score_seconds]
-    results[:, is_fitted] = np.concatenate(found)
+    results[:, is_learnable] = np.concatenate(found)
     return sizes, *results.reshape(4, len(sizes), -1)[: 4 if return_times else 2]
 
 

@@ -19,15 +19,13 @@ from torchml.core.tensors import to_float64, to_numpy, to_tensor
 METHODS = ("predict_proba", "decision_function", "predict")
 
 
-def probabilities(fitted: Any, X: Any, classes: np.ndarray) -> Tensor:
-    """A column for each of ``classes``; 0 or 1 from a classifier that only gives labels."""
-    return predict_rows(fitted, Problem(X, None, Target(np.empty(0), classes), None, []), None)
-
-
 def response(fitted: Any, X: Any, method: str, classes: np.ndarray | None) -> Tensor:
-    """The result (N, K) of ``method`` in float64. A label comes as its place in ``classes``."""
+    """The result (N, K) of ``method`` in float64. A label comes as its place in ``classes``.
+
+    Probabilities have a column for each of ``classes``, and are 0 or 1 if it gives only labels.
+    """
     if classes is not None and method == "predict_proba":
-        return probabilities(fitted, X, classes)
+        return predict_rows(fitted, Problem(X, None, Target(np.empty(0), classes), None, []), None)
     result = getattr(fitted, method)(X)
     if classes is not None and method == "predict":
         result = np.searchsorted(classes, to_numpy(result))

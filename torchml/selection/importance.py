@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -22,11 +21,11 @@ from torchml.base.model import Classifier, Regressor
 from torchml.base.problem import Problem
 from torchml.base.resident import Resident
 from torchml.core.devices import slices
-from torchml.core.errors import InputError, check_integer, check_number
+from torchml.core.errors import InputError, check_integer
 from torchml.core.random import RandomState
 from torchml.core.tensors import to_numpy
 from torchml.metrics.scoring import Metric
-from torchml.selection.arguments import read_scored_rows
+from torchml.selection.arguments import read_count, read_scored_rows
 from torchml.selection.bagging import BaggingClassifier
 from torchml.selection.columns import plain_table
 from torchml.selection.scorers import read_scoring
@@ -111,11 +110,7 @@ def _shuffles(
 ) -> tuple[Problem, np.ndarray]:
     """The rows to use, and an order of them for each repeat."""
     count = len(problem.X)
-    if isinstance(max_samples, Integral):
-        check_integer("max_samples", max_samples, 1, count)
-    else:
-        check_number("max_samples", max_samples, 0, 1, "(]")
-        max_samples = max(1, int(max_samples * count))
+    max_samples = read_count("max_samples", max_samples, count)
     generator = np.random.RandomState(
         check_random_state(random_state).randint(2**31, dtype=np.int64)
     )

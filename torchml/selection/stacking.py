@@ -96,7 +96,7 @@ class _Stacking(Combination):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the final estimator on held-out predictions, and the members on all rows."""
         named, classify = self._checked_members(), is_classifier(self)
-        members, methods = list(named.values()), list(map(self._method, named.items()))
+        members, methods = list(named.values()), [self._method(*pair) for pair in named.items()]
         if (labels := to_numpy(y)).ndim > 1:  # a member might take several targets
             y = target_vector(y, len(labels))
         problem = read_rows(members[0], X, y, sample_weight, classify)
@@ -134,13 +134,13 @@ class _Stacking(Combination):
                 raise InputError(f"{type(self).__name__} cannot have {member!r} as {name!r}.")
         return named
 
-    def _method(self, member: tuple[str, Any]) -> str:
+    def _method(self, name: str, member: Any) -> str:
         wanted = getattr(self, "stack_method", "predict")
         check_choice("stack_method", wanted, ("auto", *METHODS))
         for method in METHODS if wanted == "auto" else [wanted]:
-            if hasattr(member[1], method):
+            if hasattr(member, method):
                 return method
-        raise InputError(f"The member {member[0]!r} has no method {method}.")
+        raise InputError(f"The member {name!r} has no method {method}.")
 
     def _stacked(self, outputs: dict[str, Tensor], methods: list[str], X: Any) -> Any:
         """The table that the final estimator reads."""
