@@ -11,6 +11,7 @@ from sklearn.preprocessing import PolynomialFeatures
 
 from torchml import PolynomialRegression, StepwiseRegression
 from torchml.core.errors import InputError
+from torchml.core.progress import silent
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
@@ -32,6 +33,15 @@ def test_high_powers_of_years_are_predicted_exactly():
     years = np.arange(1990.0, 2026)[:, None]
     y = ((years[:, 0] - 2001) / 10) ** 9
     assert_allclose(PolynomialRegression(9).fit(years[:-1], y[:-1]).predict(years), y, atol=1e-8)
+
+
+def test_each_polynomial_of_a_batch_counts_its_own_steps(random):
+    X, y = random.normal(size=(40, 2)), random.normal(size=40)
+    models = [PolynomialRegression(alpha=alpha) for alpha in (0, 1)]
+    fits = models[0]._fit_batch([models[0]._training_rows(X, y, None)], models, 0, silent)
+    alone = [model.fit(X, y).n_iter_ for model in models]
+    assert [fits.attributes(0, place)["n_iter_"] for place in (0, 1)] == alone
+    assert alone[0] != alone[1]
 
 
 def test_too_many_terms_are_refused():

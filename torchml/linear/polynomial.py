@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement, product
 from typing import Any
@@ -108,14 +108,12 @@ class PolynomialFits(Fits):
         return self.bases[fold].predict(features, *self._parameters(fold))
 
     def attributes(self, fold: int, candidate: int) -> dict[str, Any]:
-        basis, (coef, intercept) = (
-            self.bases[fold],
-            (own[candidate] for own in self._parameters(fold)),
-        )
+        basis, steps = self.bases[fold], self.linear.steps[fold, candidate].reshape(1, 1)
+        coef, intercept = (own[candidate] for own in self._parameters(fold))
         pairs = zip(coef.tolist(), intercept.tolist(), strict=True)
         raw = coef.new_tensor([basis.in_raw_powers(*pair) for pair in pairs])
-        found = replace(self.linear, coef=raw[None, None, :, 1:], intercept=raw[None, None, :, 0])
-        return replace(found, widths=[len(basis.terms)]).attributes(0, 0) | {
+        found = LinearFits(raw[None, None, :, 1:], raw[None, None, :, 0], steps, [len(basis.terms)])
+        return found.attributes(0, 0) | {
             "powers_": np.array([np.bincount(t, minlength=len(basis.unit)) for t in basis.terms]),
             "_basis": [*map(to_numpy, (basis.origin, basis.unit, coef, intercept))],
         }
