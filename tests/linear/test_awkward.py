@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 
 import torchml
 from torchml import LinearRegression, PoissonRegressor
@@ -122,3 +123,11 @@ def test_a_released_model_goes_on_learning(random):
     y = model.predict(X) + 1e5 * X[:, 0]
     before = np.abs(model.predict(X) - y).mean()
     assert np.abs(model.partial_fit(X, y).predict(X) - y).mean() < before / 2
+
+
+@pytest.mark.parametrize(
+    ("model", "name"), [(torchml.LassoCV(), "coef_path_"), (torchml.BayesianRidge(), "sigma_")]
+)
+def test_a_derived_attribute_asks_for_a_fit(model, name):
+    with pytest.raises(NotFittedError):
+        getattr(model, name)

@@ -138,3 +138,8 @@ def test_plots_show_the_path_and_the_scores_with_names_as_text(random):
     assert_allclose(model.plot_scores(scores).lines[0].get_ydata(), model.mse_path_.mean(1)[::-1])
     assert [text.get_text().strip() for text in path.get_legend().get_texts()] == list(X)
     figure.draw_without_rendering()
+
+
+def test_leaving_rows_out_says_that_it_ignores_groups(random):
+    with pytest.warns(UserWarning, match="groups is ignored.*GroupKFold"):
+        torchml.RidgeCV().fit(random.normal(size=(20, 2)), range(20), groups=np.arange(20) // 5)

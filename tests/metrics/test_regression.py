@@ -91,7 +91,7 @@ def test_nan_and_a_percentage_of_zero_are_warned_of():
 
 
 def test_the_share_of_deviance_explained_is_undefined_for_a_constant_target():
-    with pytest.warns(UserWarning, match="D²"):
+    with pytest.warns(UserWarning, match="D².*y_true is constant"):
         assert np.isnan(metrics.d2_poisson_score([0.7, 0.7, 0.7], [1, 2, 3]))
 
 

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble, linear_model, metrics, neighbors, svm
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import load_diabetes, load_iris
+from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 import torchml
@@ -210,3 +211,12 @@ def test_a_stack_keeps_groups_together_so_it_distrusts_a_member_that_memorises_t
     stack = StackingRegressor([("near", neighbors.KNeighborsRegressor(1))])
     assert stack.fit(X, y).final_estimator_.coef_[0] > 0.9
     assert stack.fit(X, y, groups=groups).final_estimator_.coef_[0] < 0.4
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [(BaggingRegressor(), "estimators_samples_"), (StackingRegressor([]), "named_estimators_")],
+)
+def test_a_derived_attribute_asks_for_a_fit(model, name):
+    with pytest.raises(NotFittedError):
+        getattr(model, name)

@@ -97,6 +97,12 @@ def test_a_subclass_keeps_its_own_predict():
     assert cross_validate(Doubled(), *DIABETES)["test_score"].max() < 0
 
 
+def test_a_function_can_pick_the_candidate_to_refit():
+    grid = {"alpha": [0.01, 1e6, 1]}
+    search = GridSearchCV(torchml.Ridge(), grid, refit=lambda r: r["mean_test_score"].argmin())
+    assert search.fit(*DIABETES).best_estimator_.alpha == 1e6
+
+
 def test_a_nan_score_never_wins():
     assert ranks(np.array([np.nan, -np.inf, 2, 2, np.nan])).tolist() == [4, 3, 1, 1, 4]
     search = GridSearchCV(linear_model.Ridge(), {"alpha": [-1, 1e6]})
@@ -131,6 +137,7 @@ def test_tensors_are_split_and_searched_as_tensors():
         ({"scoring": "rmse"}, "use 'neg_root_mean_squared_error'"),
         ({"scoring": "accuracy"}, "does not suit regression"),
         ({"scoring": ["r2", "neg_mean_squared_error"]}, "refit must be"),
+        ({"refit": lambda results: -1}, "index that refit returns .* from 0 to 0, not -1"),
         ({"param_grid": {"alpha": [1, -1]}}, "alpha must be a number in"),
     ],
 )

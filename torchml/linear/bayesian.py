@@ -67,6 +67,7 @@ class BayesianRidge(Regressor, LinearModel):
     @property
     def sigma_(self) -> Any:
         """The covariance (D, D) of the coefficients."""
+        self._check_fitted()
         axes, variances = (torch.as_tensor(own) for own in (self._axes, self._variances))
         unseen = torch.eye(axes.shape[1], dtype=axes.dtype, device=axes.device) - axes.T @ axes
         unseen *= len(axes) < axes.shape[1]

@@ -1,5 +1,6 @@
 """What the estimators that choose their own penalty share: all folds and strengths as one batch."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self
@@ -41,6 +42,7 @@ class TunedModel(LinearModel):
     @property
     def coef_path_(self) -> Any:
         """The coefficients on all rows at each strength, which is the last axis."""
+        self._check_fitted()
         path = dense(self._path).T.reshape(*self.coef_.shape, -1)
         return like_input(path, self.coef_)
 
@@ -85,6 +87,11 @@ class TunedModel(LinearModel):
         target.among(kept).check_learnable()
         if self._needs_folds(table):
             splits = read_splits(self.cv, table, target.values, classify, groups, weights)
+        elif groups is not None:
+            warnings.warn(
+                "groups is ignored when each row is left out in turn. Pass cv=GroupKFold().",
+                stacklevel=2,
+            )
         self._learn_columns(table)
         problem = Problem(table, y, target, weights, [*splits, (kept, kept)])
         *folds, whole = SharedTable(problem, table, self).folds(range(len(problem.splits)))

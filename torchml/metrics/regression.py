@@ -174,7 +174,8 @@ def d2_poisson_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> 
     array([1., 0.])
     """
     score = formulas.poisson_explained(*_read_counts(y_true, y_pred, sample_weight))
-    return result(warn_of_nan(score, "D²"), y_true, y_pred)
+    warn_undefined(score.isnan(), "D² is not defined: y_true is constant, or an input holds NaN.")
+    return result(score, y_true, y_pred)
 
 
 def pearson_correlation(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:

@@ -84,6 +84,7 @@ class _Bagging(Combination):
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
         """The rows that each member drew."""
+        check_is_fitted(self)
         return [self._bags.sample(key) for key in self._bags.keys]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

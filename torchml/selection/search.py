@@ -70,7 +70,8 @@ class _Search(Wrapper, ABC):
         results = _results(candidates, list(named), scores, self.return_train_score)
         fitted: dict[str, Any] = {"cv_results_": results, "n_splits_": len(problem.splits)}
         if callable(self.refit):
-            fitted["best_index_"] = self.refit(results)
+            fitted["best_index_"] = index = self.refit(results)
+            check_integer("The index that refit returns", index, 0, len(candidates) - 1)
         elif deciding:
             means = results[f"mean_test_{deciding}"]
             if np.isnan(means).all():

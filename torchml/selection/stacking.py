@@ -91,6 +91,7 @@ class _Stacking(Combination):
     @property
     def named_estimators_(self) -> Bunch:
         """The fitted members by name."""
+        check_is_fitted(self)
         return Bunch(**dict(zip(self._names, self.estimators_, strict=True)))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
