@@ -1,6 +1,6 @@
 """Each split of a problem as numeric rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from torchml.base.model import Model
 from torchml.base.problem import Problem
 from torchml.base.resident import Resident
 from torchml.base.rows import Rows
+from torchml.core.devices import resolve_device
 from torchml.core.errors import InputError
 from torchml.core.tensors import to_tensor
 
@@ -28,6 +29,21 @@ class Fold:
     test: Rows  # its target counts among all classes
     classes: Tensor | None  # where the classes of ``train`` are among all classes
     own_bytes: int  # memory that it shares with no other fold
+
+    @property
+    def class_count(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def form(self) -> Hashable:
+        """Equal for folds that one call can fit."""
+        return self.class_count, self.train.is_sparse
+
+
+def reading_key(model: Model) -> Hashable:
+    """Equal for models that read a table into the same tensor."""
+    takes = model._takes_text, model._takes_gaps, model._takes_sparse, model._takes_infinity()
+    return *takes, resolve_device(model.device)
 
 
 def weight_arguments(estimator: Any, weights: Any) -> dict[str, Any]:

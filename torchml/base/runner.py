@@ -1,12 +1,10 @@
 """Scoring every candidate on every fold, in as few fits as the models allow."""
 
 import math
-import threading
 import time
-import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -14,7 +12,6 @@ from typing import Any
 import numpy as np
 import torch
 from sklearn.base import clone
-from sklearn.exceptions import FitFailedWarning
 
 from torchml.base.batch_scores import predict_batch, score_batch
 from torchml.base.batches import (
@@ -27,16 +24,17 @@ from torchml.base.batches import (
     plan_batches,
 )
 from torchml.base.estimator import TableEstimator
-from torchml.base.folds import Fold, SharedTable, is_shareable, prepared_folds
+from torchml.base.folds import Fold, SharedTable, is_shareable, prepared_folds, reading_key
 from torchml.base.inputs import as_table
 from torchml.base.looping import Scorer, fit_rows, predict_rows, score_rows
 from torchml.base.model import Fits, Model
 from torchml.base.problem import Problem
+from torchml.base.scoreboard import Scoreboard, Scores, charge
 from torchml.core.devices import batch_bytes, resolve_device, resolve_devices, shrinkage
 from torchml.core.errors import InputError
 from torchml.core.memory import within_memory
 from torchml.core.progress import OutOfTimeError, Progress, silent
-from torchml.core.spreading import check_halt, spread
+from torchml.core.spreading import spread
 from torchml.core.workers import on_workers, worker_count
 from torchml.metrics.scoring import Metric
 
@@ -44,22 +42,11 @@ from torchml.metrics.scoring import Metric
 Shelf = dict[range, tuple[Hashable, list[Fold]]]
 
 
-@dataclass(frozen=True)
-class Scores:
-    """Results for S scorers, H candidates and F folds. A batch's time is shared out evenly."""
-
-    test: np.ndarray  # (S, H, F) greater is better
-    train: np.ndarray  # (S, H, F) NaN unless asked for
-    fit_seconds: np.ndarray  # (H, F)
-    score_seconds: np.ndarray  # (H, F)
-    estimators: np.ndarray  # (H, F) None unless asked for
-    # (H, F) None unless asked for, or where the fit failed. Else a float64 tensor (held-out rows,
-    # K) of values, or of a probability for every class of the problem.
-    outputs: np.ndarray
-
-
 class Runner:
-    """Runs searches on one problem."""
+    """Runs searches on one problem.
+
+    A subclass that gets its rows elsewhere overrides ``_prepared``, ``_budget`` and ``_fit``.
+    """
 
     def __init__(
         self,
@@ -74,19 +61,14 @@ class Runner:
         shelf: Shelf | None = None,
     ) -> None:
         self._problem, self._scorers = problem, scorers
-        self._train_scores, self._keep, self._error_score = (
-            train_scores,
-            keep_estimators,
-            error_score,
-        )
-        self._keep_outputs, self._shelf = keep_outputs, shelf
+        self._keep_estimators, self._keep_outputs = keep_estimators, keep_outputs
+        self._train_scores, self._error_score, self._shelf = train_scores, error_score, shelf
         self._metrics = [scorer for scorer in scorers if isinstance(scorer, Metric)]
         plain = keep_estimators or problem.fit_params or len(self._metrics) < len(scorers)
         several = problem.target is not None and problem.target.values.ndim > 1
         self._batched = batched and not plain and not several and problem.target is not None
         self._places_table = batched
         self._shared: dict[Hashable, SharedTable] = {}
-        self._lock = threading.Lock()
         self._like = partial(
             Runner,
             scorers=scorers,
@@ -112,7 +94,7 @@ class Runner:
             if self._is_grouped(batch):
                 for variant in batch.variants():
                     variant._check_options()
-                groups.setdefault((batch.head_key, _reading(batch.model)), []).append(batch)
+                groups.setdefault((batch.head_key, reading_key(batch.model)), []).append(batch)
             else:
                 groups[None].append(batch)
         if (workers := worker_count()) > 1:
@@ -120,34 +102,22 @@ class Runner:
         else:
             for work, model in chain.from_iterable(map(self._work, groups.values())):
                 self._spread(work, model)
-        if len(self._failures) == self._is_scored.size:
-            raise self._failures[0]
-        if self._failures:
-            message = f"{len(self._failures)} fits failed. The first: {self._failures[0]!r}"
-            warnings.warn(message, FitFailedWarning, stacklevel=3)
-        return self._scores
+        return self._board.result()
 
     def refit(self, estimator: Any) -> Any:
         """Fit ``estimator`` on all rows of the problem."""
         weights = self._problem.weights
         with self._placement(final_step(estimator)):
             if is_batchable(estimator) and (weights is None or weights.all()):
-                shared = self._shared.get(_reading(estimator))
+                shared = self._shared.get(reading_key(estimator))
                 if shared is not None:
                     shared.refit(estimator, self._problem.X)
                     return estimator
             return fit_rows(estimator, self._problem.placed(estimator, lasting=True))
 
     def _start(self, batches: list[Batch], candidates: int, progress: Progress) -> None:
-        shape = (candidates, len(self._problem.splits))
-        test, train = np.full((2, len(self._scorers), *shape), np.nan)
-        fitting, scoring = np.zeros((2, *shape))
-        estimators, outputs = np.full((2, *shape), None)
-        self._scores = Scores(test, train, fitting, scoring, estimators, outputs)
-        self._is_scored = np.zeros(shape, bool)
-        self._progress, self._done = progress, 0.0
-        self._effort = sum(batch.effort for batch in batches) * shape[1]
-        self._failures: list[Exception] = []
+        shape = len(self._scorers), candidates, len(self._problem.splits)
+        self._board = Scoreboard(shape, sum(batch.effort for batch in batches) * shape[2], progress)
 
     def _is_grouped(self, batch: Batch) -> bool:
         return self._batched and is_batchable(batch.model)
@@ -162,14 +132,13 @@ class Runner:
         folds, problem = len(self._problem.splits), self._problem
         hands = [hand for group in groups for hand in dealt(group, math.ceil(2 * workers / folds))]
         tasks = [(hand, fold) for hand in hands for fold in range(folds)]
-        work = partial(_run_task, self._like, problem.fit_params, len(self._is_scored), end)
+        work = partial(_run_task, self._like, problem.fit_params, len(self._board.is_scored), end)
         with closing(on_workers(work, replace(problem, fit_params={}), tasks)) as results:
-            for number, (parts, failures) in results:
+            for number, (part, failures) in results:
                 hand, fold = tasks[number]
-                for whole, part in zip(vars(self._scores).values(), parts, strict=True):
-                    whole[..., _places(hand), fold] = part
-                self._failures += failures
-                self._advance(sum(batch.effort for batch in hand))(1)
+                self._board.enter(_places(hand), fold, part)
+                self._board.failures += failures
+                self._board.advance(sum(batch.effort for batch in hand))(1)
 
     def _spread(self, work: Callable[[range], None], model: Any) -> None:
         device = model.device if isinstance(model, TableEstimator) else "cpu"
@@ -181,22 +150,11 @@ class Runner:
         is_sized = isinstance(model, TableEstimator) and len(getattr(X, "shape", ())) == 2
         return model._placement(X) if is_sized else nullcontext()
 
-    def _advance(self, effort: float) -> Progress:
-        """Progress for the next piece of work."""
-        last = 0.0
-
-        def report(done: float) -> None:
-            nonlocal last
-            check_halt()
-            with self._lock:
-                self._done, last = self._done + (done - last) * effort / self._effort, done
-                self._progress(min(1.0, self._done))
-
-        return report
-
     def _loop(self, batch: Batch, numbers: range) -> None:
-        scores, given = self._scores, self._problem
-        problem = given.placed(batch.estimator, self._keep) if self._places_table else given
+        scores, given = self._board.scores, self._problem
+        problem = (
+            given.placed(batch.estimator, self._keep_estimators) if self._places_table else given
+        )
         for fold in numbers:
             (train, test), at = problem.splits[fold], (batch.places, fold)
             start = time.perf_counter()
@@ -205,7 +163,7 @@ class Runner:
             except Exception as error:
                 if self._error_score == "raise" or isinstance(error, InputError):
                     raise
-                self._failures += [error] * len(batch.places)
+                self._board.failures += [error] * len(batch.places)
                 scores.test[:, *at] = scores.train[:, *at] = self._error_score
                 continue
             scores.fit_seconds[at] = (fitted := time.perf_counter()) - start
@@ -219,9 +177,9 @@ class Runner:
                 for place in batch.places:
                     scores.outputs[place, fold] = output
             scores.score_seconds[at] = time.perf_counter() - fitted
-            for place in batch.places if self._keep else ():
+            for place in batch.places if self._keep_estimators else ():
                 scores.estimators[place, fold] = estimator
-            self._advance(batch.effort)(1)
+            self._board.advance(batch.effort)(1)
 
     def _run_group(self, group: list[Batch], numbers: range) -> None:
         """Run batches whose folds are prepared alike, preparing each fold once."""
@@ -229,12 +187,12 @@ class Runner:
 
         def run_the_rest() -> None:
             start = time.perf_counter()
-            rest = [number for number in numbers if not self._is_scored[places, number].all()]
+            rest = [number for number in numbers if not self._board.is_scored[places, number].all()]
             for folds in self._fold_sets(group, rest, numbers):
-                self._charge(self._scores.fit_seconds, places, folds, start)
+                charge(self._board.scores.fit_seconds, places, folds, start)
                 for batch in group:
-                    for form in dict.fromkeys(map(_form, folds)):
-                        self._run_batch(batch, [fold for fold in folds if _form(fold) == form])
+                    for form in dict.fromkeys(fold.form for fold in folds):
+                        self._run_batch(batch, [fold for fold in folds if fold.form == form])
                 folds.clear()
                 start = time.perf_counter()
 
@@ -247,23 +205,24 @@ class Runner:
         """The folds ``numbers`` of this device's ``share``, as many at a time as fit in memory."""
         head, model = group[0].head, group[0].model
         problem = self._problem.placed(head or model)
-        key = group[0].head_key, _reading(model)
+        reading = reading_key(model)
+        key = group[0].head_key, reading
         shelf = {} if self._shelf is None else self._shelf
         if share in shelf and (shelf[share][0] != key or shrinkage.get() > 1):
             del shelf[share]
         if share in shelf:
             source = iter(shelf.pop(share)[1])
         elif head is None and is_shareable(table := as_table(problem.X)):
-            if _reading(model) not in self._shared:
-                self._shared[_reading(model)] = SharedTable(problem, table, model)
-            source = self._shared[_reading(model)].folds(numbers)
+            if reading not in self._shared:
+                self._shared[reading] = SharedTable(problem, table, model)
+            source = self._shared[reading].folds(numbers)
         else:
             source = self._prepared(problem, head, model, numbers)
         budget = self._budget(resolve_device(model.device))
         folds: list[Fold] = []
         for fold in source:
             folds.append(fold)
-            self._advance(0)(0)  # a caller may want to stop
+            self._board.advance(0)(0)  # a caller may want to stop
             shape = fold.train.count, fold.train.stored_width
             size = max(batch.model._fold_bytes(*shape) for batch in group)
             if (len(folds) + 1) * (size + fold.own_bytes) > budget:
@@ -277,7 +236,7 @@ class Runner:
 
     def _run_batch(self, batch: Batch, folds: list[Fold]) -> None:
         assert self._problem.target is not None
-        variants, classes, scores = batch.variants(), _class_count(folds[0]), self._scores
+        variants, classes, scores = batch.variants(), folds[0].class_count, self._board.scores
         rows, width = max(f.train.count for f in folds), max(f.train.width for f in folds)
         scored = max(rows * self._train_scores, *(len(fold.test) for fold in folds))
         budget = self._budget(folds[0].train.source.device)
@@ -286,13 +245,13 @@ class Runner:
         for part, chosen in chunks(variants, len(folds), shape, scored, budget):
             some, places = folds[part], [batch.places[place] for place in chosen]
             at: Any = np.ix_(places, [fold.number for fold in some])
-            if self._is_scored[at].all():  # before the memory ran out
+            if self._board.is_scored[at].all():  # before the memory ran out
                 continue
-            progress = self._advance(batch.effort * len(some) * len(chosen) / len(variants))
+            progress = self._board.advance(batch.effort * len(some) * len(chosen) / len(variants))
             start = time.perf_counter()
             candidates = [variants[place] for place in chosen]
             fits = self._fit(batch.model, some, candidates, progress)
-            self._charge(scores.fit_seconds, places, some, start)
+            charge(scores.fit_seconds, places, some, start)
             start = time.perf_counter()
             score = partial(score_batch, fits, some, self._metrics, len(chosen), outputs)
             kept = predict_batch(fits, some, outputs) if self._keep_outputs else None
@@ -302,8 +261,8 @@ class Runner:
             scores.test[:, *at] = score(held_out=True, known=kept)
             if self._train_scores:
                 scores.train[:, *at] = score(held_out=False)
-            self._charge(scores.score_seconds, places, some, start)
-            self._is_scored[at] = True
+            charge(scores.score_seconds, places, some, start)
+            self._board.is_scored[at] = True
             del fits, score, kept
             progress(1)
 
@@ -319,12 +278,7 @@ class Runner:
         self, model: Model, folds: list[Fold], candidates: list[Model], progress: Progress
     ) -> Fits:
         rows = [fold.train for fold in folds]
-        return model._fit_batch(rows, candidates, _class_count(folds[0]), progress)
-
-    @staticmethod
-    def _charge(seconds: np.ndarray, places: list[int], folds: list[Fold], start: float) -> None:
-        share = (time.perf_counter() - start) / (len(places) * len(folds))
-        seconds[np.ix_(places, [fold.number for fold in folds])] += share
+        return model._fit_batch(rows, candidates, folds[0].class_count, progress)
 
 
 def _run_task(
@@ -347,32 +301,8 @@ def _run_task(
     for work, model in runner._work(batches):
         with runner._placement(model):
             work(range(fold, fold + 1))
-    places, scores = _places(batches), runner._scores
-    for place in places:
-        if (output := scores.outputs[place, fold]) is not None:
-            scores.outputs[place, fold] = output.cpu()  # the caller may have no GPU
-    return [whole[..., places, fold] for whole in vars(scores).values()], runner._failures
+    return runner._board.part(_places(batches), fold), runner._board.failures
 
 
 def _places(batches: list[Batch]) -> list[int]:
     return [place for batch in batches for place in batch.places]
-
-
-def _class_count(fold: Fold) -> int:
-    return 0 if fold.classes is None else len(fold.classes)
-
-
-def _form(fold: Fold) -> Hashable:
-    """Equal for folds that one call can fit."""
-    return _class_count(fold), fold.train.is_sparse
-
-
-def _reading(model: Any) -> Hashable:
-    """Equal for models that read a table into the same tensor."""
-    return (
-        model._takes_text,
-        model._takes_gaps,
-        model._takes_sparse,
-        model._takes_infinity(),
-        resolve_device(model.device),
-    )
