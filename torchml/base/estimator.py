@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from torchml.base.inputs import as_table, take
-from torchml.base.resident import Resident
+from torchml.base.resident import Resident, matrix_columns
 from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import InputError
 from torchml.core.memory import within_memory
@@ -41,6 +41,10 @@ class TableEstimator(BaseEstimator):
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store the ``locals()`` of a constructor as the parameters."""
         self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
+
+    def _is_built_in(self) -> bool:
+        """False for a user's subclass, which may have changed how it reads, fits or predicts."""
+        return type(self).__module__.startswith("torchml.")
 
     def _table(self, X: Any) -> Any:
         return as_table(X)
@@ -99,9 +103,7 @@ class TableEstimator(BaseEstimator):
             self.feature_names_in_ = np.array(schema.names, dtype=object)
 
     def _columns(self) -> tuple[Column, ...]:
-        if self._schema:
-            return self._schema.columns
-        return tuple(Column(f"x{place}", "number") for place in range(self.n_features_in_))
+        return self._schema.columns if self._schema else matrix_columns(self.n_features_in_)
 
     def _read_fitted(self, X: Any) -> Any:
         self._check_fitted()

@@ -54,7 +54,7 @@ def as_table(X: Any) -> Any:
 
 def _sparse_tensor(X: Tensor) -> Sparse:
     table = Sparse.of(X)
-    return table if X.dtype == torch.float32 else table.with_values(table.values.double())
+    return table if X.dtype == torch.float32 else table.double()
 
 
 def _is_mixed(array: np.ndarray) -> bool:

@@ -126,8 +126,7 @@ class Model(TableEstimator, ABC):
 
     def _can_batch(self) -> bool:
         """Whether ``_fit_batch`` alone gives this model's predictions."""
-        # A subclass may have changed how it fits or predicts.
-        return type(self).__module__.startswith("torchml.")
+        return self._is_built_in()
 
     def _variant(self, params: dict[str, Any]) -> Self:
         """A shallow copy with other ``params``, much quicker than ``clone``."""

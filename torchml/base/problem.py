@@ -74,5 +74,4 @@ def _steps(estimator: Any) -> list[Any]:
 
 def _reads_resident(step: Any) -> bool:
     # A subclass may expect the table itself, and so does a step that is to give data frames.
-    is_ours = isinstance(step, TableEstimator) and type(step).__module__.startswith("torchml.")
-    return is_ours and not step._gives_frames()
+    return isinstance(step, TableEstimator) and step._is_built_in() and not step._gives_frames()

@@ -18,7 +18,12 @@ from torchml.table.schema import UNSEEN, Column, Schema
 MISSING_SLOT, FIRST_LEVEL = 0, 2
 
 
-def slots_of(codes: Tensor) -> Tensor:
+def matrix_columns(width: int) -> tuple[Column, ...]:
+    """The columns of a table that has no names."""
+    return tuple(Column(f"x{place}", "number") for place in range(width))
+
+
+def _slots_of(codes: Tensor) -> Tensor:
     return (codes + FIRST_LEVEL).nan_to_num_(MISSING_SLOT).long()
 
 
@@ -57,9 +62,7 @@ class Resident:
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        if self.schema:
-            return self.schema.columns
-        return tuple(Column(f"x{place}", "number") for place in range(self.shape[1]))
+        return self.schema.columns if self.schema else matrix_columns(self.shape[1])
 
     @property
     def categories(self) -> list[int]:
@@ -77,13 +80,13 @@ class Resident:
 
     def slots(self, place: int) -> tuple[Tensor, int]:
         """The slot (N,) of each cell of a category, and how many slots it has."""
-        return slots_of(self.values[:, place]), FIRST_LEVEL + len(self.columns[place].levels)
+        return _slots_of(self.values[:, place]), FIRST_LEVEL + len(self.columns[place].levels)
 
     def all_slots(self, places: Sequence[int]) -> tuple[Tensor, np.ndarray]:
         """The slots (N, len(places)) of several categories in one list, and where each starts."""
         columns = self.columns
         starts = np.cumsum([0, *(FIRST_LEVEL + len(columns[p].levels) for p in places)])
-        slots = slots_of(self.values[:, list(places)])
+        slots = _slots_of(self.values[:, list(places)])
         return slots.add_(to_tensor(starts[:-1], slots.device)), starts
 
     def slot_counts(self, places: Sequence[int]) -> list[np.ndarray]:

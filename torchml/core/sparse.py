@@ -75,6 +75,9 @@ class Sparse:
     def with_values(self, values: Tensor) -> "Sparse":
         return replace(self, values=values)
 
+    def double(self) -> "Sparse":
+        return self.with_values(self.values.double())
+
     def row_sums(self, values: Tensor) -> Tensor:
         """The sum in each row of ``values`` (E,), which stand in for the entries."""
         return values.new_zeros(len(self)).index_add_(0, self.row_of_entries(), values)

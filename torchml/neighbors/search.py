@@ -78,7 +78,7 @@ def _alike(queries: Matrix, points: Matrix) -> list[Matrix]:
     is_single = all(stored(matrix).dtype == torch.float32 for matrix in pair)
     if is_single and 1 / _LARGEST[torch.float32] < largest < _LARGEST[torch.float32]:
         return pair
-    return [m.with_values(m.values.double()) if isinstance(m, Sparse) else m.double() for m in pair]
+    return [matrix.double() for matrix in pair]
 
 
 def _on_sphere(matrix: Matrix, spare: int) -> Matrix:

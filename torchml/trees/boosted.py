@@ -18,7 +18,7 @@ from torchml.core import processes
 from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
 from torchml.core.progress import Progress, portion, silent
 from torchml.core.random import draw, resolve_seed
-from torchml.core.sparse import Sparse
+from torchml.core.sparse import Sparse, stacked
 from torchml.core.tensors import to_tensor
 from torchml.losses import Loss
 from torchml.trees.assembly import on_device
@@ -100,7 +100,7 @@ class BoostedTrees(ExplainedTrees):
         values, shares = (to_tensor(v, rows.target.device) for v in (target.values[kept], weights))
         return replace(
             rows,
-            source=Sparse.stacked(parts) if isinstance(parts[0], Sparse) else torch.cat(parts),
+            source=stacked(parts),
             target=torch.cat([rows.target, values]),
             weights=torch.cat([rows.weights, shares]),
         )
@@ -187,10 +187,8 @@ class BoostedTrees(ExplainedTrees):
         return self._fits(ensembles, binned, classes)
 
     def _resumed(self, rows: Rows, binned: Binned) -> Resumed:
-        forest, baseline = (
-            on_device(self._forest, rows.target.device),
-            rows.target.new_tensor(self._baseline),
-        )
+        forest = on_device(self._forest, rows.target.device)
+        baseline = rows.target.new_tensor(self._baseline)
         raw = baseline.repeat(len(rows), 1)
         add_trees(binned.as_trained(rows.features()), forest, range(len(forest)), raw)
         return Resumed(self.n_iter_, baseline, raw.T.contiguous())
@@ -223,10 +221,8 @@ class BoostedTrees(ExplainedTrees):
     def _stages(self, X: Any) -> Iterator[Tensor]:
         """The raw prediction (N, K) after each round."""
         features, forest = self._for_trees(self._read_fitted(X))
-        totals, outputs = (
-            forest.value.new_tensor(self._baseline).repeat(len(features), 1),
-            len(self._baseline),
-        )
+        totals = forest.value.new_tensor(self._baseline).repeat(len(features), 1)
+        outputs = len(self._baseline)
         for first in range(0, len(forest), outputs):
             add_trees(features, forest, range(first, first + outputs), totals)
             yield totals.clone()

@@ -63,10 +63,8 @@ class TreeModel(Model):
     def _limits(self, fold: int, rows: int, width: int, min_split: float = 2) -> list[int]:
         """A row of ``TreeJobs.limits``."""
         leaf, split = (options.as_count(n, rows) for n in (self.min_samples_leaf, min_split))
-        depth, drawn = (
-            self.max_depth or options.UNLIMITED,
-            options.features_drawn(self.max_features, width),
-        )
+        depth = self.max_depth or options.UNLIMITED
+        drawn = options.features_drawn(self.max_features, width)
         prime, leaves = options.prime_from(width), self.max_leaf_nodes or 0
         return [fold, int(depth), leaf, split, width, drawn, prime, int(leaves)]
 

@@ -69,7 +69,7 @@ def _tiles(
     for rows in slices(len(points), 8 * len(sizes) + each * (1 + copies), tile_bytes(sizes.device)):
         tile = points[rows]
         if isinstance(tile, Sparse):
-            tile = tile.with_values(tile.values.double())
+            tile = tile.double()
             shared = multiply_sparse(tile, factor)
         else:
             tile = tile.double() - origin

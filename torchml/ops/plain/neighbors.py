@@ -38,9 +38,7 @@ def nearest(queries: Matrix, points: Matrix, count: int, power: int) -> tuple[Te
 
 
 def _doubled(matrix: Matrix, centre: Any) -> Matrix:
-    if isinstance(matrix, Sparse):
-        return matrix.with_values(matrix.values.double())
-    return matrix.double() - centre
+    return matrix.double() if isinstance(matrix, Sparse) else matrix.double() - centre
 
 
 def _distances(queries: Tensor, points: Matrix, power: int) -> Tensor:
