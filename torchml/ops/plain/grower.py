@@ -35,7 +35,7 @@ from torchml.ops.layout import (
     in_set,
 )
 from torchml.ops.plain.binning import bins_at
-from torchml.ops.plain.splitting import Level, find_splits, level_sets
+from torchml.ops.plain.splitting import Front, find_splits, level_sets
 
 
 @dataclass
@@ -126,10 +126,10 @@ def _examine(
     own = rows.within(is_open)[1]
     sums, penalties = nodes.table[at, COUNT:], jobs.penalties[nodes.tree[at]]
     place = (is_open.cumsum(0) - 1)[own.node]
-    level = Level(
+    front = Front(
         sums, limits[at], nodes.key[at], penalties, nodes.bounds[at], place, own.row, own.stats
     )
-    score, feature, cut, missing_left = find_splits(bins, level)
+    score, feature, cut, missing_left = find_splits(bins, front)
     l2 = penalties[:, L2]
     surplus = score - _break_even(sums, l2)
     splits = score >= 0 if jobs.targets is not None else surplus > 0
@@ -137,7 +137,7 @@ def _examine(
     nodes.gain[at] = (surplus / (sums[:, 1] + 2 * l2)).where(splits, -1)
     nodes.table[at, :LEFT] = torch.stack([feature, cut, missing_left], dim=1)
     if bins.set_words:
-        nodes.sets[at] = torch.stack(level_sets(bins, level, feature, cut), dim=1)
+        nodes.sets[at] = torch.stack(level_sets(bins, front, feature, cut), dim=1)
 
 
 def _is_mixed(targets: Tensor, node: Tensor, nodes: int) -> Tensor:
