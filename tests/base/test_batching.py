@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from sklearn import model_selection
 from sklearn.base import is_classifier
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
@@ -169,3 +170,20 @@ def test_a_whole_grid_is_one_fit_and_each_fold_is_encoded_once(houses, monkeypat
         *houses
     )
     assert calls == ["_learn"] * 4 + ["_fit_batch"]
+
+
+class Resampling(Pipeline):
+    def fit(self, X, y):
+        return super().fit(X[::4], y[::4])
+
+
+def test_a_subclass_of_pipeline_is_fitted_in_its_own_way(random):
+    X, y = random.normal(size=(60, 3)), random.normal(size=60)
+    pipeline = Resampling([("scale", torchml.StandardScaler()), ("model", torchml.Ridge())])
+    ours, theirs = (
+        module.GridSearchCV(pipeline, {"model__alpha": [1, 30]}, cv=model_selection.KFold(3))
+        .fit(X, y)
+        .cv_results_["mean_test_score"]
+        for module in (torchml, model_selection)
+    )
+    assert_allclose(ours, theirs)

@@ -41,12 +41,16 @@ class Batch:
         steps = self.estimator.steps[:-1] if isinstance(self.estimator, Pipeline) else []
         return Pipeline(steps) if steps else None
 
+    @property
+    def is_batchable(self) -> bool:
+        return is_batchable(self.model) and not _is_custom_pipeline(self.estimator)
+
     def variants(self) -> list[Model]:
         return [self.model._variant(variation) for variation in self.variations]
 
     def pieces(self) -> list["Batch"]:
         """Its parts that gain nothing from being fitted together."""
-        if not is_batchable(self.model) or self.model._prefix is None:
+        if not self.is_batchable or self.model._prefix is None:
             return [self]
         return [
             Batch(
@@ -73,6 +77,11 @@ def is_batchable(model: Any) -> bool:
     return isinstance(model, Model) and model._can_batch()
 
 
+def _is_custom_pipeline(estimator: Any) -> bool:
+    """A subclass may fit in its own way, such as by resampling, so it cannot be taken apart."""
+    return isinstance(estimator, Pipeline) and type(estimator) is not Pipeline
+
+
 def plan_batches(searches: Sequence[Search], batched: bool) -> list[Batch]:
     batches: dict[Hashable, Batch] = {}
     place = 0
@@ -80,9 +89,10 @@ def plan_batches(searches: Sequence[Search], batched: bool) -> list[Batch]:
         steps = search.estimator.steps if isinstance(search.estimator, Pipeline) else []
         last = steps[-1][0] if steps else ""
         prefix = f"{last}__" if steps else ""
+        may_batch = batched and not _is_custom_pipeline(search.estimator)
         for params in search.candidates:
             model = params.get(last, final_step(search.estimator))
-            can_batch = batched and is_batchable(model) and "steps" not in params
+            can_batch = may_batch and is_batchable(model) and "steps" not in params
             names = (
                 [name for name in model._batched if prefix + name in params] if can_batch else []
             )

@@ -120,7 +120,7 @@ class Runner:
         self._board = Scoreboard(shape, sum(batch.effort for batch in batches) * shape[2], progress)
 
     def _is_grouped(self, batch: Batch) -> bool:
-        return self._batched and is_batchable(batch.model)
+        return self._batched and batch.is_batchable
 
     def _work(self, group: list[Batch]) -> list[tuple[Callable[[range], None], Any]]:
         """Functions that run ``group`` on some folds, each with its model."""
