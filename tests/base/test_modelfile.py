@@ -158,6 +158,22 @@ def test_a_model_comes_back_whole(name, houses, path):
 
 
 @pytest.mark.parametrize(
+    "columns", [{"rooms"}, pd.Index(["rooms"]), pd.Series({"area": False, "rooms": True})]
+)
+def test_columns_given_as_a_set_or_by_pandas_come_back(columns, path):
+    X, y = pd.DataFrame({"area": 1.0, "rooms": [1, 2, 3]}), [5, 1, 5]
+    save(torchml.DecisionTreeRegressor(max_depth=1, categorical_features=columns), path)
+    loaded = load(path)
+    assert repr(loaded.categorical_features) == repr(columns)
+    assert loaded.fit(X, y).predict(X).tolist() == y
+
+
+def test_a_bfloat16_parameter_comes_back(path):
+    save(torchml.KMeans(2, init=torch.tensor([[0.5], [3]], dtype=torch.bfloat16)), path)
+    assert load(path).init.tolist() == [[0.5], [3]]
+
+
+@pytest.mark.parametrize(
     "file", sorted(RELEASED.glob("*/*.safetensors")), ids=lambda file: file.stem
 )
 def test_files_of_every_format_version_still_predict_the_same(file):

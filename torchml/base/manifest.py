@@ -21,7 +21,7 @@ from torch import Tensor
 
 import torchml
 from torchml.base.estimator import TableEstimator
-from torchml.core.devices import DeviceLike, resolve_device
+from torchml.core.devices import CPU, DeviceLike, resolve_device
 from torchml.core.errors import InputError
 from torchml.core.tensors import to_tensor
 
@@ -72,12 +72,18 @@ class Writer:
             return [self.write(item) for item in value]
         if isinstance(value, tuple):
             return {"is": "tuple", "items": self.write(list(value))}
+        if isinstance(value, set | frozenset):
+            return {"is": "set", "items": self.write(sorted(value, key=repr))}
         if isinstance(value, dict):
             return {"is": "dict", "items": self.write([list(item) for item in value.items()])}
         if isinstance(value, Tensor):
             return {"is": "tensor", "name": self._store(value)}
         if isinstance(value, np.ndarray):
             return self._array(value)
+        if isinstance(value, pd.Index):
+            return {"is": "index", "items": self.write(value.tolist())}
+        if isinstance(value, pd.Series):
+            return {"is": "series", "parts": self.write([value.tolist(), value.index])}
         if isinstance(value, pd.DataFrame):
             return {"is": "frame", "columns": self.write(value.to_dict("list"))}
         if isinstance(value, np.random.RandomState):
@@ -98,7 +104,7 @@ class Writer:
             parts = [array.data, np.ma.getmaskarray(array)]
             return {"is": "masked", "parts": self.write(parts)}
         if array.dtype.kind in "biuf":
-            return {"is": "array", "name": self._store(to_tensor(array, torch.device("cpu")))}
+            return {"is": "array", "name": self._store(to_tensor(array, CPU))}
         items = self.write(array.ravel().tolist())
         kind = "text" if array.dtype.kind == "U" else "objects"
         return {"is": kind, "shape": list(array.shape), "items": items}
@@ -147,6 +153,8 @@ class Reader:
                 return float(node["value"])
             case "tuple":
                 return tuple(self.read(node["items"]))
+            case "set":
+                return set(self.read(node["items"]))
             case "dict":
                 return dict(self.read(node["items"]))
             case "tensor":
@@ -159,6 +167,10 @@ class Reader:
                 return np.array(node["items"], dtype=str).reshape(node["shape"])
             case "objects":
                 return np.fromiter(self.read(node["items"]), object).reshape(node["shape"])
+            case "index":
+                return pd.Index(self.read(node["items"]))
+            case "series":
+                return pd.Series(*self.read(node["parts"]))
             case "frame":
                 return pd.DataFrame(self.read(node["columns"]))
             case "generator":

@@ -15,6 +15,7 @@ from torchml.base.manifest import Reader, Writer
 from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import InputError
 from torchml.core.files import write_atomically
+from torchml.core.tensors import to_numpy
 
 FORMAT_VERSION = 1
 
@@ -92,5 +93,5 @@ def _checksum(manifest: str, tensors: dict[str, Tensor]) -> str:
     digest = hashlib.sha256(manifest.encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
-        digest.update(tensor.numpy().tobytes())
+        digest.update(to_numpy(tensor).tobytes())
     return digest.hexdigest()
