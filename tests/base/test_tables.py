@@ -127,3 +127,24 @@ def test_an_id_column_predicts_nothing_of_coin_flips(encoding, random):
 def test_a_device_that_is_not_there_is_a_clear_error():
     with pytest.raises(InputError, match="Device 'cuda' is not available"):
         torchml.Ridge(device="cuda").fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("train", "message"),
+    [
+        (np.arange(8) < 5, "a mask of 8 rows, but X has 10"),
+        (np.arange(12) < 5, "a mask of 12 rows, but X has 10"),
+        (np.arange(5) / 2, "not whole"),
+    ],
+)
+def test_a_split_of_other_rows_is_refused(train, message, random):
+    X = random.normal(size=(10, 2))
+    with pytest.raises(InputError, match=message):
+        torchml.cross_validate(torchml.Ridge(), X, X[:, 0], cv=[(train, np.arange(5, 10))])
+
+
+@pytest.mark.parametrize("columns", [0, slice(3)])
+def test_scoring_needs_as_many_targets_as_were_fitted(columns, random):
+    X = random.normal(size=(10, 3))
+    with pytest.raises(InputError, match="predicts 2 targets"):
+        torchml.Ridge().fit(X, X[:, :2]).score(X, X[:, columns])

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn import ensemble, tree
 from sklearn.base import clone
 from sklearn.datasets import make_friedman1
+from sklearn.exceptions import NotFittedError
 
 import torchml
 from torchml import GradientBoostingClassifier, GradientBoostingRegressor, RandomForestRegressor
@@ -178,3 +179,33 @@ def test_a_long_table_is_predicted_in_parts(houses, monkeypatch):
 def test_a_wrong_option_is_named(options, message, houses):
     with pytest.raises(InputError, match=message):
         GradientBoostingRegressor(**options).fit(*houses)
+
+
+@pytest.mark.parametrize("option", [1, torch.tensor([1]), torch.tensor([False, True])])
+def test_categorical_features_may_be_one_place_or_a_tensor(option):
+    X, y = [[0, 1], [0, 2], [0, 3]], [5, 1, 5]
+    stump = torchml.DecisionTreeRegressor(max_depth=1, categorical_features=option)
+    assert stump.fit(X, y).predict(X).tolist() == y
+
+
+def test_class_weights_in_an_array_are_refused_by_name():
+    with pytest.raises(InputError, match="Unknown class_weight"):
+        torchml.DecisionTreeClassifier(class_weight=np.ones(2)).fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"X_val": [[0], [1]], "y_val": [0, 1]}, "mix text and numbers"),
+        ({"sample_weight_val": [1, 2]}, "needs X_val"),
+    ],
+)
+def test_a_wrong_validation_set_is_explained(given, message):
+    with pytest.raises(InputError, match=message):
+        GradientBoostingClassifier().fit([[0], [1]], ["no", "yes"], **given)
+
+
+@pytest.mark.parametrize("name", ["feature_importances_", "expected_value_", "n_iter_"])
+def test_an_unfitted_model_says_so(name):
+    with pytest.raises(NotFittedError):
+        getattr(GradientBoostingRegressor(), name)

@@ -100,7 +100,13 @@ class Target:
         """The same target, numbered among its own classes and ``classes``."""
         if self.classes is None or classes is None:
             return self
-        known = np.array(sorted({*self.classes.tolist(), *classes.tolist()}))
+        labels = {*self.classes.tolist(), *classes.tolist()}
+        if len({isinstance(label, str) for label in labels}) > 1:
+            raise InputError(
+                f"The classes to score, {listing(self.classes)}, and those of the training rows, "
+                f"{listing(classes)}, mix text and numbers. Give them one type."
+            )
+        known = np.array(sorted(labels))
         places = np.searchsorted(known, self.classes)
         return Target(places[self.values.astype(np.int64)].astype(np.float64), known, self.order)
 

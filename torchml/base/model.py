@@ -158,7 +158,12 @@ class Regressor(RegressorMixin, Model):
         prediction = self.predict(X)
         if prediction.ndim == 1:
             return float(r2_score(y, prediction, sample_weight=sample_weight))
-        pairs = zip(to_numpy(y).T, prediction.T, strict=True)
+        if (truth := to_numpy(y)).shape[1:] != prediction.shape[1:]:
+            raise InputError(
+                f"The model predicts {prediction.shape[1]} targets, but the shape of y is "
+                f"{truth.shape}."
+            )
+        pairs = zip(truth.T, prediction.T, strict=True)
         return fmean(float(r2_score(*pair, sample_weight=sample_weight)) for pair in pairs)
 
 

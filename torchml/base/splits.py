@@ -36,7 +36,11 @@ def _positions(part: Any, rows: int) -> np.ndarray:
     """Row numbers from zero, whether ``part`` is those, negative ones or a mask."""
     index = to_numpy(part)
     if index.dtype == bool:
+        if len(index) != rows:
+            raise InputError(f"cv gave a mask of {len(index)} rows, but X has {rows}.")
         return np.flatnonzero(index)
+    if index.dtype.kind == "f" and (index != index.round()).any():
+        raise InputError("cv gave row numbers that are not whole.")
     if index.size and not -rows <= index.min() <= index.max() < rows:
         raise InputError(f"cv names rows past the {rows} that X has.")
     return (index % rows if index.size and index.min() < 0 else index).astype(np.int64, copy=False)

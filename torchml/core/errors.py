@@ -36,7 +36,7 @@ def listing(values: Iterable[object], most: int = 12) -> str:
 
 def check_choice(name: str, value: object, choices: Collection[Any]) -> None:
     """Refuse a ``value`` of the option ``name`` that is not among ``choices``."""
-    if value not in list(choices):
+    if getattr(value, "ndim", 0) or value not in list(choices):  # an array compares by element
         raise InputError(f"Unknown {name} {value!r}. {suggestion(value, choices)}")
 
 

@@ -68,6 +68,8 @@ class BoostedTrees(ExplainedTrees):
         """Fit to ``X`` and ``y``. With ``X_val`` and ``y_val``, those rows decide when to stop."""
         if (X_val is None) != (y_val is None):
             raise InputError("Give both X_val and y_val, or neither.")
+        if X_val is None and sample_weight_val is not None:
+            raise InputError("sample_weight_val needs X_val and y_val.")
         if X_val is not None and not self.early_stopping:
             raise InputError("X_val serves to stop early, but early_stopping is False.")
 
@@ -86,6 +88,7 @@ class BoostedTrees(ExplainedTrees):
     @property
     def n_iter_(self) -> int:
         """The number of rounds that the model keeps."""
+        self._check_fitted()
         return len(self._forest) // len(self._baseline)
 
     def _followed_by(self, rows: Rows, X: Any, y: Any, sample_weight: Any) -> Rows:

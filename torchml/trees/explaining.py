@@ -27,6 +27,7 @@ class ExplainedTrees(TreeModel):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the loss that all splits removed."""
+        self._check_fitted()
         feature, gain = to_numpy(self._forest.feature), to_numpy(self._forest.gain)
         totals = np.bincount(feature.clip(min=0), gain, self.n_features_in_)
         return totals / (totals.sum() or 1)
@@ -34,6 +35,7 @@ class ExplainedTrees(TreeModel):
     @property
     def expected_value_(self) -> Any:
         """The raw prediction when no column is known: a number, or one per class or target."""
+        self._check_fitted()
         totals = to_numpy(expected_total(self._forest, len(self._baseline)))
         expected = totals * self._tree_share() + self._baseline
         return float(expected[0]) if len(expected) == 1 else expected

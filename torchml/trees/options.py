@@ -1,7 +1,7 @@
 """Reading the options that trees share."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -68,7 +68,8 @@ def categorical_columns(option: Any, rows: Rows) -> tuple[int, ...]:
     if isinstance(option, str):
         check_choice("categorical_features", option, ["from_dtype"])
     elif option is not None:
-        keys = list(option)
+        keys = option.tolist() if hasattr(option, "tolist") else option
+        keys = list(keys) if isinstance(keys, Iterable) else [keys]
         if keys and all(isinstance(key, bool | np.bool_) for key in keys):
             if len(keys) != rows.width:
                 raise InputError(f"categorical_features has {len(keys)} flags, not {rows.width}.")
