@@ -215,3 +215,12 @@ def test_findings_in_real_files(name, target, data):
         if kind not in ("outliers", "indicator", "constant"):
             kinds.setdefault(kind, set()).add(column)
     assert kinds == REAL[name, target]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_clock_that_ends_in_infinities_is_no_leak():
+    days = np.arange(300.0)
+    table = pd.DataFrame({"day": days, "wear": np.where(days < 295, days**1.1, np.inf)})
+    table["cost"] = np.sin(days / 20)
+    findings = explore(table, "cost", time="day").findings
+    assert [(finding.kind, finding.column) for finding in findings] == [("impossible", "wear")]

@@ -234,3 +234,18 @@ def test_a_tensor_comes_back_as_a_tensor():
 def test_mistakes_are_named(options, message):
     with pytest.raises(InputError, match=message):
         TableCleaner(**options).fit(pd.DataFrame({"roof": ["tile", "slate"], "area": [1, 2]}))
+
+
+@pytest.mark.filterwarnings("error")
+def test_infinity_is_the_furthest_outlier_even_in_most_rows(random):
+    frame = pd.DataFrame({"rate": [*random.normal(size=100), *[np.inf] * 200], "n": range(300)})
+    assert TableCleaner().fit(frame).log_["message"].tolist() == [
+        "Outliers of 'rate', which were kept: 200 rows, as far as inf in row 100."
+    ]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["rate", "order_no"])
+@pytest.mark.parametrize("end", [np.inf, 1.7e308])
+def test_numbers_at_the_ends_of_the_range_are_no_ids(name, end):
+    assert not is_identifier(pd.Series([*range(298), end, -end], name=name))

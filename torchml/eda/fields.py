@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 
 from torchml.core.errors import InputError
-from torchml.preprocess.suspects import is_identifier
+from torchml.preprocess.suspects import HUGE, is_identifier
 from torchml.table.dates import is_date
 from torchml.table.schema import ITEM, Column
 
-HUGE = 1e150  # past this a number cannot be squared, so it counts as infinite
 _CELLS_LOOKED_AT, _MOST_LEVELS_SORTED = 5000, 2500
 _LEAST_WORDS = 3
 

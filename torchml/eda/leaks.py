@@ -36,8 +36,8 @@ def leaking_columns(
         apart = np.sort(np.unique(groups, return_index=True)[1])
     is_clock: np.ndarray = np.zeros(values.shape[1], bool)
     if times is not None:
-        steps = np.diff(values[np.argsort(times)], axis=0)
-        is_clock = np.logical_or((steps >= 0).all(0), (steps <= 0).all(0))
+        timed = values[np.argsort(times)]  # compared, since infinities cannot be subtracted
+        is_clock = np.logical_or((timed[1:] >= timed[:-1]).all(0), (timed[1:] <= timed[:-1]).all(0))
     alone = _each_alone(values[apart], y[apart], bool(classes)) & ~is_clock
     rest = np.flatnonzero(~alone)
     together = rest[_together(values[:, rest], y, classes)].tolist()
@@ -77,13 +77,13 @@ def _within_classes(values: np.ndarray, y: np.ndarray) -> list[int]:
     """A column from which the target follows, by another rule for each class of a second."""
     if len(y) < _LEAST_FOR_A_CUT or not _is_varied(y) or not values.size:
         return []
-    ranks = rankdata(y)
-    sizes = 1 + (np.diff(np.sort(values, axis=0), axis=0) > 0).sum(0)
+    ranks, rising = rankdata(y), np.sort(values, axis=0)
+    sizes = 1 + (rising[1:] > rising[:-1]).sum(0)
     for place in np.argsort(_roughness(values, ranks))[:_MOST_TOGETHER]:
         order = values[:, place].argsort(kind="stable")
         for by in np.flatnonzero(sizes <= _MOST_TRIED) if sizes[place] > _MOST_TRIED else ():
             rows = order[values[order, by].argsort(kind="stable")]
-            jumps = np.diff(ranks[rows])[np.diff(values[rows, by]) == 0]
+            jumps = np.diff(ranks[rows])[values[rows[1:], by] == values[rows[:-1], by]]
             if len(jumps) > len(y) / 2 and np.mean(jumps**2) <= _BY_SEVERAL * 2 * ranks.var():
                 return [int(place), int(by)]
     return []

@@ -7,7 +7,7 @@ from datetime import date
 import numpy as np
 
 from torchml.core.vectors import place_of
-from torchml.eda.fields import HUGE, Field, Tally
+from torchml.eda.fields import Field, Tally
 from torchml.eda.findings import (
     Finding,
     condition,
@@ -18,7 +18,7 @@ from torchml.eda.findings import (
     setting,
     share_of,
 )
-from torchml.preprocess.suspects import fences
+from torchml.preprocess.suspects import HUGE, fences
 
 _PLACEHOLDER = re.compile(r"-1|-9|-?9{2,}(\.9+)?")
 _NEIGHBOURS, _HEAP = 5, 4  # a heap has this many times the rows of each value near it

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from torchml.eda.fields import HUGE, Field, Tally
+from torchml.eda.fields import Field, Tally
 from torchml.eda.profiles import has_order
+from torchml.preprocess.suspects import HUGE
 
 MOST_CORRELATED, MOST_COMPARED = 15, 300
 _BINS, _MOST_BOXES, _MOST_ZIGZAG_VALUES = 10, 12, 30

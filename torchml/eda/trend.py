@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torchml.eda.fields import HUGE, Field
+from torchml.eda.fields import Field
 from torchml.eda.relations import class_marks
+from torchml.preprocess.suspects import HUGE
 
 _MOST_PERIODS, _ROWS_IN_A_PERIOD = 120, 10
 _DAY = 86400

@@ -40,7 +40,7 @@ def sift(
     for name in dict.fromkeys([*asked, *numbers[:_MOST_COLUMNS_SEARCHED]]):
         values = np.where(kept, cells[name].to_numpy(float, na_value=np.nan), np.nan)
         if (far := outliers(values)).any() and not is_identifier(cells[name]):
-            row = int(np.where(far, np.abs(values - np.nanmedian(values)), -1).argmax())
+            row = _furthest(values, far)
             what = (
                 f"{rows_text(far.sum())}, as far as {values[row]:,.10g} in {place_of(row, frame)}"
             )
@@ -50,6 +50,12 @@ def sift(
             else:
                 log("outliers", name, far.sum(), f"Outliers of {name!r}, which were kept: {what}.")
     return kept & ~outlying
+
+
+def _furthest(values: np.ndarray, is_far: np.ndarray) -> int:
+    """The row of the outlier that lies furthest from the median of the finite values."""
+    middle = np.median(values[np.isfinite(values)])
+    return int(np.where(is_far, np.abs(values - middle), -1).argmax())
 
 
 def _targets(y: Any, rows: int) -> pd.DataFrame:

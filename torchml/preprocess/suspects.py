@@ -1,5 +1,6 @@
 """Columns and rows that a model may be better off without: IDs, outliers and duplicates."""
 
+import math
 import re
 
 import numpy as np
@@ -9,6 +10,7 @@ from torchml.table.dates import is_date
 from torchml.table.numbers import is_number
 from torchml.table.schema import Column
 
+HUGE = 1e150  # past this a number cannot be squared, so it counts as infinite
 _LEAST_ROWS, _LEAST_COUNTED, _CELLS_LOOKED_AT = 20, 200, 500
 _MOST_RANKED = 100_000  # enough to place the tenths
 _DISTINCT = 0.95  # not all, since a file may repeat some rows
@@ -47,7 +49,8 @@ def is_identifier(values: pd.Series) -> bool:
     if len(top := values.iloc[:_CELLS_LOOKED_AT].dropna()) < _LEAST_ROWS:
         return False
     if values.dtype.kind in "iuf":
-        if not np.isfinite(numbers := top.to_numpy(float)).all() or (numbers % 1).any():
+        numbers = top.to_numpy(float)
+        if np.abs(numbers).max() >= HUGE or (numbers % 1).any():
             return False
         is_like = _are_serial(numbers, values)
     else:
@@ -116,7 +119,7 @@ def fences(numbers: np.ndarray) -> tuple[float, float]:
     if low == high:
         return -np.inf, np.inf
     # Few rows place the tenths roughly, and many rows reach further by chance.
-    reach = 3 + 15 / len(numbers) ** 0.5 + max(0, np.log10(rows) - 4) / 2
+    reach = 3 + 15 / len(numbers) ** 0.5 + max(0, math.log10(rows) - 4) / 2
     below, above = (max(gap, (high - low) / 2) for gap in (middle - low, high - middle))
     least, most = low - reach * below, high + reach * above
     if low > 0:
