@@ -249,3 +249,11 @@ def test_infinity_is_the_furthest_outlier_even_in_most_rows(random):
 @pytest.mark.parametrize("end", [np.inf, 1.7e308])
 def test_numbers_at_the_ends_of_the_range_are_no_ids(name, end):
     assert not is_identifier(pd.Series([*range(298), end, -end], name=name))
+
+
+@pytest.mark.parametrize(("wrong", "shown"), [(1059, "1059"), (20_050, "20,050")])
+def test_the_log_writes_a_year_without_a_comma(wrong, shown):
+    frame = pd.DataFrame({"built": [*range(1950, 2010), wrong]})
+    assert TableCleaner().fit(frame).log_["message"].tolist() == [
+        f"Outliers of 'built', which were kept: 1 row, as far as {shown} in row 60."
+    ]

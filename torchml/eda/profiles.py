@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from torchml.eda.fields import Field, Tally
-from torchml.eda.findings import count_of, share_of
+from torchml.preprocess.wording import count_of, share_of
 
 SPARSE_ROWS = 50
 _MOST_BARS, _MOST_BINS = 12, 40

@@ -13,12 +13,13 @@ from torchml.base.inputs import holds_classes
 from torchml.core.errors import InputError, listing
 from torchml.eda.duplicates import duplicate_columns, duplicate_rows
 from torchml.eda.fields import Field, Tally
-from torchml.eda.findings import Finding, option, ranked
+from torchml.eda.findings import Finding, ranked
 from torchml.eda.leaks import leaking_columns, rows_to_judge
 from torchml.eda.odd_columns import code_finding, disguise, emptiness, imbalance, misspellings
 from torchml.eda.odd_numbers import odd_numbers
 from torchml.eda.profiles import Profile, profile_of
 from torchml.eda.relations import ByClass, Sampled, by_class, correlations, strength, zigzags
+from torchml.eda.remedies import option
 from torchml.eda.trend import Trend, trend_of
 from torchml.table.schema import SPELLINGS
 

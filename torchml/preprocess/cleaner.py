@@ -20,12 +20,12 @@ from torchml.preprocess.frames import (
     levels_of,
     listed,
     named,
-    rows_text,
     without_levels,
 )
 from torchml.preprocess.respelling import Respelling
 from torchml.preprocess.sifting import sift
 from torchml.preprocess.suspects import is_identifier
+from torchml.preprocess.wording import count_of, number_text
 from torchml.table.schema import SPELLINGS, Column, Schema
 
 KINDS = ("number", "category", "text", "date")
@@ -188,7 +188,7 @@ class TableCleaner(FrameStep):
             ) from None
         self._placeholders[column.name] = placeholders
         count = np.isin(column.read(values), placeholders).sum()
-        message = f"In {column.name!r}, {listing(given)} became missing ({rows_text(count)})."
+        message = f"In {column.name!r}, {listing(given)} became missing ({count_of(count)})."
         self._log("missing", column.name, count, message)
 
     def _learn_ranges(self, cells: Cells) -> None:
@@ -245,5 +245,7 @@ def _has_classes(values: pd.Series) -> bool:
 
 def _shown(value: float, kind: str) -> str:
     return (
-        str(np.datetime64(int(value), "s").astype("M8[D]")) if kind == "date" else f"{value:,.10g}"
+        str(np.datetime64(int(value), "s").astype("M8[D]"))
+        if kind == "date"
+        else number_text(value)
     )

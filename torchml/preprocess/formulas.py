@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from torchml.core.errors import InputError, suggestion
+from torchml.core.errors import InputError
 from torchml.preprocess.frames import Cells, levels_of
 from torchml.preprocess.spellings import spelling_key
+from torchml.preprocess.wording import absence_text
 from torchml.table.dates import read_dates
 from torchml.table.schema import Column, locate
 
@@ -186,8 +187,7 @@ class Parser:
         classes = Column.of_levels("", list(map(ast.literal_eval, values))).levels
         known = set(map(spelling_key, column.levels))
         for level in (level for level in classes if known and spelling_key(level) not in known):
-            doubt = f"No row has {level!r} in {column.name!r}. {suggestion(level, column.levels)}"
-            self.doubts.append((column.name, doubt))
+            self.doubts.append((column.name, absence_text(level, column.name, column.levels)))
         keys = set(map(spelling_key, classes))
         alike = [level for level in column.levels if spelling_key(level) in keys]
         # Spellings that the table keeps apart, such as Aa and AA, are classes of their own.

@@ -1,6 +1,6 @@
 """What the steps share that take a data frame and give one: its columns, and a log."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -20,6 +20,7 @@ from torchml.core.tensors import to_numpy, to_tensor
 from torchml.table.schema import Column, Schema, locate
 
 Cells = dict[str, pd.Series]  # a table's columns by name, with one index
+Log = Callable[[str, str | None, Any, str], None]  # takes a step, a column, its rows and a message
 
 
 class FrameStep(TransformerMixin, BaseEstimator):
@@ -84,7 +85,7 @@ class FrameStep(TransformerMixin, BaseEstimator):
         present = (column for column in self._optional if _has(frame, column.name))
         columns, series = [*self._schema.columns, *present], _series(frame)
         places = locate([column.name for column in columns], frame.columns)
-        return {c.name: typed(c, series[place]) for c, place in zip(columns, places, strict=True)}
+        return {c.name: _typed(c, series[place]) for c, place in zip(columns, places, strict=True)}
 
     def _finished(self, cells: Cells, X: Any) -> Any:
         """A frame or, from a step that was fitted on a matrix, a matrix like ``X``."""
@@ -115,7 +116,7 @@ def _series(frame: pd.DataFrame) -> list[pd.Series]:
 
 def cells_of(frame: pd.DataFrame, schema: Schema) -> Cells:
     pairs = zip(schema.columns, _series(frame), strict=True)
-    return {column.name: typed(column, values) for column, values in pairs}
+    return {column.name: _typed(column, values) for column, values in pairs}
 
 
 def _has(frame: pd.DataFrame, name: str) -> bool:
@@ -126,7 +127,7 @@ def _has(frame: pd.DataFrame, name: str) -> bool:
     return True
 
 
-def typed(column: Column, values: pd.Series) -> pd.Series:
+def _typed(column: Column, values: pd.Series) -> pd.Series:
     """``values`` in a dtype that shows the kind of ``column``."""
     if column.kind == "number" and values.dtype.kind not in "biufm":
         return pd.Series(column.read(values), values.index, name=values.name)
@@ -174,7 +175,3 @@ def listed(value: Any) -> list[Any]:
     """One value, or several, as a list."""
     is_one = isinstance(value, str | Mapping) or not isinstance(value, Iterable)
     return [value] if is_one else list(value)
-
-
-def rows_text(count: Any) -> str:
-    return f"{count:,} row{'s' * int(count != 1)}"

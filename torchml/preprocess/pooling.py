@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from torchml.core.errors import InputError, check_integer, listing, suggestion
-from torchml.preprocess.frames import levels_of, listed, rows_text
-from torchml.preprocess.respelling import Log
+from torchml.core.errors import InputError, check_integer, listing
+from torchml.preprocess.frames import Log, levels_of, listed
 from torchml.preprocess.spellings import spelling_key
+from torchml.preprocess.wording import absence_text, count_of
 from torchml.table.schema import UNSEEN, Column
 
-OTHER = "Other"
+_OTHER = "Other"
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Pool:
         else:
             check_integer(f"pool of {name!r}", rule, 1)
             counts = np.bincount(codes[counted] + 1, minlength=len(levels) + 1)[1:]
-            rest = OTHER
+            rest = _OTHER
             outcomes = {level: level for level, n in zip(levels, counts, strict=True) if n >= rule}
         moved: dict[str, list[int]] = {}
         for place, level in enumerate(levels):
@@ -40,7 +40,7 @@ class Pool:
                 moved.setdefault(new, []).append(place)
         for new, places in moved.items():
             rows, old = np.isin(codes, places).sum(), listing(levels[p] for p in places)
-            log("pool", name, rows, f"In {name!r}, {old} became {new!r} ({rows_text(rows)}).")
+            log("pool", name, rows, f"In {name!r}, {old} became {new!r} ({count_of(rows)}).")
         is_numeric = Column.learn(name, values, kind="category").numeric
         column = Column(name, "category", tuple(outcomes), numeric=is_numeric)
         return cls(column, tuple(outcomes.values()), rest)
@@ -69,12 +69,7 @@ def _members(name: str, rule: Mapping[Any, Any], levels: list[str], log: Log) ->
             )
         for member in Column.of_levels(name, listed(members)).levels:
             if spelling_key(member) not in spellings:
-                log(
-                    "doubt",
-                    name,
-                    0,
-                    f"No row has {member!r} in {name!r}. {suggestion(member, levels)}",
-                )
+                log("doubt", name, 0, absence_text(member, name, levels))
             alike = spellings.get(spelling_key(member), [member])
             for level in [member] if member in alike else alike:
                 if outcomes.setdefault(level, str(new)) != str(new):

@@ -1,7 +1,7 @@
 """What each spelling in one column of classes becomes."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,13 +9,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from torchml.core.errors import InputError, listing, suggestion
-from torchml.preprocess.frames import levels_of, listed, rows_text
+from torchml.core.errors import InputError, listing
+from torchml.preprocess.frames import Log, levels_of, listed
 from torchml.preprocess.spellings import NOT_APPLICABLE, likely_typos, spelling_groups, spelling_key
+from torchml.preprocess.wording import absence_text, count_of
 from torchml.table.numbers import is_gap
 from torchml.table.schema import UNSEEN, Column
-
-Log = Callable[[str, str | None, Any, str], None]
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Respelling:
         asked = _asked(name, merge, missing)
         known, wanted = set(map(key, levels)), {key(old): new for old, new in asked.items()}
         for old in (old for old in asked if key(old) not in known):
-            log("doubt", name, 0, f"No row has {old!r} in {name!r}. {suggestion(old, levels)}")
+            log("doubt", name, 0, absence_text(old, name, levels))
         # The user's spelling of a class wins over the commonest.
         given = [*filter(None, asked.values()), *_texts(listed(() if order is None else order))]
         wanted = {key(text): text for text in given} | wanted
@@ -51,7 +50,7 @@ class Respelling:
                 left[new] += count
         for typo, meant in likely_typos(left).items() if is_loose else ():
             message = (
-                f"In {name!r}, {typo!r} ({rows_text(left[typo])}) may be a typo of {meant!r}. "
+                f"In {name!r}, {typo!r} ({count_of(left[typo])}) may be a typo of {meant!r}. "
                 "If it is, merge them."
             )
             log("typo", name, left[typo], message)
@@ -144,5 +143,5 @@ def _log_changes(
         sources.setdefault(changes[old], []).append(old)
     for new, olds in sources.items():
         rows, outcome = sum(counts[old] for old in olds), "missing" if new is None else repr(new)
-        message = f"In {name!r}, {listing(olds)} became {outcome} ({rows_text(rows)})."
+        message = f"In {name!r}, {listing(olds)} became {outcome} ({count_of(rows)})."
         log("missing" if new is None else "merge", name, rows, message)

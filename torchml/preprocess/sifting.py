@@ -9,9 +9,9 @@ from torchml.core.errors import InputError
 from torchml.core.tensors import to_numpy
 from torchml.core.vectors import place_of
 from torchml.preprocess.formulas import Parser, columns_in, evaluate
-from torchml.preprocess.frames import Cells, rows_text
-from torchml.preprocess.respelling import Log
+from torchml.preprocess.frames import Cells, Log
 from torchml.preprocess.suspects import is_identifier, outliers, repeated_rows
+from torchml.preprocess.wording import count_of, number_text
 from torchml.table.schema import Schema
 
 _MOST_COLUMNS_SEARCHED = 500
@@ -26,7 +26,7 @@ def sift(
     kept = meeting(frame, conditions, log)
     whole = frame if y is None else frame.reset_index(drop=True).join(_targets(y, len(frame)))
     if (repeats := repeated_rows(whole) & kept).any():
-        what = f"{rows_text(repeats.sum())}, the first in {place_of(int(repeats.argmax()), frame)}"
+        what = f"{count_of(repeats.sum())}, the first in {place_of(int(repeats.argmax()), frame)}"
         if drop_duplicates:
             log("drop duplicates", None, repeats.sum(), f"Left out duplicates: {what}.")
             kept &= ~repeats
@@ -41,9 +41,8 @@ def sift(
         values = np.where(kept, cells[name].to_numpy(float, na_value=np.nan), np.nan)
         if (far := outliers(values)).any() and not is_identifier(cells[name]):
             row = _furthest(values, far)
-            what = (
-                f"{rows_text(far.sum())}, as far as {values[row]:,.10g} in {place_of(row, frame)}"
-            )
+            furthest = f"{number_text(values[row])} in {place_of(row, frame)}"
+            what = f"{count_of(far.sum())}, as far as {furthest}"
             if name in asked:
                 log("drop outliers", name, far.sum(), f"Left out outliers of {name!r}: {what}.")
                 outlying |= far
@@ -80,7 +79,7 @@ def meeting(
         if not is_part and not kept.any():
             hints = "".join(f" {doubt}" for _, doubt in parser.doubts)
             raise InputError(f"No row is left that meets {condition!r}.{hints}")
-        message = f"Left out {rows_text(fails.sum())} that did not meet {condition!r}."
+        message = f"Left out {count_of(fails.sum())} that did not meet {condition!r}."
         log("filter", None, fails.sum(), message)
     for name, doubt in parser.doubts:
         log("doubt", name, 0, doubt)

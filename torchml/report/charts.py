@@ -17,6 +17,7 @@ from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from torchml.core.errors import printable
+from torchml.preprocess.wording import number_text
 from torchml.report.plots import BETTER, WORSE
 
 # Colours that people with any common colour blindness can tell apart.
@@ -137,7 +138,7 @@ def _tick(value: float, axis: Any) -> str:
     for size, suffix in ((1e9, "bn"), (1e6, "M"), (1e3, "k")):
         if 5 * size <= reach < 5e3 * size:
             return f"{value / size:,.10g}{suffix}"
-    return f"{value:,.10g}" if abs(value) >= 1e4 else f"{value:.10g}"
+    return number_text(value)
 
 
 @contextmanager

@@ -11,9 +11,10 @@ from rich.console import Group
 from rich.text import Text
 
 from torchml.core.errors import listing, printable
-from torchml.eda.findings import GRAVE, KINDS, Finding, count_of, share_of
+from torchml.eda.findings import GRAVE, KINDS, Finding
 from torchml.eda.profiles import Bars, Histogram, Profile, sparse_below
 from torchml.eda.survey import Survey
+from torchml.preprocess.wording import count_of, share_of
 from torchml.report import exploration_plots as plots
 from torchml.report.charts import Charts
 from torchml.report.pages import Page, render

@@ -8,10 +8,10 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
-from torchml.eda.findings import share_of
 from torchml.eda.profiles import Bars, Histogram
 from torchml.eda.relations import ByClass
 from torchml.eda.trend import Trend
+from torchml.preprocess.wording import share_of
 from torchml.report.charts import FAINT, PALETTE, legend_above, plain_numbers
 from torchml.report.plots import BETTER, WORSE, short_label
 
