@@ -257,3 +257,9 @@ def test_the_log_writes_a_year_without_a_comma(wrong, shown):
     assert TableCleaner().fit(frame).log_["message"].tolist() == [
         f"Outliers of 'built', which were kept: 1 row, as far as {shown} in row 60."
     ]
+
+
+def test_columns_can_be_named_by_an_index():
+    frame = pd.DataFrame({name: ["Aa", "AA", "AA"] for name in "abc"})
+    found = TableCleaner(as_written=frame.columns[:2], drop_outliers=False).fit_transform(frame)
+    assert found.iloc[0].tolist() == ["Aa", "Aa", "AA"]

@@ -160,7 +160,8 @@ class TableCleaner(FrameStep):
         return cells
 
     def _named(self, option: str) -> list[str]:
-        return named(option, getattr(self, option) or None, self._names)
+        wanted = getattr(self, option)
+        return [] if wanted is False else named(option, wanted, self._names)
 
     def _conditions(self) -> list[Any]:
         return listed(self.keep_rows or ())
