@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from torchml.metrics.scoring import BY_NAME
 from torchml.report.plots import BETTER, plain_axes, short_label
 
 _MOST_NAMED, _MOST_DRAWN = 10, 300
@@ -36,7 +37,10 @@ def coefficient_paths(
 def tuning_curve(
     strengths: np.ndarray, scores: np.ndarray, best: int, parameter: str, metric: str, ax: Any
 ) -> Any:
-    """The mean of ``scores`` (H, F) over the folds, in a band of one standard error."""
+    """The mean of ``scores`` (H, F) over the folds, in a band of one standard error.
+
+    Better is up for an error too, so that the curves of any two models can be read alike.
+    """
     ax, order, folds = plain_axes(ax, (8, 5)), np.argsort(strengths), scores.shape[1]
     means, band = scores.mean(1)[order], ""
     ax.plot(strengths[order], means, color=BETTER, marker="o", markersize=3)
@@ -44,7 +48,8 @@ def tuning_curve(
         errors = scores.std(1, ddof=1)[order] / folds**0.5
         ax.fill_between(strengths[order], means - errors, means + errors, color=BETTER, alpha=0.15)
         band = f", ± one standard error over {folds} folds"
-    ax.set_ylabel(metric)
+    ax.yaxis.set_inverted(BY_NAME[metric].sign < 0)
+    ax.set_ylabel(f"{metric} (better is up)")
     # An offset would show close scores as small or negative numbers.
     ax.ticklabel_format(axis="y", useOffset=False)
     score = f", {metric} is {scores[best].mean():.4g}"
