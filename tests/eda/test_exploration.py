@@ -167,3 +167,12 @@ def test_odd_tables_are_drawn(rows, target, random):
 def test_mistakes_are_refused_in_words(given, options, said):
     with pytest.raises(InputError, match=said):
         explore(given, **options)
+
+
+def test_unnamed_values_do_not_replace_a_column_called_target(random):
+    table = pd.DataFrame({"target": random.choice(["near", "far"], 50), "x": np.arange(50) / 3})
+    summary = explore(table, random.normal(size=50)).summary
+    kinds = {column["name"]: column["kind"] for column in summary["columns"]}
+    assert kinds == {"target": "category", "x": "number", "target_": "number"}
+    assert summary["target"] == "target_"
+    assert explore(table, table["target"].to_numpy()).summary == explore(table, "target").summary

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from torchml.base.inputs import as_table
@@ -98,11 +99,18 @@ def explore(frame: Any, target: Any = None, *, time: Any = None) -> Exploration:
             continue
         values = to_numpy(as_vector(role, given, len(table)))
         own = getattr(given, "name", None)
-        names[role] = own if isinstance(own, str) and own else role
+        names[role] = own if isinstance(own, str) and own else _name_for(values, role, table)
         table[names[role]] = given.array if isinstance(given, pd.Series) else values
     if names["target"] is not None and names["target"] == names["time"]:
         raise InputError(f"Column {names['time']!r} is the target, so it cannot be the time.")
     return Exploration(survey(table, names["target"], names["time"]))
+
+
+def _name_for(values: np.ndarray, name: str, table: pd.DataFrame) -> str:
+    """``name``, with underscores after it while that is a column of other values."""
+    while name in table and not table[name].equals(pd.Series(values, table.index)):
+        name += "_"
+    return name
 
 
 def _as_frame(given: Any) -> pd.DataFrame:
