@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from torchml.core.errors import InputError
-from torchml.preprocess.suspects import HUGE, is_identifier
+from torchml.preprocess.suspects import HUGE, is_identifier, name_words
 from torchml.table.dates import is_date
 from torchml.table.schema import ITEM, Column
 
@@ -60,9 +60,8 @@ class Field:
 
     @cached_property
     def words(self) -> list[str]:
-        """The words of the name, in lower case."""
-        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name).replace("%", " percent ")
-        return re.findall(r"[^\W\d_]+", spaced.lower())
+        """The words of the name, in lower case and without digits."""
+        return re.findall(r"[^\s\d]+", name_words(self.name.replace("%", " percent ")))
 
     def shown(self, value: float) -> str:
         """One of ``values`` as a reader knows it."""

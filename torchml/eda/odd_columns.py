@@ -77,13 +77,13 @@ def disguise(field: Field, tally: Tally) -> Finding | None:
         )
     if tally.rows < _LEAST_ROWS or len(tally) < 2 or field.kind in ("date", "text"):
         return None
-    is_number, words = field.kind == "number", field.words
-    if is_number and not tally.is_whole:
+    holds_numbers, words = field.kind == "number", field.words
+    if holds_numbers and not tally.is_whole:
         return _indicator(field, tally)
     repeats = len(tally) <= 0.95 * tally.rows and not _AMOUNT_WORDS & {*words}
     is_id, is_code = has_id_name(name), bool(_CODE_WORDS & {*words[-1:]})
     if repeats and is_id and not _CODE_WORDS & {*words} and len(tally) > _LEAST_GROUPS:
-        otherwise = f"; otherwise pass {option('categorical', name)}" * is_number
+        otherwise = f"; otherwise pass {option('categorical', name)}" * holds_numbers
         return Finding(
             "group",
             name,
@@ -92,7 +92,7 @@ def disguise(field: Field, tally: Tally) -> Finding | None:
             f"flatters the score. If the model is for new ones, pass {option('group', name)}"
             f"{otherwise}.",
         )
-    if not is_number:
+    if not holds_numbers:
         return _padded_code(field, tally)
     if repeats and len(tally) > 2 and (is_id or is_code):
         return code_finding(name, len(tally), "is named like a code")

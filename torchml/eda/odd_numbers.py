@@ -10,6 +10,7 @@ from torchml.core.vectors import place_of
 from torchml.eda.fields import Field, Tally
 from torchml.eda.findings import Finding
 from torchml.eda.remedies import condition, indicator, operand, option, setting
+from torchml.preprocess.calendar import DAY
 from torchml.preprocess.suspects import HUGE, fences
 from torchml.preprocess.wording import count_of, share_of
 
@@ -128,7 +129,7 @@ def _limits(field: Field, tally: Tally) -> Iterator[tuple[np.ndarray, str]]:
     """The limits that the name or the kind of a column implies."""
     values, words = tally.values, set(field.words)
     if field.kind == "date":
-        yield _past_a_gap(tally, 20 * 365 * 86400), "that is decades from every other date"
+        yield _past_a_gap(tally, 20 * 365 * DAY), "that is decades from every other date"
     if field.kind == "date" or words & _DERIVED:
         return
     if words & {"year", "yr", "built"} and 1500 < tally.quantiles(0.5)[0] < 2100:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from torchml.eda.fields import Field, Tally
+from torchml.preprocess.calendar import DAY
 from torchml.preprocess.wording import count_of, share_of
 
-SPARSE_ROWS = 50
+_SPARSE_ROWS = 50
 _MOST_BARS, _MOST_BINS = 12, 40
 
 
@@ -39,7 +40,7 @@ class Profile:
 
 def sparse_below(rows: int) -> int:
     """A class of fewer rows is sparse. In a small table, 50 rows are a large class."""
-    return min(SPARSE_ROWS, -(-rows // 20))
+    return min(_SPARSE_ROWS, -(-rows // 20))
 
 
 def profile_of(field: Field, tally: Tally, measured: Tally, as_classes: bool) -> Profile:
@@ -108,7 +109,7 @@ def _histogram(field: Field, whole: Tally, tally: Tally) -> Histogram:
         if is_out.any():
             notes.append(f"{count_of(tally[is_out].rows)} {word} to {_rounded(field, end)}")
     tally = tally[~(is_low | is_high)]
-    edges = _edges(tally, 86400 if field.kind == "date" and span > 40 * 86400 else 1)
+    edges = _edges(tally, DAY if field.kind == "date" and span > 40 * DAY else 1)
     ends = np.searchsorted(tally.values, edges[1:-1])
     counts = np.diff(np.append(0, tally.counts.cumsum())[[0, *ends, len(tally)]])
     return Histogram(edges, counts, f"Not drawn: {'; '.join(notes)}." if notes else "")

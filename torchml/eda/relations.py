@@ -10,8 +10,8 @@ from torchml.eda.fields import Field, Tally
 from torchml.eda.profiles import has_order
 from torchml.preprocess.suspects import HUGE
 
-MOST_CORRELATED, MOST_COMPARED = 15, 300
-_BINS, _MOST_BOXES, _MOST_ZIGZAG_VALUES = 10, 12, 30
+_MOST_CORRELATED, _MOST_COMPARED = 15, 300
+_BINS, _MOST_BOXES, MOST_ZIGZAG_VALUES = 10, 12, 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,7 @@ def zigzags(column: Sampled, target: Sampled) -> bool:
     outcome = target.ranks if not target.is_classes else (target.bins == 1).astype(float)
     known = target.known
     groups = pd.Series(outcome[known]).groupby(column.values[known]).agg(["mean", "size"])
-    if not 4 <= len(groups) <= _MOST_ZIGZAG_VALUES:
+    if not 4 <= len(groups) <= MOST_ZIGZAG_VALUES:
         return False
     steps, spreads = np.diff(groups["mean"]), outcome[known].var() / groups["size"].to_numpy()
     is_clear = np.abs(steps) > np.maximum(4 * np.sqrt(spreads[1:] + spreads[:-1]), 0.1)
@@ -84,12 +84,12 @@ def zigzags(column: Sampled, target: Sampled) -> bool:
 
 def correlations(numbers: list[Sampled], has_target_order: bool) -> pd.DataFrame:
     """Rank correlations among the first of ``numbers`` or, with no target, the most correlated."""
-    numbers = numbers[: MOST_CORRELATED if has_target_order else MOST_COMPARED]
-    if len(numbers) > MOST_CORRELATED:
+    numbers = numbers[: _MOST_CORRELATED if has_target_order else _MOST_COMPARED]
+    if len(numbers) > _MOST_CORRELATED:
         ranks = np.array([np.nan_to_num(n.ranks - np.nanmean(n.ranks)) for n in numbers])
         ranks /= np.linalg.norm(ranks, axis=1, keepdims=True).clip(1e-12)
         closest = np.abs(ranks @ ranks.T - np.eye(len(ranks))).max(1)
-        numbers = [numbers[p] for p in np.sort(np.argsort(-closest)[:MOST_CORRELATED])]
+        numbers = [numbers[p] for p in np.sort(np.argsort(-closest)[:_MOST_CORRELATED])]
     return pd.DataFrame({number.field.name: number.ranks for number in numbers}).corr(min_periods=3)
 
 

@@ -18,7 +18,15 @@ from torchml.eda.leaks import leaking_columns, rows_to_judge
 from torchml.eda.odd_columns import code_finding, disguise, emptiness, imbalance, misspellings
 from torchml.eda.odd_numbers import odd_numbers
 from torchml.eda.profiles import Profile, profile_of
-from torchml.eda.relations import ByClass, Sampled, by_class, correlations, strength, zigzags
+from torchml.eda.relations import (
+    MOST_ZIGZAG_VALUES,
+    ByClass,
+    Sampled,
+    by_class,
+    correlations,
+    strength,
+    zigzags,
+)
 from torchml.eda.remedies import option
 from torchml.eda.trend import Trend, trend_of
 from torchml.table.schema import SPELLINGS
@@ -143,8 +151,13 @@ def _unnamed_codes(
     distinct = {profile.name: profile.distinct for profile in profiles}
     for column in columns[:50]:
         name, values = column.field.name, column.values
-        is_open = column.field.kind == "number" and name not in settled and distinct[name] <= 30
-        if is_open and not np.nansum(values % 1) and zigzags(column, outcome):
+        is_few = column.field.kind == "number" and distinct[name] <= MOST_ZIGZAG_VALUES
+        if (
+            is_few
+            and name not in settled
+            and not np.nansum(values % 1)
+            and zigzags(column, outcome)
+        ):
             evidence = "moves the target up and down from one value to the next"
             yield code_finding(name, distinct[name], evidence)
 

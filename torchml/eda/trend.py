@@ -6,11 +6,11 @@ import numpy as np
 
 from torchml.eda.fields import Field
 from torchml.eda.relations import class_marks
+from torchml.preprocess.calendar import DAY
 from torchml.preprocess.suspects import HUGE
 
 _MOST_PERIODS, _ROWS_IN_A_PERIOD = 120, 10
-_DAY = 86400
-_UNITS = {"s": 1, "m": 60, "h": 3600, "D": _DAY, "W": 7 * _DAY, "M": 30 * _DAY, "Y": 365 * _DAY}
+_UNITS = {"s": 1, "m": 60, "h": 3600, "D": DAY, "W": 7 * DAY, "M": 30 * DAY, "Y": 365 * DAY}
 _NAMES = dict(
     zip(_UNITS, ("second", "minute", "hour", "day", "week", "month", "year"), strict=True)
 )
@@ -52,6 +52,5 @@ def _periods(times: np.ndarray, is_date: bool) -> tuple[str, np.ndarray]:
     for unit, seconds in _UNITS.items() if is_date else ():
         if 5 <= span / seconds <= most:
             return _NAMES[unit], times.astype("M8[s]").astype(f"M8[{unit}]").astype(np.int64)
-    return f"of {most} equal periods", ((times - times.min()) / span * most).astype(int).clip(
-        0, most - 1
-    )
+    keys = ((times - times.min()) / span * most).astype(int)
+    return f"of {most} equal periods", keys.clip(0, most - 1)

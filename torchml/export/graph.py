@@ -61,7 +61,7 @@ class Graph:
         self._bytes += size
         check_size(self._bytes)
 
-    def sources(self, outputs: Sequence["Value"]) -> set[str]:
+    def ancestors(self, outputs: Sequence["Value"]) -> set[str]:
         """The names of all that ``outputs`` are computed from."""
         names = {output.name for output in outputs}
         for node in reversed(self._nodes):
@@ -73,7 +73,7 @@ class Graph:
         self, inputs: Sequence[onnx.ValueInfoProto], outputs: dict["Value", onnx.ValueInfoProto]
     ) -> onnx.ModelProto:
         """The model, without the nodes that lead to no output."""
-        used = self.sources(list(outputs))
+        used = self.ancestors(list(outputs))
         nodes = [node for node in self._nodes if node.output[0] in used]
         nodes += [helper.make_node("Identity", [v.name], [own.name]) for v, own in outputs.items()]
         constants = [own for own in self._constants.values() if own.name in used]

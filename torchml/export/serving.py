@@ -32,7 +32,7 @@ def to_onnx(model: Any) -> onnx.ModelProto:
     given = {name: Input(Value(graph, name)) for name in names}
     output = output_of(model, Table(tuple(Field(own, 0, name) for name, own in given.items())))
     outputs = _outputs(output)
-    used = graph.sources(list(outputs))
+    used = graph.ancestors(list(outputs))
     kinds = {name: own.kind for name, own in given.items() if own.is_needed or name in used}
     inputs = [
         helper.make_tensor_value_info(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from torchml.core.errors import InputError
+from torchml.preprocess.calendar import DAY
 from torchml.preprocess.frames import Cells, levels_of
 from torchml.preprocess.spellings import spelling_key
 from torchml.preprocess.wording import absence_text
@@ -19,7 +20,6 @@ from torchml.table.schema import Column, locate
 # ("not", term), or one of OPERATIONS with two terms. Truth is 1 or 0, and NaN where unknown.
 Term = tuple[Any, ...]
 
-DAY = 86_400
 _LONGEST, _DEEPEST = 2000, 100
 _SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.And: "and", ast.Or: "or"}
 _COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}

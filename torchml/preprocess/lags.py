@@ -16,11 +16,8 @@ Step = tuple[str, str, int]  # a column, "lag" or "mean", and how many times bac
 
 
 def step_name(step: Step) -> str:
-    return (
-        "{} lag {}".format(*step[::2])
-        if step[1] == "lag"
-        else "{} mean of last {}".format(*step[::2])
-    )
+    column, kind, back = step
+    return f"{column} lag {back}" if kind == "lag" else f"{column} mean of last {back}"
 
 
 @dataclass(frozen=True)

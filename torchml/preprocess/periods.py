@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from torchml.preprocess.formulas import DAY
+from torchml.preprocess.calendar import DAY
 from torchml.table.schema import Column
 
 DATE_PARTS = (

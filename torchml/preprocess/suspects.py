@@ -30,10 +30,11 @@ _MEASURE_NAME = re.compile(
 
 def has_id_name(name: object) -> bool:
     """Whether a column is named like an ID: ``PID``, ``userId``, ``order_no``."""
-    return any(pattern.fullmatch(_words(name)) for pattern in (_ID_NAME, _DOUBTFUL_NAME))
+    return any(pattern.fullmatch(name_words(name)) for pattern in (_ID_NAME, _DOUBTFUL_NAME))
 
 
-def _words(name: object) -> str:
+def name_words(name: object) -> str:
+    """A column's name as words in lower case: ``userId`` and ``USER_ID`` are "user id"."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))
     return " ".join(re.findall(r"[^\W_]+", spaced)).lower()
 
@@ -72,7 +73,7 @@ def is_constant(values: pd.Series) -> bool:
 
 
 def _are_serial(top: np.ndarray, values: pd.Series) -> bool:
-    name = _words(values.name)
+    name = name_words(values.name)
     if _ID_NAME.fullmatch(name):
         return True
     if _MEASURE_NAME.fullmatch(name):

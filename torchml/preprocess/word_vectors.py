@@ -107,7 +107,7 @@ class WordEmbedder(TextEncoder):
     def _learn(self, lesson: Lesson) -> None:
         device = lesson.weights.device
         if self.vectors is not None:
-            self._words, table = read_vectors(Path(self.vectors), self.max_words)
+            self._words, table = _read_vectors(Path(self.vectors), self.max_words)
             self._table_of_words = to_tensor(table, device)
             return
         each = [self._terms(lesson.cells, place) for place in range(self.n_features_in_)]
@@ -146,7 +146,7 @@ class WordEmbedder(TextEncoder):
         return [f"{name}_{k}" for name in names for k in range(self._table_of_words.shape[1])]
 
 
-def read_vectors(path: Path, most: int | None) -> tuple[list[str], np.ndarray]:
+def _read_vectors(path: Path, most: int | None) -> tuple[list[str], np.ndarray]:
     """Words that differ only in case get the vector of the first."""
     found: dict[str, np.ndarray] = {}
     width = 0

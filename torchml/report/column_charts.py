@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from torchml.preprocess.calendar import DAY
 from torchml.report.charts import PALETTE, Charts, label_axes, legend_above, plain_numbers
 from torchml.report.plots import BETTER, short_label
 
@@ -67,7 +68,7 @@ def _numbers(ax: Any, trace: dict[str, Any], says: str) -> list[Any]:
     label_axes(ax, short_label(trace["name"]), says)
     if trace["kind"] == "date":
         ticks = np.linspace(values[0], values[-1], 3)
-        unit: Any = "D" if values[-1] - values[0] > 3 * 86_400 else "m"
+        unit: Any = "D" if values[-1] - values[0] > 3 * DAY else "m"
         dates = np.datetime_as_string(ticks.astype(np.int64).astype("M8[s]"), unit)
         ax.set_xticks(ticks, [date[-11:].replace("T", " ") for date in dates])
     elif len(values) <= 3:

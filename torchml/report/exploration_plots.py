@@ -11,11 +11,11 @@ from matplotlib.ticker import PercentFormatter
 from torchml.eda.profiles import Bars, Histogram
 from torchml.eda.relations import ByClass
 from torchml.eda.trend import Trend
+from torchml.preprocess.calendar import DAY
 from torchml.preprocess.wording import share_of
 from torchml.report.charts import FAINT, PALETTE, legend_above, plain_numbers
 from torchml.report.plots import BETTER, WORSE, short_label
 
-_DAY = 86400
 _DRAWABLE_DAYS = (-719_162, 2_932_896)  # the years 1 to 9999
 
 
@@ -35,7 +35,7 @@ def _rows(ax: Any, labels: list[str]) -> range:
 
 
 def _time_axis(ax: Any, seconds: np.ndarray) -> np.ndarray:
-    days = np.clip(seconds / _DAY, *_DRAWABLE_DAYS)
+    days = np.clip(seconds / DAY, *_DRAWABLE_DAYS)
     ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
     ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     ax.margins(x=0)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from torchml.auto.families import BASELINE
 from torchml.core.errors import InputError
 from torchml.report.charts import Charts
 from torchml.report.column_charts import draw_importance, draw_traces
@@ -22,6 +23,7 @@ from torchml.report.wording import (
     score_text,
     settings_text,
     signed_text,
+    splits_text,
     threshold_text,
 )
 
@@ -64,16 +66,11 @@ def fit_page(summary: dict[str, Any], evidence: dict[str, Any], command: str | N
         draw_tuning(charts, summary, name, tried)
     if path and path["names"]:
         draw_path(charts, path)
-    rows, source = summary["rows"], summary.get("source")
-    subtitle = (
-        f"{summary['task'].capitalize()}{f' of {source}' if source else ''}: {rows['train']:,} "
-        f"training rows in {summary['folds']} {summary['split']} folds, and "
-        f"{rows['test']:,} test rows."
-    )
+    source = f" of {summary['source']}" if summary.get("source") else ""
     return render(
         "fit.html",
         f"Predicting {target}",
-        subtitle,
+        f"{summary['task'].capitalize()}{source}: {splits_text(summary)}",
         charts,
         summary=summary,
         evidence=evidence,
@@ -98,7 +95,7 @@ def fit_page(summary: dict[str, Any], evidence: dict[str, Any], command: str | N
 
 def _headline(summary: dict[str, Any]) -> list[tuple[str, str]]:
     metric, winner = summary["metric"], summary["leaderboard"][0]
-    baseline = next(entry for entry in summary["leaderboard"] if entry["model"] == "baseline")
+    baseline = next(entry for entry in summary["leaderboard"] if entry["model"] == BASELINE)
     side = "cv_score" if winner["test_score"] is None else "test_score"
     scores = {
         f"Test {metric}": winner["test_score"],
@@ -132,7 +129,7 @@ def _checks(summary: dict[str, Any]) -> list[list[str]]:
             signed_text(own["train_minus_cv"], metric) + " overfits" * own["overfits"],
         ]
         for own in summary["verdict"]["families"]
-        if own["model"] != "baseline" or summary["winner"] == "baseline"
+        if own["model"] != BASELINE or summary["winner"] == BASELINE
     ]
 
 

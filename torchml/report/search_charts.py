@@ -7,6 +7,7 @@ import numpy as np
 from torchml.auto.families import BASELINE
 from torchml.report.charts import FAINT, PALETTE, Charts, label_axes, legend_above, plain_numbers
 from torchml.report.plots import BETTER, WORSE, short_label
+from torchml.report.wording import value_text
 
 _MOST_NAMED = 7
 
@@ -52,7 +53,7 @@ def draw_tuning(charts: Charts, summary: dict[str, Any], name: str, tried: list[
     is_drawn = _on_the_scale(np.array([own["score"] for own in tried]), summary)
     lines: dict[str, list[tuple[float, float]]] = {}
     for own, drawn in zip(tried, is_drawn, strict=True):
-        label = ", ".join(_short(own["params"][key]) for key in varied)
+        label = ", ".join(value_text(own["params"][key]) for key in varied)
         lines.setdefault(label, []).append(
             (own["params"][along], own["score"] if drawn else np.nan)
         )
@@ -100,7 +101,3 @@ def _on_the_scale(scores: np.ndarray, summary: dict[str, Any]) -> np.ndarray:
 def _axis_label(summary: dict[str, Any]) -> str:
     side = "right" if summary["greater_is_better"][summary["metric"]] else "left"
     return f"{summary['metric']} ({side} is better)"
-
-
-def _short(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else str(value)

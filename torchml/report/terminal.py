@@ -7,6 +7,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from torchml.auto.families import BASELINE
 from torchml.core.errors import listing, printable
 from torchml.metrics.scoring import BY_NAME
 from torchml.report.wording import (
@@ -16,6 +17,7 @@ from torchml.report.wording import (
     score_text,
     settings_text,
     signed_text,
+    splits_text,
     threshold_text,
 )
 
@@ -23,8 +25,7 @@ _METRICS_IN_A_TABLE, _CHANGES_SHOWN = 3, 12
 
 
 def summary_view(summary: dict[str, Any]) -> Group:
-    metric, rows, winner = summary["metric"], summary["rows"], summary["leaderboard"][0]
-    better = "higher" if BY_NAME[metric].sign > 0 else "lower"
+    metric, winner = summary["metric"], summary["leaderboard"][0]
     table = _table(["model"], ["cv", "cv std", "train", "test", "seconds"])
     table.add_column(" settings", overflow="fold")
     for entry in summary["leaderboard"]:
@@ -36,9 +37,8 @@ def summary_view(summary: dict[str, Any]) -> Group:
         cells = (entry["model"], *scores, f"{entry['seconds']:.1f}", settings)
         table.add_row(*map(Text, cells), style="bold" if entry is winner else None)
     heading = (
-        f"{summary['task'].capitalize()} of {summary['target']!r}, scored by {metric} "
-        f"({better} is better).\n{rows['train']:,} training rows in {summary['folds']} "
-        f"{summary['split']} folds, and {rows['test']:,} test rows."
+        f"{summary['task'].capitalize()} of {summary['target']!r}, {_scored_by(metric)}.\n"
+        f"{splits_text(summary)}"
     )
     for name in dict.fromkeys(own for own in summary["encoders"].values() if own != "native"):
         columns = (column for column, own in summary["encoders"].items() if own == name)
@@ -95,7 +95,7 @@ def _verdict_table(summary: dict[str, Any]) -> list[Text | Table]:
         table.add_row(
             own["model"],
             " ".join(str(rank or "-") for rank in own["ranks"].values()),
-            " yes" if own["beats_baseline"] else "" if own["model"] == "baseline" else " no",
+            " yes" if own["beats_baseline"] else "" if own["model"] == BASELINE else " no",
             f" {test_gap} {agreement_text(own)}",
             f" {train_gap}{' overfits' * own['overfits']}",
         )
@@ -136,12 +136,15 @@ def comparison_view(summary: dict[str, Any]) -> Group:
             end_section=entry["model"] != following["model"],
         )
     heading = (
-        f"Encodings of {listing(summary['compared'])}, scored by {metric} "
-        f"({'higher' if BY_NAME[metric].sign > 0 else 'lower'} is better).\n"
+        f"Encodings of {listing(summary['compared'])}, {_scored_by(metric)}.\n"
         f"{summary['rows']:,} rows in {summary['folds']} {summary['split']} folds. "
         "* marks a difference beyond chance."
     )
     return Group(Text(printable(heading)), table, Text(summary["verdict"]))
+
+
+def _scored_by(metric: str) -> str:
+    return f"scored by {metric} ({'higher' if BY_NAME[metric].sign > 0 else 'lower'} is better)"
 
 
 def _table(words: list[str], numbers: list[str]) -> Table:

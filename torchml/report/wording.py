@@ -35,11 +35,18 @@ def agreement_text(family: dict[str, Any]) -> str:
     return "agrees" if family["close"] else words[family["consistent"]]
 
 
+def value_text(value: Any) -> str:
+    """The value of a setting."""
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
 def settings_text(params: dict[str, Any]) -> list[str]:
-    return [
-        f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={value}"
-        for name, value in params.items()
-    ]
+    return [f"{name}={value_text(value)}" for name, value in params.items()]
+
+
+def splits_text(summary: dict[str, Any]) -> str:
+    rows, folds = summary["rows"], f"{summary['folds']} {summary['split']} folds"
+    return f"{rows['train']:,} training rows in {folds}, and {rows['test']:,} test rows."
 
 
 def threshold_text(summary: dict[str, Any]) -> str:
