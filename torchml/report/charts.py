@@ -18,7 +18,7 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 
 from torchml.core.errors import printable
 from torchml.preprocess.wording import number_text
-from torchml.report.plots import BETTER, WORSE
+from torchml.report.style import BETTER, WORSE
 
 # Colours that people with any common colour blindness can tell apart.
 PALETTE = (BETTER, WORSE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5d3a9b", "#666666")

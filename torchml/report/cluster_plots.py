@@ -1,4 +1,4 @@
-"""Charts of clusterings."""
+"""Plots of clusterings."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from torchml.report.plots import BETTER, WORSE, plain_axes
+from torchml.report.style import BETTER, WORSE, plain_axes
 
 _INERTIA, _SILHOUETTE = BETTER, WORSE
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from torchml.preprocess.calendar import DAY
 from torchml.report.charts import PALETTE, Charts, label_axes, legend_above, plain_numbers
-from torchml.report.plots import BETTER, short_label
+from torchml.report.style import BETTER, short_label
 
 
 def draw_importance(charts: Charts, found: dict[str, Any], metric: str) -> None:

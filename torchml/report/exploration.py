@@ -15,10 +15,10 @@ from torchml.eda.findings import GRAVE, KINDS, Finding
 from torchml.eda.profiles import Bars, Histogram, Profile, sparse_below
 from torchml.eda.survey import Survey
 from torchml.preprocess.wording import count_of, share_of
-from torchml.report import exploration_plots as plots
+from torchml.report import exploration_charts as draw
 from torchml.report.charts import Charts
 from torchml.report.pages import Page, render
-from torchml.report.plots import short_label
+from torchml.report.style import short_label
 
 _MOST_PLOTS, _MOST_GAPS, _MOST_LISTED = 45, 20, 200
 _SMALL, _ROW = 3.4, 0.2  # inches
@@ -137,14 +137,14 @@ def _shapes(charts: Charts, profiles: list[Profile]) -> Shown:
         if isinstance(shape, Histogram):
             alt = f"Histogram of {title}: {profile.summary}"
             with charts.draw(name := f"histogram of {profile.name}", title, alt, 1.9, _SMALL) as ax:
-                plots.histogram(ax, shape, profile.kind == "date")
+                draw.histogram(ax, shape, profile.kind == "date")
             shown.append((name, shape.left_out))
         elif shape:
             alt, height = f"Rows in each class of {title}", _height(len(shape.labels))
             with charts.draw(
                 name := f"classes of {profile.name}", title, alt, height, _SMALL
             ) as ax:
-                plots.bars(ax, shape)
+                draw.bars(ax, shape)
             shown.append((name, shape.left_out))
     return shown
 
@@ -154,7 +154,7 @@ def _trend(charts: Charts, found: Survey) -> Shown:
         return []
     title = f"{short_label(found.target)} over {short_label(trend.time)}"
     with charts.draw("target over time", title, f"Line plot of {title}", 2.4) as ax:
-        plots.over_time(ax, trend, found.target)
+        draw.over_time(ax, trend, found.target)
     return [("target over time", f"One point for each {trend.period}.")]
 
 
@@ -165,7 +165,7 @@ def _by_class(charts: Charts, found: Survey) -> Shown:
         alt = f"{'Shares' if pair.parts else 'Box plots'} of {title}"
         height = 0.55 + 1.1 * _height(len(pair.labels)) + 0.1 * len(pair.parts[1:])
         with charts.draw(name, title, alt, height) as ax:
-            (plots.shares if pair.parts else plots.boxes)(ax, pair)
+            (draw.shares if pair.parts else draw.boxes)(ax, pair)
         some = f"The {len(pair.labels)} commonest of {pair.classes:,} classes."
         shown.append((name, some if pair.classes > len(pair.labels) else ""))
     return shown
@@ -181,7 +181,7 @@ def _correlations(charts: Charts, found: Survey) -> list[list[str]]:
     with charts.draw(
         "correlations", "Rank correlation", alt, min(side, 2 + 0.3 * width), side
     ) as ax:
-        plots.heatmap(ax, table)
+        draw.heatmap(ax, table)
     closest = np.argsort(-sizes, axis=None)[: min(5, np.count_nonzero(sizes))]
     return [
         [f"{table.iat[one, other]:.2f}", f"{table.index[one][:60]} and {table.index[other][:60]}"]
@@ -195,6 +195,6 @@ def _gaps(charts: Charts, found: Survey) -> Shown:
         return []
     drawn, title = dict(missing.most_common(_MOST_GAPS)), "Share of rows with no value"
     with charts.draw("missing values", title, f"{title}, by column", _height(len(drawn))) as ax:
-        plots.gaps(ax, drawn, found.rows)
+        draw.gaps(ax, drawn, found.rows)
     some = f"The {len(drawn)} emptiest of {len(missing):,} columns with gaps."
     return [("missing values", some if len(missing) > len(drawn) else "")]

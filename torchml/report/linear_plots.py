@@ -1,11 +1,11 @@
-"""Charts of a linear model along its penalty."""
+"""Plots of a linear model along its penalty."""
 
 from typing import Any
 
 import numpy as np
 
 from torchml.metrics.scoring import BY_NAME
-from torchml.report.plots import BETTER, plain_axes, short_label
+from torchml.report.style import BETTER, plain_axes, short_label
 
 _MOST_NAMED, _MOST_DRAWN = 10, 300
 

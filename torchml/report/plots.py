@@ -1,4 +1,4 @@
-"""Charts. Users' text is drawn as it is, and never read as a formula."""
+"""Plots of encodings: a map of vectors, and how each encoding compares with one-hot."""
 
 import io
 from typing import Any
@@ -8,26 +8,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
-from torchml.core.errors import printable
+from torchml.report.style import BETTER, WORSE, plain_axes, short_label
 
-_LONGEST_LABEL = 28
 _PLACES = [(side, rise) for rise in (-3, 4, -10, 13, -19, 22, -28, 31, -37) for side in (5, -5)]
 _LEADER = {"arrowstyle": "-", "linewidth": 0.4, "color": "#999999", "shrinkA": 0}
-BETTER, WORSE, _NEITHER = "#0072b2", "#d55e00", "#666666"
-
-
-def plain_axes(ax: Any, size: tuple[float, float]) -> Any:
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
-    ax.spines[["top", "right"]].set_visible(False)
-    return ax
-
-
-def short_label(value: Any, most: int = _LONGEST_LABEL) -> str:
-    text = printable(" ".join(str(value).split()))
-    return text if len(text) <= most else text[: most - 1] + "…"
+_NEITHER = "#666666"
 
 
 def map_of_vectors(vectors: pd.DataFrame, ax: Any) -> Any:

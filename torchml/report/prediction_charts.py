@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from torchml.report.charts import FAINT, Charts, label_axes, legend_above
-from torchml.report.plots import BETTER, WORSE, short_label
+from torchml.report.style import BETTER, WORSE, short_label
 
 MOST_CLASSES_NAMED = 12
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from torchml.auto.families import BASELINE
 from torchml.report.charts import FAINT, PALETTE, Charts, label_axes, legend_above, plain_numbers
-from torchml.report.plots import BETTER, WORSE, short_label
+from torchml.report.style import BETTER, WORSE, short_label
 from torchml.report.wording import value_text
 
 _MOST_NAMED = 7

@@ -1,4 +1,4 @@
-"""The plots of an exploration, drawn from counts and quantiles alone."""
+"""The charts of an exploration, drawn from counts and quantiles alone."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ from torchml.eda.trend import Trend
 from torchml.preprocess.calendar import DAY
 from torchml.preprocess.wording import share_of
 from torchml.report.charts import FAINT, PALETTE, legend_above, plain_numbers
-from torchml.report.plots import BETTER, WORSE, short_label
+from torchml.report.style import BETTER, WORSE, short_label
 
 _DRAWABLE_DAYS = (-719_162, 2_932_896)  # the years 1 to 9999
 
