@@ -6,6 +6,7 @@ import pytest
 import torchml
 from torchml import AutoModel
 from torchml.auto import model, tuning
+from torchml.base.runner import Runner
 
 
 def quick(**options):
@@ -62,14 +63,14 @@ def test_a_winner_whose_last_fit_fails_gives_way(random, monkeypatch):
 
 
 def test_predictions_too_large_to_keep_are_made_again_for_the_best_alone(houses, monkeypatch):
-    expected, kept, real = quick().fit(*houses), [], tuning.Runner.run
+    expected, kept, real = quick().fit(*houses), [], Runner.run
 
     def run(*arguments):
         scores = real(*arguments)
         kept.append(sum(output is not None for output in scores.outputs[:, 0]))
         return scores
 
-    monkeypatch.setattr(tuning.Runner, "run", run)
+    monkeypatch.setattr(Runner, "run", run)
     monkeypatch.setattr(tuning, "_MOST_KEPT_BYTES", 0)
     assert_same_board(quick().fit(*houses), expected)
     assert kept == [1, 0, 2]

@@ -187,3 +187,23 @@ def test_a_subclass_of_pipeline_is_fitted_in_its_own_way(random):
         for module in (torchml, model_selection)
     )
     assert_allclose(ours, theirs)
+
+
+class Doubling(Pipeline):
+    def predict(self, X):
+        return 2 * super().predict(X)
+
+    def score(self, X, y):
+        return -np.abs(self.predict(X) - y).max()
+
+
+def test_a_subclass_of_pipeline_predicts_and_scores_in_its_own_way(random):
+    X, y = random.normal(size=(60, 3)), random.normal(size=60)
+    given, cv = (Doubling([("model", torchml.Ridge())]), X, y), model_selection.KFold(3)
+    assert_allclose(
+        torchml.cross_val_predict(*given, cv=cv), model_selection.cross_val_predict(*given, cv=cv)
+    )
+    assert_allclose(
+        torchml.cross_validate(*given, cv=cv)["test_score"],
+        model_selection.cross_val_score(*given, cv=cv),
+    )

@@ -67,7 +67,7 @@ def limited(limits):
 def fit(arguments, out):
     """Without the report, which would take most of the time."""
     words = ["fit", *arguments.split(), "--folds", "2", "--out", str(out)]
-    with limited({"cli.fitting.fit_page": Mock(), "auto.workflow.gather_evidence": lambda *_: {}}):
+    with limited({"cli.fitting.fit_page": Mock(), "auto.outcome.gather_evidence": lambda *_: {}}):
         assert not app(words, standalone_mode=False)
 
 

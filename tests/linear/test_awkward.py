@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 from sklearn.base import clone
@@ -107,6 +108,7 @@ def test_poisson_takes_no_exposure_and_constant_counts():
     X = [[0], [1], [2]]
     model = PoissonRegressor().fit(X, [3, 3, 3])
     assert model.predict([[1]], exposure=[0]).tolist() == [0]
+    assert model.predict([[1]], exposure=torch.tensor(2.0)).tolist() == pytest.approx([6])
     assert [model.score(X, [count] * 3) for count in (0, 3, 7)] == [0, 1, 0]
 
 

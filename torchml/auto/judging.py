@@ -1,7 +1,6 @@
 """Scoring the tuned families, and their blend, by every metric."""
 
 import time
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +15,7 @@ from torchml.auto.thresholds import decided
 from torchml.auto.tuned import Tuned
 from torchml.base.problem import Problem
 from torchml.core.devices import CPU
+from torchml.core.errors import warn
 from torchml.core.tensors import stack_padded, to_numpy, to_tensor
 
 
@@ -144,7 +144,7 @@ class Judge:
             except Exception as error:  # a user's function that only reports must not end the run
                 if not place:
                     raise
-                warnings.warn(f"The metric {metric.name} failed: {error}", stacklevel=2)
+                warn(f"The metric {metric.name} failed: {error}")
         return scores
 
 

@@ -19,6 +19,7 @@ from torchml.auto.criteria import Metrics
 from torchml.auto.failures import planned_despite_failures
 from torchml.auto.leaks import find_leaks
 from torchml.auto.notes import noting_warnings
+from torchml.auto.outcome import crown
 from torchml.auto.planning import plan_families, read_models
 from torchml.auto.preparation import Preparation, check_steps
 from torchml.auto.sample import read_sample
@@ -28,7 +29,6 @@ from torchml.auto.summary import summarise
 from torchml.auto.task import LogScale, check_task
 from torchml.auto.thresholds import decided
 from torchml.auto.tuning import Tuner
-from torchml.auto.workflow import crown
 from torchml.base.batches import Search
 from torchml.base.estimator import as_output
 from torchml.core.devices import DeviceLike, resolve_device

@@ -8,9 +8,9 @@ import pandas as pd
 from torchml.auto.judging import Standing
 from torchml.auto.leaks import leak_notes
 from torchml.auto.notes import as_json
+from torchml.auto.outcome import Outcome
 from torchml.auto.setting import Setting
 from torchml.auto.verdict import Verdict
-from torchml.auto.workflow import Outcome
 from torchml.core.devices import device_name
 
 

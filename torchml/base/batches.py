@@ -43,7 +43,7 @@ class Batch:
 
     @property
     def is_batchable(self) -> bool:
-        return is_batchable(self.model) and not _is_custom_pipeline(self.estimator)
+        return ends_batchable(self.estimator)
 
     def variants(self) -> list[Model]:
         return [self.model._variant(variation) for variation in self.variations]
@@ -75,6 +75,11 @@ def with_params(estimator: Any, params: Params) -> Any:
 
 def is_batchable(model: Any) -> bool:
     return isinstance(model, Model) and model._can_batch()
+
+
+def ends_batchable(estimator: Any) -> bool:
+    """Whether it is a batchable model, or a plain pipeline that ends in one."""
+    return is_batchable(final_step(estimator)) and not _is_custom_pipeline(estimator)
 
 
 def _is_custom_pipeline(estimator: Any) -> bool:

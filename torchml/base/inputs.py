@@ -1,6 +1,5 @@
 """Taking in tables and targets at the edge of the library."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +12,7 @@ from torch import Tensor
 
 from torchml.base.resident import Resident
 from torchml.core.devices import CPU
-from torchml.core.errors import InputError, listing
+from torchml.core.errors import InputError, listing, warn
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.core.vectors import as_vector, place_of
@@ -126,7 +125,7 @@ def target_vector(y: Any, rows: int) -> np.ndarray:
         values = np.array(y, dtype=object)  # NumPy would spell the gaps as text
     if values.ndim == 2 and values.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected."
-        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        warn(message, DataConversionWarning)
     return as_vector("y", values, rows)
 
 

@@ -2,7 +2,6 @@
 
 import threading
 import time
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
 from torchml.base.folds import Fold
+from torchml.core.errors import warn
 from torchml.core.progress import Progress
 from torchml.core.spreading import check_halt
 
@@ -73,7 +73,7 @@ class Scoreboard:
             raise self.failures[0]
         if self.failures:
             message = f"{len(self.failures)} fits failed. The first: {self.failures[0]!r}"
-            warnings.warn(message, FitFailedWarning, stacklevel=4)
+            warn(message, FitFailedWarning)
         return self.scores
 
 

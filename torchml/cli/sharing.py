@@ -62,7 +62,7 @@ def load_share(
         columns[names[place]] = Column(names[place], kind)
     if task == "classification" and not _is_whole(opening.frame[target]):
         columns[target] = Column(target, "category")
-    unread = set() if keep_dropped else set(roles.drop) - {roles.group, roles.time, roles.weight}
+    unread = set() if keep_dropped else roles.unread
     share = Share.of(source, [own for name, own in columns.items() if name not in unread], notes)
     left_out: list[int] = []
 

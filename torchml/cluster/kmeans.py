@@ -1,7 +1,6 @@
 """K-means clustering."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeVar
 
@@ -17,7 +16,7 @@ from torchml.base.inputs import as_table
 from torchml.base.resident import Resident
 from torchml.cluster import lloyd, seeding
 from torchml.core.devices import DeviceLike, batch_bytes, slices
-from torchml.core.errors import InputError, check_choice, check_integer, check_number
+from torchml.core.errors import InputError, check_choice, check_integer, check_number, warn
 from torchml.core.memory import within_memory
 from torchml.core.random import RandomState, draw, resolve_seed
 from torchml.core.sparse import Matrix, Sparse, dense
@@ -169,7 +168,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
                 f"X has only {self.n_clusters - spare} distinct rows for {self.n_clusters} "
                 "clusters, so some centres are equal. Ask for fewer."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=7)
+            warn(message, ConvergenceWarning)
         centres = centres + origin
         if kept is not None:
             labels = _nearest(everything, centres)[0].index_put_((kept,), labels)

@@ -29,8 +29,8 @@ def read_weights(sample_weight: Any, rows: int, name: str = "sample_weight") -> 
     """Row weights as float64, all ones by default."""
     if sample_weight is None:
         return np.ones(rows)
-    if np.isscalar(sample_weight):
-        sample_weight = np.full(rows, sample_weight)
+    if np.isscalar(sample_weight) or getattr(sample_weight, "ndim", None) == 0:
+        sample_weight = np.full(rows, to_numpy(sample_weight))
     given = to_numpy(as_vector(name, sample_weight, rows))
     weights = np.asarray(pd.to_numeric(given, errors="coerce"), dtype=np.float64)
     wrong = ~np.isfinite(weights) | (weights < 0)

@@ -14,6 +14,8 @@ import joblib
 import numpy as np
 import sklearn
 
+from torchml.core.errors import warn
+
 T = TypeVar("T")
 
 _in_task = ContextVar("in_task", default=False)
@@ -46,7 +48,7 @@ def on_workers(
         with warnings.catch_warnings(action="ignore"):  # joblib remarks on abandoned tasks
             del results
     for message, category in warned:
-        warnings.warn(message, category, stacklevel=4)
+        warn(message, category)
 
 
 def _process() -> tuple[str, int]:

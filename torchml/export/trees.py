@@ -17,7 +17,7 @@ from torchml.export.table import Field, Table
 from torchml.ops.layout import Forest, Levels
 from torchml.table.schema import Column
 from torchml.trees.model import TreeModel
-from torchml.trees.quantiles import QuantileForestRegressor, _numbered
+from torchml.trees.quantiles import QuantileForestRegressor, with_leaf_numbers
 
 # What one operator gives for each row, in leaf values. It bounds a large batch's memory.
 _MOST_VALUES = 128
@@ -35,7 +35,7 @@ def tree_totals(model: TreeModel, table: Table) -> Value:
 def quantiles(model: QuantileForestRegressor, table: Table) -> Value:
     """The quantiles (N, Q) of the targets that each row's leaves have kept."""
     trees, kept, known = len(model._forest), to_numpy(model._kept), model._calibration
-    leaves = _totals(model, table, _numbered(model._forest), [0.0] * trees).long()
+    leaves = _totals(model, table, with_leaf_numbers(model._forest), [0.0] * trees).long()
     size = trees * kept.shape[1]
     ranks = leaves.rows_of(kept).then("Flatten").then("TopK", [size], largest=0, spare_outputs=1)
     levels = np.interp(model._levels_wanted(), np.linspace(0, 1, len(known)), known)

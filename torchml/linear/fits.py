@@ -20,7 +20,7 @@ from torchml.losses import Loss, SquaredLoss
 def raw_scores(features: Matrix, coef: Tensor, intercept: Tensor) -> Tensor:
     """(H, K, N), of ``coef`` (H, K, D) and ``intercept`` (H, K)."""
     if isinstance(features, Sparse):
-        exact = features.with_values(features.values.double())
+        exact = features.double()
         products = [ops.multiply_sparse(exact, coef.flatten(0, 1).T).T]
     else:
         tiles = slices(len(features), 8 * features.shape[1], 4 * tile_bytes(features.device))

@@ -1,6 +1,5 @@
 """What the linear estimators share."""
 
-import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -13,7 +12,7 @@ from torchml.base.model import Classifier, Model
 from torchml.base.rows import Rows
 from torchml.core import processes
 from torchml.core.devices import device_name, float32_device, streamed_if_large
-from torchml.core.errors import check_choice, check_integer, check_number
+from torchml.core.errors import check_choice, check_integer, check_number, warn
 from torchml.core.progress import Progress
 from torchml.core.tensors import to_tensor
 from torchml.linear.fits import LinearFits, raw_scores
@@ -107,7 +106,7 @@ class LinearModel(Model):
         """``message`` has a place for how many fits of a batch ``failed``."""
         if failures := int(failed.sum()):
             which = f" in {failures} of {failed.numel()} fits" if failed.numel() > 1 else ""
-            warnings.warn(f"{type(self).__name__} {message.format(which)}", ConvergenceWarning, 6)
+            warn(f"{type(self).__name__} {message.format(which)}", ConvergenceWarning)
 
     def _parameters(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """The coefficients (1, K, D) and intercepts (1, K), beside ``features``."""

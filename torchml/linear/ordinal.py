@@ -1,6 +1,5 @@
 """Regression of ordered classes."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +12,7 @@ from torch import Tensor
 from torchml.base.model import Classifier, Fits
 from torchml.base.rows import Rows
 from torchml.core.devices import DeviceLike, float32_device
-from torchml.core.errors import InputError, check_number, listing
+from torchml.core.errors import InputError, check_number, listing, warn
 from torchml.core.progress import Progress
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.linear.fits import raw_scores
@@ -107,10 +106,9 @@ class OrdinalRegression(Classifier, LinearModel):
         labels = rows.classes.tolist()
         order = rows.order if self.order is None else to_numpy(self.order).ravel().tolist()
         if order is None and len(labels) > 2 and isinstance(labels[0], str):
-            warnings.warn(
+            warn(
                 f"The classes are taken to rise as {listing(labels)}. If they do not, pass order=, "
                 "or an ordered categorical as the target.",
-                stacklevel=2,
             )
         order = labels if order is None else order
         if absent := [label for label in labels if order.count(label) != 1]:

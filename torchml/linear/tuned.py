@@ -1,6 +1,5 @@
 """What the estimators that choose their own penalty share: all folds and strengths as one batch."""
 
-import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self
@@ -15,7 +14,7 @@ from torchml.base.problem import Problem
 from torchml.base.rows import Rows
 from torchml.base.splits import read_splits
 from torchml.core.devices import batch_bytes, slices
-from torchml.core.errors import InputError, check_choice, check_integer, check_number
+from torchml.core.errors import InputError, check_choice, check_integer, check_number, warn
 from torchml.core.progress import silent
 from torchml.core.sparse import Sparse, dense
 from torchml.core.tensors import like_input, to_numpy
@@ -88,9 +87,8 @@ class TunedModel(LinearModel):
         if self._needs_folds(table):
             splits = read_splits(self.cv, table, target.values, classify, groups, weights)
         elif groups is not None:
-            warnings.warn(
+            warn(
                 "groups is ignored when each row is left out in turn. Pass cv=GroupKFold().",
-                stacklevel=2,
             )
         self._learn_columns(table)
         problem = Problem(table, y, target, weights, [*splits, (kept, kept)])

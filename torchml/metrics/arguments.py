@@ -1,8 +1,6 @@
 """Checking a metric's arguments, and returning its result in their kind."""
 
 import math
-import sys
-import warnings
 from collections.abc import Callable
 from numbers import Real
 from typing import Any
@@ -12,7 +10,7 @@ import torch
 from torch import Tensor
 
 from torchml.core.devices import device_of
-from torchml.core.errors import InputError, check_integer, check_number
+from torchml.core.errors import InputError, check_integer, check_number, warn
 from torchml.core.tensors import moved, to_numpy, to_tensor
 from torchml.core.vectors import as_vector, read_weights
 
@@ -110,15 +108,12 @@ def weights_for(sample_weight: Any, truth: Tensor) -> Tensor:
 
 
 def warn_undefined(where: Tensor | bool, message: str) -> None:
-    """Warn, at the user's own line, if any of ``where`` is true."""
+    """Warn if any of ``where`` is true."""
     if not (where.any() if isinstance(where, Tensor) else where):
         return
     from sklearn.exceptions import UndefinedMetricWarning  # slow to import
 
-    level = 1
-    while sys._getframe(level).f_globals.get("__package__") == __package__:
-        level += 1
-    warnings.warn(message, UndefinedMetricWarning, stacklevel=level + 1)
+    warn(message, UndefinedMetricWarning)
 
 
 def warn_of_nan(score: Tensor, name: str) -> Tensor:

@@ -104,7 +104,7 @@ def _points(X: Any, device: torch.device) -> Matrix:
     points: Matrix
     if isinstance(X, Sparse) or (isinstance(X, Tensor) and X.layout != torch.strided):
         points = Sparse.of(X)
-        points = points.with_values(points.values.double())
+        points = points.double()
     elif scipy.sparse.issparse(X):
         entries = X.tocoo()
         rows, columns = (to_tensor(at, device, torch.int64) for at in (entries.row, entries.col))

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.core.errors import InputError, listing
+from torchml.core.errors import InputError, listing, warn
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.metrics.orderings import score_of_class
 
@@ -104,10 +104,9 @@ class UserFunction:
         if not lead and self.reads == "value":  # it may see only a bias, a sign or a large error
             lead = sum(self._lead(truth, right, side * _FAR * wrong) for side in (1, -1))
         if not lead:
-            warnings.warn(
+            warn(
                 f"Greater values of the metric {self.name} are taken to be better. To settle "
                 "that, wrap it in scikit-learn's make_scorer with greater_is_better.",
-                stacklevel=2,
             )
         return -1 if lead < 0 else 1
 

@@ -1,6 +1,5 @@
 """From class labels of any type to their places among the sorted classes."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import torch
 from torch import Tensor
 
 from torchml.core.devices import device_of
-from torchml.core.errors import InputError, listing
+from torchml.core.errors import InputError, listing, warn
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.metrics.arguments import along_rows, truth_vector
 
@@ -25,7 +24,7 @@ def class_numbers(
         raise InputError(f"labels lacks {listing(_sorted(lacking))}.")
     if labels is not None and classes != list(dict.fromkeys(given)):
         message = "labels is not sorted, but the columns of scores are taken to be in sorted order."
-        warnings.warn(message, stacklevel=3)
+        warn(message)
     return _renumbered(codes, found, classes), classes
 
 

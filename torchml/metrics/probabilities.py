@@ -1,13 +1,12 @@
 """Metrics of the probabilities of classes."""
 
-import warnings
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from torchml.core.devices import device_of
-from torchml.core.errors import InputError, check_choice
+from torchml.core.errors import InputError, check_choice, warn
 from torchml.metrics import formulas
 from torchml.metrics.arguments import (
     are_distributions,
@@ -107,6 +106,6 @@ def _read(y_proba: Any, truth: Tensor, classes: int) -> Tensor:
         given = given[:, 0]
     elif classes > 2 or given.shape[-2:] == (rows, 2) or given.shape[-1:] != (rows,):
         if given.ndim > 1 and not are_distributions(given):
-            warnings.warn("Some rows of y_proba do not add up to 1.", stacklevel=3)
+            warn("Some rows of y_proba do not add up to 1.")
         return given
     return torch.stack([1 - given, given], -1)

@@ -1,6 +1,5 @@
 """Mending a table's cells, and finding the rows that should not be learned from."""
 
-import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -10,7 +9,7 @@ import pandas as pd
 
 from torchml.base.inputs import take
 from torchml.base.resident import FIRST_LEVEL
-from torchml.core.errors import InputError, check_choice, listing
+from torchml.core.errors import InputError, check_choice, listing, warn
 from torchml.preprocess.choosing import kind_of_cells
 from torchml.preprocess.frames import (
     Cells,
@@ -109,7 +108,7 @@ class TableCleaner(FrameStep):
         cells = self._fit(X, y)
         if not self.kept_rows_.all():
             message = "fit_transform keeps every row. Use fit_resample to leave rows out."
-            warnings.warn(message, stacklevel=2)
+            warn(message)
         return self._finished(cells, X)
 
     def fit_resample(self, X: Any, y: Any = None) -> Any:

@@ -1,6 +1,5 @@
 """The mean of copies of one estimator, each fitted on a random sample of rows and columns."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -19,7 +18,7 @@ from torchml.base.looping import fit_rows
 from torchml.base.problem import Problem
 from torchml.base.resident import Resident
 from torchml.core.devices import DeviceLike, resolve_device
-from torchml.core.errors import InputError, check_choice, check_integer
+from torchml.core.errors import InputError, check_choice, check_integer, warn
 from torchml.core.memory import within_memory
 from torchml.core.random import RandomState, resolve_seed
 from torchml.core.tensors import like_input, to_numpy, to_tensor
@@ -221,7 +220,7 @@ def _out_of_bag(
     known = votes > 0
     if not known.all():
         message = f"{(~known).sum()} rows were in every member's sample, so their out-of-bag"
-        warnings.warn(f"{message} prediction is NaN. Raise n_estimators.", stacklevel=3)
+        warn(f"{message} prediction is NaN. Raise n_estimators.")
     output = totals / np.where(known, votes, np.nan)[:, None]
     weights = None if problem.weights is None else problem.weights[known]
     if not known.any():

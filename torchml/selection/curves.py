@@ -1,6 +1,5 @@
 """How a score grows with the number of training rows."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +10,7 @@ from sklearn.utils import check_random_state
 from torchml.base.batches import Search, final_step
 from torchml.base.model import Classifier
 from torchml.base.runner import Runner
-from torchml.core.errors import InputError
+from torchml.core.errors import InputError, warn
 from torchml.core.random import RandomState
 from torchml.core.tensors import to_numpy
 from torchml.selection.arguments import read_problem
@@ -68,7 +67,7 @@ def learning_curve(
         message = f"{(~is_learnable).sum()} training sets hold only one class. Pass shuffle=True."
         if error_score == "raise" or not is_learnable.any():
             raise InputError(message)
-        warnings.warn(message, FitFailedWarning, stacklevel=2)
+        warn(message, FitFailedWarning)
         results[:2] = error_score
     problem = replace(problem, splits=[splits[place] for place in np.flatnonzero(is_learnable)])
     runner = Runner(problem, scorers, train_scores=True, error_score=error_score)

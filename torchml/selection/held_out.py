@@ -8,7 +8,7 @@ import torch
 from sklearn.base import clone
 from torch import Tensor
 
-from torchml.base.batches import Search, final_step, is_batchable
+from torchml.base.batches import Search, ends_batchable
 from torchml.base.inputs import Target, row_count, take
 from torchml.base.looping import fit_rows, predict_rows
 from torchml.base.problem import Problem
@@ -73,7 +73,7 @@ class HeldOut:
 
     def _is_batched(self, estimator: Any, method: str) -> bool:
         is_known = self._problem.target is not None and method != "decision_function"
-        return is_known and is_batchable(final_step(estimator))
+        return is_known and ends_batchable(estimator)
 
     def _loop(self, estimator: Any, method: str) -> Tensor:
         problem, parts = self._problem.placed(estimator), []

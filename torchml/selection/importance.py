@@ -14,7 +14,7 @@ from sklearn.utils.random import sample_without_replacement
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from torchml.base.batches import final_step, is_batchable
+from torchml.base.batches import ends_batchable, final_step, is_batchable
 from torchml.base.inputs import take
 from torchml.base.looping import Scorer, predict_rows, score_rows
 from torchml.base.model import Classifier, Regressor
@@ -142,10 +142,8 @@ class _Judge:
         self._is_batched = False
         if (target := problem.target) and all(isinstance(own, Metric) for own in scorers):
             # Another library's labels need not follow its probabilities.
-            model = final_step(estimator)
-            is_plain = (
-                not target.class_count or is_batchable(model) or type(model) is BaggingClassifier
-            )
+            is_ours = ends_batchable(estimator) or type(final_step(estimator)) is BaggingClassifier
+            is_plain = is_ours or not target.class_count
             self._is_batched = is_plain and target.values.ndim == 1
 
     def scores(self, trials: list[Trial]) -> np.ndarray:

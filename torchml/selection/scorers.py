@@ -14,7 +14,7 @@ from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 from sklearn.utils import get_tags
 from torch import Tensor
 
-from torchml.base.batches import final_step, is_batchable
+from torchml.base.batches import ends_batchable, final_step
 from torchml.base.inputs import Target
 from torchml.base.looping import Scorer
 from torchml.base.problem import Problem
@@ -33,7 +33,7 @@ def read_scoring(estimator: Any, scoring: Any) -> dict[str, Any]:
         scoring = {_name(value): value for value in given}
         if len(scoring) < len(given):
             raise InputError("Two functions in scoring have one name. Pass a dict of them.")
-    if scoring is None and is_batchable(final_step(estimator)):
+    if scoring is None and ends_batchable(estimator):
         scoring = final_step(estimator)._scoring
     named = scoring if isinstance(scoring, dict) else {"score": scoring}
     if not named:
@@ -69,7 +69,7 @@ def wants_target(estimator: Any, scoring: Any) -> bool:
     by_order = len(methods) > 1 and _name(scoring) in ("roc_auc_score", "average_precision_score")
     is_known = by_order or methods in ({"predict"}, {"predict_proba"})
     is_supervised = is_classifier(estimator) or is_regressor(estimator)
-    return is_known and is_supervised and is_batchable(final_step(estimator))
+    return is_known and is_supervised and ends_batchable(estimator)
 
 
 def _is_metric_function(function: Callable[..., Any]) -> bool:

@@ -1,7 +1,6 @@
 """Searching parameters, on a grid or at random."""
 
 import time
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -16,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from torchml.base.batches import Params, Search, with_params
 from torchml.base.looping import score_rows
 from torchml.base.runner import Runner, Scores
-from torchml.core.errors import InputError, check_integer, listing
+from torchml.core.errors import InputError, check_integer, listing, warn
 from torchml.core.random import RandomState
 from torchml.selection.arguments import read_problem, read_scored_rows
 from torchml.selection.scorers import read_scoring
@@ -75,10 +74,9 @@ class _Search(Wrapper, ABC):
         elif deciding:
             means = results[f"mean_test_{deciding}"]
             if np.isnan(means).all():
-                warnings.warn(
+                warn(
                     "Every candidate scored NaN on some fold, so the first is kept. ROC AUC needs "
                     "both classes in every fold, and R² two rows.",
-                    stacklevel=2,
                 )
             fitted["best_index_"] = int(ranks(means).argmin())
             fitted["best_score_"] = float(means[fitted["best_index_"]])

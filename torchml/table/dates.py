@@ -1,6 +1,5 @@
 """Dates as people write them."""
 
-import calendar
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,9 +13,11 @@ from torchml.table.numbers import gaps, leading_cells
 
 DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
 
+# Not the calendar module's names, which follow the locale.
+_ENGLISH = "january february march april may june july august september october november december"
 _MONTHS = {
-    name.lower(): str(number)
-    for number, full in enumerate(calendar.month_name[1:], 1)
+    name: str(number)
+    for number, full in enumerate(_ENGLISH.split(), 1)
     for name in (full, full[:3])
 } | {"sept": "9"}
 _FLAGS = re.IGNORECASE | re.ASCII

@@ -1,6 +1,5 @@
 """Reading a table: whole, or in parts by a schema."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from torchml.core.errors import InputError, listing
+from torchml.core.errors import InputError, listing, warn
 from torchml.table.cells import Cells, is_blank, join
 from torchml.table.formats import read_cells
 from torchml.table.matching import goes_by_place, match_columns
@@ -75,7 +74,7 @@ def read_table(
     else:
         frame = read_whole(source, notes)
     for note in notes:
-        warnings.warn(note, stacklevel=2)
+        warn(note)
     frame.index = pd.RangeIndex(len(frame))
     return frame
 
@@ -150,8 +149,7 @@ def read_parts(
 
 
 def _each_file(reading: Reading) -> list[Reading]:
-    source = reading.source
-    return [replace(reading, source=replace(source, path=path)) for path in source.files()]
+    return [replace(reading, source=file) for file in reading.source.one_by_one()]
 
 
 def _named(cells: Cells) -> set[str]:

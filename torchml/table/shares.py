@@ -1,7 +1,7 @@
 """Dealing the rows of a table's files among processes, and reading one share in parts."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Self, TypeVar
 
@@ -27,7 +27,7 @@ class Opening:
 
     @classmethod
     def of(cls, source: Source) -> Self:
-        files = _files(source)
+        files = source.one_by_one()
 
         def look(file: Source) -> tuple[dict[str, Column | None], pd.DataFrame | None]:
             frame = next(read_parts(file, None))
@@ -58,7 +58,7 @@ class Share:
     @classmethod
     def of(cls, source: Source, columns: Collection[Column], notes: list[str]) -> Self:
         """Equal shares or, where counting rows takes reading them, whole files if they suffice."""
-        files, schema = _files(source), Schema(tuple(columns), named=True)
+        files, schema = source.one_by_one(), Schema(tuple(columns), named=True)
 
         def measure(file: Source) -> tuple[int, bool, list[str]]:
             stored, found = row_count(file), list[str]()
@@ -96,10 +96,6 @@ def table_bytes(source: Source) -> int:
     return (
         8 * rows * next(read_parts(source, None)).shape[1] if rows else source.path.stat().st_size
     )
-
-
-def _files(source: Source) -> list[Source]:
-    return [replace(source, path=path) for path in source.files()]
 
 
 def _own_files(files: list[Source]) -> range:

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchml.core.errors import InputError
@@ -31,6 +31,9 @@ class Source:
         if not (files := [match for match in matches if not match.is_dir()]):
             raise InputError(f"No file matches {pattern}.")
         return files
+
+    def one_by_one(self) -> list["Source"]:
+        return [replace(self, path=path) for path in self.files()]
 
 
 @dataclass(frozen=True)

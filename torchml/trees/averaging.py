@@ -1,6 +1,5 @@
 """What single trees and forests share. A single tree is a forest of one, with no bootstrap."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self
 
@@ -12,7 +11,7 @@ from torchml.base.inputs import as_table
 from torchml.base.model import Fits
 from torchml.base.rows import Rows
 from torchml.core import processes
-from torchml.core.errors import InputError, check_choice, check_integer, check_number
+from torchml.core.errors import InputError, check_choice, check_integer, check_number, warn
 from torchml.core.progress import Progress
 from torchml.core.random import draw, resolve_seed
 from torchml.core.sparse import Matrix
@@ -169,7 +168,7 @@ class BaggedTrees(AveragedTrees):
         output, known = self._finish(totals, votes, classes), votes[:, 0] > 0
         if not known.all():
             message = f"{int((~known).sum())} rows were in every tree's sample, so their out-of-bag"
-            warnings.warn(f"{message} prediction is NaN. Use more trees.", stacklevel=4)
+            warn(f"{message} prediction is NaN. Use more trees.")
         truth, weights = rows.target[known], rows.weights[known]
         if not len(truth):
             self.oob_score_ = torch.nan

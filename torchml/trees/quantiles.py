@@ -94,7 +94,7 @@ class QuantileForestRegressor(Regressor, BaggedTrees):
 
     def _fit_rows(self, rows: Rows, X: Any) -> None:
         super()._fit_rows(rows, X)
-        features, numbered = self._as_trained(rows), _numbered(self._forest)
+        features, numbered = self._as_trained(rows), with_leaf_numbers(self._forest)
         targets, order = rows.target.sort(stable=True)
         stride = -(-len(rows) // _MOST_CALIBRATION_ROWS)
         kept, leaves, unseen = [], [], []
@@ -116,7 +116,7 @@ class QuantileForestRegressor(Regressor, BaggedTrees):
 
     def _predict(self, features: Matrix) -> Tensor:
         features, forest = self._for_trees(features)
-        numbered, device = _numbered(forest), features.device
+        numbered, device = with_leaf_numbers(forest), features.device
         targets, kept = to_tensor(self._targets, device), to_tensor(self._kept, device)
         size, known = len(forest) * kept.shape[1], self._calibration
         levels = np.interp(self._levels_wanted(), np.linspace(0, 1, len(known)), known)
@@ -131,7 +131,7 @@ class QuantileForestRegressor(Regressor, BaggedTrees):
         return torch.cat(parts)
 
 
-def _numbered(forest: Forest) -> Forest:
+def with_leaf_numbers(forest: Forest) -> Forest:
     """The same trees, with each leaf's place among all leaves as its value."""
     return replace(forest, value=((forest.feature < 0).cumsum(0) - 1).double()[:, None])
 

@@ -34,7 +34,7 @@ def nearest(queries: Matrix, points: Matrix, count: int, power: int) -> tuple[Te
     padded = -(-len(queries) // QUERIES) * QUERIES
     distances, rows = np.empty((padded, count)), np.empty((padded, count), np.int64)
     if isinstance(queries, Sparse) and isinstance(points, Sparse):
-        own, others = (m.with_values(m.values.double()) for m in (queries, points))
+        own, others = queries.double(), points.double()
         sizes = [array(m.row_sums(m.values.abs().pow(power))) for m in (own, others)]
         entries = [array(t) for m in (own, others.transposed()) for t in _entries(m)]
         with torch_threads():

@@ -1,7 +1,6 @@
 """Trying each fused op on a small input against its plain twin, before it is trusted."""
 
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass, replace
 from types import ModuleType
@@ -12,6 +11,7 @@ from torch import Tensor
 
 from torchml.core import processes
 from torchml.core.devices import CPU, device_name
+from torchml.core.errors import warn
 from torchml.core.random import draw
 from torchml.ops import cuda, plain
 from torchml.ops.cuda.nvrtc import KernelError
@@ -35,10 +35,9 @@ def is_trusted(device: torch.device, op: str) -> bool:
     reason = fault(device, op)
     if reason and device not in _warned:
         _warned.add(device)
-        warnings.warn(
+        warn(
             f"A fused kernel cannot be used on {device_name(device)}, so plain torch ops take its "
             f"place. They give the same results, more slowly. The reason: {reason}",
-            stacklevel=2,
         )
     return not reason
 
