@@ -88,7 +88,9 @@ def test_infinity_leaves_out_the_linear_families_with_a_note(houses):
         (lambda row: f"{row % 12 + 1:02}/03/2024", "25/03/2024", None),
         (lambda row: row / 2, "n.k.", "looks like numbers, but row 5 holds the text 'n.k.'"),
         (str, "07", "looks like numbers, but row 5 holds the text '07'"),
-        (lambda row: f"{2000 + row}-01-13", "unknown", "looks like dates, but row 5"),
+        (lambda row: f"{2000 + row}-01-13", "unknown", None),  # which spells a gap
+        (lambda row: f"{2000 + row}-01-13", "soon", "looks like dates, but row 5"),
+        (lambda row: "unknown" if row == 2 else row / 2, "n.k.", "row 5 holds the text 'n.k.'"),
     ],
 )
 def test_one_odd_cell_gives_every_fold_the_same_kind_of_column(usual, odd, note, houses):

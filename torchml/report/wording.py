@@ -14,7 +14,7 @@ def score_text(value: float | None, metric: str) -> str:
         return "-"
     if value and not least <= abs(value) < 1e7:
         return f"{value:.2e}"
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.{4 if abs(value) < 10 else 2}f}"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:z.{4 if abs(value) < 10 else 2}f}"
 
 
 def signed_text(value: float | None, metric: str) -> str:
