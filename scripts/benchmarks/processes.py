@@ -1,4 +1,7 @@
-"""Boosting on two processes that share the rows, beside one that has them all."""
+"""Boosting on two processes that share the rows, beside one that has them all.
+
+Two that each fit their half, and exchange nothing, show the most that the machine allows.
+"""
 
 import tempfile
 import time
@@ -36,20 +39,25 @@ def _take_turns(rank: int, store: str, repeats: int) -> None:
     model = torchml.GradientBoostingClassifier(n_estimators=ROUNDS, max_depth=DEPTH, device="cpu")
     model.fit(X[:500], y[:500])
 
-    def fit(count: int) -> Any:
+    def fit(count: int, shares: bool) -> Any:
         """The trees, and this process's seconds of work. The second idles if the count is 1."""
         own, trees = slice(ROWS * rank // count, ROWS * (rank + 1) // count), None
         start = time.process_time()
         if rank < count:
             ones = torch.ones_like(target[own])
             rows = Rows(features[own], None, target[own], ones, classes=np.arange(2))
-            with together(count > 1):
+            with together(shares):
                 trees = model._fit_batch([rows], [model], 2, silent).attributes(0, 0)["_forest"]
         group.barrier()
         return trees, time.process_time() - start
 
     group.barrier()
-    results = race({"one process": partial(fit, 1), "two processes": partial(fit, 2)}, repeats)
+    runs = {
+        "one process": partial(fit, 1, False),
+        "two processes": partial(fit, 2, True),
+        "two, with no exchange": partial(fit, 2, False),
+    }
+    results = race(runs, repeats)
     group.destroy_process_group()
     if rank == 0:
         alone, (wanted, _) = results["one process"]

@@ -56,7 +56,7 @@ def in_chunks(features):
 
 def fitted(
     kind=Regressor, classes=0, *, device, weighted=False, folds=(slice(None),), grid=({},),
-    form=None, sparse=False, limits=None, **options,
+    form=None, sparse=False, limits=None, width=None, **options,
 ):  # fmt: skip
     X, targets, weights = table()
     own, parts = np.zeros(ROWS, bool), []
@@ -65,7 +65,7 @@ def fitted(
         kept = np.arange(ROWS)[fold][own[fold]]
         features, target, shares = (
             torch.tensor(values[kept], dtype=torch.float64, device=device)
-            for values in (X, targets[classes], weights if weighted else np.ones(ROWS))
+            for values in (X[:, :width], targets[classes], weights if weighted else np.ones(ROWS))
         )
         # The oracle, and every second process, holds a plain tensor.
         if form and processes.count() > 1 and processes.rank() % 2 == 0:
@@ -136,6 +136,7 @@ EVERY_VERSION = {
     **{f"random batch {seed}": partial(grown, seed, None) for seed in range(0, 8, 2)},
 }
 FUSED_ONLY = {
+    "fewer columns than processes": partial(fitted, width=1, categorical_features=None),
     "two classes": partial(fitted, Classifier, 2),
     "balanced classes": partial(fitted, Classifier, 4, class_weight="balanced"),
     "weights": partial(fitted, weighted=True, subsample=0.7),

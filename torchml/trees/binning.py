@@ -137,10 +137,14 @@ def _spread_rows(count: int, device: torch.device) -> Tensor:
 
 
 def _dense_edges(sample: Tensor, weights: Tensor | None, max_bins: int) -> Tensor:
-    with processes.together(False):  # each has the whole sample
+    """Every process has the whole ``sample``, and finds the edges of some of its columns."""
+    with processes.together(False):
         units = None if weights is None else whole_weights(weights)
-    tiles = slices(sample.shape[1], 8 * max(len(sample), BINS), 2 * tile_bytes(sample.device))
-    return torch.cat([find_edges(sample[:, tile], units, max_bins) for tile in tiles])
+    own = sample.tensor_split(processes.count(), 1)[processes.rank()]
+    edges = own.new_empty(own.shape[1], BINS, dtype=torch.float64)
+    for tile in slices(len(edges), 8 * max(len(own), BINS), 2 * tile_bytes(own.device)):
+        edges[tile] = find_edges(own[:, tile], units, max_bins)
+    return concatenated(edges)
 
 
 def _bin_sparse(features: Sparse, units: Tensor, max_bins: int) -> Binned:

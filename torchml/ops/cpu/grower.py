@@ -96,7 +96,7 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
 
 
 def _sum_across(values: np.ndarray, chosen: Any) -> None:
-    values[chosen] = processes.total(torch.from_numpy(values[chosen].copy())).numpy()
+    values[chosen] = processes.total(torch.from_numpy(values[chosen])).numpy()
 
 
 def _tables(bins: Bins, size: int, min_leaf: int) -> Table:
