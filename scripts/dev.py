@@ -18,6 +18,8 @@ ROOT = Path(__file__).resolve().parent.parent
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 TORCH = "torch==2.13.0"
+TREES = "torchml/trees/"
+OTHER_KERNELS = ["torchml/linear/", "torchml/neighbors/", "torchml/cluster/"]
 
 
 def run(program: str, *arguments: str) -> None:
@@ -47,15 +49,19 @@ def check(everything: bool) -> None:
     run("ruff", "check", ".")
     run("ruff", "format", "--check", ".")
     run("lint-imports", "--no-logo")  # which a Windows code page cannot spell
-    # The docstrings' examples leave the kernels in Numba's cache, or each worker would compile
-    # them again.
-    with ThreadPoolExecutor() as pool:
-        jobs = [pool.submit(run, "mypy"), pool.submit(run, "pytest", "-q", "torchml")]
+    # These examples leave the kernels in Numba's cache, or each worker would compile them again.
+    with ThreadPoolExecutor(2) as pool:
+        jobs = [
+            pool.submit(run, "pytest", "-q", TREES),
+            pool.submit(run, "mypy"),
+            pool.submit(run, "pytest", "-q", *OTHER_KERNELS),
+        ]
     for job in jobs:
         job.result()
     workers = ["--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"]
-    chosen = ["--deselect=torchml/", *([] if everything else ["-m", "not slow"])]
-    run("pytest", "-q", "--durations=15", *workers, *chosen)
+    done = [f"--deselect={package}" for package in (TREES, *OTHER_KERNELS)]
+    chosen = [] if everything else ["-m", "not slow"]
+    run("pytest", "-q", "--durations=15", *workers, *done, *chosen)
 
 
 def main() -> None:

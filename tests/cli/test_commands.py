@@ -48,6 +48,7 @@ def predictions(file):
     return pd.read_csv(io.StringIO(run("predict", "torchml-output", file).stdout))
 
 
+@pytest.mark.slow
 def test_the_example_is_fitted_and_then_predicted_in_a_fresh_process():
     shown = run("fit", "--example", "houses", "--folds", 3)
     assert "generated data" in shown.stderr

@@ -47,6 +47,7 @@ def test_several_targets_match_scikit_learn(random):
 
 @pytest.mark.parametrize("noise", [0.3, 3])
 @pytest.mark.parametrize("leaf", [1, 5, 40])
+@pytest.mark.slow
 def test_quantiles_cover_what_they_claim_and_never_cross(noise, leaf, random):
     X, y = make_friedman1(12_000, random_state=0)
     y += noise * (0.2 + X[:, 5]) * random.exponential(size=len(y))

@@ -49,6 +49,7 @@ def test_log_link_losses_match_scikit_learn(loss, table):
         ({"loss": lambda raw, y: raw.exp() - y * raw}, lambda y, p: np.mean(np.exp(p) - y * p)),
     ],
 )
+@pytest.mark.slow
 def test_each_group_ends_at_the_minimum_of_its_loss(options, objective, table):
     side, y = table[0][:, :1] < 25, table[1]
     predicted = (
