@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-# Also the allow-list of estimators that a model file may name.
+# The module of each public name. A model file may name the estimators among them.
 _HOMES = {
     "AutoModel": "torchml.auto.model",
     "BagOfWords": "torchml.preprocess.words",
@@ -59,34 +59,23 @@ _HOMES = {
     "TargetEncoder": "torchml.preprocess.target",
     "TextEmbedder": "torchml.preprocess.sentences",
     "WordEmbedder": "torchml.preprocess.word_vectors",
+    "InputError": "torchml.core.errors",
+    "DataWarning": "torchml.core.warnings",
+    "DeviceWarning": "torchml.core.warnings",
+    "LeakageWarning": "torchml.core.warnings",
+    "ScoreWarning": "torchml.core.warnings",
+    "SearchWarning": "torchml.core.warnings",
+    "TorchmlWarning": "torchml.core.warnings",
     "compare_encodings": "torchml.auto.comparison",
     "cross_val_predict": "torchml.selection.validation",
     "cross_validate": "torchml.selection.validation",
     "explore": "torchml.eda.exploration",
     "learning_curve": "torchml.selection.curves",
-    "load": "torchml.base.modelfile",
+    "load": "torchml.base.serialization.model_file",
     "permutation_importance": "torchml.selection.importance",
     "read_table": "torchml.table.reading",
-    "save": "torchml.base.modelfile",
+    "save": "torchml.base.serialization.model_file",
     "train_test_split": "torchml.selection.splits",
-}
-# The private classes that a model file may name.
-_PARTS = {
-    "Blend": "torchml.auto.blend",
-    "Bags": "torchml.selection.bags",
-    "Block": "torchml.preprocess.blocks",
-    "Column": "torchml.table.schema",
-    "Forest": "torchml.ops.layout",
-    "Lags": "torchml.preprocess.lags",
-    "Levels": "torchml.ops.layout",
-    "Network": "torchml.neural.network",
-    "Period": "torchml.preprocess.periods",
-    "Pool": "torchml.preprocess.pooling",
-    "Remembered": "torchml.neighbors.search",
-    "Respelling": "torchml.preprocess.respelling",
-    "Schema": "torchml.table.schema",
-    "Sparse": "torchml.core.sparse",
-    "TermSummary": "torchml.preprocess.term_summary",
 }
 __all__ = sorted(_HOMES)
 
@@ -94,9 +83,16 @@ if TYPE_CHECKING:
     from torchml import metrics as metrics
     from torchml.auto.comparison import compare_encodings as compare_encodings
     from torchml.auto.model import AutoModel as AutoModel
-    from torchml.base.modelfile import load as load
-    from torchml.base.modelfile import save as save
+    from torchml.base.serialization.model_file import load as load
+    from torchml.base.serialization.model_file import save as save
     from torchml.cluster.kmeans import KMeans as KMeans
+    from torchml.core.errors import InputError as InputError
+    from torchml.core.warnings import DataWarning as DataWarning
+    from torchml.core.warnings import DeviceWarning as DeviceWarning
+    from torchml.core.warnings import LeakageWarning as LeakageWarning
+    from torchml.core.warnings import ScoreWarning as ScoreWarning
+    from torchml.core.warnings import SearchWarning as SearchWarning
+    from torchml.core.warnings import TorchmlWarning as TorchmlWarning
     from torchml.eda.exploration import explore as explore
     from torchml.linear.bayesian import BayesianRidge as BayesianRidge
     from torchml.linear.logistic import LogisticRegression as LogisticRegression

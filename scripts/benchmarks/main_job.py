@@ -16,7 +16,7 @@ import torchml
 from benchmarks.timing import data_folder, print_race, race
 from torchml.auto.families import LINEAR, USUAL, plan_searches
 from torchml.auto.sketch import sketch_of
-from torchml.base.inputs import read_target
+from torchml.base.data.inputs import read_target
 from torchml.base.problem import Problem
 
 

@@ -17,7 +17,7 @@ from torch.multiprocessing.spawn import spawn
 import torchml
 from benchmarks.timing import race
 from benchmarks.trees import generate
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
 from torchml.core.processes import together
 from torchml.core.progress import silent
 

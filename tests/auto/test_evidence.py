@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from torchml import AutoModel
 from torchml.auto import diagnostics, evidence, influence
 from torchml.auto.checkpoints import Checkpoints
-from torchml.base.modelfile import to_bytes
+from torchml.base.serialization.model_file import to_bytes
 
 
 def quick(**options):

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 import torchml
 from tests.tiny_bert import tiny_bert
 from torchml import TableEncoder, load, save
-from torchml.base import modelfile
+from torchml.base.serialization import model_file as modelfile
 from torchml.core.errors import InputError
 
 RELEASED = Path(__file__).parent / "released"
@@ -209,7 +209,7 @@ def test_another_library_s_estimator_is_refused_and_nothing_is_written(path):
         (lambda good: pickle.dumps([1, 2, 3]), "not a torchml model file"),
         (lambda good: safetensors.torch.save({"w": torch.ones(1)}), "not a torchml model"),
         (lambda good: good[:-1] + bytes([good[-1] ^ 1]), "checksum"),
-        (lambda good: good.replace(b'format":"1"', b'format":"9"'), "newer torchml"),
+        (lambda good: good.replace(b'format":"2"', b'format":"9"'), "newer torchml"),
     ],
 )
 def test_a_spoilt_file_gets_a_clear_error(spoil, message, houses, path):
@@ -221,7 +221,7 @@ def test_a_spoilt_file_gets_a_clear_error(spoil, message, houses, path):
 @pytest.mark.parametrize("name", ["read_table", "pathlib.Path", "sklearn.Ridge"])
 def test_only_listed_classes_are_built(name, path, monkeypatch):
     node = {"is": "estimator", "class": name, "params": {}, "state": {}}
-    monkeypatch.setattr(modelfile.Writer, "write", lambda self, model: node)
+    monkeypatch.setattr(modelfile, "encode", lambda model: (node, {}))
     save(torchml.Ridge(), path)
     with pytest.raises(InputError, match="which torchml does not have"):
         load(path)

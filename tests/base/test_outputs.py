@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 import torchml
 from torchml.base.batches import Search
-from torchml.base.inputs import read_target
+from torchml.base.data.inputs import read_target
 from torchml.base.problem import Problem
 from torchml.base.runner import Runner
 from torchml.metrics.scoring import BY_NAME

@@ -5,7 +5,7 @@ import torch
 from numpy.testing import assert_allclose
 from sklearn import datasets, linear_model, metrics, neural_network
 
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
 from torchml.core.errors import InputError
 from torchml.core.progress import silent
 from torchml.neural.feeding import Feed

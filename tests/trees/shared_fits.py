@@ -18,8 +18,8 @@ from tests.ops.batches import random_batch
 from torchml import GradientBoostingClassifier as Classifier
 from torchml import GradientBoostingRegressor as Regressor
 from torchml import RandomForestRegressor, ops
-from torchml.base.chunked import Chunked
-from torchml.base.rows import Rows
+from torchml.base.data.chunked import Chunked
+from torchml.base.data.rows import Rows
 from torchml.core import processes
 from torchml.core.errors import InputError
 from torchml.core.progress import silent

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 import torchml
 from torchml import GradientBoostingClassifier, GradientBoostingRegressor, RandomForestRegressor
-from torchml.base import model as model_module
+from torchml.base.estimators import model as model_module
 from torchml.core.errors import InputError
 
 PLAIN = {"max_features": 1.0, "subsample": 1.0, "l2_regularization": 0.0, "min_samples_leaf": 20}

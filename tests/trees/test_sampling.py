@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
 from torchml.trees import sampling
 
 

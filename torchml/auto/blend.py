@@ -11,9 +11,10 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from torch import Tensor
 
+from torchml.base.estimators.model import Classifier, Regressor
 from torchml.base.folds import weight_arguments
-from torchml.base.model import Classifier, Regressor
 from torchml.core.devices import device_of
+from torchml.core.records import storable
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.selection.wrapping import as_labels, columns_of
 
@@ -53,6 +54,7 @@ def _on_simplex(products: np.ndarray) -> np.ndarray:
     return shares / shares.sum()
 
 
+@storable
 class Blend(BaseEstimator):
     """The mean, by ``weights``, of the values or probabilities of named ``estimators``."""
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torchml.auto.tuned import Tuned
 from torchml.base.batches import Search
-from torchml.base.memo import fingerprint
+from torchml.base.data.cache import fingerprint
 from torchml.core.files import write_atomically
 
 _SUFFIX = ".torchml-checkpoint"

@@ -19,9 +19,9 @@ from torchml.auto.sample import column_with_infinity, note_stray_text, read_samp
 from torchml.auto.splitting import cut_folds
 from torchml.auto.task import check_task
 from torchml.base.batches import Search
+from torchml.base.data.device_table import DeviceTable
 from torchml.base.looping import fit_rows
 from torchml.base.problem import Problem, Split
-from torchml.base.resident import Resident
 from torchml.base.runner import Runner
 from torchml.core.devices import DeviceLike, device_name, resolve_device
 from torchml.core.errors import InputError, check_integer, read_choices
@@ -204,10 +204,10 @@ def _trial(
     The time includes that of any encoder that an earlier trial has already fitted.
     """
     placed = problem.placed(search.estimator)
-    memo = Resident.of(placed.X, resolve_device(search.estimator[0].device)).memo
-    start = perf_counter() + memo.seconds_saved
+    cache = DeviceTable.of(placed.X, resolve_device(search.estimator[0].device)).cache
+    start = perf_counter() + cache.seconds_saved
     scores = np.nan_to_num(Runner(placed, [metric]).run([search], progress).test[0], nan=-1e300)
-    seconds = perf_counter() + memo.seconds_saved - start
+    seconds = perf_counter() + cache.seconds_saved - start
     others = [np.delete(scores, fold, axis=1).mean(1) for fold in range(scores.shape[1])]
     scores = metric.sign * scores[np.argmax(others, axis=1), np.arange(scores.shape[1])]
     encoder = fit_rows(clone(search.estimator[0]), placed, problem.splits[-1][0])

@@ -7,9 +7,9 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
 from torchml.base.batches import Search
-from torchml.base.inputs import take
+from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.inputs import take
 from torchml.base.problem import Problem
-from torchml.base.resident import Resident
 from torchml.core.devices import resolve_device
 from torchml.preprocess.encoder import TableEncoder
 from torchml.preprocess.encoding import MOST_DENSE_COLUMNS
@@ -19,7 +19,7 @@ def settled(encoder: TableEncoder, encoding: str, problem: Problem, rows: Any) -
     """``encoder`` with the choices that it makes on ``rows``. They never depend on the target."""
     assert problem.target is not None
     encoder = clone(encoder).set_params(encoding=encoding)
-    table = Resident.of(take(problem.X, rows), resolve_device(encoder.device))
+    table = DeviceTable.of(take(problem.X, rows), resolve_device(encoder.device))
     chosen = encoder._choose(table, has_target=True)
     widths = (len(table.columns[place].levels) for place in chosen if chosen[place] == "one-hot")
     is_sparse = "words" in chosen.values() or sum(widths) > MOST_DENSE_COLUMNS

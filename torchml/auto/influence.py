@@ -12,10 +12,10 @@ from torch import Tensor
 
 from torchml.auto.setting import Setting
 from torchml.auto.thresholds import decided
-from torchml.base.inputs import as_table, take
+from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.inputs import as_table, take
 from torchml.base.looping import predict_rows
 from torchml.base.problem import Problem
-from torchml.base.resident import Resident
 from torchml.core.devices import device_of, resolve_device
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.metrics.functions import UserFunction
@@ -76,7 +76,7 @@ class _Probe:
         if held.target.class_count and not isinstance(setting.metrics[0].formula, UserFunction):
             scored, factors = _with_rare_classes(order, held.target.values, count)
         self._device = resolve_device(self._encoder.device)
-        self._known = Resident.of(take(setting.placed.X, setting.train[:1]), self._device)
+        self._known = DeviceTable.of(take(setting.placed.X, setting.train[:1]), self._device)
         self._table = self._read(take(as_table(held.X), np.r_[scored, plain]))
         self._scored, self._plain = self._table.values.split([len(scored), len(plain)])
         self._unshuffled = self._predict(self._scored)
@@ -85,18 +85,20 @@ class _Probe:
             for own in (held.target.values[scored], weights[scored] * factors, weights[plain])
         )
 
-    def _read(self, rows: Any) -> Resident:
+    def _read(self, rows: Any) -> DeviceTable:
         """``rows`` as the training rows were read but with their own levels alone."""
-        if isinstance(rows, Resident):
+        if isinstance(rows, DeviceTable):
             schema = rows.own_schema()
-            return Resident(rows.read_by(schema), schema)
+            return DeviceTable(rows.read_by(schema), schema)
         if isinstance(rows, Tensor) and self._known.schema is None:
-            return Resident.of(rows, self._device)
+            return DeviceTable.of(rows, self._device)
         frame = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(to_numpy(rows))
         known = self._known.schema or Schema(self._known.columns, named=False)
         texts = {p: replace(known.columns[p], kind="text") for p in known.places("category")}
         schema = known.with_columns(texts).with_texts_of(frame)
-        return Resident(to_tensor(schema.read(frame), self._device), self._known.schema and schema)
+        return DeviceTable(
+            to_tensor(schema.read(frame), self._device), self._known.schema and schema
+        )
 
     def findings(self, shuffles: int) -> dict[str, Any]:
         base = self._score(self._unshuffled[None])[0]
@@ -196,7 +198,7 @@ class _Probe:
             encoded = member[0].transform(table)
             # Given a tensor, a model leaves its predictions on the device.
             problem = replace(
-                self._held, X=encoded.values if isinstance(encoded, Resident) else encoded
+                self._held, X=encoded.values if isinstance(encoded, DeviceTable) else encoded
             )
             output += share * to_tensor(predict_rows(member[1], problem, None), device_of(values))
         self._seconds_a_row = max(1e-9, (monotonic() - start) / len(values))

@@ -15,8 +15,8 @@ from torchml.auto.thresholds import decided
 from torchml.auto.tuned import Tuned
 from torchml.base.problem import Problem
 from torchml.core.devices import CPU
-from torchml.core.errors import warn
 from torchml.core.tensors import stack_padded, to_numpy, to_tensor
+from torchml.core.warnings import warn
 
 
 @dataclass(frozen=True)

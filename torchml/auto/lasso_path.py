@@ -7,8 +7,8 @@ from sklearn.base import clone
 
 from torchml.auto.setting import Setting
 from torchml.base.batches import Search, plan_batches
+from torchml.base.data.inputs import take
 from torchml.base.folds import prepared_folds
-from torchml.base.inputs import take
 from torchml.base.problem import Problem
 from torchml.core.progress import Progress
 from torchml.core.tensors import to_numpy

@@ -3,8 +3,8 @@
 import numpy as np
 
 from torchml.auto.setting import Setting
-from torchml.base.inputs import take
-from torchml.base.resident import Resident
+from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.inputs import take
 from torchml.core.devices import CPU
 from torchml.core.errors import listing
 from torchml.core.tensors import to_numpy
@@ -15,7 +15,7 @@ def find_leaks(setting: Setting, categorical: list[int]) -> list[list[str]]:
     """Sets of columns that give the target away, judged on some of the training rows."""
     sample, target = setting.posed.sample, setting.posed.target
     rows = rows_to_judge(setting.train, sample.X.shape[1])
-    table, keys = Resident.of(take(sample.X, rows), CPU, categorical), setting.rule.keys[rows]
+    table, keys = DeviceTable.of(take(sample.X, rows), CPU, categorical), setting.rule.keys[rows]
     found = leaking_columns(
         to_numpy(table.values).astype(np.float64),
         target.values[rows],

@@ -30,7 +30,7 @@ from torchml.auto.task import LogScale, check_task
 from torchml.auto.thresholds import decided
 from torchml.auto.tuning import Tuner
 from torchml.base.batches import Search
-from torchml.base.estimator import as_output
+from torchml.base.estimators.table import as_output
 from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.progress import Progress, portion, silent

@@ -9,7 +9,7 @@ from torchml.auto.criteria import choose_metric
 from torchml.auto.sample import Sample
 from torchml.auto.splitting import Rule, choose_rule
 from torchml.auto.task import LogScale, check_target, infer_task
-from torchml.base.inputs import Target, read_target
+from torchml.base.data.inputs import Target, read_target
 from torchml.base.problem import Problem
 from torchml.core.errors import InputError, listing
 from torchml.metrics.scoring import Metric

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from torchml.auto.sample import Sample, read_sample
-from torchml.base.inputs import take
+from torchml.base.data.inputs import take
 from torchml.core.errors import InputError, listing
 from torchml.preprocess.blocks import OF_TEXT
 from torchml.preprocess.cleaner import TableCleaner

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from torchml.base.inputs import as_table, take, target_vector
+from torchml.base.data.inputs import as_table, take, target_vector
 from torchml.core.errors import InputError
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy

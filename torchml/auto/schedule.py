@@ -1,7 +1,7 @@
 """The order in which candidates are tried."""
 
 from torchml.auto.families import BASELINE
-from torchml.base.batches import Search, is_batchable, plan_batches, shared_runs
+from torchml.base.batches import Search, is_batchable, plan_batches, prefix_groups
 
 Step = dict[str, list[int]]  # for some families, the places of the candidates to try together
 
@@ -40,7 +40,7 @@ def separate_fits(search: Search) -> list[list[int]]:
     return [
         [batch.places[place] for place in run]
         for batch in plan_batches([search], batched=True)
-        for run in (shared_runs(batch.variants()) if is_batchable(batch.model) else [[0]])
+        for run in (prefix_groups(batch.variants()) if is_batchable(batch.model) else [[0]])
     ]
 
 

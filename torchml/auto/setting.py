@@ -16,7 +16,7 @@ from torchml.auto.sample import Sample, note_stray_text, read_sample
 from torchml.auto.sketch import Extent
 from torchml.auto.splitting import Rule, cut_folds
 from torchml.auto.thresholds import Thresholds, needs_threshold
-from torchml.base.inputs import take
+from torchml.base.data.inputs import take
 from torchml.base.looping import fit_rows
 from torchml.base.problem import Problem
 from torchml.base.runner import Runner

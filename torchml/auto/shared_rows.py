@@ -12,10 +12,10 @@ from torch import Tensor
 from torchml.auto.sample import Sample
 from torchml.auto.setting import Setting
 from torchml.auto.twins import twin_finder
-from torchml.base.chunked import Chunked
-from torchml.base.resident import Resident
-from torchml.base.rows import Rows
-from torchml.base.spool import Kept, Spool
+from torchml.base.data.chunked import Chunked
+from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.rows import Rows
+from torchml.base.data.spool import Kept, Spool
 from torchml.core import processes
 from torchml.core.devices import slices
 from torchml.core.random import draw
@@ -46,7 +46,7 @@ class SharedRows:
 
     def __init__(self, setting: Setting, parts: Iterable[Sample]) -> None:
         numbers = setting.posed.sample.y.index.to_numpy()
-        self._pilot: Resident = setting.placed.X
+        self._pilot: DeviceTable = setting.placed.X
         self._target, self._chunks = setting.placed.target, list[_Chunk]()
         spool, twins_of = Spool(), twin_finder(setting.posed.sample, setting.rule)
         key, sizes = draw(setting.rule.seed, _PURPOSE), np.zeros(len(numbers), np.int64)
@@ -78,7 +78,7 @@ class SharedRows:
 
     def rows(
         self, pilot_rows: np.ndarray, share: float, known: Tensor,
-        encode: Callable[[Resident], Tensor],
+        encode: Callable[[DeviceTable], Tensor],
     ) -> tuple[Rows, Tensor | None]:  # fmt: skip
         """The sorted ``pilot_rows`` and ``share`` of their twins, and the classes that all hold.
 
@@ -95,7 +95,7 @@ class SharedRows:
             chunk = chunks[number]
             taken = chunk.among(is_wanted, share)
             cells = to_tensor(chunk.cells()[taken], device, torch.float64)
-            result = encode(Resident(cells, self._pilot.schema))
+            result = encode(DeviceTable(cells, self._pilot.schema))
             is_pilot = chunk.lots()[taken] == _IN_PILOT
             places = pilot_rows.searchsorted(chunk.twins()[taken][is_pilot])
             result[to_tensor(is_pilot, device)] = known[to_tensor(places, device)]

@@ -20,11 +20,11 @@ from torchml.auto.setting import Setting
 from torchml.auto.shared_rows import MOST_HELD_BYTES, SharedRows
 from torchml.auto.sketch import Extent
 from torchml.base.batches import Batch
+from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.model import Fits, Model
 from torchml.base.folds import Fold, fit_head, rows_of
-from torchml.base.model import Fits, Model
 from torchml.base.problem import Problem
-from torchml.base.resident import Resident
-from torchml.base.rows import Rows
 from torchml.base.runner import Runner
 from torchml.core import processes
 from torchml.core.errors import InputError, listing
@@ -98,7 +98,7 @@ def _check_row_wise(preparation: Preparation) -> None:
         )
 
 
-def _row_wise(encoder: TableEncoder, table: Resident, notes: list[str]) -> TableEncoder:
+def _row_wise(encoder: TableEncoder, table: DeviceTable, notes: list[str]) -> TableEncoder:
     """``encoder``, with plainer choices for those that cannot be made a chunk at a time."""
     named: dict[str, str] = dict(encoder.encoders or {})  # type: ignore[arg-type]
     replaced: dict[str, list[str]] = {}
@@ -152,7 +152,7 @@ class SharedSetting(Setting):
 
     def prepared(
         self, head: Pipeline, model: Model, rows: np.ndarray, share: float
-    ) -> tuple[Rows, torch.Tensor | None, Callable[[Resident], torch.Tensor]]:
+    ) -> tuple[Rows, torch.Tensor | None, Callable[[DeviceTable], torch.Tensor]]:
         """The share's rows that go with the pilot's ``rows``, their classes, and their encoding.
 
         ``head`` and the columns of ``model`` are learned from the pilot's rows.
@@ -160,7 +160,7 @@ class SharedSetting(Setting):
         known = fit_head(head, self.placed, rows)
         model._learn_columns(known)
 
-        def encode(cells: Resident) -> torch.Tensor:
+        def encode(cells: DeviceTable) -> torch.Tensor:
             with processes.together(False):
                 return model._read(head.transform(cells))
 

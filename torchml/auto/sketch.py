@@ -10,9 +10,9 @@ from sklearn.base import clone
 
 from torchml import ops
 from torchml.auto.encoders import settled
-from torchml.base.inputs import Target, take
+from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.inputs import Target, take
 from torchml.base.problem import Problem
-from torchml.base.resident import Resident
 from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.random import resolve_seed
 from torchml.core.sparse import Matrix, Sparse
@@ -53,7 +53,7 @@ class Sketch:
 
     def _encoded(self, encoder: TableEncoder) -> Matrix:
         rows = clone(encoder).fit_transform(self.X, self.target.values, self.weights)
-        return rows.values if isinstance(rows, Resident) else rows
+        return rows.values if isinstance(rows, DeviceTable) else rows
 
     @cached_property
     def for_trees(self) -> Matrix:
@@ -108,7 +108,7 @@ def sketch_of(
     if problem.target.classes is not None:  # however rare, each class is in the sketch
         some = np.union1d(some, np.unique(problem.target.values[train], return_index=True)[1])
     X, target = take(problem.X, train[some]), problem.target.among(train[some])
-    X, seed = Resident.of(X, resolve_device(encoder.device)), resolve_seed(encoder.random_state)
+    X, seed = DeviceTable.of(X, resolve_device(encoder.device)), resolve_seed(encoder.random_state)
     one_hot, ordinal = (settled(encoder, own, problem, train) for own in ("one-hot", "ordinal"))
     least = min((len(split[0]) for split in problem.splits), default=len(train))
     rows = extent.tuned if extent else len(train)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from torchml.base.inputs import Target
+from torchml.base.data.inputs import Target
 from torchml.base.problem import Split
 from torchml.core.errors import InputError
 from torchml.core.random import draw

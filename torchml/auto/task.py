@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from torchml.base.inputs import Target, holds_classes
+from torchml.base.data.inputs import Target, holds_classes
 from torchml.core.errors import InputError, check_choice
 from torchml.core.vectors import place_of
 from torchml.eda.strays import stray_text

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.model import Fits
 from torchml.base.folds import Fold
-from torchml.base.model import Fits
-from torchml.base.rows import Rows
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.tensors import stack_padded, to_numpy
 from torchml.metrics.scoring import Metric

@@ -7,7 +7,8 @@ from typing import Any
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from torchml.base.model import Model
+from torchml.base.estimators.batch import prefix_groups
+from torchml.base.estimators.model import Model
 from torchml.core.devices import slices
 
 Params = dict[str, Any]
@@ -60,7 +61,7 @@ class Batch:
                 [self.variations[place] for place in run],
                 self.effort * len(run) / len(self.places),
             )
-            for run in shared_runs(self.variants())
+            for run in prefix_groups(self.variants())
         ]
 
 
@@ -129,20 +130,6 @@ def _key(params: Params) -> tuple[Any, ...]:
     )
 
 
-def shared_runs(candidates: Sequence[Model]) -> list[list[int]]:
-    """Groups of candidates that differ only in their prefix parameter, the longest last."""
-    prefix = candidates[0]._prefix
-    if prefix is None:
-        return [[place] for place in range(len(candidates))]
-    runs: dict[Hashable, list[int]] = {}
-    for place in sorted(range(len(candidates)), key=lambda p: getattr(candidates[p], prefix) or 0):
-        model = candidates[place]
-        others = {name: getattr(model, name) for name in model._batched if name != prefix}
-        others[prefix] = getattr(model, prefix) is None  # a length yet to be found shares nothing
-        runs.setdefault(_key(others), []).append(place)
-    return list(runs.values())
-
-
 def chunks(
     candidates: Sequence[Model], folds: int, shape: tuple[int, int, int], scored: int, budget: int
 ) -> Iterator[tuple[slice, list[int]]]:
@@ -150,7 +137,7 @@ def chunks(
 
     ``shape`` is a fold's rows, width and outputs, and ``scored`` the rows predicted at once.
     """
-    runs = shared_runs(candidates)
+    runs = prefix_groups(candidates)
     fitting = max(candidates[run[-1]]._fit_bytes(*shape) for run in runs)
     predicting = 32 * scored * shape[2] * max(map(len, runs))
     for some_runs in slices(len(runs), fitting + predicting, budget):

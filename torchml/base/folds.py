@@ -12,11 +12,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 from torch import Tensor
 
-from torchml.base.inputs import as_table, take
-from torchml.base.model import Model
+from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.inputs import as_table, take
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.model import Model
 from torchml.base.problem import Problem
-from torchml.base.resident import Resident
-from torchml.base.rows import Rows
 from torchml.core.devices import resolve_device
 from torchml.core.errors import InputError
 from torchml.core.tensors import to_tensor
@@ -65,7 +65,7 @@ def weight_arguments(estimator: Any, weights: Any) -> dict[str, Any]:
 
 def is_shareable(X: Any) -> bool:
     """Whether reading ``X`` learns nothing from its values, so that all folds can share it."""
-    if isinstance(X, Resident):
+    if isinstance(X, DeviceTable):
         return not X.categories
     return not isinstance(X, pd.DataFrame) or all(dtype.kind in "biuf" for dtype in X.dtypes)
 

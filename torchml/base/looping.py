@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchml.base.data.inputs import Target, row_count, take
 from torchml.base.folds import weight_arguments
-from torchml.base.inputs import Target, row_count, take
 from torchml.base.problem import Problem
 from torchml.core.errors import InputError
 from torchml.core.tensors import to_float64, to_numpy, to_tensor

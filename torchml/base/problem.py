@@ -9,9 +9,9 @@ import torch
 from sklearn.pipeline import Pipeline
 from torch import Tensor
 
-from torchml.base.estimator import TableEstimator
-from torchml.base.inputs import Target
-from torchml.base.resident import Resident
+from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.inputs import Target
+from torchml.base.estimators.table import TableEstimator
 from torchml.core.devices import resolve_device
 from torchml.core.memory import within_memory
 from torchml.core.sparse import Sparse
@@ -63,7 +63,7 @@ def _placed(table: Any, device: torch.device, categorical: tuple[int, ...]) -> A
         return table.to(device)
     if isinstance(table, Tensor) and not categorical:
         return to_tensor(table, device)
-    return Resident.of(table, device, categorical)
+    return DeviceTable.of(table, device, categorical)
 
 
 def _steps(estimator: Any) -> list[Any]:

@@ -23,11 +23,11 @@ from torchml.base.batches import (
     is_batchable,
     plan_batches,
 )
-from torchml.base.estimator import TableEstimator
+from torchml.base.data.inputs import as_table
+from torchml.base.estimators.model import Fits, Model
+from torchml.base.estimators.table import TableEstimator
 from torchml.base.folds import Fold, SharedTable, is_shareable, prepared_folds, reading_key
-from torchml.base.inputs import as_table
 from torchml.base.looping import Scorer, fit_rows, predict_rows, score_rows
-from torchml.base.model import Fits, Model
 from torchml.base.problem import Problem
 from torchml.base.scoreboard import Scoreboard, Scores, charge
 from torchml.core.devices import batch_bytes, resolve_device, resolve_devices, shrinkage
@@ -278,7 +278,15 @@ class Runner:
         self, model: Model, folds: list[Fold], candidates: list[Model], progress: Progress
     ) -> Fits:
         rows = [fold.train for fold in folds]
-        return model._fit_batch(rows, candidates, folds[0].class_count, progress)
+        from torchml.base.estimators import batch
+        from torchml.base.estimators import model as models
+
+        steps = models.start_batch(batch.Batch(rows, candidates))
+        while True:
+            try:
+                progress(next(steps))
+            except StopIteration as end:
+                return end.value
 
 
 def _run_task(

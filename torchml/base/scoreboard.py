@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
 from torchml.base.folds import Fold
-from torchml.core.errors import warn
 from torchml.core.progress import Progress
 from torchml.core.spreading import check_halt
+from torchml.core.warnings import warn
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.model_selection import check_cv
 from torch import Tensor
 
-from torchml.base.inputs import row_count
+from torchml.base.data.inputs import row_count
 from torchml.base.problem import Split
 from torchml.core.errors import InputError
 from torchml.core.sparse import Sparse

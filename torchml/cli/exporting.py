@@ -4,7 +4,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from torchml.base.modelfile import load
+from torchml.base.serialization.model_file import load
 from torchml.cli.output import model_file
 from torchml.core.errors import InputError, printable
 from torchml.core.files import check_writable, write_atomically

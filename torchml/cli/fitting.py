@@ -12,9 +12,9 @@ import pandas as pd
 import torchml
 from torchml.auto.checkpoints import Checkpoints
 from torchml.auto.model import AutoModel
-from torchml.base.inputs import holds_classes
-from torchml.base.memo import fingerprint
-from torchml.base.modelfile import to_bytes
+from torchml.base.data.cache import fingerprint
+from torchml.base.data.inputs import holds_classes
+from torchml.base.serialization.model_file import to_bytes
 from torchml.cli.config import Steps, inputs
 from torchml.cli.loading import Roles, load_table
 from torchml.cli.output import (

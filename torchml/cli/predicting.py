@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from torchml.base.modelfile import load
+from torchml.base.serialization.model_file import load
 from torchml.cli.output import deliver, files_of, model_file
 from torchml.core.errors import InputError, check_number, printable
 from torchml.core.files import check_writable

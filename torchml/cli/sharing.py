@@ -15,7 +15,7 @@ from rich.console import Console
 from torchml.auto.families import SPLITTABLE
 from torchml.auto.pilot import draw_pilot, pilot_share
 from torchml.auto.sharing import SharedFitError
-from torchml.base.inputs import holds_classes
+from torchml.base.data.inputs import holds_classes
 from torchml.cli.loading import Loaded, Roles, announce, without_row_numbers
 from torchml.core import processes
 from torchml.core.devices import DeviceLike, device_name

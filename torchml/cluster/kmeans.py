@@ -11,17 +11,18 @@ from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
 from torchml import ops
-from torchml.base.estimator import TableEstimator, as_output, weighed_rows
-from torchml.base.inputs import as_table
-from torchml.base.resident import Resident
+from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.inputs import as_table
+from torchml.base.estimators.table import TableEstimator, as_output, weighed_rows
 from torchml.cluster import lloyd, seeding
 from torchml.core.devices import DeviceLike, batch_bytes, slices
-from torchml.core.errors import InputError, check_choice, check_integer, check_number, warn
+from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.memory import within_memory
 from torchml.core.random import RandomState, draw, resolve_seed
 from torchml.core.sparse import Matrix, Sparse, dense
 from torchml.core.tensors import like_input, to_numpy, to_tensor
 from torchml.core.vectors import read_weights
+from torchml.core.warnings import warn
 from torchml.metrics.clustering import silhouette_score
 
 T = TypeVar("T")
@@ -92,7 +93,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
     def transform(self, X: Any) -> Any:
         """Each row's distance to each centre."""
         distances = self._measuring(_distances, X)
-        return Resident(distances) if isinstance(X, Resident) else as_output(distances, X)
+        return DeviceTable(distances) if isinstance(X, DeviceTable) else as_output(distances, X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the sum of squared distances from each row to its nearest centre."""

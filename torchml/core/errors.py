@@ -1,27 +1,14 @@
-"""The error that marks a user's mistake, checks of options that raise it, and warnings."""
+"""The error that marks a user's mistake, and the checks of options that raise it."""
 
 import difflib
 import math
-import sys
-import warnings
 from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
-# The packages that stand between a user's call and a warning.
-_ON_THE_WAY = ("torchml", "sklearn", "joblib", "torch", "contextlib", "functools")
-
 
 class InputError(ValueError):
     """A mistake in the data, a file or an option. The command line shows only its message."""
-
-
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warn at the user's own line, however deep the call."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in _ON_THE_WAY:
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
 
 
 def printable(text: str) -> str:

@@ -19,6 +19,10 @@ _RAN_OUT = "(?i)out of memory|ALLOC_FAILED|cusolverDnCreate"
 _UNITS = {"bytes": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 
 
+class DeviceMemoryError(InputError):
+    """The GPU cannot hold even the least piece of the work."""
+
+
 def within_memory(
     work: Callable[[], T], device: DeviceLike, what: str, size: Callable[[], int] = int
 ) -> T:
@@ -35,7 +39,7 @@ def within_memory(
         try:
             return work()
         except RuntimeError as error:
-            if not re.search(_RAN_OUT, str(error)):
+            if not is_out_of_memory(error):
                 raise
             reached = gpus.memory_allocated(own) + _asked_for(error)
         finally:
@@ -43,11 +47,15 @@ def within_memory(
         gc.collect()  # the tensors of the failed attempt may be held in cycles
         gpus.empty_cache()
     needed = max(size(), reached - gpus.memory_allocated(own))
-    raise InputError(
+    raise DeviceMemoryError(
         f"{what} needs {readable(needed)} or more on "
         f"{devices.device_name(own)}, which has {readable(devices.free_bytes(own))} free. Use the "
         "device 'cpu', free the GPU's memory, or pass fewer rows or columns."
     )
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, RuntimeError) and bool(re.search(_RAN_OUT, str(error)))
 
 
 def _asked_for(error: Exception) -> int:

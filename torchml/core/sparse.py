@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 
 from torchml.core.devices import slices, tile_bytes
+from torchml.core.records import storable
 
 
+@storable
 @dataclass(frozen=True)
 class Sparse:
     """Entries row after row, by rising column. Every other value is zero."""

@@ -14,7 +14,7 @@ import joblib
 import numpy as np
 import sklearn
 
-from torchml.core.errors import warn
+from torchml.core.warnings import warn
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from torchml.base.inputs import as_table
+from torchml.base.data.inputs import as_table
 from torchml.core.errors import InputError, listing
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy

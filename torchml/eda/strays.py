@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from torchml.base.inputs import MOST_CODED_CLASSES
+from torchml.base.data.inputs import MOST_CODED_CLASSES
 from torchml.table.dates import is_date
 from torchml.table.numbers import is_gap, is_number
 

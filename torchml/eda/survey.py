@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from torchml.base.inputs import holds_classes
+from torchml.base.data.inputs import holds_classes
 from torchml.core.errors import InputError, listing
 from torchml.eda.duplicates import duplicate_columns, duplicate_rows
 from torchml.eda.fields import Field, Tally

@@ -9,12 +9,13 @@ from sklearn.pipeline import Pipeline
 from torchml.auto.blend import Blend
 from torchml.auto.model import AutoModel
 from torchml.auto.task import LARGEST_LOG
-from torchml.base.model import Model
+from torchml.base.estimators.model import Model
 from torchml.core.errors import InputError
 from torchml.export.encoders import encoded
 from torchml.export.features import built, cleaned
 from torchml.export.graph import Value, total
-from torchml.export.models import Output, predicted, refusal
+from torchml.export.models import predicted, refusal
+from torchml.export.outputs import Output
 from torchml.export.table import Table
 from torchml.preprocess.cleaner import TableCleaner
 from torchml.preprocess.features import FeatureBuilder

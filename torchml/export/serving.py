@@ -11,7 +11,7 @@ import torchml
 from torchml.core.errors import InputError
 from torchml.export.ensembles import output_of
 from torchml.export.graph import Graph, Value
-from torchml.export.models import Output
+from torchml.export.outputs import Output
 from torchml.export.sources import Input
 from torchml.export.table import Field, Table
 from torchml.table.schema import first_step

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from torchml.base.resident import FIRST_LEVEL, MISSING_SLOT
+from torchml.base.data.device_table import FIRST_LEVEL, MISSING_SLOT
 from torchml.core.errors import InputError
 from torchml.core.tensors import to_numpy
 from torchml.export.graph import Value, side_by_side, total

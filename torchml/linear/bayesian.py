@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.base.estimator import as_output
-from torchml.base.model import Regressor
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.model import Regressor
+from torchml.base.estimators.table import as_output
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import check_number
 from torchml.core.progress import Progress

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchml.base.rows import Rows
-from torchml.base.standardising import scale_of
+from torchml.base.data.rows import Rows
+from torchml.base.data.standardising import scale_of
 from torchml.core import processes
 from torchml.core.devices import slices, tile_bytes
 from torchml.linear.moments import check_squarable

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from torchml import ops
-from torchml.base.model import Fits
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.model import Fits
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.sparse import Matrix, Sparse
 from torchml.core.tensors import stack_padded

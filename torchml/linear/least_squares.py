@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
 from torchml.core import processes
 from torchml.core.tensors import power_of_two_above
 from torchml.linear.design import design_of

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 from sklearn.utils.metaestimators import available_if
 
-from torchml.base.class_weights import class_weighted
-from torchml.base.estimator import as_output
-from torchml.base.model import Classifier
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.class_weights import class_weighted
+from torchml.base.estimators.model import Classifier
+from torchml.base.estimators.table import as_output
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_number
 from torchml.core.progress import Progress

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 
 from torchml import ops
-from torchml.base.rows import Rows
-from torchml.base.standardising import mean_and_variance, scale_of
+from torchml.base.data.rows import Rows
+from torchml.base.data.standardising import mean_and_variance, scale_of
 from torchml.core.devices import CPU
 from torchml.core.progress import Progress
 from torchml.core.random import centred_uniform, draw, shuffled

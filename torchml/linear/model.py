@@ -8,13 +8,14 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
-from torchml.base.model import Classifier, Model
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.model import Classifier, Model
 from torchml.core import processes
 from torchml.core.devices import device_name, float32_device, streamed_if_large
-from torchml.core.errors import check_choice, check_integer, check_number, warn
+from torchml.core.errors import check_choice, check_integer, check_number
 from torchml.core.progress import Progress
 from torchml.core.tensors import to_tensor
+from torchml.core.warnings import warn
 from torchml.linear.fits import LinearFits, raw_scores
 from torchml.linear.moments import has_gram
 from torchml.linear.solver import Solution, solve

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, pad
 
-from torchml.base.modules import Exp, Layers, copied, linear_layer
+from torchml.base.estimators.modules import Exp, Layers, copied, linear_layer
 from torchml.core.tensors import to_numpy
 from torchml.linear.model import LinearModel
 from torchml.linear.ordinal import OrdinalRegression

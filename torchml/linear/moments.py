@@ -7,8 +7,8 @@ from functools import reduce
 import torch
 from torch import Tensor
 
-from torchml.base.rows import Rows
-from torchml.base.standardising import scale_of
+from torchml.base.data.rows import Rows
+from torchml.base.data.standardising import scale_of
 from torchml.core import processes
 from torchml.core.devices import slices, tile_bytes, tile_device
 from torchml.core.errors import InputError

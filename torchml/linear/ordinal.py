@@ -9,12 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.base.model import Classifier, Fits
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.model import Classifier, Fits
 from torchml.core.devices import DeviceLike, float32_device
-from torchml.core.errors import InputError, check_number, listing, warn
+from torchml.core.errors import InputError, check_number, listing
 from torchml.core.progress import Progress
 from torchml.core.tensors import to_numpy, to_tensor
+from torchml.core.warnings import warn
 from torchml.linear.fits import raw_scores
 from torchml.linear.model import MAX_ITER, TOL, LinearModel, strengths_of
 from torchml.linear.thresholds import ThresholdTerm

@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from torchml.base.estimator import as_output
-from torchml.base.inputs import read_target, row_count
-from torchml.base.model import Regressor
+from torchml.base.data.inputs import read_target, row_count
+from torchml.base.estimators.model import Regressor
+from torchml.base.estimators.table import as_output
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_number
 from torchml.core.tensors import to_numpy, to_tensor

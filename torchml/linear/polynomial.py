@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.base.model import Fits, Regressor
-from torchml.base.rows import Rows
-from torchml.base.standardising import mean_and_variance, scale_of
+from torchml.base.data.rows import Rows
+from torchml.base.data.standardising import mean_and_variance, scale_of
+from torchml.base.estimators.model import Fits, Regressor
 from torchml.core.devices import DeviceLike, slices, tile_bytes
 from torchml.core.errors import InputError, check_integer, check_number
 from torchml.core.progress import Progress

@@ -9,8 +9,8 @@ import torch
 from sklearn.utils.metaestimators import available_if
 
 from torchml import ops
-from torchml.base.model import Regressor
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.model import Regressor
 from torchml.core.devices import DeviceLike, batch_bytes, resolve_device, slices
 from torchml.core.errors import InputError, check_number
 from torchml.core.progress import Progress

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from torchml import ops
-from torchml.base.rows import Rows
-from torchml.base.standardising import mean_and_variance, scale_of
+from torchml.base.data.rows import Rows
+from torchml.base.data.standardising import mean_and_variance, scale_of
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import stack_padded
 from torchml.linear.groups import Group, all_folds, each_fold, joined

@@ -6,7 +6,7 @@ import scipy.linalg
 import torch
 from torch import Tensor
 
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.linear.design import design_of

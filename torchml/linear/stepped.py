@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.base.estimator import weighed_rows
-from torchml.base.inputs import Target, as_table, read_target
-from torchml.base.model import Classifier, Fits
-from torchml.base.rows import Rows
+from torchml.base.data.inputs import Target, as_table, read_target
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.model import Classifier, Fits
+from torchml.base.estimators.table import weighed_rows
 from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
 from torchml.core.progress import Progress, portion
 from torchml.core.random import RandomState, resolve_seed

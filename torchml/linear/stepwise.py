@@ -13,8 +13,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from torchml.base.model import Regressor
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.model import Regressor
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_choice, check_integer
 from torchml.core.progress import Progress

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
 from torchml.core import processes
 from torchml.core.sparse import Matrix
 from torchml.core.tensors import product, stack_padded

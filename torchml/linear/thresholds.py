@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
 from torchml.core.tensors import product
 from torchml.linear.design import design_of
 from torchml.linear.groups import Group

@@ -7,18 +7,19 @@ from typing import Any, Self
 import numpy as np
 
 from torchml.base.batch_scores import score_batch
+from torchml.base.data.inputs import as_table, read_target
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.model import Classifier
 from torchml.base.folds import Fold, SharedTable
-from torchml.base.inputs import as_table, read_target
-from torchml.base.model import Classifier
 from torchml.base.problem import Problem
-from torchml.base.rows import Rows
 from torchml.base.splits import read_splits
 from torchml.core.devices import batch_bytes, slices
-from torchml.core.errors import InputError, check_choice, check_integer, check_number, warn
+from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.progress import silent
 from torchml.core.sparse import Sparse, dense
 from torchml.core.tensors import like_input, to_numpy
 from torchml.core.vectors import read_weights
+from torchml.core.warnings import warn
 from torchml.linear.model import LinearModel
 from torchml.metrics.scoring import BY_SCORER, Metric
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from torchml.base.data.rows import Rows
 from torchml.base.folds import Fold
-from torchml.base.rows import Rows
 from torchml.core.devices import DeviceLike
 from torchml.linear.logistic import LinearClassifier, LogisticRegression
 from torchml.linear.model import MAX_ITER, TOL

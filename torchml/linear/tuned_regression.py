@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.model import Regressor
 from torchml.base.folds import Fold
-from torchml.base.model import Regressor
-from torchml.base.rows import Rows
 from torchml.core.devices import DeviceLike, batch_bytes, slices
 from torchml.core.errors import InputError, check_number
 from torchml.core.sparse import Sparse

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from torchml.core.devices import device_of
-from torchml.core.errors import InputError, check_integer, check_number, warn
+from torchml.core.errors import InputError, check_integer, check_number
 from torchml.core.tensors import moved, to_numpy, to_tensor
 from torchml.core.vectors import as_vector, read_weights
+from torchml.core.warnings import warn
 
 
 def numbers(name: str, values: Any, device: torch.device) -> Tensor:

@@ -11,8 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.core.errors import InputError, listing, warn
+from torchml.core.errors import InputError, listing
 from torchml.core.tensors import to_numpy, to_tensor
+from torchml.core.warnings import warn
 from torchml.metrics.orderings import score_of_class
 
 _FAR = 1e9  # an error beyond any tolerance that a function may allow

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from torchml.core.devices import device_of
-from torchml.core.errors import InputError, listing, warn
+from torchml.core.errors import InputError, listing
 from torchml.core.tensors import to_numpy, to_tensor
+from torchml.core.warnings import warn
 from torchml.metrics.arguments import along_rows, truth_vector
 
 

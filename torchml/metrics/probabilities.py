@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from torchml.core.devices import device_of
-from torchml.core.errors import InputError, check_choice, warn
+from torchml.core.errors import InputError, check_choice
+from torchml.core.warnings import warn
 from torchml.metrics import formulas
 from torchml.metrics.arguments import (
     are_distributions,

@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from torchml.base.estimator import as_output
-from torchml.base.model import Classifier, Fits, Model, Regressor
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.model import Classifier, Fits, Model, Regressor
+from torchml.base.estimators.table import as_output
 from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import check_choice, check_integer
 from torchml.core.progress import Progress

@@ -9,12 +9,14 @@ from torch import Tensor
 from torchml import ops
 from torchml.core.devices import batch_bytes, slices
 from torchml.core.errors import InputError
+from torchml.core.records import storable
 from torchml.core.sparse import Matrix, Sparse, dense, side_by_side, squared_lengths, stored
 
 # Past this, a sum of squares can overflow.
 _LARGEST = {torch.float32: 1e15, torch.float64: 1e150}
 
 
+@storable
 @dataclass(frozen=True)
 class Remembered:
     features: Matrix  # (N, D)

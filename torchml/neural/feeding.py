@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torchml.base.rows import Rows
-from torchml.base.standardising import mean_and_variance, scale_of
+from torchml.base.data.rows import Rows
+from torchml.base.data.standardising import mean_and_variance, scale_of
 from torchml.core.errors import InputError
 from torchml.core.random import shuffled
 from torchml.core.sparse import Matrix, Sparse, dense

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from torchml.base.model import Classifier, Fits, Model, Regressor
-from torchml.base.modules import Layers, linear_layer
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.model import Classifier, Fits, Model, Regressor
+from torchml.base.estimators.modules import Layers, linear_layer
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.progress import Progress, portion

@@ -13,6 +13,7 @@ from torch import Tensor
 from torchml import ops
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.random import centred_uniform, draw
+from torchml.core.records import storable
 from torchml.core.tensors import product
 
 _aten = torch.ops.aten
@@ -37,6 +38,7 @@ class Inputs:
         return Inputs([own[rows] for own in self.slots], self.numbers[rows])
 
 
+@storable
 @dataclass(frozen=True)
 class Network:
     tables: list[Tensor]  # each (slots, M, width)

@@ -9,6 +9,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from torchml.core.records import storable
 from torchml.core.sparse import Matrix
 
 BINS = 256
@@ -160,6 +161,7 @@ class Grown:
         return torch.repeat_interleave(self.sizes, output_size=len(self.nodes))
 
 
+@storable
 @dataclass(frozen=True)
 class Forest:
     """Fitted trees as flat arrays, laid out like ``Grown``, that read raw values."""
@@ -219,6 +221,7 @@ class Forest:
         return bool(((self.feature < 0) | (onward & inside & (self.feature < width))).all())
 
 
+@storable
 @dataclass(frozen=True)
 class Levels:
     """The number that a forest reads for each value of a categorical column."""

@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchml.base.resident import Resident
-from torchml.base.standardising import mean_and_variance
+from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.standardising import mean_and_variance
 from torchml.core.devices import DeviceLike
+from torchml.core.records import storable
 from torchml.core.sparse import Matrix, Sparse
 from torchml.preprocess.categories import OneHotEncoder, OrdinalEncoder
 from torchml.preprocess.embedder import Embedder
@@ -44,6 +45,7 @@ OF_TEXT: dict[str, list[Recipe]] = {
 RECIPES = OF_LEVELS | OF_TEXT
 
 
+@storable
 @dataclass(frozen=True)
 class Block:
     """A fitted encoder, the columns that it reads, and what is done to its output."""
@@ -96,7 +98,7 @@ class Block:
             return rows
         return (rows - self.mean.to(rows.device)).div_(self.scale.to(rows.device)).nan_to_num_(0)
 
-    def encode(self, cells: Resident, device: DeviceLike) -> Matrix:
+    def encode(self, cells: DeviceTable, device: DeviceLike) -> Matrix:
         encoder = self.encoder
         if encoder.device != device:
             encoder = copy(encoder).set_params(device=device)

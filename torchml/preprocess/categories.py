@@ -8,8 +8,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from torchml.base.inputs import as_table
-from torchml.base.resident import FIRST_LEVEL, MISSING_SLOT, Resident
+from torchml.base.data.device_table import FIRST_LEVEL, MISSING_SLOT, DeviceTable
+from torchml.base.data.inputs import as_table
 from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
 from torchml.core.sparse import Sparse
@@ -21,12 +21,12 @@ from torchml.table.schema import UNSEEN, Column, column_places
 Categories = str | Sequence[Sequence[Any]] | Mapping[Any, Sequence[Any]]
 
 
-def look_up(cells: Resident, places: Sequence[int], outputs: Sequence[np.ndarray]) -> Tensor:
+def look_up(cells: DeviceTable, places: Sequence[int], outputs: Sequence[np.ndarray]) -> Tensor:
     """What each cell (N, len(places)) is given by the ``outputs`` of its column's slots."""
     return to_tensor(np.concatenate(outputs), cells.values.device)[cells.all_slots(places)[0]]
 
 
-def one_hot(cells: Resident, places: Sequence[int], outputs: Sequence[np.ndarray]) -> Sparse:
+def one_hot(cells: DeviceTable, places: Sequence[int], outputs: Sequence[np.ndarray]) -> Sparse:
     """``outputs`` give each slot a column among those of its category, or -1 for none."""
     starts = np.cumsum([0, *(own.max() + 1 for own in outputs)])
     shifted = [np.where(own < 0, -1, own + at) for own, at in zip(outputs, starts, strict=False)]
@@ -43,7 +43,7 @@ class _Listed(LevelEncoder):
     categories: Categories
     handle_unknown: str
 
-    def _given(self, table: Resident) -> dict[int, Sequence[Any]]:
+    def _given(self, table: DeviceTable) -> dict[int, Sequence[Any]]:
         if isinstance(self.categories, str):
             check_choice("categories", self.categories, ("auto",))
             return {}
@@ -57,7 +57,7 @@ class _Listed(LevelEncoder):
             )
         return dict(enumerate(self.categories))
 
-    def _settle_columns(self, table: Resident, has_target: bool) -> dict[int, Column]:
+    def _settle_columns(self, table: DeviceTable, has_target: bool) -> dict[int, Column]:
         columns = {}
         for place, levels in self._given(table).items():
             seen = self._columns()[place]
@@ -75,7 +75,7 @@ class _Listed(LevelEncoder):
     def _needs_every_level(self) -> bool:
         return self.handle_unknown == "error"
 
-    def _check_seen(self, cells: Resident) -> None:
+    def _check_seen(self, cells: DeviceTable) -> None:
         if self.handle_unknown == "error" and (unseen := cells.values == UNSEEN).any():
             row, place = unseen.nonzero()[0].tolist()
             raise InputError(
@@ -148,7 +148,7 @@ class OrdinalEncoder(_Listed):
     def _learn(self, lesson: Lesson) -> None:
         self.categories_ = [column.labels() for column in self._columns()]
 
-    def _encode(self, cells: Resident) -> Tensor:
+    def _encode(self, cells: DeviceTable) -> Tensor:
         self._check_seen(cells)
         codes = cells.values.masked_fill(cells.values == UNSEEN, self.unknown_value)
         return codes.masked_fill_(cells.values.isnan(), self.encoded_missing_value)
@@ -255,7 +255,7 @@ class OneHotEncoder(_Listed):
             kept[np.argsort(counts, kind="stable")[::-1][self.max_categories - 1 :]] = False
         return kept
 
-    def _encode(self, cells: Resident) -> Sparse:
+    def _encode(self, cells: DeviceTable) -> Sparse:
         self._check_seen(cells)
         return one_hot(cells, self._places("category"), self._outputs)
 

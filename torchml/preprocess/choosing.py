@@ -4,7 +4,7 @@ from itertools import chain
 
 import numpy as np
 
-from torchml.base.resident import FIRST_LEVEL
+from torchml.base.data.device_table import FIRST_LEVEL
 from torchml.preprocess.terms import items, separator_in, words
 from torchml.table.schema import ITEM, Column
 

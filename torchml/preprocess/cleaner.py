@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from torchml.base.inputs import take
-from torchml.base.resident import FIRST_LEVEL
-from torchml.core.errors import InputError, check_choice, listing, warn
+from torchml.base.data.device_table import FIRST_LEVEL
+from torchml.base.data.inputs import take
+from torchml.core.errors import InputError, check_choice, listing
+from torchml.core.warnings import warn
 from torchml.preprocess.choosing import kind_of_cells
 from torchml.preprocess.frames import (
     Cells,

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from torchml.base.resident import FIRST_LEVEL, Resident
+from torchml.base.data.device_table import FIRST_LEVEL, DeviceTable
 from torchml.core.errors import InputError, check_integer, listing, suggestion
 from torchml.core.tensors import to_numpy
 from torchml.preprocess.encoding import Encoder, Lesson
@@ -82,7 +82,7 @@ class Embedder(Encoder):
         self._embedded = list(dict.fromkeys(named)) or self._places("category")
         self._weights = [to_numpy(lesson.slot_weights(place)) for place in self._embedded]
 
-    def _encode(self, cells: Resident) -> Tensor:
+    def _encode(self, cells: DeviceTable) -> Tensor:
         device, pairs = cells.values.device, zip(self._embedded, self._tables, strict=True)
         vectors = [table.to(device)[cells.slots(place)[0]] for place, table in pairs]
         return torch.cat([*vectors, self._numbers(cells)], dim=1)

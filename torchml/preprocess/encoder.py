@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from torchml.base.inputs import Target
-from torchml.base.memo import fingerprint
-from torchml.base.resident import FIRST_LEVEL, MISSING_SLOT, Resident
-from torchml.base.standardising import mean_and_variance, scale_of
+from torchml.base.data.cache import fingerprint
+from torchml.base.data.device_table import FIRST_LEVEL, MISSING_SLOT, DeviceTable
+from torchml.base.data.inputs import Target
+from torchml.base.data.standardising import mean_and_variance, scale_of
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_choice, check_integer
 from torchml.core.random import RandomState, resolve_seed
@@ -133,7 +133,7 @@ class TableEncoder(Encoder):
         except InputError:
             return None
 
-    def _choose(self, table: Resident, has_target: bool) -> dict[int, str]:
+    def _choose(self, table: DeviceTable, has_target: bool) -> dict[int, str]:
         """The encoder of each category."""
         named, most, chosen = self._named(table), self.max_categories, {}
         plain = column_places("categorical", self.categorical, table)
@@ -151,7 +151,7 @@ class TableEncoder(Encoder):
             )
         return chosen
 
-    def _settle_columns(self, table: Resident, has_target: bool) -> dict[int, Column]:
+    def _settle_columns(self, table: DeviceTable, has_target: bool) -> dict[int, Column]:
         chosen, columns = self._choose(table, has_target), table.columns
         self.encoders_ = {columns[place].name: name for place, name in chosen.items()}
         for column, name in self.encoders_.items():
@@ -206,12 +206,12 @@ class TableEncoder(Encoder):
 
         outcome = (target.values, target.class_count) if target else ()
         key = fingerprint(name, own, context, seed, *cells.path, *outcome, to_numpy(lesson.weights))
-        return cells.memo.remember(key, learn, cells.values.device)
+        return cells.cache.remember(key, learn, cells.values.device)
 
-    def _encode(self, cells: Resident) -> Matrix:
+    def _encode(self, cells: DeviceTable) -> Matrix:
         return self._joined(cells, [block.encode(cells, self.device) for block in self._blocks])
 
-    def _joined(self, cells: Resident, others: list[Matrix]) -> Matrix:
+    def _joined(self, cells: DeviceTable, others: list[Matrix]) -> Matrix:
         numbers, device = self._numbers(cells), cells.values.device
         blocks: list[Matrix] = [numbers]
         if len(self._mean):

@@ -9,9 +9,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from torchml.base.estimator import weighed_rows
-from torchml.base.inputs import Target, holds_classes, read_target, target_vector
-from torchml.base.resident import Resident
+from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.inputs import Target, holds_classes, read_target, target_vector
+from torchml.base.estimators.table import weighed_rows
 from torchml.core.devices import resolve_device
 from torchml.core.errors import check_choice
 from torchml.core.random import draw
@@ -29,7 +29,7 @@ MOST_DENSE_COLUMNS = 256
 class Lesson:
     """What an encoder learns from. No row has a weight of zero."""
 
-    cells: Resident  # or a ``Sparse``, for an encoder that takes one
+    cells: DeviceTable  # or a ``Sparse``, for an encoder that takes one
     weights: Tensor  # (N,)
     target: Target | None
     X: Any = None  # as given, whose form the fitted attributes take
@@ -62,7 +62,7 @@ class Encoder(Transformer):
     def _check_options(self) -> None:
         """Refuse parameters that are out of range."""
 
-    def _settle_columns(self, table: Resident, has_target: bool) -> dict[int, Column]:
+    def _settle_columns(self, table: DeviceTable, has_target: bool) -> dict[int, Column]:
         """The columns to read otherwise than by the levels that the training rows hold."""
         return {}
 
@@ -71,7 +71,7 @@ class Encoder(Transformer):
         """Set the fitted attributes. One that uses the target returns the cross-fitted rows."""
 
     @abstractmethod
-    def _encode(self, cells: Resident) -> Matrix:
+    def _encode(self, cells: DeviceTable) -> Matrix:
         """The output, in float64."""
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -100,23 +100,23 @@ class Encoder(Transformer):
 
         return self._transformed(lambda: self._formed(encode()), X)
 
-    def _fit(self, X: Any, y: Any, weights: Any) -> tuple[Resident, Matrix | None, Any]:
+    def _fit(self, X: Any, y: Any, weights: Any) -> tuple[DeviceTable, Matrix | None, Any]:
         self._check_options()
         given = self._table(X)
         table, kept, weights = weighed_rows(given, weights)
         target = self._target(y, len(given))
 
-        def fit() -> tuple[Resident, Matrix | None, Any]:
+        def fit() -> tuple[DeviceTable, Matrix | None, Any]:
             device, whole = resolve_device(self.device), table
             if not isinstance(table, Sparse):
-                whole = Resident.of(table, device, self._as_categories(table))
+                whole = DeviceTable.of(table, device, self._as_categories(table))
             own = target and target.among(kept)
             cells, crossed = self._study(Lesson(whole, to_tensor(weights, device), own, X))
             return cells, crossed, kept
 
         return self._fitting(fit, table)
 
-    def _study(self, lesson: Lesson) -> tuple[Resident, Matrix | None]:
+    def _study(self, lesson: Lesson) -> tuple[DeviceTable, Matrix | None]:
         """Learn from cells whose levels other rows may have numbered."""
         self._learn_columns(lesson.cells)
         if self._schema:
@@ -128,21 +128,23 @@ class Encoder(Transformer):
     def _target(self, y: Any, rows: int) -> Target | None:
         return read_outcome(y, rows, self.target_type) if self._needs_target else None
 
-    def _read_cells(self, X: Any) -> Resident:
+    def _read_cells(self, X: Any) -> DeviceTable:
         """``X`` with the learned level numbers. A text column is a category of its own cells."""
-        table, schema = X if isinstance(X, Resident) else self._table(X), self._schema
+        table, schema = X if isinstance(X, DeviceTable) else self._table(X), self._schema
         if isinstance(table, Sparse):
             return self._read_codes(table)
         if schema is None:
-            return Resident(self._read_codes(table))
+            return DeviceTable(self._read_codes(table))
         self._check_width(table)
-        if schema.places("date") and not isinstance(table, pd.DataFrame | Resident):
+        if schema.places("date") and not isinstance(table, pd.DataFrame | DeviceTable):
             table = pd.DataFrame(to_numpy(table))
         if isinstance(table, pd.DataFrame):
             schema = schema.with_texts_of(table)
             lines = table.index if table.index.name == "line" else None
-            return Resident(self._read_codes(table, schema), schema, lines)
-        table = Resident.of(table, resolve_device(self.device), schema.places("category", "text"))
+            return DeviceTable(self._read_codes(table, schema), schema, lines)
+        table = DeviceTable.of(
+            table, resolve_device(self.device), schema.places("category", "text")
+        )
         schema = schema.with_columns({p: table.columns[p] for p in schema.places("text")})
         return replace(table, values=self._read_codes(table, schema), schema=schema)
 
@@ -154,7 +156,7 @@ class Encoder(Transformer):
             return list(range(self.n_features_in_ * ("number" in kinds)))
         return [place for kind in kinds for place in self._schema.places(kind)]
 
-    def _numbers(self, cells: Resident) -> Tensor:
+    def _numbers(self, cells: DeviceTable) -> Tensor:
         """The numbers, and then the parts of the dates."""
         places, dates = self._places("number"), self._places("date")
         is_all = len(places) == cells.shape[1]  # and then a plain copy is much quicker

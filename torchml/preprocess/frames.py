@@ -11,8 +11,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from torchml.base.estimator import as_output
-from torchml.base.inputs import as_table
+from torchml.base.data.inputs import as_table
+from torchml.base.estimators.table import as_output
 from torchml.core.devices import CPU
 from torchml.core.errors import InputError
 from torchml.core.sparse import Sparse

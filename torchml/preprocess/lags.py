@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from torchml.core.errors import InputError
+from torchml.core.records import storable
 from torchml.core.vectors import place_of
 from torchml.preprocess.frames import Cells, levels_of
 from torchml.table.schema import Column
@@ -20,6 +21,7 @@ def step_name(step: Step) -> str:
     return f"{column} lag {back}" if kind == "lag" else f"{column} mean of last {back}"
 
 
+@storable
 @dataclass(frozen=True)
 class Lags:
     """Steps count the distinct times of a series. Rows of one time never see each other."""

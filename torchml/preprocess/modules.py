@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
-from torchml.base.modules import copied
-from torchml.base.resident import FIRST_LEVEL
+from torchml.base.data.device_table import FIRST_LEVEL
+from torchml.base.estimators.modules import copied
 from torchml.preprocess.terms import words
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from torchml.base.resident import FIRST_LEVEL, Resident
-from torchml.base.standardising import mean_and_variance, scale_of
+from torchml.base.data.device_table import FIRST_LEVEL, DeviceTable
+from torchml.base.data.standardising import mean_and_variance, scale_of
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.random import RandomState, centred_uniform, draw, resolve_seed
@@ -180,10 +180,10 @@ class NeuralEmbedder(Embedder):
             tables.update(zip(group, table.split(self._sizes(group)), strict=True))
         return [tables[place] for place in self._embedded]
 
-    def _finite_numbers(self, cells: Resident) -> Tensor:
+    def _finite_numbers(self, cells: DeviceTable) -> Tensor:
         return self._numbers(cells).nan_to_num(torch.nan, torch.nan, torch.nan)
 
-    def _inputs(self, cells: Resident) -> Inputs:
+    def _inputs(self, cells: DeviceTable) -> Inputs:
         numbers = self._finite_numbers(cells)
         numbers = (numbers - self._mean.to(numbers.device)) / self._scale.to(numbers.device)
         slots = [cells.all_slots(group)[0] for group in self._groups]
@@ -221,7 +221,7 @@ class NeuralEmbedder(Embedder):
     def _in_target_units(self, raw: Tensor) -> Tensor:
         return raw.double() * self._units[1] + self._units[0]
 
-    def _encode(self, cells: Resident) -> Tensor:
+    def _encode(self, cells: DeviceTable) -> Tensor:
         if self._network is None:
             return super()._encode(cells)
         parts = [part.to(cells.values.device) for part in self._network.parts]

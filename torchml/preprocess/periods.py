@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from torchml.core.records import storable
 from torchml.preprocess.calendar import DAY
 from torchml.table.schema import Column
 
@@ -23,6 +24,7 @@ _IN_PANDAS = {"dayofyear": "day_of_year", "weekday": "day_of_week", "weekend": "
 CYCLES = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}  # counted from 1970
 
 
+@storable
 @dataclass(frozen=True)
 class Period:
     column: Column

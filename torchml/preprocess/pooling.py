@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from torchml.core.errors import InputError, check_integer, listing
+from torchml.core.records import storable
 from torchml.preprocess.frames import Log, levels_of, listed
 from torchml.preprocess.spellings import spelling_key
 from torchml.preprocess.wording import absence_text, count_of
@@ -16,6 +17,7 @@ from torchml.table.schema import UNSEEN, Column
 _OTHER = "Other"
 
 
+@storable
 @dataclass(frozen=True)
 class Pool:
     column: Column  # the classes that have an outcome of their own

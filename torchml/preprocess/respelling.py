@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from torchml.core.errors import InputError, listing
+from torchml.core.records import storable
 from torchml.preprocess.frames import Log, levels_of, listed
 from torchml.preprocess.spellings import NOT_APPLICABLE, likely_typos, spelling_groups, spelling_key
 from torchml.preprocess.wording import absence_text, count_of
@@ -17,6 +18,7 @@ from torchml.table.numbers import is_gap
 from torchml.table.schema import UNSEEN, Column
 
 
+@storable
 @dataclass(frozen=True)
 class Respelling:
     levels: tuple[str, ...]  # the classes that are left

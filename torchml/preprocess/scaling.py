@@ -6,9 +6,9 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from torchml.base.estimator import weighed_rows
-from torchml.base.inputs import as_table
-from torchml.base.standardising import mean_and_variance, scale_of
+from torchml.base.data.inputs import as_table
+from torchml.base.data.standardising import mean_and_variance, scale_of
+from torchml.base.estimators.table import weighed_rows
 from torchml.core.devices import DeviceLike
 from torchml.core.tensors import like_input, to_tensor
 from torchml.preprocess.transformer import Transformer

@@ -12,7 +12,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from torchml.base.resident import FIRST_LEVEL, Resident
+from torchml.base.data.device_table import FIRST_LEVEL, DeviceTable
 from torchml.core.devices import DeviceLike, shrinkage
 from torchml.core.errors import InputError, check_choice, check_integer
 from torchml.core.tensors import to_numpy, to_tensor
@@ -112,7 +112,7 @@ class TextEmbedder(TextEncoder):
                 f"{str(error).splitlines()[0]}"
             ) from error
 
-    def _encode(self, cells: Resident) -> Tensor:
+    def _encode(self, cells: DeviceTable) -> Tensor:
         blocks = []
         for place, column in enumerate(cells.columns):
             slots = cells.slots(place)[0]

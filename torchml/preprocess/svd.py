@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from torchml import ops
-from torchml.base.modules import Layers, linear_layer
-from torchml.base.resident import Resident
-from torchml.base.standardising import mean_and_variance
+from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.standardising import mean_and_variance
+from torchml.base.estimators.modules import Layers, linear_layer
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_integer
 from torchml.core.random import RandomState, resolve_seed
@@ -138,7 +138,7 @@ class SVDEmbedder(Embedder):
             return cells
         return self._numbers(cells) if self._places("date") else cells.values
 
-    def _encode(self, cells: Resident) -> Tensor:
+    def _encode(self, cells: DeviceTable) -> Tensor:
         if self._embedded:
             return super()._encode(cells)
         matrix = self._matrix(cells)

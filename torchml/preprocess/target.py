@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torchml import ops
-from torchml.base.resident import FIRST_LEVEL, MISSING_SLOT, Resident
+from torchml.base.data.device_table import FIRST_LEVEL, MISSING_SLOT, DeviceTable
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import check_integer, check_number
 from torchml.core.random import RandomState, resolve_seed
@@ -86,7 +86,7 @@ class TargetEncoder(LevelEncoder):
         self.target_mean_ = like_input(mean, lesson.X) if len(mean) > 1 else float(mean)
         return torch.cat(crossed, dim=1)
 
-    def _encode(self, cells: Resident) -> Tensor:
+    def _encode(self, cells: DeviceTable) -> Tensor:
         device = cells.values.device
         return torch.cat([t.to(device)[cells.slots(p)[0]] for p, t in enumerate(self._tables)], 1)
 

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from torchml import ops
-from torchml.base.resident import Resident
+from torchml.base.data.device_table import DeviceTable
 from torchml.core.devices import DeviceLike
 from torchml.core.random import RandomState, draw, resolve_seed
+from torchml.core.records import storable
 from torchml.core.sparse import Sparse, side_by_side
 from torchml.preprocess.encoding import Lesson
 from torchml.preprocess.factorising import truncated_svd
@@ -19,6 +20,7 @@ _MOST_TERMS = 2**17
 _PENALTIES = (0.3, 3.0, 30.0)
 
 
+@storable
 class TermSummary(TextEncoder):
     """For each column: its number of terms, their main SVD components, and, given a target, a
     cross-fitted ridge regression on them. Only ``TableEncoder`` builds one.
@@ -54,7 +56,7 @@ class TermSummary(TextEncoder):
             self._maps.append(torch.cat(columns, dim=1))
         return torch.cat(crossed, dim=1)
 
-    def _encode(self, cells: Resident) -> Tensor:
+    def _encode(self, cells: DeviceTable) -> Tensor:
         blocks = []
         for place, (counter, own) in enumerate(zip(self._counters, self._maps, strict=True)):
             counts = _with_constant(counter._encode(cells.select([place])))

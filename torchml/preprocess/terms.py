@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from torchml.base.resident import FIRST_LEVEL
+from torchml.base.data.device_table import FIRST_LEVEL
 from torchml.core.sparse import Sparse
 from torchml.table.schema import ITEM, Column
 

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from torchml.base.estimator import TableEstimator, as_output
-from torchml.base.resident import Resident
+from torchml.base.data.device_table import DeviceTable
+from torchml.base.estimators.table import TableEstimator, as_output
 from torchml.core.errors import InputError
 from torchml.core.memory import within_memory
 from torchml.core.sparse import Matrix, Sparse
@@ -25,8 +25,8 @@ class Transformer(TransformerMixin, TableEstimator, ABC):
     def _transformed(self, transform: Callable[[], Matrix], X: Any) -> Any:
         """``transform()`` in the form of ``X``. Within a search it stays on the device."""
         result = within_memory(transform, self.device, "This table")
-        if isinstance(X, Resident):
-            return result if isinstance(result, Sparse) else Resident(result)
+        if isinstance(X, DeviceTable):
+            return result if isinstance(result, Sparse) else DeviceTable(result)
         return as_output(result, X)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from torchml import ops
-from torchml.base.resident import Resident
+from torchml.base.data.device_table import DeviceTable
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_integer
 from torchml.core.random import RandomState, resolve_seed
@@ -101,7 +101,7 @@ class WordEmbedder(TextEncoder):
         if self.max_words is not None:
             check_integer("max_words", self.max_words, 1)
 
-    def _terms(self, cells: Resident, place: int) -> Terms:
+    def _terms(self, cells: DeviceTable, place: int) -> Terms:
         return terms_of(cells.columns[place], ("word", range(1, 2)), words, cells.values.device)
 
     def _learn(self, lesson: Lesson) -> None:
@@ -131,7 +131,7 @@ class WordEmbedder(TextEncoder):
                 word[word >= 0], text[word >= 0], *settings, resolve_seed(self.random_state)
             )
 
-    def _encode(self, cells: Resident) -> Tensor:
+    def _encode(self, cells: DeviceTable) -> Tensor:
         table, blocks = self._table_of_words.to(cells.values.device), []
         known = pd.Index(self._words, object)
         for place in range(self.n_features_in_):

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from torchml.base.resident import FIRST_LEVEL, Resident
+from torchml.base.data.device_table import FIRST_LEVEL, DeviceTable
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.sparse import Matrix, Sparse, side_by_side
@@ -36,7 +36,7 @@ class TextEncoder(LevelEncoder):
     def _is_column(self, cells: Any) -> bool:
         return np.ndim(cells[0]) == 0
 
-    def _settle_columns(self, table: Resident, has_target: bool) -> dict[int, Column]:
+    def _settle_columns(self, table: DeviceTable, has_target: bool) -> dict[int, Column]:
         return {place: Column(column.name, "text") for place, column in enumerate(table.columns)}
 
 
@@ -46,7 +46,7 @@ class _Counting(TextEncoder):
     sparse_output: bool | str
 
     @abstractmethod
-    def _terms(self, cells: Resident, place: int) -> Terms: ...
+    def _terms(self, cells: DeviceTable, place: int) -> Terms: ...
 
     def _learn_terms(
         self, lesson: Lesson, least: float, most: float, limit: int | None
@@ -68,7 +68,7 @@ class _Counting(TextEncoder):
     def _weighted(self, counts: Sparse, place: int) -> Sparse:
         return counts
 
-    def _encode(self, cells: Resident) -> Matrix:
+    def _encode(self, cells: DeviceTable) -> Matrix:
         blocks = []
         for place, vocabulary in enumerate(self._vocabularies):
             terms = self._terms(cells, place)
@@ -157,7 +157,7 @@ class BagOfWords(_Counting):
             check_integer("max_features", self.max_features, 1)
         check_sparse_output(self.sparse_output)
 
-    def _terms(self, cells: Resident, place: int) -> Terms:
+    def _terms(self, cells: DeviceTable, place: int) -> Terms:
         sizes = range(self.ngram_range[0], self.ngram_range[1] + 1)
         cut = partial(ngrams, analyzer=self.analyzer, sizes=sizes)
         return terms_of(cells.columns[place], (self.analyzer, sizes), cut, cells.values.device)
@@ -230,7 +230,7 @@ class MultiHotEncoder(_Counting):
             check_integer("max_categories", self.max_categories, 1)
         check_sparse_output(self.sparse_output)
 
-    def _terms(self, cells: Resident, place: int) -> Terms:
+    def _terms(self, cells: DeviceTable, place: int) -> Terms:
         separator = self._separators[place]
         cut = partial(items, separator=separator)
         return terms_of(cells.columns[place], separator, cut, cells.values.device)

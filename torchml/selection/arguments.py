@@ -10,8 +10,8 @@ from sklearn.utils import get_tags, indexable
 from torch import Tensor
 
 from torchml.base.batches import final_step
-from torchml.base.estimator import TableEstimator
-from torchml.base.inputs import holds_classes, read_target, row_count
+from torchml.base.data.inputs import holds_classes, read_target, row_count
+from torchml.base.estimators.table import TableEstimator
 from torchml.base.looping import Scorer
 from torchml.base.problem import Problem, Split
 from torchml.base.splits import read_splits

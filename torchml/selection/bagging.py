@@ -12,20 +12,21 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from torch import Tensor
 
 from torchml.base.batches import final_step, is_batchable
-from torchml.base.estimator import as_output
-from torchml.base.inputs import take
+from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.inputs import take, take_columns
+from torchml.base.estimators.table import as_output
 from torchml.base.looping import fit_rows
 from torchml.base.problem import Problem
-from torchml.base.resident import Resident
 from torchml.core.devices import DeviceLike, resolve_device
-from torchml.core.errors import InputError, check_choice, check_integer, warn
+from torchml.core.errors import InputError, check_choice, check_integer
 from torchml.core.memory import within_memory
 from torchml.core.random import RandomState, resolve_seed
 from torchml.core.tensors import like_input, to_numpy, to_tensor
+from torchml.core.warnings import warn
 from torchml.metrics import accuracy_score, r2_score
 from torchml.selection.arguments import read_rows
 from torchml.selection.bags import Bags, draw_bags, draw_columns, member_seed
-from torchml.selection.columns import plain_table, take_columns
+from torchml.selection.columns import plain_table
 from torchml.selection.held_out import response
 from torchml.selection.members import fit_together
 from torchml.selection.wrapping import (
@@ -149,7 +150,7 @@ class _Bagging(Combination):
             )
         if is_frame and self._schema and is_batchable(first := self.estimators_[0]):
             values = to_tensor(self._schema.read(table), resolve_device(first.device))
-            return Resident(values.contiguous(), self._schema, table.index)
+            return DeviceTable(values.contiguous(), self._schema, table.index)
         return table
 
     def __sklearn_tags__(self) -> Any:

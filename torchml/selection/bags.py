@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from torchml.base.inputs import Target
+from torchml.base.data.inputs import Target
 from torchml.core.errors import InputError
 from torchml.core.random import draw
+from torchml.core.records import storable
 from torchml.selection.arguments import read_count
 
 _ROWS, _COLUMNS, _FIT = range(3)  # each member has a key for each
 _MOST_ATTEMPTS = 100
 
 
+@storable
 @dataclass(frozen=True)
 class Bags:
     """Each member's rows, kept as the key that draws them."""

@@ -8,10 +8,9 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from torchml.base.estimator import TableEstimator, as_output
-from torchml.base.inputs import as_table
-from torchml.base.resident import Resident
-from torchml.core.tensors import to_numpy, to_tensor
+from torchml.base.data.inputs import as_table
+from torchml.base.estimators.table import TableEstimator, as_output
+from torchml.core.tensors import to_numpy
 from torchml.table.schema import first_step
 
 
@@ -20,17 +19,6 @@ def plain_table(X: Any, estimator: Any = None) -> Any:
     first = first_step(estimator)
     table = first._table(X) if isinstance(first, TableEstimator) else as_table(X)
     return X.tocsr() if scipy.sparse.issparse(X) else X if isinstance(X, Tensor) else table
-
-
-def take_columns(table: Any, places: np.ndarray) -> Any:
-    if np.array_equal(places, np.arange(table.shape[1])):
-        return table
-    if isinstance(table, Resident):
-        return table.select(places.tolist())
-    if isinstance(table, Tensor):
-        table = table if table.layout == torch.strided else table.to_sparse_coo()
-        return table.index_select(1, to_tensor(places, table.device))
-    return table.iloc[:, places] if isinstance(table, pd.DataFrame) else table[:, places]
 
 
 def with_columns_first(values: Tensor, names: list[str], table: Any) -> Any:

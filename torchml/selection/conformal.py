@@ -12,7 +12,7 @@ from sklearn.model_selection import GroupKFold, KFold
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from torchml.base.inputs import read_target, row_count
+from torchml.base.data.inputs import read_target, row_count
 from torchml.core.errors import InputError, check_integer, check_number
 from torchml.core.random import RandomState
 from torchml.core.tensors import like_input, to_numpy, to_tensor

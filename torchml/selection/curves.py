@@ -8,11 +8,12 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import check_random_state
 
 from torchml.base.batches import Search, final_step
-from torchml.base.model import Classifier
+from torchml.base.estimators.model import Classifier
 from torchml.base.runner import Runner
-from torchml.core.errors import InputError, warn
+from torchml.core.errors import InputError
 from torchml.core.random import RandomState
 from torchml.core.tensors import to_numpy
+from torchml.core.warnings import warn
 from torchml.selection.arguments import read_problem
 from torchml.selection.scorers import read_scoring
 

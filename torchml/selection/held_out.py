@@ -9,7 +9,7 @@ from sklearn.base import clone
 from torch import Tensor
 
 from torchml.base.batches import Search, ends_batchable
-from torchml.base.inputs import Target, row_count, take
+from torchml.base.data.inputs import Target, row_count, take
 from torchml.base.looping import fit_rows, predict_rows
 from torchml.base.problem import Problem
 from torchml.base.runner import Runner

@@ -15,11 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from torchml.base.batches import ends_batchable, final_step, is_batchable
-from torchml.base.inputs import take
+from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.inputs import take
+from torchml.base.estimators.model import Classifier, Regressor
 from torchml.base.looping import Scorer, predict_rows, score_rows
-from torchml.base.model import Classifier, Regressor
 from torchml.base.problem import Problem
-from torchml.base.resident import Resident
 from torchml.core.devices import slices
 from torchml.core.errors import InputError, check_integer
 from torchml.core.random import RandomState
@@ -80,7 +80,7 @@ def permutation_importance(
     if _reads_once(estimator, table, scorers):
         schema = estimator._schema
         places = locate(schema.names, table.columns) if schema.goes_by_name(table) else places
-        problem = replace(problem, X=Resident(estimator._read_codes(problem.X), schema))
+        problem = replace(problem, X=DeviceTable(estimator._read_codes(problem.X), schema))
     trials = [(column, order) for column in range(len(places)) for order in orders]
     scores = _Judge(estimator, scorers, problem).scores([(0, np.sort(orders[0])), *trials])
     falls = np.zeros((len(scorers), table.shape[1], n_repeats))
@@ -172,8 +172,8 @@ class _Judge:
 
 def _shuffled(table: Any, trials: list[Trial]) -> Any:
     """A copy of ``table`` for each trial, one below the other."""
-    if isinstance(table, Resident):
-        return Resident(_shuffled(table.values, trials), table.schema)
+    if isinstance(table, DeviceTable):
+        return DeviceTable(_shuffled(table.values, trials), table.schema)
     usual = np.arange(len(table))
     copies = take(table, np.tile(usual, len(trials)))
     for column in {own for own, _ in trials}:

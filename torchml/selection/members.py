@@ -8,10 +8,10 @@ from sklearn.pipeline import Pipeline
 from torch import Tensor
 
 from torchml.base.batches import final_step
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.model import Fits, Model
 from torchml.base.folds import weight_arguments
-from torchml.base.model import Fits, Model
 from torchml.base.problem import Problem
-from torchml.base.rows import Rows
 from torchml.core.devices import batch_bytes
 from torchml.core.progress import silent
 

@@ -15,7 +15,7 @@ from sklearn.utils import get_tags
 from torch import Tensor
 
 from torchml.base.batches import ends_batchable, final_step
-from torchml.base.inputs import Target
+from torchml.base.data.inputs import Target
 from torchml.base.looping import Scorer
 from torchml.base.problem import Problem
 from torchml.core.errors import InputError, check_choice

@@ -15,8 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 from torchml.base.batches import Params, Search, with_params
 from torchml.base.looping import score_rows
 from torchml.base.runner import Runner, Scores
-from torchml.core.errors import InputError, check_integer, listing, warn
+from torchml.core.errors import InputError, check_integer, listing
 from torchml.core.random import RandomState
+from torchml.core.warnings import warn
 from torchml.selection.arguments import read_problem, read_scored_rows
 from torchml.selection.scorers import read_scoring
 from torchml.selection.wrapping import Wrapper

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn import model_selection
 from torch import Tensor
 
-from torchml.base.inputs import row_count, take
+from torchml.base.data.inputs import row_count, take
 from torchml.core.errors import InputError
 from torchml.core.random import RandomState
 from torchml.core.tensors import to_numpy, to_tensor

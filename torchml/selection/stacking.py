@@ -14,8 +14,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from torchml.base.estimator import as_output
-from torchml.base.inputs import target_vector
+from torchml.base.data.inputs import target_vector
+from torchml.base.estimators.table import as_output
 from torchml.base.looping import fit_rows
 from torchml.base.problem import Problem
 from torchml.core.devices import DeviceLike

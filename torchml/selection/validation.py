@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import is_classifier, is_regressor
 
 from torchml.base.batches import Search
-from torchml.base.estimator import as_output
+from torchml.base.estimators.table import as_output
 from torchml.base.runner import Runner
 from torchml.core.errors import InputError, check_choice
 from torchml.core.tensors import like_input, to_numpy

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, Reg
 from sklearn.utils import get_tags
 from torch import Tensor
 
-from torchml.base.model import Classifier, Regressor
+from torchml.base.estimators.model import Classifier, Regressor
 from torchml.core.devices import DeviceLike
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.table.schema import first_step

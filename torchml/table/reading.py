@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from torchml.core.errors import InputError, listing, warn
+from torchml.core.errors import InputError, listing
+from torchml.core.warnings import warn
 from torchml.table.cells import Cells, is_blank, join
 from torchml.table.formats import read_cells
 from torchml.table.matching import goes_by_place, match_columns
 from torchml.table.notation import Notation
 from torchml.table.parsing import parse_cells, without_totals
-from torchml.table.schema import Column, Schema, first_step, locate
+from torchml.table.schema import Column, Schema, fitted_schema, locate
 from torchml.table.sources import Reading, Source
 
 KEPT = "keep"  # a column that is passed through has the label (KEPT, name)
@@ -61,7 +62,7 @@ def read_table(
     1    99501   980.0
     """
     source = Source(Path(path), None if sheet is None else str(sheet), bool(header), encoding)
-    schema, notes = getattr(first_step(like), "_schema", None), list[str]()
+    schema, notes = fitted_schema(like), list[str]()
     if schema and schema.named:
         reading = Reading(source, notes, goes_by_place(schema))
         cells = whole_cells(reading)

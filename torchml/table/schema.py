@@ -13,6 +13,7 @@ import pandas as pd
 from pandas.api import types
 
 from torchml.core.errors import InputError, check_integer, listing, suggestion
+from torchml.core.records import storable
 from torchml.table.cells import Text, as_text, trimmed
 from torchml.table.dates import is_date, read_dates
 from torchml.table.foreign import as_pandas
@@ -29,6 +30,7 @@ _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", 
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
+@storable
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -132,6 +134,7 @@ class Column:
         return {key: code for key, code in keys if counts[key] == 1}
 
 
+@storable
 @dataclass(frozen=True)
 class Schema:
     columns: tuple[Column, ...]
@@ -212,6 +215,14 @@ def first_step(model: Any) -> Any:
     steps = [step for _, step in getattr(model, "steps", ()) if hasattr(step, "fit")]
     inner = steps[0] if steps else getattr(model, "best_estimator_", None)
     return model if inner is None else first_step(inner)
+
+
+def fitted_schema(model: Any) -> Schema | None:
+    """The schema by which a fitted model reads tables; None for a matrix or another library."""
+    first = first_step(model)
+    if "state_" not in getattr(first, "__dict__", ()):  # TRANSITIONAL
+        return getattr(first, "_schema", None)
+    return getattr(getattr(first, "state_", None), "schema", None)
 
 
 def candidates(wanted: Sequence[str], names: Sequence[str]) -> list[list[int]]:

@@ -6,17 +6,18 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from torchml.base.batches import shared_runs
-from torchml.base.inputs import as_table
-from torchml.base.model import Fits
-from torchml.base.rows import Rows
+from torchml.base.data.inputs import as_table
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.batch import prefix_groups
+from torchml.base.estimators.model import Fits
 from torchml.core import processes
-from torchml.core.errors import InputError, check_choice, check_integer, check_number, warn
+from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.progress import Progress
 from torchml.core.random import draw, resolve_seed
 from torchml.core.sparse import Matrix
 from torchml.core.tensors import like_input, to_tensor
 from torchml.core.vectors import read_weights
+from torchml.core.warnings import warn
 from torchml.metrics import formulas
 from torchml.trees import options
 from torchml.trees.bagging import Sampling, bootstrap, grow_independent_trees
@@ -62,7 +63,7 @@ class AveragedTrees(ExplainedTrees):
                 "one process."
             )
         (binned, bins), device = self._bin(folds, sign=1), folds[0].source.device
-        runs = shared_runs(candidates)
+        runs = prefix_groups(candidates)
         longest = [candidates[run[-1]] for run in runs]
         limits = [
             model._limits(fold, len(rows), rows.width, model.min_samples_split)

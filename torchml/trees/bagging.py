@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torchml import ops
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
 from torchml.core.devices import batch_bytes, slices
 from torchml.core.progress import Progress
 from torchml.core.random import draw

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from torchml import ops
-from torchml.base.chunked import Chunked
-from torchml.base.rows import Rows
+from torchml.base.data.chunked import Chunked
+from torchml.base.data.rows import Rows
 from torchml.core import processes
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.errors import InputError

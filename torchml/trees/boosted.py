@@ -9,11 +9,11 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from torchml.base.batches import shared_runs
-from torchml.base.estimator import weighed_rows
-from torchml.base.inputs import as_table, read_target
-from torchml.base.model import Fits
-from torchml.base.rows import Rows
+from torchml.base.data.inputs import as_table, read_target
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.batch import prefix_groups
+from torchml.base.estimators.model import Fits
+from torchml.base.estimators.table import weighed_rows
 from torchml.core import processes
 from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
 from torchml.core.progress import Progress, portion, silent
@@ -144,7 +144,7 @@ class BoostedTrees(ExplainedTrees):
         learned: int | None = None,
     ) -> Fits:
         """Rows after the first ``learned`` are the user's validation set."""
-        loss, runs = self._loss(classes), shared_runs(candidates)
+        loss, runs = self._loss(classes), prefix_groups(candidates)
         seed = processes.gathered(resolve_seed(self.random_state))[0]
         if processes.count() > 1 and not loss.is_shareable:
             name = "A loss function" if callable(self.loss) else f"The loss {self.loss!r}"

@@ -5,9 +5,9 @@ from typing import Any
 
 from torch import Tensor
 
-from torchml.base.estimator import as_output
-from torchml.base.model import Classifier, Regressor
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.model import Classifier, Regressor
+from torchml.base.estimators.table import as_output
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_choice, check_number
 from torchml.core.random import RandomState

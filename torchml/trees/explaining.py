@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from torchml.base.estimator import as_output
+from torchml.base.estimators.table import as_output
 from torchml.core.errors import InputError, check_integer
 from torchml.core.sparse import Matrix, dense_tiles
 from torchml.core.tensors import to_numpy

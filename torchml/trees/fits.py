@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from torchml import ops
-from torchml.base.model import Fits
+from torchml.base.estimators.model import Fits
 from torchml.core.sparse import Matrix, Sparse, dense_tiles
 from torchml.ops.layout import Forest, Levels
 from torchml.trees.assembly import Trees

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from torchml.base.model import Classifier, Regressor
+from torchml.base.estimators.model import Classifier, Regressor
 from torchml.core.devices import DeviceLike
 from torchml.core.random import RandomState
 from torchml.trees.averaging import AveragedTrees, BaggedTrees

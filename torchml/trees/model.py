@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.base.class_weights import class_weighted
-from torchml.base.model import Model
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.class_weights import class_weighted
+from torchml.base.estimators.model import Model
 from torchml.core import processes
 from torchml.core.errors import InputError, check_choice, check_integer, listing
 from torchml.core.random import RandomState

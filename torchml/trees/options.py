@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
 from torchml.core.errors import (
     InputError,
     check_choice,

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from torchml import ops
-from torchml.base.estimator import as_output
-from torchml.base.model import Regressor
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.model import Regressor
+from torchml.base.estimators.table import as_output
 from torchml.core.devices import DeviceLike, slices, tile_bytes
 from torchml.core.errors import InputError, check_number
 from torchml.core.random import RandomState, draw

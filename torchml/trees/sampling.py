@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
 from torchml.core import processes
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.random import draw

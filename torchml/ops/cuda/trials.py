@@ -11,8 +11,8 @@ from torch import Tensor
 
 from torchml.core import processes
 from torchml.core.devices import CPU, device_name
-from torchml.core.errors import warn
 from torchml.core.random import draw
+from torchml.core.warnings import warn
 from torchml.ops import cuda, plain
 from torchml.ops.cuda.nvrtc import KernelError
 from torchml.ops.layout import BINS, Bins, Forest, SparseBins, TreeJobs

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 
 from torch import Tensor
 
-from torchml.base.chunked import Chunked
+from torchml.base.data.chunked import Chunked
 from torchml.core import processes
 from torchml.core.sparse import Sparse, dense
 from torchml.table.schema import Column

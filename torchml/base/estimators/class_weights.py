@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from torchml.base.rows import Rows
+from torchml.base.data.rows import Rows
 from torchml.core.errors import InputError, check_choice, check_number, listing
 from torchml.core.tensors import stable_sum
 

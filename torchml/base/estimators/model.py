@@ -1,7 +1,9 @@
 """The contract of a model: it fits folds x candidates in one call. ``fit`` is a batch of one."""
 
+import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import fields, replace
 from statistics import fmean
 from typing import Any, ClassVar, Self
 
@@ -10,13 +12,15 @@ import pandas as pd
 from sklearn.base import ClassifierMixin, RegressorMixin
 from torch import Tensor
 
-from torchml.base.estimator import TableEstimator, as_output, weighed_rows
-from torchml.base.inputs import Target, as_table, read_target
-from torchml.base.rows import Rows
+from torchml.base.data.inputs import Target, as_table, read_target
+from torchml.base.data.rows import Rows
+from torchml.base.estimators.batch import Batch, FittedBatch
+from torchml.base.estimators.state import Learned, State
+from torchml.base.estimators.table import TableEstimator, as_output, weighed_rows
 from torchml.core.devices import shrinkage, slices
 from torchml.core.errors import InputError
 from torchml.core.memory import within_memory
-from torchml.core.progress import Progress, silent
+from torchml.core.progress import Steps, finish, silent
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import like_input, to_numpy, to_tensor
 from torchml.metrics import accuracy_score, r2_score
@@ -24,23 +28,42 @@ from torchml.metrics import accuracy_score, r2_score
 _BYTES_READ_AT_ONCE = 2**26
 
 
-class Fits(ABC):
-    """The fitted models of a batch: H candidates on each fold."""
+class Fits(ABC):  # TRANSITIONAL: subclass FittedBatch instead
+    @abstractmethod
+    def predict(self, fold: int, features: Tensor) -> Tensor: ...
 
     @abstractmethod
-    def predict(self, fold: int, features: Tensor) -> Tensor:
-        """Values (H, N, 1) or probabilities (H, N, classes)."""
-
-    @abstractmethod
-    def attributes(self, fold: int, candidate: int) -> dict[str, Any]:
-        """The attributes that make an estimator this fitted model."""
+    def attributes(self, fold: int, candidate: int) -> dict[str, Any]: ...
 
     def squared_error(self, fold: int, rows: Rows) -> Tensor | None:
-        """Each candidate's mean squared error (H,), if it is known without predicting."""
         return None
 
 
+class _OneFit:  # TRANSITIONAL
+    def __init__(self, fits: Any, fold: int, candidate: int) -> None:
+        self.attributes = lambda *_: fits.attributes(fold, candidate)
+
+
+def start_batch(batch: Batch) -> Steps[FittedBatch]:
+    """The work of fitting ``batch``, of which nothing is done yet."""
+    model = batch.candidates[0]
+    if "progress" in inspect.signature(model._fit_batch).parameters:  # TRANSITIONAL
+        fits = model._fit_batch(batch.folds, batch.candidates, batch.class_count, silent)
+        yield 1.0
+        return fits
+    return (yield from model._fit_batch(batch))
+
+
+def adopt(
+    model: Any, fits: Any, fold: int, candidate: int, rows: Rows, X: Any
+) -> None:  # TRANSITIONAL
+    is_new = isinstance(fits, FittedBatch)
+    model._adopt(fits.state(fold, candidate) if is_new else _OneFit(fits, fold, candidate), rows, X)
+
+
 class Model(TableEstimator, ABC):
+    """A regressor or classifier that the engine can fit on many folds and candidates at once."""
+
     # Parameters that may differ within a batch.
     _batched: ClassVar[tuple[str, ...]] = ()
     # The one among them whose smaller values come free with the largest.
@@ -53,13 +76,8 @@ class Model(TableEstimator, ABC):
         """Refuse parameters that are out of range."""
 
     @abstractmethod
-    def _fit_batch(
-        self, folds: Sequence[Rows], candidates: Sequence[Any], classes: int, progress: Progress
-    ) -> Fits:
-        """Fit ``candidates``, which differ from this model only in batched parameters.
-
-        Every fold holds all ``classes``, and no row of weight zero. Their widths may differ.
-        """
+    def _fit_batch(self, batch: Batch) -> Steps[FittedBatch]:
+        """Fit the batch, whose candidates differ from this model only in batched parameters."""
 
     @abstractmethod
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
@@ -93,13 +111,22 @@ class Model(TableEstimator, ABC):
         return Rows(features, None, values, shares, columns, target.classes, target.order)
 
     def _fit_rows(self, rows: Rows, X: Any) -> None:
-        self._adopt(self._fit_batch([rows], [self], rows.class_count, silent), rows, X)
+        adopt(self, finish(start_batch(Batch([rows], [self]))), 0, 0, rows, X)
 
-    def _adopt(self, fits: Fits, rows: Rows, X: Any) -> None:
-        for name, value in fits.attributes(0, 0).items():
-            setattr(self, name, like_input(value, X) if isinstance(value, Tensor) else value)
-        if rows.classes is not None:
-            self.classes_ = rows.classes
+    def _adopt(self, state: State, rows: Rows, X: Any) -> None:
+        """Become the model that a batch has fitted on ``rows``, after ``fit`` or in the engine.
+
+        The tensors among the fields of ``state`` become arrays, unless ``X`` is a tensor too.
+        """
+        if not isinstance(state, State):  # TRANSITIONAL
+            for name, value in state.attributes(0, 0).items():
+                setattr(self, name, like_input(value, X) if isinstance(value, Tensor) else value)
+            self.state_ = replace(self.state_, classes=rows.classes)
+            return
+        values = {field.name: getattr(state, field.name) for field in fields(state)}
+        converted = {k: like_input(v, X) for k, v in values.items() if isinstance(v, Tensor)}
+        self.state_ = replace(self.state_, classes=rows.classes)
+        self._store(replace(state, **converted))
 
     def _apply(self, function: Callable[[Any], Tensor], X: Any) -> Tensor:
         """``function`` of the rows of ``X``. Only a part of a long table is converted at a time."""
@@ -135,15 +162,12 @@ class Model(TableEstimator, ABC):
         return variant
 
     def _class_count(self) -> int:
-        return len(getattr(self, "classes_", ()))
+        return self.state_.class_count
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = self._takes_targets
         return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "n_features_in_")
 
 
 class Regressor(RegressorMixin, Model):
@@ -169,6 +193,7 @@ class Regressor(RegressorMixin, Model):
 
 class Classifier(ClassifierMixin, Model):
     _scoring = "accuracy"
+    classes_ = Learned[np.ndarray]()
 
     def predict_proba(self, X: Any) -> Any:
         """Each row's probability of each of ``classes_``."""

@@ -10,12 +10,13 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import _safe_indexing, check_array
 from torch import Tensor
 
-from torchml.base.resident import Resident
+from torchml.base.data.device_table import DeviceTable
 from torchml.core.devices import CPU
-from torchml.core.errors import InputError, listing, warn
+from torchml.core.errors import InputError, listing
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.core.vectors import as_vector, place_of
+from torchml.core.warnings import warn
 from torchml.table.foreign import as_pandas, foreign_rows, is_foreign
 
 MOST_CLASSES = 1000
@@ -23,8 +24,8 @@ MOST_CODED_CLASSES = 10
 
 
 def as_table(X: Any) -> Any:
-    """``X`` as a data frame, a two-dimensional tensor, an array, ``Sparse`` or ``Resident``."""
-    if isinstance(X, Sparse | Resident) or (
+    """``X`` as a data frame, a two-dimensional tensor, an array, ``Sparse`` or ``DeviceTable``."""
+    if isinstance(X, Sparse | DeviceTable) or (
         type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.char in "?bBhilqfd"
     ):
         return X
@@ -68,7 +69,7 @@ def take(values: Any, rows: np.ndarray | None) -> Any:
     """The ``rows`` of any container, by position; all of it for None."""
     if values is None or rows is None:
         return values
-    if isinstance(values, Resident):
+    if isinstance(values, DeviceTable):
         return values[rows]
     if isinstance(values, Tensor) and values.layout != torch.strided:
         return values.to_sparse_coo().index_select(0, to_tensor(rows, values.device))
@@ -77,8 +78,22 @@ def take(values: Any, rows: np.ndarray | None) -> Any:
     return foreign_rows(values, rows) if is_foreign(values) else _safe_indexing(values, rows)
 
 
+def take_columns(table: Any, columns: np.ndarray) -> Any:
+    """The ``columns`` of a frame, a tensor, an array or a SciPy matrix, by position."""
+    if np.array_equal(columns, np.arange(table.shape[1])):
+        return table
+    if isinstance(table, DeviceTable):
+        return table.select(columns.tolist())
+    if isinstance(table, Tensor):
+        table = table if table.layout == torch.strided else table.to_sparse_coo()
+        return table.index_select(1, to_tensor(columns, table.device))
+    return table.iloc[:, columns] if isinstance(table, pd.DataFrame) else table[:, columns]
+
+
 @dataclass(frozen=True)
 class Target:
+    """The target as numbers, with its classes if it has any."""
+
     values: np.ndarray  # (N,) float64: numbers, or places in ``classes``; (N, K) for several
     classes: np.ndarray | None = None
     order: list[Any] | None = None  # the levels of an ordered categorical

@@ -11,17 +11,27 @@ import safetensors.torch
 from torch import Tensor
 
 import torchml
-from torchml.base.manifest import Reader, Writer
+from torchml.base.serialization import format_1
+from torchml.base.serialization.manifest import decode, encode, tensor_digest
+from torchml.base.serialization.objects import build
 from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import InputError
 from torchml.core.files import write_atomically
-from torchml.core.tensors import to_numpy
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# For each older format, what turns its stored values into those of the next.
+_MIGRATIONS = {1: format_1.migrate}
 
 
 def save(model: Any, path: str | PathLike[str]) -> None:
     """Write an estimator of this package, or a pipeline of them, to one file.
+
+    Parameters
+    ----------
+    model : estimator or Pipeline
+        Fitted or not.
+    path : str or path
+        The file to write. One that is there is replaced only once the new one is whole.
 
     Examples
     --------
@@ -37,16 +47,16 @@ def save(model: Any, path: str | PathLike[str]) -> None:
 def to_bytes(model: Any) -> bytes:
     if not hasattr(model, "fit"):
         raise InputError(f"save takes an estimator and then a path, not {type(model).__name__}.")
-    writer = Writer()
-    manifest = json.dumps(writer.write(model), allow_nan=False)
+    encoded, tensors = encode(model)
+    manifest = json.dumps(encoded, allow_nan=False)
     metadata = {
         "torchml.format": str(FORMAT_VERSION),
         "torchml.release": torchml.__version__,
         "torchml.manifest": manifest,
-        "torchml.sha256": _checksum(manifest, writer.tensors),
+        "torchml.sha256": _checksum(manifest, tensors),
     }
     try:
-        return safetensors.torch.save(writer.tensors, metadata)
+        return safetensors.torch.save(tensors, metadata)
     except safetensors.SafetensorError as error:
         raise InputError(f"This model is too large for a model file: {error}.") from error
 
@@ -54,7 +64,12 @@ def to_bytes(model: Any) -> bytes:
 def load(path: str | PathLike[str], device: DeviceLike = "auto") -> Any:
     """Open a file that ``save`` or ``torchml fit`` wrote. No code in it is ever run.
 
-    The model computes on ``device``, wherever it was trained.
+    Parameters
+    ----------
+    path : str or path
+        A model file of this release or an earlier one.
+    device : str or torch.device, default="auto"
+        Where the model computes, wherever it was trained.
     """
     resolve_device(device)
     if not Path(path).is_file():
@@ -62,9 +77,8 @@ def load(path: str | PathLike[str], device: DeviceLike = "auto") -> Any:
     try:
         with safetensors.safe_open(path, framework="pt", device="cpu") as file:
             metadata = file.metadata() or {}
-            _check_version(path, metadata)
-            # Copied, so that the model does not depend on the file afterwards.
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+            version = _version(path, metadata)
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, OSError) as error:
         raise InputError(
             f"{path} is not a torchml model file, or it is truncated ({error})."
@@ -73,12 +87,15 @@ def load(path: str | PathLike[str], device: DeviceLike = "auto") -> Any:
     try:
         if _checksum(manifest, tensors) != metadata.get("torchml.sha256"):
             raise ValueError("its checksum does not match")
-        return Reader(tensors, device).read(json.loads(manifest))
+        stored = decode(json.loads(manifest), tensors, resolve_device(device))
+        for older in range(version, FORMAT_VERSION):
+            stored = _MIGRATIONS[older](stored)
+        return build(stored, device)
     except (ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
         raise InputError(f"The model file {path} is damaged: {error}.") from error
 
 
-def _check_version(path: Any, metadata: dict[str, str]) -> None:
+def _version(path: Any, metadata: dict[str, str]) -> int:
     version = metadata.get("torchml.format", "")
     if not version.isdecimal():
         raise InputError(f"{path} is a safetensors file, but not a torchml model.")
@@ -87,11 +104,13 @@ def _check_version(path: Any, metadata: dict[str, str]) -> None:
             f"{path} has format version {version}, from a newer torchml; this one reads up to "
             f"{FORMAT_VERSION}. Upgrade torchml to open it."
         )
+    return int(version)
 
 
 def _checksum(manifest: str, tensors: dict[str, Tensor]) -> str:
     digest = hashlib.sha256(manifest.encode())
     for name, tensor in sorted(tensors.items()):
-        digest.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
-        digest.update(to_numpy(tensor).tobytes())
+        form, content = tensor_digest(tensor)
+        digest.update(f"{name} {form}".encode())
+        digest.update(content)
     return digest.hexdigest()

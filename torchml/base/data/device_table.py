@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from torchml.base.memo import Memo
+from torchml.base.data.cache import TransformCache
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.table.schema import UNSEEN, Column, Schema
 
@@ -20,7 +20,7 @@ MISSING_SLOT, FIRST_LEVEL = 0, 2
 
 def matrix_columns(width: int) -> tuple[Column, ...]:
     """The columns of a table that has no names."""
-    return tuple(Column(f"x{place}", "number") for place in range(width))
+    return tuple(Column(f"x{index}", "number") for index in range(width))
 
 
 def _slots_of(codes: Tensor) -> Tensor:
@@ -28,26 +28,31 @@ def _slots_of(codes: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True, eq=False)
-class Resident:
-    """This package's estimators read any rows of it just as they would those rows of the table.
+class DeviceTable:
+    """A table as float64 on a device, with the schema that gives the numbers their meaning.
 
+    This package's estimators read any rows of it just as they would those rows of the table.
     Nothing is learned from other rows: the whole table's levels only number the cells.
     """
 
     values: Tensor  # (N, D) as ``schema`` reads them
     schema: Schema | None = None  # None for a matrix
     index: pd.Index | None = None  # each row's line, if it came from a file
-    memo: Memo = field(default_factory=Memo)  # shared by all that is taken from one table
+    cache: TransformCache = field(
+        default_factory=TransformCache
+    )  # shared by all that is taken from one table
     path: tuple[Any, ...] = ()  # the steps that took this from that table
 
     @classmethod
-    def of(cls, table: Any, device: torch.device, categorical: Collection[int] = ()) -> "Resident":
-        """The columns at the places ``categorical`` become categories, whatever they hold."""
+    def of(
+        cls, table: Any, device: torch.device, categorical: Collection[int] = ()
+    ) -> "DeviceTable":
+        """Read ``table``. The columns at ``categorical`` become categories, whatever they hold."""
         if isinstance(table, pd.DataFrame):
             schema = Schema.learn(table, categorical)
             lines = table.index if table.index.name == "line" else None
             return cls(to_tensor(schema.read(table), device).contiguous(), schema, lines)
-        if not isinstance(table, Resident):
+        if not isinstance(table, DeviceTable):
             table = cls(to_tensor(table, device))
         elif table.values.device != device:
             table = cls(table.values.to(device), table.schema, table.index)
@@ -68,73 +73,73 @@ class Resident:
     def categories(self) -> list[int]:
         return self.schema.places("category") if self.schema else []
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Resident":
+    def __getitem__(self, rows: np.ndarray | slice) -> "DeviceTable":
         at = rows if isinstance(rows, slice) else to_tensor(rows, self.values.device)
         index = None if self.index is None else self.index[rows]
-        return Resident(self.values[at], self.schema, index, self.memo, (*self.path, rows))
+        return DeviceTable(self.values[at], self.schema, index, self.cache, (*self.path, rows))
 
-    def select(self, places: Sequence[int]) -> "Resident":
+    def select(self, indices: Sequence[int]) -> "DeviceTable":
         columns = self.columns
-        schema = Schema(tuple(columns[place] for place in places), named=True)
-        return Resident(self.values[:, list(places)], schema, self.index)
+        schema = Schema(tuple(columns[index] for index in indices), named=True)
+        return DeviceTable(self.values[:, list(indices)], schema, self.index)
 
-    def slots(self, place: int) -> tuple[Tensor, int]:
+    def slots(self, index: int) -> tuple[Tensor, int]:
         """The slot (N,) of each cell of a category, and how many slots it has."""
-        return _slots_of(self.values[:, place]), FIRST_LEVEL + len(self.columns[place].levels)
+        return _slots_of(self.values[:, index]), FIRST_LEVEL + len(self.columns[index].levels)
 
-    def all_slots(self, places: Sequence[int]) -> tuple[Tensor, np.ndarray]:
-        """The slots (N, len(places)) of several categories in one list, and where each starts."""
+    def all_slots(self, indices: Sequence[int]) -> tuple[Tensor, np.ndarray]:
+        """The slots (N, len(indices)) of several categories in one list, and where each starts."""
         columns = self.columns
-        starts = np.cumsum([0, *(FIRST_LEVEL + len(columns[p].levels) for p in places)])
-        slots = _slots_of(self.values[:, list(places)])
+        starts = np.cumsum([0, *(FIRST_LEVEL + len(columns[p].levels) for p in indices)])
+        slots = _slots_of(self.values[:, list(indices)])
         return slots.add_(to_tensor(starts[:-1], slots.device)), starts
 
-    def slot_counts(self, places: Sequence[int]) -> list[np.ndarray]:
+    def slot_counts(self, indices: Sequence[int]) -> list[np.ndarray]:
         """For each of several categories, the rows in each slot."""
-        if not places:
+        if not indices:
             return []
-        slots, starts = self.all_slots(places)
+        slots, starts = self.all_slots(indices)
         return np.split(to_numpy(slots.flatten().bincount(minlength=starts[-1])), starts[1:-1])
 
     def own_schema(self) -> Schema | None:
         """The schema with only the levels that these rows hold."""
         columns = {}
-        for place, counts in zip(self.categories, self.slot_counts(self.categories), strict=True):
-            column, held = self.columns[place], counts[FIRST_LEVEL:] > 0
+        for index, counts in zip(self.categories, self.slot_counts(self.categories), strict=True):
+            column, held = self.columns[index], counts[FIRST_LEVEL:] > 0
             if not held.all():
-                columns[place] = replace(column, levels=tuple(compress(column.levels, held)))
+                columns[index] = replace(column, levels=tuple(compress(column.levels, held)))
         return self.schema and self.schema.with_columns(columns)
 
     def read_by(self, schema: Schema | None) -> Tensor:
         """The values with the level numbers of ``schema``, which other rows may have given."""
         if schema is None:
             return self.values
-        places = [p for p in self.categories if self.columns[p] != schema.columns[p]]
-        if not places:
+        indices = [p for p in self.categories if self.columns[p] != schema.columns[p]]
+        if not indices:
             return self.values
         codes = [
             code
-            for place in places
-            for code in (np.nan, UNSEEN, *map(schema.columns[place].code, self._labels(place)))
+            for index in indices
+            for code in (np.nan, UNSEEN, *map(schema.columns[index].code, self._labels(index)))
         ]
         values = self.values.clone()
-        values[:, places] = to_tensor(codes, values.device)[self.all_slots(places)[0]]
+        values[:, indices] = to_tensor(codes, values.device)[self.all_slots(indices)[0]]
         return values
 
-    def _labels(self, place: int) -> Sequence[Any]:
-        column = self.columns[place]
+    def _labels(self, index: int) -> Sequence[Any]:
+        column = self.columns[index]
         return column.labels().tolist() if column.numeric else column.levels
 
-    def _with_categories(self, places: list[int]) -> "Resident":
-        if not places:
+    def _with_categories(self, indices: list[int]) -> "DeviceTable":
+        if not indices:
             return self
         values, columns = self.values.to(torch.float64, copy=True), list(self.columns)
-        for place in places:
-            cells = self.values[:, place]
+        for index in indices:
+            cells = self.values[:, index]
             cells = cells.byte() if cells.dtype == torch.bool else cells
             is_known = ~cells.isnan()
             distinct, codes = torch.unique(cells[is_known], return_inverse=True)
-            values[:, place].masked_scatter_(is_known, codes.double())
-            columns[place] = Column.of_levels(columns[place].name, distinct.tolist())
+            values[:, index].masked_scatter_(is_known, codes.double())
+            columns[index] = Column.of_levels(columns[index].name, distinct.tolist())
         schema = Schema(tuple(columns), bool(self.schema and self.schema.named))
-        return Resident(values, schema, self.index, self.memo, (*self.path, places))
+        return DeviceTable(values, schema, self.index, self.cache, (*self.path, indices))

@@ -1,7 +1,8 @@
-"""What all estimators share: learning a table's columns, and reading them again later."""
+"""Learning a table's columns at fit, and reading later tables by them."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -9,12 +10,11 @@ import pandas as pd
 import scipy.sparse
 import sklearn
 import torch
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from torchml.base.inputs import as_table, take
-from torchml.base.resident import Resident, matrix_columns
+from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.inputs import as_table, take
+from torchml.base.estimators.state import Estimator, State, state_of
 from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import InputError
 from torchml.core.memory import within_memory
@@ -26,7 +26,9 @@ from torchml.table.schema import UNSEEN, Column, Schema
 T = TypeVar("T")
 
 
-class TableEstimator(BaseEstimator):
+class TableEstimator(Estimator):
+    """An estimator that learns a table's columns at fit, and reads later tables by them."""
+
     device: DeviceLike
     _takes_text: ClassVar[bool] = False
     _takes_gaps: ClassVar[bool] = False
@@ -38,10 +40,6 @@ class TableEstimator(BaseEstimator):
         tags.input_tags.sparse = self._takes_sparse
         return tags
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store the ``locals()`` of a constructor as the parameters."""
-        self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
-
     def _is_built_in(self) -> bool:
         """False for a user's subclass, which may have changed how it reads, fits or predicts."""
         return type(self).__module__.startswith("torchml.")
@@ -50,7 +48,7 @@ class TableEstimator(BaseEstimator):
         return as_table(X)
 
     def _as_categories(self, table: Any) -> list[int]:
-        """The places of the columns that it takes as categories, whatever they hold."""
+        """The indices of the columns that it takes as categories, whatever they hold."""
         return []
 
     def _gives_frames(self) -> bool:
@@ -88,7 +86,7 @@ class TableEstimator(BaseEstimator):
 
     def _learn_columns(self, table: Any) -> None:
         schema = Schema.learn(table) if isinstance(table, pd.DataFrame) else None
-        schema = table.own_schema() if isinstance(table, Resident) else schema
+        schema = table.own_schema() if isinstance(table, DeviceTable) else schema
         for column in schema.columns if schema and not self._takes_text else ():
             if column.kind != "number":
                 held = "dates" if column.kind == "date" else "text or categories"
@@ -96,22 +94,30 @@ class TableEstimator(BaseEstimator):
                     f"Column {column.name!r} holds {held}, but {type(self).__name__} takes "
                     "numbers. Put a TableEncoder before it in a pipeline."
                 )
-        self._schema = schema
-        self.n_features_in_ = table.shape[1]
-        self.__dict__.pop("feature_names_in_", None)
-        if schema and schema.named:
-            self.feature_names_in_ = np.array(schema.names, dtype=object)
+        before = vars(self).get("state_", State())  # which a warm start still needs
+        self.state_ = replace(before, schema=schema, n_features_in=table.shape[1])
+
+    def _store(self, state: State) -> None:
+        """Keep ``state``, with the columns and classes that this fit has learned."""
+        self.state_ = state.with_inputs_of(self.state_)
+
+    @property
+    def _schema(self) -> Schema | None:
+        return state_of(self).schema
+
+    @_schema.setter  # TRANSITIONAL
+    def _schema(self, schema: Schema | None) -> None:
+        self.state_ = replace(self.state_, schema=schema)
 
     def _columns(self) -> tuple[Column, ...]:
-        return self._schema.columns if self._schema else matrix_columns(self.n_features_in_)
+        return self.state_.columns
 
     def _read_fitted(self, X: Any) -> Any:
         self._check_fitted()
         return self._read(as_table(X))
 
     def _check_fitted(self) -> None:
-        if not hasattr(self, "n_features_in_"):
-            check_is_fitted(self)
+        state_of(self)
 
     def _known_columns(self) -> tuple[Column, ...]:
         return self._schema.columns if self._schema else ()
@@ -145,7 +151,7 @@ class TableEstimator(BaseEstimator):
             table = table.to(resolve_device(self.device))
             self._check_values(table, table)
             return table
-        if isinstance(table, Resident):
+        if isinstance(table, DeviceTable):
             values = table.read_by(schema)
         elif isinstance(table, pd.DataFrame):
             values = (schema or Schema(self._columns(), False)).read(table)
@@ -164,10 +170,10 @@ class TableEstimator(BaseEstimator):
         wrong = values.isinf() if self._allows_gaps() else ~values.isfinite()
         if wrong.any():
             first = int(wrong.flatten().byte().argmax())
-            row, place = divmod(first, features.shape[1])
+            row, column = divmod(first, features.shape[1])
             if isinstance(features, Sparse):
-                row, place = int(features.row_of_entries()[first]), int(features.columns[first])
-            where = f"Column {self._columns()[place].name!r} holds"
+                row, column = int(features.row_of_entries()[first]), int(features.columns[first])
+            where = f"Column {self._columns()[column].name!r} holds"
             if values.flatten()[first].isnan():
                 raise InputError(
                     f"{where} a missing value (NaN) in {place_of(row, table)}, which "
@@ -186,12 +192,21 @@ class TableEstimator(BaseEstimator):
         return False
 
     def _is_sound(self) -> bool:
-        """Whether the state that a model file gave is safe to predict with."""
-        return True
+        return True  # TRANSITIONAL: override State.is_sound instead
+
+
+def table_for(estimator: Any, X: Any) -> Any:
+    """``X`` as the table that ``estimator`` would take it for."""
+    return estimator._table(X) if isinstance(estimator, TableEstimator) else as_table(X)
+
+
+def device_table_for(fitted: TableEstimator, X: Any) -> DeviceTable:
+    """The columns that ``fitted`` has learned, read from ``X`` once for many predictions."""
+    return DeviceTable(fitted._read_codes(fitted._table(X)), fitted.state_.schema)
 
 
 def weighed_rows(table: Any, sample_weight: Any) -> tuple[Any, np.ndarray | slice, np.ndarray]:
-    """``table`` without its rows of weight zero, the places of the rest, and their weights."""
+    """``table`` without its rows of weight zero, the indices of the rest, and their weights."""
     weights = read_weights(sample_weight, len(table))
     if weights.all():
         return table, slice(None), weights

@@ -1,0 +1,130 @@
+"""The rows that a run works on, and bringing their table to the device once."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+from torch import Tensor
+
+from torchml.base.data.cache import TransformCache
+from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.inputs import Target, row_count, take, take_columns
+from torchml.base.engine.jobs import Split
+from torchml.base.estimators.table import TableEstimator
+from torchml.core.devices import resolve_device
+from torchml.core.memory import within_memory
+from torchml.core.sparse import Sparse
+from torchml.core.tensors import to_tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """A table with its target and weights. Runs on one dataset share what they have transformed.
+
+    ``dataclasses.replace`` gives a dataset with an empty cache.
+    """
+
+    X: Any
+    y: Any
+    target: Target | None = None  # None where only the estimator can make sense of y
+    weights: np.ndarray | None = None
+    fit_params: dict[str, Any] = field(default_factory=dict)
+    cache: TransformCache = field(default_factory=TransformCache, init=False)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.X, DeviceTable):  # so that its encoders find this cache
+            object.__setattr__(self, "X", replace(self.X, cache=self.cache))
+
+    def __len__(self) -> int:
+        return row_count(self.X)
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        """Some of the rows, with the classes of all."""
+        target = self.target and replace(self.target, values=self.target.values[rows])
+        return Dataset(take(self.X, rows), take(self.y, rows), target, take(self.weights, rows))
+
+    def table(self, estimator: Any, split: Split | None = None, is_kept: bool = False) -> Any:
+        """``X`` on the estimator's device if every step can read it there, and else as given.
+
+        An estimator that ``is_kept`` goes to the user, with attributes beside a given tensor.
+        """
+        steps = _steps(estimator)
+        if split and split.columns is not None:
+            return take_columns(self.X, split.columns)
+        if not all(map(_reads_device_table, steps)) or (is_kept and isinstance(self.X, Tensor)):
+            return self.X
+        device, table = resolve_device(steps[0].device), steps[0]._table(self.X)
+        key = device, tuple(steps[0]._as_categories(table))
+        if key not in self.cache.tables:
+            self.cache.tables[key] = within_memory(
+                lambda: self._moved(table, *key), device, "The table"
+            )
+        moved = self.cache.tables[key]
+        return replace(moved, cache=self.cache) if isinstance(moved, DeviceTable) else moved
+
+    def vectors(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        """The target and the weights of all rows, on ``device``."""
+        assert self.target is not None
+        key: Hashable = "vectors", device
+        if key not in self.cache.tables:
+            target = to_tensor(self.target.values, device)
+            given = None if self.weights is None else to_tensor(self.weights, device)
+            self.cache.tables[key] = (
+                target,
+                target.new_ones(len(target)) if given is None else given,
+            )
+        return self.cache.tables[key]
+
+    def fit_arguments(self, estimator: Any, split: Split) -> dict[str, Any]:
+        """The weights and ``fit_params`` of the training rows, as ``estimator.fit`` takes them."""
+
+        def part(values: Any) -> Any:
+            by_row = isinstance(values, list) or len(getattr(values, "shape", ())) > 0
+            return (
+                take(values, split.train) if by_row and row_count(values) == len(self) else values
+            )
+
+        weights = take(self.weights, split.train) if split.weights is None else split.weights
+        params = {name: part(values) for name, values in self.fit_params.items()}
+        return params | _weight_arguments(estimator, weights)
+
+    def _moved(self, table: Any, device: torch.device, categorical: tuple[int, ...]) -> Any:
+        if isinstance(table, Sparse):
+            return table.to(device)
+        if isinstance(table, Tensor) and not categorical:
+            return to_tensor(table, device)
+        moved = DeviceTable.of(table, device, categorical)
+        # It gets the cache when it is handed out: a cycle would keep its memory from being freed.
+        return replace(moved, cache=TransformCache(), path=(str(device), categorical, *moved.path))
+
+
+def _steps(estimator: Any) -> list[Any]:
+    if type(estimator) is not Pipeline or estimator.memory is not None:
+        return [estimator]
+    return [inner for _, step in estimator.steps for inner in _steps(step)]
+
+
+def _reads_device_table(step: Any) -> bool:
+    # A subclass may expect the table itself, and so does a step that is to give data frames.
+    return isinstance(step, TableEstimator) and step._is_built_in() and not step._gives_frames()
+
+
+def _weight_arguments(estimator: Any, weights: Any) -> dict[str, Any]:
+    """The arguments that bring ``weights`` to an estimator, or to each step that takes them."""
+    if weights is None:
+        return {}
+    if not isinstance(estimator, Pipeline):
+        return {"sample_weight": weights}
+    return {
+        f"{name}__{argument}": weights
+        for name, step in estimator.steps
+        if step not in (None, "passthrough")
+        for argument in _weight_arguments(step, weights)
+        if isinstance(step, Pipeline)
+        or has_fit_parameter(step, "sample_weight")
+        or not hasattr(step, "transform")  # a model that cannot be weighted has to say so
+    }

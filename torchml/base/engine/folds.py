@@ -1,0 +1,194 @@
+"""Turning a split into numeric rows, by steps that learn from its training rows alone."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from torch import Tensor
+
+from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.inputs import as_table, take
+from torchml.base.data.rows import Rows
+from torchml.base.engine.dataset import Dataset
+from torchml.base.engine.jobs import Split
+from torchml.base.estimators.model import Model
+from torchml.core.devices import batch_bytes
+from torchml.core.errors import InputError
+from torchml.core.tensors import to_tensor
+
+_MOST_PARTS = 64
+
+
+@dataclass(frozen=True)
+class FoldEncoder:
+    """All that is fitted on a fold before its model: the earlier steps, and the model's columns."""
+
+    head: Pipeline | None
+    reader: Model  # has learned its columns, and nothing else
+    like: Tensor | None  # an empty tensor where the model was given one, on its device
+
+    @classmethod
+    def fit(
+        cls, dataset: Dataset, table: Any, split: Split, head: Pipeline | None, model: Model
+    ) -> tuple[Self, Any]:
+        """The encoder of the training rows of ``table``, and their features (N, D)."""
+        seen, given = take(table, split.train), dataset.X
+        if head is not None:
+            head, arguments = clone(head), dataset.fit_arguments(head, split)
+            given = seen = head.fit_transform(seen, take(dataset.y, split.train), **arguments)
+        reader = model._variant({})
+        reader._learn_columns(seen := as_table(seen))
+        like = torch.empty(0, device=given.device) if isinstance(given, Tensor) else None
+        return cls(head, reader, like), reader._read(seen)
+
+    def transform(self, table: Any) -> Any:
+        """The features (N, D) of other rows."""
+        return self.reader._read(as_table(self.head.transform(table) if self.head else table))
+
+    def rows(self, dataset: Dataset, features: Any, index: np.ndarray | Tensor | None) -> Rows:
+        """``features`` with the target and the weights of the dataset's rows ``index``."""
+        assert dataset.target is not None
+        target, weights = dataset.vectors(features.device)
+        if index is not None:
+            at = to_tensor(index, features.device)
+            target, weights = target.index_select(0, at), weights.index_select(0, at)
+        labels = dataset.target.classes, dataset.target.order
+        return Rows(features, None, target, weights, self.reader._known_columns(), *labels)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A split, ready for a model."""
+
+    encoder: FoldEncoder
+    train: Rows  # its target counts among the classes that it holds
+    test: Rows | None  # its target counts among all classes
+    classes: Tensor | None  # where the classes of ``train`` are among all classes
+    own_bytes: int  # memory that it shares with no other fold
+
+    @property
+    def form(self) -> Hashable:
+        """A key that is equal for folds that one call can fit."""
+        return self.train.class_count, self.train.is_sparse
+
+
+class FoldSource:
+    """Gives a run the rows of each split. This one takes them from the dataset itself.
+
+    A source whose rows lie elsewhere, such as with other processes, overrides all four methods.
+    """
+
+    def prepare(
+        self, dataset: Dataset, table: Any, split: Split, head: Pipeline | None, model: Model
+    ) -> Fold:
+        """The fold of ``split``. ``table`` is the dataset's, where ``head`` best reads it."""
+        encoder, features = FoldEncoder.fit(dataset, table, split, head, model)
+        train, test = encoder.rows(dataset, features, split.train), None
+        if len(split.test):
+            test = encoder.rows(dataset, encoder.transform(take(table, split.test)), split.test)
+        size = sum(rows.source.nbytes for rows in (train, test) if rows is not None)
+        return _fold(dataset, split, encoder, train, test, size)
+
+    def budget(self, device: torch.device) -> int:
+        """The bytes that the folds in hand, and then a batch, aim to stay within."""
+        return batch_bytes(device)
+
+    def fitting(self, model: Model) -> AbstractContextManager[None]:
+        """The context of each step of a batch of ``model``."""
+        return nullcontext()
+
+    def agree(self, is_late: bool) -> bool:
+        """Whether to pause, given whether the time is up here."""
+        return is_late
+
+
+def is_shareable(table: Any) -> bool:
+    """Whether reading ``table`` learns nothing from its values, so that all folds can share it."""
+    if isinstance(table := as_table(table), DeviceTable):
+        return not table.categories
+    return not isinstance(table, pd.DataFrame) or all(own.kind in "biuf" for own in table.dtypes)
+
+
+class SharedTable:
+    """A numeric table that is read once, and that folds index into.
+
+    It is cut into disjoint parts that the folds share, so that a sum is taken once for each part.
+    """
+
+    def __init__(self, dataset: Dataset, table: Any, model: Model) -> None:
+        self._encoder, self._features = FoldEncoder.fit(dataset, table, Split(), None, model)
+        self._part_of_row, self._parts = np.arange(0), list[Rows]()
+
+    def partition(self, dataset: Dataset, splits: Sequence[Split]) -> None:
+        """Cut the table into the parts that make up ``splits``, unless the present ones do."""
+        sides = [side for split in splits for side in (split.train, split.test) if side is not None]
+        if not self._parts or not all(self._parts_of(side) for side in sides if len(side)):
+            part_of_row = _partition(sides, len(self._features), len(splits))
+            self._part_of_row = np.arange(0) if part_of_row is None else part_of_row
+            count = self._part_of_row.max(initial=-1) + 1
+            indices = (np.flatnonzero(self._part_of_row == part) for part in range(count))
+            self._parts = [self._rows(dataset, index) for index in indices]
+
+    def fold(self, dataset: Dataset, split: Split) -> Fold:
+        train, test = self._rows(dataset, split.train, self._parts_of(split.train)), None
+        if len(split.test):
+            test = self._rows(dataset, split.test, self._parts_of(split.test))
+        return _fold(dataset, split, self._encoder, train, test, own_bytes=0)
+
+    def _rows(
+        self, dataset: Dataset, index: np.ndarray | None, parts: tuple[Rows, ...] = ()
+    ) -> Rows:
+        at = None if index is None else to_tensor(index, self._features.device)
+        return replace(self._encoder.rows(dataset, self._features, at), index=at, parts=parts)
+
+    def _parts_of(self, index: np.ndarray | None) -> tuple[Rows, ...]:
+        """The parts that make up exactly the rows ``index``; none if no parts do."""
+        if index is None or not self._parts:
+            return tuple(self._parts)
+        parts = tuple(self._parts[i] for i in np.flatnonzero(np.bincount(self._part_of_row[index])))
+        is_exact = sum(map(len, parts)) == len(index) and np.bincount(index).max() == 1
+        return parts if is_exact else ()
+
+
+def _partition(sides: Iterable[np.ndarray], rows: int, splits: int) -> np.ndarray | None:
+    """A number for each row, equal for rows that are in the same ``sides``.
+
+    None if a side repeats a row, or if there are too few or too many parts to save any work.
+    """
+    part = np.zeros(rows, np.int64)
+    for side in sides:
+        counts = np.bincount(side, minlength=rows)
+        used = np.bincount(part := 2 * part + counts) > 0
+        if counts.max() > 1 or used.sum() > min(_MOST_PARTS, 3 * splits):
+            return None
+        part = (used.cumsum() - 1)[part]
+    return part if part.any() else None
+
+
+def _fold(
+    dataset: Dataset,
+    split: Split,
+    encoder: FoldEncoder,
+    train: Rows,
+    test: Rows | None,
+    own_bytes: int,
+) -> Fold:
+    assert dataset.target is not None
+    if split.weights is not None:
+        train = train.changed(weights=to_tensor(split.weights, train.weights.device))
+    if dataset.target.classes is None:
+        return Fold(encoder, train, test, None, own_bytes)
+    local = dataset.target.among(slice(None) if split.train is None else split.train)
+    try:
+        local.check_learnable()
+    except InputError as error:
+        raise InputError(f"{split.name}: {error}" if split.name else str(error)) from None
+    classes, numbers = torch.unique(train.target, return_inverse=True)
+    train = replace(train, target=numbers.double(), classes=local.classes)
+    return Fold(encoder, train, test, classes.long(), own_bytes)

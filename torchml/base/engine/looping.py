@@ -1,0 +1,91 @@
+"""Predicting and scoring with one fitted estimator, of any library."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchml.base.data.inputs import Target, row_count, take
+from torchml.base.engine.dataset import Dataset
+from torchml.base.engine.jobs import Outputs, Result, Scorer, Split
+from torchml.core.errors import InputError
+from torchml.core.tensors import to_float64, to_numpy, to_tensor
+from torchml.metrics.scoring import Metric
+
+
+def score_rows(
+    estimator: Any, scorer: Scorer, X: Any, dataset: Dataset, rows: np.ndarray | None = None
+) -> float:
+    """The signed score of a fitted ``estimator`` on ``X``, which holds the dataset's ``rows``."""
+    weights = take(dataset.weights, rows)
+    if not isinstance(scorer, Metric):
+        extra = {} if weights is None else {"sample_weight": weights}
+        y = take(dataset.y, rows)
+        return float(scorer(estimator, X, y, **extra) if scorer else estimator.score(X, y, **extra))
+    assert dataset.target is not None
+    output = _output(estimator, X, scorer, dataset.target)
+    truth = to_tensor(take(dataset.target.values, rows), output.device)
+    weights = output.new_ones(len(truth)) if weights is None else to_tensor(weights, output.device)
+    if dataset.target.classes is None:
+        truth = truth.reshape(len(truth), -1)
+        if truth.shape != output.shape:
+            raise InputError(
+                f"{scorer.name} cannot score {output.shape[1]} columns of predictions against "
+                f"{truth.shape[1]} of targets. Pass a function as scoring."
+            )
+        return float(scorer(truth.T, output.T[..., None], weights.expand_as(truth.T)).mean())
+    return float(scorer(truth, output, weights))
+
+
+def evaluate(
+    estimator: Any, dataset: Dataset, table: Any, split: Split, outputs: Outputs
+) -> Result:
+    """The ``outputs`` of an estimator that was fitted on ``table``, a form of the dataset's."""
+    given = dataset.X if split.columns is None else table  # what a user's function expects
+
+    def scores(rows: np.ndarray | None) -> np.ndarray:
+        tables = (table if isinstance(own, Metric | None) else given for own in outputs.scorers)
+        pairs = zip(outputs.scorers, tables, strict=True)
+        return np.array(
+            [score_rows(estimator, own, take(X, rows), dataset, rows) for own, X in pairs]
+        )
+
+    result = Result(scores(split.test), scores(split.train) if outputs.train_scores else None)
+    if outputs.predictions:
+        classes = dataset.target.classes if dataset.target else None
+        result.predictions = predict_rows(estimator, take(table, split.test), classes)
+    return result
+
+
+def predict_rows(estimator: Any, X: Any, classes: np.ndarray | None, hard: bool = False) -> Tensor:
+    """Values (N, targets) in float64, or a probability for each of ``classes``.
+
+    Those are 0 or 1 if they are to be ``hard``, or if the estimator gives only labels.
+    """
+    if classes is None:
+        return to_float64(estimator.predict(X)).reshape(row_count(X), -1)
+    if hard or not hasattr(estimator, "predict_proba"):
+        return to_float64(to_numpy(estimator.predict(X))[:, None] == classes)
+    return _for_all(to_float64(estimator.predict_proba(X)), estimator, classes)
+
+
+def _for_all(known: Tensor, estimator: Any, classes: np.ndarray) -> Tensor:
+    """``known``, with zeros for the ``classes`` that the estimator never saw."""
+    output = known.new_zeros(len(known), len(classes))
+    output[:, np.searchsorted(classes, estimator.classes_).tolist()] = known
+    return output
+
+
+def _output(estimator: Any, X: Any, metric: Metric, target: Target) -> Tensor:
+    """What ``metric`` reads, as (N, targets), or with a column for every class of ``target``."""
+    hard = metric.reads == "class"
+    if target.classes is None or hard or hasattr(estimator, "predict_proba"):
+        return predict_rows(estimator, X, target.classes, hard)
+    if metric.reads == "rank":
+        known = to_float64(estimator.decision_function(X))
+        if len(target.classes) == 2:
+            return known[:, None]
+        known = known if known.ndim == 2 else torch.stack([-known, known], 1)
+        return _for_all(known, estimator, target.classes)
+    raise InputError(f"{metric.name} needs probabilities, which {type(estimator).__name__} lacks.")

@@ -1,0 +1,146 @@
+"""Sorting jobs into those that one call can fit, and those that share prepared folds."""
+
+import copy
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+from torchml.base.engine.jobs import Candidate, Job
+from torchml.base.estimators.batch import params_key, prefix_groups
+from torchml.base.estimators.model import Model
+
+
+def final_step(estimator: Any) -> Any:
+    """The last step of a pipeline; any other estimator itself."""
+    return estimator.steps[-1][1] if isinstance(estimator, Pipeline) else estimator
+
+
+def is_batchable(estimator: Any) -> bool:
+    """Whether it is a model that fits in batches, or a plain pipeline that ends in one."""
+    # A subclass of Pipeline may fit in its own way, such as by resampling.
+    is_plain = type(estimator) is Pipeline or not isinstance(estimator, Pipeline)
+    model = final_step(estimator)
+    return is_plain and isinstance(model, Model) and model._can_batch()
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A batchable candidate, taken apart into the steps before its model and the model."""
+
+    candidate: Candidate  # held, since the keys have the identities of its parts
+    estimator: Any  # unfitted, and without the batched parameters
+    model: Model  # with them
+    fold_key: Hashable  # equal where a split's rows become the same features
+    batch_key: Hashable  # equal for models that differ only in batched parameters
+    varied: Hashable  # equal where those are equal too
+
+    @property
+    def head(self) -> Pipeline | None:
+        """The steps before the model."""
+        steps = self.estimator.steps[:-1] if isinstance(self.estimator, Pipeline) else []
+        return Pipeline(steps) if steps else None
+
+    def assemble(self, head: Pipeline | None, model: Model) -> Any:
+        """The candidate's estimator from its fitted parts. ``head`` may serve others too."""
+        if not isinstance(self.estimator, Pipeline):
+            return model
+        whole = copy.copy(self.estimator)
+        whole.steps = [*(_unshared(head).steps if head else ()), (whole.steps[-1][0], model)]
+        return whole
+
+
+def _unshared(step: Any) -> Any:
+    """A copy that can be fitted again without changing ``step``."""
+    if isinstance(step, Pipeline):
+        step = copy.copy(step)
+        step.steps = [(name, _unshared(inner)) for name, inner in step.steps]
+        return step
+    return copy.copy(step) if type(step).__module__.startswith("torchml.") else copy.deepcopy(step)
+
+
+def plan_candidates(candidates: Iterable[Candidate]) -> dict[Candidate, Plan]:
+    """A plan for each candidate that can be batched."""
+    plans, built = {}, dict[Hashable, Any]()
+    for candidate in candidates:
+        estimator, params = candidate.estimator, candidate.params
+        steps = estimator.steps if type(estimator) is Pipeline else []
+        last = steps[-1][0] if steps else ""
+        model = params.get(last, steps[-1][1]) if steps else estimator
+        if "steps" in params or isinstance(model, Pipeline) or not is_batchable(model):
+            continue
+        prefix = f"{last}__" if steps else ""
+        varied = {name: params[prefix + name] for name in model._batched if prefix + name in params}
+        fixed = {k: v for k, v in params.items() if k not in {prefix + name for name in varied}}
+        key = id(estimator), params_key(fixed)
+        if key not in built:  # cloning is slow beside a small fit
+            built[key] = Candidate(estimator, fixed).build()
+        early = {k: v for k, v in fixed.items() if steps and k.split("__")[0] != last}
+        late = {k: v for k, v in fixed.items() if k not in early}
+        variant = final_step(built[key])._variant(varied)
+        head_key = tuple(id(step) for _, step in steps[:-1]), params_key(early)
+        plans[candidate] = Plan(
+            candidate,
+            built[key],
+            variant,
+            (head_key, _reading_key(variant)),
+            (id(final_step(estimator)), params_key(late)),
+            params_key(varied),
+        )
+    return plans
+
+
+def _reading_key(model: Model) -> Hashable:
+    """A key that is equal for models that read a table into the same tensor."""
+    takes = model._takes_text, model._takes_gaps, model._takes_sparse, model._takes_infinity()
+    return *takes, str(model.device)
+
+
+def connected_groups(jobs: Sequence[Job], plans: dict[Job, Plan]) -> list[list[Job]]:
+    """``jobs`` in groups that share no fold and no batch with one another, in order.
+
+    The jobs that have no plan are grouped by candidate.
+    """
+    parent: dict[Hashable, Hashable] = {}
+
+    def root(key: Hashable) -> Hashable:
+        while (above := parent.get(key, key)) != key:
+            key = above
+        return key
+
+    for plan in dict.fromkeys(plans.values()):
+        parent[root(plan.batch_key)] = root(plan.fold_key)
+    roots = {plan: root(plan.fold_key) for plan in dict.fromkeys(plans.values())}
+    groups: dict[Hashable, list[Job]] = {}
+    for job in jobs:
+        groups.setdefault(roots[plans[job]] if job in plans else job.candidate, []).append(job)
+    return list(groups.values())
+
+
+def deal(group: Sequence[Job], plans: dict[Job, Plan], workers: int) -> list[list[Job]]:
+    """One of the connected groups as tasks for ``workers``: a split each, or a part of one."""
+    by_split: dict[Hashable, list[Job]] = {}
+    for job in group:
+        by_split.setdefault(job.split, []).append(job)
+    if group[0] not in plans:
+        return list(by_split.values())
+    tasks, hands = [], math.ceil(2 * workers / len(by_split))
+    for jobs in by_split.values():
+        batches: dict[Hashable, list[Job]] = {}
+        for job in jobs:
+            batches.setdefault((plans[job].fold_key, plans[job].batch_key), []).append(job)
+        pieces = list(batches.values())
+        if hands > len(pieces):
+            pieces = [part for batch in pieces for part in _separate_fits(batch, plans)]
+        tasks += [[job for piece in pieces[hand::hands] for job in piece] for hand in range(hands)]
+    return list(filter(None, tasks))
+
+
+def _separate_fits(batch: list[Job], plans: dict[Job, Plan]) -> list[list[Job]]:
+    """The parts of a batch on one split that gain nothing from being fitted together."""
+    models = [plans[job].model for job in batch]
+    if models[0]._prefix is None:
+        return [batch]
+    return [[batch[index] for index in group] for group in prefix_groups(models)]

@@ -1,0 +1,1 @@
+"""The contract of an estimator: how it reads a table, fits a batch and keeps what it learned."""

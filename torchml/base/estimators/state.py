@@ -1,0 +1,113 @@
+"""What an estimator has learned: one frozen dataclass, which is all that a model file stores."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Generic, Self, TypeVar, dataclass_transform, overload
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from torchml.base.data.device_table import matrix_columns
+from torchml.core.records import storable
+from torchml.table.schema import Column, Schema
+
+T = TypeVar("T")
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False)
+def fitted_state(kind: type[T]) -> type[T]:
+    """Declare a frozen dataclass, with keyword arguments, that model files may hold."""
+    return storable(dataclass(frozen=True, kw_only=True, eq=False)(kind))
+
+
+@fitted_state
+class State:
+    """The table and the classes that an estimator was fitted on. Subclasses add what it learned."""
+
+    schema: Schema | None = None  # None for a matrix
+    n_features_in: int = 0
+    classes: np.ndarray | None = None
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """The columns that were read. Those of a matrix are numbers, named x0, x1 and so on."""
+        return self.schema.columns if self.schema else matrix_columns(self.n_features_in)
+
+    @property
+    def feature_names_in(self) -> np.ndarray | None:
+        is_named = self.schema and self.schema.named
+        return np.array([column.name for column in self.columns], object) if is_named else None
+
+    @property
+    def class_count(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+    def with_inputs_of(self, other: "State") -> Self:
+        """This state, with the columns and the classes of ``other``."""
+        return replace(
+            self, schema=other.schema, n_features_in=other.n_features_in, classes=other.classes
+        )
+
+    def is_sound(self) -> bool:
+        """Whether the values, which a model file gave, are safe to predict with."""
+        return True
+
+
+class Learned(Generic[T]):
+    """A fitted attribute: ``coef_`` stands for the field or the property ``coef`` of the state.
+
+    The estimator lacks it before a fit and, unless it is ``nullable``, while it is None.
+    """
+
+    def __init__(self, nullable: bool = False) -> None:
+        self._nullable = nullable
+        self.__doc__ = None  # ``help`` would repeat this class's under every attribute
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._field = name.removesuffix("_")
+
+    @overload
+    def __get__(self, estimator: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, estimator: "Estimator", owner: type) -> T: ...
+    def __get__(self, estimator: Any, owner: type) -> Any:
+        if estimator is None:
+            return self
+        value = getattr(state_of(estimator), self._field)
+        if value is None and not self._nullable:
+            raise AttributeError(f"This fit gave {owner.__name__} no {self._field}_.")
+        return value
+
+    def __set__(self, estimator: "Estimator", value: T) -> None:
+        estimator.state_ = replace(state_of(estimator), **{self._field: value})
+
+
+class Estimator(BaseEstimator):
+    """An estimator that holds its parameters and, once fitted, ``state_``, and nothing else.
+
+    A subclass declares the type of ``state_``, and a ``Learned`` for each fitted attribute.
+    """
+
+    state_: State
+    n_features_in_ = Learned[int]()
+    feature_names_in_ = Learned[np.ndarray]()
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store the ``locals()`` of a constructor as the parameters."""
+        self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
+
+    def _saved_params(self) -> dict[str, Any]:
+        """The parameters as a model file keeps them, which cannot hold functions."""
+        return self.get_params(deep=False)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "state_" in vars(self)
+
+
+def state_of(estimator: Any) -> Any:
+    """The ``state_`` of a fitted estimator. An unfitted one raises ``NotFittedError``."""
+    if "state_" not in vars(estimator):
+        raise NotFittedError(
+            f"This {type(estimator).__name__} instance is not fitted yet. Call 'fit' first."
+        )
+    return estimator.state_

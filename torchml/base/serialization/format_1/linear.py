@@ -1,0 +1,5 @@
+"""The linear models, from format 1 to format 2."""
+
+from torchml.base.serialization.format_1.states import Converters
+
+CONVERTERS: Converters = {}

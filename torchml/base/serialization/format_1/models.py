@@ -1,0 +1,5 @@
+"""Trees, neighbours, perceptrons and k-means, from format 1 to format 2."""
+
+from torchml.base.serialization.format_1.states import Converters
+
+CONVERTERS: Converters = {}
