@@ -66,7 +66,7 @@ _HOMES = {
     "ScoreWarning": "torchml.core.warnings",
     "SearchWarning": "torchml.core.warnings",
     "TorchmlWarning": "torchml.core.warnings",
-    "compare_encodings": "torchml.auto.comparison",
+    "compare_encodings": "torchml.auto.encodings.comparison",
     "cross_val_predict": "torchml.selection.validation",
     "cross_validate": "torchml.selection.validation",
     "explore": "torchml.eda.exploration",
@@ -81,7 +81,7 @@ __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
     from torchml import metrics as metrics
-    from torchml.auto.comparison import compare_encodings as compare_encodings
+    from torchml.auto.encodings.comparison import compare_encodings as compare_encodings
     from torchml.auto.model import AutoModel as AutoModel
     from torchml.base.serialization.model_file import load as load
     from torchml.base.serialization.model_file import save as save

@@ -14,8 +14,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 import torchml
 from benchmarks.timing import data_folder, print_race, race
-from torchml.auto.families import LINEAR, USUAL, plan_searches
-from torchml.auto.sketch import sketch_of
+from torchml.auto.search.families import LINEAR, USUAL, plan_searches
+from torchml.auto.search.profile import sketch_of
 from torchml.base.data.inputs import read_target
 from torchml.base.problem import Problem
 

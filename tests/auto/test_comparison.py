@@ -6,7 +6,7 @@ from scipy import stats
 
 import torchml
 from torchml import compare_encodings
-from torchml.auto.differences import corrected_differences
+from torchml.auto.diagnostics.significance import corrected_differences
 from torchml.core.errors import InputError
 
 

@@ -8,8 +8,10 @@ from sklearn import inspection, linear_model, metrics
 from sklearn.preprocessing import StandardScaler
 
 from torchml import AutoModel
-from torchml.auto import diagnostics, evidence, influence
-from torchml.auto.checkpoints import Checkpoints
+from torchml.auto.diagnostics import evidence
+from torchml.auto.diagnostics import importance as influence
+from torchml.auto.diagnostics import predictions as diagnostics
+from torchml.auto.search.checkpoints import Checkpoints
 from torchml.base.serialization.model_file import to_bytes
 
 

@@ -11,14 +11,14 @@ from sklearn import metrics
 from sklearn.base import clone
 
 from torchml import AutoModel, LinearRegression, LogisticRegression, load, save
-from torchml.auto.blend import best_shares
-from torchml.auto.criteria import read_metrics
-from torchml.auto.judging import Judge
-from torchml.auto.preparation import Preparation
-from torchml.auto.sample import read_sample
-from torchml.auto.setting import set_up
-from torchml.auto.thresholds import Thresholds, needs_threshold
-from torchml.auto.tuned import Tuned
+from torchml.auto.data.experiment import set_up
+from torchml.auto.data.metrics import read_metrics
+from torchml.auto.data.preprocessing import Preparation
+from torchml.auto.data.table import read_sample
+from torchml.auto.ensemble.blend import best_shares
+from torchml.auto.ensemble.leaderboard import Judge
+from torchml.auto.ensemble.thresholds import Thresholds, needs_threshold
+from torchml.auto.search.trials import Tuned
 from torchml.core.errors import InputError
 from torchml.metrics.scoring import BY_NAME, metric_of
 

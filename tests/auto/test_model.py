@@ -6,7 +6,7 @@ from sklearn import metrics
 from sklearn.base import clone
 
 from torchml import AutoModel, RandomForestRegressor, cross_validate
-from torchml.auto.splitting import choose_rule
+from torchml.auto.data.splits import choose_rule
 from torchml.core.errors import InputError
 from torchml.core.random import resolve_seed
 

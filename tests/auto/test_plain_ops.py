@@ -3,7 +3,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_breast_cancer
 
 from torchml import AutoModel
-from torchml.auto import families
+from torchml.auto.search import families
 
 
 @pytest.fixture(autouse=True)

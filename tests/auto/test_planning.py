@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from torchml import AutoModel
-from torchml.auto import planning
+from torchml.auto.search import planning
 from torchml.core.errors import InputError
 
 FOR_NUMBERS = ["bayesian", "stepwise", "poisson", "polynomial"]

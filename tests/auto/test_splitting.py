@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from torchml.auto.splitting import choose_rule
+from torchml.auto.data.splits import choose_rule
 from torchml.core.errors import InputError
 
 ROWS = np.arange(300)

@@ -5,7 +5,8 @@ import pytest
 
 import torchml
 from torchml import AutoModel
-from torchml.auto import model, tuning
+from torchml.auto import model
+from torchml.auto.search import tuning
 from torchml.base.runner import Runner
 
 

@@ -7,7 +7,7 @@ from sklearn import datasets
 
 from tests.auto.test_judging import setting_of
 from torchml import AutoModel, read_table
-from torchml.auto.leaks import find_leaks
+from torchml.auto.diagnostics.leaks import find_leaks
 
 
 def summary_of(X, y, test_data=None, **options):

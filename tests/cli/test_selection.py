@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import torchml
 from tests.cli.test_commands import FIT, predictions, run, table  # noqa: F401
-from torchml.auto.checkpoints import Checkpoints
+from torchml.auto.search.checkpoints import Checkpoints
 
 TWO = [*FIT, "--models", "ridge,lasso", "--json"]
 

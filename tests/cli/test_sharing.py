@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 
 import torchml
 from tests.cli.shared_runs import CHUNKED, RUNS, SMALL_LIMITS, fit, limited, table, write_parts
-from torchml.auto.shared_rows import SharedRows
+from torchml.auto.distributed.rows import SharedRows
 from torchml.cli.commands import app
 
 WHOLE_IS_LARGE = {"cli.sharing._MOST_WHOLE_BYTES": 0}
@@ -95,7 +95,7 @@ def test_when_a_process_fails_the_other_ends_clearly_and_writes_nothing(tmp_path
         "import os; from torchml.cli import main; from torchml.linear.row_sums import RowSums\n"
         "if os.environ['RANK'] == '1': RowSums.hessians = RowSums.sums = lambda *a, **k: "
         "os.kill(os.getpid(), 9)\n"
-        "import torchml.auto.pilot as pilot; pilot._LEAST_ROWS = pilot._MOST_ROWS = 100\n"
+        "import torchml.auto.distributed.sampling as pilot; pilot._LEAST_ROWS = pilot._MOST_ROWS = 100\n"
         "main()"
     )
     (tmp_path / "doomed.py").write_text(script)

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 import torchml as tm
 from tests.export.serving import assert_served_alike, run, with_surprises
 from tests.export.shops import NEW, VALUES, X
-from torchml.auto.blend import Blend
+from torchml.auto.ensemble.blend import Blend
 from torchml.cli.commands import app
 
 PLAIN = X.drop(columns="street")

@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 
 import torchml
 from tests.tiny_bert import tiny_bert
-from torchml.auto import families
+from torchml.auto.search import families
 from torchml.cli.commands import app
 from torchml.core.tensors import to_numpy
 

@@ -64,7 +64,12 @@ def test_a_break_of_a_signature_is_told_from_an_addition(new, expected):
         (torchml.AutoModel, "predict", None, "torchml.AutoModel.predict is gone"),
         (torchml.KMeans, "transform", property(), "KMeans.transform can no longer be called"),
         ("torchml.eda.exploration.Exploration", "save", lambda self: 0, "().save: path is gone"),
-        ("torchml.auto.comparison", "Comparison", make_dataclass("A", []), "().verdict is gone"),
+        (
+            "torchml.auto.encodings.comparison",
+            "Comparison",
+            make_dataclass("A", []),
+            "().verdict is gone",
+        ),
     ],
     ids=["export", "metric", "method", "property", "returned method", "returned field"],
 )

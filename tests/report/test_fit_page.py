@@ -16,7 +16,7 @@ from tests.cli.test_commands import run
 from tests.report.browser import DESKTOP
 from tests.report.test_pages import ODD, plotted_texts
 from torchml import AutoModel
-from torchml.auto import evidence
+from torchml.auto.diagnostics import evidence
 from torchml.core.errors import InputError
 
 SECTIONS = ["Verdict", "Leaderboard", "Predictions", "Columns", "Tuning", "Cleaning", "Reproduce"]

@@ -14,21 +14,21 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from torchml.auto.checkpoints import Checkpoints
-from torchml.auto.criteria import Metrics
+from torchml.auto.data.experiment import set_up
+from torchml.auto.data.metrics import Metrics
+from torchml.auto.data.preprocessing import Preparation, check_steps
+from torchml.auto.data.table import read_sample
+from torchml.auto.data.task import LogScale, check_task
+from torchml.auto.diagnostics.leaks import find_leaks
+from torchml.auto.distributed.experiment import widened
+from torchml.auto.ensemble.selection import crown
+from torchml.auto.ensemble.thresholds import decided
 from torchml.auto.failures import planned_despite_failures
-from torchml.auto.leaks import find_leaks
 from torchml.auto.notes import noting_warnings
-from torchml.auto.outcome import crown
-from torchml.auto.planning import plan_families, read_models
-from torchml.auto.preparation import Preparation, check_steps
-from torchml.auto.sample import read_sample
-from torchml.auto.setting import set_up
-from torchml.auto.sharing import widened
+from torchml.auto.search.checkpoints import Checkpoints
+from torchml.auto.search.planning import plan_families, read_models
+from torchml.auto.search.tuning import Tuner
 from torchml.auto.summary import summarise
-from torchml.auto.task import LogScale, check_task
-from torchml.auto.thresholds import decided
-from torchml.auto.tuning import Tuner
 from torchml.base.batches import Search
 from torchml.base.estimators.table import as_output
 from torchml.core.devices import DeviceLike, resolve_device

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from torchml.auto.criteria import choose_metric
-from torchml.auto.sample import Sample
-from torchml.auto.splitting import Rule, choose_rule
-from torchml.auto.task import LogScale, check_target, infer_task
+from torchml.auto.data.metrics import choose_metric
+from torchml.auto.data.splits import Rule, choose_rule
+from torchml.auto.data.table import Sample
+from torchml.auto.data.task import LogScale, check_target, infer_task
 from torchml.base.data.inputs import Target, read_target
 from torchml.base.problem import Problem
 from torchml.core.errors import InputError, listing

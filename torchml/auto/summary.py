@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from torchml.auto.judging import Standing
-from torchml.auto.leaks import leak_notes
+from torchml.auto.data.experiment import Setting
+from torchml.auto.diagnostics.leaks import leak_notes
+from torchml.auto.diagnostics.verdict import Verdict
+from torchml.auto.ensemble.leaderboard import Standing
+from torchml.auto.ensemble.selection import Outcome
 from torchml.auto.notes import as_json
-from torchml.auto.outcome import Outcome
-from torchml.auto.setting import Setting
-from torchml.auto.verdict import Verdict
 from torchml.core.devices import device_name
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from torchml.auto.comparison import compare_encodings
+from torchml.auto.encodings.comparison import compare_encodings
 from torchml.cli.loading import Roles, load_table
 from torchml.cli.output import files_of, json_bytes, open_log, own_command, show
 from torchml.cli.progress import prepare_kernels, shown_progress

@@ -10,8 +10,8 @@ from shutil import which
 import pandas as pd
 
 import torchml
-from torchml.auto.checkpoints import Checkpoints
 from torchml.auto.model import AutoModel
+from torchml.auto.search.checkpoints import Checkpoints
 from torchml.base.data.cache import fingerprint
 from torchml.base.data.inputs import holds_classes
 from torchml.base.serialization.model_file import to_bytes

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from rich.console import Console
 
-from torchml.auto.task import infer_task
+from torchml.auto.data.task import infer_task
 from torchml.core.errors import InputError, printable
 from torchml.table.cells import Cells
 from torchml.table.examples import load_example

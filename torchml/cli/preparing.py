@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from torchml.auto.preparation import Preparation
+from torchml.auto.data.preprocessing import Preparation
 from torchml.cli.config import Steps, inputs
 from torchml.cli.loading import Roles
 from torchml.cli.output import deliver, files_of, open_log

@@ -12,9 +12,9 @@ import pandas as pd
 import torch
 from rich.console import Console
 
-from torchml.auto.families import SPLITTABLE
-from torchml.auto.pilot import draw_pilot, pilot_share
-from torchml.auto.sharing import SharedFitError
+from torchml.auto.distributed.experiment import SharedFitError
+from torchml.auto.distributed.sampling import draw_pilot, pilot_share
+from torchml.auto.search.families import SPLITTABLE
 from torchml.base.data.inputs import holds_classes
 from torchml.cli.loading import Loaded, Roles, announce, without_row_numbers
 from torchml.core import processes

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from torchml.auto.blend import Blend
+from torchml.auto.data.task import LARGEST_LOG
+from torchml.auto.ensemble.blend import Blend
 from torchml.auto.model import AutoModel
-from torchml.auto.task import LARGEST_LOG
 from torchml.base.estimators.model import Model
 from torchml.core.errors import InputError
 from torchml.export.encoders import encoded

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from torchml.auto.families import BASELINE
+from torchml.auto.search.families import BASELINE
 from torchml.core.errors import InputError
 from torchml.report.charts import Charts
 from torchml.report.column_charts import draw_importance, draw_traces

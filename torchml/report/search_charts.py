@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from torchml.auto.families import BASELINE
+from torchml.auto.search.families import BASELINE
 from torchml.report.charts import FAINT, PALETTE, Charts, label_axes, legend_above, plain_numbers
 from torchml.report.style import BETTER, WORSE, short_label
 from torchml.report.wording import value_text

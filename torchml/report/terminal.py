@@ -7,7 +7,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from torchml.auto.families import BASELINE
+from torchml.auto.search.families import BASELINE
 from torchml.core.errors import listing, printable
 from torchml.metrics.scoring import BY_NAME
 from torchml.report.wording import (

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from torchml.auto.differences import corrected_differences, fold_variance
-from torchml.auto.families import BASELINE
-from torchml.auto.judging import Standing
-from torchml.auto.setting import Setting
+from torchml.auto.data.experiment import Setting
+from torchml.auto.diagnostics.significance import corrected_differences, fold_variance
+from torchml.auto.ensemble.leaderboard import Standing
+from torchml.auto.search.families import BASELINE
 from torchml.metrics.functions import UserFunction
 from torchml.selection.search import ranks
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from torchml.auto.criteria import read_metrics
+from torchml.auto.data.duplicates import note_repeats
+from torchml.auto.data.metrics import read_metrics
+from torchml.auto.data.preprocessing import Preparation
+from torchml.auto.data.splits import Rule, cut_folds
+from torchml.auto.data.table import Sample, note_stray_text, read_sample
+from torchml.auto.ensemble.thresholds import Thresholds, needs_threshold
 from torchml.auto.notes import noting_warnings
 from torchml.auto.posing import Posed, pose
-from torchml.auto.preparation import Preparation
-from torchml.auto.repeats import note_repeats
-from torchml.auto.sample import Sample, note_stray_text, read_sample
-from torchml.auto.sketch import Extent
-from torchml.auto.splitting import Rule, cut_folds
-from torchml.auto.thresholds import Thresholds, needs_threshold
+from torchml.auto.search.profile import Extent
 from torchml.base.data.inputs import take
 from torchml.base.looping import fit_rows
 from torchml.base.problem import Problem

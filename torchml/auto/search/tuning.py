@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from torchml.auto.checkpoints import Checkpoints
+from torchml.auto.data.experiment import Setting
 from torchml.auto.failures import failure_note
-from torchml.auto.families import BASELINE
 from torchml.auto.notes import noting_warnings
-from torchml.auto.schedule import Step, quickest_first, quickest_overall, separate_fits
-from torchml.auto.setting import Setting
-from torchml.auto.tuned import Tuned
+from torchml.auto.search.checkpoints import Checkpoints
+from torchml.auto.search.families import BASELINE
+from torchml.auto.search.scheduling import Step, quickest_first, quickest_overall, separate_fits
+from torchml.auto.search.trials import Tuned
 from torchml.base.batches import Search, with_params
 from torchml.base.looping import predict_rows
 from torchml.base.runner import Shelf

@@ -8,13 +8,13 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from torchml.auto.blend import ENSEMBLE, Blend
-from torchml.auto.evidence import gather_evidence
+from torchml.auto.data.experiment import Setting
+from torchml.auto.diagnostics.evidence import gather_evidence
+from torchml.auto.ensemble.blend import ENSEMBLE, Blend
+from torchml.auto.ensemble.leaderboard import Judge, Standing
 from torchml.auto.failures import failure_note
-from torchml.auto.families import BASELINE
-from torchml.auto.judging import Judge, Standing
-from torchml.auto.setting import Setting
-from torchml.auto.tuned import Tuned
+from torchml.auto.search.families import BASELINE
+from torchml.auto.search.trials import Tuned
 from torchml.base.batches import Search, with_params
 from torchml.base.problem import Problem
 from torchml.core.errors import listing

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.auto.setting import Setting
+from torchml.auto.data.experiment import Setting
 from torchml.core.devices import CPU
 from torchml.core.errors import InputError
 from torchml.core.random import draw

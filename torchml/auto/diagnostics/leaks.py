@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from torchml.auto.setting import Setting
+from torchml.auto.data.experiment import Setting
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import take
 from torchml.core.devices import CPU

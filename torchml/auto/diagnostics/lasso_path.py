@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from torchml.auto.setting import Setting
+from torchml.auto.data.experiment import Setting
 from torchml.base.batches import Search, plan_batches
 from torchml.base.data.inputs import take
 from torchml.base.folds import prepared_folds

@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from torchml.auto.task import MOST_CLASSES
+from torchml.auto.data.task import MOST_CLASSES
 from torchml.core import processes
 from torchml.core.errors import InputError
 from torchml.core.random import draw

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from torchml.auto.sample import Sample
-from torchml.auto.splitting import Rule, complete
+from torchml.auto.data.splits import Rule, complete
+from torchml.auto.data.table import Sample
 from torchml.core.random import draw
 from torchml.table.schema import Column
 

@@ -1,6 +1,6 @@
 """The order in which candidates are tried."""
 
-from torchml.auto.families import BASELINE
+from torchml.auto.search.families import BASELINE
 from torchml.base.batches import Search, is_batchable, plan_batches, prefix_groups
 
 Step = dict[str, list[int]]  # for some families, the places of the candidates to try together

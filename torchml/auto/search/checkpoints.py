@@ -7,7 +7,7 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from torchml.auto.tuned import Tuned
+from torchml.auto.search.trials import Tuned
 from torchml.base.batches import Search
 from torchml.base.data.cache import fingerprint
 from torchml.core.files import write_atomically

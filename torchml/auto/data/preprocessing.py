@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from torchml.auto.sample import Sample, read_sample
+from torchml.auto.data.table import Sample, read_sample
 from torchml.base.data.inputs import take
 from torchml.core.errors import InputError, listing
 from torchml.preprocess.blocks import OF_TEXT

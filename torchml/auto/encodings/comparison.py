@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from torchml.auto.differences import corrected_differences
-from torchml.auto.encoders import settled
+from torchml.auto.data.duplicates import note_repeats
+from torchml.auto.data.splits import cut_folds
+from torchml.auto.data.table import column_with_infinity, note_stray_text, read_sample
+from torchml.auto.data.task import check_task
+from torchml.auto.diagnostics.significance import corrected_differences
+from torchml.auto.encodings.candidates import EFFORT, ENCODINGS, MODELS, search_for
 from torchml.auto.notes import as_json, noting_warnings
 from torchml.auto.posing import pose
-from torchml.auto.repeats import note_repeats
-from torchml.auto.rivals import EFFORT, ENCODINGS, MODELS, search_for
-from torchml.auto.sample import column_with_infinity, note_stray_text, read_sample
-from torchml.auto.splitting import cut_folds
-from torchml.auto.task import check_task
+from torchml.auto.search.encoders import settled
 from torchml.base.batches import Search
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.looping import fit_rows

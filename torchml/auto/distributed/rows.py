@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.auto.sample import Sample
-from torchml.auto.setting import Setting
-from torchml.auto.twins import twin_finder
+from torchml.auto.data.experiment import Setting
+from torchml.auto.data.table import Sample
+from torchml.auto.distributed.matching import twin_finder
 from torchml.base.data.chunked import Chunked
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.rows import Rows

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from torchml.auto.families import (
+from torchml.auto.data.table import column_with_infinity
+from torchml.auto.posing import Posed
+from torchml.auto.search.families import (
     FAMILIES,
     SPLITTABLE,
     TREES,
@@ -12,9 +14,7 @@ from torchml.auto.families import (
     plan_searches,
     polynomial_degrees,
 )
-from torchml.auto.posing import Posed
-from torchml.auto.sample import column_with_infinity
-from torchml.auto.sketch import Extent, Sketch, sketch_of
+from torchml.auto.search.profile import Extent, Sketch, sketch_of
 from torchml.base.batches import Search
 from torchml.base.problem import Problem
 from torchml.core.errors import InputError, read_choices

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from torchml.auto.blend import ENSEMBLE, best_shares, error_products
-from torchml.auto.families import BASELINE
-from torchml.auto.noise import Noise
-from torchml.auto.setting import Setting
-from torchml.auto.thresholds import decided
-from torchml.auto.tuned import Tuned
+from torchml.auto.data.experiment import Setting
+from torchml.auto.ensemble.blend import ENSEMBLE, best_shares, error_products
+from torchml.auto.ensemble.noise import Noise
+from torchml.auto.ensemble.thresholds import decided
+from torchml.auto.search.families import BASELINE
+from torchml.auto.search.trials import Tuned
 from torchml.base.problem import Problem
 from torchml.core.devices import CPU
 from torchml.core.tensors import stack_padded, to_numpy, to_tensor

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from torchml.auto.encoders import native_places, plain_encoder, search_behind
-from torchml.auto.sketch import Sketch
+from torchml.auto.search.encoders import native_places, plain_encoder, search_behind
+from torchml.auto.search.profile import Sketch
 from torchml.base.batches import Search
 from torchml.linear.bayesian import BayesianRidge
 from torchml.linear.logistic import LogisticRegression

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from torchml import ops
-from torchml.auto.encoders import settled
+from torchml.auto.search.encoders import settled
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import Target, take
 from torchml.base.problem import Problem

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from torchml.auto.encoders import native_places, search_behind
+from torchml.auto.search.encoders import native_places, search_behind
 from torchml.base.batches import Search
 from torchml.base.problem import Problem
 from torchml.linear.logistic import LogisticRegression

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from torchml.auto.sample import Sample
+from torchml.auto.data.table import Sample
 from torchml.base.problem import Split
 from torchml.core.tensors import to_numpy
 from torchml.preprocess.suspects import row_keys

@@ -14,11 +14,11 @@ import torch
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from torchml.auto.preparation import Preparation
-from torchml.auto.sample import read_sample
-from torchml.auto.setting import Setting
-from torchml.auto.shared_rows import MOST_HELD_BYTES, SharedRows
-from torchml.auto.sketch import Extent
+from torchml.auto.data.experiment import Setting
+from torchml.auto.data.preprocessing import Preparation
+from torchml.auto.data.table import read_sample
+from torchml.auto.distributed.rows import MOST_HELD_BYTES, SharedRows
+from torchml.auto.search.profile import Extent
 from torchml.base.batches import Batch
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.rows import Rows

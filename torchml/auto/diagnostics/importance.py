@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from torchml.auto.setting import Setting
-from torchml.auto.thresholds import decided
+from torchml.auto.data.experiment import Setting
+from torchml.auto.ensemble.thresholds import decided
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import as_table, take
 from torchml.base.looping import predict_rows

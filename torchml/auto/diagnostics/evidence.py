@@ -11,14 +11,14 @@ import torch
 from torch import Tensor
 
 import torchml
-from torchml.auto import diagnostics
-from torchml.auto.families import BASELINE
-from torchml.auto.influence import TooSlowError, influence
-from torchml.auto.judging import Judge, Standing
-from torchml.auto.lasso_path import lasso_path
-from torchml.auto.setting import Setting, part_of
-from torchml.auto.thresholds import decided
-from torchml.auto.tuned import Tuned
+from torchml.auto.data.experiment import Setting, part_of
+from torchml.auto.diagnostics import predictions as diagnostics
+from torchml.auto.diagnostics.importance import TooSlowError, influence
+from torchml.auto.diagnostics.lasso_path import lasso_path
+from torchml.auto.ensemble.leaderboard import Judge, Standing
+from torchml.auto.ensemble.thresholds import decided
+from torchml.auto.search.families import BASELINE
+from torchml.auto.search.trials import Tuned
 from torchml.base.batches import Search, with_params
 from torchml.base.looping import fit_rows
 from torchml.core.tensors import to_numpy

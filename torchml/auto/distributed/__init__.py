@@ -1,0 +1,1 @@
+"""The workflow on a table that no process holds whole."""

@@ -1,0 +1,1 @@
+"""The model families, and tuning them by cross-validation."""
