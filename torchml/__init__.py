@@ -12,7 +12,7 @@ __version__ = "0.1.0"
 # The module of each public name. A model file may name the estimators among them.
 _HOMES = {
     "AutoModel": "torchml.auto.model",
-    "BagOfWords": "torchml.preprocess.words",
+    "BagOfWords": "torchml.preprocess.text.vectorizers",
     "BayesianRidge": "torchml.linear.bayesian",
     "BaggingClassifier": "torchml.selection.bagging",
     "BaggingRegressor": "torchml.selection.bagging",
@@ -21,7 +21,7 @@ _HOMES = {
     "DecisionTreeRegressor": "torchml.trees.forest",
     "ElasticNet": "torchml.linear.regression",
     "ElasticNetCV": "torchml.linear.tuned_regression",
-    "FeatureBuilder": "torchml.preprocess.features",
+    "FeatureBuilder": "torchml.preprocess.features.builder",
     "GradientBoostingClassifier": "torchml.trees.boosting",
     "GradientBoostingRegressor": "torchml.trees.boosting",
     "GridSearchCV": "torchml.selection.search",
@@ -36,10 +36,10 @@ _HOMES = {
     "LogisticRegressionCV": "torchml.linear.tuned_logistic",
     "MLPClassifier": "torchml.neural.mlp",
     "MLPRegressor": "torchml.neural.mlp",
-    "MultiHotEncoder": "torchml.preprocess.words",
-    "NeuralEmbedder": "torchml.preprocess.neural",
-    "OneHotEncoder": "torchml.preprocess.categories",
-    "OrdinalEncoder": "torchml.preprocess.categories",
+    "MultiHotEncoder": "torchml.preprocess.text.vectorizers",
+    "NeuralEmbedder": "torchml.preprocess.encoders.neural",
+    "OneHotEncoder": "torchml.preprocess.encoders.categorical",
+    "OrdinalEncoder": "torchml.preprocess.encoders.categorical",
     "OrdinalRegression": "torchml.linear.ordinal",
     "PoissonRegressor": "torchml.linear.poisson",
     "PolynomialRegression": "torchml.linear.polynomial",
@@ -49,16 +49,16 @@ _HOMES = {
     "RandomizedSearchCV": "torchml.selection.search",
     "Ridge": "torchml.linear.regression",
     "RidgeCV": "torchml.linear.tuned_regression",
-    "SVDEmbedder": "torchml.preprocess.svd",
+    "SVDEmbedder": "torchml.preprocess.encoders.svd",
     "StackingClassifier": "torchml.selection.stacking",
     "StackingRegressor": "torchml.selection.stacking",
-    "StandardScaler": "torchml.preprocess.scaling",
+    "StandardScaler": "torchml.preprocess.encoders.scaling",
     "StepwiseRegression": "torchml.linear.stepwise",
-    "TableCleaner": "torchml.preprocess.cleaner",
-    "TableEncoder": "torchml.preprocess.encoder",
-    "TargetEncoder": "torchml.preprocess.target",
-    "TextEmbedder": "torchml.preprocess.sentences",
-    "WordEmbedder": "torchml.preprocess.word_vectors",
+    "TableCleaner": "torchml.preprocess.cleaning.cleaner",
+    "TableEncoder": "torchml.preprocess.compose.table_encoder",
+    "TargetEncoder": "torchml.preprocess.encoders.target",
+    "TextEmbedder": "torchml.preprocess.text.text_embedder",
+    "WordEmbedder": "torchml.preprocess.text.word_embedder",
     "InputError": "torchml.core.errors",
     "DataWarning": "torchml.core.warnings",
     "DeviceWarning": "torchml.core.warnings",
@@ -112,19 +112,19 @@ if TYPE_CHECKING:
     from torchml.neighbors.models import KNeighborsRegressor as KNeighborsRegressor
     from torchml.neural.mlp import MLPClassifier as MLPClassifier
     from torchml.neural.mlp import MLPRegressor as MLPRegressor
-    from torchml.preprocess.categories import OneHotEncoder as OneHotEncoder
-    from torchml.preprocess.categories import OrdinalEncoder as OrdinalEncoder
-    from torchml.preprocess.cleaner import TableCleaner as TableCleaner
-    from torchml.preprocess.encoder import TableEncoder as TableEncoder
-    from torchml.preprocess.features import FeatureBuilder as FeatureBuilder
-    from torchml.preprocess.neural import NeuralEmbedder as NeuralEmbedder
-    from torchml.preprocess.scaling import StandardScaler as StandardScaler
-    from torchml.preprocess.sentences import TextEmbedder as TextEmbedder
-    from torchml.preprocess.svd import SVDEmbedder as SVDEmbedder
-    from torchml.preprocess.target import TargetEncoder as TargetEncoder
-    from torchml.preprocess.word_vectors import WordEmbedder as WordEmbedder
-    from torchml.preprocess.words import BagOfWords as BagOfWords
-    from torchml.preprocess.words import MultiHotEncoder as MultiHotEncoder
+    from torchml.preprocess.cleaning.cleaner import TableCleaner as TableCleaner
+    from torchml.preprocess.compose.table_encoder import TableEncoder as TableEncoder
+    from torchml.preprocess.encoders.categorical import OneHotEncoder as OneHotEncoder
+    from torchml.preprocess.encoders.categorical import OrdinalEncoder as OrdinalEncoder
+    from torchml.preprocess.encoders.neural import NeuralEmbedder as NeuralEmbedder
+    from torchml.preprocess.encoders.scaling import StandardScaler as StandardScaler
+    from torchml.preprocess.encoders.svd import SVDEmbedder as SVDEmbedder
+    from torchml.preprocess.encoders.target import TargetEncoder as TargetEncoder
+    from torchml.preprocess.features.builder import FeatureBuilder as FeatureBuilder
+    from torchml.preprocess.text.text_embedder import TextEmbedder as TextEmbedder
+    from torchml.preprocess.text.vectorizers import BagOfWords as BagOfWords
+    from torchml.preprocess.text.vectorizers import MultiHotEncoder as MultiHotEncoder
+    from torchml.preprocess.text.word_embedder import WordEmbedder as WordEmbedder
     from torchml.selection.bagging import BaggingClassifier as BaggingClassifier
     from torchml.selection.bagging import BaggingRegressor as BaggingRegressor
     from torchml.selection.conformal import ConformalRegressor as ConformalRegressor

@@ -10,7 +10,7 @@ from tests.export.serving import assert_served_alike
 from tests.export.shops import NEW, VALUES, X
 from torchml.core.errors import InputError
 from torchml.export.serving import to_onnx
-from torchml.preprocess.periods import CYCLES, DATE_PARTS
+from torchml.preprocess.features.periods import CYCLES, DATE_PARTS
 
 FORMULAS = {
     "ratio": "`floor area` / (stamp - 1700000030) * (2 - 1 / 4)",

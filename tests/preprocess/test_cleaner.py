@@ -7,8 +7,10 @@ from pandas.testing import assert_frame_equal
 
 from torchml import TableCleaner
 from torchml.core.errors import InputError
+from torchml.preprocess.cleaning.duplicates import repeated_rows
+from torchml.preprocess.cleaning.identifiers import is_constant, is_identifier
+from torchml.preprocess.cleaning.outliers import outliers
 from torchml.preprocess.spellings import likely_typos, spelling_key
-from torchml.preprocess.suspects import is_constant, is_identifier, outliers, repeated_rows
 
 
 def cleaned(cells, **options):

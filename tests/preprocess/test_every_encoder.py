@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import torchml
 from tests.tiny_bert import tiny_bert
-from torchml.preprocess import blocks
+from torchml.preprocess.compose import blocks
 
 QUICK = {"NeuralEmbedder": {"epochs": 2}, "WordEmbedder": {"epochs": 1}}
 OTHERS = {"FeatureBuilder", "StandardScaler", "TableCleaner", "TableEncoder"}

@@ -37,10 +37,10 @@ from torchml.core.progress import Progress, portion, silent
 from torchml.core.random import RandomState, resolve_seed
 from torchml.core.tensors import to_float64
 from torchml.metrics import accuracy_score, r2_score
-from torchml.preprocess.cleaner import TableCleaner
-from torchml.preprocess.embedder import Columns
-from torchml.preprocess.encoder import Encoders, TableEncoder
-from torchml.preprocess.features import FeatureBuilder
+from torchml.preprocess.cleaning.cleaner import TableCleaner
+from torchml.preprocess.compose.table_encoder import Encoders, TableEncoder
+from torchml.preprocess.encoders.embedder import Columns
+from torchml.preprocess.features.builder import FeatureBuilder
 from torchml.selection.conformal import conformal_margin
 from torchml.selection.wrapping import as_labels
 from torchml.table.foreign import as_pandas

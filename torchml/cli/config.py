@@ -12,9 +12,9 @@ from rich.console import Console
 
 from torchml.cli.loading import Loaded, Roles, load_table
 from torchml.core.errors import InputError, check_choice, suggestion
-from torchml.preprocess.cleaner import KINDS, TableCleaner
-from torchml.preprocess.features import FeatureBuilder
-from torchml.preprocess.frames import listed
+from torchml.preprocess.cleaning.cleaner import KINDS, TableCleaner
+from torchml.preprocess.features.builder import FeatureBuilder
+from torchml.preprocess.frames import as_list
 from torchml.table.sources import Source
 
 _LARGEST = 2**22
@@ -46,7 +46,7 @@ class Steps:
     ) -> tuple[Loaded, dict[str, Any]]:  # fmt: skip
         """The table, and ``AutoModel``'s ``clean`` and ``features`` for its features."""
         settings = _read_config(self.config) if self.config else {}
-        roles = replace(roles, drop=[*roles.drop, *listed(settings.pop("drop", []))])
+        roles = replace(roles, drop=[*roles.drop, *as_list(settings.pop("drop", []))])
         kinds, is_building = settings.get("kinds"), bool(settings or self.drop_outliers)
         loaded = loader(source, roles, task, log, kinds, keep_dropped=is_building)
         return loaded, self._options(settings, loaded)
@@ -60,7 +60,7 @@ class Steps:
             "as_written": not self.clean or settings.get("as_written", False),
             "keep_rows": rows.get("keep"),
             "drop_duplicates": self.drop_duplicates or rows.get("drop_duplicates", False),
-            "drop_outliers": outlying is True or [*listed(outlying), *self.drop_outliers],
+            "drop_outliers": outlying is True or [*as_list(outlying), *self.drop_outliers],
         }
         building = {key: settings[key] for key in _FOR_BUILDER if key in settings}
         has_lags = "lags" in settings or "rolling" in settings
@@ -104,7 +104,7 @@ def _read_config(path: Path) -> dict[str, Any]:
         _check(settings.get("rows", {}), _FOR_ROWS, "rows.")
         for name, kind in settings.get("kinds", {}).items():
             check_choice(f"kind of {name!r}:", kind, KINDS)
-        if not all(isinstance(name, str) for name in listed(settings.get("drop", []))):
+        if not all(isinstance(name, str) for name in as_list(settings.get("drop", []))):
             raise InputError("drop takes names of columns, in quotes.")
     except InputError as error:
         raise InputError(f"--config {path}: {error}") from None

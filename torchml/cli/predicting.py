@@ -13,7 +13,7 @@ from torchml.cli.output import deliver, files_of, model_file
 from torchml.core.errors import InputError, check_number, printable
 from torchml.core.files import check_writable
 from torchml.core.vectors import place_of
-from torchml.preprocess.cleaner import TableCleaner
+from torchml.preprocess.cleaning.cleaner import TableCleaner
 from torchml.report.spreadsheets import csv_parts
 from torchml.table.reading import KEPT, read_parts
 from torchml.table.schema import UNSEEN, first_step

@@ -11,7 +11,7 @@ from torchml.cli.loading import Roles
 from torchml.cli.output import deliver, files_of, open_log
 from torchml.core.errors import InputError, printable
 from torchml.core.files import check_writable
-from torchml.preprocess.encoder import TableEncoder
+from torchml.preprocess.compose.table_encoder import TableEncoder
 from torchml.report.spreadsheets import csv_parts
 from torchml.table.sources import Source
 

@@ -10,8 +10,8 @@ from torchml.eda.fields import Field
 from torchml.eda.findings import Finding
 from torchml.eda.profiles import Profile
 from torchml.eda.remedies import option
-from torchml.preprocess.suspects import repeated_rows, row_keys
-from torchml.preprocess.wording import count_of, share_of
+from torchml.preprocess.cleaning.duplicates import repeated_rows, row_keys
+from torchml.preprocess.formatting import count_of, share_of
 
 _TELLING_COLUMNS = 3
 _SURELY_NOT_CHANCE = 1e-6

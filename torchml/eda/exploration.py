@@ -14,7 +14,7 @@ from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy
 from torchml.core.vectors import as_vector
 from torchml.eda.survey import Survey, survey
-from torchml.preprocess.wording import count_of
+from torchml.preprocess.formatting import count_of
 from torchml.table.schema import column_places
 
 if TYPE_CHECKING:

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from torchml.core.errors import InputError
-from torchml.preprocess.suspects import HUGE, is_identifier, name_words
+from torchml.preprocess.cleaning.identifiers import is_identifier, name_words
+from torchml.preprocess.cleaning.outliers import HUGE
 from torchml.table.dates import is_date
 from torchml.table.schema import ITEM, Column
 

@@ -10,9 +10,9 @@ from torchml.eda.fields import Field, Tally
 from torchml.eda.findings import Finding
 from torchml.eda.remedies import indicator, option, setting, toml_key, toml_text
 from torchml.eda.strays import stray_text
+from torchml.preprocess.cleaning.identifiers import has_id_name
+from torchml.preprocess.formatting import count_of, share_of
 from torchml.preprocess.spellings import likely_typos, spelling_groups
-from torchml.preprocess.suspects import has_id_name
-from torchml.preprocess.wording import count_of, share_of
 from torchml.table.numbers import is_number
 
 _FEW_ROWS = 5

@@ -11,8 +11,8 @@ from torchml.eda.fields import Field, Tally
 from torchml.eda.findings import Finding
 from torchml.eda.remedies import condition, indicator, operand, option, setting
 from torchml.preprocess.calendar import DAY
-from torchml.preprocess.suspects import HUGE, fences
-from torchml.preprocess.wording import count_of, share_of
+from torchml.preprocess.cleaning.outliers import HUGE, fences
+from torchml.preprocess.formatting import count_of, share_of
 
 _PLACEHOLDER = re.compile(r"-1|-9|-?9{2,}(\.9+)?")
 _NEIGHBOURS, _HEAP = 5, 4  # a heap has this many times the rows of each value near it

@@ -6,7 +6,7 @@ import numpy as np
 
 from torchml.eda.fields import Field, Tally
 from torchml.preprocess.calendar import DAY
-from torchml.preprocess.wording import count_of, share_of
+from torchml.preprocess.formatting import count_of, share_of
 
 _SPARSE_ROWS = 50
 _MOST_BARS, _MOST_BINS = 12, 40

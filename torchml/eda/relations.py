@@ -8,7 +8,7 @@ import pandas as pd
 
 from torchml.eda.fields import Field, Tally
 from torchml.eda.profiles import has_order
-from torchml.preprocess.suspects import HUGE
+from torchml.preprocess.cleaning.outliers import HUGE
 
 _MOST_CORRELATED, _MOST_COMPARED = 15, 300
 _BINS, _MOST_BOXES, MOST_ZIGZAG_VALUES = 10, 12, 30

@@ -7,7 +7,7 @@ import numpy as np
 from torchml.eda.fields import Field
 from torchml.eda.relations import class_marks
 from torchml.preprocess.calendar import DAY
-from torchml.preprocess.suspects import HUGE
+from torchml.preprocess.cleaning.outliers import HUGE
 
 _MOST_PERIODS, _ROWS_IN_A_PERIOD = 120, 10
 _UNITS = {"s": 1, "m": 60, "h": 3600, "D": DAY, "W": 7 * DAY, "M": 30 * DAY, "Y": 365 * DAY}

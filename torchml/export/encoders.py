@@ -11,15 +11,15 @@ from torchml.export.graph import Value, side_by_side, total
 from torchml.export.models import through_layers
 from torchml.export.sources import OneHot
 from torchml.export.table import Table
-from torchml.preprocess.blocks import OF_TEXT, Block
 from torchml.preprocess.calendar import DAY, whole_parts
-from torchml.preprocess.categories import OneHotEncoder, OrdinalEncoder
-from torchml.preprocess.encoder import TableEncoder
-from torchml.preprocess.neural import CLIP, NeuralEmbedder
-from torchml.preprocess.scaling import StandardScaler
-from torchml.preprocess.svd import SVDEmbedder
-from torchml.preprocess.target import TargetEncoder
-from torchml.preprocess.transformer import Transformer
+from torchml.preprocess.compose.blocks import TEXT_ENCODERS, Block
+from torchml.preprocess.compose.table_encoder import TableEncoder
+from torchml.preprocess.encoders.categorical import OneHotEncoder, OrdinalEncoder
+from torchml.preprocess.encoders.neural import CLIP, NeuralEmbedder
+from torchml.preprocess.encoders.scaling import StandardScaler
+from torchml.preprocess.encoders.svd import SVDEmbedder
+from torchml.preprocess.encoders.target import TargetEncoder
+from torchml.preprocess.encoders.transformer import Transformer
 
 
 def encoded(encoder: Transformer, table: Table) -> Table:
@@ -72,7 +72,9 @@ def _standardised(values: Value, mean: Any, scale: Any) -> Value:
 
 
 def _table_encoder(encoder: TableEncoder, table: Table) -> Table:
-    if texts := [f"{c!r} ({name})" for c, name in encoder.encoders_.items() if name in OF_TEXT]:
+    if texts := [
+        f"{c!r} ({name})" for c, name in encoder.encoders_.items() if name in TEXT_ENCODERS
+    ]:
         raise InputError(
             f"Cannot export the encoder of column {', '.join(texts[:12])}: ONNX has nothing that "
             "cuts lists or free text in the same way. Fit again without it, or with it as a plain "

@@ -17,9 +17,9 @@ from torchml.export.graph import Value, total
 from torchml.export.models import predicted, refusal
 from torchml.export.outputs import Output
 from torchml.export.table import Table
-from torchml.preprocess.cleaner import TableCleaner
-from torchml.preprocess.features import FeatureBuilder
-from torchml.preprocess.transformer import Transformer
+from torchml.preprocess.cleaning.cleaner import TableCleaner
+from torchml.preprocess.encoders.transformer import Transformer
+from torchml.preprocess.features.builder import FeatureBuilder
 from torchml.selection.bagging import BaggingClassifier, BaggingRegressor
 from torchml.selection.conformal import ConformalRegressor
 from torchml.selection.search import GridSearchCV, RandomizedSearchCV

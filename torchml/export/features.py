@@ -13,13 +13,13 @@ from torchml.export.graph import Value
 from torchml.export.sources import Dense, Relabelled
 from torchml.export.table import Field, Table
 from torchml.preprocess.calendar import DAY, PARTS, whole_parts
-from torchml.preprocess.cleaner import TableCleaner
-from torchml.preprocess.features import FeatureBuilder
+from torchml.preprocess.cleaning.category_map import Respelling
+from torchml.preprocess.cleaning.cleaner import TableCleaner
+from torchml.preprocess.features.builder import FeatureBuilder
+from torchml.preprocess.features.lags import step_name
+from torchml.preprocess.features.periods import CYCLES, Period
 from torchml.preprocess.formulas import OPERATIONS, Term, evaluate
 from torchml.preprocess.frames import FrameStep
-from torchml.preprocess.lags import step_name
-from torchml.preprocess.periods import CYCLES, Period
-from torchml.preprocess.respelling import Respelling
 
 _ARITHMETIC = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div"}
 _COMPARISONS = {

@@ -10,9 +10,9 @@ import numpy as np
 
 from torchml.core.errors import InputError
 from torchml.preprocess.calendar import DAY
+from torchml.preprocess.formatting import absence_text
 from torchml.preprocess.frames import Cells, levels_of
 from torchml.preprocess.spellings import spelling_key
-from torchml.preprocess.wording import absence_text
 from torchml.table.dates import read_dates
 from torchml.table.schema import Column, locate
 

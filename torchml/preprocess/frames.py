@@ -151,7 +151,7 @@ def without_levels(column: Column) -> Column:
     return replace(column, kind="text", levels=()) if column.kind == "category" else column
 
 
-def named(option: str, wanted: Any, names: Iterable[str]) -> list[str]:
+def resolve_names(option: str, wanted: Any, names: Iterable[str]) -> list[str]:
     """The columns that the value of ``option`` names, as the table spells them."""
     if wanted is None:
         return []
@@ -168,10 +168,10 @@ def by_column(option: str, given: Any, names: Iterable[str]) -> dict[str, Any]:
     """The value of an ``option`` that holds a setting for each of some columns."""
     if given is not None and not isinstance(given, Mapping):
         raise InputError(f"{option} takes a setting for each column by its name, not {given!r}.")
-    return dict(zip(named(option, given, names), (given or {}).values(), strict=True))
+    return dict(zip(resolve_names(option, given, names), (given or {}).values(), strict=True))
 
 
-def listed(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     """One value, or several, as a list."""
     is_one = isinstance(value, str | Mapping) or not isinstance(value, Iterable)
     return [value] if is_one else list(value)

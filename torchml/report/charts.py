@@ -17,7 +17,7 @@ from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from torchml.core.errors import printable
-from torchml.preprocess.wording import number_text
+from torchml.preprocess.formatting import number_text
 from torchml.report.style import BETTER, WORSE
 
 # Colours that people with any common colour blindness can tell apart.

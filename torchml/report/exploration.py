@@ -14,7 +14,7 @@ from torchml.core.errors import listing, printable
 from torchml.eda.findings import GRAVE, KINDS, Finding
 from torchml.eda.profiles import Bars, Histogram, Profile, sparse_below
 from torchml.eda.survey import Survey
-from torchml.preprocess.wording import count_of, share_of
+from torchml.preprocess.formatting import count_of, share_of
 from torchml.report import exploration_charts as draw
 from torchml.report.charts import Charts
 from torchml.report.pages import Page, render

@@ -12,7 +12,7 @@ from torchml.eda.profiles import Bars, Histogram
 from torchml.eda.relations import ByClass
 from torchml.eda.trend import Trend
 from torchml.preprocess.calendar import DAY
-from torchml.preprocess.wording import share_of
+from torchml.preprocess.formatting import share_of
 from torchml.report.charts import FAINT, PALETTE, legend_above, plain_numbers
 from torchml.report.style import BETTER, WORSE, short_label
 

@@ -8,7 +8,7 @@ import pandas as pd
 from torchml.auto.data.table import Sample
 from torchml.base.problem import Split
 from torchml.core.tensors import to_numpy
-from torchml.preprocess.suspects import row_keys
+from torchml.preprocess.cleaning.duplicates import row_keys
 
 
 def note_repeats(

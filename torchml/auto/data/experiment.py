@@ -22,7 +22,7 @@ from torchml.base.problem import Problem
 from torchml.base.runner import Runner
 from torchml.core.errors import InputError
 from torchml.metrics.scoring import BY_NAME, Metric
-from torchml.preprocess.encoder import TableEncoder
+from torchml.preprocess.compose.table_encoder import TableEncoder
 
 
 @dataclass(frozen=True)

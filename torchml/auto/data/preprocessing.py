@@ -12,12 +12,12 @@ from sklearn.base import clone
 from torchml.auto.data.table import Sample, read_sample
 from torchml.base.data.inputs import take
 from torchml.core.errors import InputError, listing
-from torchml.preprocess.blocks import OF_TEXT
-from torchml.preprocess.cleaner import TableCleaner
-from torchml.preprocess.encoder import TableEncoder
-from torchml.preprocess.features import FeatureBuilder
-from torchml.preprocess.frames import Cells, by_column, listed, named
-from torchml.preprocess.sifting import meeting
+from torchml.preprocess.cleaning.cleaner import TableCleaner
+from torchml.preprocess.cleaning.row_filters import meeting
+from torchml.preprocess.compose.blocks import TEXT_ENCODERS
+from torchml.preprocess.compose.table_encoder import TableEncoder
+from torchml.preprocess.features.builder import FeatureBuilder
+from torchml.preprocess.frames import Cells, as_list, by_column, resolve_names
 from torchml.table.schema import column_places, with_settled_kinds
 
 
@@ -46,7 +46,7 @@ class Preparation:
             return sample
         cells = self.clean_frame(X, sample.y, getattr(sample.time, "name", None))
         if self.builder.time is not None and sample.time is None:
-            sample = replace(sample, time=cells[named("time", self.builder.time, cells)[0]])
+            sample = replace(sample, time=cells[resolve_names("time", self.builder.time, cells)[0]])
         cleaned = self._sample(sample, cells, self.cleaner.kept_rows_, self._notes)
         if self._target in self.cleaner._respellings and cleaned.y.nunique() == 1:
             self._check_spellings(sample.y, cells)
@@ -92,7 +92,7 @@ class Preparation:
         given = given if isinstance(given, Mapping) else {}
         declared = {name_of("kinds", name): kind for name, kind in given.items()}
         declared = {name: kind for name, kind in declared.items() if name in X}
-        plain = () if encoder.categorical is None else listed(encoder.categorical)
+        plain = () if encoder.categorical is None else as_list(encoder.categorical)
         classes = [name_of("categorical", column) for column in plain]
         classes += [name for name, kind in declared.items() if kind == "category"]
         own = {}
@@ -102,11 +102,11 @@ class Preparation:
             encoder.encoders = own
         encoder.categorical = classes
         kinds = dict.fromkeys(classes, "category")
-        kinds |= {name: "text" if own[name] in OF_TEXT else "category" for name in own}
+        kinds |= {name: "text" if own[name] in TEXT_ENCODERS else "category" for name in own}
         kinds = {name: kind for name, kind in kinds.items() if name in X}
-        dropped = named("drop", self.builder.drop, X.columns)
+        dropped = resolve_names("drop", self.builder.drop, X.columns)
         wanted = [name for name in [*kinds, *declared] if name not in dropped]
-        self.builder.keep = [*named("keep", self.builder.keep, X.columns), *wanted]
+        self.builder.keep = [*resolve_names("keep", self.builder.keep, X.columns), *wanted]
         return kinds
 
     def build(self, sample: Sample, train: np.ndarray) -> Sample:
@@ -129,7 +129,7 @@ class Preparation:
         built = pd.DataFrame(builder._built(builder._fit(X, y, counted)))
         self.log += builder._entries
         gone = set(self._inputs) - set(built.columns)
-        encoder.categorical = [name for name in listed(encoder.categorical) if name not in gone]
+        encoder.categorical = [name for name in as_list(encoder.categorical) if name not in gone]
         if isinstance(encoder.encoders, Mapping):
             encoder.encoders = {k: v for k, v in encoder.encoders.items() if k not in gone}
         cleaner = self._reading([column.name for column in builder._optional])

@@ -19,7 +19,7 @@ from torchml.base.problem import Problem
 from torchml.core.devices import device_of, resolve_device
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.metrics.functions import UserFunction
-from torchml.preprocess.blocks import OF_TEXT
+from torchml.preprocess.compose.blocks import TEXT_ENCODERS
 from torchml.table.schema import Schema
 
 _MOST_RANKED = 15
@@ -148,7 +148,7 @@ class _Probe:
         """The values at which to trace a column. Free text and lists have none."""
         column, cells = self._table.columns[place], to_numpy(self._plain[:, place])
         distinct, counts = np.unique(cells[np.isfinite(cells)], return_counts=True)
-        if self._encoder.encoders_.get(column.name) in OF_TEXT:
+        if self._encoder.encoders_.get(column.name) in TEXT_ENCODERS:
             return distinct[:0]
         if column.kind == "category":
             commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]

@@ -31,7 +31,7 @@ from torchml.core.errors import InputError, listing
 from torchml.core.memory import release_freed
 from torchml.core.progress import OutOfTimeError, Progress
 from torchml.metrics.scoring import Metric
-from torchml.preprocess.encoder import TableEncoder
+from torchml.preprocess.compose.table_encoder import TableEncoder
 from torchml.trees.averaging import AveragedTrees
 
 # The folds together train on about this many cells at most. The last fits take all rows.

@@ -10,7 +10,7 @@ from torchml.base.problem import Problem
 from torchml.linear.logistic import LogisticRegression
 from torchml.linear.regression import Ridge
 from torchml.neighbors.models import KNeighborsClassifier, KNeighborsRegressor
-from torchml.preprocess.encoder import TableEncoder
+from torchml.preprocess.compose.table_encoder import TableEncoder
 from torchml.trees.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 
 ENCODINGS = ("one-hot", "ordinal", "target", "svd", "neural", "native")

@@ -28,9 +28,9 @@ from torchml.core.errors import InputError, check_integer, read_choices
 from torchml.core.progress import Progress, portion, silent
 from torchml.core.random import RandomState, draw, resolve_seed
 from torchml.metrics.scoring import BY_NAME, Metric
-from torchml.preprocess.blocks import OF_LEVELS
-from torchml.preprocess.embedder import Columns
-from torchml.preprocess.encoder import TableEncoder
+from torchml.preprocess.compose.blocks import CATEGORY_ENCODERS
+from torchml.preprocess.compose.table_encoder import TableEncoder
+from torchml.preprocess.encoders.embedder import Columns
 from torchml.table.foreign import as_pandas
 
 if TYPE_CHECKING:
@@ -141,7 +141,7 @@ def compare_encodings(
     note_repeats(notes, sample, splits)
     note_stray_text(sample.X, notes, encoder._as_categories(sample.X))
     kinds = settled(encoder, "one-hot", problem, rows).get_params()["encoders"]
-    compared = [column for column, name in kinds.items() if name in OF_LEVELS]
+    compared = [column for column, name in kinds.items() if name in CATEGORY_ENCODERS]
     if not compared:
         raise InputError(
             "The table has no categories to encode. If some features are IDs or codes, name those "

@@ -11,8 +11,8 @@ from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import take
 from torchml.base.problem import Problem
 from torchml.core.devices import resolve_device
-from torchml.preprocess.encoder import TableEncoder
-from torchml.preprocess.encoding import MOST_DENSE_COLUMNS
+from torchml.preprocess.compose.table_encoder import TableEncoder
+from torchml.preprocess.encoders.base import MOST_DENSE_COLUMNS
 
 
 def settled(encoder: TableEncoder, encoding: str, problem: Problem, rows: Any) -> TableEncoder:

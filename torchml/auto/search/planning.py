@@ -20,7 +20,7 @@ from torchml.base.problem import Problem
 from torchml.core.errors import InputError, read_choices
 from torchml.linear.moments import MOST_SQUARED
 from torchml.linear.polynomial import term_count
-from torchml.preprocess.encoder import TableEncoder
+from torchml.preprocess.compose.table_encoder import TableEncoder
 
 _MOST_COLUMNS = {"stepwise": 500, "bayesian": 2000, "ordinal": 1000, "mlp": 3000}
 _MOST_NEIGHBOURS, _LEAST_FOR_A_NETWORK = 200_000, 50

@@ -17,7 +17,7 @@ from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.random import resolve_seed
 from torchml.core.sparse import Matrix, Sparse
 from torchml.core.tensors import to_tensor
-from torchml.preprocess.encoder import TableEncoder
+from torchml.preprocess.compose.table_encoder import TableEncoder
 
 _MOST_ROWS, _ROWS_A_SECOND = 20_000, 70
 

@@ -5,7 +5,7 @@ from itertools import chain
 import numpy as np
 
 from torchml.base.data.device_table import FIRST_LEVEL
-from torchml.preprocess.terms import items, separator_in, words
+from torchml.preprocess.text.tokenization import items, separator_in, words
 from torchml.table.schema import ITEM, Column
 
 _MOST_READ = 2000

@@ -17,8 +17,8 @@ from torchml.core.devices import DeviceLike, shrinkage
 from torchml.core.errors import InputError, check_choice, check_integer
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.neural import bert
-from torchml.preprocess.encoding import Lesson
-from torchml.preprocess.words import TextEncoder
+from torchml.preprocess.encoders.base import Lesson
+from torchml.preprocess.text.vectorizers import TextEncoder
 from torchml.table.schema import Column
 
 _TOKENS_AT_ONCE = 4096

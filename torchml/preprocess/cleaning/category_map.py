@@ -11,9 +11,9 @@ import pandas as pd
 
 from torchml.core.errors import InputError, listing
 from torchml.core.records import storable
-from torchml.preprocess.frames import Log, levels_of, listed
+from torchml.preprocess.formatting import absence_text, count_of
+from torchml.preprocess.frames import Log, as_list, levels_of
 from torchml.preprocess.spellings import NOT_APPLICABLE, likely_typos, spelling_groups, spelling_key
-from torchml.preprocess.wording import absence_text, count_of
 from torchml.table.numbers import is_gap
 from torchml.table.schema import UNSEEN, Column
 
@@ -41,7 +41,7 @@ class Respelling:
         for old in (old for old in asked if key(old) not in known):
             log("doubt", name, 0, absence_text(old, name, levels))
         # The user's spelling of a class wins over the commonest.
-        given = [*filter(None, asked.values()), *_texts(listed(() if order is None else order))]
+        given = [*filter(None, asked.values()), *_texts(as_list(() if order is None else order))]
         wanted = {key(text): text for text in given} | wanted
         changes = found | asked | {old: wanted[key(old)] for old in levels if key(old) in wanted}
         changes = {old: new for old, new in changes.items() if old != new}
@@ -60,7 +60,7 @@ class Respelling:
         return learned if order is None else learned._in_order(name, order, len(values), log)
 
     def _in_order(self, name: str, order: Any, rows: int, log: Log) -> Self:
-        levels = _texts(listed(order))
+        levels = _texts(as_list(order))
         if repeated := [level for level, count in Counter(levels).items() if count > 1]:
             raise InputError(f"The order of {name!r} lists {listing(repeated)} twice.")
         if absent := [level for level in self.levels if level not in levels]:
@@ -126,7 +126,7 @@ def _found(counts: dict[str, int], has_gaps: bool) -> dict[str, str | None]:
 
 def _asked(name: str, merge: Any, missing: Any) -> dict[str, str | None]:
     merge = {} if merge is None else merge
-    if not isinstance(merge, Mapping) or any(listed(new) != [new] for new in merge.values()):
+    if not isinstance(merge, Mapping) or any(as_list(new) != [new] for new in merge.values()):
         raise InputError(
             f"merge: {name!r} takes each wrong class with the one class that it becomes, "
             f"not {merge!r}."
@@ -134,7 +134,7 @@ def _asked(name: str, merge: Any, missing: Any) -> dict[str, str | None]:
     asked: dict[str, str | None] = dict(
         zip(_texts(list(merge)), _texts(list(merge.values())), strict=True)
     )
-    return asked | dict.fromkeys(_texts(listed(() if missing is None else missing)))
+    return asked | dict.fromkeys(_texts(as_list(() if missing is None else missing)))
 
 
 def _log_changes(

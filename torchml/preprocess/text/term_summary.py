@@ -11,9 +11,9 @@ from torchml.core.devices import DeviceLike
 from torchml.core.random import RandomState, draw, resolve_seed
 from torchml.core.records import storable
 from torchml.core.sparse import Sparse, side_by_side
-from torchml.preprocess.encoding import Lesson
-from torchml.preprocess.factorising import truncated_svd
-from torchml.preprocess.words import BagOfWords, MultiHotEncoder, TextEncoder
+from torchml.preprocess.encoders.base import Lesson
+from torchml.preprocess.encoders.randomized_svd import truncated_svd
+from torchml.preprocess.text.vectorizers import BagOfWords, MultiHotEncoder, TextEncoder
 
 _COMPONENTS, _PARTS, _STEPS = 16, 5, 30
 _MOST_TERMS = 2**17

@@ -10,20 +10,20 @@ import pandas as pd
 
 from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
 from torchml.core.vectors import as_vector
+from torchml.preprocess.cleaning.identifiers import is_constant, is_identifier
+from torchml.preprocess.features.lags import Lags, Step, step_name
+from torchml.preprocess.features.periods import CYCLES, DATE_PARTS, Period
+from torchml.preprocess.features.pooling import Pool
 from torchml.preprocess.formulas import Parser, Term, columns_in, evaluate
 from torchml.preprocess.frames import (
     Cells,
     FrameStep,
+    as_list,
     by_column,
     cells_of,
-    listed,
-    named,
+    resolve_names,
     without_levels,
 )
-from torchml.preprocess.lags import Lags, Step, step_name
-from torchml.preprocess.periods import CYCLES, DATE_PARTS, Period
-from torchml.preprocess.pooling import Pool
-from torchml.preprocess.suspects import is_constant, is_identifier
 from torchml.table.schema import Column, Schema
 
 _LONGEST_LAG = 100_000
@@ -167,13 +167,13 @@ class FeatureBuilder(FrameStep):
         for name, parts in by_column("dates", self.dates, columns).items():
             if columns[name].kind != "date":
                 raise InputError(f"dates: Column {name!r} does not hold dates.")
-            for part in listed(parts):
+            for part in as_list(parts):
                 check_choice("date part", part, DATE_PARTS)
                 periods.append(Period(columns[name], part, False))
         for name, lengths in by_column("cycles", self.cycles, columns).items():
             if columns[name].kind not in ("number", "date"):
                 raise InputError(f"cycles: Column {name!r} holds neither numbers nor dates.")
-            for length in listed(lengths):
+            for length in as_list(lengths):
                 if columns[name].kind == "date":
                     check_choice(f"cycle of {name!r}:", length, CYCLES)
                 else:
@@ -187,7 +187,10 @@ class FeatureBuilder(FrameStep):
             return None
         if self.time is None:
             raise InputError("Lags and rolling means need the column of times: give --time.")
-        (time,), series = named("time", self.time, columns), named("series", self.series, columns)
+        (time,), series = (
+            resolve_names("time", self.time, columns),
+            resolve_names("series", self.series, columns),
+        )
         if columns[time].kind not in ("number", "date"):
             raise InputError(f"The time column {time!r} must hold dates or numbers.")
         sources, target = dict(columns), getattr(y, "name", None)
@@ -200,7 +203,7 @@ class FeatureBuilder(FrameStep):
             for name, backs in by_column(option, getattr(self, option), sources).items():
                 if sources[name].kind != "number":
                     raise InputError(f"{option}: Column {name!r} does not hold numbers.")
-                for back in listed(backs):
+                for back in as_list(backs):
                     check_integer(f"{option} of {name!r}", back, 1, _LONGEST_LAG)
                     steps.append((name, kind, int(back)))
         return Lags.learn(steps, columns[time], next(iter(series), None), cells) if steps else None
@@ -219,11 +222,11 @@ class FeatureBuilder(FrameStep):
 
     def _learn_kept(self, cells: Cells) -> list[str]:
         names = self._names
-        reasons = dict.fromkeys(named("drop", self.drop, names), "as asked")
-        keep = named("keep", self.keep, names)
+        reasons = dict.fromkeys(resolve_names("drop", self.drop, names), "as asked")
+        keep = resolve_names("keep", self.keep, names)
         for name in (name for name in keep if name in reasons):
             raise InputError(f"Column {name!r} is to be both kept and dropped.")
-        safe = {*keep, *reasons, *named("time", self.time, names), *self._pool_names()}
+        safe = {*keep, *reasons, *resolve_names("time", self.time, names), *self._pool_names()}
         useless = {}
         for name in (name for name in names if self.drop_useless and name not in safe):
             if is_constant(cells[name]):
@@ -239,7 +242,7 @@ class FeatureBuilder(FrameStep):
         return [name for name in names if name not in reasons]
 
     def _pool_names(self) -> list[str]:
-        return [] if isinstance(self.pool, bool) else named("pool", self.pool, self._names)
+        return [] if isinstance(self.pool, bool) else resolve_names("pool", self.pool, self._names)
 
     def _pool_rules(self, columns: dict[str, Column]) -> dict[str, Any]:
         check_integer("min_rows", self.min_rows, 1)

@@ -14,8 +14,15 @@ from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.sparse import Matrix, Sparse, side_by_side
 from torchml.core.tensors import like_input, to_numpy, to_tensor
-from torchml.preprocess.encoding import Lesson, LevelEncoder, check_sparse_output
-from torchml.preprocess.terms import Terms, items, ngrams, renumbered, separator_in, terms_of
+from torchml.preprocess.encoders.base import Lesson, LevelEncoder, check_sparse_output
+from torchml.preprocess.text.tokenization import (
+    Terms,
+    items,
+    ngrams,
+    renumbered,
+    separator_in,
+    terms_of,
+)
 from torchml.table.schema import Column
 
 

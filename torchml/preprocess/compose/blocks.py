@@ -12,20 +12,20 @@ from torchml.base.data.standardising import mean_and_variance
 from torchml.core.devices import DeviceLike
 from torchml.core.records import storable
 from torchml.core.sparse import Matrix, Sparse
-from torchml.preprocess.categories import OneHotEncoder, OrdinalEncoder
-from torchml.preprocess.embedder import Embedder
-from torchml.preprocess.encoding import Encoder, Lesson
-from torchml.preprocess.neural import NeuralEmbedder
-from torchml.preprocess.sentences import TextEmbedder
-from torchml.preprocess.svd import SVDEmbedder
-from torchml.preprocess.target import TargetEncoder
-from torchml.preprocess.term_summary import TermSummary
-from torchml.preprocess.word_vectors import WordEmbedder
-from torchml.preprocess.words import BagOfWords, MultiHotEncoder
+from torchml.preprocess.encoders.base import Encoder, Lesson
+from torchml.preprocess.encoders.categorical import OneHotEncoder, OrdinalEncoder
+from torchml.preprocess.encoders.embedder import Embedder
+from torchml.preprocess.encoders.neural import NeuralEmbedder
+from torchml.preprocess.encoders.svd import SVDEmbedder
+from torchml.preprocess.encoders.target import TargetEncoder
+from torchml.preprocess.text.term_summary import TermSummary
+from torchml.preprocess.text.text_embedder import TextEmbedder
+from torchml.preprocess.text.vectorizers import BagOfWords, MultiHotEncoder
+from torchml.preprocess.text.word_embedder import WordEmbedder
 
 Recipe = tuple[type[Encoder], dict[str, Any]]
 
-OF_LEVELS: dict[str, list[Recipe]] = {
+CATEGORY_ENCODERS: dict[str, list[Recipe]] = {
     "native": [],
     "one-hot": [(OneHotEncoder, {})],
     "ordinal": [(OrdinalEncoder, {})],
@@ -34,7 +34,7 @@ OF_LEVELS: dict[str, list[Recipe]] = {
     "neural": [(NeuralEmbedder, {})],
     "ids": [(SVDEmbedder, {}), (TargetEncoder, {}), (NeuralEmbedder, {"output": "prediction"})],
 }
-OF_TEXT: dict[str, list[Recipe]] = {
+TEXT_ENCODERS: dict[str, list[Recipe]] = {
     "multi-hot": [(MultiHotEncoder, {})],
     "tags": [(TermSummary, {"of_items": True})],
     "text": [(TermSummary, {})],
@@ -42,7 +42,7 @@ OF_TEXT: dict[str, list[Recipe]] = {
     "word2vec": [(WordEmbedder, {})],
     "sentences": [(TextEmbedder, {})],
 }
-RECIPES = OF_LEVELS | OF_TEXT
+RECIPES = CATEGORY_ENCODERS | TEXT_ENCODERS
 
 
 @storable

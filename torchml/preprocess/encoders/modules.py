@@ -5,15 +5,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
-from torch.nn.utils.rnn import pad_sequence
 
-from torchml.base.data.device_table import FIRST_LEVEL
 from torchml.base.estimators.modules import copied
-from torchml.preprocess.terms import words
 
 
-class _Lookup(nn.Module):
+class EmbeddingModule(nn.Module):
     def __init__(self, embedder: Any) -> None:
         super().__init__()
         self._reader = deepcopy(embedder).set_params(device="cpu")
@@ -22,7 +18,7 @@ class _Lookup(nn.Module):
         return values.to(next(self.parameters()).device)
 
 
-class LevelVectors(_Lookup):
+class LevelVectors(EmbeddingModule):
     """An ``nn.Embedding`` for each of ``columns``.
 
     Index 0 is for a missing value, 1 for an unseen level, and then come the levels.
@@ -50,25 +46,3 @@ class LevelVectors(_Lookup):
         pairs = zip(self.embeddings, indices.unbind(-1), strict=True)
         vectors = [embedding(own) for embedding, own in pairs]
         return torch.cat(vectors if numbers is None else [*vectors, numbers], -1)
-
-
-class WordVectors(_Lookup):
-    """The mean of each text's words' vectors. Index 0 is padding, and then come the words."""
-
-    def __init__(self, embedder: Any) -> None:
-        super().__init__(embedder)
-        table = pad(copied(embedder._table_of_words), (0, 0, 1, 0))
-        self.embedding = nn.EmbeddingBag.from_pretrained(table, freeze=False, padding_idx=0)
-
-    def indices(self, X: Any) -> Tensor:
-        """The known words (N, columns, most words) of each text."""
-        cells = self._reader._read_cells(X)
-        known = {word: index for index, word in enumerate(self._reader._words, 1)}
-        texts = [text for own in cells.columns for text in [""] * FIRST_LEVEL + list(own.levels)]
-        found = [[known[word] for word in words(text) if word in known] or [0] for text in texts]
-        table = pad_sequence(list(map(torch.tensor, found)), batch_first=True)
-        return self._beside_weights(table[cells.all_slots(range(cells.shape[1]))[0]])
-
-    def forward(self, indices: Tensor) -> Tensor:
-        means = self.embedding(indices.flatten(0, -2))
-        return means.unflatten(0, indices.shape[:-1]).flatten(-2)

@@ -12,7 +12,7 @@ from torchml.core.devices import DeviceLike
 from torchml.core.errors import check_integer, check_number
 from torchml.core.random import RandomState, resolve_seed
 from torchml.core.tensors import like_input
-from torchml.preprocess.encoding import Lesson, LevelEncoder
+from torchml.preprocess.encoders.base import Lesson, LevelEncoder
 
 _MOST_PRIOR_ROWS = 1000
 

@@ -11,21 +11,21 @@ from torchml.base.data.device_table import FIRST_LEVEL
 from torchml.base.data.inputs import take
 from torchml.core.errors import InputError, check_choice, listing
 from torchml.core.warnings import warn
-from torchml.preprocess.choosing import kind_of_cells
+from torchml.preprocess.cleaning.category_map import Respelling
+from torchml.preprocess.cleaning.identifiers import is_identifier
+from torchml.preprocess.cleaning.row_filters import sift
+from torchml.preprocess.formatting import count_of, number_text
 from torchml.preprocess.frames import (
     Cells,
     FrameStep,
+    as_list,
     by_column,
     cells_of,
     levels_of,
-    listed,
-    named,
+    resolve_names,
     without_levels,
 )
-from torchml.preprocess.respelling import Respelling
-from torchml.preprocess.sifting import sift
-from torchml.preprocess.suspects import is_identifier
-from torchml.preprocess.wording import count_of, number_text
+from torchml.preprocess.text.detection import kind_of_cells
 from torchml.table.schema import SPELLINGS, Column, Schema
 
 KINDS = ("number", "category", "text", "date")
@@ -149,7 +149,7 @@ class TableCleaner(FrameStep):
             if name in merge or name in orders:
                 raise InputError(f"Column {name!r} has a merge or an order, so it is a category.")
             if name in missing:
-                self._learn_placeholders(column, values, listed(missing[name]))
+                self._learn_placeholders(column, values, as_list(missing[name]))
         self._schema = replace(schema, columns=tuple(columns))
         cells = self._cleaned(cells)
         outlying = self.drop_outliers is True or self._named("drop_outliers")
@@ -161,10 +161,10 @@ class TableCleaner(FrameStep):
 
     def _named(self, option: str) -> list[str]:
         wanted = getattr(self, option)
-        return [] if wanted is False else named(option, wanted, self._names)
+        return [] if wanted is False else resolve_names(option, wanted, self._names)
 
     def _conditions(self) -> list[Any]:
-        return listed(self.keep_rows or ())
+        return as_list(self.keep_rows or ())
 
     def _learn_schema(self, frame: pd.DataFrame, kinds: dict[str, str]) -> Schema:
         classes = [

@@ -18,7 +18,7 @@ from torchml.core.random import draw
 from torchml.core.sparse import Matrix, Sparse, dense, stacked
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.preprocess.calendar import PARTS, date_parts
-from torchml.preprocess.transformer import Transformer
+from torchml.preprocess.encoders.transformer import Transformer
 from torchml.table.schema import Column
 
 TARGET_TYPES = ("auto", "continuous", "binary", "multiclass")

@@ -11,7 +11,7 @@ from torchml.base.data.standardising import mean_and_variance, scale_of
 from torchml.base.estimators.table import weighed_rows
 from torchml.core.devices import DeviceLike
 from torchml.core.tensors import like_input, to_tensor
-from torchml.preprocess.transformer import Transformer
+from torchml.preprocess.encoders.transformer import Transformer
 
 
 class StandardScaler(Transformer):

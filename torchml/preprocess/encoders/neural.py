@@ -17,8 +17,8 @@ from torchml.core.tensors import like_input
 from torchml.losses import default_loss
 from torchml.neural.network import Inputs, Network
 from torchml.neural.training import Course, train
-from torchml.preprocess.embedder import Columns, Embedder
-from torchml.preprocess.encoding import Lesson
+from torchml.preprocess.encoders.base import Lesson
+from torchml.preprocess.encoders.embedder import Columns, Embedder
 
 CLIP = 5.0  # the furthest that the network sees a number from its mean, in standard deviations
 _WIDEST = 16

@@ -11,8 +11,8 @@ from torch import Tensor
 from torchml.base.data.device_table import FIRST_LEVEL, DeviceTable
 from torchml.core.errors import InputError, check_integer, listing, suggestion
 from torchml.core.tensors import to_numpy
-from torchml.preprocess.encoding import Encoder, Lesson
-from torchml.preprocess.modules import LevelVectors
+from torchml.preprocess.encoders.base import Encoder, Lesson
+from torchml.preprocess.encoders.modules import LevelVectors
 from torchml.table.schema import UNSEEN, column_places
 
 Columns = str | int | Sequence[str | int] | None

@@ -15,7 +15,7 @@ from torchml.core.errors import InputError, check_choice, check_integer, check_n
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.core.vectors import place_of
-from torchml.preprocess.encoding import Lesson, LevelEncoder, check_sparse_output
+from torchml.preprocess.encoders.base import Lesson, LevelEncoder, check_sparse_output
 from torchml.table.schema import UNSEEN, Column, column_places
 
 Categories = str | Sequence[Sequence[Any]] | Mapping[Any, Sequence[Any]]

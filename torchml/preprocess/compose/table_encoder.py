@@ -15,11 +15,8 @@ from torchml.core.errors import InputError, check_choice, check_integer
 from torchml.core.random import RandomState, resolve_seed
 from torchml.core.sparse import Matrix, Sparse, side_by_side
 from torchml.core.tensors import to_numpy, to_tensor
-from torchml.preprocess.blocks import OF_LEVELS, OF_TEXT, RECIPES, Block
-from torchml.preprocess.categories import look_up, one_hot
-from torchml.preprocess.choosing import kind_of_cells, kind_of_levels
-from torchml.preprocess.embedder import Columns
-from torchml.preprocess.encoding import (
+from torchml.preprocess.compose.blocks import CATEGORY_ENCODERS, RECIPES, TEXT_ENCODERS, Block
+from torchml.preprocess.encoders.base import (
     MOST_DENSE_COLUMNS,
     TARGET_TYPES,
     Encoder,
@@ -27,6 +24,9 @@ from torchml.preprocess.encoding import (
     check_sparse_output,
     read_outcome,
 )
+from torchml.preprocess.encoders.categorical import look_up, one_hot
+from torchml.preprocess.encoders.embedder import Columns
+from torchml.preprocess.text.detection import kind_of_cells, kind_of_levels
 from torchml.table.schema import Column, column_places
 
 Encoders = str | Mapping[Any, str] | None
@@ -111,7 +111,7 @@ class TableEncoder(Encoder):
             for name in self.encoders.values():
                 check_choice("encoder", name, RECIPES)
         elif self.encoders is not None:
-            check_choice("encoders", self.encoders, OF_LEVELS)
+            check_choice("encoders", self.encoders, CATEGORY_ENCODERS)
         check_choice("target_type", self.target_type, TARGET_TYPES)
         check_sparse_output(self.sparse_output)
 
@@ -160,7 +160,11 @@ class TableEncoder(Encoder):
                     f"The encoder {name!r} of column {column!r} needs y: one number or class for "
                     "every row, with none missing."
                 )
-        return {p: Column(columns[p].name, "text") for p, name in chosen.items() if name in OF_TEXT}
+        return {
+            p: Column(columns[p].name, "text")
+            for p, name in chosen.items()
+            if name in TEXT_ENCODERS
+        }
 
     def _given_to(self, name: str) -> list[int]:
         return [p for p, own in enumerate(self._columns()) if self.encoders_.get(own.name) == name]

@@ -19,11 +19,11 @@ from torchml.core.errors import InputError, check_integer
 from torchml.core.random import RandomState, resolve_seed
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.neural.skipgram import train_vectors
-from torchml.preprocess.embedder import most_alike, plot_vectors
-from torchml.preprocess.encoding import Lesson
-from torchml.preprocess.modules import WordVectors
-from torchml.preprocess.terms import Terms, folded, renumbered, terms_of, words
-from torchml.preprocess.words import TextEncoder
+from torchml.preprocess.encoders.base import Lesson
+from torchml.preprocess.encoders.embedder import most_alike, plot_vectors
+from torchml.preprocess.text.modules import WordVectors
+from torchml.preprocess.text.tokenization import Terms, folded, renumbered, terms_of, words
+from torchml.preprocess.text.vectorizers import TextEncoder
 
 
 class WordEmbedder(TextEncoder):

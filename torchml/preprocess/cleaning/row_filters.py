@@ -8,10 +8,12 @@ import pandas as pd
 from torchml.core.errors import InputError
 from torchml.core.tensors import to_numpy
 from torchml.core.vectors import place_of
+from torchml.preprocess.cleaning.duplicates import repeated_rows
+from torchml.preprocess.cleaning.identifiers import is_identifier
+from torchml.preprocess.cleaning.outliers import outliers
+from torchml.preprocess.formatting import count_of, number_text
 from torchml.preprocess.formulas import Parser, columns_in, evaluate
 from torchml.preprocess.frames import Cells, Log
-from torchml.preprocess.suspects import is_identifier, outliers, repeated_rows
-from torchml.preprocess.wording import count_of, number_text
 from torchml.table.schema import Schema
 
 _MOST_COLUMNS_SEARCHED = 500

@@ -9,9 +9,9 @@ import pandas as pd
 
 from torchml.core.errors import InputError, check_integer, listing
 from torchml.core.records import storable
-from torchml.preprocess.frames import Log, levels_of, listed
+from torchml.preprocess.formatting import absence_text, count_of
+from torchml.preprocess.frames import Log, as_list, levels_of
 from torchml.preprocess.spellings import spelling_key
-from torchml.preprocess.wording import absence_text, count_of
 from torchml.table.schema import UNSEEN, Column
 
 _OTHER = "Other"
@@ -69,7 +69,7 @@ def _members(name: str, rule: Mapping[Any, Any], levels: list[str], log: Log) ->
                 f"pool of {name!r} takes each new class with a list of its members, "
                 f"as in {members!r} = [{new!r}]."
             )
-        for member in Column.of_levels(name, listed(members)).levels:
+        for member in Column.of_levels(name, as_list(members)).levels:
             if spelling_key(member) not in spellings:
                 log("doubt", name, 0, absence_text(member, name, levels))
             alike = spellings.get(spelling_key(member), [member])

@@ -14,9 +14,9 @@ from torchml.core.errors import InputError, check_integer
 from torchml.core.random import RandomState, resolve_seed
 from torchml.core.sparse import Matrix, Sparse, side_by_side, stored
 from torchml.core.tensors import like_input, sorted_with_order, to_tensor
-from torchml.preprocess.embedder import Columns, Embedder
-from torchml.preprocess.encoding import Lesson
-from torchml.preprocess.factorising import truncated_svd
+from torchml.preprocess.encoders.base import Lesson
+from torchml.preprocess.encoders.embedder import Columns, Embedder
+from torchml.preprocess.encoders.randomized_svd import truncated_svd
 
 _BINS = 16
 

@@ -1,18 +1,16 @@
-"""Columns and rows that a model may be better off without: IDs, outliers and duplicates."""
+"""Finding the columns that say nothing about a row: IDs and constants."""
 
-import math
 import re
 
 import numpy as np
 import pandas as pd
 
+from torchml.preprocess.cleaning.duplicates import row_keys
+from torchml.preprocess.cleaning.outliers import HUGE
 from torchml.table.dates import is_date
 from torchml.table.numbers import is_number
-from torchml.table.schema import Column
 
-HUGE = 1e150  # past this a number cannot be squared, so it counts as infinite
 _LEAST_ROWS, _LEAST_COUNTED, _CELLS_LOOKED_AT = 20, 200, 500
-_MOST_RANKED = 100_000  # enough to place the tenths
 _DISTINCT = 0.95  # not all, since a file may repeat some rows
 _ID_NAME = re.compile(r"(.* )?([cegopsu]|uu|gu)?id|(.* )?identifier|id .*")
 # These also name amounts: a high bid, a Reynolds number, a price for reference.
@@ -98,62 +96,3 @@ def _are_codes(cells: list[str], is_named_so: bool) -> bool:
     if is_named_so or np.mean([is_number(cell) for cell in cells]) < 0.5:
         return all(cell.isascii() for cell in cells) or is_named_so  # prose may have no spaces
     return all(map(str.isdigit, cells)) and len(set(map(len, cells))) == 1
-
-
-def fences(numbers: np.ndarray) -> tuple[float, float]:
-    """The values beyond which a number is an outlier.
-
-    Each lies past the outer tenth by three times that tenth's distance from the median, which is
-    five standard deviations of a normal distribution. The tails of amounts are long by nature,
-    so theirs must be as far out in ratio too. A crowd of zeros is left out.
-    """
-    rows = len(numbers)
-    if rows > _MOST_RANKED:
-        numbers = numbers[np.random.default_rng(0).integers(rows, size=_MOST_RANKED)]
-    numbers = numbers[np.isfinite(numbers)]
-    lowest = -np.inf
-    if len(numbers) and np.mean(numbers == 0) > 0.1:
-        numbers, lowest = numbers[numbers != 0], 0.0
-    if len(numbers) < _LEAST_ROWS or len(np.unique(numbers)) < 10:
-        return -np.inf, np.inf
-    low, middle, high = np.quantile(numbers, [0.1, 0.5, 0.9]).tolist()
-    if low == high:
-        return -np.inf, np.inf
-    # Few rows place the tenths roughly, and many rows reach further by chance.
-    reach = 3 + 15 / len(numbers) ** 0.5 + max(0, math.log10(rows) - 4) / 2
-    below, above = (max(gap, (high - low) / 2) for gap in (middle - low, high - middle))
-    least, most = low - reach * below, high + reach * above
-    if low > 0:
-        most = max(most, high * min(high / middle, 1e9) ** reach)
-    return float(min(least, lowest) if lowest == 0 else least), float(max(most, lowest))
-
-
-def outliers(numbers: np.ndarray) -> np.ndarray:
-    """Whether each of ``numbers`` lies beyond the ``fences``."""
-    low, high = fences(numbers)
-    return (numbers < low) | (numbers > high)
-
-
-def row_keys(frame: pd.DataFrame) -> np.ndarray:
-    """A number (N,) that is equal for rows with equal cells."""
-    keys = np.zeros(len(frame), np.uint64)
-    for count, (name, values) in enumerate(pd.DataFrame(frame).items()):
-        if count in (2, 8, 32, 128) and len(pd.unique(keys)) == len(keys):
-            break  # further columns cannot make rows equal
-        if values.dtype.kind in "biuf" and isinstance(values.dtype, np.dtype):
-            cells = values.to_numpy()
-            cells = (
-                np.where(cells == cells, cells + 0, np.nan) if cells.dtype.kind == "f" else cells
-            )
-        else:
-            try:
-                cells = pd.factorize(values)[0]
-            except (TypeError, NotImplementedError):  # lists
-                cells = Column.learn(str(name), values, kind="category").read(values)
-        keys = pd.util.hash_array(keys) ^ pd.util.hash_array(cells) * np.uint64(3) + np.uint64(1)
-    return keys
-
-
-def repeated_rows(frame: pd.DataFrame) -> np.ndarray:
-    """Whether each row repeats an earlier one."""
-    return pd.Series(row_keys(frame)).duplicated().to_numpy()

@@ -1,0 +1,1 @@
+"""Correcting a table's cells, and finding the rows and columns not to learn from."""

@@ -1,0 +1,1 @@
+"""Encoding a whole table, with an encoder for each column."""

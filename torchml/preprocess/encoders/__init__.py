@@ -1,0 +1,1 @@
+"""Encoders of categories and numbers, and the base classes of every encoder."""

@@ -1,0 +1,1 @@
+"""Building the features that a user declares."""
