@@ -13,14 +13,14 @@ __version__ = "0.1.0"
 _HOMES = {
     "AutoModel": "torchml.auto.model",
     "BagOfWords": "torchml.preprocess.text.vectorizers",
-    "BayesianRidge": "torchml.linear.bayesian",
+    "BayesianRidge": "torchml.linear.estimators.bayesian",
     "BaggingClassifier": "torchml.selection.bagging",
     "BaggingRegressor": "torchml.selection.bagging",
     "ConformalRegressor": "torchml.selection.conformal",
     "DecisionTreeClassifier": "torchml.trees.forest",
     "DecisionTreeRegressor": "torchml.trees.forest",
-    "ElasticNet": "torchml.linear.regression",
-    "ElasticNetCV": "torchml.linear.tuned_regression",
+    "ElasticNet": "torchml.linear.estimators.regression",
+    "ElasticNetCV": "torchml.linear.estimators.elastic_net_cv",
     "FeatureBuilder": "torchml.preprocess.features.builder",
     "GradientBoostingClassifier": "torchml.trees.boosting",
     "GradientBoostingRegressor": "torchml.trees.boosting",
@@ -29,31 +29,31 @@ _HOMES = {
     "KMeans": "torchml.cluster.kmeans",
     "KNeighborsClassifier": "torchml.neighbors.models",
     "KNeighborsRegressor": "torchml.neighbors.models",
-    "Lasso": "torchml.linear.regression",
-    "LassoCV": "torchml.linear.tuned_regression",
-    "LinearRegression": "torchml.linear.regression",
-    "LogisticRegression": "torchml.linear.logistic",
-    "LogisticRegressionCV": "torchml.linear.tuned_logistic",
+    "Lasso": "torchml.linear.estimators.regression",
+    "LassoCV": "torchml.linear.estimators.elastic_net_cv",
+    "LinearRegression": "torchml.linear.estimators.regression",
+    "LogisticRegression": "torchml.linear.estimators.logistic",
+    "LogisticRegressionCV": "torchml.linear.estimators.logistic_cv",
     "MLPClassifier": "torchml.neural.mlp",
     "MLPRegressor": "torchml.neural.mlp",
     "MultiHotEncoder": "torchml.preprocess.text.vectorizers",
     "NeuralEmbedder": "torchml.preprocess.encoders.neural",
     "OneHotEncoder": "torchml.preprocess.encoders.categorical",
     "OrdinalEncoder": "torchml.preprocess.encoders.categorical",
-    "OrdinalRegression": "torchml.linear.ordinal",
-    "PoissonRegressor": "torchml.linear.poisson",
-    "PolynomialRegression": "torchml.linear.polynomial",
+    "OrdinalRegression": "torchml.linear.estimators.ordinal",
+    "PoissonRegressor": "torchml.linear.estimators.poisson",
+    "PolynomialRegression": "torchml.linear.estimators.polynomial",
     "QuantileForestRegressor": "torchml.trees.quantiles",
     "RandomForestClassifier": "torchml.trees.forest",
     "RandomForestRegressor": "torchml.trees.forest",
     "RandomizedSearchCV": "torchml.selection.search",
-    "Ridge": "torchml.linear.regression",
-    "RidgeCV": "torchml.linear.tuned_regression",
+    "Ridge": "torchml.linear.estimators.regression",
+    "RidgeCV": "torchml.linear.estimators.ridge_cv",
     "SVDEmbedder": "torchml.preprocess.encoders.svd",
     "StackingClassifier": "torchml.selection.stacking",
     "StackingRegressor": "torchml.selection.stacking",
     "StandardScaler": "torchml.preprocess.encoders.scaling",
-    "StepwiseRegression": "torchml.linear.stepwise",
+    "StepwiseRegression": "torchml.linear.estimators.stepwise",
     "TableCleaner": "torchml.preprocess.cleaning.cleaner",
     "TableEncoder": "torchml.preprocess.compose.table_encoder",
     "TargetEncoder": "torchml.preprocess.encoders.target",
@@ -94,20 +94,20 @@ if TYPE_CHECKING:
     from torchml.core.warnings import SearchWarning as SearchWarning
     from torchml.core.warnings import TorchmlWarning as TorchmlWarning
     from torchml.eda.exploration import explore as explore
-    from torchml.linear.bayesian import BayesianRidge as BayesianRidge
-    from torchml.linear.logistic import LogisticRegression as LogisticRegression
-    from torchml.linear.ordinal import OrdinalRegression as OrdinalRegression
-    from torchml.linear.poisson import PoissonRegressor as PoissonRegressor
-    from torchml.linear.polynomial import PolynomialRegression as PolynomialRegression
-    from torchml.linear.regression import ElasticNet as ElasticNet
-    from torchml.linear.regression import Lasso as Lasso
-    from torchml.linear.regression import LinearRegression as LinearRegression
-    from torchml.linear.regression import Ridge as Ridge
-    from torchml.linear.stepwise import StepwiseRegression as StepwiseRegression
-    from torchml.linear.tuned_logistic import LogisticRegressionCV as LogisticRegressionCV
-    from torchml.linear.tuned_regression import ElasticNetCV as ElasticNetCV
-    from torchml.linear.tuned_regression import LassoCV as LassoCV
-    from torchml.linear.tuned_regression import RidgeCV as RidgeCV
+    from torchml.linear.estimators.bayesian import BayesianRidge as BayesianRidge
+    from torchml.linear.estimators.elastic_net_cv import ElasticNetCV as ElasticNetCV
+    from torchml.linear.estimators.elastic_net_cv import LassoCV as LassoCV
+    from torchml.linear.estimators.logistic import LogisticRegression as LogisticRegression
+    from torchml.linear.estimators.logistic_cv import LogisticRegressionCV as LogisticRegressionCV
+    from torchml.linear.estimators.ordinal import OrdinalRegression as OrdinalRegression
+    from torchml.linear.estimators.poisson import PoissonRegressor as PoissonRegressor
+    from torchml.linear.estimators.polynomial import PolynomialRegression as PolynomialRegression
+    from torchml.linear.estimators.regression import ElasticNet as ElasticNet
+    from torchml.linear.estimators.regression import Lasso as Lasso
+    from torchml.linear.estimators.regression import LinearRegression as LinearRegression
+    from torchml.linear.estimators.regression import Ridge as Ridge
+    from torchml.linear.estimators.ridge_cv import RidgeCV as RidgeCV
+    from torchml.linear.estimators.stepwise import StepwiseRegression as StepwiseRegression
     from torchml.neighbors.models import KNeighborsClassifier as KNeighborsClassifier
     from torchml.neighbors.models import KNeighborsRegressor as KNeighborsRegressor
     from torchml.neural.mlp import MLPClassifier as MLPClassifier

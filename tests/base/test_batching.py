@@ -16,7 +16,7 @@ from torchml.base import runner
 from torchml.base.batches import Search
 from torchml.base.runner import Runner
 from torchml.core import devices
-from torchml.linear.model import LinearModel
+from torchml.linear.estimators.base import LinearModel
 from torchml.selection.arguments import read_problem
 from torchml.selection.scorers import read_scoring
 from torchml.table.examples import generate_houses

@@ -12,7 +12,9 @@ from sklearn.pipeline import make_pipeline
 import torchml
 from tests.gpu.simulation import counting
 from torchml.base.problem import Problem
-from torchml.linear import groups, model, row_sums, terms, work
+from torchml.linear.datafits import dense, groups, row_sums
+from torchml.linear.estimators import base as linear
+from torchml.linear.solvers import problems
 from torchml.ops import cuda
 from torchml.ops.cuda import driver, trials
 from torchml.trees import rounds
@@ -82,7 +84,7 @@ def test_budget(name):
 def test_a_whole_solve_costs_the_same_for_many_copies_of_a_problem(name, random, monkeypatch):
     """It is ill-conditioned, so preconditioned steps finish it."""
     X = random.normal(size=(150, 1)) + 0.01 * random.normal(size=(150, 8))
-    y, costs, solve = X[:, 0] + random.normal(size=150) > 0, [], model.solve
+    y, costs, solve = X[:, 0] + random.normal(size=150) > 0, [], linear.solve
 
     def counted(*arguments):
         with counting() as cost:
@@ -91,7 +93,7 @@ def test_a_whole_solve_costs_the_same_for_many_copies_of_a_problem(name, random,
         costs.append((cost.launches, cost.syncs))
         return solution
 
-    monkeypatch.setattr(model, "solve", counted)
+    monkeypatch.setattr(linear, "solve", counted)
     for copies in (2, 5):
         grid = {"alpha": [1e-5] * copies} if name == "Lasso" else {"C": [1e4] * copies}
         splits = [(np.arange(100), np.arange(100, 150))] * copies
@@ -157,14 +159,14 @@ def test_planted_wait_for_each_booster(monkeypatch):
 
 @pytest.mark.parametrize("name", ["lasso check", "logistic check"])
 def test_planted_product_for_each_fold(monkeypatch, name):
-    for module in (terms, row_sums):
+    for module in (dense, row_sums):
         monkeypatch.setattr(module, "all_folds", groups.each_fold)
     with pytest.raises(AssertionError, match="it grows"):
         assert_within_budget(name)
 
 
 def test_planted_wait_for_each_candidate(monkeypatch):
-    solved = work.Work.is_solved
-    monkeypatch.setattr(work.Work, "is_solved", lambda *a: [*map(bool, s := solved(*a)), s][-1])
+    solved = problems.Work.is_solved
+    monkeypatch.setattr(problems.Work, "is_solved", lambda *a: [*map(bool, s := solved(*a)), s][-1])
     with pytest.raises(AssertionError, match="it grows"):
         assert_within_budget("lasso check")

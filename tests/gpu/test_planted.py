@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import torchml
 from tests.gpu import emulation, test_exports
-from torchml.linear import model as linear
+from torchml.linear.estimators import base as linear
 from torchml.ops.cuda import driver, nvrtc, trials
 from torchml.ops.cuda.source import source
 

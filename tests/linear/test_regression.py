@@ -92,7 +92,7 @@ def test_least_norm_is_in_the_units_of_the_input(random):
 
 
 def test_plain_steps_alone_converge_past_the_size_limit(random, monkeypatch):
-    monkeypatch.setattr(solver, "MOST_SQUARED", 10)
+    monkeypatch.setattr(solver, "MAX_GRAM_SIZE", 10)
     monkeypatch.setenv("TORCHML_KERNELS", "torch")
     X, y = make("plain", 40, 200, random)
     theirs = linear_model.Lasso(0.3, tol=1e-13, max_iter=100_000).fit(X, y)

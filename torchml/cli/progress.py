@@ -10,7 +10,7 @@ from rich.console import Console
 
 from torchml.core.devices import DeviceLike
 from torchml.core.progress import Progress
-from torchml.linear.regression import Lasso
+from torchml.linear.estimators.regression import Lasso
 from torchml.trees.forest import RandomForestRegressor
 
 _SECONDS_BETWEEN_LINES = 10

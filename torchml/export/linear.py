@@ -7,10 +7,10 @@ from torchml.core.tensors import to_numpy
 from torchml.export.graph import side_by_side
 from torchml.export.outputs import Output, linked, through_layers
 from torchml.export.table import Table
-from torchml.linear.model import LinearModel
-from torchml.linear.ordinal import OrdinalRegression
-from torchml.linear.poisson import PoissonRegressor
-from torchml.linear.polynomial import Basis, PolynomialRegression
+from torchml.linear.estimators.base import LinearModel
+from torchml.linear.estimators.ordinal import OrdinalRegression
+from torchml.linear.estimators.poisson import PoissonRegressor
+from torchml.linear.estimators.polynomial import Basis, PolynomialRegression
 
 
 def linear_output(model: LinearModel, table: Table) -> Output:

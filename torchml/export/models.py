@@ -9,7 +9,7 @@ from torchml.export.linear import linear_output
 from torchml.export.outputs import Output, linked, through_layers
 from torchml.export.table import Table
 from torchml.export.trees import quantiles, tree_totals
-from torchml.linear.model import LinearModel
+from torchml.linear.estimators.base import LinearModel
 from torchml.neural.mlp import MLPClassifier, MLPRegressor
 from torchml.trees.averaging import AveragedTrees
 from torchml.trees.boosted import BoostedTrees

@@ -15,7 +15,7 @@ from torch import Tensor
 from torchml.core import processes
 from torchml.core.devices import CPU, is_gpu
 from torchml.core.errors import check_choice
-from torchml.core.progress import Progress
+from torchml.core.progress import Steps
 from torchml.core.sparse import Matrix, Sparse, stored
 from torchml.ops import cuda, plain
 from torchml.ops.cuda.trials import is_trusted
@@ -94,21 +94,21 @@ def multiply(matrix: Matrix, factor: Tensor) -> Tensor:
 def has_paths(device: torch.device) -> bool:
     """Whether ``follow_paths`` runs on ``device``.
 
-    It is serial by nature. Its twin, for every other device, is the batched solver in ``linear``.
+    It is serial by nature. Other devices use its reference, the batched solver in ``linear``.
     """
     return may_fuse() and device.type == "cpu"
 
 
 def follow_paths(
     folds: Sequence[Squares], l1: Tensor, l2: Tensor, paths: Sequence[Sequence[int]],
-    positive: bool, tol: float, most: int, progress: Progress,
-) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
+    positive: bool, tol: float, max_iter: int,
+) -> Steps[tuple[Tensor, Tensor, Tensor]]:  # fmt: skip
     """The weights (F, H, D) of least penalised error, the steps taken, and whether gaps closed.
 
     ``l1``, above zero, and ``l2`` are strengths (F, H) in the input's units. Each of ``paths``
-    lists candidates, of which each starts from the one before and takes up to ``most`` steps.
+    lists candidates, of which each starts from the one before and takes up to ``max_iter`` steps.
     """
-    return _version("follow_paths", l1)(folds, l1, l2, paths, positive, tol, most, progress)
+    return _version("follow_paths", l1)(folds, l1, l2, paths, positive, tol, max_iter)
 
 
 def add_rows(table: Tensor, index: Tensor, rows: Tensor) -> None:

@@ -21,8 +21,8 @@ from torchml.base.problem import Problem
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_choice
 from torchml.core.tensors import to_numpy
-from torchml.linear.logistic import LogisticRegression
-from torchml.linear.tuned_regression import RidgeCV
+from torchml.linear.estimators.logistic import LogisticRegression
+from torchml.linear.estimators.ridge_cv import RidgeCV
 from torchml.selection.arguments import read_rows, with_folds
 from torchml.selection.columns import plain_table, with_columns_first
 from torchml.selection.held_out import METHODS, HeldOut, response

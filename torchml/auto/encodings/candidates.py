@@ -7,8 +7,8 @@ import numpy as np
 from torchml.auto.search.encoders import native_places, search_behind
 from torchml.base.batches import Search
 from torchml.base.problem import Problem
-from torchml.linear.logistic import LogisticRegression
-from torchml.linear.regression import Ridge
+from torchml.linear.estimators.logistic import LogisticRegression
+from torchml.linear.estimators.regression import Ridge
 from torchml.neighbors.models import KNeighborsClassifier, KNeighborsRegressor
 from torchml.preprocess.compose.table_encoder import TableEncoder
 from torchml.trees.boosting import GradientBoostingClassifier, GradientBoostingRegressor

@@ -9,13 +9,13 @@ from sklearn.base import clone
 from torchml.auto.search.encoders import native_places, plain_encoder, search_behind
 from torchml.auto.search.profile import Sketch
 from torchml.base.batches import Search
-from torchml.linear.bayesian import BayesianRidge
-from torchml.linear.logistic import LogisticRegression
-from torchml.linear.ordinal import OrdinalRegression
-from torchml.linear.poisson import PoissonRegressor
-from torchml.linear.polynomial import PolynomialRegression, term_count
-from torchml.linear.regression import ElasticNet, Lasso, LinearRegression, Ridge
-from torchml.linear.stepwise import StepwiseRegression
+from torchml.linear.estimators.bayesian import BayesianRidge
+from torchml.linear.estimators.logistic import LogisticRegression
+from torchml.linear.estimators.ordinal import OrdinalRegression
+from torchml.linear.estimators.poisson import PoissonRegressor
+from torchml.linear.estimators.polynomial import PolynomialRegression, term_count
+from torchml.linear.estimators.regression import ElasticNet, Lasso, LinearRegression, Ridge
+from torchml.linear.estimators.stepwise import StepwiseRegression
 from torchml.neighbors.models import KNeighborsClassifier, KNeighborsRegressor
 from torchml.neural.mlp import MLPClassifier, MLPRegressor
 from torchml.trees.boosting import GradientBoostingClassifier, GradientBoostingRegressor

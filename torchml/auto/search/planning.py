@@ -18,8 +18,8 @@ from torchml.auto.search.profile import Extent, Sketch, sketch_of
 from torchml.base.batches import Search
 from torchml.base.problem import Problem
 from torchml.core.errors import InputError, read_choices
-from torchml.linear.moments import MOST_SQUARED
-from torchml.linear.polynomial import term_count
+from torchml.linear.datafits.moments import MAX_GRAM_SIZE
+from torchml.linear.estimators.polynomial import term_count
 from torchml.preprocess.compose.table_encoder import TableEncoder
 
 _MOST_COLUMNS = {"stepwise": 500, "bayesian": 2000, "ordinal": 1000, "mlp": 3000}
@@ -83,7 +83,11 @@ def _against_target(name: str, posed: Posed, sketch: Sketch) -> str:
 
 
 def _against_size(name: str, sketch: Sketch) -> str:
-    if sketch.extent and name not in TREES and sketch.width >= min(sketch.least_rows, MOST_SQUARED):
+    if (
+        sketch.extent
+        and name not in TREES
+        and sketch.width >= min(sketch.least_rows, MAX_GRAM_SIZE)
+    ):
         return f"the {sketch.width:,} encoded columns are too many to sum over shares of the rows"
     if name in _MOST_COLUMNS and sketch.width > _MOST_COLUMNS[name]:
         return f"the {sketch.width:,} encoded columns are past the limit of {_MOST_COLUMNS[name]:,}"

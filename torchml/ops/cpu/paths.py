@@ -5,14 +5,15 @@ Newton steps end exactly however collinear the columns are, and sweeps are cheap
 there are, so sweeps get the time that a Newton step would take, where that is long.
 """
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.core.progress import Progress
+from torchml.core.progress import Steps
 from torchml.core.sparse import Sparse
 from torchml.ops.cpu.active_set import Factor, take_newton_step
 from torchml.ops.cpu.columns import DENSE, GRAM, SPARSE, Columns, rebuild, slope_of
@@ -28,35 +29,48 @@ _MOST_STALLS = 4
 
 def follow_paths(
     folds: Sequence[Squares], l1: Tensor, l2: Tensor, paths: Sequence[Sequence[int]],
-    positive: bool, tol: float, most: int, progress: Progress,
-) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
+    positive: bool, tol: float, max_iter: int,
+) -> Steps[tuple[Tensor, Tensor, Tensor]]:  # fmt: skip
     tables, width = list(map(_table, folds)), len(folds[0].scale)
     weights = np.zeros((*l1.shape, width))
     steps, solved = np.zeros(l1.shape, np.int64), np.zeros(l1.shape, bool)
 
-    def follow(job: tuple[int, Sequence[int]]) -> None:
-        fold, path = job
-        table, own, most_held = tables[fold], folds[fold], min(width, _MOST_FACTORED)
+    def follow(fold: int, path: Sequence[int]) -> None:
+        table, own, capacity = tables[fold], folds[fold], min(width, _MOST_FACTORED)
         factor = Factor(
-            np.empty((most_held, most_held)), np.zeros(1, np.int64), np.zeros(most_held, np.int64),
-            np.zeros(width, bool), np.zeros((5, most_held)), table.residual.copy(),
+            np.empty((capacity, capacity)), np.zeros(1, np.int64), np.zeros(capacity, np.int64),
+            np.zeros(width, bool), np.zeros((5, capacity)), table.residual.copy(),
         )  # fmt: skip
         _follow(
             table, factor, np.array(path), array(l1[fold]), array(l2[fold]), array(1 / own.scale),
-            bool(positive), own.null, float(tol), own.floor, int(most),
+            bool(positive), own.null, float(tol), own.floor, int(max_iter),
             np.zeros((7, width)), np.zeros((3, len(table.residual))),
             np.zeros((2 * SWEEPS + 1, max(width, SWEEPS * (SWEEPS + 1)))),
             np.zeros(width, np.int64), weights[fold], steps[fold], solved[fold],
         )  # fmt: skip
 
-    jobs = [(fold, path) for path in paths for fold in range(len(folds))]
-    pool = ThreadPoolExecutor(torch.get_num_threads())
-    try:
-        for done, _ in enumerate(pool.map(follow, jobs) if jobs[1:] else map(follow, jobs), 1):
-            progress(done / len(jobs))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    yield from _on_threads([partial(follow, f, path) for path in paths for f in range(len(folds))])
     return torch.from_numpy(weights), torch.from_numpy(steps), torch.from_numpy(solved)
+
+
+def _on_threads(jobs: Sequence[Callable[[], None]]) -> Steps[None]:
+    """Run ``jobs`` on torch's number of threads. No job starts during a pause."""
+    threads, started = min(torch.get_num_threads(), len(jobs)), 0
+    if threads == 1:
+        for done, job in enumerate(jobs, 1):
+            job()
+            yield done / len(jobs)
+        return
+    running: set[Future[None]] = set()
+    with ThreadPoolExecutor(threads) as pool:
+        while running or started < len(jobs):
+            upcoming = jobs[started : started + threads - len(running)]
+            running |= set(map(pool.submit, upcoming))
+            started += len(upcoming)
+            finished, running = wait(running, return_when=FIRST_COMPLETED)
+            for future in finished:
+                future.result()
+            yield (started - len(running)) / len(jobs)
 
 
 def _table(fold: Squares) -> Columns:

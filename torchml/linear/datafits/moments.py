@@ -1,0 +1,128 @@
+"""The means and centred products that squared-error models need of their rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+
+import torch
+from torch import Tensor
+
+from torchml.base.data.rows import Rows
+from torchml.base.data.standardising import scale_of
+from torchml.core import processes
+from torchml.core.devices import slices, tile_bytes, tile_device
+from torchml.core.errors import InputError
+
+# No P x P matrix is formed for more coefficients than this.
+MAX_GRAM_SIZE = 4096
+_LEAST_TILE_ROWS = 512
+_LEAST_STRIP = 56
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of the D features and then the targets. Sums of parts never subtract, so nothing cancels."""
+
+    weight: Tensor  # ()
+    mean: Tensor  # (D + 1,)
+    scatter: Tensor  # (D + 1, D + 1) weighted sum of centred products
+
+    def __add__(self, other: "Moments") -> "Moments":
+        weight, apart = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / weight.clamp(min=1e-300)
+        between = torch.outer(apart * (self.weight * share), apart)
+        return Moments(
+            weight, self.mean + apart * share, between.add_(self.scatter + other.scatter)
+        )
+
+    def among(self, places: Tensor) -> "Moments":
+        return Moments(self.weight, self.mean[places], self.scatter[places[:, None], places])
+
+    def standardised(self, width: int, centre: bool) -> tuple[Tensor, Tensor, Tensor]:
+        """The means, the scales of the ``width`` features, and the mean products in those units."""
+        mean, products = self.mean, self.scatter / self.weight
+        if not centre:
+            mean, products = torch.zeros_like(mean), products.addr_(mean, mean)
+        scale = scale_of(products.diagonal()[:width])
+        products[:width] /= scale[:, None]
+        products[:, :width] /= scale
+        return mean, scale, products
+
+    def mean_squared_error(self, coef: Tensor, intercept: Tensor) -> Tensor:
+        """Of the predictions of ``coef`` (H, D) and ``intercept`` (H,) on these rows."""
+        residual = torch.nn.functional.pad(coef, (0, 1), value=-1)
+        spread = ((residual @ self.scatter) * residual).sum(1) / self.weight
+        return spread.clamp(min=0) + (residual @ self.mean + intercept) ** 2
+
+
+def has_gram(rows: int, width: int) -> bool:
+    """Whether a Gram matrix is cheaper to work with than the rows."""
+    return width <= min(2 * rows, MAX_GRAM_SIZE)
+
+
+def moments_of(rows: Rows) -> Moments:
+    if rows.parts:
+        return reduce(Moments.__add__, map(moments_of, rows.parts))
+    return rows.remember("moments", lambda: _sum_rows(rows))
+
+
+def tiles_of(rows: Rows) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """Features (n, D), targets (n, K) and weights (n,), a tile at a time, where they are used."""
+    device, row_bytes = tile_device(rows.target.device), 8 * (rows.width + 1)
+    least = _LEAST_TILE_ROWS * row_bytes if device.type == "cpu" else 0
+    for tile in slices(len(rows), row_bytes, max(tile_bytes(device), least)):
+        target = rows.target[tile].to(device)
+        yield (
+            rows.features(tile).to(device),
+            target.reshape(len(target), -1),
+            rows.weights[tile].to(device),
+        )
+
+
+def check_squarable(squares: Tensor) -> None:
+    wrong = ~squares.isfinite()
+    if wrong.any():
+        raise InputError(
+            f"Column {int(wrong.byte().argmax())} holds values too large to square. Rescale it."
+        )
+
+
+def _sum_rows(rows: Rows) -> Moments:
+    if len(rows):
+        own = reduce(Moments.__add__, (_sum_tile(*t, rows.is_weighted) for t in tiles_of(rows)))
+    else:
+        zeros = rows.target.new_zeros(rows.width + 1)
+        own = Moments(zeros[0], zeros, zeros.diag())
+    total = _with_other_processes(own) if processes.count() > 1 else own
+    check_squarable(total.scatter.diagonal())
+    return Moments(*(part.to(rows.target.device) for part in vars(total).values()))
+
+
+def _with_other_processes(own: Moments) -> Moments:
+    weight = processes.total(own.weight)
+    # Measured from one of the means, a constant column stays exactly zero.
+    origin = processes.greatest(own.mean.where(own.weight > 0, -torch.inf))
+    mean = origin + processes.total((own.mean - origin) * (own.weight / weight))
+    apart = own.mean - mean
+    return Moments(weight, mean, processes.total(own.scatter.addr(apart * own.weight, apart)))
+
+
+def _sum_tile(features: Tensor, target: Tensor, weights: Tensor, is_weighted: bool) -> Moments:
+    block = torch.cat([features, target], dim=1)
+    # Measured from one of its own rows, a constant column is exactly zero.
+    origin = block[0].clone()
+    block -= origin
+    shift = weights @ block / weights.sum().clamp(min=1e-300)
+    block -= shift
+    if is_weighted:
+        block *= weights.sqrt()[:, None]
+    return Moments(weights.sum(), origin + shift, _products(block))
+
+
+def _products(block: Tensor) -> Tensor:
+    """``block.T @ block``. It is symmetric, so most of the lower half need not be computed."""
+    width = block.shape[1]
+    upper = block.new_zeros(width, width)
+    for strip in slices(width, 1, max(_LEAST_STRIP, width // 6)):
+        upper[strip, strip.start :] = block[:, strip].T @ block[:, strip.start :]
+    return upper.triu() + upper.triu(1).T

@@ -1,0 +1,107 @@
+"""Regression of counts and rates."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from torchml.base.data.inputs import read_target, row_count
+from torchml.base.estimators.model import Regressor
+from torchml.base.estimators.table import as_output
+from torchml.core.devices import DeviceLike
+from torchml.core.errors import InputError, check_number
+from torchml.core.tensors import to_numpy, to_tensor
+from torchml.core.vectors import place_of, read_weights
+from torchml.linear.datafits.dense import Term
+from torchml.linear.estimators.base import MAX_ITER, TOL, LinearModel
+from torchml.losses import Loss, PoissonLoss
+
+
+class PoissonRegressor(Regressor, LinearModel):
+    """Counts whose mean is ``exposure * exp(X @ coef + intercept)``.
+
+    Minimises half the mean Poisson deviance plus ``alpha * sum(coef**2) / 2``. With an exposure,
+    that is the deviance of ``y / exposure``, weighted by the exposure. ``alpha=0`` gives the plain
+    maximum likelihood.
+
+    Examples
+    --------
+    >>> model = PoissonRegressor(alpha=0).fit([[0], [1]], [10, 10], exposure=[5, 1])
+    >>> model.predict([[0], [1]]).round(3), model.predict([[1]], exposure=[3]).round(3)
+    (array([ 2., 10.]), array([30.]))
+    """
+
+    _batched = ("alpha",)
+    _scoring = "d2_poisson"
+    alpha: float
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        fit_intercept: bool = True,
+        max_iter: int = MAX_ITER,
+        tol: float = TOL,
+        device: DeviceLike = "auto",
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> Self:
+        """``exposure`` is the time or size over which each row was counted; by default 1."""
+        return super().fit(X, *_rates(y, row_count(self._table(X)), sample_weight, exposure))
+
+    def predict(self, X: Any, exposure: Any = None) -> Any:
+        """The expected count of each row over its ``exposure``; by default, the rate."""
+        rates = self._apply(self._predict, X)[:, 0]
+        if exposure is None:
+            return as_output(rates, X)
+        given = to_numpy(exposure)
+        if given.shape in ((), rates.shape) and np.all(given == 0):  # which weights may not be
+            return as_output(0 * rates, X)
+        exposed = to_tensor(read_weights(exposure, len(rates), "exposure"), rates.device)
+        return as_output(rates * exposed, X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
+        """D², the share of the Poisson deviance that the model explains."""
+        raw, loss = self._apply(lambda rows: self._raw(rows).T, X).T, PoissonLoss()
+        target, weights = (
+            to_tensor(v, raw.device) for v in _rates(y, raw.shape[1], sample_weight, exposure)
+        )
+        null = loss.baseline(target, weights)[:, None].expand_as(raw)
+        left, whole = (float(loss.value(own, target) @ weights) for own in (raw, null))
+        if len(target[weights > 0].unique()) == 1:  # as for R², there is nothing to explain
+            return float(left <= 1e-12 * float(target @ weights))
+        return 1 - left / whole
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_number("alpha", self.alpha, 0)
+
+    def _strengths(self, total_weight: float) -> tuple[float, float]:
+        return 0.0, float(self.alpha)
+
+    def _loss(self, classes: int) -> Loss:
+        return PoissonLoss()
+
+    def _term(self, folds: Any, loss: Loss) -> Term:
+        for rows in folds:
+            loss.check_target(rows.target)
+        return super()._term(folds, loss)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags
+
+
+def _rates(y: Any, rows: int, sample_weight: Any, exposure: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The counts per unit of exposure, and their weights."""
+    counts, weights = read_target(y, rows, False).values, read_weights(sample_weight, rows)
+    exposed = read_weights(exposure, rows, "exposure")
+    for wrong, fault in (
+        (counts < 0, "is negative"),
+        ((counts > 0) & (exposed == 0), "has no exposure"),
+    ):
+        if (wrong := wrong & (weights > 0)).any():
+            row = int(wrong.argmax())
+            raise InputError(f"The count in {place_of(row, y)}, {counts[row]:g}, {fault}.")
+    return counts / np.where(exposed > 0, exposed, 1), weights * exposed
