@@ -43,7 +43,7 @@ _HOMES = {
     "OrdinalRegression": "torchml.linear.estimators.ordinal",
     "PoissonRegressor": "torchml.linear.estimators.poisson",
     "PolynomialRegression": "torchml.linear.estimators.polynomial",
-    "QuantileForestRegressor": "torchml.trees.quantiles",
+    "QuantileForestRegressor": "torchml.trees.forest.quantile",
     "RandomForestClassifier": "torchml.trees.forest",
     "RandomForestRegressor": "torchml.trees.forest",
     "RandomizedSearchCV": "torchml.selection.search",
@@ -145,7 +145,7 @@ if TYPE_CHECKING:
     from torchml.trees.forest import DecisionTreeRegressor as DecisionTreeRegressor
     from torchml.trees.forest import RandomForestClassifier as RandomForestClassifier
     from torchml.trees.forest import RandomForestRegressor as RandomForestRegressor
-    from torchml.trees.quantiles import QuantileForestRegressor as QuantileForestRegressor
+    from torchml.trees.forest.quantile import QuantileForestRegressor as QuantileForestRegressor
 
 
 def __getattr__(name: str) -> Any:

@@ -17,7 +17,7 @@ def few_trees(monkeypatch):
 
     monkeypatch.setattr(families, "_trees", shortened)
     monkeypatch.setattr(families, "_MOST_ROUNDS", 20)
-    monkeypatch.setattr("torchml.trees.boosted._MOST_ROUNDS", 20)
+    monkeypatch.setattr("torchml.trees.boosting.base._MOST_ROUNDS", 20)
 
 
 @pytest.mark.slow

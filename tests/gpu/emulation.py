@@ -7,7 +7,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from torchml.ops.cuda import driver, trials
+from torchml.ops.cuda import driver, self_check
 from torchml.ops.cuda.source import Source, source
 
 HERE = Path(__file__).parent / "emulator"
@@ -62,8 +62,8 @@ def use(library):
     driver.LIBRARY = str(library)
     for cached in (driver._library, driver._context, driver._module, driver._function):
         cached.cache_clear()
-    trials._faults.clear()
-    trials._warned.clear()
+    self_check._faults.clear()
+    self_check._warned.clear()
 
 
 def install(sanitizer, code=None):

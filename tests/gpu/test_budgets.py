@@ -16,8 +16,8 @@ from torchml.linear.datafits import dense, groups, row_sums
 from torchml.linear.estimators import base as linear
 from torchml.linear.solvers import problems
 from torchml.ops import cuda
-from torchml.ops.cuda import driver, trials
-from torchml.trees import rounds
+from torchml.ops.cuda import driver, self_check
+from torchml.trees.boosting import training
 
 pytestmark = [
     pytest.mark.simulated,
@@ -54,7 +54,7 @@ BUDGETS = {
 
 @pytest.fixture(autouse=True)
 def self_checked(gpu):
-    assert not any(trials.fault(gpu, op) for op in cuda.__all__)
+    assert not any(self_check.fault(gpu, op) for op in cuda.__all__)
 
 
 def search(estimator, parameter, rows, folds, candidates):
@@ -151,8 +151,8 @@ def test_planted_wait_at_every_level(monkeypatch):
 
 
 def test_planted_wait_for_each_booster(monkeypatch):
-    step = rounds.take_step
-    monkeypatch.setattr(rounds, "take_step", lambda s, *a: [*map(int, s.number), step(s, *a)][-1])
+    step = training.take_step
+    monkeypatch.setattr(training, "take_step", lambda s, *a: [*map(int, s.number), step(s, *a)][-1])
     with pytest.raises(AssertionError, match="it grows"):
         assert_within_budget("round of depth 3")
 

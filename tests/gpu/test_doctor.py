@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from torchml.cli.commands import app
 from torchml.core import devices
-from torchml.ops.cuda import trials
+from torchml.ops.cuda import self_check
 
 
 def doctor(*arguments, status=0):
@@ -63,7 +63,7 @@ def test_a_gpu_has_its_kernels_tried():
 
 @pytest.mark.simulated
 def test_a_kernel_that_fails_is_named_with_its_reason(gpu, monkeypatch):
-    monkeypatch.setitem(trials._faults, (gpu, "grow_trees"), "It went wrong.")
+    monkeypatch.setitem(self_check._faults, (gpu, "grow_trees"), "It went wrong.")
     assert "Tree growing: plain torch ops. It went wrong." in doctor()
     assert "use --device cuda:0,cuda:1" in doctor()
     assert "cuda:1 is Simulated GPU (sm_75)" in doctor("--device", "cuda:1")

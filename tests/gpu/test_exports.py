@@ -260,7 +260,7 @@ def test_the_whole_workflow(gpu, houses, target, tmp_path, monkeypatch):
         return model, few if grid else grid, effort
 
     monkeypatch.setattr(families, "_trees", with_few_trees)
-    monkeypatch.setattr("torchml.trees.boosted._MOST_ROUNDS", 2)
+    monkeypatch.setattr("torchml.trees.boosting.base._MOST_ROUNDS", 2)
     monkeypatch.chdir(tmp_path)
     X, y = houses
     if target == "dear":  # classes that overlap, or an unpenalised model would have no minimum

@@ -7,8 +7,8 @@ import torch
 import torchml
 from tests.ops.batches import random_batch, thinned
 from torchml.ops import cpu, cuda, plain
-from torchml.ops.cuda import grower, trials
-from torchml.ops.cuda.trials import copied
+from torchml.ops.cuda import grower, self_check
+from torchml.ops.cuda.self_check import copied
 
 pytestmark = pytest.mark.cuda
 
@@ -28,7 +28,7 @@ def assert_same_trees(gpu, bins, jobs, twin=plain):
 
 @pytest.mark.parametrize("op", cuda.__all__)
 def test_the_self_check_passes(gpu, op):
-    assert trials.fault(gpu, op) == ""
+    assert self_check.fault(gpu, op) == ""
 
 
 @pytest.mark.parametrize("seed", seeds(24, 200))

@@ -14,7 +14,7 @@ from tests.gpu.simulation import NAME, counting
 from torchml.core import devices
 from torchml.core.errors import InputError
 from torchml.ops import cuda
-from torchml.ops.cuda import trials
+from torchml.ops.cuda import self_check
 
 pytestmark = pytest.mark.simulated
 
@@ -47,7 +47,7 @@ def scores(name, table, device):
 @pytest.fixture
 def cramped(machine, gpu):
     """Leaves so many bytes, on a GPU that claims to have plenty."""
-    assert not any(trials.fault(gpu, op) for op in cuda.__all__)
+    assert not any(self_check.fault(gpu, op) for op in cuda.__all__)
 
     def leave(room):
         machine.capacity, machine.free_claimed = machine.used[0] + room, 2**32

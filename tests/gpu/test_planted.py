@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 import torchml
 from tests.gpu import emulation, test_exports
 from torchml.linear.estimators import base as linear
-from torchml.ops.cuda import driver, nvrtc, trials
+from torchml.ops.cuda import driver, nvrtc, self_check
 from torchml.ops.cuda.source import source
 
 pytestmark = pytest.mark.simulated
@@ -34,7 +34,7 @@ def use():
 )
 def test_emulation_catches_a_fault_in_a_kernel(gpu, use, op, file, old, new):
     use(emulation.build(emulation.edited(file, old, new)))
-    assert trials.fault(gpu, op) == f"{op} disagrees with its plain twin"
+    assert self_check.fault(gpu, op) == f"{op} disagrees with its plain twin"
 
 
 def assert_falls_back(houses, reason):

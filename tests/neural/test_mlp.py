@@ -8,8 +8,8 @@ from sklearn import datasets, linear_model, metrics, neural_network
 from torchml.base.data.rows import Rows
 from torchml.core.errors import InputError
 from torchml.core.progress import silent
-from torchml.neural.feeding import Feed
 from torchml.neural.mlp import MLPClassifier, MLPRegressor
+from torchml.neural.training_data import Feed
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ from torchml.core import processes
 from torchml.core.errors import InputError
 from torchml.core.progress import silent
 from torchml.core.sparse import Sparse
-from torchml.ops.cuda.trials import copied, fault
+from torchml.ops.cuda.self_check import copied, fault
 
 ROWS = 1500
 # Where shares end. The first holds no row of the last class, nor of the last category.
@@ -155,7 +155,7 @@ FUSED_ONLY = {
     ),
     "edges from a sample of chunks": partial(
         fitted, weighted=True, form=in_chunks,
-        limits=("torchml.trees.binning", {"_MOST_SORTED_ROWS": 300, "tile_bytes": lambda _: 5000}),
+        limits=("torchml.trees.binning.bins", {"_MOST_SORTED_ROWS": 300, "tile_bytes": lambda _: 5000}),
     ),
     **{f"random batch {seed}": partial(grown, seed, 900) for seed in range(16, 40, 2)},
     **{f"two slots {seed}": partial(grown, seed, 300, kept_bytes=0) for seed in range(0, 8, 2)},

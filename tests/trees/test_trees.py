@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits, make_friedman1
 import torchml
 from tests.oracles import needs_scikit_learn
 from torchml import DecisionTreeRegressor, GradientBoostingClassifier, GradientBoostingRegressor
-from torchml.trees.binning import find_edges
+from torchml.trees.binning.bins import find_edges
 
 MODELS = [
     DecisionTreeRegressor(),

@@ -13,7 +13,7 @@ from torchml.core import devices
 from torchml.core.errors import InputError
 from torchml.core.memory import readable
 from torchml.ops import cuda
-from torchml.ops.cuda import nvrtc, trials
+from torchml.ops.cuda import nvrtc, self_check
 
 _JOBS = {"bin_values": "binning", "grow_trees": "growing", "add_leaves": "prediction"}
 _GET_TORCH = "https://pytorch.org/get-started/locally/"
@@ -97,7 +97,7 @@ def _gpu(device: torch.device) -> Iterator[str]:
     if line := _plain_by_choice():
         yield line
         return
-    faults = {op: trials.fault(device, op) for op in cuda.__all__}
+    faults = {op: self_check.fault(device, op) for op in cuda.__all__}
     for op, job in _JOBS.items():
         verdict = (
             f"plain torch ops. {faults[op]}" if faults[op] else "fused, and equal to its twin."

@@ -14,7 +14,7 @@ from torchml import ops
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import as_table
 from torchml.base.estimators.table import TableEstimator, as_output, weighed_rows
-from torchml.cluster import lloyd, seeding
+from torchml.cluster import initialisation, lloyd
 from torchml.core.devices import DeviceLike, batch_bytes, slices
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.memory import within_memory
@@ -27,7 +27,7 @@ from torchml.metrics.clustering import silhouette_score
 
 T = TypeVar("T")
 
-_STARTS = {"k-means++": seeding.spread_out, "random": seeding.at_random}
+_STARTS = {"k-means++": initialisation.spread_out, "random": initialisation.at_random}
 _SILHOUETTE_ROWS = 5000
 
 
@@ -190,10 +190,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         for some in slices(runs, 8 * each, batch_bytes(weights.device)):
             starts = self._starts(points, weights, keys[some], origin)
             found = lloyd.converge(points, weights, starts, self.max_iter, self.tol * variance)
-            run = int(seeding.first_least(found.inertia))
+            run = int(initialisation.first_least(found.inertia))
             own = found.centres[run].clone(), found.labels[run].long()
             bests.append((*own, float(found.inertia[run]), found.steps[run]))
-            bests = [bests[int(seeding.first_least(weights.new_tensor([b[2] for b in bests])))]]
+            bests = [
+                bests[int(initialisation.first_least(weights.new_tensor([b[2] for b in bests])))]
+            ]
         return bests[0]
 
     def _starts(self, points: Matrix, weights: Tensor, keys: Tensor, origin: Tensor) -> Tensor:

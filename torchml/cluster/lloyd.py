@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from torchml import ops
-from torchml.cluster.seeding import rows_of
+from torchml.cluster.initialisation import rows_of
 from torchml.core.sparse import Matrix
 from torchml.ops.plain.centres import Membership
 

@@ -11,9 +11,9 @@ from torchml.export.table import Table
 from torchml.export.trees import quantiles, tree_totals
 from torchml.linear.estimators.base import LinearModel
 from torchml.neural.mlp import MLPClassifier, MLPRegressor
-from torchml.trees.averaging import AveragedTrees
-from torchml.trees.boosted import BoostedTrees
-from torchml.trees.quantiles import QuantileForestRegressor
+from torchml.trees.boosting.base import BoostedTrees
+from torchml.trees.forest.base import AveragedTrees
+from torchml.trees.forest.quantile import QuantileForestRegressor
 
 
 def predicted(model: Model, table: Table) -> Output:

@@ -16,8 +16,8 @@ from torchml.export.sources import mapped
 from torchml.export.table import Field, Table
 from torchml.ops.layout import Forest, Levels
 from torchml.table.schema import Column
-from torchml.trees.model import TreeModel
-from torchml.trees.quantiles import QuantileForestRegressor, with_leaf_numbers
+from torchml.trees.base import TreeModel
+from torchml.trees.forest.quantile import QuantileForestRegressor, with_leaf_numbers
 
 # What one operator gives for each row, in leaf values. It bounds a large batch's memory.
 _MOST_VALUES = 128

@@ -19,10 +19,10 @@ from torchml.core.random import RandomState, draw, resolve_seed
 from torchml.core.sparse import Matrix, dense_tiles
 from torchml.core.tensors import like_input, to_tensor
 from torchml.losses import default_loss
-from torchml.neural.cohort import Cohort, Plan
-from torchml.neural.feeding import Feed
+from torchml.neural.batched import Cohort, Plan
+from torchml.neural.early_stopping import History, Stopping, train_to_rest
 from torchml.neural.network import ACTIVATIONS, Inputs, Network
-from torchml.neural.stopping import History, Stopping, train_to_rest
+from torchml.neural.training_data import Feed
 
 _MODULES = {"relu": nn.ReLU, "tanh": nn.Tanh, "logistic": nn.Sigmoid, "identity": nn.Identity}
 _LEAST_ROWS_TO_HOLD_OUT = 200

@@ -18,7 +18,7 @@ from torchml.core.errors import check_choice
 from torchml.core.progress import Steps
 from torchml.core.sparse import Matrix, Sparse, stored
 from torchml.ops import cuda, plain
-from torchml.ops.cuda.trials import is_trusted
+from torchml.ops.cuda.self_check import is_trusted
 from torchml.ops.layout import Bins, Forest, Grown, Squares, TreeJobs
 from torchml.ops.plain.centres import Membership
 

@@ -32,7 +32,7 @@ from torchml.core.memory import release_freed
 from torchml.core.progress import OutOfTimeError, Progress
 from torchml.metrics.scoring import Metric
 from torchml.preprocess.compose.table_encoder import TableEncoder
-from torchml.trees.averaging import AveragedTrees
+from torchml.trees.forest.base import AveragedTrees
 
 # The folds together train on about this many cells at most. The last fits take all rows.
 _MOST_TUNING_CELLS = 100_000_000

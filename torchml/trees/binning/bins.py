@@ -16,8 +16,8 @@ from torchml.core.random import draw
 from torchml.core.sparse import Matrix, Sparse
 from torchml.core.tensors import concatenated, stack_padded, whole_weights
 from torchml.ops.layout import BINS, CATEGORICAL, Bins, Levels, SparseBins
-from torchml.trees.categories import Coding, learn_codings, read_codings
-from torchml.trees.edges import Edges, find_edges
+from torchml.trees.binning.categories import Coding, learn_codings, read_codings
+from torchml.trees.binning.edges import Edges, find_edges
 from torchml.trees.sampling import own_places
 
 _MOST_SORTED_ROWS = 200_000

@@ -20,7 +20,7 @@ from torchml.losses import (
     TweedieLoss,
     default_loss,
 )
-from torchml.trees.boosted import BoostedTrees
+from torchml.trees.boosting.base import BoostedTrees
 
 _LOG_LOSSES = ("poisson", "gamma", "tweedie")
 

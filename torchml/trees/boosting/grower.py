@@ -12,9 +12,9 @@ from torchml.core.tensors import group_quantiles
 from torchml.losses import Loss
 from torchml.losses.custom import line_search, weighted_total
 from torchml.ops.layout import COUNT, GRADIENT, HESSIAN, Bins, Grown, TreeJobs
-from torchml.trees.assembly import Trees
-from torchml.trees.categories import level_cost
-from torchml.trees.quantising import GRADIENT_BITS, quantise
+from torchml.trees.binning.categories import level_cost
+from torchml.trees.fixed_point import GRADIENT_BITS, quantise
+from torchml.trees.nodes import Trees
 from torchml.trees.sampling import by_number
 
 _SAMPLING = 4  # the counter of a round's first key for its rows; the root uses the lower ones

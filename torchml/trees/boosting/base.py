@@ -21,11 +21,11 @@ from torchml.core.random import draw, resolve_seed
 from torchml.core.sparse import Sparse, stacked
 from torchml.core.tensors import to_tensor
 from torchml.losses import Loss
-from torchml.trees.assembly import on_device
-from torchml.trees.binning import Binned
-from torchml.trees.explaining import ExplainedTrees
-from torchml.trees.fits import Ensemble, add_trees
-from torchml.trees.rounds import Booster, Resumed, Task, boost, choose_rounds
+from torchml.trees.binning.bins import Binned
+from torchml.trees.boosting.training import Booster, Resumed, Task, boost, choose_rounds
+from torchml.trees.inspection.methods import ExplainedTrees
+from torchml.trees.nodes import on_device
+from torchml.trees.predictor import Ensemble, add_trees
 from torchml.trees.sampling import held_out
 
 _MOST_ROUNDS = 1000

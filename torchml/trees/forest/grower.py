@@ -13,9 +13,9 @@ from torchml.core.progress import Progress
 from torchml.core.random import draw
 from torchml.core.tensors import fixed_point_scale, stack_padded, weighted_quantile
 from torchml.ops.layout import FOLD, GRADIENT, HESSIAN, Bins, TreeJobs
-from torchml.trees.assembly import Trees
-from torchml.trees.categories import level_cost
-from torchml.trees.quantising import GRADIENT_BITS, fold_weights, quantise
+from torchml.trees.binning.categories import level_cost
+from torchml.trees.fixed_point import GRADIENT_BITS, fold_weights, quantise
+from torchml.trees.nodes import Trees
 
 _SAMPLING = 4  # the counter of a tree's key for its bootstrap; its root uses the lower ones
 # Averaging tames noise, so forests pay less for a category's levels than boosting does.

@@ -16,9 +16,9 @@ from torchml.core.random import draw
 from torchml.core.tensors import stable_sum, stack_padded
 from torchml.losses import Loss
 from torchml.ops.layout import Bins
-from torchml.trees.assembly import Trees
-from torchml.trees.quantising import fold_weights
-from torchml.trees.stepping import State, take_step
+from torchml.trees.boosting.grower import State, take_step
+from torchml.trees.fixed_point import fold_weights
+from torchml.trees.nodes import Trees
 
 # A leaf needs this share of a typical row's curvature, or its step could be huge.
 _LEAST_HESSIAN = 1e-3

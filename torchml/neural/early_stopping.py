@@ -8,7 +8,7 @@ from torch import Tensor
 
 from torchml.core.progress import Progress
 from torchml.core.tensors import to_tensor
-from torchml.neural.cohort import Cohort
+from torchml.neural.batched import Cohort
 
 
 @dataclass(frozen=True)

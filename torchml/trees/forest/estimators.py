@@ -5,7 +5,7 @@ from typing import Any
 from torchml.base.estimators.model import Classifier, Regressor
 from torchml.core.devices import DeviceLike
 from torchml.core.random import RandomState
-from torchml.trees.averaging import AveragedTrees, BaggedTrees
+from torchml.trees.forest.base import AveragedTrees, BaggedTrees
 
 
 class DecisionTreeRegressor(Regressor, AveragedTrees):

@@ -11,9 +11,9 @@ from torchml import ops
 from torchml.base.estimators.model import Fits
 from torchml.core.sparse import Matrix, Sparse, dense_tiles
 from torchml.ops.layout import Forest, Levels
-from torchml.trees.assembly import Trees
-from torchml.trees.categories import read_levels
-from torchml.trees.edges import Edges
+from torchml.trees.binning.categories import read_levels
+from torchml.trees.binning.edges import Edges
+from torchml.trees.nodes import Trees
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from torchml.ops.layout import BIN, COUNT, FEATURE, HESSIAN, LEFT, MISSING_LEFT, Forest, Grown
-from torchml.trees.edges import Edges
+from torchml.trees.binning.edges import Edges
 
 Record = TypeVar("Record")
 

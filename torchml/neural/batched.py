@@ -14,8 +14,8 @@ from torchml.core.sparse import stored
 from torchml.core.tensors import stack_padded, to_tensor
 from torchml.losses import default_loss
 from torchml.neural.adam import Adam
-from torchml.neural.feeding import Feed
 from torchml.neural.network import Network
+from torchml.neural.training_data import Feed
 
 # Predictions come from the weights' mean over this share of the steps. That removes the noise of
 # small batches as a falling rate would, without knowing in advance when training will end.

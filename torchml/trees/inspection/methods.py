@@ -13,10 +13,10 @@ from torchml.core.errors import InputError, check_integer
 from torchml.core.sparse import Matrix, dense_tiles
 from torchml.core.tensors import to_numpy
 from torchml.table.schema import Column
-from torchml.trees.model import TreeModel
+from torchml.trees.base import TreeModel
+from torchml.trees.inspection.text import tree_as_text, value_name
+from torchml.trees.inspection.tree_shap import expected_total, shapley_values
 from torchml.trees.options import column_place
-from torchml.trees.shapley import expected_total, shapley_values
-from torchml.trees.text import tree_as_text, value_name
 
 
 class ExplainedTrees(TreeModel):

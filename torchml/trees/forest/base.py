@@ -20,9 +20,9 @@ from torchml.core.vectors import read_weights
 from torchml.core.warnings import warn
 from torchml.metrics import formulas
 from torchml.trees import options
-from torchml.trees.bagging import Sampling, bootstrap, grow_independent_trees
-from torchml.trees.explaining import ExplainedTrees
-from torchml.trees.fits import Ensemble, add_trees
+from torchml.trees.forest.grower import Sampling, bootstrap, grow_independent_trees
+from torchml.trees.inspection.methods import ExplainedTrees
+from torchml.trees.predictor import Ensemble, add_trees
 
 _OUT_OF_BAG = ("oob_prediction_", "oob_decision_function_")
 

@@ -18,10 +18,10 @@ from torchml.core.random import RandomState
 from torchml.core.sparse import Matrix, Sparse
 from torchml.ops.layout import LAST_BIN, Bins, Forest, Levels
 from torchml.trees import options
-from torchml.trees.assembly import extended, on_device
-from torchml.trees.binning import Binned, bin_rows, stack_bins
-from torchml.trees.categories import read_levels
-from torchml.trees.fits import Ensemble, TreeFits, add_trees
+from torchml.trees.binning.bins import Binned, bin_rows, stack_bins
+from torchml.trees.binning.categories import read_levels
+from torchml.trees.nodes import extended, on_device
+from torchml.trees.predictor import Ensemble, TreeFits, add_trees
 
 
 class TreeModel(Model):

@@ -18,8 +18,8 @@ from torchml.core.sparse import Matrix
 from torchml.core.tensors import to_numpy, to_tensor, whole_weights
 from torchml.metrics import r2_score
 from torchml.ops.layout import Forest
-from torchml.trees.averaging import BaggedTrees
-from torchml.trees.fits import add_trees
+from torchml.trees.forest.base import BaggedTrees
+from torchml.trees.predictor import add_trees
 
 _KEPT_PER_LEAF = 6
 _MOST_CALIBRATION_ROWS = 10_000

@@ -1,0 +1,1 @@
+"""Turning features into the small integers that the grower reads."""

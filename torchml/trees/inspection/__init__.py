@@ -1,0 +1,1 @@
+"""What a fitted tree model says about itself: importances, SHAP values and rules."""
