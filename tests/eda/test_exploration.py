@@ -10,8 +10,8 @@ from scipy import sparse
 
 from torchml import explore
 from torchml.core.errors import InputError
-from torchml.eda import survey as surveying
-from torchml.eda.survey import survey
+from torchml.eda import analysis
+from torchml.eda.analysis import analyze_table
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def table(houses):
 
 
 def shape_of(values):
-    return survey(pd.DataFrame({"x": values}), None, None).profiles[0].shape
+    return analyze_table(pd.DataFrame({"x": values}), None, None).profiles[0].shape
 
 
 def test_the_summary_agrees_with_pandas_and_the_table_is_unchanged(table):
@@ -81,14 +81,14 @@ def test_bars_mark_sparse_classes_and_keep_the_rarest():
 
 def test_boxes_correlations_and_the_trend_match_pandas(table):
     table = table.dropna()
-    found = survey(table, "price", None)
+    found = analyze_table(table, "price", None)
     (boxes,) = (pair for pair in found.by_class if (pair.name, pair.by) == ("price", "garage"))
     quantiles = table.groupby("garage")["price"].quantile([0.05, 0.25, 0.5, 0.75, 0.95])
     assert_allclose(boxes.values, quantiles.unstack().loc[boxes.labels])
     assert_allclose(found.correlations, table[list(found.correlations)].corr("spearman"))
     assert found.order[:2] == ["price", "area"]
     years = table[table["sold"] < "2023"]
-    trend = survey(years, "price", None).trend
+    trend = analyze_table(years, "price", None).trend
     assert trend.period == "month"
     assert_allclose(
         trend.means[:, 0], years.groupby(years["sold"].dt.to_period("M"))["price"].mean()
@@ -97,7 +97,7 @@ def test_boxes_correlations_and_the_trend_match_pandas(table):
 
 def test_classes_are_drawn_as_shares(table):
     table = table.assign(price=np.where(table["price"] > 400_000, "dear", "cheap"))
-    found, is_dear = survey(table, "price", "bedrooms"), table["price"] == "dear"
+    found, is_dear = analyze_table(table, "price", "bedrooms"), table["price"] == "dear"
     (shares,) = (pair for pair in found.by_class if (pair.name, pair.by) == ("price", "garage"))
     assert shares.parts == found.trend.parts == ["dear"]
     assert_allclose(shares.values[:, 0], is_dear.groupby(table["garage"]).mean()[shares.labels])
@@ -105,7 +105,7 @@ def test_classes_are_drawn_as_shares(table):
 
 
 def test_findings_come_from_every_row_when_plots_come_from_a_sample(random, monkeypatch):
-    monkeypatch.setattr(surveying, "_MOST_SAMPLED_ROWS", 50)
+    monkeypatch.setattr(analysis, "_MOST_SAMPLED_ROWS", 50)
     table = pd.DataFrame({"age": [*random.integers(20, 70, 4999), -5], "y": random.random(5000)})
     result = explore(table, "y")
     assert "-5 in row 4999" in result.findings[0].message

@@ -9,8 +9,8 @@ import torch
 from tests.gpu.test_exports import assert_alike
 from tests.metrics.cases import BATCHED, ROWS, UNBATCHED, case
 from torchml import metrics
-from torchml.metrics import curves
 from torchml.metrics.scoring import METRICS, metric_of
+from torchml.metrics.tabular import curves
 
 pytestmark = pytest.mark.cuda
 

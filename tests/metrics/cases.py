@@ -32,9 +32,9 @@ def case(name, random):
         "curves": (classes % 2, real(ROWS)[1]),
         "probabilities": (classes, shares),
         "ranking": real(ROWS, 4),
-        "images": real(8, 9),
+        "quality": real(8, 9),
         "overlap": whole(2, ROWS),
-        "language": (classes, shares),
+        "perplexity": (classes, shares),
         "bleu": whole(3, ROWS, 6),
         "generative": (shares,) if name == "inception_score" else real(ROWS, 4),
     }

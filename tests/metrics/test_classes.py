@@ -9,7 +9,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 from tests.oracles import needs_scikit_learn
 from torchml import metrics
 from torchml.core.errors import InputError
-from torchml.metrics import curves
+from torchml.metrics.tabular import curves
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore:divide by zero")
 LABELS = np.array(["ant", "bee", "cat", "dog"])

@@ -6,8 +6,8 @@ from torchml.cli.loading import Roles, load_table
 from torchml.cli.output import files_of, open_log, show
 from torchml.core.errors import printable
 from torchml.core.files import check_writable
+from torchml.eda.analysis import analyze_table
 from torchml.eda.exploration import Exploration
-from torchml.eda.survey import survey
 from torchml.report.exploration import exploration_page, exploration_view
 from torchml.table.sources import Source
 
@@ -20,7 +20,7 @@ def run_explore(
     # As a regression's, the target is read whatever it holds, and stray text is a finding.
     loaded = load_table(source, Roles(target, time=time), "regression", log)
     frame = loaded.frame.drop(columns=loaded.roles.drop)
-    found = survey(frame, loaded.roles.target, loaded.roles.time)
+    found = analyze_table(frame, loaded.roles.target, loaded.roles.time)
     is_file = isinstance(source, Source) and not source.is_standard_input
     exploration_page(found, Path(loaded.origin).name if is_file else loaded.origin).save(out)
     summary = Exploration(found).summary | {"source": loaded.origin, "page": str(out)}

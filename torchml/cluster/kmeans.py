@@ -23,7 +23,7 @@ from torchml.core.sparse import Matrix, Sparse, dense
 from torchml.core.tensors import like_input, to_numpy, to_tensor
 from torchml.core.vectors import read_weights
 from torchml.core.warnings import warn
-from torchml.metrics.clustering import silhouette_score
+from torchml.metrics.tabular.clustering import silhouette_score
 
 T = TypeVar("T")
 

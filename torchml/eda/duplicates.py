@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from torchml.core.vectors import place_of
-from torchml.eda.fields import Field
+from torchml.eda.advice import option
+from torchml.eda.columns import Field
 from torchml.eda.findings import Finding
 from torchml.eda.profiles import Profile
-from torchml.eda.remedies import option
 from torchml.preprocess.cleaning.duplicates import repeated_rows, row_keys
 from torchml.preprocess.formatting import count_of, share_of
 

@@ -13,7 +13,7 @@ from torchml.core.errors import InputError, listing
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy
 from torchml.core.vectors import as_vector
-from torchml.eda.survey import Survey, survey
+from torchml.eda.analysis import TableAnalysis, analyze_table
 from torchml.preprocess.formatting import count_of
 from torchml.table.schema import column_places
 
@@ -36,17 +36,17 @@ class Exploration:
         Each plot of the page, by name.
     """
 
-    def __init__(self, found: Survey) -> None:
-        self._survey, self.findings = found, found.findings
+    def __init__(self, found: TableAnalysis) -> None:
+        self.analysis, self.findings = found, found.findings
 
     @property
     def summary(self) -> dict[str, Any]:
         keys = ("name", "kind", "missing", "distinct")
         return {
-            "rows": self._survey.rows,
-            "target": self._survey.target,
+            "rows": self.analysis.rows,
+            "target": self.analysis.target,
             "findings": [asdict(finding) for finding in self.findings],
-            "columns": [{key: getattr(p, key) for key in keys} for p in self._survey.profiles],
+            "columns": [{key: getattr(p, key) for key in keys} for p in self.analysis.profiles],
         }
 
     @property
@@ -61,13 +61,13 @@ class Exploration:
     def _page(self) -> "Page":
         from torchml.report.exploration import exploration_page
 
-        return exploration_page(self._survey, "a table")
+        return exploration_page(self.analysis, "a table")
 
     def _repr_html_(self) -> str:
         return self._page._repr_html_()
 
     def __repr__(self) -> str:
-        sizes = {"row": self._survey.rows, "column": len(self._survey.profiles)}
+        sizes = {"row": self.analysis.rows, "column": len(self.analysis.profiles)}
         sizes["finding"] = len(self.findings)
         return f"<Exploration: {', '.join(count_of(n, thing) for thing, n in sizes.items())}>"
 
@@ -103,7 +103,7 @@ def explore(frame: Any, target: Any = None, *, time: Any = None) -> Exploration:
         table[names[role]] = given.array if isinstance(given, pd.Series) else values
     if names["target"] is not None and names["target"] == names["time"]:
         raise InputError(f"Column {names['time']!r} is the target, so it cannot be the time.")
-    return Exploration(survey(table, names["target"], names["time"]))
+    return Exploration(analyze_table(table, names["target"], names["time"]))
 
 
 def _name_for(values: np.ndarray, name: str, table: pd.DataFrame) -> str:

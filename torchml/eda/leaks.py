@@ -14,7 +14,7 @@ _MOST_TOGETHER, _MOST_TRIED, _NEWTON_STEPS = 5, 12, 20
 _BY_ONE_FOR_NUMBERS, _BY_ONE_FOR_CLASSES, _BY_SEVERAL = 0.01, 0.05, 0.001
 
 
-def rows_to_judge(rows: np.ndarray, width: int) -> np.ndarray:
+def sample_for_leak_search(rows: np.ndarray, width: int) -> np.ndarray:
     """As many of ``rows`` as the search can afford, in a random order."""
     most = np.clip(_MOST_CELLS // width, 200, _MOST_ROWS)
     return rows[np.argsort(draw(0, np.arange(len(rows))), kind="stable")[:most]]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torchml.eda.fields import Field, Tally
+from torchml.eda.columns import Field, Tally
 from torchml.preprocess.calendar import DAY
 from torchml.preprocess.formatting import count_of, share_of
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torchml.eda.fields import Field
-from torchml.eda.relations import class_marks
+from torchml.eda.associations import class_marks
+from torchml.eda.columns import Field
 from torchml.preprocess.calendar import DAY
 from torchml.preprocess.cleaning.outliers import HUGE
 

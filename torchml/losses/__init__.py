@@ -4,8 +4,8 @@
 arithmetic, whose bits do not depend on a value's place in a batch; ``torch.sigmoid``'s do.
 """
 
+from torchml.losses.base import Loss
 from torchml.losses.classification import LogisticLoss, SoftmaxLoss
-from torchml.losses.contract import Loss
 from torchml.losses.custom import CustomLoss
 from torchml.losses.ordinal import CumulativeLogitLoss
 from torchml.losses.regression import HuberLoss, PoissonLoss, QuantileLoss, SquaredLoss, TweedieLoss

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from torchml.core.tensors import stable_sum
-from torchml.losses.contract import Loss
+from torchml.losses.base import Loss
 
 
 class LogisticLoss(Loss):

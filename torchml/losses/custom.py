@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torchml.core.errors import InputError
 from torchml.core.tensors import stable_sum, weighted_mean, weighted_quantile
-from torchml.losses.contract import Loss
+from torchml.losses.base import Loss
 
 _GOLDEN = (5**0.5 - 1) / 2
 _MOST_DOUBLINGS = 100

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from torchml.losses.base import Loss
 from torchml.losses.classification import sigmoid, softplus_
-from torchml.losses.contract import Loss
 
 
 class CumulativeLogitLoss(Loss):
@@ -15,7 +15,7 @@ class CumulativeLogitLoss(Loss):
     """
 
     outputs = 2
-    is_tame = False
+    has_bounded_curvature = False
 
     def __init__(self, classes: int) -> None:
         self._highest = classes - 1

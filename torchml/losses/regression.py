@@ -8,7 +8,7 @@ from torch import Tensor
 from torchml.core import processes
 from torchml.core.errors import InputError
 from torchml.core.tensors import weighted_mean, weighted_quantile
-from torchml.losses.contract import Loss
+from torchml.losses.base import Loss
 
 
 class SquaredLoss(Loss):
@@ -93,7 +93,7 @@ class TweedieLoss(Loss):
     """
 
     longest_step = 3.0
-    is_tame = False
+    has_bounded_curvature = False
     has_units = True
 
     def __init__(self, power: float) -> None:

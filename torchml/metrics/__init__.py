@@ -5,27 +5,22 @@ Predictions may have leading axes, which are scored as a batch. Tensors in give 
 A value that is not defined comes with scikit-learn's ``UndefinedMetricWarning``.
 """
 
-from torchml.metrics.bleu import bleu_score
-from torchml.metrics.classification import (
+from torchml.metrics.tabular.classification import (
     accuracy_score,
     balanced_accuracy_score,
     classification_report,
     confusion_matrix,
 )
-from torchml.metrics.clustering import adjusted_rand_score, silhouette_score
-from torchml.metrics.curves import (
+from torchml.metrics.tabular.clustering import adjusted_rand_score, silhouette_score
+from torchml.metrics.tabular.curves import (
     average_precision_score,
     precision_recall_curve,
     roc_auc_score,
     roc_curve,
 )
-from torchml.metrics.generative import frechet_inception_distance, inception_score
-from torchml.metrics.images import peak_signal_noise_ratio, structural_similarity
-from torchml.metrics.language import perplexity
-from torchml.metrics.overlap import intersection_over_union
-from torchml.metrics.probabilities import brier_score_loss, log_loss
-from torchml.metrics.ranking import dcg_score, mean_reciprocal_rank, ndcg_score
-from torchml.metrics.rates import (
+from torchml.metrics.tabular.probabilities import brier_score_loss, log_loss
+from torchml.metrics.tabular.ranking import dcg_score, mean_reciprocal_rank, ndcg_score
+from torchml.metrics.tabular.rates import (
     f1_score,
     false_positive_rate,
     fbeta_score,
@@ -33,7 +28,7 @@ from torchml.metrics.rates import (
     recall_score,
     specificity_score,
 )
-from torchml.metrics.regression import (
+from torchml.metrics.tabular.regression import (
     d2_poisson_score,
     mean_absolute_error,
     mean_absolute_percentage_error,
@@ -47,6 +42,11 @@ from torchml.metrics.regression import (
     root_mean_squared_error,
     spearman_correlation,
 )
+from torchml.metrics.text.bleu import bleu_score
+from torchml.metrics.text.perplexity import perplexity
+from torchml.metrics.vision.generative import frechet_inception_distance, inception_score
+from torchml.metrics.vision.overlap import intersection_over_union
+from torchml.metrics.vision.quality import peak_signal_noise_ratio, structural_similarity
 
 __all__ = [
     "accuracy_score",

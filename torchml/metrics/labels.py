@@ -11,7 +11,7 @@ from torchml.core.devices import device_of
 from torchml.core.errors import InputError, listing
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.core.warnings import warn
-from torchml.metrics.arguments import along_rows, truth_vector
+from torchml.metrics.validation import along_rows, truth_vector
 
 
 def class_numbers(

@@ -9,9 +9,9 @@ import numpy as np
 from torch import Tensor
 
 from torchml.core.errors import InputError
-from torchml.metrics import formulas, orderings, tallies
-from torchml.metrics.formulas import Formula
-from torchml.metrics.functions import UserFunction
+from torchml.metrics.formulas import confusion, pointwise, rank_based
+from torchml.metrics.formulas.pointwise import Formula
+from torchml.metrics.user_function import UserFunction
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Metric:
         elif self.reads == "class":
             output = 1 - output.argmax(-1) if flips else output.argmax(-1)
         elif flips:
-            output = orderings.score_of_class(output, 0)[..., None]
+            output = rank_based.score_of_class(output, 0)[..., None]
         return self.sign * self.formula(1 - truth if flips else truth, output, weights)
 
     def with_positive(self, place: int) -> "Metric":
@@ -59,10 +59,10 @@ def _of_errors(name: str, function: str, formula: Formula, **fields: Any) -> Met
     return Metric(name, f"neg_{function}", -1, formula, **fields)
 
 
-def _of_rates(name: str, rate: tallies.Rate, sign: int = 1) -> Iterator[Metric]:
+def _of_rates(name: str, rate: confusion.Rate, sign: int = 1) -> Iterator[Metric]:
     for average in ("binary", "macro", "micro", "weighted"):
         own, positive = (name, 1) if average == "binary" else (f"{name}_{average}", None)
-        formula = partial(tallies.rate_score, rate, average)
+        formula = partial(confusion.rate_score, rate, average)
         yield Metric(own, "neg_" * (sign < 0) + own, sign, formula, "class", positive=positive)
 
 
@@ -75,59 +75,59 @@ def _of_ranks(name: str, of_two: Formula, of_many: Formula, **fields: Any) -> Me
     return Metric(name, name, 1, formula, "rank", **fields)
 
 
-_AUC, _PRECISION = orderings.roc_auc, orderings.average_precision
-_REST, _PAIRS = orderings.against_rest, orderings.pairwise_auc
+_AUC, _PRECISION = rank_based.roc_auc, rank_based.average_precision
+_REST, _PAIRS = rank_based.against_rest, rank_based.pairwise_auc
 
 METRICS = (
-    Metric("r2", "r2", 1, formulas.r2, of_squared_error=formulas.r2_of_error, needs_spread=True),
-    _of_errors("mae", "mean_absolute_error", formulas.absolute_error, has_units=True),
+    Metric("r2", "r2", 1, pointwise.r2, of_squared_error=pointwise.r2_of_error, needs_spread=True),
+    _of_errors("mae", "mean_absolute_error", pointwise.absolute_error, has_units=True),
     _of_errors(
         "mse",
         "mean_squared_error",
-        formulas.squared_error,
+        pointwise.squared_error,
         of_squared_error=lambda error, truth, weights: error,
         has_units=True,
     ),
     _of_errors(
         "rmse",
         "root_mean_squared_error",
-        formulas.root_squared_error,
+        pointwise.root_squared_error,
         of_squared_error=lambda error, truth, weights: error.sqrt(),
         has_units=True,
     ),
-    Metric("accuracy", "accuracy", 1, formulas.accuracy, "class"),
-    _of_errors("log_loss", "log_loss", formulas.log_loss, reads="probabilities"),
+    Metric("accuracy", "accuracy", 1, pointwise.accuracy, "class"),
+    _of_errors("log_loss", "log_loss", pointwise.log_loss, reads="probabilities"),
     _of_ranks("roc_auc", _AUC, partial(_REST, _AUC)),
-    _of_errors("mape", "mean_absolute_percentage_error", formulas.percentage_error),
-    _of_errors("pinball", "mean_pinball_loss", formulas.pinball, has_units=True),
+    _of_errors("mape", "mean_absolute_percentage_error", pointwise.percentage_error),
+    _of_errors("pinball", "mean_pinball_loss", pointwise.pinball, has_units=True),
     _of_errors(
-        "poisson_deviance", "mean_poisson_deviance", formulas.poisson_deviance, has_units=True
+        "poisson_deviance", "mean_poisson_deviance", pointwise.poisson_deviance, has_units=True
     ),
     _of_errors(
-        "rae", "relative_absolute_error", formulas.relative_absolute_error, needs_spread=True
+        "rae", "relative_absolute_error", pointwise.relative_absolute_error, needs_spread=True
     ),
     _of_errors(
         "rse",
         "relative_squared_error",
-        formulas.relative_squared_error,
-        of_squared_error=formulas.share_of_variance,
+        pointwise.relative_squared_error,
+        of_squared_error=pointwise.share_of_variance,
         needs_spread=True,
     ),
-    Metric("d2_poisson", "d2_poisson", 1, formulas.poisson_explained, needs_spread=True),
-    Metric("pearson", "pearson", 1, formulas.pearson, needs_spread=True),
-    Metric("spearman", "spearman", 1, orderings.spearman, needs_spread=True),
-    Metric("balanced_accuracy", "balanced_accuracy", 1, tallies.balanced_accuracy, "class"),
-    _of_errors("brier", "brier_score", formulas.brier, reads="probabilities"),
+    Metric("d2_poisson", "d2_poisson", 1, pointwise.poisson_explained, needs_spread=True),
+    Metric("pearson", "pearson", 1, pointwise.pearson, needs_spread=True),
+    Metric("spearman", "spearman", 1, rank_based.spearman, needs_spread=True),
+    Metric("balanced_accuracy", "balanced_accuracy", 1, confusion.balanced_accuracy, "class"),
+    _of_errors("brier", "brier_score", pointwise.brier, reads="probabilities"),
     _of_ranks("average_precision", _PRECISION, partial(_REST, _PRECISION), positive=1),
     _of_ranks("roc_auc_ovr", _AUC, partial(_REST, _AUC)),
     _of_ranks("roc_auc_ovr_weighted", _AUC, partial(_REST, _AUC, weighted=True)),
     _of_ranks("roc_auc_ovo", _AUC, _PAIRS),
     _of_ranks("roc_auc_ovo_weighted", _AUC, partial(_PAIRS, weighted=True)),
-    *_of_rates("f1", tallies.f_score),
-    *_of_rates("precision", tallies.precision),
-    *_of_rates("recall", tallies.recall),
-    *_of_rates("specificity", tallies.specificity),
-    *_of_rates("false_positive_rate", tallies.false_positive_rate, -1),
+    *_of_rates("f1", confusion.f_score),
+    *_of_rates("precision", confusion.precision),
+    *_of_rates("recall", confusion.recall),
+    *_of_rates("specificity", confusion.specificity),
+    *_of_rates("false_positive_rate", confusion.false_positive_rate, -1),
 )
 BY_NAME = {metric.name: metric for metric in METRICS}
 BY_SCORER = {metric.scorer: metric for metric in METRICS}
@@ -152,7 +152,7 @@ def metric_of(
     row = _own_row(user)
     # A scorer says for itself whether the function gets labels or probabilities.
     if row and (user.declared_sign is None or _gets_scores(row.reads) == _gets_scores(user.reads)):
-        return replace(row, sign=sign or row.sign).with_positive(user.event)
+        return replace(row, sign=sign or row.sign).with_positive(user.positive_index)
     sign = sign or user.find_sign()
     return Metric(user.name, "neg_" * (sign < 0) + user.name, sign, user, user.reads)
 

@@ -11,9 +11,9 @@ from rich.console import Group
 from rich.text import Text
 
 from torchml.core.errors import listing, printable
+from torchml.eda.analysis import TableAnalysis
 from torchml.eda.findings import GRAVE, KINDS, Finding
 from torchml.eda.profiles import Bars, Histogram, Profile, sparse_below
-from torchml.eda.survey import Survey
 from torchml.preprocess.formatting import count_of, share_of
 from torchml.report import exploration_charts as draw
 from torchml.report.charts import Charts
@@ -58,12 +58,12 @@ def fold(findings: list[Finding]) -> list[Folded]:
     return folded
 
 
-def _size(found: Survey) -> str:
+def _size(found: TableAnalysis) -> str:
     target = f" The target is {found.target!r}." if found.target is not None else ""
     return f"{count_of(found.rows)} and {count_of(len(found.profiles), 'column')}.{target}"
 
 
-def _facts(found: Survey) -> list[tuple[str, str]]:
+def _facts(found: TableAnalysis) -> list[tuple[str, str]]:
     kinds, cells = Counter(p.kind for p in found.profiles), found.rows * len(found.profiles)
     return [
         *((name, f"{kinds[kind]:,}") for kind, name in _KIND_NAMES.items() if kinds[kind]),
@@ -71,7 +71,7 @@ def _facts(found: Survey) -> list[tuple[str, str]]:
     ]
 
 
-def exploration_view(found: Survey) -> Group:
+def exploration_view(found: TableAnalysis) -> Group:
     facts = " ".join(f"{name}: {value}." for name, value in _facts(found))
     parts = [Text(printable(f"{_size(found)}\n{facts}"))]
     for folded in fold(found.findings):
@@ -81,7 +81,7 @@ def exploration_view(found: Survey) -> Group:
     return Group(*parts, *[Text("\nNo findings: nothing looks wrong.")] * (not found.findings))
 
 
-def exploration_page(found: Survey, origin: str) -> Page:
+def exploration_page(found: TableAnalysis, origin: str) -> Page:
     charts, profiles = Charts(), {profile.name: profile for profile in found.profiles}
     ordered = [profiles[name] for name in found.order]
     has_target = bool(found.target is not None and ordered[0].shape)
@@ -149,7 +149,7 @@ def _shapes(charts: Charts, profiles: list[Profile]) -> Shown:
     return shown
 
 
-def _trend(charts: Charts, found: Survey) -> Shown:
+def _trend(charts: Charts, found: TableAnalysis) -> Shown:
     if not (trend := found.trend) or found.target is None:
         return []
     title = f"{short_label(found.target)} over {short_label(trend.time)}"
@@ -158,7 +158,7 @@ def _trend(charts: Charts, found: Survey) -> Shown:
     return [("target over time", f"One point for each {trend.period}.")]
 
 
-def _by_class(charts: Charts, found: Survey) -> Shown:
+def _by_class(charts: Charts, found: TableAnalysis) -> Shown:
     shown = []
     for pair in found.by_class:
         name, title = f"{pair.name} by {pair.by}", f"{pair.name[:40]} by {pair.by[:40]}"
@@ -171,7 +171,7 @@ def _by_class(charts: Charts, found: Survey) -> Shown:
     return shown
 
 
-def _correlations(charts: Charts, found: Survey) -> list[list[str]]:
+def _correlations(charts: Charts, found: TableAnalysis) -> list[list[str]]:
     """Draws the heatmap, and returns the closest pairs."""
     table, width = found.correlations, len(found.correlations)
     sizes = np.triu(np.nan_to_num(table.abs().to_numpy(float), nan=-1) + 1, 1)
@@ -189,7 +189,7 @@ def _correlations(charts: Charts, found: Survey) -> list[list[str]]:
     ]
 
 
-def _gaps(charts: Charts, found: Survey) -> Shown:
+def _gaps(charts: Charts, found: TableAnalysis) -> Shown:
     missing = Counter({p.name: p.missing for p in found.profiles if p.missing})
     if not missing:
         return []

@@ -8,8 +8,8 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
+from torchml.eda.associations import ByClass
 from torchml.eda.profiles import Bars, Histogram
-from torchml.eda.relations import ByClass
 from torchml.eda.trend import Trend
 from torchml.preprocess.calendar import DAY
 from torchml.preprocess.formatting import share_of

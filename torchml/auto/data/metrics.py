@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from torchml.core.errors import InputError, check_choice, listing
-from torchml.metrics.functions import UserFunction
 from torchml.metrics.scoring import BY_NAME, Metric, metric_of, short_name
+from torchml.metrics.user_function import UserFunction
 
 Metrics = str | Callable[..., Any] | Sequence[str | Callable[..., Any]] | None
 
@@ -24,7 +24,7 @@ def read_metrics(
     labels, event = [] if classes is None else classes.tolist(), _positive_class(positive, classes)
     place = 1 if event is None else labels.index(event)
     if positive is None and callable(items[0]):
-        place = UserFunction.of(items[0], classes).event
+        place = UserFunction.of(items[0], classes).positive_index
     metrics: dict[str, Metric] = {}
     for item in items:
         if isinstance(item, str) or item is None:

@@ -12,7 +12,7 @@ from torchml.core.errors import InputError
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy
 from torchml.core.vectors import as_vector, place_of, read_weights
-from torchml.eda.strays import stray_text
+from torchml.eda.non_numeric import find_unparsed_cell
 from torchml.table.schema import with_settled_kinds
 
 
@@ -60,7 +60,7 @@ def read_sample(
 
 def note_stray_text(X: Any, notes: list[str], categorical: list[int]) -> None:
     for place, (name, values) in enumerate(X.items() if isinstance(X, pd.DataFrame) else ()):
-        if place not in categorical and (stray := stray_text(values)):
+        if place not in categorical and (stray := find_unparsed_cell(values)):
             row, kind = stray
             notes.append(
                 f"Column {name!r} looks like {kind}, but {place_of(row, values)} holds the text "

@@ -9,7 +9,7 @@ from torch import Tensor
 from torchml.base.data.inputs import Target, holds_classes
 from torchml.core.errors import InputError, check_choice
 from torchml.core.vectors import place_of
-from torchml.eda.strays import stray_text
+from torchml.eda.non_numeric import find_unparsed_cell
 from torchml.metrics.scoring import Metric
 
 MOST_CLASSES = 100
@@ -26,7 +26,7 @@ def check_task(task: str | None, log_target: bool) -> None:
 def infer_task(y: pd.Series, notes: list[str]) -> str:
     """Classification for text, and for a few whole numbers that repeat; else regression."""
     name = _describe(y)
-    if stray := stray_text(y):
+    if stray := find_unparsed_cell(y):
         row, kind = stray
         raise InputError(
             f"{name} holds {kind}, but {place_of(row, y)} holds the text {str(y.iloc[row])!r}. "

@@ -18,7 +18,7 @@ from torchml.base.looping import predict_rows
 from torchml.base.problem import Problem
 from torchml.core.devices import device_of, resolve_device
 from torchml.core.tensors import to_numpy, to_tensor
-from torchml.metrics.functions import UserFunction
+from torchml.metrics.user_function import UserFunction
 from torchml.preprocess.compose.blocks import TEXT_ENCODERS
 from torchml.table.schema import Schema
 

@@ -8,13 +8,13 @@ from torchml.base.data.inputs import take
 from torchml.core.devices import CPU
 from torchml.core.errors import listing
 from torchml.core.tensors import to_numpy
-from torchml.eda.leaks import leaking_columns, rows_to_judge
+from torchml.eda.leaks import leaking_columns, sample_for_leak_search
 
 
 def find_leaks(setting: Setting, categorical: list[int]) -> list[list[str]]:
     """Sets of columns that give the target away, judged on some of the training rows."""
     sample, target = setting.posed.sample, setting.posed.target
-    rows = rows_to_judge(setting.train, sample.X.shape[1])
+    rows = sample_for_leak_search(setting.train, sample.X.shape[1])
     table, keys = DeviceTable.of(take(sample.X, rows), CPU, categorical), setting.rule.keys[rows]
     found = leaking_columns(
         to_numpy(table.values).astype(np.float64),

@@ -9,7 +9,7 @@ from torchml.auto.data.experiment import Setting
 from torchml.auto.diagnostics.significance import corrected_differences, fold_variance
 from torchml.auto.ensemble.leaderboard import Standing
 from torchml.auto.search.families import BASELINE
-from torchml.metrics.functions import UserFunction
+from torchml.metrics.user_function import UserFunction
 from torchml.selection.search import ranks
 
 # A model overfits if held-out rows keep less than this of its lead over the baseline in training.

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from torchml.core.devices import CPU
 from torchml.core.tensors import to_numpy, to_tensor
-from torchml.metrics.functions import UserFunction
+from torchml.metrics.formulas.confusion import class_sums
 from torchml.metrics.scoring import Metric
-from torchml.metrics.tallies import class_sums
+from torchml.metrics.user_function import UserFunction
 
 # Even in log odds, so that rare events are served too. At 0 every row is positive.
 _FINE = np.r_[0, (1 / (1 + np.exp(np.linspace(9, -9, 361)))).round(6)]

@@ -150,7 +150,7 @@ class SummedTerm(DenseTerm):
         self, loss: Loss, designs: list[Design], columns: Sequence[Tensor],
         targets: Sequence[Tensor], twin_device: torch.device | None,
     ) -> None:  # fmt: skip
-        self.is_quadratic, self.is_tame = isinstance(loss, SquaredLoss), loss.is_tame
+        self.is_quadratic, self.is_tame = isinstance(loss, SquaredLoss), loss.has_bounded_curvature
         self.designs, self.targets = designs, targets
         self.mean = stack_padded([design.mean for design in designs])
         self.scale = stack_padded([design.scale for design in designs], 1)

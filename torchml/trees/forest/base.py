@@ -18,7 +18,7 @@ from torchml.core.sparse import Matrix
 from torchml.core.tensors import like_input, to_tensor
 from torchml.core.vectors import read_weights
 from torchml.core.warnings import warn
-from torchml.metrics import formulas
+from torchml.metrics.formulas import pointwise
 from torchml.trees import options
 from torchml.trees.forest.grower import Sampling, bootstrap, grow_independent_trees
 from torchml.trees.inspection.methods import ExplainedTrees
@@ -174,11 +174,11 @@ class BaggedTrees(AveragedTrees):
         if not len(truth):
             self.oob_score_ = torch.nan
         elif classes:
-            self.oob_score_ = float(formulas.accuracy(truth, output[known].argmax(1), weights))
+            self.oob_score_ = float(pointwise.accuracy(truth, output[known].argmax(1), weights))
         else:
             truth = truth.reshape(len(truth), -1).T
             self.oob_score_ = float(
-                formulas.r2(truth, output[known].T, weights.expand_as(truth)).mean()
+                pointwise.r2(truth, output[known].T, weights.expand_as(truth)).mean()
             )
         name = "oob_decision_function_" if classes else "oob_prediction_"
         setattr(self, name, like_input(output.squeeze(1), X))

@@ -8,15 +8,15 @@ from torch import Tensor
 from torchml.core.devices import device_of
 from torchml.core.errors import InputError, check_choice
 from torchml.core.warnings import warn
-from torchml.metrics import formulas
-from torchml.metrics.arguments import (
+from torchml.metrics.formulas import pointwise
+from torchml.metrics.labels import check_columns, class_numbers, event_place
+from torchml.metrics.validation import (
     are_distributions,
     numbers,
     result,
     warn_of_nan,
     weights_for,
 )
-from torchml.metrics.labels import check_columns, class_numbers, event_place
 
 
 def log_loss(
@@ -53,7 +53,7 @@ def log_loss(
     check_columns("y_proba", probabilities, len(truth), len(classes))
     single = str(getattr(y_proba, "dtype", "")).endswith("float32")
     weights = weights_for(sample_weight, truth)
-    score = formulas.log_loss(truth, probabilities, weights, 2**-23 if single else 2**-52)
+    score = pointwise.log_loss(truth, probabilities, weights, 2**-23 if single else 2**-52)
     score = score if normalize else score * weights.sum()
     return result(warn_of_nan(score, "The log loss"), y_true, y_proba)
 
@@ -94,7 +94,7 @@ def brier_score_loss(
     else:
         check_columns("y_proba", probabilities, len(truth), len(classes))
     half = None if scale_by_half == "auto" else bool(scale_by_half)
-    score = formulas.brier(truth, probabilities, weights_for(sample_weight, truth), half)
+    score = pointwise.brier(truth, probabilities, weights_for(sample_weight, truth), half)
     return result(warn_of_nan(score, "The Brier score"), y_true, y_proba)
 
 

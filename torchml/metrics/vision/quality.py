@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.errors import InputError, check_integer
-from torchml.metrics.arguments import (
+from torchml.metrics.validation import (
     image_pair,
     number,
     result,

@@ -12,8 +12,8 @@ from torch.utils.data import DataLoader, Dataset
 from torchml.core.devices import device_of
 from torchml.core.errors import InputError, check_integer
 from torchml.core.tensors import product, to_tensor
-from torchml.metrics.arguments import are_distributions, numbers, result, weights_for
-from torchml.metrics.formulas import mean
+from torchml.metrics.formulas.pointwise import mean
+from torchml.metrics.validation import are_distributions, numbers, result, weights_for
 
 
 def inception_score(

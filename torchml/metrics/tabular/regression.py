@@ -7,8 +7,9 @@ from torch import Tensor
 
 from torchml.core.devices import device_of
 from torchml.core.errors import InputError
-from torchml.metrics import formulas, orderings
-from torchml.metrics.arguments import (
+from torchml.metrics.formulas import pointwise, rank_based
+from torchml.metrics.formulas.pointwise import Formula
+from torchml.metrics.validation import (
     along_rows,
     number,
     numbers,
@@ -18,7 +19,6 @@ from torchml.metrics.arguments import (
     warn_undefined,
     weights_for,
 )
-from torchml.metrics.formulas import Formula
 
 _Inputs = tuple[Tensor, Tensor, Tensor]  # truth, prediction and weights
 
@@ -33,7 +33,7 @@ def mean_absolute_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) 
     >>> mean_absolute_error([1, 2], [[1, 3], [3, 4]])
     array([0.5, 2. ])
     """
-    score = formulas.absolute_error(*_read(y_true, y_pred, sample_weight))
+    score = pointwise.absolute_error(*_read(y_true, y_pred, sample_weight))
     return result(warn_of_nan(score, "MAE"), y_true, y_pred)
 
 
@@ -47,7 +47,7 @@ def mean_squared_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -
     >>> mean_squared_error([1, 2], [1, 4])
     2.0
     """
-    score = formulas.squared_error(*_read(y_true, y_pred, sample_weight))
+    score = pointwise.squared_error(*_read(y_true, y_pred, sample_weight))
     return result(warn_of_nan(score, "MSE"), y_true, y_pred)
 
 
@@ -61,7 +61,7 @@ def root_mean_squared_error(y_true: Any, y_pred: Any, *, sample_weight: Any = No
     >>> root_mean_squared_error([1, 2], [4, 5])
     3.0
     """
-    score = formulas.root_squared_error(*_read(y_true, y_pred, sample_weight))
+    score = pointwise.root_squared_error(*_read(y_true, y_pred, sample_weight))
     return result(warn_of_nan(score, "RMSE"), y_true, y_pred)
 
 
@@ -77,7 +77,7 @@ def r2_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
     >>> r2_score([0, 1, 2, 3], [0.5, 1.5, 2.5, 3.5])
     0.8
     """
-    score = _relative("R²", formulas.r2, _read(y_true, y_pred, sample_weight), exact=1)
+    score = _relative("R²", pointwise.r2, _read(y_true, y_pred, sample_weight), exact=1)
     return result(score, y_true, y_pred)
 
 
@@ -93,7 +93,7 @@ def relative_squared_error(y_true: Any, y_pred: Any, *, sample_weight: Any = Non
     0.2
     """
     inputs = _read(y_true, y_pred, sample_weight)
-    return result(_relative("RSE", formulas.relative_squared_error, inputs), y_true, y_pred)
+    return result(_relative("RSE", pointwise.relative_squared_error, inputs), y_true, y_pred)
 
 
 def relative_absolute_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
@@ -108,7 +108,7 @@ def relative_absolute_error(y_true: Any, y_pred: Any, *, sample_weight: Any = No
     0.5
     """
     inputs = _read(y_true, y_pred, sample_weight)
-    return result(_relative("RAE", formulas.relative_absolute_error, inputs), y_true, y_pred)
+    return result(_relative("RAE", pointwise.relative_absolute_error, inputs), y_true, y_pred)
 
 
 def mean_absolute_percentage_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
@@ -127,7 +127,7 @@ def mean_absolute_percentage_error(y_true: Any, y_pred: Any, *, sample_weight: A
         (truth == 0) & (weights > 0),
         "MAPE is not defined where y_true is 0: any error there makes it huge.",
     )
-    return result(warn_of_nan(formulas.percentage_error(*inputs), "MAPE"), y_true, y_pred)
+    return result(warn_of_nan(pointwise.percentage_error(*inputs), "MAPE"), y_true, y_pred)
 
 
 def mean_pinball_loss(
@@ -143,7 +143,7 @@ def mean_pinball_loss(
     array([1.5, 0.5])
     """
     alpha = number("alpha", alpha, 0, 1, "[]")
-    score = formulas.pinball(*_read(y_true, y_pred, sample_weight), alpha)
+    score = pointwise.pinball(*_read(y_true, y_pred, sample_weight), alpha)
     return result(warn_of_nan(score, "The pinball loss"), y_true, y_pred)
 
 
@@ -158,7 +158,7 @@ def mean_poisson_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None
     >>> mean_poisson_deviance([0, 3], [0.5, 3])
     0.5
     """
-    score = formulas.poisson_deviance(*_read_counts(y_true, y_pred, sample_weight))
+    score = pointwise.poisson_deviance(*_read_counts(y_true, y_pred, sample_weight))
     return result(warn_of_nan(score, "The Poisson deviance"), y_true, y_pred)
 
 
@@ -173,7 +173,7 @@ def d2_poisson_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> 
     >>> d2_poisson_score([1, 3], [[1, 3], [2, 2]])
     array([1., 0.])
     """
-    score = formulas.poisson_explained(*_read_counts(y_true, y_pred, sample_weight))
+    score = pointwise.poisson_explained(*_read_counts(y_true, y_pred, sample_weight))
     warn_undefined(score.isnan(), "D² is not defined: y_true is constant, or an input holds NaN.")
     return result(score, y_true, y_pred)
 
@@ -189,7 +189,7 @@ def pearson_correlation(y_true: Any, y_pred: Any, *, sample_weight: Any = None) 
     >>> round(pearson_correlation([1, 2, 3], [10, 30, 20]), 4)
     0.5
     """
-    score = formulas.pearson(*_read(y_true, y_pred, sample_weight), flat=torch.nan)
+    score = pointwise.pearson(*_read(y_true, y_pred, sample_weight), flat=torch.nan)
     return result(_correlation(score), y_true, y_pred)
 
 
@@ -204,7 +204,7 @@ def spearman_correlation(y_true: Any, y_pred: Any, *, sample_weight: Any = None)
     >>> round(spearman_correlation([1, 2, 3], [1, 10, 1000]), 4)
     1.0
     """
-    score = orderings.spearman(*_read(y_true, y_pred, sample_weight), flat=torch.nan)
+    score = rank_based.spearman(*_read(y_true, y_pred, sample_weight), flat=torch.nan)
     return result(_correlation(score), y_true, y_pred)
 
 
@@ -236,7 +236,7 @@ def _relative(name: str, formula: Formula, inputs: _Inputs, exact: int = 0) -> T
         warn_undefined(True, f"{name} is not defined for one row.")
         return formula(*inputs)
     warn_undefined(
-        ~formulas.centred(truth, weights).mul_(weights).any(),
+        ~pointwise.centred(truth, weights).mul_(weights).any(),
         f"{name} is not defined when y_true is constant. It is set to {exact} for exact "
         f"predictions, and to {1 - exact} for others.",
     )

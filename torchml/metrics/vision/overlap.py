@@ -7,7 +7,7 @@ from torch import Tensor
 
 from torchml.core.devices import device_of
 from torchml.core.errors import InputError, check_choice
-from torchml.metrics.arguments import (
+from torchml.metrics.validation import (
     batch_shape,
     fill_for,
     image_pair,

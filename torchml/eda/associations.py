@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from torchml.eda.fields import Field, Tally
+from torchml.eda.columns import Field, Tally
 from torchml.eda.profiles import has_order
 from torchml.preprocess.cleaning.outliers import HUGE
 

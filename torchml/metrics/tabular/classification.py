@@ -9,16 +9,8 @@ from torch import Tensor
 from torchml.core.devices import device_of
 from torchml.core.errors import InputError, check_choice, check_integer, listing
 from torchml.core.tensors import to_tensor
-from torchml.metrics import formulas, tallies
-from torchml.metrics.arguments import (
-    along_rows,
-    fill_for,
-    one_by_one,
-    result,
-    truth_vector,
-    warn_undefined,
-    weights_for,
-)
+from torchml.metrics.formulas import confusion, pointwise
+from torchml.metrics.formulas.confusion import Tally
 from torchml.metrics.labels import (
     check_same_kind,
     class_numbers,
@@ -28,9 +20,21 @@ from torchml.metrics.labels import (
     read_labels,
     scores_among,
 )
-from torchml.metrics.tallies import Tally
+from torchml.metrics.validation import (
+    along_rows,
+    fill_for,
+    one_by_one,
+    result,
+    truth_vector,
+    warn_undefined,
+    weights_for,
+)
 
-_REPORTED = {"precision": tallies.precision, "recall": tallies.recall, "f1-score": tallies.f_score}
+_REPORTED = {
+    "precision": confusion.precision,
+    "recall": confusion.recall,
+    "f1-score": confusion.f_score,
+}
 
 
 def accuracy_score(
@@ -67,7 +71,7 @@ def accuracy_score(
     weights = weights_for(sample_weight, truth)
     if not normalize:
         return result(((truth == prediction) * weights).sum(-1), y_true, y_pred)
-    return result(formulas.accuracy(truth, prediction, weights), y_true, y_pred)
+    return result(pointwise.accuracy(truth, prediction, weights), y_true, y_pred)
 
 
 def balanced_accuracy_score(
@@ -89,7 +93,7 @@ def balanced_accuracy_score(
         tally.occurs() & ~real,
         "Recall is not defined for the classes of y_pred that y_true lacks. They are left out.",
     )
-    score = tallies.averaged(tallies.recall, tally, "macro", real, 0)
+    score = confusion.averaged(confusion.recall, tally, "macro", real, 0)
     if adjusted:
         count = real.sum(-1)
         warn_undefined(count < 2, "Adjusted balanced accuracy is not defined for one class.")
@@ -130,7 +134,7 @@ def confusion_matrix(
     if labels is not None and (places[truth] == len(shown)).all():
         raise InputError(f"y_true holds none of the labels {listing(shown)}.")
     cells = places[truth] * size + places[prediction]
-    counts = tallies.class_sums(cells, weights_for(sample_weight, truth), size * size)
+    counts = confusion.class_sums(cells, weights_for(sample_weight, truth), size * size)
     matrix = counts.reshape(*counts.shape[:-1], size, size)[..., :-1, :-1].contiguous()
     if normalize:
         totals = matrix.sum(axes[normalize], keepdim=True)
@@ -205,7 +209,9 @@ def _report_rows(tally: Tally, zero_division: Any) -> tuple[list[Any], dict[str,
     fill, every = fill_for(zero_division, undefined, reason), torch.ones_like(undefined)
 
     def row(average: str | None) -> Any:
-        rates = [tallies.averaged(rate, tally, average, every, fill) for rate in _REPORTED.values()]
+        rates = [
+            confusion.averaged(rate, tally, average, every, fill) for rate in _REPORTED.values()
+        ]
         return torch.stack([*rates, tally.members.sum() if average else tally.members], -1).tolist()
 
     return row(None), {f"{average} avg": row(average) for average in ("micro", "macro", "weighted")}

@@ -10,7 +10,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from torchml.core.devices import CPU, device_of
 from torchml.core.errors import InputError, check_integer, check_number
-from torchml.metrics.arguments import (
+from torchml.metrics.formulas.pointwise import mean
+from torchml.metrics.formulas.rank_based import Ordering
+from torchml.metrics.validation import (
     batch_shape,
     numbers,
     result,
@@ -18,8 +20,6 @@ from torchml.metrics.arguments import (
     warn_undefined,
     weights_for,
 )
-from torchml.metrics.formulas import mean
-from torchml.metrics.orderings import Ordering
 
 
 def dcg_score(

@@ -15,7 +15,7 @@ from torchml.core.random import RandomState, resolve_seed, shuffled
 from torchml.core.sparse import Matrix, Sparse, dense, squared_lengths, stored
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.core.vectors import as_vector, place_of
-from torchml.metrics.arguments import numbers, result
+from torchml.metrics.validation import numbers, result
 
 
 def adjusted_rand_score(labels_true: Any, labels_pred: Any) -> Any:

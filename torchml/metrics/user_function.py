@@ -14,7 +14,7 @@ from torch import Tensor
 from torchml.core.errors import InputError, listing
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.core.warnings import warn
-from torchml.metrics.orderings import score_of_class
+from torchml.metrics.formulas.rank_based import score_of_class
 
 _FAR = 1e9  # an error beyond any tolerance that a function may allow
 
@@ -66,7 +66,7 @@ class UserFunction:
         return name if name.isidentifier() else "custom"
 
     @property
-    def event(self) -> int:
+    def positive_index(self) -> int:
         """Which of two classes the function takes as positive: its ``pos_label``, or the second."""
         default = getattr(_parameters(self.function).get("pos_label"), "default", None)
         labels = [] if self.classes is None else self.classes.tolist()
@@ -78,7 +78,7 @@ class UserFunction:
         labels = [] if self.classes is None else self.classes.tolist()
         has_event = len(labels) == 2 and self.options.get("average", "binary") == "binary"
         if has_event and "pos_label" in _parameters(self.function):
-            return {"pos_label": labels[self.event]}
+            return {"pos_label": labels[self.positive_index]}
         return {}
 
     def check_arguments(self) -> None:
@@ -146,7 +146,7 @@ class UserFunction:
             if self.reads == "class":
                 output = self.classes[output]
             elif output.shape[1] <= 2:
-                output = score_of_class(output, self.event)
+                output = score_of_class(output, self.positive_index)
         score = self.function(truth, output, **options)
         try:
             return float(score)

@@ -7,9 +7,9 @@ from datetime import date
 import numpy as np
 
 from torchml.core.vectors import place_of
-from torchml.eda.fields import Field, Tally
+from torchml.eda.advice import condition, indicator, operand, option, setting
+from torchml.eda.columns import Field, Tally
 from torchml.eda.findings import Finding
-from torchml.eda.remedies import condition, indicator, operand, option, setting
 from torchml.preprocess.calendar import DAY
 from torchml.preprocess.cleaning.outliers import HUGE, fences
 from torchml.preprocess.formatting import count_of, share_of

@@ -10,8 +10,11 @@ from torch.nn.functional import pad
 from torchml.core.devices import device_of
 from torchml.core.errors import InputError, check_choice, check_number
 from torchml.core.tensors import sorted_with_order
-from torchml.metrics import formulas, orderings
-from torchml.metrics.arguments import (
+from torchml.metrics.formulas import pointwise, rank_based
+from torchml.metrics.formulas.confusion import class_sums
+from torchml.metrics.formulas.pointwise import Formula
+from torchml.metrics.labels import check_columns, class_numbers, event_place
+from torchml.metrics.validation import (
     along_rows,
     numbers,
     one_by_one,
@@ -20,9 +23,6 @@ from torchml.metrics.arguments import (
     warn_undefined,
     weights_for,
 )
-from torchml.metrics.formulas import Formula
-from torchml.metrics.labels import check_columns, class_numbers, event_place
-from torchml.metrics.tallies import class_sums
 
 _AVERAGES = ("macro", "weighted", "micro", None)
 _LONG = 10_000  # rows from which a quicker sort repays scoring a batch one by one
@@ -68,18 +68,18 @@ def roc_auc_score(
         option = "multi_class='raise'" if multi_class == "raise" else "max_fpr"
         raise InputError(f"With {option}, ROC AUC needs two classes, not {len(classes)}.")
     scores, weights = _read(y_score, truth, len(classes)), weights_for(sample_weight, truth)
-    formula: Formula = orderings.roc_auc
+    formula: Formula = rank_based.roc_auc
     if max_fpr is not None:
         check_number("max_fpr", max_fpr, 0, 1, "(]")
-        formula = partial(orderings.partial_auc, limit=max_fpr)
+        formula = partial(rank_based.partial_auc, limit=max_fpr)
     elif sample_weight is None and len(truth) >= _LONG:
-        formula = orderings.even_auc
+        formula = rank_based.even_auc
 
     if len(classes) <= 2:
         score = formula(truth, scores, weights)
     elif multi_class == "ovo":
         check_choice("average for 'ovo'", average, _AVERAGES[:2])
-        score = orderings.pairwise_auc(truth, scores, weights, average == "weighted")
+        score = rank_based.pairwise_auc(truth, scores, weights, average == "weighted")
     else:
         score = _against_rest(formula, truth, scores, weights, average)
     warn_undefined(
@@ -120,7 +120,7 @@ def average_precision_score(
     def formula(events: Tensor, scores: Tensor, weights: Tensor) -> Tensor:
         none = ~(events * weights).any()
         warn_undefined(none, "Average precision is not defined without events, and is set to 0.")
-        return orderings.average_precision(events, scores, weights).masked_fill(none, 0)
+        return rank_based.average_precision(events, scores, weights).masked_fill(none, 0)
 
     if len(classes) <= 2:
         score = formula((truth == event_place(pos_label, classes)).double(), scores, weights)
@@ -230,9 +230,9 @@ def _against_rest(
         events = truth[:, None] == torch.arange(classes, device=truth.device)
         shares = weights[:, None].expand_as(events)
         return formula(events.flatten().double(), scores.flatten(-2), shares.flatten())
-    each = orderings.each_against_rest(formula, truth, scores, weights)
+    each = rank_based.each_against_rest(formula, truth, scores, weights)
     if average == "weighted":
-        return formulas.mean_of_known(each, class_sums(truth, weights, classes))
+        return pointwise.mean_of_known(each, class_sums(truth, weights, classes))
     return each.mean(-1) if average else each
 
 

@@ -17,7 +17,7 @@ class Loss(ABC):
     # Whether its curvature depends on the units of the target.
     has_units = False
     # Whether it is finite everywhere, and never curves by more than 1.
-    is_tame = True
+    has_bounded_curvature = True
     # Whether sums over rows are all that it needs, so that processes can share the rows.
     is_shareable = True
 

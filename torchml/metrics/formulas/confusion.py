@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torchml.metrics.formulas import mean_of_known
+from torchml.metrics.formulas.pointwise import mean_of_known
 
 Fraction = tuple[Tensor, Tensor]
 

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 
 from torchml.core.errors import InputError, check_choice
-from torchml.metrics import tallies
-from torchml.metrics.arguments import fill_for, number, result, weights_for
+from torchml.metrics.formulas import confusion
+from torchml.metrics.formulas.confusion import Rate, Tally
 from torchml.metrics.labels import class_pair, event_place, places_of, read_labels
-from torchml.metrics.tallies import Rate, Tally
+from torchml.metrics.validation import fill_for, number, result, weights_for
 
 
 def precision_score(
@@ -46,7 +46,7 @@ def precision_score(
     """
     reason = "Precision is not defined for a class that is never predicted"
     options = labels, pos_label, average, sample_weight, zero_division
-    return _score(tallies.precision, reason, y_true, y_pred, *options)
+    return _score(confusion.precision, reason, y_true, y_pred, *options)
 
 
 def recall_score(
@@ -70,7 +70,7 @@ def recall_score(
     """
     reason = "Recall is not defined for a class that y_true lacks"
     options = labels, pos_label, average, sample_weight, zero_division
-    return _score(tallies.recall, reason, y_true, y_pred, *options)
+    return _score(confusion.recall, reason, y_true, y_pred, *options)
 
 
 def specificity_score(
@@ -95,7 +95,7 @@ def specificity_score(
     """
     reason = "Specificity is not defined when y_true holds no other class"
     options = labels, pos_label, average, sample_weight, zero_division
-    return _score(tallies.specificity, reason, y_true, y_pred, *options)
+    return _score(confusion.specificity, reason, y_true, y_pred, *options)
 
 
 def false_positive_rate(
@@ -119,7 +119,7 @@ def false_positive_rate(
     """
     reason = "The false positive rate is not defined when y_true holds no other class"
     options = labels, pos_label, average, sample_weight, zero_division
-    return _score(tallies.false_positive_rate, reason, y_true, y_pred, *options)
+    return _score(confusion.false_positive_rate, reason, y_true, y_pred, *options)
 
 
 def f1_score(
@@ -144,7 +144,7 @@ def f1_score(
     """
     reason = "F1 is not defined for a class that is neither true nor predicted"
     options = labels, pos_label, average, sample_weight, zero_division
-    return _score(tallies.f_score, reason, y_true, y_pred, *options)
+    return _score(confusion.f_score, reason, y_true, y_pred, *options)
 
 
 def fbeta_score(
@@ -171,7 +171,7 @@ def fbeta_score(
     beta = number("beta", beta, 0, ends="[]")
     reason = "F-beta is not defined for a class that is neither true nor predicted"
     options = labels, pos_label, average, sample_weight, zero_division
-    return _score(partial(tallies.f_score, beta=beta), reason, y_true, y_pred, *options)
+    return _score(partial(confusion.f_score, beta=beta), reason, y_true, y_pred, *options)
 
 
 def _score(
@@ -208,5 +208,5 @@ def _score(
     below = rate(tally)[1]
     undefined = (below * counted).sum(-1) == 0 if average == "micro" else (below == 0) & counted
     fill = fill_for(zero_division, undefined, reason)
-    score = tallies.averaged(rate, tally, "micro" if binary else average, counted, fill)
+    score = confusion.averaged(rate, tally, "micro" if binary else average, counted, fill)
     return result(score, y_true, y_pred)

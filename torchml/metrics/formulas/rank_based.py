@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from torchml.core.tensors import sorted_with_order
-from torchml.metrics.formulas import Formula, mean, mean_of_known, pearson
-from torchml.metrics.tallies import class_sums
+from torchml.metrics.formulas.confusion import class_sums
+from torchml.metrics.formulas.pointwise import Formula, mean, mean_of_known, pearson
 
 
 class Ordering:

@@ -6,10 +6,10 @@ import numpy as np
 
 from torchml.core.errors import listing
 from torchml.core.vectors import place_of
-from torchml.eda.fields import Field, Tally
+from torchml.eda.advice import indicator, option, setting, toml_key, toml_text
+from torchml.eda.columns import Field, Tally
 from torchml.eda.findings import Finding
-from torchml.eda.remedies import indicator, option, setting, toml_key, toml_text
-from torchml.eda.strays import stray_text
+from torchml.eda.non_numeric import find_unparsed_cell
 from torchml.preprocess.cleaning.identifiers import has_id_name
 from torchml.preprocess.formatting import count_of, share_of
 from torchml.preprocess.spellings import likely_typos, spelling_groups
@@ -114,7 +114,7 @@ def code_finding(name: str, distinct: int, evidence: str) -> Finding:
 def _padded_code(field: Field, tally: Tally) -> Finding | None:
     levels = list(_counts(field, tally))
     padded = next((level for level in levels if level[:1] == "0" and level[1:]), None)
-    if padded is None or not all(map(str.isdigit, levels)) or stray_text(field.cells):
+    if padded is None or not all(map(str.isdigit, levels)) or find_unparsed_cell(field.cells):
         return None
     return Finding(
         "code",
@@ -153,7 +153,7 @@ def _counts(field: Field, tally: Tally) -> dict[str, int]:
 
 def misspellings(field: Field, tally: Tally) -> Iterator[Finding]:
     name, counts = field.name, _counts(field, tally)
-    if field.kind == "category" and (stray := stray_text(field.cells)):
+    if field.kind == "category" and (stray := find_unparsed_cell(field.cells)):
         row, kind = stray
         cell = str(field.cells.iloc[row])
         advice = "Fix that cell, and any others like it"

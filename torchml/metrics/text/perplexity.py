@@ -7,7 +7,8 @@ import torch
 from torchml.core.devices import device_of, slices, tile_bytes
 from torchml.core.errors import InputError
 from torchml.core.tensors import to_tensor
-from torchml.metrics.arguments import (
+from torchml.metrics.formulas.pointwise import mean_of_known
+from torchml.metrics.validation import (
     are_distributions,
     numbers,
     result,
@@ -15,7 +16,6 @@ from torchml.metrics.arguments import (
     warn_undefined,
     weights_like,
 )
-from torchml.metrics.formulas import mean_of_known
 
 
 def perplexity(

@@ -13,7 +13,7 @@ _CODE = re.compile(r"[A-Z]{1,3}\d[\d.]*")
 _LEAST_CODES = 5
 
 
-def stray_text(values: pd.Series) -> tuple[int, str] | None:
+def find_unparsed_cell(values: pd.Series) -> tuple[int, str] | None:
     """In a text column that looks like numbers or dates, the row that made it text, and which."""
     if values.dtype.kind != "O" or isinstance(values.dtype, pd.CategoricalDtype):
         return None

@@ -13,7 +13,7 @@ import torch
 
 from torchml.core.devices import CPU
 from torchml.core.errors import InputError, check_choice, check_integer
-from torchml.metrics.arguments import result, warn_undefined, weights_for
+from torchml.metrics.validation import result, warn_undefined, weights_for
 
 Tokens = tuple[Any, ...]
 

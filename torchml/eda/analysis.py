@@ -11,14 +11,8 @@ import torch
 
 from torchml.base.data.inputs import holds_classes
 from torchml.core.errors import InputError, listing
-from torchml.eda.duplicates import duplicate_columns, duplicate_rows
-from torchml.eda.fields import Field, Tally
-from torchml.eda.findings import Finding, ranked
-from torchml.eda.leaks import leaking_columns, rows_to_judge
-from torchml.eda.odd_columns import code_finding, disguise, emptiness, imbalance, misspellings
-from torchml.eda.odd_numbers import odd_numbers
-from torchml.eda.profiles import Profile, profile_of
-from torchml.eda.relations import (
+from torchml.eda.advice import option
+from torchml.eda.associations import (
     MOST_ZIGZAG_VALUES,
     ByClass,
     Sampled,
@@ -27,7 +21,13 @@ from torchml.eda.relations import (
     strength,
     zigzags,
 )
-from torchml.eda.remedies import option
+from torchml.eda.column_checks import code_finding, disguise, emptiness, imbalance, misspellings
+from torchml.eda.columns import Field, Tally
+from torchml.eda.duplicates import duplicate_columns, duplicate_rows
+from torchml.eda.findings import Finding, ranked
+from torchml.eda.leaks import leaking_columns, sample_for_leak_search
+from torchml.eda.numeric_checks import odd_numbers
+from torchml.eda.profiles import Profile, profile_of
 from torchml.eda.trend import Trend, trend_of
 from torchml.table.schema import SPELLINGS
 
@@ -38,7 +38,7 @@ _SHOWN_ROWS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class TableAnalysis:
     """All that is said or drawn of a table. It holds only a few of the rows."""
 
     rows: int
@@ -53,7 +53,7 @@ class Survey:
     trend: Trend | None
 
 
-def survey(frame: pd.DataFrame, target: str | None, time: str | None) -> Survey:
+def analyze_table(frame: pd.DataFrame, target: str | None, time: str | None) -> TableAnalysis:
     """``frame`` has distinct names of text."""
     most = int(np.clip(_MOST_SAMPLED_CELLS // frame.shape[1], 1000, _MOST_SAMPLED_ROWS))
     rows = np.sort(np.random.RandomState(0).permutation(len(frame))[:most])
@@ -81,7 +81,7 @@ def survey(frame: pd.DataFrame, target: str | None, time: str | None) -> Survey:
     order = [*unplotted, *(column.field.name for column in others)]
     order = order if target is None else list(dict.fromkeys([target, *order]))
     numbers = [c for c in (outcome, *others) if c and c.field.kind == "number" and not c.is_classes]
-    return Survey(
+    return TableAnalysis(
         len(frame),
         target,
         ranked(findings, order),
@@ -129,7 +129,7 @@ def _leaks(outcome: Sampled, features: list[Field], time: Field | None) -> Itera
         return
     low, high = np.nanmin(outcome.values), np.nanmax(outcome.values)
     known = np.flatnonzero((target.values >= low) & (target.values <= high))
-    rows = rows_to_judge(known, len(features))
+    rows = sample_for_leak_search(known, len(features))
     values = np.column_stack([field.values[rows] for field in features])
     times = time.values[rows] if time else None
     for places in leaking_columns(values, target.values[rows], classes, times=times):

@@ -1,0 +1,1 @@
+"""Public metrics for regression, classification, clustering and ranking."""

@@ -1,0 +1,1 @@
+"""Public metrics for language models and translations."""

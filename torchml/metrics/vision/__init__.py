@@ -1,0 +1,1 @@
+"""Public metrics for images: quality, overlap, and the samples of generative models."""
