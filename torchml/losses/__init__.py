@@ -1,27 +1,39 @@
 """Losses as functions of the raw prediction. They know nothing of the features.
 
 ``raw`` is (..., K, N), and ``target`` is (..., N) or (N,). They keep to ``exp``, ``log`` and plain
-arithmetic, whose bits do not depend on a value's place in a batch; ``torch.sigmoid``'s do.
+arithmetic, whose bits do not depend on a value's position in a batch; ``torch.sigmoid``'s do.
 """
 
 from torchml.losses.base import Loss
 from torchml.losses.classification import LogisticLoss, SoftmaxLoss
 from torchml.losses.custom import CustomLoss
 from torchml.losses.ordinal import CumulativeLogitLoss
-from torchml.losses.regression import HuberLoss, PoissonLoss, QuantileLoss, SquaredLoss, TweedieLoss
+from torchml.losses.regression import (
+    REGRESSION_LOSSES,
+    HuberLoss,
+    LossOptions,
+    PoissonLoss,
+    QuantileLoss,
+    SquaredLoss,
+    TweedieLoss,
+    regression_loss,
+)
 
 __all__ = [
+    "REGRESSION_LOSSES",
     "CumulativeLogitLoss",
     "CustomLoss",
     "HuberLoss",
     "LogisticLoss",
     "Loss",
+    "LossOptions",
     "PoissonLoss",
     "QuantileLoss",
     "SoftmaxLoss",
     "SquaredLoss",
     "TweedieLoss",
     "default_loss",
+    "regression_loss",
 ]
 
 

@@ -1,4 +1,4 @@
-"""What a model may ask of a loss."""
+"""The base class of losses."""
 
 from abc import ABC, abstractmethod
 
@@ -7,7 +7,11 @@ from torch import Tensor
 
 
 class Loss(ABC):
-    outputs = 1
+    """A loss of raw predictions (..., K, N), with its derivatives and what solvers must know."""
+
+    outputs = 1  # K
+    # Whether ``raw`` is the logarithm of the prediction.
+    has_log_link = False
     # For a loss with no curvature, the quantile of a leaf's residuals that minimises it.
     leaf_quantile: float | None = None
     # A Newton step is never trusted further than this.
@@ -50,4 +54,4 @@ class Loss(ABC):
 
     def link(self, raw: Tensor) -> Tensor:
         """Predictions: the value (..., 1, N), or each class's probability (..., classes, N)."""
-        return raw
+        return raw.exp() if self.has_log_link else raw

@@ -1,12 +1,18 @@
-"""Losses for numeric targets."""
+"""Losses for numeric targets, and the registry that gives each its name.
+
+To add one, write its class and give it a line in ``REGRESSION_LOSSES``. Boosting then takes the
+name as ``loss=``, and ``tests/losses`` checks the derivatives and the baseline.
+"""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from torchml.core import processes
-from torchml.core.errors import InputError
+from torchml.core.errors import InputError, check_choice, check_number
 from torchml.core.tensors import weighted_mean, weighted_quantile
 from torchml.losses.base import Loss
 
@@ -93,6 +99,7 @@ class TweedieLoss(Loss):
     """
 
     longest_step = 3.0
+    has_log_link = True
     has_bounded_curvature = False
     has_units = True
 
@@ -101,11 +108,13 @@ class TweedieLoss(Loss):
 
     def check_target(self, target: Tensor) -> None:
         first, _ = processes.span(len(target))
-        own = (float(target.min()), first + int(target.argmin())) if len(target) else (math.inf, 0)
-        least, row = min(processes.gathered(own))
-        if least < 0 or (least == 0 and self._power == 2):
+        local = (
+            (float(target.min()), first + int(target.argmin())) if len(target) else (math.inf, 0)
+        )
+        minimum, row = min(processes.gathered(local))
+        if minimum < 0 or (minimum == 0 and self._power == 2):
             need = "above zero" if self._power == 2 else "of zero or more"
-            raise InputError(f"This loss needs targets {need}, but row {row} holds {least:g}.")
+            raise InputError(f"This loss needs targets {need}, but row {row} holds {minimum:g}.")
         if not any(processes.gathered(bool(target.any()))):
             raise InputError("This loss needs at least one target above zero.")
 
@@ -127,9 +136,6 @@ class TweedieLoss(Loss):
         down = (raw * (1 - self._power)).exp_().mul_(target.unsqueeze(-2))
         return up - down, (2 - self._power) * up + (self._power - 1) * down
 
-    def link(self, raw: Tensor) -> Tensor:
-        return raw.exp()
-
 
 class PoissonLoss(TweedieLoss):
     """Half the Poisson deviance itself, which is never negative, with one ``exp`` a row."""
@@ -148,3 +154,45 @@ class PoissonLoss(TweedieLoss):
     def derivatives(self, raw: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         mean = raw.exp()
         return mean - target.unsqueeze(-2), mean
+
+
+@dataclass(frozen=True)
+class LossOptions:
+    """The parameters of an estimator that shape its loss. Each loss checks those that it reads."""
+
+    quantile: float | None
+    power: float
+    huber_delta: float | None
+
+
+def _huber(options: LossOptions) -> Loss:
+    if options.huber_delta is not None:
+        check_number("huber_delta", options.huber_delta, 0, ends="()")
+    return HuberLoss(options.huber_delta)
+
+
+def _quantile(options: LossOptions) -> Loss:
+    check_number("quantile", options.quantile, 0, 1, "()")
+    return QuantileLoss(float(options.quantile or 0))
+
+
+def _tweedie(options: LossOptions) -> Loss:
+    check_number("power", options.power, 1, 2, "[]")
+    return TweedieLoss(options.power)
+
+
+REGRESSION_LOSSES: dict[str, Callable[[LossOptions], Loss]] = {
+    "squared_error": lambda options: SquaredLoss(),
+    "absolute_error": lambda options: QuantileLoss(0.5),
+    "huber": _huber,
+    "quantile": _quantile,
+    "poisson": lambda options: TweedieLoss(1),
+    "gamma": lambda options: TweedieLoss(2),
+    "tweedie": _tweedie,
+}
+
+
+def regression_loss(name: str, options: LossOptions) -> Loss:
+    """The loss that ``REGRESSION_LOSSES`` holds under ``name``."""
+    check_choice("loss", name, REGRESSION_LOSSES)
+    return REGRESSION_LOSSES[name](options)
