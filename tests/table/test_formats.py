@@ -11,9 +11,12 @@ from pandas.testing import assert_frame_equal
 
 from torchml import read_table
 from torchml.core.errors import InputError
-from torchml.table import cells, dates, delimited, numbers
+from torchml.core.warnings import collecting
+from torchml.table import cells
 from torchml.table.examples import generate_houses
-from torchml.table.reading import KEPT, read_parts, read_whole
+from torchml.table.formats import delimited
+from torchml.table.inference import dates, numbers
+from torchml.table.reading import KEPT, read_chunks, read_whole
 from torchml.table.schema import LAYOUT, Column, Schema
 from torchml.table.sources import Source
 
@@ -36,7 +39,7 @@ def file(tmp_path):
 
 
 def parts(source, schema, **options):
-    return pd.concat(read_parts(source, schema, **options))
+    return pd.concat(read_chunks(source, schema, **options))
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -99,8 +102,8 @@ def test_a_sheet_is_chosen_and_read_as_it_is_shown(tmp_path):
     ],
 )
 def test_an_untidy_file_is_read_with_a_note_where_it_matters(text, expected, note, file):
-    notes = []
-    assert read_whole(file(text), notes=notes).to_dict("list") == expected
+    with collecting() as notes:
+        assert read_whole(file(text)).to_dict("list") == expected
     assert len(notes) == bool(note)
     assert pd.Series(notes, dtype=str).str.contains(note).all()
 
@@ -216,8 +219,10 @@ def test_text_in_a_frame_follows_the_decimal_mark_at_fit(spelling, expected):
 
 def test_parts_are_small_and_end_before_the_totals(file, monkeypatch):
     monkeypatch.setattr(delimited, "STRETCH", 50)
-    source, notes = file("a,b\n" + "x,2\n" * 300 + ",\n" + "x,2\n" * 300 + "Total,1200\n"), []
-    sizes = list(map(len, read_parts(source, Schema.learn(read_whole(source)), notes=notes)))
+    source = file("a,b\n" + "x,2\n" * 300 + ",\n" + "x,2\n" * 300 + "Total,1200\n")
+    schema = Schema.learn(read_whole(source))
+    with collecting() as notes:
+        sizes = list(map(len, read_chunks(source, schema)))
     assert (sum(sizes), max(sizes) < 250, len(notes)) == (600, True, 2)
 
 

@@ -32,9 +32,10 @@ from torchml.core.devices import device_name
 from torchml.core.errors import InputError, listing, printable
 from torchml.core.files import check_writable, write_atomically
 from torchml.core.random import resolve_seed
+from torchml.core.warnings import collecting
 from torchml.report.fit_page import fit_page
 from torchml.report.terminal import summary_view
-from torchml.table.reading import read_parts
+from torchml.table.reading import read_chunks
 from torchml.table.schema import Schema
 from torchml.table.sources import Source
 
@@ -126,7 +127,9 @@ def _read_test_file(
     wanted = [name for name in (roles.target, roles.weight) if name]
     names = [name for name in frame.columns if name in {*features, *wanted}]
     categorical = [names.index(name) for name in (*roles.categorical, *roles.encoders)]
-    test = pd.concat(read_parts(source, Schema.learn(frame[names], categorical), notes=notes))
+    with collecting() as found:
+        test = pd.concat(read_chunks(source, Schema.learn(frame[names], categorical)))
+    notes += map(str, found)
     return test[features], *(test[name] for name in wanted)
 
 

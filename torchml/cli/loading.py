@@ -9,13 +9,14 @@ from rich.console import Console
 
 from torchml.auto.data.task import infer_task
 from torchml.core.errors import InputError, printable
+from torchml.core.warnings import DataWarning, collecting, warn
 from torchml.table.cells import Cells
 from torchml.table.examples import load_example
+from torchml.table.inference.notation import Notation
+from torchml.table.inference.numbers import is_missing
 from torchml.table.matching import by_number, layout_of
-from torchml.table.notation import Notation
-from torchml.table.numbers import is_gap
 from torchml.table.parsing import parse_cells
-from torchml.table.reading import spare_columns, whole_cells
+from torchml.table.reading import blank_columns, read_all_cells
 from torchml.table.schema import KINDS, LAYOUT, Column, locate
 from torchml.table.sources import Reading, Source
 
@@ -85,13 +86,14 @@ def load_table(
     keep_dropped: bool = False,
 ) -> Loaded:
     """``source`` is a file, or the name of an example. ``kinds`` fixes those of some columns."""
-    notes: list[str] = []
+    found: list[Warning] = []
     if isinstance(source, Source):
         try:
-            frame, roles = _read(Reading(source, notes), roles, task, kinds or {}, keep_dropped)
+            with collecting(found):
+                frame, roles = _read(Reading(source), roles, task, kinds or {}, keep_dropped)
         except InputError as error:
             # A missing header or the wrong sheet is often the cause.
-            raise InputError(" ".join([str(error), *notes])) from None
+            raise InputError(" ".join(map(str, [error, *found]))) from None
         origin = str(source)
     else:
         example = load_example(source)
@@ -100,7 +102,7 @@ def load_table(
             roles, task = replace(roles, target=example.target), task or example.task
         roles = roles.among(list(frame.columns))
     announce(log, len(frame), roles.features(frame).shape[1], origin)
-    return Loaded(frame, roles, task, origin, notes)
+    return Loaded(frame, roles, task, origin, list(map(str, found)))
 
 
 def announce(log: Console, rows: int, width: int, origin: str) -> None:
@@ -111,8 +113,8 @@ def announce(log: Console, rows: int, width: int, origin: str) -> None:
 def _read(
     reading: Reading, roles: Roles, task: str | None, kinds: dict[str, str], keep_dropped: bool
 ) -> tuple[pd.DataFrame, Roles]:
-    cells = whole_cells(reading)
-    layout, spare = layout_of(cells), spare_columns(cells)
+    cells = read_all_cells(reading)
+    layout, spare = layout_of(cells), blank_columns(cells)
     names = [name for name in cells.columns if name not in spare]
     roles = roles.among(names)
     kinds = {_find("config", name, names): kind for name, kind in kinds.items()}
@@ -130,7 +132,7 @@ def _read(
             as_codes = {name: Column(name, "category")}
             frame[name] = parse_cells(written.only([name]), as_codes, Notation(), reading)[name]
     if has_row_labels and names[0] not in {*roles.drop, *kinds}:
-        roles = without_row_numbers(frame, roles, reading.notes)
+        roles = without_row_numbers(frame, roles)
     frame.attrs |= {KINDS: kinds, LAYOUT: (tuple(layout), roles.target)}
     return frame, roles
 
@@ -159,15 +161,15 @@ def _as_written(target: pd.Series, cells: Cells, task: str | None) -> pd.Series:
     if (task or infer_task(target.dropna(), [])) != "classification":
         return target
     text = _text(target, cells)
-    text = text.mask(text.map(is_gap) if task else target.isna())
+    text = text.mask(text.map(is_missing) if task else target.isna())
     return target.astype("Int64") if text.dropna().str.fullmatch(r"-?\d+(\.0+)?").all() else text
 
 
-def without_row_numbers(frame: pd.DataFrame, roles: Roles, notes: list[str]) -> Roles:
+def without_row_numbers(frame: pd.DataFrame, roles: Roles) -> Roles:
     """The ``roles`` with the first column, which has no name, dropped if it numbers the rows."""
     first = frame.iloc[:, 0]
     used = (roles.target, roles.time, *roles.categorical, *roles.encoders)
     if first.name in used or first.dtype.kind != "i" or not first.is_unique:
         return roles
-    notes.append("The first column has no name and numbers the rows, so it was left out.")
+    warn("The first column has no name and numbers the rows, so it was left out.", DataWarning)
     return replace(roles, drop=[*roles.drop, first.name])

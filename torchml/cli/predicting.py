@@ -13,9 +13,10 @@ from torchml.cli.output import deliver, files_of, model_file
 from torchml.core.errors import InputError, check_number, printable
 from torchml.core.files import check_writable
 from torchml.core.vectors import place_of
+from torchml.core.warnings import collecting
 from torchml.preprocess.cleaning.cleaner import TableCleaner
 from torchml.report.spreadsheets import csv_parts
-from torchml.table.reading import KEPT, read_parts
+from torchml.table.reading import KEPT, read_chunks
 from torchml.table.schema import UNSEEN, first_step
 from torchml.table.sources import Source
 
@@ -37,11 +38,12 @@ def run_predict(
             f"{model_path} holds a {type(model).__name__}, which gives no intervals. They come "
             "from a regression that 'torchml fit' saved, or from a ConformalRegressor."
         )
-    notes: list[str] = []
+    warned: list[Warning] = []
     keep, strangers, count = list(dict.fromkeys(keep)), _Strangers(first), 0
-    parts = read_parts(source, first._schema, keep, notes, optional=getattr(first, "_optional", ()))
+    parts = read_chunks(source, first._schema, keep, optional=getattr(first, "_optional", ()))
     if _looks_back(model):  # the earlier rows may stand anywhere in the file
-        parts = iter([pd.concat(parts)])
+        with collecting(warned):
+            parts = iter([pd.concat(parts)])
 
     def lines() -> Iterator[bytes]:
         nonlocal count
@@ -54,8 +56,9 @@ def run_predict(
             yield from csv_parts(pd.DataFrame(kept | found), header=not count)
             count += len(part)
 
-    deliver(lines(), out)
-    for note in notes + strangers.notes():
+    with collecting(warned):
+        deliver(lines(), out)
+    for note in [*map(str, warned), *strangers.notes()]:
         sys.stderr.write(printable(f"Warning: {note}\n"))
     if out:
         sys.stderr.write(printable(f"Wrote {count:,} predictions to {out}.\n"))

@@ -20,8 +20,9 @@ from torchml.cli.loading import Loaded, Roles, announce, without_row_numbers
 from torchml.core import processes
 from torchml.core.devices import DeviceLike, device_name
 from torchml.core.errors import InputError, printable
+from torchml.core.warnings import collecting
 from torchml.table.schema import LAYOUT, Column, locate
-from torchml.table.shares import Opening, Share, table_bytes
+from torchml.table.shares import Share, TableHead, table_bytes
 from torchml.table.sources import Source
 
 # A larger table is read in chunks, since the usual workflow holds it several times over.
@@ -52,22 +53,25 @@ def load_share(
     kinds: dict[str, str] | None, keep_dropped: bool,
 ) -> LoadedShare:  # fmt: skip
     """What ``load_table`` is to a whole table."""
-    opening, notes = Opening.of(source), list[str]()
+    opening, found = TableHead.of(source), list[Warning]()
     columns, names = dict(opening.columns), list(opening.columns)
     roles = roles.among(names)
     if source.header and names[0] == "column 1" and names[0] not in roles.drop:
-        roles = without_row_numbers(opening.frame, roles, notes)
+        with collecting(found):
+            roles = without_row_numbers(opening.frame, roles)
     target = str(roles.target)
     for place, kind in zip(locate(list(kinds or {}), names), (kinds or {}).values(), strict=True):
         columns[names[place]] = Column(names[place], kind)
     if task == "classification" and not _is_whole(opening.frame[target]):
         columns[target] = Column(target, "category")
     unread = set() if keep_dropped else roles.unread
-    share = Share.of(source, [own for name, own in columns.items() if name not in unread], notes)
+    with collecting(found):
+        share = Share.of(source, [own for name, own in columns.items() if name not in unread])
+    notes = list(map(str, found))
     left_out: list[int] = []
 
     def parts() -> Iterator[pd.DataFrame]:
-        for frame in share.parts():
+        for frame in share.chunks():
             is_kept = frame[target].notna() & (frame[roles.weight] != 0 if roles.weight else True)
             left_out.append(len(frame) - int(is_kept.sum()))
             if is_kept.any():

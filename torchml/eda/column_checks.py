@@ -13,7 +13,7 @@ from torchml.eda.non_numeric import find_unparsed_cell
 from torchml.preprocess.cleaning.identifiers import has_id_name
 from torchml.preprocess.formatting import count_of, share_of
 from torchml.preprocess.spellings import likely_typos, spelling_groups
-from torchml.table.numbers import is_number
+from torchml.table.inference.numbers import is_number
 
 _FEW_ROWS = 5
 _LEAST_ROWS = 20  # for any claim about what a column is

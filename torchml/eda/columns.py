@@ -11,7 +11,7 @@ import pandas as pd
 from torchml.core.errors import InputError
 from torchml.preprocess.cleaning.identifiers import is_identifier, name_words
 from torchml.preprocess.cleaning.outliers import HUGE
-from torchml.table.dates import is_date
+from torchml.table.inference.dates import is_date
 from torchml.table.schema import ITEM, Column
 
 _CELLS_LOOKED_AT, _MOST_LEVELS_SORTED = 5000, 2500

@@ -15,7 +15,7 @@ from torchml.core.tensors import to_numpy
 from torchml.core.vectors import as_vector
 from torchml.eda.analysis import TableAnalysis, analyze_table
 from torchml.preprocess.formatting import count_of
-from torchml.table.schema import column_places
+from torchml.table.schema import column_indices
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -94,7 +94,7 @@ def explore(frame: Any, target: Any = None, *, time: Any = None) -> Exploration:
     table, names = _as_frame(frame), {}
     for role, given in {"target": target, "time": time}.items():
         if given is None or pd.api.types.is_scalar(given):
-            places = column_places(role, None if given is None else [given], table)
+            places = column_indices(role, None if given is None else [given], table)
             names[role] = table.columns[places[0]] if places else None
             continue
         values = to_numpy(as_vector(role, given, len(table)))

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from torchml.base.data.inputs import MOST_CODED_CLASSES
-from torchml.table.dates import is_date
-from torchml.table.numbers import is_gap, is_number
+from torchml.table.inference.dates import is_date
+from torchml.table.inference.numbers import is_missing, is_number
 
 _CODE = re.compile(r"[A-Z]{1,3}\d[\d.]*")
 _LEAST_CODES = 5
@@ -36,7 +36,7 @@ def find_unparsed_cell(values: pd.Series) -> tuple[int, str] | None:
             padded = np.flatnonzero([text[:1] == "0" and text[1:].isdigit() for text in texts])
             return int(np.argmax(codes == (padded[0] if len(padded) else 0))), kind
         # Without the other strays, a word for a gap would have been read as one.
-        is_cause = is_stray & [not is_gap(text, among_numbers=True) for text in texts]
+        is_cause = is_stray & [not is_missing(text, among_numbers=True) for text in texts]
         strays = np.isin(codes, np.flatnonzero(is_cause if is_cause.any() else is_stray))
         if strays.any() and is_stray.mean() <= 0.1:
             return int(strays.argmax()), kind

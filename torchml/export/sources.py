@@ -14,7 +14,7 @@ import pandas as pd
 
 from torchml.core.errors import InputError
 from torchml.export.graph import ML, Value, side_by_side
-from torchml.table.numbers import GAPS
+from torchml.table.inference.numbers import MISSING_MARKERS
 from torchml.table.schema import Column
 
 # Gives an integer for each cell. The graph holds its results for the cells that can matter.
@@ -158,7 +158,12 @@ def _spellings(known: Sequence[str]) -> dict[str, str | None]:
     codes = [own for own in dict.fromkeys(known) if own.isdecimal()]
     counts = Counter(own.lstrip("0") for own in codes)
     plain = {own.lstrip("0") or "0": own for own in codes if counts[own.lstrip("0")] == 1}
-    return {**cases, **plain, **dict.fromkeys(sorted(GAPS)), **{own: own for own in known}}
+    return {
+        **cases,
+        **plain,
+        **dict.fromkeys(sorted(MISSING_MARKERS)),
+        **{own: own for own in known},
+    }
 
 
 def _as_numbers(texts: Iterable[str]) -> Iterable[float]:

@@ -13,7 +13,7 @@ from torchml.preprocess.calendar import DAY
 from torchml.preprocess.formatting import absence_text
 from torchml.preprocess.frames import Cells, levels_of
 from torchml.preprocess.spellings import spelling_key
-from torchml.table.dates import read_dates
+from torchml.table.inference.dates import read_dates
 from torchml.table.schema import Column, locate
 
 # ("number", value), ("column", name, kind), ("missing", name), ("among", name, spellings, *but),

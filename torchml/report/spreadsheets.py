@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from torchml.table.numbers import is_number
+from torchml.table.inference.numbers import is_number
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _CELLS_AT_ONCE = 1_000_000

@@ -20,7 +20,7 @@ from torchml.core.tensors import to_numpy
 from torchml.core.vectors import read_weights
 from torchml.metrics.scoring import Metric
 from torchml.selection.scorers import as_scorer, wants_target
-from torchml.table.schema import first_step, with_settled_kinds
+from torchml.table.schema import first_step, with_inferred_kinds
 
 _MOST_DRAWS = 2**31 - 1
 
@@ -85,7 +85,7 @@ def read_rows(estimator: Any, X: Any, y: Any, sample_weight: Any, classify: bool
     X, y = _indexable(X), _indexable(y)
     rows, target = row_count(X), None
     if isinstance(first_step(estimator), TableEstimator):
-        X = with_settled_kinds(X)
+        X = with_inferred_kinds(X)
     if classify is not None:
         several = not classify and get_tags(final_step(estimator)).target_tags.multi_output
         target = read_target(y, rows, classify, several)

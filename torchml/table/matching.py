@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from torchml.core.errors import InputError, listing
 from torchml.table.cells import Cells, is_blank
-from torchml.table.headers import NO_HEADER, PLACE_NAME
+from torchml.table.formats.headers import NO_HEADER, PLACE_NAME
 from torchml.table.schema import Schema, candidates, locate
 
 

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from torchml.core.errors import InputError
 from torchml.table.cells import Cells, Text, flags, rewritten
-from torchml.table.dates import is_date, read_dates
-from torchml.table.notation import Notation, Readings, mixture, read_as, unreadable
-from torchml.table.numbers import (
+from torchml.table.inference.dates import is_date, read_dates
+from torchml.table.inference.notation import Notation, Readings, mixture, read_as, unreadable
+from torchml.table.inference.numbers import (
     POINT,
     gaps,
     has_codes,
@@ -72,7 +72,7 @@ def without_totals(cells: Cells, sums: Mapping[str, float], reading: Reading) ->
         for values in read_numbers(text).values():
             total = sums.get(name, 0) + np.nansum(values[:-1])
             if values[-1] and np.isclose(total, values[-1], rtol=1e-3):
-                reading.note(f"Skipped line {cells.lines[-1]} of {reading}, which holds totals.")
+                reading.warn(f"Skipped line {cells.lines[-1]} of {reading}, which holds totals.")
                 return cells.rows(np.arange(len(cells)) < len(cells) - 1)
     return cells
 
@@ -123,7 +123,7 @@ def _words(name: str, cells: Cells, known: Column | None, reading: Reading) -> p
     leading = [] if known else leading_cells(text)
     for kind, fits in {"number": is_number, "date": is_date}.items():
         if leading and all(map(fits, leading)) and (mixed := mixture(name, kind, text, index)):
-            reading.note(f"{mixed} It was read as text.")
+            reading.warn(f"{mixed} It was read as text.")
     text = rewritten(text, pc.invert(pc.string_is_ascii(text)), _composed)
     missing = gaps(text)
     if known and known.levels:

@@ -11,11 +11,10 @@ import numpy as np
 import pandas as pd
 
 from torchml.core.errors import InputError, listing
-from torchml.core.warnings import warn
 from torchml.table.cells import Cells, is_blank, join
-from torchml.table.formats import read_cells
+from torchml.table.formats.opening import read_cells
+from torchml.table.inference.notation import Notation
 from torchml.table.matching import goes_by_place, match_columns
-from torchml.table.notation import Notation
 from torchml.table.parsing import parse_cells, without_totals
 from torchml.table.schema import Column, Schema, fitted_schema, locate
 from torchml.table.sources import Reading, Source
@@ -62,10 +61,10 @@ def read_table(
     1    99501   980.0
     """
     source = Source(Path(path), None if sheet is None else str(sheet), bool(header), encoding)
-    schema, notes = fitted_schema(like), list[str]()
+    schema = fitted_schema(like)
     if schema and schema.named:
-        reading = Reading(source, notes, goes_by_place(schema))
-        cells = whole_cells(reading)
+        reading = Reading(source, goes_by_place(schema))
+        cells = read_all_cells(reading)
         names = match_columns(cells, schema)
         if cells.is_headless:
             cells, names = cells.renamed(names, schema.names), {}
@@ -73,20 +72,18 @@ def read_table(
         cells = cells.only([*cells.columns, *known])
         frame = _parse_whole(cells, known, reading)
     else:
-        frame = read_whole(source, notes)
-    for note in notes:
-        warn(note)
+        frame = read_whole(source)
     frame.index = pd.RangeIndex(len(frame))
     return frame
 
 
-def read_whole(source: Source, notes: list[str] | None = None) -> pd.DataFrame:
+def read_whole(source: Source) -> pd.DataFrame:
     """A frame indexed by line, with the kind of each column inferred."""
-    reading = Reading(source, [] if notes is None else notes)
-    return _parse_whole(whole_cells(reading), {}, reading)
+    reading = Reading(source)
+    return _parse_whole(read_all_cells(reading), {}, reading)
 
 
-def whole_cells(reading: Reading) -> Cells:
+def read_all_cells(reading: Reading) -> Cells:
     """All the rows of a source. The lines of several files are counted on from one to the next."""
     files: list[Cells] = []
     for file in _each_file(reading):
@@ -102,25 +99,25 @@ def whole_cells(reading: Reading) -> Cells:
     return join(files)
 
 
-def spare_columns(cells: Cells) -> set[str]:
+def blank_columns(cells: Cells) -> set[str]:
     """Those with no name and no value, which stray separators make."""
     return {name for name in cells.unnamed if is_blank(cells.columns[name])}
 
 
-def read_parts(
+def read_chunks(
     source: Source,
     schema: Schema | None,
     keep: Sequence[str] = (),
-    notes: list[str] | None = None,
     optional: Sequence[Column] = (),
     rows: range | None = None,
+    quiet: bool = False,
 ) -> Iterator[pd.DataFrame]:
     """The columns of ``schema``, under its names and with its kinds, some rows at a time.
 
     ``optional`` columns are there too if the file has them, and those to ``keep`` as text.
     Without a schema each part is inferred alone. ``rows`` picks rows of each file by position.
     """
-    reading = Reading(source, [] if notes is None else notes, goes_by_place(schema), rows)
+    reading = Reading(source, goes_by_place(schema), rows, quiet)
     known = {column.name: column for column in [*(schema.columns if schema else ()), *optional]}
     for file in _each_file(reading):
         names, sums = dict[str, str](), dict[str, float]()
@@ -131,7 +128,7 @@ def read_parts(
                     names = match_columns(cells, schema, keep, [c.name for c in optional])
                     wanted = [*schema.names, *(c.name for c in optional if c.name in names)]
                 elif not names:
-                    wanted, spare = list(cells.columns), spare_columns(cells)
+                    wanted, spare = list(cells.columns), blank_columns(cells)
                     names = dict(zip(keep, (wanted[p] for p in locate(keep, wanted)), strict=True))
                     wanted = [name for name in wanted if name not in spare]
                     names |= {name: name for name in wanted}
@@ -146,7 +143,7 @@ def read_parts(
                 frame[KEPT, name] = kept.text(name).to_pandas().array
             yield frame
         if names and (absent := [name for name in [*wanted, *keep] if name not in names]):
-            file.note(f"No line of {file} has {listing(absent)}, which counts as missing.")
+            file.warn(f"No line of {file} has {listing(absent)}, which counts as missing.")
 
 
 def _each_file(reading: Reading) -> list[Reading]:
@@ -154,11 +151,11 @@ def _each_file(reading: Reading) -> list[Reading]:
 
 
 def _named(cells: Cells) -> set[str]:
-    return cells.columns.keys() - spare_columns(cells)
+    return cells.columns.keys() - blank_columns(cells)
 
 
 def _parse_whole(cells: Cells, known: dict[str, Column], reading: Reading) -> pd.DataFrame:
-    for name in spare_columns(cells) - known.keys():
+    for name in blank_columns(cells) - known.keys():
         del cells.columns[name]
     saved = {name: column.spelling for name, column in known.items()}
     return parse_cells(cells, known, Notation(saved), reading)
@@ -183,6 +180,6 @@ def _filled_blocks(reading: Reading) -> Iterator[Cells]:
             yield cells
         seen += len(empty)
     if inside:
-        reading.note(
+        reading.warn(
             f"Skipped rows in which every cell is empty: {inside:,}, the first in line {first}."
         )

@@ -15,10 +15,10 @@ from pandas.api import types
 from torchml.core.errors import InputError, check_integer, listing, suggestion
 from torchml.core.records import storable
 from torchml.table.cells import Text, as_text, trimmed
-from torchml.table.dates import is_date, read_dates
 from torchml.table.foreign import as_pandas
-from torchml.table.notation import read_as, settle, unreadable
-from torchml.table.numbers import ANSWERS, BOOLEAN, is_gap
+from torchml.table.inference.dates import is_date, read_dates
+from torchml.table.inference.notation import read_as, settle, unreadable
+from torchml.table.inference.numbers import ANSWERS, BOOLEAN, is_missing
 
 SPELLINGS = "torchml.spellings"  # the key in ``DataFrame.attrs`` where the reader notes them
 KINDS = "torchml.kinds"  # the key for kinds that were given, or that a part takes from the whole
@@ -55,7 +55,7 @@ class Column:
         text = np.array([_level(value) for value in distinct], dtype=object)
         numeric = types.infer_dtype(np.asarray(distinct)) in _NUMERIC - {"boolean", "empty"}
         if not isinstance(values.dtype, pd.CategoricalDtype):
-            first = next((level for level in text if not is_gap(level, True)), "")
+            first = next((level for level in text if not is_missing(level, True)), "")
             if not kind and is_date(first) and (dates := read_dates(cells := _as_text(values))):
                 return cls(name, "date", spelling=settle(name, dates, cells, values.index)[0])
         elif values.dtype.ordered:
@@ -168,7 +168,7 @@ class Schema:
             return any(isinstance(name, str) for name in frame.columns)
         return sorted(labels) == sorted(self.names)
 
-    def places(self, *kinds: str) -> list[int]:
+    def indices(self, *kinds: str) -> list[int]:
         return [place for place, column in enumerate(self.columns) if column.kind in kinds]
 
     def with_columns(self, columns: dict[int, Column]) -> Self:
@@ -176,7 +176,7 @@ class Schema:
 
     def with_texts_of(self, frame: pd.DataFrame) -> Self:
         """The schema with each text column as a category of the cells that ``frame`` has."""
-        texts = self.places("text")
+        texts = self.indices("text")
         series = self._matched(frame) if texts else []
         return self.with_columns(
             {p: Column.learn(self.columns[p].name, series[p], kind="category") for p in texts}
@@ -197,7 +197,7 @@ class Schema:
         return values.T
 
 
-def with_settled_kinds(table: Any) -> Any:
+def with_inferred_kinds(table: Any) -> Any:
     """``table``, marked so that any subset of its rows gets the kinds of column that it has."""
     table = as_pandas(table)
     if not isinstance(table, pd.DataFrame) or all(dtype.kind in "biuf" for dtype in table.dtypes):
@@ -254,7 +254,7 @@ def locate(wanted: Sequence[str], present: Iterable[Any]) -> list[int]:
     return [places[0] for places in found]
 
 
-def column_places(option: str, wanted: Any, table: Any) -> list[int]:
+def column_indices(option: str, wanted: Any, table: Any) -> list[int]:
     """Where the columns are that the value of ``option`` gives, by name or by position."""
     if wanted is None:
         return []

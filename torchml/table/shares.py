@@ -10,8 +10,9 @@ import pandas as pd
 
 from torchml.core import processes
 from torchml.core.errors import InputError, listing
-from torchml.table.formats import row_count
-from torchml.table.reading import read_parts
+from torchml.core.warnings import DataWarning, collecting, reissue
+from torchml.table.formats.opening import row_count
+from torchml.table.reading import read_chunks
 from torchml.table.schema import KINDS, SPELLINGS, Column, Schema
 from torchml.table.sources import Source
 
@@ -19,7 +20,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Opening:
+class TableHead:
     """What the first rows of a table's files say of it."""
 
     columns: dict[str, Column]
@@ -30,7 +31,7 @@ class Opening:
         files = source.one_by_one()
 
         def look(file: Source) -> tuple[dict[str, Column | None], pd.DataFrame | None]:
-            frame = next(read_parts(file, None))
+            frame = next(read_chunks(file, None, quiet=True))
             columns = Schema.learn(frame).columns
             kinds = {c.name: _bare(c) if frame[c.name].notna().any() else None for c in columns}
             return kinds, frame if file == files[0] else None
@@ -56,17 +57,18 @@ class Share:
     total: int  # rows of the whole table
 
     @classmethod
-    def of(cls, source: Source, columns: Collection[Column], notes: list[str]) -> Self:
+    def of(cls, source: Source, columns: Collection[Column]) -> Self:
         """Equal shares or, where counting rows takes reading them, whole files if they suffice."""
         files, schema = source.one_by_one(), Schema(tuple(columns), named=True)
 
         def measure(file: Source) -> tuple[int, bool, list[str]]:
-            stored, found = row_count(file), list[str]()
-            rows = stored or sum(map(len, read_parts(file, schema, notes=found)))
-            return rows, stored is not None, found
+            stored = row_count(file)
+            with collecting() as found:
+                rows = stored or sum(map(len, read_chunks(file, schema)))
+            return rows, stored is not None, list(map(str, found))
 
         counts, are_stored, found = zip(*_for_each(files, measure), strict=True)
-        notes += dict.fromkeys(note for own in found for note in own)
+        reissue(DataWarning(message) for own in found for message in own)
         starts = [0, *accumulate(counts)]
         with processes.together():
             rank, count = processes.rank(), processes.count()
@@ -78,12 +80,12 @@ class Share:
         pieces = [(file, rows) for file, rows in zip(files, spans, strict=True) if rows]
         return cls(schema, pieces, first, starts[-1])
 
-    def parts(self) -> Iterator[pd.DataFrame]:
+    def chunks(self) -> Iterator[pd.DataFrame]:
         """Its rows, indexed by their number in the whole table, from 1."""
         done, columns = self.first, self.schema.columns
         spellings = {column.name: column.spelling for column in columns if column.spelling}
         for file, rows in self.pieces:
-            for frame in read_parts(file, self.schema, rows=rows):
+            for frame in read_chunks(file, self.schema, rows=rows, quiet=True):
                 frame.index = pd.Index(done + 1 + np.arange(len(frame)), name="row")
                 frame.attrs = {SPELLINGS: spellings, KINDS: {c.name: c.kind for c in columns}}
                 done += len(frame)
@@ -94,7 +96,9 @@ def table_bytes(source: Source) -> int:
     """The size of one file's table: at 8 bytes a cell if it counts its rows, else on the disk."""
     rows = row_count(source)
     return (
-        8 * rows * next(read_parts(source, None)).shape[1] if rows else source.path.stat().st_size
+        8 * rows * next(read_chunks(source, None, quiet=True)).shape[1]
+        if rows
+        else source.path.stat().st_size
     )
 
 

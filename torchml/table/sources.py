@@ -2,10 +2,11 @@
 
 import glob
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchml.core.errors import InputError
+from torchml.core.warnings import DataWarning, warn
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,16 @@ class Reading:
     """One pass over one file."""
 
     source: Source
-    notes: list[str]  # what the user should know of how it was read
     by_place: bool = False  # whether to expect no header, as at fit
     rows: range | None = None  # the positions of the rows to read, if not all
+    quiet: bool = False  # for a pass whose warnings another pass gives
+    _warned: set[str] = field(default_factory=set)
 
     def __str__(self) -> str:
         return str(self.source)
 
-    def note(self, sentence: str) -> None:
-        if sentence not in self.notes:
-            self.notes.append(sentence)
+    def warn(self, message: str) -> None:
+        """Give a ``DataWarning``, once however many blocks cause it."""
+        if not self.quiet and message not in self._warned:
+            self._warned.add(message)
+            warn(message, DataWarning)

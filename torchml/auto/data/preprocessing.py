@@ -18,7 +18,7 @@ from torchml.preprocess.compose.blocks import TEXT_ENCODERS
 from torchml.preprocess.compose.table_encoder import TableEncoder
 from torchml.preprocess.features.builder import FeatureBuilder
 from torchml.preprocess.frames import Cells, as_list, by_column, resolve_names
-from torchml.table.schema import column_places, with_settled_kinds
+from torchml.table.schema import column_indices, with_inferred_kinds
 
 
 class Preparation:
@@ -82,7 +82,7 @@ class Preparation:
 
         def name_of(option: str, column: Any) -> str:
             try:
-                return X.columns[column_places(option, [column], X)[0]]
+                return X.columns[column_indices(option, [column], X)[0]]
             except InputError:
                 if isinstance(column, str) and self._is_declared:
                     return column  # perhaps one that is yet to be built
@@ -121,7 +121,7 @@ class Preparation:
             self._notes.append(
                 "The scores are for one step ahead: each row knew the true targets before it."
             )
-        return replace(sample, X=with_settled_kinds(built))
+        return replace(sample, X=with_inferred_kinds(built))
 
     def build_frame(self, X: pd.DataFrame, y: pd.Series | None, counted: Any) -> pd.DataFrame:
         builder, encoder = self.builder, self.encoder

@@ -13,7 +13,7 @@ from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy
 from torchml.core.vectors import as_vector, place_of, read_weights
 from torchml.eda.non_numeric import find_unparsed_cell
-from torchml.table.schema import with_settled_kinds
+from torchml.table.schema import with_inferred_kinds
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def read_sample(
     *, called: str = "rows",
 ) -> Sample:  # fmt: skip
     """Leave out the rows that have no target or no weight, with a note."""
-    X = with_settled_kinds(as_table(X))
+    X = with_inferred_kinds(as_table(X))
     if isinstance(X, Sparse):
         raise InputError("This takes a dense table, not sparse input. Single models take both.")
     labels = target_vector(y, len(X))

@@ -94,7 +94,7 @@ class _Probe:
             return DeviceTable.of(rows, self._device)
         frame = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(to_numpy(rows))
         known = self._known.schema or Schema(self._known.columns, named=False)
-        texts = {p: replace(known.columns[p], kind="text") for p in known.places("category")}
+        texts = {p: replace(known.columns[p], kind="text") for p in known.indices("category")}
         schema = known.with_columns(texts).with_texts_of(frame)
         return DeviceTable(
             to_tensor(schema.read(frame), self._device), self._known.schema and schema

@@ -71,7 +71,7 @@ class DeviceTable:
 
     @property
     def categories(self) -> list[int]:
-        return self.schema.places("category") if self.schema else []
+        return self.schema.indices("category") if self.schema else []
 
     def __getitem__(self, rows: np.ndarray | slice) -> "DeviceTable":
         at = rows if isinstance(rows, slice) else to_tensor(rows, self.values.device)

@@ -14,7 +14,7 @@ from torchml.core.records import storable
 from torchml.preprocess.formatting import absence_text, count_of
 from torchml.preprocess.frames import Log, as_list, levels_of
 from torchml.preprocess.spellings import NOT_APPLICABLE, likely_typos, spelling_groups, spelling_key
-from torchml.table.numbers import is_gap
+from torchml.table.inference.numbers import is_missing
 from torchml.table.schema import UNSEEN, Column
 
 
@@ -121,7 +121,7 @@ def _found(counts: dict[str, int], has_gaps: bool) -> dict[str, str | None]:
     }
     # A file's N/A is read as missing, so where there are gaps the other spellings join those.
     unapplied = [old for old in counts if has_gaps and spelling_key(old) == NOT_APPLICABLE]
-    return changes if any(map(is_gap, unapplied)) else changes | dict.fromkeys(unapplied)
+    return changes if any(map(is_missing, unapplied)) else changes | dict.fromkeys(unapplied)
 
 
 def _asked(name: str, merge: Any, missing: Any) -> dict[str, str | None]:

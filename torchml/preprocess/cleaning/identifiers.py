@@ -7,8 +7,8 @@ import pandas as pd
 
 from torchml.preprocess.cleaning.duplicates import row_keys
 from torchml.preprocess.cleaning.outliers import HUGE
-from torchml.table.dates import is_date
-from torchml.table.numbers import is_number
+from torchml.table.inference.dates import is_date
+from torchml.table.inference.numbers import is_number
 
 _LEAST_ROWS, _LEAST_COUNTED, _CELLS_LOOKED_AT = 20, 200, 500
 _DISTINCT = 0.95  # not all, since a file may repeat some rows

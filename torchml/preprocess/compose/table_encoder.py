@@ -27,7 +27,7 @@ from torchml.preprocess.encoders.base import (
 from torchml.preprocess.encoders.categorical import look_up, one_hot
 from torchml.preprocess.encoders.embedder import Columns
 from torchml.preprocess.text.detection import kind_of_cells, kind_of_levels
-from torchml.table.schema import Column, column_places
+from torchml.table.schema import Column, column_indices
 
 Encoders = str | Mapping[Any, str] | None
 
@@ -120,10 +120,14 @@ class TableEncoder(Encoder):
 
     def _named(self, table: Any) -> dict[int, str]:
         named = self.encoders if isinstance(self.encoders, Mapping) else {}
-        return dict(zip(column_places("encoders", list(named), table), named.values(), strict=True))
+        return dict(
+            zip(column_indices("encoders", list(named), table), named.values(), strict=True)
+        )
 
     def _as_categories(self, table: Any) -> list[int]:
-        return sorted({*column_places("categorical", self.categorical, table), *self._named(table)})
+        return sorted(
+            {*column_indices("categorical", self.categorical, table), *self._named(table)}
+        )
 
     def _target(self, y: Any, rows: int) -> Target | None:
         # The next step may take a target that no encoder can, such as one of several columns.
@@ -136,7 +140,7 @@ class TableEncoder(Encoder):
     def _choose(self, table: DeviceTable, has_target: bool) -> dict[int, str]:
         """The encoder of each category."""
         named, most, chosen = self._named(table), self.max_categories, {}
-        plain = column_places("categorical", self.categorical, table)
+        plain = column_indices("categorical", self.categorical, table)
         usual = (
             self.encoders if isinstance(self.encoders, str) else None if has_target else "native"
         )

@@ -136,16 +136,16 @@ class Encoder(Transformer):
         if schema is None:
             return DeviceTable(self._read_codes(table))
         self._check_width(table)
-        if schema.places("date") and not isinstance(table, pd.DataFrame | DeviceTable):
+        if schema.indices("date") and not isinstance(table, pd.DataFrame | DeviceTable):
             table = pd.DataFrame(to_numpy(table))
         if isinstance(table, pd.DataFrame):
             schema = schema.with_texts_of(table)
             lines = table.index if table.index.name == "line" else None
             return DeviceTable(self._read_codes(table, schema), schema, lines)
         table = DeviceTable.of(
-            table, resolve_device(self.device), schema.places("category", "text")
+            table, resolve_device(self.device), schema.indices("category", "text")
         )
-        schema = schema.with_columns({p: table.columns[p] for p in schema.places("text")})
+        schema = schema.with_columns({p: table.columns[p] for p in schema.indices("text")})
         return replace(table, values=self._read_codes(table, schema), schema=schema)
 
     def _takes_infinity(self) -> bool:
@@ -154,7 +154,7 @@ class Encoder(Transformer):
     def _places(self, *kinds: str) -> list[int]:
         if self._schema is None:
             return list(range(self.n_features_in_ * ("number" in kinds)))
-        return [place for kind in kinds for place in self._schema.places(kind)]
+        return [place for kind in kinds for place in self._schema.indices(kind)]
 
     def _numbers(self, cells: DeviceTable) -> Tensor:
         """The numbers, and then the parts of the dates."""

@@ -16,7 +16,7 @@ from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.core.vectors import place_of
 from torchml.preprocess.encoders.base import Lesson, LevelEncoder, check_sparse_output
-from torchml.table.schema import UNSEEN, Column, column_places
+from torchml.table.schema import UNSEEN, Column, column_indices
 
 Categories = str | Sequence[Sequence[Any]] | Mapping[Any, Sequence[Any]]
 
@@ -48,7 +48,7 @@ class _Listed(LevelEncoder):
             check_choice("categories", self.categories, ("auto",))
             return {}
         if isinstance(self.categories, Mapping):
-            places = column_places("categories", list(self.categories), table)
+            places = column_indices("categories", list(self.categories), table)
             return dict(zip(places, self.categories.values(), strict=True))
         if len(self.categories) != table.shape[1] or any(map(np.isscalar, self.categories)):
             raise InputError(

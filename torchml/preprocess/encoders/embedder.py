@@ -13,7 +13,7 @@ from torchml.core.errors import InputError, check_integer, listing, suggestion
 from torchml.core.tensors import to_numpy
 from torchml.preprocess.encoders.base import Encoder, Lesson
 from torchml.preprocess.encoders.modules import LevelVectors
-from torchml.table.schema import UNSEEN, column_places
+from torchml.table.schema import UNSEEN, column_indices
 
 Columns = str | int | Sequence[str | int] | None
 
@@ -65,7 +65,7 @@ class Embedder(Encoder):
     def _place(self, column: str | int) -> int:
         self._check_fitted()
         names = [own.name for own in self._columns()]
-        (place,) = column_places("column", [column], pd.DataFrame(columns=names))
+        (place,) = column_indices("column", [column], pd.DataFrame(columns=names))
         if place not in self._embedded:
             others = listing(names[place] for place in self._embedded) or "none"
             raise InputError(
@@ -75,10 +75,10 @@ class Embedder(Encoder):
         return place
 
     def _as_categories(self, table: Any) -> list[int]:
-        return column_places("columns", self.columns, table)
+        return column_indices("columns", self.columns, table)
 
     def _choose_columns(self, lesson: Lesson) -> None:
-        named = column_places("columns", self.columns, lesson.cells)
+        named = column_indices("columns", self.columns, lesson.cells)
         self._embedded = list(dict.fromkeys(named)) or self._places("category")
         self._weights = [to_numpy(lesson.slot_weights(place)) for place in self._embedded]
 

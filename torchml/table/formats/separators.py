@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from torchml.table.headers import filled
-from torchml.table.numbers import is_gap, is_number
+from torchml.table.formats.headers import filled
+from torchml.table.inference.numbers import is_missing, is_number
 from torchml.table.sources import Reading
 
 SPACES = " "  # any run of them
@@ -66,7 +66,7 @@ def _agreement(lines: list[str], separator: str) -> tuple[int, int]:
 
 def _is_one_column(lines: list[str], width: int, reading: Reading) -> bool:
     """Whether the commas under a first line that has none belong to numbers or to prose."""
-    if reading.source.header and all(is_number(line) or is_gap(line) for line in lines[1:]):
+    if reading.source.header and all(is_number(line) or is_missing(line) for line in lines[1:]):
         return True
     widths = [len(row) for row in _rows(lines, ",")]
     below = widths[widths.index(width) :]
@@ -81,7 +81,7 @@ def _spaced_width(lines: list[str], reading: Reading) -> int:
         start -= 1
     table = [row for _, row in rows[start:]]
     body = zip(*(table[1:] or table), strict=True)
-    numeric = [all(is_number(cell) or is_gap(cell) for cell in column) for column in body]
+    numeric = [all(is_number(cell) or is_missing(cell) for cell in column) for column in body]
     if width < 2 or not any(numeric) or (start and not all(numeric)):
         return 0
     if start and reading.source.header and all(map(is_number, table[0])):

@@ -17,11 +17,11 @@ from typing import IO, Any
 
 from torchml.core.errors import InputError
 from torchml.table.cells import Cells
-from torchml.table.delimited import read_delimited
-from torchml.table.parquet import read_parquet, stored_rows
-from torchml.table.records import read_records
+from torchml.table.formats.delimited import read_delimited
+from torchml.table.formats.excel import read_workbook
+from torchml.table.formats.json_lines import read_records
+from torchml.table.formats.parquet import read_parquet, stored_rows
 from torchml.table.sources import Reading, Source
-from torchml.table.workbooks import read_workbook
 
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _RECORDS = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
@@ -61,7 +61,7 @@ def _blocks(file: io.BufferedReader, reading: Reading, stack: ExitStack) -> Iter
     if start.startswith(b"PK\3\4"):
         return _picked(read_workbook(_seekable(file, stack), reading), reading.rows)
     if source.sheet is not None:
-        reading.note(f"{reading} is not an Excel workbook, so --sheet does not apply to it.")
+        reading.warn(f"{reading} is not an Excel workbook, so --sheet does not apply to it.")
     if start.startswith(b"PAR1\x15") or (start and source.path.suffix.lower() == ".parquet"):
         return read_parquet(_seekable(file, stack), reading)
     try:

@@ -19,8 +19,8 @@ from pyarrow import csv as arrow_csv
 
 from torchml.core.errors import InputError
 from torchml.table.cells import MOST_CELL_CHARACTERS, MOST_LINE_CHARACTERS, Cells
-from torchml.table.headers import SAMPLE_ROWS, Header, Row, filled, find_header
-from torchml.table.separators import SPACES, find_separator, split
+from torchml.table.formats.headers import SAMPLE_ROWS, Header, Row, filled, find_header
+from torchml.table.formats.separators import SPACES, find_separator, split
 from torchml.table.sources import Reading
 
 STRETCH = 2**22  # characters read at once

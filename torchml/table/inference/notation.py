@@ -11,8 +11,8 @@ import pandas as pd
 from torchml.core.errors import InputError
 from torchml.core.vectors import place_of
 from torchml.table.cells import Text, flags, holds
-from torchml.table.dates import DAY_FIRST, MONTH_FIRST, read_dates
-from torchml.table.numbers import (
+from torchml.table.inference.dates import DAY_FIRST, MONTH_FIRST, read_dates
+from torchml.table.inference.numbers import (
     BOOLEAN,
     COMMA,
     POINT,

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from torchml.core.errors import InputError, listing, suggestion
 from torchml.table.cells import Cells
-from torchml.table.headers import SAMPLE_ROWS, Row, filled, find_header
+from torchml.table.formats.headers import SAMPLE_ROWS, Row, filled, find_header
 from torchml.table.sources import Reading
 
 _LITERALS = re.compile(r'"[^"]*"|\\.')
@@ -68,7 +68,7 @@ def _chosen_rows(sheets: list[Any], reading: Reading) -> list[Row]:
     title, rest, first = (tables or used)[0]
     if len(used) > 1:
         others = listing(entry[0] for entry in used if entry[0] != title)
-        reading.note(f"Read the sheet {title!r} of {reading}. Use --sheet for {others}.")
+        reading.warn(f"Read the sheet {title!r} of {reading}. Use --sheet for {others}.")
     return list(chain(first, rest))
 
 

@@ -17,8 +17,8 @@ from torchml.table.cells import (
     list_text,
     trimmed,
 )
-from torchml.table.delimited import STRETCH, lines_of
-from torchml.table.headers import column_names
+from torchml.table.formats.delimited import STRETCH, lines_of
+from torchml.table.formats.headers import column_names
 from torchml.table.sources import Reading
 
 _MOST_EMPTY_SHARE = 100  # cells of the table for each value in the file, past one block

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from torchml.core.errors import InputError
 from torchml.table.cells import CELLS_PER_BLOCK, Cells, check_sizes, check_width, trimmed
-from torchml.table.headers import column_names
+from torchml.table.formats.headers import column_names
 from torchml.table.sources import Reading
 
 _FEWEST_ROWS = 256

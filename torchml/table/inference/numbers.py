@@ -15,13 +15,13 @@ from torchml.table.cells import Text, as_text, distinct_cells, first_filled, fla
 POINT, COMMA = ".", ","
 BOOLEAN = "boolean"  # the spelling of a column of numbers that were true and false
 
-GAPS = {
+MISSING_MARKERS = {
     *("", "?", "NA", "N/A", "n/a", "N/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NAN"),
     *("NULL", "null", "Null", "\\N"),
 }
-_GAP_INITIALS = {gap[0] for gap in GAPS if gap}
+_GAP_INITIALS = {gap[0] for gap in MISSING_MARKERS if gap}
 # Among text these are ordinary values.
-_GAPS_AMONG_NUMBERS = {gap.lower() for gap in GAPS} | {
+_GAPS_AMONG_NUMBERS = {gap.lower() for gap in MISSING_MARKERS} | {
     *("none", "nil", "nat", "-nan", "n.a.", "n.a", "n/d", "missing", "unknown", "(null)"),
     *("-", "--", "\u2013", "\u2014", ".", "..", "#div/0!", "#value!", "#num!", "#ref!"),
     *("#name?", "#null!"),
@@ -49,21 +49,21 @@ def _pattern(decimal: str, thousands: str) -> str:
 _PATTERNS = {mark: re.compile(_pattern(mark, other), re.A) for mark, other in _OTHER_MARK.items()}
 
 
-def is_gap(text: str, among_numbers: bool = False) -> bool:
-    return text.lower() in _GAPS_AMONG_NUMBERS if among_numbers else text in GAPS
+def is_missing(text: str, among_numbers: bool = False) -> bool:
+    return text.lower() in _GAPS_AMONG_NUMBERS if among_numbers else text in MISSING_MARKERS
 
 
 def gaps(text: Text, among_numbers: bool = False) -> pa.ChunkedArray:
-    """``is_gap`` of every cell."""
+    """``is_missing`` of every cell."""
     if among_numbers:
         return pc.is_in(pc.ascii_lower(text), pa.array(_GAPS_AMONG_NUMBERS))
     if not holds(text, _GAP_INITIALS):
         return pc.equal(text, "")
-    return pc.is_in(text, pa.array(GAPS))
+    return pc.is_in(text, pa.array(MISSING_MARKERS))
 
 
 def leading_cells(text: Text) -> list[str]:
-    return first_filled(text, lambda cell: is_gap(cell, True), 8)
+    return first_filled(text, lambda cell: is_missing(cell, True), 8)
 
 
 def is_number(text: str) -> bool:
@@ -86,7 +86,7 @@ def read_truths(text: Text, any_answer: bool = False) -> pd.Series | None:
     if not all(cell.lower() in ANSWERS for cell in leading_cells(text)):
         return None
     distinct, places = distinct_cells(text)
-    cells = [None if is_gap(cell) else cell.lower() for cell in distinct.to_pylist()]
+    cells = [None if is_missing(cell) else cell.lower() for cell in distinct.to_pylist()]
     words = {cell for cell in cells if cell is not None}
     if not words or not words <= ANSWERS.keys():
         return None

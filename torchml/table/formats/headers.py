@@ -21,8 +21,8 @@ from torchml.table.cells import (
     flags,
     trimmed,
 )
-from torchml.table.dates import is_date
-from torchml.table.numbers import is_gap, is_number
+from torchml.table.inference.dates import is_date
+from torchml.table.inference.numbers import is_missing, is_number
 from torchml.table.sources import Reading
 
 SAMPLE_ROWS = 200
@@ -82,7 +82,7 @@ def find_header(rows: Sequence[Row], width: int, reading: Reading) -> Header:
     ):
         titles = [line for line, row in sample[:start] if len(row) < width and filled(row) == 1]
         if titles:
-            reading.note(f"Skipped what is above line {titles[-1] + 1} of {reading} as a title.")
+            reading.warn(f"Skipped what is above line {titles[-1] + 1} of {reading} as a title.")
         return _named([""] * width, max(titles, default=0), reading)
     if start and filled(sample[start - 1][1]) > 2 and any(map(is_number, sample[start][1])):
         start -= 1  # that was a header with too few names, and this is data
@@ -90,10 +90,10 @@ def find_header(rows: Sequence[Row], width: int, reading: Reading) -> Header:
     check_width(len(cells), reading)
     below = [(n, row) for n, row in sample[start + 1 :] if len(row) >= len(cells) and row != cells]
     if _is_data(cells, [row for _, row in below]):
-        reading.note(f"Line {line} of {reading} looks like data, not column names. {NO_HEADER}")
+        reading.warn(f"Line {line} of {reading} looks like data, not column names. {NO_HEADER}")
     elif below and below[0] == sample[start + 1] and _is_units(*(row for _, row in below)):
         line = below[0][0]
-        reading.note(f"Skipped line {line} of {reading}, which holds units or dashes.")
+        reading.warn(f"Skipped line {line} of {reading}, which holds units or dashes.")
     return _named(cells, line, reading)
 
 
@@ -113,7 +113,7 @@ def column_names(given: Sequence[str], reading: Reading) -> list[str]:
             names[place] = new
             renamed.append(new)
     if renamed:
-        reading.note(f"{reading} repeats column names. The repeats are {listing(renamed)}.")
+        reading.warn(f"{reading} repeats column names. The repeats are {listing(renamed)}.")
     return names
 
 
@@ -141,7 +141,7 @@ def _value_places(width: int, rows: Sequence[list[str]]) -> list[int]:
     """Which of the first columns hold numbers or dates."""
     places = []
     for place in range(min(width, SAMPLE_ROWS)):
-        cells = [row[place] for row in rows[:_ROWS_TO_JUDGE_BY] if not is_gap(row[place], True)]
+        cells = [row[place] for row in rows[:_ROWS_TO_JUDGE_BY] if not is_missing(row[place], True)]
         if cells and all(map(_is_value, cells)):
             places.append(place)
     return places
@@ -150,7 +150,7 @@ def _value_places(width: int, rows: Sequence[list[str]]) -> list[int]:
 def _is_data(first: list[str], rows: list[list[str]]) -> bool:
     """Whether a row is like those below it. Names may be years or other rising numbers."""
     places = _value_places(len(first), rows)
-    values = [first[place] for place in places if not is_gap(first[place], True)]
+    values = [first[place] for place in places if not is_missing(first[place], True)]
     if not all(map(_is_value, values)):
         return False
     words = [(p, cell) for p, cell in enumerate(first[:SAMPLE_ROWS]) if cell and p not in places]
@@ -164,9 +164,9 @@ def _is_data(first: list[str], rows: list[list[str]]) -> bool:
 
 def _is_units(first: list[str], *rows: list[str]) -> bool:
     """Whether the row under the header has only rules, or words where numbers belong."""
-    if len(first) < 2 or not rows or any(map(_is_value, first)) or all(map(is_gap, first)):
+    if len(first) < 2 or not rows or any(map(_is_value, first)) or all(map(is_missing, first)):
         return False
     places = _value_places(min(map(len, [first, *rows])), rows)
-    words = [place for place in places if not is_gap(first[place], True)]
+    words = [place for place in places if not is_missing(first[place], True)]
     others = [cell for place, cell in enumerate(first) if place not in places]
     return len(words) > 1 or all(map(_RULE_OR_UNIT.fullmatch, others))

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from torchml.table.cells import Text, as_text, distinct_cells, flags
-from torchml.table.numbers import gaps, leading_cells
+from torchml.table.inference.numbers import gaps, leading_cells
 
 DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
 

@@ -1,0 +1,1 @@
+"""Deciding whether cells are numbers, booleans or dates, and how they are spelt."""
