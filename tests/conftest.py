@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from torchml.base.engine import tasks
 from torchml.table.examples import generate_houses
 
 
@@ -24,6 +25,19 @@ def random():
 def houses():
     X = generate_houses(240).dropna(subset="price")
     return X, X.pop("price")
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """The numbers of folds and of candidates in each batch that the engine fits."""
+    shapes, start = [], tasks.start_batch
+
+    def recording(batch):
+        shapes.append((len(batch.folds), len(batch.candidates)))
+        return start(batch)
+
+    monkeypatch.setattr(tasks, "start_batch", recording)
+    return shapes
 
 
 @pytest.fixture

@@ -70,7 +70,7 @@ _HOMES = {
     "cross_val_predict": "torchml.selection.validation",
     "cross_validate": "torchml.selection.validation",
     "explore": "torchml.eda.exploration",
-    "learning_curve": "torchml.selection.curves",
+    "learning_curve": "torchml.selection.learning_curves",
     "load": "torchml.base.serialization.model_file",
     "permutation_importance": "torchml.selection.importance",
     "read_table": "torchml.table.reading",
@@ -128,8 +128,8 @@ if TYPE_CHECKING:
     from torchml.selection.bagging import BaggingClassifier as BaggingClassifier
     from torchml.selection.bagging import BaggingRegressor as BaggingRegressor
     from torchml.selection.conformal import ConformalRegressor as ConformalRegressor
-    from torchml.selection.curves import learning_curve as learning_curve
     from torchml.selection.importance import permutation_importance as permutation_importance
+    from torchml.selection.learning_curves import learning_curve as learning_curve
     from torchml.selection.search import GridSearchCV as GridSearchCV
     from torchml.selection.search import RandomizedSearchCV as RandomizedSearchCV
     from torchml.selection.splits import KFold as KFold

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 import torchml
 from torchml import BaggingClassifier, BaggingRegressor, StackingClassifier, StackingRegressor
-from torchml.base.folds import weight_arguments
+from torchml.base.engine import FoldSource
 from torchml.core.errors import InputError
 
 DIABETES = load_diabetes(return_X_y=True)
@@ -50,7 +50,9 @@ def test_each_member_equals_a_fit_on_its_sample_of_a_raw_frame(member, max_featu
         bag.estimators_, bag.estimators_samples_, bag.estimators_features_, strict=True
     ):
         assert weights[rows].all()
-        counts = weight_arguments(own, np.bincount(rows, minlength=len(y)) * weights)
+        names = [f"{name}__" for name, _ in getattr(own, "steps", ())] or [""]
+        drawn = np.bincount(rows, minlength=len(y)) * weights
+        counts = {f"{name}sample_weight": drawn for name in names}
         alone = clone(own).fit(X.iloc[:, columns], y, **counts)
         assert vars(alone).keys() == vars(own).keys()
         outputs.append(getattr(alone, method)(new.iloc[:, columns]))
@@ -58,15 +60,11 @@ def test_each_member_equals_a_fit_on_its_sample_of_a_raw_frame(member, max_featu
     assert_allclose(getattr(bag, method)(new.iloc[:, ::-1]), np.mean(outputs, 0), rtol=1e-6)
 
 
-def test_members_are_one_batch_and_its_size_changes_nothing(monkeypatch):
-    calls, usual = [], torchml.Ridge._fit_batch
-    monkeypatch.setattr(
-        torchml.Ridge, "_fit_batch", lambda *given: calls.append(len(given[1])) or usual(*given)
-    )
+def test_members_are_one_batch_and_its_size_changes_nothing(batches, monkeypatch):
     whole = BaggingRegressor(torchml.Ridge(), 4).fit(*DIABETES)
-    monkeypatch.setattr("torchml.selection.members.batch_bytes", lambda device: 1)
+    monkeypatch.setattr(FoldSource, "budget", lambda self, device: 1)
     singly = clone(whole).fit(*DIABETES)
-    assert calls == [4, 1, 1, 1, 1]
+    assert batches == [(4, 1)] + [(1, 1)] * 4
     assert_allclose(whole.predict(DIABETES[0]), singly.predict(DIABETES[0]))
 
 

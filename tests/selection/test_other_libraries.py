@@ -30,19 +30,13 @@ def test_a_saved_random_search_keeps_its_distributions(tmp_path):
     assert torchml.load(tmp_path / "search").fit(*DIABETES).best_params_ == search.best_params_
 
 
-def test_a_random_search_is_one_batch_and_matches_scikit_learn(monkeypatch):
+def test_a_random_search_is_one_batch_and_matches_scikit_learn(batches):
     space = {"alpha": stats.loguniform(1e-3, 1), "l1_ratio": [0.2, 0.9]}
     options = {"n_iter": 8, "cv": 3, "random_state": 4}
     model = linear_model.ElasticNet(tol=1e-10)
     theirs = model_selection.RandomizedSearchCV(model, space, **options).fit(*DIABETES)
-    calls, usual = [], torchml.ElasticNet._fit_batch
-    monkeypatch.setattr(
-        torchml.ElasticNet,
-        "_fit_batch",
-        lambda *given: calls.append(len(given[2])) or usual(*given),
-    )
     ours = torchml.RandomizedSearchCV(torchml.ElasticNet(), space, **options).fit(*DIABETES)
-    assert calls == [8, 1]
+    assert batches == [(3, 8), (1, 1)]
     assert ours.cv_results_["params"] == theirs.cv_results_["params"]
     assert_allclose(*(own.cv_results_["mean_test_score"] for own in (ours, theirs)), atol=1e-5)
     assert ours.best_params_ == theirs.best_params_

@@ -92,15 +92,11 @@ def test_a_class_that_a_fold_never_saw_gets_probability_zero():
 @pytest.mark.parametrize(
     "options", [{}, {"shuffle": True, "random_state": 3, "train_sizes": [40, 9, 200]}]
 )
-def test_a_learning_curve_is_one_batch_and_matches_scikit_learn(options, monkeypatch):
-    calls, usual = [], torchml.Ridge._fit_batch
-    monkeypatch.setattr(
-        torchml.Ridge, "_fit_batch", lambda *given: calls.append(len(given[1])) or usual(*given)
-    )
+def test_a_learning_curve_is_one_batch_and_matches_scikit_learn(options, batches):
     options = options | {"cv": 4, "scoring": "neg_mean_absolute_error"}
     ours = learning_curve(torchml.Ridge(), *DIABETES, **options)
     theirs = model_selection.learning_curve(linear_model.Ridge(), *DIABETES, **options)
-    assert calls == [4 * len(ours[0])]
+    assert batches == [(4 * len(ours[0]), 1)]
     for found, expected in zip(ours, theirs, strict=True):
         assert_allclose(found, expected)
 

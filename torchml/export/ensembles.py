@@ -111,7 +111,7 @@ def _bagged(model: Any, table: Table) -> Output:
 
 def _stacked(model: Any, table: Table) -> Table:
     """What the final estimator reads."""
-    parts, classes = [], model._classes
+    parts, classes = [], model.state_.classes
     for member, method in zip(model.estimators_, model.stack_method_, strict=True):
         output = output_of(member, table)
         if classes is None:

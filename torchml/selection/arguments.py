@@ -1,4 +1,4 @@
-"""From the arguments of a search to a problem and its scorers."""
+"""From the arguments of a search to a dataset, its splits and its scorers."""
 
 from dataclasses import replace
 from numbers import Integral
@@ -9,12 +9,15 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import get_tags, indexable
 from torch import Tensor
 
-from torchml.base.batches import final_step
 from torchml.base.data.inputs import holds_classes, read_target, row_count
+from torchml.base.engine import (
+    Dataset,
+    Scorer,
+    Split,
+    final_step,
+    read_splits,
+)
 from torchml.base.estimators.table import TableEstimator
-from torchml.base.looping import Scorer
-from torchml.base.problem import Problem, Split
-from torchml.base.splits import read_splits
 from torchml.core.errors import InputError, check_integer, check_number
 from torchml.core.tensors import to_numpy
 from torchml.core.vectors import read_weights
@@ -25,7 +28,7 @@ from torchml.table.schema import first_step, with_inferred_kinds
 _MOST_DRAWS = 2**31 - 1
 
 
-def read_problem(
+def read_search(
     estimator: Any,
     X: Any,
     y: Any,
@@ -34,11 +37,11 @@ def read_problem(
     groups: Any,
     sample_weight: Any,
     fit_params: dict[str, Any],
-) -> tuple[Problem, list[Scorer]]:
-    """The rows and folds on which to judge ``estimator``, and the scorers of ``read_scoring``."""
-    problem, scorers = read_scored_rows(estimator, X, y, scoring, sample_weight)
-    splits = _splits(problem, cv, groups, is_classifier(estimator), problem.weights)
-    return replace(problem, splits=splits, fit_params=fit_params), scorers
+) -> tuple[Dataset, list[Split], list[Scorer]]:
+    """The rows and folds on which to score ``estimator``, and the scorers of ``read_scoring``."""
+    dataset, scorers = read_scored_rows(estimator, X, y, scoring, sample_weight)
+    splits = _splits(dataset, cv, groups, is_classifier(estimator), dataset.weights)
+    return replace(dataset, fit_params=fit_params), splits, scorers
 
 
 def read_scored_rows(
@@ -48,20 +51,20 @@ def read_scored_rows(
     scoring: dict[str, Any],
     sample_weight: Any,
     fitted: bool = False,
-) -> tuple[Problem, list[Scorer]]:
-    """A problem with no folds yet. A ``fitted`` estimator may know classes that ``y`` lacks."""
+) -> tuple[Dataset, list[Scorer]]:
+    """The dataset and its scorers. A ``fitted`` estimator may know classes that ``y`` lacks."""
     classify = _classifies(estimator, y, list(scoring.values()))
-    problem = read_rows(estimator, X, y, sample_weight, classify)
-    if problem.target and fitted:
+    dataset = read_rows(estimator, X, y, sample_weight, classify)
+    if dataset.target and fitted:
         known = getattr(estimator, "classes_", None)
-        problem = replace(problem, target=problem.target.including(known))
-    elif problem.target:
-        problem.target.check_learnable()
-    scorers = [as_scorer(estimator, own, problem) for own in scoring.values()]
+        dataset = replace(dataset, target=dataset.target.including(known))
+    elif dataset.target:
+        dataset.target.check_learnable()
+    scorers = [as_scorer(estimator, own, dataset) for own in scoring.values()]
     for scorer in scorers:
-        if isinstance(scorer, Metric) and problem.target:
-            scorer.check_suits(problem.target.class_count)
-    return problem, scorers
+        if isinstance(scorer, Metric) and dataset.target:
+            scorer.check_suits(dataset.target.class_count)
+    return dataset, scorers
 
 
 def _classifies(estimator: Any, y: Any, scoring: list[Any]) -> bool | None:
@@ -80,8 +83,8 @@ def _classifies(estimator: Any, y: Any, scoring: list[Any]) -> bool | None:
     return holds_classes(pd.Series(values.ravel()))
 
 
-def read_rows(estimator: Any, X: Any, y: Any, sample_weight: Any, classify: bool | None) -> Problem:
-    """A problem with no folds yet. With ``classify=None``, ``y`` is left to the estimator."""
+def read_rows(estimator: Any, X: Any, y: Any, sample_weight: Any, classify: bool | None) -> Dataset:
+    """The checked dataset. With ``classify=None``, ``y`` is left to the estimator."""
     X, y = _indexable(X), _indexable(y)
     rows, target = row_count(X), None
     if isinstance(first_step(estimator), TableEstimator):
@@ -90,17 +93,17 @@ def read_rows(estimator: Any, X: Any, y: Any, sample_weight: Any, classify: bool
         several = not classify and get_tags(final_step(estimator)).target_tags.multi_output
         target = read_target(y, rows, classify, several)
     weights = None if sample_weight is None else read_weights(sample_weight, rows)
-    return Problem(X, y, target, weights, [])
+    return Dataset(X, y, target, weights)
 
 
-def with_folds(problem: Problem, cv: Any, groups: Any, stratify: bool) -> Problem:
-    """With folds to predict: rows of weight zero are held out too, but never trained on."""
-    splits = _splits(problem, cv, groups, stratify, None)
-    if (weights := problem.weights) is not None:
-        splits = [(train[weights[train] > 0], test) for train, test in splits]
-        if not all(len(train) for train, _ in splits):
+def splits_to_predict(dataset: Dataset, cv: Any, groups: Any, stratify: bool) -> list[Split]:
+    """The splits of ``cv``, in which rows of weight zero are held out too, but never trained on."""
+    splits = _splits(dataset, cv, groups, stratify, None)
+    if (weights := dataset.weights) is not None:
+        splits = [replace(own, train=own.train[weights[own.train] > 0]) for own in splits]
+        if not all(len(own.train) for own in splits):
             raise InputError("All training rows of a fold have weight zero.")
-    return replace(problem, splits=splits)
+    return splits
 
 
 def read_count(name: str, value: Any, among: int, repeats: bool = False) -> int:
@@ -112,11 +115,11 @@ def read_count(name: str, value: Any, among: int, repeats: bool = False) -> int:
     return max(1, int(value * among))
 
 
-def _splits(problem: Problem, cv: Any, groups: Any, stratify: bool, weights: Any) -> list[Split]:
-    y, target = problem.y, problem.target
+def _splits(dataset: Dataset, cv: Any, groups: Any, stratify: bool, weights: Any) -> list[Split]:
+    y, target = dataset.y, dataset.target
     labels = target.values if target else None if y is None else to_numpy(y)
     stratify |= bool(target and target.class_count)
-    return read_splits(cv, problem.X, labels, stratify, groups, weights)
+    return read_splits(cv, dataset.X, labels, stratify, groups, weights)
 
 
 def _indexable(values: Any) -> Any:

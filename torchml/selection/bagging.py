@@ -1,54 +1,71 @@
 """The mean of copies of one estimator, each fitted on a random sample of rows and columns."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from torch import Tensor
 
-from torchml.base.batches import final_step, is_batchable
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import take, take_columns
+from torchml.base.engine import Candidate, Dataset, Job, Run, Split, final_step, is_batchable
+from torchml.base.estimators.state import Learned, fitted_state
 from torchml.base.estimators.table import as_output
-from torchml.base.looping import fit_rows
-from torchml.base.problem import Problem
-from torchml.core.devices import DeviceLike, resolve_device
+from torchml.core.devices import DeviceLike, resolve_device, slices
 from torchml.core.errors import InputError, check_choice, check_integer
-from torchml.core.memory import within_memory
 from torchml.core.random import RandomState, resolve_seed
 from torchml.core.tensors import like_input, to_numpy, to_tensor
-from torchml.core.warnings import warn
+from torchml.core.warnings import ScoreWarning, warn
 from torchml.metrics import accuracy_score, r2_score
 from torchml.selection.arguments import read_rows
-from torchml.selection.bags import Bags, draw_bags, draw_columns, member_seed
+from torchml.selection.bootstrap import Bags, draw_bags, draw_columns, member_seed
 from torchml.selection.columns import plain_table
-from torchml.selection.held_out import response
-from torchml.selection.members import fit_together
+from torchml.selection.out_of_fold import response
 from torchml.selection.wrapping import (
     Combination,
     CombinedClassifier,
     CombinedRegressor,
+    EnsembleState,
     as_labels,
     named_params,
     on_device,
     suits,
 )
-from torchml.table.schema import Schema, locate
+from torchml.table.schema import locate
 from torchml.trees.forest import DecisionTreeClassifier, DecisionTreeRegressor
+
+_BYTES_PER_DRAW = 16  # a row's index and its weight
+_MOST_DRAWN_BYTES = 256 * 2**20  # of the samples that are drawn ahead of their fits
+
+
+@fitted_state
+class BaggingState(EnsembleState):
+    """The members and their samples. ``schema`` is set if they read one table on the device."""
+
+    estimator: Any
+    estimators: list[Any]
+    estimators_features: list[np.ndarray]
+    bags: Bags
+    oob_score: float | None = None
+    oob_output: Any = None  # (N,) or (N, K): each row's mean over the members that did not draw it
+
+    @property
+    def estimators_samples(self) -> list[np.ndarray]:
+        return [self.bags.sample(key) for key in self.bags.keys]
 
 
 class _Bagging(Combination):
-    estimator_: Any
-    estimators_: list[Any]
-    estimators_features_: list[np.ndarray]
-    n_features_in_: int
-    _bags: Bags
-    _schema: Schema | None
+    state_: BaggingState
+    estimator_ = Learned[Any]()
+    estimators_ = Learned[list[Any]]()
+    estimators_features_ = Learned[list[np.ndarray]]()
+    estimators_samples_ = Learned[list[np.ndarray]]()
+    oob_score_ = Learned[float]()
 
     def __init__(
         self,
@@ -81,43 +98,36 @@ class _Bagging(Combination):
         )
         return [tree() if self.estimator is None else self.estimator]
 
-    @property
-    def estimators_samples_(self) -> list[np.ndarray]:
-        """The rows that each member drew."""
-        check_is_fitted(self)
-        return [self._bags.sample(key) for key in self._bags.keys]
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit every member. A row's weight multiplies the number of times that it is drawn."""
         self._check_options(member := self._members()[0], sample_weight)
         member, classify = on_device(member, self.device), is_classifier(self)
         table = plain_table(X, member)
-        problem = read_rows(member, table, y, sample_weight, classify)
-        assert problem.target is not None
-        target, seed = problem.target, resolve_seed(self.random_state)
+        dataset = read_rows(member, table, y, sample_weight, classify)
+        assert dataset.target is not None
+        target, seed = dataset.target, resolve_seed(self.random_state)
         count, width = self.n_estimators, table.shape[1]
-        bags = draw_bags(target, problem.weights, count, self.max_samples, self.bootstrap, seed)
+        bags = draw_bags(target, dataset.weights, count, self.max_samples, self.bootstrap, seed)
         features = draw_columns(width, count, self.max_features, self.bootstrap_features, seed)
-        fitted: dict[str, Any] = {
-            "estimator_": member,
-            "estimators_features_": features,
-            "_bags": bags,
-            "n_features_in_": width,
-            "_schema": None,
-        }
+        names, schema = None, None
         if isinstance(table, pd.DataFrame):
             if all(isinstance(name, str) for name in table.columns):
-                fitted["feature_names_in_"] = np.array(table.columns, dtype=object)
-            placed = problem.placed(member, lasting=True)  # read once, for all members
-            fitted["_schema"] = getattr(placed.X, "schema", None) if placed is not problem else None
-            is_whole = all(np.array_equal(own, range(width)) for own in features)
-            problem = placed if is_whole or is_batchable(member) else problem
-        if classify:
-            fitted |= {"classes_": target.classes, "n_classes_": target.class_count}
-        fitted["estimators_"] = members = _fit_members(member, problem, bags, features, seed)
-        if self.oob_score:
-            fitted |= _out_of_bag(members, problem, bags, features, X)
-        return self._holding(fitted)
+                names = np.array(table.columns, dtype=object)
+            read = dataset.table(member)  # once, for all members
+            schema = read.schema if isinstance(read, DeviceTable) else None
+            dataset = replace(dataset, X=read) if _is_our_model(member) else dataset
+        state = BaggingState(
+            estimator=member,
+            estimators=_fit_members(member, dataset, bags, features, seed),
+            estimators_features=features,
+            bags=bags,
+            schema=schema,
+            n_features_in=width,
+            column_names=names,
+            classes=target.classes,
+        )
+        self.state_ = _scored_out_of_bag(state, dataset, X) if self.oob_score else state
+        return self
 
     def _check_options(self, member: Any, sample_weight: Any) -> None:
         check_integer("n_estimators", self.n_estimators, 1)
@@ -139,7 +149,7 @@ class _Bagging(Combination):
         return sum(outputs, next(outputs)) / len(self.estimators_)
 
     def _as_fitted(self, table: Any) -> Any:
-        """``table`` with the columns of the fit in their places."""
+        """``table`` with the columns of the fit in their order."""
         is_frame, names = isinstance(table, pd.DataFrame), getattr(self, "feature_names_in_", None)
         if is_frame and names is not None and any(isinstance(name, str) for name in table.columns):
             table = take_columns(table, np.array(locate(names.tolist(), table.columns)))
@@ -148,9 +158,13 @@ class _Bagging(Combination):
                 f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        if is_frame and self._schema and is_batchable(first := self.estimators_[0]):
-            values = to_tensor(self._schema.read(table), resolve_device(first.device))
-            return DeviceTable(values.contiguous(), self._schema, table.index)
+        if (
+            is_frame
+            and (schema := self.state_.schema)
+            and _is_our_model(first := self.estimators_[0])
+        ):
+            values = to_tensor(schema.read(table), resolve_device(first.device))
+            return DeviceTable(values.contiguous(), schema, table.index)
         return table
 
     def __sklearn_tags__(self) -> Any:
@@ -166,64 +180,66 @@ def _takes_weights(estimator: Any) -> bool:
     return has_fit_parameter(model, "sample_weight") and (inner is None or _takes_weights(inner))
 
 
+def _is_our_model(member: Any) -> bool:
+    """Whether it is a model with no earlier steps, which can read any columns of a DeviceTable."""
+    return member is final_step(member) and is_batchable(member)
+
+
 def _fit_members(
-    member: Any, problem: Problem, bags: Bags, features: list[np.ndarray], seed: int
+    member: Any, dataset: Dataset, bags: Bags, features: list[np.ndarray], seed: int
 ) -> list[Any]:
-    assert problem.target is not None
+    """Fit a copy of ``member`` on each bag. To the engine, a bag is a split with no test rows."""
     model, seeded = final_step(member), named_params(member, "random_state")
     # A batch has one seed, with which all its trees would be offered the same features.
     offered = getattr(model, "max_features", None)
     draws_features = offered is not None and (offered, type(offered)) != (1.0, float)
-    is_batch = is_batchable(model) and problem.target.values.ndim == 1 and not draws_features
+    has_one_target = dataset.target is not None and dataset.target.values.ndim == 1
+    shared_seed = {}
+    if is_batchable(member) and has_one_target and not draws_features:
+        own = "" if member is model else f"{member.steps[-1][0]}__"
+        shared_seed = dict.fromkeys({f"{own}random_state"} & seeded.keys(), member_seed(seed, 0))
 
-    def samples(members: list[Any]) -> Iterator[tuple[Any, Problem]]:
-        for number, (key, columns) in enumerate(zip(bags.keys, features, strict=True)):
-            own = clone(member).set_params(**dict.fromkeys(seeded, member_seed(seed, number)))
-            if is_batch and hasattr(model, "random_state"):
-                final_step(own).set_params(random_state=member_seed(seed, 0))
-            rows, weights = bags.sample(key), None
-            # As weights, repeats cannot fall on both sides of a split that the member makes.
-            if _takes_weights(member):
-                rows, counts = np.unique(rows, return_counts=True)
-                weights = counts * (1.0 if problem.weights is None else problem.weights[rows])
-            members.append(own)
-            X = take_columns(take(problem.X, rows), columns)
-            yield own, Problem(X, take(problem.y, rows), None, weights, [])
+    def job(number: int) -> Job:
+        rows, weights, columns = bags.sample(bags.keys[number]), None, features[number]
+        # As weights, repeats cannot fall on both sides of a split that the member makes.
+        if _takes_weights(member):
+            rows, counts = np.unique(rows, return_counts=True)
+            weights = counts * (1.0 if dataset.weights is None else dataset.weights[rows])
+        is_whole = len(columns) == dataset.X.shape[1]
+        split = Split(rows, columns=None if is_whole else columns, weights=weights)
+        seeds = dict.fromkeys(seeded, member_seed(seed, number)) | shared_seed
+        return Job(split, Candidate(member, seeds), keep_estimator=True)
 
-    def batch() -> list[Any]:
-        members: list[Any] = []
-        fit_together(samples(members))
-        return members
-
-    if is_batch:
-        with model._placement(problem.X):
-            return within_memory(batch, model.device, "One member of this ensemble")
-    return [fit_rows(*sample) for sample in samples([])]
+    members = []
+    for numbers in slices(len(features), _BYTES_PER_DRAW * bags.size, _MOST_DRAWN_BYTES):
+        jobs = list(map(job, range(len(features))[numbers]))
+        results = Run(dataset, jobs).finish()
+        members += [results[own].estimator for own in jobs]
+    return members
 
 
 def _output(member: Any, X: Any, classes: np.ndarray | None) -> Tensor:
     return response(member, X, "predict" if classes is None else "predict_proba", classes)
 
 
-def _out_of_bag(
-    members: list[Any], problem: Problem, bags: Bags, features: list[np.ndarray], X: Any
-) -> dict[str, Any]:
-    assert problem.target is not None
-    truth, classes = problem.target.values, problem.target.classes
+def _scored_out_of_bag(state: BaggingState, dataset: Dataset, X: Any) -> BaggingState:
+    members, bags, features = state.estimators, state.bags, state.estimators_features
+    assert dataset.target is not None
+    truth, classes = dataset.target.values, dataset.target.classes
     width = truth[0].size if classes is None else len(classes)
     totals, votes = np.zeros((bags.rows, width)), np.zeros(bags.rows)
     for member, key, columns in zip(members, bags.keys, features, strict=True):
         unseen = np.delete(np.arange(bags.rows), bags.sample(key))
         if len(unseen):
-            table = take_columns(take(problem.X, unseen), columns)
+            table = take_columns(take(dataset.X, unseen), columns)
             totals[unseen] += to_numpy(_output(member, table, classes))
             votes[unseen] += 1
     known = votes > 0
     if not known.all():
         message = f"{(~known).sum()} rows were in every member's sample, so their out-of-bag"
-        warn(f"{message} prediction is NaN. Raise n_estimators.")
+        warn(f"{message} prediction is NaN. Raise n_estimators.", ScoreWarning)
     output = totals / np.where(known, votes, np.nan)[:, None]
-    weights = None if problem.weights is None else problem.weights[known]
+    weights = None if dataset.weights is None else dataset.weights[known]
     if not known.any():
         score = np.nan
     elif classes is None:
@@ -231,24 +247,55 @@ def _out_of_bag(
         score = np.mean([r2_score(*pair, sample_weight=weights) for pair in pairs])
     else:
         score = accuracy_score(truth[known], output[known].argmax(1), sample_weight=weights)
-    name = "oob_prediction_" if classes is None else "oob_decision_function_"
-    return {"oob_score_": float(score), name: like_input(torch.from_numpy(output).squeeze(1), X)}
+    by_row = like_input(torch.from_numpy(output).squeeze(1), X)
+    return replace(state, oob_score=float(score), oob_output=by_row)
 
 
 class BaggingRegressor(CombinedRegressor, _Bagging):
-    """The mean of copies of any regressor, each fitted on a random sample of the rows.
+    """Averages copies of any regressor, each fitted on a random sample of the rows.
 
     The arguments and fitted attributes are scikit-learn's. This package's models, alone or at the
     end of a pipeline, are fitted as one batch.
 
     Parameters
     ----------
-    estimator : a decision tree by default
-    max_samples, max_features : int or float
-        The count or the share of the rows, and of the columns, that each member gets.
-    oob_score : bool
-        Score each row by the members that did not draw it, as ``oob_score_``.
-    device : where the members compute, unless they name a device themselves
+    estimator : estimator, default=None
+        The model to copy, of any library. By default a decision tree.
+    n_estimators : int, default=10
+        The number of members.
+    max_samples : int or float, default=None
+        The count or the share of the rows that each member draws. By default as many as there are.
+    max_features : int or float, default=1.0
+        The count or the share of the columns that each member draws.
+    bootstrap : bool, default=True
+        Whether rows are drawn with replacement.
+    bootstrap_features : bool, default=False
+        Whether columns are drawn with replacement. One that is drawn twice is given once.
+    oob_score : bool, default=False
+        Whether to score each row by the members that did not draw it.
+    random_state : int, RandomState or None, default=0
+        The seed of the samples and of the members.
+    device : str or torch.device, default="auto"
+        Where the members compute, unless they name a device themselves.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The model that was copied.
+    estimators_ : list
+        The fitted members.
+    estimators_samples_ : list of ndarray
+        The rows that each member drew.
+    estimators_features_ : list of ndarray
+        The columns that each member reads.
+    oob_score_ : float
+        R² out of bag, with ``oob_score``.
+    oob_prediction_ : ndarray or tensor of shape (N,)
+        The predictions behind that score; NaN for a row that every member drew.
+    n_features_in_ : int
+        The number of columns seen at fit.
+    feature_names_in_ : ndarray of shape (D,)
+        Their names, if the table had any.
 
     Examples
     --------
@@ -257,13 +304,59 @@ class BaggingRegressor(CombinedRegressor, _Bagging):
     1.0
     """
 
+    oob_prediction_ = Learned[Any]("oob_output")
+
     def predict(self, X: Any) -> Any:
         """The mean of the members' predictions."""
         return as_output(self._mean(X).squeeze(1), X)
 
 
 class BaggingClassifier(CombinedClassifier, _Bagging):
-    """``BaggingRegressor`` for classes: the mean of the members' probabilities, or their vote.
+    """Averages the probabilities, or the votes, of copies of any classifier on random samples.
+
+    Parameters
+    ----------
+    estimator : estimator, default=None
+        The model to copy, of any library. By default a decision tree.
+    n_estimators : int, default=10
+        The number of members.
+    max_samples : int or float, default=None
+        The count or the share of the rows that each member draws. By default as many as there are.
+    max_features : int or float, default=1.0
+        The count or the share of the columns that each member draws.
+    bootstrap : bool, default=True
+        Whether rows are drawn with replacement.
+    bootstrap_features : bool, default=False
+        Whether columns are drawn with replacement. One that is drawn twice is given once.
+    oob_score : bool, default=False
+        Whether to score each row by the members that did not draw it.
+    random_state : int, RandomState or None, default=0
+        The seed of the samples and of the members.
+    device : str or torch.device, default="auto"
+        Where the members compute, unless they name a device themselves.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The model that was copied.
+    estimators_ : list
+        The fitted members.
+    estimators_samples_ : list of ndarray
+        The rows that each member drew.
+    estimators_features_ : list of ndarray
+        The columns that each member reads.
+    oob_score_ : float
+        Accuracy out of bag, with ``oob_score``.
+    oob_decision_function_ : ndarray or tensor of shape (N, classes)
+        The probabilities behind that score; NaN for a row that every member drew.
+    classes_ : ndarray of shape (classes,)
+        The labels, in sorted order.
+    n_classes_ : int
+        The number of classes.
+    n_features_in_ : int
+        The number of columns seen at fit.
+    feature_names_in_ : ndarray of shape (D,)
+        Their names, if the table had any.
 
     Examples
     --------
@@ -272,7 +365,9 @@ class BaggingClassifier(CombinedClassifier, _Bagging):
     array([ True])
     """
 
-    classes_: np.ndarray
+    classes_ = Learned[np.ndarray]()
+    n_classes_ = Learned[int]("class_count")
+    oob_decision_function_ = Learned[Any]("oob_output")
 
     def predict_proba(self, X: Any) -> Any:
         """Each row's probability of each of ``classes_``."""

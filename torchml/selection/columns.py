@@ -8,16 +8,14 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from torchml.base.data.inputs import as_table
-from torchml.base.estimators.table import TableEstimator, as_output
+from torchml.base.estimators.table import as_output, table_for
 from torchml.core.tensors import to_numpy
 from torchml.table.schema import first_step
 
 
 def plain_table(X: Any, estimator: Any = None) -> Any:
     """``X`` as a frame, a tensor, an array or a SciPy matrix of rows, as ``estimator`` sees it."""
-    first = first_step(estimator)
-    table = first._table(X) if isinstance(first, TableEstimator) else as_table(X)
+    table = table_for(first_step(estimator), X)
     return X.tocsr() if scipy.sparse.issparse(X) else X if isinstance(X, Tensor) else table
 
 
@@ -30,10 +28,10 @@ def with_columns_first(values: Tensor, names: list[str], table: Any) -> Any:
         return torch.cat([first, table.to(first.dtype)], dim=1)
     if isinstance(table, pd.DataFrame):
         joined = table.rename(columns=str)
-        for place, (name, column) in enumerate(zip(names, to_numpy(values).T, strict=True)):
+        for index, (name, column) in enumerate(zip(names, to_numpy(values).T, strict=True)):
             while name in joined.columns:
                 name += "_"
-            joined.insert(place, name, column)
+            joined.insert(index, name, column)
         return joined
     if scipy.sparse.issparse(table):
         return scipy.sparse.hstack([scipy.sparse.csr_matrix(to_numpy(values)), table], "csr")

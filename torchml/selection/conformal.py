@@ -7,19 +7,30 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, KFold
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from torchml.base.data.inputs import read_target, row_count
+from torchml.base.engine import (
+    Candidate,
+    fit_one,
+)
+from torchml.base.estimators.state import Learned, fitted_state
 from torchml.core.errors import InputError, check_integer, check_number
 from torchml.core.random import RandomState
 from torchml.core.tensors import like_input, to_numpy, to_tensor
 from torchml.core.vectors import as_vector, read_weights
-from torchml.selection.arguments import read_rows, with_folds
-from torchml.selection.held_out import HeldOut, response
-from torchml.selection.wrapping import Combination, CombinedRegressor, columns_of, like_table, suits
+from torchml.selection.arguments import read_rows, splits_to_predict
+from torchml.selection.out_of_fold import fold_responses, response
+from torchml.selection.wrapping import (
+    Combination,
+    CombinedRegressor,
+    EnsembleState,
+    inputs_of,
+    like_table,
+    suits,
+)
 
 _ROUNDING = 1e-12  # 0.9 * 10 / 9 must not come out above 1
 
@@ -55,23 +66,40 @@ def conformal_margin(residuals: Any, level: float, weights: Any = None) -> float
     return float(sizes[order[np.searchsorted(below, wanted)]])
 
 
+@fitted_state
+class ConformalState(EnsembleState):
+    estimator: Any
+    residuals: Any  # (N,)
+    weights: np.ndarray | None  # (N,)
+
+
 class ConformalRegressor(CombinedRegressor, Combination):
-    """Any regressor, with intervals that hold a stated share of new rows.
+    """Gives any regressor prediction intervals that hold a stated share of new rows.
 
     An interval is the prediction plus and minus a margin, which is the same for every row. The
     share holds on average over rows drawn like the training rows, not for each kind of row.
 
     Parameters
     ----------
-    cv : int, splitter, list of splits or "prefit"
+    estimator : regressor
+        The model whose predictions are the centres, of any library.
+    cv : int, splitter, list of splits or "prefit", default=5
         The folds whose held-out errors set the margin; the estimator is then fitted on all rows.
         A number gives shuffled folds, or folds of whole ``groups``. With "prefit" the estimator
         is used as it is, and ``fit`` takes rows that it has not seen.
+    random_state : int, RandomState or None, default=0
+        The seed of the shuffled folds.
 
     Attributes
     ----------
-    estimator_ : the fitted regressor
-    residuals_ : the target minus the prediction, for each held-out row
+    estimator_ : regressor
+        The fitted estimator.
+    residuals_ : ndarray or tensor
+        The target minus the prediction, for each held-out row.
+    n_features_in_ : int
+        The number of columns seen at fit.
+    feature_names_in_ : ndarray of shape (D,)
+        Their names, if the table had any.
 
     Examples
     --------
@@ -81,9 +109,9 @@ class ConformalRegressor(CombinedRegressor, Combination):
     array([[49., 51.]])
     """
 
-    estimator_: Any
-    residuals_: Any
-    _weights: np.ndarray | None
+    state_: ConformalState
+    estimator_ = Learned[Any]()
+    residuals_ = Learned[Any]()
 
     def __init__(self, estimator: Any, *, cv: Any = 5, random_state: RandomState = 0) -> None:
         self.estimator = estimator
@@ -94,28 +122,40 @@ class ConformalRegressor(CombinedRegressor, Combination):
         return [self.estimator]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit and calibrate. With ``sample_weight``, a level is a share of the weight."""
+        """Fit and calibrate. With ``sample_weight``, a level is a share of the weight.
+
+        Parameters
+        ----------
+        groups : array-like of shape (N,), default=None
+            Rows of one group stay in one fold.
+        """
         if not suits(self, self.estimator):
             raise InputError(f"estimator must be a regressor, not {self.estimator!r}.")
-        problem = read_rows(self.estimator, X, y, sample_weight, None)
-        target = read_target(problem.y, row_count(problem.X), classify=False)
+        dataset = read_rows(self.estimator, X, y, sample_weight, None)
+        target = read_target(dataset.y, row_count(dataset.X), classify=False)
         if isinstance(self.cv, str) and self.cv == "prefit":
             check_is_fitted(fitted := self.estimator)
             rows, output = np.arange(len(target.values)), response(fitted, X, "predict", None)
         else:
-            problem = replace(problem, target=target)
-            held_out = HeldOut(with_folds(problem, self._splitter(groups), groups, stratify=False))
-            rows, (output,) = held_out.rows, held_out.outputs([self.estimator], ["predict"])
+            dataset = replace(dataset, target=target)
+            splits = splits_to_predict(dataset, self._splitter(groups), groups, stratify=False)
+            rows = np.concatenate([split.test for split in splits])
+            (output,) = fold_responses(dataset, splits, [self.estimator], ["predict"])
             # A row that repeated folds hold out again is no further evidence.
             first = np.sort(np.unique(rows, return_index=True)[1])
             rows, output = rows[first], output[to_tensor(first, output.device)]
-            fitted = held_out.refit(clone(self.estimator))
+            fitted = fit_one(dataset, Candidate(self.estimator))
         if output.shape[1] != 1:
             raise InputError(f"estimator must predict one column, not {output.shape[1]}.")
         residuals = to_tensor(target.values[rows], output.device) - output[:, 0]
-        weights = None if problem.weights is None else problem.weights[rows]
-        fit = {"estimator_": fitted, "residuals_": like_input(residuals, X), "_weights": weights}
-        return self._holding(fit | columns_of(fitted))
+        weights = None if dataset.weights is None else dataset.weights[rows]
+        self.state_ = ConformalState(
+            estimator=fitted,
+            residuals=like_input(residuals, X),
+            weights=weights,
+            **inputs_of(fitted),
+        )
+        return self
 
     def _splitter(self, groups: Any) -> Any:
         folds = 5 if self.cv is None else self.cv
@@ -132,9 +172,15 @@ class ConformalRegressor(CombinedRegressor, Combination):
         return like_table(self.estimator_.predict(X), X)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Any:
-        """The lower and upper end (N, 2) of intervals that hold a share ``level`` of new rows."""
+        """The lower and upper end (N, 2) of intervals that hold a share ``level`` of new rows.
+
+        Parameters
+        ----------
+        level : float, default=0.9
+            The share, between 0 and 1.
+        """
         check_is_fitted(self)
-        margin = conformal_margin(self.residuals_, level, self._weights)
+        margin = conformal_margin(self.residuals_, level, self.state_.weights)
         centre = self.predict(X)
         if isinstance(centre, Tensor):
             return torch.column_stack([centre - margin, centre + margin])

@@ -14,12 +14,18 @@ from sklearn.utils.random import sample_without_replacement
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from torchml.base.batches import ends_batchable, final_step, is_batchable
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import take
+from torchml.base.engine import (
+    Dataset,
+    Scorer,
+    final_step,
+    is_batchable,
+    predict_rows,
+    score_rows,
+)
 from torchml.base.estimators.model import Classifier, Regressor
-from torchml.base.looping import Scorer, predict_rows, score_rows
-from torchml.base.problem import Problem
+from torchml.base.estimators.table import device_table_for
 from torchml.core.devices import slices
 from torchml.core.errors import InputError, check_integer
 from torchml.core.random import RandomState
@@ -74,15 +80,15 @@ def permutation_importance(
     if scipy.sparse.issparse(table) or getattr(table, "layout", torch.strided) != torch.strided:
         raise InputError("permutation_importance takes a dense X, not a sparse one.")
     named = read_scoring(estimator, _own_metric(estimator) if scoring is None else scoring)
-    problem, scorers = read_scored_rows(estimator, table, y, named, sample_weight, fitted=True)
-    problem, orders = _shuffles(replace(problem, X=table), n_repeats, max_samples, random_state)
+    dataset, scorers = read_scored_rows(estimator, table, y, named, sample_weight, fitted=True)
+    dataset, orders = _shuffles(replace(dataset, X=table), n_repeats, max_samples, random_state)
     places: Any = range(table.shape[1])
     if _reads_once(estimator, table, scorers):
-        schema = estimator._schema
+        schema = estimator.state_.schema
         places = locate(schema.names, table.columns) if schema.goes_by_name(table) else places
-        problem = replace(problem, X=DeviceTable(estimator._read_codes(problem.X), schema))
+        dataset = replace(dataset, X=device_table_for(estimator, dataset.X))
     trials = [(column, order) for column in range(len(places)) for order in orders]
-    scores = _Judge(estimator, scorers, problem).scores([(0, np.sort(orders[0])), *trials])
+    scores = _Judge(estimator, scorers, dataset).scores([(0, np.sort(orders[0])), *trials])
     falls = np.zeros((len(scorers), table.shape[1], n_repeats))
     falls[:, places] = (scores[:, :1] - scores[:, 1:]).reshape(len(scorers), -1, n_repeats)
     names = getattr(table, "columns", [f"x{place}" for place in range(table.shape[1])])
@@ -106,43 +112,45 @@ def _own_metric(estimator: Any) -> str | None:
 
 
 def _shuffles(
-    problem: Problem, repeats: int, max_samples: Any, random_state: RandomState
-) -> tuple[Problem, np.ndarray]:
+    dataset: Dataset, repeats: int, max_samples: Any, random_state: RandomState
+) -> tuple[Dataset, np.ndarray]:
     """The rows to use, and an order of them for each repeat."""
-    count = len(problem.X)
+    count = len(dataset.X)
     max_samples = read_count("max_samples", max_samples, count)
     generator = np.random.RandomState(
         check_random_state(random_state).randint(2**31, dtype=np.int64)
     )
-    rows = np.arange(count) if problem.weights is None else np.flatnonzero(problem.weights)
+    rows = np.arange(count) if dataset.weights is None else np.flatnonzero(dataset.weights)
     if max_samples < len(rows):
         rows = rows[sample_without_replacement(len(rows), max_samples, random_state=generator)]
     if len(rows) < count:
-        X, y, weights = (take(values, rows) for values in (problem.X, problem.y, problem.weights))
-        target = problem.target and replace(problem.target, values=problem.target.values[rows])
-        problem = Problem(X, y, target, weights, [])
+        dataset = dataset.take(rows)
     step, orders = np.arange(len(rows)), [np.arange(len(rows))]
     for _ in range(repeats):
         generator.shuffle(step)
         orders.append(orders[-1][step])
-    return problem, np.stack(orders[1:])
+    return dataset, np.stack(orders[1:])
 
 
 def _reads_once(estimator: Any, table: Any, scorers: list[Scorer]) -> bool:
     """Whether the frame can be shuffled after the estimator has read it into numbers."""
-    is_ours = is_batchable(estimator) and all(isinstance(scorer, Metric) for scorer in scorers)
-    return is_ours and isinstance(table, pd.DataFrame) and estimator._schema is not None
+    is_ours = (
+        estimator is final_step(estimator)
+        and is_batchable(estimator)
+        and all(isinstance(scorer, Metric) for scorer in scorers)
+    )
+    return is_ours and isinstance(table, pd.DataFrame) and estimator.state_.schema is not None
 
 
 class _Judge:
     """Scores trials, predicting for many of them in one call."""
 
-    def __init__(self, estimator: Any, scorers: list[Any], problem: Problem) -> None:
-        self._estimator, self._scorers, self._problem = estimator, scorers, problem
+    def __init__(self, estimator: Any, scorers: list[Any], dataset: Dataset) -> None:
+        self._estimator, self._scorers, self._problem = estimator, scorers, dataset
         self._is_batched = False
-        if (target := problem.target) and all(isinstance(own, Metric) for own in scorers):
+        if (target := dataset.target) and all(isinstance(own, Metric) for own in scorers):
             # Another library's labels need not follow its probabilities.
-            is_ours = ends_batchable(estimator) or type(final_step(estimator)) is BaggingClassifier
+            is_ours = is_batchable(estimator) or type(final_step(estimator)) is BaggingClassifier
             is_plain = is_ours or not target.class_count
             self._is_batched = is_plain and target.values.ndim == 1
 
@@ -154,13 +162,13 @@ class _Judge:
         tables = (_shuffled(self._problem.X, trials[run]) for run in runs)
         return np.concatenate([score(replace(self._problem, X=X)) for X in tables], axis=1)
 
-    def _singly(self, problem: Problem) -> np.ndarray:
+    def _singly(self, dataset: Dataset) -> np.ndarray:
         return np.array(
-            [[score_rows(self._estimator, own, problem, None)] for own in self._scorers]
+            [[score_rows(self._estimator, own, dataset.X, dataset)] for own in self._scorers]
         )
 
-    def _at_once(self, problem: Problem) -> np.ndarray:
-        output = predict_rows(self._estimator, problem, None)
+    def _at_once(self, dataset: Dataset) -> np.ndarray:
+        output = predict_rows(self._estimator, dataset.X, dataset.target and dataset.target.classes)
         truth, weights = self._problem.vectors(output.device)
         output = output.unflatten(0, (-1, len(truth)))
         if output.shape[2] > 1 and not hasattr(self._estimator, "classes_"):

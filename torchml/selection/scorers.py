@@ -14,10 +14,12 @@ from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
 from sklearn.utils import get_tags
 from torch import Tensor
 
-from torchml.base.batches import ends_batchable, final_step
 from torchml.base.data.inputs import Target
-from torchml.base.looping import Scorer
-from torchml.base.problem import Problem
+from torchml.base.engine import (
+    Dataset,
+    Scorer,
+    is_batchable,
+)
 from torchml.core.errors import InputError, check_choice
 from torchml.core.tensors import to_tensor
 from torchml.metrics.scoring import BY_NAME, BY_SCORER, Metric, metric_of, short_name
@@ -33,8 +35,8 @@ def read_scoring(estimator: Any, scoring: Any) -> dict[str, Any]:
         scoring = {_name(value): value for value in given}
         if len(scoring) < len(given):
             raise InputError("Two functions in scoring have one name. Pass a dict of them.")
-    if scoring is None and ends_batchable(estimator):
-        scoring = final_step(estimator)._scoring
+    if scoring is None and is_batchable(estimator):
+        scoring = "accuracy" if is_classifier(estimator) else "r2"  # what its ``score`` gives
     named = scoring if isinstance(scoring, dict) else {"score": scoring}
     if not named:
         raise InputError("scoring is empty.")
@@ -69,7 +71,7 @@ def wants_target(estimator: Any, scoring: Any) -> bool:
     by_order = len(methods) > 1 and _name(scoring) in ("roc_auc_score", "average_precision_score")
     is_known = by_order or methods in ({"predict"}, {"predict_proba"})
     is_supervised = is_classifier(estimator) or is_regressor(estimator)
-    return is_known and is_supervised and ends_batchable(estimator)
+    return is_known and is_supervised and is_batchable(estimator)
 
 
 def _is_metric_function(function: Callable[..., Any]) -> bool:
@@ -80,15 +82,15 @@ def _is_metric_function(function: Callable[..., Any]) -> bool:
         return False
     if any(own.kind is own.VAR_POSITIONAL for own in parameters):
         return False
-    placed = [own for own in parameters if own.kind < own.VAR_POSITIONAL]
-    if len(placed) < 3 or placed[2].default is placed[2].empty:
-        return len(placed) < 3
-    return placed[0].name.lower().startswith(_NAMES_OF_TRUTH) or "weight" in placed[2].name
+    positional = [own for own in parameters if own.kind < own.VAR_POSITIONAL]
+    if len(positional) < 3 or positional[2].default is positional[2].empty:
+        return len(positional) < 3
+    return positional[0].name.lower().startswith(_NAMES_OF_TRUTH) or "weight" in positional[2].name
 
 
-def as_scorer(estimator: Any, scoring: Any, problem: Problem) -> Scorer:
-    """What the runner takes for one value of ``read_scoring``."""
-    target = problem.target
+def as_scorer(estimator: Any, scoring: Any, dataset: Dataset) -> Scorer:
+    """What a run takes for one value of ``read_scoring``."""
+    target = dataset.target
     classes = target.classes if target else None
     if isinstance(scoring, Metric):  # the label 1 is the event, as in scikit-learn
         return scoring.with_positive(int(classes is None or classes.tolist()[0] != 1))
@@ -99,7 +101,7 @@ def as_scorer(estimator: Any, scoring: Any, problem: Problem) -> Scorer:
         return metric_of(scoring, classes)
     if not is_function:
         return scoring
-    metric = metric_of(_given_like(scoring, problem.y), classes)
+    metric = metric_of(_given_like(scoring, dataset.y), classes)
     method = "predict" if metric.reads in ("value", "class") else "predict_proba"
     return make_scorer(scoring, greater_is_better=metric.sign > 0, response_method=method)
 

@@ -7,26 +7,33 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import MetaEstimatorMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
-from torchml.base.batches import Params, Search, with_params
-from torchml.base.looping import score_rows
-from torchml.base.runner import Runner, Scores
+from torchml.base.engine import (
+    Candidate,
+    GridResults,
+    Outputs,
+    Params,
+    fit_one,
+    run_grid,
+    score_rows,
+)
+from torchml.base.estimators.state import Estimator, Learned, State, fitted_state, state_of
 from torchml.core.errors import InputError, check_integer, listing
 from torchml.core.random import RandomState
-from torchml.core.warnings import warn
-from torchml.selection.arguments import read_problem, read_scored_rows
+from torchml.core.warnings import ScoreWarning, warn
+from torchml.selection.arguments import read_scored_rows, read_search
 from torchml.selection.scorers import read_scoring
-from torchml.selection.wrapping import Wrapper
 
 Refit = bool | str | Callable[[dict[str, Any]], int]
 
 
 def ranks(means: np.ndarray) -> np.ndarray:
-    """1 for the greatest. Ties share the better rank, and NaN comes last."""
+    """Ranks from 1 for the greatest. Ties share the better rank, and NaN comes last."""
     losses = np.where(np.isnan(means), np.nan, -means)
     return (np.searchsorted(np.sort(losses), losses) + 1).astype(np.int32)
 
@@ -37,14 +44,32 @@ def _best_has(name: str) -> Callable[["_Search"], bool]:
     )
 
 
-class _Search(Wrapper, ABC):
+@fitted_state
+class SearchState(State):
+    cv_results: dict[str, Any]
+    n_splits: int
+    best_index: int | None = None
+    best_score: float | None = None
+    best_params: Params | None = None
+    best_estimator: Any = None
+    refit_time: float | None = None
+
+
+class _Search(MetaEstimatorMixin, Estimator, ABC):
     estimator: Any
     scoring: Any
     refit: Refit
     cv: Any
     error_score: float | str
     return_train_score: bool
-    best_estimator_: Any
+    state_: SearchState
+    cv_results_ = Learned[dict[str, Any]]()
+    n_splits_ = Learned[int]()
+    best_index_ = Learned[int]()
+    best_score_ = Learned[float]()
+    best_params_ = Learned[Params]()
+    best_estimator_ = Learned[Any]()
+    refit_time_ = Learned[float]()
 
     @abstractmethod
     def _candidates(self) -> list[Params]:
@@ -53,41 +78,55 @@ class _Search(Wrapper, ABC):
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, **params: Any
     ) -> Self:
-        """Run the search. ``sample_weight`` weighs both the fits and the scores."""
+        """Run the search. ``sample_weight`` weighs both the fits and the scores.
+
+        Parameters
+        ----------
+        groups : array-like of shape (N,), default=None
+            The group of each row, for a ``cv`` that keeps groups together.
+        **params : dict
+            Further arguments of the estimator's ``fit``. Those with a value for each row are split.
+        """
         named = read_scoring(self.estimator, self.scoring)
         deciding = self._deciding(list(named))
-        candidates = self._candidates()
-        problem, scorers = read_problem(
+        tried = self._candidates()
+        dataset, splits, scorers = read_search(
             self.estimator, X, y, named, self.cv, groups, sample_weight, params
         )
-        runner = Runner(
-            problem,
-            scorers,
-            train_scores=self.return_train_score,
-            error_score=self.error_score,
-        )
-        scores = runner.run([Search(self.estimator, candidates)])
-        results = _results(candidates, list(named), scores, self.return_train_score)
-        fitted: dict[str, Any] = {"cv_results_": results, "n_splits_": len(problem.splits)}
-        if callable(self.refit):
-            fitted["best_index_"] = index = self.refit(results)
-            check_integer("The index that refit returns", index, 0, len(candidates) - 1)
-        elif deciding:
-            means = results[f"mean_test_{deciding}"]
-            if np.isnan(means).all():
-                warn(
-                    "Every candidate scored NaN on some fold, so the first is kept. ROC AUC needs "
-                    "both classes in every fold, and R² two rows.",
-                )
-            fitted["best_index_"] = int(ranks(means).argmin())
-            fitted["best_score_"] = float(means[fitted["best_index_"]])
-        if "best_index_" in fitted:
-            fitted["best_params_"] = candidates[fitted["best_index_"]]
-        if self.refit:
+        candidates = [Candidate(self.estimator, own) for own in tried]
+        outputs = Outputs(scorers, self.return_train_score)
+        scores = run_grid(dataset, candidates, splits, outputs, error_score=self.error_score)
+        results = _results(tried, list(named), scores, self.return_train_score)
+        state = SearchState(cv_results=results, n_splits=len(splits))
+        index, score = self._choose(results, deciding)
+        if index is not None:
+            state = replace(state, best_index=index, best_score=score, best_params=tried[index])
+        if index is not None and self.refit:
             start = time.perf_counter()
-            best = runner.refit(with_params(self.estimator, fitted["best_params_"]))
-            fitted |= {"best_estimator_": best, "refit_time_": time.perf_counter() - start}
-        return self._holding(fitted)
+            best = fit_one(dataset, candidates[index])
+            state = replace(state, best_estimator=best, refit_time=time.perf_counter() - start)
+        self.state_ = state
+        return self
+
+    def _choose(
+        self, results: dict[str, Any], deciding: str | None
+    ) -> tuple[int | None, float | None]:
+        """The index of the best candidate and its mean score, where those are defined."""
+        if callable(self.refit):
+            index = self.refit(results)
+            check_integer("The index that refit returns", index, 0, len(results["params"]) - 1)
+            return index, None
+        if deciding is None:
+            return None, None
+        means = results[f"mean_test_{deciding}"]
+        if np.isnan(means).all():
+            warn(
+                "Every candidate scored NaN on some fold, so the first is kept. ROC AUC needs "
+                "both classes in every fold, and R² two rows.",
+                ScoreWarning,
+            )
+        index = int(ranks(means).argmin())
+        return index, float(means[index])
 
     def _deciding(self, names: list[str]) -> str | None:
         """The name of the score that picks the best candidate."""
@@ -100,7 +139,8 @@ class _Search(Wrapper, ABC):
         return self.refit if isinstance(self.refit, str) else None
 
     def _best(self) -> Any:
-        check_is_fitted(self, "best_estimator_")
+        if state_of(self).best_estimator is None:
+            raise NotFittedError("This search holds no best estimator. Fit it with refit=True.")
         return self.best_estimator_
 
     @available_if(_best_has("predict"))
@@ -128,19 +168,19 @@ class _Search(Wrapper, ABC):
         best, named = self._best(), read_scoring(self.estimator, self.scoring)
         name = self._deciding(list(named)) or next(iter(named))
         scoring = {name: named[name]}
-        problem, (scorer,) = read_scored_rows(best, X, y, scoring, sample_weight, fitted=True)
-        return score_rows(best, scorer, replace(problem, X=X), None)
+        dataset, (scorer,) = read_scored_rows(best, X, y, scoring, sample_weight, fitted=True)
+        return score_rows(best, scorer, X, dataset)
 
     @property
     def classes_(self) -> Any:
         return self._best().classes_
 
     @property
-    def n_features_in_(self) -> int:
+    def n_features_in_(self) -> int:  # type: ignore[override]
         return self._best().n_features_in_
 
     @property
-    def feature_names_in_(self) -> Any:
+    def feature_names_in_(self) -> Any:  # type: ignore[override]
         return self._best().feature_names_in_
 
     def __sklearn_tags__(self) -> Any:
@@ -154,8 +194,50 @@ class GridSearchCV(_Search):
     """Cross-validates every candidate of a grid, and refits the best on all rows.
 
     The arguments and fitted attributes are scikit-learn's. This package's models, alone or at the
-    end of a pipeline, are fitted in batches of folds and candidates. Any other estimator, and
-    a ``scoring`` that takes the estimator, goes one fit at a time.
+    end of a pipeline, are fitted in batches of folds and candidates. Any other estimator goes
+    one fit at a time.
+
+    Parameters
+    ----------
+    estimator : estimator or Pipeline
+        The estimator to tune, of any library.
+    param_grid : dict or list of dicts
+        The values to try for each parameter. Every combination within a dict is a candidate.
+    scoring : str, function, list or dict, default=None
+        A metric's name, ``f(y_true, y_pred)``, a scorer ``f(estimator, X, y)``, or several of
+        those. By default the estimator's own ``score``.
+    refit : bool, str or function, default=True
+        Whether to fit the best candidate on all rows. With several scores, the name of the one that
+        decides. A function gets ``cv_results_`` and returns the index of the best candidate.
+    cv : int, splitter or iterable of (train, test), default=None
+        The folds. By default five, stratified for a classifier.
+    error_score : float or "raise", default=nan
+        The score of a fit that fails. A mistake in the input is always raised.
+    return_train_score : bool, default=False
+        Whether to score the training rows too.
+
+    Attributes
+    ----------
+    cv_results_ : dict of arrays
+        Each candidate's parameters, scores by fold, their mean and rank, and its times.
+    n_splits_ : int
+        The number of folds.
+    best_index_ : int
+        The best candidate's row in ``cv_results_``. With several scores it needs ``refit``.
+    best_score_ : float
+        Its mean score over the folds, unless ``refit`` is a function.
+    best_params_ : dict
+        Its parameters.
+    best_estimator_ : estimator
+        That candidate fitted on all rows, unless ``refit`` is False.
+    refit_time_ : float
+        The seconds that this fit took.
+    classes_ : ndarray of shape (classes,)
+        The labels, if the best estimator is a classifier.
+    n_features_in_ : int
+        The number of columns seen at fit.
+    feature_names_in_ : ndarray of shape (D,)
+        Their names, if the table had any.
 
     Examples
     --------
@@ -192,10 +274,56 @@ class GridSearchCV(_Search):
 
 
 class RandomizedSearchCV(_Search):
-    """``GridSearchCV`` on ``n_iter`` candidates that are drawn at random.
+    """Cross-validates candidates that are drawn at random, and refits the best on all rows.
 
-    Each value of ``param_distributions`` is a list or a SciPy distribution. For the same
-    ``random_state`` the candidates are those of scikit-learn's search.
+    It works as ``GridSearchCV`` does. For the same ``random_state`` the candidates are those of
+    scikit-learn's search.
+
+    Parameters
+    ----------
+    estimator : estimator or Pipeline
+        The estimator to tune, of any library.
+    param_distributions : dict or list of dicts
+        For each parameter, a list of values or a SciPy distribution.
+    n_iter : int, default=10
+        The number of candidates.
+    scoring : str, function, list or dict, default=None
+        A metric's name, ``f(y_true, y_pred)``, a scorer ``f(estimator, X, y)``, or several of
+        those. By default the estimator's own ``score``.
+    refit : bool, str or function, default=True
+        Whether to fit the best candidate on all rows. With several scores, the name of the one that
+        decides. A function gets ``cv_results_`` and returns the index of the best candidate.
+    cv : int, splitter or iterable of (train, test), default=None
+        The folds. By default five, stratified for a classifier.
+    random_state : int, RandomState or None, default=0
+        The seed of the draws.
+    error_score : float or "raise", default=nan
+        The score of a fit that fails. A mistake in the input is always raised.
+    return_train_score : bool, default=False
+        Whether to score the training rows too.
+
+    Attributes
+    ----------
+    cv_results_ : dict of arrays
+        Each candidate's parameters, scores by fold, their mean and rank, and its times.
+    n_splits_ : int
+        The number of folds.
+    best_index_ : int
+        The best candidate's row in ``cv_results_``. With several scores it needs ``refit``.
+    best_score_ : float
+        Its mean score over the folds, unless ``refit`` is a function.
+    best_params_ : dict
+        Its parameters.
+    best_estimator_ : estimator
+        That candidate fitted on all rows, unless ``refit`` is False.
+    refit_time_ : float
+        The seconds that this fit took.
+    classes_ : ndarray of shape (classes,)
+        The labels, if the best estimator is a classifier.
+    n_features_in_ : int
+        The number of columns seen at fit.
+    feature_names_in_ : ndarray of shape (D,)
+        Their names, if the table had any.
 
     Examples
     --------
@@ -239,7 +367,7 @@ class RandomizedSearchCV(_Search):
 
 
 def _results(
-    candidates: Sequence[Params], names: list[str], scores: Scores, with_train: bool
+    candidates: Sequence[Params], names: list[str], scores: GridResults, with_train: bool
 ) -> dict[str, Any]:
     results: dict[str, Any] = {}
 
@@ -256,10 +384,10 @@ def _results(
         absent = [name not in params for params in candidates]
         results[f"param_{name}"] = np.ma.MaskedArray(values, absent)
     results["params"] = list(candidates)
-    for place, name in enumerate(names):
+    for index, name in enumerate(names):
         for side, values in [("test", scores.test), ("train", scores.train)][: 1 + with_train]:
-            for fold, column in enumerate(values[place].T):
+            for fold, column in enumerate(values[index].T):
                 results[f"split{fold}_{side}_{name}"] = column
-            summarise(f"{side}_{name}", values[place])
-            results.setdefault(f"rank_test_{name}", ranks(values[place].mean(1)))
+            summarise(f"{side}_{name}", values[index])
+            results.setdefault(f"rank_test_{name}", ranks(values[index].mean(1)))
     return results

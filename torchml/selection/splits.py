@@ -14,7 +14,16 @@ from torchml.core.tensors import to_numpy, to_tensor
 
 
 class KFold(model_selection.KFold):
-    """scikit-learn's folds, as index tensors on the device of a tensor ``X``.
+    """Cuts rows into scikit-learn's folds, as index tensors on the device of a tensor ``X``.
+
+    Parameters
+    ----------
+    n_splits : int, default=5
+        The number of folds.
+    shuffle : bool, default=False
+        Whether to shuffle the rows before cutting them.
+    random_state : int, RandomState or None, default=None
+        The seed of the shuffle.
 
     Examples
     --------
@@ -39,7 +48,20 @@ def train_test_split(
     shuffle: bool = True,
     stratify: Any = None,
 ) -> list[Any]:
-    """The training part and the test part of each of ``arrays``, as scikit-learn splits them.
+    """Split each of ``arrays`` into a training part and a test part, as scikit-learn does.
+
+    Parameters
+    ----------
+    *arrays : frames, arrays, tensors, sparse matrices or lists
+        Each with the same number of rows.
+    test_size, train_size : float or int, default=None
+        A share or a count of the rows. By default a quarter is the test part, and the rest trains.
+    random_state : int, RandomState or None, default=None
+        The seed of the shuffle.
+    shuffle : bool, default=True
+        Without it, the test part is the last rows.
+    stratify : array-like of shape (N,), default=None
+        Labels whose shares both parts keep.
 
     Examples
     --------

@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 from sklearn.utils import Bunch, TransformerTags
 from sklearn.utils.metaestimators import available_if
@@ -15,22 +16,26 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from torchml.base.data.inputs import target_vector
+from torchml.base.engine import (
+    Candidate,
+    fit_one,
+)
+from torchml.base.estimators.state import Learned, fitted_state
 from torchml.base.estimators.table import as_output
-from torchml.base.looping import fit_rows
-from torchml.base.problem import Problem
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_choice
 from torchml.core.tensors import to_numpy
 from torchml.linear.estimators.logistic import LogisticRegression
 from torchml.linear.estimators.ridge_cv import RidgeCV
-from torchml.selection.arguments import read_rows, with_folds
+from torchml.selection.arguments import read_rows, splits_to_predict
 from torchml.selection.columns import plain_table, with_columns_first
-from torchml.selection.held_out import METHODS, HeldOut, response
+from torchml.selection.out_of_fold import METHODS, out_of_fold_responses, response
 from torchml.selection.wrapping import (
     Combination,
     CombinedClassifier,
     CombinedRegressor,
-    columns_of,
+    EnsembleState,
+    inputs_of,
     like_table,
     on_device,
     suits,
@@ -47,17 +52,31 @@ def _final_has(name: str) -> Callable[["_Stacking"], bool]:
     return lambda stack: hasattr(getattr(stack, "final_estimator_", stack._final()), name)
 
 
+@fitted_state
+class StackingState(EnsembleState):
+    """The fitted members and the final estimator. Probabilities are aligned to ``classes``."""
+
+    names: list[str]
+    estimators: list[Any]
+    stack_method: list[str]
+    final_estimator: Any
+
+    @property
+    def named_estimators(self) -> Bunch:
+        return Bunch(**dict(zip(self.names, self.estimators, strict=True)))
+
+
 class _Stacking(Combination):
     estimators: Any
     final_estimator: Any
     cv: Any
     passthrough: bool
     device: DeviceLike
-    estimators_: list[Any]
-    final_estimator_: Any
-    stack_method_: list[str]
-    _names: list[str]
-    _classes: np.ndarray | None  # of y, which the members' probabilities are aligned to
+    state_: StackingState
+    estimators_ = Learned[list[Any]]()
+    named_estimators_ = Learned[Bunch]()
+    final_estimator_ = Learned[Any]()
+    stack_method_ = Learned[list[str]]()
 
     @abstractmethod
     def _final(self) -> Any:
@@ -74,7 +93,13 @@ class _Stacking(Combination):
         return [member for member in self._named().values() if hasattr(member, "fit")]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The parameters. With ``deep``, also each member and its own, under its name."""
+        """The parameters, with each member and its own under its name.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to include the members.
+        """
         params = super().get_params(deep)
         for name, member in self._named().items() if deep else ():
             inner = member.get_params() if hasattr(member, "get_params") else {}
@@ -82,46 +107,57 @@ class _Stacking(Combination):
         return params
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters. A member's name replaces that member, and "drop" leaves it out."""
+        """Set parameters. A member's name replaces that member, and "drop" leaves it out.
+
+        Parameters
+        ----------
+        **params : dict
+            The new values, by the names that ``get_params`` gives.
+        """
         self.estimators = params.pop("estimators", self.estimators)
         if self._named().keys() & params.keys():
             self.estimators = [(name, params.pop(name, own)) for name, own in self.estimators]
         return super().set_params(**params)
 
-    @property
-    def named_estimators_(self) -> Bunch:
-        """The fitted members by name."""
-        check_is_fitted(self)
-        return Bunch(**dict(zip(self._names, self.estimators_, strict=True)))
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit the final estimator on held-out predictions, and the members on all rows."""
+        """Fit the final estimator on held-out predictions, and the members on all rows.
+
+        Parameters
+        ----------
+        groups : array-like of shape (N,), default=None
+            Rows of one group stay in one fold.
+        """
         named, classify = self._checked_members(), is_classifier(self)
         members, methods = list(named.values()), [self._method(*pair) for pair in named.items()]
         if (labels := to_numpy(y)).ndim > 1:  # a member might take several targets
             y = target_vector(y, len(labels))
-        problem = read_rows(members[0], X, y, sample_weight, classify)
-        assert problem.target is not None
-        problem.target.check_learnable()
-        classes = problem.target.classes
+        dataset = read_rows(members[0], X, y, sample_weight, classify)
+        assert dataset.target is not None
+        dataset.target.check_learnable()
+        classes = dataset.target.classes
         if isinstance(self.cv, str) and self.cv == "prefit":
             for member in members:
                 check_is_fitted(member)
-            outputs = _responses(members, methods, problem.X, classes)
+            outputs = _responses(members, methods, dataset.X, classes)
         else:
             members = [on_device(member, self.device) for member in members]
             cv = self.cv
             if groups is not None and (cv is None or isinstance(cv, Integral)):
                 cv = (StratifiedGroupKFold if classify else GroupKFold)(5 if cv is None else cv)
-            held_out = HeldOut(with_folds(problem, cv, groups, classify))
-            outputs = held_out.by_row(members, methods)
-            members = [held_out.refit(clone(member)) for member in members]
-        table = self._stacked(dict(zip(named, outputs, strict=True)), methods, problem.X)
-        final = clone(on_device(self._final(), self.device))
-        fit_rows(final, Problem(table, problem.y, None, problem.weights, []))
-        fitted = {"estimators_": members, "final_estimator_": final, "stack_method_": methods}
-        fitted |= {"_names": list(named), "_classes": classes} | columns_of(members[0])
-        return self._holding(fitted | ({"classes_": final.classes_} if classify else {}))
+            splits = splits_to_predict(dataset, cv, groups, classify)
+            outputs = out_of_fold_responses(dataset, splits, members, methods)
+            members = [fit_one(dataset, Candidate(member)) for member in members]
+        table = self._stacked(dict(zip(named, outputs, strict=True)), methods, dataset.X)
+        final = Candidate(on_device(self._final(), self.device))
+        self.state_ = StackingState(
+            names=list(named),
+            estimators=members,
+            stack_method=methods,
+            final_estimator=fit_one(replace(dataset, X=table), final),
+            classes=classes,
+            **inputs_of(members[0]),
+        )
+        return self
 
     def _checked_members(self) -> dict[str, Any]:
         check_choice("passthrough", self.passthrough, (True, False))
@@ -159,11 +195,19 @@ class _Stacking(Combination):
     def transform(self, X: Any) -> Any:
         """What the final estimator reads: the members' predictions, and ``X`` if passed through."""
         check_is_fitted(self)
-        outputs = _responses(self.estimators_, self.stack_method_, X, self._classes)
-        return self._stacked(dict(zip(self._names, outputs, strict=True)), self.stack_method_, X)
+        outputs = _responses(self.estimators_, self.stack_method_, X, self.state_.classes)
+        return self._stacked(
+            dict(zip(self.state_.names, outputs, strict=True)), self.stack_method_, X
+        )
 
     def fit_transform(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Any:
-        """``fit``, then ``transform`` of the same rows, which the members have now seen."""
+        """Fit, and then transform the same rows, which the members have now seen.
+
+        Parameters
+        ----------
+        groups : array-like of shape (N,), default=None
+            Rows of one group stay in one fold.
+        """
         return self.fit(X, y, sample_weight, groups).transform(X)
 
     def predict(self, X: Any) -> Any:
@@ -189,13 +233,32 @@ class StackingRegressor(CombinedRegressor, _Stacking):
 
     Parameters
     ----------
-    estimators : list of (name, estimator)
-    final_estimator : ``RidgeCV()`` by default
-    cv : folds that hold out every row once, or "prefit"
-        With "prefit" the members are used as they are, so ``fit`` needs rows that are new to them.
-    passthrough : bool
+    estimators : list of (str, estimator)
+        The members, of any library. "drop" in place of one leaves it out.
+    final_estimator : estimator, default=None
+        What combines the members. By default ``RidgeCV()``.
+    cv : int, splitter, list of splits or "prefit", default=None
+        Folds that hold out every row once; by default five. With "prefit" the members are used as
+        they are, so ``fit`` needs rows that are new to them.
+    passthrough : bool, default=False
         Whether the final estimator also gets the columns of ``X``.
-    device : where the estimators compute, unless they name a device themselves
+    device : str or torch.device, default="auto"
+        Where the members compute, unless they name a device themselves.
+
+    Attributes
+    ----------
+    estimators_ : list
+        The members, fitted on all rows.
+    named_estimators_ : Bunch
+        The same by name.
+    final_estimator_ : estimator
+        The fitted final estimator.
+    stack_method_ : list of str
+        The method of each member whose result is handed on.
+    n_features_in_ : int
+        The number of columns seen at fit.
+    feature_names_in_ : ndarray of shape (D,)
+        Their names, if the table had any.
 
     Examples
     --------
@@ -225,12 +288,40 @@ class StackingRegressor(CombinedRegressor, _Stacking):
 
 
 class StackingClassifier(CombinedClassifier, _Stacking):
-    """``StackingRegressor`` for classes. The final estimator is by default a logistic regression.
+    """Combines classifiers by a final one, which is fitted on their out-of-fold predictions.
 
     Parameters
     ----------
-    stack_method : "auto", "predict_proba", "decision_function" or "predict"
+    estimators : list of (str, estimator)
+        The members, of any library. "drop" in place of one leaves it out.
+    final_estimator : estimator, default=None
+        What combines the members. By default ``LogisticRegression()``.
+    cv : int, splitter, list of splits or "prefit", default=None
+        Folds that hold out every row once; by default five. With "prefit" the members are used as
+        they are, so ``fit`` needs rows that are new to them.
+    stack_method : "auto", "predict_proba", "decision_function" or "predict", default="auto"
         What each member hands on; "auto" is the first of those that it has.
+    passthrough : bool, default=False
+        Whether the final estimator also gets the columns of ``X``.
+    device : str or torch.device, default="auto"
+        Where the members compute, unless they name a device themselves.
+
+    Attributes
+    ----------
+    estimators_ : list
+        The members, fitted on all rows.
+    named_estimators_ : Bunch
+        The same by name.
+    final_estimator_ : estimator
+        The fitted final estimator.
+    stack_method_ : list of str
+        The method of each member whose result is handed on.
+    n_features_in_ : int
+        The number of columns seen at fit.
+    feature_names_in_ : ndarray of shape (D,)
+        Their names, if the table had any.
+    classes_ : ndarray of shape (classes,)
+        The labels, in sorted order.
 
     Examples
     --------
@@ -240,6 +331,8 @@ class StackingClassifier(CombinedClassifier, _Stacking):
     >>> StackingClassifier(members).fit(rows, [x > 50 for x in range(100)]).predict([[80]])
     array([ True])
     """
+
+    classes_ = Learned[np.ndarray]()
 
     def __init__(
         self,

@@ -7,13 +7,16 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier, is_regressor
 
-from torchml.base.batches import Search
+from torchml.base.engine import (
+    Candidate,
+    Outputs,
+    run_grid,
+)
 from torchml.base.estimators.table import as_output
-from torchml.base.runner import Runner
 from torchml.core.errors import InputError, check_choice
 from torchml.core.tensors import like_input, to_numpy
-from torchml.selection.arguments import read_problem, read_rows, with_folds
-from torchml.selection.held_out import METHODS, HeldOut
+from torchml.selection.arguments import read_rows, read_search, splits_to_predict
+from torchml.selection.out_of_fold import METHODS, out_of_fold_responses
 from torchml.selection.scorers import read_scoring
 from torchml.selection.wrapping import as_labels
 
@@ -34,8 +37,37 @@ def cross_validate(
 ) -> dict[str, Any]:
     """Score ``estimator`` on every fold, fitting the folds as one batch where it can.
 
-    The arguments and the result are scikit-learn's. ``sample_weight`` weighs both the fits and the
-    scores, while ``params`` go to ``fit`` alone.
+    Parameters
+    ----------
+    estimator : estimator or Pipeline
+        The estimator to evaluate, of any library. It is copied, and not fitted itself.
+    X : frame, array, tensor or sparse matrix of shape (N, D)
+        The table.
+    y : array-like of shape (N,), default=None
+        The target.
+    groups : array-like of shape (N,), default=None
+        The group of each row, for a ``cv`` that keeps groups together.
+    scoring : str, function, list or dict, default=None
+        A metric's name, ``f(y_true, y_pred)``, a scorer ``f(estimator, X, y)``, or several of
+        those. By default the estimator's own ``score``.
+    cv : int, splitter or iterable of (train, test), default=None
+        The folds. By default five, stratified for a classifier.
+    sample_weight : array-like of shape (N,), default=None
+        Weighs each row in the fits and in the scores.
+    params : dict, default=None
+        Further arguments of ``fit``. Those with a value for each row are split with the rows.
+    return_train_score : bool, default=False
+        Whether to score the training rows too.
+    return_estimator : bool, default=False
+        Whether to return the estimator that each fold fitted.
+    error_score : float or "raise", default=nan
+        The score of a fit that fails. A mistake in the input is always raised.
+
+    Returns
+    -------
+    scores : dict of arrays of shape (folds,)
+        As scikit-learn's: ``test_score`` or ``test_<name>``, ``fit_time``, ``score_time`` and, on
+        request, ``train_score`` and ``estimator``.
 
     Examples
     --------
@@ -45,25 +77,27 @@ def cross_validate(
     array([1., 1., 1.])
     """
     named = read_scoring(estimator, scoring)
-    problem, scorers = read_problem(estimator, X, y, named, cv, groups, sample_weight, params or {})
-    runner = Runner(
-        problem,
-        scorers,
-        train_scores=return_train_score,
+    dataset, splits, scorers = read_search(
+        estimator, X, y, named, cv, groups, sample_weight, params or {}
+    )
+    scores = run_grid(
+        dataset,
+        [Candidate(estimator)],
+        splits,
+        Outputs(scorers, return_train_score),
         keep_estimators=return_estimator,
         error_score=error_score,
     )
-    scores = runner.run([Search(estimator, [{}])])
     results: dict[str, Any] = {
         "fit_time": scores.fit_seconds[0],
         "score_time": scores.score_seconds[0],
     }
     if return_estimator:
-        results["estimator"] = list(scores.estimators[0])
-    for place, name in enumerate(named):
-        results[f"test_{name}"] = scores.test[place, 0]
+        results["estimator"] = [result.estimator for result in scores.results[0]]
+    for index, name in enumerate(named):
+        results[f"test_{name}"] = scores.test[index, 0]
         if return_train_score:
-            results[f"train_{name}"] = scores.train[place, 0]
+            results[f"train_{name}"] = scores.train[index, 0]
     return results
 
 
@@ -80,8 +114,25 @@ def cross_val_predict(
 ) -> Any:
     """Each row's prediction by the fit that held it out, with the folds fitted as one batch.
 
-    The arguments and the result are scikit-learn's. ``cv`` must hold out every row once.
-    Probabilities have a column for every class of ``y``, in sorted order.
+    Parameters
+    ----------
+    estimator : estimator or Pipeline
+        The estimator to evaluate, of any library. It is copied, and not fitted itself.
+    X : frame, array, tensor or sparse matrix of shape (N, D)
+        The table.
+    y : array-like of shape (N,), default=None
+        The target.
+    groups : array-like of shape (N,), default=None
+        The group of each row, for a ``cv`` that keeps groups together.
+    cv : int, splitter or iterable of (train, test), default=None
+        Folds that hold out every row once. By default five, stratified for a classifier.
+    sample_weight : array-like of shape (N,), default=None
+        Weighs each row in the fits. A row of weight zero is still predicted.
+    params : dict, default=None
+        Further arguments of ``fit``. Those with a value for each row are split with the rows.
+    method : str, default="predict"
+        Or "predict_proba", "predict_log_proba" or "decision_function". Probabilities have a column
+        for every class of ``y``, in sorted order.
 
     Examples
     --------
@@ -91,15 +142,15 @@ def cross_val_predict(
     """
     check_choice("method", method, (*METHODS, "predict_log_proba"))
     asked = method.replace("_log", "")
-    problem = read_rows(estimator, X, y, sample_weight, _classifies(estimator, y, asked))
-    problem = with_folds(problem, cv, groups, is_classifier(estimator))
-    held_out = HeldOut(replace(problem, fit_params=params or {}))
+    dataset = read_rows(estimator, X, y, sample_weight, _classifies(estimator, y, asked))
+    dataset = replace(dataset, fit_params=params or {})
+    splits = splits_to_predict(dataset, cv, groups, is_classifier(estimator))
     if not hasattr(estimator, asked):
         raise InputError(f"method is {method!r}, which {type(estimator).__name__} lacks.")
-    (output,) = held_out.by_row([estimator], [asked])
-    if method == "predict" and problem.target and problem.target.classes is not None:
-        return as_labels(output[:, 0].long(), problem.target.classes, X)
-    if method == "predict" and not problem.target and bool((output == output.round()).all()):
+    (output,) = out_of_fold_responses(dataset, splits, [estimator], [asked])
+    if method == "predict" and dataset.target and dataset.target.classes is not None:
+        return as_labels(output[:, 0].long(), dataset.target.classes, X)
+    if method == "predict" and not dataset.target and bool((output == output.round()).all()):
         return like_input(output.long().squeeze(1), X)  # clusters, or labels of several targets
     return as_output(output.squeeze(1) if method == asked else output.log(), X)
 

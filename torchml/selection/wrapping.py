@@ -1,29 +1,34 @@
 """What the estimators that are built from other estimators share."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin, clone
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin, RegressorMixin, clone
 from sklearn.utils import get_tags
 from torch import Tensor
 
 from torchml.base.estimators.model import Classifier, Regressor
+from torchml.base.estimators.state import Estimator, State, fitted_state
 from torchml.core.devices import DeviceLike
 from torchml.core.tensors import to_numpy, to_tensor
-from torchml.table.schema import first_step
+from torchml.table.schema import first_step, fitted_schema
 
 
-class Wrapper(MetaEstimatorMixin, BaseEstimator):
-    def _holding(self, fitted: dict[str, Any]) -> Self:
-        """Replace the last fit all at once, so that a failure leaves it whole."""
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
-        self.__dict__.update(fitted)
-        return self
+@fitted_state
+class EnsembleState(State):
+    """The state of an estimator whose members, perhaps another library's, read the table."""
+
+    column_names: np.ndarray | None = None
+
+    @property
+    def feature_names_in(self) -> np.ndarray | None:
+        return self.column_names
 
 
-class Combination(Wrapper, ABC):
+class Combination(MetaEstimatorMixin, Estimator, ABC):
+    """An estimator that hands the table to other estimators."""
+
     @abstractmethod
     def _members(self) -> list[Any]:
         """The unfitted estimators that read the table."""
@@ -55,17 +60,26 @@ def suits(ensemble: Any, member: Any) -> bool:
     return is_estimator and get_tags(member).estimator_type != other
 
 
-def columns_of(fitted: Any) -> dict[str, Any]:
-    """The attributes in which ``fitted`` describes the table that it read."""
+def inputs_of(fitted: Any) -> dict[str, Any]:
+    """The fields of an ``EnsembleState`` that describe the table which ``fitted`` has read."""
+    first = first_step(fitted)
+    return {
+        "schema": fitted_schema(first),
+        "n_features_in": getattr(first, "n_features_in_", 0),
+        "column_names": getattr(first, "feature_names_in_", None),
+    }
+
+
+def columns_of(fitted: Any) -> dict[str, Any]:  # TRANSITIONAL
     first = first_step(fitted)
     names = ("n_features_in_", "feature_names_in_")
     described = {name: getattr(first, name) for name in names if hasattr(first, name)}
-    return described | {"_schema": getattr(first, "_schema", None)}
+    return described | {"_schema": fitted_schema(first)}
 
 
-def as_labels(places: Tensor, classes: np.ndarray, X: Any) -> Any:
-    """The ``classes`` at ``places``. Text labels come in an array, even for a tensor ``X``."""
-    return like_table(classes[to_numpy(places)], X)
+def as_labels(indices: Tensor, classes: np.ndarray, X: Any) -> Any:
+    """The ``classes`` at ``indices``. Text labels come in an array, even for a tensor ``X``."""
+    return like_table(classes[to_numpy(indices)], X)
 
 
 def like_table(result: Any, X: Any) -> Any:

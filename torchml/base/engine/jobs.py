@@ -19,7 +19,7 @@ Scorer = Metric | Callable[..., float] | None
 class Split:
     """The rows to fit on, and those to score. Jobs that share a split share its preparation."""
 
-    train: np.ndarray | None = None  # None for all rows; else none of weight zero
+    train: Any = None  # the numbers of rows that have weight, or None for all rows
     test: np.ndarray = field(default_factory=lambda: np.arange(0))
     name: str = ""  # such as "Fold 3", for errors
     columns: np.ndarray | None = None  # the only ones to use

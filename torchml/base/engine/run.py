@@ -86,9 +86,10 @@ class Run:
         return not self._context.pending
 
     def advance(self, seconds: float = math.inf, progress: Progress = silent) -> bool:
-        """Work for at least one step, and pause after ``seconds``. Returns ``is_finished``.
+        """Work until the first pause after ``seconds``, and return ``is_finished``.
 
-        A fit goes on where it paused, except on a joblib backend's workers, where it starts again.
+        A fit goes on where it paused, so 0 seconds make one step. The workers of a joblib backend
+        keep nothing between calls: there, a fit that does not end in time starts again.
         """
         end = time.monotonic() + seconds
         try:

@@ -69,7 +69,6 @@ class Model(TableEstimator, ABC):
     # The one among them whose smaller values come free with the largest.
     _prefix: ClassVar[str | None] = None
     _takes_targets: ClassVar[bool] = False  # more than one
-    _scoring: ClassVar[str]  # the metric that ``score`` gives
 
     @abstractmethod
     def _check_options(self) -> None:
@@ -171,7 +170,7 @@ class Model(TableEstimator, ABC):
 
 
 class Regressor(RegressorMixin, Model):
-    _scoring = "r2"
+    """A model that predicts numbers."""
 
     def predict(self, X: Any) -> Any:
         """The predicted value of each row."""
@@ -192,7 +191,8 @@ class Regressor(RegressorMixin, Model):
 
 
 class Classifier(ClassifierMixin, Model):
-    _scoring = "accuracy"
+    """A model that predicts classes."""
+
     classes_ = Learned[np.ndarray]()
 
     def predict_proba(self, X: Any) -> Any:

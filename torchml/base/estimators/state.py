@@ -56,15 +56,16 @@ class State:
 class Learned(Generic[T]):
     """A fitted attribute: ``coef_`` stands for the field or the property ``coef`` of the state.
 
-    The estimator lacks it before a fit and, unless it is ``nullable``, while it is None.
+    ``field`` names another. The estimator lacks the attribute before a fit and, unless it is
+    ``nullable``, while it is None.
     """
 
-    def __init__(self, nullable: bool = False) -> None:
-        self._nullable = nullable
+    def __init__(self, field: str = "", *, nullable: bool = False) -> None:
+        self._field, self._nullable = field, nullable
         self.__doc__ = None  # ``help`` would repeat this class's under every attribute
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self._field = name.removesuffix("_")
+        self._name, self._field = name, self._field or name.removesuffix("_")
 
     @overload
     def __get__(self, estimator: None, owner: type) -> Self: ...
@@ -75,7 +76,7 @@ class Learned(Generic[T]):
             return self
         value = getattr(state_of(estimator), self._field)
         if value is None and not self._nullable:
-            raise AttributeError(f"This fit gave {owner.__name__} no {self._field}_.")
+            raise AttributeError(f"This fit gave {owner.__name__} no {self._name}.")
         return value
 
     def __set__(self, estimator: "Estimator", value: T) -> None:

@@ -1,5 +1,6 @@
 """The contract of a batch: exact for trees, and to the solver's tolerance for the rest."""
 
+from collections import namedtuple
 from dataclasses import replace
 
 import numpy as np
@@ -12,14 +13,14 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
 import torchml
-from torchml.base import runner
-from torchml.base.batches import Search
-from torchml.base.runner import Runner
+from torchml.base.engine import Candidate, Outputs, final_step, run_grid
 from torchml.core import devices
 from torchml.linear.estimators.base import LinearModel
-from torchml.selection.arguments import read_problem
+from torchml.selection.arguments import read_search
 from torchml.selection.scorers import read_scoring
 from torchml.table.examples import generate_houses
+
+Case = namedtuple("Case", "run dataset splits tolerance")
 
 TREE = {"max_depth": [2, None], "min_samples_leaf": [1, 0.05]}
 FOREST = {"n_estimators": [5, 2], "max_features": [1, 1.0], "min_samples_split": [2, 9]}
@@ -101,75 +102,73 @@ def case(request, form, random):
     scoring = read_scoring(model, scoring)
     weights = random.choice([0, 0.7, 1, 2.5], len(y), p=[0.05, 0.3, 0.35, 0.3])
     weights[5] = 1
-    problem, scorers = read_problem(model, X, y, scoring, torchml.KFold(3), None, weights, {})
+    dataset, splits, scorers = read_search(
+        model, X, y, scoring, torchml.KFold(3), None, weights, {}
+    )
 
-    def run(problem=problem, order=1, batched=True):
-        search = Search(model, list(ParameterGrid(grid))[::order])
-        scores = Runner(problem, scorers, train_scores=True, batched=batched).run([search])
-        return np.stack([scores.test, scores.train])[:, :, ::order]
+    def run(dataset=dataset, order=1, **options):
+        candidates = [Candidate(model, params) for params in ParameterGrid(grid)][::order]
+        return run_grid(dataset, candidates, splits, Outputs(scorers, True), **options)
 
-    return run, problem, 2e-4 if is_linear else 1e-12
+    return Case(run, dataset, splits, 2e-4 if is_linear else 1e-12)
 
 
-def test_batched_equals_looped(case):
-    run, _, tolerance = case
-    assert_allclose(run(), run(batched=False), atol=tolerance, equal_nan=False)
+def scores(results):
+    return np.stack([results.test, results.train])
+
+
+def test_a_batch_gives_the_scores_and_the_estimators_of_a_loop(case):
+    batched, looped = (case.run(batched=own, keep_estimators=True) for own in (True, False))
+    assert_allclose(scores(batched), scores(looped), atol=case.tolerance, equal_nan=False)
+    ours, plain = (own.results[-1][0].estimator for own in (batched, looped))
+    assert repr(ours) == repr(plain)
+    assert type(final_step(ours).state_) is type(final_step(plain).state_)
+    method, X = "predict_proba" if is_classifier(ours) else "predict", case.dataset.X
+    assert_allclose(getattr(ours, method)(X), getattr(plain, method)(X), atol=10 * case.tolerance)
 
 
 @pytest.mark.slow
 def test_chunk_size_order_and_threads_change_nothing(case, monkeypatch, threads):
-    run, _, tolerance = case
-    expected = run()
-    assert_allclose(run(order=-1), expected, atol=tolerance)
+    expected = scores(case.run())
+    assert_allclose(scores(case.run(order=-1))[:, :, ::-1], expected, atol=case.tolerance)
     threads(1)
     monkeypatch.setattr(devices, "_CPU_BATCH_BYTES", 1)
     monkeypatch.setattr(devices, "_CPU_TILE_BYTES", 2000)
-    assert_allclose(run(), expected, atol=tolerance)
+    assert_allclose(scores(case.run()), expected, atol=case.tolerance)
 
 
+@pytest.mark.slow
 def test_corrupting_held_out_rows_changes_no_fitted_value(case, form):
-    run, problem, tolerance = case
-    held = problem.splits[1][1]
-    X, values = problem.X.copy(), problem.target.values.copy()
+    dataset, held = case.dataset, case.splits[1].test
+    X, values = dataset.X.copy(), dataset.target.values.copy()
     if form == "matrix":
         X[held] = 3 * X[held] + 1
     else:
         X.iloc[held, X.columns.get_loc("area")] = 1e4
         X.iloc[held, X.columns.get_loc("roof")] = "reed"
     values[held] = values[held[::-1]]
-    y = values if problem.target.classes is None else problem.target.classes[values.astype(int)]
-    corrupt = replace(problem, X=X, y=y, target=replace(problem.target, values=values))
-    (test, train), (corrupt_test, corrupt_train) = run()[..., 1], run(corrupt)[..., 1]
-    assert_allclose(corrupt_train, train, atol=min(tolerance, 1e-7))
+    y = values if dataset.target.classes is None else dataset.target.classes[values.astype(int)]
+    corrupt = replace(dataset, X=X, y=y, target=replace(dataset.target, values=values))
+    (test, train), (corrupt_test, corrupt_train) = (
+        scores(case.run(own))[..., 1] for own in (dataset, corrupt)
+    )
+    assert_allclose(corrupt_train, train, atol=min(case.tolerance, 1e-7))
     assert np.abs(corrupt_test - test).max() > 0.01
 
 
 @pytest.mark.slow
 def test_no_tensor_is_made_on_the_default_device(case, monkeypatch):
     """On a GPU, one that forgot its device would land on the CPU and fail."""
-    run, _, tolerance = case
-    expected = run()
+    expected = scores(case.run())
     monkeypatch.setenv("TORCHML_KERNELS", "torch")
     with torch.device("meta"):
-        assert_allclose(run(), expected, atol=tolerance)
+        assert_allclose(scores(case.run()), expected, atol=case.tolerance)
 
 
-def test_a_whole_grid_is_one_fit_and_each_fold_is_encoded_once(houses, monkeypatch):
-    calls = []
-    for owner, name in [(torchml.Lasso, "_fit_batch"), (torchml.TableEncoder, "_learn")]:
-        real = getattr(owner, name)
-
-        def spy(*arguments, real=real, name=name):
-            calls.append(name)
-            return real(*arguments)
-
-        monkeypatch.setattr(owner, name, spy)
-    monkeypatch.setattr(runner, "fit_rows", None)
+def test_a_whole_grid_is_one_batch(houses, batches):
     pipeline = Pipeline([("encode", torchml.TableEncoder()), ("model", torchml.Lasso())])
-    torchml.GridSearchCV(pipeline, {"model__alpha": [10, 100, 1000]}, cv=4, refit=False).fit(
-        *houses
-    )
-    assert calls == ["_learn"] * 4 + ["_fit_batch"]
+    torchml.GridSearchCV(pipeline, {"model__alpha": [10, 100, 1000]}, cv=4).fit(*houses)
+    assert batches == [(4, 3), (1, 1)]
 
 
 class Resampling(Pipeline):

@@ -10,11 +10,8 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.pipeline import make_pipeline
 
 import torchml
-from torchml.base.batches import Search, dealt, plan_batches
-from torchml.base.runner import Runner
+from torchml.base.engine import Candidate, Dataset, Job, Outputs, Run, read_splits
 from torchml.core.errors import InputError
-from torchml.core.progress import OutOfTimeError
-from torchml.selection.arguments import read_problem
 
 
 @pytest.fixture(scope="module")
@@ -94,21 +91,22 @@ def test_without_a_backend_joblib_runs_nothing(shops, monkeypatch):
     assert len(torchml.cross_validate(moody(), *shops)["test_score"]) == 5
 
 
-def test_candidates_are_dealt_out_without_parting_those_that_one_fit_serves():
-    grid = [{"n_estimators": n, "max_depth": depth} for depth in (1, 2, 3) for n in (5, 9)]
-    batches = plan_batches([Search(torchml.GradientBoostingRegressor(), grid)], True)
-    places = [[batch.places for batch in hand] for hand in dealt(batches, 8)]
-    assert places == [[[0, 1]], [[2, 3]], [[4, 5]]]
+def test_candidates_are_dealt_out_without_parting_those_that_one_fit_serves(shops, batches):
+    grid, split = {"n_estimators": [5, 9], "max_depth": [1, 2, 3]}, (range(200), range(200, 240))
+    with joblib.parallel_config(backend="threading", n_jobs=4):
+        model = torchml.GradientBoostingRegressor()
+        torchml.GridSearchCV(model, grid, cv=[split], refit=False).fit(*shops)
+    assert batches == [(1, 2)] * 3
 
 
 def test_workers_report_progress_and_keep_to_the_time(shops):
-    problem, scorers = read_problem(moody(), *shops, {"score": None}, 4, None, None, {})
-    runner, searches, seen = Runner(problem, scorers), [Search(moody(), [{}])], []
+    candidate, seen = Candidate(moody()), []
+    jobs = [Job(split, candidate) for split in read_splits(4, shops[0], None, False, None, None)]
+    run = Run(Dataset(*shops), jobs, Outputs([None]))
     with joblib.parallel_config(backend="threading", n_jobs=2):
-        runner.run(searches, seen.append)
-        assert seen == [0.25, 0.5, 0.75, 1]
-        with pytest.raises(OutOfTimeError):
-            runner.run(searches, seconds=-1)
+        assert not run.advance(-1) and not run.results
+        assert run.advance(progress=seen.append)
+    assert seen == [0.25, 0.5, 0.75, 1]
 
 
 @pytest.mark.slow

@@ -34,7 +34,7 @@ class Bags:
 def draw_bags(
     target: Target, weights: np.ndarray | None, members: int, size: Any, repeats: bool, seed: int
 ) -> Bags:
-    """A sample that holds only one class is drawn again."""
+    """Draw each member's sample. One that holds a single class is drawn again."""
     rows = len(target.values)
     unweighted = np.flatnonzero([] if weights is None else weights == 0)
     target.among(np.delete(np.arange(rows), unweighted)).check_learnable()
@@ -52,7 +52,7 @@ def draw_bags(
 
 
 def draw_columns(width: int, members: int, size: Any, repeats: bool, seed: int) -> list[np.ndarray]:
-    """A column that is drawn twice is given once, since a frame cannot repeat a name."""
+    """Draw each member's columns. One drawn twice is given once: a frame cannot repeat a name."""
     count = read_count("max_features", size, width, repeats)
     keys = (_key(seed, _COLUMNS, number) for number in range(members))
     return [np.unique(_drawn(key, count, width, repeats)) for key in keys]
