@@ -43,7 +43,9 @@ def test_options_that_take_paths_of_their_own(gpu, random):
     for options in {}, {"average": "micro"}, {"average": "weighted"}, {"multi_class": "ovo"}:
         assert_agree(gpu, metrics.roc_auc_score, truth, shares, **options)
     assert_agree(gpu, metrics.roc_auc_score, truth % 2, shares[..., 0], max_fpr=0.3)
-    assert_agree(gpu, metrics.roc_auc_score, *random.integers(0, 2, (2, curves._LONG)))
+    assert_agree(
+        gpu, metrics.roc_auc_score, *random.integers(0, 2, (2, curves.MIN_ROWS_FOR_VALUE_SORT))
+    )
     assert_agree(gpu, metrics.f1_score, truth, shares.argmax(-1), average="macro")
     assert_agree(gpu, metrics.confusion_matrix, truth, shares.argmax(-1), labels=[2, 0])
     assert_agree(gpu, metrics.perplexity, truth, shares, from_logits=True, ignore_index=0)

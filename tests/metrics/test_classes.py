@@ -95,13 +95,19 @@ def test_the_report_matches_scikit_learn(options, random):
         ("brier_score_loss", 2, {"pos_label": "bee", "scale_by_half": False}),
         ("brier_score_loss", 4, {}),
         *(("roc_auc_score", 2, {"max_fpr": limit}) for limit in (None, 0.01, 0.3, 1)),
-        *(("roc_auc_score", 4, {"multi_class": "ovr", "average": a}) for a in curves._AVERAGES),
+        *(
+            ("roc_auc_score", 4, {"multi_class": "ovr", "average": a})
+            for a in ("macro", "weighted", "micro", None)
+        ),
         *(
             ("roc_auc_score", 4, {"multi_class": "ovo", "average": a})
             for a in ("macro", "weighted")
         ),
         ("average_precision_score", 2, {"pos_label": "ant"}),
-        *(("average_precision_score", 4, {"average": a}) for a in curves._AVERAGES),
+        *(
+            ("average_precision_score", 4, {"average": a})
+            for a in ("macro", "weighted", "micro", None)
+        ),
     ],
 )
 def test_scores_of_probabilities_match_scikit_learn(name, classes, options, random):
@@ -129,7 +135,7 @@ def test_curves_match_scikit_learn(name, drop, random):
 
 
 def test_the_auc_of_long_inputs_matches_scikit_learn(random):
-    truth = random.integers(0, 2, curves._LONG)
+    truth = random.integers(0, 2, curves.MIN_ROWS_FOR_VALUE_SORT)
     batch = random.normal(size=(3, len(truth))) + truth
     batch[1], batch[2, 7] = batch[1].round(1), np.nan
     wanted = [reference.roc_auc_score(truth, one) for one in batch[:2]]

@@ -6,7 +6,7 @@ from sklearn import metrics
 
 from torchml.core import devices
 from torchml.core.errors import InputError
-from torchml.metrics.tabular.clustering import adjusted_rand_score, silhouette_score
+from torchml.metrics import adjusted_rand_score, silhouette_score
 
 
 @pytest.mark.parametrize(("rows", "groups"), [(1, 1), (9, 1), (9, 50), (300, 4), (200_000, 2)])

@@ -1,4 +1,4 @@
-"""From class labels of any type to their places among the sorted classes."""
+"""From class labels of any type to their indices among the sorted classes."""
 
 from typing import Any
 
@@ -10,72 +10,77 @@ from torch import Tensor
 from torchml.core.devices import device_of
 from torchml.core.errors import InputError, listing
 from torchml.core.tensors import to_numpy, to_tensor
-from torchml.core.warnings import warn
-from torchml.metrics.validation import along_rows, truth_vector
+from torchml.core.warnings import DataWarning, warn
+from torchml.metrics.validation import truth_vector, with_rows_last
 
 
-def class_numbers(
-    y_true: Any, device: torch.device, labels: Any = None
-) -> tuple[Tensor, list[Any]]:
-    """Each row's place among the sorted classes, and those classes."""
-    codes, found = _distinct("y_true", truth_vector(y_true), device)
+def encode_truth(y_true: Any, device: torch.device, labels: Any = None) -> tuple[Tensor, list[Any]]:
+    """Each row's index among the sorted classes, and those classes."""
+    codes, found = _factorize("y_true", truth_vector(y_true), device)
     given = found if labels is None else read_labels(labels, repeats=True)
     classes = _sorted(given)
-    if lacking := set(found) - set(classes):
-        raise InputError(f"labels lacks {listing(_sorted(lacking))}.")
+    if unlisted := set(found) - set(classes):
+        raise InputError(f"labels lacks {listing(_sorted(unlisted))}.")
     if labels is not None and classes != list(dict.fromkeys(given)):
         message = "labels is not sorted, but the columns of scores are taken to be in sorted order."
-        warn(message)
+        warn(message, DataWarning)
     return _renumbered(codes, found, classes), classes
 
 
-def class_pair(y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor, list[Any]]:
-    """The places of the truth (N,) and the predictions (..., N) among the classes of both."""
+def encode_pair(y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor, list[Any]]:
+    """The indices of the truth (N,) and the predictions (..., N) among the classes of both."""
     device = device_of(y_pred, y_true)
-    truth, real = _distinct("y_true", truth_vector(y_true), device)
-    prediction, guessed = _distinct("y_pred", y_pred, device)
-    prediction = along_rows("y_pred", prediction, len(truth))
-    check_same_kind(real, guessed)
-    if scores := scores_among(guessed, real):
+    truth, true_labels = _factorize("y_true", truth_vector(y_true), device)
+    prediction, predicted = _factorize("y_pred", y_pred, device)
+    prediction = with_rows_last("y_pred", prediction, len(truth))
+    check_same_kind(true_labels, predicted)
+    if scores := fractions_among(predicted, true_labels):
         raise InputError(
             f"y_pred holds {scores[0]:g}, which is no class. Turn scores into classes first."
         )
-    classes = _sorted([*real, *guessed])
-    return _renumbered(truth, real, classes), _renumbered(prediction, guessed, classes), classes
+    classes = _sorted([*true_labels, *predicted])
+    return (
+        _renumbered(truth, true_labels, classes),
+        _renumbered(prediction, predicted, classes),
+        classes,
+    )
 
 
-def check_same_kind(real: list[Any], guessed: list[Any]) -> None:
-    if guessed and isinstance(real[0], str) != isinstance(guessed[0], str):
+def check_same_kind(true_labels: list[Any], predicted: list[Any]) -> None:
+    """Refuse labels that are text on one side and numbers on the other."""
+    if predicted and isinstance(true_labels[0], str) != isinstance(predicted[0], str):
         raise InputError("One of y_true and y_pred holds text, and the other numbers.")
 
 
-def scores_among(guessed: list[Any], classes: list[Any]) -> list[float]:
+def fractions_among(predicted: list[Any], classes: list[Any]) -> list[float]:
     """The fractions that are no class, and so are likely to be probabilities."""
-    return [v for v in set(guessed) - set(classes) if isinstance(v, float) and not v.is_integer()]
+    return [v for v in set(predicted) - set(classes) if isinstance(v, float) and not v.is_integer()]
 
 
 def label_array(name: str, values: Any) -> np.ndarray:
+    """Labels as a NumPy array, refusing a batch of uneven lengths."""
     try:
         return to_numpy(values)
     except ValueError as error:
         raise InputError(f"The predictions in the batch {name} differ in length.") from error
 
 
-def places_of(labels: list[Any], classes: list[Any], device: torch.device) -> Tensor:
-    """The place of each label in ``classes``, or one past their end."""
-    known = {label: place for place, label in enumerate(classes)}
+def indices_of(labels: list[Any], classes: list[Any], device: torch.device) -> Tensor:
+    """The index of each label in ``classes``, or one past their end."""
+    known = {label: index for index, label in enumerate(classes)}
     return to_tensor(np.array([known.get(v, len(classes)) for v in labels], np.int64), device)
 
 
 def read_labels(labels: Any, repeats: bool = False) -> list[Any]:
+    """The option ``labels`` as a checked list."""
     given = to_numpy(labels)
     if given.ndim != 1 or not given.size or not (repeats or len(set(given.tolist())) == len(given)):
         raise InputError(f"labels must list one or more classes, each once, not {labels!r}.")
     return given.tolist()
 
 
-def event_place(pos_label: Any, classes: list[Any]) -> int:
-    """The place of the positive class, which is past the end if the one class is another."""
+def positive_index(pos_label: Any, classes: list[Any]) -> int:
+    """The index of the positive class, which is past the end if the one class is another."""
     if pos_label is None:
         if len(classes) > 2 or (len(classes) == 1 and isinstance(classes[0], str)):
             raise InputError(f"y_true holds {listing(classes)}. Name the event with pos_label.")
@@ -88,6 +93,7 @@ def event_place(pos_label: Any, classes: list[Any]) -> int:
 
 
 def check_columns(name: str, scores: Tensor, rows: int, classes: int) -> None:
+    """Refuse ``scores`` that are not (..., N, K), with a column for each class."""
     if scores.shape[-2:] != (rows, classes):
         raise InputError(
             f"{name} has shape {tuple(scores.shape)}, but there are {rows} rows and {classes} "
@@ -95,8 +101,8 @@ def check_columns(name: str, scores: Tensor, rows: int, classes: int) -> None:
         )
 
 
-def _distinct(name: str, values: Any, device: torch.device) -> tuple[Tensor, list[Any]]:
-    """The distinct values, and each value's place among them."""
+def _factorize(name: str, values: Any, device: torch.device) -> tuple[Tensor, list[Any]]:
+    """The distinct values, and each value's index among them."""
     if isinstance(values, Tensor) and values.device.type != "cpu" and not values.isnan().any():
         found, numbered = values.detach().to(device).unique(return_inverse=True)
         return numbered, found.tolist()
@@ -118,4 +124,4 @@ def _sorted(labels: Any) -> list[Any]:
 
 
 def _renumbered(codes: Tensor, found: list[Any], classes: list[Any]) -> Tensor:
-    return codes if found == classes else places_of(found, classes, codes.device)[codes]
+    return codes if found == classes else indices_of(found, classes, codes.device)[codes]

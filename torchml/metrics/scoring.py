@@ -1,4 +1,4 @@
-"""Metrics by name, as searches and the command line use them."""
+"""The registry of metrics by name, as searches and the command line use them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,9 +16,11 @@ from torchml.metrics.user_function import UserFunction
 
 @dataclass(frozen=True)
 class Metric:
+    """A named score of a batch of predictions, signed so that greater is better."""
+
     name: str
     scorer: str  # scikit-learn's name for it, under which greater is better
-    sign: int
+    sign: int  # 1 if greater values of the formula are better, else -1
     formula: Formula
     # What the formula reads: "value", "class", "probabilities", or the "rank" of a class.
     reads: str = "value"
@@ -39,9 +41,9 @@ class Metric:
             output = rank_based.score_of_class(output, 0)[..., None]
         return self.sign * self.formula(1 - truth if flips else truth, output, weights)
 
-    def with_positive(self, place: int) -> "Metric":
-        """The same metric with the class ``place``, 0 or 1, as the event."""
-        return self if self.positive in (None, place) else replace(self, positive=place)
+    def with_positive(self, index: int) -> "Metric":
+        """The same metric with the class ``index``, 0 or 1, as the event."""
+        return self if self.positive in (None, index) else replace(self, positive=index)
 
     def check_suits(self, classes: int) -> None:
         """Refuse a target with this many classes (none, for a number) if it does not fit."""
@@ -55,18 +57,24 @@ class Metric:
             )
 
 
-def _of_errors(name: str, function: str, formula: Formula, **fields: Any) -> Metric:
+def _error_metric(name: str, function: str, formula: Formula, **fields: Any) -> Metric:
+    """A metric for which less is better, named after the public ``function``."""
     return Metric(name, f"neg_{function}", -1, formula, **fields)
 
 
-def _of_rates(name: str, rate: confusion.Rate, sign: int = 1) -> Iterator[Metric]:
+def _rate_metrics(name: str, rate: confusion.Rate, sign: int = 1) -> Iterator[Metric]:
+    """The binary form of ``rate``, and its three averages over classes."""
     for average in ("binary", "macro", "micro", "weighted"):
-        own, positive = (name, 1) if average == "binary" else (f"{name}_{average}", None)
+        full_name, positive = (name, 1) if average == "binary" else (f"{name}_{average}", None)
         formula = partial(confusion.rate_score, rate, average)
-        yield Metric(own, "neg_" * (sign < 0) + own, sign, formula, "class", positive=positive)
+        yield Metric(
+            full_name, "neg_" * (sign < 0) + full_name, sign, formula, "class", positive=positive
+        )
 
 
-def _of_ranks(name: str, of_two: Formula, of_many: Formula, **fields: Any) -> Metric:
+def _rank_metric(name: str, of_two: Formula, of_many: Formula, **fields: Any) -> Metric:
+    """A metric of the order of scores, with a formula for two classes and one for more."""
+
     def formula(truth: Tensor, scores: Tensor, weights: Tensor) -> Tensor:
         if scores.shape[-1] > 2:
             return of_many(truth, scores, weights)
@@ -76,19 +84,19 @@ def _of_ranks(name: str, of_two: Formula, of_many: Formula, **fields: Any) -> Me
 
 
 _AUC, _PRECISION = rank_based.roc_auc, rank_based.average_precision
-_REST, _PAIRS = rank_based.against_rest, rank_based.pairwise_auc
+_OVR, _OVO = rank_based.one_vs_rest, rank_based.one_vs_one_auc
 
 METRICS = (
     Metric("r2", "r2", 1, pointwise.r2, of_squared_error=pointwise.r2_of_error, needs_spread=True),
-    _of_errors("mae", "mean_absolute_error", pointwise.absolute_error, has_units=True),
-    _of_errors(
+    _error_metric("mae", "mean_absolute_error", pointwise.absolute_error, has_units=True),
+    _error_metric(
         "mse",
         "mean_squared_error",
         pointwise.squared_error,
         of_squared_error=lambda error, truth, weights: error,
         has_units=True,
     ),
-    _of_errors(
+    _error_metric(
         "rmse",
         "root_mean_squared_error",
         pointwise.root_squared_error,
@@ -96,38 +104,38 @@ METRICS = (
         has_units=True,
     ),
     Metric("accuracy", "accuracy", 1, pointwise.accuracy, "class"),
-    _of_errors("log_loss", "log_loss", pointwise.log_loss, reads="probabilities"),
-    _of_ranks("roc_auc", _AUC, partial(_REST, _AUC)),
-    _of_errors("mape", "mean_absolute_percentage_error", pointwise.percentage_error),
-    _of_errors("pinball", "mean_pinball_loss", pointwise.pinball, has_units=True),
-    _of_errors(
+    _error_metric("log_loss", "log_loss", pointwise.log_loss, reads="probabilities"),
+    _rank_metric("roc_auc", _AUC, partial(_OVR, _AUC)),
+    _error_metric("mape", "mean_absolute_percentage_error", pointwise.percentage_error),
+    _error_metric("pinball", "mean_pinball_loss", pointwise.pinball, has_units=True),
+    _error_metric(
         "poisson_deviance", "mean_poisson_deviance", pointwise.poisson_deviance, has_units=True
     ),
-    _of_errors(
+    _error_metric(
         "rae", "relative_absolute_error", pointwise.relative_absolute_error, needs_spread=True
     ),
-    _of_errors(
+    _error_metric(
         "rse",
         "relative_squared_error",
         pointwise.relative_squared_error,
         of_squared_error=pointwise.share_of_variance,
         needs_spread=True,
     ),
-    Metric("d2_poisson", "d2_poisson", 1, pointwise.poisson_explained, needs_spread=True),
+    Metric("d2_poisson", "d2_poisson", 1, pointwise.d2_poisson, needs_spread=True),
     Metric("pearson", "pearson", 1, pointwise.pearson, needs_spread=True),
     Metric("spearman", "spearman", 1, rank_based.spearman, needs_spread=True),
     Metric("balanced_accuracy", "balanced_accuracy", 1, confusion.balanced_accuracy, "class"),
-    _of_errors("brier", "brier_score", pointwise.brier, reads="probabilities"),
-    _of_ranks("average_precision", _PRECISION, partial(_REST, _PRECISION), positive=1),
-    _of_ranks("roc_auc_ovr", _AUC, partial(_REST, _AUC)),
-    _of_ranks("roc_auc_ovr_weighted", _AUC, partial(_REST, _AUC, weighted=True)),
-    _of_ranks("roc_auc_ovo", _AUC, _PAIRS),
-    _of_ranks("roc_auc_ovo_weighted", _AUC, partial(_PAIRS, weighted=True)),
-    *_of_rates("f1", confusion.f_score),
-    *_of_rates("precision", confusion.precision),
-    *_of_rates("recall", confusion.recall),
-    *_of_rates("specificity", confusion.specificity),
-    *_of_rates("false_positive_rate", confusion.false_positive_rate, -1),
+    _error_metric("brier", "brier_score", pointwise.brier, reads="probabilities"),
+    _rank_metric("average_precision", _PRECISION, partial(_OVR, _PRECISION), positive=1),
+    _rank_metric("roc_auc_ovr", _AUC, partial(_OVR, _AUC)),
+    _rank_metric("roc_auc_ovr_weighted", _AUC, partial(_OVR, _AUC, weighted=True)),
+    _rank_metric("roc_auc_ovo", _AUC, _OVO),
+    _rank_metric("roc_auc_ovo_weighted", _AUC, partial(_OVO, weighted=True)),
+    *_rate_metrics("f1", confusion.f_score),
+    *_rate_metrics("precision", confusion.precision),
+    *_rate_metrics("recall", confusion.recall),
+    *_rate_metrics("specificity", confusion.specificity),
+    *_rate_metrics("false_positive_rate", confusion.false_positive_rate, -1),
 )
 BY_NAME = {metric.name: metric for metric in METRICS}
 BY_SCORER = {metric.scorer: metric for metric in METRICS}
@@ -146,13 +154,15 @@ def metric_of(
     better, it tries the function on a few right and wrong predictions. ``pos_label`` goes to a
     function that takes it.
     """
-    user = UserFunction.of(function, classes).with_event(pos_label)
+    user = UserFunction.of(function, classes).with_pos_label(pos_label)
     user.check_arguments()
     sign = user.declared_sign if greater_is_better is None else 1 if greater_is_better else -1
-    row = _own_row(user)
+    built_in = _built_in_metric(user)
     # A scorer says for itself whether the function gets labels or probabilities.
-    if row and (user.declared_sign is None or _gets_scores(row.reads) == _gets_scores(user.reads)):
-        return replace(row, sign=sign or row.sign).with_positive(user.positive_index)
+    if built_in and (
+        user.declared_sign is None or _gets_scores(built_in.reads) == _gets_scores(user.reads)
+    ):
+        return replace(built_in, sign=sign or built_in.sign).with_positive(user.positive_index)
     sign = sign or user.find_sign()
     return Metric(user.name, "neg_" * (sign < 0) + user.name, sign, user, user.reads)
 
@@ -164,12 +174,14 @@ def _gets_scores(reads: str) -> bool:
 def short_name(name: str) -> str:
     """The name of a metric, from that of its scorer or of its function. Others stay as they are."""
     stem = name.removesuffix("_correlation").replace("score_loss", "score")
-    rows = (BY_SCORER.get(own) for own in (stem, f"neg_{stem}", stem.removesuffix("_score")))
-    return next((row.name for row in rows if row), name)
+    matches = (
+        BY_SCORER.get(full_name) for full_name in (stem, f"neg_{stem}", stem.removesuffix("_score"))
+    )
+    return next((built_in.name for built_in in matches if built_in), name)
 
 
-def _own_row(user: UserFunction) -> Metric | None:
-    """The batched twin of one of our public functions, if it has one with these options."""
+def _built_in_metric(user: UserFunction) -> Metric | None:
+    """The batched form of one of our public functions, if it has one with these options."""
     if not str(getattr(user.function, "__module__", "")).startswith("torchml.metrics."):
         return None
     if set(user.options) - {"average"}:

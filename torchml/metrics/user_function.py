@@ -13,10 +13,10 @@ from torch import Tensor
 
 from torchml.core.errors import InputError, listing
 from torchml.core.tensors import to_numpy, to_tensor
-from torchml.core.warnings import warn
+from torchml.core.warnings import ScoreWarning, warn
 from torchml.metrics.formulas.rank_based import score_of_class
 
-_FAR = 1e9  # an error beyond any tolerance that a function may allow
+_HUGE_ERROR = 1e9  # an error beyond any tolerance that a function may allow
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class UserFunction:
 
     @classmethod
     def of(cls, given: Any, classes: np.ndarray | None) -> "UserFunction":
-        """From a function, or from what scikit-learn's ``make_scorer`` returns."""
+        """Wrap a function, or what scikit-learn's ``make_scorer`` returns."""
         function, options, sign, methods = given, {}, None, None
         if hasattr(given, "_score_func"):  # scikit-learn has no public way to read a scorer
             function, options, sign = given._score_func, given._kwargs, given._sign
@@ -55,7 +55,8 @@ class UserFunction:
             reads = "value"
         return cls(function, options, classes, reads, sign)
 
-    def with_event(self, label: Any) -> "UserFunction":
+    def with_pos_label(self, label: Any) -> "UserFunction":
+        """A copy that passes ``label`` as ``pos_label``, if the function takes one."""
         if label is None or "pos_label" not in _parameters(self.function):
             return self
         return replace(self, options=self.options | {"pos_label": label})
@@ -73,7 +74,7 @@ class UserFunction:
         return int(len(labels) != 2 or self.options.get("pos_label", default) != labels[0])
 
     @cached_property
-    def _event_option(self) -> dict[str, Any]:
+    def _pos_label_option(self) -> dict[str, Any]:
         """The event by name, since the usual default of 1 need not be among the labels."""
         labels = [] if self.classes is None else self.classes.tolist()
         has_event = len(labels) == 2 and self.options.get("average", "binary") == "binary"
@@ -82,6 +83,7 @@ class UserFunction:
         return {}
 
     def check_arguments(self) -> None:
+        """Refuse a function that cannot be called as ``f(y_true, y_pred)`` with the options."""
         try:
             inspect.signature(self.function).bind(None, None, **self.options)
         except ValueError:  # a compiled function may have no signature
@@ -100,38 +102,48 @@ class UserFunction:
         if self.reads == "value":
             truth, right, wrong = truth + 1.0, right + 1.0, wrong + 1.0
         elif self.reads != "class":
-            right, wrong = (0.9 * np.eye(count)[guess] + 0.1 / count for guess in (right, wrong))
-        lead = self._lead(truth, right, wrong)
-        if not lead and self.reads == "value":  # it may see only a bias, a sign or a large error
-            lead = sum(self._lead(truth, right, side * _FAR * wrong) for side in (1, -1))
-        if not lead:
+            right, wrong = (
+                0.9 * np.eye(count)[prediction] + 0.1 / count for prediction in (right, wrong)
+            )
+        preference = self._preference(truth, right, wrong)
+        if (
+            not preference and self.reads == "value"
+        ):  # it may see only a bias, a sign or a large error
+            preference = sum(
+                self._preference(truth, right, side * _HUGE_ERROR * wrong) for side in (1, -1)
+            )
+        if not preference:
             warn(
                 f"Greater values of the metric {self.name} are taken to be better. To settle "
                 "that, wrap it in scikit-learn's make_scorer with greater_is_better.",
+                ScoreWarning,
             )
-        return -1 if lead < 0 else 1
+        return -1 if preference < 0 else 1
 
-    def _lead(self, truth: np.ndarray, right: np.ndarray, wrong: np.ndarray) -> int:
+    def _preference(self, truth: np.ndarray, right: np.ndarray, wrong: np.ndarray) -> int:
+        """1 if ``right`` scores more than ``wrong``, -1 if less, and 0 for a tie or a failure."""
         try:
             with warnings.catch_warnings(action="ignore"):
                 better, worse = self._score(truth, right), self._score(truth, wrong)
-        except Exception:  # the function may be sound on real rows, and will fail there if not
+        except Exception:  # the function may work on real rows, and will fail there if not
             return 0
         return (better > worse) - (better < worse)
 
     def __call__(self, truth: Tensor, output: Tensor, weights: Tensor) -> Tensor:
         shape = output.shape if self.reads in ("value", "class") else output.shape[:-1]
-        truths, shares = (np.broadcast_to(to_numpy(v), shape) for v in (truth, weights))
+        truths, row_weights = (np.broadcast_to(to_numpy(v), shape) for v in (truth, weights))
         outputs, scores = to_numpy(output), np.full(shape[:-1], np.nan)
-        for place in np.ndindex(scores.shape):
-            real = shares[place] > 0
-            own = outputs[place][real]
-            if len(own) and not np.isnan(own).any():
-                scores[place] = self._score(truths[place][real], own, shares[place][real])
+        for index in np.ndindex(scores.shape):
+            kept = row_weights[index] > 0
+            predicted = outputs[index][kept]
+            if len(predicted) and not np.isnan(predicted).any():
+                scores[index] = self._score(
+                    truths[index][kept], predicted, row_weights[index][kept]
+                )
         return to_tensor(scores, output.device, torch.float64)
 
     def _score(self, truth: np.ndarray, output: np.ndarray, weights: Any = None) -> float:
-        options = self._event_option | self.options
+        options = self._pos_label_option | self.options
         if weights is not None and (weights != 1).any():
             parameters, are_uneven = _parameters(self.function), np.ptp(weights) > 0
             takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())

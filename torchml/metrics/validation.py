@@ -15,10 +15,13 @@ from torchml.core.tensors import moved, to_numpy, to_tensor
 from torchml.core.vectors import as_vector, read_weights
 from torchml.core.warnings import warn
 
+_SUM_TOLERANCE = 0.02  # how far from 1 probabilities in 16-bit floats may add up
 
-def numbers(name: str, values: Any, device: torch.device) -> Tensor:
+
+def as_float_tensor(name: str, values: Any, device: torch.device) -> Tensor:
+    """``values`` as a float64 tensor on ``device``. A list of tensors is stacked."""
     if isinstance(values, list | tuple) and values and isinstance(values[0], Tensor):
-        parts = [numbers(name, own, device) for own in values]
+        parts = [as_float_tensor(name, part, device) for part in values]
         if len({part.shape for part in parts}) > 1:
             raise InputError(f"The tensors in {name} differ in shape.")
         return torch.stack(parts)
@@ -30,7 +33,9 @@ def numbers(name: str, values: Any, device: torch.device) -> Tensor:
     return to_tensor(values, device, torch.float64)
 
 
-def number(name: str, value: Any, low: float, high: float = math.inf, ends: str = "[)") -> float:
+def as_float_option(
+    name: str, value: Any, low: float, high: float = math.inf, ends: str = "[)"
+) -> float:
     """An option as a float, since ``image.max()`` is a tensor, or an integer that overflows."""
     if isinstance(value, Tensor | np.ndarray) and not value.ndim:
         value = value.item()
@@ -39,13 +44,14 @@ def number(name: str, value: Any, low: float, high: float = math.inf, ends: str 
 
 
 def truth_vector(y_true: Any) -> Any:
+    """``y_true`` as a vector of one or more values, of any type."""
     truth = as_vector("y_true", y_true)
     if not len(truth):
         raise InputError("y_true is empty.")
     return truth
 
 
-def along_rows(name: str, values: Tensor, rows: int) -> Tensor:
+def with_rows_last(name: str, values: Tensor, rows: int) -> Tensor:
     """``values`` as (..., N). A single column counts as a vector."""
     if rows > 1 and values.shape == (rows, 1):
         return values[:, 0]
@@ -71,8 +77,12 @@ def batch_shape(names: tuple[str, str], truth: Tensor, prediction: Tensor) -> to
 
 
 def image_pair(names: tuple[str, str], first: Any, second: Any, axes: int) -> tuple[Tensor, Tensor]:
+    """The true and the predicted images, whose first ``axes`` axes count separate images."""
     device = device_of(second, first)
-    truth, test = numbers(names[0], first, device), numbers(names[1], second, device)
+    truth, test = (
+        as_float_tensor(names[0], first, device),
+        as_float_tensor(names[1], second, device),
+    )
     batch_shape(names, truth, test)
     if not truth.ndim:
         raise InputError(f"{names[0]} must be an image, not one number.")
@@ -81,27 +91,28 @@ def image_pair(names: tuple[str, str], first: Any, second: Any, axes: int) -> tu
 
 
 def are_distributions(values: Tensor) -> bool:
-    """Whether the last axis holds probabilities, to the precision of 16-bit numbers."""
-    return not ((values < 0).any() | ((values.sum(-1) - 1).abs() > 0.02).any())
+    """Whether the last axis holds probabilities that add up to 1."""
+    return not ((values < 0).any() | ((values.sum(-1) - 1).abs() > _SUM_TOLERANCE).any())
 
 
-def weights_like(sample_weight: Any, truth: Tensor) -> Tensor:
+def element_weights(sample_weight: Any, truth: Tensor) -> Tensor:
     """A weight for each entry of ``truth``, flattened."""
     if sample_weight is not None:
-        sample_weight = numbers("sample_weight", sample_weight, truth.device)
+        sample_weight = as_float_tensor("sample_weight", sample_weight, truth.device)
         if sample_weight.shape != truth.shape:
             raise InputError(
                 f"sample_weight must have the shape of y_true, {tuple(truth.shape)}, not "
                 f"{tuple(sample_weight.shape)}."
             )
         sample_weight = sample_weight.flatten()
-    return weights_for(sample_weight, truth.flatten())
+    return row_weights(sample_weight, truth.flatten())
 
 
-def weights_for(sample_weight: Any, truth: Tensor) -> Tensor:
+def row_weights(sample_weight: Any, truth: Tensor) -> Tensor:
+    """The checked weight (N,) of each row of ``truth``; ones if none are given."""
     if sample_weight is None:
         return torch.ones(len(truth), dtype=torch.float64, device=truth.device)
-    if isinstance(sample_weight, Tensor):  # one that is sound need not leave its device
+    if isinstance(sample_weight, Tensor):  # one that is valid need not leave its device
         weights = to_tensor(as_vector("sample_weight", sample_weight, len(truth)), truth.device)
         if (weights.isfinite() & (weights >= 0)).all() & weights.any():
             return weights.double()
@@ -109,7 +120,7 @@ def weights_for(sample_weight: Any, truth: Tensor) -> Tensor:
 
 
 def warn_undefined(where: Tensor | bool, message: str) -> None:
-    """Warn if any of ``where`` is true."""
+    """Give an ``UndefinedMetricWarning`` if any of ``where`` is true."""
     if not (where.any() if isinstance(where, Tensor) else where):
         return
     from sklearn.exceptions import UndefinedMetricWarning  # slow to import
@@ -118,11 +129,12 @@ def warn_undefined(where: Tensor | bool, message: str) -> None:
 
 
 def warn_of_nan(score: Tensor, name: str) -> Tensor:
+    """Return ``score``, with a warning if any of it is NaN."""
     warn_undefined(score.isnan(), f"{name} is not defined: an input holds NaN or infinity.")
     return score
 
 
-def fill_for(zero_division: Any, undefined: Tensor, reason: str) -> float:
+def zero_division_value(zero_division: Any, undefined: Tensor, reason: str) -> float:
     """The value that stands for 0 / 0, with a warning unless the user chose it."""
     if zero_division == "warn":
         warn_undefined(undefined, f"{reason}, and is set to 0. zero_division sets another value.")
@@ -132,13 +144,14 @@ def fill_for(zero_division: Any, undefined: Tensor, reason: str) -> float:
     raise InputError(f"zero_division must be 'warn', 0, 1 or NaN, not {zero_division!r}.")
 
 
-def one_by_one(function: Callable[[Tensor], Any], batch: Tensor) -> Any:
+def map_over_batch(function: Callable[[Tensor], Any], batch: Tensor) -> Any:
     """``function`` of each vector of ``batch``, in nested lists, for results that do not stack."""
-    return function(batch) if batch.ndim == 1 else [one_by_one(function, one) for one in batch]
+    return function(batch) if batch.ndim == 1 else [map_over_batch(function, one) for one in batch]
 
 
-def result(score: Tensor, *given: Any) -> Any:
-    places = [values.device for values in given if isinstance(values, Tensor)]
-    if places:
-        return score if score.device in places else moved(score, places[0])
+def as_result(score: Tensor, *given: Any) -> Any:
+    """``score`` as a tensor if any input was one, and else as an array or a float."""
+    devices = [values.device for values in given if isinstance(values, Tensor)]
+    if devices:
+        return score if score.device in devices else moved(score, devices[0])
     return to_numpy(score) if score.ndim else float(score)

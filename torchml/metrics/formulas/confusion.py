@@ -1,4 +1,4 @@
-"""Formulas that count the right and the wrong classes. Shapes are as in ``formulas``."""
+"""Formulas of true and false positives: precision, recall and the other rates."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,78 +6,84 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torchml.metrics.formulas.pointwise import mean_of_known
+from torchml.metrics.formulas.pointwise import masked_mean
 
-Fraction = tuple[Tensor, Tensor]
+Ratio = tuple[Tensor, Tensor]  # numerator and denominator
 
 
-def class_sums(places: Tensor, weights: Tensor, classes: int) -> Tensor:
+def class_sums(indices: Tensor, weights: Tensor, classes: int) -> Tensor:
     """The weight (..., K) of the rows in each class."""
-    places, weights = torch.broadcast_tensors(places.long(), weights)
-    return weights.new_zeros(*weights.shape[:-1], classes).scatter_add_(-1, places, weights)
+    indices, weights = torch.broadcast_tensors(indices.long(), weights)
+    return weights.new_zeros(*weights.shape[:-1], classes).scatter_add_(-1, indices, weights)
 
 
 @dataclass(frozen=True)
-class Tally:
-    """Weights of rows (..., K), for each class against the rest."""
+class ConfusionCounts:
+    """The weighted confusion counts (..., K) of each class against the rest."""
 
-    hits: Tensor
-    false_alarms: Tensor
-    members: Tensor
-    others: Tensor
+    true_positives: Tensor
+    false_positives: Tensor
+    positives: Tensor
+    negatives: Tensor
 
     @classmethod
-    def of(cls, truth: Tensor, prediction: Tensor, weights: Tensor, classes: int) -> "Tally":
+    def of(
+        cls, truth: Tensor, prediction: Tensor, weights: Tensor, classes: int
+    ) -> "ConfusionCounts":
         sums = class_sums(2 * prediction + (prediction == truth), weights, 2 * classes)
-        members = class_sums(truth, weights, classes)
-        others = members.sum(-1, keepdim=True) - members
-        return cls(*torch.broadcast_tensors(sums[..., 1::2], sums[..., ::2], members, others))
+        positives = class_sums(truth, weights, classes)
+        negatives = positives.sum(-1, keepdim=True) - positives
+        return cls(*torch.broadcast_tensors(sums[..., 1::2], sums[..., ::2], positives, negatives))
 
-    def only(self, places: Tensor) -> "Tally":
-        return Tally(*(counts[..., places] for counts in vars(self).values()))
+    def select(self, indices: Tensor) -> "ConfusionCounts":
+        return ConfusionCounts(*(field[..., indices] for field in vars(self).values()))
 
     def occurs(self) -> Tensor:
         """Whether each class is in the truth or in the predictions."""
-        return self.members + self.false_alarms > 0
+        return self.positives + self.false_positives > 0
 
 
-Rate = Callable[[Tally], Fraction]
+Rate = Callable[[ConfusionCounts], Ratio]
 
 
-def precision(tally: Tally) -> Fraction:
-    return tally.hits, tally.hits + tally.false_alarms
+def precision(counts: ConfusionCounts) -> Ratio:
+    return counts.true_positives, counts.true_positives + counts.false_positives
 
 
-def recall(tally: Tally) -> Fraction:
-    return tally.hits, tally.members
+def recall(counts: ConfusionCounts) -> Ratio:
+    return counts.true_positives, counts.positives
 
 
-def f_score(tally: Tally, beta: float = 1) -> Fraction:
+def f_score(counts: ConfusionCounts, beta: float = 1) -> Ratio:
     share = 1 / (1 + beta * beta)
-    return tally.hits, share * (tally.hits + tally.false_alarms) + (1 - share) * tally.members
+    return counts.true_positives, share * (counts.true_positives + counts.false_positives) + (
+        1 - share
+    ) * counts.positives
 
 
-def specificity(tally: Tally) -> Fraction:
-    return (tally.others - tally.false_alarms).clamp(min=0), tally.others
+def specificity(counts: ConfusionCounts) -> Ratio:
+    return (counts.negatives - counts.false_positives).clamp(min=0), counts.negatives
 
 
-def false_positive_rate(tally: Tally) -> Fraction:
-    return tally.false_alarms, tally.others
+def false_positive_rate(counts: ConfusionCounts) -> Ratio:
+    return counts.false_positives, counts.negatives
 
 
-def averaged(rate: Rate, tally: Tally, average: str | None, counted: Tensor, fill: float) -> Tensor:
+def averaged(
+    rate: Rate, counts: ConfusionCounts, average: str | None, counted: Tensor, fill: float
+) -> Tensor:
     """``rate`` over the ``counted`` classes, with ``fill`` for 0 / 0. Means leave out NaN."""
-    above, below = rate(tally)
+    numerator, denominator = rate(counts)
     if average == "micro":
-        above, below = (above * counted).sum(-1), (below * counted).sum(-1)
-    rates = (above / below).clamp(max=1).where(below > 0, fill)
+        numerator, denominator = (numerator * counted).sum(-1), (denominator * counted).sum(-1)
+    rates = (numerator / denominator).clamp(max=1).where(denominator > 0, fill)
     if average in (None, "micro"):
         return rates
     shares = (counted & ~rates.isnan()).double()
     if average == "weighted":
-        sizes = shares * tally.members
+        sizes = shares * counts.positives
         shares = sizes.where(sizes.sum(-1, keepdim=True) > 0, shares)
-    return mean_of_known(rates, shares)
+    return masked_mean(rates, shares)
 
 
 def rate_score(
@@ -85,17 +91,17 @@ def rate_score(
 ) -> Tensor:
     """``rate`` of class 1 if ``average`` is "binary", else over the classes that occur."""
     if average == "binary":
-        tally = Tally.of(truth, prediction, weights, 2)
-        return averaged(rate, tally, None, tally.occurs(), 0)[..., 1]
-    tally = _tally(truth, prediction, weights)
-    return averaged(rate, tally, average, tally.occurs(), 0)
+        counts = ConfusionCounts.of(truth, prediction, weights, 2)
+        return averaged(rate, counts, None, counts.occurs(), 0)[..., 1]
+    counts = _counts(truth, prediction, weights)
+    return averaged(rate, counts, average, counts.occurs(), 0)
 
 
 def balanced_accuracy(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:
-    tally = _tally(truth, prediction, weights)
-    return averaged(recall, tally, "macro", tally.members > 0, 0)
+    counts = _counts(truth, prediction, weights)
+    return averaged(recall, counts, "macro", counts.positives > 0, 0)
 
 
-def _tally(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tally:
+def _counts(truth: Tensor, prediction: Tensor, weights: Tensor) -> ConfusionCounts:
     classes = int(torch.maximum(truth.max(), prediction.max())) + 1
-    return Tally.of(truth, prediction, weights, classes)
+    return ConfusionCounts.of(truth, prediction, weights, classes)

@@ -1,8 +1,4 @@
-"""The metrics on checked float64 tensors. ``tallies`` and ``orderings`` hold more.
-
-Rows are the last axis (the one before the classes, for probabilities). Leading axes broadcast,
-so truth (F, 1, N) scores predictions (F, H, N). A row of weight zero is padding.
-"""
+"""Formulas that are weighted means over rows: errors, correlations and probability losses."""
 
 from collections.abc import Callable
 
@@ -11,17 +7,21 @@ from torch import Tensor
 
 Formula = Callable[[Tensor, Tensor, Tensor], Tensor]  # of truth, prediction and weights
 
+EPSILON = torch.finfo(torch.float64).eps
+
 
 def mean(values: Tensor, weights: Tensor) -> Tensor:
+    """The weighted mean over the last axis."""
     return (values * weights).sum(-1) / weights.sum(-1)
 
 
-def mean_of_known(values: Tensor, weights: Tensor) -> Tensor:
+def masked_mean(values: Tensor, weights: Tensor) -> Tensor:
     """The mean of the values that have a weight, whatever the others hold."""
     return mean(values.where(weights > 0, 0), weights)
 
 
 def centred(values: Tensor, weights: Tensor) -> Tensor:
+    """``values`` less their weighted mean."""
     # Measured from one of its own values, a constant comes out as exactly zero.
     heaviest = weights.argmax(-1, keepdim=True).expand(*values.shape[:-1], 1)
     shifted = values - values.gather(-1, heaviest)
@@ -41,7 +41,7 @@ def root_squared_error(truth: Tensor, prediction: Tensor, weights: Tensor) -> Te
 
 
 def percentage_error(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:
-    return mean((prediction - truth).abs_() / truth.abs().clamp(min=2**-52), weights)
+    return mean((prediction - truth).abs_() / truth.abs().clamp(min=EPSILON), weights)
 
 
 def pinball(truth: Tensor, prediction: Tensor, weights: Tensor, alpha: float = 0.5) -> Tensor:
@@ -51,10 +51,10 @@ def pinball(truth: Tensor, prediction: Tensor, weights: Tensor, alpha: float = 0
 
 def poisson_deviance(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:
     deviance = 2 * (torch.xlogy(truth, truth / prediction) - truth + prediction)
-    return mean_of_known(deviance.where((truth >= 0) & (prediction > 0), torch.nan), weights)
+    return masked_mean(deviance.where((truth >= 0) & (prediction > 0), torch.nan), weights)
 
 
-def poisson_explained(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:
+def d2_poisson(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:
     """D², the share of the mean's deviance that the prediction removes."""
     varies = (centred(truth, weights) * weights).any(-1)
     null = poisson_deviance(truth, mean(truth, weights)[..., None], weights)
@@ -71,10 +71,12 @@ def relative_squared_error(truth: Tensor, prediction: Tensor, weights: Tensor) -
 
 
 def share_of_variance(error: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
+    """A mean squared ``error`` divided by the variance of the truth."""
     return _relative(error, mean(centred(truth, weights).square_(), weights), weights)
 
 
 def _relative(error: Tensor, spread: Tensor, weights: Tensor) -> Tensor:
+    """``error / spread``. Without spread it is 0 if exact and else 1; for one row, NaN."""
     share = torch.where((spread != 0) | error.isnan(), error / spread, (error != 0).double())
     return share.where((weights > 0).sum(-1) > 1, torch.nan)
 
@@ -84,19 +86,20 @@ def r2(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:
 
 
 def r2_of_error(error: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
+    """R² from the mean squared ``error``."""
     return 1 - share_of_variance(error, truth, weights)
 
 
-def pearson(truth: Tensor, prediction: Tensor, weights: Tensor, flat: float = 0) -> Tensor:
-    """A constant prediction scores ``flat``, and a constant truth NaN."""
-    left, right = (_within_one(centred(values, weights)) for values in (truth, prediction))
+def pearson(truth: Tensor, prediction: Tensor, weights: Tensor, if_constant: float = 0) -> Tensor:
+    """The correlation: ``if_constant`` for a constant prediction, and NaN for a constant truth."""
+    left, right = (_rescaled(centred(values, weights)) for values in (truth, prediction))
     spread = mean(right.square(), weights).sqrt()
     left = left / mean(left.square(), weights).sqrt()[..., None]
     covariance = mean(left * right, weights)
-    return torch.where(spread == 0, covariance + flat, covariance / spread).clamp(-1, 1)
+    return torch.where(spread == 0, covariance + if_constant, covariance / spread).clamp(-1, 1)
 
 
-def _within_one(values: Tensor) -> Tensor:
+def _rescaled(values: Tensor) -> Tensor:
     """Rescaled so that squares neither overflow nor vanish."""
     largest = values.abs().amax(-1, keepdim=True)
     return values / largest.where(largest > 0, 1)
@@ -106,15 +109,17 @@ def accuracy(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:
     return mean((prediction == truth).double(), weights)
 
 
-def log_loss(truth: Tensor, probabilities: Tensor, weights: Tensor, eps: float = 2**-52) -> Tensor:
-    own = truth.long().expand(probabilities.shape[:-1])[..., None]
-    return mean(probabilities.gather(-1, own)[..., 0].clamp(eps, 1 - eps).log_().neg_(), weights)
+def log_loss(truth: Tensor, probabilities: Tensor, weights: Tensor, eps: float = EPSILON) -> Tensor:
+    true_class = truth.long().expand(probabilities.shape[:-1])[..., None]
+    return mean(
+        probabilities.gather(-1, true_class)[..., 0].clamp(eps, 1 - eps).log_().neg_(), weights
+    )
 
 
 def brier(
     truth: Tensor, probabilities: Tensor, weights: Tensor, half: bool | None = None
 ) -> Tensor:
-    """By default the sum over two classes is halved, which leaves the error of either."""
+    """The Brier score, which by default is halved for two classes."""
     classes = torch.arange(probabilities.shape[-1], device=truth.device)
     errors = (probabilities - (truth[..., None] == classes).double()).square_().sum(-1)
     return mean(errors, weights) / (2 if half or (half is None and len(classes) == 2) else 1)

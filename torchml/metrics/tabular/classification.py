@@ -10,24 +10,24 @@ from torchml.core.devices import device_of
 from torchml.core.errors import InputError, check_choice, check_integer, listing
 from torchml.core.tensors import to_tensor
 from torchml.metrics.formulas import confusion, pointwise
-from torchml.metrics.formulas.confusion import Tally
+from torchml.metrics.formulas.confusion import ConfusionCounts
 from torchml.metrics.labels import (
     check_same_kind,
-    class_numbers,
-    class_pair,
+    encode_pair,
+    encode_truth,
+    fractions_among,
+    indices_of,
     label_array,
-    places_of,
     read_labels,
-    scores_among,
 )
 from torchml.metrics.validation import (
-    along_rows,
-    fill_for,
-    one_by_one,
-    result,
+    as_result,
+    map_over_batch,
+    row_weights,
     truth_vector,
     warn_undefined,
-    weights_for,
+    with_rows_last,
+    zero_division_value,
 )
 
 _REPORTED = {
@@ -44,6 +44,22 @@ def accuracy_score(
 
     Use it when classes are of similar size and all mistakes cost the same.
 
+    Parameters
+    ----------
+    y_true : array-like of shape (N,)
+        The true labels.
+    y_pred : array-like of shape (..., N)
+        The predicted labels. Leading axes are scored as a batch.
+    sample_weight : array-like of shape (N,), default=None
+        The weight of each row.
+    normalize : bool, default=True
+        False gives the weighted count of right predictions.
+
+    Returns
+    -------
+    score : float, ndarray or Tensor
+        One value for each prediction in the batch.
+
     Examples
     --------
     >>> accuracy_score(["a", "b", "b", "c"], ["a", "b", "c", "c"])
@@ -56,22 +72,22 @@ def accuracy_score(
         are_labels = not (prediction.is_floating_point() and (prediction.frac() != 0).any())
         are_labels = are_labels or bool(torch.isin(prediction.double(), truth.double()).all())
     else:
-        truth, classes = class_numbers(given, device)
+        truth, classes = encode_truth(given, device)
         labels = label_array("y_pred", y_pred)
         check_same_kind(classes, labels.flat[:1].tolist())
         codes, found = pd.factorize(labels.ravel(), use_na_sentinel=False)
-        prediction = places_of(found.tolist(), classes, device)[to_tensor(codes, device)]
+        prediction = indices_of(found.tolist(), classes, device)[to_tensor(codes, device)]
         prediction = prediction.reshape(labels.shape)
-        are_labels = not (pd.isna(found).any() or scores_among(found.tolist(), classes))
+        are_labels = not (pd.isna(found).any() or fractions_among(found.tolist(), classes))
     warn_undefined(
         not are_labels,
         "y_pred holds fractions or missing values, which count as wrong. Turn scores into classes.",
     )
-    prediction = along_rows("y_pred", prediction, len(truth))
-    weights = weights_for(sample_weight, truth)
+    prediction = with_rows_last("y_pred", prediction, len(truth))
+    weights = row_weights(sample_weight, truth)
     if not normalize:
-        return result(((truth == prediction) * weights).sum(-1), y_true, y_pred)
-    return result(pointwise.accuracy(truth, prediction, weights), y_true, y_pred)
+        return as_result(((truth == prediction) * weights).sum(-1), y_true, y_pred)
+    return as_result(pointwise.accuracy(truth, prediction, weights), y_true, y_pred)
 
 
 def balanced_accuracy_score(
@@ -79,26 +95,42 @@ def balanced_accuracy_score(
 ) -> Any:
     """The mean recall of the K classes in ``y_true``, from 0 to 1 (best). Chance is ``1 / K``.
 
-    Use it in place of accuracy when some classes are rare. ``adjusted`` moves chance to 0.
+    Use it in place of accuracy when some classes are rare.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (N,)
+        The true labels.
+    y_pred : array-like of shape (..., N)
+        The predicted labels. Leading axes are scored as a batch.
+    sample_weight : array-like of shape (N,), default=None
+        The weight of each row.
+    adjusted : bool, default=False
+        Rescale the score so that chance is 0.
+
+    Returns
+    -------
+    score : float, ndarray or Tensor
+        One value for each prediction in the batch.
 
     Examples
     --------
     >>> balanced_accuracy_score([0, 0, 0, 1], [0, 0, 0, 0])
     0.5
     """
-    truth, prediction, classes = class_pair(y_true, y_pred)
-    tally = Tally.of(truth, prediction, weights_for(sample_weight, truth), len(classes))
-    real = tally.members > 0
+    truth, prediction, classes = encode_pair(y_true, y_pred)
+    counts = ConfusionCounts.of(truth, prediction, row_weights(sample_weight, truth), len(classes))
+    in_truth = counts.positives > 0
     warn_undefined(
-        tally.occurs() & ~real,
+        counts.occurs() & ~in_truth,
         "Recall is not defined for the classes of y_pred that y_true lacks. They are left out.",
     )
-    score = confusion.averaged(confusion.recall, tally, "macro", real, 0)
+    score = confusion.averaged(confusion.recall, counts, "macro", in_truth, 0)
     if adjusted:
-        count = real.sum(-1)
+        count = in_truth.sum(-1)
         warn_undefined(count < 2, "Adjusted balanced accuracy is not defined for one class.")
         score = (count * score - 1) / (count - 1)
-    return result(score, y_true, y_pred)
+    return as_result(score, y_true, y_pred)
 
 
 def confusion_matrix(
@@ -115,10 +147,21 @@ def confusion_matrix(
 
     Parameters
     ----------
-    labels : list, optional
+    y_true : array-like of shape (N,)
+        The true labels.
+    y_pred : array-like of shape (..., N)
+        The predicted labels. Leading axes are scored as a batch.
+    labels : array-like, default=None
         The classes to show, in order. By default, the sorted classes of both inputs.
-    normalize : "true", "pred" or "all", optional
+    sample_weight : array-like of shape (N,), default=None
+        The weight of each row.
+    normalize : {"true", "pred", "all"}, default=None
         Give shares of each row, of each column, or of the whole.
+
+    Returns
+    -------
+    matrix : ndarray or Tensor of shape (..., K, K)
+        A row for each true class, and a column for each predicted one.
 
     Examples
     --------
@@ -128,19 +171,19 @@ def confusion_matrix(
     """
     axes = {"true": (-1,), "pred": (-2,), "all": (-2, -1)}
     check_choice("normalize", normalize, [None, *axes])
-    truth, prediction, classes = class_pair(y_true, y_pred)
+    truth, prediction, classes = encode_pair(y_true, y_pred)
     shown = classes if labels is None else read_labels(labels)
-    places, size = places_of(classes, shown, truth.device), len(shown) + 1
-    if labels is not None and (places[truth] == len(shown)).all():
+    indices, size = indices_of(classes, shown, truth.device), len(shown) + 1
+    if labels is not None and (indices[truth] == len(shown)).all():
         raise InputError(f"y_true holds none of the labels {listing(shown)}.")
-    cells = places[truth] * size + places[prediction]
-    counts = confusion.class_sums(cells, weights_for(sample_weight, truth), size * size)
+    cells = indices[truth] * size + indices[prediction]
+    counts = confusion.class_sums(cells, row_weights(sample_weight, truth), size * size)
     matrix = counts.reshape(*counts.shape[:-1], size, size)[..., :-1, :-1].contiguous()
     if normalize:
         totals = matrix.sum(axes[normalize], keepdim=True)
         warn_undefined(totals == 0, "Shares are not defined for a class without rows, and are 0.")
         matrix = matrix / totals.where(totals > 0, 1)
-    return result(
+    return as_result(
         matrix if normalize or sample_weight is not None else matrix.long(), y_true, y_pred
     )
 
@@ -158,18 +201,31 @@ def classification_report(
 ) -> Any:
     """Precision, recall and F1 (from 0 to 1) and the rows of each class, with their averages.
 
-    Use it for a first look at a classifier. A batch of predictions gives a list of reports.
+    Use it for a first look at a classifier.
 
     Parameters
     ----------
-    labels, zero_division
-        As for `precision_score`.
-    target_names : list, optional
+    y_true : array-like of shape (N,)
+        The true labels.
+    y_pred : array-like of shape (..., N)
+        The predicted labels. Leading axes are scored as a batch.
+    labels : array-like, default=None
+        The classes to show, in order. By default, the sorted classes of both inputs.
+    target_names : list of str, default=None
         What to call each class.
-    digits : int
+    sample_weight : array-like of shape (N,), default=None
+        The weight of each row.
+    digits : int, default=2
         Decimal places in the text.
-    output_dict : bool
+    output_dict : bool, default=False
         Return nested dictionaries, not text.
+    zero_division : {"warn", 0, 1, NaN}, default="warn"
+        What stands for 0 / 0. "warn" is 0 with a warning, and means leave out NaN.
+
+    Returns
+    -------
+    report : str or dict
+        The scores of each class and their averages. A batch gives a list of reports.
 
     Examples
     --------
@@ -178,17 +234,17 @@ def classification_report(
     (1.0, 0.5, 3.0)
     """
     check_integer("digits", digits, 0)
-    truth, predictions, classes = class_pair(y_true, y_pred)
-    weights = weights_for(sample_weight, truth)
+    truth, predictions, classes = encode_pair(y_true, y_pred)
+    weights = row_weights(sample_weight, truth)
     shown = classes if labels is None else read_labels(labels)
     names = [str(name) for name in (shown if target_names is None else target_names)]
     if len(names) != len(shown):
         raise InputError(f"target_names has {len(names)} names for the classes {listing(shown)}.")
-    places = places_of(shown, classes, truth.device)
+    indices = indices_of(shown, classes, truth.device)
 
     def report(prediction: Tensor) -> Any:
-        tally = Tally.of(truth, prediction, weights, len(classes) + 1).only(places)
-        each, averages = _report_rows(tally, zero_division)
+        counts = ConfusionCounts.of(truth, prediction, weights, len(classes) + 1).select(indices)
+        each, averages = _report_rows(counts, zero_division)
         if set(classes) <= set(shown):
             averages = {"accuracy": averages.pop("micro avg"), **averages}
         rows = [*zip(names, each, strict=True)]
@@ -200,19 +256,21 @@ def classification_report(
             for name, row in averages.items()
         }
 
-    return one_by_one(report, predictions)
+    return map_over_batch(report, predictions)
 
 
-def _report_rows(tally: Tally, zero_division: Any) -> tuple[list[Any], dict[str, Any]]:
-    undefined = (tally.members == 0) | (tally.hits + tally.false_alarms == 0)
+def _report_rows(counts: ConfusionCounts, zero_division: Any) -> tuple[list[Any], dict[str, Any]]:
+    undefined = (counts.positives == 0) | (counts.true_positives + counts.false_positives == 0)
     reason = "Precision or recall is not defined for a class that is never predicted or never true"
-    fill, every = fill_for(zero_division, undefined, reason), torch.ones_like(undefined)
+    fill, every = zero_division_value(zero_division, undefined, reason), torch.ones_like(undefined)
 
     def row(average: str | None) -> Any:
         rates = [
-            confusion.averaged(rate, tally, average, every, fill) for rate in _REPORTED.values()
+            confusion.averaged(rate, counts, average, every, fill) for rate in _REPORTED.values()
         ]
-        return torch.stack([*rates, tally.members.sum() if average else tally.members], -1).tolist()
+        return torch.stack(
+            [*rates, counts.positives.sum() if average else counts.positives], -1
+        ).tolist()
 
     return row(None), {f"{average} avg": row(average) for average in ("micro", "macro", "weighted")}
 

@@ -15,11 +15,25 @@ from torchml.core.random import RandomState, resolve_seed, shuffled
 from torchml.core.sparse import Matrix, Sparse, dense, squared_lengths, stored
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.core.vectors import as_vector, place_of
-from torchml.metrics.validation import numbers, result
+from torchml.metrics.validation import as_float_tensor, as_result
+
+_MAX_COORDINATE = 1e150  # whose square is still finite
 
 
 def adjusted_rand_score(labels_true: Any, labels_pred: Any) -> Any:
     """How far two groupings agree on which rows belong together: 1 if fully, near 0 by chance.
+
+    Parameters
+    ----------
+    labels_true : array-like of shape (N,)
+        The true group of each row.
+    labels_pred : array-like of shape (N,)
+        The cluster of each row. Its labels need not match those of ``labels_true``.
+
+    Returns
+    -------
+    score : float or Tensor
+        The adjusted Rand index.
 
     Examples
     --------
@@ -27,14 +41,14 @@ def adjusted_rand_score(labels_true: Any, labels_pred: Any) -> Any:
     1.0
     """
     device = device_of(labels_pred, labels_true)
-    one = _groups("labels_true", labels_true, None, device)
-    other = _groups("labels_pred", labels_pred, len(one), device)
+    one = _encode_labels("labels_true", labels_true, None, device)
+    other = _encode_labels("labels_pred", labels_pred, len(one), device)
     # Python's integers, since these products pass 2**63 at 100,000 rows.
     first, second, both = map(_pairs_within, (one, other, one * len(one) + other))
     pairs = math.comb(len(one), 2)
     best = pairs * (first + second) - 2 * first * second
     score = 2 * (pairs * both - first * second) / best if best else 1.0
-    return result(to_tensor(score, device), labels_pred, labels_true)
+    return as_result(to_tensor(score, device), labels_pred, labels_true)
 
 
 def silhouette_score(
@@ -47,8 +61,25 @@ def silhouette_score(
 ) -> Any:
     """How much nearer rows are to their own cluster than to the next, from -1 to 1.
 
-    ``metric`` is "euclidean", "manhattan" or "cosine". The time grows with the square of the
-    rows, but the memory does not. ``sample_size`` scores that many random rows instead.
+    The time grows with the square of the rows, but the memory does not.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (N, D)
+        The points.
+    labels : array-like of shape (N,)
+        The cluster of each row.
+    metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
+        The distance between two rows.
+    sample_size : int, default=None
+        Score only this many random rows.
+    random_state : int, RandomState or None, default=0
+        The seed that picks those rows.
+
+    Returns
+    -------
+    score : float or Tensor
+        The mean silhouette of the rows.
 
     Examples
     --------
@@ -57,7 +88,7 @@ def silhouette_score(
     """
     check_choice("metric", metric, ("euclidean", "manhattan", "cosine"))
     points = _points(X, device_of(X.values if isinstance(X, Sparse) else X, labels))
-    groups = _groups("labels", labels, len(points), points.device)
+    groups = _encode_labels("labels", labels, len(points), points.device)
     if sample_size is not None:
         check_integer("sample_size", sample_size, 3)
         some = shuffled(resolve_seed(random_state), len(points), points.device)[:sample_size]
@@ -79,10 +110,10 @@ def silhouette_score(
         between = (sums / sizes[:, None]).scatter_(0, own[None], torch.inf).amin(0)
         score = (between - within) / torch.maximum(between, within)
         scores.append(score.nan_to_num_(0))  # for a row alone, or one that lies on all others
-    return result(torch.cat(scores).mean(), X, labels)
+    return as_result(torch.cat(scores).mean(), X, labels)
 
 
-def _groups(name: str, labels: Any, rows: int | None, device: torch.device) -> Tensor:
+def _encode_labels(name: str, labels: Any, rows: int | None, device: torch.device) -> Tensor:
     """The labels as numbers from zero."""
     values = as_vector(name, labels, rows)
     if not len(values):
@@ -108,12 +139,12 @@ def _points(X: Any, device: torch.device) -> Matrix:
     elif scipy.sparse.issparse(X):
         entries = X.tocoo()
         rows, columns = (to_tensor(at, device, torch.int64) for at in (entries.row, entries.col))
-        points = Sparse.summed(rows, columns, numbers("X", entries.data, device), *X.shape)
+        points = Sparse.summed(rows, columns, as_float_tensor("X", entries.data, device), *X.shape)
     else:
-        points = numbers("X", X, device)
+        points = as_float_tensor("X", X, device)
     if len(points.shape) != 2 or 0 in points.shape:
         raise InputError(f"X must have rows and columns, but its shape is {tuple(points.shape)}.")
-    wrong = ~(stored(points).abs() < 1e150)
+    wrong = ~(stored(points).abs() < _MAX_COORDINATE)
     if wrong.any():
         owners = points.row_of_entries()[wrong] if isinstance(points, Sparse) else wrong.nonzero()
         raise InputError(
@@ -123,7 +154,7 @@ def _points(X: Any, device: torch.device) -> Matrix:
 
 
 def _prepared(points: Matrix, metric: str) -> Matrix:
-    """Of length 1 for the cosine, and else centred, so that little cancels."""
+    """Scale points to length 1 for the cosine, or else centre them, so that little cancels."""
     if metric != "cosine":
         return points if isinstance(points, Sparse) else points - points.median(0).values
     lengths = squared_lengths(points).sqrt_().clamp_(min=1e-300)
@@ -135,7 +166,7 @@ def _prepared(points: Matrix, metric: str) -> Matrix:
 def _summed_distances(
     points: Matrix, rows: slice, groups: Tensor, count: int, metric: str, step: int
 ) -> Tensor:
-    """From each cluster's points to each of ``rows``, as (clusters, n)."""
+    """The summed distances (clusters, n) from each cluster's points to each of ``rows``."""
     own = dense(points[rows])
     factor, sizes, sums = own.T.contiguous(), squared_lengths(own), own.new_zeros(count, len(own))
     for others in slices(len(points), 1, step):

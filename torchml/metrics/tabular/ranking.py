@@ -11,14 +11,14 @@ from torch.nn.utils.rnn import pad_sequence
 from torchml.core.devices import CPU, device_of
 from torchml.core.errors import InputError, check_integer, check_number
 from torchml.metrics.formulas.pointwise import mean
-from torchml.metrics.formulas.rank_based import Ordering
+from torchml.metrics.formulas.rank_based import SortedScores
 from torchml.metrics.validation import (
+    as_float_tensor,
+    as_result,
     batch_shape,
-    numbers,
-    result,
+    row_weights,
     warn_of_nan,
     warn_undefined,
-    weights_for,
 )
 
 
@@ -37,15 +37,23 @@ def dcg_score(
 
     Parameters
     ----------
-    y_true : (queries, items), a list of queries of any lengths, or one query
-        The relevance of each item.
-    y_score : like ``y_true``, or a batch of such
-        The highest score has rank 1.
-    k : int, optional
+    y_true : array-like of shape (queries, items)
+        The relevance of each item. It may also be one query, or a list of queries of any lengths.
+    y_score : array-like of shape (..., queries, items)
+        The score of each item; the highest has rank 1. Leading axes are scored as a batch.
+    k : int, default=None
         Count only the first ``k`` ranks.
-    sample_weight : (queries,), optional
-    ignore_ties : bool
-        By default the result is the mean over all orders of tied items. True puts the later first.
+    log_base : float, default=2
+        The base of the logarithm that discounts a rank.
+    sample_weight : array-like of shape (queries,), default=None
+        The weight of each query.
+    ignore_ties : bool, default=False
+        Put the later of tied items first, and not take the mean over all their orders.
+
+    Returns
+    -------
+    score : float, ndarray or Tensor
+        One value for each prediction in the batch.
 
     Examples
     --------
@@ -55,7 +63,7 @@ def dcg_score(
     check_number("log_base", log_base, 1, ends="()")
     gains, scores, given = _read(y_true, y_score, k, ignore_ties)
     each = _discounted(gains, scores, k) * math.log2(log_base)
-    return result(_over_queries(each, sample_weight, gains, "DCG"), *given)
+    return as_result(_over_queries(each, sample_weight, gains, "DCG"), *given)
 
 
 def ndcg_score(
@@ -68,8 +76,26 @@ def ndcg_score(
 ) -> Any:
     """The mean over queries of the DCG divided by that of the ideal order, from 0 to 1 (best).
 
-    Use it for graded relevance, when every query should count alike. The arguments are those of
-    `dcg_score`. A query with nothing relevant scores 0, with a warning.
+    Use it for graded relevance, when every query should count alike. A query with nothing relevant
+    scores 0, with a warning.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (queries, items)
+        The relevance of each item. It may also be one query, or a list of queries of any lengths.
+    y_score : array-like of shape (..., queries, items)
+        The score of each item; the highest has rank 1. Leading axes are scored as a batch.
+    k : int, default=None
+        Count only the first ``k`` ranks.
+    sample_weight : array-like of shape (queries,), default=None
+        The weight of each query.
+    ignore_ties : bool, default=False
+        Put the later of tied items first, and not take the mean over all their orders.
+
+    Returns
+    -------
+    score : float, ndarray or Tensor
+        One value for each prediction in the batch.
 
     Examples
     --------
@@ -82,7 +108,7 @@ def ndcg_score(
     ideal = _discounted(gains, gains, k)
     warn_undefined(ideal == 0, "NDCG is not defined for a query with nothing relevant, and is 0.")
     each = _discounted(gains, scores, k) / ideal.where(ideal != 0, 1)
-    return result(_over_queries(each, sample_weight, gains, "NDCG"), *given)
+    return as_result(_over_queries(each, sample_weight, gains, "NDCG"), *given)
 
 
 def mean_reciprocal_rank(
@@ -90,9 +116,25 @@ def mean_reciprocal_rank(
 ) -> Any:
     """The mean over queries of ``1 / rank`` of the first relevant item, from 0 to 1 (best).
 
-    Use it when one good answer is enough. The arguments are those of `dcg_score`, and a
-    relevance above 0 counts. Ties give the mean over all their orders. A query scores 0 if
-    nothing relevant is in its first ``k`` ranks, with a warning if nothing is relevant at all.
+    Use it when one good answer is enough. Ties give the mean over all their orders. A query scores
+    0 if nothing relevant is in its first ``k`` ranks, with a warning if nothing is relevant at all.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (queries, items)
+        The relevance of each item, which counts if it is above 0. It may also be one query, or a
+        list of queries of any lengths.
+    y_score : array-like of shape (..., queries, items)
+        The score of each item; the highest has rank 1. Leading axes are scored as a batch.
+    k : int, default=None
+        Count only the first ``k`` ranks.
+    sample_weight : array-like of shape (queries,), default=None
+        The weight of each query.
+
+    Returns
+    -------
+    score : float, ndarray or Tensor
+        One value for each prediction in the batch.
 
     Examples
     --------
@@ -104,14 +146,16 @@ def mean_reciprocal_rank(
         ~(gains > 0).any(-1),
         "The rank is not defined for a query with nothing relevant: it adds 0.",
     )
-    falling, ranks = Ordering(-scores), _ranks(gains)
-    relevant = falling.arranged((gains > 0).double())
+    descending, ranks = SortedScores(-scores), _ranks(gains)
+    relevant = descending.in_order((gains > 0).double())
     # The chance of a relevant item at a rank, given none before, in a random order of the ties.
-    chance = (falling.through(relevant) - falling.before(relevant)) / (falling.end + 1 - ranks)
+    chance = (descending.through(relevant) - descending.before(relevant)) / (
+        descending.end + 1 - ranks
+    )
     chance = chance.clamp(0, 1)
     none_before = pad((1 - chance).cumprod(-1), (1, -1), value=1)
-    each = falling.unless_nan((none_before * chance / ranks)[..., :k].sum(-1))
-    return result(_over_queries(each, sample_weight, gains, "The reciprocal rank"), *given)
+    each = descending.propagate_nan((none_before * chance / ranks)[..., :k].sum(-1))
+    return as_result(_over_queries(each, sample_weight, gains, "The reciprocal rank"), *given)
 
 
 def _ranks(gains: Tensor) -> Tensor:
@@ -119,15 +163,17 @@ def _ranks(gains: Tensor) -> Tensor:
 
 
 def _discounted(gains: Tensor, scores: Tensor, k: int | None) -> Tensor:
-    falling, ranks = Ordering(-scores), _ranks(gains)
+    descending, ranks = SortedScores(-scores), _ranks(gains)
     discounts = (ranks <= (k or math.inf)) / (ranks + 1).log2()
     before = pad(discounts.cumsum(0), (1, 0))
-    shared = (before[falling.end] - before[falling.start]) / (falling.end - falling.start)
-    return falling.unless_nan((falling.arranged(gains) * shared).sum(-1))
+    shared = (before[descending.end] - before[descending.start]) / (
+        descending.end - descending.start
+    )
+    return descending.propagate_nan((descending.in_order(gains) * shared).sum(-1))
 
 
 def _over_queries(each: Tensor, sample_weight: Any, gains: Tensor, name: str) -> Tensor:
-    return warn_of_nan(mean(each, weights_for(sample_weight, gains)), name)
+    return warn_of_nan(mean(each, row_weights(sample_weight, gains)), name)
 
 
 def _read(
@@ -143,10 +189,10 @@ def _read(
     if gains.ndim not in (1, 2):
         raise InputError(f"y_true must be (queries, items), not {tuple(gains.shape)}.")
     if lengths.ndim and counts.shape[-1:] == lengths.shape and (counts != lengths).any():
-        place = tuple((counts != lengths).nonzero()[0].tolist())
+        index = tuple((counts != lengths).nonzero()[0].tolist())
         raise InputError(
-            f"Query {place[-1]} has {int(lengths[place[-1]])} items in y_true, but "
-            f"{int(counts[place])} in y_score."
+            f"Query {index[-1]} has {int(lengths[index[-1]])} items in y_true, but "
+            f"{int(counts[index])} in y_score."
         )
     batch_shape(("y_true", "y_score"), gains, scores)
     if gains.ndim == 1:
@@ -154,8 +200,8 @@ def _read(
     if len(unknown := (~gains.isfinite()).nonzero()):
         raise InputError(f"y_true has a missing or infinite value in query {int(unknown[0, 0])}.")
     if ignore_ties:
-        places = scores.nan_to_num().argsort(dim=-1, stable=True).argsort(dim=-1).double()
-        scores = places.masked_fill(scores.isnan(), torch.nan)
+        indices = scores.nan_to_num().argsort(dim=-1, stable=True).argsort(dim=-1).double()
+        scores = indices.masked_fill(scores.isnan(), torch.nan)
     padding = _ranks(gains) > lengths.to(device)[:, None]
     scores = scores.clamp(min=torch.finfo(torch.float64).min).masked_fill(padding, -torch.inf)
     return gains, scores, given
@@ -175,7 +221,7 @@ def _first_array(values: Any) -> Any:
 def _padded(name: str, values: Any, device: torch.device) -> tuple[Tensor, Tensor]:
     """``values`` with zeros after the end of each query, and the lengths of the queries."""
     if not _is_nested(values):
-        whole = numbers(name, values, device)
+        whole = as_float_tensor(name, values, device)
         if not whole.ndim:
             raise InputError(f"{name} must hold a list of items for each query, not {values!r}.")
         return whole, torch.full(whole.shape[:-1], whole.shape[-1], device=CPU)

@@ -7,9 +7,9 @@ import torch
 
 from torchml.core.errors import InputError, check_choice
 from torchml.metrics.formulas import confusion
-from torchml.metrics.formulas.confusion import Rate, Tally
-from torchml.metrics.labels import class_pair, event_place, places_of, read_labels
-from torchml.metrics.validation import fill_for, number, result, weights_for
+from torchml.metrics.formulas.confusion import ConfusionCounts, Rate
+from torchml.metrics.labels import encode_pair, indices_of, positive_index, read_labels
+from torchml.metrics.validation import as_float_option, as_result, row_weights, zero_division_value
 
 
 def precision_score(
@@ -28,16 +28,26 @@ def precision_score(
 
     Parameters
     ----------
-    labels : list, optional
-        The classes to score, in order, unless ``average`` is "binary". By default, the sorted
-        classes of both inputs.
-    pos_label
-        Which of two classes is the event, if ``average`` is "binary".
-    average : "binary", "macro", "weighted", "micro" or None
-        Score ``pos_label`` alone; take the mean over the classes, plain or weighted by their
-        rows; pool their counts; or return a score for each.
-    zero_division : "warn", 0, 1 or NaN
+    y_true : array-like of shape (N,)
+        The true labels.
+    y_pred : array-like of shape (..., N)
+        The predicted labels. Leading axes are scored as a batch.
+    labels : array-like, default=None
+        The classes to score, unless ``average`` is "binary". By default, all in either input.
+    pos_label : int, float, bool or str, default=1
+        The positive class, if ``average`` is "binary".
+    average : {"binary", "macro", "weighted", "micro"} or None, default="binary"
+        Score ``pos_label`` alone; take the mean over the classes, plain or weighted by their rows;
+        pool their counts; or return a score for each.
+    sample_weight : array-like of shape (N,), default=None
+        The weight of each row.
+    zero_division : {"warn", 0, 1, NaN}, default="warn"
         What stands for 0 / 0. "warn" is 0 with a warning, and means leave out NaN.
+
+    Returns
+    -------
+    score : float, ndarray or Tensor
+        One value for each prediction in the batch, and for each class if ``average`` is None.
 
     Examples
     --------
@@ -61,7 +71,30 @@ def recall_score(
 ) -> Any:
     """``TP / (TP + FN)``: the share of real events that are found, from 0 to 1 (best).
 
-    Use it when a miss is the costly mistake. The options are those of `precision_score`.
+    Use it when a miss is the costly mistake.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (N,)
+        The true labels.
+    y_pred : array-like of shape (..., N)
+        The predicted labels. Leading axes are scored as a batch.
+    labels : array-like, default=None
+        The classes to score, unless ``average`` is "binary". By default, all in either input.
+    pos_label : int, float, bool or str, default=1
+        The positive class, if ``average`` is "binary".
+    average : {"binary", "macro", "weighted", "micro"} or None, default="binary"
+        Score ``pos_label`` alone; take the mean over the classes, plain or weighted by their rows;
+        pool their counts; or return a score for each.
+    sample_weight : array-like of shape (N,), default=None
+        The weight of each row.
+    zero_division : {"warn", 0, 1, NaN}, default="warn"
+        What stands for 0 / 0. "warn" is 0 with a warning, and means leave out NaN.
+
+    Returns
+    -------
+    score : float, ndarray or Tensor
+        One value for each prediction in the batch, and for each class if ``average`` is None.
 
     Examples
     --------
@@ -86,7 +119,29 @@ def specificity_score(
     """``TN / (TN + FP)``: the share of non-events that are passed over, from 0 to 1 (best).
 
     Use it beside recall, as for a diagnostic test: neither depends on how common the event is.
-    The options are those of `precision_score`.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (N,)
+        The true labels.
+    y_pred : array-like of shape (..., N)
+        The predicted labels. Leading axes are scored as a batch.
+    labels : array-like, default=None
+        The classes to score, unless ``average`` is "binary". By default, all in either input.
+    pos_label : int, float, bool or str, default=1
+        The positive class, if ``average`` is "binary".
+    average : {"binary", "macro", "weighted", "micro"} or None, default="binary"
+        Score ``pos_label`` alone; take the mean over the classes, plain or weighted by their rows;
+        pool their counts; or return a score for each.
+    sample_weight : array-like of shape (N,), default=None
+        The weight of each row.
+    zero_division : {"warn", 0, 1, NaN}, default="warn"
+        What stands for 0 / 0. "warn" is 0 with a warning, and means leave out NaN.
+
+    Returns
+    -------
+    score : float, ndarray or Tensor
+        One value for each prediction in the batch, and for each class if ``average`` is None.
 
     Examples
     --------
@@ -110,7 +165,30 @@ def false_positive_rate(
 ) -> Any:
     """``FP / (FP + TN)``, or one minus specificity, from 0 (best) to 1.
 
-    Use it when false alarms have a budget. The options are those of `precision_score`.
+    Use it when false alarms have a budget.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (N,)
+        The true labels.
+    y_pred : array-like of shape (..., N)
+        The predicted labels. Leading axes are scored as a batch.
+    labels : array-like, default=None
+        The classes to score, unless ``average`` is "binary". By default, all in either input.
+    pos_label : int, float, bool or str, default=1
+        The positive class, if ``average`` is "binary".
+    average : {"binary", "macro", "weighted", "micro"} or None, default="binary"
+        Score ``pos_label`` alone; take the mean over the classes, plain or weighted by their rows;
+        pool their counts; or return a score for each.
+    sample_weight : array-like of shape (N,), default=None
+        The weight of each row.
+    zero_division : {"warn", 0, 1, NaN}, default="warn"
+        What stands for 0 / 0. "warn" is 0 with a warning, and means leave out NaN.
+
+    Returns
+    -------
+    score : float, ndarray or Tensor
+        One value for each prediction in the batch, and for each class if ``average`` is None.
 
     Examples
     --------
@@ -134,8 +212,30 @@ def f1_score(
 ) -> Any:
     """``2 TP / (2 TP + FP + FN)``, the harmonic mean of precision and recall, from 0 to 1 (best).
 
-    Use it for a rare event, when misses and false alarms both matter. The options are those of
-    `precision_score`.
+    Use it for a rare event, when misses and false alarms both matter.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (N,)
+        The true labels.
+    y_pred : array-like of shape (..., N)
+        The predicted labels. Leading axes are scored as a batch.
+    labels : array-like, default=None
+        The classes to score, unless ``average`` is "binary". By default, all in either input.
+    pos_label : int, float, bool or str, default=1
+        The positive class, if ``average`` is "binary".
+    average : {"binary", "macro", "weighted", "micro"} or None, default="binary"
+        Score ``pos_label`` alone; take the mean over the classes, plain or weighted by their rows;
+        pool their counts; or return a score for each.
+    sample_weight : array-like of shape (N,), default=None
+        The weight of each row.
+    zero_division : {"warn", 0, 1, NaN}, default="warn"
+        What stands for 0 / 0. "warn" is 0 with a warning, and means leave out NaN.
+
+    Returns
+    -------
+    score : float, ndarray or Tensor
+        One value for each prediction in the batch, and for each class if ``average`` is None.
 
     Examples
     --------
@@ -160,15 +260,40 @@ def fbeta_score(
 ) -> Any:
     """``(1 + beta²) TP / ((1 + beta²) TP + FP + beta² FN)``, from 0 to 1 (best).
 
-    Use it when recall matters ``beta`` times as much as precision: 0 gives precision, and
-    infinity recall. The other options are those of `precision_score`.
+    Use it when recall matters ``beta`` times as much as precision: 0 gives precision, and infinity
+    recall.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (N,)
+        The true labels.
+    y_pred : array-like of shape (..., N)
+        The predicted labels. Leading axes are scored as a batch.
+    beta : float
+        How many times as much recall matters as precision.
+    labels : array-like, default=None
+        The classes to score, unless ``average`` is "binary". By default, all in either input.
+    pos_label : int, float, bool or str, default=1
+        The positive class, if ``average`` is "binary".
+    average : {"binary", "macro", "weighted", "micro"} or None, default="binary"
+        Score ``pos_label`` alone; take the mean over the classes, plain or weighted by their rows;
+        pool their counts; or return a score for each.
+    sample_weight : array-like of shape (N,), default=None
+        The weight of each row.
+    zero_division : {"warn", 0, 1, NaN}, default="warn"
+        What stands for 0 / 0. "warn" is 0 with a warning, and means leave out NaN.
+
+    Returns
+    -------
+    score : float, ndarray or Tensor
+        One value for each prediction in the batch, and for each class if ``average`` is None.
 
     Examples
     --------
     >>> round(fbeta_score([0, 1, 1, 0], [1, 1, 1, 1], beta=2), 4)
     0.8333
     """
-    beta = number("beta", beta, 0, ends="[]")
+    beta = as_float_option("beta", beta, 0, ends="[]")
     reason = "F-beta is not defined for a class that is neither true nor predicted"
     options = labels, pos_label, average, sample_weight, zero_division
     return _score(partial(confusion.f_score, beta=beta), reason, y_true, y_pred, *options)
@@ -186,27 +311,31 @@ def _score(
     zero_division: Any,
 ) -> Any:
     check_choice("average", average, ("binary", "macro", "weighted", "micro", None))
-    truth, prediction, classes = class_pair(y_true, y_pred)
-    weights, binary = weights_for(sample_weight, truth), average == "binary"
+    truth, prediction, classes = encode_pair(y_true, y_pred)
+    weights, binary = row_weights(sample_weight, truth), average == "binary"
     if binary and len(classes) > 2:
         raise InputError(
             f"There are {len(classes)} classes. Set average to 'macro', 'weighted' or 'micro'."
         )
     if binary:
-        place = event_place(pos_label, classes)
-        places = torch.arange(place, place + 1, device=truth.device)
+        index = positive_index(pos_label, classes)
+        indices = torch.arange(index, index + 1, device=truth.device)
     else:
-        places = places_of(
+        indices = indices_of(
             classes if labels is None else read_labels(labels), classes, truth.device
         )
-    # The place past the last class stands for any label that neither input holds.
-    tally = Tally.of(truth, prediction, weights, len(classes) + 1).only(places)
-    counted = torch.ones_like(tally.hits, dtype=torch.bool)
+    # The index past the last class stands for any label that neither input holds.
+    counts = ConfusionCounts.of(truth, prediction, weights, len(classes) + 1).select(indices)
+    counted = torch.ones_like(counts.true_positives, dtype=torch.bool)
     if labels is None and prediction.ndim > 1 and average not in ("binary", None):
         # Each prediction of a batch is averaged over the classes that it would have alone.
-        counted = Tally.of(truth, prediction, torch.ones_like(weights), len(classes)).occurs()
-    below = rate(tally)[1]
-    undefined = (below * counted).sum(-1) == 0 if average == "micro" else (below == 0) & counted
-    fill = fill_for(zero_division, undefined, reason)
-    score = confusion.averaged(rate, tally, "micro" if binary else average, counted, fill)
-    return result(score, y_true, y_pred)
+        counted = ConfusionCounts.of(
+            truth, prediction, torch.ones_like(weights), len(classes)
+        ).occurs()
+    denominator = rate(counts)[1]
+    undefined = (
+        (denominator * counted).sum(-1) == 0 if average == "micro" else (denominator == 0) & counted
+    )
+    fill = zero_division_value(zero_division, undefined, reason)
+    score = confusion.averaged(rate, counts, "micro" if binary else average, counted, fill)
+    return as_result(score, y_true, y_pred)

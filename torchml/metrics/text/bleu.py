@@ -13,19 +13,21 @@ import torch
 
 from torchml.core.devices import CPU
 from torchml.core.errors import InputError, check_choice, check_integer
-from torchml.metrics.validation import result, warn_undefined, weights_for
+from torchml.metrics.validation import as_result, row_weights, warn_undefined
 
 Tokens = tuple[Any, ...]
 
 _MARKUP = {"<skipped>": "", "-\n": "", "&quot;": '"', "&amp;": "&", "&lt;": "<", "&gt;": ">"}
-_APART = {ord(mark): f" {mark} " for mark in string.punctuation if mark not in "',-."}
+_PADDED_PUNCTUATION = {ord(mark): f" {mark} " for mark in string.punctuation if mark not in "',-."}
 
 
 def _words_13a(text: str) -> list[str]:
     """The WMT rule: marks stand apart, but for apostrophes, hyphens and those inside numbers."""
     for markup, plain in _MARKUP.items():
         text = text.replace(markup, plain)
-    text = re.sub(r"(\D)([.,])", r"\1 \2 ", f" {text} ".translate(_APART), flags=re.ASCII)
+    text = re.sub(
+        r"(\D)([.,])", r"\1 \2 ", f" {text} ".translate(_PADDED_PUNCTUATION), flags=re.ASCII
+    )
     text = re.sub(r"([.,])(\D)", r" \1 \2", text, flags=re.ASCII)
     return re.sub(r"(?<=\d)-", " - ", text, flags=re.ASCII).split()
 
@@ -55,21 +57,30 @@ def bleu_score(
 
     Parameters
     ----------
-    y_true : for each predicted sentence, its reference or a list of them
-    y_pred : a sentence, a corpus (a list of sentences), or a batch of corpora
-        A sentence is text, or a list of token numbers. A corpus pools its counts. A sentence
-        alone leaves out the orders that it is too short for.
-    max_order : int
+    y_true : str or list
+        For each predicted sentence, its reference or a list of them.
+    y_pred : str or list
+        A sentence, a corpus (a list of sentences), or a batch of corpora. A sentence is text, or a
+        list of token numbers. A corpus pools its counts. A sentence alone leaves out the orders
+        that it is too short for.
+    max_order : int, default=4
         The longest n-gram.
-    smooth_method : "exp", "floor", "add-k" or "none"
+    smooth_method : {"exp", "floor", "add-k", "none"}, default="exp"
         Orders without a match count 1/2, 1/4, ... of one, or 0.1 of one; or every order but the
         first gets an extra match; or the score is 0.
-    tokenize : "13a", "none", "char" or a function
+    tokenize : {"13a", "none", "char"} or callable, default="13a"
         Split as WMT does, at white space, into characters, or into what the function returns.
-    per_sentence : bool
+    lowercase : bool, default=False
+        Ignore case.
+    per_sentence : bool, default=False
         Score each sentence of a corpus alone.
-    sample_weight : (sentences,), optional
-        How many times each counts in its corpus.
+    sample_weight : array-like of shape (sentences,), default=None
+        How many times each sentence counts in its corpus.
+
+    Returns
+    -------
+    score : float, ndarray or Tensor
+        One value for each corpus or, with ``per_sentence``, for each sentence.
 
     Examples
     --------
@@ -91,67 +102,70 @@ def bleu_score(
             raise InputError(f"{name} must hold text or token numbers, not {sentence!r:.60}.")
         return tuple(sentence)
 
-    truth, predictions = _listed(y_true), _listed(y_pred)
-    alone = _is_sentence(predictions)
-    if alone:
+    truth, predictions = _as_nested_lists(y_true), _as_nested_lists(y_pred)
+    is_single = _is_sentence(predictions)
+    if is_single:
         truth, predictions = [truth], [predictions]
     if not isinstance(truth, list) or not truth:
         raise InputError("y_true must list the references of each sentence of y_pred.")
     references = [
-        _References([tokens("y_true", one) for one in _several(own)], max_order) for own in truth
+        _References([tokens("y_true", one) for one in _as_references(entry)], max_order)
+        for entry in truth
     ]
-    if sample_weight is not None and (alone or per_sentence):
+    if sample_weight is not None and (is_single or per_sentence):
         raise InputError("sample_weight is for the score of a corpus, not of single sentences.")
-    weights = weights_for(sample_weight, torch.empty(len(truth), device=CPU)).numpy()
+    weights = row_weights(sample_weight, torch.empty(len(truth), device=CPU)).numpy()
 
     def scores(corpus: Any) -> Any:
         if not isinstance(corpus, list):
             raise InputError(f"y_pred must hold text or token numbers, not {corpus!r:.60}.")
-        if corpus and all(isinstance(own, list) and not _is_sentence(own) for own in corpus):
-            return [scores(own) for own in corpus]
+        if corpus and all(isinstance(entry, list) and not _is_sentence(entry) for entry in corpus):
+            return [scores(entry) for entry in corpus]
         if len(corpus) != len(references):
             raise InputError(
                 f"y_pred has {len(corpus)} sentences, but y_true has references for "
                 f"{len(references)}. A sentence is one text, not a list of words."
             )
         counts = [r.count(tokens("y_pred", s)) for r, s in zip(references, corpus, strict=True)]
-        if alone or per_sentence:
-            return [_bleu(own, smooth_method, whole=False) for own in counts]
-        return _bleu(np.tensordot(weights, counts, 1), smooth_method, whole=True)
+        if is_single or per_sentence:
+            return [_bleu(entry, smooth_method, is_corpus=False) for entry in counts]
+        return _bleu(np.tensordot(weights, counts, 1), smooth_method, is_corpus=True)
 
     score = torch.tensor(scores(predictions), dtype=torch.float64, device=CPU)
-    return result(score[0] if alone else score, y_true, y_pred)
+    return as_result(score[0] if is_single else score, y_true, y_pred)
 
 
 class _References:
+    """The lengths and the clipping counts of one sentence's reference translations."""
+
     def __init__(self, sentences: list[Tokens], orders: int) -> None:
         self.lengths, self.orders = sorted(map(len, sentences)), orders
-        self.most: Counter[Tokens] = Counter()
+        self.max_counts: Counter[Tokens] = Counter()
         for sentence in sentences:
-            self.most |= self._ngrams(sentence)
+            self.max_counts |= self._ngrams(sentence)
 
     def _ngrams(self, words: Tokens) -> Counter[Tokens]:
         sizes = range(1, self.orders + 1)
         return Counter(words[i : i + n] for n in sizes for i in range(len(words) - n + 1))
 
     def count(self, words: Tokens) -> np.ndarray:
-        """(2, 1 + orders): the nearest length and the matches, over the length and the n-grams."""
-        matches = [min(self.lengths, key=lambda own: abs(own - len(words)))] + [0] * self.orders
-        for ngram, times in (self._ngrams(words) & self.most).items():
+        """Counts (2, 1 + orders): the nearest length and the matches; the length and n-grams."""
+        matches = [min(self.lengths, key=lambda entry: abs(entry - len(words)))] + [0] * self.orders
+        for ngram, times in (self._ngrams(words) & self.max_counts).items():
             matches[len(ngram)] += times
         totals = [len(words), *(max(0, len(words) - n) for n in range(self.orders))]
         return np.array([matches, totals], dtype=np.float64)
 
 
-def _bleu(counts: np.ndarray, smoothing: str, whole: bool) -> float:
-    (wanted, length), (matches, totals) = counts[:, 0], counts[:, 1:].copy()
+def _bleu(counts: np.ndarray, smoothing: str, is_corpus: bool) -> float:
+    (reference_length, length), (matches, totals) = counts[:, 0], counts[:, 1:].copy()
     warn_undefined(length == 0, "BLEU is not defined for a prediction without words, and is 0.")
     if not matches[0]:
         return 0.0
     if smoothing == "add-k":
         matches[1:] += 1
         totals[1:] += 1
-    if whole and not totals.all():
+    if is_corpus and not totals.all():
         message = f"BLEU is not defined when no sentence has {len(totals)} words, and is 0."
         warn_undefined(True, f"{message} Lower max_order.")
         return 0.0
@@ -160,14 +174,18 @@ def _bleu(counts: np.ndarray, smoothing: str, whole: bool) -> float:
     if smoothing == "none" and missed.any():
         return 0.0
     matches[missed] = 0.1 if smoothing == "floor" else 0.5 ** missed.cumsum()[missed]
-    return math.exp(np.log(matches / totals).mean() + min(0, 1 - wanted / length))
+    return math.exp(np.log(matches / totals).mean() + min(0, 1 - reference_length / length))
 
 
-def _listed(values: Any) -> Any:
+def _as_nested_lists(values: Any) -> Any:
     values = getattr(values, "to_numpy", lambda: values)()
     if hasattr(values, "tolist"):
         values = values.tolist()
-    return [_listed(value) for value in values] if isinstance(values, list | tuple) else values
+    return (
+        [_as_nested_lists(value) for value in values]
+        if isinstance(values, list | tuple)
+        else values
+    )
 
 
 def _is_sentence(values: Any) -> bool:
@@ -175,7 +193,7 @@ def _is_sentence(values: Any) -> bool:
     return is_numbers or isinstance(values, str)
 
 
-def _several(references: Any) -> list[Any]:
+def _as_references(references: Any) -> list[Any]:
     if references == []:
         raise InputError("y_true has an empty list of references.")
     return (

@@ -7,14 +7,14 @@ import torch
 from torchml.core.devices import device_of, slices, tile_bytes
 from torchml.core.errors import InputError
 from torchml.core.tensors import to_tensor
-from torchml.metrics.formulas.pointwise import mean_of_known
+from torchml.metrics.formulas.pointwise import masked_mean
 from torchml.metrics.validation import (
     are_distributions,
-    numbers,
-    result,
+    as_float_tensor,
+    as_result,
+    element_weights,
     warn_of_nan,
     warn_undefined,
-    weights_like,
 )
 
 
@@ -33,14 +33,21 @@ def perplexity(
 
     Parameters
     ----------
-    y_true : token numbers, in any shape
-    y_proba : the shape of ``y_true`` and then the vocabulary, or a batch of such
+    y_true : array-like of int
+        The token numbers, in any shape.
+    y_proba : array-like of shape (..., *y_true.shape, vocabulary)
         Each position predicts the token at that same position: shift a model's output first.
-    from_logits : bool
-        ``y_proba`` holds logits or log-probabilities.
-    ignore_index : int, optional
+    from_logits : bool, default=False
+        Whether ``y_proba`` holds logits or log-probabilities.
+    ignore_index : int, default=None
         The token number that marks padding.
-    sample_weight : like ``y_true``, optional
+    sample_weight : array-like, default=None
+        The weight of each token, shaped like ``y_true``.
+
+    Returns
+    -------
+    score : float, ndarray or Tensor
+        One value for each prediction in the batch.
 
     Examples
     --------
@@ -48,16 +55,20 @@ def perplexity(
     4.0
     """
     device = device_of(y_proba, y_true)
-    tokens = numbers("y_true", y_true, device)
+    tokens = as_float_tensor("y_true", y_true, device)
     is_floats = "float" in str(getattr(y_proba, "dtype", ""))
-    given = to_tensor(y_proba, device) if is_floats else numbers("y_proba", y_proba, device)
+    given = to_tensor(y_proba, device) if is_floats else as_float_tensor("y_proba", y_proba, device)
     extra = given.ndim - tokens.ndim - 1
     if extra < 0 or given.shape[extra:-1] != tokens.shape or not given.numel():
         raise InputError(
             f"y_true has shape {tuple(tokens.shape)}, so y_proba must have a row of probabilities "
             f"for each of those tokens, not the shape {tuple(given.shape)}."
         )
-    weights, tokens, size = weights_like(sample_weight, tokens), tokens.flatten(), given.shape[-1]
+    weights, tokens, size = (
+        element_weights(sample_weight, tokens),
+        tokens.flatten(),
+        given.shape[-1],
+    )
     if ignore_index is not None:
         weights = weights * (tokens != ignore_index)
     tokens = tokens.where(weights > 0, 0)
@@ -70,13 +81,13 @@ def perplexity(
     # A vocabulary is large, so only a few positions at a time are held in double precision.
     for part in slices(len(tokens), 8 * given[..., 0, :].numel(), tile_bytes(device)):
         rows = given[..., part, :].double()
-        own = rows.gather(-1, tokens[part].long().expand(rows.shape[:-1])[..., None])[..., 0]
+        chosen = rows.gather(-1, tokens[part].long().expand(rows.shape[:-1])[..., None])[..., 0]
         if not from_logits and not are_distributions(rows[..., weights[part] > 0, :]):
             raise InputError("Rows of y_proba must add up to 1. For logits, set from_logits=True.")
-        logs.append(own - rows.logsumexp(-1) if from_logits else own.log())
-    score = mean_of_known(-torch.cat(logs, -1), weights).exp()
+        logs.append(chosen - rows.logsumexp(-1) if from_logits else chosen.log())
+    score = masked_mean(-torch.cat(logs, -1), weights).exp()
     warn_undefined(score.isinf(), "Perplexity is infinite: a true token has probability 0.")
     if not weights.any():
         warn_undefined(True, "Perplexity is not defined when every token is ignored.")
-        return result(score, y_true, y_proba)
-    return result(warn_of_nan(score, "Perplexity"), y_true, y_proba)
+        return as_result(score, y_true, y_proba)
+    return as_result(warn_of_nan(score, "Perplexity"), y_true, y_proba)

@@ -13,7 +13,7 @@ from torchml.core.devices import device_of
 from torchml.core.errors import InputError, check_integer
 from torchml.core.tensors import product, to_tensor
 from torchml.metrics.formulas.pointwise import mean
-from torchml.metrics.validation import are_distributions, numbers, result, weights_for
+from torchml.metrics.validation import are_distributions, as_float_tensor, as_result, row_weights
 
 
 def inception_score(
@@ -33,15 +33,25 @@ def inception_score(
 
     Parameters
     ----------
-    samples : class probabilities (..., images, classes), or images for ``network``
-        Images are an array or tensor, a list, a torch dataset or a loader of batches.
-    network : torch.nn.Module, optional
-        From a batch of images, which it must resize and scale itself, to logits or probabilities.
+    samples : array-like of shape (..., images, K), or images
+        Class probabilities, or images for ``network``: an array or tensor, a list, a torch dataset
+        or a loader of batches.
+    network : torch.nn.Module, default=None
+        Maps a batch of images, which it must resize and scale itself, to logits or probabilities.
         It runs on its own device, in evaluation mode.
-    splits : int
+    splits : int, default=1
         Score this many consecutive parts, and return their mean. Shuffle sorted samples first.
-    return_std : bool
+    return_std : bool, default=False
         Also return the standard deviation of the parts.
+    batch_size : int, default=64
+        How many images ``network`` gets at a time.
+    sample_weight : array-like of shape (images,), default=None
+        The weight of each image.
+
+    Returns
+    -------
+    score : float, ndarray or Tensor
+        One value for each set of samples; with ``return_std``, the pair of mean and deviation.
 
     Examples
     --------
@@ -58,18 +68,18 @@ def inception_score(
         rows = rows.softmax(-1)
     count = rows.shape[-2]
     check_integer("splits", splits, 1, count)
-    weights, scores = weights_for(sample_weight, rows.movedim(-2, 0)), []
+    weights, scores = row_weights(sample_weight, rows.movedim(-2, 0)), []
     for split in range(splits):
         part = slice(split * count // splits, (split + 1) * count // splits)
-        own, shares = rows[..., part, :], weights[part]
-        if not shares.any():
+        probabilities, part_weights = rows[..., part, :], weights[part]
+        if not part_weights.any():
             raise InputError(f"Every weight in split {split} is zero.")
-        overall = mean(own.mT, shares)
-        certainty = mean(torch.xlogy(own, own).sum(-1), shares)
+        overall = mean(probabilities.mT, part_weights)
+        certainty = mean(torch.xlogy(probabilities, probabilities).sum(-1), part_weights)
         scores.append((certainty - torch.xlogy(overall, overall).sum(-1)).exp())
     each = torch.stack(scores)
-    score = result(each.mean(0), samples)
-    return (score, result(each.std(0, correction=0), samples)) if return_std else score
+    score = as_result(each.mean(0), samples)
+    return (score, as_result(each.std(0, correction=0), samples)) if return_std else score
 
 
 def frechet_inception_distance(
@@ -84,10 +94,19 @@ def frechet_inception_distance(
 
     Parameters
     ----------
-    real : features (images, features), or images for ``network``
-    generated : features (..., images, features), or images for ``network``
-    network : torch.nn.Module, optional
-        From images to features, as for `inception_score`.
+    real : array-like of shape (images, D), or images
+        The features of the real images, or the images themselves for ``network``.
+    generated : array-like of shape (..., images, D), or images
+        The same for the generated images. Leading axes of features are a batch.
+    network : torch.nn.Module, default=None
+        Maps a batch of images to features. It runs on its own device, in evaluation mode.
+    batch_size : int, default=64
+        How many images ``network`` gets at a time.
+
+    Returns
+    -------
+    distance : float, ndarray or Tensor
+        One value for each set of generated images.
 
     Examples
     --------
@@ -108,7 +127,7 @@ def frechet_inception_distance(
     shared = torch.linalg.svdvals(product(right, left.mT)).sum(-1)
     spread = left.square().sum() + right.square().sum((-2, -1)) - 2 * shared
     shift = (first.mean(-2) - second.mean(-2)).square().sum(-1)
-    return result((shift + spread).clamp(min=0), real, generated)
+    return as_result((shift + spread).clamp(min=0), real, generated)
 
 
 def _covariance_root(features: Tensor) -> Tensor:
@@ -125,7 +144,7 @@ def _read(name: str, given: Any, network: Any, batch_size: int, device: torch.de
     if network is not None:
         given = _outputs(name, given, network, batch_size)
         device = device_of(given)
-    rows = numbers(name, given, device)
+    rows = as_float_tensor(name, given, device)
     if rows.ndim < 2 or not rows.numel():
         raise InputError(f"{name} must have a row for each image, not shape {tuple(rows.shape)}.")
     if len(unknown := (~rows.isfinite()).nonzero()):
@@ -138,7 +157,7 @@ def _outputs(name: str, images: Any, network: Any, batch_size: int) -> Tensor:
         raise InputError(f"network must be a torch.nn.Module, not a {type(network).__name__}.")
     check_integer("batch_size", batch_size, 1)
     state = chain(network.parameters(), network.buffers())
-    like = next((own for own in state if own.is_floating_point()), None)
+    like = next((tensor for tensor in state if tensor.is_floating_point()), None)
     modes, outputs = {module: module.training for module in network.modules()}, []
     network.eval()
     try:
@@ -168,11 +187,11 @@ def _batches(name: str, images: Any, size: int) -> Iterator[Tensor]:
         images = DataLoader(images, size, generator=torch.Generator())  # or it draws from torch's
     if isinstance(images, Tensor | np.ndarray | list | tuple):
         for start in range(0, len(images), size):
-            some = images[start : start + size]
+            chunk = images[start : start + size]
             yield (
-                torch.stack([*map(tensor, some)])
-                if isinstance(some, list | tuple)
-                else tensor(some)
+                torch.stack([*map(tensor, chunk)])
+                if isinstance(chunk, list | tuple)
+                else tensor(chunk)
             )
     elif isinstance(images, Iterable) and not isinstance(images, str):
         for batch in images:  # a loader may give (images, labels)

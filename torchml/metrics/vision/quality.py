@@ -10,14 +10,16 @@ from torch import Tensor
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.errors import InputError, check_integer
 from torchml.metrics.validation import (
+    as_float_option,
+    as_result,
     image_pair,
-    number,
-    result,
     warn_of_nan,
     warn_undefined,
 )
 
-_SPANS = {"bool": 1, "uint8": 255, "int8": 255, "uint16": 65535, "int16": 65535}
+_DATA_RANGES = {"bool": 1, "uint8": 255, "int8": 255, "uint16": 65535, "int16": 65535}
+_GAUSSIAN_REACH = 3.5  # in standard deviations, as in scikit-image
+_DEFAULT_WINDOW = 7
 
 
 def peak_signal_noise_ratio(
@@ -30,12 +32,20 @@ def peak_signal_noise_ratio(
 
     Parameters
     ----------
-    image_test : like ``image_true``, or a batch of such
-    data_range : float, optional
+    image_true : array-like
+        The true image, in any shape.
+    image_test : array-like
+        The image to judge, shaped like ``image_true``. Further leading axes are a batch.
+    data_range : float, default=None
         The span of possible values. By default, that of 8-bit or 16-bit integers, or 2 for floats
         from -1 to 1. For an image without negative values it starts at 0.
-    batch_axes : int
-        How many leading axes of ``image_true`` count separate images, each with its own score.
+    batch_axes : int, default=0
+        How many leading axes of the true image count separate images, each with its own score.
+
+    Returns
+    -------
+    score : float, ndarray or Tensor
+        One value for each image in the batch.
 
     Examples
     --------
@@ -43,19 +53,19 @@ def peak_signal_noise_ratio(
     40.0
     """
     truth, test = image_pair(("image_true", "image_test"), image_true, image_test, batch_axes)
-    own = batch_axes - truth.ndim
+    first_axis = batch_axes - truth.ndim
     peak: Any
     if data_range is None:
-        kind = _pixel_type(image_true, image_test)
-        in_unit = "float" in kind and not (truth.abs() > 1).any()
-        span = 2 if in_unit else _span(kind)
-        top = span // 2 if in_unit or kind.startswith("int") else span
-        peak = top + (span - top) * (truth.flatten(own).amin(-1) < 0).double()
+        dtype = _pixel_type(image_true, image_test)
+        in_unit = "float" in dtype and not (truth.abs() > 1).any()
+        span = 2 if in_unit else _data_range(dtype)
+        top = span // 2 if in_unit or dtype.startswith("int") else span
+        peak = top + (span - top) * (truth.flatten(first_axis).amin(-1) < 0).double()
     else:
-        peak = number("data_range", data_range, 0, ends="()")
-    error = (test - truth).square_().flatten(own).mean(-1)
+        peak = as_float_option("data_range", data_range, 0, ends="()")
+    error = (test - truth).square_().flatten(first_axis).mean(-1)
     warn_undefined(error == 0, "PSNR is infinite for equal images.")
-    return result(warn_of_nan(10 * (peak**2 / error).log10(), "PSNR"), image_true, image_test)
+    return as_result(warn_of_nan(10 * (peak**2 / error).log10(), "PSNR"), image_true, image_test)
 
 
 def structural_similarity(
@@ -79,18 +89,33 @@ def structural_similarity(
 
     Parameters
     ----------
-    im1, im2, batch_axes
-        As for `peak_signal_noise_ratio`.
-    data_range : float, optional
+    im1 : array-like
+        The true image, in any shape.
+    im2 : array-like
+        The image to judge, shaped like ``im1``. Further leading axes are a batch.
+    data_range : float, default=None
         The span of possible values. Only 8-bit and 16-bit integers have a default.
-    win_size : int, optional
+    win_size : int, default=None
         The odd side of a uniform window; 7 by default.
-    channel_axis : int, optional
+    channel_axis : int, default=None
         The axis of ``im1`` that holds colours, which are scored apart and averaged.
-    gaussian_weights : bool
+    gaussian_weights : bool, default=False
         Use a Gaussian window, which reaches 3.5 ``sigma`` each way.
-    use_sample_covariance : bool
+    sigma : float, default=1.5
+        The standard deviation of the Gaussian window, in pixels.
+    use_sample_covariance : bool, default=True
         Divide by one less than the pixels in a window.
+    K1 : float, default=0.01
+        Sets ``C1``, which keeps the ratio of the means stable in dark windows.
+    K2 : float, default=0.03
+        Sets ``C2``, which keeps the ratio of the variances stable in flat windows.
+    batch_axes : int, default=0
+        How many leading axes of the true image count separate images, each with its own score.
+
+    Returns
+    -------
+    score : float, ndarray or Tensor
+        One value for each image in the batch.
 
     Examples
     --------
@@ -99,9 +124,12 @@ def structural_similarity(
     array([1.  , 0.32])
     """
     first, second = image_pair(("im1", "im2"), im1, im2, batch_axes)
-    span = _span(_pixel_type(im1, im2)) if data_range is None else data_range
-    span = number("data_range", span, 0, ends="()")
-    steadiers = (number("K1", K1, 0) * span) ** 2, (number("K2", K2, 0) * span) ** 2
+    span = _data_range(_pixel_type(im1, im2)) if data_range is None else data_range
+    span = as_float_option("data_range", span, 0, ends="()")
+    stabilisers = (
+        (as_float_option("K1", K1, 0) * span) ** 2,
+        (as_float_option("K2", K2, 0) * span) ** 2,
+    )
     window, axes = _window(win_size, gaussian_weights, sigma), first.ndim - batch_axes
     scored = second.shape[:-axes]
     if channel_axis is not None:
@@ -121,10 +149,10 @@ def structural_similarity(
     unbias = pixels / (pixels - 1) if use_sample_covariance else 1
     first, second = first.expand_as(second).reshape(-1, *sides), second.reshape(-1, *sides)
     means = [
-        _similarity(first[part], second[part], window, unbias, *steadiers)
+        _similarity(first[part], second[part], window, unbias, *stabilisers)
         for part in slices(len(first), 40 * sides.numel(), tile_bytes(first.device))
     ]
-    return result(warn_of_nan(torch.cat(means).reshape(*scored, -1).mean(-1), "SSIM"), im1, im2)
+    return as_result(warn_of_nan(torch.cat(means).reshape(*scored, -1).mean(-1), "SSIM"), im1, im2)
 
 
 def _pixel_type(*images: Any) -> str:
@@ -134,24 +162,24 @@ def _pixel_type(*images: Any) -> str:
     return names.pop() if len(names) == 1 else "mixed types"
 
 
-def _span(kind: str) -> int:
-    if kind not in _SPANS:
+def _data_range(dtype: str) -> int:
+    if dtype not in _DATA_RANGES:
         raise InputError(
-            f"Set data_range, such as 1 or 255: it cannot be told from these images of {kind}."
+            f"Set data_range, such as 1 or 255: it cannot be told from these images of {dtype}."
         )
-    return _SPANS[kind]
+    return _DATA_RANGES[dtype]
 
 
 def _window(size: int | None, gaussian: bool, sigma: float) -> list[float]:
     """The weights along one axis."""
     if gaussian:
-        sigma = number("sigma", sigma, 0.15)
-        reach = int(3.5 * sigma + 0.5)
+        sigma = as_float_option("sigma", sigma, 0.15)
+        reach = int(_GAUSSIAN_REACH * sigma + 0.5)
         if size not in (None, 2 * reach + 1):
             raise InputError(f"sigma makes the window {2 * reach + 1} wide. Leave out win_size.")
         bell = [math.exp(-((step / sigma) ** 2) / 2) for step in range(-reach, reach + 1)]
         return [height / sum(bell) for height in bell]
-    size = 7 if size is None else size
+    size = _DEFAULT_WINDOW if size is None else size
     check_integer("win_size", size, 3)
     if size % 2 == 0:
         raise InputError(f"win_size must be odd, not {size}.")
