@@ -1,4 +1,4 @@
-"""Log loss for two classes and for many. Targets are class numbers, as floats."""
+"""Log loss for two classes and for many. Targets are class indices, as floats."""
 
 import torch
 from torch import Tensor
@@ -8,10 +8,10 @@ from torchml.losses.base import Loss
 
 
 class LogisticLoss(Loss):
-    """``raw`` is the log odds of class 1."""
+    """Log loss for two classes. ``raw`` is the log odds of class 1."""
 
     def baseline(self, target: Tensor, weights: Tensor) -> Tensor:
-        return _log_shares(target, weights, 2).diff()
+        return _log_priors(target, weights, 2).diff()
 
     def value(self, raw: Tensor, target: Tensor) -> Tensor:
         return softplus_(raw[..., 0, :] * (1 - 2 * target))
@@ -29,18 +29,18 @@ class LogisticLoss(Loss):
 
 
 class SoftmaxLoss(Loss):
-    """``raw`` is each class's log probability, up to a constant."""
+    """Log loss for many classes. ``raw`` is each class's log probability, up to a constant."""
 
     def __init__(self, classes: int) -> None:
         self.outputs = classes
 
     def baseline(self, target: Tensor, weights: Tensor) -> Tensor:
-        return _log_shares(target, weights, self.outputs)
+        return _log_priors(target, weights, self.outputs)
 
     def value(self, raw: Tensor, target: Tensor) -> Tensor:
         shifted = raw - raw.amax(-2, keepdim=True)
-        own = shifted.gather(-2, target.long().unsqueeze(-2).expand_as(raw[..., :1, :]))
-        return _sum_classes(shifted.exp_()).log_().sub_(own)[..., 0, :]
+        true_class = shifted.gather(-2, target.long().unsqueeze(-2).expand_as(raw[..., :1, :]))
+        return _sum_classes(shifted.exp_()).log_().sub_(true_class)[..., 0, :]
 
     def gradient(self, raw: Tensor, target: Tensor) -> Tensor:
         return self.link(raw).sub_(_one_hot(target, self.outputs))
@@ -65,13 +65,13 @@ def sigmoid(raw: Tensor) -> Tensor:
 
 
 def softplus_(raw: Tensor) -> Tensor:
-    """``log(1 + exp(raw))`` without overflow. It spoils ``raw``."""
+    """``log(1 + exp(raw))`` without overflow. It overwrites ``raw``."""
     return raw.abs().neg_().exp_().log1p_().add_(raw.clamp_(min=0))
 
 
 def _one_hot(target: Tensor, classes: int) -> Tensor:
-    numbers = torch.arange(classes, device=target.device)[:, None]
-    return (target.unsqueeze(-2) == numbers).to(target.dtype)
+    labels = torch.arange(classes, device=target.device)[:, None]
+    return (target.unsqueeze(-2) == labels).to(target.dtype)
 
 
 def _sum_classes(values: Tensor) -> Tensor:
@@ -82,6 +82,6 @@ def _sum_classes(values: Tensor) -> Tensor:
     return total
 
 
-def _log_shares(target: Tensor, weights: Tensor, classes: int) -> Tensor:
+def _log_priors(target: Tensor, weights: Tensor, classes: int) -> Tensor:
     totals = torch.stack([stable_sum(weights * (target == k)) for k in range(classes)])
     return (totals / stable_sum(weights)).clamp(min=1e-15).log()

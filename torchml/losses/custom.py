@@ -2,33 +2,37 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
+from scipy.optimize import minimize_scalar
 from torch import Tensor
 
 from torchml.core.errors import InputError
 from torchml.core.tensors import stable_sum, weighted_mean, weighted_quantile
 from torchml.losses.base import Loss
 
-_GOLDEN = (5**0.5 - 1) / 2
-_MOST_DOUBLINGS = 100
+_MAX_DOUBLINGS = 100  # which span every scale that a target may have
+_BASELINE_REFINEMENTS = 30  # the baseline is found once, so it can afford many digits
 
 
 class CustomLoss(Loss):
-    """``function(raw, y)`` gives one value per row. ``usual`` is the loss that it replaces.
+    """The loss that ``function(raw, y)`` gives for each row, with derivatives by autograd.
 
-    ``raw`` is (N,), or (N, K) for many classes, whose ``y`` is then int64.
+    ``default`` is the loss that it replaces, whose link and outputs it keeps. ``raw`` is
+    (N,), or (N, K) for many classes, whose ``y`` is then int64.
     """
 
     needs_line_search = True
     is_shareable = False
 
     def __init__(
-        self, function: Callable[[Tensor, Tensor], Tensor], usual: Loss, classes: int
+        self, function: Callable[[Tensor, Tensor], Tensor], default: Loss, classes: int
     ) -> None:
-        self._function, self._usual, self._classes = function, usual, classes
-        self.outputs, self.has_units = usual.outputs, not classes
+        self._function, self._default, self._classes = function, default, classes
+        self.outputs, self.has_units = default.outputs, not classes
 
     def baseline(self, target: Tensor, weights: Tensor) -> Tensor:
         def total(constant: Tensor) -> float:
@@ -36,7 +40,10 @@ class CustomLoss(Loss):
                 self.value(constant[:, None].expand(-1, len(target)), target), weights
             )
 
-        starts, reach = [self._usual.baseline(target, weights)], 1.0
+        def total_along(start: Tensor, direction: float, length: float) -> float:
+            return total(start + direction * length)
+
+        starts, reach = [self._default.baseline(target, weights)], 1.0
         if self.outputs > 1:
             return starts[0]
         if not self._classes:
@@ -48,7 +55,8 @@ class CustomLoss(Loss):
         if total(start) == math.inf:
             raise InputError("The loss function gives NaN or infinity for a constant prediction.")
         for sign in (reach, -reach):
-            start = start + sign * line_search(lambda t, s=start, d=sign: total(s + d * t), 30)  # type: ignore[misc]
+            along = partial(total_along, start, sign)
+            start = start + sign * line_search(along, _BASELINE_REFINEMENTS)
         return start
 
     def value(self, raw: Tensor, target: Tensor) -> Tensor:
@@ -67,16 +75,16 @@ class CustomLoss(Loss):
             (gradient,) = torch.autograd.grad(values.sum(), raw, create_graph=True)
             hessian = torch.zeros_like(raw)
             for k in range(self.outputs if gradient.requires_grad else 0):
-                (turn,) = torch.autograd.grad(
+                (second,) = torch.autograd.grad(
                     gradient[..., k, :].sum(), raw, retain_graph=True, materialize_grads=True
                 )
-                hessian[..., k, :] = turn[..., k, :]
+                hessian[..., k, :] = second[..., k, :]
         if not gradient.isfinite().all():
             raise InputError("The gradient of the loss function is NaN or infinite.")
         return gradient.detach().clone(), hessian.detach().nan_to_num_(0, 0, 0)
 
     def link(self, raw: Tensor) -> Tensor:
-        return self._usual.link(raw)
+        return self._default.link(raw)
 
     def _call(self, raw: Tensor, target: Tensor) -> Tensor:
         if raw.ndim > 2:
@@ -105,27 +113,28 @@ def weighted_total(values: Tensor, weights: Tensor) -> float:
 
 def line_search(objective: Callable[[float], float], refinements: int = 6) -> float:
     """The length, at any scale, that about minimises ``objective``; 0 if none lowers it."""
-    at_zero, length, least = objective(0), 1.0, objective(1)
+    at_zero, length, best = objective(0), 1.0, objective(1)
     # A flat start means a step too short to register, and a worse one a step too long.
-    for _ in range(_MOST_DOUBLINGS):
-        if least != at_zero:
+    for _ in range(_MAX_DOUBLINGS):
+        if best != at_zero:
             break
-        least = objective(length := 16 * length)
-    for _ in range(_MOST_DOUBLINGS // 2):
-        if least <= at_zero:
+        best = objective(length := 16 * length)
+    for _ in range(_MAX_DOUBLINGS // 2):
+        if best <= at_zero:
             break
-        least = objective(length := length / 16)
-    if least >= at_zero:
+        best = objective(length := length / 16)
+    if best >= at_zero:
         return 0.0
     for factor in (2, 0.5):
-        for _ in range(_MOST_DOUBLINGS):
-            if (value := objective(length * factor)) >= least:
+        for _ in range(_MAX_DOUBLINGS):
+            if (value := objective(length * factor)) >= best:
                 break
-            length, least = length * factor, value
-    low, high = length / 2, length * 2
-    for _ in range(refinements):
-        trial = length + (1 - _GOLDEN) * max(high - length, low - length, key=abs)
-        if (value := objective(trial)) < least:
-            trial, length, least = length, trial, value
-        low, high = (trial, high) if trial < length else (low, trial)
-    return length
+            length, best = length * factor, value
+    # The minimum now lies within a factor of two, where the objective may still be infinite.
+    with np.errstate(invalid="ignore", over="ignore"):
+        refined = minimize_scalar(
+            lambda factor: objective(length * float(factor)),
+            bounds=(0.5, 2),
+            options={"maxiter": refinements, "xatol": 0},
+        )
+    return length * float(refined.x) if refined.fun < best else length
