@@ -33,8 +33,8 @@ from torchml.base.scoreboard import Scoreboard, Scores, charge
 from torchml.core.devices import batch_bytes, resolve_device, resolve_devices, shrinkage
 from torchml.core.errors import InputError
 from torchml.core.memory import within_memory
+from torchml.core.multi_gpu import spread
 from torchml.core.progress import OutOfTimeError, Progress, silent
-from torchml.core.spreading import spread
 from torchml.core.workers import on_workers, worker_count
 from torchml.metrics.scoring import Metric
 

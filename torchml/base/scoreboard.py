@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
 from torchml.base.folds import Fold
+from torchml.core.multi_gpu import check_halt
 from torchml.core.progress import Progress
-from torchml.core.spreading import check_halt
 from torchml.core.warnings import warn
 
 

@@ -48,8 +48,8 @@ def holds_float64(device: torch.device) -> bool:
 
 def device_of(*values: Any) -> torch.device:
     """Where to compute on ``values``: beside the first that is a tensor, if float64 is there."""
-    places = (value.device for value in values if isinstance(value, torch.Tensor))
-    return next(filter(holds_float64, places), CPU)
+    devices = (value.device for value in values if isinstance(value, torch.Tensor))
+    return next(filter(holds_float64, devices), CPU)
 
 
 def resolve_device(device: DeviceLike) -> torch.device:

@@ -90,8 +90,8 @@ def span(rows: int) -> tuple[int, int]:
 def _reduced(values: Tensor, operation: str) -> Tensor:
     if count() == 1:
         return values
-    place = values.device if values.is_cuda and "nccl" in group.get_backend() else "cpu"
-    result = values.to(place, copy=True, memory_format=torch.contiguous_format)
+    device = values.device if values.is_cuda and "nccl" in group.get_backend() else "cpu"
+    result = values.to(device, copy=True, memory_format=torch.contiguous_format)
     with _noticing_loss():
         group.all_reduce(result, getattr(group.ReduceOp, operation))
     return result.to(values.device)

@@ -138,8 +138,8 @@ def group_quantiles(
     units = whole_weights(weights)
     totals = units.new_zeros(*units.shape[:-1], groups).scatter_add_(-1, group.long(), units)
     wanted = totals.cumsum(-1) - totals + (totals.double() * level).ceil().long().clamp(min=1)
-    place = torch.searchsorted(units.gather(-1, order).cumsum(-1), wanted)
-    at = order.gather(-1, place.clamp(max=values.shape[-1] - 1))
+    index = torch.searchsorted(units.gather(-1, order).cumsum(-1), wanted)
+    at = order.gather(-1, index.clamp(max=values.shape[-1] - 1))
     return values.gather(-1, at).where(totals > 0, 0)
 
 
@@ -161,5 +161,5 @@ def _heaviest(weights: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
     """The first of the greatest weights, and its value; nothing if there are no rows."""
     if not weights.shape[-1]:
         return weights, values
-    heaviest, place = weights.max(-1, keepdim=True)
-    return heaviest, values.gather(-1, place)
+    heaviest, index = weights.max(-1, keepdim=True)
+    return heaviest, values.gather(-1, index)

@@ -29,21 +29,21 @@ def worker_count() -> int:
 def on_workers(
     work: Callable[[Any, Any], T], shared: Any, tasks: Sequence[Any]
 ) -> Generator[tuple[int, T], None, None]:
-    """The place and the result of each ``work(shared, task)``, as they finish.
+    """The index and the result of each ``work(shared, task)``, as they finish.
 
     The workers' warnings are given again here, each once.
     """
     # Backends send a large array to a worker once, however many tasks name it.
-    parcel = np.frombuffer(pickle.dumps(shared, pickle.HIGHEST_PROTOCOL), np.uint8)
+    payload = np.frombuffer(pickle.dumps(shared, pickle.HIGHEST_PROTOCOL), np.uint8)
     streams = joblib.parallel.get_active_backend()[0].supports_return_generator
     parallel = joblib.Parallel(return_as="generator_unordered" if streams else "list", batch_size=1)
     call, caller, config = joblib.delayed(_run), _process(), sklearn.get_config()
-    results = parallel(call(work, parcel, *task, caller, config) for task in enumerate(tasks))
+    results = parallel(call(work, payload, *task, caller, config) for task in enumerate(tasks))
     warned: dict[tuple[str, type[Warning]], None] = {}
     try:
-        for place, result, caught in results:
+        for index, result, caught in results:
             warned |= dict.fromkeys(caught)
-            yield place, result
+            yield index, result
     finally:
         with warnings.catch_warnings(action="ignore"):  # joblib remarks on abandoned tasks
             del results
@@ -57,8 +57,8 @@ def _process() -> tuple[str, int]:
 
 def _run(
     work: Callable[[Any, Any], T],
-    parcel: np.ndarray,
-    place: int,
+    payload: np.ndarray,
+    index: int,
     task: Any,
     caller: tuple[str, int],
     config: dict[str, Any],
@@ -67,10 +67,10 @@ def _run(
     try:
         recording = nullcontext() if caller == _process() else _RECORDER.into(caught)
         with recording, sklearn.config_context(**config):
-            result = work(pickle.loads(parcel.data), task)
+            result = work(pickle.loads(payload.data), task)
     finally:
         _in_task.reset(token)
-    return place, result, [(str(warning.message), warning.category) for warning in caught]
+    return index, result, [(str(warning.message), warning.category) for warning in caught]
 
 
 class _Recorder:

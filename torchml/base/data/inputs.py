@@ -94,7 +94,7 @@ def take_columns(table: Any, columns: np.ndarray) -> Any:
 class Target:
     """The target as numbers, with its classes if it has any."""
 
-    values: np.ndarray  # (N,) float64: numbers, or places in ``classes``; (N, K) for several
+    values: np.ndarray  # (N,) float64: numbers, or indices in ``classes``; (N, K) for several
     classes: np.ndarray | None = None
     order: list[Any] | None = None  # the levels of an ordered categorical
 
@@ -121,8 +121,8 @@ class Target:
                 f"{listing(classes)}, mix text and numbers. Give them one type."
             )
         known = np.array(sorted(labels))
-        places = np.searchsorted(known, self.classes)
-        return Target(places[self.values.astype(np.int64)].astype(np.float64), known, self.order)
+        indices = np.searchsorted(known, self.classes)
+        return Target(indices[self.values.astype(np.int64)].astype(np.float64), known, self.order)
 
     def check_learnable(self) -> None:
         if self.classes is not None and len(self.classes) < 2:
@@ -137,7 +137,7 @@ def target_vector(y: Any, rows: int) -> np.ndarray:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     values = to_numpy(as_pandas(y))
     if values.dtype.kind == "U" and isinstance(y, list | tuple) and pd.isna(list(y)).any():
-        values = np.array(y, dtype=object)  # NumPy would spell the gaps as text
+        values = np.array(y, dtype=object)  # NumPy would spell the missing values as text
     if values.ndim == 2 and values.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected."
         warn(message, DataConversionWarning)

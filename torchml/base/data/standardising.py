@@ -8,14 +8,15 @@ from torchml.core.sparse import Matrix, Sparse
 
 
 def mean_and_variance(features: Matrix, weights: Tensor) -> tuple[Tensor, Tensor]:
-    """Of each column of ``features`` (N, D), in float64, leaving out NaN; zeros if all are NaN.
+    """The weighted mean and variance of each column of ``features`` (N, D), in float64.
 
-    A constant column has its exact value and a variance of exactly zero.
+    NaN is left out, and a column of nothing else gets zeros. A constant column has its exact value
+    and a variance of exactly zero.
     """
     if isinstance(features, Sparse):
         return _of_sparse(features, weights / weights.sum())
     tiles = slices(len(features), 8 * features.shape[1], tile_bytes(features.device))
-    if features.sum().isfinite():  # the same, without the cost of looking for gaps
+    if features.sum().isfinite():  # the same, without the cost of looking for NaN
         origin, shares = features[weights.argmax()].double(), weights / weights.sum()
         mean = origin + sum(shares[rows] @ (features[rows] - origin) for rows in tiles)
         return mean, sum(shares[rows] @ (features[rows] - mean).square_() for rows in tiles)  # type: ignore[return-value]

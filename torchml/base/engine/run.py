@@ -16,8 +16,8 @@ from torchml.base.engine.planning import Plan, connected_groups, deal, final_ste
 from torchml.base.engine.tasks import BatchedTask, Context, LoopedTask, Task
 from torchml.base.estimators.table import TableEstimator
 from torchml.core.devices import resolve_devices
+from torchml.core.multi_gpu import check_halt, spread
 from torchml.core.progress import Progress, silent
-from torchml.core.spreading import check_halt, spread
 from torchml.core.warnings import collecting, distinct, reissue
 from torchml.core.workers import on_workers, worker_count
 

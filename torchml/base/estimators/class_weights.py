@@ -18,10 +18,10 @@ def class_weighted(option: Any, rows: Rows, learned: int | None = None) -> Tenso
     if isinstance(option, Mapping):
         for value in option.values():
             check_number("Each class_weight", value, 0)
-        # A fold may lack a class, so a stray label is a mistake only if some class has no entry.
-        if (stray := [key for key in option if key not in labels]) and set(labels) - set(option):
+        # A fold may lack a class, so an unknown label is a mistake only if some class has no entry.
+        if (unknown := [key for key in option if key not in labels]) and set(labels) - set(option):
             raise InputError(
-                f"class_weight has {listing(stray)}; the classes are {listing(labels)}."
+                f"class_weight has {listing(unknown)}; the classes are {listing(labels)}."
             )
         factors = [float(option.get(label, 1)) for label in labels]
         if not any(factors):

@@ -31,10 +31,10 @@ def spread(work: Callable[[range], None], count: int, devices: Sequence[torch.de
     torch.linalg.cholesky_ex(torch.ones(1, 1, device=devices[0]))
     halt, config = threading.Event(), sklearn.get_config()
 
-    def run(place: int) -> None:
+    def run(index: int) -> None:
         _halt.set(halt)
-        with assigned(devices[place]), sklearn.config_context(**config):
-            work(range(place, count, len(devices)))
+        with assigned(devices[index]), sklearn.config_context(**config):
+            work(range(index, count, len(devices)))
 
     with ThreadPoolExecutor(len(devices)) as pool:
         try:
