@@ -223,7 +223,7 @@ def test_a_tensor_comes_back_as_a_tensor():
     ("options", "message"),
     [
         ({"merge": {"rooof": {"a": "b"}}}, "merge: .*'rooof'. Did you mean 'roof'"),
-        ({"merge": {"roof": {"tile": ["a", "b"]}}}, "each wrong class with the one class"),
+        ({"merge": {"roof": {"tile": ["a", "b"]}}}, "each wrong level with the one level"),
         ({"orders": {"roof": ["tile"]}}, "leaves out 'slate'"),
         ({"orders": {"roof": ["tile", "slate", "tile"]}}, "lists 'tile' twice"),
         ({"kinds": {"roof": "categroy"}}, "Did you mean 'category'"),

@@ -57,7 +57,7 @@ def test_formulas_give_the_values_worked_by_hand(formula, expected):
         ("a" * 3000, "at most 2,000"),
         ("1 + 2", "names no column"),
         ("lot_aera", "Did you mean 'Lot Area'"),
-        ("class + 1", "'class' holds classes"),
+        ("class + 1", "'class' holds categories"),
         ("class == tile", "in 'quotes'"),
         ("sold > '01/02/2024'", "nor a date"),
     ],

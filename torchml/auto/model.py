@@ -38,7 +38,12 @@ from torchml.core.random import RandomState, resolve_seed
 from torchml.core.tensors import to_float64
 from torchml.metrics import accuracy_score, r2_score
 from torchml.preprocess.cleaning.cleaner import TableCleaner
-from torchml.preprocess.compose.table_encoder import Encoders, TableEncoder
+from torchml.preprocess.compose.encoder_choice import (
+    Encoders,
+    check_encoder_options,
+    forced_categories,
+)
+from torchml.preprocess.compose.table_encoder import TableEncoder
 from torchml.preprocess.encoders.embedder import Columns
 from torchml.preprocess.features.builder import FeatureBuilder
 from torchml.selection.conformal import conformal_margin
@@ -196,7 +201,7 @@ class AutoModel(BaseEstimator):
             )
 
         searches = planned_despite_failures(plan, names, notes)
-        leaks = find_leaks(setting, encoder._as_categories(posed.sample.X))
+        leaks = find_leaks(setting, forced_categories(encoder, posed.sample.X))
         deadline = max(started + limit, monotonic() + min(limit, _GRACE_SECONDS))
         tuner = Tuner(setting, searches, deadline, checkpoints)
         tuned = tuner.run(portion(progress, 0, 0.96), notes)
@@ -226,7 +231,7 @@ class AutoModel(BaseEstimator):
             check_number("time_limit", self.time_limit, 0, ends="()")
         check_steps(self.clean, self.features)
         resolve_device(self.device)
-        self._encoder(0)._check_options()
+        check_encoder_options(self._encoder(0))
         return read_models(self.models)
 
     def _encoder(self, seed: int) -> TableEncoder:

@@ -14,7 +14,7 @@ from torchml.cli.loading import Loaded, Roles, load_table
 from torchml.core.errors import InputError, check_choice, suggestion
 from torchml.preprocess.cleaning.cleaner import KINDS, TableCleaner
 from torchml.preprocess.features.builder import FeatureBuilder
-from torchml.preprocess.frames import as_list
+from torchml.preprocess.options import as_list
 from torchml.table.sources import Source
 
 _LARGEST = 2**22

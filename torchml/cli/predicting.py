@@ -12,12 +12,13 @@ from torchml.base.serialization.model_file import load
 from torchml.cli.output import deliver, files_of, model_file
 from torchml.core.errors import InputError, check_number, printable
 from torchml.core.files import check_writable
-from torchml.core.vectors import place_of
 from torchml.core.warnings import collecting
-from torchml.preprocess.cleaning.cleaner import TableCleaner
+from torchml.preprocess.features.builder import FeatureBuilder
+from torchml.preprocess.frame_transformer import FrameTransformer
+from torchml.preprocess.unusual_cells import UnusualCellCounter
 from torchml.report.spreadsheets import csv_parts
 from torchml.table.reading import KEPT, read_chunks
-from torchml.table.schema import UNSEEN, first_step
+from torchml.table.schema import first_step, fitted_schema
 from torchml.table.sources import Source
 
 
@@ -39,8 +40,9 @@ def run_predict(
             "from a regression that 'torchml fit' saved, or from a ConformalRegressor."
         )
     warned: list[Warning] = []
-    keep, strangers, count = list(dict.fromkeys(keep)), _Strangers(first), 0
-    parts = read_chunks(source, first._schema, keep, optional=getattr(first, "_optional", ()))
+    keep, unusual, count = list(dict.fromkeys(keep)), UnusualCellCounter(model), 0
+    optional = first.state_.optional if isinstance(first, FrameTransformer) else ()
+    parts = read_chunks(source, fitted_schema(model), keep, optional=optional)
     if _looks_back(model):  # the earlier rows may stand anywhere in the file
         with collecting(warned):
             parts = iter([pd.concat(parts)])
@@ -52,13 +54,13 @@ def run_predict(
             found = _predictions(model, part, level)
             for name in (name for name in kept if name in found):
                 raise InputError(f"--keep: The output has a column {name!r} of its own.")
-            strangers.look_in(part)
+            unusual.update(part)
             yield from csv_parts(pd.DataFrame(kept | found), header=not count)
             count += len(part)
 
     with collecting(warned):
         deliver(lines(), out)
-    for note in [*map(str, warned), *strangers.notes()]:
+    for note in map(str, [*warned, *unusual.found]):
         sys.stderr.write(printable(f"Warning: {note}\n"))
     if out:
         sys.stderr.write(printable(f"Wrote {count:,} predictions to {out}.\n"))
@@ -67,7 +69,8 @@ def run_predict(
 def _looks_back(model: Any) -> bool:
     inner = [step for _, step in getattr(model, "steps", ())]
     inner += [model.best_estimator_] if hasattr(model, "best_estimator_") else []
-    return getattr(model, "_lags", None) is not None or any(map(_looks_back, inner))
+    has_lags = isinstance(model, FeatureBuilder) and model.state_.lags is not None
+    return has_lags or any(map(_looks_back, inner))
 
 
 def _predictions(model: Any, rows: pd.DataFrame, level: float | None) -> dict[str, np.ndarray]:
@@ -83,34 +86,3 @@ def _predictions(model: Any, rows: pd.DataFrame, level: float | None) -> dict[st
         return {f"prediction_{place}": column for place, column in enumerate(prediction.T)}
     bounds = {} if ends is None else {"lower": ends[:, 0], "upper": ends[:, 1]}
     return {"prediction": prediction} | bounds
-
-
-class _Strangers:
-    """Counts the cells that are unlike any at fit. They get a prediction, but a doubtful one."""
-
-    def __init__(self, first: Any) -> None:
-        self._first = first
-        self._found: dict[tuple[str, str], tuple[int, str]] = {}
-
-    def look_in(self, rows: pd.DataFrame) -> None:
-        for name, how, where in self._suspects(rows):
-            if where.any():
-                values, row = rows[name], int(where.argmax())
-                example = f"{str(values.iloc[row])[:60]!r} in {place_of(row, values)}"
-                count, example = self._found.get((name, how), (0, example))
-                self._found[name, how] = count + int(where.sum()), example
-
-    def _suspects(self, rows: pd.DataFrame) -> Iterator[tuple[str, str, np.ndarray]]:
-        schema = self._first._schema
-        if isinstance(self._first, TableCleaner):
-            yield from self._first._strangers(rows)
-        elif schema and schema.named:
-            for column in (column for column in schema.columns if column.kind == "category"):
-                is_new = column.read(rows[column.name]) == UNSEEN
-                yield column.name, "was not seen in training", is_new
-
-    def notes(self) -> list[str]:
-        return [
-            f"Rows whose {name!r} {how}: {count:,}, the first {example}."
-            for (name, how), (count, example) in self._found.items()
-        ]

@@ -6,20 +6,28 @@ from operator import or_
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from torchml.core.errors import InputError, listing
 from torchml.export.graph import Value
 from torchml.export.sources import Dense, Relabelled
 from torchml.export.table import Field, Table
 from torchml.preprocess.calendar import DAY, PARTS, whole_parts
-from torchml.preprocess.cleaning.category_map import Respelling
+from torchml.preprocess.cleaning.category_map import CategoryMap
 from torchml.preprocess.cleaning.cleaner import TableCleaner
+from torchml.preprocess.expressions import (
+    OPERATIONS,
+    BinaryOperation,
+    ColumnValue,
+    Constant,
+    Expression,
+    IsIn,
+    IsMissing,
+    Not,
+    evaluate,
+)
 from torchml.preprocess.features.builder import FeatureBuilder
-from torchml.preprocess.features.lags import step_name
 from torchml.preprocess.features.periods import CYCLES, Period
-from torchml.preprocess.formulas import OPERATIONS, Term, evaluate
-from torchml.preprocess.frames import FrameStep
+from torchml.preprocess.frame_transformer import FrameState
 
 _ARITHMETIC = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div"}
 _COMPARISONS = {
@@ -33,44 +41,49 @@ _DAYS_BEFORE_1970 = 719_162  # from the start of the year 1
 
 
 def cleaned(cleaner: TableCleaner, table: Table) -> Table:
-    fields = _read(cleaner, table)
+    """The table that ``cleaner`` makes of ``table``."""
+    state = cleaner.state_
+    fields = _read(state, table)
     for name, field in fields.items():
-        if name in cleaner._respellings:
-            fields[name] = _respelt(cleaner._respellings[name], field)
-        elif placeholders := cleaner._placeholders.get(name):
+        if name in state.category_maps:
+            fields[name] = _mapped(state.category_maps[name], field)
+        elif placeholders := state.placeholders.get(name):
             cells = field.numbers()
-            is_gap = reduce(or_, (cells.then("Equal", own) for own in placeholders))
-            fields[name] = _column(cells.filled(is_gap, np.nan), name)
+            is_missing = reduce(or_, (cells.then("Equal", own) for own in placeholders))
+            fields[name] = _column(cells.filled(is_missing, np.nan), name)
     return Table(tuple(fields.values()))
 
 
 def built(builder: FeatureBuilder, table: Table) -> Table:
-    if builder._lags:
+    """The table that ``builder`` makes of ``table``."""
+    state = builder.state_
+    if state.lags:
+        names = listing(feature.name for feature in state.lags.features)
         raise InputError(
-            f"Cannot export {listing(map(step_name, builder._lags.steps))}: lags and rolling means "
+            f"Cannot export {names}: lags and rolling means "
             "need earlier rows, and a graph sees each row alone. Compute them before the model, "
             "and fit on those columns."
         )
-    fields = _read(builder, table)
-    for period in builder._periods:
-        features = _of_period(period, fields[period.column.name].numbers().finite())
+    fields = _read(state, table)
+    for period in state.periods:
+        features = _period_features(period, fields[period.column.name].numbers().finite())
         fields |= {n: _column(own, n) for n, own in zip(period.names, features, strict=True)}
-    for name, term in builder._terms.items():
-        fields[name] = _column(_value(term, fields).finite(), name)
-    for name, pool in builder._pools.items():
+    for name, expression in state.formulas.items():
+        fields[name] = _column(_value(expression, fields).finite(), name)
+    for name, pool in state.pools.items():
         field = fields[name]
         field.source.expect(pool.column, is_needed=False)
         pooled = Relabelled(field.source, field.place, pool.column.levels, pool.apply)
         fields[name] = Field(pooled, 0, name)
-    return Table(tuple(fields[name] for name in builder._output_names()))
+    return Table(tuple(fields[name] for name in state.output_names))
 
 
-def _read(step: FrameStep, table: Table) -> dict[str, Field]:
-    names = step._schema.names
+def _read(state: FrameState, table: Table) -> dict[str, Field]:
+    names = state.schema.names
     if not table.has(names):
-        table = table.matched(step._names)
+        table = table.matched(state.names)
     fields = dict(zip(names, table.matched(names).fields, strict=True))
-    for column in step._schema.columns:
+    for column in state.schema.columns:
         fields[column.name].source.expect(column, is_needed=False)
     return fields
 
@@ -79,17 +92,17 @@ def _column(values: Value, name: str) -> Field:
     return Field(Dense(values, 1), 0, name)
 
 
-def _respelt(respelling: Respelling, field: Field) -> Field:
-    known = (*respelling.levels, *respelling.changes)
-    if not respelling.is_ordered:
-        source = Relabelled(field.source, field.place, known, respelling.apply)
+def _mapped(category_map: CategoryMap, field: Field) -> Field:
+    known = (*category_map.levels, *category_map.changes)
+    if not category_map.is_ordered:
+        source = Relabelled(field.source, field.place, known, category_map.apply)
         return replace(field, source=source, place=0)
-    places = field.look_up(known, lambda cells: respelling.apply(cells).fillna(-1).to_numpy())
-    numbers = places.rows_of(np.r_[: len(respelling.levels), np.nan][:, None])
+    ranks = field.look_up(known, lambda cells: category_map.apply(cells).fillna(-1).to_numpy())
+    numbers = ranks.rows_of(np.r_[: len(category_map.levels), np.nan][:, None])
     return replace(field, source=Dense(numbers, 1), place=0)
 
 
-def _of_period(period: Period, numbers: Value) -> list[Value]:
+def _period_features(period: Period, numbers: Value) -> list[Value]:
     if period.is_cycle:
         length = float(CYCLES[period.part] if isinstance(period.part, str) else period.part)
         rest = numbers.then("Mod", length, fmod=1)
@@ -110,23 +123,25 @@ def _of_period(period: Period, numbers: Value) -> list[Value]:
     return [parts[str(period.part)].double().filled(numbers.is_nan(), np.nan)]
 
 
-def _value(term: Term, fields: dict[str, Field]) -> Any:
-    """As in ``formulas``: a ``Value`` (N, 1), or a number where no column is named."""
-    match term:
-        case ("number", value):
+def _value(expression: Expression, fields: dict[str, Field]) -> Any:
+    """An expression as a ``Value`` (N, 1), or as a number where it names no column."""
+    match expression:
+        case Constant(value):
             return np.float64(value)
-        case ("column", name, kind):
+        case ColumnValue(name, kind):
             numbers = fields[name].numbers()
             return numbers / float(DAY) if kind == "date" else numbers
-        case ("missing" | "among", name, *classes):
+        case IsMissing(name) | IsIn(name):
+            known = expression.levels if isinstance(expression, IsIn) else ()
+            holds = fields[name].look_up(known, lambda cells: evaluate(expression, {name: cells}))
+            return holds.double().as_column()
+        case Not(operand):
+            return 1.0 - _value(operand, fields)
+        case BinaryOperation(sign, left, right):
+            return _operation(sign, [_value(left, fields), _value(right, fields)])
 
-            def holds(cells: pd.Series) -> np.ndarray:
-                return evaluate(term, {name: cells})
 
-            return fields[name].look_up(classes[0] if classes else (), holds).double().as_column()
-        case ("not", inner):
-            return 1.0 - _value(inner, fields)
-    sign, sides = term[0], [_value(own, fields) for own in term[1:]]
+def _operation(sign: str, sides: list[Any]) -> Any:
     graph = next((own.graph for own in sides if isinstance(own, Value)), None)
     if graph is None:
         with np.errstate(all="ignore"):
@@ -137,5 +152,5 @@ def _value(term: Term, fields: dict[str, Field]) -> Any:
     if sign in _COMPARISONS:
         result = one.then(_COMPARISONS[sign], other).double()
         return result.filled(one.is_nan() | other.is_nan(), np.nan)
-    settling, result = (0.0, one * other) if sign == "and" else (1.0, one + other)
-    return result.filled(one.then("Equal", settling) | other.then("Equal", settling), settling)
+    decisive, result = (0.0, one * other) if sign == "and" else (1.0, one + other)
+    return result.filled(one.then("Equal", decisive) | other.then("Equal", decisive), decisive)

@@ -1,4 +1,4 @@
-"""Dates as numbers."""
+"""Dates as numbers: the year, month, day, weekday and hour of a count of seconds."""
 
 from typing import Any
 

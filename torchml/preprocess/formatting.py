@@ -7,12 +7,13 @@ from torchml.core.errors import suggestion
 
 
 def count_of(count: Any, thing: str = "row") -> str:
+    """A count with its noun, such as "1 row" or "1,200 rows"."""
     ending = "" if count == 1 else "es" if thing.endswith("s") else "s"
     return f"{count:,} {thing}{ending}"
 
 
 def share_of(count: int, whole: int) -> str:
-    """Never 0% for some, nor 100% for most."""
+    """A percentage, which is never 0% for some nor 100% for most."""
     share = count / whole
     if 0 < share < 0.001 or 0.999 < share < 1:
         return "under 0.1%" if share < 0.5 else "over 99.9%"
@@ -20,10 +21,10 @@ def share_of(count: int, whole: int) -> str:
 
 
 def number_text(value: float) -> str:
-    """Thousands are marked only from 10,000, since a smaller number may be a year."""
+    """A number with its thousands marked, but only from 10,000: a smaller one may be a year."""
     return f"{value:,.10g}" if abs(value) >= 1e4 else f"{value:.10g}"
 
 
-def absence_text(level: str, column: str, levels: Iterable[str]) -> str:
-    """For a class that the user named, but that is none of the column's ``levels``."""
+def unknown_level_message(level: str, column: str, levels: Iterable[str]) -> str:
+    """Say that the user named a level which is none of the column's ``levels``."""
     return f"No row has {level!r} in {column!r}. {suggestion(level, levels)}"

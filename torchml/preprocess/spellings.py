@@ -1,4 +1,4 @@
-"""Telling which classes are one class, spelt in several ways."""
+"""Finding the levels that are spellings or typos of one category."""
 
 import re
 import unicodedata
@@ -10,13 +10,17 @@ _DASHES = str.maketrans(
     dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-") | {"\u2019": "'"}
 )
 _SEPARATORS = re.compile(r"[\s_\-.,/'\"():;]+")
-_SHORTEST_WITH_TYPOS, _LONGEST_WITH_TYPOS = 5, 40
+# Shorter texts are often one edit apart by design, and longer ones are prose.
+_MIN_TYPO_LENGTH, _MAX_TYPO_LENGTH = 5, 40
+# How many times commoner the intended spelling must be: than a typo of a row or two, and than one
+# that recurs.
+_LONE_ROWS, _LONE_RATIO, _RECURRING_RATIO = 2, 5, 20
 # A changed letter that recurs is a typo only if the two letters can sound alike.
-_CONFUSED = ("aeiouy", "ckqsz", "mn", "dt", "bp", "fvw", "gj")
+_SOUND_ALIKE = ("aeiouy", "ckqsz", "mn", "dt", "bp", "fvw", "gj")
 
 
 def spelling_key(text: str) -> str:
-    """Equal for texts that differ only in case, spacing or punctuation that carries no meaning.
+    """A key that is equal for texts that differ only in case, spacing or idle punctuation.
 
     >>> spelling_key("Shake Shingle") == spelling_key("shake-shingle")
     True
@@ -24,12 +28,12 @@ def spelling_key(text: str) -> str:
     ['a+', 'a-', '1.5', '<30', 'notapplicable']
     """
     plain = unicodedata.normalize("NFC", text).translate(_DASHES).casefold().strip()
-    key = _SEPARATORS.sub(_meaning, plain) or plain
+    key = _SEPARATORS.sub(_meaningful_marks, plain) or plain
     is_sodium = text.strip() == "Na"
     return NOT_APPLICABLE if key in _NOT_APPLICABLE and not is_sodium else key
 
 
-def _meaning(run: re.Match[str]) -> str:
+def _meaningful_marks(run: re.Match[str]) -> str:
     """What must stay of a run of separators: signs, and the marks in and around numbers."""
     before, after = run.string[: run.start()][-1:], run.string[run.end() :][:1]
     marks = "".join(run[0].split())
@@ -45,7 +49,7 @@ def _meaning(run: re.Match[str]) -> str:
 
 
 def spelling_groups(counts: Mapping[str, int]) -> list[list[str]]:
-    """The classes that have several spellings, each with its commonest spelling first.
+    """The categories that have several spellings, each with its commonest spelling first.
 
     ``counts`` gives the rows of each spelling.
     """
@@ -56,37 +60,37 @@ def spelling_groups(counts: Mapping[str, int]) -> list[list[str]]:
 
 
 def likely_typos(counts: Mapping[str, int]) -> dict[str, str]:
-    """Rare classes that are one slip of the hand from a common class, and that class.
+    """Rare categories that are one edit from a common category, and that category.
 
     >>> likely_typos({"asphalt": 90, "ashpalt": 2, "metal": 40, "Zone 1": 50, "Zone 2": 1})
     {'ashpalt': 'asphalt'}
     """
     spellings: dict[str, list[str]] = {}
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
-        if _SHORTEST_WITH_TYPOS <= len(text) <= _LONGEST_WITH_TYPOS:
+        if _MIN_TYPO_LENGTH <= len(text) <= _MAX_TYPO_LENGTH:
             spellings.setdefault(spelling_key(text), []).append(text)
     rows = {key: sum(counts[text] for text in texts) for key, texts in spellings.items()}
     near: dict[str, list[str]] = {}
-    for key in (key for key in spellings if rows[key] >= 5):
-        for shorter in _shortened(key):
+    for key in (key for key in spellings if rows[key] >= _LONE_RATIO):
+        for shorter in _deletions(key):
             near.setdefault(shorter, []).append(key)
     typos = {}
     for key, (text, *_) in spellings.items() if near else ():
-        common = {other for shorter in _shortened(key) for other in near.get(shorter, ())}
-        is_lone = rows[key] <= 2
-        least = rows[key] * (5 if is_lone else 20)
+        common = {other for shorter in _deletions(key) for other in near.get(shorter, ())}
+        is_lone = rows[key] <= _LONE_ROWS
+        least = rows[key] * (_LONE_RATIO if is_lone else _RECURRING_RATIO)
         likely = (other for other in common if rows[other] >= least)
-        meant = [other for other in likely if _is_slip(text, spellings[other][0], is_lone)]
-        if len(meant) == 1:  # a class near several others is one of a series
+        meant = [other for other in likely if _is_one_edit(text, spellings[other][0], is_lone)]
+        if len(meant) == 1:  # a category near several others is one of a series
             typos[text] = spellings[meant[0]][0]
     return typos
 
 
-def _shortened(key: str) -> set[str]:
-    return {key, *(key[:place] + key[place + 1 :] for place in range(len(key)))}
+def _deletions(key: str) -> set[str]:
+    return {key, *(key[:index] + key[index + 1 :] for index in range(len(key)))}
 
 
-def _is_slip(one: str, other: str, is_lone: bool) -> bool:
+def _is_one_edit(one: str, other: str, is_lone: bool) -> bool:
     """Whether one letter was added, lost, changed or swapped. Codes differ like that by design."""
     if any(re.search(r"\d|[a-z][A-Z]|\b\w\b", text) for text in (one, other)):
         return False
@@ -96,6 +100,6 @@ def _is_slip(one: str, other: str, is_lone: bool) -> bool:
     while one and other and one[-1] == other[-1]:
         one, other = one[:-1], other[:-1]
     if len(one) == len(other) == 1:
-        return is_lone or any(one in near and other in near for near in _CONFUSED)
+        return is_lone or any(one in near and other in near for near in _SOUND_ALIKE)
     is_swap = len(one) == 2 and one == other[::-1]
     return (one + other).isalpha() and (is_swap or len(one + other) == 1)

@@ -22,6 +22,7 @@ from torchml.base.problem import Problem
 from torchml.base.runner import Runner
 from torchml.core.errors import InputError
 from torchml.metrics.scoring import BY_NAME, Metric
+from torchml.preprocess.compose.encoder_choice import forced_categories
 from torchml.preprocess.compose.table_encoder import TableEncoder
 
 
@@ -107,7 +108,7 @@ def set_up(
     folds = cut_folds(rule, train, options.folds, target, metrics[0], notes)
     problem = replace(posed.problem, splits=folds)
     note_repeats(notes, sample, folds, given or (train, held))
-    note_stray_text(sample.X, notes, encoder._as_categories(sample.X))
+    note_stray_text(sample.X, notes, forced_categories(encoder, sample.X))
     placed = problem.placed(encoder)
     test = part_of(placed, held) if len(held) else test
     return Setting(posed, rule, problem, placed, train, test, metrics, positive)
@@ -115,7 +116,7 @@ def set_up(
 
 def _check_readable(encoder: TableEncoder, X: Any, test: Any) -> None:
     """Find a column that is absent or unreadable before the search, and not after it."""
-    plain = dict.fromkeys(encoder._as_categories(X), "native")
+    plain = dict.fromkeys(forced_categories(encoder, X), "native")
     TableEncoder("ordinal", encoders=plain, device=encoder.device).fit(X).transform(test)
 
 

@@ -1,8 +1,7 @@
 """Cleaning the table and building its features, before the search and for every later row."""
 
 from collections.abc import Mapping
-from copy import copy
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,13 @@ from sklearn.base import clone
 from torchml.auto.data.table import Sample, read_sample
 from torchml.base.data.inputs import take
 from torchml.core.errors import InputError, listing
+from torchml.preprocess.cells import Cells
 from torchml.preprocess.cleaning.cleaner import TableCleaner
-from torchml.preprocess.cleaning.row_filters import meeting
+from torchml.preprocess.cleaning.row_filters import rows_meeting
 from torchml.preprocess.compose.blocks import TEXT_ENCODERS
 from torchml.preprocess.compose.table_encoder import TableEncoder
 from torchml.preprocess.features.builder import FeatureBuilder
-from torchml.preprocess.frames import Cells, as_list, by_column, resolve_names
+from torchml.preprocess.options import as_list, by_column, resolve_names
 from torchml.table.schema import column_indices, with_inferred_kinds
 
 
@@ -48,7 +48,7 @@ class Preparation:
         if self.builder.time is not None and sample.time is None:
             sample = replace(sample, time=cells[resolve_names("time", self.builder.time, cells)[0]])
         cleaned = self._sample(sample, cells, self.cleaner.kept_rows_, self._notes)
-        if self._target in self.cleaner._respellings and cleaned.y.nunique() == 1:
+        if self._target in self.cleaner.state_.category_maps and cleaned.y.nunique() == 1:
             self._check_spellings(sample.y, cells)
         return cleaned
 
@@ -73,8 +73,8 @@ class Preparation:
         if (self.builder.lags or self.builder.rolling) and self.builder.time is None:
             self.builder.time = time
         self.cleaner.kinds = kinds | by_column("kinds", self.cleaner.kinds, X.columns)
-        cells = self.cleaner._fit(X, None)
-        self.log += self.cleaner._entries
+        cells = self.cleaner.fit_columns(X)
+        self.log += map(asdict, self.cleaner.state_.log)
         return cells
 
     def _settle_options(self, X: pd.DataFrame) -> dict[str, str]:
@@ -113,7 +113,7 @@ class Preparation:
         """The cleaned sample with its features. Only the rows ``train`` say what is sparse."""
         if not self._inputs:
             return sample
-        built, lags = self.build_frame(sample.X, sample.y, train), self.builder._lags
+        built, lags = self.build_frame(sample.X, sample.y, train), self.builder.state_.lags
         self._notes += [own["message"] for own in self.log if own["step"] in ("typo", "doubt")]
         if any(own["step"] == "drop outliers" for own in self.log):
             self._notes.append("The scores say nothing of rows like the outliers left out.")
@@ -126,23 +126,21 @@ class Preparation:
     def build_frame(self, X: pd.DataFrame, y: pd.Series | None, counted: Any) -> pd.DataFrame:
         builder, encoder = self.builder, self.encoder
         y = None if y is None else y.rename(self._target)
-        built = pd.DataFrame(builder._built(builder._fit(X, y, counted)))
-        self.log += builder._entries
+        built = pd.DataFrame(builder.fit_columns(X, y, counted))
+        self.log += map(asdict, builder.state_.log)
         gone = set(self._inputs) - set(built.columns)
         encoder.categorical = [name for name in as_list(encoder.categorical) if name not in gone]
         if isinstance(encoder.encoders, Mapping):
             encoder.encoders = {k: v for k, v in encoder.encoders.items() if k not in gone}
-        cleaner = self._reading([column.name for column in builder._optional])
+        cleaner = self._reading([column.name for column in builder.state_.optional])
         self.steps = [
             ("cleaner", cleaner),
-            *[("features", builder)] * (not builder._changes_nothing()),
+            *[("features", builder)] * (not builder.state_.is_identity),
         ]
         return built
 
     def _reading(self, optional: list[str]) -> TableCleaner:
-        cleaner = copy(self.cleaner)
-        cleaner._restrict(self._inputs, self.builder._schema.names, optional)
-        return cleaner
+        return self.cleaner.restricted(self._inputs, self.builder.state_.schema.names, optional)
 
     def test_rows(self, sample: Sample) -> Sample:
         """Rows that are only scored. Irrelevant ones go, but duplicates and outliers stay."""
@@ -160,14 +158,12 @@ class Preparation:
         return self._built(self._sample(sample, cells, kept, [])) if kept.any() else None
 
     def _sifted(self, sample: Sample, is_part: bool = False) -> tuple[Cells, np.ndarray]:
-        needed = self.builder._schema.names
-        cleaner = self._reading([n for n in self.cleaner._schema.names if n not in needed])
-        cells = cleaner._cells(sample.X)
+        needed = self.builder.state_.schema.names
+        cleaner = self._reading([n for n in self.cleaner.state_.schema.names if n not in needed])
+        cells = cleaner.read_columns(sample.X)
         cells[self._target] = pd.Series(sample.y.array, cells[needed[0]].index, name=self._target)
-        cells = cleaner._cleaned(cells)
-        return cells, meeting(
-            pd.DataFrame(cells), cleaner._conditions(), lambda *entry: None, is_part
-        )
+        cells = cleaner.state_.apply(cells)
+        return cells, rows_meeting(pd.DataFrame(cells), cleaner.keep_rows, allow_none=is_part)
 
     def _built(self, sample: Sample) -> Sample:
         rows = sample.X.assign(**{self._target: sample.y.array})
@@ -187,12 +183,12 @@ class Preparation:
     def target(self, y: pd.Series, cells: Cells) -> pd.Series:
         """``y`` as the cleaned ``cells`` have it. Ordered classes stay classes."""
         cleaned = pd.Series(cells[self._target].array, y.index, name=y.name)
-        respelling = self.cleaner._respellings.get(self._target)
+        respelling = self.cleaner.state_.category_maps.get(self._target)
         if respelling is None:
-            return cleaned if self._target in self.cleaner._placeholders else y
-        is_numeric = y.dtype.kind in "iuf" and respelling._column.numeric
+            return cleaned if self._target in self.cleaner.state_.placeholders else y
+        is_numeric = y.dtype.kind in "iuf" and respelling.column.numeric
         if respelling.is_ordered:
-            levels = respelling._column.labels() if is_numeric else list(respelling.levels)
+            levels = respelling.column.labels() if is_numeric else list(respelling.levels)
             codes = cleaned.fillna(-1).to_numpy(np.int64)
             return pd.Series(pd.Categorical.from_codes(codes, levels, True), y.index, name=y.name)
         if cleaned.astype(object).equals(y.astype(object)):

@@ -31,6 +31,7 @@ from torchml.core.errors import InputError, listing
 from torchml.core.memory import release_freed
 from torchml.core.progress import OutOfTimeError, Progress
 from torchml.metrics.scoring import Metric
+from torchml.preprocess.compose.encoder_choice import choose_encoders
 from torchml.preprocess.compose.table_encoder import TableEncoder
 from torchml.trees.forest.base import AveragedTrees
 
@@ -102,7 +103,7 @@ def _row_wise(encoder: TableEncoder, table: DeviceTable, notes: list[str]) -> Ta
     """``encoder``, with plainer choices for those that cannot be made a chunk at a time."""
     named: dict[str, str] = dict(encoder.encoders or {})  # type: ignore[arg-type]
     replaced: dict[str, list[str]] = {}
-    for place, name in encoder._choose(table, has_target=True).items():
+    for place, name in choose_encoders(encoder, table).items():
         if name not in _ENCODERS:
             column = table.columns[place].name
             named[column] = "target" if name in ("ids", "svd", "neural") else "native"

@@ -29,6 +29,7 @@ from torchml.core.progress import Progress, portion, silent
 from torchml.core.random import RandomState, draw, resolve_seed
 from torchml.metrics.scoring import BY_NAME, Metric
 from torchml.preprocess.compose.blocks import CATEGORY_ENCODERS
+from torchml.preprocess.compose.encoder_choice import forced_categories
 from torchml.preprocess.compose.table_encoder import TableEncoder
 from torchml.preprocess.encoders.embedder import Columns
 from torchml.table.foreign import as_pandas
@@ -139,7 +140,7 @@ def compare_encodings(
         raise InputError(f"A comparison needs three folds that can be scored. {notes[-1]}")
     problem = replace(posed.problem, splits=splits).placed(encoder)
     note_repeats(notes, sample, splits)
-    note_stray_text(sample.X, notes, encoder._as_categories(sample.X))
+    note_stray_text(sample.X, notes, forced_categories(encoder, sample.X))
     kinds = settled(encoder, "one-hot", problem, rows).get_params()["encoders"]
     compared = [column for column, name in kinds.items() if name in CATEGORY_ENCODERS]
     if not compared:

@@ -11,6 +11,7 @@ from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import take
 from torchml.base.problem import Problem
 from torchml.core.devices import resolve_device
+from torchml.preprocess.compose.encoder_choice import choose_encoders
 from torchml.preprocess.compose.table_encoder import TableEncoder
 from torchml.preprocess.encoders.base import MOST_DENSE_COLUMNS
 
@@ -20,7 +21,7 @@ def settled(encoder: TableEncoder, encoding: str, problem: Problem, rows: Any) -
     assert problem.target is not None
     encoder = clone(encoder).set_params(encoding=encoding)
     table = DeviceTable.of(take(problem.X, rows), resolve_device(encoder.device))
-    chosen = encoder._choose(table, has_target=True)
+    chosen = choose_encoders(encoder, table)
     widths = (len(table.columns[place].levels) for place in chosen if chosen[place] == "one-hot")
     is_sparse = "words" in chosen.values() or sum(widths) > MOST_DENSE_COLUMNS
     if is_sparse:  # trees have no categorical splits on sparse rows

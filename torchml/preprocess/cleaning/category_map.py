@@ -1,4 +1,4 @@
-"""What each spelling in one column of classes becomes."""
+"""What each spelling in one column of categories becomes."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -11,8 +11,10 @@ import pandas as pd
 
 from torchml.core.errors import InputError, listing
 from torchml.core.records import storable
-from torchml.preprocess.formatting import absence_text, count_of
-from torchml.preprocess.frames import Log, as_list, levels_of
+from torchml.preprocess.cells import level_counts, levels_of
+from torchml.preprocess.formatting import count_of, unknown_level_message
+from torchml.preprocess.log import Log
+from torchml.preprocess.options import as_list
 from torchml.preprocess.spellings import NOT_APPLICABLE, likely_typos, spelling_groups, spelling_key
 from torchml.table.inference.numbers import is_missing
 from torchml.table.schema import UNSEEN, Column
@@ -20,54 +22,68 @@ from torchml.table.schema import UNSEEN, Column
 
 @storable
 @dataclass(frozen=True)
-class Respelling:
-    levels: tuple[str, ...]  # the classes that are left
-    changes: dict[str, str | None]  # other spellings and their class; None is a missing value
-    is_loose: bool  # whether a new spelling counts as the known one that it resembles
-    is_ordered: bool = False  # whether a class becomes its place among the levels
+class CategoryMap:
+    """The levels of a cleaned column, and the other spellings that become them."""
+
+    levels: tuple[str, ...]  # the categories that are left
+    changes: dict[str, str | None]  # other spellings and their level; None is a missing value
+    ignores_spelling: bool  # whether a new spelling counts as the known one that it resembles
+    is_ordered: bool = False  # whether a level becomes its rank
 
     @classmethod
     def learn(
-        cls, values: pd.Series, is_loose: bool, merge: Any, missing: Any, order: Any, log: Log
+        cls,
+        values: pd.Series,
+        ignores_spelling: bool,
+        merge: Any,
+        missing: Any,
+        order: Any,
+        log: Log,
     ) -> Self:
+        """Learn from ``values`` and the user's ``merge``, ``missing`` and ``order`` for them."""
         name, (codes, levels) = str(values.name), levels_of(values)
-        counts = dict(
-            zip(levels, np.bincount(codes + 1, minlength=len(levels) + 1)[1:].tolist(), strict=True)
-        )
-        key = spelling_key if is_loose else str
-        found = _found(counts, bool((codes < 0).any())) if is_loose else {}
-        asked = _asked(name, merge, missing)
-        known, wanted = set(map(key, levels)), {key(old): new for old, new in asked.items()}
-        for old in (old for old in asked if key(old) not in known):
-            log("doubt", name, 0, absence_text(old, name, levels))
-        # The user's spelling of a class wins over the commonest.
-        given = [*filter(None, asked.values()), *_texts(as_list(() if order is None else order))]
+        counts = level_counts(codes, levels)
+        key = spelling_key if ignores_spelling else str
+        found = _automatic_changes(counts, bool((codes < 0).any())) if ignores_spelling else {}
+        requested = _requested_changes(name, merge, missing)
+        known, wanted = set(map(key, levels)), {key(old): new for old, new in requested.items()}
+        for old in (old for old in requested if key(old) not in known):
+            log.add("doubt", name, 0, unknown_level_message(old, name, levels))
+        # The user's spelling of a level wins over the commonest.
+        given = [
+            *filter(None, requested.values()),
+            *_texts(as_list(() if order is None else order)),
+        ]
         wanted = {key(text): text for text in given} | wanted
-        changes = found | asked | {old: wanted[key(old)] for old in levels if key(old) in wanted}
+        changes = (
+            found | requested | {old: wanted[key(old)] for old in levels if key(old) in wanted}
+        )
         changes = {old: new for old, new in changes.items() if old != new}
         _log_changes(name, changes, counts, log)
-        left: Counter[str] = Counter()
+        remaining: Counter[str] = Counter()
         for old, count in counts.items():
             if (new := changes.get(old, old)) is not None:
-                left[new] += count
-        for typo, meant in likely_typos(left).items() if is_loose else ():
+                remaining[new] += count
+        for typo, meant in likely_typos(remaining).items() if ignores_spelling else ():
             message = (
-                f"In {name!r}, {typo!r} ({count_of(left[typo])}) may be a typo of {meant!r}. "
+                f"In {name!r}, {typo!r} ({count_of(remaining[typo])}) may be a typo of {meant!r}. "
                 "If it is, merge them."
             )
-            log("typo", name, left[typo], message)
-        learned = cls(tuple(left), changes, is_loose)
-        return learned if order is None else learned._in_order(name, order, len(values), log)
+            log.add("typo", name, remaining[typo], message)
+        learned = cls(tuple(remaining), changes, ignores_spelling)
+        return learned if order is None else learned._ordered(name, order, len(values), log)
 
-    def _in_order(self, name: str, order: Any, rows: int, log: Log) -> Self:
+    def _ordered(self, name: str, order: Any, rows: int, log: Log) -> Self:
         levels = _texts(as_list(order))
         if repeated := [level for level, count in Counter(levels).items() if count > 1]:
             raise InputError(f"The order of {name!r} lists {listing(repeated)} twice.")
         if absent := [level for level in self.levels if level not in levels]:
             raise InputError(
-                f"The order of {name!r} leaves out {listing(absent)}. List or merge every class."
+                f"The order of {name!r} leaves out {listing(absent)}. List or merge every level."
             )
-        log("order", name, rows, f"The classes of {name!r} go in the order {listing(levels)}.")
+        log.add(
+            "order", name, rows, f"The categories of {name!r} go in the order {listing(levels)}."
+        )
         return replace(self, levels=levels, is_ordered=True)
 
     @cached_property
@@ -75,38 +91,40 @@ class Respelling:
         return dict(zip(self.levels, self.levels, strict=True)) | self.changes
 
     @cached_property
-    def _resembling(self) -> dict[str, str | None]:
-        return {spelling_key(old): new for old, new in self._known.items() if self.is_loose}
+    def _by_spelling_key(self) -> dict[str, str | None]:
+        return {spelling_key(old): new for old, new in self._known.items() if self.ignores_spelling}
 
-    def _class_of(self, text: str) -> str | None:
+    def _level_of(self, text: str) -> str | None:
         if text in self._known:
             return self._known[text]
-        return self._resembling.get(spelling_key(text), text)
+        return self._by_spelling_key.get(spelling_key(text), text)
 
     def apply(self, values: pd.Series) -> pd.Series:
-        """``values`` with one spelling for each class or, if they have an order, as numbers."""
+        """``values`` with one spelling for each level or, if they have an order, as numbers."""
         codes, old = levels_of(values)
-        new = list(map(self._class_of, old))
+        new = list(map(self._level_of, old))
         if self.is_ordered:
-            places = {level: float(place) for place, level in enumerate(self.levels)}
-            numbers = np.array([*(places.get(str(level), np.nan) for level in new), np.nan])
+            ranks = {level: float(rank) for rank, level in enumerate(self.levels)}
+            numbers = np.array([*(ranks.get(str(level), np.nan) for level in new), np.nan])
             return pd.Series(numbers[codes], values.index, name=values.name)
         if new == old:
             return values
         cells = pd.Series(np.array([*new, None], object)[codes], values.index, name=values.name)
         if isinstance(values.dtype, pd.CategoricalDtype):
-            classes = [level for level in dict.fromkeys(new) if level is not None]
-            return cells.astype(pd.CategoricalDtype(classes, values.dtype.ordered))
+            categories = [level for level in dict.fromkeys(new) if level is not None]
+            return cells.astype(pd.CategoricalDtype(categories, values.dtype.ordered))
         return cells
 
-    def is_new(self, values: pd.Series) -> np.ndarray:
+    def is_unseen(self, values: pd.Series) -> np.ndarray:
+        """Whether each cell is none of the levels, even once it is cleaned."""
         codes, old = levels_of(values)
-        new = map(self._class_of, old)
-        unseen = [level is not None and self._column.code(level) == UNSEEN for level in new]
+        new = map(self._level_of, old)
+        unseen = [level is not None and self.column.code(level) == UNSEEN for level in new]
         return np.array([*unseen, False])[codes]
 
     @cached_property
-    def _column(self) -> Column:
+    def column(self) -> Column:
+        """The levels as a column, which matches numbers by their value."""
         is_numeric = all(level.lstrip("-").replace(".", "", 1).isdecimal() for level in self.levels)
         return Column("", "category", self.levels, numeric=is_numeric)
 
@@ -115,26 +133,26 @@ def _texts(values: list[Any]) -> tuple[str, ...]:
     return Column.of_levels("", values).levels
 
 
-def _found(counts: dict[str, int], has_gaps: bool) -> dict[str, str | None]:
+def _automatic_changes(counts: dict[str, int], has_missing: bool) -> dict[str, str | None]:
     changes: dict[str, str | None] = {
         old: group[0] for group in spelling_groups(counts) for old in group[1:]
     }
-    # A file's N/A is read as missing, so where there are gaps the other spellings join those.
-    unapplied = [old for old in counts if has_gaps and spelling_key(old) == NOT_APPLICABLE]
+    # A file's N/A is read as missing, so where cells are missing the other spellings join those.
+    unapplied = [old for old in counts if has_missing and spelling_key(old) == NOT_APPLICABLE]
     return changes if any(map(is_missing, unapplied)) else changes | dict.fromkeys(unapplied)
 
 
-def _asked(name: str, merge: Any, missing: Any) -> dict[str, str | None]:
+def _requested_changes(name: str, merge: Any, missing: Any) -> dict[str, str | None]:
     merge = {} if merge is None else merge
     if not isinstance(merge, Mapping) or any(as_list(new) != [new] for new in merge.values()):
         raise InputError(
-            f"merge: {name!r} takes each wrong class with the one class that it becomes, "
+            f"merge: {name!r} takes each wrong level with the one level that it becomes, "
             f"not {merge!r}."
         )
-    asked: dict[str, str | None] = dict(
+    requested: dict[str, str | None] = dict(
         zip(_texts(list(merge)), _texts(list(merge.values())), strict=True)
     )
-    return asked | dict.fromkeys(_texts(as_list(() if missing is None else missing)))
+    return requested | dict.fromkeys(_texts(as_list(() if missing is None else missing)))
 
 
 def _log_changes(
@@ -146,4 +164,4 @@ def _log_changes(
     for new, olds in sources.items():
         rows, outcome = sum(counts[old] for old in olds), "missing" if new is None else repr(new)
         message = f"In {name!r}, {listing(olds)} became {outcome} ({count_of(rows)})."
-        log("missing" if new is None else "merge", name, rows, message)
+        log.add("missing" if new is None else "merge", name, rows, message)

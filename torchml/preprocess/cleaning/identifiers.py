@@ -10,11 +10,13 @@ from torchml.preprocess.cleaning.outliers import HUGE
 from torchml.table.inference.dates import is_date
 from torchml.table.inference.numbers import is_number
 
-_LEAST_ROWS, _LEAST_COUNTED, _CELLS_LOOKED_AT = 20, 200, 500
-_DISTINCT = 0.95  # not all, since a file may repeat some rows
+_MIN_ROWS = 20  # in fewer, any column may be distinct or constant by chance
+_MIN_ROWS_TO_COUNT = 200  # for 1, 2, 3... to be a row number, whatever its name
+_SAMPLE = 500  # the cells whose form is examined
+_MIN_DISTINCT_SHARE = 0.95  # not all, since a file may repeat some rows
 _ID_NAME = re.compile(r"(.* )?([cegopsu]|uu|gu)?id|(.* )?identifier|id .*")
 # These also name amounts: a high bid, a Reynolds number, a price for reference.
-_DOUBTFUL_NAME = re.compile(
+_AMBIGUOUS_NAME = re.compile(
     r"(.* )?\w{3,}(?<!qu|.[ao]|al|ac|gr|br|um|ol|lu|ap|ip|.b)(?<!cov)id"
     r"|(.* )?(key|no|nr|nbr|number|code|ref|serial)|index|order|row|unnamed 0"
 )
@@ -28,7 +30,7 @@ _MEASURE_NAME = re.compile(
 
 def has_id_name(name: object) -> bool:
     """Whether a column is named like an ID: ``PID``, ``userId``, ``order_no``."""
-    return any(pattern.fullmatch(name_words(name)) for pattern in (_ID_NAME, _DOUBTFUL_NAME))
+    return any(pattern.fullmatch(name_words(name)) for pattern in (_ID_NAME, _AMBIGUOUS_NAME))
 
 
 def name_words(name: object) -> str:
@@ -45,7 +47,7 @@ def is_identifier(values: pd.Series) -> bool:
     """
     if values.dtype.kind in "bcmM":
         return False
-    if len(top := values.iloc[:_CELLS_LOOKED_AT].dropna()) < _LEAST_ROWS:
+    if len(top := values.iloc[:_SAMPLE].dropna()) < _MIN_ROWS:
         return False
     if values.dtype.kind in "iuf":
         numbers = top.to_numpy(float)
@@ -57,35 +59,36 @@ def is_identifier(values: pd.Series) -> bool:
         if not all(isinstance(cell, str) for cell in cells):
             return False
         is_like = 2 * len(set(cells)) >= len(cells) and _are_codes(cells, has_id_name(values.name))
-    return is_like and values.nunique() >= _DISTINCT * values.count()
+    return is_like and values.nunique() >= _MIN_DISTINCT_SHARE * values.count()
 
 
 def is_constant(values: pd.Series) -> bool:
     """Whether every row is the same. A value in some rows and none in others is not."""
-    if len(values) < _LEAST_ROWS:
+    if len(values) < _MIN_ROWS:
         return False
-    top = values.iloc[:_LEAST_ROWS]
+    top = values.iloc[:_MIN_ROWS]
     if values.dtype.kind in "biuf" and top.nunique() > 1:  # spares a wide table the hashing
         return False
     return all(np.ptp(row_keys(part.to_frame())) == 0 for part in (top, values))
 
 
 def _are_serial(top: np.ndarray, values: pd.Series) -> bool:
+    """Whether whole numbers, of which ``top`` are the first, look handed out."""
     name = name_words(values.name)
     if _ID_NAME.fullmatch(name):
         return True
     if _MEASURE_NAME.fullmatch(name):
         return False
-    if _DOUBTFUL_NAME.fullmatch(name):
+    if _AMBIGUOUS_NAME.fullmatch(name):
         is_dense = np.ptp(top) <= 10 * len(values)
         return bool(is_dense or (top.min() > 0 and np.ptp(np.floor(np.log10(top))) == 0))
     # A short table may well try each setting from 1 up.
-    may_count = len(values) >= _LEAST_COUNTED or _ROW_NAME.fullmatch(name)
+    may_count = len(values) >= _MIN_ROWS_TO_COUNT or _ROW_NAME.fullmatch(name)
     return bool(may_count and top[0] in (0, 1) and np.mean(np.diff(top) == 1) >= 0.75)
 
 
 def _are_codes(cells: list[str], is_named_so: bool) -> bool:
-    """Prose, paths, lists, dates and amounts do not repeat either, but they say something."""
+    """Whether texts are codes, and not prose, paths, lists, dates or amounts."""
     if np.mean([len(re.split(r"[\s|,;]+", cell)) for cell in cells]) >= 2 + is_named_so:
         return False
     words = np.mean([len(re.findall(r"\b[A-Za-z]{3,}\b", cell)) for cell in cells])

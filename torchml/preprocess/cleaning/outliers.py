@@ -5,32 +5,32 @@ import math
 import numpy as np
 
 HUGE = 1e150  # past this a number cannot be squared, so it counts as infinite
-_LEAST_ROWS = 20
-_MOST_RANKED = 100_000  # enough to place the tenths
+_MIN_ROWS, _MIN_DISTINCT = 20, 10  # with fewer, the deciles say too little
+_MAX_SAMPLE = 100_000  # enough to estimate the deciles
 
 
 def fences(numbers: np.ndarray) -> tuple[float, float]:
     """The values beyond which a number is an outlier.
 
-    Each lies past the outer tenth by three times that tenth's distance from the median, which is
-    five standard deviations of a normal distribution. The tails of amounts are long by nature,
-    so theirs must be as far out in ratio too. A crowd of zeros is left out.
+    Each lies past the outer decile by three times that decile's distance from the median,
+    which is five standard deviations of a normal distribution. The tails of amounts are long by
+    nature, so theirs must be as far out in ratio too. A crowd of zeros is left out.
     """
     rows = len(numbers)
-    if rows > _MOST_RANKED:
-        numbers = numbers[np.random.default_rng(0).integers(rows, size=_MOST_RANKED)]
+    if rows > _MAX_SAMPLE:
+        numbers = numbers[np.random.default_rng(0).integers(rows, size=_MAX_SAMPLE)]
     numbers = numbers[np.isfinite(numbers)]
     lowest = -np.inf
     if len(numbers) and np.mean(numbers == 0) > 0.1:
         numbers, lowest = numbers[numbers != 0], 0.0
-    if len(numbers) < _LEAST_ROWS or len(np.unique(numbers)) < 10:
+    if len(numbers) < _MIN_ROWS or len(np.unique(numbers)) < _MIN_DISTINCT:
         return -np.inf, np.inf
     low, middle, high = np.quantile(numbers, [0.1, 0.5, 0.9]).tolist()
     if low == high:
         return -np.inf, np.inf
-    # Few rows place the tenths roughly, and many rows reach further by chance.
+    # Few rows give the deciles only roughly, and many rows reach further by chance.
     reach = 3 + 15 / len(numbers) ** 0.5 + max(0, math.log10(rows) - 4) / 2
-    below, above = (max(gap, (high - low) / 2) for gap in (middle - low, high - middle))
+    below, above = (max(spread, (high - low) / 2) for spread in (middle - low, high - middle))
     least, most = low - reach * below, high + reach * above
     if low > 0:
         most = max(most, high * min(high / middle, 1e9) ** reach)

@@ -11,23 +11,25 @@ from torchml.base.data.device_table import FIRST_LEVEL, MISSING_SLOT, DeviceTabl
 from torchml.base.data.inputs import Target
 from torchml.base.data.standardising import mean_and_variance, scale_of
 from torchml.core.devices import DeviceLike
-from torchml.core.errors import InputError, check_choice, check_integer
+from torchml.core.errors import InputError
 from torchml.core.random import RandomState, resolve_seed
 from torchml.core.sparse import Matrix, Sparse, side_by_side
 from torchml.core.tensors import to_numpy, to_tensor
-from torchml.preprocess.compose.blocks import CATEGORY_ENCODERS, RECIPES, TEXT_ENCODERS, Block
+from torchml.preprocess.compose.blocks import RECIPES, TEXT_ENCODERS, Block
+from torchml.preprocess.compose.encoder_choice import (
+    check_encoder_options,
+    choose_encoders,
+    forced_categories,
+)
 from torchml.preprocess.encoders.base import (
     MOST_DENSE_COLUMNS,
-    TARGET_TYPES,
     Encoder,
     Lesson,
-    check_sparse_output,
     read_outcome,
 )
 from torchml.preprocess.encoders.categorical import look_up, one_hot
 from torchml.preprocess.encoders.embedder import Columns
-from torchml.preprocess.text.detection import kind_of_cells, kind_of_levels
-from torchml.table.schema import Column, column_indices
+from torchml.table.schema import Column
 
 Encoders = str | Mapping[Any, str] | None
 
@@ -103,31 +105,13 @@ class TableEncoder(Encoder):
     random_state: RandomState
 
     def _check_options(self) -> None:
-        check_choice("encoding", self.encoding, ("one-hot", "ordinal"))
-        check_integer("max_categories", self.max_categories, 3)
-        if self.min_frequency is not None:
-            check_integer("min_frequency", self.min_frequency, 1)
-        if isinstance(self.encoders, Mapping):
-            for name in self.encoders.values():
-                check_choice("encoder", name, RECIPES)
-        elif self.encoders is not None:
-            check_choice("encoders", self.encoders, CATEGORY_ENCODERS)
-        check_choice("target_type", self.target_type, TARGET_TYPES)
-        check_sparse_output(self.sparse_output)
+        check_encoder_options(self)
 
     def _takes_infinity(self) -> bool:
         return self.encoding == "ordinal"
 
-    def _named(self, table: Any) -> dict[int, str]:
-        named = self.encoders if isinstance(self.encoders, Mapping) else {}
-        return dict(
-            zip(column_indices("encoders", list(named), table), named.values(), strict=True)
-        )
-
     def _as_categories(self, table: Any) -> list[int]:
-        return sorted(
-            {*column_indices("categorical", self.categorical, table), *self._named(table)}
-        )
+        return forced_categories(self, table)
 
     def _target(self, y: Any, rows: int) -> Target | None:
         # The next step may take a target that no encoder can, such as one of several columns.
@@ -137,26 +121,8 @@ class TableEncoder(Encoder):
         except InputError:
             return None
 
-    def _choose(self, table: DeviceTable, has_target: bool) -> dict[int, str]:
-        """The encoder of each category."""
-        named, most, chosen = self._named(table), self.max_categories, {}
-        plain = column_indices("categorical", self.categorical, table)
-        usual = (
-            self.encoders if isinstance(self.encoders, str) else None if has_target else "native"
-        )
-        for place, counts in zip(
-            table.categories, table.slot_counts(table.categories), strict=True
-        ):
-            chosen[place] = (
-                named.get(place)
-                or (None if place in plain else kind_of_cells(table.columns[place], counts, most))
-                or usual
-                or kind_of_levels(counts, most, self.encoding == "ordinal")
-            )
-        return chosen
-
     def _settle_columns(self, table: DeviceTable, has_target: bool) -> dict[int, Column]:
-        chosen, columns = self._choose(table, has_target), table.columns
+        chosen, columns = choose_encoders(self, table, has_target), table.columns
         self.encoders_ = {columns[place].name: name for place, name in chosen.items()}
         for column, name in self.encoders_.items():
             if not has_target and any(kind._needs_target for kind, _ in RECIPES[name]):

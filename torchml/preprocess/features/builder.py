@@ -8,61 +8,111 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from torchml.base.estimators.state import fitted_state
 from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
 from torchml.core.vectors import as_vector
+from torchml.preprocess.cells import Cells, read_cells, without_levels
 from torchml.preprocess.cleaning.identifiers import is_constant, is_identifier
-from torchml.preprocess.features.lags import Lags, Step, step_name
+from torchml.preprocess.expressions import Expression, columns_in, evaluate
+from torchml.preprocess.features.lags import LagFeature, Lags
 from torchml.preprocess.features.periods import CYCLES, DATE_PARTS, Period
 from torchml.preprocess.features.pooling import Pool
-from torchml.preprocess.formulas import Parser, Term, columns_in, evaluate
-from torchml.preprocess.frames import (
-    Cells,
-    FrameStep,
-    as_list,
-    by_column,
-    cells_of,
-    resolve_names,
-    without_levels,
-)
+from torchml.preprocess.formulas import Parser
+from torchml.preprocess.frame_transformer import FrameState, FrameTransformer, frame_to_fit
+from torchml.preprocess.log import Log
+from torchml.preprocess.options import as_list, by_column, resolve_names
 from torchml.table.schema import Column, Schema
 
-_LONGEST_LAG = 100_000
+_MAX_LAG = 100_000  # bounds the history that a model keeps for each series
 
 
-class FeatureBuilder(FrameStep):
+@fitted_state
+class FeatureBuilderState(FrameState):
+    """The features that a ``FeatureBuilder`` builds, in the order in which it builds them."""
+
+    periods: tuple[Period, ...]
+    lags: Lags | None
+    formulas: dict[str, Expression]  # by the name of the new column, with the indicators
+    pools: dict[str, Pool]
+    kept: tuple[str, ...]  # the input columns that are passed on
+    added: tuple[str, ...]
+
+    @property
+    def output_names(self) -> list[str]:
+        return [*self.kept, *self.added]
+
+    @property
+    def is_identity(self) -> bool:
+        """Whether the output is just the input."""
+        return not self.pools and self.output_names == self.names
+
+    def apply(self, cells: Cells) -> Cells:
+        cells, index = dict(cells), next(iter(cells.values())).index
+
+        def add(new: dict[str, np.ndarray]) -> None:
+            cells.update((name, pd.Series(values, index)) for name, values in new.items())
+
+        for period in self.periods:
+            add(period.apply(cells[period.column.name]))
+        add(self.lags.apply(cells) if self.lags else {})
+        for name, expression in self.formulas.items():
+            add({name: evaluate(expression, cells)})
+        cells.update((name, pool.apply(cells[name])) for name, pool in self.pools.items())
+        return {name: cells[name] for name in self.output_names}
+
+
+class FeatureBuilder(FrameTransformer):
     """Adds the features that are declared to a table, and drops IDs and constant columns.
 
     Formulas and conditions are parsed, never run. They take columns (in backticks if they have
     spaces or signs), numbers, quoted text, ``+ - * /``, comparisons, ``in [a, b]``,
     ``is missing``, ``and``, ``or`` and ``not``. Dates count in days. A result that is unknown or
     infinite is missing. Each may use the features that come before it in this list.
+    The output is the columns that were kept, and then the new ones. ``y`` is used for its own
+    lags alone.
 
     Parameters
     ----------
-    dates : dict, optional
-        For some date columns, parts among year, quarter, month, day, dayofyear, weekday,
-        weekend, hour and minute.
-    cycles : dict, optional
+    dates : dict, default=None
+        For some date columns, parts among "year", "quarter", "month", "day", "dayofyear",
+        "weekday", "weekend", "hour" and "minute".
+    cycles : dict, default=None
         A sine and a cosine: for a column of numbers its period, such as 24; for dates some of
         "year", "week" and "day".
-    lags, rolling : dict, optional
-        For some columns, or for ``y`` by its name: their values so many times back; their means
-        over so many earlier times. New rows get them from the history that ``fit`` keeps, and
-        from the earlier rows that come with them.
-    time, series : str, optional
-        The column that orders the rows for lags, and one that tells several series apart.
-    formulas : dict, optional
+    lags : dict, default=None
+        For some columns, or for ``y`` by its name, how many times back to take their values. New
+        rows get them from the history that ``fit`` keeps, and from earlier rows of their table.
+    rolling : dict, default=None
+        Like ``lags``, but the mean over so many earlier times.
+    time : str, default=None
+        The column of dates or numbers that orders the rows. ``lags`` and ``rolling`` need it.
+    series : str, default=None
+        A column that tells several series apart, so that lags stay within each.
+    formulas : dict, default=None
         New columns, such as ``{"age": "sold - built"}``.
-    indicators : dict, optional
+    indicators : dict, default=None
         New columns of 0 and 1, such as ``{"family": "beds >= 3 and baths >= 2"}``.
-    pool : True, list of names or dict, optional
-        The columns whose classes under ``min_rows`` become "Other", as unseen ones do. A dict
-        gives a column its own number of rows, or new classes with lists of their members.
-    min_rows : int
-    drop, keep : list of names, optional
-        Columns to drop, once features have been built from them; columns never to drop.
-    drop_useless : bool
-        Drop IDs, row numbers and constant columns.
+    pool : True, list of str or dict, default=None
+        The columns whose levels under ``min_rows`` become "Other", as unseen ones do. A dict
+        gives a column its own number of rows, or new levels with lists of their members.
+    min_rows : int, default=50
+        The fewest rows that a level needs to escape ``pool``.
+    drop : list of str, default=None
+        Columns to drop, once the features have been built from them.
+    keep : list of str, default=None
+        Columns that ``drop_useless`` must leave.
+    drop_useless : bool, default=True
+        Whether to drop IDs, row numbers and constant columns.
+
+    Attributes
+    ----------
+    log_ : DataFrame
+        What was built, dropped or pooled, with the columns ``step``, ``column``, ``rows`` and
+        ``message``.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of str
+        The names of those columns, if all were text.
 
     Examples
     --------
@@ -77,6 +127,8 @@ class FeatureBuilder(FrameStep):
     0    50      2       25.0    1.0
     1    90      4       22.5    0.0
     """
+
+    state_: FeatureBuilderState
 
     def __init__(
         self,
@@ -110,57 +162,59 @@ class FeatureBuilder(FrameStep):
         self.drop_useless = drop_useless
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """``y`` is used for its own lags alone."""
-        self._fit(X, y)
+        """Learn from the table ``X``, without building its features."""
+        self._learn(X, y, slice(None))
         return self
 
-    def transform(self, X: Any) -> Any:
-        """The columns that were kept, and then the new ones."""
-        return self._finished(self._built(self._cells(X)), X)
+    def fit_columns(
+        self, X: Any, y: Any = None, count_rows: np.ndarray | slice = slice(None)
+    ) -> Cells:
+        """Fit, and return the output as a dict of columns that may share memory with ``X``.
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
-        return self._finished(self._built(self._fit(X, y)), X)
+        Parameters
+        ----------
+        count_rows : ndarray of int or slice, default=slice(None)
+            The rows, such as the training rows, on which ``pool`` counts each level.
+        """
+        cells = self._learn(X, y, count_rows)
+        return self.state_.apply(cells)
 
-    def _fit(self, X: Any, y: Any, counted: np.ndarray | slice = slice(None)) -> Cells:
-        """Returns the table's columns. Only the rows ``counted`` say which classes are sparse."""
-        with self._attempt():
-            return self._learn(self._begin(X), y, counted)
-
-    def _learn(self, frame: pd.DataFrame, y: Any, counted: np.ndarray | slice) -> Cells:
+    def _learn(self, X: Any, y: Any, count_rows: np.ndarray | slice) -> Cells:
+        """Set the state, and return the columns that the features are built from."""
+        (frame, inputs), log = frame_to_fit(X), Log()
         schema = Schema.learn(frame)
-        cells, columns = cells_of(frame, schema), {c.name: c for c in schema.columns}
-        self._periods = self._learn_periods(columns)
-        self._lags = self._learn_lags(columns, cells, y)
-        self._new: list[str] = []
-        usable = dict(columns)
-        for period in self._periods:
-            self._add(period.names, period.description, usable, len(frame))
-        for step in self._lags.steps if self._lags else ():
-            self._add([step_name(step)], "from earlier rows only", usable, len(frame))
-        self._terms = self._learn_terms(usable, len(frame), getattr(y, "name", None))
-        self._kept = self._learn_kept(cells)
-        self._pools = {
-            name: Pool.learn(cells[name].rename(name), rule, counted, self._log)
+        cells, columns = read_cells(frame, schema.columns), {c.name: c for c in schema.columns}
+        periods, lags = self._learn_periods(columns), self._learn_lags(columns, cells, y)
+        new = _NewColumns(columns, len(frame), log)
+        for period in periods:
+            new.add(period.names, f"from {period.column.name!r}")
+        for feature in lags.features if lags else ():
+            new.add([feature.name], "from earlier rows only")
+        formulas = self._learn_formulas(new, getattr(y, "name", None), log)
+        kept = self._learn_kept(schema.names, cells, len(new.names), log)
+        pools = {
+            name: Pool.learn(cells[name].rename(name), rule, count_rows, log)
             for name, rule in self._pool_rules(columns).items()
-            if name in self._kept
+            if name in kept
         }
-        needed = {*self._kept, *(period.column.name for period in self._periods)}
-        needed.update(name for term in self._terms.values() for name in columns_in(term))
-        if self._lags:
-            needed.update(filter(None, [self._lags.time.name, self._lags.series]))
-            sources = (name for name in self._lags.sources if name not in needed)
-            self._optional = tuple(Column(name, "number") for name in sources)
+        needed = {*kept, *(period.column.name for period in periods)}
+        needed.update(name for formula in formulas.values() for name in columns_in(formula))
+        needed.update(filter(None, [lags.time.name, lags.series]) if lags else ())
         read = (without_levels(column) for column in schema.columns if column.name in needed)
-        self._schema = replace(schema, columns=tuple(read))
+        sources = lags.sources if lags else []
+        self.state_ = FeatureBuilderState(
+            **inputs,
+            schema=replace(schema, columns=tuple(read)),
+            optional=tuple(Column(name, "number") for name in sources if name not in needed),
+            log=tuple(log.entries),
+            periods=tuple(periods),
+            lags=lags,
+            formulas=formulas,
+            pools=pools,
+            kept=tuple(kept),
+            added=tuple(new.names),
+        )
         return cells
-
-    def _add(self, names: list[str], how: str, usable: dict[str, Column], rows: int) -> None:
-        for name in names:
-            if not isinstance(name, str) or name in usable:
-                raise InputError(f"The new column {name!r} needs a name that no other column has.")
-            usable[name] = Column(name, "number")
-        self._new += names
-        self._log("feature", names[0], rows, f"Built {listing(names)} {how}.")
 
     def _learn_periods(self, columns: dict[str, Column]) -> list[Period]:
         periods = []
@@ -183,14 +237,13 @@ class FeatureBuilder(FrameStep):
         return periods
 
     def _learn_lags(self, columns: dict[str, Column], cells: Cells, y: Any) -> Lags | None:
+        """The lags and rolling means. A named ``y`` is added to ``cells``, as a source."""
         if not (self.lags or self.rolling):
             return None
         if self.time is None:
             raise InputError("Lags and rolling means need the column of times: give --time.")
-        (time,), series = (
-            resolve_names("time", self.time, columns),
-            resolve_names("series", self.series, columns),
-        )
+        (time,) = resolve_names("time", self.time, columns)
+        series = resolve_names("series", self.series, columns)
         if columns[time].kind not in ("number", "date"):
             raise InputError(f"The time column {time!r} must hold dates or numbers.")
         sources, target = dict(columns), getattr(y, "name", None)
@@ -198,77 +251,74 @@ class FeatureBuilder(FrameStep):
             values = as_vector("y", y, len(cells[time]))
             cells[target] = pd.Series(values, cells[time].index, name=target)
             sources[target] = Column.learn(target, cells[target])
-        steps: list[Step] = []
+        features = []
         for kind, option in {"lag": "lags", "mean": "rolling"}.items():
-            for name, backs in by_column(option, getattr(self, option), sources).items():
+            for name, lengths in by_column(option, getattr(self, option), sources).items():
                 if sources[name].kind != "number":
                     raise InputError(f"{option}: Column {name!r} does not hold numbers.")
-                for back in as_list(backs):
-                    check_integer(f"{option} of {name!r}", back, 1, _LONGEST_LAG)
-                    steps.append((name, kind, int(back)))
-        return Lags.learn(steps, columns[time], next(iter(series), None), cells) if steps else None
+                for length in as_list(lengths):
+                    check_integer(f"{option} of {name!r}", length, 1, _MAX_LAG)
+                    features.append(LagFeature(name, kind, int(length)))
+        if not features:
+            return None
+        return Lags(tuple(features), columns[time], next(iter(series), None)).with_history_of(cells)
 
-    def _learn_terms(self, usable: dict[str, Column], rows: int, target: Any) -> dict[str, Term]:
-        terms, parser = {}, Parser(usable, target)
+    def _learn_formulas(self, new: "_NewColumns", target: Any, log: Log) -> dict[str, Expression]:
+        formulas, parser = {}, Parser(new.usable, target)
         for option in ("formulas", "indicators"):
             if not isinstance(given := getattr(self, option) or {}, Mapping):
                 raise InputError(f"{option} takes each new column's name with its formula.")
             for name, text in given.items():
-                terms[name] = parser.parse(f"The feature {name!r}", text, option == "indicators")
-                self._add([name], f"as {text}", usable, rows)
-        for name, doubt in parser.doubts:
-            self._log("doubt", name, 0, doubt)
-        return terms
+                formulas[name] = parser.parse(f"The feature {name!r}", text, option == "indicators")
+                new.add([name], f"as {text}")
+        log.entries += parser.log.entries
+        return formulas
 
-    def _learn_kept(self, cells: Cells) -> list[str]:
-        names = self._names
+    def _learn_kept(self, names: list[str], cells: Cells, added: int, log: Log) -> list[str]:
+        """The input columns that are not dropped. Useless ones stay if nothing else would."""
         reasons = dict.fromkeys(resolve_names("drop", self.drop, names), "as asked")
         keep = resolve_names("keep", self.keep, names)
         for name in (name for name in keep if name in reasons):
             raise InputError(f"Column {name!r} is to be both kept and dropped.")
-        safe = {*keep, *reasons, *resolve_names("time", self.time, names), *self._pool_names()}
+        safe = {*keep, *reasons, *resolve_names("time", self.time, names), *self._pool_names(names)}
         useless = {}
         for name in (name for name in names if self.drop_useless and name not in safe):
             if is_constant(cells[name]):
                 useless[name] = "which is the same in every row"
             elif is_identifier(cells[name]):
                 useless[name] = "which is an ID"
-        if len(reasons) + len(useless) < len(names) + len(self._new):
+        if len(reasons) + len(useless) < len(names) + added:
             reasons |= useless
         elif not useless:
             raise InputError("No columns are left to predict the target from.")
         for name in (name for name in names if name in reasons):
-            self._log("drop column", name, len(cells[name]), f"Dropped {name!r}, {reasons[name]}.")
+            log.add("drop column", name, len(cells[name]), f"Dropped {name!r}, {reasons[name]}.")
         return [name for name in names if name not in reasons]
 
-    def _pool_names(self) -> list[str]:
-        return [] if isinstance(self.pool, bool) else resolve_names("pool", self.pool, self._names)
+    def _pool_names(self, names: Collection[str]) -> list[str]:
+        return [] if isinstance(self.pool, bool) else resolve_names("pool", self.pool, names)
 
     def _pool_rules(self, columns: dict[str, Column]) -> dict[str, Any]:
         check_integer("min_rows", self.min_rows, 1)
         if self.pool is True:
             return {name: self.min_rows for name in columns if columns[name].kind == "category"}
         if not isinstance(self.pool, Mapping):
-            return dict.fromkeys(self._pool_names(), self.min_rows)
+            return dict.fromkeys(self._pool_names(columns), self.min_rows)
         rules = by_column("pool", self.pool, columns)
         return {name: self.min_rows if rule is True else rule for name, rule in rules.items()}
 
-    def _built(self, cells: Cells) -> Cells:
-        cells, index = dict(cells), next(iter(cells.values())).index
 
-        def add(new: dict[str, np.ndarray]) -> None:
-            cells.update((name, pd.Series(values, index)) for name, values in new.items())
+class _NewColumns:
+    """The columns that have been declared so far, which later formulas may use."""
 
-        for period in self._periods:
-            add(period.apply(cells[period.column.name]))
-        add(self._lags.apply(cells) if self._lags else {})
-        for name, term in self._terms.items():
-            add({name: evaluate(term, cells)})
-        cells.update((name, pool.apply(cells[name])) for name, pool in self._pools.items())
-        return {name: cells[name] for name in self._output_names()}
+    def __init__(self, inputs: dict[str, Column], rows: int, log: Log) -> None:
+        self.usable, self._rows, self._log = dict(inputs), rows, log
+        self.names: list[str] = []
 
-    def _output_names(self) -> list[str]:
-        return self._kept + self._new
-
-    def _changes_nothing(self) -> bool:
-        return not self._pools and self._output_names() == self._names
+    def add(self, names: list[str], how: str) -> None:
+        for name in names:
+            if not isinstance(name, str) or name in self.usable:
+                raise InputError(f"The new column {name!r} needs a name that no other column has.")
+            self.usable[name] = Column(name, "number")
+        self.names += names
+        self._log.add("feature", names[0], self._rows, f"Built {listing(names)} {how}.")

@@ -1,7 +1,6 @@
 """Features of earlier rows, and the history that lets new rows have them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -10,50 +9,68 @@ import pandas as pd
 from torchml.core.errors import InputError
 from torchml.core.records import storable
 from torchml.core.vectors import place_of
-from torchml.preprocess.frames import Cells, levels_of
+from torchml.preprocess.cells import Cells, levels_of
 from torchml.table.schema import Column
 
-Step = tuple[str, str, int]  # a column, "lag" or "mean", and how many times back
+
+@storable
+@dataclass(frozen=True)
+class LagFeature:
+    """A column's value so many times back, or its mean over so many earlier times."""
+
+    column: str
+    kind: str  # "lag" or "mean"
+    length: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.column} {'lag' if self.kind == 'lag' else 'mean of last'} {self.length}"
 
 
-def step_name(step: Step) -> str:
-    column, kind, back = step
-    return f"{column} lag {back}" if kind == "lag" else f"{column} mean of last {back}"
+@storable
+@dataclass(frozen=True)
+class LagHistory:
+    """The last T times of all series at fit, with the mean of each source column at each."""
+
+    series: np.ndarray  # (T,) str
+    time: np.ndarray  # (T,)
+    values: np.ndarray  # (T, sources)
 
 
 @storable
 @dataclass(frozen=True)
 class Lags:
-    """Steps count the distinct times of a series. Rows of one time never see each other."""
+    """Features that count back over a series' distinct times. Rows of one time are independent."""
 
-    steps: tuple[Step, ...]
+    features: tuple[LagFeature, ...]
     time: Column
     series: str | None
-    history: dict[str, np.ndarray]  # the last moments: "series", "time" and "values" (M, columns)
+    history: LagHistory | None = None
 
-    @classmethod
-    def learn(cls, steps: Sequence[Step], time: Column, series: str | None, cells: Cells) -> Self:
-        moments = cls(tuple(steps), time, series, {})._moments(cells)[0]
-        # One more than the longest step, for further rows of the last time.
-        last = moments.groupby(level=0).tail(1 + max(back for *_, back in steps))
-        history = {
-            "series": last.index.get_level_values(0).to_numpy(object),
-            "time": last.index.get_level_values(1).to_numpy(float),
-            "values": last.to_numpy(float),
-        }
-        return cls(tuple(steps), time, series, history)
+    def with_history_of(self, cells: Cells) -> Self:
+        """These lags, with as much of the end of ``cells`` as new rows can look back on."""
+        # One more than the longest, for further rows of the last time.
+        needed = 1 + max(feature.length for feature in self.features)
+        last = self._means_by_time(cells)[0].groupby(level=0).tail(needed)
+        history = LagHistory(
+            last.index.get_level_values(0).to_numpy(object),
+            last.index.get_level_values(1).to_numpy(float),
+            last.to_numpy(float),
+        )
+        return replace(self, history=history)
 
     @property
     def sources(self) -> list[str]:
-        return list(dict.fromkeys(name for name, *_ in self.steps))
+        """The columns that are looked back on."""
+        return list(dict.fromkeys(feature.column for feature in self.features))
 
-    def _moments(self, cells: Cells) -> tuple[pd.DataFrame, pd.MultiIndex]:
-        """The mean of each source at each time of each series, in order; and each row's moment."""
+    def _means_by_time(self, cells: Cells) -> tuple[pd.DataFrame, pd.MultiIndex]:
+        """The mean of each source at each time of each series, in order; and each row's key."""
         stamps = cells[self.time.name]
-        if (gaps := np.isnan(times := self.time.read(stamps))).any():
+        if (missing := np.isnan(times := self.time.read(stamps))).any():
             raise InputError(
                 f"The time column {self.time.name!r} has no value in "
-                f"{place_of(int(gaps.argmax()), stamps)}, and lags need one. Fill it in."
+                f"{place_of(int(missing.argmax()), stamps)}, and lags need one. Fill it in."
             )
         series = np.full(len(times), "", object)
         if self.series:
@@ -68,20 +85,19 @@ class Lags:
         return table.groupby(level=[0, 1]).mean(), rows
 
     def apply(self, cells: Cells) -> dict[str, np.ndarray]:
-        """Each step's value (N,) for these rows, from the history and from the earlier rows."""
-        moments, rows = self._moments(cells)
-        when = pd.MultiIndex.from_arrays([self.history["series"], self.history["time"]])
-        past = pd.DataFrame(self.history["values"], when, self.sources)
-        moments = pd.concat([moments, past]).groupby(level=[0, 1]).first()
-        at, found = moments.index.get_indexer(rows), {}
-        place = np.arange(len(moments))
-        first = place - moments.groupby(level=0).cumcount().to_numpy()
-        for name, kind, back in self.steps:
-            values = moments[name].to_numpy()
-            if kind == "lag":
-                result = np.where(place - back >= first, values[(place - back).clip(0)], np.nan)
+        """Each feature (N,) of these rows, from the history and from the earlier rows."""
+        means, keys = self._means_by_time(cells)
+        if self.history:
+            when = pd.MultiIndex.from_arrays([self.history.series, self.history.time])
+            past = pd.DataFrame(self.history.values, when, self.sources)
+            means = pd.concat([means, past]).groupby(level=[0, 1]).first()
+        rows, built = means.index.get_indexer(keys), {}
+        for feature in self.features:
+            by_series = means[feature.column].groupby(level=0)
+            if feature.kind == "lag":
+                values = by_series.shift(feature.length)
             else:
-                earlier = moments[name].groupby(level=0).shift().groupby(level=0)
-                result = earlier.rolling(back, min_periods=1).mean().to_numpy()
-            found[step_name((name, kind, back))] = result[at]
-        return found
+                earlier = by_series.shift().groupby(level=0)
+                values = earlier.rolling(feature.length, min_periods=1).mean()
+            built[feature.name] = values.to_numpy()[rows]
+        return built

@@ -1,4 +1,4 @@
-"""Parts of dates, and places in a cycle."""
+"""Features of a period: the parts of a date, and the sine and cosine of a cycle."""
 
 from dataclasses import dataclass
 
@@ -27,6 +27,8 @@ CYCLES = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}  # counted from 1
 @storable
 @dataclass(frozen=True)
 class Period:
+    """One date part of a column, or one cycle in it."""
+
     column: Column
     part: str | float  # one of DATE_PARTS or CYCLES, or the period of a column of numbers
     is_cycle: bool
@@ -36,11 +38,8 @@ class Period:
         name = f"{self.column.name} {self.part if isinstance(self.part, str) else f'{self.part:g}'}"
         return [f"{name} sin", f"{name} cos"] if self.is_cycle else [name]
 
-    @property
-    def description(self) -> str:
-        return f"from {self.column.name!r}"
-
     def apply(self, values: pd.Series) -> dict[str, np.ndarray]:
+        """The new columns, by name."""
         numbers = self.column.read(values)
         numbers = np.where(np.isfinite(numbers), numbers, np.nan)
         if self.is_cycle:

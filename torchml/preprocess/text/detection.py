@@ -1,38 +1,38 @@
-"""Telling from a column's cells how to encode it."""
+"""Telling whether a column of text holds lists or free text."""
 
 from itertools import chain
 
 import numpy as np
 
-from torchml.base.data.device_table import FIRST_LEVEL
 from torchml.preprocess.text.tokenization import items, separator_in, words
 from torchml.table.schema import ITEM, Column
 
-_MOST_READ = 2000
-_LEAST_ROWS_TO_EMBED = 2000
+_MAX_SAMPLE = 2000  # the distinct cells that are examined
+# Cells are lists if they hold this many items on average, and each item recurs this often.
+_MIN_ITEMS_PER_CELL, _MIN_CELLS_PER_ITEM = 1.3, 2
+# Cells of this many words are free text. Shorter ones are names or titles, which are categories
+# if they recur, and text if a large share of the rows are distinct.
+_PROSE_WORDS, _TITLE_WORDS, _DISTINCT_SHARE = 8, 3, 0.3
 
 
-def kind_of_cells(column: Column, counts: np.ndarray, most: int) -> str | None:
-    """The encoder for lists or for free text, if the column holds either."""
-    held, rows = np.flatnonzero(counts[FIRST_LEVEL:]), counts[FIRST_LEVEL:].sum()
-    if column.numeric or not len(held):
+def text_encoder_for(column: Column, counts: np.ndarray, max_categories: int) -> str | None:
+    """The name of the encoder for lists or for free text, if the column holds either.
+
+    ``counts`` are the rows of each of the column's levels.
+    """
+    present = np.flatnonzero(counts)
+    if column.numeric or not len(present):
         return None
-    cells = [column.levels[level] for level in held[:: -(-len(held) // _MOST_READ)]]
+    cells = [column.levels[level] for level in present[:: -(-len(present) // _MAX_SAMPLE)]]
     text = "".join(cells)
     separator = separator_in(text)
     found = list(chain.from_iterable(items(cell, separator) for cell in cells))
     distinct = len(set(found))
-    if ITEM in text or len(found) >= max(1.3 * len(cells), 2 * distinct, 1):
-        return "multi-hot" if distinct <= most else "tags"
-    length = np.mean([len(words(cell)) for cell in cells]) if len(held) > most else 0
-    # Titles and names that recur are IDs, unless they are long.
-    return "text" if length >= 8 or (length >= 3 and len(held) >= 0.3 * rows) else None
-
-
-def kind_of_levels(counts: np.ndarray, most: int, for_trees: bool) -> str:
-    """The encoder for a category, given a target. Pooling is enough if it loses few rows."""
-    sizes = np.sort(counts[FIRST_LEVEL:])[::-1]
-    rows = sizes.sum()
-    if sizes[:most].sum() >= 0.9 * rows or sizes[sizes > 1].sum() < 0.3 * rows:
-        return "native"
-    return "ids" if rows >= _LEAST_ROWS_TO_EMBED else "native" if for_trees else "target"
+    enough = max(_MIN_ITEMS_PER_CELL * len(cells), _MIN_CELLS_PER_ITEM * distinct, 1)
+    if ITEM in text or len(found) >= enough:
+        return "multi-hot" if distinct <= max_categories else "tags"
+    if len(present) <= max_categories:
+        return None
+    is_varied = len(present) >= _DISTINCT_SHARE * counts.sum()
+    length = np.mean([len(words(cell)) for cell in cells])
+    return "text" if length >= (_TITLE_WORDS if is_varied else _PROSE_WORDS) else None

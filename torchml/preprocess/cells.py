@@ -1,0 +1,51 @@
+"""A table as a dict of typed columns, which is what cleaning and features work on."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from torchml.table.schema import Column, locate
+
+Cells = dict[str, pd.Series]  # a table's columns by name, with one index
+
+
+def read_cells(frame: pd.DataFrame, columns: Iterable[Column]) -> Cells:
+    """The ``columns`` of ``frame``, found by name, each in a dtype that shows its kind."""
+    columns = list(columns)
+    indices = locate([column.name for column in columns], frame.columns)
+    # Without ``attrs``, which pandas would deep-copy into every column.
+    series = [values for _, values in pd.DataFrame(frame).items()]
+    pairs = zip(columns, indices, strict=True)
+    return {column.name: _typed(column, series[index]) for column, index in pairs}
+
+
+def _typed(column: Column, values: pd.Series) -> pd.Series:
+    if column.kind == "number" and values.dtype.kind not in "biufm":
+        return pd.Series(column.read(values), values.index, name=values.name)
+    if column.kind == "date" and values.dtype.kind != "M":
+        seconds = column.read(values)
+        times = np.nan_to_num(seconds * 1e6).round().astype(np.int64).astype("M8[us]")
+        times[np.isnan(seconds)] = np.datetime64("NaT")
+        return pd.Series(times, values.index, name=values.name)
+    if column.kind in ("category", "text") and values.dtype.kind in "biufmM":
+        return values.astype("category")
+    return values
+
+
+def levels_of(values: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each row's index (N,) among the levels that ``values`` holds, or -1; and those levels."""
+    column = Column.learn(str(values.name), values, kind="category")
+    return np.nan_to_num(column.read(values), nan=-1).astype(np.int64), list(column.levels)
+
+
+def level_counts(codes: np.ndarray, levels: list[str]) -> dict[str, int]:
+    """The number of rows of each level, given what ``levels_of`` returns."""
+    counts = np.bincount(codes + 1, minlength=len(levels) + 1)[1:]
+    return dict(zip(levels, counts.tolist(), strict=True))
+
+
+def without_levels(column: Column) -> Column:
+    """``column`` for a step that passes its cells on, and so need not store its levels."""
+    return replace(column, kind="text", levels=()) if column.kind == "category" else column
