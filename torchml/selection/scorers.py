@@ -15,11 +15,12 @@ from sklearn.utils import get_tags
 from torch import Tensor
 
 from torchml.base.data.inputs import Target
-from torchml.base.engine import (
+from torchml.base.engine import final_step, (
     Dataset,
     Scorer,
     is_batchable,
 )
+from torchml.base.estimators.model import default_scoring
 from torchml.core.errors import InputError, check_choice
 from torchml.core.tensors import to_tensor
 from torchml.metrics.scoring import BY_NAME, BY_SCORER, Metric, metric_of, short_name
@@ -36,7 +37,7 @@ def read_scoring(estimator: Any, scoring: Any) -> dict[str, Any]:
         if len(scoring) < len(given):
             raise InputError("Two functions in scoring have one name. Pass a dict of them.")
     if scoring is None and is_batchable(estimator):
-        scoring = "accuracy" if is_classifier(estimator) else "r2"  # what its ``score`` gives
+        scoring = default_scoring(final_step(estimator))
     named = scoring if isinstance(scoring, dict) else {"score": scoring}
     if not named:
         raise InputError("scoring is empty.")

@@ -69,6 +69,7 @@ class Model(TableEstimator, ABC):
     # The one among them whose smaller values come free with the largest.
     _prefix: ClassVar[str | None] = None
     _takes_targets: ClassVar[bool] = False  # more than one
+    _scoring: ClassVar[str]  # the metric that ``score`` gives
 
     @abstractmethod
     def _check_options(self) -> None:
@@ -169,8 +170,15 @@ class Model(TableEstimator, ABC):
         return tags
 
 
+def default_scoring(model: Model) -> str:
+    """The name of the metric that the model's ``score`` gives."""
+    return model._scoring
+
+
 class Regressor(RegressorMixin, Model):
     """A model that predicts numbers."""
+
+    _scoring = "r2"
 
     def predict(self, X: Any) -> Any:
         """The predicted value of each row."""
@@ -193,6 +201,7 @@ class Regressor(RegressorMixin, Model):
 class Classifier(ClassifierMixin, Model):
     """A model that predicts classes."""
 
+    _scoring = "accuracy"
     classes_ = Learned[np.ndarray]()
 
     def predict_proba(self, X: Any) -> Any:
