@@ -22,14 +22,14 @@ def mixed_table(rows: int) -> pd.DataFrame:
         "id": np.arange(rows),
         "day": np.datetime64("2020-01-01") + random.integers(0, 1500, rows),
     }
-    for place in range(30):
-        values = (random.lognormal if place % 3 else random.normal)(size=rows).round(5)
-        table[f"measure{place}"] = np.where(random.random(rows) < place / 300, np.nan, values)
-    for place in range(7):
-        table[f"count{place}"] = random.poisson(3**place, rows)
-    for place in range(10):
-        levels = np.array([f"level {level}" for level in range(3 * 2**place)], object)
-        table[f"class{place}"] = levels[random.integers(0, len(levels), rows)]
+    for index in range(30):
+        values = (random.lognormal if index % 3 else random.normal)(size=rows).round(5)
+        table[f"measure{index}"] = np.where(random.random(rows) < index / 300, np.nan, values)
+    for index in range(7):
+        table[f"count{index}"] = random.poisson(3**index, rows)
+    for index in range(10):
+        levels = np.array([f"level {level}" for level in range(3 * 2**index)], object)
+        table[f"category{index}"] = levels[random.integers(0, len(levels), rows)]
     table["target"] = (table["measure0"] + table["count1"] + random.normal(size=rows)).round(4)
     return pd.DataFrame(table)
 

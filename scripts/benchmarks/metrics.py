@@ -21,6 +21,6 @@ def auc(repeats: int) -> None:
     metrics.roc_auc_score(truth, scores)
     for case, (given, weights) in cases.items():
         print(f"\nROC AUC of {rows:,} {case} scores")
-        rivals = {"torchml": metrics.roc_auc_score, "scikit-learn": reference.roc_auc_score}
-        runs = {n: partial(f, truth, given, sample_weight=weights) for n, f in rivals.items()}
+        functions = {"torchml": metrics.roc_auc_score, "scikit-learn": reference.roc_auc_score}
+        runs = {n: partial(f, truth, given, sample_weight=weights) for n, f in functions.items()}
         print_race(race(runs, repeats), "AUC")

@@ -8,10 +8,9 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from torchml import explore
-from torchml.core.errors import InputError
-from torchml.eda import analysis
+from torchml import InputError, explore
 from torchml.eda.analysis import analyze_table
+from torchml.eda.exploration import Exploration
 
 
 @pytest.fixture
@@ -20,8 +19,8 @@ def table(houses):
     return X.assign(price=y)
 
 
-def shape_of(values):
-    return analyze_table(pd.DataFrame({"x": values}), None, None).profiles[0].shape
+def distribution_of(values):
+    return analyze_table(pd.DataFrame({"x": values}), None, None).profiles[0].distribution
 
 
 def test_the_summary_agrees_with_pandas_and_the_table_is_unchanged(table):
@@ -61,28 +60,30 @@ def test_histograms_match_numpy(draw, random):
         "poisson": random.poisson(300, 3000),
         "rounded": random.normal(size=3000).round(1),
     }[draw]
-    shape = shape_of(values)
-    assert_array_equal(shape.counts, np.histogram(values, shape.edges)[0])
-    assert (shape.counts.sum() == 3000) == (not shape.left_out)
+    distribution = distribution_of(values)
+    assert_array_equal(distribution.counts, np.histogram(values, distribution.edges)[0])
+    assert (distribution.counts.sum() == 3000) == (not distribution.omitted)
 
 
 def test_a_histogram_is_flat_for_even_whole_numbers_and_says_what_it_leaves_out():
-    shape = shape_of([*list(range(1, 91)) * 10, *[0] * 2000, 5000, 7000, *[-999] * 5])
-    assert len(set(shape.counts[:-1])) == 1
-    assert shape.left_out == "Not drawn: 5 rows of -999; 2,000 rows of 0; 2 rows up to 7000."
+    distribution = distribution_of([*list(range(1, 91)) * 10, *[0] * 2000, 5000, 7000, *[-999] * 5])
+    assert len(set(distribution.counts[:-1])) == 1
+    assert distribution.omitted == "Not drawn: 5 rows of -999; 2,000 rows of 0; 2 rows up to 7000."
 
 
-def test_bars_mark_sparse_classes_and_keep_the_rarest():
-    shape = shape_of(np.repeat(list("abcdefghijklmno"), [*[200] * 11, 50, 49, 2, 1]))
-    assert shape.labels[-3:] == ["m", "n", "o"]
-    assert shape.is_sparse == [False] * 9 + [True] * 3
-    assert shape.left_out == "Not drawn: 3 classes of middle size, 0 sparse."
+def test_bars_mark_sparse_levels_and_keep_the_rarest():
+    distribution = distribution_of(np.repeat(list("abcdefghijklmno"), [*[200] * 11, 50, 49, 2, 1]))
+    assert distribution.labels[-3:] == ["m", "n", "o"]
+    assert distribution.is_sparse == [False] * 9 + [True] * 3
+    assert distribution.omitted == "Not drawn: 3 levels of middle size, 0 sparse."
 
 
 def test_boxes_correlations_and_the_trend_match_pandas(table):
     table = table.dropna()
     found = analyze_table(table, "price", None)
-    (boxes,) = (pair for pair in found.by_class if (pair.name, pair.by) == ("price", "garage"))
+    (boxes,) = (
+        pair for pair in found.group_summaries if (pair.name, pair.by) == ("price", "garage")
+    )
     quantiles = table.groupby("garage")["price"].quantile([0.05, 0.25, 0.5, 0.75, 0.95])
     assert_allclose(boxes.values, quantiles.unstack().loc[boxes.labels])
     assert_allclose(found.correlations, table[list(found.correlations)].corr("spearman"))
@@ -96,23 +97,26 @@ def test_boxes_correlations_and_the_trend_match_pandas(table):
 
 
 def test_classes_are_drawn_as_shares(table):
-    table = table.assign(price=np.where(table["price"] > 400_000, "dear", "cheap"))
-    found, is_dear = analyze_table(table, "price", "bedrooms"), table["price"] == "dear"
-    (shares,) = (pair for pair in found.by_class if (pair.name, pair.by) == ("price", "garage"))
-    assert shares.parts == found.trend.parts == ["dear"]
-    assert_allclose(shares.values[:, 0], is_dear.groupby(table["garage"]).mean()[shares.labels])
-    assert_allclose(found.trend.means[:, 0], is_dear.groupby(table["bedrooms"]).mean())
+    table = table.assign(price=np.where(table["price"] > 400_000, "expensive", "cheap"))
+    found, is_expensive = analyze_table(table, "price", "bedrooms"), table["price"] == "expensive"
+    (shares,) = (
+        pair for pair in found.group_summaries if (pair.name, pair.by) == ("price", "garage")
+    )
+    assert shares.levels == found.trend.levels == ["expensive"]
+    assert_allclose(
+        shares.values[:, 0], is_expensive.groupby(table["garage"]).mean()[shares.labels]
+    )
+    assert_allclose(found.trend.means[:, 0], is_expensive.groupby(table["bedrooms"]).mean())
 
 
-def test_findings_come_from_every_row_when_plots_come_from_a_sample(random, monkeypatch):
-    monkeypatch.setattr(analysis, "_MOST_SAMPLED_ROWS", 50)
+def test_findings_come_from_every_row_when_plots_come_from_a_sample(random):
     table = pd.DataFrame({"age": [*random.integers(20, 70, 4999), -5], "y": random.random(5000)})
-    result = explore(table, "y")
+    result = Exploration(analyze_table(table, "y", None, max_sample=50))
     assert "-5 in row 4999" in result.findings[0].message
     assert "From 50 rows picked at random" in result._repr_html_()
 
 
-def odd_table(random, rows=60):
+def awkward_table(random, rows=60):
     return pd.DataFrame(
         {
             "empty": [None] * rows,
@@ -135,7 +139,7 @@ def odd_table(random, rows=60):
 
 @pytest.mark.filterwarnings("error")
 def test_any_column_can_be_the_target_of_any_number_of_rows(random):
-    table = odd_table(random)
+    table = awkward_table(random)
     kinds = {column["name"]: column["kind"] for column in explore(table).summary["columns"]}
     assert [kinds[name] for name in ("prose", "lists", "far")] == ["text", "category", "date"]
     for rows, target in zip([60, 1, 2] * 5, table, strict=False):
@@ -146,8 +150,8 @@ def test_any_column_can_be_the_target_of_any_number_of_rows(random):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(("rows", "target"), [(60, "infinite"), (1, "truths"), (3, "mixed")])
-def test_odd_tables_are_drawn(rows, target, random):
-    assert "missing values" in explore(odd_table(random)[:rows], target).figures
+def test_awkward_tables_are_drawn(rows, target, random):
+    assert "missing values" in explore(awkward_table(random)[:rows], target).figures
 
 
 @pytest.mark.parametrize(

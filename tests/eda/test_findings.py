@@ -54,7 +54,7 @@ def clean_table(rows, seed):
             "year": random.integers(1950, 2020, rows),
             "price change": random.normal(2, 1, rows),
             "two humps": random.normal(size=rows) + 8 * random.integers(0, 2, rows),
-            "gappy": np.where(random.random(rows) < 0.1, np.nan, random.normal(size=rows)),
+            "incomplete": np.where(random.random(rows) < 0.1, np.nan, random.normal(size=rows)),
             "day": np.datetime64("2020-01-01") + random.integers(0, 900, rows),
             "grade": random.choice(["A+", "A", "A-", "B+"], rows),
             "member": random.random(rows) < 0.4,
@@ -218,7 +218,7 @@ def test_findings_in_real_files(name, target, data):
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_clock_that_ends_in_infinities_is_no_leak():
+def test_a_time_proxy_that_ends_in_infinities_is_no_leak():
     days = np.arange(300.0)
     table = pd.DataFrame({"day": days, "wear": np.where(days < 295, days**1.1, np.inf)})
     table["cost"] = np.sin(days / 20)

@@ -9,8 +9,7 @@ import pytest
 
 from torchml import explore, read_table
 from torchml.eda.findings import Finding
-from torchml.report import exploration
-from torchml.report.exploration import fold
+from torchml.report.exploration import exploration_page, group_findings
 
 NASTY = ["<script>a()</script>", "$x_1$", "[red]", "=1+1"]
 
@@ -24,9 +23,11 @@ def drawn_text(html):
 
 def test_many_findings_of_one_kind_are_folded():
     leak = [Finding("leak", name, "a and b") for name in "ab"]
-    first, second = fold(leak + [Finding("outliers", f"x{n}", f"far {n}") for n in range(30)])
-    assert (first.first, first.rest, first.is_grave) == (["a and b"], [], True)
-    assert (second.first, len(second.rest), second.is_grave) == (["far 0"], 29, False)
+    first, second = group_findings(
+        leak + [Finding("outliers", f"x{n}", f"far {n}") for n in range(30)]
+    )
+    assert (first.first, first.rest, first.is_serious) == (["a and b"], [], True)
+    assert (second.first, len(second.rest), second.is_serious) == (["far 0"], 29, False)
     assert second.also.startswith("Also 'x1', 'x2'")
     assert second.also.endswith("and 21 more")
 
@@ -36,7 +37,7 @@ def test_each_plot_is_a_figure_of_the_data(houses):
     figures = explore(X[["sold", "roof", "area"]], y).figures
     assert {"target over time", "price by roof", "correlations", "missing values"} < set(figures)
     assert figures["histogram of price"].axes[0].patches[0].get_data().values.sum() == len(y)
-    roofs = figures["classes of roof"].axes[0]
+    roofs = figures["levels of roof"].axes[0]
     counts = X["roof"].value_counts()
     assert [label.get_text() for label in roofs.get_yticklabels()] == list(counts.index)
     assert roofs.texts[-1].get_text() == f"{counts.iloc[-1]} sparse"
@@ -45,14 +46,13 @@ def test_each_plot_is_a_figure_of_the_data(houses):
 
 
 @pytest.mark.slow
-def test_a_wide_table_says_what_it_leaves_out(random, monkeypatch):
-    monkeypatch.setattr(exploration, "_MOST_PLOTS", 2)
+def test_a_wide_table_says_what_it_leaves_out(random):
     values = random.normal(size=(40, 400))
     values[:, 399] = values[:, 0] + random.normal(0, 0.3, 40)
-    result = explore(values, 0)
-    assert "histogram of x399" in result.figures
-    assert "Only the first 2 of these 399 columns" in result._repr_html_()
-    assert "the first 200 columns" in result._repr_html_()
+    page = exploration_page(explore(values, 0).analysis, "a table", max_plots=2)
+    assert "histogram of x399" in page.figures
+    assert "Only the first 2 of these 399 columns" in page.html
+    assert "the first 200 columns" in page.html
 
 
 @pytest.mark.slow

@@ -6,31 +6,43 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from torchml.eda.columns import Field, Tally
-from torchml.eda.profiles import has_order
+from torchml.eda.columns import ColumnData, ValueCounts
+from torchml.eda.profiles import is_ordered
 from torchml.preprocess.cleaning.outliers import HUGE
 
-_MOST_CORRELATED, _MOST_COMPARED = 15, 300
-_BINS, _MOST_BOXES, MOST_ZIGZAG_VALUES = 10, 12, 30
+_MAX_CORRELATED, _MAX_BOXES = 15, 12  # that a heatmap and a box plot can show
+_MAX_COMPARED = 300  # columns among which the most correlated are sought, at quadratic cost
+_BINS = 10  # of equal size, into which numbers are cut to measure an association
+MAX_ZIGZAG_VALUES = 30  # with more, each value has too few rows to show a jump
+# A jump counts if it is so many standard errors, and so large a part of the target's ranks.
+_JUMP_DEVIATIONS, _MIN_JUMP = 4, 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Sampled:
-    """Some rows of a field. Infinities and placeholders are gaps."""
+class SampledColumn:
+    """A sample of a column's rows, with NaN for infinities and placeholders."""
 
-    field: Field
+    source: ColumnData
     values: np.ndarray
-    is_classes: bool
+    is_categorical: bool
 
     @classmethod
-    def of(cls, field: Field, rows: np.ndarray, measured: Tally, is_classes: bool) -> "Sampled":
-        values = field.values[rows]
-        low, high = measured.values[[0, -1]] if len(measured) else (HUGE, HUGE)
-        return cls(field, np.where((values >= low) & (values <= high), values, np.nan), is_classes)
+    def of(
+        cls, source: ColumnData, rows: np.ndarray, valid: ValueCounts, is_categorical: bool
+    ) -> "SampledColumn":
+        values = source.values[rows]
+        low, high = valid.values[[0, -1]] if len(valid) else (HUGE, HUGE)
+        return cls(
+            source, np.where((values >= low) & (values <= high), values, np.nan), is_categorical
+        )
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.source.kind == "number" and not self.is_categorical
 
     @cached_property
     def ranks(self) -> np.ndarray:
-        """From 0 to 1, with ties at their mean."""
+        """Each row's rank from 0 to 1, with ties at their mean."""
         return pd.Series(self.values).rank(pct=True).to_numpy()
 
     @cached_property
@@ -44,20 +56,20 @@ class Sampled:
 
     @cached_property
     def bins(self) -> np.ndarray:
-        """The number of each row's class, or of its tenth of the values. Gaps are 0."""
-        if self.is_classes:
+        """The index of each row's level or decile, from 1. A missing value is 0."""
+        if self.is_categorical:
             return pd.factorize(self.values)[0] + 1
         return np.nan_to_num(np.ceil(self.ranks * _BINS)).astype(np.int64)
 
 
-def strength(column: Sampled, target: Sampled) -> float:
+def association(column: SampledColumn, target: SampledColumn) -> float:
     """The share of the target's variation that the column's bins explain, beyond chance."""
     bins = column.bins[target.known]
     sizes = np.bincount(bins)
     rows, filled = len(bins), np.count_nonzero(sizes)
     if rows <= filled:
         return 0.0
-    if target.is_classes:
+    if target.is_categorical:
         classes = target.bins[target.known]
         width = int(classes.max()) + 1
         cells, keys = pd.factorize(bins * width + classes)
@@ -69,72 +81,79 @@ def strength(column: Sampled, target: Sampled) -> float:
     return float(1 - within / (rows - filled) / (total / (rows - 1))) if total > 1e-9 else 0.0
 
 
-def zigzags(column: Sampled, target: Sampled) -> bool:
+def is_zigzag(column: SampledColumn, target: SampledColumn) -> bool:
     """Whether the target jumps up and down, beyond chance, over the column's few values."""
-    outcome = target.ranks if not target.is_classes else (target.bins == 1).astype(float)
+    outcome = target.ranks if not target.is_categorical else (target.bins == 1).astype(float)
     known = target.known
     groups = pd.Series(outcome[known]).groupby(column.values[known]).agg(["mean", "size"])
-    if not 4 <= len(groups) <= MOST_ZIGZAG_VALUES:
+    if not 4 <= len(groups) <= MAX_ZIGZAG_VALUES:
         return False
     steps, spreads = np.diff(groups["mean"]), outcome[known].var() / groups["size"].to_numpy()
-    is_clear = np.abs(steps) > np.maximum(4 * np.sqrt(spreads[1:] + spreads[:-1]), 0.1)
+    errors = np.sqrt(spreads[1:] + spreads[:-1])
+    is_clear = np.abs(steps) > np.maximum(_JUMP_DEVIATIONS * errors, _MIN_JUMP)
     turns = np.count_nonzero(np.diff(np.sign(steps[is_clear])))
     return bool(turns >= max(2, len(groups) / 4))
 
 
-def correlations(numbers: list[Sampled], has_target_order: bool) -> pd.DataFrame:
+def correlations(numbers: list[SampledColumn], has_target_order: bool) -> pd.DataFrame:
     """Rank correlations among the first of ``numbers`` or, with no target, the most correlated."""
-    numbers = numbers[: _MOST_CORRELATED if has_target_order else _MOST_COMPARED]
-    if len(numbers) > _MOST_CORRELATED:
+    numbers = numbers[: _MAX_CORRELATED if has_target_order else _MAX_COMPARED]
+    if len(numbers) > _MAX_CORRELATED:
         ranks = np.array([np.nan_to_num(n.ranks - np.nanmean(n.ranks)) for n in numbers])
         ranks /= np.linalg.norm(ranks, axis=1, keepdims=True).clip(1e-12)
         closest = np.abs(ranks @ ranks.T - np.eye(len(ranks))).max(1)
-        numbers = [numbers[p] for p in np.sort(np.argsort(-closest)[:_MOST_CORRELATED])]
-    return pd.DataFrame({number.field.name: number.ranks for number in numbers}).corr(min_periods=3)
+        numbers = [numbers[p] for p in np.sort(np.argsort(-closest)[:_MAX_CORRELATED])]
+    return pd.DataFrame({number.source.name: number.ranks for number in numbers}).corr(
+        min_periods=3
+    )
 
 
 @dataclass(frozen=True, eq=False)
-class ByClass:
-    """A column within each of the commonest classes of another."""
+class GroupSummary:
+    """A column within each of the commonest levels of another."""
 
     name: str
     by: str
     labels: list[str]
     rows: list[int]
-    # (C, 5) the 5th, 25th, 50th, 75th and 95th percentiles, or (C, K) the share of each part
+    # (C, 5) the 5th, 25th, 50th, 75th and 95th percentiles, or (C, K) the share of each level
     values: np.ndarray
-    parts: list[str]  # the column's own classes; empty for numbers
-    classes: int  # of which ``labels`` are drawn
+    levels: list[str]  # the column's own levels; empty for numbers
+    group_count: int  # of which ``labels`` are drawn
 
 
-def by_class(column: Sampled, by: Sampled) -> ByClass | None:
+def group_summary(column: SampledColumn, by: SampledColumn) -> GroupSummary | None:
+    """Summarise ``column`` within the levels of ``by``, if that has two or more."""
     known = ~(np.isnan(column.values) | np.isnan(by.values))
     values, keys = column.values[known], by.values[known]
-    classes = Tally.of(keys)
-    if len(classes) < 2:
+    distinct = ValueCounts.of(keys)
+    if len(distinct) < 2:
         return None
-    drawn = commonest(classes, _MOST_BOXES)
-    groups, parts = [values[keys == key] for key in drawn.values], list[str]()
-    if column.is_classes:
-        parts, marks = class_marks(column.field, values)
-        table = np.array([marks[keys == key].mean(0) for key in drawn.values])
+    drawn = most_common(distinct, _MAX_BOXES)
+    groups, levels = [values[keys == key] for key in drawn.values], list[str]()
+    if column.is_categorical:
+        levels, indicators = level_indicators(column.source, values)
+        table = np.array([indicators[keys == key].mean(0) for key in drawn.values])
     else:
         table = np.array([np.percentile(group, [5, 25, 50, 75, 95]) for group in groups])
-    order = np.argsort(-table[:, 0 if parts else 2], kind="stable")
-    order = np.sort(order) if has_order(by.field) else order
-    labels, rows = [by.field.shown(key) for key in drawn.values[order]], drawn.counts[order]
-    names = column.field.name, by.field.name
-    return ByClass(*names, labels, rows.tolist(), table[order], parts, len(classes))
+    order = np.argsort(-table[:, 0 if levels else 2], kind="stable")
+    order = np.sort(order) if is_ordered(by.source) else order
+    labels, rows = [by.source.format(key) for key in drawn.values[order]], drawn.counts[order]
+    names = column.source.name, by.source.name
+    return GroupSummary(*names, labels, rows.tolist(), table[order], levels, len(distinct))
 
 
-def commonest(tally: Tally, most: int) -> Tally:
-    return tally[np.sort(np.argsort(-tally.counts, kind="stable")[:most])]
+def most_common(distinct: ValueCounts, most: int) -> ValueCounts:
+    """The ``most`` values with the most rows, still in ascending order."""
+    return distinct[np.sort(np.argsort(-distinct.counts, kind="stable")[:most])]
 
 
-def class_marks(field: Field, values: np.ndarray, most: int = 6) -> tuple[list[str], np.ndarray]:
-    """The commonest classes, and whether each row is in each (N, K). Of two, the rarer alone."""
-    classes = Tally.of(values)
-    chosen = commonest(classes, most).values
-    if len(classes) == 2:
-        chosen = chosen[[int(classes.counts[1] <= classes.counts[0])]]
-    return [field.shown(value) for value in chosen], values[:, None] == chosen
+def level_indicators(
+    source: ColumnData, values: np.ndarray, most: int = 6
+) -> tuple[list[str], np.ndarray]:
+    """The commonest levels, and whether each row is in each (N, K). Of two, the rarer alone."""
+    distinct = ValueCounts.of(values)
+    chosen = most_common(distinct, most).values
+    if len(distinct) == 2:
+        chosen = chosen[[int(distinct.counts[1] <= distinct.counts[0])]]
+    return [source.format(value) for value in chosen], values[:, None] == chosen

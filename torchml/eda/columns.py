@@ -14,49 +14,53 @@ from torchml.preprocess.cleaning.outliers import HUGE
 from torchml.table.inference.dates import is_date
 from torchml.table.schema import ITEM, Column
 
-_CELLS_LOOKED_AT, _MOST_LEVELS_SORTED = 5000, 2500
-_LEAST_WORDS = 3
+_SAMPLED_CELLS = 5000  # from the top of a column, to guess its type
+_MAX_LEVELS_SORTED = _SAMPLED_CELLS // 2  # with more among those, sorting all levels is slow
+_MIN_WORDS = 3  # in the mean cell of free text
+_MIN_TEXTS, _ALWAYS_TEXTS = 20, 10_000  # distinct cells: too few to tell, and too many for levels
+_LETTERS_PER_WORD = 20  # so that scripts without spaces count too
 
 
 @dataclass(frozen=True, eq=False)
-class Field:
-    """One column. Its ``kind`` is "number", "date", "category", "text" or "id"."""
+class ColumnData:
+    """A column's cells, and their values as numbers. ``kind`` says what they are."""
 
     name: str
-    kind: str
+    kind: str  # "number", "date", "category", "text" or "id"
     cells: pd.Series  # as the table has them
-    values: np.ndarray  # (N,) float64: numbers, seconds since 1970 or places in ``levels``
+    values: np.ndarray  # (N,) float64: numbers, seconds since 1970 or indices into ``levels``
     levels: np.ndarray | None = None
 
     @classmethod
     def read(cls, cells: pd.Series, spelling: str = "", may_be_id: bool = True) -> Self:
+        """Infer the kind of ``cells``, and encode them. ``spelling`` is that of their file."""
         name, kind = str(cells.name), "category"
         levels: np.ndarray | None
         if _has_many_levels(cells):
-            codes, distinct = pd.factorize(cells)
-            values, levels = np.where(codes < 0, np.nan, codes), np.asarray(distinct, object)
+            codes, uniques = pd.factorize(cells)
+            values, levels = np.where(codes < 0, np.nan, codes), np.asarray(uniques, object)
         else:
-            is_truth = pd.api.types.infer_dtype(cells.iloc[:_CELLS_LOOKED_AT]) == "boolean"
+            is_boolean = pd.api.types.infer_dtype(cells.iloc[:_SAMPLED_CELLS]) == "boolean"
             is_long = cells.dtype.kind in "iu" and (cells.abs() >= 2**53).any()
             try:
-                column = Column.learn(name, cells, spelling, kind if is_truth or is_long else "")
+                learned = Column.learn(name, cells, spelling, kind if is_boolean or is_long else "")
             except TypeError as error:
                 raise InputError(str(error)) from error
-            kind, values = column.kind, column.read(cells)
-            levels = _spelt_out(column) if kind == "category" else None
+            kind, values = learned.kind, learned.read(cells)
+            levels = _level_labels(learned) if kind == "category" else None
         if may_be_id and kind != "date" and is_identifier(cells):
             kind = "id"
-        elif levels is not None and _is_prose(levels, values):
+        elif levels is not None and _is_free_text(levels, values):
             kind = "text"
         return cls(name, kind, cells, values, levels)
 
-    def as_classes(self) -> Self:
-        """The field with each of its numbers as a class."""
+    def as_categories(self) -> Self:
+        """The column with each of its distinct numbers as a level."""
         if self.levels is not None:
             return replace(self, kind="category")
-        column = Column.learn(self.name, numbers := pd.Series(self.values), kind="category")
+        learned = Column.learn(self.name, numbers := pd.Series(self.values), kind="category")
         return replace(
-            self, kind="category", values=column.read(numbers), levels=_spelt_out(column)
+            self, kind="category", values=learned.read(numbers), levels=_level_labels(learned)
         )
 
     @cached_property
@@ -64,8 +68,8 @@ class Field:
         """The words of the name, in lower case and without digits."""
         return re.findall(r"[^\s\d]+", name_words(self.name.replace("%", " percent ")))
 
-    def shown(self, value: float) -> str:
-        """One of ``values`` as a reader knows it."""
+    def format(self, value: float) -> str:
+        """One of ``values`` as text: its level, its date or its number."""
         if self.levels is not None:
             return str(self.levels[int(value)])
         if self.kind == "date":
@@ -74,8 +78,8 @@ class Field:
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
-    """The finite values of a field in order, and the rows of each."""
+class ValueCounts:
+    """The distinct finite values of a column in ascending order, and the rows of each."""
 
     values: np.ndarray
     counts: np.ndarray
@@ -100,26 +104,28 @@ class Tally:
 
     def quantiles(self, *shares: float) -> list[float]:
         """The least value that each share of the rows does not exceed."""
-        places = np.searchsorted(self.counts.cumsum(), np.multiply(shares, self.rows))
-        return self.values[places].tolist()
+        indices = np.searchsorted(self.counts.cumsum(), np.multiply(shares, self.rows))
+        return self.values[indices].tolist()
 
 
 def _has_many_levels(cells: pd.Series) -> bool:
     """Whether the cells are text with too many levels to sort in good time."""
-    top = cells.iloc[:_CELLS_LOOKED_AT].dropna()
-    if len(top) <= _MOST_LEVELS_SORTED or pd.api.types.infer_dtype(top) != "string":
+    top = cells.iloc[:_SAMPLED_CELLS].dropna()
+    if len(top) <= _MAX_LEVELS_SORTED or pd.api.types.infer_dtype(top) != "string":
         return False
-    is_plain = top.nunique() > _MOST_LEVELS_SORTED and not is_date(top.iloc[0])
+    is_plain = top.nunique() > _MAX_LEVELS_SORTED and not is_date(top.iloc[0])
     return is_plain and pd.api.types.infer_dtype(cells) == "string"
 
 
-def _spelt_out(column: Column) -> np.ndarray:
-    return np.array([level.lstrip(ITEM).replace(ITEM, ", ") for level in column.levels], object)
+def _level_labels(learned: Column) -> np.ndarray:
+    """The levels as text, with commas between the items of a list."""
+    return np.array([level.lstrip(ITEM).replace(ITEM, ", ") for level in learned.levels], object)
 
 
-def _is_prose(levels: np.ndarray, values: np.ndarray) -> bool:
+def _is_free_text(levels: np.ndarray, values: np.ndarray) -> bool:
     """Whether the cells are phrases that seldom repeat."""
-    if len(levels) < max(20, min(np.count_nonzero(values == values) / 2, 10_000)):
+    if len(levels) < max(_MIN_TEXTS, min(np.count_nonzero(values == values) / 2, _ALWAYS_TEXTS)):
         return False
-    sizes = [max(len(level.split()), len(level) / 20) for level in levels[:: len(levels) // 20]]
-    return bool(np.mean(sizes) >= _LEAST_WORDS)
+    sample = levels[:: len(levels) // _MIN_TEXTS]
+    sizes = [max(len(level.split()), len(level) / _LETTERS_PER_WORD) for level in sample]
+    return bool(np.mean(sizes) >= _MIN_WORDS)

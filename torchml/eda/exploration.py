@@ -29,15 +29,17 @@ class Exploration:
     Attributes
     ----------
     findings : list of Finding
-        The gravest first, each with ``kind``, ``column`` and ``message``.
+        The most serious first, each with ``kind``, ``column`` and ``message``.
     summary : dict
         The size, the columns and the findings, as ``torchml explore --json`` prints them.
     figures : dict of str to matplotlib.figure.Figure
         Each plot of the page, by name.
+    analysis : TableAnalysis
+        The counts and statistics from which the page is drawn.
     """
 
-    def __init__(self, found: TableAnalysis) -> None:
-        self.analysis, self.findings = found, found.findings
+    def __init__(self, analysis: TableAnalysis) -> None:
+        self.analysis, self.findings = analysis, analysis.findings
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -77,12 +79,18 @@ def explore(frame: Any, target: Any = None, *, time: Any = None) -> Exploration:
 
     Parameters
     ----------
-    frame : data frame, array or tensor
-        It is not changed.
-    target : str, int or vector, optional
+    frame : DataFrame, array-like or Tensor of shape (N, D)
+        The table, which may be a pandas, Polars or Arrow frame. It is not changed.
+    target : str, int or array-like of shape (N,), default=None
         The column to predict: its name, its position, or its values.
-    time : str, int or vector, optional
+    time : str, int or array-like of shape (N,), default=None
         Dates or numbers over which to plot the target. By default, a column of dates.
+
+    Returns
+    -------
+    exploration : Exploration
+        Its ``findings``, ``summary`` and ``figures``. ``save`` writes its page, which a notebook
+        shows.
 
     Examples
     --------
@@ -94,12 +102,12 @@ def explore(frame: Any, target: Any = None, *, time: Any = None) -> Exploration:
     table, names = _as_frame(frame), {}
     for role, given in {"target": target, "time": time}.items():
         if given is None or pd.api.types.is_scalar(given):
-            places = column_indices(role, None if given is None else [given], table)
-            names[role] = table.columns[places[0]] if places else None
+            indices = column_indices(role, None if given is None else [given], table)
+            names[role] = table.columns[indices[0]] if indices else None
             continue
         values = to_numpy(as_vector(role, given, len(table)))
-        own = getattr(given, "name", None)
-        names[role] = own if isinstance(own, str) and own else _name_for(values, role, table)
+        name = getattr(given, "name", None)
+        names[role] = name if isinstance(name, str) and name else _name_for(values, role, table)
         table[names[role]] = given.array if isinstance(given, pd.Series) else values
     if names["target"] is not None and names["target"] == names["time"]:
         raise InputError(f"Column {names['time']!r} is the target, so it cannot be the time.")
@@ -107,14 +115,14 @@ def explore(frame: Any, target: Any = None, *, time: Any = None) -> Exploration:
 
 
 def _name_for(values: np.ndarray, name: str, table: pd.DataFrame) -> str:
-    """``name``, with underscores after it while that is a column of other values."""
+    """``name``, with underscores after it until no column of other values has it."""
     while name in table and not table[name].equals(pd.Series(values, table.index)):
         name += "_"
     return name
 
 
 def _as_frame(given: Any) -> pd.DataFrame:
-    """A frame of our own, whose names are text."""
+    """``given`` as a new frame with distinct names of text, sharing the cells."""
     try:
         table = as_table(given.to_frame() if isinstance(given, pd.Series) else given)
     except (ValueError, TypeError) as error:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-# Each kind and its heading. The gravest come first.
-KINDS = {
+# Each kind and its heading. The most serious come first.
+HEADINGS = {
     "leak": "Likely leak",
     "impossible": "Impossible values",
     "stray-text": "Stray text",
@@ -15,7 +15,7 @@ KINDS = {
     "imbalance": "Imbalance",
     "typo": "Likely typos",
     "code": "Numbers that are codes",
-    "spelling": "Spellings of one class",
+    "spelling": "Spellings of one level",
     "id": "IDs",
     "constant": "Constant columns",
     "missing": "Missing values",
@@ -23,7 +23,7 @@ KINDS = {
     "indicator": "Numbers that are indicators",
 }
 # Unless the user acts on these, a model or its score may be wrong.
-GRAVE = tuple(KINDS)[: list(KINDS).index("spelling")]
+SERIOUS_KINDS = tuple(HEADINGS)[: list(HEADINGS).index("spelling")]
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Finding:
     message: str
 
 
-def ranked(findings: Iterable[Finding], columns: list[str]) -> list[Finding]:
-    """By kind, and within a kind in the order of ``columns``."""
-    kinds, places = list(KINDS), {name: place for place, name in enumerate(columns)}
-    return sorted(findings, key=lambda f: (kinds.index(f.kind), places.get(f.column or "", -1)))
+def by_severity(findings: Iterable[Finding], columns: list[str]) -> list[Finding]:
+    """Sort findings by kind, and within a kind in the order of ``columns``."""
+    kinds, indices = list(HEADINGS), {name: index for index, name in enumerate(columns)}
+    return sorted(findings, key=lambda f: (kinds.index(f.kind), indices.get(f.column or "", -1)))

@@ -6,65 +6,77 @@ from scipy.stats import rankdata
 
 from torchml.core.random import draw
 
-_LEAST_ROWS, _MOST_ROWS, _MOST_CELLS = 30, 4000, 2_000_000
-_LEAST_UNUSUAL = 10  # rows whose target is not the commonest; fewer are set apart by chance
-_LEAST_FOR_A_CUT = 100  # rows of each class, since a few columns can often part fewer
-_MOST_TOGETHER, _MOST_TRIED, _NEWTON_STEPS = 5, 12, 20
+_MIN_ROWS = 30  # on fewer, anything fits by chance
+_MIN_UNUSUAL = 10  # rows whose target is not the commonest; fewer are set apart by chance
+_MIN_ROWS_TO_SEPARATE = 100  # of each class, since a few columns can often part fewer
+# The size of the sample, which keeps the search to a fraction of a second.
+_MIN_SAMPLE, _MAX_SAMPLE, _MAX_CELLS = 200, 4000, 2_000_000
+_MAX_JOINT = 5  # columns in one leak
+_MAX_SELECTED = 12  # by forward selection, which may pick a few wrong ones on the way
+_ROWS_PER_SELECTED = 6  # so that the selected columns cannot fit the target by their number
+_MAX_RULES = 12  # levels of a column that picks the rule by which another gives the target
+_NEWTON_STEPS = 20  # separable classes never converge, but are parted long before this
 # The share of the target's variation that a leak leaves unexplained.
-_BY_ONE_FOR_NUMBERS, _BY_ONE_FOR_CLASSES, _BY_SEVERAL = 0.01, 0.05, 0.001
+_TOLERANCE_NUMBERS, _TOLERANCE_CLASSES, _TOLERANCE_JOINT = 0.01, 0.05, 0.001
 
 
 def sample_for_leak_search(rows: np.ndarray, width: int) -> np.ndarray:
     """As many of ``rows`` as the search can afford, in a random order."""
-    most = np.clip(_MOST_CELLS // width, 200, _MOST_ROWS)
+    most = np.clip(_MAX_CELLS // width, _MIN_SAMPLE, _MAX_SAMPLE)
     return rows[np.argsort(draw(0, np.arange(len(rows))), kind="stable")[:most]]
 
 
 def leaking_columns(
-    values: np.ndarray,  # (N, D) numbers and level numbers, the rows in a random order
-    y: np.ndarray,  # (N,) numbers, or places among ``classes``
+    values: np.ndarray,  # (N, D) numbers and level indices, the rows in a random order
+    y: np.ndarray,  # (N,) numbers, or indices among ``classes``
     classes: int,
     groups: np.ndarray | None = None,
     times: np.ndarray | None = None,
 ) -> list[list[int]]:
-    """The places of each set of columns that gives the target away."""
+    """The indices of each set of columns that gives the target away."""
     if not _is_varied(y):
         return []
     # A column that only tells the group, or the time, is dealt with by the split.
-    apart = np.arange(len(y))
+    one_per_group = np.arange(len(y))
     if groups is not None:
-        apart = np.sort(np.unique(groups, return_index=True)[1])
-    is_clock: np.ndarray = np.zeros(values.shape[1], bool)
+        one_per_group = np.sort(np.unique(groups, return_index=True)[1])
+    is_time_proxy: np.ndarray = np.zeros(values.shape[1], bool)
     if times is not None:
         timed = values[np.argsort(times)]  # compared, since infinities cannot be subtracted
-        is_clock = np.logical_or((timed[1:] >= timed[:-1]).all(0), (timed[1:] <= timed[:-1]).all(0))
-    alone = _each_alone(values[apart], y[apart], bool(classes)) & ~is_clock
+        is_time_proxy = np.logical_or(
+            (timed[1:] >= timed[:-1]).all(0), (timed[1:] <= timed[:-1]).all(0)
+        )
+    alone = (
+        _single_column_leaks(values[one_per_group], y[one_per_group], bool(classes))
+        & ~is_time_proxy
+    )
     rest = np.flatnonzero(~alone)
-    together = rest[_together(values[:, rest], y, classes)].tolist()
-    found = [[place] for place in np.flatnonzero(alone).tolist()]
+    together = rest[_joint_leak(values[:, rest], y, classes)].tolist()
+    found = [[index] for index in np.flatnonzero(alone).tolist()]
     found += [sorted(together)] * bool(together)
     if found or classes:
         return found
-    rest = np.flatnonzero(~is_clock)
-    pair = rest[_within_classes(values[np.ix_(apart, rest)], y[apart])].tolist()
+    rest = np.flatnonzero(~is_time_proxy)
+    pair = rest[_conditional_leak(values[np.ix_(one_per_group, rest)], y[one_per_group])].tolist()
     return [sorted(pair)] * bool(pair)
 
 
 def _is_varied(y: np.ndarray) -> bool:
-    commonest = np.unique(y, return_counts=True)[1].max()
-    return len(y) >= _LEAST_ROWS and len(y) - commonest >= _LEAST_UNUSUAL
+    """Whether enough rows differ from the commonest target to tell a leak from chance."""
+    most_common = np.unique(y, return_counts=True)[1].max()
+    return len(y) >= _MIN_ROWS and len(y) - most_common >= _MIN_UNUSUAL
 
 
-def _each_alone(values: np.ndarray, y: np.ndarray, classify: bool) -> np.ndarray:
+def _single_column_leaks(values: np.ndarray, y: np.ndarray, classify: bool) -> np.ndarray:
     """Whether rows that are neighbours in a column have the same target, or nearly."""
     if not _is_varied(y):
         return np.zeros(values.shape[1], bool)
     if not classify:
-        return _roughness(values, rankdata(y)) <= _BY_ONE_FOR_NUMBERS
+        return _roughness(values, rankdata(y)) <= _TOLERANCE_NUMBERS
     order = values.argsort(0, kind="stable")
     shares = np.unique(y, return_counts=True)[1] / len(y)
     changes = (np.diff(y[order], axis=0) != 0).sum(0) - (len(shares) - 1)
-    return changes <= _BY_ONE_FOR_CLASSES * (len(y) - len(shares)) * (1 - shares @ shares)
+    return changes <= _TOLERANCE_CLASSES * (len(y) - len(shares)) * (1 - shares @ shares)
 
 
 def _roughness(values: np.ndarray, ranks: np.ndarray) -> np.ndarray:
@@ -73,65 +85,71 @@ def _roughness(values: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     return np.square(jumps).mean(0) / (2 * ranks.var())
 
 
-def _within_classes(values: np.ndarray, y: np.ndarray) -> list[int]:
-    """A column from which the target follows, by another rule for each class of a second."""
-    if len(y) < _LEAST_FOR_A_CUT or not _is_varied(y) or not values.size:
+def _conditional_leak(values: np.ndarray, y: np.ndarray) -> list[int]:
+    """A column from which the target follows, by another rule for each level of a second."""
+    if len(y) < _MIN_ROWS_TO_SEPARATE or not _is_varied(y) or not values.size:
         return []
-    ranks, rising = rankdata(y), np.sort(values, axis=0)
-    sizes = 1 + (rising[1:] > rising[:-1]).sum(0)
-    for place in np.argsort(_roughness(values, ranks))[:_MOST_TOGETHER]:
-        order = values[:, place].argsort(kind="stable")
-        for by in np.flatnonzero(sizes <= _MOST_TRIED) if sizes[place] > _MOST_TRIED else ():
+    ranks, ascending = rankdata(y), np.sort(values, axis=0)
+    sizes = 1 + (ascending[1:] > ascending[:-1]).sum(0)
+    for index in np.argsort(_roughness(values, ranks))[:_MAX_JOINT]:
+        order = values[:, index].argsort(kind="stable")
+        for by in np.flatnonzero(sizes <= _MAX_RULES) if sizes[index] > _MAX_RULES else ():
             rows = order[values[order, by].argsort(kind="stable")]
             jumps = np.diff(ranks[rows])[values[rows[1:], by] == values[rows[:-1], by]]
-            if len(jumps) > len(y) / 2 and np.mean(jumps**2) <= _BY_SEVERAL * 2 * ranks.var():
-                return [int(place), int(by)]
+            if len(jumps) > len(y) / 2 and np.mean(jumps**2) <= _TOLERANCE_JOINT * 2 * ranks.var():
+                return [int(index), int(by)]
     return []
 
 
-def _together(values: np.ndarray, y: np.ndarray, classes: int) -> list[int]:
+def _joint_leak(values: np.ndarray, y: np.ndarray, classes: int) -> list[int]:
     """A few columns of which the target is a weighted sum, a product, or a cut through a sum."""
     values = np.where(np.isfinite(values), values, np.nan)
     if classes:
-        return _fewest(values, np.eye(classes)[y.astype(np.int64)], is_cut=classes == 2)
+        return _minimal_exact_fit(
+            values, np.eye(classes)[y.astype(np.int64)], is_binary=classes == 2
+        )
     with np.errstate(divide="ignore", invalid="ignore"):
         logs = np.log(np.where(values > 0, values, np.nan)[y > 0])
-    return _fewest(values, y[:, None]) or _fewest(logs, np.log(y[y > 0, None]))
+    return _minimal_exact_fit(values, y[:, None]) or _minimal_exact_fit(
+        logs, np.log(y[y > 0, None])
+    )
 
 
-def _fewest(values: np.ndarray, wanted: np.ndarray, is_cut: bool = False) -> list[int]:
-    """Adds the columns that help most, and then drops all that an exact fit does not need."""
-    if len(wanted) < _LEAST_ROWS or not _is_varied(_key(wanted)):
+def _minimal_exact_fit(
+    values: np.ndarray, targets: np.ndarray, is_binary: bool = False
+) -> list[int]:
+    """The fewest columns that fit ``targets`` exactly, by forward selection and then pruning."""
+    if len(targets) < _MIN_ROWS or not _is_varied(_labels_of(targets)):
         return []
-    chosen = _most_helpful(_standardised(values), _standardised(wanted))
+    chosen = _forward_selection(_standardised(values), _standardised(targets))
     is_whole = ~np.isnan(values[:, chosen]).any(1)
-    if is_whole.mean() > 0.5 and _is_varied(_key(wanted[is_whole])):
-        values, wanted = values[is_whole], wanted[is_whole]
+    if is_whole.mean() > 0.5 and _is_varied(_labels_of(targets[is_whole])):
+        values, targets = values[is_whole], targets[is_whole]
     columns = dict(zip(chosen, _standardised(values[:, chosen]).T, strict=True))
-    wanted = _standardised(wanted)
+    targets = _standardised(targets)
 
-    def left_by(places: list[int]) -> float:
-        features = np.column_stack([columns[place] for place in places])
-        left = _unexplained(features @ np.linalg.lstsq(features, wanted, rcond=None)[0], wanted)
-        return min(left, _misplaced(features, wanted[:, 1] > 0)) if is_cut else left
+    def unexplained_by(indices: list[int]) -> float:
+        features = np.column_stack([columns[index] for index in indices])
+        left = _unexplained(features @ np.linalg.lstsq(features, targets, rcond=None)[0], targets)
+        return min(left, _separation_error(features, targets[:, 1] > 0)) if is_binary else left
 
-    if not chosen or left_by(chosen) > _BY_SEVERAL:
+    if not chosen or unexplained_by(chosen) > _TOLERANCE_JOINT:
         return []
     while len(chosen) > 1:
-        fewer = min(([p for p in chosen if p != out] for out in chosen), key=left_by)
-        if left_by(fewer) > _BY_SEVERAL:
+        fewer = min(([p for p in chosen if p != out] for out in chosen), key=unexplained_by)
+        if unexplained_by(fewer) > _TOLERANCE_JOINT:
             break
         chosen = fewer
-    is_trivial = wanted.shape[1] == 1 and len(np.unique(wanted)) <= 2 * len(chosen) + 2
-    return [] if is_trivial or len(chosen) > _MOST_TOGETHER else chosen
+    is_trivial = targets.shape[1] == 1 and len(np.unique(targets)) <= 2 * len(chosen) + 2
+    return [] if is_trivial or len(chosen) > _MAX_JOINT else chosen
 
 
-def _key(wanted: np.ndarray) -> np.ndarray:
-    return wanted.argmax(1) if wanted.shape[1] > 1 else wanted[:, 0]
+def _labels_of(targets: np.ndarray) -> np.ndarray:
+    return targets.argmax(1) if targets.shape[1] > 1 else targets[:, 0]
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:
-    """Columns with a mean of 0 and a length of 1, or of zeros. A gap becomes the mean."""
+    """Scale columns to a mean of 0 and a length of 1, unless constant. NaN becomes the mean."""
     known, values = ~np.isnan(values), np.nan_to_num(values)
     values = values / np.abs(values).max(0).clip(1e-300)
     values = (values - values.sum(0) / known.sum(0).clip(1)) * known
@@ -139,12 +157,12 @@ def _standardised(values: np.ndarray) -> np.ndarray:
     return values / np.where(lengths > 1e-12, lengths, np.inf)
 
 
-def _most_helpful(values: np.ndarray, wanted: np.ndarray) -> list[int]:
+def _forward_selection(values: np.ndarray, targets: np.ndarray) -> list[int]:
     """Forward selection. Each pick is projected out of ``values``, which are overwritten."""
     chosen: list[int] = []
-    for _ in range(min(_MOST_TRIED, values.shape[1], len(values) // 6)):
+    for _ in range(min(_MAX_SELECTED, values.shape[1], len(values) // _ROWS_PER_SELECTED)):
         sizes = np.einsum("nd,nd->d", values, values)
-        gains = np.square(wanted.T @ values).sum(0) / np.where(sizes > 1e-14, sizes, np.inf)
+        gains = np.square(targets.T @ values).sum(0) / np.where(sizes > 1e-14, sizes, np.inf)
         if gains.max() < 1e-14:
             break
         chosen.append(best := int(gains.argmax()))
@@ -152,24 +170,29 @@ def _most_helpful(values: np.ndarray, wanted: np.ndarray) -> list[int]:
     return chosen
 
 
-def _unexplained(fit: np.ndarray, wanted: np.ndarray) -> float:
-    """For all rows or for most, whichever is more: a few huge ones can hold nearly all variance."""
-    errors, spreads = (np.abs(wanted - own).sum(1) for own in (fit, np.median(wanted, axis=0)))
+def _unexplained(fit: np.ndarray, targets: np.ndarray) -> float:
+    """The share of the targets' spread that ``fit`` leaves.
+
+    It is the greater of that in all rows and in most: a few huge ones can hold nearly all variance.
+    """
+    errors, spreads = (
+        np.abs(targets - guess).sum(1) for guess in (fit, np.median(targets, axis=0))
+    )
     pairs = [(errors.mean(), spreads.mean()), tuple(np.quantile([errors, spreads], 0.9, axis=1))]
     return max((float(error / spread) ** 2 for error, spread in pairs if spread), default=1.0)
 
 
-def _misplaced(features: np.ndarray, is_event: np.ndarray) -> float:
+def _separation_error(features: np.ndarray, is_event: np.ndarray) -> float:
     """The share of the rarer class that a logistic regression's cut gets wrong."""
     rarer = min(is_event.sum(), (~is_event).sum())
-    if rarer < _LEAST_FOR_A_CUT:
+    if rarer < _MIN_ROWS_TO_SEPARATE:
         return 1.0
     features = np.column_stack([features * len(features) ** 0.5, np.ones(len(features))])
     slopes = np.zeros(features.shape[1])
     for _ in range(_NEWTON_STEPS):
-        chances = expit(features @ slopes)
-        curvature = features.T * (chances * (1 - chances)) @ features
-        step = np.linalg.lstsq(curvature, features.T @ (is_event - chances), rcond=None)[0]
+        probabilities = expit(features @ slopes)
+        curvature = features.T * (probabilities * (1 - probabilities)) @ features
+        step = np.linalg.lstsq(curvature, features.T @ (is_event - probabilities), rcond=None)[0]
         slopes += step
         wrong = ((features @ slopes > 0) != is_event).sum()
         if not wrong or np.abs(step).max() < 0.01:

@@ -1,4 +1,4 @@
-"""Numbers that are not what was measured: placeholders, impossible values, caps and outliers."""
+"""Checks for numbers that were not measured: placeholders, impossible values, caps and outliers."""
 
 import re
 from collections.abc import Iterator
@@ -7,18 +7,22 @@ from datetime import date
 import numpy as np
 
 from torchml.core.vectors import place_of
-from torchml.eda.advice import condition, indicator, operand, option, setting
-from torchml.eda.columns import Field, Tally
+from torchml.eda.advice import cli_option, condition, config_line, indicator_line, operand
+from torchml.eda.columns import ColumnData, ValueCounts
 from torchml.eda.findings import Finding
 from torchml.preprocess.calendar import DAY
 from torchml.preprocess.cleaning.outliers import HUGE, fences
 from torchml.preprocess.formatting import count_of, share_of
 
 _PLACEHOLDER = re.compile(r"-1|-9|-?9{2,}(\.9+)?")
-_NEIGHBOURS, _HEAP = 5, 4  # a heap has this many times the rows of each value near it
-_LEAST_VALUES_FOR_A_CAP, _LEAST_ROWS_AT_A_CAP = 15, 8
-_MOST_IMPOSSIBLE = 0.1  # a larger share means that the name was misread
-_OLDEST = 122
+_NEIGHBOURS, _SPIKE = 5, 4  # a spike has four times the rows of each of the five values near it
+_MIN_VALUES_FOR_A_CAP = 15  # on a shorter scale, such as a rating, the top is often the commonest
+_MIN_ROWS_AT_A_CAP = 8  # fewer pile up by chance
+_OUT_OF_STEP = 1.5  # the ratio from which one step or count clearly exceeds another
+_MAX_LISTED = 5  # wrong values to mark one by one; for more, a range is advised
+_DATE_GAP, _YEAR_GAP = 20 * 365 * DAY, 25  # which part a mistyped date or year from the others
+_MAX_IMPOSSIBLE = 0.1  # a larger share means that the name was misread
+_OLDEST = 122  # the greatest age on record
 
 _AMOUNTS = {
     *("age", "area", "sqft", "sqm", "sf", "size", "length", "width", "height", "weight", "mass"),
@@ -33,115 +37,124 @@ _DERIVED = {
 _PEOPLE = {"years", "yrs", "in", "patient", "customer", "client", "user", "employee", "person"}
 
 
-def odd_numbers(field: Field, tally: Tally, is_target: bool) -> tuple[list[Finding], Tally]:
-    """The findings, and the tally less its placeholders."""
-    findings = list(_infinities(field))
+def check_numbers(
+    column: ColumnData, distinct: ValueCounts, is_target: bool
+) -> tuple[list[Finding], ValueCounts]:
+    """The findings about numbers or dates, and ``distinct`` less its placeholders."""
+    findings = list(_infinities(column))
     for end in (0, -1):
-        if field.kind == "number" and _is_placeholder(tally, end):
-            value, rows = tally.values[end], int(tally.counts[end])
-            tally = tally[1:] if end == 0 else tally[:-1]
-            findings.append(_placeholder(field, value, rows, tally, is_target))
-    sound = tally
-    if len(tally) > 1 and (wrong := _impossible(field, tally)):
-        findings.append(_impossible_finding(field, tally, *wrong))
-        sound = tally[~wrong[0]]
-    if field.kind == "number":
-        caps = [end for end in (-1, 0) if _is_capped(sound, end)]
-        findings += [_cap(field, sound, end, is_target) for end in caps]
-        findings += _outliers(field, sound)
-    return findings, tally
+        if column.kind == "number" and _is_placeholder(distinct, end):
+            value, rows = distinct.values[end], int(distinct.counts[end])
+            distinct = distinct[1:] if end == 0 else distinct[:-1]
+            findings.append(_placeholder(column, value, rows, distinct, is_target))
+    possible = distinct
+    if len(distinct) > 1 and (wrong := _impossible(column, distinct)):
+        findings.append(_impossible_finding(column, distinct, *wrong))
+        possible = distinct[~wrong[0]]
+    if column.kind == "number":
+        caps = [end for end in (-1, 0) if _is_capped(possible, end)]
+        findings += [_cap(column, possible, end, is_target) for end in caps]
+        findings += _outliers(column, possible)
+    return findings, distinct
 
 
-def _where(field: Field, is_odd: np.ndarray) -> str:
-    rows, first = int(is_odd.sum()), place_of(int(is_odd.argmax()), field.cells)
+def _locate(column: ColumnData, is_affected: np.ndarray) -> str:
+    """How many rows are affected, and where the first is."""
+    rows, first = int(is_affected.sum()), place_of(int(is_affected.argmax()), column.cells)
     return first if rows == 1 else f"{count_of(rows)}, the first in {first}"
 
 
-def _as_missing(field: Field, values: list[float]) -> str:
-    return setting("missing", field.name, f"[{', '.join(map(field.shown, values))}]")
+def _missing_line(column: ColumnData, values: list[float]) -> str:
+    return config_line("missing", column.name, f"[{', '.join(map(column.format, values))}]")
 
 
-def _keeping(field: Field, test: str) -> str:
-    gaps = f" or {operand(field.name)} is missing" * bool(np.isnan(field.values).any())
-    return setting("rows", "keep", f"[{condition(field.name, test + gaps)}]")
+def _row_filter(column: ColumnData, test: str) -> str:
+    missing = f" or {operand(column.name)} is missing" * bool(np.isnan(column.values).any())
+    return config_line("rows", "keep", f"[{condition(column.name, test + missing)}]")
 
 
-def _infinities(field: Field) -> Iterator[Finding]:
-    if (is_infinite := np.abs(field.values) >= HUGE).any():
-        values = np.unique(field.values[is_infinite])[:5].tolist()
+def _infinities(column: ColumnData) -> Iterator[Finding]:
+    if (is_infinite := np.abs(column.values) >= HUGE).any():
+        values = np.unique(column.values[is_infinite])[:_MAX_LISTED].tolist()
         yield Finding(
             "impossible",
-            field.name,
-            f"{field.name!r} holds {field.shown(values[-1])} in {_where(field, is_infinite)}, "
+            column.name,
+            f"{column.name!r} holds {column.format(values[-1])} in {_locate(column, is_infinite)}, "
             "perhaps from a division by zero. Only trees can take that. Fix it, or mark it as "
-            f"missing with {_as_missing(field, values)}.",
+            f"missing with {_missing_line(column, values)}.",
         )
 
 
-def _from_end(tally: Tally, end: int) -> Tally:
+def _extremes(distinct: ValueCounts, end: int) -> ValueCounts:
     """The value at one ``end`` and its neighbours, from the outside in."""
-    return tally[: _NEIGHBOURS + 1] if end == 0 else tally[: -_NEIGHBOURS - 2 : -1]
+    return distinct[: _NEIGHBOURS + 1] if end == 0 else distinct[: -_NEIGHBOURS - 2 : -1]
 
 
-def _is_heap(near: Tally, least: int) -> bool:
-    return bool(near.counts[0] >= max(least, _HEAP * near.counts[1:].max()))
+def _is_spike(near: ValueCounts, least: int) -> bool:
+    """Whether the outermost value has ``least`` rows, and far more than its neighbours."""
+    return bool(near.counts[0] >= max(least, _SPIKE * near.counts[1:].max()))
 
 
-def _is_placeholder(tally: Tally, end: int) -> bool:
+def _is_placeholder(distinct: ValueCounts, end: int) -> bool:
     """Whether an end is -1 or all nines, and does not belong with the other values."""
-    if len(tally) < 4 or not _PLACEHOLDER.fullmatch(f"{tally.values[end]:.15g}"):
+    if len(distinct) < 4 or not _PLACEHOLDER.fullmatch(f"{distinct.values[end]:.15g}"):
         return False
-    near = _from_end(tally, end)
+    near = _extremes(distinct, end)
     (value, following), rows = near.values[:2], near.counts[0]
     if (value < 0) != (end == 0):
         return False
-    gap, span = abs(value - following), abs(following - tally.values[-1 - end])
+    gap, span = abs(value - following), abs(following - distinct.values[-1 - end])
     if value < 0 <= following:
-        is_apart = gap > 1.5 * np.abs(np.diff(near.values[1:])).max()
-        return is_apart or (len(tally) > 2 * _NEIGHBOURS and _is_heap(near, 5))
-    return bool(gap > (1 if rows > 2 else 2) * span or (gap > span / 4 and _is_heap(near, 3)))
+        # Below values that are never negative, it need only be out of step with their spacing.
+        is_apart = gap > _OUT_OF_STEP * np.abs(np.diff(near.values[1:])).max()
+        return is_apart or (len(distinct) > 2 * _NEIGHBOURS and _is_spike(near, 5))
+    # The more rows it has, the nearer to the other values it may be.
+    return bool(gap > (1 if rows > 2 else 2) * span or (gap > span / 4 and _is_spike(near, 3)))
 
 
-def _placeholder(field: Field, value: float, rows: int, rest: Tally, is_target: bool) -> Finding:
-    name, shown = field.name, field.shown(value)
-    advice = f"Mark it as missing with {_as_missing(field, [value])}"
+def _placeholder(
+    column: ColumnData, value: float, rows: int, rest: ValueCounts, is_target: bool
+) -> Finding:
+    name, shown = column.name, column.format(value)
+    low, high = map(column.format, rest.values[[0, -1]])
+    advice = f"Mark it as missing with {_missing_line(column, [value])}"
     if not is_target and rows > rest.rows / 10:
-        known = indicator(name, "known", "is not missing")
+        known = indicator_line(name, "known", "is not missing")
         advice += f", and keep what it says with {known}"
     return Finding(
         "placeholder",
         name,
-        f"{name!r} is {shown} in {count_of(rows)} ({share_of(rows, len(field.values))}), and "
-        f"otherwise runs from {field.shown(rest.values[0])} to {field.shown(rest.values[-1])}, so "
+        f"{name!r} is {shown} in {count_of(rows)} ({share_of(rows, len(column.values))}), and "
+        f"otherwise runs from {low} to {high}, so "
         f"{shown} probably stands for none, unknown or too many. {advice}.",
     )
 
 
-def _impossible(field: Field, tally: Tally) -> tuple[np.ndarray, str] | None:
+def _impossible(column: ColumnData, distinct: ValueCounts) -> tuple[np.ndarray, str] | None:
     """Which of the values cannot be, and why."""
-    for is_wrong, reason in _limits(field, tally):
-        if 0 < tally.counts[is_wrong].sum() <= _MOST_IMPOSSIBLE * tally.rows:
+    for is_wrong, reason in _limits(column, distinct):
+        if 0 < distinct.counts[is_wrong].sum() <= _MAX_IMPOSSIBLE * distinct.rows:
             return is_wrong, reason
     return None
 
 
-def _limits(field: Field, tally: Tally) -> Iterator[tuple[np.ndarray, str]]:
-    """The limits that the name or the kind of a column implies."""
-    values, words = tally.values, set(field.words)
-    if field.kind == "date":
-        yield _past_a_gap(tally, 20 * 365 * DAY), "that is decades from every other date"
-    if field.kind == "date" or words & _DERIVED:
+def _limits(column: ColumnData, distinct: ValueCounts) -> Iterator[tuple[np.ndarray, str]]:
+    """For each limit that a column's name or kind implies, the values beyond it, and why."""
+    values, words = distinct.values, set(column.words)
+    if column.kind == "date":
+        yield _is_isolated(distinct, _DATE_GAP), "that is decades from every other date"
+    if column.kind == "date" or words & _DERIVED:
         return
-    if words & {"year", "yr", "built"} and 1500 < tally.quantiles(0.5)[0] < 2100:
+    if words & {"year", "yr", "built"} and 1500 < distinct.quantiles(0.5)[0] < 2100:
         # A lease may end in the future, but then the years lead up to it.
-        is_late = (values > date.today().year) & (np.diff(values, prepend=values[0]) > 25)
+        is_late = (values > date.today().year) & (np.diff(values, prepend=values[0]) > _YEAR_GAP)
         yield (is_late.cumsum() > 0) | (values < 1000), "that cannot be the year"
     elif "age" in words and words <= {"age", *_PEOPLE}:
         is_old = (values > _OLDEST) & (values > 1.2 * np.roll(values, 1))
-        is_old &= tally.quantiles(0.9)[0] < 100
+        is_old &= distinct.quantiles(0.9)[0] < 100
         yield (is_old.cumsum() > 0) | (values < 0), "that cannot be an age"
     elif words & {"percent", "percentage", "pct"}:
-        if (values < 0).sum() + (values > 100).sum() <= _NEIGHBOURS:
+        if (values < 0).sum() + (values > 100).sum() <= _MAX_LISTED:
             yield (values < 0) | (values > 100), "a percentage runs from 0 to 100"
     elif words & {"latitude", "lat"}:
         yield np.abs(values) > 90, "a latitude runs from -90 to 90"
@@ -151,82 +164,86 @@ def _limits(field: Field, tally: Tally) -> Iterator[tuple[np.ndarray, str]]:
         yield values < 0, "such an amount cannot be negative"
 
 
-def _past_a_gap(tally: Tally, least: float) -> np.ndarray:
-    """Whether a gap, wider than the middle of the values is, parts each from the median."""
-    low, middle, high = tally.quantiles(0.1, 0.5, 0.9)
-    islands = (np.diff(tally.values, prepend=tally.values[0]) > max(least, high - low)).cumsum()
-    return islands != islands[np.searchsorted(tally.values, middle)]
+def _is_isolated(distinct: ValueCounts, least: float) -> np.ndarray:
+    """Whether each value is parted from the median by a gap wider than the values' bulk."""
+    low, middle, high = distinct.quantiles(0.1, 0.5, 0.9)
+    islands = (
+        np.diff(distinct.values, prepend=distinct.values[0]) > max(least, high - low)
+    ).cumsum()
+    return islands != islands[np.searchsorted(distinct.values, middle)]
 
 
-def _impossible_finding(field: Field, tally: Tally, is_wrong: np.ndarray, reason: str) -> Finding:
-    name, wrong, right = field.name, tally.values[is_wrong], tally.values[~is_wrong]
-    is_odd = np.isin(field.values, wrong)
-    if field.kind == "date":
+def _impossible_finding(
+    column: ColumnData, distinct: ValueCounts, is_wrong: np.ndarray, reason: str
+) -> Finding:
+    name, wrong, right = column.name, distinct.values[is_wrong], distinct.values[~is_wrong]
+    is_affected = np.isin(column.values, wrong)
+    if column.kind == "date":
         advice = "Fix it, or leave the cell empty"
-    elif len(wrong) <= _NEIGHBOURS:
-        advice = f"Fix it, or mark it as missing with {_as_missing(field, wrong.tolist())}"
+    elif len(wrong) <= _MAX_LISTED:
+        advice = f"Fix it, or mark it as missing with {_missing_line(column, wrong.tolist())}"
     else:
-        test = f">= {field.shown(right[0])}" if wrong[0] < right[0] else ""
+        test = f">= {column.format(right[0])}" if wrong[0] < right[0] else ""
         if wrong[-1] > right[-1]:
-            test += f" and {operand(name)} " * bool(test) + f"<= {field.shown(right[-1])}"
-        kept = _keeping(field, test)
+            test += f" and {operand(name)} " * bool(test) + f"<= {column.format(right[-1])}"
+        kept = _row_filter(column, test)
         advice = f"Fix them, or leave those rows out with {kept}"
-    held = field.shown(field.values[is_odd.argmax()]) + " or the like" * (len(wrong) > 1)
-    message = f"{name!r} holds {held} in {_where(field, is_odd)}, but {reason}. {advice}."
+    held = column.format(column.values[is_affected.argmax()]) + " or the like" * (len(wrong) > 1)
+    message = f"{name!r} holds {held} in {_locate(column, is_affected)}, but {reason}. {advice}."
     return Finding("impossible", name, message)
 
 
-def _is_capped(tally: Tally, end: int) -> bool:
+def _is_capped(distinct: ValueCounts, end: int) -> bool:
     """Whether rows pile up at an end. They do so by nature at 0, and at a count of 1."""
-    if len(tally) < _LEAST_VALUES_FOR_A_CAP:
+    if len(distinct) < _MIN_VALUES_FOR_A_CAP:
         return False
-    near = _from_end(tally, end)
-    if near.values[0] == 0 or (end == 0 and near.values[0] == 1 and tally.is_whole):
+    near = _extremes(distinct, end)
+    if near.values[0] == 0 or (end == 0 and near.values[0] == 1 and distinct.is_whole):
         return False
     # Nor is it a cap where a steep tail starts, or where other round values are commoner still.
-    is_steep = near.counts[1] >= max(_LEAST_ROWS_AT_A_CAP, 1.5 * near.counts[2])
-    if end == 0 and (is_steep or (tally.counts > 2 * near.counts[0]).sum() > 1):
+    is_steep = near.counts[1] >= max(_MIN_ROWS_AT_A_CAP, _OUT_OF_STEP * near.counts[2])
+    if end == 0 and (is_steep or (distinct.counts > 2 * near.counts[0]).sum() > 1):
         return False
-    return _is_heap(near, max(_LEAST_ROWS_AT_A_CAP, tally.rows // 1000))
+    return _is_spike(near, max(_MIN_ROWS_AT_A_CAP, distinct.rows // 1000))
 
 
-def _cap(field: Field, tally: Tally, end: int, is_target: bool) -> Finding:
-    name, shown, rows = field.name, field.shown(tally.values[end]), int(tally.counts[end])
+def _cap(column: ColumnData, distinct: ValueCounts, end: int, is_target: bool) -> Finding:
+    name, shown, rows = column.name, column.format(distinct.values[end]), int(distinct.counts[end])
     extreme, beyond, sign = ("highest", "more", "<") if end else ("lowest", "less", ">")
-    kept = _keeping(field, f"{sign} {shown}")
+    kept = _row_filter(column, f"{sign} {shown}")
     if is_target:
         advice = (
             "A model cannot learn what lies beyond. If that matters, get the true values or "
             f"leave those rows out with {kept}."
         )
     else:
-        marked = indicator(name, "capped", f"== {shown}")
+        marked = indicator_line(name, "capped", f"== {shown}")
         advice = f"Cap new rows alike, and mark these for linear models with {marked}."
     return Finding(
         "capped",
         name,
         f"{'The target ' * is_target}{name!r} looks capped at {shown}: {count_of(rows)} "
-        f"({share_of(rows, tally.rows)}) have exactly this {extreme} value, which probably means "
-        f"that or {beyond}. {advice}",
+        f"({share_of(rows, distinct.rows)}) have exactly this {extreme} value, which probably "
+        f"means that or {beyond}. {advice}",
     )
 
 
-def _outliers(field: Field, tally: Tally) -> Iterator[Finding]:
-    if not len(tally):
+def _outliers(column: ColumnData, distinct: ValueCounts) -> Iterator[Finding]:
+    if not len(distinct):
         return
-    is_sound = (field.values >= tally.values[0]) & (field.values <= tally.values[-1])
-    low, high = fences(field.values[is_sound])
-    is_far = (tally.values < low) | (tally.values > high)
+    is_possible = (column.values >= distinct.values[0]) & (column.values <= distinct.values[-1])
+    low, high = fences(column.values[is_possible])
+    is_far = (distinct.values < low) | (distinct.values > high)
     if not is_far.any():
         return
-    far, near, name = tally[is_far], tally.values[~is_far], field.name
+    far, near, name = distinct[is_far], distinct.values[~is_far], column.name
     worst = far.values[-1 if far.values[-1] - high > low - far.values[0] else 0]
-    place = place_of(int(np.argmax(field.values == worst)), field.cells)
+    location = place_of(int(np.argmax(column.values == worst)), column.cells)
     yield Finding(
         "outliers",
         name,
         f"{name!r} has {count_of(far.rows, 'outlier')}, {'as far out as ' * (far.rows > 1)}"
-        f"{worst:.7g} in {place}, while the rest runs from {near[0]:.7g} to {near[-1]:.7g}. True "
-        "values can stay; leave wrong ones out with "
-        f"{option('drop-outliers', name)}.",
+        f"{worst:.7g} in {location}, while the rest runs from {near[0]:.7g} to {near[-1]:.7g}. "
+        "True values can stay; leave wrong ones out with "
+        f"{cli_option('drop-outliers', name)}.",
     )

@@ -8,7 +8,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
-from torchml.eda.associations import ByClass
+from torchml.eda.associations import GroupSummary
 from torchml.eda.profiles import Bars, Histogram
 from torchml.eda.trend import Trend
 from torchml.preprocess.calendar import DAY
@@ -20,18 +20,18 @@ _DRAWABLE_DAYS = (-719_162, 2_932_896)  # the years 1 to 9999
 
 
 def _label(text: str) -> str:
-    """Short enough to leave room for the plot, and cut in the middle, since ends tell more."""
+    """Shorten a label to leave room for the plot. The middle goes, since the ends tell more."""
     text = " ".join(text.split())
     return short_label(text if len(text) <= 20 else f"{text[:11]}…{text[-8:]}") or "(empty)"
 
 
 def _rows(ax: Any, labels: list[str]) -> range:
     """Name the rows of a horizontal plot, from the top."""
-    ax.set_yticks(places := range(len(labels)), labels)
+    ax.set_yticks(positions := range(len(labels)), labels)
     ax.tick_params(axis="y", length=0)
     ax.yaxis.set_label_coords(0, 0.5)  # or Matplotlib measures every name to place no label
     ax.set_ylim(len(labels) - 0.4, -0.6)
-    return places
+    return positions
 
 
 def _time_axis(ax: Any, seconds: np.ndarray) -> np.ndarray:
@@ -42,9 +42,9 @@ def _time_axis(ax: Any, seconds: np.ndarray) -> np.ndarray:
     return days
 
 
-def histogram(ax: Any, shape: Histogram, is_date: bool) -> None:
-    edges = _time_axis(ax, shape.edges) if is_date else shape.edges
-    ax.stairs(shape.counts, edges, fill=True, color=BETTER)
+def histogram(ax: Any, distribution: Histogram, is_date: bool) -> None:
+    edges = _time_axis(ax, distribution.edges) if is_date else distribution.edges
+    ax.stairs(distribution.counts, edges, fill=True, color=BETTER)
     if not is_date:
         plain_numbers(ax.xaxis, 4)
         ax.xaxis.get_major_locator().set_params(integer=edges[1] - edges[0] == 1)
@@ -55,58 +55,60 @@ def histogram(ax: Any, shape: Histogram, is_date: bool) -> None:
 
 
 def _labelled_bars(ax: Any, names: list[str], sizes: Any, notes: list[str], colours: Any) -> None:
-    places = _rows(ax, [_label(name) for name in names])
-    ax.hlines(places, 0, sizes, colors=colours, linewidth=10)
+    positions = _rows(ax, [_label(name) for name in names])
+    ax.hlines(positions, 0, sizes, colors=colours, linewidth=10)
     most = max(sizes)
-    for place, size, note, colour in zip(places, sizes, notes, colours, strict=True):
+    for position, size, note, colour in zip(positions, sizes, notes, colours, strict=True):
         ink = {"color": WORSE} if colour == WORSE else {}
-        ax.text(size + 0.02 * most, place, note, va="center", size=8, in_layout=False, **ink)
+        ax.text(size + 0.02 * most, position, note, va="center", size=8, in_layout=False, **ink)
     ax.set(xlim=(0, 1.45 * most), xticks=[])
     ax.spines["bottom"].set_visible(False)
 
 
-def bars(ax: Any, shape: Bars) -> None:
-    pairs = zip(shape.counts, shape.is_sparse, strict=True)
+def bars(ax: Any, distribution: Bars) -> None:
+    pairs = zip(distribution.counts, distribution.is_sparse, strict=True)
     notes = [f"{count:,}{' sparse' * is_sparse}" for count, is_sparse in pairs]
-    colours = [WORSE if is_sparse else BETTER for is_sparse in shape.is_sparse]
-    _labelled_bars(ax, shape.labels, shape.counts, notes, colours)
+    colours = [WORSE if is_sparse else BETTER for is_sparse in distribution.is_sparse]
+    _labelled_bars(ax, distribution.labels, distribution.counts, notes, colours)
 
 
-def gaps(ax: Any, missing: dict[str, int], rows: int) -> None:
+def missing_values(ax: Any, missing: dict[str, int], rows: int) -> None:
     notes = [share_of(count, rows) for count in missing.values()]
     _labelled_bars(ax, list(missing), list(missing.values()), notes, [BETTER] * len(notes))
 
 
-def _classes(ax: Any, found: ByClass) -> np.ndarray:
-    pairs = zip(found.labels, found.rows, strict=True)
+def _group_rows(ax: Any, summary: GroupSummary) -> np.ndarray:
+    pairs = zip(summary.labels, summary.rows, strict=True)
     ax.grid(axis="x")
     return np.array(_rows(ax, [f"{_label(label)} ({rows:,})" for label, rows in pairs]))
 
 
-def boxes(ax: Any, found: ByClass) -> None:
-    places, (low, first, median, third, high) = _classes(ax, found), found.values.T
-    ax.hlines(places, low, high, color=BETTER, linewidth=1)
-    ax.barh(places, third - first, 0.62, first, color="#cfe4f2", edgecolor=BETTER, zorder=2)
-    ax.vlines(median, places - 0.31, places + 0.31, color=WORSE, linewidth=2, zorder=3)
+def boxes(ax: Any, summary: GroupSummary) -> None:
+    """Draw a box plot of numbers for each group."""
+    positions, (low, first, median, third, high) = _group_rows(ax, summary), summary.values.T
+    ax.hlines(positions, low, high, color=BETTER, linewidth=1)
+    ax.barh(positions, third - first, 0.62, first, color="#cfe4f2", edgecolor=BETTER, zorder=2)
+    ax.vlines(median, positions - 0.31, positions + 0.31, color=WORSE, linewidth=2, zorder=3)
     ax.use_sticky_edges = False
     plain_numbers(ax.xaxis, 4)
-    ax.set_xlabel(short_label(found.name))
+    ax.set_xlabel(short_label(summary.name))
 
 
-def shares(ax: Any, found: ByClass) -> None:
-    places, starts = _classes(ax, found), found.values.cumsum(1) - found.values
-    for part, start, colour in zip(found.values.T, starts.T, PALETTE, strict=False):
-        ax.hlines(places, start, start + part, color=colour, linewidth=11)
-    ax.set_xlim(0, 1 if found.parts[1:] else None)
-    _shares_axis(ax, ax.xaxis, found.parts)
+def shares(ax: Any, summary: GroupSummary) -> None:
+    """Draw a stacked bar of the levels' shares for each group."""
+    positions, starts = _group_rows(ax, summary), summary.values.cumsum(1) - summary.values
+    for part, start, colour in zip(summary.values.T, starts.T, PALETTE, strict=False):
+        ax.hlines(positions, start, start + part, color=colour, linewidth=11)
+    ax.set_xlim(0, 1 if summary.levels[1:] else None)
+    _shares_axis(ax, ax.xaxis, summary.levels)
 
 
-def _shares_axis(ax: Any, axis: Any, parts: list[str]) -> None:
+def _shares_axis(ax: Any, axis: Any, levels: list[str]) -> None:
     axis.get_major_locator().set_params(nbins=4, steps=[1, 2, 2.5, 5, 10])
     axis.set_major_formatter(PercentFormatter(1))
-    axis.set_label_text("share of rows" if parts[1:] else f"share that is {_label(parts[0])}")
-    if parts[1:]:
-        pairs = zip(PALETTE, parts, strict=False)
+    axis.set_label_text("share of rows" if levels[1:] else f"share that is {_label(levels[0])}")
+    if levels[1:]:
+        pairs = zip(PALETTE, levels, strict=False)
         legend_above(ax, {Patch(color=colour): _label(part) for colour, part in pairs})
 
 
@@ -117,16 +119,16 @@ def over_time(ax: Any, trend: Trend, target: str) -> None:
     ax.set_xlabel(short_label(trend.time))
     if not trend.is_date:
         plain_numbers(ax.xaxis)
-    if trend.parts:
+    if trend.levels:
         ax.set_ylim(0, None)
-        _shares_axis(ax, ax.yaxis, trend.parts)
+        _shares_axis(ax, ax.yaxis, trend.levels)
     else:
         plain_numbers(ax.yaxis)
         ax.set_ylabel(f"mean {short_label(target)}")
 
 
 def heatmap(ax: Any, correlations: pd.DataFrame) -> None:
-    """Only the lower triangle, since the upper one repeats it."""
+    """Draw the lower triangle of ``correlations``, since the upper one repeats it."""
     values, names = correlations.to_numpy()[1:, :-1], [_label(name) for name in correlations]
     values = np.where(np.tri(len(values), dtype=bool), values, np.nan)
     mesh = ax.pcolormesh(values, cmap="RdBu", vmin=-1, vmax=1, edgecolor="white", linewidth=0.5)

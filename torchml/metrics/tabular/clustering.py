@@ -105,9 +105,9 @@ def silhouette_score(
     scores = []
     for rows in slices(len(points), 1, height):
         sums = _summed_distances(points, rows, groups, len(sizes), metric, height)
-        own = groups[rows]
-        within = sums.gather(0, own[None])[0] / (sizes[own] - 1)
-        between = (sums / sizes[:, None]).scatter_(0, own[None], torch.inf).amin(0)
+        cluster = groups[rows]
+        within = sums.gather(0, cluster[None])[0] / (sizes[cluster] - 1)
+        between = (sums / sizes[:, None]).scatter_(0, cluster[None], torch.inf).amin(0)
         score = (between - within) / torch.maximum(between, within)
         scores.append(score.nan_to_num_(0))  # for a row alone, or one that lies on all others
     return as_result(torch.cat(scores).mean(), X, labels)
@@ -167,17 +167,21 @@ def _summed_distances(
     points: Matrix, rows: slice, groups: Tensor, count: int, metric: str, step: int
 ) -> Tensor:
     """The summed distances (clusters, n) from each cluster's points to each of ``rows``."""
-    own = dense(points[rows])
-    factor, sizes, sums = own.T.contiguous(), squared_lengths(own), own.new_zeros(count, len(own))
+    queries = dense(points[rows])
+    factor, sizes, sums = (
+        queries.T.contiguous(),
+        squared_lengths(queries),
+        queries.new_zeros(count, len(queries)),
+    )
     for others in slices(len(points), 1, step):
-        some = points[others]
+        chunk = points[others]
         if metric == "manhattan":
-            distances = torch.cdist(dense(some), own, p=1)
+            distances = torch.cdist(dense(chunk), queries, p=1)
         elif metric == "cosine":
-            distances = ops.multiply(some, factor).neg_().add_(1).clamp_(min=0)
+            distances = ops.multiply(chunk, factor).neg_().add_(1).clamp_(min=0)
         else:
-            distances = torch.add(sizes, ops.multiply(some, factor), alpha=-2)
-            distances.add_(squared_lengths(some)[:, None]).clamp_(min=0).sqrt_()
+            distances = torch.add(sizes, ops.multiply(chunk, factor), alpha=-2)
+            distances.add_(squared_lengths(chunk)[:, None]).clamp_(min=0).sqrt_()
         distances.diagonal(others.start - rows.start).zero_()
         ops.add_rows(sums, groups[others], distances)
     return sums
