@@ -15,9 +15,10 @@ from sklearn.utils import get_tags
 from torch import Tensor
 
 from torchml.base.data.inputs import Target
-from torchml.base.engine import final_step, (
+from torchml.base.engine import (
     Dataset,
     Scorer,
+    final_step,
     is_batchable,
 )
 from torchml.base.estimators.model import default_scoring
