@@ -19,6 +19,7 @@ from torchml.core.errors import InputError
 from torchml.core.files import write_atomically
 
 FORMAT_VERSION = 2
+FILE_NAME = "model.safetensors"  # in the folder that ``torchml fit`` writes
 # For each older format, what turns its stored values into those of the next.
 _MIGRATIONS = {1: format_1.migrate}
 
@@ -67,12 +68,13 @@ def load(path: str | PathLike[str], device: DeviceLike = "auto") -> Any:
     Parameters
     ----------
     path : str or path
-        A model file of this release or an earlier one.
+        A model file of this release or an earlier one, or the folder that ``torchml fit`` wrote.
     device : str or torch.device, default="auto"
         Where the model computes, wherever it was trained.
     """
     resolve_device(device)
-    if not Path(path).is_file():
+    path = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
+    if not path.is_file():
         raise InputError(f"There is no model file at {path}.")
     try:
         with safetensors.safe_open(path, framework="pt", device="cpu") as file:
