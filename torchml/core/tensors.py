@@ -22,7 +22,7 @@ _filters = threading.Lock()  # all threads share the warning filters
 def to_tensor(values: Any, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
     """``values`` on ``device``. The result may share the caller's memory: never write to it."""
     if not isinstance(values, Tensor):
-        array = np.asarray(values)
+        array = to_numpy(values)
         if not array.dtype.isnative or any(s < 0 or s % array.itemsize for s in array.strides):
             array = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
         values = torch.from_numpy(array) if array.flags.writeable else _read_only(array)
@@ -54,7 +54,25 @@ def to_numpy(values: Any) -> np.ndarray:
     if isinstance(values, Tensor):
         values = values.float() if values.dtype == torch.bfloat16 else values
         return values.detach().cpu().numpy()
-    return np.asarray(values)
+    return np.asarray(unmasked(values))
+
+
+def unmasked(values: Any) -> Any:
+    """A masked array as a plain one with its masked cells missing; anything else as it is."""
+    if not isinstance(values, np.ma.MaskedArray):
+        return values
+    if not np.ma.is_masked(values):
+        return values.data
+    if values.dtype.kind in "mM":
+        return values.filled(np.array("NaT", values.dtype))
+    kind = (
+        values.dtype
+        if values.dtype.kind in "fc"
+        else float
+        if values.dtype.kind in "biu"
+        else object
+    )
+    return np.where(values.mask, np.nan, values.data.astype(kind))
 
 
 def like_input(result: Tensor, given: Any) -> Any:

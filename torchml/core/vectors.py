@@ -13,7 +13,7 @@ from torchml.core.tensors import to_numpy
 def as_vector(name: str, values: Any, rows: int | None = None) -> Any:
     """``values`` as a one-dimensional tensor or array. A single column counts as one."""
     if not isinstance(values, Tensor):
-        values = np.asarray(values)
+        values = to_numpy(values)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim != 1:

@@ -11,10 +11,11 @@ from sklearn.utils import _safe_indexing, check_array
 from torch import Tensor
 
 from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.groups import Groups
 from torchml.core.devices import CPU
 from torchml.core.errors import InputError, listing
 from torchml.core.sparse import Sparse
-from torchml.core.tensors import to_numpy, to_tensor
+from torchml.core.tensors import to_numpy, to_tensor, unmasked
 from torchml.core.vectors import as_vector, place_of
 from torchml.core.warnings import warn
 from torchml.table.foreign import as_pandas, foreign_rows, is_foreign
@@ -25,6 +26,7 @@ MOST_CODED_CLASSES = 10
 
 def as_table(X: Any) -> Any:
     """``X`` as a data frame, a two-dimensional tensor, an array, ``Sparse`` or ``DeviceTable``."""
+    X = unmasked(X)
     if isinstance(X, Sparse | DeviceTable) or (
         type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.char in "?bBhilqfd"
     ):
@@ -69,7 +71,7 @@ def take(values: Any, rows: np.ndarray | None) -> Any:
     """The ``rows`` of any container, by position; all of it for None."""
     if values is None or rows is None:
         return values
-    if isinstance(values, DeviceTable):
+    if isinstance(values, DeviceTable | Groups):
         return values[rows]
     if isinstance(values, Tensor) and values.layout != torch.strided:
         return values.to_sparse_coo().index_select(0, to_tensor(rows, values.device))
