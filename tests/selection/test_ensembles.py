@@ -51,7 +51,7 @@ def test_each_member_equals_a_fit_on_its_sample_of_a_raw_frame(member, max_featu
     ):
         assert weights[rows].all()
         names = [f"{name}__" for name, _ in getattr(own, "steps", ())] or [""]
-        drawn = np.bincount(rows, minlength=len(y)) * weights
+        drawn = np.bincount(rows, minlength=len(y)) * weights[weights > 0].mean()
         counts = {f"{name}sample_weight": drawn for name in names}
         alone = clone(own).fit(X.iloc[:, columns], y, **counts)
         assert vars(alone).keys() == vars(own).keys()

@@ -15,6 +15,7 @@ from torchml.base.engine import (
     Scorer,
     Split,
     final_step,
+    followed_groups,
     read_splits,
 )
 from torchml.base.estimators.table import TableEstimator
@@ -41,7 +42,8 @@ def read_search(
     """The rows and folds on which to score ``estimator``, and the scorers of ``read_scoring``."""
     dataset, scorers = read_scored_rows(estimator, X, y, scoring, sample_weight)
     splits = _splits(dataset, cv, groups, is_classifier(estimator), dataset.weights)
-    return replace(dataset, fit_params=fit_params), splits, scorers
+    followed = followed_groups(splits, groups, len(dataset))
+    return replace(dataset, fit_params=fit_params, groups=followed), splits, scorers
 
 
 def read_scored_rows(
@@ -96,14 +98,16 @@ def read_rows(estimator: Any, X: Any, y: Any, sample_weight: Any, classify: bool
     return Dataset(X, y, target, weights)
 
 
-def splits_to_predict(dataset: Dataset, cv: Any, groups: Any, stratify: bool) -> list[Split]:
-    """The splits of ``cv``, in which rows of weight zero are held out too, but never trained on."""
+def splits_to_predict(
+    dataset: Dataset, cv: Any, groups: Any, stratify: bool
+) -> tuple[Dataset, list[Split]]:
+    """The dataset with its groups, and splits that hold out rows of weight zero too."""
     splits = _splits(dataset, cv, groups, stratify, None)
     if (weights := dataset.weights) is not None:
         splits = [replace(own, train=own.train[weights[own.train] > 0]) for own in splits]
         if not all(len(own.train) for own in splits):
             raise InputError("All training rows of a fold have weight zero.")
-    return splits
+    return replace(dataset, groups=followed_groups(splits, groups, len(dataset))), splits
 
 
 def read_count(name: str, value: Any, among: int, repeats: bool = False) -> int:

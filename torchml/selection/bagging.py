@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from torch import Tensor
 
 from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.groups import read_groups
 from torchml.base.data.inputs import take, take_columns
 from torchml.base.engine import Candidate, Dataset, Job, Run, Split, final_step, is_batchable
 from torchml.base.estimators.state import Learned, fitted_state
@@ -98,12 +99,19 @@ class _Bagging(Combination):
         )
         return [tree() if self.estimator is None else self.estimator]
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit every member. A row's weight multiplies the number of times that it is drawn."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit every member. With ``bootstrap``, rows are drawn in proportion to their weight.
+
+        Parameters
+        ----------
+        groups : array-like of shape (N,), default=None
+            The group of each row, which the splits within each member keep whole.
+        """
         self._check_options(member := self._members()[0], sample_weight)
         member, classify = on_device(member, self.device), is_classifier(self)
         table = plain_table(X, member)
         dataset = read_rows(member, table, y, sample_weight, classify)
+        dataset = replace(dataset, groups=read_groups(groups, len(dataset)))
         assert dataset.target is not None
         target, seed = dataset.target, resolve_seed(self.random_state)
         count, width = self.n_estimators, table.shape[1]
@@ -137,8 +145,10 @@ class _Bagging(Combination):
             raise InputError("oob_score needs bootstrap=True.")
         if not suits(self, member):
             raise InputError(f"{type(self).__name__} cannot have {member!r} as its estimator.")
-        if sample_weight is not None and not _takes_weights(member):
-            raise InputError(f"sample_weight needs an estimator that takes it, unlike {member!r}.")
+        if sample_weight is not None and not self.bootstrap and not _takes_weights(member):
+            raise InputError(
+                f"sample_weight needs bootstrap=True, since {member!r} takes no weights."
+            )
 
     def _mean(self, X: Any) -> Tensor:
         check_is_fitted(self)
@@ -199,12 +209,16 @@ def _fit_members(
         own = "" if member is model else f"{member.steps[-1][0]}__"
         shared_seed = dict.fromkeys({f"{own}random_state"} & seeded.keys(), member_seed(seed, 0))
 
+    # A bootstrap has drawn by weight already. The mean keeps a penalty's strength beside the loss.
+    given = np.ones(len(dataset)) if dataset.weights is None else dataset.weights
+    mean_weight, dataset = given[given > 0].mean(), replace(dataset, weights=None)
+
     def job(number: int) -> Job:
         rows, weights, columns = bags.sample(bags.keys[number]), None, features[number]
         # As weights, repeats cannot fall on both sides of a split that the member makes.
         if _takes_weights(member):
             rows, counts = np.unique(rows, return_counts=True)
-            weights = counts * (1.0 if dataset.weights is None else dataset.weights[rows])
+            weights = counts * (mean_weight if bags.bootstrap else given[rows])
         is_whole = len(columns) == dataset.X.shape[1]
         split = Split(rows, columns=None if is_whole else columns, weights=weights)
         seeds = dict.fromkeys(seeded, member_seed(seed, number)) | shared_seed

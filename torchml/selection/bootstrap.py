@@ -25,21 +25,28 @@ class Bags:
     bootstrap: bool
     rows: int
     unweighted: np.ndarray  # the rows of weight zero, which are never drawn
+    chances: np.ndarray | None = None  # the weights of the others, if they are drawn by those
 
     def sample(self, key: int) -> np.ndarray:
         pool = np.delete(np.arange(self.rows), self.unweighted)
-        return pool[_drawn(key, self.size, len(pool), self.bootstrap)]
+        if self.chances is None:
+            return pool[_drawn(key, self.size, len(pool), self.bootstrap)]
+        totals = self.chances.cumsum()
+        points = (np.sort(draw(key, np.arange(self.size))) + 0.5) * 2.0**-32 * totals[-1]
+        return pool[np.searchsorted(totals, points)]
 
 
 def draw_bags(
     target: Target, weights: np.ndarray | None, members: int, size: Any, repeats: bool, seed: int
 ) -> Bags:
-    """Draw each member's sample. One that holds a single class is drawn again."""
+    """Draw each member's sample, by weight if it ``repeats`` rows, and again if of one class."""
     rows = len(target.values)
     unweighted = np.flatnonzero([] if weights is None else weights == 0)
     target.among(np.delete(np.arange(rows), unweighted)).check_learnable()
     size = read_count("max_samples", 1.0 if size is None else size, rows - len(unweighted), repeats)
-    bags = Bags([], size, repeats, rows, unweighted)
+    given = None if weights is None else weights[weights > 0]
+    is_uneven = repeats and given is not None and np.ptp(given) > 0
+    bags = Bags([], size, repeats, rows, unweighted, given if is_uneven else None)
 
     def usable_key(number: int) -> int:
         for attempt in range(_MOST_ATTEMPTS):

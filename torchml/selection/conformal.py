@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.model_selection import GroupKFold, KFold
+from sklearn.model_selection import KFold
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
@@ -138,7 +138,9 @@ class ConformalRegressor(CombinedRegressor, Combination):
             rows, output = np.arange(len(target.values)), response(fitted, X, "predict", None)
         else:
             dataset = replace(dataset, target=target)
-            splits = splits_to_predict(dataset, self._splitter(groups), groups, stratify=False)
+            dataset, splits = splits_to_predict(
+                dataset, self._splitter(groups), groups, stratify=False
+            )
             rows = np.concatenate([split.test for split in splits])
             (output,) = fold_responses(dataset, splits, [self.estimator], ["predict"])
             # A row that repeated folds hold out again is no further evidence.
@@ -163,7 +165,7 @@ class ConformalRegressor(CombinedRegressor, Combination):
             return folds
         check_integer('cv, unless it is "prefit" or gives splits,', folds, 2)
         if groups is not None:
-            return GroupKFold(folds)
+            return folds
         return KFold(folds, shuffle=True, random_state=self.random_state)
 
     def predict(self, X: Any) -> Any:

@@ -50,7 +50,8 @@ def learning_curve(
     y : array-like of shape (N,)
         The target.
     groups : array-like of shape (N,), default=None
-        The group of each row, for a ``cv`` that keeps groups together.
+        The group of each row. A number of folds then keeps each group whole, and so do the
+        splits within each fit, such as for target means or early stopping.
     train_sizes : array-like, default=(0.1, 0.325, 0.55, 0.775, 1.0)
         Counts of training rows, or shares of the smallest fold.
     cv : int, splitter or iterable of (train, test), default=None
@@ -85,7 +86,7 @@ def learning_curve(
     >>> sizes, test.mean(1).round(2)
     (array([ 5, 40]), array([0.99, 1.  ]))
     """
-    named = read_scoring(estimator, scoring)
+    named = read_scoring(estimator, scoring, params)
     if len(named) > 1:
         raise InputError("learning_curve takes one scoring, not several.")
     dataset, folds, scorers = read_search(

@@ -16,6 +16,7 @@ from torchml.base.engine import (
     Result,
     Run,
     Split,
+    for_rows,
     is_batchable,
     predict_rows,
 )
@@ -60,7 +61,9 @@ def fold_responses(
         method, output = asked[job.candidate], result.predictions
         if output is None:
             X = take(dataset.table(result.estimator, is_kept=True), job.split.test)
-            output = response(result.estimator, X, method, classes)
+            output = response(
+                for_rows(result.estimator, dataset, job.split.test), X, method, classes
+            )
         elif classes is not None and method == "predict":
             output = output.argmax(1, keepdim=True).double()
         found[job.candidate, job.split] = output

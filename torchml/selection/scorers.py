@@ -30,14 +30,17 @@ _NAMES_OF_TRUTH = ("y", "tru", "actual", "target", "label", "obs")
 _PROBED_ROWS = 1000
 
 
-def read_scoring(estimator: Any, scoring: Any) -> dict[str, Any]:
-    """Each metric or function by the name of its results: "score", unless there are several."""
+def read_scoring(estimator: Any, scoring: Any, params: Any = None) -> dict[str, Any]:
+    """Each metric or function by the name of its results: "score", unless there are several.
+
+    With fit ``params``, the default is the estimator's own ``score``, which may take them too.
+    """
     if isinstance(scoring, list | tuple | set):
         given = list(dict.fromkeys(scoring))
         scoring = {_name(value): value for value in given}
         if len(scoring) < len(given):
             raise InputError("Two functions in scoring have one name. Pass a dict of them.")
-    if scoring is None and is_batchable(estimator):
+    if scoring is None and not params and is_batchable(estimator):
         scoring = default_scoring(final_step(estimator))
     named = scoring if isinstance(scoring, dict) else {"score": scoring}
     if not named:

@@ -83,11 +83,12 @@ class _Search(MetaEstimatorMixin, Estimator, ABC):
         Parameters
         ----------
         groups : array-like of shape (N,), default=None
-            The group of each row, for a ``cv`` that keeps groups together.
+            The group of each row. A number of folds then keeps each group whole, and so do the
+            splits within each fit, such as for target means or early stopping.
         **params : dict
             Further arguments of the estimator's ``fit``. Those with a value for each row are split.
         """
-        named = read_scoring(self.estimator, self.scoring)
+        named = read_scoring(self.estimator, self.scoring, params)
         deciding = self._deciding(list(named))
         tried = self._candidates()
         dataset, splits, scorers = read_search(
@@ -144,9 +145,15 @@ class _Search(MetaEstimatorMixin, Estimator, ABC):
         return self.best_estimator_
 
     @available_if(_best_has("predict"))
-    def predict(self, X: Any) -> Any:
-        """The best estimator's predictions."""
-        return self._best().predict(X)
+    def predict(self, X: Any, **params: Any) -> Any:
+        """The best estimator's predictions.
+
+        Parameters
+        ----------
+        **params : dict
+            Further arguments of its ``predict``, such as ``exposure``.
+        """
+        return self._best().predict(X, **params)
 
     @available_if(_best_has("predict_proba"))
     def predict_proba(self, X: Any) -> Any:
@@ -163,12 +170,21 @@ class _Search(MetaEstimatorMixin, Estimator, ABC):
         """``X`` as the best estimator transforms it."""
         return self._best().transform(X)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The best estimator's score on ``X``, by the scorer that chose it."""
-        best, named = self._best(), read_scoring(self.estimator, self.scoring)
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
+        """The best estimator's score on ``X``, by the scorer that chose it.
+
+        Parameters
+        ----------
+        **params : dict
+            Those arguments of ``fit`` that predicting takes too, such as ``exposure``.
+        """
+        best, named = self._best(), read_scoring(self.estimator, self.scoring, params)
         name = self._deciding(list(named)) or next(iter(named))
         scoring = {name: named[name]}
         dataset, (scorer,) = read_scored_rows(best, X, y, scoring, sample_weight, fitted=True)
+        dataset = replace(dataset, fit_params=params)
+        if len(dataset.predict_arguments(best, None)) < len(params):
+            raise InputError(f"The best estimator's predict does not take {listing(params)}.")
         return score_rows(best, scorer, X, dataset)
 
     @property

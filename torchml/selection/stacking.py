@@ -3,13 +3,11 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import torch
 from sklearn.base import is_classifier
-from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 from sklearn.utils import Bunch, TransformerTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -141,10 +139,7 @@ class _Stacking(Combination):
             outputs = _responses(members, methods, dataset.X, classes)
         else:
             members = [on_device(member, self.device) for member in members]
-            cv = self.cv
-            if groups is not None and (cv is None or isinstance(cv, Integral)):
-                cv = (StratifiedGroupKFold if classify else GroupKFold)(5 if cv is None else cv)
-            splits = splits_to_predict(dataset, cv, groups, classify)
+            dataset, splits = splits_to_predict(dataset, self.cv, groups, classify)
             outputs = out_of_fold_responses(dataset, splits, members, methods)
             members = [fit_one(dataset, Candidate(member)) for member in members]
         table = self._stacked(dict(zip(named, outputs, strict=True)), methods, dataset.X)

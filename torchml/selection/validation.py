@@ -46,7 +46,8 @@ def cross_validate(
     y : array-like of shape (N,), default=None
         The target.
     groups : array-like of shape (N,), default=None
-        The group of each row, for a ``cv`` that keeps groups together.
+        The group of each row. A number of folds then keeps each group whole, and so do the
+        splits within each fit, such as for target means or early stopping.
     scoring : str, function, list or dict, default=None
         A metric's name, ``f(y_true, y_pred)``, a scorer ``f(estimator, X, y)``, or several of
         those. By default the estimator's own ``score``.
@@ -76,7 +77,7 @@ def cross_validate(
     >>> cross_validate(LinearRegression(), rows, range(9), cv=3)["test_score"].round(6)
     array([1., 1., 1.])
     """
-    named = read_scoring(estimator, scoring)
+    named = read_scoring(estimator, scoring, params)
     dataset, splits, scorers = read_search(
         estimator, X, y, named, cv, groups, sample_weight, params or {}
     )
@@ -123,7 +124,8 @@ def cross_val_predict(
     y : array-like of shape (N,), default=None
         The target.
     groups : array-like of shape (N,), default=None
-        The group of each row, for a ``cv`` that keeps groups together.
+        The group of each row. A number of folds then keeps each group whole, and so do the
+        splits within each fit, such as for target means or early stopping.
     cv : int, splitter or iterable of (train, test), default=None
         Folds that hold out every row once. By default five, stratified for a classifier.
     sample_weight : array-like of shape (N,), default=None
@@ -144,7 +146,7 @@ def cross_val_predict(
     asked = method.replace("_log", "")
     dataset = read_rows(estimator, X, y, sample_weight, _classifies(estimator, y, asked))
     dataset = replace(dataset, fit_params=params or {})
-    splits = splits_to_predict(dataset, cv, groups, is_classifier(estimator))
+    dataset, splits = splits_to_predict(dataset, cv, groups, is_classifier(estimator))
     if not hasattr(estimator, asked):
         raise InputError(f"method is {method!r}, which {type(estimator).__name__} lacks.")
     (output,) = out_of_fold_responses(dataset, splits, [estimator], [asked])

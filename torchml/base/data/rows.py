@@ -8,8 +8,11 @@ from typing import Any, Self, TypeVar
 from torch import Tensor
 
 from torchml.base.data.chunked import Chunked
+from torchml.base.data.copies import find_copies
+from torchml.base.data.groups import Groups
 from torchml.core import processes
 from torchml.core.sparse import Sparse, dense
+from torchml.core.tensors import to_numpy
 from torchml.table.schema import Column
 
 T = TypeVar("T")
@@ -26,6 +29,7 @@ class Rows:
     columns: tuple[Column, ...] = ()  # what each feature is, where a frame said so
     classes: Any = None  # the label of each class number
     order: Any = None  # the labels from least to greatest, if the target said so
+    groups: Groups | None = None  # those that the caller gave
     # Disjoint pieces that make up these rows and that other folds hold too, so that a sum over
     # rows is taken once per piece.
     parts: tuple["Rows", ...] = ()
@@ -70,6 +74,13 @@ class Rows:
         return bool((self.weights != 1).any())
 
     @cached_property
+    def inner_groups(self) -> Groups | None:
+        """What a model's own splits must keep whole: the given groups, or else any copies."""
+        if self.groups is not None or self.is_chunked or processes.count() > 1:
+            return self.groups
+        return find_copies(self.features(), self.target)
+
+    @cached_property
     def _is_stretch(self) -> bool:
         return self.index is not None and bool((self.index.diff() == 1).all())
 
@@ -94,7 +105,9 @@ class Rows:
 
     def part(self, rows: Tensor) -> Self:
         index = rows if self.index is None else self.index[rows]
-        return self.changed(index=index, target=self.target[rows], weights=self.weights[rows])
+        groups = None if self.groups is None else self.groups[to_numpy(rows)]
+        target, weights = self.target[rows], self.weights[rows]
+        return self.changed(index=index, target=target, weights=weights, groups=groups)
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         """``compute()``, once for all the models that are fitted on these rows."""

@@ -7,10 +7,10 @@ from torchml.base.engine.dataset import Dataset
 from torchml.base.engine.folds import Fold, FoldEncoder, FoldSource
 from torchml.base.engine.grid import GridResults, fit_one, run_grid
 from torchml.base.engine.jobs import Candidate, Job, Outputs, Params, Result, Scorer, Split
-from torchml.base.engine.looping import predict_rows, score_rows
+from torchml.base.engine.looping import for_rows, predict_rows, score_rows
 from torchml.base.engine.planning import final_step, is_batchable
 from torchml.base.engine.run import Run
-from torchml.base.engine.splits import read_splits
+from torchml.base.engine.splits import followed_groups, read_splits
 
 __all__ = [
     "Candidate",
@@ -28,6 +28,8 @@ __all__ = [
     "Split",
     "final_step",
     "fit_one",
+    "followed_groups",
+    "for_rows",
     "is_batchable",
     "predict_rows",
     "read_splits",

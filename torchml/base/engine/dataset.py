@@ -1,6 +1,7 @@
 """The rows that a run works on, and bringing their table to the device once."""
 
-from collections.abc import Hashable
+import inspect
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from torchml.base.data.cache import TransformCache
 from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.groups import Groups
 from torchml.base.data.inputs import Target, row_count, take, take_columns
 from torchml.base.engine.jobs import Split
 from torchml.base.estimators.table import TableEstimator
@@ -33,6 +35,7 @@ class Dataset:
     target: Target | None = None  # None where only the estimator can make sense of y
     weights: np.ndarray | None = None
     fit_params: dict[str, Any] = field(default_factory=dict)
+    groups: Groups | None = None  # what the splits keep whole, as estimators' own splits must too
     cache: TransformCache = field(default_factory=TransformCache, init=False)
 
     def __post_init__(self) -> None:
@@ -45,7 +48,10 @@ class Dataset:
     def take(self, rows: np.ndarray) -> "Dataset":
         """Some of the rows, with the classes of all."""
         target = self.target and replace(self.target, values=self.target.values[rows])
-        return Dataset(take(self.X, rows), take(self.y, rows), target, take(self.weights, rows))
+        X, y, weights, groups = (
+            take(own, rows) for own in (self.X, self.y, self.weights, self.groups)
+        )
+        return Dataset(X, y, target, weights, self._fit_params(rows), groups)
 
     def table(self, estimator: Any, split: Split | None = None, is_kept: bool = False) -> Any:
         """``X`` on the estimator's device if every step can read it there, and else as given.
@@ -80,17 +86,37 @@ class Dataset:
         return self.cache.tables[key]
 
     def fit_arguments(self, estimator: Any, split: Split) -> dict[str, Any]:
-        """The weights and ``fit_params`` of the training rows, as ``estimator.fit`` takes them."""
+        """What ``estimator.fit`` takes beside the table and the target, for the training rows."""
+        weights = take(self.weights, split.train) if split.weights is None else split.weights
+        groups, arguments = take(self.groups, split.train), {}
+        for prefix, step in _named_steps(estimator):
+            is_model = not prefix or not hasattr(step, "transform")
+            # A model that cannot be weighted has to say so.
+            if weights is not None and (is_model or has_fit_parameter(step, "sample_weight")):
+                arguments[f"{prefix}sample_weight"] = weights
+            if groups is not None and type(step).__module__.startswith("torchml."):
+                name = "time" if groups.is_time and has_fit_parameter(step, "time") else "groups"
+                if has_fit_parameter(step, name):
+                    arguments[prefix + name] = groups if name == "groups" else groups.codes
+        return arguments | self._fit_params(split.train)
+
+    def predict_arguments(self, estimator: Any, rows: np.ndarray | None) -> dict[str, Any]:
+        """Those ``fit_params`` of ``rows`` that the model's ``predict`` takes too, as exposure."""
+        if not self.fit_params:
+            return {}
+        *_, (prefix, model) = _named_steps(estimator)
+        taken = inspect.signature(model.predict).parameters if hasattr(model, "predict") else ()
+        given = self._fit_params(rows)
+        return {name: given[prefix + name] for name in taken if prefix + name in given}
+
+    def _fit_params(self, rows: np.ndarray | None) -> dict[str, Any]:
+        """``fit_params``, with ``rows`` taken from those that have a value for each row."""
 
         def part(values: Any) -> Any:
-            by_row = isinstance(values, list) or len(getattr(values, "shape", ())) > 0
-            return (
-                take(values, split.train) if by_row and row_count(values) == len(self) else values
-            )
+            by_row = isinstance(values, list | tuple | Groups) or len(getattr(values, "shape", ()))
+            return take(values, rows) if by_row and row_count(values) == len(self) else values
 
-        weights = take(self.weights, split.train) if split.weights is None else split.weights
-        params = {name: part(values) for name, values in self.fit_params.items()}
-        return params | _weight_arguments(estimator, weights)
+        return {name: part(values) for name, values in self.fit_params.items()}
 
     def _moved(self, table: Any, device: torch.device, categorical: tuple[int, ...]) -> Any:
         if isinstance(table, Sparse):
@@ -113,18 +139,11 @@ def _reads_device_table(step: Any) -> bool:
     return isinstance(step, TableEstimator) and step._is_built_in() and not step._gives_frames()
 
 
-def _weight_arguments(estimator: Any, weights: Any) -> dict[str, Any]:
-    """The arguments that bring ``weights`` to an estimator, or to each step that takes them."""
-    if weights is None:
-        return {}
+def _named_steps(estimator: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The estimators within any pipelines, each with the prefix of its arguments."""
     if not isinstance(estimator, Pipeline):
-        return {"sample_weight": weights}
-    return {
-        f"{name}__{argument}": weights
-        for name, step in estimator.steps
-        if step not in (None, "passthrough")
-        for argument in _weight_arguments(step, weights)
-        if isinstance(step, Pipeline)
-        or has_fit_parameter(step, "sample_weight")
-        or not hasattr(step, "transform")  # a model that cannot be weighted has to say so
-    }
+        yield prefix, estimator
+        return
+    for name, step in estimator.steps:
+        if step not in (None, "passthrough"):
+            yield from _named_steps(step, f"{prefix}{name}__")

@@ -20,7 +20,7 @@ from torchml.base.engine.jobs import Split
 from torchml.base.estimators.model import Model
 from torchml.core.devices import batch_bytes
 from torchml.core.errors import InputError
-from torchml.core.tensors import to_tensor
+from torchml.core.tensors import to_numpy, to_tensor
 
 _MOST_PARTS = 64
 
@@ -58,8 +58,12 @@ class FoldEncoder:
         if index is not None:
             at = to_tensor(index, features.device)
             target, weights = target.index_select(0, at), weights.index_select(0, at)
-        labels = dataset.target.classes, dataset.target.order
-        return Rows(features, None, target, weights, self.reader._known_columns(), *labels)
+        groups = dataset.groups and take(dataset.groups, None if index is None else to_numpy(index))
+        columns, labels = (
+            self.reader._known_columns(),
+            (dataset.target.classes, dataset.target.order),
+        )
+        return Rows(features, None, target, weights, columns, *labels, groups)
 
 
 @dataclass(frozen=True)

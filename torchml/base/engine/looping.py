@@ -1,9 +1,12 @@
 """Predicting and scoring with one fitted estimator, of any library."""
 
+import inspect
 from typing import Any
 
 import numpy as np
 import torch
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 from torch import Tensor
 
 from torchml.base.data.inputs import Target, row_count, take
@@ -14,11 +17,40 @@ from torchml.core.tensors import to_float64, to_numpy, to_tensor
 from torchml.metrics.scoring import Metric
 
 
+class _WithArguments:
+    """A fitted estimator that gives ``predict`` and ``score`` further arguments of some rows."""
+
+    def __init__(self, estimator: Any, arguments: dict[str, Any]) -> None:
+        self._estimator, self._arguments = estimator, arguments
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._estimator, name)
+
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self._estimator)
+
+    def predict(self, X: Any, **given: Any) -> Any:
+        return self._estimator.predict(X, **self._arguments | given)
+
+    def score(self, X: Any, y: Any, **given: Any) -> Any:
+        model = self._estimator
+        while isinstance(model, Pipeline):  # whose own ``score`` passes on nothing but weights
+            X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
+        taken = inspect.signature(model.score).parameters
+        return model.score(X, y, **{k: v for k, v in self._arguments.items() if k in taken} | given)
+
+
+def for_rows(estimator: Any, dataset: Dataset, rows: np.ndarray | None) -> Any:
+    """``estimator``, set to predict the dataset's ``rows`` with their exposure or the like."""
+    arguments = dataset.predict_arguments(estimator, rows)
+    return _WithArguments(estimator, arguments) if arguments else estimator
+
+
 def score_rows(
     estimator: Any, scorer: Scorer, X: Any, dataset: Dataset, rows: np.ndarray | None = None
 ) -> float:
     """The signed score of a fitted ``estimator`` on ``X``, which holds the dataset's ``rows``."""
-    weights = take(dataset.weights, rows)
+    weights, estimator = take(dataset.weights, rows), for_rows(estimator, dataset, rows)
     if not isinstance(scorer, Metric):
         extra = {} if weights is None else {"sample_weight": weights}
         y = take(dataset.y, rows)
@@ -54,7 +86,9 @@ def evaluate(
     result = Result(scores(split.test), scores(split.train) if outputs.train_scores else None)
     if outputs.predictions:
         classes = dataset.target.classes if dataset.target else None
-        result.predictions = predict_rows(estimator, take(table, split.test), classes)
+        result.predictions = predict_rows(
+            for_rows(estimator, dataset, split.test), take(table, split.test), classes
+        )
     return result
 
 

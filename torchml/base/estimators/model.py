@@ -12,6 +12,7 @@ import pandas as pd
 from sklearn.base import ClassifierMixin, RegressorMixin
 from torch import Tensor
 
+from torchml.base.data.groups import read_groups
 from torchml.base.data.inputs import Target, as_table, read_target
 from torchml.base.data.rows import Rows
 from torchml.base.estimators.batch import Batch, FittedBatch
@@ -92,17 +93,18 @@ class Model(TableEstimator, ABC):
         self._fitting(lambda: self._fit_rows(self._training_rows(X, y, sample_weight), X), X)
         return self
 
-    def _training_rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
+    def _training_rows(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Rows:
         """Check the options and the input, and learn its columns."""
         self._check_options()
         table = as_table(X)
         target = read_target(y, len(table), isinstance(self, Classifier), self._takes_targets)
+        groups = read_groups(groups, len(table))
         table, kept, weights = weighed_rows(table, sample_weight)
         if not isinstance(kept, slice):
             target = target.among(kept)
         target.check_learnable()
         self._learn_columns(table)
-        return self._rows_of(table, target, weights)
+        return replace(self._rows_of(table, target, weights), groups=groups and groups[kept])
 
     def _rows_of(self, table: Any, target: Target, weights: np.ndarray) -> Rows:
         features = self._read(table)
