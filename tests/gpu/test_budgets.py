@@ -151,8 +151,10 @@ def test_planted_wait_at_every_level(monkeypatch):
 
 
 def test_planted_wait_for_each_booster(monkeypatch):
-    step = training.take_step
-    monkeypatch.setattr(training, "take_step", lambda s, *a: [*map(int, s.number), step(s, *a)][-1])
+    step = training.grow_round
+    monkeypatch.setattr(
+        training, "grow_round", lambda s, *a: [*map(int, s.number), step(s, *a)][-1]
+    )
     with pytest.raises(AssertionError, match="it grows"):
         assert_within_budget("round of depth 3")
 

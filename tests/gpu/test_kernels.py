@@ -8,7 +8,7 @@ import torchml
 from tests.ops.batches import random_batch, thinned
 from torchml.ops import cpu, cuda, plain
 from torchml.ops.cuda import grower, self_check
-from torchml.ops.cuda.self_check import copied
+from torchml.ops.layout import on_device
 
 pytestmark = pytest.mark.cuda
 
@@ -19,7 +19,7 @@ def seeds(quick, count):
 
 def assert_same_trees(gpu, bins, jobs, twin=plain):
     found, wanted = (
-        cuda.grow_trees(copied(bins, gpu), copied(jobs, gpu)),
+        cuda.grow_trees(on_device(bins, gpu), on_device(jobs, gpu)),
         twin.grow_trees(bins, jobs),
     )
     for name, values in vars(wanted).items():
@@ -81,6 +81,6 @@ def test_prediction_agrees(gpu, random, model, rows):
     features = torch.tensor(X[:rows], dtype=torch.float32 if rows % 2 else torch.float64)
     wanted = torch.tensor(random.normal(size=(rows, 3)))
     found = wanted.to(gpu)
-    cuda.add_leaves(features.to(gpu), copied(forest, gpu), range(4, 26), found)
+    cuda.add_leaves(features.to(gpu), on_device(forest, gpu), range(4, 26), found)
     plain.add_leaves(features, forest, range(4, 26), wanted)
     assert torch.equal(found.cpu(), wanted)

@@ -24,7 +24,8 @@ from torchml.core import processes
 from torchml.core.errors import InputError
 from torchml.core.progress import silent
 from torchml.core.sparse import Sparse
-from torchml.ops.cuda.self_check import copied, fault
+from torchml.ops.cuda.self_check import fault
+from torchml.ops.layout import on_device
 
 ROWS = 1500
 # Where shares end. The first holds no row of the last class, nor of the last category.
@@ -95,7 +96,7 @@ def grown(seed, rows, device, kept_bytes=2**28):
     )
     bins, jobs = replace(bins, by_row=by_row), replace(jobs, gradients=gradients, hessians=hessians)
     with patch("torchml.ops.cpu.grower._MOST_KEPT_BYTES", kept_bytes):
-        trees = ops.grow_trees(copied(bins, device), copied(jobs, device))
+        trees = ops.grow_trees(on_device(bins, device), on_device(jobs, device))
     leaves = torch.cat(processes.gathered(trees.leaves[:, :-1].cpu()), 1)
     return [trees.nodes.cpu(), trees.sets.cpu(), trees.sizes.cpu(), leaves]
 

@@ -46,7 +46,7 @@ def test_shap_values_equal_the_definition(seed):
     model = GradientBoostingRegressor(
         n_estimators=2, max_depth=7, min_samples_leaf=6, max_features=1.0, categorical_features=[2]
     ).fit(X, y)
-    expected = [by_definition(model._forest, row) for row in torch.tensor(X[:3])]
+    expected = [by_definition(model.state_.forest, row) for row in torch.tensor(X[:3])]
     assert_allclose(model.shap_values(X[:3]), expected, atol=1e-12)
 
 

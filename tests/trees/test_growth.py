@@ -77,7 +77,7 @@ def test_class_weights_are_row_weights(kind, option, table):
 
 def test_a_round_sees_only_its_share_of_the_rows(table):
     model = GradientBoostingRegressor(n_estimators=30, subsample=0.3).fit(*table)
-    roots = model._forest.count[model._forest.starts[:-1]].double()
+    roots = model.state_.forest.count[model.state_.forest.starts[:-1]].double()
     assert float(roots.mean()) == pytest.approx(180, abs=8)
     assert roots.std() > 5
 

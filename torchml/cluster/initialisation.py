@@ -1,4 +1,4 @@
-"""Where k-means starts. Each run has a key (R,), and its centres depend on nothing else."""
+"""Choosing the first centres. Each run has a key (R,), and its centres depend on nothing else."""
 
 import math
 
@@ -16,19 +16,20 @@ def rows_of(points: Matrix, rows: Tensor) -> Tensor:
     return dense(points[rows.flatten()]).double().unflatten(0, rows.shape)
 
 
-def _trials(clusters: int) -> int:
+def _local_trials(clusters: int) -> int:
+    """How many rows to try for each centre, as in scikit-learn."""
     return 2 + int(math.log(clusters))
 
 
-def spread_out(points: Matrix, weights: Tensor, clusters: int, keys: Tensor) -> Tensor:
+def kmeans_plusplus(points: Matrix, weights: Tensor, clusters: int, keys: Tensor) -> Tensor:
     """Greedy k-means++: of a few rows drawn by squared distance, the one that helps most."""
-    each, most = 8 * _trials(clusters) * len(points), 4 * tile_bytes(keys.device)
+    each, most = 8 * _local_trials(clusters) * len(points), 4 * tile_bytes(keys.device)
     groups = slices(len(keys), each, most)
-    return torch.cat([_spread_out(points, weights, clusters, keys[some]) for some in groups])
+    return torch.cat([_kmeans_plusplus(points, weights, clusters, keys[some]) for some in groups])
 
 
-def _spread_out(points: Matrix, weights: Tensor, clusters: int, keys: Tensor) -> Tensor:
-    runs, trials = torch.arange(len(keys), device=keys.device), _trials(clusters)
+def _kmeans_plusplus(points: Matrix, weights: Tensor, clusters: int, keys: Tensor) -> Tensor:
+    runs, trials = torch.arange(len(keys), device=keys.device), _local_trials(clusters)
     chances = _uniform(keys, clusters * trials).view(len(keys), clusters, trials)
     chosen = [_sample(weights[None], chances[:, 0, 0].reshape(1, -1))[0]]
     nearest = ops.squared_distances(points, rows_of(points, chosen[0]))
@@ -36,19 +37,19 @@ def _spread_out(points: Matrix, weights: Tensor, clusters: int, keys: Tensor) ->
         drawn = _sample(nearest * weights, chances[:, step])
         squares = ops.squared_distances(points, rows_of(points, drawn.flatten()))
         squares = squares.unflatten(0, drawn.shape).clamp_(max=nearest[:, None])
-        best = first_least(squares @ weights)
+        best = stable_argmin(squares @ weights)
         chosen.append(drawn[runs, best])
         nearest = squares.flatten(0, 1).index_select(0, runs * trials + best)
     return rows_of(points, torch.stack(chosen, dim=1))
 
 
-def at_random(points: Matrix, weights: Tensor, clusters: int, keys: Tensor) -> Tensor:
+def random_rows(points: Matrix, weights: Tensor, clusters: int, keys: Tensor) -> Tensor:
     """Rows drawn by weight, none twice."""
     turns = _uniform(keys, len(points)).log_().div_(weights)
     return rows_of(points, turns.topk(clusters).indices)
 
 
-def first_least(values: Tensor) -> Tensor:
+def stable_argmin(values: Tensor) -> Tensor:
     """``argmin`` of the last axis, where values that differ only by rounding count as equal."""
     return (values <= values.amin(-1, keepdim=True) * (1 + 1e-12)).byte().argmax(-1)
 

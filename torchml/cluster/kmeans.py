@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch import Tensor
 from torchml import ops
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import as_table
+from torchml.base.estimators.state import Learned, State, fitted_state
 from torchml.base.estimators.table import TableEstimator, as_output, weighed_rows
 from torchml.cluster import initialisation, lloyd
 from torchml.core.devices import DeviceLike, batch_bytes, slices
@@ -27,24 +29,63 @@ from torchml.metrics.tabular.clustering import silhouette_score
 
 T = TypeVar("T")
 
-_STARTS = {"k-means++": initialisation.spread_out, "random": initialisation.at_random}
-_SILHOUETTE_ROWS = 5000
+_INITS = {"k-means++": initialisation.kmeans_plusplus, "random": initialisation.random_rows}
+_SILHOUETTE_ROWS = 5000  # its time grows with their square
+_RANDOM_STARTS = 10  # scikit-learn's number, where one start is often unlucky
+
+
+@fitted_state
+class KMeansState(State):
+    """The best run's centres, and how it assigned the training rows."""
+
+    cluster_centers: Any  # (K, D) float64
+    labels: Any  # (N,)
+    inertia: float
+    n_iter: int
+
+    def is_sound(self) -> bool:
+        shape = tuple(self.cluster_centers.shape)
+        return shape[1:] == (self.n_features_in,) == (len(self.columns),) and shape[0] > 0
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, TableEstimator):
-    """Finds the centres with the least sum of squared distances from each row to its nearest.
+    """K-means: the centres with the least sum of squared distances from each row to its nearest.
 
     No cluster is left empty. With fewer distinct rows than clusters it warns, and ``labels_``
     shares equal rows among equal centres.
 
     Parameters
     ----------
-    init : "k-means++", "random" or centres of shape (n_clusters, features)
-    n_init : int or "auto"
+    n_clusters : int, default=8
+        The number of centres.
+    init : "k-means++", "random" or array of shape (n_clusters, n_features), default="k-means++"
+        How the first centres are chosen, or those centres themselves.
+    n_init : int or "auto", default="auto"
         How many starts to run, as one batch. "auto" is 10 for "random", and else 1.
-    tol : float
+    max_iter : int, default=300
+        The most steps of one run.
+    tol : float, default=0.0001
         A run ends when its centres' squared moves add up to this share of the columns' mean
         variance.
+    random_state : int, RandomState or None, default=0
+        Seeds the choice of the first centres.
+    device : str or torch.device, default="auto"
+        Where to compute. "auto" takes a GPU if there is one.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features_in_)
+        The centres, in float64.
+    labels_ : ndarray of shape (n_rows,)
+        The cluster of each training row.
+    inertia_ : float
+        The weighted sum of squared distances from the training rows to their centres.
+    n_iter_ : int
+        The steps that the best run took.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if the table had any.
 
     Examples
     --------
@@ -54,7 +95,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
     """
 
     _takes_sparse = True
-    cluster_centers_: Any
+    state_: KMeansState
+    cluster_centers_ = Learned[Any]()
+    labels_ = Learned[Any]()
+    inertia_ = Learned[float]()
+    n_iter_ = Learned[int]()
 
     def __init__(
         self,
@@ -88,16 +133,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
 
     def predict(self, X: Any) -> Any:
         """The number of each row's nearest centre."""
-        return like_input(self._measuring(_nearest, X)[0], X)
+        return like_input(self._apply(_nearest, X)[0], X)
 
     def transform(self, X: Any) -> Any:
         """Each row's distance to each centre."""
-        distances = self._measuring(_distances, X)
+        distances = self._apply(_distances, X)
         return DeviceTable(distances) if isinstance(X, DeviceTable) else as_output(distances, X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the sum of squared distances from each row to its nearest centre."""
-        near = self._measuring(_nearest, X)[1]
+        near = self._apply(_nearest, X)[1]
         return -float(
             near.square() @ to_tensor(read_weights(sample_weight, len(near)), near.device)
         )
@@ -115,6 +160,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         It fits copies of this model, which need not be fitted, and returns Matplotlib's axes.
         Here an ``n_init`` of "auto" is 10. The silhouette is that of at most 5,000 rows, each of
         which counts once.
+
+        Parameters
+        ----------
+        n_clusters : iterable of int, default=None
+            Two or more numbers of clusters to compare.
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
         """
         from torchml.report.cluster_plots import elbow
 
@@ -128,7 +180,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         if not isinstance(self.init, str):
             raise InputError("The centres in init suit only one number of clusters. Leave it out.")
         # A single start is unlucky often enough to put false bends in the curve.
-        model = clone(self).set_params(n_init=10 if self.n_init == "auto" else self.n_init)
+        model = clone(self).set_params(
+            n_init=_RANDOM_STARTS if self.n_init == "auto" else self.n_init
+        )
         fits = [clone(model).set_params(n_clusters=k).fit(table, None, weights) for k in counts]
         points = fits[0]._read(table)
         silhouettes = [
@@ -142,7 +196,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
     def _check_options(self) -> None:
         check_integer("n_clusters", self.n_clusters, 1)
         if isinstance(self.init, str):
-            check_choice("init", self.init, _STARTS)
+            check_choice("init", self.init, _INITS)
         if self.n_init != "auto":
             check_integer("n_init, unless it is 'auto',", self.n_init, 1)
         check_integer("max_iter", self.max_iter, 1)
@@ -162,9 +216,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
                 f"n_clusters is {self.n_clusters}, but there are only {len(points)} rows to "
                 f"cluster (n_samples={len(points)}). Ask for fewer."
             )
-        points, origin = _near_zero(points)
-        centres, labels, self.inertia_, self.n_iter_ = self._best_run(points, weights, origin)
-        if spare := lloyd.share_out(points, centres, labels):
+        points, origin = _centred(points)
+        best = self._best_run(points, weights, origin)
+        centres, labels = best.cluster_centers, best.labels
+        if spare := lloyd.fill_empty_clusters(points, centres, labels):
             message = (
                 f"X has only {self.n_clusters - spare} distinct rows for {self.n_clusters} "
                 "clusters, so some centres are equal. Ask for fewer."
@@ -173,34 +228,41 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         centres = centres + origin
         if kept is not None:
             labels = _nearest(everything, centres)[0].index_put_((kept,), labels)
-        self.cluster_centers_, self.labels_ = like_input(centres, X), like_input(labels, X)
+        self._store(
+            replace(best, cluster_centers=like_input(centres, X), labels=like_input(labels, X))
+        )
 
-    def _best_run(
-        self, points: Matrix, weights: Tensor, origin: Tensor
-    ) -> tuple[Tensor, Tensor, float, int]:
+    def _best_run(self, points: Matrix, weights: Tensor, origin: Tensor) -> KMeansState:
+        """Run all starts, as many at once as memory allows, and keep the least inertia."""
         variance = lloyd.mean_variance(points, weights)
         if not math.isfinite(variance):
             raise InputError("The table holds values too large to square. Rescale it.")
         runs = 1
         if isinstance(self.init, str):
-            runs = self.n_init if self.n_init != "auto" else 10 if self.init == "random" else 1
+            usual = _RANDOM_STARTS if self.init == "random" else 1
+            runs = usual if self.n_init == "auto" else self.n_init
         keys = draw(resolve_seed(self.random_state), torch.arange(runs, device=weights.device))
-        each = 6 * len(points) + 40 * self.n_clusters * points.shape[1]
-        bests = []
-        for some in slices(runs, 8 * each, batch_bytes(weights.device)):
+        run_bytes = 8 * (6 * len(points) + 40 * self.n_clusters * points.shape[1])
+        kept: list[KMeansState] = []
+        for some in slices(runs, run_bytes, batch_bytes(weights.device)):
             starts = self._starts(points, weights, keys[some], origin)
-            found = lloyd.converge(points, weights, starts, self.max_iter, self.tol * variance)
-            run = int(initialisation.first_least(found.inertia))
-            own = found.centres[run].clone(), found.labels[run].long()
-            bests.append((*own, float(found.inertia[run]), found.steps[run]))
-            bests = [
-                bests[int(initialisation.first_least(weights.new_tensor([b[2] for b in bests])))]
-            ]
-        return bests[0]
+            found = lloyd.run_lloyd(points, weights, starts, self.max_iter, self.tol * variance)
+            run = int(initialisation.stable_argmin(found.inertia))
+            kept.append(
+                KMeansState(
+                    cluster_centers=found.centres[run].clone(),
+                    labels=found.labels[run].to(torch.int64, copy=True),
+                    inertia=float(found.inertia[run]),
+                    n_iter=found.steps[run],
+                )
+            )
+            inertias = weights.new_tensor([own.inertia for own in kept])
+            kept = [kept[int(initialisation.stable_argmin(inertias))]]
+        return kept[0]
 
     def _starts(self, points: Matrix, weights: Tensor, keys: Tensor, origin: Tensor) -> Tensor:
         if isinstance(self.init, str):
-            return _STARTS[self.init](points, weights, self.n_clusters, keys)
+            return _INITS[self.init](points, weights, self.n_clusters, keys)
         given, shape = to_numpy(self.init), (int(self.n_clusters), points.shape[1])
         if given.shape != shape or given.dtype.kind not in "biuf" or not np.isfinite(given).all():
             raise InputError(
@@ -208,7 +270,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
             )
         return (to_tensor(given, weights.device, torch.float64) - origin)[None].contiguous()
 
-    def _measuring(self, measure: Callable[[Matrix, Tensor], T], X: Any) -> T:
+    def _apply(self, measure: Callable[[Matrix, Tensor], T], X: Any) -> T:
         def work() -> T:
             points = self._read_fitted(X)
             return measure(points, to_tensor(self.cluster_centers_, points.device, torch.float64))
@@ -219,12 +281,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
 
-    def _is_sound(self) -> bool:
-        shape = tuple(self.cluster_centers_.shape)
-        return shape[1:] == (self.n_features_in_,) == (len(self._columns()),) and shape[0] > 0
 
-
-def _near_zero(points: Matrix) -> tuple[Matrix, Tensor]:
+def _centred(points: Matrix) -> tuple[Matrix, Tensor]:
     """``points`` less an origin (D,), and that origin.
 
     Sparse distances are differences of squares, which cancel where a column lies far from zero.
@@ -240,12 +298,12 @@ def _near_zero(points: Matrix) -> tuple[Matrix, Tensor]:
 
 
 def _distances(points: Matrix, centres: Tensor) -> Tensor:
-    points, origin = _near_zero(points)
+    points, origin = _centred(points)
     return ops.squared_distances(points, centres - origin).sqrt_().T
 
 
 def _nearest(points: Matrix, centres: Tensor) -> tuple[Tensor, Tensor]:
     """Each row's nearest centre, and the distance to it."""
-    points, origin = _near_zero(points)
+    points, origin = _centred(points)
     members = lloyd.assign(points, centres.new_ones(len(points)), (centres - origin)[None])[0]
     return members.labels[0].long(), members.near[0]

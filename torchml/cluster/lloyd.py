@@ -14,11 +14,13 @@ from torchml.core.sparse import Matrix
 from torchml.ops.plain.centres import Membership
 
 # A cluster left with under this share of all weight may be empty but for rounding.
-_DOUBTFUL = 1e-11
+_NEARLY_EMPTY = 1e-11
 
 
 @dataclass(frozen=True)
 class Clustering:
+    """How R runs ended."""
+
     centres: Tensor  # (R, K, D)
     labels: Tensor  # (R, N)
     inertia: Tensor  # (R,)
@@ -33,22 +35,22 @@ def assign(points: Matrix, weights: Tensor, centres: Tensor) -> tuple[Membership
 
 
 def mean_variance(points: Matrix, weights: Tensor) -> float:
-    """Of the columns."""
+    """The mean of the columns' weighted variances."""
     members, pull, total = assign(points, weights, rows_of(points, weights.argmax().view(1, 1)))
     around_one_row = members.near[0].square() @ weights / total
     return float((around_one_row - (pull / total).square().sum()).clamp(min=0)) / points.shape[1]
 
 
-def converge(
+def run_lloyd(
     points: Matrix, weights: Tensor, starts: Tensor, most_steps: int, tolerance: float
 ) -> Clustering:
     """Step from ``starts`` until a run's centres move by ``tolerance`` or less, squared."""
     centres, ends, steps = starts.clone(), starts.clone(), [0] * len(starts)
-    running, doubtful = list(range(len(starts))), _DOUBTFUL * weights.sum()
+    running, nearly_empty = list(range(len(starts))), _NEARLY_EMPTY * weights.sum()
     members, pulls, totals = assign(points, weights, centres)
     for step in range(1, most_steps + 1):
-        for run in (totals.amin(1) <= doubtful).nonzero()[:, 0].tolist():
-            own, pulls[run], totals[run] = _without_empties(points, weights, centres[run])
+        for run in (totals.amin(1) <= nearly_empty).nonzero()[:, 0].tolist():
+            own, pulls[run], totals[run] = _relocate_empty(points, weights, centres[run])
             for whole, part in zip(members, own, strict=True):
                 whole[run] = part[0]
         moves = pulls / totals.where(totals > 0, 1)[..., None]
@@ -59,7 +61,7 @@ def converge(
             ends[running] = centres
             for run in running:
                 steps[run] = step
-            kept = [place for place, goes in enumerate(goes_on) if goes]
+            kept = [index for index, goes in enumerate(goes_on) if goes]
             if not kept:
                 break
             running, members = [running[k] for k in kept], Membership(*(m[kept] for m in members))
@@ -68,15 +70,15 @@ def converge(
         totals = totals + gains
     members, _, totals = assign(points, weights, ends)
     for run in (totals.amin(1) == 0).nonzero()[:, 0].tolist():
-        own = _without_empties(points, weights, ends[run])[0]
+        own = _relocate_empty(points, weights, ends[run])[0]
         members.labels[run], members.near[run] = own.labels[0], own.near[0]
     return Clustering(ends, members.labels, members.near.square_() @ weights, steps)
 
 
-def _without_empties(
+def _relocate_empty(
     points: Matrix, weights: Tensor, centres: Tensor
 ) -> tuple[Membership, Tensor, Tensor]:
-    """``assign`` for one run, having moved each of ``centres`` (K, D) that no row is nearest to.
+    """Move each of one run's ``centres`` (K, D) that no row is nearest to, and ``assign`` again.
 
     It goes to the row farthest from any centre, which it then keeps. Some stay empty only if
     every row lies on a centre.
@@ -92,8 +94,8 @@ def _without_empties(
     return members, pulls[0], totals[0]
 
 
-def share_out(points: Matrix, centres: Tensor, labels: Tensor) -> int:
-    """Give each empty cluster one row of the largest, in place. Returns how many there were."""
+def fill_empty_clusters(points: Matrix, centres: Tensor, labels: Tensor) -> int:
+    """Give each empty cluster one row of the largest, in index. Returns how many there were."""
     sizes = labels.bincount(minlength=len(centres))
     empty = (sizes == 0).nonzero()[:, 0].tolist()
     for cluster in empty:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from torchml.base.estimators.model import Model
 from torchml.core.errors import InputError
 from torchml.export.graph import side_by_side
@@ -10,37 +12,37 @@ from torchml.export.outputs import Output, linked, through_layers
 from torchml.export.table import Table
 from torchml.export.trees import quantiles, tree_totals
 from torchml.linear.estimators.base import LinearModel
-from torchml.neural.mlp import MLPClassifier, MLPRegressor
+from torchml.neural.perceptron import Perceptron
 from torchml.trees.boosting.base import BoostedTrees
 from torchml.trees.forest.base import AveragedTrees
 from torchml.trees.forest.quantile import QuantileForestRegressor
 
 
 def predicted(model: Model, table: Table) -> Output:
-    table, classes = table.read_by(model), getattr(model, "classes_", None)
+    """What the fitted ``model`` gives for the rows of ``table``."""
+    table, classes = table.read_by(model), model.state_.classes
     match model:
         case QuantileForestRegressor():
-            return Output(quantiles(model, table), len(model._levels_wanted()))
+            levels = np.ravel(model.quantiles)
+            return Output(quantiles(model.state_, levels, table), len(levels))
         case BoostedTrees():
-            is_log = getattr(model, "_log_link", False)
-            return linked(tree_totals(model, table), len(model._baseline), classes, is_log)
+            raw, width = tree_totals(model.state_, table), len(model.state_.baseline)
+            return linked(raw, width, classes, model.state_.log_link)
         case AveragedTrees():
-            mean, width = (
-                tree_totals(model, table) / float(len(model._forest)),
-                len(model._baseline),
-            )
-            if classes is not None and len(classes) == 2:
+            mean = tree_totals(model.state_, table) / float(len(model.state_.forest))
+            if model.state_.class_count == 2:
                 return Output(side_by_side([1.0 - mean, mean]), 2, classes)
-            return Output(mean, width, classes)
+            return Output(mean, len(model.state_.baseline), classes)
         case LinearModel():
             return linear_output(model, table)
-        case MLPRegressor() | MLPClassifier():
-            raw = through_layers(table, model.coefs_, model.intercepts_, model._activation)
-            return linked(raw, len(model.intercepts_[-1]), classes)
+        case Perceptron():
+            raw = through_layers(table, model.coefs_, model.intercepts_, model.state_.activation)
+            return linked(raw, model.n_outputs_, classes)
     raise refusal(model)
 
 
 def refusal(model: Any) -> InputError:
+    """The error for a model that has no ONNX form."""
     return InputError(
         f"Cannot export a {type(model).__name__}. Export takes torchml's linear models, trees, "
         "forests, boosting and networks, and ensembles of them. Fit again with only those, as in "

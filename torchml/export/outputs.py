@@ -20,6 +20,8 @@ _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
 
 @dataclass(frozen=True)
 class Output:
+    """The values in a graph that stand for a model's answers."""
+
     values: Value  # (N, width): the predictions, or a probability for each class
     width: int
     classes: np.ndarray | None = None
@@ -27,7 +29,7 @@ class Output:
     choice: Value | None = None  # (N,) where a threshold, not the likeliest class, decides
 
     def chosen(self) -> Value:
-        """The place (N,) of each row's predicted class."""
+        """The index (N,) of each row's predicted class."""
         return self.choice or self.values.then("ArgMax", axis=1, keepdims=0)
 
 

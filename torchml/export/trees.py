@@ -16,8 +16,8 @@ from torchml.export.sources import mapped
 from torchml.export.table import Field, Table
 from torchml.ops.layout import Forest, Levels
 from torchml.table.schema import Column
-from torchml.trees.base import TreeModel
-from torchml.trees.forest.quantile import QuantileForestRegressor, with_leaf_numbers
+from torchml.trees.predictor import with_leaf_numbers
+from torchml.trees.state import QuantileForestState, TreeState
 
 # What one operator gives for each row, in leaf values. It bounds a large batch's memory.
 _MOST_VALUES = 128
@@ -27,30 +27,29 @@ _LEAST_NODE_BYTES = 35
 _OFF_WHOLE = 0.5
 
 
-def tree_totals(model: TreeModel, table: Table) -> Value:
+def tree_totals(state: TreeState, table: Table) -> Value:
     """The baseline plus the leaves (N, K) that each row ends in."""
-    return _totals(model, table, model._forest, model._baseline)
+    return _totals(state, table, state.forest, state.baseline)
 
 
-def quantiles(model: QuantileForestRegressor, table: Table) -> Value:
-    """The quantiles (N, Q) of the targets that each row's leaves have kept."""
-    trees, kept, known = len(model._forest), to_numpy(model._kept), model._calibration
-    leaves = _totals(model, table, with_leaf_numbers(model._forest), [0.0] * trees).long()
+def quantiles(state: QuantileForestState, levels: np.ndarray, table: Table) -> Value:
+    """The quantiles (N, Q), at ``levels``, of the targets that each row's leaves have kept."""
+    trees, kept = len(state.forest), state.leaf_ranks
+    leaves = _totals(state, table, with_leaf_numbers(state.forest), [0.0] * trees).long()
     size = trees * kept.shape[1]
     ranks = leaves.rows_of(kept).then("Flatten").then("TopK", [size], largest=0, spare_outputs=1)
-    levels = np.interp(model._levels_wanted(), np.linspace(0, 1, len(known)), known)
-    place = np.clip(levels * size - 0.5, 0, size - 1)
-    low, high = (ranks.columns(end(place)).rows_of(model._targets) for end in (np.floor, np.ceil))
-    return (low + (high - low) * (place % 1)).then("Min", high)
+    at = state.positions(levels)
+    low, high = (ranks.columns(end(at)).rows_of(state.targets) for end in (np.floor, np.ceil))
+    return (low + (high - low) * (at % 1)).then("Min", high)
 
 
-def _totals(model: TreeModel, table: Table, forest: Forest, baseline: list[float]) -> Value:
+def _totals(state: TreeState, table: Table, forest: Forest, baseline: list[float]) -> Value:
     outputs = len(baseline)
     check_size(_LEAST_NODE_BYTES * len(forest.feature))
     feature, starts = to_numpy(forest.feature), to_numpy(forest.starts)
     used = np.unique(feature[feature >= 0]) if (feature >= 0).any() else np.zeros(1, int)
-    columns, levels = model._columns(), {own.column: own for own in model._levels}
-    fields = (_feature(table[place], columns[place], levels.get(place)) for place in used)
+    columns, levels = state.columns, {own.column: own for own in state.levels}
+    fields = (_feature(table[index], columns[index], levels.get(index)) for index in used)
     features = Table.joined(fields).numbers()
     sizes = np.array([len(levels[p].values) * levels[p].as_set if p in levels else 0 for p in used])
     in_round = outputs // forest.value.shape[1]
@@ -77,8 +76,8 @@ def _feature(field: Field, column: Column, levels: Levels | None) -> Table:
         return Table((field,))
     known = to_numpy(levels.values)
     numbers = np.r_[to_numpy(levels.numbers), np.float32(levels.other)].astype(np.float64)
-    places = mapped(field.numbers(), known, range(len(known)), len(known))
-    return Table.dense(places.rows_of(numbers + _OFF_WHOLE * levels.as_set), 1)
+    indices = mapped(field.numbers(), known, range(len(known)), len(known))
+    return Table.dense(indices.rows_of(numbers + _OFF_WHOLE * levels.as_set), 1)
 
 
 def _operator(

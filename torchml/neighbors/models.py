@@ -1,7 +1,6 @@
-"""Prediction from the nearest training rows."""
+"""The k-nearest-neighbours estimators."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -9,41 +8,61 @@ import torch
 from torch import Tensor
 
 from torchml.base.data.rows import Rows
-from torchml.base.estimators.model import Classifier, Fits, Model, Regressor
+from torchml.base.estimators.batch import Batch, FittedBatch
+from torchml.base.estimators.model import Classifier, Model, Regressor
+from torchml.base.estimators.state import Learned, State, fitted_state
 from torchml.base.estimators.table import as_output
 from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import check_choice, check_integer
-from torchml.core.progress import Progress
+from torchml.core.progress import Steps
 from torchml.core.tensors import like_input
-from torchml.neighbors.search import Remembered
+from torchml.neighbors.search import NeighborIndex
+from torchml.ops.layout import on_device
+
+
+@fitted_state
+class NeighborsState(State):
+    """A copy of the training rows."""
+
+    index: NeighborIndex
+
+    @property
+    def n_samples_fit(self) -> int:
+        return len(self.index.target)
+
+    def is_sound(self) -> bool:
+        width = len(self.columns)
+        return width == self.n_features_in and self.index.is_sound(width)
 
 
 @dataclass(frozen=True)
-class NeighborFits(Fits):
+class FittedNeighbors(FittedBatch):
+    """The models of a batch. One search of a fold serves all its candidates."""
+
     folds: Sequence[Rows]
-    rules: Sequence[tuple[int, str]]
-    classes: int
+    rules: Sequence[tuple[int, str]]  # each candidate's ``n_neighbors`` and ``weights``
     metric: str
 
-    def _remembered(self, fold: int) -> Remembered:
+    def _index(self, fold: int) -> NeighborIndex:
         rows = self.folds[fold]
         target = rows.target.reshape(len(rows), -1)
-        return Remembered(rows.features(), target, rows.weights, self.classes, self.metric)
+        return NeighborIndex(rows.features(), target, rows.weights, rows.class_count, self.metric)
 
     def predict(self, fold: int, features: Tensor) -> Tensor:
-        return self._remembered(fold).predict(features, self.rules)
+        return self._index(fold).predict(features, self.rules)
 
-    def attributes(self, fold: int, candidate: int) -> dict[str, Any]:
-        # Copied, since the rows may be the caller's memory.
-        return {"_rows": deepcopy(self._remembered(fold)), "n_samples_fit_": len(self.folds[fold])}
+    def state(self, fold: int, candidate: int) -> NeighborsState:
+        # The rows may be the caller's memory, or a view of a table that all folds share.
+        index = self._index(fold)
+        return NeighborsState(index=on_device(index, index.target.device, copy=True))
 
 
 class _Neighbors(Model):
     _takes_sparse = True
     _batched: ClassVar[tuple[str, ...]] = ("n_neighbors", "weights")
     _prefix = "n_neighbors"
-    _rows: Remembered
-    n_samples_fit_: int
+    state_: NeighborsState
+    n_samples_fit_ = Learned[int]()
 
     def __init__(
         self,
@@ -64,23 +83,30 @@ class _Neighbors(Model):
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
-        """The distances and positions of each row's nearest training rows, nearest first.
+        """The distances and indices of each row's nearest training rows, nearest first.
 
-        With no ``X``, those of the training rows, each without itself. Positions count only the
+        With no ``X``, those of the training rows, each without itself. Indices count only the
         rows that had a weight.
+
+        Parameters
+        ----------
+        n_neighbors : int, default=None
+            How many to find. None takes the model's own number.
+        return_distance : bool, default=True
+            Whether to return the distances and the indices, or the indices alone.
         """
         self._check_fitted()
         count = self.n_neighbors if n_neighbors is None else n_neighbors
         check_integer("n_neighbors", count, 1)
         if X is None:
             check_integer("With no X, n_neighbors", count, 1, self.n_samples_fit_ - 1)
-            own = self._rows.features.to(resolve_device(self.device))
-            distances, rows = self._rows.nearest(own, count + 1)
+            own = self.state_.index.features.to(resolve_device(self.device))
+            distances, rows = self.state_.index.nearest(own, count + 1)
             is_itself = rows == torch.arange(len(rows), device=rows.device)[:, None]
             is_itself[:, -1] |= ~is_itself.any(1)  # it is one of many equal rows
             distances, rows = (found[~is_itself].view(-1, count) for found in (distances, rows))
         else:
-            distances, rows = self._rows.nearest(self._read_fitted(X), count)
+            distances, rows = self.state_.index.nearest(self._read_fitted(X), count)
         rows = like_input(rows, X)
         return (as_output(distances, X), rows) if return_distance else rows
 
@@ -93,24 +119,19 @@ class _Neighbors(Model):
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
         return 0
 
-    def _fit_batch(
-        self, folds: Sequence[Rows], candidates: Sequence[Any], classes: int, progress: Progress
-    ) -> NeighborFits:
+    def _fit_batch(self, batch: Batch) -> Steps[FittedNeighbors]:
         metric = self.metric
         if metric == "minkowski":
             metric = "manhattan" if self.p == 1 else "euclidean"
-        return NeighborFits(folds, [model._rule() for model in candidates], classes, metric)
+        yield 1.0
+        return FittedNeighbors(batch.folds, [model._rule() for model in batch.candidates], metric)
 
     def _rule(self) -> tuple[int, str]:
         return int(self.n_neighbors), self.weights
 
     def _predict(self, features: Tensor) -> Tensor:
         self._check_options()
-        return self._rows.predict(features, [self._rule()])[0]
-
-    def _is_sound(self) -> bool:
-        width = len(self._columns())
-        return width == self.n_features_in_ and self._rows.is_sound(width)
+        return self.state_.index.predict(features, [self._rule()])[0]
 
 
 class KNeighborsRegressor(Regressor, _Neighbors):
@@ -118,10 +139,26 @@ class KNeighborsRegressor(Regressor, _Neighbors):
 
     Parameters
     ----------
-    weights : "uniform" or "distance"
+    n_neighbors : int, default=5
+        How many training rows decide each prediction.
+    weights : "uniform" or "distance", default="uniform"
         With "distance" a neighbour counts by the inverse of its distance. ``sample_weight``
         multiplies either.
-    metric : "minkowski" (with ``p`` of 1 or 2), "euclidean", "manhattan" or "cosine"
+    metric : "minkowski", "euclidean", "manhattan" or "cosine", default="minkowski"
+        How distance is measured.
+    p : 1 or 2, default=2
+        The power of the "minkowski" metric: 1 is Manhattan, and 2 Euclidean.
+    device : str or torch.device, default="auto"
+        Where to compute. "auto" takes a GPU if there is one.
+
+    Attributes
+    ----------
+    n_samples_fit_ : int
+        The number of training rows that had a weight.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if the table had any.
 
     Examples
     --------
@@ -133,7 +170,32 @@ class KNeighborsRegressor(Regressor, _Neighbors):
 
 
 class KNeighborsClassifier(Classifier, _Neighbors):
-    """The vote of the nearest training rows. The parameters are ``KNeighborsRegressor``'s.
+    """The vote of the nearest training rows. Of rows equally far, the earlier is nearer.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        How many training rows decide each prediction.
+    weights : "uniform" or "distance", default="uniform"
+        With "distance" a neighbour counts by the inverse of its distance. ``sample_weight``
+        multiplies either.
+    metric : "minkowski", "euclidean", "manhattan" or "cosine", default="minkowski"
+        How distance is measured.
+    p : 1 or 2, default=2
+        The power of the "minkowski" metric: 1 is Manhattan, and 2 Euclidean.
+    device : str or torch.device, default="auto"
+        Where to compute. "auto" takes a GPU if there is one.
+
+    Attributes
+    ----------
+    n_samples_fit_ : int
+        The number of training rows that had a weight.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in the order of the columns of ``predict_proba``.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if the table had any.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""The training rows, and what the nearest of them say about new ones."""
+"""Searching the training rows for the nearest, and averaging their targets."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,11 +18,13 @@ _LARGEST = {torch.float32: 1e15, torch.float64: 1e150}
 
 @storable
 @dataclass(frozen=True)
-class Remembered:
+class NeighborIndex:
+    """The training rows, which are searched by brute force, with their targets and weights."""
+
     features: Matrix  # (N, D)
     target: Tensor  # (N, K) numbers, or (N, 1) class numbers
     weights: Tensor  # (N,)
-    classes: int
+    class_count: int
     metric: str  # "euclidean", "manhattan" or "cosine"
 
     def nearest(self, queries: Matrix, count: int) -> tuple[Tensor, Tensor]:
@@ -32,9 +34,9 @@ class Remembered:
                 f"n_neighbors is {count}, but there are only {len(self.features)} training rows "
                 f"(n_samples={len(self.features)}). Ask for fewer."
             )
-        pair = _alike(queries, self.features.to(queries.device))
+        pair = _in_common_form(queries, self.features.to(queries.device))
         if self.metric == "cosine":
-            pair = [_on_sphere(matrix, spare) for spare, matrix in enumerate(pair)]
+            pair = [_normalised(matrix, spare) for spare, matrix in enumerate(pair)]
         sums, rows = ops.nearest(pair[0], pair[1], count, 1 if self.metric == "manhattan" else 2)
         if self.metric == "euclidean":
             return sums.sqrt_(), rows
@@ -57,8 +59,8 @@ class Remembered:
         return torch.cat(results, dim=1)
 
     def _mean(self, targets: Tensor, votes: Tensor) -> Tensor:
-        if self.classes:
-            totals = votes.new_zeros(len(votes), self.classes)
+        if self.class_count:
+            totals = votes.new_zeros(len(votes), self.class_count)
             totals.scatter_add_(1, targets[..., 0].long(), votes)
         else:
             totals = (targets * votes[..., None]).sum(1)
@@ -70,8 +72,8 @@ class Remembered:
         return is_whole and features.shape == (len(self.target), width)
 
 
-def _alike(queries: Matrix, points: Matrix) -> list[Matrix]:
-    """Both in the form of ``points``, and in a precision that holds both and their squares."""
+def _in_common_form(queries: Matrix, points: Matrix) -> list[Matrix]:
+    """Both as sparse or dense as ``points``, in a precision that holds both and their squares."""
     pair = [Sparse.of(queries) if isinstance(points, Sparse) else dense(queries), points]
     ends = [torch.stack(v.aminmax()).double() for v in map(stored, pair) if v.numel()]
     largest = float(torch.cat(ends).abs().max()) if ends else 1
@@ -83,8 +85,8 @@ def _alike(queries: Matrix, points: Matrix) -> list[Matrix]:
     return [matrix.double() for matrix in pair]
 
 
-def _on_sphere(matrix: Matrix, spare: int) -> Matrix:
-    """Rows of length 1. A row of zeros points along a ``spare`` axis, square to all others."""
+def _normalised(matrix: Matrix, spare: int) -> Matrix:
+    """Rows scaled to length 1. A row of zeros points along a ``spare`` axis, normal to all others."""
     if isinstance(matrix, Sparse):
         lengths = squared_lengths(matrix).sqrt()
         divisors = lengths.where(lengths > 0, 1)[matrix.row_of_entries()]

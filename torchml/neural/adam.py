@@ -9,10 +9,11 @@ _MEAN_DECAY, _SQUARE_DECAY = 0.9, 0.999
 
 
 class Adam:
-    """The parts at the places ``free`` become views of one vector, so that a step is a few ops.
+    """The Adam optimiser, with a running average of the weights.
 
-    The first parts have the L2 strengths ``penalties``. With ``paces`` (M, 1, 1), each member's
-    steps are that many times as long.
+    The parts at the indices ``free`` become views of one vector, so that a step is a few ops. The
+    first parts have the L2 strengths ``penalties``. With ``rates`` (M, 1, 1), each member's steps
+    are that many times as long.
     """
 
     def __init__(
@@ -20,34 +21,35 @@ class Adam:
         parts: Sequence[Tensor],
         free: Collection[int],
         penalties: Sequence[Tensor],
-        paces: Tensor | None = None,
+        rates: Tensor | None = None,
     ) -> None:
-        self._free, self._penalties, self._paces, self._steps = free, penalties, paces, 0
+        self._free, self._penalties, self._rates, self._steps = free, penalties, rates, 0
         self.parts = list(parts)
-        self._state = parts[0].new_zeros(8, sum(parts[place].numel() for place in free))
+        self._state = parts[0].new_zeros(8, sum(parts[index].numel() for index in free))
         self._flat, self._gradient, self._mean, self._square, self._average = self._state[:5]
-        self._penalty, self._slowness, self._scratch = self._state[5:]
+        self._penalty, self._inverse_rate, self._scratch = self._state[5:]
         self.gradients: list[Tensor | None] = [None] * len(parts)
         self.averages, first = list(parts), 0
-        for place in free:
-            own, shape = slice(first, first := first + parts[place].numel()), parts[place].shape
-            self.parts[place] = self._flat[own].view(shape).copy_(parts[place])
-            self.gradients[place] = self._gradient[own].view(shape)
-            self.averages[place] = self._average[own].view(shape).copy_(parts[place])
-            if place < len(penalties):
-                self._penalty[own].view(shape).copy_(penalties[place])
-            if paces is not None:
-                self._slowness[own].view(shape).copy_(1 / paces)
+        for index in free:
+            own, shape = slice(first, first := first + parts[index].numel()), parts[index].shape
+            self.parts[index] = self._flat[own].view(shape).copy_(parts[index])
+            self.gradients[index] = self._gradient[own].view(shape)
+            self.averages[index] = self._average[own].view(shape).copy_(parts[index])
+            if index < len(penalties):
+                self._penalty[own].view(shape).copy_(penalties[index])
+            if rates is not None:
+                self._inverse_rate[own].view(shape).copy_(1 / rates)
 
     def step(self, rate: float) -> None:
+        """Move the parts by ``gradients``, and reset those to the gradient of the penalty."""
         self._steps += 1
         rate *= (1 - _SQUARE_DECAY**self._steps) ** 0.5 / (1 - _MEAN_DECAY**self._steps)
         gradient = self._gradient
         self._mean.lerp_(gradient, 1 - _MEAN_DECAY)
         self._square.mul_(_SQUARE_DECAY).addcmul_(gradient, gradient, value=1 - _SQUARE_DECAY)
         size = torch.sqrt(self._square, out=self._scratch).add_(1e-9)
-        if self._paces is not None:
-            size.mul_(self._slowness)
+        if self._rates is not None:
+            size.mul_(self._inverse_rate)
         self._flat.addcdiv_(self._mean, size, value=-rate)
         if not self._steps % 100:  # what decays towards zero would become subnormal, and slow
             self._flat.masked_fill_(self._flat.abs() < 1e-10, 0)
@@ -58,12 +60,12 @@ class Adam:
         """Keep ``averages`` the mean of the parts over about the last ``span`` of all steps."""
         self._average.lerp_(self._flat, 1 / (1 + span * (self._steps - 1)))
 
-    def among(self, members: Tensor) -> "Adam":
+    def select(self, members: Tensor) -> "Adam":
         """Go on with only ``members`` (M,), a mask of the first axis of everything."""
         parts, penalties = ([t[members] for t in own] for own in (self.parts, self._penalties))
-        paces = None if self._paces is None else self._paces[members]
-        kept = [members.repeat_interleave(self.parts[place][0].numel()) for place in self._free]
-        rest = Adam(parts, self._free, penalties, paces)
+        rates = None if self._rates is None else self._rates[members]
+        kept = [members.repeat_interleave(self.parts[index][0].numel()) for index in self._free]
+        rest = Adam(parts, self._free, penalties, rates)
         rest._state.copy_(self._state[:, torch.cat(kept)])
         rest._steps = self._steps
         return rest

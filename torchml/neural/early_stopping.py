@@ -1,69 +1,75 @@
-"""Training each network of a cohort until it stops improving."""
+"""Training each network of a batch until it stops improving."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
-from torchml.core.progress import Progress
+from torchml.core.progress import Steps
 from torchml.core.tensors import to_tensor
-from torchml.neural.batched import Cohort
+from torchml.neural.batched import BatchedNetworks
 
 
 @dataclass(frozen=True)
-class Stopping:
-    epochs: int
+class EarlyStopping:
+    """When a network's training ends."""
+
+    max_epochs: int
     patience: int
-    tolerance: float
-    checks: bool  # whether held-out rows decide, or the training loss
+    tol: float
+    validates: bool  # whether the loss on validation rows decides, or that on the training rows
 
 
 @dataclass
 class History:
-    """One member's epochs."""
+    """How one network's epochs went."""
 
     losses: list[float] = field(default_factory=list)
-    scores: list[float] = field(default_factory=list)  # on the held-out rows
-    kept: int = 0  # the epoch whose weights are kept
-    least: float = math.inf  # of the loss that decides
-    idle: int = 0  # epochs since that fell by the tolerance
+    scores: list[float] = field(default_factory=list)  # on the validation rows
+    kept_epoch: int = 0  # whose weights are kept
+    least_loss: float = math.inf  # of the kind that decides
+    stalled_epochs: int = 0  # since that fell by the tolerance
 
-    def note(self, deciding: float, rule: Stopping) -> bool:
-        """Count an epoch that ended with the loss ``deciding``. Returns whether to keep it."""
-        self.idle = 0 if deciding < self.least - rule.tolerance else self.idle + 1
-        is_kept = deciding < (self.least if rule.checks else math.inf)
+    def record(self, loss: float, rule: EarlyStopping) -> bool:
+        """Count an epoch that ended with this deciding ``loss``. Returns whether to keep it."""
+        self.stalled_epochs = 0 if loss < self.least_loss - rule.tol else self.stalled_epochs + 1
+        is_kept = loss < (self.least_loss if rule.validates else math.inf)
         if is_kept:
-            self.kept, self.least = len(self.losses) - 1, min(self.least, deciding)
+            self.kept_epoch, self.least_loss = len(self.losses) - 1, min(self.least_loss, loss)
         return is_kept
 
 
-def train_to_rest(
-    cohort: Cohort, rule: Stopping, progress: Progress
-) -> tuple[list[Tensor], list[History]]:
-    """The parts (M, ·, ·) that each member keeps, and its history."""
-    kept = [part.clone() for part in cohort.network.parts]
+def train_until_stopped(
+    networks: BatchedNetworks, rule: EarlyStopping, is_dropped: Callable[[int], bool]
+) -> Steps[tuple[list[Tensor], list[History]]]:
+    """Train, with a pause after each epoch. Returns the parts (M, ·, ·) kept, and the histories."""
+    kept = [part.clone() for part in networks.averaged.parts]
     histories, device = [History() for _ in range(len(kept[0]))], kept[0].device
     running = list(range(len(histories)))
-    for epoch in range(rule.epochs):
-        losses = cohort.train(epoch)
-        results = torch.stack([losses, *(cohort.check() if rule.checks else [losses])]).T.tolist()
-        better = []
-        for place, (loss, deciding, *score) in enumerate(results):
-            history = histories[running[place]]
+    for epoch in range(rule.max_epochs):
+        losses = networks.train_epoch(epoch)
+        results = torch.stack([losses, *(networks.validate() if rule.validates else [losses])])
+        improved = []
+        for index, (loss, deciding, *score) in enumerate(results.T.tolist()):
+            history = histories[running[index]]
             history.losses.append(loss)
             history.scores += score
-            if history.note(deciding, rule):
-                better.append((place, running[place]))
-        if better:
-            places, members = to_tensor(better, device).T
-            for own, part in zip(kept, cohort.network.parts, strict=True):
-                own[members] = part[places]
-        goes_on = [histories[member].idle <= rule.patience for member in running]
+            if history.record(deciding, rule):
+                improved.append((index, running[index]))
+        if improved:
+            indices, members = to_tensor(improved, device).T
+            for own, part in zip(kept, networks.averaged.parts, strict=True):
+                own[members] = part[indices]
+        yield 1 - len(running) / len(histories) * (1 - (epoch + 1) / rule.max_epochs)
+        goes_on = [
+            histories[member].stalled_epochs <= rule.patience and not is_dropped(member)
+            for member in running
+        ]
         running = [member for member, goes in zip(running, goes_on, strict=True) if goes]
         if not running:
             break
         if not all(goes_on):
-            cohort.keep(to_tensor(goes_on, device))
-        progress(1 - len(running) / len(histories) * (1 - (epoch + 1) / rule.epochs))
+            networks.keep(to_tensor(goes_on, device))
     return kept, histories

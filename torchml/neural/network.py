@@ -17,17 +17,19 @@ from torchml.core.records import storable
 from torchml.core.tensors import product
 
 _aten = torch.ops.aten
-# Each activation in place, and the slope before it from the slope and the values after it.
+# Each activation in place, and the gradient before it from the gradient and the values after it.
 ACTIVATIONS: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor, Tensor], Tensor]]] = {
-    "relu": (torch.relu_, lambda slope, values: _aten.threshold_backward(slope, values, 0)),
+    "relu": (torch.relu_, lambda gradient, values: _aten.threshold_backward(gradient, values, 0)),
     "tanh": (torch.tanh_, _aten.tanh_backward),
     "logistic": (torch.sigmoid_, _aten.sigmoid_backward),
-    "identity": (lambda values: values, lambda slope, values: slope),
+    "identity": (lambda values: values, lambda gradient, values: gradient),
 }
 
 
 @dataclass(frozen=True)
 class Inputs:
+    """N rows as a network reads them: indices into its embedding tables, and numbers."""
+
     slots: list[Tensor]  # for each table, the rows (N, C) of it that its C columns look up
     numbers: Tensor  # (N, D) float32
 
@@ -41,6 +43,8 @@ class Inputs:
 @storable
 @dataclass(frozen=True)
 class Network:
+    """The weights of M networks: embedding tables, and then dense layers."""
+
     tables: list[Tensor]  # each (slots, M, width)
     layers: list[Tensor]  # each (M, inputs, outputs), with the activation between them
     biases: list[Tensor]  # each (M, 1, outputs)
@@ -62,6 +66,7 @@ class Network:
 
     @property
     def parts(self) -> list[Tensor]:
+        """All weights, in the order that ``with_parts`` takes them."""
         return [*self.tables, *self.layers, *self.biases]
 
     def with_parts(self, parts: Sequence[Tensor]) -> "Network":
@@ -98,30 +103,30 @@ class Network:
         self,
         inputs: Inputs,
         activations: list[Tensor],
-        slope: Tensor,
+        gradient: Tensor,
         totals: Sequence[Tensor | None],
     ) -> None:
-        """Add to ``totals``, one for each part or None, the gradients of the output's ``slope``."""
-        slope = product(self.backward(activations, slope, totals), self.layers[0].mT)
+        """Add to ``totals``, one for each part or None, the gradients, given that at the output."""
+        gradient = product(self.backward(activations, gradient, totals), self.layers[0].mT)
         for span, total, slots in zip(
-            self._spans(slope, inputs), totals, inputs.slots, strict=False
+            self._spans(gradient, inputs), totals, inputs.slots, strict=False
         ):
             if total is not None:
                 ops.add_rows(total.flatten(1), slots.flatten(), span.reshape(slots.numel(), -1))
 
     def backward(
-        self, activations: list[Tensor], slope: Tensor, totals: Sequence[Tensor | None]
+        self, activations: list[Tensor], gradient: Tensor, totals: Sequence[Tensor | None]
     ) -> Tensor:
-        """``add_gradients`` without the tables. Returns the slope at the first layer's output."""
+        """Add the layers' gradients to ``totals``, and return that at the first one's output."""
         tables, depths, before = len(self.tables), len(self.layers), ACTIVATIONS[self.activation][1]
         for depth in reversed(range(depths)):
             layer, bias = totals[tables + depth], totals[tables + depths + depth]
             if layer is not None and bias is not None:
-                layer.baddbmm_(activations[depth].mT, slope)
-                bias += slope.sum(1, keepdim=True)
+                layer.baddbmm_(activations[depth].mT, gradient)
+                bias += gradient.sum(1, keepdim=True)
             if depth:
-                slope = before(product(slope, self.layers[depth].mT), activations[depth])
-        return slope
+                gradient = before(product(gradient, self.layers[depth].mT), activations[depth])
+        return gradient
 
     def _spans(self, first: Tensor, inputs: Inputs) -> list[Tensor]:
         """The first layer's input as a view (N, C, M, width) for each table, and the numbers."""

@@ -1,4 +1,4 @@
-"""One fold's rows as a network wants them: standardised, shuffled, and a few at a time."""
+"""One fold's rows as a network trains on them: standardised, and split for early stopping."""
 
 from dataclasses import dataclass
 
@@ -13,39 +13,44 @@ from torchml.core.sparse import Matrix, Sparse, dense
 
 
 @dataclass(frozen=True)
-class Feed:
+class TrainingData:
+    """A fold's rows, their scales, and which of them are held out to stop early."""
+
     rows: Rows
     centre: Tensor  # (D,) float64
     factor: Tensor  # (D,) float64; zero for a constant column
     target: Tensor  # (K, N) standardised numbers, or (1, N) class numbers
     target_centre: Tensor  # (K,)
     target_scale: Tensor  # (K,); zero for a constant target
-    training: Tensor  # places among the rows
-    checking: Tensor
+    training: Tensor  # indices among the rows
+    validation: Tensor  # likewise
 
     @classmethod
-    def of(cls, rows: Rows, classes: int, held_share: float, key: int) -> "Feed":
+    def of(cls, rows: Rows, validation_share: float, key: int) -> "TrainingData":
+        """Learn the scales of ``rows``, and hold out a random share of each class."""
         centre, factor = rows.remember("network", lambda: _scaling(rows.features(), rows.weights))
         target = rows.target.reshape(len(rows), -1)
-        if classes:
+        if rows.class_count:
             mean, scale = target.new_zeros(1), target.new_ones(1)
         else:
             mean, variance = mean_and_variance(target, rows.weights)
             target, scale = (target - mean) / scale_of(variance), variance.sqrt()
         held = _held_out(
-            rows.target if classes else torch.zeros_like(rows.weights), held_share, key
+            rows.target if rows.class_count else torch.zeros_like(rows.weights),
+            validation_share,
+            key,
         )
-        places = (~held).nonzero()[:, 0], held.nonzero()[:, 0]
-        return cls(rows, centre, factor, target.T.contiguous(), mean, scale, *places)
+        indices = (~held).nonzero()[:, 0], held.nonzero()[:, 0]
+        return cls(rows, centre, factor, target.T.contiguous(), mean, scale, *indices)
 
-    def fill(self, places: Tensor, out: Tensor) -> None:
-        """Write the standardised features of the rows at ``places`` (n,) into ``out`` (n, D)."""
+    def fill(self, indices: Tensor, out: Tensor) -> None:
+        """Write the standardised features of the rows at ``indices`` (n,) into ``out`` (n, D)."""
         source, index = self.rows.source, self.rows.index
-        at = places if index is None else index.index_select(0, places)
+        at = indices if index is None else index.index_select(0, indices)
         values = dense(source[at]) if isinstance(source, Sparse) else source.index_select(0, at)
         out.copy_(values.double().sub_(self.centre).mul_(self.factor))
 
-    def in_own_units(
+    def unstandardised(
         self, layers: list[Tensor], biases: list[Tensor]
     ) -> tuple[list[Tensor], list[Tensor]]:
         """Layers (H, ·, ·) and biases in float64 that take and give values as they are."""
@@ -58,17 +63,18 @@ class Feed:
 
 
 def _scaling(features: Matrix, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """The centre and the factor (D,) that standardise each column."""
     mean, variance = mean_and_variance(features, weights)
     if not variance.isfinite().all():
         raise InputError("The table holds values too large to square. Rescale it.")
-    low, high = _ends(features)
+    low, high = _column_extremes(features)
     # Dividing a rare indicator or word by its deviation would make it drown the other columns.
     # This measures such a column by the size of the values that it has now and then.
     usual = (variance / (2 * torch.minimum(mean - low, high - mean))).clamp(max=(high - low) / 2)
     return mean, (1 / torch.maximum(variance.sqrt(), usual)).where(variance > 0, 0)
 
 
-def _ends(features: Matrix) -> list[Tensor]:
+def _column_extremes(features: Matrix) -> list[Tensor]:
     """The least and the greatest value of each column."""
     if isinstance(features, Tensor):
         return [features.amin(0).double(), features.amax(0).double()]

@@ -3,8 +3,9 @@
 Shapes: F folds, N rows, D features, T trees, M nodes, K outputs.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -43,7 +44,16 @@ SET_WORDS = BINS // 64
 LEFT_KEY, RIGHT_KEY, START, STRIDE = range(4)
 
 
+def on_device(value: Any, device: torch.device, copy: bool = False) -> Any:
+    """A tensor, or a dataclass of tensors, on ``device``. With ``copy``, it shares no memory."""
+    if is_dataclass(value) and not isinstance(value, type):
+        names = [field.name for field in fields(value)]
+        return replace(value, **{n: on_device(getattr(value, n), device, copy) for n in names})
+    return value.to(device, copy=copy) if isinstance(value, Tensor) else value
+
+
 def in_set(sets: Tensor, number: Tensor, bin_: Tensor) -> Tensor:
+    """Whether the bit ``bin_`` is on in the row ``number`` of ``sets``."""
     return (sets[number, bin_ >> 6] >> (bin_ & 63)) & 1 > 0
 
 
@@ -71,13 +81,13 @@ class SparseBins:
         if min_leaf not in self._usable:
             (folds, width), rows = self.zeros.shape, self.starts.shape[1] - 1
             row = torch.repeat_interleave(self.starts.diff().flatten())
-            places = row // rows * width + self.columns
-            kept = places.bincount()[places] >= min_leaf
+            columns = row // rows * width + self.columns
+            kept = columns.bincount()[columns] >= min_leaf
             starts = torch.nn.functional.pad(kept.cumsum(0), (1, 0))[self.starts]
-            places, order = places[kept].sort(stable=True)
+            columns, order = columns[kept].sort(stable=True)
             firsts = torch.arange(folds)[:, None] * width + torch.arange(width + 1)
             values, holders = self.values[kept], (row[kept] % rows).int()
-            by_column = torch.searchsorted(places, firsts), holders[order], values[order]
+            by_column = torch.searchsorted(columns, firsts), holders[order], values[order]
             self._usable[min_leaf] = starts, self.columns[kept], values, *by_column
         return self._usable[min_leaf]
 
@@ -233,10 +243,10 @@ class Levels:
     as_set: bool  # whether the numbers are bits of the forest's sets, or have an order
 
     def find(self, values: Tensor) -> Tensor:
-        """The place of each value among the known ones, or L."""
+        """The index of each value among the known ones, or L."""
         values = values.double().contiguous()
-        place = torch.searchsorted(self.values, values).clamp_(max=len(self.values) - 1)
-        return place.masked_fill_(self.values[place] != values, len(self.values))
+        index = torch.searchsorted(self.values, values).clamp_(max=len(self.values) - 1)
+        return index.masked_fill_(self.values[index] != values, len(self.values))
 
     def read(self, values: Tensor) -> Tensor:
         return torch.nn.functional.pad(self.numbers, (0, 1), value=self.other)[self.find(values)]

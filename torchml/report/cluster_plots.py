@@ -14,7 +14,7 @@ _INERTIA, _SILHOUETTE = BETTER, WORSE
 def elbow(
     counts: Sequence[int], inertias: Sequence[float], silhouettes: Sequence[float], ax: Any
 ) -> Any:
-    """The inertia against the number of clusters, and the silhouette on a second scale."""
+    """Draw the inertia against the number of clusters, and the silhouette on a second scale."""
     ax = plain_axes(ax, (7, 4.5))
     ax.plot(counts, inertias, "o-", color=_INERTIA)
     ax.set_ylim(bottom=0)

@@ -13,13 +13,14 @@ from torchml import ops
 from torchml.core import processes
 from torchml.core.tensors import fixed_point_scale, power_of_two_above, stack_padded
 
-GRADIENT_BITS = 52
+GRADIENT_BITS = 52  # so that float64 holds any sum exactly
 # Few enough for a Hessian sum to share one word with its row count, even after a bootstrap.
 _PACKED_HESSIAN_BITS = 38
+_MOST_PACKED_WEIGHT = 2**22  # in all, which leaves 16 of those bits for each row
 
 
 @dataclass(frozen=True)
-class Weights:
+class ScaledWeights:
     """The weights of each fold, brought by a power of two to where fixed point serves them."""
 
     values: Tensor  # (F, N), zero for padding
@@ -27,18 +28,19 @@ class Weights:
     hessian_bits: Tensor  # (F,)
 
 
-def fold_weights(folds: Sequence[Tensor]) -> Weights:
+def fold_weights(folds: Sequence[Tensor]) -> ScaledWeights:
+    """Stack and scale the row weights of ``folds``."""
     weights = stack_padded(folds, least=1)
     top = power_of_two_above(processes.greatest(weights.amax(1)))
     factor = top.clamp(2, 1024) / top
     if (factor != 1).any():
         weights = weights * factor[:, None]
     mass = weights.sum(1).where((weights == weights.round()).all(1), torch.inf)
-    coarse = processes.total(mass) < 2**22
-    return Weights(weights, factor, torch.where(coarse, _PACKED_HESSIAN_BITS, GRADIENT_BITS))
+    coarse = processes.total(mass) < _MOST_PACKED_WEIGHT
+    return ScaledWeights(weights, factor, torch.where(coarse, _PACKED_HESSIAN_BITS, GRADIENT_BITS))
 
 
-def quantise(
+def to_fixed_point(
     values: Tensor, weights: Tensor, bits: Tensor | int, least: int = 0
 ) -> tuple[Tensor, Tensor]:
     """``values`` (T, K, N) times ``weights`` (T, N) as integers, and their scale (T, K).

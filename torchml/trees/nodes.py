@@ -1,16 +1,23 @@
-"""From grown nodes, which read bins, to a forest that reads values."""
+"""Turning grown nodes, which split on bins, into a forest that splits on values."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any, TypeVar
+from dataclasses import dataclass, fields
 
 import torch
 from torch import Tensor
 
-from torchml.ops.layout import BIN, COUNT, FEATURE, HESSIAN, LEFT, MISSING_LEFT, Forest, Grown
+from torchml.ops.layout import (
+    BIN,
+    COUNT,
+    FEATURE,
+    HESSIAN,
+    LEFT,
+    MISSING_LEFT,
+    SET_WORDS,
+    Forest,
+    Grown,
+)
 from torchml.trees.binning.edges import Edges
-
-Record = TypeVar("Record")
 
 
 @dataclass(frozen=True)
@@ -20,40 +27,45 @@ class Trees:
     nodes: Tensor  # (M, 5) int32: the columns of ``Grown.nodes`` up to the count
     sets: Tensor  # (M, 4 or 0)
     value: Tensor  # (M, K) float64
-    merit: Tensor  # (M,) float64: how much a leaf here would lower the loss
+    loss_reduction: Tensor  # (M,) float64: how much a leaf here would lower the loss
     cover: Tensor  # (M,) float64, as in ``Forest``
     sizes: Tensor  # (T,)
 
     @classmethod
-    def of(cls, grown: Grown, value: Tensor, merit: Tensor, cover: Tensor) -> "Trees":
+    def of(cls, grown: Grown, value: Tensor, loss_reduction: Tensor, cover: Tensor) -> "Trees":
         return cls(
-            grown.nodes[:, :HESSIAN].int(), grown.sets.clone(), value, merit, cover, grown.sizes
+            grown.nodes[:, :HESSIAN].int(),
+            grown.sets.clone(),
+            value,
+            loss_reduction,
+            cover,
+            grown.sizes,
         )
 
     @classmethod
     def joined(cls, parts: Sequence["Trees"]) -> "Trees":
         return cls(*(torch.cat([getattr(p, field.name) for p in parts]) for field in fields(cls)))
 
-    def forest(self, chosen: Tensor, edges: Edges, explained: bool = True) -> Forest:
-        """The trees ``chosen``. Predictions alone do not need them ``explained``."""
-        sizes = self.sizes[chosen]
+    def forest(self, indices: Tensor, edges: Edges, explained: bool = True) -> Forest:
+        """A copy of the trees at ``indices``, with gains and covers if it is ``explained``."""
+        sizes = self.sizes[indices]
         starts = torch.nn.functional.pad(sizes.cumsum(0), (1, 0))
         tree = torch.repeat_interleave(sizes)
-        shift = (self.sizes.cumsum(0) - self.sizes)[chosen] - starts[:-1]
+        shift = (self.sizes.cumsum(0) - self.sizes)[indices] - starts[:-1]
         source = shift[tree] + torch.arange(len(tree), device=tree.device)
         nodes, sets = self.nodes.index_select(0, source), self.sets.index_select(0, source)
         feature, left = nodes[:, FEATURE].contiguous(), nodes[:, LEFT].contiguous()
         inner, is_set = feature >= 0, (sets != 0).any(1)
-        gain = cover = self.merit[:0]
+        gain = cover = self.loss_reduction[:0]
         if explained:
-            merit, cover, first = self.merit[source], self.cover[source], starts[tree] + left
-            gain = (merit[first] + merit[first + inner] - merit).clamp_(min=0).where(inner, 0)
+            own, cover, first = self.loss_reduction[source], self.cover[source], starts[tree] + left
+            gain = (own[first] + own[first + inner] - own).clamp_(min=0).where(inner, 0)
         set_number = (is_set.cumsum(0) - 1).where(is_set, -1).int()
         return Forest(
             feature=feature,
             threshold=edges.upper(feature.clamp(min=0), nodes[:, BIN]).masked_fill_(~inner, 0),
-            set_number=set_number if is_set.any() else set_number[:0],
-            sets=sets[is_set].reshape(-1, 4),
+            set_number=set_number if is_set.any() else set_number.new_empty(0),
+            sets=sets[is_set].reshape(-1, SET_WORDS),
             missing_left=nodes[:, MISSING_LEFT] > 0,
             left=left,
             value=self.value.index_select(0, source),
@@ -62,6 +74,11 @@ class Trees:
             gain=gain,
             starts=starts,
         )
+
+
+def group_indices(owners: Tensor, count: int) -> Sequence[Tensor]:
+    """For each of ``count`` ensembles, the indices of the trees whose entry in ``owners`` it is."""
+    return owners.argsort(stable=True).split(owners.bincount(minlength=count).tolist())
 
 
 def extended(forest: Forest, more: Forest) -> Forest:
@@ -77,11 +94,3 @@ def extended(forest: Forest, more: Forest) -> Forest:
         )
         both["set_number"] = torch.cat([own, new.where(new < 0, new + len(forest.sets))])
     return Forest(**both)
-
-
-def on_device(record: Record, device: torch.device) -> Record:
-    """A dataclass with its tensors on ``device``."""
-    tensors: dict[str, Any] = {k: v for k, v in vars(record).items() if isinstance(v, Tensor)}
-    if all(tensor.device == device for tensor in tensors.values()):
-        return record
-    return replace(record, **{name: v.to(device) for name, v in tensors.items()})  # type: ignore[type-var]

@@ -33,10 +33,12 @@ def check_count_or_share(name: str, value: Any, least: int) -> None:
 
 
 def as_count(value: Any, rows: int) -> int:
+    """An integer as it is, and a share as so many of ``rows``, rounded up."""
     return int(value) if isinstance(value, Integral) else math.ceil(value * rows)
 
 
 def features_drawn(max_features: Any, width: int) -> int:
+    """How many of ``width`` features each node tries."""
     drawn = width if max_features is None else max_features
     if isinstance(drawn, str):
         drawn = FEATURE_RULES[drawn](width)
@@ -46,14 +48,15 @@ def features_drawn(max_features: Any, width: int) -> int:
 
 
 def prime_from(number: int) -> int:
+    """The least prime that is at least ``number``."""
     number = max(2, number)
     while any(number % divisor == 0 for divisor in range(2, math.isqrt(number) + 1)):
         number += 1
     return number
 
 
-def column_place(option: str, key: Any, names: list[str], width: int) -> int:
-    """The place of the column that ``key`` names or numbers."""
+def column_index(option: str, key: Any, names: list[str], width: int) -> int:
+    """The index of the column that ``key`` names or numbers."""
     if isinstance(key, str) and key in names:
         return names.index(key)
     if isinstance(key, Integral) and -width <= int(key) < width:
@@ -63,8 +66,8 @@ def column_place(option: str, key: Any, names: list[str], width: int) -> int:
 
 
 def categorical_columns(option: Any, rows: Rows) -> tuple[int, ...]:
-    """Text columns always count, whatever ``categorical_features`` adds."""
-    places = {place for place, column in enumerate(rows.columns) if column.kind == "category"}
+    """The indices of the text columns, and of those that ``categorical_features`` adds."""
+    indices = {index for index, column in enumerate(rows.columns) if column.kind == "category"}
     if isinstance(option, str):
         check_choice("categorical_features", option, ["from_dtype"])
     elif option is not None:
@@ -75,25 +78,25 @@ def categorical_columns(option: Any, rows: Rows) -> tuple[int, ...]:
                 raise InputError(f"categorical_features has {len(keys)} flags, not {rows.width}.")
             keys = list(np.flatnonzero(keys))
         names = [column.name for column in rows.columns]
-        places |= {column_place("categorical_features", key, names, rows.width) for key in keys}
-    return tuple(sorted(places))
+        indices |= {column_index("categorical_features", key, names, rows.width) for key in keys}
+    return tuple(sorted(indices))
 
 
 def monotonic_directions(option: Any, rows: Rows, categorical: tuple[int, ...]) -> list[int]:
-    """1, 0 or -1 for each column; or an empty list, with no constraints."""
+    """The monotonic constraint of each column as 1, 0 or -1; an empty list if there is none."""
     if option is None:
         return []
     names = [column.name for column in rows.columns]
     if isinstance(option, Mapping):
-        given = {column_place("monotonic_cst", k, names, rows.width): v for k, v in option.items()}
-        option = [given.get(place, 0) for place in range(rows.width)]
+        given = {column_index("monotonic_cst", k, names, rows.width): v for k, v in option.items()}
+        option = [given.get(index, 0) for index in range(rows.width)]
     directions = to_numpy(option)
     if directions.shape != (rows.width,) or not np.isin(directions, (-1, 0, 1)).all():
         raise InputError(f"monotonic_cst needs -1, 0 or 1 for each of the {rows.width} columns.")
-    for place in categorical:
-        if directions[place]:
+    for index in categorical:
+        if directions[index]:
             raise InputError(
-                f"Column {names[place] if names else place!r} is categorical, so it has no order "
+                f"Column {names[index] if names else index!r} is categorical, so it has no order "
                 "for monotonic_cst to follow."
             )
     if directions.any() and (rows.target.ndim > 1 or rows.class_count > 2):

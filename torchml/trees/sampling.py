@@ -11,11 +11,15 @@ from torchml.core.devices import slices, tile_bytes
 from torchml.core.random import draw
 from torchml.core.tensors import concatenated
 
+# The counter of a tree's key for its sample of rows. Its root uses the lower ones.
+ROW_SAMPLE_COUNTER = 4
 _MOST_STRATIFIED_ROWS = 2**20
 
 
-def by_number(function: Callable[[Tensor], Tensor], count: int, device: torch.device) -> Tensor:
-    """``function`` (..., N) of the numbers below ``count``. Tiles keep its temporaries small."""
+def map_row_numbers(
+    function: Callable[[Tensor], Tensor], count: int, device: torch.device
+) -> Tensor:
+    """Apply ``function`` to the numbers below ``count``, in tiles that keep temporaries small."""
     empty = function(torch.arange(0, device=device))
     result = empty.new_empty(*empty.shape[:-1], count)
     for tile in slices(count, 64, tile_bytes(device)):
@@ -23,15 +27,15 @@ def by_number(function: Callable[[Tensor], Tensor], count: int, device: torch.de
     return result
 
 
-def own_places(numbers: Tensor, first: int, count: int) -> Tensor:
-    """The places of those ``numbers`` that are among the ``count`` rows from ``first`` on."""
+def local_indices(numbers: Tensor, first: int, count: int) -> Tensor:
+    """The indices of those ``numbers`` that are among the ``count`` rows from ``first`` on."""
     if processes.count() == 1:
         return numbers
     return numbers[(numbers >= first) & (numbers < first + count)] - first
 
 
 def held_out(rows: Rows, key: int, share: float, count: int) -> list[Tensor]:
-    """``count`` disjoint random sets, each a ``share`` of every class.
+    """Draw ``count`` disjoint validation sets, each a ``share`` of every class.
 
     One row of each class is never held out, so that the trees see every class.
     """
@@ -39,16 +43,16 @@ def held_out(rows: Rows, key: int, share: float, count: int) -> list[Tensor]:
     group = torch.zeros_like(rows.target).long() if rows.classes is None else rows.target.long()
     if size > _MOST_STRATIFIED_ROWS:  # chance alone comes close to the share, with no sorting
         device, classes = group.device, max(1, rows.class_count)
-        sets = by_number(
+        sets = map_row_numbers(
             lambda row: draw(key, first + row) // int(share * 2**32 + 1), len(rows), device
         )
         number = torch.arange(first, first + len(rows), device=device)
         earliest = group.new_full((classes,), size).scatter_reduce_(0, group, number, "amin")
-        sets[own_places(-processes.greatest(-earliest), first, len(rows))] = count
+        sets[local_indices(-processes.greatest(-earliest), first, len(rows))] = count
         return [(sets == which).nonzero()[:, 0] for which in range(count)]
     turn = torch.arange(size, device=group.device)
     keys, order = ((concatenated(group) << 32) + draw(key, turn)).sort(stable=True)
     may_leave = (keys >> 32).diff() == 0
     picks = (((turn + shift).double() * share).floor().diff() > 0 for shift in range(count))
     chosen = (order[1:][picked & may_leave].sort().values for picked in picks)
-    return [own_places(numbers, first, len(rows)) for numbers in chosen]
+    return [local_indices(numbers, first, len(rows)) for numbers in chosen]

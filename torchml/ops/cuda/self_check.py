@@ -1,8 +1,8 @@
-"""Trying each fused op on a small input against its plain twin, before it is trusted."""
+"""Checking each fused op against its reference implementation, on a small input, before use."""
 
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -12,10 +12,10 @@ from torch import Tensor
 from torchml.core import processes
 from torchml.core.devices import CPU, device_name
 from torchml.core.random import draw
-from torchml.core.warnings import warn
+from torchml.core.warnings import DeviceWarning, warn
 from torchml.ops import cuda, plain
 from torchml.ops.cuda.nvrtc import KernelError
-from torchml.ops.layout import BINS, Bins, Forest, SparseBins, TreeJobs
+from torchml.ops.layout import BINS, Bins, Forest, SparseBins, TreeJobs, on_device
 
 _ROWS, _WIDTH = 1300, 7  # enough for stored histograms, and for two groups of features
 _faults: dict[tuple[torch.device, str], str] = {}
@@ -27,22 +27,24 @@ def fault(device: torch.device, op: str) -> str:
     """Why the fused ``op`` cannot be used on ``device``; empty if it can."""
     with _lock, processes.together(False):
         if (device, op) not in _faults:
-            _faults[device, op] = _try(device, op)
+            _faults[device, op] = _check(device, op)
         return _faults[device, op]
 
 
 def is_trusted(device: torch.device, op: str) -> bool:
+    """Whether the fused ``op`` can be used. The first fault on a device gives a warning."""
     reason = fault(device, op)
     if reason and device not in _warned:
         _warned.add(device)
         warn(
             f"A fused kernel cannot be used on {device_name(device)}, so plain torch ops take its "
             f"place. They give the same results, more slowly. The reason: {reason}",
+            DeviceWarning,
         )
     return not reason
 
 
-def _try(device: torch.device, op: str) -> str:
+def _check(device: torch.device, op: str) -> str:
     try:
         for arguments in _INPUTS[op]():
             found, wanted = (
@@ -50,28 +52,21 @@ def _try(device: torch.device, op: str) -> str:
                 _results(plain, op, arguments, CPU),
             )
             if not all(
-                torch.equal(own.cpu(), twin) for own, twin in zip(found, wanted, strict=True)
+                torch.equal(own.cpu(), reference)
+                for own, reference in zip(found, wanted, strict=True)
             ):
-                return f"{op} disagrees with its plain twin"
+                return f"{op} disagrees with its reference implementation"
     except KernelError as error:
         return str(error)
     return ""
 
 
 def _results(ops: ModuleType, op: str, arguments: Any, device: torch.device) -> list[Tensor]:
-    arguments = [copied(argument, device) for argument in arguments]
+    arguments = [on_device(argument, device, copy=True) for argument in arguments]
     result = getattr(ops, op)(*arguments)
     if result is None:  # it writes to its last argument
         return arguments[-1:]
     return [result] if isinstance(result, Tensor) else list(vars(result).values())
-
-
-def copied(value: Any, device: torch.device) -> Any:
-    """A tensor, or a record of tensors, as a copy on ``device``."""
-    if is_dataclass(value) and not isinstance(value, type):
-        parts = {field.name: copied(getattr(value, field.name), device) for field in fields(value)}
-        return replace(value, **parts)
-    return value.to(device, copy=True) if isinstance(value, Tensor) else value
 
 
 def _noise(key: int, below: int, *shape: int) -> Tensor:

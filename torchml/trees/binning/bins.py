@@ -16,44 +16,45 @@ from torchml.core.random import draw
 from torchml.core.sparse import Matrix, Sparse
 from torchml.core.tensors import concatenated, stack_padded, whole_weights
 from torchml.ops.layout import BINS, CATEGORICAL, Bins, Levels, SparseBins
-from torchml.trees.binning.categories import Coding, learn_codings, read_codings
+from torchml.trees.binning.categories import CategoryEncoding, encode_for_training, learn_encodings
 from torchml.trees.binning.edges import Edges, find_edges
-from torchml.trees.sampling import own_places
+from torchml.trees.sampling import local_indices
 
-_MOST_SORTED_ROWS = 200_000
+_MOST_SORTED_ROWS = 200_000  # as in scikit-learn: enough to find 255 quantiles
 
 
 @dataclass(frozen=True)
-class Binned:
-    """One fold."""
+class BinnedFold:
+    """One fold's bins, with the edges and the encodings of categories that gave them."""
 
     bins: Matrix  # (N, D) uint8
     zeros: Tensor | None  # (D,) the bin of the values that a sparse table leaves out
     edges: Edges
-    codings: Sequence[Coding] = ()
-    taught: range = range(0)  # the numbers of the rows, first in ``bins``, that taught the codings
+    encodings: Sequence[CategoryEncoding] = ()
+    # The numbers, among all processes, of the first rows, from which the encodings were learned.
+    train_rows: range = range(0)
 
     @property
     def levels(self) -> tuple[Levels, ...]:
-        return tuple(coding.levels for coding in self.codings)
+        return tuple(encoding.levels for encoding in self.encodings)
 
     def as_trained(self, features: Matrix) -> Matrix:
         """The training ``features`` as the trees read them while they grow."""
         if isinstance(features, Sparse):
             return features
-        return _coded(features, self.codings, self.taught)
+        return _encoded(features, self.encodings, self.train_rows)
 
 
 def bin_rows(
     rows: Rows,
     categorical: Sequence[int],
     max_bins: int,
-    learned: int | None = None,
+    train_count: int | None = None,
     fixed: Sequence[Levels] | None = None,
-) -> Binned:
-    """Bin ``rows`` by the first ``learned`` of them. ``fixed`` levels replace new ones."""
+) -> BinnedFold:
+    """Bin ``rows`` by the first ``train_count`` of them. ``fixed`` levels replace new ones."""
     features = rows.source if rows.is_chunked else rows.features()
-    target, weights = rows.target[:learned], rows.weights[:learned]
+    target, weights = rows.target[:train_count], rows.weights[:train_count]
     if isinstance(features, Sparse):
         if categorical:
             raise InputError("categorical_features cannot be used with sparse input.")
@@ -64,28 +65,32 @@ def bin_rows(
     def blocks() -> Iterator[Tensor]:
         return (features[part] for part in _parts(features, len(target)))
 
-    codings = learn_codings(categorical, blocks, target, weights, rows.class_count, max_bins)
+    encodings = learn_encodings(categorical, blocks, target, weights, rows.class_count, max_bins)
     if fixed is not None:
-        codings = [_kept(old, new) for old, new in zip(fixed, codings, strict=True)]
+        encodings = [
+            _with_fixed_levels(old, new) for old, new in zip(fixed, encodings, strict=True)
+        ]
     first, size = processes.span(len(target))
-    chosen, taught = _spread_rows(size, target.device), range(first, first + len(target))
-    own = own_places(chosen, first, len(target))
+    chosen, train_rows = _sample_for_edges(size, target.device), range(first, first + len(target))
+    own = local_indices(chosen, first, len(target))
     is_weighted = any(processes.gathered(rows.is_weighted))
     edges = _dense_edges(
-        read_codings(concatenated(_taken(features, own, len(target))), codings, chosen),
+        encode_for_training(concatenated(_taken(features, own, len(target))), encodings, chosen),
         concatenated(weights[own]) if is_weighted else None,
         max_bins,
     )
     between = torch.arange(BINS, device=edges.device) + 0.5
-    for level in (coding.levels for coding in codings if coding.levels.as_set):
+    for level in (encoding.levels for encoding in encodings if encoding.levels.as_set):
         edges[level.column] = between.where(between < len(level.values) - 1, torch.inf)
     if isinstance(features, Tensor):
-        bins = ops.bin_values(_coded(features, codings, taught), edges)
+        bins = ops.bin_values(_encoded(features, encodings, train_rows), edges)
     else:
         bins = edges.new_empty(features.shape, dtype=torch.uint8)
         for part in _parts(features, len(features)):
-            bins[part] = ops.bin_values(_coded(features[part], codings, taught[part]), edges)
-    return Binned(bins, None, Edges.of(edges), codings, taught)
+            bins[part] = ops.bin_values(
+                _encoded(features[part], encodings, train_rows[part]), edges
+            )
+    return BinnedFold(bins, None, Edges.of(edges), encodings, train_rows)
 
 
 def _parts(features: Tensor | Chunked, count: int) -> list[slice]:
@@ -95,39 +100,40 @@ def _parts(features: Tensor | Chunked, count: int) -> list[slice]:
     return slices(count, 8 * features.shape[1], tile_bytes(features.device))
 
 
-def _taken(features: Tensor | Chunked, places: Tensor, count: int) -> Tensor:
-    """The rows at rising ``places`` among the first ``count``."""
-    if len(places) == count:
+def _taken(features: Tensor | Chunked, indices: Tensor, count: int) -> Tensor:
+    """The rows at rising ``indices`` among the first ``count``."""
+    if len(indices) == count:
         return features[:count]
     if isinstance(features, Tensor):
-        return features.index_select(0, places)
-    taken = places.new_empty((len(places), features.shape[1]), dtype=features.dtype)
+        return features.index_select(0, indices)
+    taken = indices.new_empty((len(indices), features.shape[1]), dtype=features.dtype)
     for part in _parts(features, count):
-        start, stop = torch.searchsorted(places, places.new_tensor([part.start, part.stop]))
-        taken[start:stop] = features[part][places[start:stop] - part.start]
+        start, stop = torch.searchsorted(indices, indices.new_tensor([part.start, part.stop]))
+        taken[start:stop] = features[part][indices[start:stop] - part.start]
     return taken
 
 
-def _coded(features: Tensor, codings: Sequence[Coding], taught: range) -> Tensor:
-    if not codings:
+def _encoded(features: Tensor, encodings: Sequence[CategoryEncoding], train_rows: range) -> Tensor:
+    if not encodings:
         return features
-    rows = torch.arange(taught.start, taught.stop, device=features.device)
-    return read_codings(features, codings, rows)
+    rows = torch.arange(train_rows.start, train_rows.stop, device=features.device)
+    return encode_for_training(features, encodings, rows)
 
 
-def _kept(old: Levels, coding: Coding) -> Coding:
-    new = coding.levels
+def _with_fixed_levels(old: Levels, encoding: CategoryEncoding) -> CategoryEncoding:
+    """The encoding for a warm start, whose trees read the ``old`` levels."""
+    new = encoding.levels
     if torch.equal(old.values, new.values) and torch.equal(old.numbers, new.numbers):
-        return replace(coding, levels=old)
+        return replace(encoding, levels=old)
     if not old.as_set:  # rows seen before would read their own targets in the old order
         raise InputError(
             f"Column {old.column} has so many levels that they were ordered by the target, so a "
             "warm start needs the same rows and weights as before."
         )
-    return Coding(old)
+    return CategoryEncoding(old)
 
 
-def _spread_rows(count: int, device: torch.device) -> Tensor:
+def _sample_for_edges(count: int, device: torch.device) -> Tensor:
     """The rows to find edges from: all of a few, or one from each of many even stretches."""
     if count <= _MOST_SORTED_ROWS:
         return torch.arange(count, device=device)
@@ -137,7 +143,7 @@ def _spread_rows(count: int, device: torch.device) -> Tensor:
 
 
 def _dense_edges(sample: Tensor, weights: Tensor | None, max_bins: int) -> Tensor:
-    """Every process has the whole ``sample``, and finds the edges of some of its columns."""
+    """The edges (D, 256) of ``sample``. Each process has all of it, and takes some columns."""
     with processes.together(False):
         units = None if weights is None else whole_weights(weights)
     own = sample.tensor_split(processes.count(), 1)[processes.rank()]
@@ -147,8 +153,8 @@ def _dense_edges(sample: Tensor, weights: Tensor | None, max_bins: int) -> Tenso
     return concatenated(edges)
 
 
-def _bin_sparse(features: Sparse, units: Tensor, max_bins: int) -> Binned:
-    """Columns of like length are binned together, their zeros standing as one heavy row."""
+def _bin_sparse(features: Sparse, units: Tensor, max_bins: int) -> BinnedFold:
+    """Bin columns of like length together, with each one's zeros as one heavy row."""
     device, columns = features.device, features.columns.long()
     row_units = torch.nn.functional.pad(units, (0, len(features) - len(units)))
     entry_units = row_units[features.row_of_entries()]
@@ -175,11 +181,11 @@ def _bin_sparse(features: Sparse, units: Tensor, max_bins: int) -> Binned:
             bins[entries], zeros[some] = binned[is_entry], binned[:, -1]
             parts.append(Edges.of(edges))
             order.append(some)
-    return Binned(replace(features, values=bins), zeros, Edges.joined(parts, torch.cat(order)))
+    return BinnedFold(replace(features, values=bins), zeros, Edges.joined(parts, torch.cat(order)))
 
 
-def stack_bins(folds: Sequence[Binned], monotonic: Sequence[Sequence[int]]) -> Bins:
-    """All folds in one shape. ``monotonic`` gives each fold's directions, if it has any.
+def stack_bins(folds: Sequence[BinnedFold], monotonic: Sequence[Sequence[int]]) -> Bins:
+    """Stack the folds in one shape. ``monotonic`` gives each fold's directions, if it has any.
 
     An empty share gets one row of padding, here and in the weights, so that no kernel meets none.
     """

@@ -1,4 +1,4 @@
-"""Categorical columns as trees read them.
+"""Encoding categorical columns for the trees.
 
 A column with few levels, or with many rows in each, keeps a bin per level, and every node finds
 its own subset. With more levels that would mostly fit noise, so they are put in one order, by
@@ -25,16 +25,17 @@ from torchml.core.tensors import (
     whole_weights,
 )
 from torchml.ops.layout import Levels
-from torchml.trees.sampling import by_number
+from torchml.trees.sampling import map_row_numbers
 
-_FEW_LEVELS = 32
-_ROWS_PER_LEVEL = 200
-_MOST_PRIOR_ROWS = 30.0
-_PARTS = 5
+# With this few levels, or this many rows in each, a node's own subset is more than noise.
+_FEW_LEVELS, _ROWS_PER_LEVEL = 32, 200
+# Bounds on the shrinkage, as rows at the overall mean, since its estimate is itself noisy.
+_LEAST_PRIOR_ROWS, _MOST_PRIOR_ROWS = 0.1, 30.0
+_PARTS = 5  # of the rows, each of which is encoded by the other four
 
 
 @dataclass(frozen=True)
-class Coding:
+class CategoryEncoding:
     """What a column's levels count as in training."""
 
     levels: Levels
@@ -42,43 +43,48 @@ class Coding:
     held_out: Tensor | None = None
 
 
-def learn_codings(
+def learn_encodings(
     columns: Sequence[int],
     blocks: Callable[[], Iterable[Tensor]],
     target: Tensor,
     weights: Tensor,
     classes: int,
     max_bins: int,
-) -> list[Coding]:
-    """For the categorical ``columns`` of the features that ``blocks`` goes through."""
+) -> list[CategoryEncoding]:
+    """Learn how to read the categorical ``columns`` of the rows that ``blocks`` goes through."""
     if not columns:
         return []
     seen = [target.new_empty(0)] * len(columns)
     for block in blocks():
-        for place, column in enumerate(columns):
+        for index, column in enumerate(columns):
             values = block[:, column]
-            seen[place] = torch.cat([seen[place], values[~values.isnan()].double()]).unique()
-    (first, size), codings = processes.span(len(target)), []
+            seen[index] = torch.cat([seen[index], values[~values.isnan()].double()]).unique()
+    (first, size), encodings = processes.span(len(target)), []
     for column, own in zip(columns, seen, strict=True):
         known = concatenated(own).unique()
         known = known if len(known) else known.new_zeros(1)
         numbers = torch.arange(len(known), dtype=torch.float32, device=known.device)
         levels = Levels(column, known, numbers, torch.nan, as_set=True)
         if len(known) <= min(max_bins, max(_FEW_LEVELS, size // _ROWS_PER_LEVEL)):
-            codings.append(Coding(levels))
+            encodings.append(CategoryEncoding(levels))
         else:
             level = torch.cat([levels.find(block[:, column]).int() for block in blocks()])
-            codings.append(_ordered(levels, level, target, weights, classes, (first, size)))
-    return codings
+            encodings.append(
+                _target_encoding(levels, level, target, weights, classes, (first, size))
+            )
+    return encodings
 
 
-def _ordered(
+def _target_encoding(
     levels: Levels, level: Tensor, target: Tensor, weights: Tensor, classes: int,
     span: tuple[int, int],
-) -> Coding:  # fmt: skip
+) -> CategoryEncoding:  # fmt: skip
+    """Order the levels by their shrunken mean target. ``level`` (N,) is each row's."""
     (first, size), count, units = span, len(levels.values) + 1, whole_weights(weights)
-    signal = _fixed(_signal(level, count, target, weights, classes, size), weights, units)[0]
-    cell = by_number(lambda row: _part(levels, first + row).int(), len(level), level.device)
+    signal = _to_fixed_point(_signal(level, count, target, weights, classes, size), weights, units)[
+        0
+    ]
+    cell = map_row_numbers(lambda row: _part(levels, first + row).int(), len(level), level.device)
     cell += level * _PARTS
     sums = torch.stack([_sums(stat, cell, count * _PARTS) for stat in (signal, units)], dim=1)
     sums = sums.view(count, _PARTS, 2)
@@ -86,14 +92,14 @@ def _ordered(
     prior = _prior_rows(signal, units, totals[:, 0].double()) * totals[..., 1].sum() / size
     means, held_out = ((s[..., 0] / (s[..., 1] + prior)).float() for s in (totals, totals - sums))
     levels = replace(levels, numbers=means[:-1, 0], other=float(means[-1, 0]), as_set=False)
-    return Coding(levels, held_out)
+    return CategoryEncoding(levels, held_out)
 
 
 def _part(levels: Levels, rows: Tensor) -> Tensor:
     return draw(levels.column, rows) % _PARTS
 
 
-def _fixed(values: Tensor, weights: Tensor, units: Tensor) -> tuple[Tensor, Tensor]:
+def _to_fixed_point(values: Tensor, weights: Tensor, units: Tensor) -> tuple[Tensor, Tensor]:
     """``values``, centred and scaled to within 1, times whole ``units``; and that scale."""
     centred = values - weighted_mean(values, weights)
     largest = centred.abs().max() if len(centred) else centred.new_zeros(())
@@ -112,9 +118,8 @@ def _prior_rows(signal: Tensor, units: Tensor, levels: Tensor) -> Tensor:
         pairs = stable_sum(levels.T.square()) - alone
     between = pairs[0] / pairs[1]
     variance = stable_sum(signal.double().square_().div_(units.clamp(min=1))) / stable_sum(units)
-    return (
-        (variance / between - 1).where(between > 0, _MOST_PRIOR_ROWS).clamp(0.1, _MOST_PRIOR_ROWS)
-    )
+    rows = (variance / between - 1).where(between > 0, _MOST_PRIOR_ROWS)
+    return rows.clamp(_LEAST_PRIOR_ROWS, _MOST_PRIOR_ROWS)
 
 
 def _signal(
@@ -128,7 +133,7 @@ def _signal(
         return ((target == k).double() for k in range(classes)) if classes else iter(target.T)
 
     units = whole_weights(weights)
-    fixed = (_fixed(column, weights, units) for column in columns())
+    fixed = (_to_fixed_point(column, weights, units) for column in columns())
     sums = [_sums(stat, level, count) * scale for stat, scale in fixed]
     sizes = _sums(units, level, count)
     sizes = sizes + sizes.sum().double() / size
@@ -140,14 +145,19 @@ def _signal(
     return reduce(torch.add, (c * share for share, c in zip(mix.tolist(), columns(), strict=True)))
 
 
-def read_codings(features: Tensor, codings: Sequence[Coding], rows: Tensor) -> Tensor:
-    """``read_levels`` for training. ``rows`` numbers the first rows, which taught the codings."""
-    read, taught = read_levels(features, [coding.levels for coding in codings]), slice(len(rows))
-    for coding in codings:
-        if coding.held_out is not None:
-            levels = coding.levels
-            level = levels.find(features[taught, levels.column])
-            read[taught, levels.column] = coding.held_out[level, _part(levels, rows)]
+def encode_for_training(
+    features: Tensor, encodings: Sequence[CategoryEncoding], rows: Tensor
+) -> Tensor:
+    """Read the categories of training rows, of which the first have the numbers ``rows``."""
+    read, trained = (
+        read_levels(features, [encoding.levels for encoding in encodings]),
+        slice(len(rows)),
+    )
+    for encoding in encodings:
+        if encoding.held_out is not None:
+            levels = encoding.levels
+            level = levels.find(features[trained, levels.column])
+            read[trained, levels.column] = encoding.held_out[level, _part(levels, rows)]
     return read
 
 

@@ -1,4 +1,4 @@
-"""Where to cut a column into bins."""
+"""Finding the edges at which to cut a column into bins."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from torchml import ops
 from torchml.core.tensors import sorted_with_order
 from torchml.ops.layout import BINS
 
+_CAPPING_PASSES = 6  # each lowers the cap towards its fixed point, which need not be met exactly
+
 
 @dataclass(frozen=True)
 class Edges:
@@ -20,18 +22,19 @@ class Edges:
 
     @classmethod
     def of(cls, padded: Tensor) -> "Edges":
-        """From (D, 256) edges padded with infinity."""
+        """Pack edges (D, 256) that are padded with infinity."""
         counts = padded.isfinite().sum(1) + 1
         return cls(padded[torch.arange(BINS, device=padded.device) < counts[:, None]], counts)
 
     @classmethod
     def joined(cls, parts: Sequence["Edges"], columns: Tensor) -> "Edges":
-        """``parts`` describe the ``columns`` (D,), in that order."""
+        """Join ``parts``, which describe the ``columns`` (D,) in that order."""
         counts = torch.cat([part.counts for part in parts])
         order = columns.repeat_interleave(counts).argsort(stable=True)
         return cls(torch.cat([part.values for part in parts])[order], counts[columns.argsort()])
 
     def upper(self, column: Tensor, bin_: Tensor) -> Tensor:
+        """The upper edge of each ``bin_`` of each ``column``."""
         first = self.counts.cumsum(0) - self.counts
         return self.values[
             first[column] + torch.minimum(bin_, self.counts[column]).clamp(min=1) - 1
@@ -48,7 +51,7 @@ def find_edges(features: Tensor, weights: Tensor | None, max_bins: int) -> Tenso
         values = ops.sort_columns(features)
     else:
         values, order = sorted_with_order(features.T)
-    # Infinity counts as the largest value, and its place goes to NaN, which sorts last.
+    # Infinity counts as the largest value, and its value goes to NaN, which sorts last.
     values = values.nan_to_num_(nan=torch.inf)
     turn = torch.arange(1, max_bins, device=values.device).expand(len(values), -1).contiguous()
     present = torch.searchsorted(values, torch.full_like(values[:, :1], torch.inf))
@@ -69,8 +72,8 @@ def find_edges(features: Tensor, weights: Tensor | None, max_bins: int) -> Tenso
     if len(crowded):
         own = torch.ones_like(rank[crowded]).cumsum(1) if weights is None else running[crowded]
         quantile[crowded] = _capped_quantiles(values[crowded], own, max_bins)
-    place = torch.where(few, torch.searchsorted(rank, turn.int()), quantile).clamp(0, last)
-    low = values.gather(1, place)
+    index = torch.where(few, torch.searchsorted(rank, turn.int()), quantile).clamp(0, last)
+    low = values.gather(1, index)
     high = values.gather(1, torch.searchsorted(values, low, right=True).clamp(max=last)).double()
     middle = low.double() / 2 + high / 2
     edges = middle.where(middle < high, low.double()).where(
@@ -81,12 +84,12 @@ def find_edges(features: Tensor, weights: Tensor | None, max_bins: int) -> Tenso
 
 
 def _capped_quantiles(values: Tensor, running: Tensor, max_bins: int) -> Tensor:
-    """Places of quantiles at which no one value, however common, counts for more than a bin."""
+    """Indices of quantiles at which no one value, however common, counts for more than a bin."""
     is_last = (values != values.roll(-1, 1)) & values.isfinite()
     through = (running * is_last).cummax(1).values
     shares = through.diff(dim=1, prepend=through[:, :1] * 0).double() / through[:, -1:]
     capped = (shares * 2**40).round().long()
-    for _ in range(6):
+    for _ in range(_CAPPING_PASSES):
         capped = torch.minimum(capped, capped.sum(1, keepdim=True) // max_bins + 1)
     running, turn = capped.cumsum(1), torch.arange(1, max_bins, device=values.device)
     return torch.searchsorted(running, turn * running[:, -1:] // max_bins)

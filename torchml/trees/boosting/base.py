@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -11,36 +12,53 @@ from torch import Tensor
 
 from torchml.base.data.inputs import as_table, read_target
 from torchml.base.data.rows import Rows
-from torchml.base.estimators.batch import prefix_groups
-from torchml.base.estimators.model import Fits
+from torchml.base.estimators.batch import Batch, prefix_groups
+from torchml.base.estimators.state import Learned
 from torchml.base.estimators.table import weighed_rows
 from torchml.core import processes
 from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
-from torchml.core.progress import Progress, portion, silent
+from torchml.core.progress import Steps, rescaled
 from torchml.core.random import draw, resolve_seed
 from torchml.core.sparse import Sparse, stacked
 from torchml.core.tensors import to_tensor
 from torchml.losses import Loss
-from torchml.trees.binning.bins import Binned
-from torchml.trees.boosting.training import Booster, Resumed, Task, boost, choose_rounds
-from torchml.trees.inspection.methods import ExplainedTrees
-from torchml.trees.nodes import on_device
-from torchml.trees.predictor import Ensemble, add_trees
+from torchml.ops.layout import on_device
+from torchml.trees.batch import Ensemble, FittedTrees
+from torchml.trees.binning.bins import BinnedFold
+from torchml.trees.boosting.early_stopping import EarlyStopping
+from torchml.trees.boosting.training import (
+    TRIAL_VALIDATION_SHARE,
+    Booster,
+    Trainer,
+    TrainingSet,
+    WarmStart,
+)
+from torchml.trees.inspection.methods import ExplainableTrees
+from torchml.trees.predictor import add_trees
 from torchml.trees.sampling import held_out
+from torchml.trees.state import BoostingState, inverse_link
 
 _MOST_ROUNDS = 1000
-_ROWS_FOR_TRIALS = 100
-_ROWS_FOR_ONE_TRIAL = 10_000
-_ROWS_TO_HURRY = 100_000
+# The slow rate scores better, and serves where the rounds are found and the rows are few enough.
+_SLOW_RATE, _USUAL_RATE, _ROWS_FOR_USUAL_RATE = 0.05, 0.1, 100_000
+# Trials find the number of rounds. Too few rows tell nothing, and many need only one split.
+_ROWS_FOR_TRIALS, _ROWS_FOR_ONE_TRIAL, _MOST_TRIALS = 100, 10_000, 5
+_TRIALS_PROGRESS = 0.6  # about their share of a fit's time
 _VALIDATION = 2**31  # the counter of the seed for the validation rows; trees use the lower ones
+_UNSAVED_LOSS = "custom"  # what a model file holds in place of a loss function
 
 
-class BoostedTrees(ExplainedTrees):
+class BoostedTrees(ExplainableTrees):
+    """An estimator that adds up trees, each fitted to the gradient that the earlier ones leave."""
+
     _batched = (
         *("n_estimators", "learning_rate", "l2_regularization", "subsample"),
         *("max_depth", "max_leaf_nodes", "min_samples_leaf", "max_features"),
     )
     _prefix = "n_estimators"
+    state_: BoostingState
+    n_iter_ = Learned[int]()
+
     loss: Any
     n_estimators: int | None
     learning_rate: float | None
@@ -55,6 +73,10 @@ class BoostedTrees(ExplainedTrees):
     def _loss(self, classes: int) -> Loss:
         """The loss that the options name."""
 
+    def _has_log_link(self) -> bool:
+        """Whether that loss fits the logarithm of the prediction."""
+        return False
+
     def fit(
         self,
         X: Any,
@@ -65,7 +87,17 @@ class BoostedTrees(ExplainedTrees):
         y_val: Any = None,
         sample_weight_val: Any = None,
     ) -> Self:
-        """Fit to ``X`` and ``y``. With ``X_val`` and ``y_val``, those rows decide when to stop."""
+        """Fit to ``X`` and ``y``. With ``X_val`` and ``y_val``, those rows decide when to stop.
+
+        Parameters
+        ----------
+        X_val : table, default=None
+            Validation rows, with the columns of ``X``. The trees learn nothing from them.
+        y_val : array-like of shape (n_validation_rows,), default=None
+            Their target.
+        sample_weight_val : array-like of shape (n_validation_rows,), default=None
+            Their weights in the validation loss.
+        """
         if (X_val is None) != (y_val is None):
             raise InputError("Give both X_val and y_val, or neither.")
         if X_val is None and sample_weight_val is not None:
@@ -74,24 +106,20 @@ class BoostedTrees(ExplainedTrees):
             raise InputError("X_val serves to stop early, but early_stopping is False.")
 
         def fit() -> None:
-            rows = self._training_rows(X, y, sample_weight)
-            if X_val is None:
-                self._fit_rows(rows, X)
-            else:
-                self._fit_rows(
-                    self._followed_by(rows, X_val, y_val, sample_weight_val), X, len(rows)
-                )
+            rows, train_count = self._training_rows(X, y, sample_weight), None
+            if X_val is not None:
+                train_count = len(rows)
+                rows = self._with_validation(rows, X_val, y_val, sample_weight_val)
+            self._fit_by(self._fit_batch(Batch([rows], [self]), train_count), rows, X)
 
         self._fitting(fit, X)
         return self
 
-    @property
-    def n_iter_(self) -> int:
-        """The number of rounds that the model keeps."""
-        self._check_fitted()
-        return len(self._forest) // len(self._baseline)
+    def _saved_params(self) -> dict[str, Any]:
+        return super()._saved_params() | ({"loss": _UNSAVED_LOSS} if callable(self.loss) else {})
 
-    def _followed_by(self, rows: Rows, X: Any, y: Any, sample_weight: Any) -> Rows:
+    def _with_validation(self, rows: Rows, X: Any, y: Any, sample_weight: Any) -> Rows:
+        """``rows``, followed by the user's validation rows."""
         table = as_table(X)
         target = read_target(y, len(table), rows.classes is not None).including(rows.classes)
         if target.classes is not None and len(target.classes) > len(rows.classes):
@@ -110,7 +138,7 @@ class BoostedTrees(ExplainedTrees):
 
     def _check_options(self) -> None:
         super()._check_options()
-        if self.loss == "custom":
+        if self.loss == _UNSAVED_LOSS:
             raise InputError("A model file keeps no loss function. Set loss again before fitting.")
         if self.n_estimators is not None:
             check_integer("n_estimators", self.n_estimators, 1)
@@ -127,25 +155,60 @@ class BoostedTrees(ExplainedTrees):
         check_number("tol", self.tol, 0)
 
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
-        return outputs * (
-            80 * rows + 72 * int(self.n_estimators or 3 * _MOST_ROUNDS) * self._most_nodes(rows)
+        rounds = int(self.n_estimators or 3 * _MOST_ROUNDS)  # with those of the trials
+        return outputs * (80 * rows + 72 * rounds * self._most_nodes(rows))
+
+    def _fit_batch(self, batch: Batch, train_count: int | None = None) -> Steps[FittedTrees]:
+        """Fit the batch. Rows after the first ``train_count`` are the user's validation set."""
+        folds, models, classes = batch.folds, batch.candidates, batch.class_count
+        loss, seed = self._loss(classes), processes.gathered(resolve_seed(self.random_state))[0]
+        self._check_loss(loss, folds)
+        binned, bins = self._bin(folds, -1, train_count)
+        if bins.is_monotonic and loss.leaf_quantile is not None:
+            raise InputError(f"monotonic_cst cannot be kept with the loss {self.loss!r}.")
+        sets = [self._training_set(rows, seed, train_count) for rows in folds]
+        warm = self._warm_start_on(folds[0], binned[0]) if self._is_warm() else None
+        groups, done = prefix_groups(models), warm.rounds if warm else 0
+        boosters, undecided = [], []
+        for fold, rows in enumerate(folds):
+            for group in groups:
+                model = models[group[-1]]
+                if model.n_estimators is None and not sets[fold].has_validation:
+                    undecided.append(len(boosters))
+                lengths = {i: int(models[i].n_estimators or _MOST_ROUNDS) - done for i in group}
+                boosters.append(
+                    model._booster(fold, train_count or rows.count, rows.width, lengths)
+                )
+
+        trainer, start = Trainer(bins, loss, seed, batch.dropped), 0.0
+        if undecided:
+            trial_sets = [self._trial_sets(*pair, seed) for pair in zip(folds, sets, strict=True)]
+            trials = trainer.choose_rounds([boosters[index] for index in undecided], trial_sets)
+            found = yield from rescaled(trials, 0, start := _TRIALS_PROGRESS)
+            for index, rounds in zip(undecided, found, strict=True):
+                lengths = dict.fromkeys(boosters[index].lengths, rounds)
+                boosters[index] = replace(boosters[index], lengths=lengths)
+        boosted = yield from rescaled(trainer.boost(sets, boosters, warm), start, 1 - start)
+
+        ensembles: list[list[Ensemble]] = [[] for _ in folds]
+        for booster, own, baseline in zip(
+            boosters, boosted.indices, boosted.baselines, strict=True
+        ):
+            wanted = booster.wanted(batch.dropped).items()
+            lengths = {i: loss.outputs * booster.stopping.best_round(n) for i, n in wanted}
+            ensembles[booster.fold].append(Ensemble(own, baseline, lengths))
+        log_link = self._has_log_link()
+        return FittedTrees(
+            boosted.trees,
+            ensembles,
+            edges=[fold.edges for fold in binned],
+            levels=[fold.levels for fold in binned],
+            candidate_count=len(models),
+            link=lambda raw, _: inverse_link(raw, classes, log_link),
+            make_state=partial(BoostingState, log_link=log_link),
         )
 
-    def _fit_rows(self, rows: Rows, X: Any, learned: int | None = None) -> None:
-        if not self._is_warm() or self._still_to_grow(self.n_estimators or 0, self.n_iter_, rows):
-            self._adopt(self._fit_batch([rows], [self], rows.class_count, silent, learned), rows, X)
-
-    def _fit_batch(
-        self,
-        folds: Sequence[Rows],
-        candidates: Sequence[Any],
-        classes: int,
-        progress: Progress,
-        learned: int | None = None,
-    ) -> Fits:
-        """Rows after the first ``learned`` are the user's validation set."""
-        loss, runs = self._loss(classes), prefix_groups(candidates)
-        seed = processes.gathered(resolve_seed(self.random_state))[0]
+    def _check_loss(self, loss: Loss, folds: Sequence[Rows]) -> None:
         if processes.count() > 1 and not loss.is_shareable:
             name = "A loss function" if callable(self.loss) else f"The loss {self.loss!r}"
             raise InputError(
@@ -154,78 +217,59 @@ class BoostedTrees(ExplainedTrees):
             )
         for rows in folds:
             loss.check_target(rows.target)
-        binned, bins = self._bin(folds, -1, learned)
-        if bins.is_monotonic and loss.leaf_quantile is not None:
-            raise InputError(f"monotonic_cst cannot be kept with the loss {self.loss!r}.")
-        tasks = [
-            Task(rows.target, self._weights(rows, learned), self._validation(rows, seed, learned))
-            for rows in folds
-        ]
-        resumed = self._resumed(folds[0], binned[0]) if self._is_warm() else None
-        done, stopping = resumed.rounds if resumed else 0, (self.n_iter_no_change, self.tol)
-        boosters, undecided = [], []
-        for fold, rows in enumerate(folds):
-            for model in (candidates[run[-1]] for run in runs):
-                boosters.append(model._booster(fold, learned or rows.count, rows.width, done))
-                if model.n_estimators is None and not tasks[fold].is_watched:
-                    undecided.append(boosters[-1])
-        if undecided:
-            trials = [
-                self._trials(rows, task, seed) for rows, task in zip(folds, tasks, strict=True)
-            ]
-            choose_rounds(undecided, trials, bins, loss, stopping, seed, portion(progress, 0, 0.6))
-            progress = portion(progress, 0.6, 0.4)
-        trees, owner, baselines = boost(
-            tasks, bins, boosters, loss, stopping, seed, resumed, progress
+
+    def _booster(self, fold: int, rows: int, width: int, lengths: dict[int, int]) -> Booster:
+        is_slow = self.n_estimators is None and rows < _ROWS_FOR_USUAL_RATE
+        return Booster(
+            fold,
+            self._limits(fold, rows, width),
+            lengths,
+            training_set=fold,
+            learning_rate=self.learning_rate or (_SLOW_RATE if is_slow else _USUAL_RATE),
+            l2=math.nan if self.l2_regularization is None else self.l2_regularization,
+            subsample=self.subsample,
+            stopping=EarlyStopping(self.n_iter_no_change, self.tol),
         )
-        own = owner.argsort(stable=True).split(owner.bincount().tolist())
-        ensembles: list[list[Ensemble]] = [[] for _ in folds]
-        for number, booster in enumerate(boosters):
-            run = runs[number % len(runs)]
-            wanted = {
-                place: (candidates[place].n_estimators or booster.rounds) - done for place in run
-            }
-            lengths = {place: loss.outputs * booster.best_round(n) for place, n in wanted.items()}
-            ensembles[booster.fold].append(Ensemble(trees, own[number], baselines[number], lengths))
-        return self._fits(ensembles, binned, classes)
 
-    def _resumed(self, rows: Rows, binned: Binned) -> Resumed:
-        forest = on_device(self._forest, rows.target.device)
-        baseline = rows.target.new_tensor(self._baseline)
-        raw = baseline.repeat(len(rows), 1)
-        add_trees(binned.as_trained(rows.features()), forest, range(len(forest)), raw)
-        return Resumed(self.n_iter_, baseline, raw.T.contiguous())
+    def _training_set(self, rows: Rows, seed: int, train_count: int | None) -> TrainingSet:
+        """The rows, and those that the model stops by: the user's, a random share, or none."""
+        weights = self._weights(rows, train_count)
+        if train_count or self.early_stopping in ("auto", False):
+            held = torch.arange(train_count or len(rows), len(rows), device=weights.device)
+        else:
+            held = held_out(rows, draw(seed, _VALIDATION), self.validation_fraction, 1)[0]
+        return TrainingSet(rows.target, weights, held)
 
-    def _booster(self, fold: int, rows: int, width: int, done: int) -> Booster:
-        l2 = math.nan if self.l2_regularization is None else self.l2_regularization
-        slowly = self.n_estimators is None and rows < _ROWS_TO_HURRY
-        rate = self.learning_rate or (0.05 if slowly else 0.1)
-        rounds = int(self.n_estimators or _MOST_ROUNDS) - done
-        rates = [rate, l2, self.subsample]
-        return Booster(fold, self._limits(fold, rows, width), rounds, rates)
-
-    def _validation(self, rows: Rows, seed: int, learned: int | None) -> Tensor:
-        """The rows that the model itself stops by: the user's, a random share, or none."""
-        if learned or self.early_stopping in ("auto", False):
-            return torch.arange(learned or len(rows), len(rows), device=rows.target.device)
-        return held_out(rows, draw(seed, _VALIDATION), self.validation_fraction, 1)[0]
-
-    def _trials(self, rows: Rows, task: Task, seed: int) -> list[Task]:
+    def _trial_sets(self, rows: Rows, whole: TrainingSet, seed: int) -> list[TrainingSet]:
         """Splits on which to find the number of rounds: the fewer the rows, the more splits."""
         if rows.count < _ROWS_FOR_TRIALS or not self.early_stopping:
             return []
-        count = min(5, math.ceil(_ROWS_FOR_ONE_TRIAL / rows.count))
-        sets = held_out(rows, draw(seed, _VALIDATION), 0.2, count)
-        return [replace(task, validation=held) for held in sets]
+        count = min(_MOST_TRIALS, math.ceil(_ROWS_FOR_ONE_TRIAL / rows.count))
+        splits = held_out(rows, draw(seed, _VALIDATION), TRIAL_VALIDATION_SHARE, count)
+        return [replace(whole, validation=held) for held in splits]
 
-    def _tree_share(self) -> float:
-        return 1.0
+    def _size(self) -> int:
+        return self.state_.n_iter
 
-    def _stages(self, X: Any) -> Iterator[Tensor]:
+    def _check_warm_start(self, rows: Rows) -> None:
+        if self.state_.log_link != self._has_log_link():
+            raise InputError("A warm start cannot change between a loss on logarithms and another.")
+        super()._check_warm_start(rows)
+
+    def _warm_start_on(self, rows: Rows, binned: BinnedFold) -> WarmStart:
+        """The fitted model's raw scores of ``rows``, read as in training."""
+        forest = on_device(self.state_.forest, rows.target.device)
+        baseline = rows.target.new_tensor(self.state_.baseline)
+        raw = baseline.repeat(len(rows), 1)
+        add_trees(binned.as_trained(rows.features()), forest, range(len(forest)), raw)
+        return WarmStart(self.state_.n_iter, baseline, raw.T.contiguous())
+
+    def _staged_raw(self, X: Any) -> Iterator[Tensor]:
         """The raw prediction (N, K) after each round."""
-        features, forest = self._for_trees(self._read_fitted(X))
-        totals = forest.value.new_tensor(self._baseline).repeat(len(features), 1)
-        outputs = len(self._baseline)
+        features = self._read_fitted(X)
+        features, forest = self.state_.prepared(features)
+        totals = forest.value.new_tensor(self.state_.baseline).repeat(len(features), 1)
+        outputs = len(self.state_.baseline)
         for first in range(0, len(forest), outputs):
             add_trees(features, forest, range(first, first + outputs), totals)
             yield totals.clone()

@@ -1,15 +1,13 @@
-"""Gradient boosting."""
+"""The gradient boosting estimators."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from torch import Tensor
-
-from torchml.base.data.rows import Rows
 from torchml.base.estimators.model import Classifier, Regressor
+from torchml.base.estimators.state import state_of
 from torchml.base.estimators.table import as_output
 from torchml.core.devices import DeviceLike
-from torchml.core.errors import InputError, check_choice, check_number
+from torchml.core.errors import check_choice, check_number
 from torchml.core.random import RandomState
 from torchml.losses import (
     CustomLoss,
@@ -26,19 +24,79 @@ _LOG_LOSSES = ("poisson", "gamma", "tweedie")
 
 
 class GradientBoostingRegressor(Regressor, BoostedTrees):
-    """Histogram gradient boosting for numbers. docs/trees.md describes the options.
+    """Histogram gradient boosting for a numeric target.
+
+    It takes numbers, text, categories, dates and missing values as they are, and by default finds
+    its own number of rounds.
 
     Parameters
     ----------
-    loss : str or function
-        "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma" or "tweedie";
-        or ``loss(raw, y)``, in torch, giving one value per row. The model then predicts ``raw``.
-    quantile : float
-        The level of the quantile loss.
-    power : float
-        Of the Tweedie loss, from 1 (Poisson) to 2 (gamma).
-    huber_delta : float, optional
-        Where the Huber loss turns linear. By default, twice the median residual of each round.
+    loss : str or callable, default="squared_error"
+        One of "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma" and
+        "tweedie"; or a function ``loss(raw, y)``, in torch, that gives one value per row. With a
+        function the model predicts ``raw``.
+    quantile : float, default=None
+        The level, between 0 and 1, that the quantile loss needs.
+    power : float, default=1.5
+        The power of the Tweedie loss, from 1 (Poisson) to 2 (gamma).
+    huber_delta : float, default=None
+        Where the Huber loss turns linear. None takes twice each round's median residual.
+    n_estimators : int, default=None
+        The number of rounds. None finds it, up to 1,000, from trial fits that each hold out a fifth
+        of the rows; with fewer than 100 rows, or with ``early_stopping=False``, None is 200.
+    learning_rate : float, default=None
+        What each tree's values are multiplied by. None is 0.05 if ``n_estimators`` is None and
+        there are fewer than 100,000 rows, and else 0.1.
+    max_depth : int or None, default=7
+        The most splits from a root to a leaf. None sets no limit.
+    max_leaf_nodes : int, default=None
+        The most leaves of a tree, which then splits its best leaf first. None sets no limit.
+    min_samples_leaf : int or float, default=3
+        The fewest rows in a leaf, whatever their weights, as a count or a share of all.
+    l2_regularization : float, default=None
+        Added to each leaf's Hessian. None is 1, or one row's worth where the weights or the
+        target's units make that far less.
+    max_features : int, float, str or None, default="auto"
+        The columns that each node tries: a count, a share, "sqrt", "log2", "auto" for 40% and at
+        least 4, or None for all.
+    subsample : float, default=1.0
+        The share of the rows, drawn afresh, that each round learns from.
+    max_bins : int, default=255
+        The most bins that a column's values are sorted into, from 2 to 255.
+    categorical_features : "from_dtype" or array-like, default="from_dtype"
+        Further columns to split as categories, by name, index or mask. Columns of text or
+        categories always are.
+    monotonic_cst : array-like or dict, default=None
+        For each column, or by name: 1 if the prediction may only rise with it, -1 if it may only
+        fall, and else 0. It needs one numeric target, or two classes.
+    warm_start : bool, default=False
+        Whether another ``fit`` keeps the trees and adds to them, up to ``n_estimators``.
+    early_stopping : "auto" or bool, default="auto"
+        True holds out ``validation_fraction`` of the rows for good, and keeps the rounds up to the
+        best. "auto" stops early only in the trial fits, or by ``X_val``. False never does.
+    validation_fraction : float, default=0.1
+        The share of the rows that ``early_stopping=True`` holds out.
+    n_iter_no_change : int, default=40
+        The rounds without a better validation loss after which to stop.
+    tol : float, default=0.0
+        How far the validation loss must fall to count as better.
+    random_state : int, RandomState or None, default=0
+        Seeds the choice of columns, of each round's rows, and of the validation rows.
+    device : str or torch.device, default="auto"
+        Where to compute. "auto" takes a GPU if there is one.
+
+    Attributes
+    ----------
+    n_iter_ : int
+        The number of rounds that the model keeps.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share of the loss that all splits removed.
+    expected_value_ : float or ndarray
+        The raw prediction when no column is known, to which ``shap_values`` add.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if the table had any.
 
     Examples
     --------
@@ -81,9 +139,9 @@ class GradientBoostingRegressor(Regressor, BoostedTrees):
     huber_delta: float | None
 
     def staged_predict(self, X: Any) -> Iterator[Any]:
-        """The predictions after each round."""
-        for raw in self._stages(X):
-            yield as_output(self._linked(raw)[:, 0], X)
+        """Yield the predictions after each round."""
+        for raw in self._staged_raw(X):
+            yield as_output(self.state_.predictions(raw)[:, 0], X)
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -109,30 +167,81 @@ class GradientBoostingRegressor(Regressor, BoostedTrees):
             return QuantileLoss(float(self.quantile or 0))
         return QuantileLoss(0.5) if self.loss == "absolute_error" else SquaredLoss()
 
-    def _fit_rows(self, rows: Rows, X: Any, learned: int | None = None) -> None:
-        if self._is_warm() and self._log_link != (self.loss in _LOG_LOSSES):
-            raise InputError("A warm start cannot change between a loss on logarithms and another.")
-        super()._fit_rows(rows, X, learned)
-        self._log_link: bool = self.loss in _LOG_LOSSES
-
-    def _finish(self, totals: Tensor, trees: int, classes: int) -> Tensor:
-        return self._loss(0).link(totals)
-
-    def _linked(self, raw: Tensor) -> Tensor:
-        return raw.exp() if self._log_link else raw
-
-    def _predict(self, features: Any) -> Tensor:
-        return self._linked(self._totals(features))
+    def _has_log_link(self) -> bool:
+        return self.loss in _LOG_LOSSES
 
 
 class GradientBoostingClassifier(Classifier, BoostedTrees):
-    """Histogram gradient boosting for classes. docs/trees.md describes the options.
+    """Histogram gradient boosting for classes.
+
+    It takes numbers, text, categories, dates and missing values as they are, and by default finds
+    its own number of rounds.
 
     Parameters
     ----------
-    loss : "log_loss" or function
-        ``loss(raw, y)``, in torch, gives one value per row. For two classes ``raw`` is the log
-        odds and ``y`` is 0.0 or 1.0; for more, they are as ``cross_entropy`` takes them.
+    loss : "log_loss" or callable, default="log_loss"
+        A function ``loss(raw, y)``, in torch, gives one value per row. For two classes ``raw`` is
+        the log odds and ``y`` is 0.0 or 1.0; for more, they are as ``cross_entropy`` takes them.
+    class_weight : "balanced" or dict, default=None
+        Factors on the rows' weights, by label. "balanced" gives all classes the same total.
+    n_estimators : int, default=None
+        The number of rounds. None finds it, up to 1,000, from trial fits that each hold out a fifth
+        of the rows; with fewer than 100 rows, or with ``early_stopping=False``, None is 200.
+    learning_rate : float, default=None
+        What each tree's values are multiplied by. None is 0.05 if ``n_estimators`` is None and
+        there are fewer than 100,000 rows, and else 0.1.
+    max_depth : int or None, default=7
+        The most splits from a root to a leaf. None sets no limit.
+    max_leaf_nodes : int, default=None
+        The most leaves of a tree, which then splits its best leaf first. None sets no limit.
+    min_samples_leaf : int or float, default=3
+        The fewest rows in a leaf, whatever their weights, as a count or a share of all.
+    l2_regularization : float, default=None
+        Added to each leaf's Hessian. None is 1, or one row's worth where the weights or the
+        target's units make that far less.
+    max_features : int, float, str or None, default="auto"
+        The columns that each node tries: a count, a share, "sqrt", "log2", "auto" for 40% and at
+        least 4, or None for all.
+    subsample : float, default=1.0
+        The share of the rows, drawn afresh, that each round learns from.
+    max_bins : int, default=255
+        The most bins that a column's values are sorted into, from 2 to 255.
+    categorical_features : "from_dtype" or array-like, default="from_dtype"
+        Further columns to split as categories, by name, index or mask. Columns of text or
+        categories always are.
+    monotonic_cst : array-like or dict, default=None
+        For each column, or by name: 1 if the prediction may only rise with it, -1 if it may only
+        fall, and else 0. It needs one numeric target, or two classes.
+    warm_start : bool, default=False
+        Whether another ``fit`` keeps the trees and adds to them, up to ``n_estimators``.
+    early_stopping : "auto" or bool, default="auto"
+        True holds out ``validation_fraction`` of the rows for good, and keeps the rounds up to the
+        best. "auto" stops early only in the trial fits, or by ``X_val``. False never does.
+    validation_fraction : float, default=0.1
+        The share of the rows that ``early_stopping=True`` holds out.
+    n_iter_no_change : int, default=40
+        The rounds without a better validation loss after which to stop.
+    tol : float, default=0.0
+        How far the validation loss must fall to count as better.
+    random_state : int, RandomState or None, default=0
+        Seeds the choice of columns, of each round's rows, and of the validation rows.
+    device : str or torch.device, default="auto"
+        Where to compute. "auto" takes a GPU if there is one.
+
+    Attributes
+    ----------
+    n_iter_ : int
+        The number of rounds that the model keeps.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share of the loss that all splits removed.
+    expected_value_ : float or ndarray
+        The raw prediction when no column is known, to which ``shap_values`` add.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in the order of the columns of ``predict_proba``.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if the table had any.
 
     Examples
     --------
@@ -169,22 +278,22 @@ class GradientBoostingClassifier(Classifier, BoostedTrees):
 
     def decision_function(self, X: Any) -> Any:
         """The log odds of the second class (N,), or a score for each of many (N, classes)."""
-        return as_output(self._apply(self._totals, X).squeeze(1), X)
+        return as_output(self._apply(state_of(self).totals, X).squeeze(1), X)
 
     def staged_decision_function(self, X: Any) -> Iterator[Any]:
-        """``decision_function`` after each round."""
-        for raw in self._stages(X):
+        """Yield ``decision_function`` after each round."""
+        for raw in self._staged_raw(X):
             yield as_output(raw.squeeze(1), X)
 
     def staged_predict_proba(self, X: Any) -> Iterator[Any]:
-        """``predict_proba`` after each round."""
-        for raw in self._stages(X):
-            yield as_output(self._finish(raw, 0, self._class_count()).contiguous(), X)
+        """Yield ``predict_proba`` after each round."""
+        for raw in self._staged_raw(X):
+            yield as_output(self.state_.predictions(raw).contiguous(), X)
 
     def staged_predict(self, X: Any) -> Iterator[Any]:
-        """``predict`` after each round."""
-        for raw in self._stages(X):
-            yield self._labels(self._finish(raw, 0, self._class_count()).argmax(1), X)
+        """Yield ``predict`` after each round."""
+        for raw in self._staged_raw(X):
+            yield self._labels(self.state_.predictions(raw).argmax(1), X)
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -194,6 +303,3 @@ class GradientBoostingClassifier(Classifier, BoostedTrees):
     def _loss(self, classes: int) -> Loss:
         usual = default_loss(classes)
         return CustomLoss(self.loss, usual, classes) if callable(self.loss) else usual
-
-    def _finish(self, totals: Tensor, trees: int, classes: int) -> Tensor:
-        return default_loss(classes).link(totals.T).T

@@ -1,4 +1,4 @@
-"""One round of boosting, for all the boosters that still run."""
+"""Growing one round of trees, for all the boosters that still run."""
 
 from dataclasses import dataclass
 
@@ -13,25 +13,25 @@ from torchml.losses import Loss
 from torchml.losses.custom import line_search, weighted_total
 from torchml.ops.layout import COUNT, GRADIENT, HESSIAN, Bins, Grown, TreeJobs
 from torchml.trees.binning.categories import level_cost
-from torchml.trees.fixed_point import GRADIENT_BITS, quantise
+from torchml.trees.fixed_point import GRADIENT_BITS, to_fixed_point
 from torchml.trees.nodes import Trees
-from torchml.trees.sampling import by_number
+from torchml.trees.sampling import ROW_SAMPLE_COUNTER, map_row_numbers
 
-_SAMPLING = 4  # the counter of a round's first key for its rows; the root uses the lower ones
+# The share of the gain that a category's levels bring by chance which counts against its split.
 _LEVEL_COST = 0.5
 
 
 @dataclass(frozen=True)
-class State:
+class ActiveBoosters:
     """The A boosters that still run."""
 
-    number: Tensor  # (A,)
-    first: Tensor  # (A, 1) the number of this process's first row
+    number: Tensor  # (A,) its index among all boosters
+    first_row: Tensor  # (A, 1) the number of this process's first row
     raw: Tensor  # (A, K, N)
     target: Tensor  # (A, N)
     weights: Tensor  # (A, N) zero for validation rows and padding; bytes, if the rest are 1
-    watched: Tensor  # (A, V) the validation rows
-    watched_weights: Tensor  # (A, V) summing to 1
+    validation: Tensor  # (A, V) the validation rows
+    validation_weights: Tensor  # (A, V) summing to 1
     limits: Tensor  # (A, 8)
     hessian_bits: Tensor  # (A, 1)
     learning_rate: Tensor  # (A, 1)
@@ -39,27 +39,29 @@ class State:
     subsample: Tensor  # (A, 1)
     least_hessian: Tensor  # (A, 1)
 
-    def __getitem__(self, kept: list[int]) -> "State":
+    def __getitem__(self, kept: list[int]) -> "ActiveBoosters":
         at = self.number.new_tensor(kept)
-        return State(**{name: values[at] for name, values in vars(self).items()})
+        return ActiveBoosters(**{name: values[at] for name, values in vars(self).items()})
 
 
-def take_step(state: State, bins: Bins, loss: Loss, keys: Tensor, samples: bool) -> Trees:
-    """Grow a tree for each booster and output, from ``keys`` (K,), and add it to ``state.raw``."""
-    weights = _sampled(state, keys[0]) if samples else state.weights
-    gradients, hessians = loss.for_round(state.raw, state.target, weights).derivatives(
-        state.raw, state.target
+def grow_round(
+    active: ActiveBoosters, bins: Bins, loss: Loss, keys: Tensor, is_sampled: bool
+) -> Trees:
+    """Grow a tree for each booster and output, from ``keys`` (K,), and add it to ``active.raw``."""
+    weights = _subsampled(active, keys[0]) if is_sampled else active.weights
+    gradients, hessians = loss.for_round(active.raw, active.target, weights).derivatives(
+        active.raw, active.target
     )
     is_newton: list[bool] = []
     if loss.needs_line_search:
         curved = ((hessians > 0) | (weights[:, None] == 0)).flatten(1).all(1)
         hessians, is_newton = hessians.where(curved[:, None, None], 1), curved.tolist()
-    gradients, gradient_scale = quantise(gradients, weights, GRADIENT_BITS)
-    hessians, hessian_scale = quantise(hessians, weights, state.hessian_bits, least=1)
+    gradients, gradient_scale = to_fixed_point(gradients, weights, GRADIENT_BITS)
+    hessians, hessian_scale = to_fixed_point(hessians, weights, active.hessian_bits, least=1)
     gradients, hessians = gradients.flatten(0, 1)[..., None], hessians.flatten(0, 1)
-    l2, least = ((bound * hessian_scale).flatten() for bound in (state.l2, state.least_hessian))
+    l2, least = ((bound * hessian_scale).flatten() for bound in (active.l2, active.least_hessian))
     cost = _LEVEL_COST * level_cost(gradients, hessians) if bins.set_words else 0 * l2
-    limits = state.limits.repeat_interleave(loss.outputs, dim=0)
+    limits = active.limits.repeat_interleave(loss.outputs, dim=0)
     penalties = torch.stack([l2, least, cost], dim=1)
     grown = ops.grow_trees(
         bins, TreeJobs(gradients, hessians, limits, keys.repeat(len(weights)), penalties)
@@ -72,52 +74,58 @@ def take_step(state: State, bins: Bins, loss: Loss, keys: Tensor, samples: bool)
         torch.maximum(grown.nodes[:, HESSIAN], least[tree]) + l2[tree]
     ) / hessian_scale.flatten()[tree]
     value = -gradient / hessian
-    merit = -gradient * value
+    loss_reduction = -gradient * value
     if loss.leaf_quantile is not None:
-        value = _leaf_quantiles(state, weights, grown, tree, loss.leaf_quantile)
+        value = _leaf_quantiles(active, weights, grown, tree, loss.leaf_quantile)
     if loss.longest_step is not None:
         value = value.clamp(-loss.longest_step, loss.longest_step)
-    rate = state.learning_rate[:, 0]
+    rate = active.learning_rate[:, 0]
     if is_newton:
-        rate = rate * _lengths(state, weights, _at_rows(value, grown, state), loss, is_newton)
+        rate = rate * _step_lengths(
+            active, weights, _at_rows(value, grown, active), loss, is_newton
+        )
     value = value * rate[tree // loss.outputs]
-    state.raw.add_(_at_rows(value, grown, state))
-    return Trees.of(grown, value[:, None], merit, grown.nodes[:, COUNT].double())
+    active.raw.add_(_at_rows(value, grown, active))
+    return Trees.of(grown, value[:, None], loss_reduction, grown.nodes[:, COUNT].double())
 
 
-def _at_rows(value: Tensor, grown: Grown, state: State) -> Tensor:
-    return value.index_select(0, grown.leaves.flatten()).view_as(state.raw)
+def _at_rows(value: Tensor, grown: Grown, active: ActiveBoosters) -> Tensor:
+    """The ``value`` of the leaf that each row ends in, shaped like ``active.raw``."""
+    return value.index_select(0, grown.leaves.flatten()).view_as(active.raw)
 
 
-def _sampled(state: State, key: Tensor) -> Tensor:
+def _subsampled(active: ActiveBoosters, key: Tensor) -> Tensor:
     """The weights of a random share of the rows; of all, if that share would be empty."""
-    key, bound = draw(key, _SAMPLING), (state.subsample * 2**32).long()
-    first = state.first if processes.count() > 1 else 0  # alone, all boosters share their draws
-    weights = state.weights * by_number(
-        lambda row: draw(key, first + row) < bound, state.weights.shape[1], key.device
+    key, bound = draw(key, ROW_SAMPLE_COUNTER), (active.subsample * 2**32).long()
+    first = (
+        active.first_row if processes.count() > 1 else 0
+    )  # alone, all boosters share their draws
+    weights = active.weights * map_row_numbers(
+        lambda row: draw(key, first + row) < bound, active.weights.shape[1], key.device
     )
     has_rows = processes.greatest(weights.amax(1, keepdim=True).double()) > 0
-    return weights.where(has_rows, state.weights)
+    return weights.where(has_rows, active.weights)
 
 
 def _leaf_quantiles(
-    state: State, weights: Tensor, grown: Grown, tree: Tensor, level: float
+    active: ActiveBoosters, weights: Tensor, grown: Grown, tree: Tensor, level: float
 ) -> Tensor:
-    residuals, firsts = state.target - state.raw[:, 0], grown.sizes.cumsum(0) - grown.sizes
+    """The quantile (M,) of the residuals in each leaf."""
+    residuals, firsts = active.target - active.raw[:, 0], grown.sizes.cumsum(0) - grown.sizes
     leaves, most = grown.leaves - firsts[:, None].int(), int(grown.sizes.max())
-    place = torch.arange(len(tree), device=tree.device) - firsts[tree]
-    return group_quantiles(residuals, weights, leaves, most, level)[tree, place]
+    index = torch.arange(len(tree), device=tree.device) - firsts[tree]
+    return group_quantiles(residuals, weights, leaves, most, level)[tree, index]
 
 
-def _lengths(
-    state: State, weights: Tensor, steps: Tensor, loss: Loss, is_newton: list[bool]
+def _step_lengths(
+    active: ActiveBoosters, weights: Tensor, steps: Tensor, loss: Loss, is_newton: list[bool]
 ) -> Tensor:
     """How far to follow each step: all the way if it is Newton's and helps, else as is best."""
     lengths = []
-    for place, trusted in enumerate(is_newton):
+    for index, trusted in enumerate(is_newton):
 
-        def objective(length: float, at: int = place) -> float:
-            values = loss.value(state.raw[at] + length * steps[at], state.target[at])
+        def objective(length: float, at: int = index) -> float:
+            values = loss.value(active.raw[at] + length * steps[at], active.target[at])
             return weighted_total(values, weights[at])
 
         lengths.append(1.0 if trusted and objective(1) <= objective(0) else line_search(objective))

@@ -1,25 +1,31 @@
-"""Growing independent trees for every fold and candidate."""
+"""Growing independent trees for every fold and candidate, a chunk of trees at a time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import torch
 from torch import Tensor
 
 from torchml import ops
 from torchml.base.data.rows import Rows
+from torchml.base.estimators.batch import Batch
 from torchml.core.devices import batch_bytes, slices
-from torchml.core.progress import Progress
+from torchml.core.progress import Steps
 from torchml.core.random import draw
 from torchml.core.tensors import fixed_point_scale, stack_padded, weighted_quantile
 from torchml.ops.layout import FOLD, GRADIENT, HESSIAN, Bins, TreeJobs
+from torchml.trees.batch import EnsembleJob
 from torchml.trees.binning.categories import level_cost
-from torchml.trees.fixed_point import GRADIENT_BITS, fold_weights, quantise
-from torchml.trees.nodes import Trees
+from torchml.trees.fixed_point import GRADIENT_BITS, fold_weights, to_fixed_point
+from torchml.trees.forest.bootstrap import bootstrap
+from torchml.trees.nodes import Trees, group_indices
 
-_SAMPLING = 4  # the counter of a tree's key for its bootstrap; its root uses the lower ones
 # Averaging tames noise, so forests pay less for a category's levels than boosting does.
 _LEVEL_COST = 0.05
+# A chunk takes a small part of a batch's memory, so that it stays in the caches, but has enough
+# trees for the threads to share them evenly.
+_CHUNKS_PER_BATCH, _TREES_PER_THREAD = 32, 4
 
 
 @dataclass(frozen=True)
@@ -27,8 +33,8 @@ class Sampling:
     """How the trees of a batch take their rows."""
 
     weights: Sequence[Tensor]  # of each fold
-    draws: Sequence[int] | None  # the size of each fold's bootstrap; None for all rows once
-    least_share: float  # of a tree's weight, in any leaf
+    sizes: Sequence[int] | None  # of each fold's bootstrap; None for every row once
+    min_leaf_share: float  # of a tree's weight
 
 
 @dataclass(frozen=True)
@@ -42,63 +48,79 @@ class _Statistics:
     centre: Tensor  # (F, K)
 
 
-def grow_independent_trees(
-    folds: Sequence[Rows],
-    bins: Bins,
-    limits: Tensor,
-    keys: Tensor,
-    classes: int,
-    sampling: Sampling,
-    progress: Progress,
-) -> Trees:
-    """One tree for each row of ``limits``. Values are means, or shares of classes.
+class ForestGrower:
+    """Grows trees whose values are means, or shares of classes (of two, the second's alone)."""
 
-    With two classes, the share of the second is enough.
-    """
-    stats = _statistics(folds, sampling.weights, classes)
-    rows, outputs = stats.gradients.shape[1:]
-    lengths = limits.new_tensor([len(fold) for fold in folds])
-    cost = stats.unit * 0
-    if bins.set_words:
-        mean = stats.gradients.sum(1, keepdim=True) / stats.hessians.sum(1).double()[:, None, None]
-        cost = _LEVEL_COST * level_cost(
-            stats.gradients - mean * stats.hessians[..., None], stats.hessians
+    def __init__(self, batch: Batch, bins: Bins, sampling: Sampling) -> None:
+        self._batch, self._bins, self._sampling = batch, bins, sampling
+        self._stats = stats = _statistics(batch.folds, sampling.weights, batch.class_count)
+        self._lengths = bins.sizes.new_tensor([len(fold) for fold in batch.folds])
+        self._level_cost = stats.unit * 0
+        if bins.set_words:
+            total = stats.hessians.sum(1).double()[:, None, None]
+            mean = stats.gradients.sum(1, keepdim=True) / total
+            centred = stats.gradients - mean * stats.hessians[..., None]
+            self._level_cost = _LEVEL_COST * level_cost(centred, stats.hessians)
+
+    def grow(
+        self, jobs: Sequence[EnsembleJob], seed: int, first: int
+    ) -> Steps[tuple[Trees, Sequence[Tensor]]]:
+        """All trees, and the indices of each job's own. Those are numbered from ``first`` on."""
+        limits = self._lengths.new_tensor([job.limits for job in jobs])
+        # Read lazily, so that the trees of candidates that are dropped meanwhile are skipped.
+        waiting = (
+            (owner, first + tree)
+            for owner, job in enumerate(jobs)
+            for tree in range(job.length())
+            if tree < job.length(self._batch.dropped)
         )
-    tree_bytes = 8 * rows * (outputs + 4)
-    budget = max(batch_bytes(keys.device) // 32, 4 * torch.get_num_threads() * tree_bytes)
-    parts = []
-    for part in slices(len(keys), tree_bytes, min(budget, batch_bytes(keys.device))):
-        fold = limits[part, FOLD]
+        parts, owners, planned = [], [], sum(job.length() for job in jobs)
+        for part in self._chunks(planned):
+            if chunk := list(islice(waiting, part.stop - part.start)):
+                owner, number = limits.new_tensor(chunk).T
+                parts.append(self._grow_chunk(limits[owner], draw(seed, number)))
+                owners.append(owner)
+                yield part.stop / planned
+        return Trees.joined(parts), group_indices(torch.cat(owners), len(jobs))
+
+    def _chunks(self, trees: int) -> list[slice]:
+        rows, outputs = self._stats.gradients.shape[1:]
+        tree_bytes, most = 8 * rows * (outputs + 4), batch_bytes(self._lengths.device)
+        least = _TREES_PER_THREAD * torch.get_num_threads() * tree_bytes
+        return slices(trees, tree_bytes, min(max(most // _CHUNKS_PER_BATCH, least), most))
+
+    def _grow_chunk(self, limits: Tensor, keys: Tensor) -> Trees:
+        stats, sampling, fold = self._stats, self._sampling, limits[:, FOLD]
         gradients, hessians = stats.gradients[fold], stats.hessians[fold]
-        if sampling.draws is not None:
-            counts = bootstrap(
-                keys[part], lengths[fold], fold.new_tensor(sampling.draws)[fold], rows
-            )
+        if sampling.sizes is not None:
+            sizes = fold.new_tensor(sampling.sizes)[fold]
+            counts = bootstrap(keys, self._lengths[fold], sizes, hessians.shape[1])
             # A sample of nothing but weightless rows would leave the tree empty.
             counts += (hessians * counts).sum(1, keepdim=True) == 0
             gradients *= counts[..., None]
             hessians *= counts
         total = hessians.sum(1).double()
-        penalties = torch.stack([0 * total, sampling.least_share * total, cost[fold]], dim=1)
-        jobs = TreeJobs(gradients, hessians, limits[part], keys[part], penalties, stats.targets)
-        grown = ops.grow_trees(bins, jobs)
-        tree = grown.tree_of_nodes()
+        penalties = [0 * total, sampling.min_leaf_share * total, self._level_cost[fold]]
+        jobs = TreeJobs(gradients, hessians, limits, keys, torch.stack(penalties, 1), stats.targets)
+        grown = ops.grow_trees(self._bins, jobs)
+        tree, is_regression = grown.tree_of_nodes(), not self._batch.class_count
         weight = grown.nodes[:, HESSIAN].double()
         value = grown.nodes[:, GRADIENT:] / weight[:, None]
-        if not classes:
+        if is_regression:
             value *= stats.unit[fold][tree, None]
-        merit = value.square().sum(1).mul_(weight).div_(total[tree])
-        if not classes:
+        loss_reduction = value.square().sum(1).mul_(weight).div_(total[tree])
+        if is_regression:
             value += stats.centre[fold][tree]
-        parts.append(Trees.of(grown, value, merit, weight))
-        progress(part.stop / len(keys))
-    return Trees.joined(parts)
+        return Trees.of(grown, value, loss_reduction, weight)
 
 
 def _statistics(folds: Sequence[Rows], row_weights: Sequence[Tensor], classes: int) -> _Statistics:
+    """The weighted class indicators, or the weighted targets less their median, as integers."""
     weights, targets = fold_weights(row_weights), stack_padded([rows.target for rows in folds])
     ones = torch.ones_like(weights.values[:, None])
-    hessians, hessian_scale = quantise(ones, weights.values, weights.hessian_bits[:, None], least=1)
+    hessians, hessian_scale = to_fixed_point(
+        ones, weights.values, weights.hessian_bits[:, None], least=1
+    )
     hessians = hessians[:, 0]
     if classes:
         counted = torch.arange(classes == 2, classes, device=targets.device)
@@ -122,10 +144,3 @@ def _statistics(folds: Sequence[Rows], row_weights: Sequence[Tensor], classes: i
     return _Statistics(
         gradients.contiguous(), hessians, targets, hessian_scale[:, 0] / scale, centre
     )
-
-
-def bootstrap(keys: Tensor, lengths: Tensor, draws: Tensor, rows: int) -> Tensor:
-    """How often (T, N) each row comes up when each tree ``draws`` from the first ``lengths``."""
-    turn = torch.arange(int(draws.max()), device=keys.device)
-    drawn = (draw(draw(keys, _SAMPLING)[:, None], turn) * lengths[:, None]) >> 32
-    return drawn.new_zeros(len(keys), rows).scatter_add_(1, drawn, (turn < draws[:, None]).long())

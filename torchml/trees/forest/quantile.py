@@ -1,6 +1,5 @@
 """Quantile regression forests (Meinshausen, 2006), calibrated out of bag."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,11 +18,13 @@ from torchml.core.tensors import to_numpy, to_tensor, whole_weights
 from torchml.metrics import r2_score
 from torchml.ops.layout import Forest
 from torchml.trees.forest.base import BaggedTrees
-from torchml.trees.predictor import add_trees
+from torchml.trees.predictor import add_trees, with_leaf_numbers
+from torchml.trees.state import QuantileForestState
 
-_KEPT_PER_LEAF = 6
-_MOST_CALIBRATION_ROWS = 10_000
-_LEAST_CALIBRATION_ROWS = 100
+_KEPT_PER_LEAF = 6  # a hundred trees then pool 600 targets for a row
+# Fewer rows would add more noise than they correct, and more only cost time.
+_LEAST_CALIBRATION_ROWS, _MOST_CALIBRATION_ROWS = 100, 10_000
+_CALIBRATION_STEPS = 1001
 
 
 class QuantileForestRegressor(Regressor, BaggedTrees):
@@ -33,6 +34,48 @@ class QuantileForestRegressor(Regressor, BaggedTrees):
     keep, so they never cross. The levels are corrected until they cover what they claim of the
     out-of-bag rows. One number for ``quantiles`` gives one value per row. ``score`` is the R² of
     the median, and SHAP values explain the forest's mean.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The number of trees.
+    quantiles : float or array-like, default=0.5
+        The levels to predict, between 0 and 1. They can be changed without fitting again.
+    max_depth : int or None, default=None
+        The most splits from a root to a leaf. None sets no limit.
+    max_leaf_nodes : int, default=None
+        The most leaves of a tree, which then splits its best leaf first. None sets no limit.
+    min_samples_split : int or float, default=2
+        The fewest rows that a node needs to split, as a count or a share of all.
+    min_samples_leaf : int or float, default=5
+        The fewest rows in a leaf, whatever their weights, as a count or a share of all.
+    min_weight_fraction_leaf : float, default=0.0
+        The least share of a tree's total weight in any leaf, up to 0.5.
+    max_features : int, float, str or None, default=0.7
+        The columns that each node tries: a count, a share, "sqrt", "log2", "auto" for 40% and at
+        least 4, or None for all.
+    max_samples : int or float, default=None
+        The size of each bootstrap sample, as a count or a share of the rows. None is all.
+    max_bins : int, default=255
+        The most bins that a column's values are sorted into, from 2 to 255.
+    categorical_features : "from_dtype" or array-like, default="from_dtype"
+        Further columns to split as categories, by name, index or mask. Columns of text or
+        categories always are.
+    random_state : int, RandomState or None, default=0
+        Seeds the bootstrap samples, and the choice of columns at each node.
+    device : str or torch.device, default="auto"
+        Where to compute. "auto" takes a GPU if there is one.
+
+    Attributes
+    ----------
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share of the loss that all splits removed.
+    expected_value_ : float or ndarray
+        The raw prediction when no column is known, to which ``shap_values`` add.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if the table had any.
 
     Examples
     --------
@@ -62,10 +105,11 @@ class QuantileForestRegressor(Regressor, BaggedTrees):
     ) -> None:
         self._keep(locals())
 
-    monotonic_cst = None
+    state_: QuantileForestState
+    quantiles: Any
 
     def predict(self, X: Any) -> Any:
-        """The quantiles (N, Q) of each row."""
+        """The quantiles (rows, quantiles) of each row; one value a row for a single number."""
         result = self._apply(self._predict, X)
         return as_output(result if np.ndim(self.quantiles) else result[:, 0], X)
 
@@ -75,9 +119,9 @@ class QuantileForestRegressor(Regressor, BaggedTrees):
         return float(r2_score(y, median, sample_weight=sample_weight))
 
     def _can_batch(self) -> bool:
-        return False
+        return False  # a batch predicts the forest's mean
 
-    def _levels_wanted(self) -> list[float]:
+    def _quantile_levels(self) -> list[float]:
         levels = np.ravel(self.quantiles).tolist()
         if not levels:
             raise InputError("quantiles is empty.")
@@ -87,59 +131,59 @@ class QuantileForestRegressor(Regressor, BaggedTrees):
 
     def _check_options(self) -> None:
         super()._check_options()
-        self._levels_wanted()
+        self._quantile_levels()
 
     def _output_names(self, outputs: int) -> list[str]:
-        return [f"quantile_{level}" for level in self._levels_wanted()]
+        return [f"quantile_{level}" for level in self._quantile_levels()]
 
-    def _fit_rows(self, rows: Rows, X: Any) -> None:
-        super()._fit_rows(rows, X)
-        features, numbered = self._as_trained(rows), with_leaf_numbers(self._forest)
+    def _adopt(self, state: Any, rows: Rows, X: Any) -> None:
+        features, numbered = self._as_trained(rows), with_leaf_numbers(state.forest)
         targets, order = rows.target.sort(stable=True)
-        stride = -(-len(rows) // _MOST_CALIBRATION_ROWS)
+        calibrating = slice(None, None, -(-len(rows) // _MOST_CALIBRATION_ROWS))
         kept, leaves, unseen = [], [], []
-        for tree, counts in enumerate(self._samples(rows)):
+        for tree, counts in enumerate(self._samples(state, rows)):
             leaf = _leaves(features, numbered, tree)
             weights = whole_weights(counts * rows.weights)
-            kept.append(_keep_targets(leaf[order], weights[order], draw(self._key, tree)))
-            leaves.append(leaf[::stride])
-            unseen.append(counts[::stride] == 0)
-        self._targets, self._kept = to_numpy(targets), to_numpy(torch.cat(kept).int())
-        values = targets[torch.cat(kept)]
-        self._calibration = _calibration(
-            values,
+            kept.append(_keep_targets(leaf[order], weights[order], draw(state.seed, tree)))
+            leaves.append(leaf[calibrating])
+            unseen.append(counts[calibrating] == 0)
+        ranks = torch.cat(kept)
+        calibration = _calibration(
+            targets[ranks],
             torch.stack(leaves, 1),
             torch.stack(unseen, 1),
-            rows.target[::stride],
-            rows.weights[::stride],
+            rows.target[calibrating],
+            rows.weights[calibrating],
         )
+        state = QuantileForestState(
+            **vars(state),
+            targets=to_numpy(targets),
+            leaf_ranks=to_numpy(ranks.int()),
+            calibration=calibration,
+        )
+        super()._adopt(state, rows, X)
 
     def _predict(self, features: Matrix) -> Tensor:
-        features, forest = self._for_trees(features)
-        numbered, device = with_leaf_numbers(forest), features.device
-        targets, kept = to_tensor(self._targets, device), to_tensor(self._kept, device)
-        size, known = len(forest) * kept.shape[1], self._calibration
-        levels = np.interp(self._levels_wanted(), np.linspace(0, 1, len(known)), known)
-        place = to_tensor(levels * size - 0.5, device).clamp(0, size - 1)
-        parts = []
-        for rows in slices(len(features), 4 * size, 4 * tile_bytes(device)):
+        state, device = self.state_, features.device
+        features, forest = state.prepared(features)
+        numbered = with_leaf_numbers(forest)
+        targets, kept = to_tensor(state.targets, device), to_tensor(state.leaf_ranks, device)
+        position = to_tensor(state.positions(self._quantile_levels()), device)
+        ends, parts = (position.floor().long(), position.ceil().long()), []
+        for rows in slices(len(features), 4 * len(forest) * kept.shape[1], 4 * tile_bytes(device)):
             leaves = targets.new_zeros(rows.stop - rows.start, len(forest))
             add_trees(features[rows], numbered, range(len(forest)), leaves)  # a column each
             ranks = ops.sort_columns(kept[leaves.long()].flatten(1).T)
-            low, high = (targets[ranks[:, end.long()]] for end in (place.floor(), place.ceil()))
-            parts.append(torch.minimum(low + (high - low) * place.frac(), high))
+            low, high = (targets[ranks[:, end]] for end in ends)
+            parts.append(torch.minimum(low + (high - low) * position.frac(), high))
         return torch.cat(parts)
 
 
-def with_leaf_numbers(forest: Forest) -> Forest:
-    """The same trees, with each leaf's place among all leaves as its value."""
-    return replace(forest, value=((forest.feature < 0).cumsum(0) - 1).double()[:, None])
-
-
 def _leaves(features: Matrix, numbered: Forest, tree: int) -> Tensor:
-    place = numbered.value.new_zeros(len(features), 1)
-    add_trees(features, numbered, range(tree, tree + 1), place)
-    return place[:, 0].long()
+    """The number (N,) of the leaf that each row reaches in one tree."""
+    numbers = numbered.value.new_zeros(len(features), 1)
+    add_trees(features, numbered, range(tree, tree + 1), numbers)
+    return numbers[:, 0].long()
 
 
 def _keep_targets(leaf: Tensor, weights: Tensor, key: int) -> Tensor:
@@ -168,7 +212,7 @@ def _calibration(
     # A target that ties with others falls anywhere among them.
     among = draw(0, torch.arange(len(target), device=target.device)).double() / 2**32
     reached = (torch.cat(below) + among * torch.cat(equal)) / (unseen.sum(1) * values.shape[1])
-    known, steps = ~reached.isnan(), np.linspace(0, 1, 1001)
+    known, steps = ~reached.isnan(), np.linspace(0, 1, _CALIBRATION_STEPS)
     if known.sum() < _LEAST_CALIBRATION_ROWS:
         return steps
     return np.quantile(

@@ -1,6 +1,5 @@
-"""What every tree estimator can say about itself."""
+"""The methods by which every tree estimator explains itself."""
 
-from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from torchml.base.estimators.state import state_of
 from torchml.base.estimators.table import as_output
 from torchml.core.errors import InputError, check_integer
 from torchml.core.sparse import Matrix, dense_tiles
@@ -15,29 +15,27 @@ from torchml.core.tensors import to_numpy
 from torchml.table.schema import Column
 from torchml.trees.base import TreeModel
 from torchml.trees.inspection.text import tree_as_text, value_name
-from torchml.trees.inspection.tree_shap import expected_total, shapley_values
-from torchml.trees.options import column_place
+from torchml.trees.inspection.tree_shap import expected_total, tree_shap_values
+from torchml.trees.options import column_index
 
 
-class ExplainedTrees(TreeModel):
-    @abstractmethod
-    def _tree_share(self) -> float:
-        """What each tree counts for in the raw prediction."""
+class ExplainableTrees(TreeModel):
+    """A tree estimator with importances, SHAP values, partial dependence and printed rules."""
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the loss that all splits removed."""
-        self._check_fitted()
-        feature, gain = to_numpy(self._forest.feature), to_numpy(self._forest.gain)
+        forest = state_of(self).forest
+        feature, gain = to_numpy(forest.feature), to_numpy(forest.gain)
         totals = np.bincount(feature.clip(min=0), gain, self.n_features_in_)
         return totals / (totals.sum() or 1)
 
     @property
     def expected_value_(self) -> Any:
         """The raw prediction when no column is known: a number, or one per class or target."""
-        self._check_fitted()
-        totals = to_numpy(expected_total(self._forest, len(self._baseline)))
-        expected = totals * self._tree_share() + self._baseline
+        state = state_of(self)
+        totals = to_numpy(expected_total(state.forest, len(state.baseline)))
+        expected = totals * state.tree_weight + state.baseline
         return float(expected[0]) if len(expected) == 1 else expected
 
     def shap_values(self, X: Any) -> Any:
@@ -56,8 +54,8 @@ class ExplainedTrees(TreeModel):
         """
 
         def explain(features: Matrix) -> Tensor:
-            values = shapley_values(*self._for_trees(features), len(self._baseline))
-            return values.mul_(self._tree_share()).squeeze(2).contiguous()
+            values = tree_shap_values(*self.state_.prepared(features), len(self.state_.baseline))
+            return values.mul_(self.state_.tree_weight).squeeze(2).contiguous()
 
         return as_output(self._apply(explain, X), X)
 
@@ -66,6 +64,13 @@ class ExplainedTrees(TreeModel):
 
         The values, at most ``points`` of them, are the index: quantiles of the column in ``X``, or
         its commonest categories. The columns are ``prediction`` or ``probability_<class>``.
+
+        Parameters
+        ----------
+        column : str or int
+            The name or the index of the column to vary.
+        points : int, default=20
+            The most values to try.
 
         Examples
         --------
@@ -77,29 +82,36 @@ class ExplainedTrees(TreeModel):
         """
         check_integer("points", points, 2)
         features = self._read_fitted(X)
-        names = [known.name for known in self._columns()]
-        place = column_place("column", column, names, len(names))
-        seen = np.concatenate([to_numpy(t[:, place]).copy() for _, t in dense_tiles(features)])
-        is_category = any(level.column == place for level in self._levels)
-        grid = _grid(seen[~np.isnan(seen)], points, is_category, self._columns()[place])
+        names = [known.name for known in self.state_.columns]
+        index = column_index("column", column, names, len(names))
+        seen = np.concatenate([to_numpy(t[:, index]).copy() for _, t in dense_tiles(features)])
+        is_category = any(level.column == index for level in self.state_.levels)
+        grid = _grid(seen[~np.isnan(seen)], points, is_category, self.state_.columns[index])
         sums: Any = 0
         for _, tile in dense_tiles(features):
             changed, means = tile.clone(), []
             for value in grid.tolist():
-                changed[:, place] = value
+                changed[:, index] = value
                 means.append(self._predict(changed).sum(0) / len(features))
             sums = sums + torch.stack(means)
-        labels = [value_name(self._columns()[place], value) for value in grid.tolist()]
-        index = pd.Index(labels, name=names[place])
-        return pd.DataFrame(to_numpy(sums), index, self._output_names(sums.shape[1]))
+        labels = [value_name(self.state_.columns[index], value) for value in grid.tolist()]
+        values = pd.Index(labels, name=names[index])
+        return pd.DataFrame(to_numpy(sums), values, self._output_names(sums.shape[1]))
 
     def _output_names(self, outputs: int) -> list[str]:
-        if hasattr(self, "classes_"):
-            return [f"probability_{label}" for label in self.classes_.tolist()]
+        if self.state_.classes is not None:
+            return [f"probability_{label}" for label in self.state_.classes.tolist()]
         return ["prediction"] if outputs == 1 else [f"prediction_{k}" for k in range(outputs)]
 
     def export_text(self, tree: int = 0, max_depth: int | None = None) -> str:
         """One tree as indented rules, down to ``max_depth``.
+
+        Parameters
+        ----------
+        tree : int, default=0
+            The index of the tree. Boosting with many classes has one for each class and round.
+        max_depth : int, default=None
+            The deepest level to print. None prints all.
 
         Examples
         --------
@@ -111,13 +123,16 @@ class ExplainedTrees(TreeModel):
         roof not in {reed} or missing: 5 (2 rows)
         """
         self._check_fitted()
-        check_integer("tree", tree, 0, len(self._forest) - 1)
+        check_integer("tree", tree, 0, len(self.state_.forest) - 1)
         if max_depth is not None:
             check_integer("max_depth", max_depth, 1)
-        return tree_as_text(self._forest, tree, self._columns(), self._levels, max_depth)
+        return tree_as_text(
+            self.state_.forest, tree, self.state_.columns, self.state_.levels, max_depth
+        )
 
 
 def _grid(values: np.ndarray, points: int, is_category: bool, column: Column) -> np.ndarray:
+    """The values to try: the commonest, or quantiles that leave out the far tails."""
     distinct, counts = np.unique(values, return_counts=True)
     if not len(distinct):
         raise InputError(f"Column {column.name!r} has no known values in these rows.")

@@ -10,26 +10,31 @@ from torchml.core.errors import printable
 from torchml.ops.layout import Forest, Levels
 from torchml.table.schema import Column
 
-_MOST_NAMED = 12
+_MOST_NAMED = 12  # levels in one rule, which then still fits a line or two
 
 
 def value_name(column: Column, value: float) -> Any:
-    """``value`` as the user wrote it."""
+    """The category, date or number that the trees read as ``value``."""
     if column.kind == "category":
         return column.levels[int(value)]
     return pd.Timestamp(round(value), unit="s") if column.kind == "date" else value
 
 
 def tree_as_text(
-    forest: Forest, tree: int, columns: Sequence[Column], levels: Sequence[Levels], most: int | None
+    forest: Forest,
+    tree: int,
+    columns: Sequence[Column],
+    levels: Sequence[Levels],
+    max_depth: int | None,
 ) -> str:
+    """One line for each node down to ``max_depth``, indented by its depth."""
     root, lines = int(forest.starts[tree]), []
     by_column = {level.column: level for level in levels}
     waiting = [(root, 0, "all rows")]
     while waiting:
         node, depth, rule = waiting.pop()
         feature = int(forest.feature[node])
-        if feature < 0 or depth == most:
+        if feature < 0 or depth == max_depth:
             count = int(forest.count[node])
             values = ", ".join(f"{value:.6g}" for value in forest.value[node].tolist())
             rule += f": {'...' if feature >= 0 else values} ({count:,} row{'s' * (count > 1)})"
@@ -43,7 +48,7 @@ def tree_as_text(
 
 
 def _rules(forest: Forest, node: int, column: Column, levels: Levels | None) -> list[str]:
-    """What sends a row left, and what right."""
+    """The rule that sends a row left at ``node``, and the one that sends it right."""
     missing_side, threshold = int(not forest.missing_left[node]), float(forest.threshold[node])
     if levels is not None:
         numbers = torch.nn.functional.pad(levels.numbers, (0, 1), value=levels.other)

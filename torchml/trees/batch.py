@@ -1,0 +1,77 @@
+"""The trees of a batch, where shorter candidates are the first trees of a longer one."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from torchml.base.estimators.batch import FittedBatch
+from torchml.core.sparse import Matrix, Sparse
+from torchml.ops.layout import Levels
+from torchml.trees.binning.categories import read_levels
+from torchml.trees.binning.edges import Edges
+from torchml.trees.nodes import Trees
+from torchml.trees.predictor import add_trees
+from torchml.trees.state import TreeState
+
+
+@dataclass(frozen=True)
+class EnsembleJob:
+    """The trees to grow on one fold, for candidates that differ only in ``n_estimators``."""
+
+    fold: int
+    limits: list[int]  # a row of ``TreeJobs.limits``
+    lengths: dict[int, int]  # the trees or rounds of each candidate, shortest first
+
+    def wanted(self, dropped: Collection[tuple[int, int]]) -> dict[int, int]:
+        """``lengths`` without the (fold, candidate) pairs that were ``dropped``."""
+        return {index: n for index, n in self.lengths.items() if (self.fold, index) not in dropped}
+
+    def length(self, dropped: Collection[tuple[int, int]] = ()) -> int:
+        """The most that a candidate still asks for; 0 once all are dropped."""
+        return max(self.wanted(dropped).values(), default=0)
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """The trees that were grown for one ``EnsembleJob``."""
+
+    indices: Tensor  # among the trees of the batch, in order
+    baseline: Tensor  # (K,) what the leaves are added to
+    lengths: dict[int, int]  # the trees of each candidate that was not dropped, shortest first
+
+
+@dataclass(frozen=True)
+class FittedTrees(FittedBatch):
+    """The decision trees, forests or boosted models of a batch."""
+
+    trees: Trees
+    ensembles: Sequence[Sequence[Ensemble]]  # by fold
+    edges: Sequence[Edges]  # by fold
+    levels: Sequence[tuple[Levels, ...]]  # by fold
+    candidate_count: int
+    link: Callable[[Tensor, int], Tensor]  # predictions from the totals (N, K) of so many trees
+    make_state: Callable[..., TreeState]  # takes ``forest``, ``baseline`` and ``levels``
+
+    def predict(self, fold: int, features: Matrix) -> Tensor:
+        outputs = {}
+        if not isinstance(features, Sparse):
+            features = read_levels(features, self.levels[fold])
+        for ensemble in (own for own in self.ensembles[fold] if own.lengths):
+            forest = self.trees.forest(ensemble.indices, self.edges[fold], explained=False)
+            totals, added = ensemble.baseline.repeat(len(features), 1), 0
+            for candidate, length in ensemble.lengths.items():
+                add_trees(features, forest, range(added, length), totals)
+                outputs[candidate], added = self.link(totals.clone(), length), length
+        filler = next(iter(outputs.values()))  # for the dropped candidates, which nobody reads
+        return torch.stack([outputs.get(index, filler) for index in range(self.candidate_count)])
+
+    def state(self, fold: int, candidate: int) -> TreeState:
+        ensemble = next(own for own in self.ensembles[fold] if candidate in own.lengths)
+        indices = ensemble.indices[: ensemble.lengths[candidate]]
+        return self.make_state(
+            forest=self.trees.forest(indices, self.edges[fold]),
+            baseline=ensemble.baseline.tolist(),
+            levels=self.levels[fold],
+        )

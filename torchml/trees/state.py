@@ -1,0 +1,119 @@
+"""What the tree estimators learn, and how that turns features into predictions."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchml.base.estimators.state import State, fitted_state
+from torchml.core.errors import InputError
+from torchml.core.sparse import Matrix, Sparse
+from torchml.losses import default_loss
+from torchml.ops.layout import Forest, Levels, on_device
+from torchml.trees.binning.categories import read_levels
+from torchml.trees.predictor import add_trees
+
+
+def average(totals: Tensor, trees: int | Tensor, classes: int) -> Tensor:
+    """A forest's predictions from the sum (N, K) of so many ``trees``."""
+    mean = totals / trees
+    return torch.cat([1 - mean, mean], dim=1) if classes == 2 else mean
+
+
+def inverse_link(raw: Tensor, classes: int, log_link: bool) -> Tensor:
+    """Boosting's predictions from its raw scores (N, K)."""
+    if classes:
+        return default_loss(classes).link(raw.T).T
+    return raw.exp() if log_link else raw
+
+
+@fitted_state
+class TreeState(State):
+    """Trees whose mean is the prediction. A decision tree is a forest of one."""
+
+    forest: Forest
+    baseline: list[float]  # (K,) what the leaves are added to
+    levels: tuple[Levels, ...]  # of the categorical columns
+
+    @property
+    def tree_weight(self) -> float:
+        """What each tree counts for in the raw prediction."""
+        return 1 / len(self.forest)
+
+    def levels_on(self, device: torch.device) -> list[Levels]:
+        return [on_device(level, device) for level in self.levels]
+
+    def prepared(self, features: Matrix) -> tuple[Matrix, Forest]:
+        """``features`` as the trees read them, and the trees on the same device."""
+        if not isinstance(features, Sparse):
+            features = read_levels(features, self.levels_on(features.device))
+        elif self.levels:
+            raise InputError("A model with categorical columns does not take sparse input.")
+        return features, on_device(self.forest, features.device)
+
+    def totals(self, features: Matrix) -> Tensor:
+        """The baseline plus the leaves (N, K) that each row ends in."""
+        features, forest = self.prepared(features)
+        totals = forest.value.new_tensor(self.baseline).repeat(len(features), 1)
+        add_trees(features, forest, range(len(forest)), totals)
+        return totals
+
+    def predictions(self, totals: Tensor) -> Tensor:
+        """The values or the probabilities that ``totals`` (N, K) stand for."""
+        return average(totals, len(self.forest), self.class_count)
+
+    def is_sound(self) -> bool:
+        width = len(self.columns)
+        return width == self.n_features_in and self.forest.is_sound(width, len(self.baseline))
+
+
+@fitted_state
+class ForestState(TreeState):
+    """Trees that were each grown on a bootstrap sample."""
+
+    seed: int  # kept, so that the samples can be drawn again whatever ``random_state`` is
+    oob_score: float | None = None
+    oob_output: Any = None  # out-of-bag values (N,) or (N, K), or probabilities (N, classes)
+
+    @property
+    def oob_prediction(self) -> Any:
+        return self.oob_output
+
+    @property
+    def oob_decision_function(self) -> Any:
+        return self.oob_output
+
+
+@fitted_state
+class QuantileForestState(ForestState):
+    """A forest whose leaves each keep a few of their targets."""
+
+    targets: np.ndarray  # (N,) sorted
+    leaf_ranks: np.ndarray  # (leaves, kept) indices into ``targets``
+    calibration: np.ndarray  # the level to ask for, at even steps of the true level from 0 to 1
+
+    def positions(self, quantiles: Any) -> np.ndarray:
+        """The fractional index (Q,) of each quantile among the targets that a row's leaves keep."""
+        size = len(self.forest) * self.leaf_ranks.shape[1]
+        steps = np.linspace(0, 1, len(self.calibration))
+        levels = np.interp(quantiles, steps, self.calibration)
+        return np.clip(levels * size - 0.5, 0, size - 1)
+
+
+@fitted_state
+class BoostingState(TreeState):
+    """Trees that add up to a raw score. Each round has one tree for each output."""
+
+    log_link: bool  # whether the raw score is the logarithm of the prediction
+
+    @property
+    def tree_weight(self) -> float:
+        return 1.0
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.forest) // len(self.baseline)
+
+    def predictions(self, totals: Tensor) -> Tensor:
+        return inverse_link(totals, self.class_count, self.log_link)
