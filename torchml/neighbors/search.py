@@ -86,7 +86,7 @@ def _in_common_form(queries: Matrix, points: Matrix) -> list[Matrix]:
 
 
 def _normalised(matrix: Matrix, spare: int) -> Matrix:
-    """Rows scaled to length 1. A row of zeros points along a ``spare`` axis, normal to all others."""
+    """Rows scaled to length 1. A row of zeros points along a ``spare`` axis of its own."""
     if isinstance(matrix, Sparse):
         lengths = squared_lengths(matrix).sqrt()
         divisors = lengths.where(lengths > 0, 1)[matrix.row_of_entries()]

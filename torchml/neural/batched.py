@@ -68,10 +68,8 @@ class BatchedNetworks:
     def train_epoch(self, epoch: int) -> Tensor:
         """Go through the rows once. Returns each member's penalised loss (M,) on the way."""
         adam, steps, key = self._adam, self._plan.steps, draw(self._plan.key, epoch)
-        network, sizes = (
-            self._template.with_parts(adam.parts),
-            {len(f.training) for f in self._data},
-        )
+        network = self._template.with_parts(adam.parts)
+        sizes = {len(data.training) for data in self._data}
         orders = {size: shuffled(key, size, self._penalties.device) for size in sizes}
         indices = [data.training.index_select(0, orders[len(data.training)]) for data in self._data]
         total = torch.zeros_like(self._penalties)
@@ -92,7 +90,10 @@ class BatchedNetworks:
         """Each member's loss (M,) on the rows that its fold held out, and its R² or accuracy."""
         network, indices = self.averaged, [data.validation for data in self._data]
         widest = max(max(layer.shape[1:]) for layer in network.layers)
-        row_bytes, budget = 8 * len(self._fold_of) * widest, tile_bytes(indices[0].device)
+        row_bytes, budget = (
+            8 * len(self._template.layers[0]) * widest,
+            tile_bytes(indices[0].device),
+        )
         count = len(slices(max(map(len, indices)), row_bytes, budget))
         sums = []
         for features, target, shares in self._mini_batches(indices, count):
@@ -131,10 +132,11 @@ class BatchedNetworks:
         """Each fold's rows at ``indices``, dealt into ``count`` batches of B, a few at a time.
 
         Features (·, M, B, D), targets (·, M, K, B), and each row's share (·, M, 1, B) of its
-        fold's weight.
+        fold's weight. B and the tiles do not depend on which members still run, so that stopping
+        one does not reorder the others' sums.
         """
         live, like = sorted(set(self._fold_of)), self._adam.parts[0]
-        size = max(-(-len(indices[fold]) // count) for fold in live)
+        size = -(-max(map(len, indices)) // count)
         dealt, wanted, portions = [], [], []
         for fold in live:
             data, own, spare = self._data[fold], indices[fold], count * size - len(indices[fold])
@@ -146,7 +148,7 @@ class BatchedNetworks:
         owners = to_tensor([live.index(fold) for fold in self._fold_of], like.device)
         targets, shares = (torch.stack(own, 1).to(like.dtype) for own in (wanted, portions))
         width = like.shape[1]
-        for some in slices(count, 8 * len(live) * size * width, tile_bytes(like.device)):
+        for some in slices(count, 8 * len(indices) * size * width, tile_bytes(like.device)):
             features = like.new_zeros(len(live), (some.stop - some.start) * size, width)
             for block, (data, at) in zip(features, dealt, strict=True):
                 data.fill(at[some].flatten(), block[:, : data.rows.width])

@@ -73,10 +73,6 @@ class BoostedTrees(ExplainableTrees):
     def _loss(self, classes: int) -> Loss:
         """The loss that the options name."""
 
-    def _has_log_link(self) -> bool:
-        """Whether that loss fits the logarithm of the prediction."""
-        return False
-
     def fit(
         self,
         X: Any,
@@ -197,15 +193,14 @@ class BoostedTrees(ExplainableTrees):
             wanted = booster.wanted(batch.dropped).items()
             lengths = {i: loss.outputs * booster.stopping.best_round(n) for i, n in wanted}
             ensembles[booster.fold].append(Ensemble(own, baseline, lengths))
-        log_link = self._has_log_link()
         return FittedTrees(
             boosted.trees,
             ensembles,
             edges=[fold.edges for fold in binned],
             levels=[fold.levels for fold in binned],
             candidate_count=len(models),
-            link=lambda raw, _: inverse_link(raw, classes, log_link),
-            make_state=partial(BoostingState, log_link=log_link),
+            link=lambda raw, _: inverse_link(raw, classes, loss.has_log_link),
+            make_state=partial(BoostingState, log_link=loss.has_log_link),
         )
 
     def _check_loss(self, loss: Loss, folds: Sequence[Rows]) -> None:
@@ -252,7 +247,7 @@ class BoostedTrees(ExplainableTrees):
         return self.state_.n_iter
 
     def _check_warm_start(self, rows: Rows) -> None:
-        if self.state_.log_link != self._has_log_link():
+        if self.state_.log_link != self._loss(rows.class_count).has_log_link:
             raise InputError("A warm start cannot change between a loss on logarithms and another.")
         super()._check_warm_start(rows)
 

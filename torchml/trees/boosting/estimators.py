@@ -7,20 +7,17 @@ from torchml.base.estimators.model import Classifier, Regressor
 from torchml.base.estimators.state import state_of
 from torchml.base.estimators.table import as_output
 from torchml.core.devices import DeviceLike
-from torchml.core.errors import check_choice, check_number
+from torchml.core.errors import check_choice
 from torchml.core.random import RandomState
 from torchml.losses import (
     CustomLoss,
-    HuberLoss,
     Loss,
-    QuantileLoss,
+    LossOptions,
     SquaredLoss,
-    TweedieLoss,
     default_loss,
+    regression_loss,
 )
 from torchml.trees.boosting.base import BoostedTrees
-
-_LOG_LOSSES = ("poisson", "gamma", "tweedie")
 
 
 class GradientBoostingRegressor(Regressor, BoostedTrees):
@@ -150,25 +147,10 @@ class GradientBoostingRegressor(Regressor, BoostedTrees):
     def _loss(self, classes: int) -> Loss:
         if callable(self.loss):
             return CustomLoss(self.loss, SquaredLoss(), 0)
-        check_choice(
-            "loss",
-            self.loss,
-            ("squared_error", "absolute_error", "huber", "quantile", *_LOG_LOSSES),
+        options = LossOptions(
+            quantile=self.quantile, power=self.power, huber_delta=self.huber_delta
         )
-        if self.loss in _LOG_LOSSES:
-            check_number("power", self.power, 1, 2, "[]")
-            return TweedieLoss({"poisson": 1, "gamma": 2}.get(self.loss, self.power))
-        if self.loss == "huber":
-            if self.huber_delta is not None:
-                check_number("huber_delta", self.huber_delta, 0, ends="()")
-            return HuberLoss(self.huber_delta)
-        if self.loss == "quantile":
-            check_number("quantile", self.quantile, 0, 1, "()")
-            return QuantileLoss(float(self.quantile or 0))
-        return QuantileLoss(0.5) if self.loss == "absolute_error" else SquaredLoss()
-
-    def _has_log_link(self) -> bool:
-        return self.loss in _LOG_LOSSES
+        return regression_loss(self.loss, options)
 
 
 class GradientBoostingClassifier(Classifier, BoostedTrees):

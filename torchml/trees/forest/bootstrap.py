@@ -9,7 +9,7 @@ from torchml.base.data.rows import Rows
 from torchml.core.random import draw
 from torchml.core.sparse import Matrix
 from torchml.core.warnings import ScoreWarning, warn
-from torchml.metrics import formulas
+from torchml.metrics.formulas import pointwise
 from torchml.trees.predictor import add_trees
 from torchml.trees.sampling import ROW_SAMPLE_COUNTER
 from torchml.trees.state import ForestState, average
@@ -53,8 +53,8 @@ def score_out_of_bag(
     if not len(truth):
         score = torch.nan
     elif rows.class_count:
-        score = float(formulas.accuracy(truth, output[known].argmax(1), weights))
+        score = float(pointwise.accuracy(truth, output[known].argmax(1), weights))
     else:
         truth = truth.reshape(len(truth), -1).T
-        score = float(formulas.r2(truth, output[known].T, weights.expand_as(truth)).mean())
+        score = float(pointwise.r2(truth, output[known].T, weights.expand_as(truth)).mean())
     return score, output.squeeze(1)
