@@ -7,8 +7,7 @@ from sklearn import metrics as reference
 from sklearn.exceptions import UndefinedMetricWarning
 
 from tests.oracles import needs_scikit_learn
-from torchml import metrics
-from torchml.core.errors import InputError
+from torchml import InputError, metrics
 from torchml.metrics.tabular import curves
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore:divide by zero")

@@ -4,8 +4,8 @@ import scipy.sparse
 import torch
 from sklearn import metrics
 
+from torchml import InputError
 from torchml.core import devices
-from torchml.core.errors import InputError
 from torchml.metrics import adjusted_rand_score, silhouette_score
 
 

@@ -8,8 +8,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.metrics.cases import BATCHED, ROWS, case
-from torchml import metrics
-from torchml.core.errors import InputError
+from torchml import DataWarning, InputError, ScoreWarning, metrics
 from torchml.metrics.scoring import BY_NAME, METRICS, metric_of
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -96,3 +95,12 @@ def test_a_warning_points_to_the_line_that_called():
     with pytest.warns(UserWarning) as caught:
         metrics.precision_score([0, 1], [0, 0])
     assert caught[0].filename == __file__
+
+
+def test_warnings_are_typed():
+    with pytest.warns(DataWarning, match="do not add up to 1"):
+        metrics.log_loss([0, 1, 2], np.full((3, 3), 0.5))
+    with pytest.warns(DataWarning, match="labels is not sorted"):
+        metrics.log_loss([0, 1], [0.4, 0.6], labels=[1, 0])
+    with pytest.warns(ScoreWarning, match="taken to be better"):
+        metric_of(lambda y_true, y_pred: 0.0, None)

@@ -6,7 +6,7 @@ from scipy import linalg, stats
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from torchml.core.errors import InputError
+from torchml import InputError
 from torchml.metrics import frechet_inception_distance, inception_score
 
 pytestmark = pytest.mark.filterwarnings("error")

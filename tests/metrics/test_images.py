@@ -6,8 +6,7 @@ from skimage import metrics as reference
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import jaccard_score
 
-from torchml import metrics
-from torchml.core.errors import InputError
+from torchml import InputError, metrics
 from torchml.metrics import intersection_over_union
 
 pytestmark = pytest.mark.filterwarnings("error")

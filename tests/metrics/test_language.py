@@ -5,7 +5,7 @@ import torch
 from numpy.testing import assert_allclose
 from sklearn.exceptions import UndefinedMetricWarning
 
-from torchml.core.errors import InputError
+from torchml import InputError
 from torchml.metrics import bleu_score, perplexity
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")

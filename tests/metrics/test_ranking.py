@@ -8,8 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn import metrics as reference
 from sklearn.exceptions import UndefinedMetricWarning
 
-from torchml import metrics
-from torchml.core.errors import InputError
+from torchml import InputError, metrics
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
 

@@ -8,8 +8,7 @@ from scipy import stats
 from sklearn import metrics as reference
 from sklearn.exceptions import UndefinedMetricWarning
 
-from torchml import metrics
-from torchml.core.errors import InputError
+from torchml import InputError, metrics
 
 pytestmark = pytest.mark.filterwarnings("error")
 

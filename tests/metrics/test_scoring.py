@@ -9,7 +9,7 @@ from sklearn import metrics as reference
 from sklearn.metrics import make_scorer
 
 from tests.oracles import needs_scikit_learn
-from torchml.core.errors import InputError
+from torchml import InputError
 from torchml.metrics.scoring import BY_NAME, METRICS, metric_of
 
 SIZES = (40, 31)  # the second fold is padded

@@ -42,6 +42,10 @@ sys.exit(pytest.main())
 """
 
 
+def test_the_core_tests_exist():
+    assert [path for path in CORE if not (ROOT / path).exists()] == []
+
+
 @pytest.mark.slow
 @pytest.mark.long
 @pytest.mark.skipif(sys.version_info >= (3, 14), reason="these versions end at Python 3.13")
