@@ -1,21 +1,21 @@
 import csv
 import gzip
 import io
+import json
 import sys
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal
+from pyarrow import parquet
 
 from torchml import read_table
 from torchml.core.errors import InputError
 from torchml.core.warnings import collecting
-from torchml.table import cells
 from torchml.table.examples import generate_houses
-from torchml.table.formats import delimited
-from torchml.table.inference import dates, numbers
 from torchml.table.reading import KEPT, read_chunks, read_whole
 from torchml.table.schema import LAYOUT, Column, Schema
 from torchml.table.sources import Source
@@ -27,15 +27,6 @@ WRITERS = {
     "t.parquet": lambda table, path: table.to_parquet(path, row_group_size=7),
     "t.jsonl": lambda t, path: t.to_json(path, orient="records", lines=True, date_format="iso"),
 }
-
-
-@pytest.fixture
-def file(tmp_path):
-    def write(text, name="t.csv", **options):
-        (tmp_path / name).write_bytes(text.encode(options.get("encoding") or "utf-8"))
-        return Source(tmp_path / name, **options)
-
-    return write
 
 
 def parts(source, schema, **options):
@@ -117,57 +108,23 @@ def test_an_encoding_is_named_and_never_guessed(file):
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.jsonl"])
-def test_a_table_past_a_limit_is_refused(name, tmp_path, monkeypatch):
+def test_a_table_past_a_limit_is_refused(name, tmp_path):
     WRITERS[name](pd.DataFrame({"a": ["x", "x" * 131_073], "b": 1, "c": 2}), tmp_path / name)
     with pytest.raises(InputError, match="131,072"):
         read_table(tmp_path / name)
-    WRITERS[name](HOUSES, tmp_path / name)
-    monkeypatch.setattr(cells, "MOST_COLUMNS", 9)
-    with pytest.raises(InputError, match="has 10 columns. The limit is 9"):
-        read_table(tmp_path / name)
 
 
-def test_arrow_splits_lines_as_the_csv_module_does(file, monkeypatch):
-    random = np.random.default_rng(0)
-    pieces = ["1", "2.5", "", "x", " y ", "é", '"q"', '"a,b"', '"a""b"', '""', "a", "NA", "\ufeff"]
-    rare = ['"two\nlines"', 'a"b', ' "c"', '"d" e', "\n", ",", "\t", "\0"]
-    shares = np.r_[[1] * len(pieces), [0.05] * len(rare)]
-    quickly, taken = delimited._Splitter.quickly, []
-
-    def outcome(source, split):
-        monkeypatch.setattr(delimited._Splitter, "quickly", split)
-        try:
-            return read_whole(source).to_csv()
-        except InputError as error:
-            return str(error)
-
-    def counted(*arguments):
-        taken.append(quickly(*arguments))
-        return taken[-1]
-
-    for _ in range(60):
-        monkeypatch.setattr(delimited, "STRETCH", int(random.choice([40, 4000])))
-        separator, end = random.choice(list(",;\t")), random.choice(["\n", "\r\n", "\r"])
-        places = random.choice(len(shares), (12, 3), p=shares / shares.sum())
-        rows = [["a", "b", "c"], *([(pieces + rare)[p] for p in row] for row in places)]
-        source = file(str(end).join(str(separator).join(row) for row in rows))
-        assert outcome(source, counted) == outcome(source, lambda *_: None)
-    assert 20 < sum(block is not None for block in taken) < len(taken)
-
-
-def test_the_quick_readings_of_cells_equal_the_full_ones():
-    random, quick = np.random.default_rng(0), 0
-    pool = ["1", "-2", "+3", "1.5", "1.234", "1,5", "1,234", "", "NA", "1e3", "inf", ".5", "0x10"]
-    pool += ["nan(1)", "-", "9007199254740993", "1.", "+-1", "1_0", "$4"]
-    for _ in range(300):
-        top, last = random.choice(pool[:12], 2).tolist(), str(random.choice(pool))
-        text = cells.as_text([*top, last])
-        if plain := numbers._plain(text, numbers.leading_cells(text[:2])):
-            quick += 1
-            np.testing.assert_equal(plain, numbers._spelt(text, False))
-    assert quick > 50
-    times = cells.as_text(["2024-02-29", "1969-12-31T23:59:59.123456", "2024-01-02 03:04", ""])
-    np.testing.assert_equal(dates.read_dates(times)[""], dates._spelt(times)[dates.DAY_FIRST])
+@pytest.mark.parametrize(
+    "name", ["t.csv", "t.jsonl", pytest.param("t.parquet", marks=pytest.mark.slow)]
+)
+def test_a_table_of_too_many_columns_is_refused(name, tmp_path):
+    row, path = {f"x{index}": 1 for index in range(100_001)}, tmp_path / name
+    if name == "t.parquet":
+        parquet.write_table(pa.Table.from_pylist([row]), path)
+    else:
+        path.write_text(",".join(row) if name == "t.csv" else json.dumps(row))
+    with pytest.raises(InputError, match="has 100,001 columns. The limit is 100,000"):
+        read_table(path)
 
 
 @pytest.mark.parametrize(
@@ -193,20 +150,17 @@ def test_a_row_alone_is_read_as_among_many(at_fit, new, expected, file):
     assert [parts(table([cell]), schema)["a"].item() for cell in new] == list(expected)
 
 
-@pytest.mark.parametrize("stretch", [10, 10_000])
+@pytest.mark.parametrize("block_size", [200, 10_000])
 @pytest.mark.parametrize(
     ("at_fit", "doubtful", "plain", "proof"),
     [("1.5", "1.234", "7", "2,5"), ("13/01/2024", "01/02/2024", "01/01/2024", "01/13/2024")],
 )
-def test_another_locale_is_never_misread(
-    at_fit, doubtful, plain, proof, stretch, file, monkeypatch
-):
+def test_another_locale_is_never_misread(at_fit, doubtful, plain, proof, block_size, file):
     schema = Schema.learn(read_whole(file(f"a;b\n{at_fit};x\n")))
-    monkeypatch.setattr(delimited, "STRETCH", stretch)
     for first, last in ((doubtful, proof), (proof, doubtful)):
         source = file(f"a;b\n{first};x\n" + f"{plain};x\n" * 210 + f"{last};x\n")
         with pytest.raises(InputError, match=f"ambiguous: '{doubtful}' in line"):
-            parts(source, schema)
+            parts(source, schema, block_size=block_size)
 
 
 @pytest.mark.parametrize(
@@ -217,12 +171,11 @@ def test_text_in_a_frame_follows_the_decimal_mark_at_fit(spelling, expected):
     assert [column.read(pd.Series([cell])).item() for cell in ("1,234", "1.234")] == expected
 
 
-def test_parts_are_small_and_end_before_the_totals(file, monkeypatch):
-    monkeypatch.setattr(delimited, "STRETCH", 50)
+def test_parts_are_small_and_end_before_the_totals(file):
     source = file("a,b\n" + "x,2\n" * 300 + ",\n" + "x,2\n" * 300 + "Total,1200\n")
-    schema = Schema.learn(read_whole(source))
+    schema = Schema.learn(pd.DataFrame({"a": ["x"], "b": [2]}))
     with collecting() as notes:
-        sizes = list(map(len, read_chunks(source, schema)))
+        sizes = list(map(len, read_chunks(source, schema, block_size=50)))
     assert (sum(sizes), max(sizes) < 250, len(notes)) == (600, True, 2)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import filterfalse, islice
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -17,6 +16,7 @@ MOST_LINE_CHARACTERS = 2**24
 CELLS_PER_BLOCK = 500_000
 
 Text: TypeAlias = pa.ChunkedArray  # of strings, with "" for an empty cell and no nulls
+Row: TypeAlias = tuple[int, list[str]]  # the line on which it ends, and its cells
 
 # What ``str.strip`` takes off, the NULs of fixed-width exports, and marks that have no width.
 PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
@@ -24,12 +24,14 @@ PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufef
 
 @dataclass(frozen=True)
 class Cells:
+    """Some rows of a file, before the kinds of its columns are known."""
+
     columns: dict[str, pa.ChunkedArray]  # trimmed text or, from Parquet, any type
     lines: np.ndarray  # (N,) the line of the file on which each row ends
     separator: str = ""  # none in a format that stores numbers as numbers
-    pointed: frozenset[str] = frozenset()  # columns of text written from stored fractions
-    unnamed: frozenset[str] = frozenset()  # columns that are named by their place
-    keyed: bool = False  # whether a row may leave out a column
+    stored_floats: frozenset[str] = frozenset()  # columns whose points are decimal for sure
+    unnamed: frozenset[str] = frozenset()  # columns that are named by their position
+    from_records: bool = False  # whether a row may leave out a column, as in JSON
     empty_lines: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # skipped rows
 
     def __len__(self) -> int:
@@ -42,7 +44,7 @@ class Cells:
     def text(self, name: str) -> Text:
         """A column as the file has it."""
         try:
-            return written(self.columns[name])
+            return format_column(self.columns[name])
         except pa.ArrowException:
             kind = self.columns[name].type
             raise InputError(f"Column {name!r} holds {kind} values. Drop it.") from None
@@ -53,23 +55,24 @@ class Cells:
         columns = {
             n: self.columns[o] if o in self.columns else blank(len(self)) for n, o in old.items()
         }
-        pointed, unnamed = (
+        stored_floats, unnamed = (
             frozenset(new for new in old if old[new] in among)
-            for among in (self.pointed, self.unnamed)
+            for among in (self.stored_floats, self.unnamed)
         )
-        return replace(self, columns=columns, pointed=pointed, unnamed=unnamed)
+        return replace(self, columns=columns, stored_floats=stored_floats, unnamed=unnamed)
 
     def only(self, names: Iterable[str]) -> Self:
         """These columns, each empty if there is none of its name."""
         same = {name: name for name in names}
         return self.renamed(same, same)
 
-    def among(self, rows: range | None, first: int) -> Self:
-        """Its part of ``rows``, if its first row has the position ``first``."""
-        places = first + np.arange(len(self))
-        return self if rows is None else self.rows((rows.start <= places) & (places < rows.stop))
+    def within(self, rows: range | None, first: int) -> Self:
+        """The rows that are among ``rows`` of the file, given that these start at ``first``."""
+        indices = first + np.arange(len(self))
+        return self if rows is None else self.rows((rows.start <= indices) & (indices < rows.stop))
 
     def rows(self, kept: np.ndarray) -> Self:
+        """The rows where the mask ``kept`` is true."""
         if kept.all():
             return self
         mask = pa.array(kept)
@@ -84,11 +87,13 @@ def join(blocks: Sequence[Cells]) -> Cells:
         parts = [b.columns[name] if name in b.columns else blank(len(b)) for b in blocks]
         if len(types := {part.type for part in parts}) > 1:
             numeric = all(pa.types.is_integer(t) or pa.types.is_floating(t) for t in types)
-            parts = [part.cast("float64", False) if numeric else written(part) for part in parts]
+            parts = [
+                part.cast("float64", False) if numeric else format_column(part) for part in parts
+            ]
         columns[name] = pa.chunked_array([c for part in parts for c in part.chunks], parts[0].type)
     lines = np.concatenate([block.lines for block in blocks])
-    pointed = frozenset().union(*(block.pointed for block in blocks))
-    return replace(blocks[0], columns=columns, lines=lines, pointed=pointed)
+    stored_floats = frozenset().union(*(block.stored_floats for block in blocks))
+    return replace(blocks[0], columns=columns, lines=lines, stored_floats=stored_floats)
 
 
 def as_text(cells: Iterable[str]) -> Text:
@@ -109,7 +114,7 @@ def is_blank(text: Text) -> bool:
     return not pc.max(pc.binary_length(text)).as_py()
 
 
-def written(column: pa.ChunkedArray) -> Text:
+def format_column(column: pa.ChunkedArray) -> Text:
     """Values of any type as a CSV file would hold them."""
     if column.type == pa.string():
         return column
@@ -126,17 +131,18 @@ def list_text(items: Iterable[Any]) -> str:
 
 
 def trimmed(text: Text) -> Text:
+    """The cells without padding at either end."""
     for data in _bytes(text):
         if np.frombuffer(data, np.int8).min() <= ord(" "):  # bytes past ASCII are negative
             return pc.utf8_trim(text, PADDING)
     return text
 
 
-def flags(mask: pa.ChunkedArray) -> np.ndarray:
+def to_mask(mask: pa.ChunkedArray) -> np.ndarray:
     return np.asarray(mask, dtype=bool)
 
 
-def holds(text: Text, characters: Iterable[str]) -> bool:
+def contains_any(text: Text, characters: Iterable[str]) -> bool:
     """Whether any cell has any of some ASCII ``characters``."""
     return any(ord(character) in data for data in _bytes(text) for character in characters)
 
@@ -150,13 +156,13 @@ def _bytes(text: Text) -> Iterator[bytes]:
             yield data.slice(start, end - start).to_pybytes()
 
 
-def distinct_cells(text: Text) -> tuple[Text, np.ndarray]:
-    """The different cells, and the place of each row among them."""
+def factorize(text: Text) -> tuple[Text, np.ndarray]:
+    """The distinct cells, and the index of each row among them."""
     encoded = text.dictionary_encode().combine_chunks()
     return pa.chunked_array([encoded.dictionary]), np.asarray(encoded.indices)
 
 
-def rewritten(text: Text, where: pa.ChunkedArray, rewrite: Callable[[str], str]) -> Text:
+def map_cells(text: Text, where: pa.ChunkedArray, rewrite: Callable[[str], str]) -> Text:
     """``text`` with ``rewrite`` applied to the cells ``where``, once for each that differs."""
     if not pc.any(where).as_py():
         return text
@@ -165,10 +171,24 @@ def rewritten(text: Text, where: pa.ChunkedArray, rewrite: Callable[[str], str])
     return pc.coalesce(new.take(pc.index_in(text, old)), text)
 
 
-def first_filled(text: Text, is_empty: Callable[[str], bool], count: int) -> list[str]:
-    """Up to ``count`` different cells from near the top, to tell quickly what a column is not."""
-    cells = text[:200].unique().to_pylist()
-    return list(islice(filterfalse(is_empty, cells), count))
+def filled(row: Sequence[str]) -> int:
+    """How many cells of a row hold anything."""
+    return sum(bool(cell.strip(PADDING)) for cell in row)
+
+
+def rows_equal_to(wanted: Sequence[str], columns: Sequence[Text]) -> np.ndarray:
+    """The mask of the rows whose cells are ``wanted``."""
+    same = np.ones(len(columns[0]), bool)
+    for cell, column in zip(wanted, columns, strict=True):
+        same &= to_mask(pc.equal(column, cell))
+        if not same.any():
+            break
+    return same
+
+
+def empty_rows(columns: Sequence[Text]) -> np.ndarray:
+    """The mask of the rows that hold nothing."""
+    return rows_equal_to([""] * len(columns), columns)
 
 
 def check_width(width: int, source: object) -> None:
@@ -177,6 +197,7 @@ def check_width(width: int, source: object) -> None:
 
 
 def check_sizes(cells: Cells, source: object) -> Cells:
+    """``cells``, unless one is past the limit."""
     for name, text in cells.columns.items():
         if text.type != pa.string() or not len(text):
             continue

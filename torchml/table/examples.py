@@ -32,7 +32,7 @@ def load_example(name: str) -> Example:
 
 
 def generate_houses(rows: int = 600, seed: int = 0) -> pd.DataFrame:
-    """Made-up house sales with gaps, rare classes, postcodes, dates and a few missing prices."""
+    """Made-up house sales with missing values, rare levels, postcodes and dates."""
     random = np.random.RandomState(seed)  # the one generator whose stream NumPy keeps fixed
 
     def choose(effects: dict[str, float], shares: list[float]) -> tuple[np.ndarray, np.ndarray]:

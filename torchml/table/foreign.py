@@ -8,7 +8,7 @@ def is_foreign(values: Any) -> bool:
 
 
 def as_pandas(values: Any) -> Any:
-    """Anything but a Polars or Arrow object comes back as it is."""
+    """Convert a Polars or Arrow object to pandas. Anything else comes back as it is."""
     if not is_foreign(values):
         return values
     converted = _wrapped(values).to_pandas()

@@ -4,13 +4,13 @@ from collections.abc import Collection, Sequence
 
 from torchml.core.errors import InputError, listing
 from torchml.table.cells import Cells, is_blank
-from torchml.table.formats.headers import NO_HEADER, PLACE_NAME
+from torchml.table.formats.headers import NO_HEADER, POSITIONAL_NAME
 from torchml.table.schema import Schema, candidates, locate
 
 
-def goes_by_place(schema: Schema | None) -> bool:
+def goes_by_position(schema: Schema | None) -> bool:
     """Whether the file at fit had no header."""
-    return schema is not None and all(map(PLACE_NAME.fullmatch, schema.names))
+    return schema is not None and all(map(POSITIONAL_NAME.fullmatch, schema.names))
 
 
 def by_number(name: str, names: Collection[str]) -> str:
@@ -35,21 +35,21 @@ def match_columns(
     """
     actual, names = list(cells.columns), _names(cells, schema, keep)
     present = [n for n, at in zip(schema.names, candidates(schema.names, names), strict=True) if at]
-    wanted = present if cells.keyed and present else schema.names
+    wanted = present if cells.from_records and present else schema.names
     try:
-        places = dict(zip(wanted, locate(wanted, names), strict=True))
+        indices = dict(zip(wanted, locate(wanted, names), strict=True))
     except InputError as error:
         may_lack_header = cells.separator and not cells.is_headless and not present
         raise InputError(f"{error} {NO_HEADER}" if may_lack_header else str(error)) from None
     for name, at in zip(optional, candidates(optional, names), strict=True):
-        places |= {name: at[0]} if len(at) == 1 else {}
-    for name in (name for name in keep if name not in places):
+        indices |= {name: at[0]} if len(at) == 1 else {}
+    for name in (name for name in keep if name not in indices):
         own = by_number(name, actual)
         if at := candidates([own], actual)[0]:
-            places[name] = at[0]
-        elif not cells.keyed:
-            places[name] = locate([name], names if cells.is_headless else actual)[0]
-    return {name: actual[place] for name, place in places.items()}
+            indices[name] = at[0]
+        elif not cells.from_records:
+            indices[name] = locate([name], names if cells.is_headless else actual)[0]
+    return {name: actual[index] for name, index in indices.items()}
 
 
 def _names(cells: Cells, schema: Schema, keep: Sequence[str]) -> list[str]:
@@ -61,7 +61,7 @@ def _names(cells: Cells, schema: Schema, keep: Sequence[str]) -> list[str]:
         return actual
     kept = set(locate(keep, actual)) if len(layout) > len(schema.columns) else set()
     in_order = iter(_names_at_fit(schema, [len(layout) - len(kept)]))
-    return ["" if place in kept else next(in_order) for place in range(len(layout))]
+    return ["" if index in kept else next(in_order) for index in range(len(layout))]
 
 
 def _names_at_fit(schema: Schema, widths: list[int]) -> list[str]:
@@ -73,7 +73,7 @@ def _names_at_fit(schema: Schema, widths: list[int]) -> list[str]:
         for names in layouts:
             if len(names) == width:
                 return names
-    if goes_by_place(schema) and not schema.layout:
+    if goes_by_position(schema) and not schema.layout:
         return []
     counts = " or ".join(map(str, sorted({len(names) for names in layouts})))
     raise InputError(

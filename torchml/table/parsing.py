@@ -13,17 +13,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from torchml.core.errors import InputError
-from torchml.table.cells import Cells, Text, flags, rewritten
+from torchml.table.cells import Cells, Text, map_cells, to_mask
 from torchml.table.inference.dates import is_date, read_dates
 from torchml.table.inference.notation import Notation, Readings, mixture, read_as, unreadable
 from torchml.table.inference.numbers import (
     POINT,
-    gaps,
     has_codes,
     is_number,
     leading_cells,
+    missing_mask,
+    read_booleans,
     read_numbers,
-    read_truths,
 )
 from torchml.table.schema import SPELLINGS, UNSEEN, Column
 from torchml.table.sources import Reading
@@ -45,7 +45,7 @@ def parse_cells(
         for name, readings in zip(
             names, each(partial(_readings, cells, known), names), strict=True
         ):
-            found[name] = readings or {"": _words(name, cells, known.get(name), reading)}
+            found[name] = readings or {"": _text_column(name, cells, known.get(name), reading)}
             if "" not in found[name]:
                 notation.observe(name, readings, cells.text(name), index)
             del cells.columns[name]
@@ -94,7 +94,7 @@ def _stored(values: pa.ChunkedArray, known: Column | None) -> pd.Series | np.nda
 
 
 def _readings(cells: Cells, known: Mapping[str, Column], name: str) -> Readings:
-    """A column's values under each spelling that fits it. None fits words."""
+    """A column's values under each spelling that fits it. Text has no such readings."""
     column, values = known.get(name), cells.columns[name]
     if (stored := _stored(values, column)) is not None:
         return {"": stored}
@@ -102,21 +102,21 @@ def _readings(cells: Cells, known: Mapping[str, Column], name: str) -> Readings:
         readings = read_as(column.kind, cells.text(name), column.spelling)
     else:
         readings = {} if pa.types.is_dictionary(values.type) else _inferred(cells.text(name))
-    return {"": readings[POINT]} if name in cells.pointed and POINT in readings else readings
+    return {"": readings[POINT]} if name in cells.stored_floats and POINT in readings else readings
 
 
 def _inferred(text: Text) -> Readings:
-    if (truths := read_truths(text)) is not None:
-        return {"": truths}
+    if (booleans := read_booleans(text)) is not None:
+        return {"": booleans}
     if not (numbers := read_numbers(text)):
         return read_dates(text)
     values = next(iter(numbers.values()))
-    # Words like None stand for a gap only beside a number.
-    only_words = np.isnan(values).all() and not flags(gaps(text)).all()
+    # Words like None stand for a missing value only beside a number.
+    only_words = np.isnan(values).all() and not to_mask(missing_mask(text)).all()
     return {} if only_words or has_codes(text) else numbers
 
 
-def _words(name: str, cells: Cells, known: Column | None, reading: Reading) -> pd.Series:
+def _text_column(name: str, cells: Cells, known: Column | None, reading: Reading) -> pd.Series:
     text, index = cells.text(name), pd.Index(cells.lines, name="line")
     if known and known.kind in ("number", "date"):
         raise unreadable(name, known.kind, text, index)
@@ -124,12 +124,12 @@ def _words(name: str, cells: Cells, known: Column | None, reading: Reading) -> p
     for kind, fits in {"number": is_number, "date": is_date}.items():
         if leading and all(map(fits, leading)) and (mixed := mixture(name, kind, text, index)):
             reading.warn(f"{mixed} It was read as text.")
-    text = rewritten(text, pc.invert(pc.string_is_ascii(text)), _composed)
-    missing = gaps(text)
+    text = map_cells(text, pc.invert(pc.string_is_ascii(text)), _composed)
+    missing = missing_mask(text)
     if known and known.levels:
         if not cells.separator:
             numerals = pc.match_substring_regex(text, r"^-?\d+(\.\d+)?$")
-            text = rewritten(text, numerals, lambda cell: _level_of(cell, known))
+            text = map_cells(text, numerals, lambda cell: _level_of(cell, known))
         words = text.filter(missing).unique().to_pylist()
         absent = [cell for cell in words if not cell or cell not in known.levels]
         missing = pc.is_in(text, pa.array(absent, pa.string()))
@@ -142,6 +142,6 @@ def _composed(cell: str) -> str:
 
 
 def _level_of(numeral: str, column: Column) -> str:
-    """A stored number has no leading zeros to keep: 1040 is the level 01040."""
+    """The level that a stored number stands for: 1040 may be 01040."""
     codes = (column.code(value) for value in (numeral, Decimal(numeral)))
     return next((column.levels[int(code)] for code in codes if code != UNSEEN), numeral)

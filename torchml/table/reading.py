@@ -1,4 +1,4 @@
-"""Reading a table: whole, or in parts by a schema."""
+"""Reading a table: whole, or in chunks by a schema."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,10 +14,10 @@ from torchml.core.errors import InputError, listing
 from torchml.table.cells import Cells, is_blank, join
 from torchml.table.formats.opening import read_cells
 from torchml.table.inference.notation import Notation
-from torchml.table.matching import goes_by_place, match_columns
+from torchml.table.matching import goes_by_position, match_columns
 from torchml.table.parsing import parse_cells, without_totals
 from torchml.table.schema import Column, Schema, fitted_schema, locate
-from torchml.table.sources import Reading, Source
+from torchml.table.sources import BLOCK_SIZE, Reading, Source
 
 KEPT = "keep"  # a column that is passed through has the label (KEPT, name)
 
@@ -33,22 +33,39 @@ def read_table(
     """Read delimited text, Excel, Parquet or JSON Lines, which may be compressed.
 
     The separator and the header are found from the file. Each column becomes numbers, booleans,
-    dates or text. Codes with leading zeros stay text, and so does the word ``None``. It warns of
-    rows that it skips, such as totals, and of names that it changes.
+    dates or text. Codes with leading zeros stay text, and so does the word ``None``.
 
     Parameters
     ----------
-    path : str or path
+    path : str or path-like
         A file, ``"-"`` for standard input, or a pattern such as ``"parts/*.parquet"``, whose files
         are joined in the order of their names.
-    like : fitted model, optional
+    like : fitted estimator, default=None
         For rows to predict. Its columns are read as they were at fit, not guessed from a few rows.
-    sheet : str or int, optional
+    sheet : str or int, default=None
         An Excel sheet by name, or by number from 1. By default, the first that holds a table.
-    header : bool
-        Without one, the columns are named ``column 1``, ``column 2`` and so on.
-    encoding : str, optional
-        That of text which is not UTF-8.
+    header : bool, default=True
+        Whether the file has a row of names. Without one,
+        the columns are named ``column 1``, ``column 2`` and so on.
+    encoding : str, default=None
+        The encoding of a text file that is not UTF-8, such as ``"cp1252"``.
+
+    Returns
+    -------
+    frame : pandas.DataFrame
+        The rows in the order of the file, indexed from 0. Its ``attrs`` hold how numbers and dates
+        were spelt, so that a model fitted on it reads later files in the same way.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read, or a cell such as ``01/02/2024`` has two readings and no other
+        cell decides between them. The message names the line and the cause.
+
+    Warns
+    -----
+    DataWarning
+        If rows such as totals are skipped, names are changed, or a reading is assumed.
 
     Examples
     --------
@@ -63,7 +80,7 @@ def read_table(
     source = Source(Path(path), None if sheet is None else str(sheet), bool(header), encoding)
     schema = fitted_schema(like)
     if schema and schema.named:
-        reading = Reading(source, goes_by_place(schema))
+        reading = Reading(source, goes_by_position(schema))
         cells = read_all_cells(reading)
         names = match_columns(cells, schema)
         if cells.is_headless:
@@ -89,7 +106,7 @@ def read_all_cells(reading: Reading) -> Cells:
     for file in _each_file(reading):
         cells = without_totals(join(list(read_cells(file))), {}, file)
         if files:
-            if not cells.keyed and (odd := _named(cells) ^ _named(files[0])):
+            if not cells.from_records and (odd := _named(cells) ^ _named(files[0])):
                 raise InputError(
                     f"{file} and the files before it differ in their columns: "
                     f"{listing(sorted(odd))}. Use a pattern that matches one kind of file."
@@ -100,7 +117,7 @@ def read_all_cells(reading: Reading) -> Cells:
 
 
 def blank_columns(cells: Cells) -> set[str]:
-    """Those with no name and no value, which stray separators make."""
+    """The columns with no name and no value, which trailing separators make."""
     return {name for name in cells.unnamed if is_blank(cells.columns[name])}
 
 
@@ -111,20 +128,21 @@ def read_chunks(
     optional: Sequence[Column] = (),
     rows: range | None = None,
     quiet: bool = False,
+    block_size: int = BLOCK_SIZE,
 ) -> Iterator[pd.DataFrame]:
     """The columns of ``schema``, under its names and with its kinds, some rows at a time.
 
     ``optional`` columns are there too if the file has them, and those to ``keep`` as text.
-    Without a schema each part is inferred alone. ``rows`` picks rows of each file by position.
+    Without a schema each chunk is inferred alone. ``rows`` picks rows of each file by position.
     """
-    reading = Reading(source, goes_by_place(schema), rows, quiet)
+    reading = Reading(source, goes_by_position(schema), rows, quiet, block_size)
     known = {column.name: column for column in [*(schema.columns if schema else ()), *optional]}
     for file in _each_file(reading):
         names, sums = dict[str, str](), dict[str, float]()
         notation = Notation({name: column.spelling for name, column in known.items()})
         for cells in _blocks(file, sums):
             try:
-                if schema and (cells.keyed or not names):
+                if schema and (cells.from_records or not names):
                     names = match_columns(cells, schema, keep, [c.name for c in optional])
                     wanted = [*schema.names, *(c.name for c in optional if c.name in names)]
                 elif not names:

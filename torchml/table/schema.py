@@ -17,7 +17,7 @@ from torchml.core.records import storable
 from torchml.table.cells import Text, as_text, trimmed
 from torchml.table.foreign import as_pandas
 from torchml.table.inference.dates import is_date, read_dates
-from torchml.table.inference.notation import read_as, settle, unreadable
+from torchml.table.inference.notation import read_as, resolve, unreadable
 from torchml.table.inference.numbers import ANSWERS, BOOLEAN, is_missing
 
 SPELLINGS = "torchml.spellings"  # the key in ``DataFrame.attrs`` where the reader notes them
@@ -33,6 +33,8 @@ _LISTS = (list, tuple, set, frozenset, np.ndarray)
 @storable
 @dataclass(frozen=True)
 class Column:
+    """The name and kind of a column, and what reading it again takes."""
+
     name: str
     kind: str  # "number", "date", "category", or "text" for one whose levels are not kept
     levels: tuple[str, ...] = ()
@@ -41,6 +43,7 @@ class Column:
 
     @classmethod
     def learn(cls, name: str, values: pd.Series, spelling: str = "", kind: str = "") -> Self:
+        """The column that ``values`` are, of the given ``kind`` or else an inferred one."""
         if values.dtype.kind == "b" and kind in ("", "number"):
             return cls(name, "number", spelling=BOOLEAN)
         if kind in ("number", "date"):
@@ -57,7 +60,7 @@ class Column:
         if not isinstance(values.dtype, pd.CategoricalDtype):
             first = next((level for level in text if not is_missing(level, True)), "")
             if not kind and is_date(first) and (dates := read_dates(cells := _as_text(values))):
-                return cls(name, "date", spelling=settle(name, dates, cells, values.index)[0])
+                return cls(name, "date", spelling=resolve(name, dates, cells, values.index)[0])
         elif values.dtype.ordered:
             listed = text[np.argsort(distinct.codes)]
             return cls(name, "category", tuple(dict.fromkeys(listed)), numeric=numeric)
@@ -80,7 +83,7 @@ class Column:
         return {}
 
     def read(self, values: pd.Series) -> np.ndarray:
-        """``values`` as float64: numbers, seconds since 1970, or level numbers; NaN if missing."""
+        """``values`` as float64: numbers, seconds since 1970, or level codes; NaN if missing."""
         if self.kind == "category":
             codes, distinct = _factorize(self.name, values)
             return np.array([*map(self.code, distinct), np.nan])[codes]
@@ -97,11 +100,11 @@ class Column:
         if not (readings := read_as(self.kind, text, self.spelling)):
             raise unreadable(self.name, self.kind, text, values.index)
         return self.read(
-            pd.Series(settle(self.name, readings, text, values.index, self.spelling)[1])
+            pd.Series(resolve(self.name, readings, text, values.index, self.spelling)[1])
         )
 
     def code(self, value: Any) -> float:
-        """The number of a level, or UNSEEN."""
+        """The code of a value's level, or UNSEEN."""
         level = _level(value)
         if level in self._codes:
             return self._codes[level]
@@ -137,6 +140,8 @@ class Column:
 @storable
 @dataclass(frozen=True)
 class Schema:
+    """The columns of a table at fit."""
+
     columns: tuple[Column, ...]
     named: bool  # whether columns go by name, or by position
     layout: tuple[str, ...] = ()  # all the columns of the file at fit, for files with no header
@@ -144,14 +149,14 @@ class Schema:
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, categorical: Collection[int] = ()) -> Self:
-        """The columns at the places ``categorical`` are categories, whatever they hold."""
+        """The schema of ``frame``. The columns at the indices ``categorical`` are categories."""
         named = all(isinstance(name, str) for name in frame.columns)
         names = list(map(str, frame.columns))
         repeated = [name for name, count in Counter(names).items() if count > 1]
         if repeated:
             raise InputError(f"More than one column is named {listing(repeated)}. Rename them.")
         spellings, kinds = frame.attrs.get(SPELLINGS, {}), frame.attrs.get(KINDS, {})
-        kinds = kinds | {names[place]: "category" for place in categorical}
+        kinds = kinds | {names[index]: "category" for index in categorical}
         columns = (
             Column.learn(name, values, spellings.get(name, ""), kinds.get(name, ""))
             for name, values in zip(names, _series(frame), strict=True)
@@ -169,7 +174,8 @@ class Schema:
         return sorted(labels) == sorted(self.names)
 
     def indices(self, *kinds: str) -> list[int]:
-        return [place for place, column in enumerate(self.columns) if column.kind in kinds]
+        """The positions of the columns of these kinds."""
+        return [index for index, column in enumerate(self.columns) if column.kind in kinds]
 
     def with_columns(self, columns: dict[int, Column]) -> Self:
         return replace(self, columns=tuple(columns.get(p, c) for p, c in enumerate(self.columns)))
@@ -185,7 +191,7 @@ class Schema:
     def _matched(self, frame: pd.DataFrame) -> list[pd.Series]:
         series = _series(frame)
         if self.goes_by_name(frame):
-            return [series[place] for place in locate(self.names, frame.columns)]
+            return [series[index] for index in locate(self.names, frame.columns)]
         return series
 
     def read(self, frame: pd.DataFrame) -> np.ndarray:
@@ -230,28 +236,28 @@ def candidates(wanted: Sequence[str], names: Sequence[str]) -> list[list[int]]:
     exact: dict[str, list[int]] = {}
     loose: dict[str, list[int]] = {}
     taken = set(wanted)
-    for place, name in enumerate(names):
-        exact.setdefault(name, []).append(place)
+    for index, name in enumerate(names):
+        exact.setdefault(name, []).append(index)
         if name not in taken:
-            loose.setdefault(_loose_name(name), []).append(place)
+            loose.setdefault(_loose_name(name), []).append(index)
     return [exact.get(name) or loose.get(_loose_name(name), []) for name in wanted]
 
 
 def locate(wanted: Sequence[str], present: Iterable[Any]) -> list[int]:
-    """The one place of each wanted name."""
+    """The one position of each wanted name."""
     names, taken = list(map(str, present)), set(wanted)
     found = candidates(wanted, names)
-    absent = [name for name, places in zip(wanted, found, strict=True) if not places]
+    absent = [name for name, indices in zip(wanted, found, strict=True) if not indices]
     if len(absent) > 1:
         raise InputError(f"The table has no columns {listing(absent)}.")
     if absent:
         spare = [name for name in names if name not in taken]
         hint = f" {suggestion(absent[0], spare)}" if spare else ""
         raise InputError(f"The table has no column {absent[0]!r}.{hint}")
-    for name, places in zip(wanted, found, strict=True):
-        if len(places) > 1:
+    for name, indices in zip(wanted, found, strict=True):
+        if len(indices) > 1:
             raise InputError(f"More than one column could be {name!r}. Rename the others.")
-    return [places[0] for places in found]
+    return [indices[0] for indices in found]
 
 
 def column_indices(option: str, wanted: Any, table: Any) -> list[int]:
@@ -260,19 +266,21 @@ def column_indices(option: str, wanted: Any, table: Any) -> list[int]:
         return []
     schema, width = getattr(table, "schema", None), table.shape[1]
     names = table.columns if isinstance(table, pd.DataFrame) else schema.names if schema else None
-    names = [f"x{place}" for place in range(width)] if names is None else list(map(str, names))
-    counts, places = Counter(names), []
-    exact = {name: place for place, name in enumerate(names) if counts[name] == 1}
+    names = [f"x{index}" for index in range(width)] if names is None else list(map(str, names))
+    counts, indices = Counter(names), []
+    exact = {name: index for index, name in enumerate(names) if counts[name] == 1}
     for column in [wanted] if isinstance(wanted, str | int) else wanted:
         if isinstance(column, int | np.integer) and not isinstance(column, bool):
             check_integer(f"A position in {option}", column, -width, width - 1)
-            places.append(int(column) % width)
+            indices.append(int(column) % width)
             continue
         try:
-            places += [exact[str(column)]] if str(column) in exact else locate([str(column)], names)
+            indices += (
+                [exact[str(column)]] if str(column) in exact else locate([str(column)], names)
+            )
         except InputError as error:
             raise InputError(f"{option}: {error}") from None
-    return places
+    return indices
 
 
 def _series(frame: pd.DataFrame) -> list[pd.Series]:
@@ -315,7 +323,7 @@ def _factorize(name: str, values: pd.Series) -> tuple[np.ndarray, Any]:
 
 
 def _as_number(level: str) -> Decimal | None:
-    """Exact, so that long IDs which differ in their last digit stay apart."""
+    """The exact value of a numeral, so that long IDs stay apart."""
     digits = level.strip().removeprefix("-").replace(".", "", 1)
     return Decimal(level) if digits.isdecimal() else None
 

@@ -1,4 +1,4 @@
-"""Dealing the rows of a table's files among processes, and reading one share in parts."""
+"""Dealing the rows of a table's files among processes, and reading one share in chunks."""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class TableHead:
-    """What the first rows of a table's files say of it."""
+    """The kinds of a table's columns, from the first rows of each of its files."""
 
     columns: dict[str, Column]
     frame: pd.DataFrame  # those of the first file
@@ -33,7 +33,9 @@ class TableHead:
         def look(file: Source) -> tuple[dict[str, Column | None], pd.DataFrame | None]:
             frame = next(read_chunks(file, None, quiet=True))
             columns = Schema.learn(frame).columns
-            kinds = {c.name: _bare(c) if frame[c.name].notna().any() else None for c in columns}
+            kinds = {
+                c.name: _without_levels(c) if frame[c.name].notna().any() else None for c in columns
+            }
             return kinds, frame if file == files[0] else None
 
         found, frames = zip(*_for_each(files, look), strict=True)
@@ -58,7 +60,7 @@ class Share:
 
     @classmethod
     def of(cls, source: Source, columns: Collection[Column]) -> Self:
-        """Equal shares or, where counting rows takes reading them, whole files if they suffice."""
+        """This process's share: an equal one or, where rows must be counted, whole files."""
         files, schema = source.one_by_one(), Schema(tuple(columns), named=True)
 
         def measure(file: Source) -> tuple[int, bool, list[str]]:
@@ -81,7 +83,7 @@ class Share:
         return cls(schema, pieces, first, starts[-1])
 
     def chunks(self) -> Iterator[pd.DataFrame]:
-        """Its rows, indexed by their number in the whole table, from 1."""
+        """The share's rows, indexed by their number in the whole table, from 1."""
         done, columns = self.first, self.schema.columns
         spellings = {column.name: column.spelling for column in columns if column.spelling}
         for file, rows in self.pieces:
@@ -116,16 +118,16 @@ def _own_files(files: list[Source]) -> range:
 def _for_each(files: list[Source], look: Callable[[Source], T]) -> list[T]:
     """What ``look`` says of every file. One process looks at each."""
     with processes.together():
-        own = [look(files[place]) for place in _own_files(files)]
+        own = [look(files[index]) for index in _own_files(files)]
         return [found for some in processes.gathered(own) for found in some]
 
 
-def _bare(column: Column) -> Column:
+def _without_levels(column: Column) -> Column:
     return Column(column.name, column.kind, spelling=column.spelling)
 
 
 def _agreed(name: str, found: list[Column | None]) -> Column:
-    """Text fits whatever the files hold. Nothing is known of a column that starts out empty."""
+    """The kind that suits every file: text if they differ, and numbers if all start empty."""
     known = [column for column in found if column] or [Column(name, "number")]
     if len({column.kind for column in known}) > 1:
         return Column(name, "category")

@@ -8,9 +8,13 @@ from pathlib import Path
 from torchml.core.errors import InputError
 from torchml.core.warnings import DataWarning, warn
 
+BLOCK_SIZE = 2**22  # characters of text that are read at once
+
 
 @dataclass(frozen=True)
 class Source:
+    """A file or a pattern, and what the user said of how to read it."""
+
     path: Path  # a file, a pattern such as parts/*.csv, or "-" for standard input
     sheet: str | None = None
     header: bool = True
@@ -34,6 +38,7 @@ class Source:
         return files
 
     def one_by_one(self) -> list["Source"]:
+        """A source for each of the files."""
         return [replace(self, path=path) for path in self.files()]
 
 
@@ -42,9 +47,10 @@ class Reading:
     """One pass over one file."""
 
     source: Source
-    by_place: bool = False  # whether to expect no header, as at fit
+    by_position: bool = False  # whether to expect no header, as at fit
     rows: range | None = None  # the positions of the rows to read, if not all
     quiet: bool = False  # for a pass whose warnings another pass gives
+    block_size: int = BLOCK_SIZE
     _warned: set[str] = field(default_factory=set)
 
     def __str__(self) -> str:

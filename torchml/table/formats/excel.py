@@ -13,8 +13,8 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from torchml.core.errors import InputError, listing, suggestion
-from torchml.table.cells import Cells
-from torchml.table.formats.headers import SAMPLE_ROWS, Row, filled, find_header
+from torchml.table.cells import Cells, Row, filled
+from torchml.table.formats.headers import SAMPLE_ROWS, find_header
 from torchml.table.sources import Reading
 
 _LITERALS = re.compile(r'"[^"]*"|\\.')
@@ -27,6 +27,7 @@ class _Fraction(str):
 
 
 def read_workbook(file: IO[bytes], reading: Reading) -> Iterator[Cells]:
+    """The table in one sheet, as a single block."""
     import openpyxl
 
     try:
@@ -44,13 +45,13 @@ def read_workbook(file: IO[bytes], reading: Reading) -> Iterator[Cells]:
     sample = [(line, row + [""] * (width - len(row))) for line, row in rows[:SAMPLE_ROWS]]
     header = find_header(sample, width, reading)
     rows = [(line, row) for line, row in rows if line > header.last_line]
-    pointed = {p for _, row in rows for p, cell in enumerate(row) if type(cell) is _Fraction}
-    cells = header.over_rows(rows, reading)
-    yield replace(cells, pointed=frozenset(header.names[place] for place in pointed))
+    stored_floats = {p for _, row in rows for p, cell in enumerate(row) if type(cell) is _Fraction}
+    cells = header.rows_to_cells(rows, reading)
+    yield replace(cells, stored_floats=frozenset(header.names[index] for index in stored_floats))
 
 
 def _chosen_rows(sheets: list[Any], reading: Reading) -> list[Row]:
-    """Of the sheet that was asked for, else of the first that holds a table."""
+    """The rows of the sheet that was asked for, else of the first that holds a table."""
     titles, wanted = [sheet.title for sheet in sheets], reading.source.sheet
     if wanted is not None:
         numbers = [str(number) for number in range(1, len(titles) + 1)]

@@ -8,17 +8,19 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
-import pyarrow.compute as pc
 
 from torchml.core.errors import InputError, listing
 from torchml.table.cells import (
     PADDING,
     Cells,
+    Row,
     Text,
     as_text,
     check_sizes,
     check_width,
-    flags,
+    empty_rows,
+    filled,
+    rows_equal_to,
     trimmed,
 )
 from torchml.table.inference.dates import is_date
@@ -27,9 +29,7 @@ from torchml.table.sources import Reading
 
 SAMPLE_ROWS = 200
 NO_HEADER = "If it has no header, pass --no-header (header=False in Python)."
-PLACE_NAME = re.compile(r"column (\d+)")
-
-Row = tuple[int, list[str]]  # the line on which it ends, and its cells
+POSITIONAL_NAME = re.compile(r"column (\d+)")
 
 _RULE_OR_UNIT = re.compile(r"[-=_:+\u2013\u2014]*|\(.*\)|\[.*\]")
 _ROWS_TO_JUDGE_BY = 20
@@ -37,39 +37,38 @@ _ROWS_TO_JUDGE_BY = 20
 
 @dataclass(frozen=True)
 class Header:
+    """The names of the columns, and where the rows start."""
+
     cells: list[str]  # as the file has them, or none
     names: list[str]
     unnamed: frozenset[str]
     last_line: int  # the rows start after it
 
-    def over(self, columns: Sequence[Text], lines: np.ndarray, reading: Reading) -> Cells:
+    def to_cells(self, columns: Sequence[Text], lines: np.ndarray, reading: Reading) -> Cells:
         """The rows that hold anything, trimmed. Files joined end to end repeat their header."""
         columns = [trimmed(column) for column in columns]
-        empty = _rows_of([""] * len(columns), columns) & (len(columns) > 1)
-        skipped = empty | _rows_of(self.cells, columns) if self.cells else empty
+        empty = empty_rows(columns) & (len(columns) > 1)
+        skipped = empty | rows_equal_to(self.cells, columns) if self.cells else empty
         named = dict(zip(self.names, columns, strict=True))
         cells = Cells(named, lines, unnamed=self.unnamed, empty_lines=lines[empty])
         return check_sizes(cells.rows(~skipped), reading)
 
-    def over_rows(self, rows: Sequence[Row], reading: Reading) -> Cells:
-        """The same from rows, which are padded or cut to the header's width."""
+    def rows_to_cells(self, rows: Sequence[Row], reading: Reading) -> Cells:
+        """Cells from lists, which are padded or cut to the header's width."""
         width = len(self.names)
         even = [row if len(row) == width else (row + [""] * width)[:width] for _, row in rows]
         columns = list(map(as_text, zip(*even, strict=True))) or [as_text([])] * width
-        return self.over(columns, np.array([line for line, _ in rows], dtype=int), reading)
-
-
-def filled(row: Sequence[str]) -> int:
-    return sum(bool(cell.strip(PADDING)) for cell in row)
+        return self.to_cells(columns, np.array([line for line, _ in rows], dtype=int), reading)
 
 
 def find_header(rows: Sequence[Row], width: int, reading: Reading) -> Header:
     """The header among the first ``rows``, past any titles. Most rows have ``width`` cells."""
     check_width(width, reading)
-    sample = [(line, [c.strip(PADDING) for c in row]) for line, row in rows if filled(row)]
+    sample = [(line, [cell.strip(PADDING) for cell in row]) for line, row in rows]
+    sample = [(line, row) for line, row in sample if any(row)]
     if not sample:
         raise InputError(f"{reading} is empty.")
-    fullest = max(min(filled(row), width) for _, row in sample)
+    fullest = max(min(len(row) - row.count(""), width) for _, row in sample)
 
     def is_title(row: list[str]) -> bool:
         if len(row) == width and row[-1]:
@@ -78,7 +77,7 @@ def find_header(rows: Sequence[Row], width: int, reading: Reading) -> Header:
 
     start = next((i for i, (_, row) in enumerate(sample) if not is_title(row)), 0)
     if not reading.source.header or (
-        reading.by_place and not any(map(PLACE_NAME.fullmatch, sample[start][1]))
+        reading.by_position and not any(map(POSITIONAL_NAME.fullmatch, sample[start][1]))
     ):
         titles = [line for line, row in sample[:start] if len(row) < width and filled(row) == 1]
         if titles:
@@ -98,19 +97,19 @@ def find_header(rows: Sequence[Row], width: int, reading: Reading) -> Header:
 
 
 def column_names(given: Sequence[str], reading: Reading) -> list[str]:
-    """Names without padding or repeats. A column that has none is named by its place."""
+    """Names without padding or repeats. A column that has none is named by its position."""
     names = [
         " ".join(unicodedata.normalize("NFC", name).strip(PADDING).splitlines())
-        or f"column {place}"
-        for place, name in enumerate(given, 1)
+        or f"column {index}"
+        for index, name in enumerate(given, 1)
     ]
     taken, counts, renamed = set(names), Counter[str](), []
-    for place, name in enumerate(names):
+    for index, name in enumerate(names):
         counts[name] += 1
         if counts[name] > 1:
             while (new := f"{name} ({counts[name]})") in taken:
                 counts[name] += 1
-            names[place] = new
+            names[index] = new
             renamed.append(new)
     if renamed:
         reading.warn(f"{reading} repeats column names. The repeats are {listing(renamed)}.")
@@ -124,37 +123,28 @@ def _named(cells: list[str], last_line: int, reading: Reading) -> Header:
     return header if any(cells) else replace(header, cells=[])
 
 
-def _rows_of(wanted: Sequence[str], columns: Sequence[Text]) -> np.ndarray:
-    same = np.ones(len(columns[0]), bool)
-    for cell, column in zip(wanted, columns, strict=True):
-        same &= flags(pc.equal(column, cell))
-        if not same.any():
-            break
-    return same
-
-
 def _is_value(cell: str) -> bool:
     return is_number(cell) or is_date(cell)
 
 
-def _value_places(width: int, rows: Sequence[list[str]]) -> list[int]:
+def _value_columns(width: int, rows: Sequence[list[str]]) -> list[int]:
     """Which of the first columns hold numbers or dates."""
-    places = []
-    for place in range(min(width, SAMPLE_ROWS)):
-        cells = [row[place] for row in rows[:_ROWS_TO_JUDGE_BY] if not is_missing(row[place], True)]
+    indices = []
+    for index in range(min(width, SAMPLE_ROWS)):
+        cells = [row[index] for row in rows[:_ROWS_TO_JUDGE_BY] if not is_missing(row[index], True)]
         if cells and all(map(_is_value, cells)):
-            places.append(place)
-    return places
+            indices.append(index)
+    return indices
 
 
 def _is_data(first: list[str], rows: list[list[str]]) -> bool:
     """Whether a row is like those below it. Names may be years or other rising numbers."""
-    places = _value_places(len(first), rows)
-    values = [first[place] for place in places if not is_missing(first[place], True)]
+    indices = _value_columns(len(first), rows)
+    values = [first[index] for index in indices if not is_missing(first[index], True)]
     if not all(map(_is_value, values)):
         return False
-    words = [(p, cell) for p, cell in enumerate(first[:SAMPLE_ROWS]) if cell and p not in places]
-    if any(row[place] == cell for row in rows for place, cell in words):
+    words = [(p, cell) for p, cell in enumerate(first[:SAMPLE_ROWS]) if cell and p not in indices]
+    if any(row[index] == cell for row in rows for index, cell in words):
         return True
     keys = [(len(value), value) for value in values]
     return (len(keys) > 1 and not all(a < b for a, b in pairwise(keys))) or any(
@@ -166,7 +156,7 @@ def _is_units(first: list[str], *rows: list[str]) -> bool:
     """Whether the row under the header has only rules, or words where numbers belong."""
     if len(first) < 2 or not rows or any(map(_is_value, first)) or all(map(is_missing, first)):
         return False
-    places = _value_places(min(map(len, [first, *rows])), rows)
-    words = [place for place in places if not is_missing(first[place], True)]
-    others = [cell for place, cell in enumerate(first) if place not in places]
+    indices = _value_columns(min(map(len, [first, *rows])), rows)
+    words = [index for index in indices if not is_missing(first[index], True)]
+    others = [cell for index, cell in enumerate(first) if index not in indices]
     return len(words) > 1 or all(map(_RULE_OR_UNIT.fullmatch, others))

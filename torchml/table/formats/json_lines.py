@@ -17,7 +17,7 @@ from torchml.table.cells import (
     list_text,
     trimmed,
 )
-from torchml.table.formats.delimited import STRETCH, lines_of
+from torchml.table.formats.delimited import lines_of
 from torchml.table.formats.headers import column_names
 from torchml.table.sources import Reading
 
@@ -25,6 +25,7 @@ _MOST_EMPTY_SHARE = 100  # cells of the table for each value in the file, past o
 
 
 def read_records(file: IO[str], reading: Reading) -> Iterator[Cells]:
+    """A row for each line, and a column for each key."""
     keys: dict[str, None] = {}
     records: list[dict[str, Any]] = []
     lines: list[int] = []
@@ -42,7 +43,7 @@ def read_records(file: IO[str], reading: Reading) -> Iterator[Cells]:
                 f"The first {number:,} lines of {reading} have {len(keys):,} different keys, and "
                 f"fill under 1 in {_MOST_EMPTY_SHARE} of the cells. Give the lines the same keys."
             )
-        if size > STRETCH or len(records) * len(keys) > CELLS_PER_BLOCK:
+        if size > reading.block_size or len(records) * len(keys) > CELLS_PER_BLOCK:
             yield _cells(list(keys), records, lines, reading)
             records, lines, size = [], [], 0
     if not keys:
@@ -75,12 +76,17 @@ def _flat(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
 def _cells(
     keys: list[str], records: list[dict[str, Any]], lines: list[int], reading: Reading
 ) -> Cells:
-    columns, pointed = {}, set()
+    columns, stored_floats = {}, set()
     for key, name in zip(keys, column_names(keys, reading), strict=True):
         values = [record.get(key) for record in records]
         if float in set(map(type, values)):
-            pointed.add(name)
+            stored_floats.add(name)
         texts = ("" if v is None else list_text(v) if type(v) is list else str(v) for v in values)
         columns[name] = trimmed(as_text(texts))
-    cells = Cells(columns, np.array(lines, dtype=int), pointed=frozenset(pointed), keyed=True)
+    cells = Cells(
+        columns,
+        np.array(lines, dtype=int),
+        stored_floats=frozenset(stored_floats),
+        from_records=True,
+    )
     return check_sizes(cells, reading)

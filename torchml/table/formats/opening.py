@@ -76,7 +76,7 @@ def _blocks(file: io.BufferedReader, reading: Reading, stack: ExitStack) -> Iter
 def _picked(blocks: Iterator[Cells], rows: range | None) -> Iterator[Cells]:
     done = 0
     for cells in blocks:
-        yield cells.among(rows, done)
+        yield cells.within(rows, done)
         done += len(cells)
         if rows is not None and done >= rows.stop:
             return

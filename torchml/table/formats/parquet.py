@@ -18,6 +18,7 @@ _TEXT_TYPES = ("string", "large_string", "string_view", "null")
 
 
 def read_parquet(file: IO[bytes], reading: Reading) -> Iterator[Cells]:
+    """The rows in batches. Row groups outside ``reading.rows`` are not read."""
     from pyarrow import parquet
 
     try:
@@ -30,7 +31,7 @@ def read_parquet(file: IO[bytes], reading: Reading) -> Iterator[Cells]:
             if end <= rows.start or done >= rows.stop:
                 continue
             for batch in stored.iter_batches(size, [group], use_threads=False):
-                yield _cells(pa.Table.from_batches([batch]), done, reading).among(rows, done)
+                yield _cells(pa.Table.from_batches([batch]), done, reading).within(rows, done)
                 if (done := done + len(batch)) >= rows.stop:
                     return
     except pa.ArrowException as error:
@@ -38,6 +39,7 @@ def read_parquet(file: IO[bytes], reading: Reading) -> Iterator[Cells]:
 
 
 def stored_rows(path: Path) -> int | None:
+    """The number of rows in the metadata, or None for another format."""
     from pyarrow import parquet
 
     try:

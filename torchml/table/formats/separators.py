@@ -1,38 +1,24 @@
 """Finding what separates the cells of a text file."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import suppress
-from typing import Any
+from itertools import compress
 
-from torchml.table.formats.headers import filled
+from torchml.table.cells import filled
+from torchml.table.formats.tokenizer import SPACES, WORD, Tokenizer, as_lists
 from torchml.table.inference.numbers import is_missing, is_number
 from torchml.table.sources import Reading
 
-SPACES = " "  # any run of them
-
 _SEPARATORS = "\t;,|"
 _DECLARATION = re.compile(r'"?sep=([^"\r\n])"?[\s;,]*', re.IGNORECASE)
-
-
-def split(lines: Iterable[str], separator: str, strict: bool = False, quotes: bool = True) -> Any:
-    """A ``csv.reader``."""
-    if separator == SPACES:
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    quoting: Any = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
-    return csv.reader(
-        lines, delimiter=separator, skipinitialspace=True, strict=strict, quoting=quoting
-    )
 
 
 def find_separator(lines: list[str], reading: Reading) -> tuple[str, int]:
     """The separator and the usual number of cells. It blanks the ``lines`` that are no table."""
     if lines and (declared := _DECLARATION.fullmatch(lines[0])):
         lines[0] = "\n"
-        return declared[1], _agreement(lines, declared[1])[1]
-    found = {separator: _agreement(lines, separator) for separator in _SEPARATORS}
+        return declared[1], _agreement(lines, declared[1], reading)[1]
+    found = {separator: _agreement(lines, separator, reading) for separator in _SEPARATORS}
     # A line of decimal commas splits evenly too, but its header does not.
     separator = max(found, key=lambda separator: found[separator][0])
     agreeing, width = found[separator]
@@ -46,17 +32,19 @@ def find_separator(lines: list[str], reading: Reading) -> tuple[str, int]:
     return separator, width
 
 
-def _rows(lines: list[str], separator: str) -> list[list[str]]:
-    rows: list[list[str]] = []
-    with suppress(csv.Error):
-        rows.extend(split(lines, separator))
-    return rows
+def _rows(lines: list[str], separator: str, reading: Reading) -> list[list[str]]:
+    groups = Tokenizer(reading, separator).split_leniently("".join(lines))
+    return [row for _, row in as_lists(groups)]
 
 
-def _agreement(lines: list[str], separator: str) -> tuple[int, int]:
+def _agreement(lines: list[str], separator: str, reading: Reading) -> tuple[int, int]:
     """How many lines have the commonest width above 1, and that width."""
-    rows = [row for row in _rows(lines, separator) if filled(row)]
-    full = {len(row) for row in rows if filled(row) > 1}
+    if not any(separator in line for line in lines):
+        return 0, 1
+    rows = _rows(lines, separator, reading)
+    counts = list(map(filled, rows))
+    full = {len(row) for row, count in zip(rows, counts, strict=True) if count > 1}
+    rows = list(compress(rows, counts))
     widths = Counter(len(row) for row in rows if len(row) in full)
     if not widths or (widths.total() == 1 and len(rows) > 1 and len(rows[0]) == 1 < len(rows) - 1):
         return 0, 1
@@ -68,14 +56,15 @@ def _is_one_column(lines: list[str], width: int, reading: Reading) -> bool:
     """Whether the commas under a first line that has none belong to numbers or to prose."""
     if reading.source.header and all(is_number(line) or is_missing(line) for line in lines[1:]):
         return True
-    widths = [len(row) for row in _rows(lines, ",")]
+    widths = [len(row) for row in _rows([f"{line}\n" for line in lines], ",", reading)]
     below = widths[widths.index(width) :]
     return 3 * below.count(width) < 2 * len(below)
 
 
 def _spaced_width(lines: list[str], reading: Reading) -> int:
     """The width of the table of numbers between spaces that the ``lines`` end in, or 0."""
-    rows = [(n, row) for n, line in enumerate(lines) for row in _rows([line], SPACES) if row]
+    rows = [(n, [cell.strip('"') for cell in WORD.findall(line)]) for n, line in enumerate(lines)]
+    rows = [(number, row) for number, row in rows if row]
     width, start = len(rows[-1][1]) if rows else 0, len(rows)
     while start and len(rows[start - 1][1]) == width:
         start -= 1

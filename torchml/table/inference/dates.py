@@ -3,114 +3,138 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from torchml.table.cells import Text, as_text, distinct_cells, flags
-from torchml.table.inference.numbers import gaps, leading_cells
+from torchml.table.cells import Text, as_text, factorize, to_mask
+from torchml.table.inference.numbers import leading_cells, missing_mask
 
 DAY_FIRST, MONTH_FIRST = "day-first", "month-first"
 
-# Not the calendar module's names, which follow the locale.
+# By the layout of a day: Y is four digits, n one or two, and b the name of a month.
+_UNAMBIGUOUS = {
+    **{"Ynn": "%Y %m %d", "Ybn": "%Y %m %d"},
+    **{"nbY": "%d %m %Y", "nbn": "%d %m %y", "bnY": "%m %d %Y", "bnn": "%m %d %y"},
+}
+_FORMATS = {
+    DAY_FIRST: _UNAMBIGUOUS | {"nnY": "%d %m %Y", "nnn": "%d %m %y"},
+    MONTH_FIRST: _UNAMBIGUOUS | {"nnY": "%m %d %Y", "nnn": "%m %d %y"},
+}
+# strptime's own %b follows the locale, and Arrow lacks it on Windows.
 _ENGLISH = "january february march april may june july august september october november december"
 _MONTHS = {
-    name: str(number)
-    for number, full in enumerate(_ENGLISH.split(), 1)
-    for name in (full, full[:3])
-} | {"sept": "9"}
-_FLAGS = re.IGNORECASE | re.ASCII
-_DAY = re.compile(
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?:[-/ 年]|\. ?|(?<=\d)(?=[a-z]{3}\d))"
-    r"(\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?(?:[-/ 月]|[.,] ?|(?<=\d[a-z]{3}))(\d{4}|\d{1,2})日?",
-    _FLAGS,
+    name: number for number, full in enumerate(_ENGLISH.split(), 1) for name in (full, full[:3])
+} | {"sept": 9}
+_DECORATION = re.compile(
+    r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |(?<=\d)(?:st|nd|rd|th)(?=\W)|日$"
 )
-_MONTH = re.compile(r"([12]\d{3})-(\d\d)|([a-z]{3,9})[- ]([12]\d{3})", _FLAGS)
-_CLOCK = re.compile(
-    r"(\d{1,2}):([0-5]\d)(?::([0-6]\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)? ?"
-    r"(?:Z|UTC|GMT)?(?:([+-])(\d\d):?(\d\d)?)?",
-    _FLAGS,
-)
-_HALVES = r"(?s)^(?P<day>.*?)(?:(?:[Tt]|,? +)(?P<clock>\d\d?:\d\d.*))?$"
+_DELIMITER = re.compile(r"[-/ 年月]|\. ?|, ?(?=\d+$)|(?<=\d)(?=[a-z]{3}\d)|(?<=\d[a-z]{3})(?=\d)")
+_MONTH_ALONE = re.compile(r"([12]\d{3})-(\d\d)|([a-z]+)[- ]([12]\d{3})")
+_VERSION = re.compile(r"(?:\d\. ?\d\d?|\d\d\. ?\d)\D+\d\d")  # 1.2.10 is seldom a date
+
 _ISO = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?$"
+# These two suit both Python's and Arrow's regular expressions.
+_DAY_AND_CLOCK = r"(?s)^(?P<day>.*?)(?:(?:[Tt]|,? {1,20})(?P<clock>\d\d?:\d\d.*))?$"
+_CLOCK = (
+    r"(?i)^(?P<time>(?:[01]?\d|2[0-4]):[0-5]\d(?::[0-6]\d(?:[.,]\d+)?)?) ?"
+    r"(?:(?P<half>[ap])\.?m\.?)? ?(?:Z|UTC|GMT)?(?P<zone>[+-]\d\d:?(?:\d\d)?)?$"
+)
+_NOON = np.timedelta64(12, "h")
 
 
-def read_dates(cells: Iterable[str], partly: bool = False) -> dict[str, np.ndarray]:
+def read_dates(cells: Iterable[str], coerce: bool = False) -> dict[str, np.ndarray]:
     """The times, in UTC, of ``cells`` under each order of day and month that can read them all.
 
-    The key is "" where the order makes no difference. With ``partly`` both orders are there,
+    The key is "" where the order makes no difference. With ``coerce`` both orders are there,
     with NaT for the cells that they cannot read.
     """
     text = as_text(cells)
-    if not partly and not all(map(is_date, leading_cells(text))):
+    if coerce:
+        return _formatted(text)
+    if not all(map(is_date, leading_cells(text))):
         return {}
-    missing = gaps(text, True)
-    if partly:
-        return _spelt(text)
-    if flags(missing).all():
+    if (is_missing := to_mask(missing := missing_mask(text, True))).all():
         return {}
-    if flags(pc.or_(missing, pc.match_substring_regex(text, _ISO))).all():
+    if to_mask(pc.or_(missing, pc.match_substring_regex(text, _ISO))).all():
         with suppress(pa.ArrowInvalid):
             filled = pc.if_else(missing, pa.scalar(None, pa.string()), text)
             return {"": np.asarray(filled.cast(pa.timestamp("us")))}
-    readings = {o: t for o, t in _spelt(text).items() if (np.isnat(t) == flags(missing)).all()}
+    readings = {o: t for o, t in _formatted(text).items() if (np.isnat(t) == is_missing).all()}
     if len(readings) == 2 and np.array_equal(readings[DAY_FIRST], readings[MONTH_FIRST], True):
         return {"": readings[DAY_FIRST]}
     return readings
 
 
-def is_date(text: str) -> bool:
-    day, clock = re.fullmatch(_HALVES, text).groups("")  # type: ignore[union-attr]
-    return _clock(clock) is not None and any(
-        _day(day, order) is not None for order in (DAY_FIRST, MONTH_FIRST)
-    )
+def is_date(cell: str) -> bool:
+    """Whether one cell is a date, in either order of day and month."""
+    day, clock = re.fullmatch(_DAY_AND_CLOCK, cell, re.A).groups()  # type: ignore[union-attr]
+    return (not clock or bool(re.fullmatch(_CLOCK, clock, re.A))) and _is_day(*_fields(day))
 
 
-def _spelt(text: Text) -> dict[str, np.ndarray]:
-    """Days and times of day are read apart, because each repeats far more than the two do."""
-    distinct, places = distinct_cells(text)
-    days, clocks = map(distinct_cells, pc.extract_regex(distinct, _HALVES).flatten())
-    times = np.array([_clock(clock) for clock in clocks[0].to_pylist()], "m8[us]")[clocks[1]]
-    readings = {}
-    for order in (DAY_FIRST, MONTH_FIRST):
-        dates = np.array([_day(day, order) for day in days[0].to_pylist()], "M8[us]")
-        readings[order] = (dates[days[1]] + times)[places]
+@lru_cache(maxsize=2**14)  # the days of about forty years
+def _is_day(layout: str, fields: tuple[int, ...]) -> bool:
+    formats = (own[layout] for own in _FORMATS.values() if layout in own)
+    return any(not np.isnat(_strptime(np.array([fields]), own)[0]) for own in formats)
+
+
+def _formatted(text: Text) -> dict[str, np.ndarray]:
+    """Parse days and times of day apart, because each repeats far more than the two do."""
+    distinct, codes = factorize(text)
+    halves = pc.extract_regex(distinct, _DAY_AND_CLOCK).flatten()
+    (days, day_codes), (clocks, clock_codes) = map(factorize, halves)
+    layouts, fields = map(np.array, zip(*map(_fields, days.to_pylist()), strict=True))
+    times, readings = _times_of_day(clocks)[clock_codes], {}
+    for order, formats in _FORMATS.items():
+        dates = np.full(len(days), "NaT", "M8[us]")
+        for layout in formats.keys() & set(layouts):
+            dates[layouts == layout] = _strptime(fields[layouts == layout], formats[layout])
+        readings[order] = (dates[day_codes] + times)[codes]
     return readings
 
 
-def _day(text: str, order: str) -> np.datetime64 | None:
-    if match := _MONTH.fullmatch(text):
-        text = f"{match[1] or match[4]}-{match[2] or match[3]}-01"
-    if not (match := _DAY.fullmatch(text)):
-        return None
-    first, second, third = match.groups()
-    if len(first) == 4 and first.isdigit():
-        year, month, day = first, second, third
-    elif first.isalpha() or (order == MONTH_FIRST and second.isdigit()):
-        month, day, year = first, second, third
-    else:
-        day, month, year = first, second, third
-    # 1.2.10 is a version or a section far more often than a date.
-    if len(year) == 1 or (len(year) == 2 and "." in text[:3] and len(first + second) < 4):
-        return None
-    century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900
-    month = _MONTHS.get(month.lower(), month)
-    try:
-        return np.datetime64(f"{century + int(year):04}-{int(month):02}-{int(day):02}", "us")
-    except ValueError:
-        return None
+def _fields(day: str) -> tuple[str, tuple[int, ...]]:
+    """The layout of a day and its three numbers. Other text has no layout."""
+    if month := _MONTH_ALONE.fullmatch(day := day.lower()):
+        day = f"{month[1] or month[4]}-{month[2] or month[3]}-01"
+    parts = _DELIMITER.split(_DECORATION.sub("", day), 3)
+    layout = "".join(map(_letter, parts))
+    has_year = layout[0] == "Y" or len(parts[-1]) > 1
+    if layout not in _FORMATS[DAY_FIRST] or not has_year or _VERSION.fullmatch(day):
+        return "", (0, 0, 0)
+    return layout, tuple(_MONTHS.get(part) or int(part) for part in parts)
 
 
-def _clock(text: str) -> int | None:
-    """Microseconds from midnight in UTC."""
-    match = _CLOCK.fullmatch(text or "0:00")
-    if not match or int(match[1]) > 24:
-        return None
-    hour, minute, seconds, half, sign, zone_hours, zone_minutes = match.groups()
-    hours = int(hour) % 12 + 12 * (half.lower() == "p") if half else int(hour)
-    minutes = 60 * hours + int(minute)
-    if sign:
-        minutes -= int(sign + "1") * (60 * int(zone_hours) + int(zone_minutes or 0))
-    return 60_000_000 * minutes + round(1e6 * float((seconds or "0").replace(",", ".")))
+def _letter(part: str) -> str:
+    if part.isascii() and part.isdigit():
+        return {1: "n", 2: "n", 4: "Y"}.get(len(part), "?")
+    return "b" if part in _MONTHS else "?"
+
+
+def _strptime(fields: np.ndarray, format: str) -> np.ndarray:
+    """The days that ``fields`` (N, 3) give in ``format``, with NaT for those that do not exist."""
+    text = pc.binary_join_element_wise(*(pa.array(own).cast(pa.string()) for own in fields.T), " ")
+    days = pc.strptime(text, format, "us", error_is_null=True)
+    # Arrow takes 30 February for a day in March.
+    exists = np.asarray(pc.day(days)) == fields[:, format.split().index("%d")]
+    return np.where(exists, np.asarray(days), np.datetime64("NaT", "us"))
+
+
+def _times_of_day(clocks: Text) -> np.ndarray:
+    """The time from midnight in UTC, which is zero for an empty cell."""
+    parts = pc.extract_regex(pc.if_else(pc.equal(clocks, ""), "0:00", clocks), _CLOCK)
+    time, half, zone = parts.flatten()
+    times, half = _timedeltas(time), np.asarray(pc.ascii_lower(half))
+    times = np.where(half == "", times, times % _NOON + _NOON * (half == "p"))
+    zones, codes = factorize(zone.fill_null(""))
+    offsets = [own.replace(":", "").ljust(5, "0") for own in zones.to_pylist()]
+    return times - _timedeltas(as_text(f"{own[:3]}:{own[3:]}" for own in offsets))[codes]
+
+
+def _timedeltas(text: Text) -> np.ndarray:
+    """Cells of the form h:mm or h:mm:ss, with NaT for nulls."""
+    text = pc.replace_substring_regex(pc.replace_substring(text, ",", "."), "^[^:]*:..$", r"\0:00")
+    return np.asarray(pd.to_timedelta(np.asarray(text), errors="coerce").round("us"), "m8[us]")

@@ -1,4 +1,4 @@
-"""Settling cells that can be read in two ways, such as 1,234 and 01/02/2024."""
+"""Resolving cells that can be read in two ways, such as 1,234 and 01/02/2024."""
 
 import re
 from collections.abc import Mapping
@@ -10,16 +10,16 @@ import pandas as pd
 
 from torchml.core.errors import InputError
 from torchml.core.vectors import place_of
-from torchml.table.cells import Text, flags, holds
+from torchml.table.cells import Text, contains_any, to_mask
 from torchml.table.inference.dates import DAY_FIRST, MONTH_FIRST, read_dates
 from torchml.table.inference.numbers import (
     BOOLEAN,
     COMMA,
     POINT,
-    gaps,
+    booleans_as_digits,
+    missing_mask,
+    read_booleans,
     read_numbers,
-    read_truths,
-    truths_as_digits,
 )
 
 Readings = dict[str, Any]  # a column's values under each spelling that fits all its cells
@@ -39,7 +39,7 @@ _FIXES = {
 
 
 @dataclass(frozen=True)
-class _Doubt:
+class _Ambiguity:
     """The first cell of a column that has two readings."""
 
     name: str
@@ -71,15 +71,15 @@ class Notation:
     separator: str = ""
     _shown: dict[str, str] = field(default_factory=dict)  # what a column's own cells prove
     _grouped: set[tuple[str, str]] = field(default_factory=set)
-    _doubts: dict[str, _Doubt] = field(default_factory=dict)  # in the rows being read
-    _taken: dict[tuple[str, str], tuple[_Doubt, str]] = field(default_factory=dict)
+    _ambiguities: dict[str, _Ambiguity] = field(default_factory=dict)  # in the rows being read
+    _taken: dict[tuple[str, str], tuple[_Ambiguity, str]] = field(default_factory=dict)
 
     def observe(self, name: str, readings: Readings, text: Text, index: pd.Index) -> None:
         """Take in some rows of a column. Observe all columns before choosing for any."""
         if not (kind := _KINDS.get(first := next(iter(readings)))):
             return
         for mark, thousands in ((POINT, COMMA), (COMMA, POINT)):
-            if mark in readings and holds(text, thousands):
+            if mark in readings and contains_any(text, thousands):
                 self._grouped.add((name, mark))
         if len(readings) == 1:
             if self._shown.setdefault(name, first) != first:
@@ -90,21 +90,21 @@ class Notation:
                 )
             if not self._changed(name):
                 return
-            readings = _READERS[kind](text, partly=True)
+            readings = _READERS[kind](text, coerce=True)
         one, other = readings.values()
         if (differs := (one != other) & (one == one) & (other == other)).any():
             row = int(differs.argmax())
             shown = [re.sub(r"(T00:00:00)?\.0+$", "", str(v[row])) for v in (one, other)]
             mark = "" if kind == "date" else COMMA if COMMA in text[row].as_py() else POINT
             description = f"{_cell(text, index, row)} could be {shown[0]} or {shown[1]}"
-            self._doubts[name] = _Doubt(name, kind, mark, description)
+            self._ambiguities[name] = _Ambiguity(name, kind, mark, description)
 
     def choose(self, name: str, readings: Readings) -> str:
         """The key of the reading to take."""
-        if not (doubt := self._doubts.pop(name, None)):
+        if not (ambiguity := self._ambiguities.pop(name, None)):
             return next(iter(readings))
-        choice = self._decide(doubt)
-        self._taken.setdefault((name, doubt.mark), (doubt, choice))
+        choice = self._decide(ambiguity)
+        self._taken.setdefault((name, ambiguity.mark), (ambiguity, choice))
         return choice
 
     def spelling(self, name: str, choice: str) -> str:
@@ -113,59 +113,61 @@ class Notation:
         return choice + (COMMA if choice == POINT else POINT) * grouped
 
     def check_earlier_rows(self) -> None:
-        for doubt, choice in self._taken.values():
-            if self._decide(doubt) != choice:
-                raise doubt.error("and only lines far below it settle that")
+        for ambiguity, choice in self._taken.values():
+            if self._decide(ambiguity) != choice:
+                raise ambiguity.error("and only lines far below it settle that")
 
     def _changed(self, name: str) -> bool:
         """Whether the cells of a column prove another spelling than it had at fit."""
         saved, shown = self.saved.get(name, ""), self._shown[name]
         return saved not in ("", BOOLEAN) and not saved.startswith(shown)
 
-    def _decide(self, doubt: _Doubt) -> str:
-        saved, own = self.saved.get(doubt.name), self._shown.get(doubt.name)
-        shown = {name: s for name, s in self._shown.items() if _KINDS[s] == doubt.kind}
-        if self.separator == "," and doubt.mark == POINT:
+    def _decide(self, ambiguity: _Ambiguity) -> str:
+        saved, own = self.saved.get(ambiguity.name), self._shown.get(ambiguity.name)
+        shown = {name: s for name, s in self._shown.items() if _KINDS[s] == ambiguity.kind}
+        if self.separator == "," and ambiguity.mark == POINT:
             # Between commas, a decimal comma in one column is weak evidence about another.
             shown = {name: s for name, s in shown.items() if s == POINT}
-        if meant := doubt.meaning(saved or ""):
+        if meant := ambiguity.meaning(saved or ""):
             changed = [s for name, s in shown.items() if self._changed(name)]
             for spelling in [own] if own else changed:
                 if spelling != meant:
-                    raise doubt.error(
+                    raise ambiguity.error(
                         f"since it had {_DESCRIPTIONS[meant]} at fit and other cells here have "
                         f"{_DESCRIPTIONS[spelling]}"
                     )
             return meant
-        at_fit = {doubt.meaning(spelling) for spelling in self.saved.values()} - {""}
-        if saved is not None and self.separator == ";" and doubt.mark == POINT:
+        at_fit = {ambiguity.meaning(spelling) for spelling in self.saved.values()} - {""}
+        if saved is not None and self.separator == ";" and ambiguity.mark == POINT:
             at_fit.discard(POINT)  # this column had no fractions, so these may be thousands
         for evidence in ({own} if own else set(), set(shown.values()), at_fit):
             if len(evidence) == 1:
                 return evidence.pop()
-        is_usual = doubt.mark == POINT and (saved is None or (not saved and self.separator != ";"))
-        if is_usual or (doubt.mark and self.separator == ","):
+        is_usual = ambiguity.mark == POINT and (
+            saved is None or (not saved and self.separator != ";")
+        )
+        if is_usual or (ambiguity.mark and self.separator == ","):
             return POINT
-        raise doubt.error("and no other cell settles it")
+        raise ambiguity.error("and no other cell settles it")
 
 
 def read_as(kind: str, text: Text, spelling: str) -> Readings:
     """The readings of a column of a known kind. A cell has the same ones alone as among others."""
     if kind == "date":
-        is_empty = flags(gaps(text, True)).all()
+        is_empty = to_mask(missing_mask(text, True)).all()
         return {"": np.full(len(text), "NaT", "M8[us]")} if is_empty else read_dates(text)
     if kind != "number":
         return {}
     any_answer = spelling == BOOLEAN
     if numbers := read_numbers(text):
         return numbers
-    digits = truths_as_digits(text, any_answer)
-    if (numbers := read_numbers(digits)) and (truths := read_truths(text, True)) is not None:
-        return {"": truths}
+    digits = booleans_as_digits(text, any_answer)
+    if (numbers := read_numbers(digits)) and (booleans := read_booleans(text, True)) is not None:
+        return {"": booleans}
     return numbers
 
 
-def settle(
+def resolve(
     name: str, readings: Readings, text: Text, index: pd.Index, saved: str = ""
 ) -> tuple[str, Any]:
     """The spelling and the values of a column of text in a frame, which has no file to go by."""
@@ -197,8 +199,8 @@ def unreadable(name: str, kind: str, text: Text, index: pd.Index) -> InputError:
 
 def _unread(kind: str, text: Text) -> dict[str, np.ndarray]:
     """For each spelling, the filled cells that it cannot read."""
-    filled = ~flags(gaps(text, True))
-    return {s: filled & (v != v) for s, v in _READERS[kind](text, partly=True).items()}
+    filled = ~to_mask(missing_mask(text, True))
+    return {s: filled & (v != v) for s, v in _READERS[kind](text, coerce=True).items()}
 
 
 def _cell(text: Text, index: pd.Index, row: Any) -> str:

@@ -1,0 +1,175 @@
+"""Splitting delimited text into rows of cells, with Arrow's CSV reader."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from torchml.core.errors import InputError
+from torchml.table.cells import (
+    MOST_CELL_CHARACTERS,
+    MOST_LINE_CHARACTERS,
+    Row,
+    check_width,
+    empty_rows,
+)
+
+SPACES = " "  # as a separator, any run of spaces and tabs
+WORD = re.compile(r'(?:"[^"]*")+\S*|\S+')  # a cell between spaces
+
+_OPEN_CELL = r'"(?:[^"]|"")*'
+_UNIT_SEPARATOR = "\x1f"  # stands in for a separator that is not ASCII, which Arrow refuses
+_THREADED_BLOCKS, _LEAST_BLOCK_BYTES = 8, 2**18
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows of some text that have the same number of cells."""
+
+    table: pa.Table
+    first_lines: np.ndarray  # (N,)
+    lines: np.ndarray  # (N,) where each ends
+
+    def where(self, kept: np.ndarray) -> "Rows":
+        if kept.all():
+            return self
+        return Rows(self.table.filter(kept), self.first_lines[kept], self.lines[kept])
+
+
+def as_lists(groups: Iterable[Rows]) -> list[Row]:
+    """Each row with its line, in the order of the file."""
+    return sorted(
+        (int(line), list(cells))
+        for rows in groups
+        for line, *cells in zip(rows.lines, *map(np.asarray, rows.table.columns), strict=True)
+    )
+
+
+@dataclass
+class Tokenizer:
+    """Splits the consecutive blocks of one file, and counts its lines."""
+
+    source: object  # the file, for messages
+    separator: str
+    line: int = 0  # how many have been split
+    # After a malformed quote no cell may span lines, and between tabs quotes are plain text.
+    strict: bool = True
+
+    def split(self, text: str, width: int, more: Iterator[str]) -> list[Rows]:
+        """The rows of ``text``, which takes lines from ``more`` while a quote is open."""
+        if self.separator == SPACES:
+            text = "\n".join(" ".join(WORD.findall(line)) for line in re.split("\r\n?|\n", text))
+        tidy_cell = r'"(?:[^"\r\n]|"")*"|[^"{ends}]*'
+        is_tidy = '"' not in text or self._matches(text, tidy_cell)
+        if self.strict and not is_tidy:
+            text = self.with_quote_closed(text, more)
+            self.strict = self._matches(text)
+        quoted = self.strict or self.separator != "\t"
+        groups = self.split_leniently(text, width, quoted, is_tidy or not quoted)
+        opened = [
+            line for rows in groups for line in rows.first_lines[rows.first_lines < rows.lines]
+        ]
+        if opened and not self.strict:
+            raise InputError(
+                f"Line {min(opened)} of {self.source} has a quote that is not closed, or a cell "
+                f"past the limit of {MOST_CELL_CHARACTERS:,} characters."
+            )
+        return groups
+
+    def with_quote_closed(self, text: str, more: Iterator[str]) -> str:
+        """``text`` and as many of ``more`` lines as complete its last row."""
+        lines, size, is_open = [text], 0, self._matches(text, last=f" *{_OPEN_CELL}")
+        while is_open and size < MOST_LINE_CHARACTERS and (line := next(more, "")):
+            lines.append(line)
+            size += len(line)
+            is_open = '"' not in line or self._matches(f'"{line}', last=f" *{_OPEN_CELL}")
+        return "".join(lines)
+
+    def split_leniently(
+        self, text: str, width: int = 1, quoted: bool = True, is_tidy: bool = False
+    ) -> list[Rows]:
+        """The rows of ``text`` less blank lines, grouped by width. The first group has ``width``.
+
+        In tidy text each row is one line, and no space stands before a quoted cell.
+        """
+        if not is_tidy and ' "' in text:
+            quoted_cell = rf'(?<![^\r\n{re.escape(self.separator)}]) *("[^"]*(?:""[^"]*)*"?)'
+            text = re.sub(quoted_cell, r"\1", text)
+        text += "" if text.endswith(("\r", "\n")) else "\n"
+        ragged: list[csv.InvalidRow] = []
+        table = self._read(text, width, quoted, is_tidy, ragged)
+        by_width = defaultdict(list)
+        for row in ragged:
+            by_width[row.actual_columns].append(row)
+        heights = np.ones(len(table) + len(ragged), int)
+        tables = [(table, np.delete(np.arange(len(heights)), [row.number - 1 for row in ragged]))]
+        for own_width, rows in by_width.items():
+            check_width(own_width, self.source)
+            own = self._read(
+                "".join(f"{row.text}\n" for row in rows), own_width, quoted, is_tidy, []
+            )
+            tables.append((own, np.array([row.number - 1 for row in rows])))
+        for own, indices in tables if not is_tidy and '"' in text else ():
+            for column in own.columns:
+                heights[indices] += np.asarray(pc.count_substring_regex(column, "\r\n?|\n"))
+        starts, count = heights.cumsum() - heights, int(heights.sum())
+        is_blank = _blank_lines(text) if empty_rows(table.columns).any() else np.zeros(count, bool)
+        first, self.line = self.line + 1 + starts, self.line + count
+        last = first + heights - 1
+        return [Rows(t, first[at], last[at]).where(~is_blank[starts[at]]) for t, at in tables]
+
+    def _read(
+        self, text: str, width: int, quoted: bool, is_tidy: bool, ragged: list[csv.InvalidRow]
+    ) -> pa.Table:
+        """The rows of ``width`` cells, with one for each blank line. The rest go to ``ragged``."""
+        delimiter = self.separator if self.separator.isascii() else _UNIT_SEPARATOR
+        data = text.replace(self.separator, delimiter).encode("utf-8-sig")  # Arrow drops one mark
+        names = list(map(str, range(width)))
+        reading = csv.ReadOptions(column_names=names)
+        reading.block_size = max(len(data) // _THREADED_BLOCKS, _LEAST_BLOCK_BYTES)
+        parsing = csv.ParseOptions(
+            delimiter=delimiter, quote_char=quoted and '"', ignore_empty_lines=False
+        )
+        types = csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string()))
+        table = None
+        with suppress(pa.ArrowInvalid):
+            table = (
+                csv.read_csv(pa.BufferReader(data), reading, parsing, types) if is_tidy else None
+            )
+        if table is None:  # Arrow numbers ragged rows only when it reads on one thread
+            reading.use_threads, reading.block_size = False, len(data) + 1
+            parsing.newlines_in_values = True
+            parsing.invalid_row_handler = lambda row: ragged.append(row) or "skip"  # type: ignore[func-returns-value]
+            table = csv.read_csv(pa.BufferReader(data), reading, parsing, types)
+        if delimiter != self.separator:
+            table = pa.table(
+                [pc.replace_substring(c, delimiter, self.separator) for c in table.columns], names
+            )
+        return table.combine_chunks()
+
+    def _matches(
+        self,
+        text: str,
+        cell: str = f' *(?:{_OPEN_CELL}"|[^" {{ends}}][^{{ends}}]*)?',
+        last: str = "",
+    ) -> bool:
+        """Whether ``text`` is a run of ``cell``, by default any well quoted, up to ``last``."""
+        ends = rf"\r\n\x{{{ord(self.separator):x}}}"
+        cell = cell.format(ends=ends)
+        pattern = f"^(?:(?:{cell})[{ends}])*(?:{last or cell})$"
+        return bool(pc.match_substring_regex(pa.scalar(text), pattern).as_py())
+
+
+def _blank_lines(text: str) -> np.ndarray:
+    """For each line of ``text``, whether it has no characters."""
+    codes = np.frombuffer(text.encode(), np.uint8)
+    is_end = codes == ord("\n")
+    if "\r" in text:
+        is_end |= (codes == ord("\r")) & ~np.append(is_end[1:], False)
+    return np.isin(codes[np.append(0, is_end.nonzero()[0][:-1] + 1)], list(b"\r\n"))
