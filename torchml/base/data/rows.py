@@ -100,6 +100,10 @@ class Rows:
         fields = {"parts": (), "_memo": {}} | fields
         return replace(self, **fields)
 
+    def with_target(self, target: Tensor) -> Self:
+        """These rows with another target. They share what is remembered, so it must not read it."""
+        return self.changed(target=target, _memo=self._memo)
+
     def densified(self) -> Self:
         return self.changed(source=dense(self.features()), index=None) if self.is_sparse else self
 

@@ -120,9 +120,11 @@ class Run:
     def _plan(self, jobs: Sequence[Job]) -> dict[Job, Plan]:
         """The plan of each job that can go into a batch."""
         dataset = self._context.dataset
-        if dataset.fit_params or dataset.target is None or dataset.target.values.ndim > 1:
+        if dataset.fit_params or dataset.target is None:
             return {}
         plans = plan_candidates(dict.fromkeys(job.candidate for job in jobs))
+        if dataset.target.values.ndim > 1:
+            plans = {own: plan for own, plan in plans.items() if plan.model._batches_targets}
         # An estimator's own fit knows what to say of rows of weight zero, such as out of bag.
         is_all_weighted = dataset.weights is None or bool(dataset.weights.all())
         return {

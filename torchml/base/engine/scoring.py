@@ -44,7 +44,7 @@ class BatchScorer:
                 output = stack_padded(
                     [known[i] if known else self._predict(i, own) for i, own in some.items()]
                 )
-                scores = [metric(truth, output, weights) for metric in metrics]
+                scores = [_score(metric, truth, output, weights) for metric in metrics]
             results.append(torch.stack(scores, dim=-1))
         return dict(zip(indices, to_numpy(torch.cat(results)), strict=True))
 
@@ -78,3 +78,10 @@ class BatchScorer:
         if classes is None or len(classes) == self.outputs:
             return output
         return output.new_zeros(*output.shape[:2], self.outputs).index_copy_(2, classes, output)
+
+
+def _score(metric: Metric, truth: Tensor, output: Tensor, weights: Tensor) -> Tensor:
+    """Signed scores (F, H). Those of several targets, ``truth`` (F, 1, N, K), are averaged."""
+    if truth.ndim == weights.ndim:
+        return metric(truth, output, weights)
+    return metric(truth.mT, output.mT[..., None], weights[:, None].expand_as(truth.mT)).mean(-1)

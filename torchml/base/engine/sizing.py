@@ -3,6 +3,7 @@
 The prepared folds in hand stay within a budget, and so does each batch that is fitted on them.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from torchml.base.engine.folds import Fold
@@ -25,7 +26,7 @@ def batches(
     """Cut folds by candidates into those to fit together."""
     rows, width = max(f.train.count for f in folds), max(f.train.width for f in folds)
     classes = folds[0].train.class_count
-    outputs = classes if classes > 2 else 1
+    outputs = classes if classes > 2 else math.prod(folds[0].train.target.shape[1:])
     scored = max(rows * scores_train, *(len(fold.test or ()) for fold in folds))
     groups = prefix_groups(candidates)
     fitting = max(candidates[group[-1]]._fit_bytes(rows, width, outputs) for group in groups)

@@ -70,6 +70,7 @@ class Model(TableEstimator, ABC):
     # The one among them whose smaller values come free with the largest.
     _prefix: ClassVar[str | None] = None
     _takes_targets: ClassVar[bool] = False  # more than one
+    _batches_targets: ClassVar[bool] = False  # several, also with many folds and candidates
     _scoring: ClassVar[str]  # the metric that ``score`` gives
 
     @abstractmethod
