@@ -92,7 +92,8 @@ def test_when_a_process_fails_the_other_ends_clearly_and_writes_nothing(tmp_path
     frame.loc[800, "weight"] = -1 if fault == "bad cell" else 1
     write_parts(frame, tmp_path)
     script = (
-        "import os; from torchml.cli import main; from torchml.linear.datafits.row_sums import RowSums\n"
+        "import os; from torchml.cli import main\n"
+        "from torchml.linear.datafits.row_sums import RowSums\n"
         "if os.environ['RANK'] == '1': RowSums.hessians = RowSums.sums = lambda *a, **k: "
         "os.kill(os.getpid(), 9)\n"
         "import torchml.auto.distributed.sampling as pilot; pilot._LEAST_ROWS = pilot._MOST_ROWS = 100\n"

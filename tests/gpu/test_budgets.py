@@ -12,7 +12,8 @@ from sklearn.pipeline import make_pipeline
 import torchml
 from tests.gpu.simulation import counting
 from torchml.base.problem import Problem
-from torchml.linear.datafits import dense, groups, row_sums
+from torchml.core.progress import finish
+from torchml.linear.datafits import gram, groups, row_sums
 from torchml.linear.estimators import base as linear
 from torchml.linear.solvers import problems
 from torchml.ops import cuda
@@ -82,15 +83,16 @@ def test_budget(name):
 
 @pytest.mark.parametrize("name", ["Lasso", "LogisticRegression"])
 def test_a_whole_solve_costs_the_same_for_many_copies_of_a_problem(name, random, monkeypatch):
-    """It is ill-conditioned, so preconditioned steps finish it."""
+    """It is ill-conditioned, so Newton steps finish it."""
     X = random.normal(size=(150, 1)) + 0.01 * random.normal(size=(150, 8))
     y, costs, solve = X[:, 0] + random.normal(size=150) > 0, [], linear.solve
 
     def counted(*arguments):
         with counting() as cost:
-            solution = solve(*arguments)
+            solution = finish(solve(*arguments))
         assert cost.ops["linalg_cholesky_ex"]
         costs.append((cost.launches, cost.syncs))
+        yield 1.0
         return solution
 
     monkeypatch.setattr(linear, "solve", counted)
@@ -161,14 +163,16 @@ def test_planted_wait_for_each_booster(monkeypatch):
 
 @pytest.mark.parametrize("name", ["lasso check", "logistic check"])
 def test_planted_product_for_each_fold(monkeypatch, name):
-    for module in (dense, row_sums):
+    for module in (gram, row_sums):
         monkeypatch.setattr(module, "all_folds", groups.each_fold)
     with pytest.raises(AssertionError, match="it grows"):
         assert_within_budget(name)
 
 
 def test_planted_wait_for_each_candidate(monkeypatch):
-    solved = problems.Work.is_solved
-    monkeypatch.setattr(problems.Work, "is_solved", lambda *a: [*map(bool, s := solved(*a)), s][-1])
+    solved = problems.Problems.is_solved
+    monkeypatch.setattr(
+        problems.Problems, "is_solved", lambda *a: [*map(bool, s := solved(*a)), s][-1]
+    )
     with pytest.raises(AssertionError, match="it grows"):
         assert_within_budget("lasso check")

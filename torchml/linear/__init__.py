@@ -1,4 +1,5 @@
-"""Linear models: a data term, a penalty and a solver.
+"""Linear models. Each of ``estimators`` is one of ``datafits``, ``penalties`` and ``solvers``.
 
-Shapes: F folds, H candidates, B problems (fold and candidate pairs), P coefficients.
+Shapes: N rows, D features, K outputs, F folds, H candidates, B problems (fold and candidate
+pairs), P coefficients of one problem.
 """

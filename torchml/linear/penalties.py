@@ -20,6 +20,7 @@ class ElasticNetPenalty:
         return ElasticNetPenalty(self.l1[problems], self.l2[problems], self.positive)
 
     def value(self, weights: Tensor) -> Tensor:
+        """The penalty (B,) of ``weights`` (B, P)."""
         size = weights.abs()
         return (torch.addcmul(self.l1, self.l2, size, value=0.5).mul_(size)).sum(1)
 
@@ -28,41 +29,43 @@ class ElasticNetPenalty:
         return (self.l1 * (new.abs() - old.abs()) + self.l2 / 2 * (new - old) * (new + old)).sum(1)
 
     @cached_property
-    def _least(self) -> Tensor:
-        """The least subgradient at zero. The greatest is ``l1``."""
+    def _lower_bound(self) -> Tensor:
+        """The lowest subgradient at zero. The highest is ``l1``."""
         return torch.full_like(self.l1, -torch.inf) if self.positive else -self.l1
 
-    def orthant(self, weights: Tensor, slope: Tensor) -> Tensor:
-        """The sign that each coefficient has or is about to take; 0 where zero is no corner."""
-        sign = torch.where(weights != 0, weights, -slope).sign_()
+    def orthant(self, weights: Tensor, subgradient: Tensor) -> Tensor:
+        """The sign that each coefficient has or is about to take; 0 where the penalty is smooth."""
+        sign = torch.where(weights != 0, weights, -subgradient).sign_()
         return sign if self.positive else sign.mul_(self.l1 > 0)
 
     def prox(self, weights: Tensor, gradient: Tensor, curvature: Tensor) -> Tensor:
         """Take a ``gradient`` step of length 1 / ``curvature`` (B, 1), and shrink the result."""
-        pull = (weights * curvature).sub_(gradient)
-        return pull.sub_(pull.clamp(self._least, self.l1)).div_(self.l2 + curvature)
+        moved = (weights * curvature).sub_(gradient)
+        return moved.sub_(moved.clamp(self._lower_bound, self.l1)).div_(self.l2 + curvature)
 
-    def slope(self, weights: Tensor, gradient: Tensor) -> Tensor:
-        """The objective's smallest subgradient, given the data term's ``gradient``."""
+    def subgradient(self, weights: Tensor, gradient: Tensor) -> Tensor:
+        """The objective's smallest subgradient, given the datafit's ``gradient``."""
         smooth = gradient + self.l2 * weights
-        at_zero = smooth + smooth.neg().clamp(self._least, self.l1)
+        at_zero = smooth + smooth.neg().clamp(self._lower_bound, self.l1)
         return torch.where(weights == 0, at_zero, smooth + self.l1 * weights.sign())
 
-    def gap(self, weights: Tensor, loss: Tensor, gradient: Tensor, reach: Tensor | float) -> Tensor:
-        """A bound (B,) on how far the objective is above its least value.
+    def duality_gap(
+        self, weights: Tensor, loss: Tensor, gradient: Tensor, radius: Tensor | float
+    ) -> Tensor:
+        """A bound (B,) on how far the objective is above its minimum.
 
         This is the duality gap of any convex loss that is never negative, at the better of two
         dual points: the loss's gradient, and that gradient shrunk into the L1 box. A coefficient
-        with no penalty is taken to be within ``reach`` (B,) of its best value.
+        with no penalty is taken to be within ``radius`` (B,) of its best value.
         """
         free = (self.l1 == 0) & (self.l2 == 0)
-        held = gradient.masked_fill(free, 0)
-        size, inner = -held if self.positive else held.abs(), (held * weights).sum(1)
+        penalised = gradient.masked_fill(free, 0)
+        size, inner = -penalised if self.positive else penalised.abs(), (penalised * weights).sum(1)
         if self.positive:
             gradient = gradient.masked_fill(free & (weights == 0) & (gradient > 0), 0)
         excess = size - self.l1
         shrink = (self.l1 / size).where(excess > 0, 1).amin(1)
         shrunk = (1 - shrink) * loss + shrink * inner
-        whole = inner + (excess.square() / (2 * self.l2)).where(excess > 0, 0).sum(1)
-        slack = (gradient - held).abs().sum(1) * reach
-        return self.value(weights) + torch.minimum(torch.minimum(shrunk, whole) + slack, loss)
+        unshrunk = inner + (excess.square() / (2 * self.l2)).where(excess > 0, 0).sum(1)
+        slack = (gradient - penalised).abs().sum(1) * radius
+        return self.value(weights) + torch.minimum(torch.minimum(shrunk, unshrunk) + slack, loss)

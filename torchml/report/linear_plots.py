@@ -7,37 +7,37 @@ import numpy as np
 from torchml.metrics.scoring import BY_NAME
 from torchml.report.style import BETTER, plain_axes, short_label
 
-_MOST_NAMED, _MOST_DRAWN = 10, 300
+_MAX_NAMED, _MAX_DRAWN = 10, 300  # as many as there are colours, and as the eye can tell apart
 
 
 def coefficient_paths(
     strengths: np.ndarray, path: np.ndarray, names: list[str], best: int, parameter: str, ax: Any
 ) -> Any:
-    """A line for each column of ``path`` (H, ·). The largest at the chosen strength are named."""
+    """Draw a line for each column of ``path`` (H, ·). Those largest at ``best`` are named."""
     ax, order = plain_axes(ax, (8, 5)), np.argsort(strengths)
     peaks = np.abs(path).max(0)
     ranked = np.lexsort((-peaks, -np.abs(path[best])))
     ranked = ranked[peaks[ranked] > 0]
-    drawn, marker = path[order][:, ranked[:_MOST_DRAWN]], "o" if len(order) < 5 else None
-    if len(ranked) > _MOST_NAMED:
-        ax.plot(strengths[order], drawn[:, _MOST_NAMED:], color="#c8c8c8", linewidth=0.6)
+    drawn, marker = path[order][:, ranked[:_MAX_DRAWN]], "o" if len(order) < 5 else None
+    if len(ranked) > _MAX_NAMED:
+        ax.plot(strengths[order], drawn[:, _MAX_NAMED:], color="#c8c8c8", linewidth=0.6)
     if len(ranked):
-        lines = ax.plot(strengths[order], drawn[:, :_MOST_NAMED], marker=marker)
+        lines = ax.plot(strengths[order], drawn[:, :_MAX_NAMED], marker=marker)
         # A legend would leave out a name that starts with an underscore.
-        labels = [f" {short_label(names[place])}" for place in ranked[:_MOST_NAMED]]
+        labels = [f" {short_label(names[index])}" for index in ranked[:_MAX_NAMED]]
         legend = ax.legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
         for text in legend.get_texts():
             text.set_parse_math(False)
     kept = f"{np.count_nonzero(path[best]):,} of {path.shape[1]:,} are not zero"
-    shown = f"; the {_MOST_DRAWN} largest are drawn" if len(ranked) > _MOST_DRAWN else ""
+    shown = f"; the {_MAX_DRAWN} largest are drawn" if len(ranked) > _MAX_DRAWN else ""
     ax.set_ylabel("coefficient")
-    return _along(ax, strengths, best, parameter, "Coefficients", f", {kept}{shown}")
+    return _label(ax, strengths, best, parameter, "Coefficients", f", {kept}{shown}")
 
 
 def tuning_curve(
     strengths: np.ndarray, scores: np.ndarray, best: int, parameter: str, metric: str, ax: Any
 ) -> Any:
-    """The mean of ``scores`` (H, F) over the folds, in a band of one standard error.
+    """Draw the mean of ``scores`` (H, F) over the folds, in a band of one standard error.
 
     Better is up for an error too, so that the curves of any two models can be read alike.
     """
@@ -53,10 +53,11 @@ def tuning_curve(
     # An offset would show close scores as small or negative numbers.
     ax.ticklabel_format(axis="y", useOffset=False)
     score = f", {metric} is {scores[best].mean():.4g}"
-    return _along(ax, strengths, best, parameter, f"Cross-validated score{band}", score)
+    return _label(ax, strengths, best, parameter, f"Cross-validated score{band}", score)
 
 
-def _along(ax: Any, strengths: np.ndarray, best: int, parameter: str, title: str, more: str) -> Any:
+def _label(ax: Any, strengths: np.ndarray, best: int, parameter: str, title: str, more: str) -> Any:
+    """Mark the chosen strength, and label the axis of strengths and the plot."""
     ax.axvline(strengths[best], color="black", linewidth=0.8, linestyle="--")
     if strengths.min() > 0:
         ax.set_xscale("log")

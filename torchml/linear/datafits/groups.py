@@ -1,7 +1,7 @@
 """Sorting problems into the groups that share one matrix product.
 
 On a GPU all folds are one group, so that launches do not multiply with folds. On a CPU each fold
-is a group of its own, which needs no padding and stays in the cache.
+is a group by itself, which needs no padding and stays in the cache.
 """
 
 from collections.abc import Sequence
@@ -18,19 +18,23 @@ class Group:
     folds: slice
     problems: slice
     depth: int
-    slots: Tensor | None = None  # each problem's place among G * depth; None if all are taken
+    slots: Tensor | None = None  # each problem's index among G * depth; None if all are taken
 
-    def spread(self, values: Tensor) -> Tensor:
+    def scatter(self, values: Tensor) -> Tensor:
         """(G, depth, P) from the ``values`` (B, P) of all problems."""
-        own, count = values[self.problems], self.folds.stop - self.folds.start
+        chosen, count = values[self.problems], self.folds.stop - self.folds.start
         if self.slots is not None:
-            own = own.new_zeros(count * self.depth, own.shape[1]).index_copy_(0, self.slots, own)
-        return own.reshape(count, self.depth, -1)
+            chosen = chosen.new_zeros(count * self.depth, chosen.shape[1]).index_copy_(
+                0, self.slots, chosen
+            )
+        return chosen.reshape(count, self.depth, -1)
 
-    def collect(self, values: Tensor) -> Tensor:
+    def gather(self, values: Tensor) -> Tensor:
         """The rows of the group's problems, from ``values`` (G, depth, ...)."""
-        own = values.flatten(0, 1)
-        return own if self.slots is None else own.index_select(0, self.slots.to(own.device))
+        chosen = values.flatten(0, 1)
+        return (
+            chosen if self.slots is None else chosen.index_select(0, self.slots.to(chosen.device))
+        )
 
 
 def each_fold(fold: Tensor) -> list[Group]:
@@ -41,16 +45,19 @@ def each_fold(fold: Tensor) -> list[Group]:
 
 
 def each_problem(fold: Tensor) -> list[Group]:
+    """A group for each problem, given its ``fold`` (B,)."""
     return [Group(slice(f, f + 1), slice(p, p + 1), 1) for p, f in enumerate(fold.tolist())]
 
 
 def all_folds(fold: Tensor) -> list[Group]:
+    """One padded group of all the problems, given their sorted ``fold`` (B,)."""
     groups = each_fold(fold)
     first, depth = groups[0].folds.start, max(group.depth for group in groups)
-    place = torch.arange(len(fold), device=fold.device) - torch.searchsorted(fold, fold)
-    folds, slots = slice(first, groups[-1].folds.stop), (fold - first) * depth + place
+    position = torch.arange(len(fold), device=fold.device) - torch.searchsorted(fold, fold)
+    folds, slots = slice(first, groups[-1].folds.stop), (fold - first) * depth + position
     return [Group(folds, slice(0, len(fold)), depth, slots)]
 
 
-def joined(parts: Sequence[Tensor]) -> Tensor:
+def concatenated(parts: Sequence[Tensor]) -> Tensor:
+    """``torch.cat``, without a copy of a single part."""
     return parts[0] if len(parts) == 1 else torch.cat(list(parts))

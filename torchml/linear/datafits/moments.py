@@ -1,4 +1,4 @@
-"""The means and centred products that squared-error models need of their rows."""
+"""Means and centred products: the sufficient statistics of squared error."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,28 +15,32 @@ from torchml.core.errors import InputError
 
 # No P x P matrix is formed for more coefficients than this.
 MAX_GRAM_SIZE = 4096
-_LEAST_TILE_ROWS = 512
-_LEAST_STRIP = 56
+# Matrix products are inefficient on fewer rows, or on a narrower strip of columns, than these.
+_MIN_TILE_ROWS, _MIN_STRIP = 512, 56
 
 
 @dataclass(frozen=True)
 class Moments:
-    """Of the D features and then the targets. Sums of parts never subtract, so nothing cancels."""
+    """The weighted moments of the D features and then the targets.
+
+    Those of disjoint rows add up. They are never subtracted, so nothing cancels.
+    """
 
     weight: Tensor  # ()
     mean: Tensor  # (D + 1,)
     scatter: Tensor  # (D + 1, D + 1) weighted sum of centred products
 
     def __add__(self, other: "Moments") -> "Moments":
-        weight, apart = self.weight + other.weight, other.mean - self.mean
+        weight, delta = self.weight + other.weight, other.mean - self.mean
         share = other.weight / weight.clamp(min=1e-300)
-        between = torch.outer(apart * (self.weight * share), apart)
+        between = torch.outer(delta * (self.weight * share), delta)
         return Moments(
-            weight, self.mean + apart * share, between.add_(self.scatter + other.scatter)
+            weight, self.mean + delta * share, between.add_(self.scatter + other.scatter)
         )
 
-    def among(self, places: Tensor) -> "Moments":
-        return Moments(self.weight, self.mean[places], self.scatter[places[:, None], places])
+    def select(self, indices: Tensor) -> "Moments":
+        """The moments of the columns at ``indices`` alone."""
+        return Moments(self.weight, self.mean[indices], self.scatter[indices[:, None], indices])
 
     def standardised(self, width: int, centre: bool) -> tuple[Tensor, Tensor, Tensor]:
         """The means, the scales of the ``width`` features, and the mean products in those units."""
@@ -49,10 +53,10 @@ class Moments:
         return mean, scale, products
 
     def mean_squared_error(self, coef: Tensor, intercept: Tensor) -> Tensor:
-        """Of the predictions of ``coef`` (H, D) and ``intercept`` (H,) on these rows."""
+        """The error (H,) on these rows of the models ``coef`` (H, D) and ``intercept`` (H,)."""
         residual = torch.nn.functional.pad(coef, (0, 1), value=-1)
-        spread = ((residual @ self.scatter) * residual).sum(1) / self.weight
-        return spread.clamp(min=0) + (residual @ self.mean + intercept) ** 2
+        variance = ((residual @ self.scatter) * residual).sum(1) / self.weight
+        return variance.clamp(min=0) + (residual @ self.mean + intercept) ** 2
 
 
 def has_gram(rows: int, width: int) -> bool:
@@ -61,6 +65,7 @@ def has_gram(rows: int, width: int) -> bool:
 
 
 def moments_of(rows: Rows) -> Moments:
+    """The moments of ``rows``. Each part that folds share is summed only once."""
     if rows.parts:
         return reduce(Moments.__add__, map(moments_of, rows.parts))
     return rows.remember("moments", lambda: _sum_rows(rows))
@@ -69,8 +74,8 @@ def moments_of(rows: Rows) -> Moments:
 def tiles_of(rows: Rows) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """Features (n, D), targets (n, K) and weights (n,), a tile at a time, where they are used."""
     device, row_bytes = tile_device(rows.target.device), 8 * (rows.width + 1)
-    least = _LEAST_TILE_ROWS * row_bytes if device.type == "cpu" else 0
-    for tile in slices(len(rows), row_bytes, max(tile_bytes(device), least)):
+    min_bytes = _MIN_TILE_ROWS * row_bytes if device.type == "cpu" else 0
+    for tile in slices(len(rows), row_bytes, max(tile_bytes(device), min_bytes)):
         target = rows.target[tile].to(device)
         yield (
             rows.features(tile).to(device),
@@ -80,6 +85,7 @@ def tiles_of(rows: Rows) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
 
 
 def check_squarable(squares: Tensor) -> None:
+    """Refuse a column whose sum of ``squares`` has overflowed."""
     wrong = ~squares.isfinite()
     if wrong.any():
         raise InputError(
@@ -89,27 +95,27 @@ def check_squarable(squares: Tensor) -> None:
 
 def _sum_rows(rows: Rows) -> Moments:
     if len(rows):
-        own = reduce(Moments.__add__, (_sum_tile(*t, rows.is_weighted) for t in tiles_of(rows)))
+        local = reduce(Moments.__add__, (_sum_tile(*t, rows.is_weighted) for t in tiles_of(rows)))
     else:
         zeros = rows.target.new_zeros(rows.width + 1)
-        own = Moments(zeros[0], zeros, zeros.diag())
-    total = _with_other_processes(own) if processes.count() > 1 else own
+        local = Moments(zeros[0], zeros, zeros.diag())
+    total = _with_other_processes(local) if processes.count() > 1 else local
     check_squarable(total.scatter.diagonal())
     return Moments(*(part.to(rows.target.device) for part in vars(total).values()))
 
 
-def _with_other_processes(own: Moments) -> Moments:
-    weight = processes.total(own.weight)
+def _with_other_processes(local: Moments) -> Moments:
+    weight = processes.total(local.weight)
     # Measured from one of the means, a constant column stays exactly zero.
-    origin = processes.greatest(own.mean.where(own.weight > 0, -torch.inf))
-    mean = origin + processes.total((own.mean - origin) * (own.weight / weight))
-    apart = own.mean - mean
-    return Moments(weight, mean, processes.total(own.scatter.addr(apart * own.weight, apart)))
+    origin = processes.greatest(local.mean.where(local.weight > 0, -torch.inf))
+    mean = origin + processes.total((local.mean - origin) * (local.weight / weight))
+    delta = local.mean - mean
+    return Moments(weight, mean, processes.total(local.scatter.addr(delta * local.weight, delta)))
 
 
 def _sum_tile(features: Tensor, target: Tensor, weights: Tensor, is_weighted: bool) -> Moments:
     block = torch.cat([features, target], dim=1)
-    # Measured from one of its own rows, a constant column is exactly zero.
+    # Measured from one of its rows, a constant column is exactly zero.
     origin = block[0].clone()
     block -= origin
     shift = weights @ block / weights.sum().clamp(min=1e-300)
@@ -123,6 +129,6 @@ def _products(block: Tensor) -> Tensor:
     """``block.T @ block``. It is symmetric, so most of the lower half need not be computed."""
     width = block.shape[1]
     upper = block.new_zeros(width, width)
-    for strip in slices(width, 1, max(_LEAST_STRIP, width // 6)):
+    for strip in slices(width, 1, max(_MIN_STRIP, width // 6)):
         upper[strip, strip.start :] = block[:, strip].T @ block[:, strip.start :]
     return upper.triu() + upper.triu(1).T

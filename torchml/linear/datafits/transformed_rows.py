@@ -1,4 +1,4 @@
-"""Rows whose features are made from another table's, a tile at a time."""
+"""Rows whose features are computed from another table's, a tile at a time."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,18 +10,20 @@ from torchml.base.data.rows import Rows
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Derived(Rows):
-    derive: Callable[[Any], Tensor]
-    derived_width: int
+class TransformedRows(Rows):
+    """Rows whose features pass through ``transform`` whenever they are read."""
+
+    transform: Callable[[Any], Tensor]
+    output_width: int
 
     @classmethod
-    def of(cls, rows: Rows, derive: Callable[[Any], Tensor], width: int) -> "Derived":
-        given = rows.source, rows.index, rows.target, rows.weights
-        return cls(*given, derive=derive, derived_width=width)
+    def of(cls, rows: Rows, transform: Callable[[Any], Tensor], width: int) -> "TransformedRows":
+        shared = rows.source, rows.index, rows.target, rows.weights
+        return cls(*shared, transform=transform, output_width=width)
 
     @property
     def width(self) -> int:
-        return self.derived_width
+        return self.output_width
 
     def features(self, rows: slice = slice(None)) -> Tensor:
-        return self.derive(super().features(rows))
+        return self.transform(super().features(rows))

@@ -1,4 +1,4 @@
-"""What the linear estimators share."""
+"""What the linear estimators share: choosing a datafit, calling the solver, and predicting."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -6,62 +6,71 @@ from typing import Any
 
 import torch
 from sklearn.exceptions import ConvergenceWarning
-from torch import Tensor
+from torch import Tensor, nn
 
 from torchml.base.data.rows import Rows
-from torchml.base.estimators.model import Classifier, Model
+from torchml.base.estimators.batch import Batch
+from torchml.base.estimators.model import Classifier, Model, Regressor
+from torchml.base.estimators.modules import Layers, linear_layer
+from torchml.base.estimators.state import Learned, state_of
+from torchml.base.estimators.table import as_output
 from torchml.core import processes
-from torchml.core.devices import device_name, float32_device, streamed_if_large
+from torchml.core.devices import CPU, device_name, float32_device, streamed_if_large
 from torchml.core.errors import check_choice, check_integer, check_number
-from torchml.core.progress import Progress
-from torchml.core.tensors import to_tensor
+from torchml.core.progress import Steps
 from torchml.core.warnings import warn
-from torchml.linear.datafits.dense import GramTerm, RowTerm, Term
+from torchml.linear.datafits.base import Datafit
+from torchml.linear.datafits.dense import RowDatafit
+from torchml.linear.datafits.gram import GramDatafit
+from torchml.linear.datafits.linear_predictor import raw_scores
 from torchml.linear.datafits.moments import has_gram
-from torchml.linear.datafits.sparse import SparseTerm, dense_if_small
-from torchml.linear.estimators.fitted import LinearFits, raw_scores
-from torchml.linear.solvers.dispatch import Solution, solve
+from torchml.linear.datafits.sparse import SparseDatafit, dense_if_small
+from torchml.linear.estimators.fitted import LinearFits, LinearState
+from torchml.linear.solvers.dispatch import BYTES_PER_COEFFICIENT, solve
+from torchml.linear.solvers.problems import SolverOptions
 from torchml.losses import Loss, SquaredLoss, default_loss
 
 TOL, MAX_ITER = 1e-9, 10_000
 
 
 class LinearModel(Model):
+    """A model of ``X @ coef + intercept``. A subclass gives ``_loss`` and ``_strengths``."""
+
     _takes_sparse = True
-    # The share of the loss at the start by which a fit may also end above its minimum.
-    _slack = 0.0
-
     fit_intercept: bool
-    coef_: Any
-    intercept_: Any
+    state_: LinearState
+    coef_ = Learned[Any]()
+    n_iter_ = Learned[Any]()
 
-    def to_module(self) -> torch.nn.Module:
+    def to_module(self) -> nn.Module:
         """A trainable copy that gives what ``predict`` does or, for classes, logits."""
-        from torchml.linear.estimators.modules import module_of  # which imports the subclasses
+        coef, intercept = state_of(self).parameters(CPU)
+        return Layers(linear_layer(coef[0], intercept[0]), is_vector=coef.shape[1] == 1)
 
-        return module_of(self)
+    def _loss(self, class_count: int) -> Loss:
+        return default_loss(class_count)
 
     def _strengths(self, total_weight: float) -> tuple[float, float]:
         """The L1 and L2 strengths beside the mean loss."""
         return 0.0, 0.0
 
-    def _loss(self, classes: int) -> Loss:
-        return default_loss(classes)
-
-    def _limits(self) -> tuple[float, int]:
-        return getattr(self, "tol", TOL), getattr(self, "max_iter", MAX_ITER)
+    def _solver_options(self) -> SolverOptions:
+        """The solver's options, with defaults for those that are no parameter of this model."""
+        tol, max_iter = getattr(self, "tol", TOL), getattr(self, "max_iter", MAX_ITER)
+        return SolverOptions(tol, max_iter, getattr(self, "positive", False))
 
     def _check_options(self) -> None:
-        for name in ("fit_intercept", "positive"):
-            check_choice(name, getattr(self, name, True), (True, False))
-        check_number("tol", self._limits()[0], 0)
-        check_integer("max_iter", self._limits()[1], 1)
+        options = self._solver_options()
+        check_choice("fit_intercept", getattr(self, "fit_intercept", True), (True, False))
+        check_choice("positive", options.positive, (True, False))
+        check_number("tol", options.tol, 0)
+        check_integer("max_iter", options.max_iter, 1)
 
     def _placement(self, X: Any) -> AbstractContextManager[None]:
         return streamed_if_large(self.device, lambda: self._least_bytes(X))
 
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
-        return 128 * (width + 1) * outputs
+        return BYTES_PER_COEFFICIENT * (width + 1) * outputs
 
     def _fold_bytes(self, rows: int, width: int) -> int:
         if isinstance(self._loss(2 if isinstance(self, Classifier) else 0), SquaredLoss):
@@ -69,62 +78,70 @@ class LinearModel(Model):
         # Away from the CPU, all folds are copied into one tensor, and perhaps into float32.
         return (8 if device_name(self.device) == "cpu" else 20) * rows * (width + 1)
 
-    def _term(self, folds: Sequence[Rows], loss: Loss) -> Term:
+    def _datafit(self, folds: Sequence[Rows], loss: Loss) -> Datafit:
+        """The datafit that computes ``loss`` fastest on tables of this form."""
         folds = dense_if_small(folds)
         if folds[0].is_sparse:
-            return SparseTerm(folds, loss, self.fit_intercept)
+            return SparseDatafit(folds, loss, self.fit_intercept)
         if not isinstance(loss, SquaredLoss):
-            is_held = processes.count() == 1 and not folds[0].is_chunked
-            twin = float32_device(self.device) if is_held else None
-            return RowTerm(folds, loss, self.fit_intercept, twin)
+            is_in_memory = processes.count() == 1 and not folds[0].is_chunked
+            device = float32_device(self.device) if is_in_memory else None
+            return RowDatafit(folds, loss, self.fit_intercept, device)
         if has_gram(min(rows.count for rows in folds), max(rows.width for rows in folds)):
-            return GramTerm(folds, self.fit_intercept)
-        return RowTerm(folds, loss, self.fit_intercept)
+            return GramDatafit(folds, self.fit_intercept)
+        return RowDatafit(folds, loss, self.fit_intercept)
 
-    def _fit_batch(
-        self, folds: Sequence[Rows], candidates: Sequence[Any], classes: int, progress: Progress
-    ) -> Any:
-        loss = self._loss(classes)
-        term = self._term(folds, loss)
-        solution = self._solve(term, strengths_of(folds, candidates), progress)
-        coef, intercept = term.to_input_units(solution.weights.unflatten(0, (len(folds), -1)))
-        if classes > 2:
+    def _fit_batch(self, batch: Batch) -> Steps[LinearFits]:
+        loss = self._loss(batch.class_count)
+        coef, intercept, n_iter = yield from self._solve(self._datafit(batch.folds, loss), batch)
+        if batch.class_count > 2:
             intercept = intercept - intercept.mean(-1, keepdim=True)
-        widths, steps = [rows.width for rows in folds], solution.steps.view(len(folds), -1)
-        return LinearFits(coef, intercept, steps, widths, loss, classes)
+        return LinearFits(coef, intercept, n_iter, batch.folds, loss)
 
-    def _solve(self, term: Term, strengths: Tensor, progress: Progress) -> Solution:
-        term.floor = term.floor + self._slack * term.null
-        positive = getattr(self, "positive", False)
-        solution = solve(
-            term, strengths[..., 0], strengths[..., 1], *self._limits(), progress, positive
-        )
-        steps = f"did not converge{{}} after {int(solution.steps.max())} steps"
-        self._warn(~solution.converged, f"{steps}. Raise max_iter or tol, or the penalty.")
-        return solution
+    def _solve(self, datafit: Datafit, batch: Batch) -> Steps[tuple[Tensor, Tensor, Tensor]]:
+        """The coefficients, intercepts and steps (F, H, ...) that minimise the objectives."""
+        strengths = strengths_of(batch)
+        solution = yield from solve(datafit, strengths, self._solver_options(), batch.dropped)
+        advice = "Raise max_iter or tol, or the penalty."
+        steps, shape = int(solution.n_iter.max()), strengths.shape[:2]
+        self._warn(~solution.converged, f"did not converge{{}} after {steps} steps. {advice}")
+        coef, intercept = datafit.to_input_units(solution.weights.unflatten(0, shape))
+        return coef, intercept, solution.n_iter.view(shape)
 
     def _warn(self, failed: Tensor, message: str) -> None:
-        """``message`` has a place for how many fits of a batch ``failed``."""
+        """Warn if any fit of a batch ``failed``. The ``{}`` in ``message`` says how many."""
         if failures := int(failed.sum()):
             which = f" in {failures} of {failed.numel()} fits" if failed.numel() > 1 else ""
             warn(f"{type(self).__name__} {message.format(which)}", ConvergenceWarning)
 
-    def _parameters(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """The coefficients (1, K, D) and intercepts (1, K), beside ``features``."""
-        coef, intercept = (
-            to_tensor(values, features.device, torch.float64)
-            for values in (self.coef_, self.intercept_)
-        )
-        return coef.reshape(1, -1, features.shape[1]), intercept.reshape(1, -1)
-
-    def _raw(self, features: Tensor) -> Tensor:
-        return raw_scores(features, *self._parameters(features))[0]
+    def _raw_scores(self, features: Tensor) -> Tensor:
+        """The scores (K, N) before the link."""
+        return raw_scores(features, *self.state_.parameters(features.device))[0]
 
     def _predict(self, features: Tensor) -> Tensor:
-        return self._loss(self._class_count()).link(self._raw(features)).T
+        return self._loss(self.state_.class_count).link(self._raw_scores(features)).T
 
 
-def strengths_of(folds: Sequence[Rows], candidates: Sequence[LinearModel]) -> Tensor:
-    """The L1 and L2 strengths (F, H, 2)."""
-    totals = torch.stack([rows.total_weight for rows in folds])
-    return totals.new_tensor([[m._strengths(own) for m in candidates] for own in totals.tolist()])
+class LinearRegressor(Regressor, LinearModel):
+    """A linear model of numbers."""
+
+    intercept_ = Learned[Any]()
+
+
+class LinearClassifier(Classifier, LinearModel):
+    """A linear model of the log odds of classes."""
+
+    intercept_ = Learned[Any]()
+
+    def decision_function(self, X: Any) -> Any:
+        """The log odds of the second class (N,), or a score for each of many (N, classes)."""
+        scores = self._apply(lambda features: self._raw_scores(features).T, X)
+        return as_output(scores.squeeze(1).contiguous(), X)
+
+
+def strengths_of(batch: Batch) -> Tensor:
+    """The L1 and L2 strengths (F, H, 2) of the batch's candidates on its folds."""
+    totals = torch.stack([rows.total_weight for rows in batch.folds])
+    return totals.new_tensor(
+        [[model._strengths(total) for model in batch.candidates] for total in totals.tolist()]
+    )

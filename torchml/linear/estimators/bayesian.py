@@ -1,34 +1,104 @@
 """Ridge whose strength, and the noise, are those that make the data likeliest."""
 
-from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.base.data.rows import Rows
-from torchml.base.estimators.model import Regressor
+from torchml.base.estimators.batch import Batch
+from torchml.base.estimators.state import Learned, fitted_state
 from torchml.base.estimators.table import as_output
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import check_number
-from torchml.core.progress import Progress
+from torchml.core.progress import Steps, rescaled
 from torchml.core.tensors import like_input, stack_padded, to_tensor
-from torchml.linear.estimators.base import LinearModel
-from torchml.linear.estimators.fitted import LinearFits
-from torchml.linear.solvers.ridge_svd import Spectrum
+from torchml.linear.estimators.base import LinearRegressor
+from torchml.linear.estimators.fitted import LinearFits, LinearState, StateFactory
+from torchml.linear.solvers.evidence import maximise_evidence
+from torchml.linear.solvers.ridge_svd import RidgeSVD
 
 _PRIORS = ("alpha_1", "alpha_2", "lambda_1", "lambda_2")
-_STEPS_PER_CHECK = 5
-_STRONGEST_START = 1e3  # the first penalty, over the most that the data curve
 
 
-class BayesianRidge(Regressor, LinearModel):
+@fitted_state
+class BayesianRidgeState(LinearState):
+    """The posterior of the coefficients. R is the rank of the features."""
+
+    noise_precision: float
+    weight_precision: float
+    X_offset: Any  # (D,)
+    axes: Any  # (R, D) the directions of which the data say something
+    variances: Any  # (R,) of the coefficients along them
+
+    @property
+    def sigma(self) -> Any:
+        """The covariance (D, D) of the coefficients."""
+        axes, variances = torch.as_tensor(self.axes), torch.as_tensor(self.variances)
+        unseen = torch.eye(axes.shape[1], dtype=axes.dtype, device=axes.device) - axes.T @ axes
+        unseen *= len(axes) < axes.shape[1]
+        return like_input((axes.T * variances) @ axes + unseen / self.weight_precision, self.axes)
+
+    def predictive_std(self, features: Tensor) -> Tensor:
+        """The standard deviation (N,) of each row's prediction, with that of the noise."""
+        mean, axes, variances = (
+            to_tensor(values, features.device, torch.float64)
+            for values in (self.X_offset, self.axes, self.variances)
+        )
+        centred = features - mean
+        projections = centred @ axes.T
+        variance = projections.square() @ variances + 1 / self.noise_precision
+        if len(axes) < axes.shape[1]:
+            variance += (centred - projections @ axes).square().sum(1) / self.weight_precision
+        return variance.sqrt()
+
+
+class BayesianRidge(LinearRegressor):
     """Linear regression with a normal prior on the coefficients, and error bars on predictions.
 
-    The precisions of the noise, ``alpha_``, and of the coefficients, ``lambda_``, follow MacKay's
-    updates under gamma priors with shapes ``alpha_1`` and ``lambda_1`` and rates ``alpha_2`` and
-    ``lambda_2``. They end at ``max_iter``, or when their ratio changes by under the share ``tol``.
+    The precisions of the noise and of the coefficients maximise the evidence, by MacKay's updates
+    under gamma priors.
+
+    Parameters
+    ----------
+    max_iter : int, default=300
+        The most updates. Reaching it ends the fit without a warning.
+    tol : float, default=1e-6
+        The updates end when the ratio of the precisions changes by under this share.
+    alpha_1 : float, default=1e-6
+        The shape of the gamma prior on the noise's precision.
+    alpha_2 : float, default=1e-6
+        The rate of the gamma prior on the noise's precision.
+    lambda_1 : float, default=1e-6
+        The shape of the gamma prior on the coefficients' precision.
+    lambda_2 : float, default=1e-6
+        The rate of the gamma prior on the coefficients' precision.
+    fit_intercept : bool, default=True
+        Whether to fit an intercept, which is never penalised.
+    device : str or torch.device, default="auto"
+        Where to compute, such as "cpu" or "cuda". "auto" takes a GPU if there is one.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+        The posterior mean of the coefficients.
+    intercept_ : float
+        The constant term, which is 0 without ``fit_intercept``.
+    alpha_ : float
+        The precision of the noise.
+    lambda_ : float
+        The precision of the coefficients' prior.
+    sigma_ : ndarray of shape (n_features, n_features)
+        The posterior covariance of the coefficients.
+    X_offset_ : ndarray of shape (n_features,)
+        The mean of each feature, or zeros without ``fit_intercept``.
+    n_iter_ : int
+        The updates that were made.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if ``X`` was a frame with named columns.
 
     Examples
     --------
@@ -39,11 +109,11 @@ class BayesianRidge(Regressor, LinearModel):
 
     _takes_sparse = False
     _batched = _PRIORS
-    alpha_: float
-    lambda_: float
-    X_offset_: Any
-    _axes: Any  # (R, D) the directions of which the data say something
-    _variances: Any  # (R,) of the coefficients along them
+    state_: BayesianRidgeState
+    alpha_ = Learned[float]("noise_precision")
+    lambda_ = Learned[float]("weight_precision")
+    sigma_ = Learned[Any]()
+    X_offset_ = Learned[Any]()
 
     def __init__(
         self,
@@ -60,88 +130,46 @@ class BayesianRidge(Regressor, LinearModel):
         self._keep(locals())
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The predicted value of each row, and with ``return_std`` its standard deviation too."""
+        """The predicted value of each row.
+
+        Parameters
+        ----------
+        return_std : bool, default=False
+            Whether to return each prediction's standard deviation too, as a second array.
+        """
         mean = super().predict(X)
-        return (mean, as_output(self._apply(self._deviation, X), X)) if return_std else mean
-
-    @property
-    def sigma_(self) -> Any:
-        """The covariance (D, D) of the coefficients."""
-        self._check_fitted()
-        axes, variances = (torch.as_tensor(own) for own in (self._axes, self._variances))
-        unseen = torch.eye(axes.shape[1], dtype=axes.dtype, device=axes.device) - axes.T @ axes
-        unseen *= len(axes) < axes.shape[1]
-        return like_input((axes.T * variances) @ axes + unseen / self.lambda_, self._axes)
-
-    def _deviation(self, features: Tensor) -> Tensor:
-        mean, axes, variances = (
-            to_tensor(own, features.device, torch.float64)
-            for own in (self.X_offset_, self._axes, self._variances)
-        )
-        centred = features - mean
-        along = centred @ axes.T
-        variance = along.square() @ variances + 1 / self.alpha_
-        if len(axes) < axes.shape[1]:
-            variance += (centred - along @ axes).square().sum(1) / self.lambda_
-        return variance.sqrt()
+        if not return_std:
+            return mean
+        return mean, as_output(self._apply(self.state_.predictive_std, X), X)
 
     def _check_options(self) -> None:
         super()._check_options()
         for name in _PRIORS:
             check_number(name, getattr(self, name), 0)
 
-    def _fit_batch(
-        self, folds: Sequence[Rows], candidates: Sequence[Any], classes: int, progress: Progress
-    ) -> LinearFits:
-        spectra = [Spectrum.of(rows, self.fit_intercept) for rows in folds]
-        totals = torch.stack([rows.weights.sum() for rows in folds])[:, None]
-        priors = totals.new_tensor([[getattr(m, name) for m in candidates] for name in _PRIORS])
-        noise, prior, steps = _precisions(spectra, totals, priors, *self._limits())
-        found = [own.ridge(ratio) for own, ratio in zip(spectra, prior / noise, strict=True)]
-        extras = {}
+    def _fit_batch(self, batch: Batch) -> Steps[LinearFits]:
+        svds = []
+        for rows in batch.folds:
+            svds.append(RidgeSVD.of(rows, self.fit_intercept))
+            yield len(svds) / len(batch.folds)
+        totals = torch.stack([rows.weights.sum() for rows in batch.folds])[:, None]
+        priors = totals.new_tensor(
+            [[getattr(m, name) for m in batch.candidates] for name in _PRIORS]
+        )
+        updates = maximise_evidence(svds, totals, priors, self._solver_options())
+        noise, prior, n_iter = yield from rescaled(updates, 1, 0)  # which are quick beside the SVDs
+        factories: dict[tuple[int, int], StateFactory] = {}
         precisions = torch.stack([noise, prior], 2).tolist()
-        for fold, place in np.ndindex(*noise.shape):
-            own, (alpha, lambda_) = spectra[fold], precisions[fold][place]
-            extras[fold, place] = {
-                "alpha_": alpha,
-                "lambda_": lambda_,
-                "X_offset_": own.mean,
-                "_axes": own.right,
-                "_variances": 1 / (alpha * own.values**2 + lambda_),
-            }
-        coef, intercept = map(stack_padded, zip(*found, strict=True))
-        return LinearFits(coef, intercept, steps, [rows.width for rows in folds], extras=extras)
-
-
-def _precisions(
-    spectra: list[Spectrum], totals: Tensor, priors: Tensor, tol: float, most: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Those of the noise and of the coefficients (F, H), and the steps taken."""
-    values = stack_padded([own.values**2 for own in spectra])[:, None]
-    along = stack_padded([own.along[0] ** 2 for own in spectra])[:, None]
-    rest = torch.stack([own.rest for own in spectra])
-    alpha_1, alpha_2, lambda_1, lambda_2 = 2 * priors
-    noise = (1 / ((rest + along.sum(2)) / totals + 2**-52)).expand(-1, len(alpha_1))
-    # On a very large target a prior of 1 would drown the data, and the updates would stay there.
-    largest = torch.nn.functional.pad(values, (0, 1)).amax(2)
-    prior = (_STRONGEST_START * largest * noise).clamp(max=1).where(largest > 0, 1)
-    steps = torch.zeros_like(noise).long()
-    going = steps == 0
-    for step in range(1, most + 1):
-        ratio = (prior / noise)[..., None]
-        kept, given_up = values / (values + ratio), ratio / (values + ratio)
-        used, size = kept.sum(2), (along * kept / (values + ratio)).sum(2)
-        error = rest + (along * given_up**2).sum(2)
-        prior = _bounded((used + lambda_1) / (size + lambda_2)).where(going, prior)
-        freedom = (totals - used).clamp_(min=0)
-        noise = _bounded((freedom + alpha_1) / (error + alpha_2)).where(going, noise)
-        steps += going
-        going &= (prior / noise - ratio[..., 0]).abs() > tol * ratio[..., 0]
-        if step % _STEPS_PER_CHECK == 0 and not going.any():
-            break
-    return noise, prior, steps
-
-
-def _bounded(precision: Tensor) -> Tensor:
-    """With flat priors, an exact fit or a useless one would drive a precision to infinity."""
-    return precision.nan_to_num(1).clamp(1e-100, 1e100)
+        for fold, candidate in np.ndindex(*noise.shape):
+            svd, (alpha, lambda_) = svds[fold], precisions[fold][candidate]
+            factories[fold, candidate] = partial(
+                BayesianRidgeState,
+                noise_precision=alpha,
+                weight_precision=lambda_,
+                X_offset=svd.mean,
+                axes=svd.right,
+                variances=1 / (alpha * svd.values**2 + lambda_),
+            )
+        ridges = [svd.ridge(ratio) for svd, ratio in zip(svds, prior / noise, strict=True)]
+        coef, intercept = map(stack_padded, zip(*ridges, strict=True))
+        return LinearFits(coef, intercept, n_iter, batch.folds, factories=factories)

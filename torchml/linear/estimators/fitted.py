@@ -1,72 +1,95 @@
-"""The coefficients of a batch of linear models, and their predictions."""
+"""The fitted state of a linear model, and of a batch of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from torchml import ops
 from torchml.base.data.rows import Rows
-from torchml.base.estimators.model import Fits
-from torchml.core.devices import slices, tile_bytes
-from torchml.core.sparse import Matrix, Sparse
-from torchml.core.tensors import stack_padded
+from torchml.base.estimators.batch import Batch, FittedBatch
+from torchml.base.estimators.state import State, fitted_state
+from torchml.core.tensors import stack_padded, to_tensor
+from torchml.linear.datafits.linear_predictor import raw_scores
 from torchml.linear.datafits.moments import has_gram, moments_of
 from torchml.losses import Loss, SquaredLoss
 
 
-def raw_scores(features: Matrix, coef: Tensor, intercept: Tensor) -> Tensor:
-    """(H, K, N), of ``coef`` (H, K, D) and ``intercept`` (H, K)."""
-    if isinstance(features, Sparse):
-        exact = features.double()
-        products = [ops.multiply_sparse(exact, coef.flatten(0, 1).T).T]
-    else:
-        tiles = slices(len(features), 8 * features.shape[1], 4 * tile_bytes(features.device))
-        products = [coef.flatten(0, 1) @ features[rows].double().T for rows in tiles]
-    return torch.cat(products, dim=1).unflatten(0, coef.shape[:2]).add_(intercept[..., None])
+@fitted_state
+class LinearState(State):
+    """Coefficients and intercepts in the input's units. A regressor of one target has no K axis."""
+
+    coef: Any  # (K, D) or (D,)
+    intercept: Any  # (K,) or a float
+    n_iter: Any  # (1,) for classes, else an int
+
+    def parameters(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        """The coefficients (1, K, D) and intercepts (1, K), as a batch of one."""
+        coef, intercept = (to_tensor(v, device, torch.float64) for v in (self.coef, self.intercept))
+        return coef.reshape(1, -1, self.n_features_in), intercept.reshape(1, -1)
+
+
+# A subclass of ``LinearState`` with its own fields bound, which takes those of ``LinearState``.
+StateFactory = Callable[..., LinearState]
+
+
+def linear_fields(
+    coef: Tensor, intercept: Tensor, n_iter: Tensor, class_count: int = 0
+) -> dict[str, Any]:
+    """Copies of ``coef`` (K, D), ``intercept`` (K,) and ``n_iter`` (), in scikit-learn's shapes."""
+    if class_count:
+        return {
+            "coef": coef.clone(),
+            "intercept": intercept.clone(),
+            "n_iter": n_iter[None].clone(),
+        }
+    if len(coef) > 1:
+        return {"coef": coef.clone(), "intercept": intercept.clone(), "n_iter": int(n_iter)}
+    return {"coef": coef[0].clone(), "intercept": float(intercept), "n_iter": int(n_iter)}
 
 
 @dataclass(frozen=True)
-class LinearFits(Fits):
+class LinearFits(FittedBatch):
+    """The linear models of F folds by H candidates, padded to the widest fold."""
+
     coef: Tensor  # (F, H, K, D)
     intercept: Tensor  # (F, H, K)
-    steps: Tensor  # (F, H)
-    widths: Sequence[int]
+    n_iter: Tensor  # (F, H)
+    folds: Sequence[Rows]
     loss: Loss = field(default_factory=SquaredLoss)
-    classes: int = 0
-    # Further attributes, by fold and candidate.
-    extras: dict[tuple[int, int], dict[str, Any]] = field(default_factory=dict)
+    # By fold and candidate, for the fits that learned more than a ``LinearState`` holds.
+    factories: dict[tuple[int, int], StateFactory] = field(default_factory=dict)
 
     @classmethod
     def of_single_fits(
-        cls, folds: Sequence[tuple[Tensor, Tensor, int, dict[str, Any]]], candidates: int
-    ) -> "LinearFits":
-        """From each fold's coefficients (K, D), intercepts (K,), steps and further attributes."""
-        coefs, intercepts, steps, extras = zip(*folds, strict=True)
+        cls, batch: Batch, fits: Sequence[tuple[Tensor, Tensor, int, StateFactory]]
+    ) -> Self:
+        """Give each candidate its fold's coefficients (K, D), intercept (K,), steps and state."""
+        (coefs, intercepts, steps, factories), count = (
+            zip(*fits, strict=True),
+            len(batch.candidates),
+        )
         parts = stack_padded(coefs), torch.stack(intercepts), coefs[0].new_tensor(steps).long()
-        coef, intercept, counts = (part[:, None].repeat_interleave(candidates, 1) for part in parts)
-        by_fit = {(f, h): own for f, own in enumerate(extras) for h in range(candidates)}
-        return cls(coef, intercept, counts, [own.shape[1] for own in coefs], extras=by_fit)
+        coef, intercept, n_iter = (part[:, None].repeat_interleave(count, 1) for part in parts)
+        by_fit = {(f, h): factory for f, factory in enumerate(factories) for h in range(count)}
+        return cls(coef, intercept, n_iter, batch.folds, factories=by_fit)
+
+    def parameters(self, fold: int) -> tuple[Tensor, Tensor]:
+        """One fold's coefficients (H, K, D), without padding, and intercepts (H, K)."""
+        return self.coef[fold, ..., : self.folds[fold].width], self.intercept[fold]
 
     def predict(self, fold: int, features: Tensor) -> Tensor:
-        coef = self.coef[fold, ..., : self.widths[fold]]
-        return self.loss.link(raw_scores(features, coef, self.intercept[fold])).mT
+        return self.loss.link(raw_scores(features, *self.parameters(fold))).mT
 
-    def attributes(self, fold: int, candidate: int) -> dict[str, Any]:
-        coef = self.coef[fold, candidate, :, : self.widths[fold]]
-        intercept, steps = self.intercept[fold, candidate], self.steps[fold, candidate]
-        found: dict[str, Any] = {"coef_": coef, "intercept_": intercept}
-        found["n_iter_"] = steps[None] if self.classes else int(steps)
-        if not self.classes and len(coef) == 1:
-            found |= {"coef_": coef[0], "intercept_": float(intercept)}
-        return found | self.extras.get((fold, candidate), {})
+    def state(self, fold: int, candidate: int) -> LinearState:
+        at, rows = (fold, candidate), self.folds[fold]
+        parts = self.coef[fold, candidate, :, : rows.width], self.intercept[at], self.n_iter[at]
+        return self.factories.get(at, LinearState)(**linear_fields(*parts, rows.class_count))
 
     def squared_error(self, fold: int, rows: Rows) -> Tensor | None:
         is_summed = rows.parts and not rows.is_sparse and has_gram(len(rows), rows.width)
-        if not is_summed or not isinstance(self.loss, SquaredLoss):
+        if not is_summed or not isinstance(self.loss, SquaredLoss) or rows.target.ndim > 1:
             return None
-        return moments_of(rows).mean_squared_error(
-            self.coef[fold, :, 0], self.intercept[fold, :, 0]
-        )
+        coef, intercept = self.coef[fold, :, 0], self.intercept[fold, :, 0]
+        return moments_of(rows).mean_squared_error(coef, intercept)

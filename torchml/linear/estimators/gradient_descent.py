@@ -1,50 +1,81 @@
-"""The ``solver`` option: exact by default, or gradient descent as a course teaches it."""
+"""The estimators' ``solver="gd"`` and ``solver="sgd"``, and ``partial_fit``."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from torchml.base.data.inputs import Target, as_table, read_target
 from torchml.base.data.rows import Rows
-from torchml.base.estimators.model import Classifier, Fits
+from torchml.base.estimators.batch import Batch
+from torchml.base.estimators.model import Classifier
+from torchml.base.estimators.state import Learned, fitted_state
 from torchml.base.estimators.table import weighed_rows
 from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
-from torchml.core.progress import Progress, portion
+from torchml.core.progress import Steps, rescaled
 from torchml.core.random import RandomState, resolve_seed
 from torchml.core.tensors import stack_padded, to_numpy, to_tensor
 from torchml.linear.datafits.sparse import dense_if_small
 from torchml.linear.estimators.base import LinearModel, strengths_of
-from torchml.linear.estimators.fitted import LinearFits
-from torchml.linear.solvers.gradient_descent import BLOWN_UP, Descended, Stepping, descend
-from torchml.linear.solvers.sgd import MiniBatches, pooled, spread_of, units_of
+from torchml.linear.estimators.fitted import LinearFits, LinearState, StateFactory, linear_fields
+from torchml.linear.solvers.gradient_descent import (
+    DIVERGENCE_FACTOR,
+    DescentOptions,
+    DescentResult,
+    gradient_descent,
+)
+from torchml.linear.solvers.sgd import SGD, column_statistics, pooled_statistics, standardisation
 
 # How far above its start a descent may end without having diverged. Mini-batches end a little
 # above the minimum, which may be the start itself.
-_MOST_RISE = {"gd": 1 + 1e-9, "sgd": 1.5}
+_MAX_RISE = {"gd": 1 + 1e-9, "sgd": 1.5}
+# ``partial_fit`` shortens its steps once it has seen about this many rows for each feature.
+_DECAY_ROWS = 10
 _DIVERGED = (
     "diverged{}: its loss rose, so the coefficients mean nothing. Lower learning_rate, or leave it "
     "out, or put a StandardScaler before the model."
 )
 
 
-def is_stochastic(model: "SteppedModel") -> bool:
+@fitted_state
+class GradientDescentState(LinearState):
+    """A fit by gradient descent."""
+
+    loss_curve: list[float]
+
+
+@fitted_state
+class SGDState(GradientDescentState):
+    """A fit by stochastic gradient descent, with what ``partial_fit`` needs to go on."""
+
+    seed: int
+    column_statistics: (
+        Any  # (3, D) of all rows so far, since one chunk may say little of the scales
+    )
+    weight_seen: float
+    rows_seen: int
+    # The greatest objective of an unfitted model on any chunk, against which divergence is judged.
+    worst_null_objective: float = 0.0
+
+
+def is_stochastic(model: "GradientDescentModel") -> bool:
+    """The condition under which a model has ``partial_fit``."""
     if model.solver != "sgd":
         raise AttributeError("partial_fit needs solver='sgd'.")
     return True
 
 
-class SteppedModel(LinearModel):
+class GradientDescentModel(LinearModel):
+    """A linear model whose ``solver`` may be gradient descent in place of the exact methods."""
+
     solver: str
     learning_rate: float | None
     batch_size: int | None
     random_state: RandomState
-    classes_: Any
-    loss_curve_: list[float]
-    # What ``partial_fit`` goes on from: the seed's key, and the spread, weight and count of rows.
-    _course: dict[str, Any]
+    loss_curve_ = Learned[list[float]]()
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -56,118 +87,125 @@ class SteppedModel(LinearModel):
         if self.batch_size is not None:
             check_integer("batch_size", self.batch_size, 1)
 
-    def _stepping(self) -> Stepping:
-        positive = bool(getattr(self, "positive", False))
-        return Stepping(self.learning_rate, bool(self.fit_intercept), positive, *self._limits())
+    def _solver_options(self) -> DescentOptions:
+        shared = vars(super()._solver_options())
+        return DescentOptions(
+            **shared, learning_rate=self.learning_rate, fit_intercept=self.fit_intercept
+        )
 
-    def _adopt(self, fits: Fits, rows: Rows, X: Any) -> None:
-        for name in ("loss_curve_", "_course", "_errors", "_freedom"):
-            self.__dict__.pop(name, None)
-        super()._adopt(fits, rows, X)
+    def _weighted(self, rows: Rows) -> Rows:
+        """``rows`` with the weights that the loss gives them."""
+        return rows
 
-    def _fit_batch(
-        self, folds: Sequence[Rows], candidates: Sequence[Any], classes: int, progress: Progress
-    ) -> LinearFits:
+    def _fit_batch(self, batch: Batch) -> Steps[LinearFits]:
+        batch = replace(batch, folds=list(map(self._weighted, batch.folds)))
         if self.solver == "auto":
-            return super()._fit_batch(folds, candidates, classes, progress)
-        if folds[0].target.ndim > 1:
+            return (yield from super()._fit_batch(batch))
+        if batch.folds[0].target.ndim > 1:
             raise InputError(f"solver={self.solver!r} takes one target. Use solver='auto'.")
-        loss, strengths = self._loss(classes), strengths_of(folds, candidates)
-        extras: dict[tuple[int, int], dict[str, Any]] = {}
+        loss, strengths = self._loss(batch.class_count), strengths_of(batch)
         if self.solver == "gd":
-            found = descend(self._term(folds, loss), strengths, self._stepping(), progress)
-            courses: list[dict[str, Any]] = [{} for _ in folds]
+            datafit = self._datafit(batch.folds, loss)
+            result = yield from gradient_descent(datafit, strengths, self._solver_options())
+            by_fold: list[StateFactory] = [GradientDescentState] * len(batch.folds)
         else:
-            folds = dense_if_small(folds)
-            started = [self._new_course(rows) for rows in folds]
-            found = self._descend_stochastically(folds, started, strengths, classes, progress)
-            courses = [{"_course": course} for course in started]
-        diverged = found.ends_above(_MOST_RISE[self.solver])
+            result, by_fold = yield from self._fit_sgd(dense_if_small(batch.folds), strengths)
+        diverged = result.ends_above(_MAX_RISE[self.solver])
         self._warn(diverged, _DIVERGED)
         advice = "Raise max_iter or tol, or put a StandardScaler before the model."
-        self._warn(~found.converged & ~diverged, f"did not converge{{}}. {advice}")
-        pairs = zip(found.curve.tolist(), found.steps.tolist(), strict=True)
-        for place, (curve, steps) in enumerate(pairs):
-            fold, candidate = divmod(place, len(candidates))
-            extras[fold, candidate] = {"loss_curve_": curve[1 : steps + 1]} | courses[fold]
-        coef, intercept, counts = (
-            p.unflatten(0, strengths.shape[:2]) for p in (found.coef, found.intercept, found.steps)
+        self._warn(~result.converged & ~diverged, f"did not converge{{}}. {advice}")
+        shape, curves = strengths.shape[:2], result.curve.tolist()
+        factories: dict[tuple[int, int], StateFactory] = {
+            (f, h): partial(by_fold[f], loss_curve=curve[1 : steps + 1])
+            for (f, h), curve, steps in zip(
+                np.ndindex(*shape), curves, result.n_iter.tolist(), strict=True
+            )
+        }
+        coef, intercept, n_iter = (
+            part.unflatten(0, shape) for part in (result.coef, result.intercept, result.n_iter)
         )
-        return LinearFits(coef, intercept, counts, [r.width for r in folds], loss, classes, extras)
+        yield 1.0
+        return LinearFits(coef, intercept, n_iter, batch.folds, loss, factories)
 
-    def _new_course(self, rows: Rows) -> dict[str, Any]:
-        seen = {"weight": float(rows.weights.sum()), "rows": len(rows)}
-        return {"spread": to_numpy(spread_of(rows)), "key": resolve_seed(self.random_state)} | seen
-
-    def _longer_course(self, rows: Rows) -> dict[str, Any]:
-        """The first chunk alone may say little of the columns' scales, so every chunk counts."""
-        course, weight = dict(self._course), float(rows.weights.sum())
-        course["weight"] += weight
-        course["rows"] += len(rows)
-        if "units" in course:  # a saved model that kept only its first chunk's means and scales
-            mean, scale = course.pop("units")
-            course["spread"] = np.stack([mean, scale**2, 0 * mean])
-        before = to_tensor(course["spread"], rows.weights.device)
-        course["spread"] = to_numpy(pooled(before, spread_of(rows), weight / course["weight"]))
-        return course
-
-    def _mini_batches(
-        self, rows: Rows, course: dict[str, Any], strengths: Tensor, classes: int
-    ) -> MiniBatches:
-        spread = to_tensor(course["spread"], strengths.device)
-        mean, scale = units_of(spread, rows.is_sparse, self._stepping())
-        options = self._stepping(), self.batch_size, course["key"]
-        return MiniBatches(rows, self._loss(classes), strengths, *options, mean, scale)
-
-    def _descend_stochastically(
-        self, folds: Sequence[Rows], courses: list[dict[str, Any]], strengths: Tensor,
-        classes: int, progress: Progress,
-    ) -> Descended:  # fmt: skip
-        found = []
+    def _fit_sgd(
+        self, folds: Sequence[Rows], strengths: Tensor
+    ) -> Steps[tuple[DescentResult, list[StateFactory]]]:
+        """The descents of all folds, one fold after another, and each fold's kind of state."""
+        results, factories = [], list[StateFactory]()
         for fold, rows in enumerate(folds):
-            batches = self._mini_batches(rows, courses[fold], strengths[fold], classes)
-            found.append(vars(batches.fit(portion(progress, fold / len(folds), 1 / len(folds)))))
-        return Descended(
-            *(stack_padded([f[name] for f in found]).flatten(0, 1) for name in found[0])
-        )
+            seen = self._seen(rows, None)
+            steps = self._sgd(rows, seen, strengths[fold]).fit()
+            results.append(vars((yield from rescaled(steps, fold / len(folds), 1 / len(folds)))))
+            factories.append(partial(SGDState, **seen))
+        stacked = (stack_padded([result[name] for result in results]) for name in results[0])
+        return DescentResult(*(part.flatten(0, 1) for part in stacked)), factories
 
-    def _take_chunk(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> None:
-        """One pass through more rows."""
+    def _seen(self, rows: Rows, before: SGDState | None) -> dict[str, Any]:
+        """The fields of ``SGDState`` that sum up ``rows``, and any rows that came ``before``."""
+        statistics, weight, count = column_statistics(rows), float(rows.weights.sum()), len(rows)
+        if before:
+            earlier = to_tensor(before.column_statistics, statistics.device)
+            statistics = pooled_statistics(
+                earlier, statistics, weight / (before.weight_seen + weight)
+            )
+            weight, count = before.weight_seen + weight, before.rows_seen + count
+        seed = before.seed if before else resolve_seed(self.random_state)
+        return {
+            "seed": seed,
+            "column_statistics": statistics,
+            "weight_seen": weight,
+            "rows_seen": count,
+        }
+
+    def _sgd(self, rows: Rows, seen: dict[str, Any], strengths: Tensor) -> SGD:
+        options, loss = self._solver_options(), self._loss(rows.class_count)
+        mean, scale = standardisation(seen["column_statistics"], rows.is_sparse, options)
+        return SGD(rows, loss, strengths, options, self.batch_size, seen["seed"], mean, scale)
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> None:
+        """Run one epoch on more rows."""
         self._check_options()
-        table, goes_on = as_table(X), hasattr(self, "_course")
-        if hasattr(self, "coef_") and not goes_on:
+        before = vars(self).get("state_")
+        if before is not None and not isinstance(before, SGDState):
             raise InputError(
                 "partial_fit cannot go on from a fit by another solver. Start from a new model, "
                 "or fit this one with solver='sgd' first."
             )
+        rows = self._chunk(X, y, sample_weight, classes, before)
+        seen = self._seen(rows, before)
+        strengths = rows.weights.new_tensor([self._strengths(seen["weight_seen"])])
+        sgd, curve = self._sgd(rows, seen, strengths), before.loss_curve if before else []
+        start = before.parameters(strengths.device) if before else sgd.start()
+        # Chosen steps shrink as the rows add up, so that their noise dies down.
+        earlier = before.rows_seen if before and not self.learning_rate else 0
+        decay = strengths.new_full((1,), (1 + earlier / _DECAY_ROWS / rows.width) ** -0.5)
+        coef, intercept = sgd.epoch(*start, len(curve), decay)
+        objective, null = sgd.objective(coef, intercept), float(sgd.objective(*sgd.start()))
+        worst = max(before.worst_null_objective if before else 0.0, null)
+        if self.learning_rate:
+            self._warn(~(objective <= DIVERGENCE_FACTOR * worst), _DIVERGED)
+        n_iter = objective.new_tensor(len(curve) + 1).long()
+        state = SGDState(
+            **linear_fields(coef[0], intercept[0], n_iter, rows.class_count),
+            **seen,
+            loss_curve=[*curve, float(objective)],
+            worst_null_objective=worst,
+        )
+        self._adopt(state, rows, X)
+
+    def _chunk(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any, before: SGDState | None
+    ) -> Rows:
+        """The rows of a call of ``partial_fit``. The first call learns their columns."""
+        table = as_table(X)
         target = read_target(y, len(table), isinstance(self, Classifier))
         if target.classes is not None:
-            target = _among(target, self.classes_ if goes_on else classes, classes)
+            target = _among(target, before.classes if before else classes, classes)
         table, kept, weights = weighed_rows(table, sample_weight)
-        if not goes_on:
+        if not before:
             self._learn_columns(table)
         rows = self._rows_of(table, Target(target.values[kept], target.classes), weights)
-        (rows,) = dense_if_small([self._weighted(rows)])
-        course = self._longer_course(rows) if goes_on else self._new_course(rows)
-        strengths = rows.weights.new_tensor([self._strengths(course["weight"])])
-        batches = self._mini_batches(rows, course, strengths, target.class_count)
-        start = self._parameters(rows.source) if goes_on else batches.start()
-        curve = self.loss_curve_ if goes_on else []
-        # Chosen steps shrink as the rows add up, so that their noise dies down.
-        earlier = 0 if self.learning_rate else course["rows"] - len(rows)
-        share = (1 + earlier / 10 / rows.width) ** -0.5
-        coef, intercept = batches.take_pass(*start, len(curve), strengths.new_full((1,), share))
-        after, unfitted = batches.objective(coef, intercept), batches.objective(*batches.start())
-        course["worst"] = max(course.get("worst", 0), float(unfitted))
-        if self.learning_rate:
-            self._warn(~(after <= BLOWN_UP * course["worst"]), _DIVERGED)
-        extras = {(0, 0): {"loss_curve_": [*curve, float(after)], "_course": course}}
-        steps = torch.full_like(after, len(curve) + 1).long()[None]
-        found = coef[None], intercept[None], steps, [rows.width], batches.loss, target.class_count
-        self._adopt(LinearFits(*found, extras), rows, X)
-
-    def _weighted(self, rows: Rows) -> Rows:
-        return rows
+        return dense_if_small([self._weighted(rows)])[0]
 
 
 def _among(target: Target, known: Any, given: Any) -> Target:

@@ -7,35 +7,56 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from torchml.base.data.rows import Rows
-from torchml.base.estimators.model import Classifier, Fits
+from torchml.base.estimators.batch import Batch, FittedBatch
+from torchml.base.estimators.model import Classifier
+from torchml.base.estimators.modules import Layers, copied, linear_layer
+from torchml.base.estimators.state import Learned, fitted_state, state_of
 from torchml.core.devices import DeviceLike, float32_device
 from torchml.core.errors import InputError, check_number, listing
-from torchml.core.progress import Progress
+from torchml.core.progress import Steps
 from torchml.core.tensors import to_numpy, to_tensor
-from torchml.core.warnings import warn
-from torchml.linear.datafits.ordinal import ThresholdTerm
-from torchml.linear.estimators.base import MAX_ITER, TOL, LinearModel, strengths_of
-from torchml.linear.estimators.fitted import raw_scores
+from torchml.core.warnings import DataWarning, warn
+from torchml.linear.datafits.linear_predictor import raw_scores
+from torchml.linear.datafits.ordinal import OrdinalDatafit
+from torchml.linear.estimators.base import MAX_ITER, TOL, LinearModel
+from torchml.linear.estimators.fitted import LinearState
+from torchml.linear.estimators.modules import CumulativeLogits
 
 
 def _probabilities(features: Tensor, coef: Tensor, thresholds: Tensor, ranks: Tensor) -> Tensor:
-    """(H, N, classes), of ``coef`` (H, D) and ``thresholds`` (H, classes - 1)."""
+    """The probabilities (H, N, classes) of ``coef`` (H, D) and ``thresholds`` (H, classes - 1)."""
     scores = raw_scores(features, coef[:, None], torch.zeros_like(coef[:, :1])).mT
     pad = partial(torch.nn.functional.pad, thresholds[:, None])
     upper, lower = pad((0, 1), value=torch.inf), pad((1, 0), value=-torch.inf)
-    # As a product, the difference of two cumulative chances keeps its digits in either tail.
-    chances = (upper - scores).sigmoid_() * (scores - lower).sigmoid_() * -(lower - upper).expm1()
-    return chances[..., ranks]
+    # As a product, the difference of two cumulative probabilities is accurate in either tail.
+    between = (upper - scores).sigmoid_() * (scores - lower).sigmoid_() * -(lower - upper).expm1()
+    return between[..., ranks]
+
+
+@fitted_state
+class OrdinalState(LinearState):
+    """A cumulative logit model, whose thresholds stand in for the intercept."""
+
+    intercept: float = 0.0
+    thresholds: Any  # (classes - 1,)
+    order: np.ndarray  # the classes from lowest to highest
+
+    @property
+    def ranks(self) -> np.ndarray:
+        """The position in ``order`` of each of the sorted classes."""
+        return np.argsort(self.order)
 
 
 @dataclass(frozen=True)
-class OrdinalFits(Fits):
+class OrdinalFits(FittedBatch):
+    """The cumulative logit models of F folds by H candidates."""
+
     coef: Tensor  # (F, H, D)
     thresholds: Tensor  # (F, H, classes - 1)
-    steps: Tensor  # (F, H)
+    n_iter: Tensor  # (F, H)
     folds: Sequence[Rows]
     ranks: Sequence[Tensor]  # of each fold's sorted classes
 
@@ -43,32 +64,51 @@ class OrdinalFits(Fits):
         coef = self.coef[fold, :, : self.folds[fold].width]
         return _probabilities(features, coef, self.thresholds[fold], self.ranks[fold])
 
-    def attributes(self, fold: int, candidate: int) -> dict[str, Any]:
-        return {
-            "coef_": self.coef[fold, candidate, : self.folds[fold].width],
-            "thresholds_": self.thresholds[fold, candidate],
-            "order_": self.folds[fold].classes[to_numpy(self.ranks[fold]).argsort()],
-            "n_iter_": int(self.steps[fold, candidate]),
-        }
+    def state(self, fold: int, candidate: int) -> OrdinalState:
+        return OrdinalState(
+            coef=self.coef[fold, candidate, : self.folds[fold].width].clone(),
+            thresholds=self.thresholds[fold, candidate].clone(),
+            order=self.folds[fold].classes[to_numpy(self.ranks[fold]).argsort()],
+            n_iter=int(self.n_iter[fold, candidate]),
+        )
 
 
 class OrdinalRegression(Classifier, LinearModel):
     """Ordered classes by the cumulative logit, also called proportional odds.
 
-    The chance of the k-th class or a lower one is ``sigmoid(thresholds_[k] - X @ coef_)``. It
+    The probability of the k-th class or a lower one is ``sigmoid(thresholds_[k] - X @ coef_)``. It
     minimises the mean log loss plus ``alpha * sum(coef**2) / 2``.
 
     Parameters
     ----------
-    order : list, optional
-        The classes from lowest to highest. By default those of an ordered categorical target, or
+    order : list, default=None
+        The classes from lowest to highest. None takes those of an ordered categorical target, or
         else the sorted labels, with a warning if they are text.
+    alpha : float, default=0.0
+        The strength of the L2 penalty.
+    max_iter : int, default=10000
+        The most steps of an iterative solver. A fit that needs more gives a warning.
+    tol : float, default=1e-9
+        How far the objective may end above its minimum, as a share of it.
+    device : str or torch.device, default="auto"
+        Where to compute, such as "cpu" or "cuda". "auto" takes a GPU if there is one.
 
     Attributes
     ----------
-    order_ : array
-        The classes from lowest to highest. As for every classifier, ``classes_`` and the columns
-        of ``predict_proba`` are sorted by label.
+    coef_ : ndarray of shape (n_features,)
+        The coefficient of each feature. A positive one favours higher classes.
+    thresholds_ : ndarray of shape (n_classes - 1,)
+        The rising scores that separate the neighbours in ``order_``.
+    order_ : ndarray of shape (n_classes,)
+        The classes from lowest to highest.
+    n_iter_ : int
+        The steps that the solver took.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted as for every classifier. The columns of ``predict_proba`` follow them.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if ``X`` was a frame with named columns.
 
     Examples
     --------
@@ -82,8 +122,9 @@ class OrdinalRegression(Classifier, LinearModel):
     _batched = ("alpha",)
     order: Any
     alpha: float
-    thresholds_: Any
-    order_: np.ndarray
+    state_: OrdinalState
+    thresholds_ = Learned[Any]()
+    order_ = Learned[np.ndarray]()
 
     def __init__(
         self,
@@ -96,6 +137,12 @@ class OrdinalRegression(Classifier, LinearModel):
     ) -> None:
         self._keep(locals())
 
+    def to_module(self) -> nn.Module:
+        """A trainable copy that gives logits."""
+        state = state_of(self)
+        logits = CumulativeLogits(copied(state.thresholds), copied(state.ranks))
+        return Layers(linear_layer(state.coef[None]), logits, is_vector=state.class_count == 2)
+
     def _check_options(self) -> None:
         super()._check_options()
         check_number("alpha", self.alpha, 0)
@@ -104,12 +151,14 @@ class OrdinalRegression(Classifier, LinearModel):
         return 0.0, float(self.alpha)
 
     def _ranks(self, rows: Rows) -> Tensor:
+        """The rank of each of the sorted classes of ``rows``."""
         labels = rows.classes.tolist()
         order = rows.order if self.order is None else to_numpy(self.order).ravel().tolist()
         if order is None and len(labels) > 2 and isinstance(labels[0], str):
             warn(
                 f"The classes are taken to rise as {listing(labels)}. If they do not, pass order=, "
                 "or an ordered categorical as the target.",
+                DataWarning,
             )
         order = labels if order is None else order
         if absent := [label for label in labels if order.count(label) != 1]:
@@ -118,22 +167,21 @@ class OrdinalRegression(Classifier, LinearModel):
             )
         return to_tensor(np.argsort(np.argsort(list(map(order.index, labels)))), rows.target.device)
 
-    def _fit_batch(
-        self, folds: Sequence[Rows], candidates: Sequence[Any], classes: int, progress: Progress
-    ) -> OrdinalFits:
-        ranks = list(map(self._ranks, folds))
-        targets = [own[rows.target.long()].double() for rows, own in zip(folds, ranks, strict=True)]
-        term = ThresholdTerm(folds, targets, classes, float32_device(self.device))
-        solution = self._solve(term, strengths_of(folds, candidates), progress)
-        coef, thresholds = term.to_input_units(solution.weights.unflatten(0, (len(folds), -1)))
-        return OrdinalFits(coef, thresholds, solution.steps.view(len(folds), -1), folds, ranks)
+    def _fit_batch(self, batch: Batch) -> Steps[OrdinalFits]:  # type: ignore[override]
+        folds, ranks = batch.folds, list(map(self._ranks, batch.folds))
+        targets = [r[rows.target.long()].double() for rows, r in zip(folds, ranks, strict=True)]
+        datafit = OrdinalDatafit(folds, targets, batch.class_count, float32_device(self.device))
+        coef, thresholds, n_iter = yield from self._solve(datafit, batch)
+        return OrdinalFits(coef, thresholds, n_iter, folds, ranks)
 
     def _predict(self, features: Tensor) -> Tensor:
+        state, device = self.state_, features.device
         coef, thresholds = (
-            to_tensor(v, features.device, torch.float64) for v in (self.coef_, self.thresholds_)
+            to_tensor(v, device, torch.float64) for v in (state.coef, state.thresholds)
         )
-        ranks = to_tensor(np.argsort(self.order_), features.device)
-        return _probabilities(features, coef[None], thresholds[None], ranks)[0]
+        return _probabilities(
+            features, coef[None], thresholds[None], to_tensor(state.ranks, device)
+        )[0]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,130 +1,110 @@
 """Least squares on the powers and products of the features."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import combinations_with_replacement, product
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from torchml.base.data.rows import Rows
-from torchml.base.data.standardising import mean_and_variance, scale_of
-from torchml.base.estimators.model import Fits, Regressor
-from torchml.core.devices import DeviceLike, slices, tile_bytes
+from torchml.base.estimators.batch import Batch, FittedBatch
+from torchml.base.estimators.modules import Layers, linear_layer
+from torchml.base.estimators.state import Learned, fitted_state, state_of
+from torchml.core.devices import CPU, DeviceLike
 from torchml.core.errors import InputError, check_integer, check_number
-from torchml.core.progress import Progress
-from torchml.core.tensors import power_of_two_above, to_numpy, to_tensor
+from torchml.core.progress import Steps
+from torchml.core.tensors import to_tensor
 from torchml.linear.datafits.moments import MAX_GRAM_SIZE
-from torchml.linear.datafits.transformed_rows import Derived
-from torchml.linear.estimators.base import LinearModel
-from torchml.linear.estimators.fitted import LinearFits, raw_scores
+from torchml.linear.datafits.transformed_rows import TransformedRows
+from torchml.linear.estimators.base import LinearRegressor
+from torchml.linear.estimators.fitted import LinearFits, LinearState, linear_fields
+from torchml.linear.estimators.modules import Products
+from torchml.linear.estimators.polynomial_basis import Basis
 from torchml.linear.estimators.regression import Ridge
 
-_HIGHEST_DEGREE = 30
+_MAX_DEGREE = 30  # beyond which float64 cannot tell the powers apart
 
 
 def term_count(width: int, degree: int) -> int:
+    """How many products of 1 to ``degree`` of ``width`` features there are."""
     return math.comb(width + degree, degree) - 1
 
 
-@dataclass(frozen=True)
-class Basis:
-    """Products of ``(feature - origin) / unit``, which are far less collinear than raw powers."""
+@fitted_state
+class PolynomialState(LinearState):
+    """A polynomial on the raw features, and the same one in the basis that predictions use."""
 
-    origin: Tensor  # (D,)
-    unit: Tensor  # (D,)
-    degree: int
+    powers: np.ndarray  # (terms, D)
+    origin: Any  # (D,)
+    unit: Any  # (D,)
+    basis_coef: Any  # (K, terms)
+    basis_intercept: Any  # (K,)
 
-    @classmethod
-    def of(cls, rows: Rows, degree: int, centre: bool) -> "Basis":
-        """Near the mean and the spread, but at round binary numbers, which add no rounding."""
-        mean, variance = mean_and_variance(rows.features(), rows.weights)
-        unit = power_of_two_above(scale_of(variance if centre else variance + mean**2) * 0.5**0.5)
-        origin = ((8 * mean / unit + 1e-3).round() * unit / 8).where(variance > 0, mean)
-        return cls(origin * centre, unit, degree)
+    def basis(self, device: torch.device) -> Basis:
+        """The terms that ``basis_coef`` multiplies."""
+        origin, unit = to_tensor(self.origin, device), to_tensor(self.unit, device)
+        return Basis(origin, unit, int(self.powers.max()))
 
-    @cached_property
-    def terms(self) -> list[tuple[int, ...]]:
-        """The features that each term multiplies, lowest degree first."""
-        features, degrees = range(len(self.origin)), range(1, self.degree + 1)
-        return [term for own in degrees for term in combinations_with_replacement(features, own)]
-
-    @cached_property
-    def _factors(self) -> list[Tensor]:
-        """For each degree above 1, where its terms' two factors (2, ·) are among the terms."""
-        place = {term: at for at, term in enumerate(self.terms)}
-        return [
-            to_tensor(
-                [(place[t[:-1]], t[-1]) for t in self.terms if len(t) == own], self.unit.device
-            ).T
-            for own in range(2, self.degree + 1)
-        ]
-
-    def expand(self, features: Tensor) -> Tensor:
-        terms, done = self.unit.new_empty(len(self.terms), len(features)), len(self.unit)
-        terms[:done] = ((features - self.origin) / self.unit).T
-        for lower, last in self._factors:
-            pair = terms.index_select(0, lower), terms.index_select(0, last)
-            torch.mul(*pair, out=terms[done : (done := done + len(last))])
-        return terms.T
-
-    def predict(self, features: Tensor, coef: Tensor, intercept: Tensor) -> Tensor:
-        tiles = slices(len(features), 8 * len(self.terms), tile_bytes(features.device))
-        scores = [raw_scores(self.expand(features[rows]), coef, intercept) for rows in tiles]
-        return torch.cat(scores, dim=2).mT
-
-    def in_raw_powers(self, coef: list[float], intercept: float) -> list[float]:
-        """The same polynomial's constant, and its coefficients on products of the raw features."""
-        origin, unit = to_numpy(self.origin), to_numpy(self.unit)
-        parts: dict[tuple[int, ...], list[float]] = {(): [intercept]} | {t: [] for t in self.terms}
-        for term, value in zip(self.terms, coef, strict=True):
-            binomials = [
-                [
-                    ((f,) * k, math.comb(n, k) * (-origin[f]) ** (n - k) / unit[f] ** n)
-                    for k in range(n + 1)
-                ]
-                for f, n in Counter(term).items()
-            ]
-            for chosen in product(*binomials):
-                features, factors = zip(*chosen, strict=True)
-                parts[sum(features, ())].append(value * math.prod(factors))
-        return [float(np.sum(own, dtype=np.longdouble)) for own in parts.values()]
+    def is_sound(self) -> bool:
+        return term_count(len(self.origin), int(self.powers.max())) == self.basis_coef.shape[1]
 
 
 @dataclass(frozen=True)
-class PolynomialFits(Fits):
+class PolynomialFits(FittedBatch):
+    """Each fold's basis, and the linear models on its terms."""
+
     bases: list[Basis]
     linear: LinearFits
 
-    def _parameters(self, fold: int) -> tuple[Tensor, Tensor]:
-        return self.linear.coef[fold, ..., : self.linear.widths[fold]], self.linear.intercept[fold]
-
     def predict(self, fold: int, features: Tensor) -> Tensor:
-        return self.bases[fold].predict(features, *self._parameters(fold))
+        return self.bases[fold].predict(features, *self.linear.parameters(fold))
 
-    def attributes(self, fold: int, candidate: int) -> dict[str, Any]:
-        basis, steps = self.bases[fold], self.linear.steps[fold, candidate].reshape(1, 1)
-        coef, intercept = (own[candidate] for own in self._parameters(fold))
+    def state(self, fold: int, candidate: int) -> PolynomialState:
+        basis = self.bases[fold]
+        coef, intercept = (part[candidate].clone() for part in self.linear.parameters(fold))
         pairs = zip(coef.tolist(), intercept.tolist(), strict=True)
         raw = coef.new_tensor([basis.in_raw_powers(*pair) for pair in pairs])
-        found = LinearFits(raw[None, None, :, 1:], raw[None, None, :, 0], steps, [len(basis.terms)])
-        return found.attributes(0, 0) | {
-            "powers_": np.array([np.bincount(t, minlength=len(basis.unit)) for t in basis.terms]),
-            "_basis": [*map(to_numpy, (basis.origin, basis.unit, coef, intercept))],
-        }
+        return PolynomialState(
+            **linear_fields(raw[:, 1:], raw[:, 0], self.linear.n_iter[fold, candidate]),
+            powers=np.array([np.bincount(term, minlength=len(basis.unit)) for term in basis.terms]),
+            origin=basis.origin,
+            unit=basis.unit,
+            basis_coef=coef,
+            basis_intercept=intercept,
+        )
 
 
-class PolynomialRegression(Regressor, LinearModel):
+class PolynomialRegression(LinearRegressor):
     """Least squares on every product of the features, up to ``degree`` of them at a time.
 
-    ``coef_`` is on the raw features: for one of them, on x, x², and so on. ``powers_`` gives each
-    term's exponents. The fit and the predictions use features that are centred and scaled to about
-    unit spread, and ``alpha`` is a Ridge penalty on the terms made of those.
+    The fit and the predictions use features that are centred and scaled to about unit spread.
+
+    Parameters
+    ----------
+    degree : int, default=2
+        The highest degree of a term, from 1 to 30. There may be up to 4,096 terms.
+    alpha : float, default=0.0
+        The strength of ``Ridge``'s penalty on the terms of the scaled features.
+    fit_intercept : bool, default=True
+        Whether to fit an intercept, which is never penalised.
+    device : str or torch.device, default="auto"
+        Where to compute, such as "cpu" or "cuda". "auto" takes a GPU if there is one.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_terms,) or (n_targets, n_terms)
+        The coefficients on the terms of the raw features: for one feature, on x, x², and so on.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The constant term, which is 0 without ``fit_intercept``.
+    powers_ : ndarray of shape (n_terms, n_features)
+        The exponent of each feature in each term.
+    n_iter_ : int
+        The steps that the solver took.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if ``X`` was a frame with named columns.
 
     Examples
     --------
@@ -138,8 +118,8 @@ class PolynomialRegression(Regressor, LinearModel):
     _batched = ("alpha",)
     degree: int
     alpha: float
-    powers_: np.ndarray
-    _basis: list[np.ndarray]  # its origin and unit, and the coefficients and intercepts in it
+    state_: PolynomialState
+    powers_ = Learned[np.ndarray]()
 
     def __init__(
         self,
@@ -151,12 +131,19 @@ class PolynomialRegression(Regressor, LinearModel):
     ) -> None:
         self._keep(locals())
 
+    def to_module(self) -> nn.Module:
+        """A trainable copy that gives what ``predict`` does."""
+        state = state_of(self)
+        layer = linear_layer(state.basis_coef, state.basis_intercept)
+        return Layers(Products(state.basis(CPU)), layer, is_vector=layer.out_features == 1)
+
     def _check_options(self) -> None:
         super()._check_options()
-        check_integer("degree", self.degree, 1, _HIGHEST_DEGREE)
+        check_integer("degree", self.degree, 1, _MAX_DEGREE)
         check_number("alpha", self.alpha, 0)
 
-    def _terms(self, width: int) -> int:
+    def _term_count(self, width: int) -> int:
+        """The number of terms, which is refused if it is too great."""
         self._check_options()
         if (count := term_count(width, self.degree)) > MAX_GRAM_SIZE:
             raise InputError(
@@ -166,27 +153,26 @@ class PolynomialRegression(Regressor, LinearModel):
         return count
 
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
-        return super()._fit_bytes(rows, self._terms(width), outputs)
+        return super()._fit_bytes(rows, self._term_count(width), outputs)
 
     def _fold_bytes(self, rows: int, width: int) -> int:
-        return super()._fold_bytes(rows, self._terms(width))
+        return super()._fold_bytes(rows, self._term_count(width))
 
-    def _fit_batch(
-        self, folds: Sequence[Rows], candidates: Sequence[Any], classes: int, progress: Progress
-    ) -> PolynomialFits:
-        self._terms(max(rows.width for rows in folds))
-        bases = [Basis.of(rows, int(self.degree), self.fit_intercept) for rows in folds]
-        pairs = zip(folds, bases, strict=True)
-        expanded = [Derived.of(rows, basis.expand, len(basis.terms)) for rows, basis in pairs]
-        ridges = [
-            Ridge(m.alpha, fit_intercept=self.fit_intercept, device=self.device) for m in candidates
+    def _fit_batch(self, batch: Batch) -> Steps[PolynomialFits]:  # type: ignore[override]
+        self._term_count(max(rows.width for rows in batch.folds))
+        bases = [Basis.of(rows, int(self.degree), self.fit_intercept) for rows in batch.folds]
+        pairs = zip(batch.folds, bases, strict=True)
+        expanded = [
+            TransformedRows.of(rows, basis.expand, len(basis.terms)) for rows, basis in pairs
         ]
-        return PolynomialFits(bases, ridges[0]._fit_batch(expanded, ridges, 0, progress))
+        ridges = [
+            Ridge(model.alpha, fit_intercept=self.fit_intercept, device=self.device)
+            for model in batch.candidates
+        ]
+        linear = yield from ridges[0]._fit_batch(Batch(expanded, ridges, batch.dropped))
+        return PolynomialFits(bases, linear)
 
     def _predict(self, features: Tensor) -> Tensor:
-        origin, unit, coef, intercept = (to_tensor(own, features.device) for own in self._basis)
-        basis = Basis(origin, unit, int(self.powers_.max()))
-        return basis.predict(features, coef[None], intercept[None])[0]
-
-    def _is_sound(self) -> bool:
-        return term_count(len(self._basis[0]), int(self.powers_.max())) == self._basis[2].shape[1]
+        state, device = self.state_, features.device
+        coef, intercept = (to_tensor(v, device) for v in (state.basis_coef, state.basis_intercept))
+        return state.basis(device).predict(features, coef[None], intercept[None])[0]

@@ -1,40 +1,105 @@
 """Ridge that chooses its penalty by cross-validation."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from torchml.base.data.rows import Rows
-from torchml.base.estimators.model import Regressor
-from torchml.base.folds import Fold
+from torchml.base.engine import Candidate
+from torchml.base.estimators.batch import Batch
+from torchml.base.estimators.state import Learned, fitted_state
 from torchml.core.devices import DeviceLike, batch_bytes, slices
 from torchml.core.errors import InputError
+from torchml.core.progress import Steps
 from torchml.core.sparse import Sparse
-from torchml.core.tensors import to_numpy
+from torchml.core.tensors import stack_padded, to_numpy
+from torchml.linear.estimators.base import LinearRegressor
 from torchml.linear.estimators.cross_validated import (
-    TunedModel,
-    best_of,
+    CrossValidatedModel,
+    CrossValidatedPath,
+    CrossValidatedState,
     read_scoring,
     read_values,
 )
-from torchml.linear.estimators.fitted import LinearFits, raw_scores
+from torchml.linear.estimators.fitted import LinearFits, linear_fields
+from torchml.linear.estimators.path_search import PathSearch, best_of
 from torchml.linear.estimators.regression import Ridge
-from torchml.linear.solvers.ridge_svd import Spectrum
+from torchml.linear.solvers.ridge_svd import RidgeSVD
 from torchml.metrics.scoring import Metric
 
-_MOST_DENSE_CELLS = 2**25
-_SQUARED_ERROR = "neg_mean_squared_error"
+_MAX_DENSE_CELLS = 2**25  # of a sparse table that is made dense for its SVD: 256 MiB
+_BYTES_PER_RESIDUAL = 128  # with the temporaries of scoring it, and room to spare
 
 
-class RidgeCV(Regressor, TunedModel):
-    """``Ridge`` with the best of ``alphas``, all of which come from one decomposition.
+class _Selection(NamedTuple):
+    scores: np.ndarray  # (H, F) greater is better
+    path: Sparse  # (H, K * D)
+    best: int
+    chosen: dict[str, Any]  # the fields of its ``LinearState``
 
-    With no ``cv``, each row is left out in turn, at the cost of one fit, and ``scoring`` is by
-    default the squared error; a sparse table of more than 2²⁵ cells gets five folds. With folds,
-    ``scoring`` is by default R².
+
+@fitted_state
+class RidgeCVState(CrossValidatedState):
+    """The chosen ridge, and its score."""
+
+    alpha: float
+    best_score: float
+
+
+class RidgePath(Ridge):
+    """A ridge from its fold's SVD, which is exact at any scale and serves every alpha."""
+
+    _batches_targets = True
+
+    def _fit_batch(self, batch: Batch) -> Steps[LinearFits]:
+        alphas = batch.folds[0].weights.new_tensor([model.alpha for model in batch.candidates])
+        ridges = []
+        for rows in batch.folds:
+            ridges.append(_svd_of(rows, self.fit_intercept).ridge(alphas))
+            yield len(ridges) / len(batch.folds)
+        coef, intercept = map(stack_padded, zip(*ridges, strict=True))
+        return LinearFits(coef, intercept, torch.ones_like(intercept[..., 0]).long(), batch.folds)
+
+
+class RidgeCV(LinearRegressor, CrossValidatedModel):
+    """``Ridge`` with the alpha that scores best in cross-validation.
+
+    All alphas come from one decomposition, so many cost little more than one.
+
+    Parameters
+    ----------
+    alphas : list of float, default=(0.1, 1.0, 10.0)
+        The strengths to try. They must be above zero unless there are folds.
+    fit_intercept : bool, default=True
+        Whether to fit an intercept, which is never penalised.
+    scoring : str, default=None
+        The name of a scorer. None means R² if ``cv`` is given, and else the squared error.
+    cv : int, splitter or list of splits, default=None
+        The folds. None leaves each row out in turn, at the cost of one fit; a sparse table of more
+        than 2²⁵ cells then gets five folds.
+    device : str or torch.device, default="auto"
+        Where to compute, such as "cpu" or "cuda". "auto" takes a GPU if there is one.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        The coefficient of each feature.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The constant term, which is 0 without ``fit_intercept``.
+    alpha_ : float
+        The chosen strength.
+    best_score_ : float
+        Its mean score. Greater is better, so an error is negative.
+    coef_path_ : ndarray of shape (*coef_.shape, n_alphas)
+        The coefficients on all rows at each of ``alphas``.
+    n_iter_ : int
+        The steps that the solver took on the chosen model.
+    n_features_in_ : int
+        The number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if ``X`` was a frame with named columns.
 
     Examples
     --------
@@ -45,6 +110,9 @@ class RidgeCV(Regressor, TunedModel):
     _takes_targets = True
     alphas: Any
     scoring: str | None
+    state_: RidgeCVState
+    alpha_ = Learned[float]()
+    best_score_ = Learned[float]()
 
     def __init__(
         self,
@@ -60,59 +128,57 @@ class RidgeCV(Regressor, TunedModel):
     def _needs_folds(self, table: Any) -> bool:
         return self.cv is not None or not _can_be_dense(table)
 
-    def _choose(self, whole: Rows, folds: list[Fold], X: Any) -> None:
-        alphas = read_values("alphas", self.alphas, 0, math.inf, "[)" if folds else "()")
-        default = _SQUARED_ERROR if self.cv is None else "r2"
+    def _select(self, search: PathSearch) -> RidgeCVState:
+        alphas = read_values("alphas", self.alphas, 0, math.inf, "[)" if search.splits else "()")
+        default = "neg_mean_squared_error" if self.cv is None else "r2"
         metric = read_scoring(self.scoring or default, 0)
-        if _can_be_dense(whole.source):
-            scores, path, fits = self._by_spectra(
-                whole, folds, whole.weights.new_tensor(alphas), metric
-            )
-            best = best_of(scores[None])[1]
-            coef, intercept = (part[None, best, None].clone() for part in fits)
-            self._adopt(
-                LinearFits(coef, intercept, whole.weights.new_ones(1, 1), [whole.width]), whole, X
-            )
-        elif whole.target.ndim > 1:
-            raise InputError("On a sparse table this large, RidgeCV takes one target at a time.")
-        else:
-            models = [
-                Ridge(a, fit_intercept=self.fit_intercept, device=self.device) for a in alphas
-            ]
-            (scores,), (path,) = self._score_grid([models], whole, folds, metric)
-            best = best_of(scores[None])[1]
-            self._become(models[best], whole, X)
-        self.alpha_, self.best_score_ = alphas[best], float(scores[best].mean())
-        self._keep_path(alphas, path, metric.sign * scores, best, "alpha", metric.name)
+        select = self._by_folds if search.splits else self._by_leave_one_out
+        scores, path, best, chosen = select(search, alphas, metric)
+        return RidgeCVState(
+            **chosen,
+            alpha=alphas[best],
+            best_score=float(scores[best].mean()),
+            path=CrossValidatedPath(
+                "alpha", np.array(alphas), path, metric.name, metric.sign * scores, best
+            ),
+        )
 
-    def _by_spectra(
-        self, whole: Rows, folds: list[Fold], alphas: Tensor, metric: Metric
-    ) -> tuple[np.ndarray, Sparse, tuple[Tensor, Tensor]]:
-        """Signed scores (H, F), the path, and its coefficients and intercepts."""
-        whole = whole.densified()
-        spectrum, scores = Spectrum.of(whole, self.fit_intercept), []
-        runs = slices(len(alphas), 32 * whole.target.numel(), batch_bytes(alphas.device) // 4)
-        for fold in folds:
-            own, test = Spectrum.of(fold.train.densified(), self.fit_intercept), fold.test
-            outputs = (raw_scores(test.features(), *own.ridge(alphas[run])) for run in runs)
-            scores.append(torch.cat([_score(metric, test, output) for output in outputs]))
-        if not folds:
-            if len(whole) < 2:
-                raise InputError("Leaving one row out needs at least two, but n_samples=1.")
-            truth = whole.target.reshape(len(whole), -1).T
-            left = (
-                spectrum.left_out_residuals(whole, alphas[run], self.fit_intercept) for run in runs
+    def _by_folds(self, search: PathSearch, alphas: list[float], metric: Metric) -> _Selection:
+        kind = RidgePath if _can_be_dense(search.rows.source) else Ridge
+        if kind is Ridge and search.rows.target.ndim > 1:
+            raise InputError("On a sparse table this large, RidgeCV takes one target at a time.")
+        model = kind(fit_intercept=self.fit_intercept, device=self.device)
+        candidates = [Candidate(model, {"alpha": alpha}) for alpha in alphas]
+        scores, (path,) = search.run([candidates], metric)
+        _, best = best_of(scores)
+        return _Selection(scores[0], path, best, search.refit(candidates[best]))
+
+    def _by_leave_one_out(
+        self, search: PathSearch, alphas: list[float], metric: Metric
+    ) -> _Selection:
+        rows = search.rows.densified()
+        if len(rows) < 2:
+            raise InputError("Leaving one row out needs at least two, but n_samples=1.")
+        svd, strengths = RidgeSVD.of(rows, self.fit_intercept), rows.weights.new_tensor(alphas)
+        truth, parts = rows.target.reshape(len(rows), -1).T, []
+        for some in slices(
+            len(alphas), _BYTES_PER_RESIDUAL * truth.numel(), batch_bytes(truth.device)
+        ):
+            predictions = truth - svd.leave_one_out_residuals(
+                rows, strengths[some], self.fit_intercept
             )
-            scores.append(torch.cat([_score(metric, whole, truth - own) for own in left]))
-        coef, intercept = spectrum.ridge(alphas)
-        return to_numpy(torch.stack(scores, 1)), Sparse.of(coef.flatten(1)), (coef, intercept)
+            parts.append(
+                metric(truth, predictions[..., None], rows.weights.expand_as(truth)).mean(1)
+            )
+        scores, (coef, intercept) = to_numpy(torch.cat(parts))[:, None], svd.ridge(strengths)
+        _, best = best_of(scores[None])
+        chosen = linear_fields(coef[best], intercept[best], strengths.new_ones(()))
+        return _Selection(scores, Sparse.of(coef.flatten(1)), best, chosen)
+
+
+def _svd_of(rows: Rows, centre: bool) -> RidgeSVD:
+    return rows.remember(("svd", centre), lambda: RidgeSVD.of(rows.densified(), centre))
 
 
 def _can_be_dense(table: Any) -> bool:
-    return not isinstance(table, Sparse) or len(table) * table.width <= _MOST_DENSE_CELLS
-
-
-def _score(metric: Metric, rows: Rows, output: Tensor) -> Tensor:
-    """The mean over the targets of the signed scores of ``output`` (H, K, N)."""
-    truth = rows.target.reshape(len(rows), -1).T
-    return metric(truth, output[..., None], rows.weights.expand_as(truth)).mean(1)
+    return not isinstance(table, Sparse) or len(table) * table.width <= _MAX_DENSE_CELLS

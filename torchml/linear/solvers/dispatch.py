@@ -1,45 +1,64 @@
-"""Minimising a data term plus a penalty, for all folds and candidates at once."""
+"""Minimising a datafit plus a penalty: which solver takes which problems, and for how long."""
+
+from collections.abc import Collection
 
 import torch
 from torch import Tensor
 
 from torchml import ops
 from torchml.core.devices import batch_bytes, slices, tile_bytes
-from torchml.core.progress import Progress, finish, portion, silent
-from torchml.linear.datafits.dense import DenseTerm, GramTerm, RowTerm, Term
+from torchml.core.progress import Steps, rescaled
+from torchml.linear.datafits.base import Datafit, DenseDatafit
+from torchml.linear.datafits.dense import RowDatafit
+from torchml.linear.datafits.gram import GramDatafit
 from torchml.linear.datafits.groups import each_fold
 from torchml.linear.datafits.moments import MAX_GRAM_SIZE
-from torchml.linear.solvers.lbfgs import PAIRS, take_remembering_steps
-from torchml.linear.solvers.problems import Solution, Work
-from torchml.linear.solvers.proximal_gradient import take_proximal_steps
-from torchml.linear.solvers.working_set import step_cost, take_preconditioned_steps
+from torchml.linear.solvers.lbfgs import lbfgs, lbfgs_bytes
+from torchml.linear.solvers.problems import Problems, Solution, SolverOptions
+from torchml.linear.solvers.proximal_gradient import proximal_gradient
+from torchml.linear.solvers.working_set import ELEMENTWISE_COST, newton_cost, working_set_newton
 
-_FIRST_ROUND = 40
+BYTES_PER_COEFFICIENT = 128  # of one problem in the batched solvers: sixteen float64 vectors
+# Proximal steps before Newton's take over: enough to find most zeros, and not so many as to crawl.
+_MIN_PROXIMAL_STEPS, _MAX_PROXIMAL_STEPS = 20, 500
+_PROXIMAL_SHARE = 0.4  # of the reported progress
+_CHEAP_GRADIENT = 2e6  # floating-point operations, which are lost in the overhead of a step
+_FIRST_ROUND = 40  # proximal steps on a large problem, before its nonzero coefficients are counted
 
 
 def solve(
-    term: Term, l1: Tensor, l2: Tensor, tol: float, max_iter: int, progress: Progress,
-    positive: bool = False,
-) -> Solution:  # fmt: skip
-    """``l1`` and ``l2`` (F, H) are strengths on coefficients in the input's units."""
-    place = torch.arange(l1.numel(), device=l1.device)
-    paths = _paths(l1, l2) if term.is_quadratic and ops.has_paths(l1.device) else []
+    datafit: Datafit,
+    strengths: Tensor,
+    options: SolverOptions,
+    dropped: Collection[tuple[int, int]],
+) -> Steps[Solution]:
+    """Solve all folds and candidates, given L1 and L2 ``strengths`` (F, H, 2) in input units."""
+    l1, l2 = strengths.unbind(2)
+    index, candidates = torch.arange(l1.numel(), device=l1.device), l1.shape[1]
+    paths = _paths(l1, l2) if datafit.is_quadratic and ops.has_paths(l1.device) else []
     if paths:
-        folds = [term.squares(fold) for fold in range(len(l1))]
-        found = finish(ops.follow_paths(folds, l1, l2, paths, positive, tol, max_iter // 2))
-        solution = Solution(*(part.flatten(0, 1) for part in found))
-        place = place[~solution.converged]
+        folds = [datafit.squares(fold) for fold in range(len(l1))]
+        weights, n_iter, converged = yield from ops.follow_paths(
+            folds, l1, l2, paths, options.positive, options.tol, options.max_iter // 2
+        )
+        parts = weights.flatten(0, 1), n_iter.flatten(), converged.flatten()
+        index = index[~parts[2]]
     else:
-        start = term.start.flatten(1)[place // l1.shape[1]]
-        solution = Solution(start, torch.zeros_like(place), torch.zeros_like(place).bool())
+        start = datafit.start.flatten(1)[index // candidates]
+        parts = start, torch.zeros_like(index), torch.zeros_like(index).bool()
+    solution = Solution(*parts, candidates, dropped)
     # A batch was sized for paths alone, so what they leave open goes a part at a time.
-    own_bytes = 128 * solution.weights.shape[1] if paths else 0
-    for part in slices(len(place), own_bytes, batch_bytes(l1.device)) if len(place) else ():
-        work = Work.of(term, place[part], l1, l2, positive, tol)
-        if isinstance(term, GramTerm | RowTerm) and term.is_quadratic and not positive:
-            _start_ridges(term, work[l1.flatten()[work.place] == 0], l2.flatten(), solution.weights)
-        left = max_iter - int(solution.steps[work.place].max())
-        _solve_together(work, solution, left, silent if paths else progress)
+    problem_bytes = BYTES_PER_COEFFICIENT * solution.weights.shape[1] if paths else 0
+    for part in slices(len(index), problem_bytes, batch_bytes(l1.device)) if len(index) else ():
+        problems = Problems.of(datafit, index[part], l1, l2, options)
+        is_closed_form = datafit.is_quadratic and not options.positive
+        if is_closed_form and isinstance(datafit, GramDatafit | RowDatafit):
+            ridges = problems[l1.flatten()[problems.index] == 0]
+            _start_ridges(datafit, ridges, l2.flatten(), solution.weights)
+        steps_left = options.max_iter - int(solution.n_iter[problems.index].max())
+        steps = _solve_batched(problems, solution, steps_left)
+        yield from rescaled(steps, 1, 0) if paths else steps
+    yield 1.0
     return solution
 
 
@@ -47,69 +66,84 @@ def _paths(l1: Tensor, l2: Tensor) -> list[list[int]]:
     """The candidates that have an L1 penalty, by their mix of penalties, strongest first."""
     paths: dict[str, list[int]] = {}
     mixes = (l2[0] / l1[0]).tolist()
-    for place in l1[0].argsort(descending=True, stable=True)[: l1[0].count_nonzero()].tolist():
-        paths.setdefault(f"{mixes[place]:.6g}", []).append(place)
+    for index in l1[0].argsort(descending=True, stable=True)[: l1[0].count_nonzero()].tolist():
+        paths.setdefault(f"{mixes[index]:.6g}", []).append(index)
     return list(paths.values())
 
 
-def _solve_together(work: Work, solution: Solution, max_iter: int, progress: Progress) -> None:
-    term, device = work.term, work.place.device
-    size = solution.weights.shape[1]
-    if not isinstance(term, DenseTerm) or (size > MAX_GRAM_SIZE and not term.is_tame):
-        own_bytes = 8 * (size * (4 * PAIRS + 12) + 5 * term.rows * term.start.shape[1])
-        budget = 16 * tile_bytes(device) if device.type == "cpu" else batch_bytes(device)
-        for part in slices(len(work), own_bytes, budget):
-            take_remembering_steps(work[part], solution, max_iter)
-            progress(part.stop / len(work))
+def _solve_batched(problems: Problems, solution: Solution, max_iter: int) -> Steps[None]:
+    datafit, device, count = problems.datafit, problems.index.device, len(problems)
+    size, on_cpu = solution.weights.shape[1], device.type == "cpu"
+    is_large = size > MAX_GRAM_SIZE
+    if not isinstance(datafit, DenseDatafit) or (is_large and not datafit.has_bounded_curvature):
+        budget = 16 * tile_bytes(device) if on_cpu else batch_bytes(device)
+        for part in slices(count, lbfgs_bytes(datafit), budget):
+            yield from _as_part(lbfgs(problems[part], solution, max_iter), part, count)
         return
-    if size > MAX_GRAM_SIZE:
-        _solve_large(work, solution, max_iter, progress)
+    if is_large:
+        yield from _solve_large(problems, solution, max_iter)
         return
-    # Plain steps get the time that a few preconditioned ones would take.
-    dear = step_cost(term) + min(term.hessian_cost, 3 * step_cost(term))
-    plain = min(max_iter, max(20, min(500, round(2 * dear / (term.gradient_cost + 500 * size)))))
-    # On many rows, a preconditioned step costs little more than its gradient.
-    plain *= term.is_tame and (
-        term.is_quadratic or term.gradient_cost < max(2e6, step_cost(term) / 6)
-    )
+    proximal_steps = min(max_iter, _proximal_steps(datafit))
     # Steps on a Gram matrix are bound by memory, so they go a cache-sized part at a time.
-    is_cached = term.is_quadratic and device.type == "cpu"
-    budget = tile_bytes(device) // 4 if is_cached else batch_bytes(device)
-    for part in slices(len(work), 8 * size, budget):
-        shares = (0.4 * count / len(work) for count in (part.start, part.stop - part.start))
-        take_proximal_steps(work[part], solution, plain, portion(progress, *shares))
-    work = work[~solution.converged[work.place]]
-    own_bytes = 8 * size * (1 if term.is_quadratic else size)
-    for part in slices(len(work), 4 * own_bytes, batch_bytes(device)) if len(work) else ():
-        take_preconditioned_steps(term, work[part], solution, max_iter - plain)
-        progress(0.4 + 0.6 * part.stop / len(work))
+    budget = tile_bytes(device) // 4 if datafit.is_quadratic and on_cpu else batch_bytes(device)
+    for part in slices(count, 8 * size, budget):
+        steps = _as_part(proximal_gradient(problems[part], solution, proximal_steps), part, count)
+        yield from rescaled(steps, 0, _PROXIMAL_SHARE)
+    problems = solution.open_among(problems)
+    count, problem_bytes = len(problems), 32 * size * (1 if datafit.is_quadratic else size)
+    for part in slices(count, problem_bytes, batch_bytes(device)) if count else ():
+        steps = working_set_newton(datafit, problems[part], solution, max_iter - proximal_steps)
+        yield from rescaled(_as_part(steps, part, count), _PROXIMAL_SHARE, 1 - _PROXIMAL_SHARE)
 
 
-def _solve_large(work: Work, solution: Solution, max_iter: int, progress: Progress) -> None:
-    """Plain steps, until so few coefficients are in play that their own Hessian pays."""
-    term, done = work.term, 0
-    assert isinstance(term, RowTerm)
-    while len(work) and done < max_iter:
-        plain = max(_FIRST_ROUND, done // 2) if work.penalty.l1.any() else max_iter
-        take_proximal_steps(work, solution, plain := min(plain, max_iter - done), progress)
-        work, done = work[~solution.converged[work.place]], done + plain
-        counts = solution.weights[work.place].count_nonzero(1).tolist()
-        for place, count in enumerate(counts if done < max_iter else ()):
-            cost = 0.7 * count**2 * (term.rows + 2 * count)
-            if count <= MAX_GRAM_SIZE // 2 and cost <= done * term.gradient_cost:
-                take_preconditioned_steps(term, work[place : place + 1], solution, max_iter - done)
-        work = work[~solution.converged[work.place]]
+def _as_part(steps: Steps[None], part: slice, count: int) -> Steps[None]:
+    """``steps`` on a ``part`` of ``count`` problems, with their progress as a share of all."""
+    return rescaled(steps, part.start / count, (part.stop - part.start) / count)
 
 
-def _start_ridges(term: GramTerm | RowTerm, work: Work, l2: Tensor, start: Tensor) -> None:
-    """One decomposition of a fold gives all its L2 minima, unless its scales are far apart."""
-    if not len(work):
+def _proximal_steps(datafit: DenseDatafit) -> int:
+    """As many proximal steps as would take the time of two Newton steps."""
+    newton, size = newton_cost(datafit), datafit.start[0].numel()
+    # On many rows, a Newton step costs little more than its gradient, and so is always better.
+    is_cheaper = datafit.is_quadratic or datafit.gradient_cost < max(_CHEAP_GRADIENT, newton / 6)
+    if not (datafit.has_bounded_curvature and is_cheaper):
+        return 0
+    with_hessian = newton + min(datafit.hessian_cost, 3 * newton)  # a costlier one is reused
+    steps = round(2 * with_hessian / (datafit.gradient_cost + ELEMENTWISE_COST * size))
+    return max(_MIN_PROXIMAL_STEPS, min(_MAX_PROXIMAL_STEPS, steps))
+
+
+def _solve_large(problems: Problems, solution: Solution, max_iter: int) -> Steps[None]:
+    """Proximal steps, until so few coefficients are nonzero that their own Hessian pays."""
+    datafit, done = problems.datafit, 0
+    assert isinstance(datafit, RowDatafit)
+    while len(problems) and done < max_iter:
+        steps = max(_FIRST_ROUND, done // 2) if problems.penalty.l1.any() else max_iter
+        steps = min(steps, max_iter - done)
+        proximal = proximal_gradient(problems, solution, steps)
+        yield from rescaled(proximal, done / max_iter, steps / max_iter)
+        problems, done = solution.open_among(problems), done + steps
+        counts = solution.weights[problems.index].count_nonzero(1).tolist()
+        for at, count in enumerate(counts if done < max_iter else ()):
+            cost = 0.7 * count**2 * (datafit.rows + 2 * count)  # of forming and factorising it
+            if count <= MAX_GRAM_SIZE // 2 and cost <= done * datafit.gradient_cost:
+                newton = working_set_newton(
+                    datafit, problems[at : at + 1], solution, max_iter - done
+                )
+                yield from rescaled(newton, done / max_iter, 0)
+        problems = solution.open_among(problems)
+
+
+def _start_ridges(
+    datafit: GramDatafit | RowDatafit, problems: Problems, l2: Tensor, start: Tensor
+) -> None:
+    """Start each L2 problem at its closed form, unless far-apart scales have spoiled that."""
+    if not len(problems):
         return
-    guess = torch.cat(
-        [term.ridge(g.folds.start, l2[work.place[g.problems]]) for g in each_fold(work.fold)]
+    index, groups = problems.index, each_fold(problems.fold)
+    guess = torch.cat([datafit.ridge(g.folds.start, l2[index[g.problems]]) for g in groups])
+    at_guess, at_start = (
+        problems.evaluate(weights)[0] + problems.penalty.value(weights)
+        for weights in (guess, start[index])
     )
-    objectives = [
-        work.evaluate(weights)[0] + work.penalty.value(weights)
-        for weights in (guess, start[work.place])
-    ]
-    start[work.place] = guess.where((objectives[0] < objectives[1])[:, None], 0)
+    start[index] = guess.where((at_guess < at_start)[:, None], 0)

@@ -9,86 +9,93 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torchml.core.progress import Progress
+from torchml.core.progress import Steps
 from torchml.core.tensors import product
-from torchml.linear.datafits.dense import Term
+from torchml.linear.datafits.base import Datafit
 from torchml.linear.penalties import ElasticNetPenalty
+from torchml.linear.solvers.problems import SolverOptions
 from torchml.linear.solvers.proximal_gradient import STEPS_PER_CHECK
 
 # A descent is given up once its objective is this many times what it first was.
-BLOWN_UP = 1e4
+DIVERGENCE_FACTOR = 1e4
 
 
 @dataclass(frozen=True)
-class Stepping:
-    rate: float | None
+class DescentOptions(SolverOptions):
+    """The options of gradient descent. For the stochastic kind, ``max_iter`` counts epochs."""
+
+    learning_rate: float | None
     fit_intercept: bool
-    positive: bool
-    tol: float
-    most: int  # steps on all rows, or passes through them
 
 
 @dataclass(frozen=True)
-class Descended:
-    """Of B problems."""
+class DescentResult:
+    """Where B descents ended, in the input's units."""
 
     coef: Tensor  # (B, K, D)
     intercept: Tensor  # (B, K)
     curve: Tensor  # (B, ·) the objective at the start, and after each of a problem's steps
-    steps: Tensor  # (B,)
+    n_iter: Tensor  # (B,)
     converged: Tensor  # (B,)
 
     def ends_above(self, factor: float) -> Tensor:
         """Whether each objective ends at over ``factor`` times its start, or at NaN."""
-        return ~(self.curve.gather(1, self.steps[:, None])[:, 0] <= factor * self.curve[:, 0])
+        return ~(self.curve.gather(1, self.n_iter[:, None])[:, 0] <= factor * self.curve[:, 0])
 
 
-def descend(term: Term, strengths: Tensor, options: Stepping, progress: Progress) -> Descended:
-    """``strengths`` (F, H, 2) are in the input's units."""
-    (folds, candidates), width = strengths.shape[:2], term.mean.shape[1]
+def gradient_descent(
+    datafit: Datafit, strengths: Tensor, options: DescentOptions
+) -> Steps[DescentResult]:
+    """Descend on all folds and candidates, whose ``strengths`` (F, H, 2) are in input units."""
+    (folds, candidates), width = strengths.shape[:2], datafit.mean.shape[1]
     fold = torch.arange(folds, device=strengths.device).repeat_interleave(candidates)
-    mean, scale, offset = term.mean[fold, None], term.scale[fold, None], term.offset[fold]
-    groups, adapts = term.groups(fold, True), options.rate is None
-    # A standardised weight is ``stretch`` times ours, and ours move the intercept by ``lean``.
-    stretch, lean = (torch.ones_like(scale), 0 * mean) if adapts else (scale, mean)
-    per_unit = (stretch / scale).expand(-1, term.start.shape[1], -1)
-    l1, l2 = (own[:, None] * per_unit.flatten(1) for own in strengths.flatten(0, 1).T)
-    penalty = ElasticNetPenalty(l1, l2 * per_unit.flatten(1), options.positive)
+    mean, scale, offset = datafit.mean[fold, None], datafit.scale[fold, None], datafit.offset[fold]
+    groups, is_adaptive = datafit.groups(fold, True), options.learning_rate is None
+    # The datafit's weights are ``to_standard`` times ours; ours move its intercept by ``shift``.
+    to_standard, shift = (torch.ones_like(scale), 0 * mean) if is_adaptive else (scale, mean)
+    to_input = (to_standard / scale).expand(-1, datafit.start.shape[1], -1)
+    l1, l2 = (strength[:, None] * to_input.flatten(1) for strength in strengths.flatten(0, 1).T)
+    penalty = ElasticNetPenalty(l1, l2 * to_input.flatten(1), options.positive)
 
-    def measured(weights: Tensor, bias: Tensor) -> list[Tensor]:
-        centred = bias + product(weights, lean.mT) - offset[:, None, None]
-        given = torch.cat([weights * stretch, centred], dim=2)[..., : term.start.shape[2]]
-        loss, gradient = term.evaluate(groups, given.flatten(1))
-        gradient = gradient.view(given.shape)
-        tilt = gradient[..., width:].sum(2, keepdim=True)
-        if term.is_quadratic:  # whose term leaves out the intercept
-            loss, tilt = loss + centred[:, 0, 0] ** 2 / 2, centred
+    def evaluate(weights: Tensor, bias: Tensor) -> list[Tensor]:
+        """The point, its objective, and the gradients of its weights and of its bias."""
+        centred = bias + product(weights, shift.mT) - offset[:, None, None]
+        standard = torch.cat([weights * to_standard, centred], dim=2)[..., : datafit.start.shape[2]]
+        loss, gradient = datafit.evaluate(groups, standard.flatten(1))
+        gradient = gradient.view(standard.shape)
+        bias_gradient = gradient[..., width:].sum(2, keepdim=True)
+        if datafit.is_quadratic:  # which leaves out the intercept
+            loss, bias_gradient = loss + centred[:, 0, 0] ** 2 / 2, centred
         objective = (loss + penalty.value(weights.flatten(1)))[:, None, None]
-        return [weights, bias, objective, gradient[..., :width] * stretch + tilt * lean, tilt]
+        gradient = gradient[..., :width] * to_standard + bias_gradient * shift
+        return [weights, bias, objective, gradient, bias_gradient]
 
-    zeros = torch.zeros_like(per_unit)
-    state = measured(zeros, zeros[..., :1] + offset[:, None, None] * adapts)
-    curve, floor = [state[2]], term.floor[fold, None, None]
-    rate = torch.full_like(floor, options.rate or (1 if term.is_quadratic else 4))
-    going, converged, steps = floor >= 0, floor < 0, torch.zeros_like(floor)
-    for step in range(1, options.most + 1):
-        weights, bias, objective, slope, tilt = state
-        moved = penalty.prox(weights.flatten(1), slope.flatten(1), 1 / rate[:, 0])
-        new = measured(moved.view(weights.shape), bias - rate * tilt * options.fit_intercept)
-        gain = objective - new[2]
-        too_long = (gain < 0) & adapts
-        taken = going & ~too_long & gain.isfinite()
-        state = [one.where(taken, old) for one, old in zip(new, state, strict=True)]
-        curve.append(objective.where(too_long, new[2]))
-        rate, steps = rate.where(~too_long, rate / 2), steps + going
+    zeros = torch.zeros_like(to_input)
+    point = evaluate(zeros, zeros[..., :1] + offset[:, None, None] * is_adaptive)
+    curve, abs_tol = [point[2]], datafit.abs_tol[fold, None, None]
+    # The first adaptive rate is the inverse of the loss's greatest curvature.
+    rate = torch.full_like(abs_tol, options.learning_rate or (1 if datafit.is_quadratic else 4))
+    running, converged, n_iter = abs_tol >= 0, abs_tol < 0, torch.zeros_like(abs_tol)
+    for step in range(1, options.max_iter + 1):
+        weights, bias, objective, gradient, bias_gradient = point
+        moved = penalty.prox(weights.flatten(1), gradient.flatten(1), 1 / rate[:, 0])
+        trial = evaluate(
+            moved.view(weights.shape), bias - rate * bias_gradient * options.fit_intercept
+        )
+        gain = objective - trial[2]
+        too_long = (gain < 0) & is_adaptive
+        accepted = running & ~too_long & gain.isfinite()
+        point = [new.where(accepted, old) for new, old in zip(trial, point, strict=True)]
+        curve.append(objective.where(too_long, trial[2]))
+        rate, n_iter = rate.where(~too_long, rate / 2), n_iter + running
         # Where columns are collinear each step gains little, so as many more are counted on.
-        converged |= going & (gain.abs() * step <= options.tol * objective + floor)
-        going &= ~converged & (curve[-1] <= BLOWN_UP * curve[0])
+        converged |= running & (gain.abs() * step <= options.tol * objective + abs_tol)
+        running &= ~converged & (curve[-1] <= DIVERGENCE_FACTOR * curve[0])
         if step % STEPS_PER_CHECK == 0:
-            progress(step / options.most)
-            if not going.any():
+            yield step / options.max_iter
+            if not running.any():
                 break
-    coef = state[0] * per_unit
-    intercept = state[1] - product(coef, mean.mT) * adapts
-    counts = steps.flatten().long(), converged.flatten()
-    return Descended(coef, intercept[..., 0], torch.cat(curve, dim=1)[..., 0], *counts)
+    coef = point[0] * to_input
+    intercept = point[1] - product(coef, mean.mT) * is_adaptive
+    counts = n_iter.flatten().long(), converged.flatten()
+    return DescentResult(coef, intercept[..., 0], torch.cat(curve, dim=1)[..., 0], *counts)

@@ -1,7 +1,7 @@
 """Least squares by preconditioned gradient steps, with residuals taken from the rows.
 
 The preconditioner whitens the features, so the first step all but solves the problem, and the
-next ones remove its rounding. Among equally good answers the result is the one of least norm.
+next ones remove its rounding. Among equally good answers the result is the one of minimum norm.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,8 @@ from torchml.core.tensors import power_of_two_above
 from torchml.linear.datafits.design import design_of
 from torchml.linear.datafits.moments import moments_of, tiles_of
 
-_MOST_STEPS = 6
+_MAX_STEPS = 6  # each gains many digits, so more would only stir the rounding
+_NEGLIGIBLE = 1e-9  # a share of a step or of a null vector that is taken for rounding
 # A Gram matrix with a smaller ratio of eigenvalues says too little about its weakest directions.
 _WELL_CONDITIONED = 1e-8
 # Past this much variance in a standardised coefficient, the rounding of residuals shows in it.
@@ -24,15 +25,18 @@ _SENSITIVE = 1e3
 
 @dataclass(frozen=True)
 class LeastSquares:
+    """A least-squares fit of K targets."""
+
     coef: Tensor  # (K, D)
     intercept: Tensor  # (K,)
-    steps: int
+    n_iter: int
     # Standard errors (K, 1 + D), the intercept's first. NaN where the data do not settle a value.
-    errors: Tensor
-    freedom: int  # rows less parameters
+    standard_errors: Tensor
+    degrees_of_freedom: int  # rows less parameters
 
 
 def least_squares(rows: Rows, fit_intercept: bool) -> LeastSquares:
+    """Fit ``rows`` with no penalty, and find the standard errors."""
     width = rows.width
     if width > rows.count:
         return _wide(rows, fit_intercept)
@@ -43,31 +47,33 @@ def least_squares(rows: Rows, fit_intercept: bool) -> LeastSquares:
     basis = basis / scale[:, None]
     coef = (products[width:, :width] * scale) @ basis @ basis.T
     intercept, size = means[width:] - coef @ mean, torch.inf
-    for steps in range(2, _MOST_STEPS + 1):  # noqa: B007
-        descent, shift, error = _residual_means(rows, coef, intercept, mean, is_sensitive)
-        step, shift = descent @ basis, shift * fit_intercept
+    for steps in range(2, _MAX_STEPS + 1):  # noqa: B007
+        correlations, shift, error = _residual_means(rows, coef, intercept, mean, is_sensitive)
+        step, shift = correlations @ basis, shift * fit_intercept
         coef, intercept = coef + step @ basis.T, intercept + (shift - step @ basis.T @ mean)
         last, size = size, float(step.norm())
-        if size <= 1e-9 * float((coef * scale).norm()) or size > last / 4:
+        if size <= _NEGLIGIBLE * float((coef * scale).norm()) or size > last / 4:
             break
-    freedom = rows.count - basis.shape[1] - fit_intercept
+    dof = rows.count - basis.shape[1] - fit_intercept
     error = (error - shift**2 - step.square().sum(1)).clamp(min=0)
     variances = torch.cat([1 + (mean @ basis).square().sum()[None], basis.square().sum(1)])
     if null.shape[1]:
         # Rounding leaves traces of columns that take no part in any dependence.
-        null = null.masked_fill(null.norm(dim=1, keepdim=True) < 1e-9, 0)
+        null = null.masked_fill(null.norm(dim=1, keepdim=True) < _NEGLIGIBLE, 0)
         centre = mean / scale
-        is_open = torch.cat([(centre @ null).norm()[None] > 1e-9 * centre.norm(), null.any(1)])
-        variances = variances.masked_fill(is_open, torch.nan)
+        is_undetermined = torch.cat(
+            [(centre @ null).norm()[None] > _NEGLIGIBLE * centre.norm(), null.any(1)]
+        )
+        variances = variances.masked_fill(is_undetermined, torch.nan)
         null = torch.linalg.qr(null / scale[:, None]).Q
-        least = (coef - coef @ null @ null.T).masked_fill_(gram.diagonal() == 0, 0)
-        coef, intercept = least, intercept + (coef - least) @ mean
-    errors = (error[:, None] * variances / max(1, freedom)).sqrt()
-    return LeastSquares(coef, intercept, steps, errors, freedom)
+        shortest = (coef - coef @ null @ null.T).masked_fill_(gram.diagonal() == 0, 0)
+        coef, intercept = shortest, intercept + (coef - shortest) @ mean
+    errors = (error[:, None] * variances / max(1, dof)).sqrt()
+    return LeastSquares(coef, intercept, steps, errors, dof)
 
 
-def _rank_cut(rows: Rows) -> float:
-    """Singular values under this share of the largest are rounding, not signal."""
+def _rank_tolerance(rows: Rows) -> float:
+    """The share of the largest singular value under which the others are rounding."""
     return max(2 * torch.finfo(rows.source.dtype).eps, 2**-52 * max(rows.count, rows.width, 16))
 
 
@@ -76,8 +82,8 @@ def _whiten(rows: Rows, gram: Tensor, centre: bool) -> tuple[Tensor, Tensor]:
     values, vectors = torch.linalg.eigh(gram)
     if values[0] > _WELL_CONDITIONED * values[-1]:
         return vectors * values.rsqrt(), vectors[:, :0]
-    _, values, vectors = torch.linalg.svd(design_of(rows, centre, rows.width, False).triangle())
-    rank = int((values > _rank_cut(rows) * values[0]).sum())
+    _, values, vectors = torch.linalg.svd(design_of(rows, centre, rows.width, False).r_factor())
+    rank = int((values > _rank_tolerance(rows) * values[0]).sum())
     return vectors[:rank].T / values[:rank], vectors[rank:].T
 
 
@@ -87,13 +93,15 @@ def _residual_means(
     """The means of the residuals times the centred features (K, D), alone (K,) and squared (K,)."""
     totals = coef.new_zeros(len(coef), rows.width + 2)
     for features, target, weights in tiles_of(rows):
-        own, shift, centre = (values.to(features.device) for values in (coef, intercept, mean))
+        local_coef, shift, centre = (
+            values.to(features.device) for values in (coef, intercept, mean)
+        )
         centred = features - centre
         if is_sensitive:
-            coarse, fine = _split_product(own, features.double())
+            coarse, fine = _split_product(local_coef, features.double())
             residuals = (target.T - coarse) - shift[:, None] - fine
         else:
-            residuals = (target - (shift + own @ centre)).T - own @ centred.T
+            residuals = (target - (shift + local_coef @ centre)).T - local_coef @ centred.T
         weighted = residuals * weights
         sums = weighted @ centred, weighted.sum(1, True), (weighted * residuals).sum(1, True)
         totals += torch.cat(sums, dim=1).to(totals.device)
@@ -111,18 +119,22 @@ def _split_product(coef: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _wide(rows: Rows, fit_intercept: bool) -> LeastSquares:
-    """With more features than rows, one step in the basis of the rows is exact."""
+    """Fit more features than rows, for which one step in the basis of the rows is exact."""
     design = design_of(rows, fit_intercept, rows.width, ones=False)
-    root, scale, target = design.shares.sqrt(), design.scale, rows.target.reshape(len(rows), -1)
-    offset = design.shares @ target * fit_intercept
+    root, scale, target = (
+        design.row_weights.sqrt(),
+        design.scale,
+        rows.target.reshape(len(rows), -1),
+    )
+    offset = design.row_weights @ target * fit_intercept
     left, values, right = torch.linalg.svd(design.columns * root, full_matrices=False)
-    rank = int((values > _rank_cut(rows) * values[0]).sum())
-    along = right[:rank] @ ((target - offset) * root[:, None]) / values[:rank, None]
-    # The least norm is in the input's units: solve (scale * left).T @ coef = along. Taking the
+    rank = int((values > _rank_tolerance(rows) * values[0]).sum())
+    rotated = right[:rank] @ ((target - offset) * root[:, None]) / values[:rank, None]
+    # The minimum norm is in the input's units: solve (scale * left).T @ coef = rotated. Taking the
     # largest rows first keeps the factorisation accurate when scales are far apart.
     order = scale.argsort(descending=True)
     span, triangle = torch.linalg.qr((left[:, :rank] * scale[:, None])[order])
-    coef = span @ torch.linalg.solve_triangular(triangle.T, along, upper=False)
+    coef = span @ torch.linalg.solve_triangular(triangle.T, rotated, upper=False)
     coef = coef[order.argsort()].T.masked_fill(~design.columns.any(1), 0)
     errors = coef.new_full((len(coef), 1 + rows.width), torch.nan)
     return LeastSquares(coef, offset - coef @ design.mean, 1, errors, 0)

@@ -1,38 +1,46 @@
-"""Backtracking along the moves that a solver proposes, for all its problems at once."""
+"""Backtracking line search with Armijo's condition, for many problems at once."""
 
 import torch
 from torch import Tensor
 
-from torchml.linear.solvers.problems import Work
+from torchml.linear.datafits.base import ROUNDING
+from torchml.linear.solvers.problems import Problems
 
-_MOST_HALVINGS = 30
+_MAX_HALVINGS = 30
+_ARMIJO = 1e-4  # the usual share of the predicted decrease that a step must achieve
 
 
-def search_line(
-    work: Work, weights: Tensor, move: Tensor, slope: Tensor, loss: Tensor, gradient: Tensor,
+def backtrack(
+    problems: Problems,
+    weights: Tensor,
+    direction: Tensor,
+    subgradient: Tensor,
+    loss: Tensor,
+    gradient: Tensor,
     sign: Tensor | None = None,
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:  # fmt: skip
-    """Halve each move until it lowers the objective. The length is 0 where none does.
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Halve each step along ``direction`` (B, P) until it lowers the objective.
 
-    A coefficient stops at zero rather than go against its ``sign``.
+    Returns the new weights, loss and gradient, and each step's length, which is 0 where no step
+    helps. A coefficient stops at zero rather than go against its ``sign``.
     """
     weights, loss, gradient = weights.clone(), loss.clone(), gradient.clone()
-    length, descent = torch.zeros_like(loss), (slope * move).sum(1)
-    trying = (descent < 0).nonzero()[:, 0]
-    for halvings in range(_MOST_HALVINGS):
-        if not len(trying):
+    length, slope = torch.zeros_like(loss), (subgradient * direction).sum(1)
+    pending = (slope < 0).nonzero()[:, 0]
+    for halvings in range(_MAX_HALVINGS):
+        if not len(pending):
             break
-        some, share, old = work[trying], 0.5**halvings, weights[trying]
-        new = old + share * move[trying]
+        subset, size, old = problems[pending], 0.5**halvings, weights[pending]
+        new = old + size * direction[pending]
         if sign is not None:
-            new.masked_fill_(new * sign[trying] < 0, 0)
-        new_loss, new_gradient = some.evaluate(new)
-        if work.term.is_quadratic:
-            change = ((gradient[trying] + new_gradient) * (new - old)).sum(1) / 2
+            new.masked_fill_(new * sign[pending] < 0, 0)
+        new_loss, new_gradient = subset.evaluate(new)
+        if problems.datafit.is_quadratic:
+            change = ((gradient[pending] + new_gradient) * (new - old)).sum(1) / 2
         else:
-            change = new_loss - loss[trying] * (1 + 1e-15)
-        better = change + some.penalty.change(old, new) <= 1e-4 * share * descent[trying]
-        at, trying = trying[better], trying[~better]
-        weights[at], loss[at], gradient[at] = new[better], new_loss[better], new_gradient[better]
-        length[at] = share
+            change = new_loss - loss[pending] * (1 + ROUNDING)
+        accepted = change + subset.penalty.change(old, new) <= _ARMIJO * size * slope[pending]
+        at, pending = pending[accepted], pending[~accepted]
+        weights[at], gradient[at] = new[accepted], new_gradient[accepted]
+        loss[at], length[at] = new_loss[accepted], size
     return weights, loss, gradient, length

@@ -1,4 +1,4 @@
-"""The singular values of a fold, from which Ridge at every strength follows."""
+"""Ridge at every strength, and its leave-one-out residuals, from one SVD of a fold."""
 
 from dataclasses import dataclass
 
@@ -14,66 +14,82 @@ from torchml.linear.datafits.moments import moments_of, tiles_of
 
 # The usual SVD keeps about seven digits of a singular value this far below the largest.
 _FAR_APART = 1e-9
+_FULL_LEVERAGE = 1e-9  # a row whose leverage is this near 1 is fitted exactly by least squares
 
 
 @dataclass(frozen=True)
-class Spectrum:
-    """Of the centred features, each row times the root of its weight. R is their rank."""
+class RidgeSVD:
+    """The SVD of the centred features, each row times the root of its weight. R is their rank."""
 
     mean: Tensor  # (D,)
     offset: Tensor  # (K,) the targets' means
     values: Tensor  # (R,)
     right: Tensor  # (R, D)
-    along: Tensor  # (K, R) the targets along the left singular vectors
-    rest: Tensor  # (K,) the sum of squares that no coefficients explain
+    projections: Tensor  # (K, R) the targets on the left singular vectors
+    residual_squares: Tensor  # (K,) the sum of squares that no coefficients explain
 
     @classmethod
-    def of(cls, rows: Rows, centre: bool) -> "Spectrum":
-        """The rank is judged in standardised units, so a column of tiny values still counts."""
+    def of(cls, rows: Rows, centre: bool) -> "RidgeSVD":
+        """Decompose ``rows``. The rank is judged in standardised units, so tiny columns count."""
         total, width = rows.weights.sum(), rows.width
         if width <= len(rows):
             means, scale, products = moments_of(rows).standardised(width, centre)
             mean, offset, squares = means[:width], means[width:], products.diagonal()[width:]
             sizes, axes = _eigen(products[:width, :width])
-            root, along = (axes * sizes).T * scale, products[width:, :width] @ axes / sizes
+            root, projections = (axes * sizes).T * scale, products[width:, :width] @ axes / sizes
         else:
             design = design_of(rows, centre, width, ones=False)
             target = rows.target.reshape(len(rows), -1)
-            mean, offset = design.mean, design.shares @ target * centre
-            columns = design.columns * design.shares.sqrt()
-            target = (target - offset).T * design.shares.sqrt()
+            mean, offset = design.mean, design.row_weights @ target * centre
+            columns = design.columns * design.row_weights.sqrt()
+            target = (target - offset).T * design.row_weights.sqrt()
             axes, squares = _eigen(columns.T @ columns)[1], target.square().sum(1)
-            root, along = (columns @ axes * design.scale[:, None]).T, target @ axes
-        rest = (squares - along.square().sum(1)).clamp(min=0) * total
+            root, projections = (columns @ axes * design.scale[:, None]).T, target @ axes
+        residual_squares = (squares - projections.square().sum(1)).clamp(min=0) * total
         right, values, left = _svd(root.T)
         return cls(
-            mean, offset, values * total.sqrt(), right.T, along @ left.T * total.sqrt(), rest
+            mean,
+            offset,
+            values * total.sqrt(),
+            right.T,
+            projections @ left.T * total.sqrt(),
+            residual_squares,
         )
 
     def ridge(self, alphas: Tensor) -> tuple[Tensor, Tensor]:
-        """Coefficients (H, K, D) and intercepts (H, K)."""
-        coef = (self.along * self.values / (self.values**2 + alphas[:, None, None])) @ self.right
+        """The coefficients (H, K, D) and intercepts (H, K) at the strengths ``alphas`` (H,)."""
+        coef = (
+            self.projections * self.values / (self.values**2 + alphas[:, None, None])
+        ) @ self.right
         return coef, self.offset - coef @ self.mean
 
-    def left_out_residuals(self, rows: Rows, alphas: Tensor, centre: bool) -> Tensor:
+    def leave_one_out_residuals(self, rows: Rows, alphas: Tensor, centre: bool) -> Tensor:
         """Each row's residual (H, K, N) under Ridge fitted to all the other rows."""
         parts, total = [], float(rows.weights.sum())
         for features, target, weights in tiles_of(rows):
-            mean, offset, values, right, along, strengths = (
-                own.to(features.device)
-                for own in (self.mean, self.offset, self.values, self.right, self.along, alphas)
+            mean, offset, values, right, projections, strengths = (
+                part.to(features.device)
+                for part in (
+                    self.mean,
+                    self.offset,
+                    self.values,
+                    self.right,
+                    self.projections,
+                    alphas,
+                )
             )
-            # Both are taken as least squares' plus what the penalty gives up, which cannot cancel.
+            # Residual and divisor are least squares' plus the penalty's part, so nothing cancels.
             left = (right / values[:, None]) @ (features - mean).T
-            given_up = strengths[:, None] / (values**2 + strengths[:, None])
-            residuals, squares = (target - offset).T - along @ left, left.square() * weights
-            room = 1 - weights * (centre / total) - squares.sum(0)
-            residuals, room = residuals * (room > 1e-9), room * (room > 1e-9)
+            shrinkage = strengths[:, None] / (values**2 + strengths[:, None])
+            residuals, squares = (target - offset).T - projections @ left, left.square() * weights
+            divisor = 1 - weights * (centre / total) - squares.sum(0)  # 1 - leverage
+            is_inexact = divisor > _FULL_LEVERAGE
+            residuals, divisor = residuals * is_inexact, divisor * is_inexact
             for tile in slices(
-                len(weights), 8 * along.shape[0] * len(alphas), tile_bytes(left.device)
+                len(weights), 8 * projections.shape[0] * len(alphas), tile_bytes(left.device)
             ):
-                shrunk = residuals[:, tile] + (along * given_up[:, None]) @ left[:, tile]
-                parts.append(shrunk.div_((room[tile] + given_up @ squares[:, tile])[:, None]))
+                shrunk = residuals[:, tile] + (projections * shrinkage[:, None]) @ left[:, tile]
+                parts.append(shrunk.div_((divisor[tile] + shrinkage @ squares[:, tile])[:, None]))
         return torch.cat([part.to(alphas.device) for part in parts], dim=2)
 
 

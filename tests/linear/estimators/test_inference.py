@@ -14,6 +14,7 @@ import torchml
 from tests.oracles import needs_scikit_learn
 from torchml import BayesianRidge, LinearRegression, OrdinalRegression, PoissonRegressor
 from torchml.core.errors import InputError
+from torchml.core.warnings import DataWarning
 
 UNITS = np.array([1, 30, 0.01, 1])
 GRADES = ["poor", "fair", "good", "best"]
@@ -110,7 +111,7 @@ def test_the_order_may_be_given_or_be_that_of_numbers(graded):
     wanted = OrdinalRegression().fit(X, y).coef_
     assert_allclose(OrdinalRegression(["none", *GRADES]).fit(X, list(y)).coef_, wanted)
     assert_allclose(OrdinalRegression().fit(X, y.cat.codes * 10).coef_, wanted)
-    with pytest.warns(UserWarning, match="taken to rise as 'best', 'fair'"):
+    with pytest.warns(DataWarning, match="taken to rise as 'best', 'fair'"):
         OrdinalRegression().fit(X, list(y))
     with pytest.raises(InputError, match="does not for 'best'"):
         OrdinalRegression(GRADES[:3]).fit(X, y)

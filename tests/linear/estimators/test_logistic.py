@@ -89,12 +89,10 @@ def test_a_large_sparse_model_is_finished_on_its_working_set(classes, random, mo
     y = (X[:, :classes] + random.gumbel(size=(100, classes))).argmax(1)
     model = LogisticRegression(C=0.5, l1_ratio=1)
     wanted = model.fit(X, y).predict_proba(X)
-    for module in ("solver", "preconditioned"):
-        monkeypatch.setattr(f"torchml.linear.{module}.MAX_GRAM_SIZE", 300)
+    for module in ("dispatch", "working_set"):
+        monkeypatch.setattr(f"torchml.linear.solvers.{module}.MAX_GRAM_SIZE", 300)
     assert_allclose(model.fit(X, y).predict_proba(X), wanted, atol=1e-4)
     steps = model.n_iter_
-    monkeypatch.setattr(
-        "torchml.linear.solvers.dispatch.take_preconditioned_steps", lambda *_: None
-    )
-    with pytest.warns(ConvergenceWarning):  # plain steps alone need more than twice as many
+    monkeypatch.setattr("torchml.linear.solvers.dispatch.working_set_newton", lambda *_: iter(()))
+    with pytest.warns(ConvergenceWarning):  # proximal steps alone need more than twice as many
         model.set_params(max_iter=2 * int(steps[0])).fit(X, y)

@@ -8,7 +8,7 @@ from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 
 from torchml import ElasticNet, Lasso, LinearRegression, Ridge
-from torchml.linear import solver
+from torchml.linear.solvers import dispatch
 
 KINDS = ["plain", "correlated", "dependent", "scaled", "correlated scaled", "dependent scaled"]
 
@@ -91,8 +91,8 @@ def test_least_norm_is_in_the_units_of_the_input(random):
     assert_allclose(model.coef_, [1, 3, 1e9], rtol=1e-9)
 
 
-def test_plain_steps_alone_converge_past_the_size_limit(random, monkeypatch):
-    monkeypatch.setattr(solver, "MAX_GRAM_SIZE", 10)
+def test_proximal_steps_alone_converge_past_the_size_limit(random, monkeypatch):
+    monkeypatch.setattr(dispatch, "MAX_GRAM_SIZE", 10)
     monkeypatch.setenv("TORCHML_KERNELS", "torch")
     X, y = make("plain", 40, 200, random)
     theirs = linear_model.Lasso(0.3, tol=1e-13, max_iter=100_000).fit(X, y)

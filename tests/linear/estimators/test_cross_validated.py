@@ -1,17 +1,21 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 from sklearn import linear_model
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, GroupKFold
 
 import torchml
 from tests.oracles import needs_scikit_learn
 from torchml.core import devices
 from torchml.core.errors import InputError
-from torchml.linear import solver, tuned_regression
+from torchml.core.warnings import SearchWarning
+from torchml.linear.estimators import ridge_cv
+from torchml.linear.solvers import dispatch
 
 SHAPES = {"tall": (90, 12), "wide": (30, 80), "sparse": (120, 270)}
 
@@ -37,7 +41,7 @@ def table(request, random):
 def test_paths_equal_scikit_learn(table, name, options, monkeypatch):
     if "alphas" not in options:
         needs_scikit_learn("1.7")  # alphas as a count
-    monkeypatch.setattr(solver, "_solve_together", None)  # the kernel alone closes the gaps
+    monkeypatch.setattr(dispatch, "_solve_batched", None)  # the kernel alone closes the gaps
     options = {"alphas": 12, "eps": 0.01, "cv": 3, "tol": 1e-10, "max_iter": 100_000} | options
     ours, theirs = (getattr(home, name)(**options).fit(*table) for home in (torchml, linear_model))
     for attribute in ("alphas_", "alpha_", "mse_path_", "coef_", "intercept_"):
@@ -84,7 +88,7 @@ def test_a_large_sparse_table_gets_five_folds_of_ridge(random, monkeypatch):
     X = csr_array(random.normal(size=(100, 260)) * (random.random((100, 260)) < 0.2))
     y, options = X.sum(1), {"alphas": [1, 30], "scoring": "neg_mean_squared_error"}
     wanted = torchml.RidgeCV(cv=5, **options).fit(X, y)
-    monkeypatch.setattr(tuned_regression, "_MOST_DENSE_CELLS", 0)
+    monkeypatch.setattr(ridge_cv, "_MAX_DENSE_CELLS", 0)
     found = torchml.RidgeCV(**options).fit(X, y)
     assert found.best_score_ == pytest.approx(wanted.best_score_, rel=1e-4)
     assert_allclose(found.coef_path_, wanted.coef_path_, atol=1e-4)
@@ -141,5 +145,29 @@ def test_plots_show_the_path_and_the_scores_with_names_as_text(random):
 
 
 def test_leaving_rows_out_says_that_it_ignores_groups(random):
-    with pytest.warns(UserWarning, match="groups is ignored.*GroupKFold"):
+    with pytest.warns(SearchWarning, match="groups is ignored.*GroupKFold"):
         torchml.RidgeCV().fit(random.normal(size=(20, 2)), range(20), groups=np.arange(20) // 5)
+
+
+@pytest.mark.parametrize("model", [torchml.LassoCV(alphas=4), torchml.RidgeCV(cv=3)], ids=str)
+def test_rows_of_weight_zero_are_in_no_fold_and_not_in_the_refit(model, random):
+    X, y, weights = random.normal(size=(40, 3)), random.normal(size=40), np.arange(40) < 30
+    folds = list(torchml.KFold(3).split(X[:30]))
+    padded = [(np.r_[train, 30:35], np.r_[test, 35:40]) for train, test in folds]
+    wanted = clone(model).set_params(cv=folds).fit(X[:30], y[:30])
+    found = clone(model).set_params(cv=padded).fit(X, y, weights)
+    for name in ("alpha_", "coef_", "coef_path_"):
+        assert_allclose(getattr(found, name), getattr(wanted, name), atol=1e-12)
+
+
+def test_ridge_decomposes_each_fold_once_for_all_alphas_and_targets(random, monkeypatch):
+    calls, eigh = [], torch.linalg.eigh
+    monkeypatch.setattr(torch.linalg, "eigh", lambda gram: calls.append(gram) or eigh(gram))
+    torchml.RidgeCV(cv=4).fit(random.normal(size=(40, 3)), random.normal(size=(40, 2)))
+    assert len(calls) == 4 + 1
+
+
+def test_a_missing_value_is_named_with_the_model_that_was_called():
+    X = pd.DataFrame({"age": [1, 2, np.nan, 4, 5, 6]})
+    with pytest.raises(InputError, match=r"'age' holds a missing value.*LassoCV cannot"):
+        torchml.LassoCV().fit(X, range(6))

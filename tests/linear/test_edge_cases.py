@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 import torchml
 from torchml import LinearRegression, PoissonRegressor
 from torchml.core.errors import InputError
-from torchml.linear import sparse
+from torchml.linear.datafits import sparse
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -26,7 +26,7 @@ def table(random):
 
 @pytest.fixture
 def stays_sparse(monkeypatch):
-    monkeypatch.setattr(sparse, "_MOST_DENSE_COLUMNS", 0)
+    monkeypatch.setattr(sparse, "_MAX_DENSE_COLUMNS", 0)
 
 
 def ridge_by_rescaling(X, y, alpha):
