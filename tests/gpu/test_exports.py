@@ -63,7 +63,7 @@ def results(model, X, y):
             if isinstance(model, torchml.WordEmbedder):
                 found[name] = model.embedding()
             elif not hasattr(model, "components_"):
-                found[name] = model.embedding(model._embedded[0])
+                found[name] = model.embedding(model.state_.embedded[0])
             continue
         if name == "inverse_transform":
             value = model.inverse_transform(model.transform(X))

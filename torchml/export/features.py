@@ -73,7 +73,7 @@ def built(builder: FeatureBuilder, table: Table) -> Table:
     for name, pool in state.pools.items():
         field = fields[name]
         field.source.expect(pool.column, is_needed=False)
-        pooled = Relabelled(field.source, field.place, pool.column.levels, pool.apply)
+        pooled = Relabelled(field.source, field.index, pool.column.levels, pool.apply)
         fields[name] = Field(pooled, 0, name)
     return Table(tuple(fields[name] for name in state.output_names))
 
@@ -95,11 +95,11 @@ def _column(values: Value, name: str) -> Field:
 def _mapped(category_map: CategoryMap, field: Field) -> Field:
     known = (*category_map.levels, *category_map.changes)
     if not category_map.is_ordered:
-        source = Relabelled(field.source, field.place, known, category_map.apply)
-        return replace(field, source=source, place=0)
+        source = Relabelled(field.source, field.index, known, category_map.apply)
+        return replace(field, source=source, index=0)
     ranks = field.look_up(known, lambda cells: category_map.apply(cells).fillna(-1).to_numpy())
     numbers = ranks.rows_of(np.r_[: len(category_map.levels), np.nan][:, None])
-    return replace(field, source=Dense(numbers, 1), place=0)
+    return replace(field, source=Dense(numbers, 1), index=0)
 
 
 def _period_features(period: Period, numbers: Value) -> list[Value]:

@@ -18,6 +18,8 @@ MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for names
 
 
 class Graph:
+    """Collects the nodes and constants of an ONNX model, and gives each a free name."""
+
     def __init__(self, reserved: Sequence[str]) -> None:
         """No value gets one of the names ``reserved``, which are for the inputs."""
         self._taken = set(reserved)
@@ -32,14 +34,14 @@ class Graph:
         return name
 
     def value(self, values: Any) -> "Value":
-        """Anything but a ``Value`` becomes a constant: int64 for ints, and double for floats."""
+        """``values`` as a ``Value``. Ints become constants of int64, and floats of double."""
         if isinstance(values, Value):
             return values
         array = to_numpy(values)
         content = tuple(array.flat) if array.dtype == object else array.tobytes()
         key = array.dtype, array.shape, content
         if key not in self._constants:
-            self._make_room(array.nbytes)
+            self._count_bytes(array.nbytes)
             name = self.free_name(f"constant/{len(self._constants)}")
             self._constants[key] = numpy_helper.from_array(array, name)
         return Value(self, self._constants[key].name)
@@ -54,10 +56,10 @@ class Graph:
             if isinstance(value, np.ndarray):
                 attributes[name] = numpy_helper.from_array(value)
         self._nodes.append(helper.make_node(operator, names, [output, *spares], **attributes))
-        self._make_room(self._nodes[-1].ByteSize())
+        self._count_bytes(self._nodes[-1].ByteSize())
         return Value(self, output)
 
-    def _make_room(self, size: int) -> None:
+    def _count_bytes(self, size: int) -> None:
         self._bytes += size
         check_size(self._bytes)
 
@@ -103,13 +105,13 @@ class Value:
     def then(self, operator: str, *others: Any, **attributes: Any) -> "Value":
         return self.graph.apply(operator, self, *others, **attributes)
 
-    def _after(self, operator: str, other: Any) -> "Value":
+    def _as_second_input(self, operator: str, other: Any) -> "Value":
         return self.graph.apply(operator, other, self)
 
     __add__ = __radd__ = partialmethod(then, "Add")
     __mul__ = __rmul__ = partialmethod(then, "Mul")
-    __sub__, __rsub__ = partialmethod(then, "Sub"), partialmethod(_after, "Sub")
-    __truediv__, __rtruediv__ = partialmethod(then, "Div"), partialmethod(_after, "Div")
+    __sub__, __rsub__ = partialmethod(then, "Sub"), partialmethod(_as_second_input, "Sub")
+    __truediv__, __rtruediv__ = partialmethod(then, "Div"), partialmethod(_as_second_input, "Div")
     __mod__ = partialmethod(then, "Mod")  # of integers
     __or__ = partialmethod(then, "Or")
 
@@ -134,19 +136,19 @@ class Value:
         return where.then("Where", other, self)
 
     def finite(self) -> "Value":
-        """With NaN in place of infinity."""
+        """The values, with NaN in place of infinity."""
         return self.filled(self.then("IsInf"), np.nan)
 
     def sigmoid(self) -> "Value":
-        """ONNX Runtime's own loses the digits of small probabilities."""
+        """The logistic function. ONNX Runtime's own loses the digits of small probabilities."""
         return 1.0 / (self.then("Neg").then("Exp") + 1.0)
 
-    def columns(self, places: Sequence[int] | np.ndarray) -> "Value":
-        return self.then("Gather", np.asarray(places, np.int64), axis=1)
+    def columns(self, indices: Sequence[int] | np.ndarray) -> "Value":
+        return self.then("Gather", np.asarray(indices, np.int64), axis=1)
 
     def rows_of(self, table: Any) -> "Value":
         """The rows of the constant ``table`` at these integers."""
-        return self._after("Gather", table)
+        return self._as_second_input("Gather", table)
 
     def times(self, matrix: Any) -> "Value":
         # ONNX Runtime would fold a factor beside a MatMul into it, as a float32.

@@ -1,4 +1,4 @@
-"""Where a column's cells come from: an input, a block of numbers, or another column's classes."""
+"""Where a column's cells come from: an input, a block of numbers, or another column's levels."""
 
 import math
 from abc import ABC, abstractmethod
@@ -22,20 +22,22 @@ Rule = Callable[[pd.Series], np.ndarray]
 
 # Each stands for any cell that the model has never seen.
 _NEW_TEXT, _NEW_NUMBER = "\uffff", math.pi * 1e-300
-_NO_OUTCOME = -2  # no rule gives it
+_NO_RESULT = -2  # no rule gives it
 
 
 class Source(ABC):
-    @abstractmethod
-    def numbers(self, places: Sequence[int]) -> Value:
-        """Some of its columns, as doubles (N, len(places))."""
+    """Columns that a step can read as numbers, or look up as levels."""
 
-    def look_up(self, place: int, known: Sequence[str], rule: Rule) -> Value:
+    @abstractmethod
+    def numbers(self, indices: Sequence[int]) -> Value:
+        """Some of its columns, as doubles (N, len(indices))."""
+
+    def look_up(self, index: int, known: Sequence[str], rule: Rule) -> Value:
         """``rule`` of each cell (N,). It treats all cells alike that are not ``known``."""
         keys = np.unique(list(_as_numbers(known)) or [0.0])
-        *outcomes, new, missing = rule(pd.Series([*keys, _NEW_NUMBER, np.nan]))
-        cells = self.numbers([place]).as_vector()
-        return mapped(cells, keys, outcomes, new).filled(cells.is_nan(), int(missing))
+        *results, new, missing = rule(pd.Series([*keys, _NEW_NUMBER, np.nan]))
+        cells = self.numbers([index]).as_vector()
+        return mapped(cells, keys, results, new).filled(cells.is_nan(), int(missing))
 
     def expect(self, column: Column, is_needed: bool) -> None:  # noqa: B027
         """Note how a step reads it, and whether that step needs it whatever follows."""
@@ -43,7 +45,7 @@ class Source(ABC):
 
 @dataclass(eq=False)
 class Input(Source):
-    """Its first reader settles its type."""
+    """An input of the graph. The first step that reads it decides its type."""
 
     cells: Value
     kind: str = ""  # "number", "date" or "text"
@@ -58,27 +60,27 @@ class Input(Source):
             is_exact = len(set(_as_numbers(column.levels))) == len(column.levels)
             self.kind = "number" if column.numeric and is_exact else "text"
 
-    def numbers(self, places: Sequence[int]) -> Value:
+    def numbers(self, indices: Sequence[int]) -> Value:
         if self.kind == "text":
             raise InputError(
                 f"Cannot export column {self.cells.name!r}: one part of the model reads it as "
                 "text, and another as numbers."
             )
-        return self.cells.columns(places) if len(places) > 1 else self.cells
+        return self.cells.columns(indices) if len(indices) > 1 else self.cells
 
-    def look_up(self, place: int, known: Sequence[str], rule: Rule) -> Value:
+    def look_up(self, index: int, known: Sequence[str], rule: Rule) -> Value:
         if self.kind != "text":
             self.kind = self.kind or "number"
-            return super().look_up(place, known, rule)
+            return super().look_up(index, known, rule)
         spellings = _spellings(known)
         *found, new = rule(pd.Series([*spellings.values(), _NEW_TEXT], dtype=object))
-        texts, outcomes = np.array(list(spellings), object), np.array(found)
-        is_bare = np.array([text == text.strip(" ") for text in texts])
-        result = mapped(self._trimmed, texts[is_bare], outcomes[is_bare], new)
-        if is_bare.all():
+        texts, results = np.array(list(spellings), object), np.array(found)
+        is_trimmed = np.array([text == text.strip(" ") for text in texts])
+        result = mapped(self._trimmed, texts[is_trimmed], results[is_trimmed], new)
+        if is_trimmed.all():
             return result
-        exact = mapped(self.cells.as_vector(), texts[~is_bare], outcomes[~is_bare], _NO_OUTCOME)
-        return exact.filled(exact.then("Equal", _NO_OUTCOME), result)
+        exact = mapped(self.cells.as_vector(), texts[~is_trimmed], results[~is_trimmed], _NO_RESULT)
+        return exact.filled(exact.then("Equal", _NO_RESULT), result)
 
     @cached_property
     def _trimmed(self) -> Value:
@@ -91,54 +93,56 @@ class Input(Source):
 
 @dataclass(frozen=True, eq=False)
 class Dense(Source):
+    """A matrix of doubles."""
+
     values: Value  # (N, width)
     width: int
 
-    def numbers(self, places: Sequence[int]) -> Value:
-        is_whole = len(places) == self.width and list(places) == list(range(self.width))
-        return self.values if is_whole else self.values.columns(places)
+    def numbers(self, indices: Sequence[int]) -> Value:
+        is_whole = len(indices) == self.width and list(indices) == list(range(self.width))
+        return self.values if is_whole else self.values.columns(indices)
 
 
 @dataclass(frozen=True, eq=False)
 class OneHot(Source):
-    """Its columns are made only if they are asked for, since there may be very many."""
+    """One-hot columns, which are built only if asked for, since there may be very many."""
 
     hot: Value  # (N,) the column that holds a one, or -1
     width: int
 
-    def numbers(self, places: Sequence[int]) -> Value:
-        return self.hot.as_column().then("Equal", np.asarray(places, np.int64)).double()
+    def numbers(self, indices: Sequence[int]) -> Value:
+        return self.hot.as_column().then("Equal", np.asarray(indices, np.int64)).double()
 
-    def times(self, places: Sequence[int], weights: np.ndarray) -> Value:
+    def times(self, indices: Sequence[int], weights: np.ndarray) -> Value:
         table = np.zeros((self.width + 1, weights.shape[1]))
-        np.add.at(table, list(places), weights)
+        np.add.at(table, list(indices), weights)
         return self.hot.rows_of(table)
 
 
 @dataclass(frozen=True, eq=False)
 class Relabelled(Source):
-    """One column of ``source``, after a ``change`` that tells only the ``known`` classes apart."""
+    """One column of ``source``, after a ``change`` that tells only the ``known`` levels apart."""
 
     source: Source
-    place: int
+    index: int
     known: tuple[str, ...]
     change: Callable[[pd.Series], pd.Series]
 
-    def numbers(self, places: Sequence[int]) -> Value:
-        raise InputError("Cannot export a model that reads classes as numbers.")
+    def numbers(self, indices: Sequence[int]) -> Value:
+        raise InputError("Cannot export a model that reads categories as numbers.")
 
-    def look_up(self, place: int, known: Sequence[str], rule: Rule) -> Value:
+    def look_up(self, index: int, known: Sequence[str], rule: Rule) -> Value:
         return self.source.look_up(
-            self.place, (*self.known, *known), lambda cells: rule(self.change(cells))
+            self.index, (*self.known, *known), lambda cells: rule(self.change(cells))
         )
 
     def expect(self, column: Column, is_needed: bool) -> None:
         self.source.expect(column, is_needed)
 
 
-def mapped(cells: Value, keys: np.ndarray, outcomes: Any, otherwise: int) -> Value:
+def mapped(cells: Value, keys: np.ndarray, results: Any, otherwise: int) -> Value:
     """The integer that goes with each cell's key. Keys are doubles or strings."""
-    values = np.array(outcomes, np.int64)
+    values = np.array(results, np.int64)
     kept = values != otherwise
     kept[0] = True  # the operator needs a key
     return cells.then(

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from torchml.base.data.device_table import FIRST_LEVEL, MISSING_SLOT
+from torchml.base.estimators.state import state_of
 from torchml.core.errors import InputError
 from torchml.core.tensors import to_numpy
 from torchml.export.graph import Value, side_by_side, total
@@ -17,15 +18,17 @@ from torchml.table.schema import Column
 
 @dataclass(frozen=True)
 class Field:
+    """One column of a table: the column at ``index`` of its ``source``."""
+
     source: Source
-    place: int = 0
+    index: int = 0
     name: str | None = None
 
     def numbers(self) -> Value:
-        return self.source.numbers([self.place])
+        return self.source.numbers([self.index])
 
     def look_up(self, known: Sequence[str], rule: Rule) -> Value:
-        return self.source.look_up(self.place, known, rule)
+        return self.source.look_up(self.index, known, rule)
 
     def by_slot(self, column: Column, table: Any) -> Value:
         """For each cell, the row of ``table`` at its slot in the category ``column``."""
@@ -38,11 +41,13 @@ class Field:
 
 @dataclass(frozen=True)
 class Table:
+    """Columns of a graph, which become one matrix only when a step needs that."""
+
     fields: tuple[Field, ...] = ()
 
     @classmethod
     def of(cls, source: Dense | OneHot) -> Self:
-        return cls(tuple(Field(source, place) for place in range(source.width)))
+        return cls(tuple(Field(source, index) for index in range(source.width)))
 
     @classmethod
     def dense(cls, values: Value, width: int) -> Self:
@@ -55,11 +60,11 @@ class Table:
     def __len__(self) -> int:
         return len(self.fields)
 
-    def __getitem__(self, place: int) -> Field:
-        return self.fields[place]
+    def __getitem__(self, index: int) -> Field:
+        return self.fields[index]
 
-    def select(self, places: Iterable[int]) -> "Table":
-        return Table(tuple(self.fields[place] for place in places))
+    def select(self, indices: Iterable[int]) -> "Table":
+        return Table(tuple(self.fields[index] for index in indices))
 
     def has(self, names: Iterable[str]) -> bool:
         return {field.name for field in self.fields} >= set(names)
@@ -77,19 +82,21 @@ class Table:
 
     def read_by(self, estimator: Any) -> "Table":
         """The columns that a fitted ``TableEstimator`` reads, in its order."""
-        columns, schema = estimator._columns(), estimator._schema
+        state = state_of(estimator)
+        columns, schema = state.columns, state.schema
         table = self.matched([column.name for column in columns], bool(schema and schema.named))
         for field, column in zip(table.fields, columns, strict=True):
             field.source.expect(column, is_needed=True)
         return table
 
     def _runs(self) -> Iterator[tuple[Source, list[int]]]:
+        """Each stretch of columns that share a source, as that source and their indices in it."""
         for source, fields in groupby(self.fields, lambda field: field.source):
-            yield source, [field.place for field in fields]
+            yield source, [field.index for field in fields]
 
     def numbers(self) -> Value:
         """The matrix (N, D)."""
-        return side_by_side([source.numbers(places) for source, places in self._runs()])
+        return side_by_side([source.numbers(indices) for source, indices in self._runs()])
 
     def times(self, weights: Any) -> Value:
         """The matrix times ``weights`` (D, K), with a look-up for each one-hot block."""
@@ -98,7 +105,7 @@ class Table:
         parts, hot, start = [], weights[is_hot], 0
         if not is_hot.all():
             parts.append(self.select(np.flatnonzero(~is_hot)).numbers().times(weights[~is_hot]))
-        for source, places in self.select(np.flatnonzero(is_hot))._runs():
+        for source, indices in self.select(np.flatnonzero(is_hot))._runs():
             assert isinstance(source, OneHot)
-            parts.append(source.times(places, hot[start : (start := start + len(places))]))
+            parts.append(source.times(indices, hot[start : (start := start + len(indices))]))
         return total(parts)

@@ -10,10 +10,12 @@ from torch import Tensor
 from torchml import ops
 from torchml.core.random import centred_uniform, draw, shuffled
 
-_BLOCK, _NEGATIVES = 32, 16
-_LEAST_STEPS, _MOST_BLOCKS = 50, 128  # in an epoch, and in a step
+_BLOCK, _NEGATIVES = 32, 16  # words in a block, twice the widest window; its random words
+_MIN_STEPS, _MAX_BLOCKS = 50, 128  # in an epoch, and in a step
 _COMMON = 1e-3  # words with a greater share of the text are thinned out
-_RATE = 0.1
+_LEARNING_RATE = 0.1
+_NOISE_POWER = 0.75  # word2vec draws random words by their count to this power
+_SHIFT = 13  # each epoch moves the blocks' edges by this, which is coprime to _BLOCK
 
 
 def train_vectors(
@@ -24,41 +26,49 @@ def train_vectors(
     words = len(counts)
     common = max(_COMMON, 3 / words) * len(word)
     kept_share = ((common / counts).sqrt() + common / counts)[word]
-    chances = counts.double().pow(0.75).cumsum(0)
-    # A word's own vector, then its vector as company, then a spare row that pads the last block.
+    noise_cdf = counts.double().pow(_NOISE_POWER).cumsum(0)
+    # A word's vector as centre, then as context, then a spare row that pads the last block.
     table = centred_uniform(key, (2 * words + 1, width), device) * (0.3 / width)
     table[words:] = 0
     squares, sums = table.new_full((len(table), 1), 1e-6), torch.zeros_like(table)
-    gap = (torch.arange(_BLOCK, device=device) - torch.arange(_BLOCK, device=device)[:, None]).abs()
-    nearness = ((window + 1 - gap) / window).clamp(min=0) * (gap > 0)
+    distance = (
+        torch.arange(_BLOCK, device=device) - torch.arange(_BLOCK, device=device)[:, None]
+    ).abs()
+    window_weights = ((window + 1 - distance) / window).clamp(min=0) * (distance > 0)
 
     def uniform(epoch: int, purpose: int, count: int) -> Tensor:
         return draw(draw(key, 3 * epoch + purpose), torch.arange(count, device=device)) / 2**32
 
     for epoch in range(epochs):
         kept = (uniform(epoch, 0, len(word)) < kept_share).nonzero()[:, 0]
-        ends = epoch * 13 % _BLOCK, -(len(kept) + epoch * 13) % _BLOCK
-        own, texts = (
+        ends = epoch * _SHIFT % _BLOCK, -(len(kept) + epoch * _SHIFT) % _BLOCK
+        centres, texts = (
             torch.nn.functional.pad(values[kept], ends, value=-1).view(-1, _BLOCK)
             for values in (word, text)
         )
-        draws = uniform(epoch, 1, len(own) * _NEGATIVES).double() * chances[-1]
-        random = torch.searchsorted(chances, draws).clamp(max=words - 1).view(-1, _NEGATIVES)
-        rows = torch.cat([own, (own + words).where(own >= 0, -1), random + words], 1) % len(table)
-        order = shuffled(draw(key, 3 * epoch + 2), len(own), device)
-        for blocks in order.split(min(_MOST_BLOCKS, max(1, len(own) // _LEAST_STEPS))):
+        draws = uniform(epoch, 1, len(centres) * _NEGATIVES).double() * noise_cdf[-1]
+        random = torch.searchsorted(noise_cdf, draws).clamp(max=words - 1).view(-1, _NEGATIVES)
+        rows = torch.cat(
+            [centres, (centres + words).where(centres >= 0, -1), random + words], 1
+        ) % len(table)
+        order = shuffled(draw(key, 3 * epoch + 2), len(centres), device)
+        for blocks in order.split(min(_MAX_BLOCKS, max(1, len(centres) // _MIN_STEPS))):
             at, text_of = rows[blocks].flatten(), texts[blocks][..., None]
-            pairs = nearness * ((text_of == text_of.mT) & (text_of >= 0))
+            pairs = window_weights * ((text_of == text_of.mT) & (text_of >= 0))
             vectors = table.index_select(0, at).view(len(blocks), -1, width)
-            centre, company = vectors[:, :_BLOCK], vectors[:, _BLOCK:]
-            slope = (centre @ company.mT).sigmoid_()
-            slope[..., :_BLOCK].sub_(1).mul_(pairs)
-            slope[..., _BLOCK:].mul_(pairs.sum(2, keepdim=True) * (negative / _NEGATIVES))
-            ops.add_rows(sums, at, torch.cat([slope @ company, slope.mT @ centre], 1).flatten(0, 1))
+            centre, context = vectors[:, :_BLOCK], vectors[:, _BLOCK:]
+            residual = (centre @ context.mT).sigmoid_()
+            residual[..., :_BLOCK].sub_(1).mul_(pairs)
+            residual[..., _BLOCK:].mul_(pairs.sum(2, keepdim=True) * (negative / _NEGATIVES))
+            ops.add_rows(
+                sums, at, torch.cat([residual @ context, residual.mT @ centre], 1).flatten(0, 1)
+            )
             # Adagrad, with one rate for each word. A word's repeats all write the same values.
             gradient = sums.index_select(0, at)
             square = squares[at] + gradient.square().mean(1, keepdim=True)
-            table[at] = vectors.flatten(0, 1).addcmul_(gradient, square.rsqrt(), value=-_RATE)
+            table[at] = vectors.flatten(0, 1).addcmul_(
+                gradient, square.rsqrt(), value=-_LEARNING_RATE
+            )
             squares[at] = square
             sums.index_fill_(0, at, 0)
     vectors = table[:words] + table[words:-1]

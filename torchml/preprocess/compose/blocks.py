@@ -1,4 +1,4 @@
-"""The encoders that a ``TableEncoder`` hands columns to."""
+"""The encoders that a ``TableEncoder`` hands columns to, by name."""
 
 from copy import copy
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from torchml.base.data.standardising import mean_and_variance
 from torchml.core.devices import DeviceLike
 from torchml.core.records import storable
 from torchml.core.sparse import Matrix, Sparse
-from torchml.preprocess.encoders.base import Encoder, Lesson
+from torchml.preprocess.encoders.base import Encoder, TrainingData
 from torchml.preprocess.encoders.categorical import OneHotEncoder, OrdinalEncoder
 from torchml.preprocess.encoders.embedder import Embedder
 from torchml.preprocess.encoders.neural import NeuralEmbedder
@@ -23,7 +23,7 @@ from torchml.preprocess.text.text_embedder import TextEmbedder
 from torchml.preprocess.text.vectorizers import BagOfWords, MultiHotEncoder
 from torchml.preprocess.text.word_embedder import WordEmbedder
 
-Recipe = tuple[type[Encoder], dict[str, Any]]
+Recipe = tuple[type[Encoder], dict[str, Any]]  # an encoder's class and its parameters
 
 CATEGORY_ENCODERS: dict[str, list[Recipe]] = {
     "native": [],
@@ -50,34 +50,37 @@ RECIPES = CATEGORY_ENCODERS | TEXT_ENCODERS
 class Block:
     """A fitted encoder, the columns that it reads, and what is done to its output."""
 
-    encoder: Any
-    places: list[int]
+    encoder: Encoder
+    indices: list[int]
     width: int  # of its output, without any numbers that it passes on
     mean: Tensor | None = None  # (width,)
     scale: Tensor | None = None
 
     @classmethod
     def learned(
-        cls, recipe: Recipe, lesson: Lesson, own: list[int], context: list[int], seed: int,
+        cls, recipe: Recipe, data: TrainingData, encoded: list[int], context: list[int], seed: int,
         device: DeviceLike,
     ) -> tuple["Block", Matrix]:  # fmt: skip
-        """A block for the columns ``own``, and its cross-fitted rows. Embedders see ``context``."""
+        """Fit a block for the columns ``encoded``. Returns it, and its cross-fitted rows.
+
+        An embedder reads all the columns of its ``context``.
+        """
         kind, options = recipe
-        encoder, places = kind(**options, device=device), own  # type: ignore[call-arg]
+        encoder, indices = kind(**options, device=device), encoded  # type: ignore[call-arg]
         if "random_state" in vars(encoder):
             encoder.set_params(random_state=seed)
         if isinstance(encoder, Embedder):
-            places = context
-            encoder.set_params(columns=list(map(context.index, own)))
-        cells, rows = encoder._study(replace(lesson, cells=lesson.cells.select(places), X=None))
+            indices = context
+            encoder.set_params(columns=list(map(context.index, encoded)))
+        cells, rows = encoder._fit_cells(replace(data, cells=data.cells.select(indices), X=None))
         rows = encoder._encode(cells) if rows is None else rows
         width = rows.shape[1]
         if isinstance(encoder, Embedder) and "output" not in options:
-            width = sum(table.shape[1] for table in encoder._tables)
-        return cls(encoder, places, width), rows
+            width = sum(table.shape[1] for table in encoder.state_.tables)
+        return cls(encoder, indices, width), rows
 
     def standardised(self, rows: Matrix, weights: Tensor, columns: int) -> "Block":
-        """Centred, and with the variance of the ``columns`` that it stands for.
+        """The block, set to centre its output and give it the variance of so many ``columns``.
 
         Vectors get one factor for all their numbers, which keeps their distances.
         """
@@ -90,7 +93,8 @@ class Block:
         scale = variance.sqrt().where(variance > 1e-20 * mean.square().max() + 1e-300, 1)
         return replace(self, mean=mean, scale=scale)
 
-    def finished(self, rows: Matrix) -> Matrix:
+    def scaled(self, rows: Matrix) -> Matrix:
+        """The encoder's output ``rows``, cut to the block's width and standardised if set to."""
         if isinstance(rows, Sparse):
             return rows
         rows = rows[:, : self.width]
@@ -102,7 +106,7 @@ class Block:
         encoder = self.encoder
         if encoder.device != device:
             encoder = copy(encoder).set_params(device=device)
-        return self.finished(encoder._encode(encoder._read_cells(cells.select(self.places))))
+        return self.scaled(encoder._encode(encoder._read_cells(cells.select(self.indices))))
 
     def names(self, names: list[str]) -> list[str]:
-        return self.encoder._output_names([names[place] for place in self.places])[: self.width]
+        return self.encoder._output_names([names[index] for index in self.indices])[: self.width]

@@ -1,6 +1,7 @@
 """From a table of any columns to a matrix of numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from torchml.base.data.cache import fingerprint
 from torchml.base.data.device_table import FIRST_LEVEL, MISSING_SLOT, DeviceTable
 from torchml.base.data.inputs import Target
 from torchml.base.data.standardising import mean_and_variance, scale_of
+from torchml.base.estimators.state import Learned, State, fitted_state
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError
 from torchml.core.random import RandomState, resolve_seed
@@ -17,6 +19,7 @@ from torchml.core.sparse import Matrix, Sparse, side_by_side
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.preprocess.compose.blocks import RECIPES, TEXT_ENCODERS, Block
 from torchml.preprocess.compose.encoder_choice import (
+    Encoders,
     check_encoder_options,
     choose_encoders,
     forced_categories,
@@ -24,48 +27,77 @@ from torchml.preprocess.compose.encoder_choice import (
 from torchml.preprocess.encoders.base import (
     MOST_DENSE_COLUMNS,
     Encoder,
-    Lesson,
-    read_outcome,
+    TrainingData,
+    read_encoder_target,
 )
 from torchml.preprocess.encoders.categorical import look_up, one_hot
 from torchml.preprocess.encoders.embedder import Columns
+from torchml.preprocess.encoders.numeric import indices_of, numeric_features, numeric_names
 from torchml.table.schema import Column
 
-Encoders = str | Mapping[Any, str] | None
+
+@fitted_state
+class TableEncoderState(State):
+    """The encoder of each column, and then the parts of the output in their order."""
+
+    encoders: dict[str, str]  # by the name of the column
+    is_one_hot: bool = False
+    # Of the numbers and date parts, if they are standardised.
+    mean: np.ndarray | None = None
+    scale: np.ndarray | None = None
+    flagged: Sequence[int] = ()  # the columns that have a flag for missing values
+    blocks: Sequence[Block] = ()
+    outputs: Sequence[np.ndarray] = ()  # for each native column, the output of each slot or -1
+
+    def encoded_by(self, name: str) -> list[int]:
+        """The indices of the columns that were given the encoder ``name``."""
+        return [
+            i for i, column in enumerate(self.columns) if self.encoders.get(column.name) == name
+        ]
 
 
 class TableEncoder(Encoder):
-    """Turns any table into a matrix: numbers, date parts, other encoders' columns, then classes.
+    """Turns any table into a matrix: numbers, date parts, other encoders' columns, then levels.
 
     Lists and free text get encoders of their own, and so, given ``y``, do columns with many
     levels. Those are cross-fitted, so use ``fit_transform`` on the training rows.
 
     Parameters
     ----------
-    encoding : "one-hot" or "ordinal"
+    encoding : {"one-hot", "ordinal"}, default="one-hot"
         "one-hot" suits linear models. Numbers are standardised; a missing one becomes the mean
-        and sets a flag. Each class gets a column, and so do "Other" and "Missing".
-        "ordinal" suits trees. Numbers stay as they are, each class gets a number, and missing
+        and sets a flag. Each level gets a column, and so do "Other" and "Missing".
+        "ordinal" suits trees. Numbers stay as they are, each level gets a number, and missing
         values stay NaN.
-    min_frequency : int, optional
-        Classes with fewer rows are pooled as "Other", which also takes unseen ones. The default
+    min_frequency : int, default=None
+        Levels with fewer rows are pooled as "Other", which also takes unseen ones. The default
         is one row in 200, from 2 to 10; under 20 rows nothing is pooled.
-    max_categories : int
-        The most one-hot columns for one input column. The rarest classes are pooled to fit.
-    categorical : list of names or positions, optional
+    max_categories : int, default=50
+        The most one-hot columns for one input column. The rarest levels are pooled to fit.
+    categorical : list of str or int, default=None
         Columns to take as plain categories, such as numeric IDs or names that look like lists.
-    encoders : dict or str, optional
+    encoders : dict or str, default=None
         An encoder for some columns, or one for all plain categories: "native" (as ``encoding``
         says), "one-hot", "ordinal", "target", "svd", "neural" or "ids"; for lists "multi-hot" or
         "tags"; for text "text", "words", "word2vec" or "sentences".
-    target_type : "auto", "continuous", "binary" or "multiclass"
-    sparse_output : "auto" or bool
-        "auto" is sparse past 256 columns, if "one-hot", "multi-hot" or "words" made that many.
+    target_type : {"auto", "continuous", "binary", "multiclass"}, default="auto"
+        How to read ``y``. "auto" takes text, and up to ten whole numbers that repeat, as classes.
+    sparse_output : "auto" or bool, default="auto"
+        Whether to return a sparse matrix. "auto" does past 256 columns, if the encoders
+        "one-hot", "multi-hot" or "words" made that many.
+    random_state : int, RandomState or None, default=0
+        The seed of the encoders that use one. None gives another result at each fit.
+    device : str or torch.device, default="auto"
+        Where to compute. "auto" is a GPU if there is one, and else the CPU.
 
     Attributes
     ----------
     encoders_ : dict
-        The encoder of each column that is not a number or a date.
+        The name of the encoder of each column that is not a number or a date.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of str
+        The names of those columns, if all were text.
 
     Examples
     --------
@@ -79,6 +111,9 @@ class TableEncoder(Encoder):
            [ 1.,  0.,  0.,  1.],
            [ 0.,  1.,  1.,  0.]])
     """
+
+    state_: TableEncoderState
+    encoders_ = Learned[dict[str, str]]()
 
     def __init__(
         self,
@@ -117,116 +152,133 @@ class TableEncoder(Encoder):
         # The next step may take a target that no encoder can, such as one of several columns.
         try:
             is_vector = y is not None and to_numpy(y).ndim == 1
-            return read_outcome(y, rows, self.target_type) if is_vector else None
+            return read_encoder_target(y, rows, self.target_type) if is_vector else None
         except InputError:
             return None
 
-    def _settle_columns(self, table: DeviceTable, has_target: bool) -> dict[int, Column]:
+    def _column_overrides(self, table: DeviceTable, has_target: bool) -> dict[int, Column]:
         chosen, columns = choose_encoders(self, table, has_target), table.columns
-        self.encoders_ = {columns[place].name: name for place, name in chosen.items()}
-        for column, name in self.encoders_.items():
+        encoders = {columns[index].name: name for index, name in chosen.items()}
+        self._store(TableEncoderState(encoders=encoders))  # which ``_learn`` completes
+        for column, name in encoders.items():
             if not has_target and any(kind._needs_target for kind, _ in RECIPES[name]):
                 raise InputError(
                     f"The encoder {name!r} of column {column!r} needs y: one number or class for "
                     "every row, with none missing."
                 )
         return {
-            p: Column(columns[p].name, "text")
-            for p, name in chosen.items()
+            index: Column(columns[index].name, "text")
+            for index, name in chosen.items()
             if name in TEXT_ENCODERS
         }
 
-    def _given_to(self, name: str) -> list[int]:
-        return [p for p, own in enumerate(self._columns()) if self.encoders_.get(own.name) == name]
+    def _learn(self, data: TrainingData) -> Matrix | None:
+        cells, is_one_hot = data.cells, self.encoding == "one-hot"
+        encoders = self.state_.encoders if self.state_.schema else {}
+        state = TableEncoderState(encoders=encoders, is_one_hot=is_one_hot)
+        state = state.with_inputs_of(self.state_)
+        if is_one_hot and (numeric := indices_of(state, "number", "date")):
+            mean, variance = mean_and_variance(numeric_features(state, cells), data.weights)
+            has_missing = cells.values.isnan().any(0).tolist()
+            flagged = [index for index in numeric if has_missing[index]]
+            scale = scale_of(variance)
+            state = replace(state, mean=to_numpy(mean), scale=to_numpy(scale), flagged=flagged)
+        min_rows = self.min_frequency or _default_min_frequency(len(cells))
+        outputs = [
+            _slot_outputs(counts, min_rows, self.max_categories if is_one_hot else None)
+            for counts in cells.slot_counts(state.encoded_by("native"))
+        ]
+        blocks, cross_fitted = [], []
+        for name in (name for name in RECIPES if name in encoders.values()):
+            indices = state.encoded_by(name)
+            for block, rows in self._learn_blocks(name, indices, data):
+                if is_one_hot:
+                    block = block.standardised(rows, data.weights, len(indices))
+                blocks.append(block)
+                cross_fitted.append(block.scaled(rows))
+        self._store(replace(state, blocks=blocks, outputs=outputs))
+        return self._joined(cells, cross_fitted) if cross_fitted else None
 
-    def _learn(self, lesson: Lesson) -> Matrix | None:
-        cells, least = lesson.cells, self.min_frequency
-        if self._schema is None:
-            self.encoders_ = {}
-        if least is None:
-            least = 1 if len(cells) < 20 else min(10, max(2, len(cells) // 200))
-        self._one_hot = self.encoding == "one-hot"
-        self._mean = self._scale = np.zeros(0)
-        self._flagged: list[int] = []
-        if self._one_hot and self._places("number", "date"):
-            mean, variance = mean_and_variance(self._numbers(cells), lesson.weights)
-            self._mean, self._scale = to_numpy(mean), to_numpy(scale_of(variance))
-            gaps = cells.values.isnan().any(0).tolist()
-            self._flagged = [place for place in self._places("number", "date") if gaps[place]]
-        most = self.max_categories if self._one_hot else None
-        counts = cells.slot_counts(self._given_to("native"))
-        self._outputs = [_pool(own, least, most) for own in counts]
-        self._blocks, crossed = [], []
-        for name in sorted(set(self.encoders_.values()), key=list(RECIPES).index):
-            for block, rows in self._learn_blocks(name, lesson):
-                if self._one_hot:
-                    block = block.standardised(rows, lesson.weights, len(self._given_to(name)))
-                self._blocks.append(block)
-                crossed.append(block.finished(rows))
-        return self._joined(cells, crossed) if crossed else None
-
-    def _learn_blocks(self, name: str, lesson: Lesson) -> list[tuple[Block, Matrix]]:
-        """Pipelines that encode the same rows in the same way share the work."""
-        own, context = self._given_to(name), sorted(self._places("number", "date", "category"))
-        cells, target, seed = lesson.cells, lesson.target, resolve_seed(self.random_state)
+    def _learn_blocks(
+        self, name: str, indices: list[int], data: TrainingData
+    ) -> list[tuple[Block, Matrix]]:
+        """Fit the encoder ``name``, or reuse another pipeline's fit of it on the same rows."""
+        context = sorted(indices_of(self.state_, "number", "date", "category"))
+        cells, target, seed = data.cells, data.target, resolve_seed(self.random_state)
         if not RECIPES[name]:
             return []
 
         def learn() -> tuple[list[tuple[Block, Matrix]], int]:
             pairs = [
-                Block.learned(r, lesson, own, context, seed, self.device) for r in RECIPES[name]
+                Block.learned(recipe, data, indices, context, seed, self.device)
+                for recipe in RECIPES[name]
             ]
             return pairs, sum(rows.nbytes for _, rows in pairs)
 
-        outcome = (target.values, target.class_count) if target else ()
-        key = fingerprint(name, own, context, seed, *cells.path, *outcome, to_numpy(lesson.weights))
+        targets = (target.values, target.class_count) if target else ()
+        key = fingerprint(
+            name, indices, context, seed, *cells.path, *targets, to_numpy(data.weights)
+        )
         return cells.cache.remember(key, learn, cells.values.device)
 
     def _encode(self, cells: DeviceTable) -> Matrix:
-        return self._joined(cells, [block.encode(cells, self.device) for block in self._blocks])
+        return self._joined(
+            cells, [block.encode(cells, self.device) for block in self.state_.blocks]
+        )
 
-    def _joined(self, cells: DeviceTable, others: list[Matrix]) -> Matrix:
-        numbers, device = self._numbers(cells), cells.values.device
-        blocks: list[Matrix] = [numbers]
-        if len(self._mean):
-            mean, scale = to_tensor(self._mean, device), to_tensor(self._scale, device)
-            flags = cells.values[:, self._flagged].isnan().double()
-            blocks = [numbers.sub_(mean).div_(scale).nan_to_num_(0), *[flags] * bool(self._flagged)]
-        blocks += others
-        if self._outputs and self._one_hot:
-            blocks.append(one_hot(cells, self._given_to("native"), self._outputs))
-        elif self._outputs:
-            codes = look_up(cells, self._given_to("native"), self._outputs)
-            blocks.append(codes.double().masked_fill_(codes < 0, torch.nan))
-        return side_by_side(blocks, self._is_sparse(others))
+    def _joined(self, cells: DeviceTable, encoded: list[Matrix]) -> Matrix:
+        """The whole output, given the part that the blocks have ``encoded``."""
+        state, device = self.state_, cells.values.device
+        numbers = numeric_features(state, cells)
+        if state.mean is not None:
+            mean, scale = to_tensor(state.mean, device), to_tensor(state.scale, device)
+            numbers.sub_(mean).div_(scale).nan_to_num_(0)
+        parts: list[Matrix] = [numbers]
+        if state.flagged:
+            parts.append(cells.values[:, list(state.flagged)].isnan().double())
+        parts += encoded
+        if state.outputs and state.is_one_hot:
+            parts.append(one_hot(cells, state.encoded_by("native"), state.outputs))
+        elif state.outputs:
+            codes = look_up(cells, state.encoded_by("native"), state.outputs)
+            parts.append(codes.double().masked_fill_(codes < 0, torch.nan))
+        return side_by_side(parts, self._is_sparse(encoded))
 
-    def _is_sparse(self, others: list[Matrix]) -> bool:
+    def _is_sparse(self, encoded: list[Matrix]) -> bool:
         if self.sparse_output != "auto":
             return bool(self.sparse_output)
-        width = sum(block.width for block in others if isinstance(block, Sparse))
+        width = sum(block.width for block in encoded if isinstance(block, Sparse))
         return width > MOST_DENSE_COLUMNS and not self._gives_frames()
 
     def _output_names(self, names: list[str]) -> list[str]:
-        result = self._number_names(names) + [f"{names[place]} missing" for place in self._flagged]
-        result += [name for block in self._blocks for name in block.names(names)]
-        for place, outputs in zip(self._given_to("native"), self._outputs, strict=True):
-            if not self._one_hot:
-                result.append(names[place])
+        state = self.state_
+        result = numeric_names(state, names) + [f"{names[i]} missing" for i in state.flagged]
+        result += [name for block in state.blocks for name in block.names(names)]
+        for index, outputs in zip(state.encoded_by("native"), state.outputs, strict=True):
+            if not state.is_one_hot:
+                result.append(names[index])
                 continue
-            levels = self._columns()[place].levels
+            levels = state.columns[index].levels
             pooled = (f"({word})" if word in levels else word for word in ("Missing", "Other"))
             labels = dict(reversed(list(zip(outputs.tolist(), [*pooled, *levels], strict=True))))
-            result += [f"{names[place]}={labels[output]}" for output in range(outputs.max() + 1)]
+            result += [f"{names[index]}={labels[output]}" for output in range(outputs.max() + 1)]
         return result
 
 
-def _pool(counts: np.ndarray, least: int, most: int | None) -> np.ndarray:
-    """The output of each slot, or -1 for none, given its ``counts``. ``most`` implies one-hot."""
-    has_missing = most is not None and (counts[MISSING_SLOT] > 0 or len(counts) == FIRST_LEVEL)
-    kept = counts[FIRST_LEVEL:] >= least
-    if most is not None and kept.sum() + (not kept.all()) + has_missing > most:
+def _default_min_frequency(rows: int) -> int:
+    """One row in 200, from 2 to 10. In a tiny table every level is rare, so none is pooled."""
+    return 1 if rows < 20 else min(10, max(2, rows // 200))
+
+
+def _slot_outputs(counts: np.ndarray, min_rows: int, max_outputs: int | None) -> np.ndarray:
+    """The output of each slot, or -1 for none. Only one-hot encoding has ``max_outputs``."""
+    has_missing = max_outputs is not None and (
+        counts[MISSING_SLOT] > 0 or len(counts) == FIRST_LEVEL
+    )
+    kept = counts[FIRST_LEVEL:] >= min_rows
+    if max_outputs is not None and kept.sum() + (not kept.all()) + has_missing > max_outputs:
         commonest = np.argsort(-counts[FIRST_LEVEL:], kind="stable")
-        kept[commonest[most - 1 - has_missing :]] = False
+        kept[commonest[max_outputs - 1 - has_missing :]] = False
     other = -1 if kept.all() else kept.sum()
     missing = kept.sum() + (other >= 0) if has_missing else -1
     return np.concatenate([[missing, other], np.where(kept, kept.cumsum() - 1, other)])

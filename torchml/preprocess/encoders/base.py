@@ -1,4 +1,4 @@
-"""What the encoders share: reading cells as levels, and learning from a target without a leak."""
+"""The base of the encoders: reading cells as levels, and cross-fitting on a target."""
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
@@ -17,16 +17,15 @@ from torchml.core.errors import check_choice
 from torchml.core.random import draw
 from torchml.core.sparse import Matrix, Sparse, dense, stacked
 from torchml.core.tensors import to_numpy, to_tensor
-from torchml.preprocess.calendar import PARTS, date_parts
 from torchml.preprocess.encoders.transformer import Transformer
 from torchml.table.schema import Column
 
 TARGET_TYPES = ("auto", "continuous", "binary", "multiclass")
-MOST_DENSE_COLUMNS = 256
+MOST_DENSE_COLUMNS = 256  # a wider block of indicators is mostly zeros, and so stays sparse
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingData:
     """What an encoder learns from. No row has a weight of zero."""
 
     cells: DeviceTable  # or a ``Sparse``, for an encoder that takes one
@@ -34,7 +33,7 @@ class Lesson:
     target: Target | None
     X: Any = None  # as given, whose form the fitted attributes take
 
-    def outcomes(self) -> Tensor:
+    def target_matrix(self) -> Tensor:
         """The target (N, K): its numbers, whether it is the second class, or which of more."""
         assert self.target is not None
         values = to_tensor(self.target.values, self.weights.device)[:, None]
@@ -42,33 +41,37 @@ class Lesson:
             return values
         return (values == torch.arange(self.target.class_count, device=values.device)).double()
 
-    def outcome_names(self) -> list[str]:
+    def target_suffixes(self) -> list[str]:
+        """What each column of the ``target_matrix`` adds to the name of an output."""
         classes = None if self.target is None else self.target.classes
         return [""] if classes is None or len(classes) <= 2 else [f"_{c}" for c in classes]
 
-    def parts(self, key: int, count: int) -> Tensor:
-        """The part (N,) of each row, for encoding it from the rows of the other parts."""
+    def fold_ids(self, key: int, count: int) -> Tensor:
+        """The fold (N,) of each row, for encoding it from the rows of the other folds."""
         return draw(key, torch.arange(len(self.weights), device=self.weights.device)) % count
 
-    def slot_weights(self, place: int) -> Tensor:
-        slots, count = self.cells.slots(place)
+    def slot_weights(self, index: int) -> Tensor:
+        """The total weight of the rows in each slot of the category at ``index``."""
+        slots, count = self.cells.slots(index)
         return self.weights.new_zeros(count).index_add_(0, slots, self.weights)
 
 
 class Encoder(Transformer):
+    """A transformer of categories or text. A subclass defines ``_learn`` and ``_encode``."""
+
     _takes_text = True
     _needs_target: ClassVar[bool] = False
 
     def _check_options(self) -> None:
         """Refuse parameters that are out of range."""
 
-    def _settle_columns(self, table: DeviceTable, has_target: bool) -> dict[int, Column]:
+    def _column_overrides(self, table: DeviceTable, has_target: bool) -> dict[int, Column]:
         """The columns to read otherwise than by the levels that the training rows hold."""
         return {}
 
     @abstractmethod
-    def _learn(self, lesson: Lesson) -> Matrix | None:
-        """Set the fitted attributes. One that uses the target returns the cross-fitted rows."""
+    def _learn(self, data: TrainingData) -> Matrix | None:
+        """Store the state. One that uses the target returns the cross-fitted rows."""
 
     @abstractmethod
     def _encode(self, cells: DeviceTable) -> Matrix:
@@ -80,27 +83,30 @@ class Encoder(Transformer):
         return self
 
     def transform(self, X: Any) -> Any:
-        """The encoded rows."""
+        """Encode the rows ``X``."""
         self._check_fitted()
-        return self._transformed(lambda: self._formed(self._encode(self._read_cells(X))), X)
+        return self._transformed(
+            lambda: self._dense_or_sparse(self._encode(self._read_cells(X))), X
+        )
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        """``fit``, and the encoded rows. No row's own target goes into its encoding."""
-        cells, crossed, kept = self._fit(X, y, sample_weight)
+        """Learn from ``X`` and encode it. No row's own target goes into its encoding."""
+        cells, cross_fitted, kept = self._fit(X, y, sample_weight)
 
         def encode() -> Matrix:
             if isinstance(kept, slice):
-                return self._encode(cells) if crossed is None else crossed
+                return self._encode(cells) if cross_fitted is None else cross_fitted
             whole = self._encode(self._read_cells(X))
-            if crossed is None:
+            if cross_fitted is None:
                 return whole
             source = np.arange(len(whole))
             source[kept] = len(whole) + np.arange(len(kept))
-            return stacked([whole, crossed])[to_tensor(source, whole.device)]
+            return stacked([whole, cross_fitted])[to_tensor(source, whole.device)]
 
-        return self._transformed(lambda: self._formed(encode()), X)
+        return self._transformed(lambda: self._dense_or_sparse(encode()), X)
 
     def _fit(self, X: Any, y: Any, weights: Any) -> tuple[DeviceTable, Matrix | None, Any]:
+        """Fit, and return the cells, their cross-fitted encoding if any, and the rows kept."""
         self._check_options()
         given = self._table(X)
         table, kept, weights = weighed_rows(given, weights)
@@ -110,27 +116,27 @@ class Encoder(Transformer):
             device, whole = resolve_device(self.device), table
             if not isinstance(table, Sparse):
                 whole = DeviceTable.of(table, device, self._as_categories(table))
-            own = target and target.among(kept)
-            cells, crossed = self._study(Lesson(whole, to_tensor(weights, device), own, X))
-            return cells, crossed, kept
+            kept_target = target and target.among(kept)
+            data = TrainingData(whole, to_tensor(weights, device), kept_target, X)
+            return *self._fit_cells(data), kept
 
         return self._fitting(fit, table)
 
-    def _study(self, lesson: Lesson) -> tuple[DeviceTable, Matrix | None]:
-        """Learn from cells whose levels other rows may have numbered."""
-        self._learn_columns(lesson.cells)
-        if self._schema:
-            settled = self._settle_columns(lesson.cells, lesson.target is not None)
-            self._schema = self._schema.with_columns(settled)
-        cells = self._read_cells(lesson.cells)
-        return cells, self._learn(replace(lesson, cells=cells))
+    def _fit_cells(self, data: TrainingData) -> tuple[DeviceTable, Matrix | None]:
+        """Fit on ``data``. Returns its cells by the learned levels, and any cross-fitted rows."""
+        self._learn_columns(data.cells)
+        if schema := self.state_.schema:
+            overrides = self._column_overrides(data.cells, data.target is not None)
+            self.state_ = replace(self.state_, schema=schema.with_columns(overrides))
+        cells = self._read_cells(data.cells)
+        return cells, self._learn(replace(data, cells=cells))
 
     def _target(self, y: Any, rows: int) -> Target | None:
-        return read_outcome(y, rows, self.target_type) if self._needs_target else None
+        return read_encoder_target(y, rows, self.target_type) if self._needs_target else None
 
     def _read_cells(self, X: Any) -> DeviceTable:
         """``X`` with the learned level numbers. A text column is a category of its own cells."""
-        table, schema = X if isinstance(X, DeviceTable) else self._table(X), self._schema
+        table, schema = X if isinstance(X, DeviceTable) else self._table(X), self.state_.schema
         if isinstance(table, Sparse):
             return self._read_codes(table)
         if schema is None:
@@ -145,29 +151,13 @@ class Encoder(Transformer):
         table = DeviceTable.of(
             table, resolve_device(self.device), schema.indices("category", "text")
         )
-        schema = schema.with_columns({p: table.columns[p] for p in schema.indices("text")})
+        schema = schema.with_columns({i: table.columns[i] for i in schema.indices("text")})
         return replace(table, values=self._read_codes(table, schema), schema=schema)
 
     def _takes_infinity(self) -> bool:
         return True
 
-    def _places(self, *kinds: str) -> list[int]:
-        if self._schema is None:
-            return list(range(self.n_features_in_ * ("number" in kinds)))
-        return [place for kind in kinds for place in self._schema.indices(kind)]
-
-    def _numbers(self, cells: DeviceTable) -> Tensor:
-        """The numbers, and then the parts of the dates."""
-        places, dates = self._places("number"), self._places("date")
-        is_all = len(places) == cells.shape[1]  # and then a plain copy is much quicker
-        numbers = (cells.values.clone() if is_all else cells.values[:, places]).double()
-        return torch.cat([numbers, date_parts(cells.values[:, dates])], dim=1) if dates else numbers
-
-    def _number_names(self, names: list[str]) -> list[str]:
-        parts = [f"{names[place]} {part}" for place in self._places("date") for part in PARTS]
-        return [names[place] for place in self._places("number")] + parts
-
-    def _formed(self, result: Matrix) -> Matrix:
+    def _dense_or_sparse(self, result: Matrix) -> Matrix:
         """``result`` as dense or sparse as ``sparse_output`` says, where there is that option."""
         wanted = getattr(self, "sparse_output", False)
         if wanted == "auto":
@@ -188,12 +178,18 @@ class LevelEncoder(Encoder):
         return list(range(table.shape[1]))
 
 
-def read_outcome(y: Any, rows: int, target_type: str) -> Target:
+def read_encoder_target(y: Any, rows: int, target_type: str) -> Target:
+    """``y`` as numbers or as classes, as ``target_type`` says."""
     check_choice("target_type", target_type, TARGET_TYPES)
     classify = target_type != "continuous"
     if target_type == "auto":
         classify = holds_classes(pd.Series(target_vector(y, rows)))
     return read_target(y, rows, classify)
+
+
+def level_labels(column: Column, has_missing: bool) -> np.ndarray:
+    """An entry of ``categories_``: the column's levels, and then NaN if it had missing cells."""
+    return np.append(column.labels(), np.nan) if has_missing else column.labels()
 
 
 def check_sparse_output(value: Any) -> None:

@@ -1,4 +1,4 @@
-"""Levels as numbers in order, or as a column each."""
+"""Ordinal and one-hot encoding of categories."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,46 +10,53 @@ from torch import Tensor
 
 from torchml.base.data.device_table import FIRST_LEVEL, MISSING_SLOT, DeviceTable
 from torchml.base.data.inputs import as_table
+from torchml.base.estimators.state import Learned, State, fitted_state
 from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.core.vectors import place_of
-from torchml.preprocess.encoders.base import Lesson, LevelEncoder, check_sparse_output
+from torchml.preprocess.encoders.base import (
+    LevelEncoder,
+    TrainingData,
+    check_sparse_output,
+    level_labels,
+)
+from torchml.preprocess.encoders.numeric import indices_of
 from torchml.table.schema import UNSEEN, Column, column_indices
 
 Categories = str | Sequence[Sequence[Any]] | Mapping[Any, Sequence[Any]]
 
 
-def look_up(cells: DeviceTable, places: Sequence[int], outputs: Sequence[np.ndarray]) -> Tensor:
-    """What each cell (N, len(places)) is given by the ``outputs`` of its column's slots."""
-    return to_tensor(np.concatenate(outputs), cells.values.device)[cells.all_slots(places)[0]]
+def look_up(cells: DeviceTable, indices: Sequence[int], outputs: Sequence[np.ndarray]) -> Tensor:
+    """What each cell (N, len(indices)) is given by the ``outputs`` of its column's slots."""
+    return to_tensor(np.concatenate(outputs), cells.values.device)[cells.all_slots(indices)[0]]
 
 
-def one_hot(cells: DeviceTable, places: Sequence[int], outputs: Sequence[np.ndarray]) -> Sparse:
-    """``outputs`` give each slot a column among those of its category, or -1 for none."""
+def one_hot(cells: DeviceTable, indices: Sequence[int], outputs: Sequence[np.ndarray]) -> Sparse:
+    """One-hot encode categories, whose ``outputs`` give each slot a column or -1 for none."""
     starts = np.cumsum([0, *(own.max() + 1 for own in outputs)])
     shifted = [np.where(own < 0, -1, own + at) for own, at in zip(outputs, starts, strict=False)]
-    columns = look_up(cells, places, shifted)
+    columns = look_up(cells, indices, shifted)
     ends = torch.nn.functional.pad((columns >= 0).sum(1).cumsum(0), (1, 0))
     columns = columns[columns >= 0]
     ones = torch.ones_like(columns, dtype=torch.float64)
     return Sparse(ends, columns.int(), ones, int(starts[-1]))
 
 
-class _Listed(LevelEncoder):
+class _ListedLevelsEncoder(LevelEncoder):
     """An encoder whose levels the user may list."""
 
     categories: Categories
     handle_unknown: str
 
-    def _given(self, table: DeviceTable) -> dict[int, Sequence[Any]]:
+    def _listed_levels(self, table: DeviceTable) -> dict[int, Sequence[Any]]:
         if isinstance(self.categories, str):
             check_choice("categories", self.categories, ("auto",))
             return {}
         if isinstance(self.categories, Mapping):
-            places = column_indices("categories", list(self.categories), table)
-            return dict(zip(places, self.categories.values(), strict=True))
+            indices = column_indices("categories", list(self.categories), table)
+            return dict(zip(indices, self.categories.values(), strict=True))
         if len(self.categories) != table.shape[1] or any(map(np.isscalar, self.categories)):
             raise InputError(
                 f"categories must be a list of levels for each of the {table.shape[1]} columns, "
@@ -57,10 +64,10 @@ class _Listed(LevelEncoder):
             )
         return dict(enumerate(self.categories))
 
-    def _settle_columns(self, table: DeviceTable, has_target: bool) -> dict[int, Column]:
+    def _column_overrides(self, table: DeviceTable, has_target: bool) -> dict[int, Column]:
         columns = {}
-        for place, levels in self._given(table).items():
-            seen = self._columns()[place]
+        for index, levels in self._listed_levels(table).items():
+            seen = self.state_.columns[index]
             column = Column.of_levels(seen.name, [level for level in levels if not pd.isna(level)])
             if len(set(column.levels)) < len(column.levels):
                 raise InputError(f"The categories of column {seen.name!r} repeat a level.")
@@ -69,7 +76,7 @@ class _Listed(LevelEncoder):
                 raise InputError(
                     f"Column {seen.name!r} holds {listing(absent)}, which its categories lack."
                 )
-            columns[place] = column
+            columns[index] = column
         return columns
 
     def _needs_every_level(self) -> bool:
@@ -77,14 +84,14 @@ class _Listed(LevelEncoder):
 
     def _check_seen(self, cells: DeviceTable) -> None:
         if self.handle_unknown == "error" and (unseen := cells.values == UNSEEN).any():
-            row, place = unseen.nonzero()[0].tolist()
+            row, index = unseen.nonzero()[0].tolist()
             raise InputError(
-                f"Column {cells.columns[place].name!r} holds a level in {place_of(row, cells)} "
+                f"Column {cells.columns[index].name!r} holds a level in {place_of(row, cells)} "
                 "that it did not hold at fit. Change handle_unknown to let it through."
             )
 
-    def _encoded(self, X: Any) -> Any:
-        """``X`` as a table of the output's width."""
+    def _read_encoded(self, X: Any) -> Any:
+        """``X`` as a matrix, which must be as wide as the output."""
         width, table = len(self.get_feature_names_out()), as_table(X)
         if table.shape[1] != width:
             raise InputError(f"X has {table.shape[1]} columns, but the encoding has {width}.")
@@ -92,24 +99,49 @@ class _Listed(LevelEncoder):
             return table
         return to_tensor(to_numpy(table).astype(np.float64), resolve_device(self.device))
 
-    def _labelled(self, codes: np.ndarray) -> np.ndarray:
+    def _labels_of(self, codes: np.ndarray) -> np.ndarray:
         """The levels (N, D) that have the numbers ``codes``, and None for any other number."""
         result = np.full(codes.shape, None)
-        for labels, own, column in zip(result.T, codes.T, self._columns(), strict=True):
+        for labels, own, column in zip(result.T, codes.T, self.state_.columns, strict=True):
             known = np.isin(own, np.arange(len(column.levels)))
             labels[known] = column.labels()[own[known].astype(np.int64)]
         return result
 
 
-class OrdinalEncoder(_Listed):
+@fitted_state
+class OrdinalEncoderState(State):
+    """Only the schema, which numbers the levels."""
+
+    @property
+    def categories(self) -> list[np.ndarray]:
+        return [column.labels() for column in self.columns]
+
+
+class OrdinalEncoder(_ListedLevelsEncoder):
     """Gives each level a number: 0, 1, 2 and so on.
 
     Parameters
     ----------
-    categories : "auto", a list of levels for each column, or a dict of them by column
-        The order. By default it is that of an ordered categorical, else sorted.
-    handle_unknown : "use_encoded_value" or "error"
+    categories : "auto", list of lists or dict, default="auto"
+        The levels of every column in order, or of some columns by name. "auto" takes those that
+        the column holds: in the order of an ordered categorical, else sorted.
+    handle_unknown : {"use_encoded_value", "error"}, default="use_encoded_value"
         Whether a level that ``fit`` did not see becomes ``unknown_value``, or is refused.
+    unknown_value : float, default=np.nan
+        The number of an unseen level.
+    encoded_missing_value : float, default=np.nan
+        The number of a missing cell.
+    device : str or torch.device, default="auto"
+        Where to compute. "auto" is a GPU if there is one, and else the CPU.
+
+    Attributes
+    ----------
+    categories_ : list of ndarray
+        The levels of each column, in the order of their numbers.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of str
+        The names of those columns, if all were text.
 
     Examples
     --------
@@ -117,6 +149,9 @@ class OrdinalEncoder(_Listed):
     >>> encoder.transform([["high"], ["medium"], ["huge"], [None]]).ravel()
     array([ 2.,  1., nan, nan])
     """
+
+    state_: OrdinalEncoderState
+    categories_ = Learned[list[np.ndarray]]()
 
     def __init__(
         self,
@@ -133,8 +168,8 @@ class OrdinalEncoder(_Listed):
     encoded_missing_value: float
 
     def inverse_transform(self, X: Any) -> np.ndarray:
-        """The level of each number, and None for a missing or unseen one."""
-        return self._labelled(to_numpy(self._encoded(X)))
+        """Return the level of each number, and None for a missing or unseen one."""
+        return self._labels_of(to_numpy(self._read_encoded(X)))
 
     def _check_options(self) -> None:
         check_choice("handle_unknown", self.handle_unknown, ("use_encoded_value", "error"))
@@ -145,8 +180,8 @@ class OrdinalEncoder(_Listed):
     def _needs_every_level(self) -> bool:
         return True
 
-    def _learn(self, lesson: Lesson) -> None:
-        self.categories_ = [column.labels() for column in self._columns()]
+    def _learn(self, data: TrainingData) -> None:
+        self._store(OrdinalEncoderState())
 
     def _encode(self, cells: DeviceTable) -> Tensor:
         self._check_seen(cells)
@@ -157,21 +192,48 @@ class OrdinalEncoder(_Listed):
         return names
 
 
-class OneHotEncoder(_Listed):
+@fitted_state
+class OneHotEncoderState(State):
+    """Which output each slot of each column sets."""
+
+    outputs: list[np.ndarray]  # each (slots,), counted within the column; -1 for none
+    frequent: list[np.ndarray]  # the slots that are not pooled
+    has_missing: list[bool]
+
+    @property
+    def categories(self) -> list[np.ndarray]:
+        return list(map(level_labels, self.columns, self.has_missing))
+
+
+class OneHotEncoder(_ListedLevelsEncoder):
     """Gives each level a column, and missing values one if ``fit`` saw any.
 
     Parameters
     ----------
-    categories : "auto", a list of levels for each column, or a dict of them by column
-    drop : None, "first" or "if_binary"
-    sparse_output : "auto" or bool
-        "auto" is sparse past 256 columns.
-    handle_unknown : "ignore", "infrequent_if_exist" or "error"
+    categories : "auto", list of lists or dict, default="auto"
+        The levels of every column in order, or of some columns by name. "auto" takes those that
+        the column holds: in the order of an ordered categorical, else sorted.
+    drop : {"first", "if_binary"} or None, default=None
+        Leave out the first output of every column, or only of columns that would have two.
+    sparse_output : "auto" or bool, default="auto"
+        Whether to return a sparse matrix. "auto" does past 256 columns.
+    handle_unknown : {"ignore", "infrequent_if_exist", "error"}, default="ignore"
         An unseen level is all zeros, counts as infrequent, or is refused.
-    min_frequency : int or float, optional
+    min_frequency : int or float, default=None
         Levels with fewer rows, or a smaller share of them, are pooled as infrequent.
-    max_categories : int, optional
-        The most columns for one input column. The rarest levels are pooled to fit.
+    max_categories : int, default=None
+        The most outputs for one input column. The rarest levels are pooled to fit.
+    device : str or torch.device, default="auto"
+        Where to compute. "auto" is a GPU if there is one, and else the CPU.
+
+    Attributes
+    ----------
+    categories_ : list of ndarray
+        The levels of each column, and then NaN if it had missing cells.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of str
+        The names of those columns, if all were text.
 
     Examples
     --------
@@ -182,6 +244,9 @@ class OneHotEncoder(_Listed):
     array([[0., 1., 0.],
            [0., 0., 0.]])
     """
+
+    state_: OneHotEncoderState
+    categories_ = Learned[list[np.ndarray]]()
 
     def __init__(
         self,
@@ -202,21 +267,22 @@ class OneHotEncoder(_Listed):
     max_categories: int | None
 
     def inverse_transform(self, X: Any) -> np.ndarray:
-        """The level of each row, and None for a missing, unseen or infrequent one."""
-        matrix = Sparse.of(self._encoded(X))
+        """Return the level of each row, and None for a missing, unseen or infrequent one."""
+        matrix = Sparse.of(self._read_encoded(X))
         # The last to be written wins: the largest value, and of equals the first.
         order = np.argsort(-to_numpy(matrix.values), kind="stable")[::-1]
         rows, columns = to_numpy(matrix.row_of_entries())[order], to_numpy(matrix.columns)[order]
-        codes, first = np.empty((len(matrix), len(self._outputs))), 0
-        for place, outputs in enumerate(self._outputs):
+        codes, first = np.empty((len(matrix), len(self.state_.outputs))), 0
+        for index, outputs in enumerate(self.state_.outputs):
             output = np.full(len(matrix), -1)
             own = (columns >= first) & (columns <= first + outputs.max())
             output[rows[own]] = columns[own] - first
             code = np.full(outputs.max() + 2, -1)
-            named = self._named[place][self._named[place] >= FIRST_LEVEL]
+            frequent = self.state_.frequent[index]
+            named = frequent[frequent >= FIRST_LEVEL]
             code[outputs[named]] = named - FIRST_LEVEL
-            codes[:, place], first = code[output], first + outputs.max() + 1
-        return self._labelled(codes)
+            codes[:, index], first = code[output], first + outputs.max() + 1
+        return self._labels_of(codes)
 
     def _check_options(self) -> None:
         check_choice("drop", self.drop, (None, "first", "if_binary"))
@@ -230,39 +296,41 @@ class OneHotEncoder(_Listed):
         if self.max_categories is not None:
             check_integer("max_categories", self.max_categories, 1)
 
-    def _learn(self, lesson: Lesson) -> None:
-        self.categories_, self._outputs, self._named = [], [], []
-        least = self.min_frequency or 0
-        least *= len(lesson.cells) if isinstance(least, float) else 1
-        for place, counts in enumerate(lesson.cells.slot_counts(self._places("category"))):
-            slots, labels = np.arange(FIRST_LEVEL, len(counts)), self._columns()[place].labels()
-            if counts[MISSING_SLOT]:
-                slots, labels = np.append(slots, MISSING_SLOT), np.append(labels, np.nan)
-            named = slots[self._frequent(counts[slots], least)]
-            pools = len(named) < len(slots)
-            dropped = self.drop == "first" or (self.drop and len(named) + pools == 2)
+    def _learn(self, data: TrainingData) -> None:
+        all_outputs, frequent, has_missing = [], [], []
+        min_rows = self.min_frequency or 0
+        min_rows *= len(data.cells) if isinstance(min_rows, float) else 1
+        for counts in data.cells.slot_counts(indices_of(self.state_, "category")):
+            slots = np.arange(FIRST_LEVEL, len(counts))
+            has_missing.append(bool(counts[MISSING_SLOT]))
+            slots = np.append(slots, MISSING_SLOT) if has_missing[-1] else slots
+            named = slots[self._frequent(counts[slots], min_rows)]
+            has_pool = len(named) < len(slots)
+            dropped = self.drop == "first" or (self.drop and len(named) + has_pool == 2)
             outputs = np.full(len(counts), -1)
-            if pools:
+            if has_pool:
                 outputs[slice(None) if self.handle_unknown != "ignore" else slots] = len(named)
             outputs[named] = np.arange(len(named))
-            self.categories_.append(labels)
-            self._named.append(named)
-            self._outputs.append(np.maximum(outputs - bool(dropped), -1))
+            frequent.append(named)
+            all_outputs.append(np.maximum(outputs - bool(dropped), -1))
+        self._store(
+            OneHotEncoderState(outputs=all_outputs, frequent=frequent, has_missing=has_missing)
+        )
 
-    def _frequent(self, counts: np.ndarray, least: float) -> np.ndarray:
-        kept = counts >= least
+    def _frequent(self, counts: np.ndarray, min_rows: float) -> np.ndarray:
+        kept = counts >= min_rows
         if self.max_categories and kept.sum() + 1 > self.max_categories:
             kept[np.argsort(counts, kind="stable")[::-1][self.max_categories - 1 :]] = False
         return kept
 
     def _encode(self, cells: DeviceTable) -> Sparse:
         self._check_seen(cells)
-        return one_hot(cells, self._places("category"), self._outputs)
+        return one_hot(cells, indices_of(self.state_, "category"), self.state_.outputs)
 
     def _output_names(self, names: list[str]) -> list[str]:
         result = []
-        for place, (name, outputs) in enumerate(zip(names, self._outputs, strict=True)):
-            labels = ["nan", "", *self._columns()[place].levels]
-            named = {outputs[slot]: labels[slot] for slot in self._named[place]}
+        for index, (name, outputs) in enumerate(zip(names, self.state_.outputs, strict=True)):
+            labels = ["nan", "", *self.state_.columns[index].levels]
+            named = {outputs[slot]: labels[slot] for slot in self.state_.frequent[index]}
             result += [f"{name}_{named.get(k, 'infrequent')}" for k in range(outputs.max() + 1)]
         return result

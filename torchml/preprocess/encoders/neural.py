@@ -1,4 +1,4 @@
-"""Vectors for levels, learned by a network that predicts the target."""
+"""Entity embeddings: vectors for levels, learned by a network that predicts the target."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,57 +8,85 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from torchml.base.data.device_table import FIRST_LEVEL, DeviceTable
-from torchml.base.data.standardising import mean_and_variance, scale_of
+from torchml.base.data.device_table import DeviceTable
+from torchml.base.estimators.state import Learned, fitted_state, state_of
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.random import RandomState, centred_uniform, draw, resolve_seed
-from torchml.core.tensors import like_input
+from torchml.core.tensors import like_input, to_numpy
 from torchml.losses import default_loss
-from torchml.neural.network import Inputs, Network
-from torchml.neural.training import Course, train
-from torchml.preprocess.encoders.base import Lesson
-from torchml.preprocess.encoders.embedder import Columns, Embedder
+from torchml.neural.network import Network
+from torchml.neural.training import TrainingPlan, train
+from torchml.preprocess.encoders.base import TrainingData
+from torchml.preprocess.encoders.embedder import Columns, Embedder, EmbedderState
+from torchml.preprocess.encoders.network_layout import (
+    ColumnGroup,
+    NetworkLayout,
+    group_columns,
+    slot_counts,
+)
+from torchml.preprocess.encoders.numeric import numeric_features
 
-CLIP = 5.0  # the furthest that the network sees a number from its mean, in standard deviations
-_WIDEST = 16
-# With few levels and many rows in each, a vector says next to nothing about any one row's target.
-_FEW_LEVELS, _MANY_ROWS = 100, 100
-_LEAST_ROWS_TO_CHECK = 200
-# The spread that their vectors start with. A wide one lets the network tell levels apart sooner,
-# but stays in the vectors as noise.
-_START = {"vectors": 0.1, "prediction": 1.0}
+_MIN_ROWS_TO_VALIDATE, _VALIDATION_FOLDS = 200, 10  # so that 20 rows or more choose the epoch
+# The spread that vectors start with, by ``output``. A wide one lets the network tell levels apart
+# sooner, but stays in the vectors as noise, so levels with few rows start next to zero.
+_START_SPREAD, _SPARSE_START_SPREAD = {"vectors": 0.1, "prediction": 1.0}, 0.01
+
+
+@fitted_state
+class NeuralEmbedderState(EmbedderState):
+    """The vectors and, if the output is a prediction, the networks that make it."""
+
+    network: Network | None
+    layout: NetworkLayout
+    suffixes: list[str]  # of the names of the predictions
+    validation_loss: np.ndarray | Tensor
 
 
 class NeuralEmbedder(Embedder):
     """Trains a small network with a table of vectors for each column, and gives those vectors.
 
     Vectors carry the targets of the rows that they were trained on. So the network is then
-    frozen, and the tables of columns with many or thin levels are trained afresh ``cv`` times,
-    each without a part of the rows. ``fit_transform`` gives a row the vectors that did not see
+    frozen, and the tables of columns with many or rare levels are trained afresh ``cv`` times,
+    each without one fold of the rows. ``fit_transform`` gives a row the vectors that did not see
     it: use it on the rows that the next model trains on. ``transform`` gives their mean. Missing
     values are a level, and an unseen level gets zeros.
 
     Parameters
     ----------
-    n_components : int, optional
+    n_components : int, default=None
         The numbers in a vector. By default 2, 4, 8 or 16, by the column's levels.
-    columns : list of names or positions, optional
+    columns : list of str or int, default=None
         The columns to embed. By default all of text or categories; in a table of numbers alone,
         those of integer type, else all. The network reads the other columns too. Numbers and
         date parts follow the vectors in the output.
-    output : "vectors" or "prediction"
+    output : {"vectors", "prediction"}, default="vectors"
         "prediction" trains ``cv`` whole networks, and gives their raw prediction instead.
-    epochs : int
-        The best is kept, by the loss on a tenth of the rows that is held out.
-    alpha : float
+    hidden_layer_sizes : sequence of int, default=(64, 32)
+        The width of each hidden layer.
+    epochs : int, default=12
+        The passes over the rows. The best is kept, by the loss on a tenth that is held out.
+    learning_rate : float, default=0.01
+        Adam's first step size, which falls to zero along a cosine.
+    alpha : float, default=0.1
         Each table is penalised by ``alpha * levels * sum(vectors ** 2) / rows``.
-    target_type : "auto", "continuous", "binary" or "multiclass"
+    cv : int, default=5
+        The number of folds for cross-fitting.
+    target_type : {"auto", "continuous", "binary", "multiclass"}, default="auto"
+        How to read ``y``. "auto" takes text, and up to ten whole numbers that repeat, as classes.
+    random_state : int, RandomState or None, default=0
+        The seed of the weights, folds and batches. None gives another result at each fit.
+    device : str or torch.device, default="auto"
+        Where to compute. "auto" is a GPU if there is one, and else the CPU.
 
     Attributes
     ----------
-    validation_loss_ : (epochs,)
-        Empty under 200 rows, where none are held out.
+    validation_loss_ : array of shape (epochs,)
+        The loss on the held-out rows after each epoch. Empty under 200 rows, where there are none.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of str
+        The names of those columns, if all were text.
 
     Examples
     --------
@@ -68,6 +96,9 @@ class NeuralEmbedder(Embedder):
     >>> embedder.nearest("day", "Sat").index[0]
     'Sun'
     """
+
+    state_: NeuralEmbedderState
+    validation_loss_ = Learned[Any]()
 
     _needs_target = True
 
@@ -98,8 +129,8 @@ class NeuralEmbedder(Embedder):
     random_state: RandomState
 
     def to_module(self) -> torch.nn.Module:
-        """A trainable copy of the vectors, which takes what its ``indices(X)`` gives."""
-        if getattr(self, "_network", None) is not None:
+        """Return a trainable copy of the vectors, which takes what its ``indices(X)`` gives."""
+        if state_of(self).network is not None:
             raise InputError("to_module gives the vectors, so fit with output='vectors'.")
         return super().to_module()
 
@@ -123,115 +154,97 @@ class NeuralEmbedder(Embedder):
         if isinstance(table, pd.DataFrame):
             if any(dtype.kind not in "biufmM" for dtype in table.dtypes):
                 return []
-            if whole := [place for place, dtype in enumerate(table.dtypes) if dtype.kind in "biu"]:
+            if whole := [index for index, dtype in enumerate(table.dtypes) if dtype.kind in "biu"]:
                 return whole
         return [] if getattr(table, "categories", None) else list(range(table.shape[1]))
 
-    def _learn(self, lesson: Lesson) -> Tensor:
-        self._choose_columns(lesson)
-        if not self._embedded:
+    def _learn(self, data: TrainingData) -> Tensor:
+        if not (embedded := self._embedded_columns(data)):
             raise InputError("The table has no text or categories. Name the columns to embed.")
-        key, numbers = resolve_seed(self.random_state), self._finite_numbers(lesson.cells)
-        self._mean, variance = mean_and_variance(numbers, lesson.weights)
-        self._scale = scale_of(variance)
-        thin = self._group_columns(len(numbers))
-        course, part = self._course(lesson, key), lesson.parts(draw(key, 1), self.cv)
-        apart = lesson.weights * (part != torch.arange(self.cv, device=part.device)[:, None])
-        weights = apart if self.output == "prediction" else lesson.weights[None]
-        checking = None
-        if len(numbers) >= _LEAST_ROWS_TO_CHECK:
-            checking = (lesson.parts(draw(key, 2), 10) == 0).nonzero()[:, 0]
-        start = self._start(lesson, course, len(weights), thin, draw(key, 4))
-        network, losses = train(start, course, weights, self.epochs, checking)
-        self.validation_loss_ = like_input(losses.mean(1), lesson.X)
-        self._suffixes, self._network = lesson.outcome_names(), None
-        if self.output == "prediction":
-            # The members' spaces do not line up, so the first one's vectors stand for all.
-            self._network = network
-            self._tables = [table[:, 0].clone() for table in self._by_column(network)]
-            raw = network.outputs(course.inputs)[part, torch.arange(len(part), device=part.device)]
-            return self._in_target_units(raw)
-        network = _repeated(network, self.cv, emptied=thin)
-        if thin:
-            network = train(network, course, apart, (self.epochs + 1) // 2, only_tables=thin)[0]
-        tables = self._by_column(network)
-        self._tables = [table.mean(1) for table in tables]
-        pairs = zip(self._embedded, tables, strict=True)
-        vectors = [table[lesson.cells.slots(place)[0], part] for place, table in pairs]
-        return torch.cat([*vectors, self._numbers(lesson.cells)], dim=1)
+        key, rows, state = resolve_seed(self.random_state), len(data.cells), self.state_
+        groups = group_columns(state, rows, self.n_components)
+        layout = NetworkLayout.learn(state, [group.indices for group in groups], data)
+        plan, fold = self._plan(data, layout, draw(key, 3)), data.fold_ids(draw(key, 1), self.cv)
+        fold_weights = data.weights * (fold != torch.arange(self.cv, device=fold.device)[:, None])
+        predicts = self.output == "prediction"
+        weights, validation = fold_weights if predicts else data.weights[None], None
+        if rows >= _MIN_ROWS_TO_VALIDATE:
+            validation = (data.fold_ids(draw(key, 2), _VALIDATION_FOLDS) == 0).nonzero()[:, 0]
+        start = self._start(data, plan, groups, len(weights), draw(key, 4))
+        network, losses = train(start, plan, weights, self.epochs, validation)
+        if not predicts:
+            sparse = [table for table, group in enumerate(groups) if group.is_sparse]
+            network = self._retrained_by_fold(network, plan, fold_weights, sparse)
+        by_column = layout.tables_by_column(state, network)
+        tables = [by_column[index] for index in embedded]
+        learned = NeuralEmbedderState(
+            embedded=embedded,
+            # Whole networks' spaces do not line up, so the first one's vectors stand for all.
+            tables=[table[:, 0].clone() if predicts else table.mean(1) for table in tables],
+            slot_weights=[to_numpy(data.slot_weights(index)) for index in embedded],
+            network=network if predicts else None,
+            layout=layout,
+            suffixes=data.target_suffixes(),
+            validation_loss=like_input(losses.mean(1), data.X),
+        )
+        self._store(learned)
+        if predicts:
+            raw = network.outputs(plan.inputs)[fold, torch.arange(rows, device=fold.device)]
+            return layout.in_target_units(raw)
+        vectors = [by_column[index][data.cells.slots(index)[0], fold] for index in embedded]
+        return torch.cat([*vectors, numeric_features(state, data.cells)], dim=1)
 
-    def _group_columns(self, rows: int) -> list[int]:
-        """Let columns that are alike share a table. Returns the tables that need cross-fitting."""
-        groups: dict[tuple[int, bool], list[int]] = {}
-        for place in self._places("category"):
-            levels = max(1, len(self._columns()[place].levels))
-            width = self.n_components or min(_WIDEST, max(2, 2 ** (levels.bit_length() - 1)))
-            is_thin = levels > min(_FEW_LEVELS, rows / _MANY_ROWS)
-            groups.setdefault((int(width), is_thin), []).append(place)
-        self._groups, self._widths = list(groups.values()), [width for width, _ in groups]
-        return [table for table, (_, is_thin) in enumerate(groups) if is_thin]
-
-    def _sizes(self, group: list[int]) -> list[int]:
-        return [FIRST_LEVEL + len(self._columns()[place].levels) for place in group]
-
-    def _by_column(self, network: Network) -> list[Tensor]:
-        tables: dict[int, Tensor] = {}
-        for group, table in zip(self._groups, network.tables, strict=True):
-            tables.update(zip(group, table.split(self._sizes(group)), strict=True))
-        return [tables[place] for place in self._embedded]
-
-    def _finite_numbers(self, cells: DeviceTable) -> Tensor:
-        return self._numbers(cells).nan_to_num(torch.nan, torch.nan, torch.nan)
-
-    def _inputs(self, cells: DeviceTable) -> Inputs:
-        numbers = self._finite_numbers(cells)
-        numbers = (numbers - self._mean.to(numbers.device)) / self._scale.to(numbers.device)
-        slots = [cells.all_slots(group)[0] for group in self._groups]
-        return Inputs(slots, numbers.nan_to_num_(0).clamp_(-CLIP, CLIP).float())
-
-    def _course(self, lesson: Lesson, key: int) -> Course:
-        assert lesson.target is not None
-        lesson.target.check_learnable()
-        target, classes = lesson.weights.new_tensor(lesson.target.values), lesson.target.class_count
-        self._units = (0.0, 1.0)
-        if not classes:
-            mean, variance = mean_and_variance(target[:, None], lesson.weights)
-            self._units = float(mean), float(scale_of(variance))
+    def _plan(self, data: TrainingData, layout: NetworkLayout, key: int) -> TrainingPlan:
+        assert data.target is not None
+        target = data.weights.new_tensor(data.target.values)
         # Half the squared error is the loss, and so half the penalty goes with it.
-        sizes = (np.array(self._sizes(group)) for group in self._groups)
-        strengths = [np.repeat(self.alpha * own / len(target), own) for own in sizes]
-        penalties = [target.new_tensor(own).float()[:, None, None] for own in strengths]
-        target = ((target - self._units[0]) / self._units[1]).float()
-        inputs, loss = self._inputs(lesson.cells), default_loss(classes)
-        return Course(inputs, target, loss, penalties, self.learning_rate, draw(key, 3))
+        sizes = (np.array(slot_counts(self.state_, group)) for group in layout.groups)
+        strengths = [np.repeat(self.alpha * size / len(target), size) for size in sizes]
+        penalties = [target.new_tensor(strength).float()[:, None, None] for strength in strengths]
+        target = ((target - layout.target_mean) / layout.target_scale).float()
+        inputs, loss = layout.inputs(self.state_, data.cells), default_loss(data.target.class_count)
+        return TrainingPlan(inputs, target, loss, penalties, self.learning_rate, key)
 
     def _start(
-        self, lesson: Lesson, course: Course, members: int, thin: list[int], key: int
+        self,
+        data: TrainingData,
+        plan: TrainingPlan,
+        groups: list[ColumnGroup],
+        members: int,
+        key: int,
     ) -> Network:
-        tables, inputs = [], course.inputs.numbers.shape[1]
-        for number, (group, width) in enumerate(zip(self._groups, self._widths, strict=True)):
-            is_held = torch.cat([lesson.slot_weights(place) for place in group]) > 0
-            shape, own = (len(is_held), members, width), draw(key, 100 + number)
-            spread = is_held[:, None, None] * (0.01 if number in thin else _START[self.output])
-            tables.append(centred_uniform(own, shape, is_held.device) * spread)
-            inputs += width * len(group)
-        bias = course.loss.baseline(course.target.double(), lesson.weights).float()
+        """The untrained networks. A slot that no row holds starts, and so stays, at zero."""
+        tables, inputs = [], plan.inputs.numbers.shape[1]
+        for number, group in enumerate(groups):
+            is_present = torch.cat([data.slot_weights(index) for index in group.indices]) > 0
+            spread = _SPARSE_START_SPREAD if group.is_sparse else _START_SPREAD[self.output]
+            shape = len(is_present), members, group.width
+            noise = centred_uniform(draw(key, 100 + number), shape, is_present.device)
+            tables.append(noise * (is_present[:, None, None] * spread))
+            inputs += group.width * len(group.indices)
+        bias = plan.loss.baseline(plan.target.double(), data.weights).float()
         return Network.started(tables, [inputs, *self._hidden(), len(bias)], bias, key)
 
-    def _in_target_units(self, raw: Tensor) -> Tensor:
-        return raw.double() * self._units[1] + self._units[0]
+    def _retrained_by_fold(
+        self, network: Network, plan: TrainingPlan, weights: Tensor, tables: list[int]
+    ) -> Network:
+        """A copy of ``network`` for each fold, with ``tables`` learned afresh without that fold."""
+        network = _repeated(network, self.cv, emptied=tables)
+        if not tables:
+            return network
+        return train(network, plan, weights, (self.epochs + 1) // 2, only_tables=tables)[0]
 
     def _encode(self, cells: DeviceTable) -> Tensor:
-        if self._network is None:
+        network, layout = self.state_.network, self.state_.layout
+        if network is None:
             return super()._encode(cells)
-        parts = [part.to(cells.values.device) for part in self._network.parts]
-        raw = self._network.with_parts(parts).outputs(self._inputs(cells))
-        return self._in_target_units(raw.mean(0))
+        network = network.with_parts([part.to(cells.values.device) for part in network.parts])
+        return layout.in_target_units(network.outputs(layout.inputs(self.state_, cells)).mean(0))
 
     def _output_names(self, names: list[str]) -> list[str]:
-        if self._network is None:
+        if self.state_.network is None:
             return super()._output_names(names)
-        return [f"network{suffix}" for suffix in self._suffixes]
+        return [f"network{suffix}" for suffix in self.state_.suffixes]
 
 
 def _repeated(network: Network, members: int, emptied: list[int]) -> Network:

@@ -1,7 +1,8 @@
-"""Vectors for levels from the company that they keep, and the reduction of a matrix."""
+"""Embedding levels by an SVD of their co-occurrences, and reducing a matrix."""
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,16 +10,28 @@ from torchml import ops
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.standardising import mean_and_variance
 from torchml.base.estimators.modules import Layers, linear_layer
+from torchml.base.estimators.state import Learned, fitted_state, state_of
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_integer
 from torchml.core.random import RandomState, resolve_seed
 from torchml.core.sparse import Matrix, Sparse, side_by_side, stored
-from torchml.core.tensors import like_input, sorted_with_order, to_tensor
-from torchml.preprocess.encoders.base import Lesson
-from torchml.preprocess.encoders.embedder import Columns, Embedder
+from torchml.core.tensors import like_input, sorted_with_order, to_numpy, to_tensor
+from torchml.preprocess.encoders.base import TrainingData
+from torchml.preprocess.encoders.embedder import Columns, Embedder, EmbedderState
+from torchml.preprocess.encoders.numeric import indices_of, numeric_features
 from torchml.preprocess.encoders.randomized_svd import truncated_svd
 
-_BINS = 16
+_BINS = 16  # the quantiles that a column of numbers counts as, so that each has many rows
+
+
+@fitted_state
+class SVDEmbedderState(EmbedderState):
+    """The vectors or, if nothing is embedded, the ``components``; as tensors after a fit on one."""
+
+    components: np.ndarray | Tensor | None
+    singular_values: np.ndarray | Tensor
+    explained_variance: np.ndarray | Tensor
+    explained_variance_ratio: np.ndarray | Tensor
 
 
 class SVDEmbedder(Embedder):
@@ -32,20 +45,32 @@ class SVDEmbedder(Embedder):
 
     Parameters
     ----------
-    n_components : int
+    n_components : int, default=16
         The most numbers in a vector.
-    columns : list of names or positions, optional
+    columns : list of str or int, default=None
         The columns to embed, such as numeric IDs. By default all of text or categories. Other
         categories inform the vectors but have no output; numbers and date parts follow them.
-    n_iter : int
-        The passes of the randomized solver.
+    n_iter : int, default=5
+        The power iterations of the randomized solver.
+    random_state : int, RandomState or None, default=0
+        The seed of the solver's start. None gives another result at each fit.
+    device : str or torch.device, default="auto"
+        Where to compute. "auto" is a GPU if there is one, and else the CPU.
 
     Attributes
     ----------
-    singular_values_, explained_variance_, explained_variance_ratio_
-        One value for each number of the vectors, in the order of the output.
-    components_ : (n_components, columns)
-        The axes of a reduced matrix.
+    singular_values_ : array of shape (n_outputs,)
+        The singular value of each number of the vectors, in the order of the output.
+    explained_variance_ : array of shape (n_outputs,)
+        The variance of each of those numbers.
+    explained_variance_ratio_ : array of shape (n_outputs,)
+        That variance as a share of the variance of the matrix that it came from.
+    components_ : array of shape (n_components, n_features)
+        The axes of a reduced matrix. A fit that embeds columns has none.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of str
+        The names of those columns, if all were text.
 
     Examples
     --------
@@ -54,6 +79,12 @@ class SVDEmbedder(Embedder):
     >>> SVDEmbedder(2).fit(sales).nearest("who", "ann").index.tolist()
     ['bo', 'cy']
     """
+
+    state_: SVDEmbedderState
+    singular_values_ = Learned[Any]()
+    explained_variance_ = Learned[Any]()
+    explained_variance_ratio_ = Learned[Any]()
+    components_ = Learned[Any]()
 
     _takes_sparse = True
 
@@ -73,9 +104,8 @@ class SVDEmbedder(Embedder):
     random_state: RandomState
 
     def to_module(self) -> torch.nn.Module:
-        """A trainable copy of the vectors or, if a matrix was reduced, of that projection."""
-        self._check_fitted()
-        if self._embedded:
+        """Return a trainable copy of the vectors or, of a reduced matrix, of the projection."""
+        if state_of(self).embedded:
             return super().to_module()
         return Layers(linear_layer(self.components_), is_vector=False)
 
@@ -84,38 +114,50 @@ class SVDEmbedder(Embedder):
         check_integer("n_iter", self.n_iter, 0)
 
     def _allows_gaps(self) -> bool:
-        return bool(self._places("category"))
+        return bool(indices_of(self.state_, "category"))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = False  # in a table of numbers alone
         return tags
 
-    def _learn(self, lesson: Lesson) -> None:
-        if isinstance(lesson.cells, Sparse) and self.columns is not None:
+    def _learn(self, data: TrainingData) -> None:
+        if isinstance(data.cells, Sparse) and self.columns is not None:
             raise InputError("A sparse matrix is reduced as a whole, so columns must be None.")
-        self._choose_columns(lesson)
-        self._tables, found = [], []
-        self.__dict__.pop("components_", None)
-        if self._embedded:
-            categories = self._places("category")
-            slots = [lesson.cells.slots(place) for place in categories]
-            slots += [(bins, _BINS + 1) for bins in _quantile_bins(self._numbers(lesson.cells))]
-        for place in self._embedded:
-            matrix = _mutual_information(slots, categories.index(place), lesson.weights)
-            is_held = lesson.slot_weights(place) > 0
-            most = max(1, min(self.n_components, int(is_held.sum())))
-            axes, figures = self._factorised(matrix, most, None)
-            self._tables.append(ops.multiply(matrix, axes.float()))
-            found.append(figures)
-        if not self._embedded:
-            weights = lesson.weights if (lesson.weights != 1).any() else None
-            axes, figures = self._factorised(self._matrix(lesson.cells), self.n_components, weights)
-            self.components_ = like_input(axes.T.contiguous(), lesson.X)
-            found.append(figures)
-        self.singular_values_, self.explained_variance_, self.explained_variance_ratio_ = (
-            like_input(own, lesson.X) for own in torch.cat(found, dim=1)
+        embedded = self._embedded_columns(data)
+        tables, found, components = [], [], None
+        if embedded:
+            categories = indices_of(self.state_, "category")
+            slots = [data.cells.slots(index) for index in categories]
+            slots += [
+                (bins, _BINS + 1)
+                for bins in _quantile_bins(numeric_features(self.state_, data.cells))
+            ]
+        for index in embedded:
+            matrix = _mutual_information(slots, categories.index(index), data.weights)
+            is_present = data.slot_weights(index) > 0
+            most = max(1, min(self.n_components, int(is_present.sum())))
+            axes, statistics = self._factorised(matrix, most, None)
+            tables.append(ops.multiply(matrix, axes.float()))
+            found.append(statistics)
+        if not embedded:
+            weights = data.weights if (data.weights != 1).any() else None
+            axes, statistics = self._factorised(
+                self._matrix(data.cells), self.n_components, weights
+            )
+            components = like_input(axes.T.contiguous(), data.X)
+            found.append(statistics)
+        values, variance, ratio = (like_input(row, data.X) for row in torch.cat(found, dim=1))
+        state = SVDEmbedderState(
+            embedded=embedded,
+            tables=tables,
+            slot_weights=[to_numpy(data.slot_weights(index)) for index in embedded],
+            components=components,
+            singular_values=values,
+            explained_variance=variance,
+            explained_variance_ratio=ratio,
         )
+        self._store(state)
 
     def _factorised(
         self, matrix: Matrix, count: int, weights: Tensor | None
@@ -136,16 +178,20 @@ class SVDEmbedder(Embedder):
     def _matrix(self, cells: Any) -> Matrix:
         if isinstance(cells, Sparse):
             return cells
-        return self._numbers(cells) if self._places("date") else cells.values
+        return (
+            numeric_features(self.state_, cells)
+            if indices_of(self.state_, "date")
+            else cells.values
+        )
 
     def _encode(self, cells: DeviceTable) -> Tensor:
-        if self._embedded:
+        if self.state_.embedded:
             return super()._encode(cells)
         matrix = self._matrix(cells)
         return _reduced(matrix, to_tensor(self.components_, matrix.device).T).double()
 
     def _output_names(self, names: list[str]) -> list[str]:
-        if self._embedded:
+        if self.state_.embedded:
             return super()._output_names(names)
         return [f"svd_{axis}" for axis in range(len(self.components_))]
 
@@ -163,15 +209,15 @@ def _quantile_bins(numbers: Tensor) -> Tensor:
     return bins.masked_fill_(values.isnan(), _BINS)
 
 
-def _mutual_information(slots: list[tuple[Tensor, int]], own: int, weights: Tensor) -> Matrix:
-    """Between the slots of one column and those of each other, where it is positive."""
-    rows, height = slots[own]
+def _mutual_information(slots: list[tuple[Tensor, int]], index: int, weights: Tensor) -> Matrix:
+    """The positive pointwise mutual information of one column's slots with all the others'."""
+    rows, height = slots[index]
     shares = weights / weights.sum()
     row_shares = shares.new_zeros(height).index_add_(0, rows, shares)
     if len(slots) == 1:
         return Sparse.of((row_shares * len(rows)).log1p().float()[:, None])
     blocks = []
-    for columns, width in slots[:own] + slots[own + 1 :]:
+    for columns, width in slots[:index] + slots[index + 1 :]:
         joint = Sparse.summed(rows, columns, shares, height, width)
         chance = row_shares[joint.row_of_entries()] * joint.column_sums(joint.values)[joint.columns]
         information = (joint.values / chance).log_()

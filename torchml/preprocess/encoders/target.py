@@ -1,4 +1,4 @@
-"""Levels as the mean of their target."""
+"""Target encoding: each level as the smoothed mean of its rows' targets."""
 
 from typing import Any
 
@@ -8,30 +8,68 @@ from torch import Tensor
 
 from torchml import ops
 from torchml.base.data.device_table import FIRST_LEVEL, MISSING_SLOT, DeviceTable
+from torchml.base.estimators.state import Learned, State, fitted_state
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import check_integer, check_number
 from torchml.core.random import RandomState, resolve_seed
 from torchml.core.tensors import like_input
-from torchml.preprocess.encoders.base import Lesson, LevelEncoder
+from torchml.preprocess.encoders.base import LevelEncoder, TrainingData, level_labels
 
-_MOST_PRIOR_ROWS = 1000
+# Bounds on the estimated weight of the overall mean, which few rows can make anything.
+_MIN_PRIOR_ROWS, _MAX_PRIOR_ROWS = 0.1, 1000
+
+
+@fitted_state
+class TargetEncoderState(State):
+    """The encoding of each slot of each column."""
+
+    tables: list[Tensor]  # each (slots, K)
+    suffixes: list[str]  # of the names of the K outputs
+    has_missing: list[bool]
+    # These two are tensors if the fit was on one.
+    encodings: list[np.ndarray | Tensor]
+    target_mean: float | np.ndarray | Tensor
+
+    @property
+    def categories(self) -> list[np.ndarray]:
+        return list(map(level_labels, self.columns, self.has_missing))
 
 
 class TargetEncoder(LevelEncoder):
-    """Gives each level its mean target, drawn towards the overall mean. Three or more classes
-    get a column each.
+    """Gives each level its mean target, drawn towards the overall mean.
 
-    ``fit_transform`` encodes each row from the rows of the other ``cv`` parts, so use it, and not
+    A target of three or more classes gives a column for each class.
+
+    ``fit_transform`` encodes each row from the rows of the other ``cv`` folds, so use it, and not
     ``fit`` and then ``transform``, on the rows that the next model trains on. Missing values are
     a level, and an unseen level gets the overall mean.
 
     Parameters
     ----------
-    target_type : "auto", "continuous", "binary" or "multiclass"
-        "auto" takes text, and up to ten whole numbers that repeat, as classes.
-    smooth : "auto" or float
+    target_type : {"auto", "continuous", "binary", "multiclass"}, default="auto"
+        How to read ``y``. "auto" takes text, and up to ten whole numbers that repeat, as classes.
+    smooth : "auto" or float, default="auto"
         The weight of the overall mean, in rows. "auto" estimates it for each column, as the
         variance within levels over that between them.
+    cv : int, default=5
+        The number of folds in ``fit_transform``.
+    random_state : int, RandomState or None, default=0
+        The seed of the folds. None gives another result at each fit.
+    device : str or torch.device, default="auto"
+        Where to compute. "auto" is a GPU if there is one, and else the CPU.
+
+    Attributes
+    ----------
+    categories_ : list of ndarray
+        The levels of each column, and then NaN if it had missing cells.
+    encodings_ : list of arrays
+        For each output column, the value of each of its ``categories_``.
+    target_mean_ : float or array of shape (n_classes,)
+        The overall mean, which an unseen level gets.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of str
+        The names of those columns, if all were text.
 
     Examples
     --------
@@ -39,6 +77,11 @@ class TargetEncoder(LevelEncoder):
     >>> encoder.transform([["a"], ["b"], ["c"]]).ravel()
     array([2. , 4.5, 3. ])
     """
+
+    state_: TargetEncoderState
+    categories_ = Learned[list[np.ndarray]]()
+    encodings_ = Learned[list[Any]]()
+    target_mean_ = Learned[Any]()
 
     _needs_target = True
 
@@ -62,36 +105,40 @@ class TargetEncoder(LevelEncoder):
         if self.smooth != "auto":
             check_number("smooth", self.smooth, 0)
 
-    def _learn(self, lesson: Lesson) -> Tensor:
-        outcomes, weights = lesson.outcomes(), lesson.weights[:, None]
-        part = lesson.parts(resolve_seed(self.random_state), self.cv)
-        mean = (outcomes * weights).sum(0) / weights.sum()
-        rows = torch.cat([(outcomes - mean) * weights, weights], dim=1)
-        self._tables, self._suffixes, crossed = [], lesson.outcome_names(), []
-        self.categories_, self.encodings_ = [], []
-        for place, column in enumerate(self._columns()):
-            slots, count = lesson.cells.slots(place)
+    def _learn(self, data: TrainingData) -> Tensor:
+        targets, weights = data.target_matrix(), data.weights[:, None]
+        fold = data.fold_ids(resolve_seed(self.random_state), self.cv)
+        mean = (targets * weights).sum(0) / weights.sum()
+        rows = torch.cat([(targets - mean) * weights, weights], dim=1)
+        tables, cross_fitted, has_missing, encodings = [], [], [], []
+        for index in range(self.n_features_in_):
+            slots, count = data.cells.slots(index)
             sums = rows.new_zeros(count, self.cv, rows.shape[1])
-            ops.add_rows(sums.flatten(0, 1), slots * self.cv + part, rows)
+            ops.add_rows(sums.flatten(0, 1), slots * self.cv + fold, rows)
             totals = sums.sum(1)
             prior = _prior_weight(rows, totals) if self.smooth == "auto" else self.smooth
-            self._tables.append(mean + _shrunk(totals, prior))
-            crossed.append(mean + _shrunk((totals[:, None] - sums)[slots, part], prior))
-            has_gaps = bool(totals[MISSING_SLOT, -1])
-            listed = self._tables[-1][[*range(FIRST_LEVEL, count), *[MISSING_SLOT] * has_gaps]]
-            self.categories_.append(
-                np.append(column.labels(), np.nan) if has_gaps else column.labels()
-            )
-            self.encodings_ += [like_input(own, lesson.X) for own in listed.T]
-        self.target_mean_ = like_input(mean, lesson.X) if len(mean) > 1 else float(mean)
-        return torch.cat(crossed, dim=1)
+            tables.append(table := mean + _shrunk(totals, prior))
+            cross_fitted.append(mean + _shrunk((totals[:, None] - sums)[slots, fold], prior))
+            has_missing.append(bool(totals[MISSING_SLOT, -1]))
+            listed = torch.cat([table[FIRST_LEVEL:], table[MISSING_SLOT][None]])
+            listed = listed if has_missing[-1] else listed[:-1]
+            encodings += [like_input(output, data.X) for output in listed.T]
+        state = TargetEncoderState(
+            tables=tables,
+            suffixes=data.target_suffixes(),
+            has_missing=has_missing,
+            encodings=encodings,
+            target_mean=like_input(mean, data.X) if len(mean) > 1 else float(mean),
+        )
+        self._store(state)
+        return torch.cat(cross_fitted, dim=1)
 
     def _encode(self, cells: DeviceTable) -> Tensor:
-        device = cells.values.device
-        return torch.cat([t.to(device)[cells.slots(p)[0]] for p, t in enumerate(self._tables)], 1)
+        device, tables = cells.values.device, enumerate(self.state_.tables)
+        return torch.cat([table.to(device)[cells.slots(index)[0]] for index, table in tables], 1)
 
     def _output_names(self, names: list[str]) -> list[str]:
-        return [name + suffix for name in names for suffix in self._suffixes]
+        return [name + suffix for name in names for suffix in self.state_.suffixes]
 
 
 def _shrunk(sums: Tensor, prior: Tensor | float) -> Tensor:
@@ -99,13 +146,14 @@ def _shrunk(sums: Tensor, prior: Tensor | float) -> Tensor:
 
 
 def _prior_weight(rows: Tensor, levels: Tensor) -> Tensor:
-    """From sums (·, K + 1) of the weighted, centred target and of the weights.
+    """Estimate the weight of the overall mean, as the variance within levels over that between.
 
+    ``rows`` and ``levels`` are sums (·, K + 1) of the weighted, centred target and of the weights.
     The variance between levels is the covariance of two different rows of one level.
     """
     pairs = levels.square().sum(0) - rows.square().sum(0)
     between = pairs[:-1].sum() / pairs[-1]
     variance = (rows[:, :-1].square() / rows[:, -1:]).sum() / rows[:, -1].sum()
     repeats = pairs[-1] > 1e-9 * rows[:, -1].square().sum()
-    ratio = (variance / between - 1).where(repeats & (between > 0), _MOST_PRIOR_ROWS)
-    return ratio.clamp(0.1, _MOST_PRIOR_ROWS) * rows[:, -1].mean()
+    ratio = (variance / between - 1).where(repeats & (between > 0), _MAX_PRIOR_ROWS)
+    return ratio.clamp(_MIN_PRIOR_ROWS, _MAX_PRIOR_ROWS) * rows[:, -1].mean()

@@ -1,4 +1,4 @@
-"""What the transformers share."""
+"""The base of the transformers that compute on a device: scalers and encoders."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from torchml.base.data.device_table import DeviceTable
+from torchml.base.estimators.state import state_of
 from torchml.base.estimators.table import TableEstimator, as_output
 from torchml.core.errors import InputError
 from torchml.core.memory import within_memory
@@ -16,6 +16,8 @@ from torchml.core.sparse import Matrix, Sparse
 
 
 class Transformer(TransformerMixin, TableEstimator, ABC):
+    """A transformer that names its output columns, and returns them in the form of its input."""
+
     _takes_gaps = True
 
     @abstractmethod
@@ -30,9 +32,14 @@ class Transformer(TransformerMixin, TableEstimator, ABC):
         return as_output(result, X)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The name of each output column."""
-        check_is_fitted(self)
-        names = [column.name for column in self._columns()]
+        """Return the name of each output column.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Names for the input columns, in place of those that they had at fit.
+        """
+        names = [column.name for column in state_of(self).columns]
         if input_features is not None:
             if len(input_features) != len(names):
                 raise InputError(f"input_features should have length equal to {len(names)}.")

@@ -1,4 +1,4 @@
-"""Embeddings as ``torch.nn.Module``s. Each can turn a table into the indices that it takes."""
+"""Embeddings of words as a ``torch.nn.Module``, to go on training in a larger network."""
 
 from typing import Any
 
@@ -18,17 +18,19 @@ class WordVectors(EmbeddingModule):
 
     def __init__(self, embedder: Any) -> None:
         super().__init__(embedder)
-        table = pad(copied(embedder._table_of_words), (0, 0, 1, 0))
+        table = pad(copied(embedder.state_.table), (0, 0, 1, 0))
         self.embedding = nn.EmbeddingBag.from_pretrained(table, freeze=False, padding_idx=0)
 
     def indices(self, X: Any) -> Tensor:
         """The known words (N, columns, most words) of each text."""
-        cells = self._reader._read_cells(X)
-        known = {word: index for index, word in enumerate(self._reader._words, 1)}
-        texts = [text for own in cells.columns for text in [""] * FIRST_LEVEL + list(own.levels)]
+        cells = self._encoder._read_cells(X)
+        known = {word: index for index, word in enumerate(self._encoder.state_.words, 1)}
+        texts = [
+            text for column in cells.columns for text in [""] * FIRST_LEVEL + list(column.levels)
+        ]
         found = [[known[word] for word in words(text) if word in known] or [0] for text in texts]
         table = pad_sequence(list(map(torch.tensor, found)), batch_first=True)
-        return self._beside_weights(table[cells.all_slots(range(cells.shape[1]))[0]])
+        return self._on_own_device(table[cells.all_slots(range(cells.shape[1]))[0]])
 
     def forward(self, indices: Tensor) -> Tensor:
         means = self.embedding(indices.flatten(0, -2))

@@ -1,4 +1,4 @@
-"""Cutting text into words, in any script, and lists into items."""
+"""Splitting text into words, in any script, and lists into items."""
 
 import re
 import unicodedata
@@ -26,13 +26,14 @@ _ASCII_WORD = re.compile(r"\w\w+")
 
 
 @cache
-def _runs() -> re.Pattern[str]:
+def _word_pattern() -> re.Pattern[str]:
     # To Python, an accent or vowel sign that is a character of its own is no part of a word.
     marks = "".join(c for c in map(chr, range(0x300, 0x12000)) if unicodedata.category(c)[0] == "M")
     return re.compile(rf"([{_UNSPACED}]+)|([^\W{_UNSPACED}](?:[^\W{_UNSPACED}]|[{marks}])*)")
 
 
 def folded(text: str) -> str:
+    """``text`` in one case and one Unicode form."""
     return unicodedata.normalize("NFKC", text).casefold()
 
 
@@ -41,7 +42,7 @@ def words(text: str) -> list[str]:
     if text.isascii():
         return _ASCII_WORD.findall(text.lower())
     found = []
-    for run, word in _runs().findall(folded(text)):
+    for run, word in _word_pattern().findall(folded(text)):
         if run:
             found += [run[at : at + 2] for at in range(max(1, len(run) - 1))]
         elif len(word) > 1 or word >= _FIRST_SYLLABLE:
@@ -50,10 +51,11 @@ def words(text: str) -> list[str]:
 
 
 def ngrams(text: str, analyzer: str, sizes: range) -> list[str]:
+    """The runs of words or of characters in ``text`` that have one of the ``sizes``."""
     if analyzer == "word":
-        own = words(text)
-        spans = (own[at : at + size] for size in sizes for at in range(len(own) - size + 1))
-        return own if sizes == range(1, 2) else list(map(" ".join, spans))
+        tokens = words(text)
+        spans = (tokens[at : at + size] for size in sizes for at in range(len(tokens) - size + 1))
+        return tokens if sizes == range(1, 2) else list(map(" ".join, spans))
     pieces = folded(text).split()
     pieces = [" ".join(pieces)] if analyzer == "char" else [f" {piece} " for piece in pieces]
     return [p[at : at + size] for p in pieces for size in sizes for at in range(len(p) - size + 1)]
@@ -83,29 +85,29 @@ class Terms:
     """The terms of every level of a column, in the order of the text."""
 
     names: list[str]  # sorted
-    term: torch.Tensor  # (T,) places in ``names``
+    term: torch.Tensor  # (T,) indices in ``names``
     slot: torch.Tensor  # (T,) the slot of the level that each is in
     counts: Sparse  # (slots, len(names))
 
 
 def terms_of(
-    column: Column, way: Hashable, cut: Callable[[str], list[str]], device: torch.device
+    column: Column, key: Hashable, split: Callable[[str], list[str]], device: torch.device
 ) -> Terms:
-    """``cut`` each level, once for all folds. ``way`` is equal where ``cut`` does the same."""
-    if (way, device) not in column.memo:
-        each = list(map(cut, column.levels))
-        term, names = pd.factorize(np.fromiter(chain.from_iterable(each), object), sort=True)
-        slot = np.repeat(FIRST_LEVEL + np.arange(len(each)), list(map(len, each)))
+    """``split`` each level, once for all folds. ``key`` is equal where ``split`` does the same."""
+    if (key, device) not in column.memo:
+        tokenized = list(map(split, column.levels))
+        term, names = pd.factorize(np.fromiter(chain.from_iterable(tokenized), object), sort=True)
+        slot = np.repeat(FIRST_LEVEL + np.arange(len(tokenized)), list(map(len, tokenized)))
         slots, terms = (torch.as_tensor(own, dtype=torch.int64).to(device) for own in (slot, term))
         ones = torch.ones_like(terms, dtype=torch.float64)
-        counts = Sparse.summed(slots, terms, ones, FIRST_LEVEL + len(each), len(names))
-        column.memo[way, device] = Terms(list(names), terms, slots, counts)
-    return column.memo[way, device]
+        counts = Sparse.summed(slots, terms, ones, FIRST_LEVEL + len(tokenized), len(names))
+        column.memo[key, device] = Terms(list(names), terms, slots, counts)
+    return column.memo[key, device]
 
 
-def renumbered(counts: Sparse, places: np.ndarray, width: int) -> Sparse:
-    """``counts`` with each column at its place among ``width``, or left out for -1."""
-    columns = torch.as_tensor(places, dtype=torch.int64).to(counts.device)[counts.columns]
+def renumbered(counts: Sparse, indices: np.ndarray, width: int) -> Sparse:
+    """``counts`` with each column at its index among ``width``, or left out for -1."""
+    columns = torch.as_tensor(indices, dtype=torch.int64).to(counts.device)[counts.columns]
     kept = (columns >= 0).nonzero()[:, 0]
     rows = counts.row_of_entries()[kept]
     return Sparse.summed(rows, columns[kept], counts.values[kept], len(counts), width)

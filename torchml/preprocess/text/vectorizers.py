@@ -1,4 +1,4 @@
-"""Cells as the words or the items that they hold."""
+"""Bag-of-words and multi-hot encoding: a column for each word or item."""
 
 from abc import abstractmethod
 from functools import partial
@@ -10,11 +10,13 @@ import torch
 from torch import Tensor
 
 from torchml.base.data.device_table import FIRST_LEVEL, DeviceTable
+from torchml.base.estimators.state import Learned, State, fitted_state
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.sparse import Matrix, Sparse, side_by_side
 from torchml.core.tensors import like_input, to_numpy, to_tensor
-from torchml.preprocess.encoders.base import Lesson, LevelEncoder, check_sparse_output
+from torchml.preprocess.encoders.base import TrainingData, check_sparse_output
+from torchml.preprocess.text.base import TextEncoder
 from torchml.preprocess.text.tokenization import (
     Terms,
     items,
@@ -23,73 +25,50 @@ from torchml.preprocess.text.tokenization import (
     separator_in,
     terms_of,
 )
-from torchml.table.schema import Column
 
 
-class TextEncoder(LevelEncoder):
-    """Reads what is in each cell, and keeps no cell. It also takes one column as a list."""
+@fitted_state
+class VocabularyState(State):
+    """The terms of each input column that have an output, in the order of the output."""
 
-    def _table(self, X: Any) -> Any:
-        if isinstance(X, str):
-            raise InputError(f"{type(self).__name__} takes a list of texts, not a single one.")
-        if isinstance(X, pd.Series):
-            X = X.to_frame() if isinstance(X.name, str) else X.to_frame(0)
-        elif isinstance(X, list | tuple) and X and self._is_column(X):
-            X = pd.Series(X, dtype=object).to_frame()
-        elif isinstance(X, np.ndarray | pd.Index | pd.api.extensions.ExtensionArray):
-            X = pd.Series(X).to_frame(0) if X.ndim == 1 and X.dtype.kind in "OUT" else X
-        return super()._table(X)
-
-    def _is_column(self, cells: Any) -> bool:
-        return np.ndim(cells[0]) == 0
-
-    def _settle_columns(self, table: DeviceTable, has_target: bool) -> dict[int, Column]:
-        return {place: Column(column.name, "text") for place, column in enumerate(table.columns)}
+    vocabularies: list[list[str]]
 
 
-class _Counting(TextEncoder):
-    """A column for each term of each input column."""
+class _TermCounter(TextEncoder):
+    """An encoder with an output for each term of each input column."""
 
     sparse_output: bool | str
+    state_: VocabularyState
 
     @abstractmethod
-    def _terms(self, cells: DeviceTable, place: int) -> Terms: ...
+    def _terms(self, cells: DeviceTable, index: int) -> Terms:
+        """The terms in the column at ``index``."""
 
-    def _learn_terms(
-        self, lesson: Lesson, least: float, most: float, limit: int | None
-    ) -> list[Tensor]:
-        """Keep the terms that from ``least`` to ``most`` rows hold, and return their weights."""
-        self._vocabularies, found = [], []
-        for place in range(self.n_features_in_):
-            terms = self._terms(lesson.cells, place)
-            counts, slot = terms.counts, terms.counts.row_of_entries()
-            held = lesson.cells.slots(place)[0].bincount(minlength=len(counts))
-            rows = to_numpy(counts.column_sums(held[slot]))
-            kept = np.flatnonzero((rows >= max(1, least)) & (rows <= most))
-            kept = np.sort(kept[np.argsort(-rows[kept], kind="stable")[:limit]])
-            self._vocabularies.append([terms.names[term] for term in kept])
-            weights = counts.column_sums(lesson.slot_weights(place)[slot])
-            found.append(weights[to_tensor(kept, weights.device)])
-        return found
-
-    def _weighted(self, counts: Sparse, place: int) -> Sparse:
+    def _weighted(self, counts: Sparse, index: int) -> Sparse:
         return counts
 
     def _encode(self, cells: DeviceTable) -> Matrix:
         blocks = []
-        for place, vocabulary in enumerate(self._vocabularies):
-            terms = self._terms(cells, place)
-            places = pd.Index(vocabulary, object).get_indexer(pd.Index(terms.names, object))
-            counts = self._weighted(renumbered(terms.counts, places, len(vocabulary)), place)
-            blocks.append(counts[cells.slots(place)[0]])
+        for index, vocabulary in enumerate(self.state_.vocabularies):
+            terms = self._terms(cells, index)
+            indices = pd.Index(vocabulary, object).get_indexer(pd.Index(terms.names, object))
+            counts = self._weighted(renumbered(terms.counts, indices, len(vocabulary)), index)
+            blocks.append(counts[cells.slots(index)[0]])
         return side_by_side(blocks, as_sparse=True)
 
     def _output_names(self, names: list[str]) -> list[str]:
-        pairs = zip(names, self._vocabularies, strict=True)
+        pairs = zip(names, self.state_.vocabularies, strict=True)
         return [f"{name}_{term}" for name, vocabulary in pairs for term in vocabulary]
 
 
-class BagOfWords(_Counting):
+@fitted_state
+class BagOfWordsState(VocabularyState):
+    """The vocabularies, and the inverse document frequency of all their terms in turn."""
+
+    idf: np.ndarray | Tensor
+
+
+class BagOfWords(_TermCounter):
     """Gives each word, or run of words or characters, a column.
 
     Letter case is ignored. A word has two letters or more; in scripts without spaces, such as
@@ -97,15 +76,35 @@ class BagOfWords(_Counting):
 
     Parameters
     ----------
-    weighting : "tfidf", "count" or "binary"
+    weighting : {"tfidf", "count", "binary"}, default="tfidf"
         "tfidf" multiplies counts by ``idf_`` and gives each text a length of 1.
-    ngram_range : (int, int)
-    analyzer : "word", "char" or "char_wb"
-        "char_wb" takes characters within words only.
-    min_df, max_df : int or float
-        The fewest and most rows, or share of them, that a term may be in.
-    max_features : int, optional
+    ngram_range : tuple of (int, int), default=(1, 1)
+        The fewest and the most words or characters in a term.
+    analyzer : {"word", "char", "char_wb"}, default="word"
+        What terms are made of. "char_wb" takes characters within words only.
+    min_df : int or float, default=1
+        The fewest rows, or the least share of them, that a term may be in.
+    max_df : int or float, default=1.0
+        The most rows, or the greatest share of them, that a term may be in.
+    max_features : int, default=None
         Keep so many terms of each column, of those in the most rows.
+    sublinear_tf : bool, default=False
+        Whether a count becomes ``1 + log(count)``.
+    sparse_output : "auto" or bool, default=True
+        Whether to return a sparse matrix. "auto" does past 256 columns.
+    device : str or torch.device, default="auto"
+        Where to compute. "auto" is a GPU if there is one, and else the CPU.
+
+    Attributes
+    ----------
+    vocabulary_ : dict
+        The output column of each term.
+    idf_ : array of shape (n_outputs,)
+        The inverse document frequency of each term: ``1 + log((1 + rows) / (1 + its rows))``.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of str
+        The names of those columns, if all were text.
 
     Examples
     --------
@@ -115,6 +114,9 @@ class BagOfWords(_Counting):
     >>> bag.transform(["BE, be quick"]).toarray()
     array([[2., 0., 0., 0., 0., 0.]])
     """
+
+    state_: BagOfWordsState
+    idf_ = Learned[Any]()
 
     def __init__(
         self,
@@ -142,12 +144,18 @@ class BagOfWords(_Counting):
     @property
     def vocabulary_(self) -> dict[str, int]:
         """The output column of each term."""
-        return {name: place for place, name in enumerate(self.get_feature_names_out())}
+        return {name: index for index, name in enumerate(self.get_feature_names_out())}
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The terms; of several columns, each after its column's name."""
+        """Return the term of each output column; of several inputs, each after its input's name.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Names for the input columns, in place of those that they had at fit.
+        """
         names = super().get_feature_names_out(input_features)
-        return np.array(self._vocabularies[0], object) if self.n_features_in_ == 1 else names
+        return np.array(self.state_.vocabularies[0], object) if self.n_features_in_ == 1 else names
 
     def _check_options(self) -> None:
         check_choice("weighting", self.weighting, ("tfidf", "count", "binary"))
@@ -164,42 +172,67 @@ class BagOfWords(_Counting):
             check_integer("max_features", self.max_features, 1)
         check_sparse_output(self.sparse_output)
 
-    def _terms(self, cells: DeviceTable, place: int) -> Terms:
+    def _terms(self, cells: DeviceTable, index: int) -> Terms:
         sizes = range(self.ngram_range[0], self.ngram_range[1] + 1)
-        cut = partial(ngrams, analyzer=self.analyzer, sizes=sizes)
-        return terms_of(cells.columns[place], (self.analyzer, sizes), cut, cells.values.device)
+        split = partial(ngrams, analyzer=self.analyzer, sizes=sizes)
+        return terms_of(cells.columns[index], (self.analyzer, sizes), split, cells.values.device)
 
-    def _learn(self, lesson: Lesson) -> None:
-        rows = len(lesson.cells)
+    def _learn(self, data: TrainingData) -> None:
+        rows = len(data.cells)
         least, most = (v * rows if isinstance(v, float) else v for v in (self.min_df, self.max_df))
-        weights = torch.cat(self._learn_terms(lesson, least, most, self.max_features))
-        self.idf_ = like_input(((1 + lesson.weights.sum()) / (1 + weights)).log() + 1, lesson.X)
+        terms = [self._terms(data.cells, index) for index in range(self.n_features_in_)]
+        vocabularies, weights = _vocabularies(data, terms, least, most, self.max_features)
+        idf = ((1 + data.weights.sum()) / (1 + weights)).log() + 1
+        self._store(BagOfWordsState(vocabularies=vocabularies, idf=like_input(idf, data.X)))
 
-    def _weighted(self, counts: Sparse, place: int) -> Sparse:
+    def _weighted(self, counts: Sparse, index: int) -> Sparse:
         values = counts.values.sign() if self.weighting == "binary" else counts.values
         values = values.log() + 1 if self.sublinear_tf else values
         if self.weighting == "tfidf":
-            first = sum(map(len, self._vocabularies[:place]))
+            first = sum(map(len, self.state_.vocabularies[:index]))
             values = values * to_tensor(self.idf_, counts.device)[first + counts.columns]
             values /= counts.row_sums(values.square()).sqrt()[counts.row_of_entries()]
         return counts.with_values(values)
 
 
-class MultiHotEncoder(_Counting):
+@fitted_state
+class MultiHotEncoderState(VocabularyState):
+    """The items of each column, and what stands between them."""
+
+    separators: list[str]  # "" for any of the usual ones
+
+    @property
+    def categories(self) -> list[np.ndarray]:
+        return [np.array(vocabulary, dtype=object) for vocabulary in self.vocabularies]
+
+
+class MultiHotEncoder(_TermCounter):
     """Gives a column to each item of cells that hold several: lists, or text like ``a|b``.
 
     A missing cell has no items, and unseen items are ignored.
 
     Parameters
     ----------
-    separator : str
-        "auto" is the first of ``|``, ``;`` and ``,`` that the column holds at fit, else any.
-    min_frequency : int
+    separator : str, default="auto"
+        What stands between items. "auto" is the first of ``|``, ``;`` and ``,`` that the column
+        holds at fit, else any of them.
+    min_frequency : int, default=1
         Items in fewer rows are ignored.
-    max_categories : int, optional
+    max_categories : int, default=None
         Keep so many of each column's items, the commonest.
-    sparse_output : "auto" or bool
-        "auto" is sparse past 256 columns.
+    sparse_output : "auto" or bool, default="auto"
+        Whether to return a sparse matrix. "auto" does past 256 columns.
+    device : str or torch.device, default="auto"
+        Where to compute. "auto" is a GPU if there is one, and else the CPU.
+
+    Attributes
+    ----------
+    categories_ : list of ndarray
+        The items of each column that have an output.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of str
+        The names of those columns, if all were text.
 
     Examples
     --------
@@ -210,6 +243,9 @@ class MultiHotEncoder(_Counting):
     array([[0., 1.],
            [0., 0.]])
     """
+
+    state_: MultiHotEncoderState
+    categories_ = Learned[list[np.ndarray]]()
 
     def __init__(
         self,
@@ -237,16 +273,42 @@ class MultiHotEncoder(_Counting):
             check_integer("max_categories", self.max_categories, 1)
         check_sparse_output(self.sparse_output)
 
-    def _terms(self, cells: DeviceTable, place: int) -> Terms:
-        separator = self._separators[place]
-        cut = partial(items, separator=separator)
-        return terms_of(cells.columns[place], separator, cut, cells.values.device)
+    def _terms(self, cells: DeviceTable, index: int) -> Terms:
+        return _items_of(cells, index, self.state_.separators[index])
 
-    def _learn(self, lesson: Lesson) -> None:
-        self._separators = [self.separator] * self.n_features_in_
-        for place, column in enumerate(lesson.cells.columns if self.separator == "auto" else ()):
-            held = np.flatnonzero(to_numpy(lesson.slot_weights(place))[FIRST_LEVEL:])
-            text = "".join(column.levels[level] for level in held)
-            self._separators[place] = separator_in(text)
-        self._learn_terms(lesson, self.min_frequency, np.inf, self.max_categories)
-        self.categories_ = [np.array(own, dtype=object) for own in self._vocabularies]
+    def _learn(self, data: TrainingData) -> None:
+        separators = [self._separator(data, index) for index in range(self.n_features_in_)]
+        terms = [_items_of(data.cells, index, own) for index, own in enumerate(separators)]
+        vocabularies, _ = _vocabularies(
+            data, terms, self.min_frequency, np.inf, self.max_categories
+        )
+        self._store(MultiHotEncoderState(vocabularies=vocabularies, separators=separators))
+
+    def _separator(self, data: TrainingData, index: int) -> str:
+        if self.separator != "auto":
+            return self.separator
+        levels = data.cells.columns[index].levels
+        present = np.flatnonzero(to_numpy(data.slot_weights(index))[FIRST_LEVEL:])
+        return separator_in("".join(levels[level] for level in present))
+
+
+def _items_of(cells: DeviceTable, index: int, separator: str) -> Terms:
+    split = partial(items, separator=separator)
+    return terms_of(cells.columns[index], separator, split, cells.values.device)
+
+
+def _vocabularies(
+    data: TrainingData, by_column: list[Terms], min_rows: float, max_rows: float, limit: int | None
+) -> tuple[list[list[str]], Tensor]:
+    """Each column's ``limit`` commonest terms within the bounds, and the weight of each's rows."""
+    vocabularies, found = [], []
+    for index, terms in enumerate(by_column):
+        counts, slot = terms.counts, terms.counts.row_of_entries()
+        slot_rows = data.cells.slots(index)[0].bincount(minlength=len(counts))
+        rows = to_numpy(counts.column_sums(slot_rows[slot]))
+        kept = np.flatnonzero((rows >= max(1, min_rows)) & (rows <= max_rows))
+        kept = np.sort(kept[np.argsort(-rows[kept], kind="stable")[:limit]])
+        vocabularies.append([terms.names[term] for term in kept])
+        weights = counts.column_sums(data.slot_weights(index)[slot])
+        found.append(weights[to_tensor(kept, weights.device)])
+    return vocabularies, torch.cat(found)

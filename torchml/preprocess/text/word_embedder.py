@@ -14,32 +14,64 @@ from torch import Tensor
 
 from torchml import ops
 from torchml.base.data.device_table import DeviceTable
+from torchml.base.estimators.state import State, fitted_state, state_of
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_integer
 from torchml.core.random import RandomState, resolve_seed
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.neural.skipgram import train_vectors
-from torchml.preprocess.encoders.base import Lesson
-from torchml.preprocess.encoders.embedder import most_alike, plot_vectors
+from torchml.preprocess.encoders.base import TrainingData
+from torchml.preprocess.encoders.embedder import nearest_vectors, plot_vectors
+from torchml.preprocess.text.base import TextEncoder
 from torchml.preprocess.text.modules import WordVectors
 from torchml.preprocess.text.tokenization import Terms, folded, renumbered, terms_of, words
-from torchml.preprocess.text.vectorizers import TextEncoder
+
+
+@fitted_state
+class WordEmbedderState(State):
+    """The known words, commonest first, and their vectors."""
+
+    words: list[str]
+    table: Tensor  # (words, width)
+
+    def is_sound(self) -> bool:
+        return len(self.words) == len(self.table)
 
 
 class WordEmbedder(TextEncoder):
     """Gives each text the mean vector of its words, and zeros if it has no known word.
 
     The vectors are trained by word2vec on the distinct texts of all columns, or read from a file.
-    Words are cut as by ``BagOfWords``.
+    Words are split as by ``BagOfWords``.
 
     Parameters
     ----------
-    vectors : path, optional
-        GloVe, fastText or word2vec vectors as text, plain or ``.gz``. A saved model holds them.
-    max_words : int, optional
-        Keep the commonest words, or read the first of a file.
-    n_components, window, negative, min_count, epochs
-        The settings of word2vec. ``window`` is at most 16.
+    n_components : int, default=64
+        The numbers in a trained vector.
+    vectors : str or path, default=None
+        GloVe, fastText or word2vec vectors as text, plain or ``.gz``, to use in place of
+        training. A saved model holds them.
+    max_words : int, default=None
+        Keep so many words: the commonest, or the first of a file.
+    window : int, default=5
+        How far apart two words may be to count as each other's context, at most 16.
+    negative : int, default=5
+        The weight of the random words that each true pair is told from, in words.
+    min_count : int, default=2
+        A word that occurs fewer times gets no vector.
+    epochs : int, default=10
+        The passes over the texts.
+    random_state : int, RandomState or None, default=0
+        The seed of the first vectors and of all sampling. None gives another result at each fit.
+    device : str or torch.device, default="auto"
+        Where to compute. "auto" is a GPU if there is one, and else the CPU.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of str
+        The names of those columns, if all were text.
 
     Examples
     --------
@@ -47,6 +79,8 @@ class WordEmbedder(TextEncoder):
     >>> WordEmbedder(8).fit(texts).transform(["Dogs nap", "Zebras"]).any(axis=1)
     array([ True, False])
     """
+
+    state_: WordEmbedderState
 
     def __init__(
         self,
@@ -73,24 +107,40 @@ class WordEmbedder(TextEncoder):
     random_state: RandomState
 
     def embedding(self) -> pd.DataFrame:
-        """The vector of each word, commonest first."""
-        self._check_fitted()
-        index = pd.Index(self._words, object, name="word")
-        return pd.DataFrame(to_numpy(self._table_of_words.double()), index)
+        """Return the vector of each word, commonest first."""
+        state = state_of(self)
+        index = pd.Index(state.words, object, name="word")
+        return pd.DataFrame(to_numpy(state.table.double()), index)
 
     def nearest(self, word: str, n: int = 10) -> pd.Series:
-        """The ``n`` other words most like ``word``, with the cosine between their vectors."""
+        """Return the other words most like ``word``, with the cosine between their vectors.
+
+        Parameters
+        ----------
+        word : str
+            A known word, in any letter case.
+        n : int, default=10
+            How many words to return.
+        """
         vectors = self.embedding()
         if folded(word) not in vectors.index:
             raise InputError(f"The word {word!r} has no vector.")
-        return most_alike(vectors, vectors.index.get_loc(folded(word)), n)
+        return nearest_vectors(vectors, vectors.index.get_loc(folded(word)), n)
 
     def plot(self, n: int = 50, ax: Any = None) -> Any:
-        """Draw the ``n`` commonest words on their two main axes, and return Matplotlib's axes."""
+        """Draw the commonest words on their two main axes, and return Matplotlib's axes.
+
+        Parameters
+        ----------
+        n : int, default=50
+            How many words to draw.
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. By default a new figure.
+        """
         return plot_vectors(self.embedding(), n, None, ax)
 
     def to_module(self) -> torch.nn.Module:
-        """A trainable copy of the vectors, which takes what its ``indices(X)`` gives."""
+        """Return a trainable copy of the vectors, which takes what its ``indices(X)`` gives."""
         self._check_fitted()
         return WordVectors(self)
 
@@ -101,53 +151,61 @@ class WordEmbedder(TextEncoder):
         if self.max_words is not None:
             check_integer("max_words", self.max_words, 1)
 
-    def _terms(self, cells: DeviceTable, place: int) -> Terms:
-        return terms_of(cells.columns[place], ("word", range(1, 2)), words, cells.values.device)
+    def _terms(self, cells: DeviceTable, index: int) -> Terms:
+        return terms_of(cells.columns[index], ("word", range(1, 2)), words, cells.values.device)
 
-    def _learn(self, lesson: Lesson) -> None:
-        device = lesson.weights.device
-        if self.vectors is not None:
-            self._words, table = _read_vectors(Path(self.vectors), self.max_words)
-            self._table_of_words = to_tensor(table, device)
-            return
-        each = [self._terms(lesson.cells, place) for place in range(self.n_features_in_)]
-        names = pd.Index(sorted(set(chain.from_iterable(terms.names for terms in each))), object)
-        streams, totals = [], lesson.weights.new_zeros(len(names))
-        for place, terms in enumerate(each):
+    def _learn(self, data: TrainingData) -> None:
+        if self.vectors is None:
+            known, table = self._train(data)
+        else:
+            known, vectors = _read_vectors(Path(self.vectors), self.max_words)
+            table = to_tensor(vectors, data.weights.device)
+        self._store(WordEmbedderState(words=known, table=table))
+
+    def _train(self, data: TrainingData) -> tuple[list[str], Tensor]:
+        """The commonest words of all columns, and the vectors that word2vec gives them."""
+        device = data.weights.device
+        by_column = [self._terms(data.cells, index) for index in range(self.n_features_in_)]
+        names = pd.Index(
+            sorted(set(chain.from_iterable(terms.names for terms in by_column))), object
+        )
+        streams, totals = [], data.weights.new_zeros(len(names))
+        for index, terms in enumerate(by_column):
             word = to_tensor(names.get_indexer(terms.names), device)[terms.term]
-            held = lesson.cells.slots(place)[0].bincount(minlength=len(terms.counts))
-            rows = lesson.slot_weights(place).maximum(held)[terms.slot]  # a light row still counts
+            slot_rows = data.cells.slots(index)[0].bincount(minlength=len(terms.counts))
+            rows = data.slot_weights(index).maximum(slot_rows)[
+                terms.slot
+            ]  # a light row still counts
             totals.index_add_(0, word, rows)
-            streams.append(torch.stack([word, terms.slot * len(each) + place])[:, rows > 0])
+            streams.append(torch.stack([word, terms.slot * len(by_column) + index])[:, rows > 0])
         word, text = torch.cat(streams, dim=1)
         counts = to_numpy(totals)
         order = np.argsort(-counts, kind="stable")[: (counts >= self.min_count).sum()]
-        self._words = names[order[: self.max_words]].tolist()
-        self._table_of_words = torch.zeros(0, self.n_components, device=device)
-        if self._words:
-            word = to_tensor(pd.Index(self._words, object).get_indexer(names), device)[word]
-            settings = self.n_components, self.window, self.negative, self.epochs
-            self._table_of_words = train_vectors(
-                word[word >= 0], text[word >= 0], *settings, resolve_seed(self.random_state)
-            )
+        known = names[order[: self.max_words]].tolist()
+        if not known:
+            return [], torch.zeros(0, self.n_components, device=device)
+        word = to_tensor(pd.Index(known, object).get_indexer(names), device)[word]
+        settings = self.n_components, self.window, self.negative, self.epochs
+        key = resolve_seed(self.random_state)
+        return known, train_vectors(word[word >= 0], text[word >= 0], *settings, key)
 
     def _encode(self, cells: DeviceTable) -> Tensor:
-        table, blocks = self._table_of_words.to(cells.values.device), []
-        known = pd.Index(self._words, object)
-        for place in range(self.n_features_in_):
-            terms = self._terms(cells, place)
+        table, blocks = self.state_.table.to(cells.values.device), []
+        known = pd.Index(self.state_.words, object)
+        for index in range(self.n_features_in_):
+            terms = self._terms(cells, index)
             counts = renumbered(terms.counts, known.get_indexer(terms.names), len(table))
             sums = ops.multiply(counts.with_values(counts.values.float()), table)
             means = sums / counts.row_sums(counts.values).clamp(min=1)[:, None]
-            blocks.append(means[cells.slots(place)[0]])
+            blocks.append(means[cells.slots(index)[0]])
         return torch.cat(blocks, dim=1)
 
     def _output_names(self, names: list[str]) -> list[str]:
-        return [f"{name}_{k}" for name in names for k in range(self._table_of_words.shape[1])]
+        return [f"{name}_{k}" for name in names for k in range(self.state_.table.shape[1])]
 
 
-def _read_vectors(path: Path, most: int | None) -> tuple[list[str], np.ndarray]:
-    """Words that differ only in case get the vector of the first."""
+def _read_vectors(path: Path, limit: int | None) -> tuple[list[str], np.ndarray]:
+    """The first ``limit`` words of a file, and their vectors. A word's first case wins."""
     found: dict[str, np.ndarray] = {}
     width = 0
     try:
@@ -164,7 +222,7 @@ def _read_vectors(path: Path, most: int | None) -> tuple[list[str], np.ndarray]:
                 word, *cells = line.rsplit(" ", width)
                 vector = _vector(cells, width, f"Line {number} of {path}")
                 found.setdefault(folded(word), vector)
-                if len(found) == most:
+                if len(found) == limit:
                     break
     except (OSError, EOFError, UnicodeDecodeError) as error:
         raise InputError(f"Cannot read {path} as word vectors in UTF-8 text: {error}.") from error
