@@ -41,7 +41,7 @@ def tables() -> Iterator[tuple[str, pd.DataFrame, np.ndarray]]:
             if frame[column].dtype.kind not in "if" or column in ("userId", "movieId"):
                 codes = pd.factorize(frame[column], use_na_sentinel=False)[0]
                 frame[column] = pd.Categorical(codes)
-        X = frame.set_axis([f"x{place}" for place in range(frame.shape[1])], axis=1)
+        X = frame.set_axis([f"x{index}" for index in range(frame.shape[1])], axis=1)
         yield (
             name.split(".")[0],
             X,

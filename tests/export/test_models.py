@@ -118,7 +118,7 @@ def test_a_matrix_has_numbered_inputs(model, random):
 def test_trees_take_infinity_and_values_an_ulp_from_a_threshold(random):
     rows = random.choice([-np.inf, -1, 0, 0.1, 1e300, np.inf, np.nan], (200, 2))
     model = tm.DecisionTreeRegressor().fit(rows, random.normal(size=200))
-    cuts = np.resize(model._forest.threshold.numpy(), (200, 2))
+    cuts = np.resize(model.state_.forest.threshold.numpy(), (200, 2))
     assert_served_alike(model, np.r_[rows, cuts, np.nextafter(cuts, np.inf), -rows])
 
 
@@ -127,7 +127,7 @@ def test_splits_on_sets_of_many_levels(levels, random):
     frame = pd.DataFrame({"code": random.integers(0, levels, 200 * levels).astype(str)})
     frame.loc[::50, "code"] = None
     model = tm.RandomForestRegressor(2, max_depth=5).fit(frame, random.normal(size=len(frame)))
-    assert len(model._forest.sets)
+    assert len(model.state_.forest.sets)
     assert_served_alike(model, pd.DataFrame({"code": [*map(str, range(levels + 1)), None]}))
 
 

@@ -5,6 +5,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import neighbors
 
+from tests.trees.runs import jobs_of, spare_bytes, start
 from torchml import KNeighborsClassifier, KNeighborsRegressor
 from torchml.core.errors import InputError
 from torchml.core.sparse import Sparse
@@ -31,7 +32,7 @@ def test_equal_to_scikit_learn(random, form, metric, weights):
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_the_kernel_and_its_twin_both_give_ties_to_the_earlier_row(seed, monkeypatch):
+def test_the_kernel_and_its_reference_both_give_ties_to_the_earlier_row(seed, monkeypatch):
     monkeypatch.setattr("torchml.ops.plain.neighbors._MOST_POINTS", 150)
     random, power = np.random.default_rng(seed), 1 + seed % 2
     rows, width = random.integers(1, 700), random.integers(1, 20)
@@ -58,3 +59,14 @@ def test_exact_matches_take_the_whole_vote_and_weights_multiply_it():
     assert model.predict([[0]]) == pytest.approx(2)
     with pytest.raises(InputError, match="n_neighbors is 4, but there are only 3 training rows"):
         model.set_params(n_neighbors=4).predict([[0]])
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_model_from_a_batch_keeps_its_own_rows_alone(random, form):
+    X, y = form(random.normal(size=(100, 3))), random.normal(size=100)
+    jobs = jobs_of(KNeighborsRegressor(), [{"n_neighbors": 2}, {"weights": "distance"}], 100)
+    for job, result in start(jobs, X, y).finish().items():
+        rows = job.split.train
+        expected = job.candidate.build().fit(X[rows], y[rows]).predict(X)
+        assert_array_equal(result.estimator.predict(X), expected)
+        assert (result.estimator.n_samples_fit_, spare_bytes(result.estimator)) == (len(rows), 0)

@@ -4,12 +4,15 @@ import scipy.sparse
 import torch
 from numpy.testing import assert_allclose
 from sklearn import datasets, linear_model, metrics, neural_network
+from sklearn.base import clone
 
 from torchml.base.data.rows import Rows
+from torchml.base.estimators.batch import Batch
+from torchml.base.estimators.model import start_batch
 from torchml.core.errors import InputError
-from torchml.core.progress import silent
+from torchml.core.progress import finish
 from torchml.neural.mlp import MLPClassifier, MLPRegressor
-from torchml.neural.training_data import Feed
+from torchml.neural.training_data import TrainingData
 
 
 @pytest.fixture
@@ -61,12 +64,12 @@ def test_without_hidden_layers_it_is_weighted_ridge_regression(random):
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
 def test_early_stopping_keeps_the_pass_that_it_reports(random, classes, monkeypatch):
-    feeds, make = [], Feed.of
-    monkeypatch.setattr(Feed, "of", lambda *given: feeds.append(make(*given)) or feeds[0])
+    made, make = [], TrainingData.of
+    monkeypatch.setattr(TrainingData, "of", lambda *given: made.append(make(*given)) or made[0])
     X, y = random.normal(size=(150, 20)), random.integers(classes or 99, size=150)
     model = (MLPClassifier if classes else MLPRegressor)(early_stopping=True, n_iter_no_change=4)
     model.set_params(validation_fraction=0.2).fit(X, y)
-    held = feeds[0].checking.numpy()
+    held = made[0].validation.numpy()
     assert 28 <= len(held) <= 30
     assert model.n_iter_ == len(model.loss_curve_) == len(model.validation_scores_) < 12
     assert model.best_validation_score_ == pytest.approx(model.score(X[held], y[held]))
@@ -88,15 +91,15 @@ def test_folds_of_any_size_and_width_come_out_as_they_would_alone(curved):
     folds = [Rows(X[:n, :d], None, y[:n], 1 + X[:n, 0]) for n, d in shapes]
     base = MLPRegressor((6, 5), max_iter=12, n_iter_no_change=1, tol=0.01)
     models = [
-        base._variant({"alpha": a, "learning_rate_init": r}) for a, r in [(0, 0.1), (2, 0.01)]
+        clone(base).set_params(alpha=a, learning_rate_init=r) for a, r in [(0, 0.1), (2, 0.01)]
     ]
-    fits, lengths = base._fit_batch(folds, models, 0, silent), set()
+    fits, lengths = finish(start_batch(Batch(folds, models))), set()
     for fold, rows in enumerate(folds):
-        for place, model in enumerate(models):
-            found = fits.attributes(fold, place)
+        for index, model in enumerate(models):
+            found = fits.state(fold, index)
             model.fit(rows.source, rows.target, rows.weights)
-            torch.testing.assert_close(found["coefs_"], model.coefs_, rtol=1e-9, atol=1e-9)
-            assert_allclose(found["loss_curve_"], model.loss_curve_)
+            torch.testing.assert_close(found.coefs, model.coefs_, rtol=1e-9, atol=1e-9)
+            assert_allclose(found.loss_curve, model.loss_curve_)
             lengths.add(model.n_iter_)
     assert len(lengths) > 2
 
@@ -119,10 +122,9 @@ def test_what_was_constant_in_training_has_no_say(curved):
 
 
 def test_a_class_of_one_row_is_never_held_out():
-    rows = Rows(
-        torch.eye(40), None, torch.arange(40.0).clamp(max=30).double(), torch.ones(40).double()
-    )
-    assert set(rows.target[Feed.of(rows, 31, 0.5, 0).checking].tolist()) == {30}
+    target = torch.arange(40.0).clamp(max=30).double()
+    rows = Rows(torch.eye(40), None, target, torch.ones_like(target), classes=np.arange(31))
+    assert set(rows.target[TrainingData.of(rows, 0.5, 0).validation].tolist()) == {30}
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Every fused kernel gives exactly what its plain torch twin gives."""
+"""Every fused kernel gives exactly what its reference implementation gives."""
 
 import numpy as np
 import pytest
@@ -12,11 +12,11 @@ pytestmark = pytest.mark.usefixtures("threads")
 
 
 def assert_same_trees(bins, jobs):
-    fused, twin = cpu.grow_trees(bins, jobs), plain.grow_trees(bins, jobs)
-    assert torch.equal(fused.sizes, twin.sizes)
-    assert torch.equal(fused.nodes, twin.nodes)
-    assert torch.equal(fused.sets, twin.sets)
-    assert torch.equal(fused.leaves, twin.leaves)
+    fused, reference = cpu.grow_trees(bins, jobs), plain.grow_trees(bins, jobs)
+    assert torch.equal(fused.sizes, reference.sizes)
+    assert torch.equal(fused.nodes, reference.nodes)
+    assert torch.equal(fused.sets, reference.sets)
+    assert torch.equal(fused.leaves, reference.leaves)
     return fused
 
 

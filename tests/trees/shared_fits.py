@@ -20,10 +20,13 @@ from torchml import GradientBoostingRegressor as Regressor
 from torchml import RandomForestRegressor, ops
 from torchml.base.data.chunked import Chunked
 from torchml.base.data.rows import Rows
+from torchml.base.estimators.batch import Batch
+from torchml.base.estimators.model import start_batch
 from torchml.core import processes
 from torchml.core.errors import InputError
-from torchml.core.progress import silent
+from torchml.core.progress import finish
 from torchml.core.sparse import Sparse
+from torchml.losses import TweedieLoss
 from torchml.ops.cuda.self_check import fault
 from torchml.ops.layout import on_device
 
@@ -55,7 +58,7 @@ def in_chunks(features):
     return Chunked(chunks.__getitem__, list(map(len, chunks)), features.shape[1], features.device)
 
 
-def fitted(
+def states(
     kind=Regressor, classes=0, *, device, weighted=False, folds=(slice(None),), grid=({},),
     form=None, sparse=False, limits=None, width=None, **options,
 ):  # fmt: skip
@@ -77,13 +80,26 @@ def fitted(
     usual = {"n_estimators": 3, "max_depth": 4, "categorical_features": [4, 5]}
     models = [kind(**usual | options | params) for params in grid]
     with patch.dict(vars(sys.modules[limits[0]]), limits[1]) if limits else patch.dict({}):
-        fits = models[0]._fit_batch(parts, models, classes, silent)
+        batch = finish(start_batch(Batch(parts, models)))
+    return [batch.state(*job) for job in product(range(len(folds)), range(len(grid)))]
+
+
+def fitted(*arguments, **options):
     results = []
-    for fold, candidate in product(range(len(folds)), range(len(grid))):
-        found = fits.attributes(fold, candidate)
-        results += [*vars(found["_forest"]).values(), torch.tensor(found["_baseline"], dtype=float)]
-        results += [part for level in found["_levels"] for part in (level.values, level.numbers)]
+    for state in states(*arguments, **options):
+        results += [*vars(state.forest).values(), torch.tensor(state.baseline, dtype=float)]
+        results += [part for level in state.levels for part in (level.values, level.numbers)]
     return [result.cpu() for result in results]
+
+
+def own_and_learned(device):
+    """The classes and the levels of a column that this share holds, and those that it learns."""
+    X, targets, _ = table()
+    own = [
+        np.unique(v[~np.isnan(v)]).tolist() for v in (targets[4][share(ROWS)], X[share(ROWS), 4])
+    ]
+    (state,) = states(Classifier, 4, device=device, n_estimators=1)
+    return own, (int(np.isfinite(state.baseline).sum()), state.levels[0].values.tolist())
 
 
 def grown(seed, rows, device, kept_bytes=2**28):
@@ -120,7 +136,7 @@ def refusal(**options):
 def negative_count(device):
     target = torch.ones(10, dtype=torch.float64).index_fill_(0, torch.tensor(7), -2)[share(10)]
     try:
-        Regressor("poisson")._loss(0).check_target(target)
+        TweedieLoss(1).check_target(target)
     except InputError as error:
         return str(error)
 
@@ -156,13 +172,16 @@ FUSED_ONLY = {
     ),
     "edges from a sample of chunks": partial(
         fitted, weighted=True, form=in_chunks,
-        limits=("torchml.trees.binning.bins", {"_MOST_SORTED_ROWS": 300, "tile_bytes": lambda _: 5000}),
+        limits=(
+            "torchml.trees.binning.bins", {"_MOST_SORTED_ROWS": 300, "tile_bytes": lambda _: 5000}
+        ),
     ),
     **{f"random batch {seed}": partial(grown, seed, 900) for seed in range(16, 40, 2)},
     **{f"two slots {seed}": partial(grown, seed, 300, kept_bytes=0) for seed in range(0, 8, 2)},
     "threads share the trees": partial(threaded, 4, 900),
     "threads share a node": partial(threaded, 6, 60_000),
 }  # fmt: skip
+OWN_SHARE = {"own and learned": own_and_learned}
 REFUSALS = {
     "The loss 'huber' needs all rows": partial(refusal, loss="huber"),
     "The loss 'absolute_error' needs all rows": partial(refusal, loss="absolute_error"),
@@ -200,7 +219,7 @@ def run_share(rank, count, folder):
 def cases(version):
     if version == "mixed":
         return {"regression": fitted}
-    return EVERY_VERSION | (FUSED_ONLY | REFUSALS if version == "fused" else {})
+    return EVERY_VERSION | (FUSED_ONLY | OWN_SHARE | REFUSALS if version == "fused" else {})
 
 
 if __name__ == "__main__":

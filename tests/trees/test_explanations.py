@@ -87,8 +87,7 @@ def test_partial_dependence_matches_scikit_learn(houses):
         assert_allclose(ours["prediction"], theirs["average"][0])
 
 
-def test_a_tree_is_printed_with_names_gaps_and_counts():
-
+def test_a_tree_is_printed_with_names_missing_values_and_counts():
     X = pd.DataFrame({"area": [1, 1, 1, 3, 3], "plot": [5, 5, None, 5, 5]})
     model = DecisionTreeRegressor().fit(X, [1, 1, 2, 9, 9])
     assert model.export_text().splitlines() == [

@@ -6,6 +6,7 @@ from sklearn.datasets import make_friedman1
 
 import torchml
 from torchml import QuantileForestRegressor, RandomForestRegressor
+from torchml.core.warnings import ScoreWarning
 
 LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
 
@@ -31,7 +32,7 @@ def test_out_of_bag_rows_learn_nothing_from_their_own_id(random):
 
 
 def test_rows_in_every_sample_get_nan_and_a_warning(random):
-    with pytest.warns(UserWarning, match="Use more trees"):
+    with pytest.warns(ScoreWarning, match="Use more trees"):
         model = RandomForestRegressor(1, oob_score=True).fit(*random.normal(size=(2, 1000, 1)))
     assert np.isnan(model.oob_prediction_).mean() == pytest.approx(1 - 1 / np.e, abs=0.03)
 
@@ -64,7 +65,7 @@ def test_intervals_widen_with_the_noise(random):
     assert_allclose(quantiles, [[-1.4, 1.4], [-4.6, 4.6]], rtol=0.25)
 
 
-def test_out_of_bag_predictions_keep_the_places_of_weightless_rows():
+def test_out_of_bag_predictions_keep_the_positions_of_weightless_rows():
     y, weights = np.arange(300.0), np.arange(300) % 3
     model = RandomForestRegressor(oob_score=True).fit(y[:, None], y, weights)
     assert_allclose(model.oob_prediction_, np.where(weights, y, np.nan), atol=6)

@@ -100,6 +100,22 @@ def test_a_warm_start_equals_one_long_fit(model, houses, random):
         warm.set_params(n_estimators=30).fit(X[5:], y[5:])
 
 
+@pytest.mark.parametrize("kind", [RandomForestRegressor, GradientBoostingRegressor])
+def test_a_warm_start_goes_on_from_a_file(kind, table, tmp_path):
+    short, long = (kind(n_estimators=n, random_state=7, max_features=0.5) for n in (3, 6))
+    torchml.save(short.fit(*table), tmp_path / "model")
+    warm = torchml.load(tmp_path / "model").set_params(warm_start=True, n_estimators=6)
+    if kind is RandomForestRegressor:  # which keeps the seed of its samples
+        warm.set_params(random_state=None)
+    assert_array_equal(warm.fit(*table).predict(table[0]), long.fit(*table).predict(table[0]))
+
+
+def test_a_warm_start_cannot_change_its_link(table):
+    model = GradientBoostingRegressor("gamma", n_estimators=2, warm_start=True).fit(*table)
+    with pytest.raises(InputError, match="between a loss on logarithms and another"):
+        model.set_params(loss="squared_error", n_estimators=3).fit(*table)
+
+
 def test_stages_are_the_shorter_models(table):
     X, y = table[0], np.digitize(table[1], [12, 17])
     model = GradientBoostingClassifier(n_estimators=6, learning_rate=0.2)
@@ -182,7 +198,7 @@ def test_a_wrong_option_is_named(options, message, houses):
 
 
 @pytest.mark.parametrize("option", [1, torch.tensor([1]), torch.tensor([False, True])])
-def test_categorical_features_may_be_one_place_or_a_tensor(option):
+def test_categorical_features_may_be_one_index_or_a_tensor(option):
     X, y = [[0, 1], [0, 2], [0, 3]], [5, 1, 5]
     stump = torchml.DecisionTreeRegressor(max_depth=1, categorical_features=option)
     assert stump.fit(X, y).predict(X).tolist() == y

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.trees.shared_fits import REFUSALS, VERSIONS, cases, table
+from tests.trees.shared_fits import OWN_SHARE, REFUSALS, VERSIONS, cases
 
 pytestmark = pytest.mark.slow
 
@@ -33,7 +33,8 @@ def alone(name):
 
 
 @pytest.mark.parametrize(
-    ("version", "name"), [(v, name) for v in VERSIONS for name in cases(v) if name not in REFUSALS]
+    ("version", "name"),
+    [(v, name) for v in VERSIONS for name in cases(v) if name not in REFUSALS | OWN_SHARE],
 )
 def test_shares_give_the_trees_of_all_rows(found, version, name):
     for results in found:
@@ -45,7 +46,7 @@ def test_every_process_refuses_alike(found, message):
     assert all(message in results["fused", message] for results in found)
 
 
-def test_the_first_share_lacks_a_class_and_a_category():
-    X, targets, _ = table()
-    for values, last in ((targets[4], 3), (X[:, 4], 5)):
-        assert last in values and last not in values[:450]
+def test_a_share_knows_the_class_and_the_category_that_only_the_others_hold(found):
+    (held_classes, held_levels), (classes, levels) = found[0]["fused", "own and learned"]
+    assert held_classes == [0, 1, 2] and classes == 4
+    assert held_levels == [0, 1, 2, 3, 4] and levels == [0, 1, 2, 3, 4, 5]

@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits, make_friedman1
 import torchml
 from tests.oracles import needs_scikit_learn
 from torchml import DecisionTreeRegressor, GradientBoostingClassifier, GradientBoostingRegressor
-from torchml.trees.binning.bins import find_edges
+from torchml.trees.binning.edges import find_edges
 
 MODELS = [
     DecisionTreeRegressor(),
@@ -36,8 +36,8 @@ def outputs(model, X):
 
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("name", ["DecisionTreeRegressor", "DecisionTreeClassifier"])
-def test_a_weighted_tree_with_gaps_matches_scikit_learn(name, classes, random):
-    needs_scikit_learn("1.9")  # with gaps, the best split whatever the seed
+def test_a_weighted_tree_with_missing_values_matches_scikit_learn(name, classes, random):
+    needs_scikit_learn("1.9")  # with missing values, the best split whatever the seed
     ours, theirs = (getattr(m, name)(max_depth=3, min_samples_leaf=5) for m in (torchml, tree))
     X, y = make(ours, random, 400, classes)
     X[random.random(X.shape) < 0.1] = np.nan
@@ -116,7 +116,7 @@ def test_int64_timestamps_are_told_apart():
 
 
 @pytest.mark.parametrize("larger", [0, 1])
-def test_a_gap_never_seen_at_fit_goes_to_the_larger_side(larger):
+def test_a_missing_value_never_seen_at_fit_goes_to_the_larger_side(larger):
     y = [0, larger, larger, 1]
     assert DecisionTreeRegressor().fit([[1], [2], [3], [4]], y).predict([[np.nan]]) == [larger]
 

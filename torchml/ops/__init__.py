@@ -1,7 +1,7 @@
 """The hot kernels. This module alone chooses between their versions.
 
-``plain`` defines each op in torch and runs on any device. ``cpu`` and ``cuda`` hold the fused
-versions, which for trees give the same bits. ``TORCHML_KERNELS=torch`` forces the plain ones.
+``plain`` has the reference implementations, in torch, for any device. ``cpu`` and ``cuda`` have the
+fused ones, which for trees give the same bits. ``TORCHML_KERNELS=torch`` forces the plain ones.
 """
 
 import os
@@ -24,6 +24,7 @@ from torchml.ops.plain.centres import Membership
 
 
 def may_fuse() -> bool:
+    """Whether ``TORCHML_KERNELS`` allows the fused kernels."""
     choice = os.environ.get("TORCHML_KERNELS") or "auto"
     check_choice("TORCHML_KERNELS", choice, ("auto", "torch"))
     return choice == "auto"
@@ -88,6 +89,7 @@ def multiply_sparse(matrix: Sparse, factor: Tensor) -> Tensor:
 
 
 def multiply(matrix: Matrix, factor: Tensor) -> Tensor:
+    """The product of a dense or sparse ``matrix`` (N, D) and ``factor`` (D, K)."""
     return multiply_sparse(matrix, factor) if isinstance(matrix, Sparse) else matrix @ factor
 
 
@@ -103,7 +105,7 @@ def follow_paths(
     folds: Sequence[Squares], l1: Tensor, l2: Tensor, paths: Sequence[Sequence[int]],
     positive: bool, tol: float, max_iter: int,
 ) -> Steps[tuple[Tensor, Tensor, Tensor]]:  # fmt: skip
-    """The weights (F, H, D) of least penalised error, the steps taken, and whether gaps closed.
+    """The weights (F, H, D) of least penalised error, the steps taken, and whether each converged.
 
     ``l1``, above zero, and ``l2`` are strengths (F, H) in the input's units. Each of ``paths``
     lists candidates, of which each starts from the one before and takes up to ``max_iter`` steps.

@@ -1,4 +1,4 @@
-"""From values to bins."""
+"""Finding the bin of each value."""
 
 import torch
 from torch import Tensor

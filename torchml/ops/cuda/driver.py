@@ -87,7 +87,7 @@ class Launcher:
 
     def __init__(self, struct: str, device: torch.device, **values: Tensor | int | None) -> None:
         self._struct, self._device, self._fields = struct, device, source().structs[struct]
-        self._places = {name: place for place, name in enumerate(self._fields)}
+        self._indices = {name: index for index, name in enumerate(self._fields)}
         self._words = (c_int64 * len(self._fields))()
         self._pointer = (c_void_p * 1)(ctypes.addressof(self._words))
         self._stream = c_void_p(devices.gpus().current_stream(device).cuda_stream)
@@ -103,7 +103,7 @@ class Launcher:
                     raise KernelError(f"{name} cannot be {value.dtype} on {value.device}")
                 self._held[name] = value.contiguous()
                 value = self._held[name].data_ptr() if value.numel() else 0
-            self._words[self._places[name]] = value or 0
+            self._words[self._indices[name]] = value or 0
 
     def launch(self, name: str, blocks: int | None = None, *, threads: int | None = None) -> None:
         """Queue a kernel that has work for at most so many ``blocks``, or so many ``threads``."""

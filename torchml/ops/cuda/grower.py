@@ -29,11 +29,13 @@ from torchml.ops.layout import (
 STEPS_PER_CHECK = 8
 # Below so many rows, summing a node afresh is quicker than keeping its histogram.
 _LEAST_STORED, _LEAST_STORED_SPARSE = 512, 64
-_UNMADE = torch.iinfo(torch.int64).max  # the place of a node that does not exist
+_UNMADE = torch.iinfo(torch.int64).max  # the position of a node that does not exist
 
 
 @dataclass(frozen=True)
 class _Plan:
+    """How much room and how many steps the trees of a batch can need."""
+
     leaves: int  # the most that any tree can have
     steps: int
     most_drawn: int
@@ -73,7 +75,7 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
 
     table, sizes = empty(trees, capacity, GRADIENT + outputs), empty(trees)
     table[:, 0] = 0
-    places = empty(trees, capacity).fill_(_UNMADE)
+    positions = empty(trees, capacity).fill_(_UNMADE)
     counters, entries = empty(known["COUNTERS"]).zero_(), bins.sparse
     notes, is_shared = empty(trees, capacity, known["NOTES"]), processes.count() > 1
     pool = empty(0 if is_shared else plan.slots, 2 + outputs, bins.cells).zero_()
@@ -90,7 +92,7 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
         offsets=bins.offsets,
         table=table,
         sets=empty(trees, capacity, bins.set_words),
-        places=places,
+        positions=positions,
         notes=notes,
         marks=empty(trees, capacity, known["MARKS"], dtype=torch.float64),
         sizes=sizes,
@@ -122,7 +124,9 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
     growth.launch("open_roots", threads=trees)
     for step in range(1, plan.steps + 1):
         if is_shared:
-            pool = _add_shared_rows(growth, pool, int(counters[known["SLOTS_USED"]]), places, notes)
+            pool = _add_shared_rows(
+                growth, pool, int(counters[known["SLOTS_USED"]]), positions, notes
+            )
         else:
             growth.launch("add_entries" if entries else "add_rows")
         growth.launch("search")
@@ -135,7 +139,7 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
 
     del pool, notes
     growth.set(pool=None, order=None, notes=None, marks=None)
-    ranked, ranking = places.sort(dim=1)
+    ranked, ranking = positions.sort(dim=1)
     ends = sizes.cumsum(0)
     nodes = empty(int(ends[-1]), GRADIENT + outputs)
     sets = empty(len(nodes), bins.set_words).zero_()
@@ -149,7 +153,7 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
 
 
 def _add_shared_rows(
-    growth: Launcher, pool: Tensor, slots: int, places: Tensor, notes: Tensor
+    growth: Launcher, pool: Tensor, slots: int, positions: Tensor, notes: Tensor
 ) -> Tensor:
     """The ``pool`` lengthened to ``slots``, with the new histograms summed across processes."""
     known, before = source(), len(pool)
@@ -158,9 +162,9 @@ def _add_shared_rows(
     pool = torch.nn.functional.pad(pool, (0, 0, 0, 0, 0, slots - before))
     growth.set(pool=pool)
     growth.launch("add_rows")
-    # Slots and nodes are numbered by chance, so their order is that of their trees and places.
-    tree, node = ((places != _UNMADE) & (notes[..., known["SLOT"]] >= before)).nonzero().T
-    order = places[tree, node].argsort(stable=True)
+    # Slots and nodes are numbered by chance, so their order is that of their trees and positions.
+    tree, node = ((positions != _UNMADE) & (notes[..., known["SLOT"]] >= before)).nonzero().T
+    order = positions[tree, node].argsort(stable=True)
     fresh = notes[tree[order], node[order]]
     own, sibling = fresh[:, known["SLOT"]], fresh[:, known["SIBLING_SLOT"]]
     pool[own] = sums = processes.total(pool[own])

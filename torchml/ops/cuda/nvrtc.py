@@ -81,7 +81,7 @@ def architecture(capability: tuple[int, int]) -> str:
 
 
 def compile_file(source: Source, file: str, target: str) -> bytes:
-    """What the driver loads, for an ``architecture``."""
+    """Compile one kernel file into what the driver loads, for an ``architecture``."""
     program, headers = c_void_p(), source.headers
     _call(
         *("nvrtcCreateProgram", byref(program), source.texts[file].encode(), file.encode()),
@@ -120,7 +120,7 @@ def cache_folder() -> Path:
 
 
 def image(source: Source, file: str, capability: tuple[int, int]) -> bytes:
-    """``compile_file``, from the cache if it is there whole. A cache that fails is passed over."""
+    """The compiled file, from the cache if it is there whole. A cache that fails is ignored."""
     target = architecture(capability)
     recipe = repr((source.texts[file], source.headers, _OPTIONS, version())).encode()
     path = cache_folder() / f"{file}-{target}-{hashlib.sha256(recipe).hexdigest()[:24]}"

@@ -25,7 +25,7 @@ class Kernel:
 
 
 class Source:
-    """The text of each file, by name."""
+    """The text of each kernel file, with the constants, kernels and structs that it declares."""
 
     def __init__(self, texts: dict[str, str]) -> None:
         self.texts = texts

@@ -1,4 +1,4 @@
-"""The ops in plain torch: their definition, and the version for any device."""
+"""The reference implementations, in plain torch. They define each op, and run on any device."""
 
 from torchml.ops.plain.binning import bin_values, sort_columns
 from torchml.ops.plain.centres import reassign, squared_distances

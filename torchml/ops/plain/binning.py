@@ -1,4 +1,4 @@
-"""From values to bins."""
+"""Finding the bin of each value."""
 
 import torch
 from torch import Tensor
@@ -30,5 +30,5 @@ def bins_at(bins: Bins, row: Tensor, feature: Tensor) -> Tensor:
     zeros, keys = bins.sparse.zeros[row // rows, feature], bins.sparse.keys
     if not len(keys):
         return zeros
-    place = torch.searchsorted(keys, key).clamp_(max=len(keys) - 1)
-    return bins.sparse.values[place].where(keys[place] == key, zeros)
+    index = torch.searchsorted(keys, key).clamp_(max=len(keys) - 1)
+    return bins.sparse.values[index].where(keys[index] == key, zeros)

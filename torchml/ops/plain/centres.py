@@ -45,9 +45,9 @@ def reassign(
         old = members.labels[:, rows].long()
         run, row = (new != old).nonzero().unbind(1)
         moving, shares = tile[row], weights[rows][row, None]
-        for sign, places in ((1, new + firsts), (-1, (old + firsts).where(old >= 0, len(flat)))):
-            _add_points(sums, places[run, row], moving, sign * shares)
-            add_rows(gains, places[run, row], sign * shares)
+        for sign, indices in ((1, new + firsts), (-1, (old + firsts).where(old >= 0, len(flat)))):
+            _add_points(sums, indices[run, row], moving, sign * shares)
+            add_rows(gains, indices[run, row], sign * shares)
         members.labels[:, rows], members.near[:, rows] = new.int(), least.sqrt()
     members.far.zero_()
     pulls = sums[:-1] - gains[:-1] * (flat - origin)
@@ -79,10 +79,10 @@ def _tiles(
         yield rows, tile, squares.masked_fill_(squares <= apart.mul_(ROUNDING), 0)
 
 
-def _add_points(sums: Tensor, places: Tensor, points: Matrix, shares: Tensor) -> None:
+def _add_points(sums: Tensor, indices: Tensor, points: Matrix, shares: Tensor) -> None:
     if isinstance(points, Sparse):
         rows = points.row_of_entries()
-        cells = places[rows] * points.width + points.columns
+        cells = indices[rows] * points.width + points.columns
         add_rows(sums.view(-1, 1), cells, points.values[:, None] * shares[rows])
     else:
-        add_rows(sums, places, points * shares)
+        add_rows(sums, indices, points * shares)

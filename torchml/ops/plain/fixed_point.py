@@ -1,4 +1,4 @@
-"""From floats to fixed point."""
+"""Rounding weighted floats to fixed point."""
 
 import torch
 from torch import Tensor

@@ -35,12 +35,12 @@ from torchml.ops.layout import (
     in_set,
 )
 from torchml.ops.plain.binning import bins_at
-from torchml.ops.plain.splitting import Front, find_splits, level_sets
+from torchml.ops.plain.splitting import Frontier, find_splits, level_sets
 
 
 @dataclass
 class _Nodes:
-    """The work table: all nodes of all trees, in the order of their making."""
+    """The work table: all nodes of all trees, in the order in which they were made."""
 
     table: Tensor  # (M, 6 + K) as in ``Grown``; LEFT is 0 until a node splits
     sets: Tensor  # (M, 2, 4 or 0) the levels that go left, and all that the node has
@@ -52,10 +52,10 @@ class _Nodes:
     gain: Tensor  # -1 unless it waits to split
 
     @classmethod
-    def made(cls, sums: Tensor, words: int, *notes: Tensor) -> "_Nodes":
+    def create(cls, sums: Tensor, words: int, *columns: Tensor) -> "_Nodes":
         table = torch.nn.functional.pad(sums, (COUNT, 0))
         table[:, FEATURE] = -1
-        tree, depth, start, key, bounds = notes
+        tree, depth, start, key, bounds = columns
         sets, gain = sums.new_zeros(len(sums), 2, words), torch.full_like(bounds[:, 0], -1)
         return cls(table, sets, tree, depth, start, key, bounds, gain)
 
@@ -75,7 +75,7 @@ class _Rows:
     stats: Tensor  # (R, 2 + K): one, Hessian, gradients
 
     def within(self, chosen: Tensor) -> tuple[Tensor, "_Rows"]:
-        """The places of the rows in the ``chosen`` nodes (M,), and those rows."""
+        """The indices of the rows in the ``chosen`` nodes (M,), and those rows."""
         at = chosen[self.node].nonzero()[:, 0]
         return at, _Rows(self.node[at], self.row[at], self.stats[at])
 
@@ -89,11 +89,11 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
     sums = processes.total(stats.new_zeros(trees, stats.shape[1]).index_add_(0, node, stats))
     tree = torch.arange(trees, device=node.device)
     bounds = jobs.penalties.new_tensor([-torch.inf, torch.inf]).repeat(trees, 1)
-    nodes = _Nodes.made(sums, bins.set_words, tree, 0 * tree, 0 * tree, jobs.keys, bounds)
+    nodes = _Nodes.create(sums, bins.set_words, tree, 0 * tree, 0 * tree, jobs.keys, bounds)
     leaves, examined = torch.ones_like(tree), 0
     while True:
         has_room = leaves != jobs.limits[:, MAX_LEAVES]
-        _examine(bins, jobs, nodes, rows, examined, has_room)
+        _find_best_splits(bins, jobs, nodes, rows, examined, has_room)
         waits = (nodes.gain >= 0) & has_room[nodes.tree]
         chosen = _next_to_split(nodes, waits, jobs.limits[:, MAX_LEAVES] > 0)
         parents = chosen.nonzero()[:, 0]
@@ -110,7 +110,7 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
     )
 
 
-def _examine(
+def _find_best_splits(
     bins: Bins, jobs: TreeJobs, nodes: _Nodes, rows: _Rows, first: int, has_room: Tensor
 ) -> None:
     """Note the best split and its gain for the nodes from ``first`` on."""
@@ -125,11 +125,11 @@ def _examine(
         return
     own = rows.within(is_open)[1]
     sums, penalties = nodes.table[at, COUNT:], jobs.penalties[nodes.tree[at]]
-    place = (is_open.cumsum(0) - 1)[own.node]
-    front = Front(
-        sums, limits[at], nodes.key[at], penalties, nodes.bounds[at], place, own.row, own.stats
+    index = (is_open.cumsum(0) - 1)[own.node]
+    frontier = Frontier(
+        sums, limits[at], nodes.key[at], penalties, nodes.bounds[at], index, own.row, own.stats
     )
-    score, feature, cut, missing_left = find_splits(bins, front)
+    score, feature, cut, missing_left = find_splits(bins, frontier)
     l2 = penalties[:, L2]
     surplus = score - _break_even(sums, l2)
     splits = score >= 0 if jobs.targets is not None else surplus > 0
@@ -137,10 +137,11 @@ def _examine(
     nodes.gain[at] = (surplus / (sums[:, 1] + 2 * l2)).where(splits, -1)
     nodes.table[at, :LEFT] = torch.stack([feature, cut, missing_left], dim=1)
     if bins.set_words:
-        nodes.sets[at] = torch.stack(level_sets(bins, front, feature, cut), dim=1)
+        nodes.sets[at] = torch.stack(level_sets(bins, frontier, feature, cut), dim=1)
 
 
 def _is_mixed(targets: Tensor, node: Tensor, nodes: int) -> Tensor:
+    """Whether each node holds rows of more than one target."""
     low, high = (
         targets.new_zeros(nodes).scatter_reduce_(0, node, targets, end, include_self=False)
         for end in ("amin", "amax")
@@ -157,13 +158,14 @@ def _break_even(sums: Tensor, l2: Tensor) -> Tensor:
 
 
 def _next_to_split(nodes: _Nodes, waits: Tensor, is_limited: Tensor) -> Tensor:
+    """All nodes that wait or, in a tree whose leaves are limited, the one that gains most."""
     best = waits
-    for merit in (nodes.gain, -nodes.start.double()):
-        merit = merit.where(best, -torch.inf)
-        most = merit.new_full(is_limited.shape, -torch.inf).scatter_reduce_(
-            0, nodes.tree, merit, "amax"
+    for priority in (nodes.gain, -nodes.start.double()):
+        priority = priority.where(best, -torch.inf)
+        most = priority.new_full(is_limited.shape, -torch.inf).scatter_reduce_(
+            0, nodes.tree, priority, "amax"
         )
-        best = best & (merit == most[nodes.tree])
+        best = best & (priority == most[nodes.tree])
     return best.where(is_limited[nodes.tree], waits)
 
 
@@ -197,7 +199,7 @@ def _split(
     bounds = [middle.where(falling, low), middle.where(rising, high)]
     bounds += [middle.where(rising, low), middle.where(falling, high)]
     start, key = nodes.start[parents], nodes.key[parents]
-    return _Nodes.made(
+    return _Nodes.create(
         sums,
         bins.set_words,
         tree.repeat_interleave(2),
@@ -223,9 +225,9 @@ def _by_tree(nodes: _Nodes, trees: int) -> tuple[Tensor, Tensor, Tensor]:
     order = nodes.start.argsort(stable=True)
     order = order[((nodes.tree << 32) + nodes.depth)[order].argsort(stable=True)]
     sizes = nodes.tree.bincount(minlength=trees)
-    place = order.argsort() - (sizes.cumsum(0) - sizes)[nodes.tree]
+    index = order.argsort() - (sizes.cumsum(0) - sizes)[nodes.tree]
     table, is_leaf = nodes.table, nodes.table[:, LEFT, None] == 0
-    table[:, LEFT] = place[table[:, LEFT]]
+    table[:, LEFT] = index[table[:, LEFT]]
     table[:, :COUNT] = table[:, :COUNT].where(~is_leaf, table.new_tensor([-1, 0, 0, 0]))
     return table[order], nodes.sets[:, 0].masked_fill(is_leaf, 0)[order], sizes
 
@@ -233,6 +235,7 @@ def _by_tree(nodes: _Nodes, trees: int) -> tuple[Tensor, Tensor, Tensor]:
 def _leaves(
     bins: Bins, jobs: TreeJobs, table: Tensor, sets: Tensor, sizes: Tensor, depth: int
 ) -> Tensor:
+    """The node (T, N) that each row ends in."""
     root, fold = (sizes.cumsum(0) - sizes)[:, None], jobs.limits[:, FOLD, None]
     length = bins.by_row.shape[1]
     row = fold * length + torch.arange(length, device=root.device)

@@ -11,23 +11,23 @@ from torchml.ops.plain.products import multiply_sparse
 
 # A difference of sums that is under this share of them is rounding.
 ROUNDING = 1e-14
-_MOST_POINTS = 2**16
+_MOST_POINTS = 2**16  # in a chunk, so that a tile of distances still has many queries
 
 
 def nearest(queries: Matrix, points: Matrix, count: int, power: int) -> tuple[Tensor, Tensor]:
-    runs = slices(len(points), 1, _MOST_POINTS)
-    centre = 0 if isinstance(points, Sparse) else points[runs[0]].double().median(0).values
-    parts = [_doubled(points[run], centre) for run in runs]
+    chunks = slices(len(points), 1, _MOST_POINTS)
+    centre = 0 if isinstance(points, Sparse) else points[chunks[0]].double().median(0).values
+    parts = [_centred(points[chunk], centre) for chunk in chunks]
     widest = max(len(p.values) if isinstance(p, Sparse) and power == 1 else len(p) for p in parts)
     bits, results = max(24, len(points).bit_length()), []
     row_bytes = 8 * max(widest, points.shape[1], len(parts[0]))
     for tile in slices(len(queries), row_bytes, tile_bytes(points.device)):
-        some, keys, sums = dense(_doubled(queries[tile], centre)), [], []
-        for run, part in zip(runs, parts, strict=True):
+        some, keys, sums = dense(_centred(queries[tile], centre)), [], []
+        for chunk, part in zip(chunks, parts, strict=True):
             distances = _distances(some, part, power)
-            # The row takes the place of the last bits, and so settles ties.
+            # The row replaces the last bits, and so settles ties.
             key = (distances.view(torch.int64) + 2 ** (bits - 1)).bitwise_and_(-(2**bits))
-            key += torch.arange(run.start, run.stop, device=key.device)
+            key += torch.arange(chunk.start, chunk.stop, device=key.device)
             least, at = key.topk(min(count, len(part)), largest=False)
             keys.append(least)
             sums.append(distances.gather(1, at))
@@ -37,7 +37,7 @@ def nearest(queries: Matrix, points: Matrix, count: int, power: int) -> tuple[Te
     return distances, rows
 
 
-def _doubled(matrix: Matrix, centre: Any) -> Matrix:
+def _centred(matrix: Matrix, centre: Any) -> Matrix:
     return matrix.double() if isinstance(matrix, Sparse) else matrix.double() - centre
 
 

@@ -27,10 +27,10 @@ INLINE void start_children(const Growth& g, const Node& n, i64 first, i64 kind) 
   const double middle = ((double)on_left[GRADIENT] / ((double)on_left[HESSIAN] + l2) +
                          (double)on_right[GRADIENT] / ((double)on_right[HESSIAN] + l2)) / 2;
   const double low = g.marks[n.number * MARKS + LOW], high = g.marks[n.number * MARKS + HIGH];
-  const i64 place = (n.depth + 1) << 32 | n.start, key = n.notes[KEY];
-  const Node left = start_node(g, first, place, n.first, 0, draw(key, LEFT_KEY),
+  const i64 position = (n.depth + 1) << 32 | n.start, key = n.notes[KEY];
+  const Node left = start_node(g, first, position, n.first, 0, draw(key, LEFT_KEY),
                                kind == FALLING ? middle : low, kind == RISING ? middle : high);
-  const Node right = start_node(g, first + 1, place + left.count, n.first + n.held, 0,
+  const Node right = start_node(g, first + 1, position + left.count, n.first + n.held, 0,
                                 draw(key, RIGHT_KEY), kind == RISING ? middle : low,
                                 kind == FALLING ? middle : high);
   const Node small = left.count < right.count ? left : right;

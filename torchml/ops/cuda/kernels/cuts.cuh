@@ -119,10 +119,10 @@ INLINE int lay_out(const Growth& g, const Node& n, Scratch& s, i64 feature) {
   const int first = threadIdx.x * CELLS_EACH;
   int own = 0;
   for (int bin = first; bin < first + CELLS_EACH; bin++) own += is_occupied(s, bin);
-  int place = sum_before(s, own), cells = 0;
+  int position = sum_before(s, own), cells = 0;
   for (int i = 0; i < WARP; i++) cells += s.parts[i];
   for (int bin = first; bin < first + CELLS_EACH; bin++) {
-    if (is_occupied(s, bin)) s.cells[place++] = bin;
+    if (is_occupied(s, bin)) s.cells[position++] = bin;
   }
   __syncthreads();
   if (g.kinds[n.fold * g.width + feature] == CATEGORICAL) {

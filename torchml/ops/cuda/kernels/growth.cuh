@@ -19,7 +19,7 @@
 constexpr int KEY = 0, SLOT = 1, SIBLING_SLOT = 2, CHOICE = 3, HELD = 4, EDGE = 5, NOTES = 6;
 // Columns of `marks`. GAIN is -1 unless the node waits to split. LOW and HIGH bound its children.
 constexpr int GAIN = 0, LOW = 1, HIGH = 2, MARKS = 3;
-// Places in `counters`.
+// Indices into `counters`.
 constexpr int OPEN = 0, SUMS = 1, CHOSEN = 2, MOVES = 3, SLOTS_USED = 4, COUNTERS = 5;
 // Rows in one task, and features in one histogram task.
 constexpr int SUM_TILE = 8192, MOVE_TILE = 2048, GROUP = 6;
@@ -41,7 +41,7 @@ struct Growth {
   const i64* share;  // (T,) this process's rows in each root; null if it has all the rows
   i64* table;     // (T * capacity, 6 + K) as in Grown
   i64* sets;      // (T * capacity, 4), or null
-  i64* places;    // (T * capacity,) depth << 32 | the rows in the leaves to its left
+  i64* positions;    // (T * capacity,) depth << 32 | the rows in the leaves to its left
   i64* notes;     // (T * capacity, NOTES)
   double* marks;  // (T * capacity, MARKS)
   i64* sizes;     // (T,) nodes so far
@@ -54,7 +54,7 @@ struct Growth {
   i64* moves;      // (node, first row) of tiles to hand to children
   double* scores;  // the best cut in each lane of each open node
   i64* codes;
-  const i64* ranked;  // (T, capacity) each tree's `places`, sorted
+  const i64* ranked;  // (T, capacity) each tree's `positions`, sorted
   const i64* ranking;  // and the nodes that they belong to
   const i64* roots;   // (T,) where each tree starts in the result
   i64* final_table;
@@ -97,8 +97,8 @@ INLINE Node node_at(const Growth& g, i64 number) {
   n.limits = g.limits + n.tree * (MAX_LEAVES + 1);
   n.penalties = g.penalties + n.tree * (LEVEL_COST + 1);
   n.fold = n.limits[FOLD];
-  n.depth = g.places[number] >> 32;
-  n.start = g.places[number] & 0xFFFFFFFF;
+  n.depth = g.positions[number] >> 32;
+  n.start = g.positions[number] & 0xFFFFFFFF;
   n.sums = table_row(g, number);
   n.notes = g.notes + number * NOTES;
   n.count = n.sums[COUNT];
@@ -162,9 +162,9 @@ INLINE i64 take_slot(const Growth& g) {
 }
 
 // Fill in all of a new node but its sums.
-INLINE Node start_node(const Growth& g, i64 number, i64 place, i64 edge, i64 held, i64 key,
+INLINE Node start_node(const Growth& g, i64 number, i64 position, i64 edge, i64 held, i64 key,
                        double low, double high) {
-  g.places[number] = place;
+  g.positions[number] = position;
   g.notes[number * NOTES + EDGE] = edge;
   g.notes[number * NOTES + HELD] = held;
   const Node n = node_at(g, number);

@@ -37,10 +37,10 @@ KERNEL(WIDE_BLOCK) add_rows(const Growth g) {
     }
     __syncthreads();
     FOR_THREADS(cell, features * BINS) {
-      const i64 place = g.offsets[feature + cell / BINS] + cell % BINS;
-      post(g, n, 0, place, counts[cell]);
-      post(g, n, 1, place, value_of(hessians[cell]));
-      post(g, n, 2 + output, place, value_of(gradients[cell]));
+      const i64 position = g.offsets[feature + cell / BINS] + cell % BINS;
+      post(g, n, 0, position, counts[cell]);
+      post(g, n, 1, position, value_of(hessians[cell]));
+      post(g, n, 2 + output, position, value_of(gradients[cell]));
     }
   }
 }
@@ -50,9 +50,9 @@ KERNEL(BLOCK) add_entries(const Growth g) {
   constexpr int parts = SUM_TILE / BLOCK;
   FOR_BLOCKS(task, g.counters[SUMS] * parts) {
     const Node n = node_at(g, g.sums[task / parts * 2]);
-    const i64 place = g.sums[task / parts * 2 + 1] + task % parts * BLOCK + threadIdx.x;
-    if (place >= n.count) continue;
-    const i64 row = n.rows[place], at = n.tree * g.rows + row;
+    const i64 position = g.sums[task / parts * 2 + 1] + task % parts * BLOCK + threadIdx.x;
+    if (position >= n.count) continue;
+    const i64 row = n.rows[position], at = n.tree * g.rows + row;
     const i64* starts = g.entry_starts + n.fold * (g.rows + 1) + row;
     for (i64 entry = starts[0]; entry < starts[1]; entry++) {
       const i64 column = g.entry_columns[entry], first = g.offsets[column];

@@ -9,11 +9,11 @@ INLINE i64 reserve(i64* length, u32 count) {
   __shared__ i64 first;
   if (threadIdx.x == 0) taken = 0;
   __syncthreads();
-  const u32 place = atomicAdd(&taken, count);
+  const u32 position = atomicAdd(&taken, count);
   __syncthreads();
   if (threadIdx.x == 0) first = add_global(length, taken);
   __syncthreads();
-  return first + place;
+  return first + position;
 }
 
 INLINE void add_from_block(i64* sum, i64 value) {
@@ -38,9 +38,9 @@ KERNEL(BLOCK) plant(const Growth g) {
       count += hessians[row] > 0;
       hessian += hessians[row];
     }
-    i64 place = tree * g.rows + reserve(root + COUNT, count);
+    i64 position = tree * g.rows + reserve(root + COUNT, count);
     for (i64 row = first; row < stop; row++) {
-      if (hessians[row] > 0) g.order[place++] = row;
+      if (hessians[row] > 0) g.order[position++] = row;
     }
     add_from_block(root + HESSIAN, hessian);
     for (i64 k = 0; k < g.outputs; k++) {
@@ -80,9 +80,9 @@ KERNEL(BLOCK) move_rows(const Growth g) {
     for (u32 side = 0; side < 2; side++) {
       const i64 count = side ? __popc(rights) : own - __popc(rights);
       const i64 before = reserve(g.notes + (n.sums[LEFT] + side) * NOTES + HELD, count);
-      i64 place = side ? n.held - before - count : before;
+      i64 position = side ? n.held - before - count : before;
       for (int i = 0; i < own; i++) {
-        if ((rights >> i & 1) == side) stretch[place++] = n.rows[first + i];
+        if ((rights >> i & 1) == side) stretch[position++] = n.rows[first + i];
       }
     }
   }

@@ -44,20 +44,20 @@ INLINE i64 leaf_of(const Prediction& p, i64 tree, i64 row) {
 KERNEL(BLOCK) add_leaves(const Prediction p) {
   __shared__ double found[BLOCK];
   const int lanes = p.lanes, lane = threadIdx.x % lanes, per_block = BLOCK / lanes;
-  const i64 size = p.rows * p.outputs, gap = p.outputs / p.leaf_width;
-  const i64 turns = (p.stop_tree - p.first_tree + gap - 1) / gap;
+  const i64 size = p.rows * p.outputs, stride = p.outputs / p.leaf_width;
+  const i64 turns = (p.stop_tree - p.first_tree + stride - 1) / stride;
   FOR_BLOCKS(task, (size + per_block - 1) / per_block) {
-    const i64 place = task * per_block + threadIdx.x / lanes;
-    const i64 row = place % p.rows, output = place / p.rows;
-    const i64 first = p.first_tree + (output + gap - p.first_tree % gap) % gap;
-    const i64 stop = place < size ? p.stop_tree : 0, column = output % p.leaf_width;
-    const bool adds = place < size && lane == 0;
+    const i64 position = task * per_block + threadIdx.x / lanes;
+    const i64 row = position % p.rows, output = position / p.rows;
+    const i64 first = p.first_tree + (output + stride - p.first_tree % stride) % stride;
+    const i64 stop = position < size ? p.stop_tree : 0, column = output % p.leaf_width;
+    const bool adds = position < size && lane == 0;
     double total = adds ? p.totals[row * p.outputs + output] : 0;
     for (i64 turn = 0; turn < turns; turn += lanes) {
-      const i64 tree = first + (turn + lane) * gap;
+      const i64 tree = first + (turn + lane) * stride;
       if (tree < stop) found[threadIdx.x] = p.value[leaf_of(p, tree, row) * p.leaf_width + column];
       if (lanes > 1) __syncthreads();
-      for (int i = 0; adds && i < lanes && tree + i * gap < stop; i++) {
+      for (int i = 0; adds && i < lanes && tree + i * stride < stop; i++) {
         total += found[threadIdx.x + i];
       }
       if (lanes > 1) __syncthreads();

@@ -104,7 +104,7 @@ KERNEL(WARP) pick(const Growth g) {
     if ((g.sizes[tree] + 1) / 2 >= most) continue;
     Cut best = {-1, 0};
     for (i64 i = threadIdx.x; i < g.sizes[tree]; i += WARP) {
-      const i64 start = g.places[root + i] & 0xFFFFFFFF;
+      const i64 start = g.positions[root + i] & 0xFFFFFFFF;
       best = better(best, Cut{g.marks[(root + i) * MARKS + GAIN], start << 32 | i});
     }
     best = best_in_block(s, best);
