@@ -14,10 +14,11 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 import torchml
 from benchmarks.timing import data_folder, print_race, race
-from torchml.auto.search.families import LINEAR, USUAL, plan_searches
-from torchml.auto.search.profile import sketch_of
-from torchml.base.data.inputs import read_target
-from torchml.base.problem import Problem
+from torchml.auto.data.experiment import design_experiment
+from torchml.auto.data.table import labeled_table
+from torchml.auto.options import Options
+from torchml.auto.search.families import read_families
+from torchml.auto.search.planning import plan_searches
 
 
 def ames() -> Path:
@@ -28,28 +29,28 @@ def peer_encoder(one_hot: bool) -> Any:
     """What ``TableEncoder`` does, from scikit-learn's parts."""
     text = compose.make_column_selector(dtype_exclude="number")
     numbers: Any = "passthrough"
-    classes = preprocessing.OrdinalEncoder(
+    categories = preprocessing.OrdinalEncoder(
         handle_unknown="use_encoded_value", unknown_value=np.nan, min_frequency=10
     )
     if one_hot:
         numbers = make_pipeline(
             preprocessing.StandardScaler(), impute.SimpleImputer(add_indicator=True)
         )
-        classes = preprocessing.OneHotEncoder(
+        categories = preprocessing.OneHotEncoder(
             handle_unknown="infrequent_if_exist", min_frequency=10, sparse_output=False
         )
-    return compose.ColumnTransformer([("classes", classes, text)], remainder=numbers)
+    return compose.ColumnTransformer([("categories", categories, text)], remainder=numbers)
 
 
-def peer_model(name: str, ours: Any, grid: list[Any]) -> tuple[Any, list[Any]]:
+def peer_model(ours: Any, grid: list[Any]) -> tuple[Any, list[Any]]:
     """scikit-learn's fastest model of the family with the same settings, and the same grid."""
-    if name in LINEAR:
+    if hasattr(linear_model, type(ours).__name__):
         model = getattr(linear_model, type(ours).__name__)()
         return model.set_params(precompute=True) if hasattr(model, "precompute") else model, grid
-    if name == "forest":
+    if isinstance(ours, torchml.RandomForestRegressor):
         return ensemble.RandomForestRegressor(ours.n_estimators, random_state=0), grid
     shared = ("learning_rate", "min_samples_leaf", "l2_regularization")
-    # It runs on class numbers, which is quicker for it than categorical splits.
+    # It runs on category codes, which is quicker for it than categorical splits.
     model = ensemble.HistGradientBoostingRegressor(
         max_leaf_nodes=None,
         max_features=0.4,
@@ -63,8 +64,12 @@ def search(repeats: int) -> None:
     frame = torchml.read_table(ames()).drop(columns=["Order", "PID"])
     y = frame.pop("SalePrice").to_numpy(float)
     train, test = torchml.train_test_split(np.arange(len(y)), test_size=0.2, random_state=0)
-    problem = Problem(frame, y, read_target(y, len(y), classify=False), None, [])
-    searches = plan_searches(USUAL, sketch_of(problem, train, torchml.TableEncoder(device="cpu")))
+    options, families = (
+        Options.of(torchml.AutoModel(test_size=0, device="cpu", clean=False)),
+        read_families(None),
+    )
+    experiment = design_experiment(labeled_table(frame.iloc[train], y[train]), None, options)
+    searches = plan_searches(experiment, families)
     folds = torchml.KFold(10, shuffle=True, random_state=0)
     theirs = partial(model_selection.GridSearchCV, n_jobs=-1)
     theirs(linear_model.Ridge(), {"alpha": [1, 2]}).fit(y[:, None], y)  # starts the workers
@@ -74,15 +79,15 @@ def search(repeats: int) -> None:
         print(f"\nAmes search, {'from the raw table' if raw else 'on an encoded matrix'}")
         print(f"{'':12} {'fits':>5} {'torchml':>9} {'scikit-learn':>13} {'ratio':>6}  test R2")
         totals, winners = np.zeros(2), [(-np.inf, 0.0)] * 2
-        for name in USUAL:
-            pipeline = searches[name].estimator
-            encoder, model = pipeline["encoder"], pipeline["model"]
-            grid = [{k: [v] for k, v in params.items()} for params in searches[name].candidates]
-            peer, peer_grid = peer_model(name, model, grid)
+        for family in families:
+            name, planned = family.name, searches[family.name]
+            encoder, model = planned.encoder, planned.model
+            grid = [{k: [v] for k, v in own.params.items()} for own in planned.candidates]
+            peer, peer_grid = peer_model(model, grid)
             X = frame if raw else encoder.fit(frame.iloc[train]).transform(frame)
             fitting, held = (X.iloc[rows] if raw else X[rows] for rows in (train, test))
             steps = [("encoder", encoder), ("model", model)]
-            peer_steps = [("encoder", peer_encoder(name in LINEAR)), ("model", peer)]
+            peer_steps = [("encoder", peer_encoder(not family.splits_columns)), ("model", peer)]
             ours = torchml.GridSearchCV(Pipeline(steps[not raw :]), grid, cv=folds)
             other = theirs(Pipeline(peer_steps[not raw :]), peer_grid, cv=folds)
             runs = {"ours": ours.fit, "peer": other.fit}

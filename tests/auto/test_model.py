@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,20 +7,21 @@ from numpy.testing import assert_allclose
 from sklearn import metrics
 from sklearn.base import clone
 
+import torchml
+from tests.auto.experiments import experiment_of
 from torchml import AutoModel, RandomForestRegressor, cross_validate
-from torchml.auto.data.splits import choose_rule
 from torchml.core.errors import InputError
-from torchml.core.random import resolve_seed
 
 SCORES = ["cv_score", "cv_std", "train_score"]
 
 
 def quick(**options):
-    return AutoModel(**{"models": ["lasso", "forest"], "folds": 3} | options)
+    return AutoModel(**{"models": ["lasso", "tree"], "folds": 3} | options)
 
 
 def held_out(rows):
-    return choose_rule(None, rows, None, None, resolve_seed(0)).hold_out(np.arange(rows), 0.2)
+    train = experiment_of(np.zeros((rows, 1)), np.arange(rows) / 2).train
+    return train, np.setdiff1d(np.arange(rows), train)
 
 
 def test_the_test_rows_decide_nothing(houses):
@@ -34,13 +37,45 @@ def test_the_test_rows_decide_nothing(houses):
 @pytest.mark.parametrize("log_target", [False, True])
 def test_scores_are_on_the_target_s_scale_and_the_winner_is_refitted(houses, log_target):
     X, y = houses
-    forward, back = (np.log, np.exp) if log_target else (np.asarray, np.asarray)
     model, (train, test) = quick(metric="mae", log_target=log_target).fit(X, y), held_out(len(y))
     assert model.leaderboard_["cv_score"].is_monotonic_increasing
-    again = clone(model.best_estimator_).fit(X.iloc[train], forward(y.iloc[train]))
-    expected = metrics.mean_absolute_error(y.iloc[test], back(again.predict(X.iloc[test])))
+    again = clone(model.best_estimator_).fit(X.iloc[train], y.iloc[train])
+    expected = metrics.mean_absolute_error(y.iloc[test], again.predict(X.iloc[test]))
     assert model.leaderboard_["test_score"][0] == pytest.approx(expected)
-    assert_allclose(model.predict(X), back(again.fit(X, forward(y)).predict(X)))
+    assert_allclose(model.predict(X), again.fit(X, y).predict(X))
+    forward, back = (np.log, np.exp) if log_target else (np.asarray, np.asarray)
+    plain = clone(model.best_estimator_[:]).fit(X, forward(y))
+    assert_allclose(model.best_estimator_.predict(X), back(plain.predict(X)))
+
+
+def test_the_best_estimator_is_a_whole_model_that_saves_alone(houses, tmp_path):
+    model = quick(models=["ridge"], log_target=True).fit(*houses)
+    torchml.save(model.best_estimator_, tmp_path / "best")
+    best = torchml.load(tmp_path / "best")
+    assert_allclose(best.predict_interval(houses[0]), model.predict_interval(houses[0]))
+    assert best.score(*houses) == pytest.approx(
+        metrics.r2_score(houses[1], model.predict(houses[0]))
+    )
+    assert best[-1].coef_.shape == best[:-1].transform(houses[0]).shape[1:]
+
+
+def test_fit_gives_each_warning_of_its_summary_once_and_by_kind(houses):
+    X, y = houses[0].assign(half=houses[1] / 2), houses[1].mask(houses[1].index == 3)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model = quick(models=["ridge", "ordinal"], select="test")
+        model.fit(X, y, input_warnings=[torchml.DataWarning("From the reader.")])
+    assert ["From the reader.", *(str(own.message) for own in caught)] == model.summary_["warnings"]
+    kinds = "DataWarning", "SearchWarning", "ScoreWarning", "LeakageWarning"
+    assert [own.category.__name__ for own in caught[:4]] == list(kinds)
+    assert {own.filename for own in caught} == {__file__}
+
+
+def test_predict_warns_of_an_unseen_category(houses):
+    model = quick(models=["ridge"]).fit(*houses)
+    with warnings.catch_warnings(action="error"):
+        model.predict(houses[0])
+    with pytest.warns(torchml.DataWarning, match="'roof' was not seen in training: 2, the first"):
+        model.predict(houses[0][:2].assign(roof="glass"))
 
 
 @pytest.mark.parametrize("unit", [1e-4, 1e4])
@@ -77,7 +112,7 @@ def test_folds_with_no_row_of_a_rare_class_are_left_out_with_a_note(random):
 def test_infinity_leaves_out_the_linear_families_with_a_note(houses):
     X, y = houses
     model = quick().fit(X.assign(ratio=np.where(X["area"] > 200, np.inf, 1)), y)
-    assert set(model.leaderboard_["model"]) == {"forest", "baseline"}
+    assert set(model.leaderboard_["model"]) == {"tree", "baseline"}
     assert "Column 'ratio' holds infinity" in model.summary_["warnings"][0]
 
 

@@ -9,14 +9,8 @@ from torchml.auto.search import families
 @pytest.fixture(autouse=True)
 def few_trees(monkeypatch):
     """The usual grids and depths, as the plain grower needs a long time for a thousand trees."""
-    planned = families._trees
-
-    def shortened(name, sketch):
-        model, grid, effort = planned(name, sketch)
-        return model.set_params(n_estimators=8) if name == "forest" else model, grid, effort
-
-    monkeypatch.setattr(families, "_trees", shortened)
-    monkeypatch.setattr(families, "_MOST_ROUNDS", 20)
+    monkeypatch.setattr(families.FAMILIES["forest"], "trees", 8)
+    monkeypatch.setattr(families.FAMILIES["boosting"], "most_rounds", 20)
     monkeypatch.setattr("torchml.trees.boosting.base._MOST_ROUNDS", 20)
 
 
@@ -28,7 +22,7 @@ def test_the_plain_ops_give_the_same_leaderboard(table, houses, monkeypatch):
     monkeypatch.setenv("TORCHML_KERNELS", "torch")
     monkeypatch.delattr("torchml.ops.cpu.grow_trees")
     plain = AutoModel(folds=3).fit(*rows).summary_["leaderboard"]
-    assert {entry["model"] for entry in plain} > set(families.USUAL)
+    assert {entry["model"] for entry in plain} > {own.name for own in families.read_families(None)}
     for ours, theirs in zip(plain, fused, strict=True):
         scores = [[entry["cv_score"], entry["test_score"]] for entry in (ours, theirs)]
         assert_allclose(*scores, rtol=1e-9)

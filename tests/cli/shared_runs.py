@@ -21,13 +21,16 @@ RUNS = {
 }
 # Limits that make these tables large: scores from a sample, folds on some rows, and chunks.
 SMALL_LIMITS = {
-    "auto.pilot._LEAST_ROWS": 400,
-    "auto.pilot._MOST_ROWS": 400,
-    "auto.sharing._MOST_TUNING_CELLS": 5000,
-    "auto.families._LONG_TABLE": 500,
-    "auto.families._ROW_ROUNDS": 0,
+    "auto.distributed.sampling._LEAST_ROWS": 400,
+    "auto.distributed.sampling._MOST_ROWS": 400,
+    "auto.distributed.experiment._MOST_TUNING_CELLS": 5000,
+    "auto.search.families._Boosting.long_table": 500,
+    "auto.search.families._Boosting.row_rounds": 0,
 }
-CHUNKED = {"auto.shared_rows.MOST_HELD_BYTES": 9000, "auto.shared_rows._CHUNK_BYTES": 12_000}
+CHUNKED = {
+    "auto.distributed.rows.MOST_HELD_BYTES": 9000,
+    "auto.distributed.rows._CHUNK_BYTES": 12_000,
+}
 
 
 def table():
@@ -67,7 +70,7 @@ def limited(limits):
 def fit(arguments, out):
     """Without the report, which would take most of the time."""
     words = ["fit", *arguments.split(), "--folds", "2", "--out", str(out)]
-    with limited({"cli.fitting.fit_page": Mock(), "auto.outcome.gather_evidence": lambda *_: {}}):
+    with limited({"AutoModel.report": Mock(), "auto.model.gather_evidence": lambda *_: None}):
         assert not app(words, standalone_mode=False)
 
 

@@ -39,8 +39,8 @@ def test_a_goal_sets_the_exit_status_and_the_files_are_still_written(options, st
 
 def test_several_metrics_fit_a_narrow_terminal_and_predict_uses_the_threshold(table, monkeypatch):  # noqa: F811
     monkeypatch.setenv("COLUMNS", "80")
-    is_dear = (table["price"] > table["price"].quantile(0.8)) ^ (table.index % 9 == 0)
-    table.assign(price=np.where(is_dear, "dear", "fair")).to_csv("houses.csv", index=False)
+    is_high = (table["price"] > table["price"].quantile(0.8)) ^ (table.index % 9 == 0)
+    table.assign(price=np.where(is_high, "dear", "fair")).to_csv("houses.csv", index=False)
     metrics = ["--metric", "F1,false_positive_rate_weighted,average_precision", "--metric", "brier"]
     shown = run(*FIT, *metrics, "--positive", "dear").stdout
     summary = json.loads(Path("torchml-output/summary.json").read_text())
@@ -109,7 +109,9 @@ def interrupted(monkeypatch):
 
 def test_the_same_command_resumes_and_ends_as_if_never_interrupted(interrupted, monkeypatch):
     sizes, real = [], torchml.Lasso._fit_batch
-    monkeypatch.setattr(torchml.Lasso, "_fit_batch", lambda *a: sizes.append(len(a[1])) or real(*a))
+    monkeypatch.setattr(
+        torchml.Lasso, "_fit_batch", lambda *a: sizes.append(len(a[1].folds)) or real(*a)
+    )
     resumed = json.loads(run(*TWO).stdout)
     assert max(sizes, default=0) <= 1
     assert not interrupted.exists()

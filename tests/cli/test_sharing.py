@@ -96,7 +96,8 @@ def test_when_a_process_fails_the_other_ends_clearly_and_writes_nothing(tmp_path
         "from torchml.linear.datafits.row_sums import RowSums\n"
         "if os.environ['RANK'] == '1': RowSums.hessians = RowSums.sums = lambda *a, **k: "
         "os.kill(os.getpid(), 9)\n"
-        "import torchml.auto.distributed.sampling as pilot; pilot._LEAST_ROWS = pilot._MOST_ROWS = 100\n"
+        "from torchml.auto.distributed import sampling\n"
+        "sampling._LEAST_ROWS = sampling._MOST_ROWS = 100\n"
         "main()"
     )
     (tmp_path / "doomed.py").write_text(script)
@@ -136,7 +137,7 @@ def test_the_saved_model_learns_from_all_rows_and_not_only_the_sample(folder):
 
 
 def test_a_very_long_table_saves_the_model_that_was_tested(tmp_path, capsys):
-    with limited({"auto.sharing._MOST_REFITTED_ROWS": 500}):
+    with limited({"auto.distributed.experiment._MOST_REFITTED_ROWS": 500}):
         fit("*.csv --target amount --models linear --time day", tmp_path)
     model, late = loaded(tmp_path), table()[720:]
     assert model.summary_["refitted_on_rows"] == 720 and "as tested" in capsys.readouterr().out
@@ -147,18 +148,21 @@ def test_a_very_long_table_saves_the_model_that_was_tested(tmp_path, capsys):
 def test_rows_outside_the_sample_keep_to_the_split(tmp_path, monkeypatch, role):
     seen, start = [], SharedRows.__init__
 
-    def watch(self, setting, parts):
-        start(self, setting, parts)
-        seen.extend([setting, np.concatenate([chunk.twins() for chunk in self._chunks])])
+    def watch(self, experiment, parts):
+        start(self, experiment, parts)
+        seen.extend([experiment, np.concatenate([chunk.matches() for chunk in self._chunks])])
 
     monkeypatch.setattr(SharedRows, "__init__", watch)
     with limited(SMALL_LIMITS):
         fit(f"*.csv --target amount --models ridge --{role}", tmp_path)
-    (setting, twins), keys = seen, table()[role.split()[1]]
-    tested = np.setdiff1d(np.arange(setting.rows), setting.train)
-    assert setting.rows < len(twins) / 2
-    for split in [*setting.placed.splits, (setting.train, tested)]:
-        train, held = (keys[np.isin(twins, rows)] for rows in split)
+    (experiment, matches), keys = seen, table()[role.split()[1]]
+    tested = np.setdiff1d(np.arange(len(experiment.dataset)), experiment.train)
+    assert len(experiment.dataset) < len(matches) / 2
+    for split in [
+        *((fold.train, fold.test) for fold in experiment.folds),
+        (experiment.train, tested),
+    ]:
+        train, held = (keys[np.isin(matches, rows)] for rows in split)
         assert train.max() < held.min() if "time" in role else not set(train) & set(held)
 
 

@@ -31,9 +31,9 @@ def test_the_command_exports_the_folder_that_fit_wrote(tmp_path):
     np.testing.assert_allclose(*served, model.predict(NEW), rtol=1e-10)
 
 
-@pytest.mark.parametrize("positive", ["dear", "usual"])
+@pytest.mark.parametrize("positive", ["high", "usual"])
 def test_a_tuned_threshold_decides(positive):
-    y = np.where(VALUES + np.sin(np.arange(len(X))) > 7.5, "dear", "usual")
+    y = np.where(VALUES + np.sin(np.arange(len(X))) > 7.5, "high", "usual")
     model = quick(metric="f1", positive=positive).fit(PLAIN, y)
     assert (model.predict(NEW) != model.classes_[model.predict_proba(NEW).argmax(1)]).any()
     assert_served_alike(model, NEW)

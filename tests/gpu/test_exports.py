@@ -252,14 +252,8 @@ def test_functions(gpu, table, name):
 
 @pytest.mark.parametrize("target", ["price", "dear"])
 def test_the_whole_workflow(gpu, houses, target, tmp_path, monkeypatch):
-    planned = families._trees
-
-    def with_few_trees(name, sketch):
-        model, grid, effort = planned(name, sketch)
-        few = {"n_estimators": [1, 2], "max_depth": [2, 3]}
-        return model, few if grid else grid, effort
-
-    monkeypatch.setattr(families, "_trees", with_few_trees)
+    monkeypatch.setattr(families.FAMILIES["forest"], "trees", 2)
+    monkeypatch.setattr(families.FAMILIES["boosting"], "most_rounds", 6)
     monkeypatch.setattr("torchml.trees.boosting.base._MOST_ROUNDS", 2)
     monkeypatch.chdir(tmp_path)
     X, y = houses
@@ -281,5 +275,8 @@ def test_the_whole_workflow(gpu, houses, target, tmp_path, monkeypatch):
         run("predict", "torchml-output", "a.csv", "--out", "p.csv", "--device", device)
         predictions[device] = pd.read_csv("p.csv").iloc[:, -1]
     assert boards["cuda:0"] == pytest.approx(boards["cpu"], abs=2e-3)
-    assert boards["cpu"].keys() == {*families.USUAL, families.BASELINE, "ensemble"}
+    assert boards["cpu"].keys() == {own.name for own in families.read_families(None)} | {
+        "baseline",
+        "ensemble",
+    }
     assert np.allclose(*predictions.values(), 2e-3, 2e-3)

@@ -21,8 +21,8 @@ def test_the_evidence_is_the_same_as_on_the_cpu(houses, kind):
     for device in ("cpu", "cuda"):
         rows = to_tensor(X, resolve_device(device)) if kind == "tensor" else X
         model = torchml.AutoModel(models=["lasso"], folds=2, device=device).fit(rows, y)
-        found[device] = model._evidence
-        assert found[device]["skipped"] == {}
-    assert isinstance(found["cuda"]["path"]["coefficients"], np.ndarray)
-    assert found["cuda"]["columns"]["names"][0] == found["cpu"]["columns"]["names"][0]
-    assert_allclose(*(own["columns"]["falls"][0] for own in found.values()), atol=0.01)
+        found[device] = model.state_.evidence
+        assert found[device].skipped == {}
+    assert isinstance(found["cuda"].path.coefficients, np.ndarray)
+    assert found["cuda"].columns.names[0] == found["cpu"].columns.names[0]
+    assert_allclose(*(own.columns.importances[0] for own in found.values()), atol=0.01)

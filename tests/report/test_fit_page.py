@@ -3,7 +3,6 @@
 import re
 import sys
 from html import unescape
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,6 @@ from tests.report.browser import DESKTOP
 from tests.report.test_pages import ODD, plotted_texts
 from torchml import AutoModel
 from torchml.auto.diagnostics import evidence
-from torchml.core.errors import InputError
 
 SECTIONS = ["Verdict", "Leaderboard", "Predictions", "Columns", "Tuning", "Cleaning", "Reproduce"]
 
@@ -78,13 +76,6 @@ def test_a_loaded_model_shows_the_same_page_in_a_notebook(odd_model, odd_page, t
     assert "torchml-page" not in quick()._repr_mimebundle_().get("text/html", "")
 
 
-def test_a_model_from_before_reports_says_so():
-    old = torchml.load(Path(__file__).parents[1] / "base/released/format-1/AutoModel.safetensors")
-    with pytest.raises(InputError, match="saved by an older torchml"):
-        old.report()
-    assert "AutoModel" in old._repr_mimebundle_()["text/plain"]
-
-
 def test_a_run_with_no_time_has_a_page_about_its_baseline(houses):
     shown = words(quick(time_limit=1e-12).fit(*houses).report().html)
     assert "The winner is the baseline, so no column matters" in shown
@@ -93,7 +84,7 @@ def test_a_run_with_no_time_has_a_page_about_its_baseline(houses):
 
 @pytest.mark.slow
 def test_a_custom_metric_no_test_set_and_a_part_that_failed(houses, monkeypatch):
-    monkeypatch.setattr(evidence, "lasso_path", lambda *_: 1 / 0)
+    monkeypatch.setattr(evidence, "coefficient_path", lambda *_: 1 / 0)
     model = quick(models=["lasso"], metric=median_absolute_error, test_size=0).fit(*houses)
     shown = words(model.report().html)
     assert "Lower median_absolute_error is better" in shown
@@ -159,7 +150,7 @@ def test_a_page_in_a_notebook_restyles_nothing_around_it(odd_page, browser, tmp_
 def test_real_files(data, browser, tmp_path, file, separator, target, first):
     X = pd.read_csv(data / file, sep=separator, low_memory=False).sample(2900, random_state=0)
     model = quick(encoders="native").fit(X, X.pop(target))
-    assert first & set(model._evidence["columns"]["names"][:2])
+    assert first & set(model.state_.evidence.columns.names[:2])
     model.report().save(tmp_path / "page.html")
     assert "left out:" not in browser.check(tmp_path / "page.html")
     assert (tmp_path / "page.html").stat().st_size < 1e6

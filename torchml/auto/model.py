@@ -1,102 +1,107 @@
 """The workflow as an estimator."""
 
-import math
 from collections.abc import Iterable, Sequence
+from os import PathLike
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import torch
-from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
+import pandas as pd
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
 
-from torchml.auto.data.experiment import set_up
+from torchml.auto.data.experiment import design_experiment
 from torchml.auto.data.metrics import Metrics
-from torchml.auto.data.preprocessing import Preparation, check_steps
-from torchml.auto.data.table import read_sample
-from torchml.auto.data.task import LogScale, check_task
+from torchml.auto.data.table import labeled_table
+from torchml.auto.diagnostics.evidence import Evidence, gather_evidence
 from torchml.auto.diagnostics.leaks import find_leaks
-from torchml.auto.distributed.experiment import widened
-from torchml.auto.ensemble.selection import crown
-from torchml.auto.ensemble.thresholds import decided
-from torchml.auto.failures import planned_despite_failures
-from torchml.auto.notes import noting_warnings
-from torchml.auto.search.checkpoints import Checkpoints
-from torchml.auto.search.planning import plan_families, read_models
-from torchml.auto.search.tuning import Tuner
-from torchml.auto.summary import summarise
-from torchml.base.batches import Search
-from torchml.base.estimators.table import as_output
-from torchml.core.devices import DeviceLike, resolve_device
-from torchml.core.errors import InputError, check_choice, check_integer, check_number
+from torchml.auto.diagnostics.summarizing import summarize
+from torchml.auto.diagnostics.verdict import give_verdict
+from torchml.auto.distributed.experiment import with_shares
+from torchml.auto.ensemble.predictor import Predictor
+from torchml.auto.ensemble.selection import select_winner
+from torchml.auto.options import Options
+from torchml.auto.search.families import read_families
+from torchml.auto.search.planning import plan_searches
+from torchml.auto.search.tuning import tune
+from torchml.auto.summary import Summary
+from torchml.base.estimators.state import Estimator, State, fitted_state, state_of
+from torchml.core.devices import DeviceLike
 from torchml.core.progress import Progress, portion, silent
-from torchml.core.random import RandomState, resolve_seed
-from torchml.core.tensors import to_float64
-from torchml.metrics import accuracy_score, r2_score
+from torchml.core.random import RandomState
+from torchml.core.warnings import collecting, reissue
 from torchml.preprocess.cleaning.cleaner import TableCleaner
-from torchml.preprocess.compose.encoder_choice import (
-    Encoders,
-    check_encoder_options,
-    forced_categories,
-)
-from torchml.preprocess.compose.table_encoder import TableEncoder
+from torchml.preprocess.compose.encoder_choice import Encoders
 from torchml.preprocess.encoders.embedder import Columns
 from torchml.preprocess.features.builder import FeatureBuilder
-from torchml.selection.conformal import conformal_margin
-from torchml.selection.wrapping import as_labels
-from torchml.table.foreign import as_pandas
+from torchml.preprocess.unusual_cells import UnusualCellCounter
 
 if TYPE_CHECKING:
     from torchml.report.pages import Page
 
-# What the search gets of a time limit that starting up has already spent.
-_GRACE_SECONDS = 2
+_SHARE_OF_SEARCH = 0.96  # of the progress
 
 
-class AutoModel(BaseEstimator):
+@fitted_state
+class AutoState(State):
+    """The predictor has the columns and the classes."""
+
+    predictor: Predictor
+    summary: Summary
+    evidence: Evidence | None  # None in a model that was saved without it
+
+    def is_sound(self) -> bool:
+        return isinstance(self.predictor, Predictor) and isinstance(self.summary, Summary)
+
+
+class AutoModel(Estimator):
     """From a raw table to a tuned, honestly scored model.
 
     ``fit`` sets a test set aside, tunes each family by cross-validation on the rest, blends the
     families into an ensemble, picks the winner by its cross-validated score, scores all on the
     test set, and then refits the winner on all rows.
 
+    Whatever is doubtful in the data or the scores is given as a warning, and is kept in the summary
+    and the report.
+
     Parameters
     ----------
-    task : "regression" or "classification", optional
+    task : {"regression", "classification"}, default=None
         By default, text and up to ten distinct whole numbers are classes.
-    metric : str, function or a list of them, optional
+    metric : str, callable or list of them, default=None
         A name such as mae or f1, ``f(y_true, y_pred)``, or a scorer from ``make_scorer``. Of
         several, the first decides. By default r2, roc_auc for two classes and log_loss for more.
-    models : list of str, optional
-        Some of linear, lasso, ridge, elastic-net, forest and boosting, which are the default, and
-        of poisson, ordinal, polynomial, stepwise, bayesian, tree, mlp and knn; or "all".
-    folds : int
-    test_size : float
+    models : list of str or "all", default=None
+        The families to tune, such as ridge, boosting or knn. By default the linear ones, forest and
+        boosting. ``torchml fit --help`` lists them all.
+    folds : int, default=10
+        The number of cross-validation folds.
+    test_size : float, default=0.2
         The share of rows to set aside. With 0 there are no test scores.
-    log_target : bool
+    random_state : int, RandomState or None, default=0
+        Seeds the splits, the encoders and the models.
+    device : str or torch.device, default="auto"
+        Where to compute. Several GPUs, as in "cuda:0,cuda:1", share the folds.
+    log_target : bool, default=False
         Learn the target's logarithm (of 1 + y, if y can be 0). Scores and predictions stay on
         the target's own scale.
-    positive : optional
+    positive : label, default=None
         Which of two classes is the event. By default the second, in sorted order.
         A function with a ``pos_label`` parameter is given it.
-    categorical : list of names or positions, optional
+    categorical : list of str or int, default=None
         Columns of numbers that are categories, such as IDs.
-    encoders : dict, optional
+    encoders : dict, default=None
         The encoder for some columns, by ``TableEncoder``'s names. The rest go by their kind.
-    goal : float, optional
+    goal : float, default=None
         The summary says whether the winner's test score is at least this good.
-    select : "cv" or "test"
+    select : {"cv", "test"}, default="cv"
         The score that picks the winner. "test" flatters the winner's test score.
-    time_limit : float, optional
+    time_limit : float, default=None
         After about this many seconds, ``fit`` returns with the best model so far.
-    clean : bool or TableCleaner
-        By default a data frame's classes get one spelling each, and its IDs and constant columns
-        are dropped. A ``TableCleaner`` can do more, such as leave rows out.
-    features : FeatureBuilder, optional
+    clean : bool or TableCleaner, default=True
+        By default a data frame's categories get one spelling each, and its IDs and constant
+        columns are dropped. A ``TableCleaner`` can do more, such as leave rows out.
+    features : FeatureBuilder, default=None
         Features to build from a data frame.
 
     Attributes
@@ -104,11 +109,18 @@ class AutoModel(BaseEstimator):
     leaderboard_ : DataFrame
         The best candidate of each family, the ensemble and the baseline, best first.
     best_estimator_ : Pipeline
-        The winner, fitted on all rows, after the steps that clean and build.
+        The winner, fitted on all rows, after the steps that clean and build. It predicts what this
+        model does: on the target's own scale, and by the threshold.
     summary_ : dict
         What ``torchml fit --json`` prints, with the verdict and the warnings.
     threshold_ : float or None
         The probability from which ``predict`` gives the positive class, if the metric needs one.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, if the task is classification.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if the table had names.
 
     Examples
     --------
@@ -117,6 +129,8 @@ class AutoModel(BaseEstimator):
     >>> list(model.leaderboard_["model"])
     ['ridge', 'baseline']
     """
+
+    state_: AutoState
 
     def __init__(
         self,
@@ -138,22 +152,7 @@ class AutoModel(BaseEstimator):
         clean: bool | TableCleaner = True,
         features: FeatureBuilder | None = None,
     ) -> None:
-        self.task = task
-        self.metric = metric
-        self.models = models
-        self.folds = folds
-        self.test_size = test_size
-        self.random_state = random_state
-        self.device = device
-        self.log_target = log_target
-        self.positive = positive
-        self.categorical = categorical
-        self.encoders = encoders
-        self.goal = goal
-        self.select = select
-        self.time_limit = time_limit
-        self.clean = clean
-        self.features = features
+        self._keep(locals())
 
     def fit(
         self,
@@ -165,172 +164,155 @@ class AutoModel(BaseEstimator):
         time: Any = None,
         test_data: Sequence[Any] | None = None,
         progress: Progress = silent,
+        checkpoint_dir: str | PathLike[str] | None = None,
+        start_time: float | None = None,
+        input_warnings: Iterable[Warning] = (),
+        chunks: Iterable[Sequence[Any]] | None = None,
     ) -> Self:
-        """Run the workflow. Rows with no target are left out, with a note in the summary.
+        """Run the workflow. Rows with no target or no weight are left out, with a warning.
 
-        ``groups`` keeps each group on one side of every split, and ``time`` makes every split
-        forward in time. ``test_data``, ``(X, y)`` or ``(X, y, sample_weight)``, is the test set in
-        place of a share of the rows. ``progress`` is called with the share of the work done.
+        Parameters
+        ----------
+        groups : array-like of shape (n_samples,), default=None
+            Keeps each group on one side of every split.
+        time : array-like of shape (n_samples,), default=None
+            Dates or numbers, by which every split trains on the past and tests on what follows.
+        test_data : tuple, default=None
+            ``(X, y)`` or ``(X, y, sample_weight)``: the test set, in place of a share of the rows.
+        progress : callable, default=silent
+            Called now and then with the share of the work that is done.
+        checkpoint_dir : str or path, default=None
+            A folder that keeps each family once it is tuned. A later fit with the same data and
+            options reads them instead of tuning again. The files stay until they are deleted.
+        start_time : float, default=None
+            The ``time.monotonic()`` from which ``time_limit`` counts. By default, now.
+        input_warnings : list of Warning, default=()
+            Warnings that reading the table gave, to keep in the summary and the report.
+        chunks : iterable of tuples, default=None
+            For a table that is too large to hold, or is shared under ``torchrun``: this process's
+            rows, as ``(X, y, sample_weight, groups, time)`` in pandas, indexed by their number in
+            the table. The models learn from them all, and ``X`` is a sample of the table that is
+            indexed likewise, sorted, and the same in every process. No checkpoints are kept.
         """
-        given = X, as_pandas(y), sample_weight, groups, time
-        return self._fit(given, test_data, progress, monotonic(), None)
-
-    def _fit(
-        self, given: Sequence[Any], test_data: Sequence[Any] | None, progress: Progress,
-        started: float, checkpoints: Checkpoints | None,
-        parts: Iterable[Sequence[Any]] | None = None,
-    ) -> Self:  # fmt: skip
-        """``given`` is X, y, weights, groups and times. The time limit counts from ``started``.
-
-        With ``parts``, which are this process's share of a table, it is that table's pilot sample.
-        """
-        names, seed = self._check_options(), resolve_seed(self.random_state)
-        notes: list[str] = []
-        preparation = Preparation(self.clean, self.features, self._encoder(seed), notes)
-        setting = set_up(self, read_sample(notes, *given), test_data, preparation, seed, notes)
-        if parts is not None:
-            setting = widened(setting, preparation, parts, notes)
-        encoder, extent = preparation.encoder, setting.extent
-        posed, placed, train = setting.posed, setting.placed, setting.train
-        given_test = None if test_data is None else setting.test
-        limit = self.time_limit or math.inf
-
-        def plan(some: list[str], notes: list[str]) -> dict[str, Search]:
-            return plan_families(
-                some, posed, placed, train, given_test, encoder, notes, limit, extent
-            )
-
-        searches = planned_despite_failures(plan, names, notes)
-        leaks = find_leaks(setting, forced_categories(encoder, posed.sample.X))
-        deadline = max(started + limit, monotonic() + min(limit, _GRACE_SECONDS))
-        tuner = Tuner(setting, searches, deadline, checkpoints)
-        tuned = tuner.run(portion(progress, 0, 0.96), notes)
-        whole = setting.problem.placed(encoder, lasting=True)
-        with noting_warnings(notes):
-            by_test = self.select == "test"
-            outcome = crown(setting, searches, tuned, whole, by_test, notes, deadline)
-
-        self.summary_, self.leaderboard_ = summarise(self, setting, outcome, leaks, notes)
-        self.summary_ |= {"unfinished": tuner.unfinished, "cleaning": preparation.log}
-        self.best_estimator_ = Pipeline([*preparation.steps, *outcome.winner.steps])
-        self.threshold_ = outcome.standings[0].threshold
-        self._log_shift = posed.scale.shift if posed.scale else None
-        self._positive_place, self._calibration = setting.positive, outcome.calibration
-        self._evidence = outcome.evidence
+        started = monotonic() if start_time is None else start_time
+        options, families = Options.of(self), read_families(self.models)
+        with collecting() as warnings:
+            table = labeled_table(X, y, sample_weight, groups, time)
+            experiment = design_experiment(table, test_data, options)
+            if chunks is not None:
+                experiment, checkpoint_dir = with_shares(experiment, chunks), None
+            searches = plan_searches(experiment, families)
+            leaks = find_leaks(experiment)
+            deadline, searching = options.deadline(started), portion(progress, 0, _SHARE_OF_SEARCH)
+            trials = tune(experiment, searches, deadline, checkpoint_dir, searching)
+            selection = select_winner(experiment, trials)
+            evidence = gather_evidence(experiment, trials, selection, deadline)
+            verdict = give_verdict(experiment, selection.leaderboard, leaks)
+        summary = summarize(experiment, trials, selection, verdict, [*input_warnings, *warnings])
+        self.state_ = AutoState(predictor=selection.predictor, summary=summary, evidence=evidence)
         progress(1)
+        reissue(warnings)
         return self
 
-    def _check_options(self) -> list[str]:
-        check_task(self.task, self.log_target)
-        check_integer("folds", self.folds, 2)
-        check_number("test_size", self.test_size, 0, 1)
-        check_choice("select", self.select, ("cv", "test"))
-        if self.goal is not None:
-            check_number("goal", self.goal, -math.inf, ends="()")
-        if self.time_limit is not None:
-            check_number("time_limit", self.time_limit, 0, ends="()")
-        check_steps(self.clean, self.features)
-        resolve_device(self.device)
-        check_encoder_options(self._encoder(0))
-        return read_models(self.models)
-
-    def _encoder(self, seed: int) -> TableEncoder:
-        return TableEncoder(
-            categorical=self.categorical,
-            encoders=self.encoders,
-            random_state=seed,
-            device=self.device,
-        )
-
-    def _best(self) -> Any:
-        check_is_fitted(self, "best_estimator_")
-        return self.best_estimator_
-
     def _task(self) -> str | None:
-        return self.summary_["task"] if hasattr(self, "summary_") else self.task
+        return self.state_.summary.task if self.__sklearn_is_fitted__() else self.task
 
     def _classifies(self) -> bool:
         return self._task() != "regression"
 
+    def _checked(self, prediction: Any, X: Any) -> Any:
+        """``prediction``, after a warning of any cells in ``X`` that make it doubtful."""
+        unusual = UnusualCellCounter(self.best_estimator_)
+        unusual.update(X)
+        unusual.warn()
+        return prediction
+
     def predict(self, X: Any) -> Any:
-        """The winner's prediction for each row."""
-        threshold = getattr(self, "threshold_", None)  # an older model file has none
-        if threshold is not None:
-            labels = decided(to_float64(self.predict_proba(X)), self._positive_place, threshold)
-            return as_labels(labels.argmax(1), self.classes_, X)
-        prediction = self._best().predict(X)
-        if self._log_shift is not None:
-            return as_output(LogScale(self._log_shift).back(to_float64(prediction)), X)
-        if not isinstance(X, Tensor) or isinstance(prediction, Tensor):
-            return prediction
-        if self._classifies():  # fitted on a frame, so the tensor became one
-            return as_labels(
-                torch.as_tensor(self.classes_.searchsorted(prediction)), self.classes_, X
-            )
-        return as_output(to_float64(prediction), X)
+        """The winner's prediction for each row.
+
+        Unseen categories, and numbers far outside the training range, get a ``DataWarning``.
+        """
+        return self._checked(self.best_estimator_.predict(X), X)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Any:
-        """The lower and upper end (N, 2) of intervals that hold a share ``level`` of new rows.
+        """The lower and upper end (N, 2) of an interval for each row's target.
 
         They come from the winner's out-of-fold errors. All have one width or, with
-        ``log_target``, one ratio. The share holds on average, not for each kind of row.
+        ``log_target``, one ratio.
+
+        Parameters
+        ----------
+        level : float, default=0.9
+            The share of new rows that they hold: on average, not for each kind of row.
         """
-        winner = self._best()
-        if self._classifies():
-            raise InputError("Intervals are for numbers, but this model predicts classes.")
-        if not hasattr(self, "_calibration"):
-            raise InputError(
-                "This model was saved by an older torchml, without the errors that intervals are "
-                "made from. Fit it again."
-            )
-        assert self._calibration is not None
-        margin = conformal_margin(self._calibration[0], level, self._calibration[1])
-        centre = to_float64(winner.predict(X))
-        ends = torch.stack([centre - margin, centre + margin], 1)
-        if self._log_shift is not None:
-            scale = LogScale(self._log_shift)
-            # No target is negative, though log(1 + y) lets a prediction be.
-            ends = scale.back(ends).maximum(scale.back(centre).clamp(max=0)[:, None])
-        return as_output(ends, X)
+        return self._checked(self.best_estimator_.predict_interval(X, level), X)
 
     @available_if(_classifies)
     def predict_proba(self, X: Any) -> Any:
         """Each row's probability of each of ``classes_``."""
-        found = self._best().predict_proba(X)
-        return as_output(to_float64(found), X) if isinstance(X, Tensor) else found
+        return self._checked(self.best_estimator_.predict_proba(X), X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy or R², as for any scikit-learn estimator."""
-        metric = accuracy_score if self._classifies() else r2_score
-        return float(metric(y, self.predict(X), sample_weight=sample_weight))
+        return self._checked(self.best_estimator_.score(X, y, sample_weight), X)
 
-    def report(self) -> "Page":
+    def report(self, *, source: str | None = None, command: str | None = None) -> "Page":
         """The verdict, the leaderboard and the plots as a page. It works after ``load`` too.
 
         A notebook shows it inline. ``save(path)`` writes it as one file, and ``figures`` has each
         plot as a Matplotlib figure.
-        """
-        from torchml.report.fit_page import model_page
 
-        self._best()
-        return model_page(self)
+        Parameters
+        ----------
+        source : str, default=None
+            Where the table came from, for the page's heading.
+        command : str, default=None
+            What to run for the same result. By default, this model's call in Python.
+        """
+        from torchml.report.fit_page import fit_page
+
+        return fit_page(self, source, command)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        if not hasattr(self, "_evidence"):
+        if not self.__sklearn_is_fitted__() or self.state_.evidence is None:
             return super()._repr_mimebundle_(**options)
         return {"text/plain": repr(self), "text/html": self.report()._repr_html_()}
 
+    def _saved_params(self) -> dict[str, Any]:
+        def by_name(metric: Any) -> Any:
+            return getattr(metric, "__name__", "custom") if callable(metric) else metric
+
+        given = self.metric
+        metric = list(map(by_name, given)) if isinstance(given, list | tuple) else by_name(given)
+        return super()._saved_params() | {"metric": metric}
+
+    @property
+    def best_estimator_(self) -> Predictor:
+        return state_of(self).predictor
+
+    @property
+    def summary_(self) -> dict[str, Any]:
+        return state_of(self).summary.as_dict()
+
+    @property
+    def leaderboard_(self) -> pd.DataFrame:
+        return state_of(self).summary.leaderboard_frame()
+
+    @property
+    def threshold_(self) -> float | None:
+        return self.best_estimator_.threshold_
+
     @property
     def classes_(self) -> np.ndarray:
-        return self._best().classes_
+        return self.best_estimator_.classes_
 
     @property
-    def n_features_in_(self) -> int:
-        return self._best().n_features_in_
+    def n_features_in_(self) -> int:  # type: ignore[override]
+        return self.best_estimator_.n_features_in_
 
     @property
-    def feature_names_in_(self) -> np.ndarray:
-        return self._best().feature_names_in_
+    def feature_names_in_(self) -> np.ndarray:  # type: ignore[override]
+        return self.best_estimator_.feature_names_in_
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,88 +1,158 @@
-"""A finished run as plain data."""
+"""A finished run as records, and as the plain data that ``summary_`` and ``--json`` give.
+
+Scores are in each metric's own sign, and NaN where they are undefined.
+"""
 
 import math
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import pandas as pd
 
-from torchml.auto.data.experiment import Setting
-from torchml.auto.diagnostics.leaks import leak_notes
-from torchml.auto.diagnostics.verdict import Verdict
-from torchml.auto.ensemble.leaderboard import Standing
-from torchml.auto.ensemble.selection import Outcome
-from torchml.auto.notes import as_json
-from torchml.core.devices import device_name
+from torchml.auto.search.families import BASELINE
+from torchml.core.records import storable
+from torchml.preprocess.log import LogEntry
 
 
-def summarise(
-    options: Any, setting: Setting, outcome: Outcome, leaks: list[list[str]], notes: list[str]
-) -> tuple[dict[str, Any], pd.DataFrame]:
-    """The summary and the leaderboard. ``options`` is an ``AutoModel``."""
-    posed, winner, test = setting.posed, outcome.standings[0], setting.test
-    rows = [_row(own, setting) for own in outcome.standings]
-    verdict = Verdict(outcome.standings, setting)
-    labels = [] if posed.target.classes is None else posed.target.classes.tolist()
-    summary: dict[str, Any] = {
-        "task": posed.task,
-        "metric": posed.metric.name,
-        "winner": winner.model,
-        "rows": {"train": len(setting.train), "test": len(test.y) if test else 0},
-        "leaderboard": as_json(rows),
-        "warnings": [*dict.fromkeys(notes), *leak_notes(leaks), *verdict.warnings()],
-        "target": None if posed.sample.y.name is None else str(posed.sample.y.name),
-        "split": setting.rule.name,
-        "folds": len(setting.placed.splits),
-        "refitted_on_rows": setting.rows,
-        "log_target": bool(options.log_target),
-        "positive": labels[setting.positive] if len(labels) == 2 else None,
-        "encoders": outcome.encoders,
-        "device": device_name(options.device),
-        "metrics": [metric.name for metric in setting.asked],
-        "greater_is_better": {metric.name: metric.sign > 0 for metric in setting.metrics},
-        "select": options.select,
-        "threshold": winner.threshold,
-        "goal": None if options.goal is None else as_json(_goal(options.goal, winner, setting)),
-        "verdict": as_json(verdict.as_data() | {"leaks": leaks}),
-    }
-    if extent := setting.extent:
-        whole = {"train": extent.train, "test": extent.held_out or summary["rows"]["test"]}
-        summary |= {"rows": whole, "scored_rows": summary["rows"]}
-        summary["refitted_on_rows"] = extent.train + extent.held_out * setting.is_refitted
-        summary["saved_as_tested"] = bool(extent.held_out) and not setting.is_refitted
-    return summary, pd.DataFrame(map(_flat, rows))
+@storable
+@dataclass(frozen=True)
+class MetricScores:
+    """A model's scores by one metric."""
+
+    cv_score: float
+    cv_std: float
+    train_score: float
+    test_score: float
 
 
-def _row(own: Standing, setting: Setting) -> dict[str, Any]:
-    """Scores are in each metric's own sign."""
-    scores = {
-        metric.name: {
-            "cv_score": metric.sign * float(own.cv[place]),
-            "cv_std": float(own.cv_std[place]),
-            "train_score": metric.sign * float(own.train[place]),
-            "test_score": metric.sign * float(own.test[place]),
-        }
-        for place, metric in enumerate(setting.metrics)
-    }
-    first = scores[setting.metrics[0].name]
-    row = {"model": own.model, "params": own.params, **first, "seconds": own.seconds}
-    return row | {"scores": scores, "threshold": own.threshold}
+@storable
+@dataclass(frozen=True)
+class LeaderboardRow:
+    """A family's best candidate, the ensemble or the baseline."""
+
+    model: str
+    params: dict[str, Any]
+    seconds: float
+    scores: dict[str, MetricScores]  # by metric, starting with the one that decides
+    threshold: float | None
+
+    @property
+    def deciding(self) -> MetricScores:
+        return next(iter(self.scores.values()))
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.model == BASELINE.name
+
+    def flat(self) -> dict[str, Any]:
+        """The row's first columns, with the deciding metric's scores."""
+        scores = asdict(self.deciding)
+        return {"model": self.model, "params": dict(self.params), **scores, "seconds": self.seconds}
 
 
-def _flat(row: dict[str, Any]) -> dict[str, Any]:
-    """The scores by the other metrics become columns, such as cv_mae and test_mae."""
-    flat = {key: value for key, value in row.items() if key not in ("scores", "threshold")}
-    for name, scores in list(row["scores"].items())[1:]:
-        name += "_" * (f"cv_{name}" in flat)  # a user's function may be called score
-        flat |= {f"{side}_{name}": scores[f"{side}_score"] for side in ("cv", "test")}
-    return flat
+@storable
+@dataclass(frozen=True)
+class FamilyVerdict:
+    """How far one row of the leaderboard can be trusted."""
+
+    model: str
+    test_score: float
+    ranks: dict[str, int | None]  # by each metric, in cross-validation
+    test_minus_cv: float
+    consistent: bool | None  # whether noise can explain that; None with no test score
+    close: bool | None  # whether it is small too
+    train_minus_cv: float
+    overfits: bool
+    beats_baseline: bool
+    p_value: float | None
 
 
-def _goal(value: float, winner: Standing, setting: Setting) -> dict[str, Any]:
-    sign, is_tested = setting.posed.metric.sign, not math.isnan(winner.test[0])
-    score = float(winner.test[0] if is_tested else winner.cv[0])
-    return {
-        "value": float(value),
-        "score": sign * score,
-        "judged_by": "test" if is_tested else "cv",
-        "met": bool(score >= sign * value),
-    }
+@storable
+@dataclass(frozen=True)
+class Verdict:
+    """How far the leaderboard can be trusted."""
+
+    text: str
+    beats_baseline: bool
+    runner_up: str | None
+    beats_runner_up: bool
+    families: list[FamilyVerdict]
+    leaks: list[list[str]]  # sets of columns that give the target away
+
+
+@storable
+@dataclass(frozen=True)
+class Goal:
+    """Whether the winner is as good as was asked."""
+
+    value: float
+    score: float
+    judged_by: str  # "test" or "cv"
+    met: bool
+
+
+@storable
+@dataclass(frozen=True)
+class RowCounts:
+    train: int
+    test: int
+
+
+@storable
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """What a run found. docs/command-line.md describes each field."""
+
+    task: str
+    metric: str
+    winner: str
+    rows: RowCounts
+    leaderboard: list[LeaderboardRow]  # best first
+    warnings: list[str]
+    target: str | None
+    split: str
+    folds: int
+    refitted_on_rows: int
+    log_target: bool
+    positive: Any
+    encoders: dict[str, str]
+    device: str
+    metrics: list[str]
+    greater_is_better: dict[str, bool]
+    select: str
+    threshold: float | None
+    goal: Goal | None
+    verdict: Verdict | None  # None in a model that was saved without one
+    scored_rows: RowCounts | None = None  # only for a table in shares
+    saved_as_tested: bool | None = None  # likewise
+    unfinished: list[str]
+    cleaning: list[LogEntry]
+    resumed: list[str] | None = None  # only for a run with checkpoints
+
+    def as_dict(self) -> dict[str, Any]:
+        """The summary in the types that JSON has."""
+        optional = ("scored_rows", "saved_as_tested", "resumed")
+        found = {k: v for k, v in asdict(self).items() if v is not None or k not in optional}
+        pairs = zip(self.leaderboard, found["leaderboard"], strict=True)
+        found["leaderboard"] = [row.flat() | plain for row, plain in pairs]
+        for row in found["leaderboard"]:  # C of an unpenalised model
+            row["params"] = {k: "inf" if v == math.inf else v for k, v in row["params"].items()}
+        return as_json(found)
+
+    def leaderboard_frame(self) -> pd.DataFrame:
+        """The leaderboard, where other metrics have columns such as cv_mae and test_mae."""
+        rows = [row.flat() for row in self.leaderboard]
+        for row, flat in zip(self.leaderboard, rows, strict=True):
+            for name, scores in list(row.scores.items())[1:]:
+                name += "_" * (f"cv_{name}" in flat)  # a user's function may be called score
+                flat |= {f"cv_{name}": scores.cv_score, f"test_{name}": scores.test_score}
+        return pd.DataFrame(rows)
+
+
+def as_json(value: Any) -> Any:
+    """``value`` with None for each NaN and infinity in it, which JSON lacks."""
+    if isinstance(value, list):
+        return list(map(as_json, value))
+    if isinstance(value, dict):
+        return {key: as_json(item) for key, item in value.items()}
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -12,6 +12,7 @@ import typer
 from typer import Argument, Option
 
 import torchml
+from torchml.auto.search.families import FAMILIES, comparable_families, read_families
 from torchml.cli.options import (
     METRICS,
     Categorical,
@@ -48,6 +49,12 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def _families_help() -> str:
+    usual = [family.name for family in read_families(None)]
+    others = [name for name in FAMILIES if name not in usual]
+    return f"Some of {', '.join(usual)} (the default), {', '.join(others)}; or all."
 
 
 def _source(
@@ -108,11 +115,7 @@ def fit(
     ] = None,
     models: Annotated[
         str | None,
-        optional(
-            "A,B",
-            "Some of linear, lasso, ridge, elastic-net, forest, boosting (the default six), "
-            "poisson, ordinal, polynomial, stepwise, bayesian, tree, mlp, knn; or all.",
-        ),
+        optional("A,B", _families_help()),
     ] = None,
     drop: Drop = None,
     categorical: Categorical = None,
@@ -176,6 +179,7 @@ def fit(
             positive=positive,
             goal=goal,
             select=select.lower(),
+            encoders=encoders,
             time_limit=time_limit,
         )
         roles = Roles(target, group, time, weight, drop or [], categorical or [], encoders)
@@ -226,7 +230,7 @@ def prepare(
     drop_duplicates: DropDuplicates = False,
     drop_outliers: DropOutliers = None,
     one_hot: Annotated[
-        bool, Option("--one-hot", help="Numbers only: encode classes, fill gaps and standardise.")
+        bool, Option("--one-hot", help="Numbers only: encode categories, impute and standardise.")
     ] = False,
     sheet: Sheet = None,
     no_header: NoHeader = False,
@@ -255,7 +259,9 @@ def encodings(
     folds: Folds = 5,
     task: Task = None,
     metric: Annotated[str | None, optional("NAME", f"One of {METRICS}.")] = None,
-    models: Annotated[str | None, optional("A,B", "Some of linear, boosting, knn.")] = None,
+    models: Annotated[
+        str | None, optional("A,B", f"Some of {', '.join(comparable_families())}.")
+    ] = None,
     encodings: Annotated[
         str | None, optional("A,B", "Some of ordinal, target, svd, neural, native.")
     ] = None,
@@ -352,8 +358,9 @@ def _explained() -> Iterator[None]:
     except OSError as error:
         typer.echo(printable(f"Error: {error.strerror}: {error.filename or 'output'}."), err=True)
         raise typer.Exit(2) from None
-    except KeyboardInterrupt:
-        typer.echo("Interrupted.", err=True)
+    except KeyboardInterrupt as interrupt:
+        lines = [*getattr(interrupt, "__notes__", ()), "Interrupted."]
+        typer.echo(printable("\n".join(lines)), err=True)
         raise typer.Exit(130) from None
 
 

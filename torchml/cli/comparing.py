@@ -9,6 +9,7 @@ from torchml.cli.output import files_of, json_bytes, open_log, own_command, show
 from torchml.cli.progress import prepare_kernels, shown_progress
 from torchml.core.errors import printable
 from torchml.core.files import check_writable, write_atomically
+from torchml.core.warnings import collecting
 from torchml.metrics.scoring import BY_NAME
 from torchml.report.comparison_page import comparison_page
 from torchml.report.plots import differences_png
@@ -28,12 +29,15 @@ def run_encodings(
     options |= {"task": loaded.task, "categorical": loaded.roles.categorical}
     X = loaded.roles.features(loaded.frame)
     prepare_kernels(log, options["device"])
-    with shown_progress(log) as progress:
+    with shown_progress(log) as progress, collecting():  # the summary has them
         found = compare_encodings(
             X, y, weights, groups=groups, time=times, progress=progress, **options
         )
-    found.summary["warnings"][:0] = loaded.notes
-    summary, metric = found.summary | {"source": loaded.origin}, found.summary["metric"]
+    warnings, metric = (
+        [*map(str, loaded.warnings), *found.summary["warnings"]],
+        found.summary["metric"],
+    )
+    summary = found.summary | {"warnings": warnings, "source": loaded.origin}
     chart = differences_png(found.results, metric, BY_NAME[metric].sign)
     page = comparison_page(summary, own_command()).html.encode()
     write_atomically({page_path: page, chart_path: chart, summary_path: json_bytes(summary)})

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 from rich.console import Console
 
-from torchml.cli.loading import Loaded, Roles, load_table
+from torchml.cli.loading import LoadedTable, Roles, load_table
 from torchml.core.errors import InputError, check_choice, suggestion
 from torchml.preprocess.cleaning.cleaner import KINDS, TableCleaner
 from torchml.preprocess.features.builder import FeatureBuilder
@@ -42,8 +42,8 @@ class Steps:
 
     def load(
         self, source: Source | str, roles: Roles, task: str | None, log: Console,
-        loader: Callable[..., Loaded] = load_table,
-    ) -> tuple[Loaded, dict[str, Any]]:  # fmt: skip
+        loader: Callable[..., LoadedTable] = load_table,
+    ) -> tuple[LoadedTable, dict[str, Any]]:  # fmt: skip
         """The table, and ``AutoModel``'s ``clean`` and ``features`` for its features."""
         settings = _read_config(self.config) if self.config else {}
         roles = replace(roles, drop=[*roles.drop, *as_list(settings.pop("drop", []))])
@@ -51,7 +51,7 @@ class Steps:
         loaded = loader(source, roles, task, log, kinds, keep_dropped=is_building)
         return loaded, self._options(settings, loaded)
 
-    def _options(self, settings: dict[str, Any], loaded: Loaded) -> dict[str, Any]:
+    def _options(self, settings: dict[str, Any], loaded: LoadedTable) -> dict[str, Any]:
         rows, roles = settings.get("rows", {}), loaded.roles
         outlying = rows.get("drop_outliers") or []
         cleaning: dict[str, Any] = {
@@ -72,7 +72,7 @@ class Steps:
         return {"clean": TableCleaner(**cleaning), "features": builder}
 
 
-def inputs(loaded: Loaded, builder: FeatureBuilder) -> pd.DataFrame:
+def inputs(loaded: LoadedTable, builder: FeatureBuilder) -> pd.DataFrame:
     """The features, and the columns that are dropped once the steps have used them."""
     wanted = {*loaded.roles.features(loaded.frame).columns, *(builder.drop or ())}
     return loaded.frame[[name for name in loaded.frame.columns if name in wanted]]

@@ -24,5 +24,10 @@ def run_explore(
     is_file = isinstance(source, Source) and not source.is_standard_input
     exploration_page(found, Path(loaded.origin).name if is_file else loaded.origin).save(out)
     summary = Exploration(found).summary | {"source": loaded.origin, "page": str(out)}
-    page = show(summary | {"warnings": loaded.notes}, exploration_view(found), as_json, log)
+    page = show(
+        summary | {"warnings": list(map(str, loaded.warnings))},
+        exploration_view(found),
+        as_json,
+        log,
+    )
     page.print(printable(f"Saved {out}."), soft_wrap=True)

@@ -9,10 +9,10 @@ from shutil import which
 
 import pandas as pd
 
-import torchml
 from torchml.auto.model import AutoModel
-from torchml.auto.search.checkpoints import Checkpoints
-from torchml.base.data.cache import fingerprint
+from torchml.auto.options import Options
+from torchml.auto.search.checkpoints import remove_checkpoints
+from torchml.auto.search.families import read_families
 from torchml.base.data.inputs import holds_classes
 from torchml.base.serialization.model_file import to_bytes
 from torchml.cli.config import Steps, inputs
@@ -28,12 +28,9 @@ from torchml.cli.output import (
 )
 from torchml.cli.progress import prepare_kernels, shown_progress
 from torchml.cli.sharing import LoadedShare, is_shared, is_writer, load_share, meet
-from torchml.core.devices import device_name
 from torchml.core.errors import InputError, listing, printable
 from torchml.core.files import check_writable, write_atomically
-from torchml.core.random import resolve_seed
 from torchml.core.warnings import collecting
-from torchml.report.fit_page import fit_page
 from torchml.report.terminal import summary_view
 from torchml.table.reading import read_chunks
 from torchml.table.schema import Schema
@@ -50,10 +47,10 @@ def run_fit(
     as_json: bool,
     started: float,
 ) -> None:
-    """``source`` is a file, or the name of an example. The time limit counts from ``started``."""
+    """Fit ``model`` on a file or an example, and save it. Its time counts from ``started``."""
     log = open_log()
     log.quiet = not is_writer()
-    families = model.set_params(encoders=roles.encoders)._check_options()
+    seed, families = Options.of(model).seed, read_families(model.models)
     model_path, summary_path = out / MODEL_FILE, out / "summary.json"
     report_path = out / "report.html"
     check_writable(
@@ -62,7 +59,7 @@ def run_fit(
     if test_file and any(test_file.resolve() == path.resolve() for path in files_of(source)):
         raise InputError("--test-file names the training file, whose score would mean nothing.")
     is_in_shares = is_shared(source, families)
-    loader = partial(load_share, resolve_seed(model.random_state)) if is_in_shares else load_table
+    loader = partial(load_share, seed) if is_in_shares else load_table
     task = "regression" if model.log_target else model.task
     loaded, options = steps.load(source, roles, task, log, loader)
     frame, roles, files = loaded.frame, loaded.roles, {}
@@ -73,63 +70,56 @@ def run_fit(
     model.set_params(
         task=loaded.task, categorical=roles.categorical, encoders=roles.encoders, **options
     )
-    test_data = None
+    test_data, warnings = None, list(loaded.warnings)
     if test_file:
         rows = replace(rows, path=test_file)
-        test_data = _read_test_file(rows, frame, list(X.columns), roles, loaded.notes)
+        with collecting(warnings):
+            test_data = _read_test_file(rows, frame, list(X.columns), roles)
     classify = (
         loaded.task == "classification" if loaded.task else holds_classes(frame[roles.target])
     )
-    lasso = not classify and ("lasso" in families or "elastic-net" in families)
-    prepare_kernels(log, model.device, lasso)
-    checkpoints = Checkpoints(out, _key(model, roles, [frame, *(test_data or ())]))
-    given = X, *roles.columns(frame)
-    try:
-        with shown_progress(log) as progress:
-            if isinstance(loaded, LoadedShare):
-                parts = ((own[X.columns], *roles.columns(own)) for own in loaded.parts())
-                model._fit(given, test_data, progress, started, None, parts)
-            else:
-                model._fit(given, test_data, progress, started, checkpoints)
-    except KeyboardInterrupt:
-        if kept := checkpoints.resumed + checkpoints.written:
-            log.print(printable(f"Kept {listing(kept)} in {out}. The same command resumes."))
-        raise
+    prepare_kernels(log, model.device, families, classify)
+    y, weights, groups, times = roles.columns(frame)
+    chunks = None
+    if isinstance(loaded, LoadedShare):
+        chunks = ((own[X.columns], *roles.columns(own)) for own in loaded.chunks())
+    with shown_progress(log) as progress, collecting():  # the summary has them
+        model.fit(
+            X,
+            y,
+            weights,
+            groups=groups,
+            time=times,
+            test_data=test_data,
+            progress=progress,
+            checkpoint_dir=out,
+            start_time=started,
+            input_warnings=warnings,
+            chunks=chunks,
+        )
     meet()
     if not is_writer():
         return
-    if checkpoints.resumed:
-        log.print(f"Resumed an interrupted run, which had tuned {listing(checkpoints.resumed)}.")
-    model.summary_["warnings"][:0] = loaded.notes
-    summary = model.summary_ | {"source": loaded.origin, "resumed": checkpoints.resumed}
+    summary = model.summary_
+    if resumed := summary.pop("resumed", []):
+        log.print(f"Resumed an interrupted run, which had tuned {listing(resumed)}.")
+    summary |= {"source": loaded.origin, "resumed": resumed}
     write_atomically({model_path: to_bytes(model), summary_path: json_bytes(summary), **files})
-    checkpoints.remove()
-    fit_page(summary, model._evidence, own_command()).save(report_path)
-    page = show(summary, summary_view(summary), as_json, log)
+    remove_checkpoints(out)
+    model.report(source=loaded.origin, command=own_command()).save(report_path)
+    page = show(summary, summary_view(model.state_.summary), as_json, log)
     closing = f"Saved {model_path}, {summary_path.name} and {report_path.name}. To predict rows:\n"
     command = _command("predict", str(model_path), *_arguments(rows))
     page.print(printable(f"{closing}  {command}"), soft_wrap=True)
 
 
-def _key(model: AutoModel, roles: Roles, tables: list[pd.DataFrame]) -> bytes:
-    """Equal for runs of one release on the same cells with the same options."""
-    options = {k: v for k, v in model.get_params().items() if k not in ("clean", "features")}
-    parts = [torchml.__version__, options, device_name(model.device), roles]
-    for table in map(pd.DataFrame, tables):
-        cells = pd.util.hash_pandas_object(table, index=False).to_numpy()
-        parts += [list(table.columns), list(map(str, table.dtypes)), cells]
-    return fingerprint(*parts)
-
-
 def _read_test_file(
-    source: Source, frame: pd.DataFrame, features: list[str], roles: Roles, notes: list[str]
+    source: Source, frame: pd.DataFrame, features: list[str], roles: Roles
 ) -> tuple[pd.DataFrame, ...]:
     wanted = [name for name in (roles.target, roles.weight) if name]
     names = [name for name in frame.columns if name in {*features, *wanted}]
     categorical = [names.index(name) for name in (*roles.categorical, *roles.encoders)]
-    with collecting() as found:
-        test = pd.concat(read_chunks(source, Schema.learn(frame[names], categorical)))
-    notes += map(str, found)
+    test = pd.concat(read_chunks(source, Schema.learn(frame[names], categorical)))
     return test[features], *(test[name] for name in wanted)
 
 

@@ -69,12 +69,14 @@ class Roles:
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedTable:
+    """A table that a command has read, and what reading it warned of."""
+
     frame: pd.DataFrame
     roles: Roles
     task: str | None
     origin: str
-    notes: list[str]
+    warnings: list[Warning]
 
 
 def load_table(
@@ -84,8 +86,8 @@ def load_table(
     log: Console,
     kinds: dict[str, str] | None = None,
     keep_dropped: bool = False,
-) -> Loaded:
-    """``source`` is a file, or the name of an example. ``kinds`` fixes those of some columns."""
+) -> LoadedTable:
+    """Read ``source``, a file or the name of an example. ``kinds`` fixes those of some columns."""
     found: list[Warning] = []
     if isinstance(source, Source):
         try:
@@ -102,7 +104,7 @@ def load_table(
             roles, task = replace(roles, target=example.target), task or example.task
         roles = roles.among(list(frame.columns))
     announce(log, len(frame), roles.features(frame).shape[1], origin)
-    return Loaded(frame, roles, task, origin, list(map(str, found)))
+    return LoadedTable(frame, roles, task, origin, found)
 
 
 def announce(log: Console, rows: int, width: int, origin: str) -> None:
@@ -158,7 +160,7 @@ def _as_written(target: pd.Series, cells: Cells, task: str | None) -> pd.Series:
     """A target of classes with the labels that the file has: 1, not 1.0, and 10%, not 10."""
     if target.dtype.kind not in "iuf" or target.isna().all():
         return target
-    if (task or infer_task(target.dropna(), [])) != "classification":
+    if (task or infer_task(target.dropna())) != "classification":
         return target
     text = _text(target, cells)
     text = text.mask(text.map(is_missing) if task else target.isna())

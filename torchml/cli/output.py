@@ -55,10 +55,14 @@ def json_bytes(summary: dict[str, Any]) -> bytes:
     return (json.dumps(summary, indent=2, allow_nan=False) + "\n").encode()
 
 
-def show(summary: dict[str, Any], view: Group, as_json: bool, log: Console) -> Console:
-    """Returns where any further words go."""
-    for warning in summary["warnings"]:
+def show_warnings(warnings: Iterable[object], log: Console) -> None:
+    for warning in warnings:
         log.print(printable(f"Warning: {warning}"), style="yellow")
+
+
+def show(summary: dict[str, Any], view: Group, as_json: bool, log: Console) -> Console:
+    """Print the warnings, and the view or the JSON. Returns where any further words go."""
+    show_warnings(summary["warnings"], log)
     if as_json:
         sys.stdout.write(json_bytes(summary).decode())
         return log

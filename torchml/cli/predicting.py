@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from torchml.auto.model import AutoModel
 from torchml.base.serialization.model_file import load
 from torchml.cli.output import deliver, files_of, model_file
 from torchml.core.errors import InputError, check_number, printable
 from torchml.core.files import check_writable
-from torchml.core.warnings import collecting
+from torchml.core.warnings import collecting, distinct
 from torchml.preprocess.features.builder import FeatureBuilder
 from torchml.preprocess.frame_transformer import FrameTransformer
 from torchml.preprocess.unusual_cells import UnusualCellCounter
@@ -31,6 +32,10 @@ def run_predict(
     model_path = model_file(model_path)
     check_writable([out] if out else [], files_of(source, model_path))
     model = load(model_path, device)
+    if isinstance(model, AutoModel) and hasattr(
+        model, "best_estimator_"
+    ):  # would warn of each chunk's cells anew
+        model = model.best_estimator_
     first = first_step(model)
     if not hasattr(model, "predict") or not hasattr(first, "n_features_in_"):
         raise InputError(f"{model_path} holds no fitted model that can predict.")
@@ -42,35 +47,35 @@ def run_predict(
     warned: list[Warning] = []
     keep, unusual, count = list(dict.fromkeys(keep)), UnusualCellCounter(model), 0
     optional = first.state_.optional if isinstance(first, FrameTransformer) else ()
-    parts = read_chunks(source, fitted_schema(model), keep, optional=optional)
-    if _looks_back(model):  # the earlier rows may stand anywhere in the file
+    chunks = read_chunks(source, fitted_schema(model), keep, optional=optional)
+    if _has_lags(model):  # the earlier rows may stand anywhere in the file
         with collecting(warned):
-            parts = iter([pd.concat(parts)])
+            chunks = iter([pd.concat(chunks)])
 
     def lines() -> Iterator[bytes]:
         nonlocal count
-        for part in parts:
-            kept = {name: part.pop((KEPT, name)).to_numpy() for name in keep}
-            found = _predictions(model, part, level)
+        for chunk in chunks:
+            kept = {name: chunk.pop((KEPT, name)).to_numpy() for name in keep}
+            found = _predictions(model, chunk, level)
             for name in (name for name in kept if name in found):
                 raise InputError(f"--keep: The output has a column {name!r} of its own.")
-            unusual.update(part)
+            unusual.update(chunk)
             yield from csv_parts(pd.DataFrame(kept | found), header=not count)
-            count += len(part)
+            count += len(chunk)
 
     with collecting(warned):
         deliver(lines(), out)
-    for note in map(str, [*warned, *unusual.found]):
-        sys.stderr.write(printable(f"Warning: {note}\n"))
+    for warning in map(str, [*distinct(warned), *unusual.found]):
+        sys.stderr.write(printable(f"Warning: {warning}\n"))
     if out:
         sys.stderr.write(printable(f"Wrote {count:,} predictions to {out}.\n"))
 
 
-def _looks_back(model: Any) -> bool:
+def _has_lags(model: Any) -> bool:
     inner = [step for _, step in getattr(model, "steps", ())]
     inner += [model.best_estimator_] if hasattr(model, "best_estimator_") else []
     has_lags = isinstance(model, FeatureBuilder) and model.state_.lags is not None
-    return has_lags or any(map(_looks_back, inner))
+    return has_lags or any(map(_has_lags, inner))
 
 
 def _predictions(model: Any, rows: pd.DataFrame, level: float | None) -> dict[str, np.ndarray]:
@@ -83,6 +88,6 @@ def _predictions(model: Any, rows: pd.DataFrame, level: float | None) -> dict[st
         names = [f"probability_{label}" for label in classes.tolist()]
         return {"prediction": prediction} | dict(zip(names, probabilities.T, strict=True))
     if (prediction := model.predict(rows)).ndim > 1:
-        return {f"prediction_{place}": column for place, column in enumerate(prediction.T)}
+        return {f"prediction_{index}": column for index, column in enumerate(prediction.T)}
     bounds = {} if ends is None else {"lower": ends[:, 0], "upper": ends[:, 1]}
     return {"prediction": prediction} | bounds

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from torchml.auto.data.preprocessing import Preparation
+from torchml.auto.data.preprocessing import Preprocessor
 from torchml.cli.config import Steps, inputs
 from torchml.cli.loading import Roles
-from torchml.cli.output import deliver, files_of, open_log
+from torchml.cli.output import deliver, files_of, open_log, show_warnings
 from torchml.core.errors import InputError, printable
 from torchml.core.files import check_writable
+from torchml.core.warnings import collecting
 from torchml.preprocess.compose.table_encoder import TableEncoder
 from torchml.report.spreadsheets import csv_parts
 from torchml.table.sources import Source
@@ -24,31 +25,18 @@ def run_prepare(
         raise InputError(f"--out writes .csv or .parquet, not {out.suffix}.")
     check_writable([out] if out else [], files_of(source, steps.config))
     loaded, options = steps.load(source, roles, None, log)
-    roles, notes, X = loaded.roles, list(loaded.notes), inputs(loaded, options["features"])
-    y = loaded.frame.get(roles.target)
+    roles, X = loaded.roles, inputs(loaded, options["features"])
     encoder = TableEncoder(categorical=roles.categorical, device="cpu")
-    preparation = Preparation(options["clean"], options["features"], encoder, notes)
-    cells = preparation.clean_frame(X, y, roles.time)
-    kept = preparation.cleaner.kept_rows_
-    if y is not None:
-        y = preparation.target(y, cells)
-        if lacking := (kept & y.isna()).sum():
-            notes.append(f"Left out rows with no target: {lacking:,}.")
-        kept = kept & y.notna().to_numpy()
-        y = y[kept]
-    if not kept.any():
-        raise InputError("No row has a target.")
-    rows = pd.DataFrame({name: cells[name] for name in X.columns})[kept]
-    table = preparation.build_frame(rows, y, slice(None))
-    if one_hot:
-        encoder = preparation.encoder.set_params(encoders="native").set_output(transform="pandas")
-        table = encoder.fit_transform(table)
-    if y is not None:
-        table = pd.concat([table, y], axis=1)
-    for entry in preparation.log:
-        log.print(printable(entry["message"]))
-    for note in notes:
-        log.print(printable(f"Warning: {note}"), style="yellow")
+    preprocessor = Preprocessor(options["clean"], options["features"], encoder)
+    with collecting(list(loaded.warnings)) as warnings:
+        table, y = preprocessor.prepare(X, loaded.frame.get(roles.target), roles.time)
+        if one_hot:
+            encoder = preprocessor.encoder.set_params(encoders="native")
+            table = encoder.set_output(transform="pandas").fit_transform(table)
+    table = table if y is None else pd.concat([table, y], axis=1)
+    for entry in preprocessor.log:
+        log.print(printable(entry.message))
+    show_warnings(warnings, log)
     is_parquet = out is not None and out.suffix.lower() == ".parquet"
     deliver([_parquet(table)] if is_parquet else csv_parts(table), out)
     if out:

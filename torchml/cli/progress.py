@@ -2,28 +2,30 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from rich import progress as bars
 from rich.console import Console
 
+from torchml.auto.search.family import Family
 from torchml.core.devices import DeviceLike
 from torchml.core.progress import Progress
-from torchml.linear.estimators.regression import Lasso
 from torchml.trees.forest import RandomForestRegressor
 
 _SECONDS_BETWEEN_LINES = 10
 
 
-def prepare_kernels(console: Console, device: DeviceLike, lasso: bool = False) -> None:
+def prepare_kernels(
+    console: Console, device: DeviceLike, families: Iterable[Family] = (), classify: bool = False
+) -> None:
     """Load or compile the kernels now, so that their time is explained and not a model's."""
     notice = threading.Timer(3, console.print, ["Compiling the kernels. This happens once."])
     notice.start()
     try:
         RandomForestRegressor(2, device=device).fit([[0], [1]], [0, 1]).predict([[0]])
-        if lasso:
-            Lasso(device=device).fit([[0], [1]], [0, 1])
+        for family in families:
+            family.warm_up(device, classify)
     finally:
         notice.cancel()
 

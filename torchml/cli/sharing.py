@@ -12,15 +12,15 @@ import pandas as pd
 import torch
 from rich.console import Console
 
-from torchml.auto.distributed.experiment import SharedFitError
-from torchml.auto.distributed.sampling import draw_pilot, pilot_share
-from torchml.auto.search.families import SPLITTABLE
+from torchml.auto.distributed.folds import SharedFitError
+from torchml.auto.distributed.sampling import draw_sample, sample_fraction
+from torchml.auto.search.family import Family
 from torchml.base.data.inputs import holds_classes
-from torchml.cli.loading import Loaded, Roles, announce, without_row_numbers
+from torchml.cli.loading import LoadedTable, Roles, announce, without_row_numbers
 from torchml.core import processes
 from torchml.core.devices import DeviceLike, device_name
 from torchml.core.errors import InputError, printable
-from torchml.core.warnings import collecting
+from torchml.core.warnings import DataWarning, collecting
 from torchml.table.schema import LAYOUT, Column, locate
 from torchml.table.shares import Share, TableHead, table_bytes
 from torchml.table.sources import Source
@@ -30,13 +30,13 @@ _MOST_WHOLE_BYTES = 512 * 2**20
 
 
 @dataclass(frozen=True)
-class LoadedShare(Loaded):
-    """Its ``frame`` is the pilot sample."""
+class LoadedShare(LoadedTable):
+    """A process's share of a table. Its ``frame`` is a sample of all the shares."""
 
-    parts: Callable[[], Iterator[pd.DataFrame]]
+    chunks: Callable[[], Iterator[pd.DataFrame]]
 
 
-def is_shared(source: Source | str, families: Collection[str]) -> bool:
+def is_shared(source: Source | str, families: Collection[Family]) -> bool:
     """Whether to read ``source`` as shares. A pattern is, so that the launcher changes nothing."""
     if isinstance(source, str) or source.is_standard_input or source.path.is_fifo():
         if processes.launched() > 1:
@@ -45,50 +45,50 @@ def is_shared(source: Source | str, families: Collection[str]) -> bool:
     if not (paths := source.files())[0].is_file():
         return False
     is_split = paths != [source.path] or table_bytes(source) > _MOST_WHOLE_BYTES
-    return processes.launched() > 0 or (is_split and not set(families).isdisjoint(SPLITTABLE))
+    return processes.launched() > 0 or (is_split and any(own.can_share_rows for own in families))
 
 
 def load_share(
     seed: int, source: Source, roles: Roles, task: str | None, log: Console,
     kinds: dict[str, str] | None, keep_dropped: bool,
 ) -> LoadedShare:  # fmt: skip
-    """What ``load_table`` is to a whole table."""
-    opening, found = TableHead.of(source), list[Warning]()
-    columns, names = dict(opening.columns), list(opening.columns)
+    """Open this process's share of ``source`` and draw the sample, as ``load_table`` reads all."""
+    head, found = TableHead.of(source), list[Warning]()
+    columns, names = dict(head.columns), list(head.columns)
     roles = roles.among(names)
     if source.header and names[0] == "column 1" and names[0] not in roles.drop:
         with collecting(found):
-            roles = without_row_numbers(opening.frame, roles)
+            roles = without_row_numbers(head.frame, roles)
     target = str(roles.target)
-    for place, kind in zip(locate(list(kinds or {}), names), (kinds or {}).values(), strict=True):
-        columns[names[place]] = Column(names[place], kind)
-    if task == "classification" and not _is_whole(opening.frame[target]):
+    for index, kind in zip(locate(list(kinds or {}), names), (kinds or {}).values(), strict=True):
+        columns[names[index]] = Column(names[index], kind)
+    if task == "classification" and not _is_whole(head.frame[target]):
         columns[target] = Column(target, "category")
     unread = set() if keep_dropped else roles.unread
     with collecting(found):
         share = Share.of(source, [own for name, own in columns.items() if name not in unread])
-    notes = list(map(str, found))
     left_out: list[int] = []
 
-    def parts() -> Iterator[pd.DataFrame]:
+    def chunks() -> Iterator[pd.DataFrame]:
         for frame in share.chunks():
             is_kept = frame[target].notna() & (frame[roles.weight] != 0 if roles.weight else True)
             left_out.append(len(frame) - int(is_kept.sum()))
             if is_kept.any():
                 yield frame if is_kept.all() else frame[is_kept]
 
-    pilot = draw_pilot(parts(), target, pilot_share(share.total, len(columns)), seed)
-    if _is_whole(y := pilot[target]) and (
+    sample = draw_sample(chunks(), target, sample_fraction(share.total, len(columns)), seed)
+    if _is_whole(y := sample[target]) and (
         task == "classification" or (not task and holds_classes(y))
     ):
-        pilot[target] = y.astype("Int64")
-    pilot.attrs[LAYOUT] = tuple(names), target
+        sample[target] = y.astype("Int64")
+    sample.attrs[LAYOUT] = tuple(names), target
     with processes.together():
         if unused := sum(processes.gathered(sum(left_out))):
-            notes.append(f"Left out rows with no target or a weight of zero: {unused:,}.")
+            message = f"Left out rows with no target or a weight of zero: {unused:,}."
+            found.append(DataWarning(message))
         origin = f"{source} in {processes.count()} shares" if processes.count() > 1 else source
-    announce(log, share.total, roles.features(pilot).shape[1], str(origin))
-    return LoadedShare(pilot, roles, task, str(source), notes, parts)
+    announce(log, share.total, roles.features(sample).shape[1], str(origin))
+    return LoadedShare(sample, roles, task, str(source), found, chunks)
 
 
 def _is_whole(y: pd.Series) -> bool:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from torchml.auto.data.task import LARGEST_LOG
 from torchml.auto.ensemble.blend import Blend
+from torchml.auto.ensemble.predictor import Predictor
+from torchml.auto.link import LARGEST_LOG, Link
 from torchml.auto.model import AutoModel
 from torchml.base.estimators.model import Model
 from torchml.core.errors import InputError
@@ -29,12 +30,14 @@ from torchml.selection.stacking import StackingClassifier, StackingRegressor
 def output_of(model: Any, table: Table) -> Output:
     """The predictions of any fitted ``model`` for ``table``."""
     match _ours(model):
+        case Predictor():
+            return _linked(model.link, output_of(model[:], table))
         case Pipeline():
             return output_of(model.steps[-1][1], _through(model.steps[:-1], table))
         case Model():
             return predicted(model, table)
         case AutoModel():
-            return _workflow(model, output_of(model.best_estimator_, table))
+            return output_of(model.best_estimator_, table)
         case GridSearchCV() | RandomizedSearchCV():
             return output_of(_best(model), table)
         case ConformalRegressor():
@@ -76,20 +79,21 @@ def _through(steps: list[tuple[str, Any]], table: Table) -> Table:
             case _ if step not in (None, "passthrough"):
                 raise InputError(
                     f"Cannot export the step {type(step).__name__}. Export takes torchml's "
-                    "cleaner, feature builder, scaler and encoders of classes."
+                    "cleaner, feature builder, scaler and encoders of categories."
                 )
     return table
 
 
-def _workflow(model: AutoModel, output: Output) -> Output:
-    if (threshold := getattr(model, "threshold_", None)) is not None:
-        chance = output.values.columns([model._positive_place]).as_vector()
-        passes = chance.then("GreaterOrEqual", float(threshold)).long()
-        return replace(output, choice=passes if model._positive_place else 1 - passes)
-    if model._log_shift is None:
+def _linked(link: Link, output: Output) -> Output:
+    """``output`` after the link's threshold, or back from its logarithm."""
+    if link.threshold is not None:
+        probability = output.values.columns([link.positive]).as_vector()
+        passes = probability.then("GreaterOrEqual", float(link.threshold)).long()
+        return replace(output, choice=passes if link.positive else 1 - passes)
+    if link.log_shift is None:
         return output
     logs = output.values.filled(output.values.then("Greater", LARGEST_LOG), LARGEST_LOG)
-    return replace(output, values=logs.then("Exp") - float(model._log_shift))
+    return replace(output, values=logs.then("Exp") - float(link.log_shift))
 
 
 def _for_all(output: Output, classes: np.ndarray | None) -> Value:
@@ -104,7 +108,7 @@ def _bagged(model: Any, table: Table) -> Output:
     if hasattr(model, "feature_names_in_"):
         table = table.matched(model.feature_names_in_.tolist())
     pairs = zip(model.estimators_, model.estimators_features_, strict=True)
-    outputs = [output_of(member, table.select(places)) for member, places in pairs]
+    outputs = [output_of(member, table.select(indices)) for member, indices in pairs]
     mean = total([_for_all(own, classes) for own in outputs]) / float(len(outputs))
     return Output(mean, outputs[0].width if classes is None else len(classes), classes)
 
@@ -117,12 +121,12 @@ def _stacked(model: Any, table: Table) -> Table:
         if classes is None:
             parts.append(Table.dense(output.values, output.width))
         elif method == "predict":
-            places = np.searchsorted(classes, member.classes_).astype(np.float64)
-            parts.append(Table.dense(output.chosen().rows_of(places[:, None]), 1))
+            indices = np.searchsorted(classes, member.classes_).astype(np.float64)
+            parts.append(Table.dense(output.chosen().rows_of(indices[:, None]), 1))
         elif method == "decision_function":
             assert output.scores is not None
             parts.append(output.scores)
         else:
-            chances = Table.dense(_for_all(output, classes), len(classes))
-            parts.append(chances.select([1]) if len(classes) == 2 else chances)
+            probabilities = Table.dense(_for_all(output, classes), len(classes))
+            parts.append(probabilities.select([1]) if len(classes) == 2 else probabilities)
     return Table.joined([*parts, table] if model.passthrough else parts)

@@ -24,7 +24,7 @@ def to_onnx(model: Any) -> onnx.ModelProto:
     first = first_step(model)
     if not hasattr(model, "predict") or not hasattr(first, "n_features_in_"):
         raise InputError(f"This {type(model).__name__} is no fitted model that can predict.")
-    numbered = (f"x{place}" for place in range(first.n_features_in_))
+    numbered = (f"x{index}" for index in range(first.n_features_in_))
     names = list(getattr(first, "feature_names_in_", numbered))
     if "" in names:
         raise InputError("Cannot export a column whose name is empty. Name it, and fit again.")

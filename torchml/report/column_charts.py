@@ -1,21 +1,22 @@
-"""Charts of which columns matter and how, from what ``auto/influence.py`` finds."""
+"""Charts of which columns matter and how."""
 
 from typing import Any
 
 import numpy as np
 
+from torchml.auto.diagnostics.importance import ColumnImportance, PartialDependence
 from torchml.preprocess.calendar import DAY
 from torchml.report.charts import PALETTE, Charts, label_axes, legend_above, plain_numbers
 from torchml.report.style import BETTER, short_label
 
 
-def draw_importance(charts: Charts, found: dict[str, Any], metric: str) -> None:
-    falls, names = found["falls"], found["names"]
+def draw_importance(charts: Charts, found: ColumnImportance, metric: str) -> None:
+    importances, names = found.importances, found.names
     rows = -np.arange(len(names))
     alt = f"How much worse {metric} gets when each column is shuffled. {names[0]} is first."
     with charts.draw("importance", "Which columns matter", alt, 0.7 + 0.21 * len(rows)) as ax:
-        ax.hlines(rows, 0, falls.mean(1), BETTER, linewidth=10, alpha=0.75)
-        ax.hlines(rows, falls.min(1), falls.max(1), "black", linewidth=0.8)
+        ax.hlines(rows, 0, importances.mean(1), BETTER, linewidth=10, alpha=0.75)
+        ax.hlines(rows, importances.min(1), importances.max(1), "black", linewidth=0.8)
         ax.set_yticks(rows, [short_label(name, 22) for name in names])
         ax.set_ylim(rows[-1] - 0.7, 0.7)
         ax.tick_params(axis="y", length=0)
@@ -24,26 +25,26 @@ def draw_importance(charts: Charts, found: dict[str, Any], metric: str) -> None:
         plain_numbers(ax.xaxis, 3)
 
 
-def draw_traces(
-    charts: Charts, traces: list[dict[str, Any]], target: str, classes: list[str] | None
+def draw_effects(
+    charts: Charts, effects: list[PartialDependence], target: str, classes: list[str] | None
 ) -> None:
-    """All share one scale of predictions, so that a steeper line is a larger effect."""
-    every = np.concatenate([trace["means"].ravel() for trace in traces])
+    """Draw each partial dependence, all on one scale, so that a steeper line is a larger effect."""
+    every = np.concatenate([effect.means.ravel() for effect in effects])
     low, high = every[np.isfinite(every)].min(), every[np.isfinite(every)].max()
     margin = 0.06 * (high - low) or 0.5
-    for trace in traces:
-        name, is_category = trace["name"], trace["kind"] == "category"
+    for effect in effects:
+        name, is_category = effect.name, effect.kind == "category"
         says = f"predicted {short_label(target, 18)}" if classes is None else "probability"
         if classes and len(classes) == 2:
-            says += f" of {short_label(classes[trace['outputs'][0]], 14)}"
+            says += f" of {short_label(classes[effect.outputs[0]], 14)}"
         alt = f"The mean {says} at each value of {name}."
         with charts.draw(f"effect of {name}", name, alt, 2.3, 3.4) as ax:
-            lines = (_levels if is_category else _numbers)(ax, trace, says)
+            lines = (_levels if is_category else _numbers)(ax, effect, says)
             (ax.set_xlim if is_category else ax.set_ylim)(low - margin, high + margin)
             if classes and len(classes) > 2:
-                for line, output in zip(lines, trace["outputs"], strict=True):
+                for line, output in zip(lines, effect.outputs, strict=True):
                     line.set(color=PALETTE[output % len(PALETTE)], marker=_marker(output))
-                labels = (short_label(classes[output], 12) for output in trace["outputs"])
+                labels = (short_label(classes[output], 12) for output in effect.outputs)
                 legend_above(ax, dict(zip(lines, labels, strict=True)))
 
 
@@ -52,21 +53,21 @@ def _marker(output: int) -> str:
     return "osD^v<>pPXh*d"[output // len(PALETTE)]
 
 
-def _levels(ax: Any, trace: dict[str, Any], says: str) -> list[Any]:
-    order = np.argsort(trace["means"][0])
-    lines = ax.plot(trace["means"].T[order], np.arange(len(order)), "o", markersize=5)
-    ax.set_yticks(range(len(order)), [short_label(trace["values"][p], 16) for p in order])
+def _levels(ax: Any, effect: PartialDependence, says: str) -> list[Any]:
+    order = np.argsort(effect.means[0])
+    lines = ax.plot(effect.means.T[order], np.arange(len(order)), "o", markersize=5)
+    ax.set_yticks(range(len(order)), [short_label(effect.values[p], 16) for p in order])
     ax.set(ylim=(-0.6, len(order) - 0.4), xlabel=says)
     ax.grid(axis="y")
     plain_numbers(ax.xaxis, 3)
     return lines
 
 
-def _numbers(ax: Any, trace: dict[str, Any], says: str) -> list[Any]:
-    values = trace["values"]
-    lines = ax.plot(values, trace["means"].T, "o-", markersize=3)
-    label_axes(ax, short_label(trace["name"]), says)
-    if trace["kind"] == "date":
+def _numbers(ax: Any, effect: PartialDependence, says: str) -> list[Any]:
+    values = effect.values
+    lines = ax.plot(values, effect.means.T, "o-", markersize=3)
+    label_axes(ax, short_label(effect.name), says)
+    if effect.kind == "date":
         ticks = np.linspace(values[0], values[-1], 3)
         unit: Any = "D" if values[-1] - values[0] > 3 * DAY else "m"
         dates = np.datetime_as_string(ticks.astype(np.int64).astype("M8[s]"), unit)

@@ -8,7 +8,7 @@ from torchml.metrics.scoring import BY_NAME
 from torchml.report.charts import Charts, plain_numbers
 from torchml.report.pages import Page, render
 from torchml.report.plots import difference_marks
-from torchml.report.wording import gap_text, score_text
+from torchml.report.wording import difference_text, score_text
 
 
 def comparison_page(summary: dict[str, Any], command: str | None = None) -> Page:
@@ -24,12 +24,12 @@ def comparison_page(summary: dict[str, Any], command: str | None = None) -> Page
             ax.margins(y=0.5 / len(own))
             ax.set_xlabel(f"{metric} less one-hot's")
             plain_numbers(ax.xaxis, 3)
-    best = max(range(len(results)), key=lambda place: sign * results[place]["score"])
+    best = max(range(len(results)), key=lambda index: sign * results[index]["score"])
     rows = [
         [
             *(entry[key] for key in ("model", "encoding")),
             *(score_text(entry[key], metric) for key in ("score", "std")),
-            gap_text(entry, metric),
+            difference_text(entry, metric),
             ("better" if sign * entry["difference"] > 0 else "worse")
             if entry["significant"]
             else "",

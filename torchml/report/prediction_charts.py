@@ -1,17 +1,23 @@
-"""Charts of predictions against the truth, from what ``auto/diagnostics.py`` keeps."""
+"""Charts of predictions against the truth, for numbers and for classes."""
 
 from typing import Any
 
 import numpy as np
 
+from torchml.auto.diagnostics.predictions import (
+    ClassCurves,
+    ClassificationDiagnostics,
+    RegressionDiagnostics,
+)
 from torchml.report.charts import FAINT, Charts, label_axes, legend_above
 from torchml.report.style import BETTER, WORSE, short_label
 
 MOST_CLASSES_NAMED = 12
 
 
-def draw_numbers(charts: Charts, found: dict[str, Any], target: str) -> None:
-    actual, predicted, weights = found["actual"], found["predicted"], found["weights"]
+def draw_numbers(charts: Charts, found: RegressionDiagnostics, target: str) -> None:
+    """Draw predicted against actual values, and the residuals."""
+    actual, predicted, weights = found.actual, found.predicted, found.weights
     area = 18 if len(actual) < 200 else 9
     sizes = area if weights is None else (area * weights / weights.mean()).clip(1, 12 * area)
     dots = {"s": sizes, "color": BETTER, "alpha": 0.45, "linewidths": 0, "rasterized": True}
@@ -26,12 +32,13 @@ def draw_numbers(charts: Charts, found: dict[str, Any], target: str) -> None:
     with charts.draw("residuals", "Residuals", alt, 3.2) as ax:
         ax.axhline(0, color="black", linewidth=0.8)
         ax.scatter(predicted, actual - predicted, **dots)
-        ax.plot(*found["trend"], ".-", color=WORSE)
+        ax.plot(*found.trend, ".-", color=WORSE)
         label_axes(ax, f"predicted {name}", "actual less predicted")
 
 
-def draw_classes(charts: Charts, found: dict[str, Any], classes: list[str]) -> None:
-    curves, shares = found["curves"], found["confusion"].sum(1) / found["confusion"].sum()
+def draw_classes(charts: Charts, found: ClassificationDiagnostics, classes: list[str]) -> None:
+    """Draw the ROC and precision-recall curves, the calibration and the confusion matrix."""
+    curves, shares = found.curves, found.confusion.sum(1) / found.confusion.sum()
     if curves:
         alt = "The true positive rate against the false positive rate, as the threshold falls."
         with charts.draw("roc", "ROC curve", alt, _height(curves)) as ax:
@@ -43,29 +50,31 @@ def draw_classes(charts: Charts, found: dict[str, Any], classes: list[str]) -> N
             "precision and recall", "Precision and recall", alt, _height(curves)
         ) as ax:
             if len(classes) == 2:
-                ax.axhline(shares[curves[0]["class"]], linestyle="--", color=FAINT, linewidth=1)
+                ax.axhline(shares[curves[0].index], linestyle="--", color=FAINT, linewidth=1)
             _curves(ax, curves, classes, "precision_recall", "average_precision", "AP")
             label_axes(ax, "recall", "precision")
     alt = "How often an outcome happened, against the probability that the model gave it."
     with charts.draw("calibration", "Calibration", alt, 3.1) as ax:
-        top = min(1, 1.15 * found["calibration"].max()) or 1
+        top = min(1, 1.15 * found.calibration.max()) or 1
         ax.plot([0, top], [0, top], "--", color=FAINT, linewidth=1)
-        ax.plot(*found["calibration"], "o-", color=BETTER)
+        ax.plot(*found.calibration, "o-", color=BETTER)
         label_axes(ax, "predicted probability", "share that came true")
-    _draw_confusion(charts, found["confusion"], classes)
+    _draw_confusion(charts, found.confusion, classes)
 
 
-def _height(curves: list[Any]) -> float:
+def _height(curves: list[ClassCurves]) -> float:
     return 2.9 + 0.1 * len(curves)
 
 
 def _curves(
-    ax: Any, curves: list[Any], classes: list[str], points: str, area: str, called: str
+    ax: Any, curves: list[ClassCurves], classes: list[str], points: str, area: str, called: str
 ) -> None:
     keys = {}
     for own in curves:
-        (line,) = ax.plot(*own[points], drawstyle="default" if points == "roc" else "steps-pre")
-        keys[line] = f"{short_label(classes[own['class']], 16)}: {called} {own[area]:.3f}"
+        (line,) = ax.plot(
+            *getattr(own, points), drawstyle="default" if points == "roc" else "steps-pre"
+        )
+        keys[line] = f"{short_label(classes[own.index], 16)}: {called} {getattr(own, area):.3f}"
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     legend_above(ax, keys)
 
@@ -78,7 +87,7 @@ def _draw_confusion(charts: Charts, cells: np.ndarray, classes: list[str]) -> No
         ax.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, rasterized=not is_named)
         ax.invert_yaxis()
         named = np.arange(0, count, -(-count // MOST_CLASSES_NAMED))
-        labels = [short_label(classes[place], 14) for place in named]
+        labels = [short_label(classes[index], 14) for index in named]
         is_crowded = max(map(len, labels)) * len(labels) > 30
         ax.set_xticks(named + 0.5, labels, rotation=90 * is_crowded)
         ax.set_yticks(named + 0.5, labels)

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from torchml.auto.summary import FamilyVerdict, Goal, Summary
 from torchml.metrics.scoring import BY_NAME
 
 
@@ -10,7 +11,7 @@ def score_text(value: float | None, metric: str) -> str:
     """``value`` to about four digits, with an exponent if it is huge or tiny."""
     # Only errors in the target's units can be tiny and still matter, as a user's metric may be.
     least = 1e-3 if metric not in BY_NAME or BY_NAME[metric].has_units else 0
-    if value is None:
+    if value is None or not math.isfinite(value):
         return "-"
     if value and not least <= abs(value) < 1e7:
         return f"{value:.2e}"
@@ -18,7 +19,7 @@ def score_text(value: float | None, metric: str) -> str:
 
 
 def signed_text(value: float | None, metric: str) -> str:
-    return "+" * (value is not None and value > 0) + score_text(value, metric)
+    return "+" * (value is not None and 0 < value < math.inf) + score_text(value, metric)
 
 
 def rounded(value: float, like: float = 0) -> str:
@@ -29,10 +30,10 @@ def rounded(value: float, like: float = 0) -> str:
     return f"{value:z,.{max(0, 2 - math.floor(math.log10(size)))}f}"
 
 
-def agreement_text(family: dict[str, Any]) -> str:
+def agreement_text(family: FamilyVerdict) -> str:
     """How a family's test score stands to its cross-validated one."""
     words = {True: "within noise", False: "differs", None: ""}
-    return "agrees" if family["close"] else words[family["consistent"]]
+    return "agrees" if family.close else words[family.consistent]
 
 
 def value_text(value: Any) -> str:
@@ -44,27 +45,26 @@ def settings_text(params: dict[str, Any]) -> list[str]:
     return [f"{name}={value_text(value)}" for name, value in params.items()]
 
 
-def splits_text(summary: dict[str, Any]) -> str:
-    rows, folds = summary["rows"], f"{summary['folds']} {summary['split']} folds"
-    return f"{rows['train']:,} training rows in {folds}, and {rows['test']:,} test rows."
+def splits_text(summary: Summary) -> str:
+    rows, folds = summary.rows, f"{summary.folds} {summary.split} folds"
+    return f"{rows.train:,} training rows in {folds}, and {rows.test:,} test rows."
 
 
-def threshold_text(summary: dict[str, Any]) -> str:
+def threshold_text(summary: Summary) -> str:
     return (
-        f"It predicts {str(summary['positive'])!r} from a probability of "
-        f"{summary['threshold']:.3g}, tuned out of fold for {summary['metric']}."
+        f"It predicts {str(summary.positive)!r} from a probability of "
+        f"{summary.threshold:.3g}, tuned out of fold for {summary.metric}."
     )
 
 
-def goal_text(summary: dict[str, Any]) -> str:
-    metric, goal = summary["metric"], summary["goal"]
+def goal_text(goal: Goal, metric: str) -> str:
     return (
-        f"The goal, {metric} {goal['value']:,.10g} or better, is {'not ' * (not goal['met'])}met: "
-        f"the {goal['judged_by']} score is {score_text(goal['score'], metric)}."
+        f"The goal, {metric} {goal.value:,.10g} or better, is {'not ' * (not goal.met)}met: "
+        f"the {goal.judged_by} score is {score_text(goal.score, metric)}."
     )
 
 
-def gap_text(entry: dict[str, Any], metric: str) -> str:
+def difference_text(entry: dict[str, Any], metric: str) -> str:
     """An encoding's difference from one-hot, with its margin."""
     if (difference := entry["difference"]) is None:
         return ""

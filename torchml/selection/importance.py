@@ -1,7 +1,10 @@
 """How much a fitted estimator's score depends on each column."""
 
 import math
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -26,10 +29,9 @@ from torchml.base.engine import (
 )
 from torchml.base.estimators.model import Classifier, Regressor
 from torchml.base.estimators.table import device_table_for
-from torchml.core.devices import slices
 from torchml.core.errors import InputError, check_integer
 from torchml.core.random import RandomState
-from torchml.core.tensors import to_numpy
+from torchml.core.tensors import to_numpy, to_tensor
 from torchml.metrics.scoring import Metric
 from torchml.selection.arguments import read_count, read_scored_rows
 from torchml.selection.bagging import BaggingClassifier
@@ -37,9 +39,16 @@ from torchml.selection.columns import plain_table
 from torchml.selection.scorers import read_scoring
 from torchml.table.schema import locate
 
-_BYTES_PREDICTED_AT_ONCE = 2**24
+_CELLS_AT_ONCE, _LEAST_WIDTH = 2**20, 32  # a narrower row takes as much memory once it is encoded
+_CALLS_BEFORE_DEADLINE = 10  # so many at least, so that a late end is foreseen in time
 
-Trial = tuple[int, np.ndarray]  # a column, and the order to put its cells in
+
+@dataclass(frozen=True)
+class Replacement:
+    """A change to a table: its cells in ``columns`` come from the ``rows`` of a donor table."""
+
+    columns: list[int]
+    rows: np.ndarray  # (N,)
 
 
 def permutation_importance(
@@ -58,13 +67,30 @@ def permutation_importance(
     Give it rows that the estimator has not seen. The columns are those of ``X``, before any
     encoding. Columns that can stand in for each other all look unimportant.
 
-    The arguments are scikit-learn's, and so are the shuffles for the same ``random_state``. With
-    ``max_samples``, the unshuffled score comes from the same rows as the shuffled ones.
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted one, of any library.
+    X : DataFrame, array or tensor of shape (n_samples, n_features)
+        The rows to score.
+    y : array-like of shape (n_samples,)
+        Their target.
+    scoring : str, callable, list or dict, default=None
+        One or several metrics, as for ``cross_validate``. By default the estimator's ``score``.
+    n_repeats : int, default=5
+        How often each column is shuffled.
+    random_state : int, RandomState or None, default=None
+        Seeds the shuffles, which are scikit-learn's for the same seed.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weight of each row in the score.
+    max_samples : int or float, default=1.0
+        How many rows to use, or which share. The unshuffled score comes from the same rows.
 
     Returns
     -------
-    ``importances`` (columns, repeats), ``importances_mean``, ``importances_std`` and
-    ``feature_names``, in a ``Bunch``; for a list or dict as ``scoring``, a dict of those.
+    result : Bunch or dict of Bunch
+        Has ``importances`` (columns, repeats), ``importances_mean``, ``importances_std`` and
+        ``feature_names``. For a list or dict as ``scoring``, there is one for each metric.
 
     Examples
     --------
@@ -82,16 +108,17 @@ def permutation_importance(
     named = read_scoring(estimator, _own_metric(estimator) if scoring is None else scoring)
     dataset, scorers = read_scored_rows(estimator, table, y, named, sample_weight, fitted=True)
     dataset, orders = _shuffles(replace(dataset, X=table), n_repeats, max_samples, random_state)
-    places: Any = range(table.shape[1])
+    indices: Any = range(table.shape[1])
     if _reads_once(estimator, table, scorers):
         schema = estimator.state_.schema
-        places = locate(schema.names, table.columns) if schema.goes_by_name(table) else places
+        indices = locate(schema.names, table.columns) if schema.goes_by_name(table) else indices
         dataset = replace(dataset, X=device_table_for(estimator, dataset.X))
-    trials = [(column, order) for column in range(len(places)) for order in orders]
-    scores = _Judge(estimator, scorers, dataset).scores([(0, np.sort(orders[0])), *trials])
-    falls = np.zeros((len(scorers), table.shape[1], n_repeats))
-    falls[:, places] = (scores[:, :1] - scores[:, 1:]).reshape(len(scorers), -1, n_repeats)
-    names = getattr(table, "columns", [f"x{place}" for place in range(table.shape[1])])
+    shuffles = [Replacement([column], order) for column in range(len(indices)) for order in orders]
+    unshuffled = Replacement([], orders[0])
+    scores = _scores(estimator, scorers, dataset, [unshuffled, *shuffles])
+    importances = np.zeros((len(scorers), table.shape[1], n_repeats))
+    importances[:, indices] = (scores[:, :1] - scores[:, 1:]).reshape(len(scorers), -1, n_repeats)
+    names = getattr(table, "columns", [f"x{index}" for index in range(table.shape[1])])
     results = {
         name: Bunch(
             importances_mean=own.mean(1),
@@ -99,7 +126,7 @@ def permutation_importance(
             importances=own,
             feature_names=np.array(names, dtype=object),
         )
-        for name, own in zip(named, falls, strict=True)
+        for name, own in zip(named, importances, strict=True)
     }
     return results if isinstance(scoring, list | tuple | set | dict) else results["score"]
 
@@ -142,52 +169,107 @@ def _reads_once(estimator: Any, table: Any, scorers: list[Scorer]) -> bool:
     return is_ours and isinstance(table, pd.DataFrame) and estimator.state_.schema is not None
 
 
-class _Judge:
-    """Scores trials, predicting for many of them in one call."""
+def _scores(
+    estimator: Any, scorers: list[Any], dataset: Dataset, replacements: list[Replacement]
+) -> np.ndarray:
+    """The signed scores (S, replacements), with many copies to a call where that is safe."""
+    target, table = dataset.target, dataset.X
+    # Another library's labels need not follow its probabilities.
+    is_ours = is_batchable(estimator) or type(final_step(estimator)) is BaggingClassifier
+    is_plain = target and target.values.ndim == 1 and (is_ours or not target.class_count)
+    if target is None or not is_plain or not all(isinstance(own, Metric) for own in scorers):
+        copies = (_altered_copies(table, [own], table) for own in replacements)
+        return np.array([[score_rows(estimator, s, X, dataset) for s in scorers] for X in copies]).T
 
-    def __init__(self, estimator: Any, scorers: list[Any], dataset: Dataset) -> None:
-        self._estimator, self._scorers, self._problem = estimator, scorers, dataset
-        self._is_batched = False
-        if (target := dataset.target) and all(isinstance(own, Metric) for own in scorers):
-            # Another library's labels need not follow its probabilities.
-            is_ours = is_batchable(estimator) or type(final_step(estimator)) is BaggingClassifier
-            is_plain = is_ours or not target.class_count
-            self._is_batched = is_plain and target.values.ndim == 1
-
-    def scores(self, trials: list[Trial]) -> np.ndarray:
-        """Signed scores (S, trials)."""
-        size = 8 * math.prod(self._problem.X.shape)
-        runs = slices(len(trials), size, _BYTES_PREDICTED_AT_ONCE if self._is_batched else 0)
-        score = self._at_once if self._is_batched else self._singly
-        tables = (_shuffled(self._problem.X, trials[run]) for run in runs)
-        return np.concatenate([score(replace(self._problem, X=X)) for X in tables], axis=1)
-
-    def _singly(self, dataset: Dataset) -> np.ndarray:
-        return np.array(
-            [[score_rows(self._estimator, own, dataset.X, dataset)] for own in self._scorers]
-        )
-
-    def _at_once(self, dataset: Dataset) -> np.ndarray:
-        output = predict_rows(self._estimator, dataset.X, dataset.target and dataset.target.classes)
-        truth, weights = self._problem.vectors(output.device)
-        output = output.unflatten(0, (-1, len(truth)))
-        if output.shape[2] > 1 and not hasattr(self._estimator, "classes_"):
+    def score(outputs: Tensor) -> np.ndarray:
+        if outputs.shape[2] > 1 and target.classes is None:
             raise InputError("The estimator predicts several columns. Pass a function as scoring.")
-        return to_numpy(
-            torch.stack([own(truth[None], output, weights[None]) for own in self._scorers])
-        )
+        truth, weights = dataset.vectors(outputs.device)
+        return to_numpy(torch.stack([own(truth[None], outputs, weights[None]) for own in scorers]))
+
+    predictor = CopyPredictor(lambda X: predict_rows(estimator, X, target.classes), table)
+    return predictor.scores(replacements, score, table)
 
 
-def _shuffled(table: Any, trials: list[Trial]) -> Any:
-    """A copy of ``table`` for each trial, one below the other."""
+class CopyPredictor:
+    """Predicts for altered copies of a table, many copies to a call.
+
+    ``predict`` gives a tensor (N, K). Work that would not end by ``deadline``, on the clock of
+    ``time.monotonic``, raises ``TimeoutError`` as soon as that is foreseen.
+    """
+
+    def __init__(
+        self, predict: Callable[[Any], Tensor], table: Any, deadline: float = math.inf
+    ) -> None:
+        self._predict, self._table, self._deadline = predict, table, deadline
+        self._seconds_a_row = 0.0
+
+    @cached_property
+    def original(self) -> Tensor:
+        """The predictions (N, K) for the table as it is."""
+        return self._timed(self._table)
+
+    def scores(
+        self, replacements: Sequence[Replacement], score: Callable[[Tensor], np.ndarray],
+        donors: Any,
+    ) -> np.ndarray:  # fmt: skip
+        """The scores (..., replacements) that ``score`` gives predictions (copies, N, K)."""
+        return np.concatenate(list(map(score, self.outputs(replacements, donors))), axis=-1)
+
+    def outputs(self, replacements: Sequence[Replacement], donors: Any) -> Iterator[Tensor]:
+        """The predictions (copies, N, K) after each replacement, some copies at a time."""
+        (rows, width), count = self._table.shape, len(replacements)
+        original = self.original if isinstance(self._table, DeviceTable) else None
+        start, done, most = monotonic(), 0, _CELLS_AT_ONCE // (rows * max(_LEAST_WIDTH, width))
+        # No call takes much longer than this. Less is mostly overhead, and foretells nothing.
+        longest = (self._deadline - start) / _CALLS_BEFORE_DEADLINE
+        while done < count:
+            spent = monotonic() - start
+            foreseen = spent * count / done if done and spent > longest else spent
+            if start + foreseen > self._deadline:
+                raise TimeoutError
+            affordable = longest / max(self._seconds_a_row, 1e-9) / rows
+            some = replacements[done : done + max(1, int(min(affordable, most)))]
+            copies = _altered_copies(self._table, some, donors)
+            found = self._timed(copies) if original is None else self._changed(copies, original)
+            yield found.unflatten(0, (len(some), rows))
+            done += len(some)
+
+    def _changed(self, copies: DeviceTable, original: Tensor) -> Tensor:
+        """The predictions for ``copies``, in which a row that is as it was is not asked again."""
+        before = self._table.values
+        after = copies.values.unflatten(0, (-1, len(before)))
+        differs = ((after != before) & ~(after.isnan() & before.isnan())).any(2).flatten()
+        outputs = original.repeat(len(after), 1)
+        if differs.any():
+            changed = DeviceTable(copies.values[differs], copies.schema)
+            outputs[differs.to(outputs.device)] = self._timed(changed)
+        return outputs
+
+    def _timed(self, table: Any) -> Tensor:
+        start = monotonic()
+        outputs = self._predict(table)
+        self._seconds_a_row = (monotonic() - start) / len(table)
+        return outputs
+
+
+def _altered_copies(table: Any, replacements: Sequence[Replacement], donors: Any) -> Any:
+    """A copy of ``table`` for each replacement, one below the other."""
     if isinstance(table, DeviceTable):
-        return DeviceTable(_shuffled(table.values, trials), table.schema)
-    usual = np.arange(len(table))
-    copies = take(table, np.tile(usual, len(trials)))
-    for column in {own for own, _ in trials}:
-        rows = np.concatenate([order if own == column else usual for own, order in trials])
-        if isinstance(table, pd.DataFrame):
-            copies.isetitem(column, table.iloc[:, column].array.take(rows))
+        return DeviceTable(_altered_copies(table.values, replacements, donors.values), table.schema)
+    count = len(table)
+    copies = take(table, np.tile(np.arange(count), len(replacements)))
+    for number, own in enumerate(replacements):
+        if not own.columns:
+            continue
+        rows = slice(number * count, (number + 1) * count)
+        if isinstance(table, Tensor):
+            copies[rows, own.columns] = donors[:, own.columns][to_tensor(own.rows, table.device)]
+        elif isinstance(table, pd.DataFrame):
+            for column in own.columns:
+                cells = copies.iloc[:, column].array.copy()
+                cells[rows] = donors.iloc[:, column].array.take(own.rows)
+                copies.isetitem(column, pd.Series(cells, copies.index, table.dtypes.iloc[column]))
         else:
-            copies[:, column] = take(table[:, column], rows)
+            copies[rows, own.columns] = donors[own.rows[:, None], own.columns]
     return copies

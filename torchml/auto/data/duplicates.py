@@ -1,43 +1,45 @@
-"""Finding rows that sit on both sides of a split."""
+"""Finding duplicate rows on both sides of a split."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from torchml.auto.data.table import Sample
-from torchml.base.problem import Split
+from torchml.auto.data.table import LabeledTable
+from torchml.base.engine import Split
 from torchml.core.tensors import to_numpy
+from torchml.core.warnings import LeakageWarning, warn
 from torchml.preprocess.cleaning.duplicates import row_keys
 
 
-def note_repeats(
-    notes: list[str], sample: Sample, folds: Sequence[Split], held: Split | Sample | None = None
+def warn_of_duplicates(
+    table: LabeledTable, folds: Sequence[Split], test: Split | LabeledTable | None = None
 ) -> None:
-    """``held`` is the split that set the test rows aside, or test rows from elsewhere."""
-    tables = [_whole(sample)]
-    if isinstance(held, Sample):
-        tables.append(_whole(held))
-        rows = np.arange(len(sample.y) + len(held.y))
-        held = rows[: len(sample.y)], rows[len(sample.y) :]
-    keys, distinct = pd.factorize(row_keys(pd.concat(tables)))
+    """Warn if held-out rows repeat training rows. ``test`` is a split, or rows from elsewhere."""
+    frames = [_with_target(table)]
+    if isinstance(test, LabeledTable):
+        frames.append(_with_target(test))
+        test = Split(np.arange(len(table)), len(table) + np.arange(len(test)))
+    keys, distinct = pd.factorize(row_keys(pd.concat(frames)))
     if len(distinct) == len(keys):
         return
 
-    def crossing(split: Split) -> int:
-        return int((np.bincount(keys[split[0]], minlength=len(distinct))[keys[split[1]]] > 0).sum())
+    def repeated(split: Split) -> int:
+        is_trained_on = np.bincount(keys[split.train], minlength=len(distinct)) > 0
+        return int(is_trained_on[keys[split.test]].sum())
 
-    counts = {"test rows": crossing(held) if held else 0}
-    counts["held-out rows in the folds"] = sum(map(crossing, folds))
+    counts = {"test rows": repeated(test) if test else 0}
+    counts["held-out rows in the folds"] = sum(map(repeated, folds))
     if found := "; ".join(f"{side}: {count:,}" for side, count in counts.items() if count):
-        notes.append(
+        warn(
             f"Duplicate rows sit on both sides of a split ({found}), which can flatter the scores. "
             "If they are copies and not separate cases, drop them (--drop-duplicates in fit or "
-            "prepare, with --drop for any ID that tells them apart)."
+            "prepare, with --drop for any ID that tells them apart).",
+            LeakageWarning,
         )
 
 
-def _whole(sample: Sample) -> pd.DataFrame:
-    X = pd.DataFrame(sample.X if isinstance(sample.X, pd.DataFrame) else to_numpy(sample.X))
+def _with_target(table: LabeledTable) -> pd.DataFrame:
+    X = pd.DataFrame(table.X if isinstance(table.X, pd.DataFrame) else to_numpy(table.X))
     X = X.set_axis(range(X.shape[1]), axis=1).reset_index(drop=True)
-    return pd.concat([sample.y.reset_index(drop=True).rename(-1), X], axis=1)
+    return pd.concat([table.y.reset_index(drop=True).rename(-1), X], axis=1)

@@ -1,4 +1,4 @@
-"""The rows and the metrics on which the families compete."""
+"""The rows, splits and metrics on which the families compete."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,122 +7,124 @@ from typing import Any
 
 import numpy as np
 
-from torchml.auto.data.duplicates import note_repeats
-from torchml.auto.data.metrics import read_metrics
-from torchml.auto.data.preprocessing import Preparation
-from torchml.auto.data.splits import Rule, cut_folds
-from torchml.auto.data.table import Sample, note_stray_text, read_sample
-from torchml.auto.ensemble.thresholds import Thresholds, needs_threshold
-from torchml.auto.notes import noting_warnings
-from torchml.auto.posing import Posed, pose
-from torchml.auto.search.profile import Extent
-from torchml.base.data.inputs import take
-from torchml.base.looping import fit_rows
-from torchml.base.problem import Problem
-from torchml.base.runner import Runner
+from torchml.auto.data.duplicates import warn_of_duplicates
+from torchml.auto.data.metrics import read_metrics, with_usual_metrics
+from torchml.auto.data.preprocessing import Preprocessor
+from torchml.auto.data.splits import Splitter, choose_splitter, scorable_folds
+from torchml.auto.data.table import (
+    LabeledTable,
+    column_with_infinity,
+    labeled_table,
+    warn_of_unparsed_cells,
+)
+from torchml.auto.data.task import Task, define_task
+from torchml.auto.options import Options
+from torchml.base.engine import Dataset, FoldSource, Split
 from torchml.core.errors import InputError
-from torchml.metrics.scoring import BY_NAME, Metric
+from torchml.metrics.scoring import Metric
 from torchml.preprocess.compose.encoder_choice import forced_categories
 from torchml.preprocess.compose.table_encoder import TableEncoder
 
 
 @dataclass(frozen=True)
-class Setting:
-    posed: Posed
-    rule: Rule
-    problem: Problem  # all rows, with the folds of the training rows
-    placed: Problem  # the same, on the device
-    train: np.ndarray
-    test: Problem | None
-    asked: list[Metric]  # the first decides
-    positive: int  # which of two classes is the event
+class Shares:
+    """A table that processes hold in shares, and of which an experiment has only a sample."""
+
+    source: FoldSource  # gives each split the rows of all shares
+    train_rows: int
+    test_rows: int
+    tuning_rows: int  # of the training rows, those that the folds are cut from
+    is_refitted: bool  # whether the test rows are worth one more fit
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """The prepared table, its splits and the metrics: all that is the same for every family."""
+
+    options: Options
+    preprocessor: Preprocessor  # fitted
+    encoder: TableEncoder  # for the prepared table
+    table: LabeledTable  # cleaned, and with its features
+    task: Task
+    dataset: Dataset  # the same rows on the device, with the target as the models learn it
+    splitter: Splitter
+    train: np.ndarray  # the dataset's rows that are not test rows
+    folds: list[Split]  # of the training rows
+    test: Dataset | None
+    asked_metrics: list[Metric]  # the first decides
+    infinite_column: str | None  # one that holds infinity
+    shares: Shares | None = None
 
     @property
-    def rows(self) -> int:
-        return len(self.posed.target.values)
-
-    @property
-    def extent(self) -> Extent | None:
-        """The size of the table, if these rows are only its pilot sample."""
-        return None
+    def class_count(self) -> int:
+        return self.task.target.class_count
 
     @property
     def is_refitted(self) -> bool:
         """Whether the winner is fitted once more, with the test rows too."""
-        return len(self.train) < self.rows
+        return len(self.train) < len(self.dataset) and (not self.shares or self.shares.is_refitted)
 
     @cached_property
     def metrics(self) -> list[Metric]:
-        """A lone metric is joined by the usual ones, so that robustness can be judged."""
-        classify = self.posed.target.class_count
-        usual = ("roc_auc", "log_loss", "accuracy") if classify else ("r2", "rmse", "mae")
-        others = [BY_NAME[name] for name in usual if name != self.asked[0].name]
-        return self.asked if len(self.asked) > 1 else self.asked + others
+        """Those that are reported, starting with the one that decides."""
+        return with_usual_metrics(self.asked_metrics, self.class_count)
 
     @cached_property
     def scorers(self) -> list[Metric]:
-        """The metrics, for what the models predict."""
-        return [replace(self.posed, metric=metric).scorer for metric in self.metrics]
-
-    @cached_property
-    def thresholds(self) -> Thresholds | None:
-        is_needed = needs_threshold(self.metrics[0], self.posed.target.class_count)
-        return Thresholds(self.metrics[0], self.positive) if is_needed else None
-
-    def runner(self, scorers: Sequence[Metric], **options: Any) -> Runner:
-        """What scores candidates on the folds."""
-        return Runner(self.placed, scorers, **options)
-
-    def fit(self, estimator: Any, problem: Problem, rows: np.ndarray | None = None) -> Any:
-        """A family's ``estimator``, fitted on ``rows`` of the problem or on all."""
-        return fit_rows(estimator, problem, rows)
-
-    def agreed(self, is_late: bool) -> bool:
-        """Whether the time is up for any process that takes part."""
-        return is_late
+        """The metrics, for what the models output."""
+        return list(map(self.task.link.wrap, self.metrics))
 
 
-def set_up(
-    options: Any, sample: Sample, test_data: Sequence[Any] | None, preparation: Preparation,
-    seed: int, notes: list[str],
-) -> Setting:  # fmt: skip
-    """``options`` is an ``AutoModel``."""
-    posed = pose(preparation.clean(sample), options.task, None, options.log_target, notes)
-    target = posed.target
-    with noting_warnings(notes):
-        metrics, positive = read_metrics(options.metric, options.positive, target.classes)
-    posed = replace(posed, metric=metrics[0])
-    rule, train, held = posed.rule(seed), np.arange(len(target.values)), np.arange(0)
+def design_experiment(
+    table: LabeledTable, test_data: Sequence[Any] | None, options: Options
+) -> Experiment:
+    """Clean the table, set the test rows aside, build the features and cut the folds."""
+    preprocessor = Preprocessor(options.clean, options.features, options.encoder)
+    table = preprocessor.clean(table)
+    task = define_task(table, options.task, options.log_target)
+    metrics, positive = read_metrics(options.metric, options.positive, task.target.classes)
+    task = replace(task, link=replace(task.link, positive=positive))
+    splitter = choose_splitter(task.target, table.groups, table.time, options.seed)
+    train, held_out = np.arange(len(table)), np.arange(0)
     if test_data is None and options.test_size:
-        train, held = rule.hold_out(train, options.test_size)
-    sample, encoder = preparation.build(posed.sample, train), preparation.encoder
-    posed, given, test = replace(posed, sample=sample), None, None
+        train, held_out = splitter.hold_out(train, options.test_size)
+    table, encoder = preprocessor.build(table, train), preprocessor.encoder
+    given, test = None, None
     if test_data is not None:
-        given = preparation.test_rows(read_sample(notes, *test_data, called="test rows"))
-        test = posed.test_problem(given)
-        _check_readable(encoder, sample.X, given.X)
-    if options.select == "test" and test is None and not len(held):
+        given = preprocessor.test_rows(labeled_table(*test_data, called="test rows"))
+        test = task.test_dataset(given)
+        _check_readable(encoder, table.X, given.X)
+    if options.select == "test" and test is None and not len(held_out):
         raise InputError(
             "There are no test rows to select by. Raise the test size, or select by cv."
         )
-    folds = cut_folds(rule, train, options.folds, target, metrics[0], notes)
-    problem = replace(posed.problem, splits=folds)
-    note_repeats(notes, sample, folds, given or (train, held))
-    note_stray_text(sample.X, notes, forced_categories(encoder, sample.X))
-    placed = problem.placed(encoder)
-    test = part_of(placed, held) if len(held) else test
-    return Setting(posed, rule, problem, placed, train, test, metrics, positive)
+    folds = scorable_folds(splitter, train, options.folds, task.target, metrics[0])
+    warn_of_duplicates(table, folds, given or Split(train, held_out))
+    warn_of_unparsed_cells(table.X, forced_categories(encoder, table.X))
+    dataset = on_device(task.dataset(table), encoder)
+    infinite = (column_with_infinity(own.X) for own in (table, given) if own)
+    return Experiment(
+        options=options,
+        preprocessor=preprocessor,
+        encoder=encoder,
+        table=table,
+        task=task,
+        dataset=dataset,
+        splitter=splitter,
+        train=train,
+        folds=folds,
+        test=dataset.take(held_out) if len(held_out) else test,
+        asked_metrics=metrics,
+        infinite_column=next(filter(None, infinite), None),
+    )
+
+
+def on_device(dataset: Dataset, encoder: TableEncoder) -> Dataset:
+    """``dataset`` with its table read into numbers, once for all that follows ``encoder``."""
+    return replace(dataset, X=dataset.table(encoder, is_kept=True))
 
 
 def _check_readable(encoder: TableEncoder, X: Any, test: Any) -> None:
     """Find a column that is absent or unreadable before the search, and not after it."""
     plain = dict.fromkeys(forced_categories(encoder, X), "native")
     TableEncoder("ordinal", encoders=plain, device=encoder.device).fit(X).transform(test)
-
-
-def part_of(problem: Problem, rows: np.ndarray) -> Problem:
-    assert problem.target is not None
-    target = replace(problem.target, values=problem.target.values[rows])
-    return Problem(
-        take(problem.X, rows), take(problem.y, rows), target, take(problem.weights, rows), []
-    )

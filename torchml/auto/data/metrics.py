@@ -1,4 +1,4 @@
-"""From the options ``metric`` and ``positive`` to the metrics that judge the families."""
+"""From the options ``metric`` and ``positive`` to the metrics that score the families."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -16,29 +16,37 @@ Metrics = str | Callable[..., Any] | Sequence[str | Callable[..., Any]] | None
 def read_metrics(
     given: Metrics, positive: Any, classes: np.ndarray | None
 ) -> tuple[list[Metric], int]:
-    """The metrics, each under a name of its own, and the place of the positive class."""
+    """The metrics, each under a name of its own, and the index of the positive class."""
     items: Any = given.split(",") if isinstance(given, str) else given
     items = items if isinstance(items, list | tuple) else [items]
     if not items:
         raise InputError("metric is empty. Name at least one.")
     labels, event = [] if classes is None else classes.tolist(), _positive_class(positive, classes)
-    place = 1 if event is None else labels.index(event)
+    index = 1 if event is None else labels.index(event)
     if positive is None and callable(items[0]):
-        place = UserFunction.of(items[0], classes).positive_index
+        index = UserFunction.of(items[0], classes).positive_index
     metrics: dict[str, Metric] = {}
     for item in items:
         if isinstance(item, str) or item is None:
-            metric = choose_metric(item and item.strip().lower(), len(labels)).with_positive(place)
+            metric = choose_metric(item and item.strip().lower(), len(labels)).with_positive(index)
         else:
             metric = metric_of(item, classes, pos_label=None if positive is None else event)
             metric.check_suits(len(labels))
         if metrics.setdefault(metric.name, metric) != metric:
             name = f"{metric.name}_{len(metrics) + 1}"
             metrics[name] = replace(metric, name=name)
-    return list(metrics.values()), place
+    return list(metrics.values()), index
+
+
+def with_usual_metrics(asked: list[Metric], classes: int) -> list[Metric]:
+    """Join a lone metric by the usual ones, so that a model's robustness can be judged."""
+    usual = ("roc_auc", "log_loss", "accuracy") if classes else ("r2", "rmse", "mae")
+    others = [BY_NAME[name] for name in usual if name != asked[0].name]
+    return asked if len(asked) > 1 else asked + others
 
 
 def choose_metric(name: str | None, classes: int) -> Metric:
+    """The metric called ``name``, or the default one for this many classes."""
     if name is None:
         name = "r2" if not classes else "roc_auc" if classes == 2 else "log_loss"
     check_choice("metric", name := short_name(str(name)), BY_NAME)

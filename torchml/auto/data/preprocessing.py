@@ -1,55 +1,61 @@
 """Cleaning the table and building its features, before the search and for every later row."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from torchml.auto.data.table import Sample, read_sample
+from torchml.auto.data.table import LabeledTable, labeled_table
 from torchml.base.data.inputs import take
 from torchml.core.errors import InputError, listing
+from torchml.core.warnings import DataWarning, ScoreWarning, warn
 from torchml.preprocess.cells import Cells
 from torchml.preprocess.cleaning.cleaner import TableCleaner
 from torchml.preprocess.cleaning.row_filters import rows_meeting
 from torchml.preprocess.compose.blocks import TEXT_ENCODERS
 from torchml.preprocess.compose.table_encoder import TableEncoder
 from torchml.preprocess.features.builder import FeatureBuilder
+from torchml.preprocess.log import LogEntry
 from torchml.preprocess.options import as_list, by_column, resolve_names
 from torchml.table.schema import column_indices, with_inferred_kinds
 
 
-class Preparation:
-    """``clean`` and then ``build`` fit the steps. A table without named columns has none."""
+class Preprocessor:
+    """Fits a cleaner and then a feature builder, and keeps the encoder's options in step with them.
 
-    def __init__(self, clean: Any, features: Any, encoder: TableEncoder, notes: list[str]) -> None:
-        check_steps(clean, features)
+    ``clean`` and then ``build`` fit the steps. A table without named columns has none.
+    """
+
+    def __init__(
+        self, clean: bool | TableCleaner, features: FeatureBuilder | None, encoder: TableEncoder
+    ) -> None:
         self._is_declared = features is not None or isinstance(clean, TableCleaner)
         self.cleaner = (
             TableCleaner(as_written=not clean) if isinstance(clean, bool) else clone(clean)
         )
         self.builder = FeatureBuilder() if features is None else clone(features)
         self.builder.drop_useless &= clean is not False
-        self.encoder, self._notes = clone(encoder), notes
+        self.encoder = clone(encoder)
         self.steps: list[tuple[str, Any]] = []  # what new rows go through
-        self.log: list[dict[str, Any]] = []
+        self.log: list[LogEntry] = []
         self._inputs: list[str] = []
 
-    def clean(self, sample: Sample) -> Sample:
-        """The sample with mended cells, and without the rows that are ruled out."""
-        X = sample.X
+    def clean(self, table: LabeledTable) -> LabeledTable:
+        """The table with cleaned cells, and without the rows that are ruled out."""
+        X = table.X
         if not isinstance(X, pd.DataFrame) or not all(isinstance(name, str) for name in X.columns):
             if self._is_declared:
                 raise InputError("Cleaning and features need a data frame with named columns.")
-            return sample
-        cells = self.clean_frame(X, sample.y, getattr(sample.time, "name", None))
-        if self.builder.time is not None and sample.time is None:
-            sample = replace(sample, time=cells[resolve_names("time", self.builder.time, cells)[0]])
-        cleaned = self._sample(sample, cells, self.cleaner.kept_rows_, self._notes)
+            return table
+        cells = self._fit_cleaner(X, table.y, getattr(table.time, "name", None))
+        if self.builder.time is not None and table.time is None:
+            table = replace(table, time=cells[resolve_names("time", self.builder.time, cells)[0]])
+        cleaned = self._kept_rows(table, cells, self.cleaner.kept_rows_)
         if self._target in self.cleaner.state_.category_maps and cleaned.y.nunique() == 1:
-            self._check_spellings(sample.y, cells)
+            self._check_spellings(table.y, cells)
         return cleaned
 
     def _check_spellings(self, y: pd.Series, cells: Cells) -> None:
@@ -62,11 +68,11 @@ class Preparation:
                 "(clean=False in Python)."
             )
 
-    def clean_frame(self, X: pd.DataFrame, y: pd.Series | None, time: Any) -> Cells:
+    def _fit_cleaner(self, X: pd.DataFrame, y: pd.Series | None, time: Any) -> Cells:
         """The cleaned columns of ``X`` and ``y``, with every row. ``time`` may name a column."""
         self._inputs = list(X.columns)
         self._target = _free_name(getattr(y, "name", None), X.columns)
-        kinds = self._settle_options(X)
+        kinds = self._resolve_columns(X)
         if y is not None:
             X = X.assign(**{self._target: y.array})
             kinds |= {} if y.infer_objects().dtype.kind in "biuf" else {self._target: "category"}
@@ -74,10 +80,10 @@ class Preparation:
             self.builder.time = time
         self.cleaner.kinds = kinds | by_column("kinds", self.cleaner.kinds, X.columns)
         cells = self.cleaner.fit_columns(X)
-        self.log += map(asdict, self.cleaner.state_.log)
+        self.log += self.cleaner.state_.log
         return cells
 
-    def _settle_options(self, X: pd.DataFrame) -> dict[str, str]:
+    def _resolve_columns(self, X: pd.DataFrame) -> dict[str, str]:
         """Name the encoder's columns, whose positions may change. Returns their kinds."""
 
         def name_of(option: str, column: Any) -> str:
@@ -93,15 +99,15 @@ class Preparation:
         declared = {name_of("kinds", name): kind for name, kind in given.items()}
         declared = {name: kind for name, kind in declared.items() if name in X}
         plain = () if encoder.categorical is None else as_list(encoder.categorical)
-        classes = [name_of("categorical", column) for column in plain]
-        classes += [name for name, kind in declared.items() if kind == "category"]
+        categories = [name_of("categorical", column) for column in plain]
+        categories += [name for name, kind in declared.items() if kind == "category"]
         own = {}
         if not isinstance(encoder.encoders, str):
             own = {name: "text" for name, kind in declared.items() if kind == "text"}
             own |= {name_of("encoders", k): v for k, v in (encoder.encoders or {}).items()}
             encoder.encoders = own
-        encoder.categorical = classes
-        kinds = dict.fromkeys(classes, "category")
+        encoder.categorical = categories
+        kinds = dict.fromkeys(categories, "category")
         kinds |= {name: "text" if own[name] in TEXT_ENCODERS else "category" for name in own}
         kinds = {name: kind for name, kind in kinds.items() if name in X}
         dropped = resolve_names("drop", self.builder.drop, X.columns)
@@ -109,98 +115,116 @@ class Preparation:
         self.builder.keep = [*resolve_names("keep", self.builder.keep, X.columns), *wanted]
         return kinds
 
-    def build(self, sample: Sample, train: np.ndarray) -> Sample:
-        """The cleaned sample with its features. Only the rows ``train`` say what is sparse."""
+    def build(self, table: LabeledTable, train: np.ndarray) -> LabeledTable:
+        """The cleaned table with its features. Only the rows ``train`` say what is sparse."""
         if not self._inputs:
-            return sample
-        built, lags = self.build_frame(sample.X, sample.y, train), self.builder.state_.lags
-        self._notes += [own["message"] for own in self.log if own["step"] in ("typo", "doubt")]
-        if any(own["step"] == "drop outliers" for own in self.log):
-            self._notes.append("The scores say nothing of rows like the outliers left out.")
-        if lags and self._target in lags.sources:
-            self._notes.append(
-                "The scores are for one step ahead: each row knew the true targets before it."
-            )
-        return replace(sample, X=with_inferred_kinds(built))
+            return table
+        built = self._fit_builder(table.X, table.y, train)
+        self._warn_of_steps()
+        return replace(table, X=with_inferred_kinds(built))
 
-    def build_frame(self, X: pd.DataFrame, y: pd.Series | None, counted: Any) -> pd.DataFrame:
+    def prepare(
+        self, X: pd.DataFrame, y: pd.Series | None, time: str | None
+    ) -> tuple[pd.DataFrame, pd.Series | None]:
+        """Fit both steps on all rows, and return the features and the target, if there is one."""
+        cells = self._fit_cleaner(X, y, time)
+        kept = self.cleaner.kept_rows_
+        if y is not None:
+            y = self._cleaned_target(y, cells)
+            if missing := (kept & y.isna()).sum():
+                warn(f"Left out rows with no target: {missing:,}.", DataWarning)
+            kept = kept & y.notna().to_numpy()
+            y = y[kept]
+        if not kept.any():
+            raise InputError("No row has a target.")
+        rows = pd.DataFrame({name: cells[name] for name in X.columns})[kept]
+        return self._fit_builder(rows, y, slice(None)), y
+
+    def _warn_of_steps(self) -> None:
+        for entry in self.log:
+            if entry.step in ("typo", "doubt"):
+                warn(entry.message, DataWarning)
+        if any(entry.step == "drop outliers" for entry in self.log):
+            warn("The scores say nothing of rows like the outliers left out.", ScoreWarning)
+        if (lags := self.builder.state_.lags) and self._target in lags.sources:
+            message = "The scores are for one step ahead: each row knew the true targets before it."
+            warn(message, ScoreWarning)
+
+    def _fit_builder(self, X: pd.DataFrame, y: pd.Series | None, counted: Any) -> pd.DataFrame:
         builder, encoder = self.builder, self.encoder
         y = None if y is None else y.rename(self._target)
         built = pd.DataFrame(builder.fit_columns(X, y, counted))
-        self.log += map(asdict, builder.state_.log)
+        self.log += builder.state_.log
         gone = set(self._inputs) - set(built.columns)
         encoder.categorical = [name for name in as_list(encoder.categorical) if name not in gone]
         if isinstance(encoder.encoders, Mapping):
             encoder.encoders = {k: v for k, v in encoder.encoders.items() if k not in gone}
-        cleaner = self._reading([column.name for column in builder.state_.optional])
+        cleaner = self._restricted_cleaner([column.name for column in builder.state_.optional])
         self.steps = [
             ("cleaner", cleaner),
             *[("features", builder)] * (not builder.state_.is_identity),
         ]
         return built
 
-    def _reading(self, optional: list[str]) -> TableCleaner:
+    def _restricted_cleaner(self, optional: list[str]) -> TableCleaner:
+        """The cleaner, reading only the columns that the builder needs and ``optional``."""
         return self.cleaner.restricted(self._inputs, self.builder.state_.schema.names, optional)
 
-    def test_rows(self, sample: Sample) -> Sample:
+    def test_rows(self, table: LabeledTable) -> LabeledTable:
         """Rows that are only scored. Irrelevant ones go, but duplicates and outliers stay."""
         if not self._inputs:
-            return sample
-        cells, kept = self._sifted(sample)
+            return table
+        cells, kept = self._clean_rows(table)
         if not kept.all():
-            self._notes.append(f"Left out test rows that are not to be kept: {(~kept).sum():,}.")
-        return self._built(self._sample(sample, cells, kept, self._notes, "test rows"))
+            warn(f"Left out test rows that are not to be kept: {(~kept).sum():,}.", DataWarning)
+        return self._with_features(self._kept_rows(table, cells, kept, "test rows"))
 
-    def further_rows(self, sample: Sample) -> Sample | None:
+    def further_rows(self, table: LabeledTable) -> LabeledTable | None:
         """More rows of the table that was cleaned, if any of them are to be kept."""
-        cells, kept = self._sifted(sample, is_part=True)
+        cells, kept = self._clean_rows(table, is_chunk=True)
         kept = kept & cells[self._target].notna().to_numpy()
-        return self._built(self._sample(sample, cells, kept, [])) if kept.any() else None
+        return self._with_features(self._kept_rows(table, cells, kept)) if kept.any() else None
 
-    def _sifted(self, sample: Sample, is_part: bool = False) -> tuple[Cells, np.ndarray]:
+    def _clean_rows(self, table: LabeledTable, is_chunk: bool = False) -> tuple[Cells, np.ndarray]:
+        """The cleaned columns of further rows, and which rows meet the conditions to keep."""
         needed = self.builder.state_.schema.names
-        cleaner = self._reading([n for n in self.cleaner.state_.schema.names if n not in needed])
-        cells = cleaner.read_columns(sample.X)
-        cells[self._target] = pd.Series(sample.y.array, cells[needed[0]].index, name=self._target)
+        cleaner = self._restricted_cleaner(
+            [n for n in self.cleaner.state_.schema.names if n not in needed]
+        )
+        cells = cleaner.read_columns(table.X)
+        cells[self._target] = pd.Series(table.y.array, cells[needed[0]].index, name=self._target)
         cells = cleaner.state_.apply(cells)
-        return cells, rows_meeting(pd.DataFrame(cells), cleaner.keep_rows, allow_none=is_part)
+        return cells, rows_meeting(pd.DataFrame(cells), cleaner.keep_rows, allow_none=is_chunk)
 
-    def _built(self, sample: Sample) -> Sample:
-        rows = sample.X.assign(**{self._target: sample.y.array})
-        return replace(sample, X=self.builder.transform(rows))
+    def _with_features(self, table: LabeledTable) -> LabeledTable:
+        rows = table.X.assign(**{self._target: table.y.array})
+        return replace(table, X=self.builder.transform(rows))
 
-    def _sample(
-        self, given: Sample, cells: Cells, kept: np.ndarray, notes: list[str], called: str = "rows"
-    ) -> Sample:
+    def _kept_rows(
+        self, given: LabeledTable, cells: Cells, kept: np.ndarray, called: str = "rows"
+    ) -> LabeledTable:
         X = pd.DataFrame({name: values for name, values in cells.items() if name != self._target})
-        y = self.target(given.y, cells)
+        y = self._cleaned_target(given.y, cells)
         if kept.all() and y is given.y:
             return replace(given, X=X)
         parts = X, y, given.weights, given.groups, given.time
         rows = np.flatnonzero(kept)
-        return read_sample(notes, *(take(part, rows) for part in parts), called=called)
+        return labeled_table(*(take(part, rows) for part in parts), called=called)
 
-    def target(self, y: pd.Series, cells: Cells) -> pd.Series:
+    def _cleaned_target(self, y: pd.Series, cells: Cells) -> pd.Series:
         """``y`` as the cleaned ``cells`` have it. Ordered classes stay classes."""
         cleaned = pd.Series(cells[self._target].array, y.index, name=y.name)
-        respelling = self.cleaner.state_.category_maps.get(self._target)
-        if respelling is None:
+        category_map = self.cleaner.state_.category_maps.get(self._target)
+        if category_map is None:
             return cleaned if self._target in self.cleaner.state_.placeholders else y
-        is_numeric = y.dtype.kind in "iuf" and respelling.column.numeric
-        if respelling.is_ordered:
-            levels = respelling.column.labels() if is_numeric else list(respelling.levels)
+        is_numeric = y.dtype.kind in "iuf" and category_map.column.numeric
+        if category_map.is_ordered:
+            levels = category_map.column.labels() if is_numeric else list(category_map.levels)
             codes = cleaned.fillna(-1).to_numpy(np.int64)
             return pd.Series(pd.Categorical.from_codes(codes, levels, True), y.index, name=y.name)
         if cleaned.astype(object).equals(y.astype(object)):
             return y
         return pd.to_numeric(cleaned.astype(object)) if is_numeric else cleaned
-
-
-def check_steps(clean: Any, features: Any) -> None:
-    if not isinstance(clean, bool | TableCleaner):
-        raise InputError(f"clean takes True, False or a TableCleaner, not {clean!r}.")
-    if not isinstance(features, FeatureBuilder | None):
-        raise InputError(f"features takes a FeatureBuilder, not {features!r}.")
 
 
 def _free_name(name: Any, taken: pd.Index) -> str:

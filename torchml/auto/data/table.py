@@ -1,4 +1,4 @@
-"""The rows that the workflow can learn from, and what the user should know about the rest."""
+"""The rows that the workflow can learn from, and warnings of what is wrong with the rest."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,12 +12,16 @@ from torchml.core.errors import InputError
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy
 from torchml.core.vectors import as_vector, place_of, read_weights
+from torchml.core.warnings import DataWarning, warn
 from torchml.eda.non_numeric import find_unparsed_cell
+from torchml.table.foreign import as_pandas
 from torchml.table.schema import with_inferred_kinds
 
 
 @dataclass(frozen=True)
-class Sample:
+class LabeledTable:
+    """A table whose every row has a target and a weight above zero."""
+
     X: Any
     y: pd.Series
     labels: np.ndarray  # y in the dtype that predictions come back in
@@ -25,13 +29,20 @@ class Sample:
     groups: Any = None
     time: Any = None
 
+    def __len__(self) -> int:
+        return len(self.y)
 
-def read_sample(
-    notes: list[str], X: Any, y: Any, weights: Any = None, groups: Any = None, time: Any = None,
+    @property
+    def target_name(self) -> str | None:
+        return None if self.y.name is None else str(self.y.name)
+
+
+def labeled_table(
+    X: Any, y: Any, weights: Any = None, groups: Any = None, time: Any = None,
     *, called: str = "rows",
-) -> Sample:  # fmt: skip
-    """Leave out the rows that have no target or no weight, with a note."""
-    X = with_inferred_kinds(as_table(X))
+) -> LabeledTable:  # fmt: skip
+    """Check the input, and leave out the rows that have no target or no weight, with a warning."""
+    X, y = with_inferred_kinds(as_table(X)), as_pandas(y)
     if isinstance(X, Sparse):
         raise InputError("This takes a dense table, not sparse input. Single models take both.")
     labels = target_vector(y, len(X))
@@ -40,35 +51,38 @@ def read_sample(
     if not kept.any():
         raise InputError(f"None of the {len(X):,} {called} has a target.")
     if not kept.all():
-        first = place_of(int(kept.argmin()), y)
-        notes.append(f"Left out {called} with no target: {(~kept).sum():,}, the first in {first}.")
+        count, first = (~kept).sum(), place_of(int(kept.argmin()), y)
+        warn(f"Left out {called} with no target: {count:,}, the first in {first}.", DataWarning)
     if weights is not None:
         name = getattr(weights, "name", None)
         weights = read_weights(weights, len(X), f"column {name!r}" if name else "sample_weight")
         if weightless := (kept & (weights == 0)).sum():
-            notes.append(f"Left out {called} of weight zero: {weightless:,}.")
+            warn(f"Left out {called} of weight zero: {weightless:,}.", DataWarning)
         kept = kept & (weights > 0)
     for role, values in {"groups": groups, "time": time}.items():
         if values is not None:
             as_vector(role, values, len(X))
     if kept.all():
-        return Sample(X, y, labels, weights, groups, time)
+        return LabeledTable(X, y, labels, weights, groups, time)
     rows = np.flatnonzero(kept)
     X, y, weights, groups, time = (take(part, rows) for part in (X, y, weights, groups, time))
-    return Sample(X, y, y.to_numpy(), weights, groups, time)
+    return LabeledTable(X, y, y.to_numpy(), weights, groups, time)
 
 
-def note_stray_text(X: Any, notes: list[str], categorical: list[int]) -> None:
-    for place, (name, values) in enumerate(X.items() if isinstance(X, pd.DataFrame) else ()):
-        if place not in categorical and (stray := find_unparsed_cell(values)):
-            row, kind = stray
-            notes.append(
+def warn_of_unparsed_cells(X: Any, categorical: list[int]) -> None:
+    """Name each column of numbers or dates that a cell of text has made a category."""
+    for index, (name, values) in enumerate(X.items() if isinstance(X, pd.DataFrame) else ()):
+        if index not in categorical and (found := find_unparsed_cell(values)):
+            row, kind = found
+            warn(
                 f"Column {name!r} looks like {kind}, but {place_of(row, values)} holds the text "
-                f"{str(values.iloc[row])[:60]!r}, so it is taken as categories."
+                f"{str(values.iloc[row])[:60]!r}, so it is taken as categories.",
+                DataWarning,
             )
 
 
 def column_with_infinity(X: Any) -> str | None:
+    """The name of the first column that holds infinity."""
     if not isinstance(X, pd.DataFrame):
         wrong = to_numpy(X.isinf().any(0)) if isinstance(X, Tensor) else np.isinf(X).any(0)
         return f"x{wrong.argmax()}" if wrong.any() else None

@@ -1,52 +1,109 @@
-"""Deciding what kind of problem a target poses, and on what scale it is learned."""
+"""Deciding between regression and classification, and on what scale the target is learned."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from torch import Tensor
 
-from torchml.base.data.inputs import Target, holds_classes
-from torchml.core.errors import InputError, check_choice
+from torchml.auto.data.table import LabeledTable
+from torchml.auto.link import Link
+from torchml.base.data.inputs import Target, holds_classes, read_target
+from torchml.base.engine import Dataset
+from torchml.core.errors import InputError, check_choice, listing
 from torchml.core.vectors import place_of
+from torchml.core.warnings import DataWarning, warn
 from torchml.eda.non_numeric import find_unparsed_cell
-from torchml.metrics.scoring import Metric
 
 MOST_CLASSES = 100
-LARGEST_LOG = 300.0
 
 
-def check_task(task: str | None, log_target: bool) -> None:
-    if task is not None:
-        check_choice("task", task, ("regression", "classification"))
-    if log_target and task == "classification":
+@dataclass(frozen=True)
+class Task:
+    """What is to be predicted."""
+
+    name: str  # "regression" or "classification"
+    target: Target  # on its own scale
+    link: Link
+
+    def dataset(self, table: LabeledTable, target: Target | None = None) -> Dataset:
+        """``table`` with its target as the models learn it. By default that is this task's."""
+        target = target or self.target
+        if target.classes is None:
+            values = self.link.forward(target.values)
+            return Dataset(table.X, values, Target(values), table.weights)
+        labels = target.classes[target.values.astype(np.int64)]
+        if target.order is not None:
+            labels = pd.Categorical(labels, target.order, ordered=True)
+        return Dataset(table.X, labels, target, table.weights)
+
+    def test_dataset(self, table: LabeledTable) -> Dataset:
+        """Test rows from elsewhere, whose target must be one that the models can predict."""
+        target, known = _read_target(table, self.name), self.target.classes
+        if target.classes is not None and known is not None:
+            new = [label for label in target.classes.tolist() if label not in known.tolist()]
+            if new:
+                raise InputError(
+                    f"The test rows hold the classes {listing(new)}, but the training rows hold "
+                    f"{listing(known)}."
+                )
+        if self.link.log_shift is not None and target.values.min() + self.link.log_shift <= 0:
+            raise InputError(f"A test row's target, {target.values.min():g}, has no logarithm.")
+        return self.dataset(table, target.including(known))
+
+    def learned_values(self, table: LabeledTable) -> np.ndarray:
+        """The target of further rows as the models learn it, with classes as their indices."""
+        target = _read_target(table, self.name).including(self.target.classes)
+        return self.link.forward(target.values)
+
+
+def check_task(name: str | None, log_target: bool) -> None:
+    """Refuse an unknown task, and the logarithm of classes."""
+    if name is not None:
+        check_choice("task", name, ("regression", "classification"))
+    if log_target and name == "classification":
         raise InputError("Only a regression target has a logarithm.")
 
 
-def infer_task(y: pd.Series, notes: list[str]) -> str:
+def define_task(table: LabeledTable, name: str | None, log_target: bool) -> Task:
+    """The task called ``name``, or else the one that the target suggests."""
+    y = table.y
+    if name is None and not log_target:
+        name = infer_task(y)
+        if name == "classification" and y.infer_objects().dtype.kind in "iuf" and y.nunique() > 2:
+            warn(
+                f"{_describe(y)} has {y.nunique()} different whole numbers, which are taken as "
+                "classes. Set the task to regression if they are amounts.",
+                DataWarning,
+            )
+    name = name or "regression"
+    target = _read_target(table, name)
+    _check_target(target, y)
+    return Task(name, target, Link(_log_shift(target.values, y) if log_target else None))
+
+
+def infer_task(y: pd.Series) -> str:
     """Classification for text, and for a few whole numbers that repeat; else regression."""
-    name = _describe(y)
-    if stray := find_unparsed_cell(y):
-        row, kind = stray
+    if found := find_unparsed_cell(y):
+        row, kind = found
         raise InputError(
-            f"{name} holds {kind}, but {place_of(row, y)} holds the text {str(y.iloc[row])!r}. "
-            "Fix that cell, or set the task."
+            f"{_describe(y)} holds {kind}, but {place_of(row, y)} holds the text "
+            f"{str(y.iloc[row])!r}. Fix that cell, or set the task."
         )
-    if not holds_classes(y):
-        return "regression"
-    if y.infer_objects().dtype.kind in "iuf" and y.nunique() > 2:
-        notes.append(
-            f"{name} has {y.nunique()} different whole numbers, which are taken as classes. "
-            "Set the task to regression if they are amounts."
-        )
-    return "classification"
+    return "classification" if holds_classes(y) else "regression"
 
 
 def _describe(y: pd.Series) -> str:
     return "The target" if y.name is None else f"The target {y.name!r}"
 
 
-def check_target(target: Target, y: pd.Series) -> None:
+def _read_target(table: LabeledTable, task: str) -> Target:
+    target = read_target(table.y, len(table), task == "classification")
+    if target.classes is not None and table.labels.dtype.kind == "U":
+        return replace(target, classes=target.classes.astype(table.labels.dtype))
+    return target
+
+
+def _check_target(target: Target, y: pd.Series) -> None:
     if len(y) == 1:
         raise InputError("Too few rows: there is only one sample with a target.")
     if target.values.min() == target.values.max():
@@ -61,29 +118,11 @@ def check_target(target: Target, y: pd.Series) -> None:
         )
 
 
-@dataclass(frozen=True)
-class LogScale:
-    """Models learn ``log(y + shift)``, and are scored on ``y``."""
-
-    shift: float
-
-    @classmethod
-    def of(cls, values: np.ndarray, y: pd.Series) -> "LogScale":
-        if values.min() < 0:
-            raise InputError(
-                f"{_describe(y)} is {values.min():g} in {place_of(int(values.argmin()), y)}, and a "
-                "negative value has no logarithm."
-            )
-        return cls(float(values.min() == 0))
-
-    def forward(self, values: np.ndarray) -> np.ndarray:
-        return np.log(values + self.shift)
-
-    def back(self, logs: Tensor) -> Tensor:
-        return logs.clamp(max=LARGEST_LOG).exp() - self.shift
-
-    def wrap(self, metric: Metric) -> Metric:
-        def formula(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:
-            return metric.formula(self.back(truth), self.back(prediction), weights)
-
-        return replace(metric, formula=formula, of_squared_error=None)
+def _log_shift(values: np.ndarray, y: pd.Series) -> float:
+    """What to add before the logarithm: 1 if the target can be zero."""
+    if values.min() < 0:
+        raise InputError(
+            f"{_describe(y)} is {values.min():g} in {place_of(int(values.argmin()), y)}, and a "
+            "negative value has no logarithm."
+        )
+    return float(values.min() == 0)

@@ -1,140 +1,171 @@
-"""What a report draws: plain dicts, lists and arrays, small enough to save with the model."""
+"""What a report draws, in records that are small enough to save with the model."""
 
 import platform
-import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from time import monotonic
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
 
 import torchml
-from torchml.auto.data.experiment import Setting, part_of
-from torchml.auto.diagnostics import predictions as diagnostics
-from torchml.auto.diagnostics.importance import TooSlowError, influence
-from torchml.auto.diagnostics.lasso_path import lasso_path
-from torchml.auto.ensemble.leaderboard import Judge, Standing
-from torchml.auto.ensemble.thresholds import decided
+from torchml.auto.data.experiment import Experiment
+from torchml.auto.diagnostics.coefficient_path import CoefficientPath, coefficient_path
+from torchml.auto.diagnostics.importance import ColumnImportance, column_importance
+from torchml.auto.diagnostics.predictions import (
+    ClassificationDiagnostics,
+    RegressionDiagnostics,
+    diagnose_classification,
+    diagnose_regression,
+)
+from torchml.auto.ensemble.leaderboard import HeldOut, ScoredModel
+from torchml.auto.ensemble.predictor import Predictor
+from torchml.auto.ensemble.selection import Selection
 from torchml.auto.search.families import BASELINE
-from torchml.auto.search.trials import Tuned
-from torchml.base.batches import Search, with_params
-from torchml.base.looping import fit_rows
+from torchml.auto.search.trials import TrialStore
+from torchml.base.engine import fit_one
+from torchml.core.devices import CPU
+from torchml.core.records import storable
 from torchml.core.tensors import to_numpy
+from torchml.core.warnings import collecting
+
+T = TypeVar("T")
 
 # The study of the columns may take this share of the search's time, or else these seconds.
 _SHARE_OF_SEARCH, _LEAST_SECONDS = 0.15, 20
+_LONGEST_REASON = 300
 NO_TIME, TOO_SLOW = "the time limit left no room for it", "the model predicts too slowly"
 
 
+@storable
+@dataclass(frozen=True)
+class CandidateScore:
+    """A candidate's mean score over the folds, in the metric's own sign."""
+
+    params: dict[str, Any]
+    score: float
+    chosen: bool
+
+
+@storable
+@dataclass(frozen=True)
+class Evidence:
+    """All that the report shows beside the summary."""
+
+    classes: list[str] | None
+    folds: dict[str, np.ndarray]  # each model's score on each fold
+    tuning: dict[str, list[CandidateScore]]  # by family
+    roles: list[str]  # the optional arguments that ``fit`` was given
+    versions: dict[str, str]
+    # Each of these is None if it does not apply, or if ``skipped`` has a reason under its name.
+    predictions: RegressionDiagnostics | ClassificationDiagnostics | None
+    columns: ColumnImportance | None
+    path: CoefficientPath | None
+    skipped: dict[str, str]
+
+
 def gather_evidence(
-    setting: Setting, searches: dict[str, Search], tuned: dict[str, Tuned], judge: Judge,
-    standings: list[Standing], deadline: float,
-) -> dict[str, Any]:  # fmt: skip
-    """A part that fails or has no time is absent, and ``skipped`` has the reason by its name."""
-    winner, classes, sample = standings[0], setting.posed.target.classes, setting.posed.sample
-    roles = {"sample_weight": sample.weights, "groups": sample.groups, "time": sample.time}
-    roles["test_data"] = setting.test if len(setting.train) == setting.rows else None
-    evidence: dict[str, Any] = {
-        "classes": None if classes is None else list(map(str, classes.tolist())),
-        "folds": {own.model: setting.metrics[0].sign * own.folds for own in standings},
-        "tuning": {name: _tried(setting, searches[name], own) for name, own in tuned.items()},
-        "roles": [role for role, values in roles.items() if values is not None],
-        "versions": {
+    experiment: Experiment, trials: TrialStore, selection: Selection, deadline: float
+) -> Evidence:
+    """Study the winner. The expensive parts are left out past ``deadline``, or if they fail."""
+    names = [name for name in trials.tuned if name in {own.model for own in selection.leaderboard}]
+    allowance = max(_LEAST_SECONDS, _SHARE_OF_SEARCH * sum(trials[name].seconds for name in names))
+    skipped: dict[str, str] = {}
+
+    def attempt(name: str, work: Callable[[], T], end: float = deadline) -> T | None:
+        try:
+            if monotonic() > end:
+                raise TimeoutError
+            with collecting(), np.errstate(all="ignore"):  # the search has given its warnings
+                return work()
+        except TimeoutError:
+            skipped[name] = NO_TIME if deadline - monotonic() < allowance else TOO_SLOW
+        except Exception as error:  # the model matters more than its report
+            skipped[name] = f"it failed with {type(error).__name__}: {error}"[:_LONGEST_REASON]
+        return None
+
+    winner, columns, path = selection.winner, None, None
+    predictions = attempt("predictions", partial(_diagnose, experiment, selection), np.inf)
+    if winner.model != BASELINE.name:
+        study = partial(_study_columns, experiment, trials, winner, deadline, allowance)
+        columns = attempt("columns", study)
+    for family in (trials[name] for name in names):
+        parameter = family.search.family.path_parameter(bool(experiment.class_count))
+        if parameter and path is None:
+            path = attempt(
+                "path", partial(coefficient_path, experiment, family, parameter, deadline)
+            )
+    sign, classes = experiment.metrics[0].sign, experiment.task.target.classes
+    return Evidence(
+        classes=None if classes is None else list(map(str, classes.tolist())),
+        folds={own.model: sign * own.folds for own in selection.leaderboard},
+        tuning={name: _tuning_curve(trials, name, sign) for name in names},
+        roles=_roles(experiment),
+        versions={
             "torchml": torchml.__version__,
             "PyTorch": str(torch.__version__),
             "Python": platform.python_version(),
         },
-        "skipped": {},
-    }
-
-    def in_time(_: float) -> None:
-        if monotonic() > deadline:
-            raise TooSlowError
-
-    parts: dict[str, Callable[[], Any]] = {}
-    parts["predictions"] = lambda: _predictions(setting, tuned, judge, winner)
-    if winner.model != BASELINE:
-        parts["columns"] = lambda: _columns(setting, searches, tuned, winner, deadline)
-    if "lasso" in tuned:
-        parts["path"] = lambda: lasso_path(
-            setting, searches["lasso"], tuned["lasso"].place, in_time
-        )
-    for name, part in parts.items():
-        try:
-            if name != "predictions":
-                in_time(0)
-            with warnings.catch_warnings(action="ignore"):  # the search has reported its own
-                evidence[name] = part()
-        except TooSlowError:
-            is_limit = deadline - monotonic() < _allowance(tuned)
-            evidence["skipped"][name] = NO_TIME if is_limit else TOO_SLOW
-        except Exception as error:  # the model matters more than its report
-            evidence["skipped"][name] = f"it failed with {type(error).__name__}: {error}"[:300]
-    return evidence
-
-
-def _tried(setting: Setting, search: Search, tuned: Tuned) -> list[dict[str, Any]]:
-    """Each candidate that was scored, with its mean over the folds in the metric's own sign."""
-    return [
-        {
-            "params": {k.removeprefix("model__"): v for k, v in search.candidates[place].items()},
-            "score": setting.metrics[0].sign * merit,
-            "chosen": place == tuned.place,
-        }
-        for place, merit in sorted(tuned.merits)
-    ]
-
-
-def _predictions(
-    setting: Setting, tuned: dict[str, Tuned], judge: Judge, winner: Standing
-) -> dict[str, Any]:
-    if setting.test:
-        output: Any = sum(share * tuned[name].test for name, share in winner.shares.items())
-        truth, weights = setting.test.vectors(output.device)
-    else:
-        truth, output, weights = judge.out_of_fold(winner)
-    if setting.posed.target.class_count:
-        found = _of_classes(truth, output, weights, setting.positive, winner.threshold)
-    else:
-        scale = setting.posed.scale
-        values = (scale.back(own) if scale else own for own in (truth, output[:, 0]))
-        found = diagnostics.of_numbers(*map(to_numpy, (*values, weights)))
-    return found | {"rows": len(truth)}
-
-
-def _of_classes(
-    truth: Tensor, output: Tensor, weights: Tensor, positive: int, threshold: float | None
-) -> dict[str, Any]:
-    labels = (output if threshold is None else decided(output, positive, threshold)).argmax(1)
-    places = to_numpy(truth).astype(np.int64)
-    return diagnostics.of_classes(
-        places, to_numpy(output), to_numpy(labels), to_numpy(weights), positive
+        predictions=predictions,
+        columns=columns,
+        path=path,
+        skipped=skipped,
     )
 
 
-def _columns(
-    setting: Setting, searches: dict[str, Search], tuned: dict[str, Tuned], winner: Standing,
-    deadline: float,
-) -> dict[str, Any]:  # fmt: skip
-    """On the test rows or, with none, on the last fold. Either way by fits that never saw them."""
-    rows, held = setting.train, setting.test
-    fitted = {name: tuned[name].fitted if held else None for name in winner.shares}
-    if not held:
-        rows, last = setting.placed.splits[-1]
-        held = part_of(setting.placed, last)
-    unfitted = [name for name, own in fitted.items() if own is None]
-    if monotonic() + sum(tuned[name].fit_seconds for name in unfitted) > deadline:
-        raise TooSlowError
-    for name in unfitted:
-        search = searches[name]
-        estimator = with_params(search.estimator, search.candidates[tuned[name].place])
-        fitted[name] = fit_rows(estimator, setting.placed, rows)
-    members = [(share, fitted[name]) for name, share in winner.shares.items()]
-    seconds = min(_allowance(tuned), deadline - monotonic())
-    return influence(setting, members, held, winner.threshold, seconds)
+def _roles(experiment: Experiment) -> list[str]:
+    table = experiment.table
+    roles = {"sample_weight": table.weights, "groups": table.groups, "time": table.time}
+    roles["test_data"] = experiment.test if len(experiment.train) == len(table) else None
+    return [role for role, values in roles.items() if values is not None]
 
 
-def _allowance(tuned: dict[str, Tuned]) -> float:
-    return max(_LEAST_SECONDS, _SHARE_OF_SEARCH * sum(own.seconds for own in tuned.values()))
+def _tuning_curve(trials: TrialStore, name: str, sign: int) -> list[CandidateScore]:
+    params, best = trials[name].search.params, trials[name].best.candidate
+    scores = trials.mean_scores(name).items()
+    return [CandidateScore(params[index], sign * score, index == best) for index, score in scores]
+
+
+def _diagnose(
+    experiment: Experiment, selection: Selection
+) -> RegressionDiagnostics | ClassificationDiagnostics:
+    """The winner's errors on the test rows or, with none, out of fold."""
+    link, found = selection.winner.link, selection.out_of_fold
+    if experiment.test:
+        truth, weights = experiment.test.vectors(CPU)
+        found = HeldOut(truth, selection.winner.predictions.test, weights)
+    if not experiment.class_count:
+        values = link.inverse(found.truth), link.inverse(found.outputs[:, 0]), found.weights
+        return diagnose_regression(*map(to_numpy, values))
+    return diagnose_classification(
+        to_numpy(found.truth.long()),
+        to_numpy(found.outputs),
+        to_numpy(link.decide(found.outputs).argmax(1)),
+        to_numpy(found.weights),
+        link.positive,
+    )
+
+
+def _study_columns(
+    experiment: Experiment, trials: TrialStore, winner: ScoredModel, deadline: float,
+    allowance: float,
+) -> ColumnImportance:  # fmt: skip
+    """Importance on the test rows or, with none, on the last fold, by fits that never saw them."""
+    rows, held_out = experiment.train, experiment.test
+    fitted = {name: trials[name].best.estimator if held_out else None for name in winner.weights}
+    if not held_out:
+        last = experiment.folds[-1]
+        rows, held_out = last.train, experiment.dataset.take(last.test)
+    unfitted = {name: trials[name] for name, own in fitted.items() if own is None}
+    if monotonic() + sum(family.best.seconds for family in unfitted.values()) > deadline:
+        raise TimeoutError
+    for name, family in unfitted.items():
+        candidate = family.search.candidates[family.best.candidate]
+        fitted[name] = fit_one(experiment.dataset, candidate, rows)
+    members: dict[str, Any] = fitted
+    predictor = Predictor.of([], members, winner.weights, winner.link)
+    encoders = members[next(iter(members))]["encoder"].encoders_
+    end = min(monotonic() + allowance, deadline)
+    return column_importance(experiment, predictor, encoders, held_out, end)

@@ -1,8 +1,8 @@
-"""Which of the table's columns the winner leans on, and how its predictions follow them."""
+"""Which of the table's columns the winner depends on, and how its predictions follow them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any
 
@@ -10,16 +10,17 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from torchml.auto.data.experiment import Setting
-from torchml.auto.ensemble.thresholds import decided
+from torchml.auto.data.experiment import Experiment
+from torchml.auto.ensemble.predictor import Predictor
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import as_table, take
-from torchml.base.looping import predict_rows
-from torchml.base.problem import Problem
-from torchml.core.devices import device_of, resolve_device
+from torchml.base.engine import Dataset
+from torchml.core.devices import CPU, resolve_device
+from torchml.core.records import storable
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.metrics.user_function import UserFunction
 from torchml.preprocess.compose.blocks import TEXT_ENCODERS
+from torchml.selection.importance import CopyPredictor, Replacement
 from torchml.table.schema import Schema
 
 _MOST_RANKED = 15
@@ -27,130 +28,139 @@ _MOST_RANKED = 15
 _MOST_SINGLY, _BLOCKS = 128, 64
 # How many rows may be predicted in all: more for a long table, whose search is long too.
 _PREDICTIONS_A_ROW, _PREDICTIONS, _MOST_CELLS = 20, (45_000, 400_000), 3 * 10**7
-_LEAST_ROWS, _MOST_ROWS, _CELLS_AT_ONCE = 100, 5000, 2**20
-_MOST_TRACED, _TRACED_ROWS, _GRID, _MOST_LEVELS, _MOST_CLASSES = 6, 120, 12, 8, 3
+_LEAST_ROWS, _MOST_ROWS = 100, 5000
+# Partial dependence: for how many columns, on how many rows, and at how many values.
+_MOST_EFFECTS, _EFFECT_ROWS, _GRID, _MOST_LEVELS, _MOST_CLASSES = 6, 120, 12, 8, 3
 
 
-class TooSlowError(Exception):
-    pass
+@storable
+@dataclass(frozen=True)
+class PartialDependence:
+    """The mean prediction when every row's cell in one column is set to each of ``values``."""
+
+    name: str
+    kind: str
+    values: Any  # numbers, or the levels of a category
+    outputs: list[int]  # the classes that ``means`` has
+    means: np.ndarray  # (outputs, values)
 
 
-def influence(
-    setting: Setting, members: list[tuple[float, Any]], held: Problem, threshold: float | None,
-    seconds: float,
-) -> dict[str, Any]:  # fmt: skip
-    """Permutation importance and partial dependence on the rows ``held``, within ``seconds``.
+@storable
+@dataclass(frozen=True)
+class ColumnImportance:
+    """The columns whose shuffling costs the score most, from the first down."""
 
-    ``members`` are the winner's fitted pipelines, with their shares. None has seen those rows.
+    rows: int  # that were scored
+    width: int  # how many columns the table has
+    names: list[str]
+    importances: np.ndarray  # (names, shuffles)
+    effects: list[PartialDependence] | None  # None if there was no time
+
+
+def column_importance(
+    experiment: Experiment, predictor: Predictor, encoders: dict[str, str], held_out: Dataset,
+    deadline: float,
+) -> ColumnImportance:  # fmt: skip
+    """Permutation importance and partial dependence on rows that ``predictor`` has not seen.
+
+    It raises ``TimeoutError`` if even a small sample of them would not be done by ``deadline``.
     """
-    width, end = setting.placed.X.shape[1], monotonic() + seconds
-    budget = int(
-        min(np.clip(_PREDICTIONS_A_ROW * len(setting.train), *_PREDICTIONS), _MOST_CELLS / width)
-    )
-    trials = min(width, 2 * _MOST_SINGLY) + 2 * min(width, _MOST_RANKED)
-    rows = min(len(held.y), _MOST_ROWS, max(_LEAST_ROWS, budget // trials))
-    shuffles = 5 if 2 * rows * trials <= budget else 3
+    width = experiment.dataset.X.shape[1]
+    wanted = np.clip(_PREDICTIONS_A_ROW * len(experiment.train), *_PREDICTIONS)
+    budget = int(min(wanted, _MOST_CELLS / width))
+    copies = min(width, 2 * _MOST_SINGLY) + 2 * min(width, _MOST_RANKED)
+    rows = min(len(held_out), _MOST_ROWS, max(_LEAST_ROWS, budget // copies))
+    shuffles = 5 if 2 * rows * copies <= budget else 3
     if rows > _LEAST_ROWS:
-        with suppress(TooSlowError):  # half the time is kept for a try on fewer rows
-            half = end - seconds / 2
-            return _Probe(setting, members, held, threshold, rows, half).findings(shuffles)
+        with suppress(TimeoutError):  # half the time is kept for a try on fewer rows
+            half = (monotonic() + deadline) / 2
+            return _Study(experiment, predictor, held_out, rows, half).run(shuffles, encoders)
         rows, shuffles = _LEAST_ROWS, 3
-    return _Probe(setting, members, held, threshold, rows, end).findings(shuffles)
+    return _Study(experiment, predictor, held_out, rows, deadline).run(shuffles, encoders)
 
 
-class _Probe:
-    """Predicts for altered copies of a sample of the held-out rows, many copies to a call."""
+class _Study:
+    """Chooses the rows, the shuffles and the values at which the predictor is asked."""
 
     def __init__(
-        self, setting: Setting, members: list[tuple[float, Any]], held: Problem,
-        threshold: float | None, count: int, end: float,
+        self, experiment: Experiment, predictor: Predictor, held_out: Dataset, count: int,
+        deadline: float,
     ) -> None:  # fmt: skip
-        assert held.target is not None
-        self._setting, self._members, self._held = setting, members, held
-        self._threshold, self._end = threshold, end
-        self._random, self._encoder = np.random.default_rng(0), members[0][1][0]
-        order = self._random.permutation(len(held.y))
-        weights = np.ones(len(order)) if held.weights is None else held.weights
-        # Shuffled cells and the traced rows come from the plain sample. The other is scored.
+        assert held_out.target is not None
+        self._experiment, self._predictor, self._deadline = experiment, predictor, deadline
+        self._random = np.random.default_rng(0)
+        order, truth = self._random.permutation(len(held_out)), held_out.target.values
+        weights = np.ones(len(order)) if held_out.weights is None else held_out.weights
+        # Shuffled cells and partial dependence come from the plain sample. The other is scored.
         plain, scored, factors = order[:count], order[:count], np.ones(1)
-        if held.target.class_count and not isinstance(setting.metrics[0].formula, UserFunction):
-            scored, factors = _with_rare_classes(order, held.target.values, count)
-        self._device = resolve_device(self._encoder.device)
-        self._known = DeviceTable.of(take(setting.placed.X, setting.train[:1]), self._device)
-        self._table = self._read(take(as_table(held.X), np.r_[scored, plain]))
-        self._scored, self._plain = self._table.values.split([len(scored), len(plain)])
-        self._unshuffled = self._predict(self._scored)
-        self._truth, self._weights, self._plain_weights = (
-            to_tensor(own, self._unshuffled.device)
-            for own in (held.target.values[scored], weights[scored] * factors, weights[plain])
+        if experiment.class_count and not isinstance(experiment.metrics[0].formula, UserFunction):
+            scored, factors = with_rare_classes(order, truth, count)
+        device = resolve_device(experiment.encoder.device)
+        self._known = DeviceTable.of(take(experiment.dataset.X, experiment.train[:1]), device)
+        table = self._read(take(as_table(held_out.X), np.r_[scored, plain]))
+        self._copies = CopyPredictor(predictor.outputs, table[: len(scored)], deadline)
+        self._plain, self._plain_weights = table[len(scored) :], to_tensor(weights[plain], CPU)
+        self._truth, self._weights = (
+            to_tensor(own, CPU) for own in (truth[scored], weights[scored] * factors)
         )
 
+    def run(self, shuffles: int, encoders: dict[str, str]) -> ColumnImportance:
+        unshuffled = self._score(self._copies.original[None])[0]
+        if not np.isfinite(unshuffled):
+            raise ArithmeticError(f"{self._experiment.metrics[0].name} is undefined on these rows")
+        columns = self._known.columns
+        indices = np.arange(len(columns))
+        while len(indices) > _MOST_SINGLY:
+            blocks = np.array_split(indices, _BLOCKS)
+            best = np.argsort(self._shuffled_scores(blocks), kind="stable")[: _BLOCKS // 4]
+            indices = np.concatenate([blocks[block] for block in sorted(best)])
+        first = self._shuffled_scores(indices[:, None])
+        best = np.argsort(first, kind="stable")[:_MOST_RANKED]
+        more = self._shuffled_scores(indices[best].repeat(shuffles - 1)[:, None])
+        importances = unshuffled - np.column_stack([first[best], more.reshape(len(best), -1)])
+        order = np.argsort(-importances.mean(1), kind="stable")
+        ranked, importances = indices[best][order].tolist(), importances[order]
+        grids = [
+            (index, grid)
+            for index, own in zip(ranked, importances, strict=True)
+            if own.mean() > 0 and encoders.get(columns[index].name) not in TEXT_ENCODERS
+            if len(grid := self._grid(index)) > 1
+        ]
+        effects = None
+        with suppress(TimeoutError):
+            effects = self._effects(grids[:_MOST_EFFECTS])
+        names = [columns[index].name for index in ranked]
+        return ColumnImportance(len(self._truth), len(columns), names, importances, effects)
+
     def _read(self, rows: Any) -> DeviceTable:
-        """``rows`` as the training rows were read but with their own levels alone."""
+        """``rows`` as the training rows were read, but with their own levels alone."""
+        device = self._known.values.device
         if isinstance(rows, DeviceTable):
             schema = rows.own_schema()
             return DeviceTable(rows.read_by(schema), schema)
         if isinstance(rows, Tensor) and self._known.schema is None:
-            return DeviceTable.of(rows, self._device)
+            return DeviceTable.of(rows, device)
         frame = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(to_numpy(rows))
         known = self._known.schema or Schema(self._known.columns, named=False)
-        texts = {p: replace(known.columns[p], kind="text") for p in known.indices("category")}
+        texts = {i: replace(known.columns[i], kind="text") for i in known.indices("category")}
         schema = known.with_columns(texts).with_texts_of(frame)
-        return DeviceTable(
-            to_tensor(schema.read(frame), self._device), self._known.schema and schema
-        )
+        return DeviceTable(to_tensor(schema.read(frame), device), self._known.schema and schema)
 
-    def findings(self, shuffles: int) -> dict[str, Any]:
-        base = self._score(self._unshuffled[None])[0]
-        if not np.isfinite(base):
-            raise ArithmeticError(f"{self._setting.metrics[0].name} is undefined on these rows")
-        places = np.arange(self._table.shape[1])
-        while len(places) > _MOST_SINGLY:
-            blocks = np.array_split(places, _BLOCKS)
-            best = np.argsort(self._scores(blocks), kind="stable")[: _BLOCKS // 4]
-            places = np.concatenate([blocks[block] for block in sorted(best)])
-        first = self._scores(places[:, None])
-        best = np.argsort(first, kind="stable")[:_MOST_RANKED]
-        more = self._scores(places[best].repeat(shuffles - 1)[:, None]).reshape(len(best), -1)
-        falls = base - np.column_stack([first[best], more])
-        order = np.argsort(-falls.mean(1), kind="stable")
-        places, falls, columns = places[best][order].tolist(), falls[order], self._known.columns
-        matter = (place for place, own in zip(places, falls, strict=True) if own.mean() > 0)
-        grids = [(place, grid) for place in matter if len(grid := self._grid(place)) > 1]
-        try:
-            traces = self._traces(grids[:_MOST_TRACED])
-        except TooSlowError:
-            traces = None
-        return {
-            "rows": len(self._scored),
-            "width": len(columns),
-            "names": [columns[place].name for place in places],
-            "falls": falls,
-            "traces": traces,  # None if there was no time
-        }
-
-    def _scores(self, shuffled: Any) -> np.ndarray:
-        """The signed score with each set of columns in ``shuffled`` dealt to other rows."""
-
-        def alter(copy: Tensor, trial: int) -> None:
-            places, order = list(shuffled[trial]), self._random.permutation(len(copy))
-            copy[:, places] = self._plain[:, places][to_tensor(order, self._device)]
-
-        outputs = self._outputs(self._scored, self._unshuffled, alter, len(shuffled))
-        return np.concatenate(list(map(self._score, outputs)))
+    def _shuffled_scores(self, column_sets: Iterable[Sequence[int] | np.ndarray]) -> np.ndarray:
+        """The signed score with each set of columns shuffled."""
+        count = len(self._plain)
+        shuffles = [Replacement(list(own), self._random.permutation(count)) for own in column_sets]
+        return self._copies.scores(shuffles, self._score, self._plain)
 
     def _score(self, outputs: Tensor) -> np.ndarray:
-        if self._threshold is not None:
-            outputs = decided(outputs, self._setting.positive, self._threshold)
-        return to_numpy(self._setting.scorers[0](self._truth[None], outputs, self._weights[None]))
+        metric, decided = self._experiment.scorers[0], self._predictor.link.decide(outputs)
+        return to_numpy(metric(self._truth[None], decided, self._weights[None]))
 
-    def _grid(self, place: int) -> np.ndarray:
-        """The values at which to trace a column. Free text and lists have none."""
-        column, cells = self._table.columns[place], to_numpy(self._plain[:, place])
+    def _grid(self, index: int) -> np.ndarray:
+        """The values at which to take a column's partial dependence."""
+        cells = to_numpy(self._plain.values[:, index])
         distinct, counts = np.unique(cells[np.isfinite(cells)], return_counts=True)
-        if self._encoder.encoders_.get(column.name) in TEXT_ENCODERS:
-            return distinct[:0]
-        if column.kind == "category":
+        if self._plain.columns[index].kind == "category":
             commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
             return distinct[commonest[counts[commonest] > 1]]
         if len(distinct) <= _GRID:
@@ -159,80 +169,32 @@ class _Probe:
         grid = np.unique(np.quantile(distinct.repeat(counts), shares))
         return grid if len(grid) > 2 else np.quantile(distinct, shares)
 
-    def _traces(self, grids: list[tuple[int, np.ndarray]]) -> list[dict[str, Any]]:
-        """The mean prediction, with every row's cell in one column set to each value in turn."""
-        settings = [(place, value) for place, grid in grids for value in grid.tolist()]
-        rows, weights = self._plain[:_TRACED_ROWS], self._plain_weights[:_TRACED_ROWS]
-
-        def alter(copy: Tensor, trial: int) -> None:
-            copy[:, settings[trial][0]] = settings[trial][1]
-
-        scale = self._setting.posed.scale
+    def _effects(self, grids: list[tuple[int, np.ndarray]]) -> list[PartialDependence]:
+        rows, weights = self._plain[:_EFFECT_ROWS], self._plain_weights[:_EFFECT_ROWS]
+        columns = [index for index, grid in grids for _ in grid]
+        # A donor row for each value, which holds it in every column.
+        values = rows.values.new_tensor([value for _, grid in grids for value in grid.tolist()])
+        donors = DeviceTable(values[:, None].expand(-1, rows.shape[1]))
+        settings = [Replacement([own], np.full(len(rows), row)) for row, own in enumerate(columns)]
+        copies = CopyPredictor(self._predictor.outputs, rows, self._deadline)
         means = (
-            own
-            for output in self._outputs(rows, self._predict(rows), alter, len(settings))
-            for own in to_numpy(weights @ (scale.back(output) if scale else output) / weights.sum())
+            mean
+            for outputs in copies.outputs(settings, donors)
+            for mean in to_numpy(weights @ self._predictor.link.inverse(outputs) / weights.sum())
         )
-        return [
-            self._trace(place, grid, np.stack([next(means) for _ in grid])) for place, grid in grids
-        ]
+        return [self._effect(i, grid, np.stack([next(means) for _ in grid])) for i, grid in grids]
 
-    def _trace(self, place: int, grid: np.ndarray, means: np.ndarray) -> dict[str, Any]:
-        """Of ``means`` (values, K), many classes keep those whose probability moves most."""
-        column, shown = self._table.columns[place], [self._setting.positive]
+    def _effect(self, index: int, grid: np.ndarray, means: np.ndarray) -> PartialDependence:
+        """The record of ``means`` (values, K). Of many classes, it keeps those that move most."""
+        column, shown = self._plain.columns[index], [self._predictor.link.positive]
         if means.shape[1] != 2:
             shown = sorted(np.argsort(-np.ptp(means, axis=0))[:_MOST_CLASSES].tolist())
-        is_category = column.kind == "category"
-        return {
-            "name": self._known.columns[place].name,
-            "kind": column.kind,
-            "values": [column.levels[int(code)] for code in grid] if is_category else grid,
-            "outputs": shown,
-            "means": means.T[shown],
-        }
-
-    def _predict(self, values: Tensor) -> Any:
-        start, table = monotonic(), replace(self._table, values=values)
-        output: Any = 0
-        for share, member in self._members:
-            encoded = member[0].transform(table)
-            # Given a tensor, a model leaves its predictions on the device.
-            problem = replace(
-                self._held, X=encoded.values if isinstance(encoded, DeviceTable) else encoded
-            )
-            output += share * to_tensor(predict_rows(member[1], problem, None), device_of(values))
-        self._seconds_a_row = max(1e-9, (monotonic() - start) / len(values))
-        return output
-
-    def _outputs(
-        self, rows: Tensor, usual: Tensor, alter: Callable[[Tensor, int], None], count: int
-    ) -> Iterator[Tensor]:
-        """Predictions (copies, N, K) for ``count`` altered copies of ``rows``.
-
-        A row that stays as it was keeps its ``usual`` prediction. It stops once it will be late.
-        """
-        start, done = monotonic(), 0
-        most = _CELLS_AT_ONCE // (len(rows) * max(32, rows.shape[1]))
-        # No call takes much longer than this. Less is mostly overhead, and foretells nothing.
-        stretch = (self._end - start) / 10
-        while done < count:
-            spent = monotonic() - start
-            foreseen = spent * count / done if done and spent > stretch else spent
-            if start + foreseen > self._end:
-                raise TooSlowError
-            affordable = int(stretch / self._seconds_a_row / len(rows))
-            size = max(1, min(affordable, most, count - done))
-            copies, outputs = rows.repeat(size, 1, 1), usual.repeat(size, 1, 1)
-            for trial, copy in enumerate(copies, done):
-                alter(copy, trial)
-            differs = ((copies != rows) & ~(copies.isnan() & rows.isnan())).any(2)
-            if differs.any():
-                outputs[differs.to(outputs.device)] = self._predict(copies[differs])
-            yield outputs
-            done += size
+        values = [column.levels[int(code)] for code in grid] if column.kind == "category" else grid
+        name = self._known.columns[index].name
+        return PartialDependence(name, column.kind, values, shown, means.T[shown])
 
 
-def _with_rare_classes(
+def with_rare_classes(
     order: np.ndarray, classes: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The ``count`` rows that are earliest in their class, and how many rows each stands for."""

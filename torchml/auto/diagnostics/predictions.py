@@ -1,71 +1,111 @@
 """How predictions for unseen rows compare with the truth, in arrays of bounded size."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from torchml import metrics
+from torchml.core.records import storable
 
 _MOST_POINTS, _CURVE_POINTS, _MOST_CURVES = 1500, 150, 6
 _MOST_BINS, _ROWS_A_BIN = 12, 30
 
 
-def of_numbers(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
+@storable
+@dataclass(frozen=True)
+class RegressionDiagnostics:
+    """The errors of predicted numbers."""
+
+    rows: int
+    actual: np.ndarray  # of a sample of the rows
+    predicted: np.ndarray
+    weights: np.ndarray | None  # None if all are equal
+    trend: np.ndarray  # (2, bins) the mean residual along the predictions
+    bias: float  # the mean residual
+    half_within: float  # the size that half of the residuals stay within
+    most_within: float  # and nine in ten
+
+
+@storable
+@dataclass(frozen=True)
+class ClassCurves:
+    """One class against the rest, as the threshold falls."""
+
+    index: int
+    roc: np.ndarray  # (2, points)
+    precision_recall: np.ndarray  # (2, points)
+    auc: float
+    average_precision: float
+
+
+@storable
+@dataclass(frozen=True)
+class ClassificationDiagnostics:
+    """The errors of predicted classes and probabilities."""
+
+    rows: int
+    confusion: np.ndarray  # (actual, predicted)
+    curves: list[ClassCurves]
+    calibration: np.ndarray  # (2, bins) the stated probability, and the share that came true
+
+
+def diagnose_regression(
+    truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray
+) -> RegressionDiagnostics:
     """A sample of the rows as points, and the mean residual along the predictions."""
     finite = np.isfinite(predicted)
     truth, predicted, weights = truth[finite], predicted[finite], weights[finite]
     some = np.random.default_rng(0).permutation(len(truth))[:_MOST_POINTS]
     residuals = truth - predicted
     sizes = np.quantile(np.abs(residuals), [0.5, 0.9], weights=weights, method="inverted_cdf")
-    return {
-        "actual": truth[some],
-        "predicted": predicted[some],
-        "weights": weights[some].astype(np.float32) if np.ptp(weights) else None,
-        "trend": _binned(predicted, residuals, weights),
-        "bias": float(np.average(residuals, weights=weights)),
-        "half_within": float(sizes[0]),
-        "most_within": float(sizes[1]),
-    }
+    return RegressionDiagnostics(
+        rows=len(finite),
+        actual=truth[some],
+        predicted=predicted[some],
+        weights=weights[some].astype(np.float32) if np.ptp(weights) else None,
+        trend=_binned(predicted, residuals, weights),
+        bias=float(np.average(residuals, weights=weights)),
+        half_within=float(sizes[0]),
+        most_within=float(sizes[1]),
+    )
 
 
-def of_classes(
-    truth: np.ndarray, chances: np.ndarray, predicted: np.ndarray, weights: np.ndarray,
+def diagnose_classification(
+    truth: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray, weights: np.ndarray,
     positive: int,
-) -> dict[str, Any]:  # fmt: skip
-    """``truth`` and ``predicted`` are places among the classes, as are the columns of ``chances``.
+) -> ClassificationDiagnostics:  # fmt: skip
+    """The confusion matrix, curves and calibration. ``truth`` and ``predicted`` hold class indices.
 
     Of two classes, the curves and the calibration are the ``positive`` one's. Of more, each of the
     commonest has curves against the rest, and the calibration is that of the predicted class.
     """
-    count = chances.shape[1]
+    count = probabilities.shape[1]
     cells = np.bincount(truth * count + predicted, weights, count**2).reshape(count, count)
     if count == 2:
-        drawn, stated, happened = [positive], chances[:, positive], truth == positive
+        drawn, stated, happened = [positive], probabilities[:, positive], truth == positive
     else:
         drawn = np.argsort(-cells.sum(1), kind="stable")[:_MOST_CURVES].tolist()
-        stated, happened = chances.max(1), truth == predicted
-    return {
-        "confusion": cells,
-        "curves": [
-            {"class": place, **_curves(truth == place, chances[:, place], weights)}
-            for place in drawn
-            if 0 < (truth == place).sum() < len(truth)
-        ],
-        "calibration": _binned(stated, happened, weights),
-    }
+        stated, happened = probabilities.max(1), truth == predicted
+    curves = [
+        _curves(index, truth == index, probabilities[:, index], weights)
+        for index in drawn
+        if 0 < (truth == index).sum() < len(truth)
+    ]
+    return ClassificationDiagnostics(len(truth), cells, curves, _binned(stated, happened, weights))
 
 
-def _curves(events: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
-    alarms, hits, _ = metrics.roc_curve(events, scores, sample_weight=weights)
+def _curves(index: int, events: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> ClassCurves:
+    false_positive_rates, true_positive_rates, _ = metrics.roc_curve(
+        events, scores, sample_weight=weights
+    )
     precision, recall, _ = metrics.precision_recall_curve(events, scores, sample_weight=weights)
-    return {
-        "roc": _thinned(alarms, hits),
-        "precision_recall": _thinned(recall[::-1], precision[::-1]),
-        "auc": float(metrics.roc_auc_score(events, scores, sample_weight=weights)),
-        "average_precision": float(
-            metrics.average_precision_score(events, scores, sample_weight=weights)
-        ),
-    }
+    return ClassCurves(
+        index,
+        _thinned(false_positive_rates, true_positive_rates),
+        _thinned(recall[::-1], precision[::-1]),
+        float(metrics.roc_auc_score(events, scores, sample_weight=weights)),
+        float(metrics.average_precision_score(events, scores, sample_weight=weights)),
+    )
 
 
 def _thinned(x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -28,10 +28,10 @@ def corrected_differences(differences: np.ndarray, test_over_train: float) -> pd
     error = np.sqrt((1 / folds + test_over_train) * fold_variance(pieces))
     with np.errstate(divide="ignore", invalid="ignore"):
         p = np.nan_to_num(2 * stats.t.sf(np.abs(mean / error), freedom), nan=1)
-    order, adjusted, rivals = np.argsort(p, kind="stable"), np.empty(count), np.empty(count)
-    left = np.arange(count, 0, -1)
-    adjusted[order] = np.maximum.accumulate(p[order] * left).clip(max=1)
-    rivals[order] = np.maximum(left, count - (adjusted < _LEVEL).sum())
-    margin = error * stats.t.isf(_LEVEL / 2 / rivals, freedom)
+    order, adjusted, tested_with = np.argsort(p, kind="stable"), np.empty(count), np.empty(count)
+    remaining = np.arange(count, 0, -1)
+    adjusted[order] = np.maximum.accumulate(p[order] * remaining).clip(max=1)
+    tested_with[order] = np.maximum(remaining, count - (adjusted < _LEVEL).sum())
+    margin = error * stats.t.isf(_LEVEL / 2 / tested_with, freedom)
     columns = {"difference": mean, "low": mean - margin, "high": mean + margin}
     return pd.DataFrame(columns | {"p_value": adjusted, "significant": adjusted < _LEVEL})

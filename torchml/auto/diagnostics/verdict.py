@@ -1,14 +1,17 @@
 """How far a leaderboard can be trusted, as data and in plain words."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
 
-from torchml.auto.data.experiment import Setting
+from torchml.auto.data.experiment import Experiment
+from torchml.auto.diagnostics.leaks import warn_of_leaks
 from torchml.auto.diagnostics.significance import corrected_differences, fold_variance
-from torchml.auto.ensemble.leaderboard import Standing
+from torchml.auto.ensemble.leaderboard import ScoredModel
 from torchml.auto.search.families import BASELINE
+from torchml.auto.summary import FamilyVerdict, Verdict
+from torchml.core.warnings import ScoreWarning, warn
 from torchml.metrics.user_function import UserFunction
 from torchml.selection.search import ranks
 
@@ -21,16 +24,37 @@ _CONSISTENT_LEVEL = 0.99
 _LEAST_LEAD, _LEAST_TRAIN_GAP, _LEAST_TEST_GAP, _CLOSE_TEST_GAP = 1e-4, 0.15, 0.02, 0.06
 
 
-class Verdict:
-    """``standings`` run from the winner down."""
+def give_verdict(
+    experiment: Experiment, leaderboard: list[ScoredModel], leaks: list[list[str]]
+) -> Verdict:
+    """Test the leaderboard's differences against noise, and warn of whatever is doubtful."""
+    analysis = _Analysis(leaderboard, experiment)
+    warn_of_leaks(leaks)
+    for message in analysis.doubts():
+        warn(message, ScoreWarning)
+    return analysis.verdict(leaks)
 
-    def __init__(self, standings: list[Standing], setting: Setting) -> None:
-        self._setting, self._metric = setting, setting.metrics[0]
-        self._winner = winner = standings[0]
-        self._baseline = next(own for own in standings if own.model == BASELINE)
-        self._runner_up = next((own for own in standings if own.shares != winner.shares), None)
-        self._models = [own for own in standings if own is not self._baseline]
-        sizes = np.mean([list(map(len, split)) for split in setting.placed.splits], axis=0)
+
+@dataclass(frozen=True)
+class _Lead:
+    """By how much one model's cross-validated score is above another's."""
+
+    difference: float
+    p_value: float
+    is_significant: bool
+    is_real: bool  # significant, and above by enough to be worth a word
+
+
+class _Analysis:
+    """Compares the models of a leaderboard, which runs from the winner down."""
+
+    def __init__(self, leaderboard: list[ScoredModel], experiment: Experiment) -> None:
+        self._experiment, self._metric = experiment, experiment.metrics[0]
+        self._winner = winner = leaderboard[0]
+        self._baseline = next(own for own in leaderboard if own.model == BASELINE.name)
+        self._runner_up = next((own for own in leaderboard if own.weights != winner.weights), None)
+        self._models = [own for own in leaderboard if own is not self._baseline]
+        sizes = np.mean([(len(fold.train), len(fold.test)) for fold in experiment.folds], axis=0)
         self._held_rows, self._overlap = sizes[1], sizes[1] / sizes[0]
         base = self._baseline.cv[0]
         is_ours = not isinstance(self._metric.formula, UserFunction)
@@ -43,63 +67,65 @@ class Verdict:
         self._over_runner_up = (
             self._leads([(winner.pieces, self._runner_up.pieces)])[0] if self._runner_up else None
         )
-        places = np.stack([ranks(cv.round(10)) for cv in np.stack([s.cv for s in standings]).T], 1)
+        by_metric = np.stack(
+            [ranks(cv.round(10)) for cv in np.stack([s.cv for s in leaderboard]).T], 1
+        )
         self._families = {
-            s.model: self._of(s, own) for s, own in zip(standings, places, strict=True)
+            s.model: self._assess(s, own) for s, own in zip(leaderboard, by_metric, strict=True)
         }
 
-    def as_data(self) -> dict[str, Any]:
-        return {
-            "text": " ".join(
-                [self._on_the_lead(), *self._on_the_winner(), *self._on_overfitting()]
-            ),
-            "beats_baseline": self._families[self._winner.model]["beats_baseline"],
-            "runner_up": self._runner_up and self._runner_up.model,
-            "beats_runner_up": bool(self._over_runner_up and self._over_runner_up["is_real"]),
-            "families": list(self._families.values()),
-        }
+    def verdict(self, leaks: list[list[str]]) -> Verdict:
+        return Verdict(
+            text=" ".join([self._on_the_lead(), *self._on_the_winner(), *self._on_overfitting()]),
+            beats_baseline=self._families[self._winner.model].beats_baseline,
+            runner_up=self._runner_up.model if self._runner_up else None,
+            beats_runner_up=bool(self._over_runner_up and self._over_runner_up.is_real),
+            families=list(self._families.values()),
+            leaks=leaks,
+        )
 
-    def warnings(self) -> list[str]:
-        winner, notes = self._winner, self._doubts_of_the_lead()
-        if self._models and self._families[(best := self._models[0]).model]["overfits"]:
-            notes.append(
+    def doubts(self) -> list[str]:
+        winner, messages = self._winner, self._doubts_of_the_lead()
+        if self._models and self._families[(best := self._models[0]).model].overfits:
+            messages.append(
                 f"{best.model!r} is overfitting: it scores {self._shown(best.train[0])} on its "
                 f"training rows, but {self._shown(best.cv[0])} in cross-validation. Expect the "
                 "second. More rows or fewer columns may help."
             )
-        if self._families[winner.model]["consistent"] is False and winner.test[0] < winner.cv[0]:
-            notes.append(
+        if self._families[winner.model].consistent is False and winner.test[0] < winner.cv[0]:
+            messages.append(
                 f"The winner scores {self._shown(winner.test[0])} on the test rows, worse than its "
                 f"{self._shown(winner.cv[0])} in cross-validation by more than noise. The test "
                 "rows may differ from the training rows."
             )
-        return notes
+        return messages
 
-    def _gains_by_guessing(self, own: Standing) -> bool:
+    def _gains_by_guessing(self, own: ScoredModel) -> bool:
         return bool(own.shuffled.mean() > self._baseline.cv[0] + _LEAST_LEAD * self._scale)
 
-    def _unskilled(self, own: Standing) -> np.ndarray:
+    def _unskilled(self, own: ScoredModel) -> np.ndarray:
         """The scores that ``own`` must beat to have learned anything."""
         return own.shuffled[:, None] if self._gains_by_guessing(own) else self._baseline.pieces
 
-    def _leads(self, pairs: list[tuple[np.ndarray, np.ndarray]]) -> list[dict[str, Any]]:
+    def _leads(self, pairs: list[tuple[np.ndarray, np.ndarray]]) -> list[_Lead]:
         if not pairs:
             return []
         with np.errstate(all="ignore"):
             differences = np.stack([one - other for one, other in pairs])
             found = corrected_differences(differences, self._overlap)
         is_real = found["significant"] & (found["difference"] > _LEAST_LEAD * self._scale)
-        return found.assign(is_real=is_real).to_dict("records")
+        columns = found["difference"], found["p_value"], found["significant"], is_real
+        return [_Lead(*row) for row in zip(*columns, strict=True)]
 
-    def _of(self, own: Standing, places: np.ndarray) -> dict[str, Any]:
-        sign, test, folds = self._metric.sign, self._setting.test, own.folds.size
+    def _assess(self, own: ScoredModel, by_metric: np.ndarray) -> FamilyVerdict:
+        sign, test, folds = self._metric.sign, self._experiment.test, own.folds.size
         cv, train, tested = float(own.cv[0]), float(own.train[0]), float(own.test[0])
         with np.errstate(all="ignore"):
             spread = np.sqrt(fold_variance(own.pieces))
         cv_variance = 1 / folds + self._overlap  # in units of a fold's variance
         consistent = is_close = None
         if test and np.isfinite(tested - cv):
-            error = spread * np.sqrt(cv_variance + self._held_rows / len(test.y))
+            error = spread * np.sqrt(cv_variance + self._held_rows / len(test))
             margin = error * stats.t.isf((1 - _CONSISTENT_LEVEL) / 2, own.pieces.size - 1)
             # An error that doubles is far off, however small it is beside the baseline's.
             scale = np.clip(-2 * cv, self._scale / 1000, self._scale) if sign < 0 else self._scale
@@ -111,32 +137,32 @@ class Verdict:
             spread * np.sqrt(cv_variance),
         )
         lead = self._over_baseline.get(own.model)
-        named = zip(self._setting.metrics, places.tolist(), np.isnan(own.cv), strict=True)
-        return {
-            "model": own.model,
-            "test_score": sign * tested,
-            "ranks": {metric.name: None if is_void else rank for metric, rank, is_void in named},
-            "test_minus_cv": sign * (tested - cv),
-            "consistent": consistent,
-            "close": is_close,
-            "train_minus_cv": sign * (train - cv),
-            "overfits": bool(lead and train - cv > least_gap),
-            "beats_baseline": bool(lead and lead["is_real"]),
-            "p_value": lead["p_value"] if lead else None,
-        }
+        named = zip(self._experiment.metrics, by_metric.tolist(), np.isnan(own.cv), strict=True)
+        return FamilyVerdict(
+            model=own.model,
+            test_score=sign * tested,
+            ranks={metric.name: None if is_void else rank for metric, rank, is_void in named},
+            test_minus_cv=sign * (tested - cv),
+            consistent=consistent,
+            close=is_close,
+            train_minus_cv=sign * (train - cv),
+            overfits=bool(lead and train - cv > least_gap),
+            beats_baseline=bool(lead and lead.is_real),
+            p_value=lead.p_value if lead else None,
+        )
 
     def _doubts_of_the_lead(self) -> list[str]:
-        name, rival = self._winner.model, self._over_runner_up
+        name, other = self._winner.model, self._over_runner_up
         if not self._models:
             return ["Only the baseline was tuned, so the saved model ignores every column."]
-        if name == BASELINE:
+        if name == BASELINE.name:
             why = (
                 f" Always predicting one class is perfect by {self._metric.name}: choose f1 or "
                 "balanced_accuracy."
             ) * self._is_trivial
             return [f"No model beat the baseline, so the saved model ignores every column.{why}"]
         few = self._on_few_folds()
-        if not (lead := self._over_baseline[name])["is_real"]:
+        if not (lead := self._over_baseline[name]).is_real:
             start = (
                 "The winner is within noise of the baseline"
                 if self._any_beats()
@@ -144,25 +170,25 @@ class Verdict:
             )
             guess = " of random guesses" * self._gains_by_guessing(self._winner)
             return [f"{start}: {self._lead_of(lead, guess)}.{few}"]
-        if not self._runner_up or not rival or rival["is_real"]:
+        if not self._runner_up or not other or other.is_real:
             return []
-        if rival["significant"] and rival["difference"] < 0:  # the test score picked the winner
+        if other.is_significant and other.difference < 0:  # the test score picked the winner
             return [f"In cross-validation the runner-up, {self._runner_up.model!r}, is better."]
         return [
             f"The winner is within noise of the runner-up, {self._runner_up.model!r}: "
-            f"{self._lead_of(rival)}.{few}"
+            f"{self._lead_of(other)}.{few}"
         ]
 
-    def _lead_of(self, lead: dict[str, Any], rival: str = "") -> str:
-        size = _number(abs(lead["difference"]))
-        side = f"ahead{rival}" if lead["difference"] >= 0 else f"behind{rival.removeprefix(' of')}"
+    def _lead_of(self, lead: _Lead, other: str = "") -> str:
+        size = _number(abs(lead.difference))
+        side = f"ahead{other}" if lead.difference >= 0 else f"behind{other.removeprefix(' of')}"
         return f"{self._winner.model!r} is {size} {side} in cross-validated {self._metric.name}"
 
     def _on_few_folds(self) -> str:
         return " More folds would give a sharper test." * (self._winner.folds.size < 5)
 
     def _any_beats(self) -> bool:
-        return any(lead["is_real"] for lead in self._over_baseline.values())
+        return any(lead.is_real for lead in self._over_baseline.values())
 
     def _on_the_lead(self) -> str:
         if not self._models:
@@ -171,11 +197,11 @@ class Verdict:
             is_steady = (self._winner.folds > self._unskilled(self._winner).mean(1)).all()
             though = ", though the winner is ahead in every fold" * bool(is_steady)
             return f"Nothing beats the baseline by more than noise{though}.{self._on_few_folds()}"
-        if not self._families[self._winner.model]["beats_baseline"]:
+        if not self._families[self._winner.model].beats_baseline:
             return "The winner does not beat the baseline by more than noise."
         if self._runner_up is None or self._runner_up is self._baseline:
             return "The winner clearly beats the baseline."
-        is_clear = self._over_runner_up and self._over_runner_up["is_real"]
+        is_clear = self._over_runner_up and self._over_runner_up.is_real
         link = "and" if is_clear else "but not clearly"
         return (
             f"The winner clearly beats the baseline, {link} the runner-up, {self._runner_up.model}."
@@ -185,25 +211,25 @@ class Verdict:
         if self._winner is self._baseline:
             return []
         own = self._families[self._winner.model]
-        behind = [name for name, rank in own["ranks"].items() if rank and rank > 1]
+        behind = [name for name, rank in own.ranks.items() if rank and rank > 1]
         sentences = [
             f"Another model is better by {', '.join(behind)}."
             if behind
             else "The winner is first by every metric."
         ]
-        if own["consistent"] is not None:
+        if own.consistent is not None:
             side = "worse" if self._winner.test[0] < self._winner.cv[0] else "better"
             how = f"is clearly {side} than in cross-validation"
-            if own["close"]:
+            if own.close:
                 how = "agrees with cross-validation"
-            elif own["consistent"]:
-                gap = _number(abs(own["test_minus_cv"]))
+            elif own.consistent:
+                gap = _number(abs(own.test_minus_cv))
                 how = f"is {gap} {side} than in cross-validation, which noise can explain"
             sentences.append(f"The winner's test score {how}.")
         return sentences
 
     def _on_overfitting(self) -> list[str]:
-        names = ", ".join(name for name, own in self._families.items() if own["overfits"])
+        names = ", ".join(name for name, own in self._families.items() if own.overfits)
         sentence = f"Overfitting, with much of the training score lost on new rows: {names}."
         return [sentence] if names else []
 

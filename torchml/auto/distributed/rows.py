@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.auto.data.experiment import Setting
-from torchml.auto.data.table import Sample
-from torchml.auto.distributed.matching import twin_finder
+from torchml.auto.data.experiment import Experiment
+from torchml.auto.data.table import LabeledTable
+from torchml.auto.distributed.matching import row_matcher
 from torchml.base.data.chunked import Chunked
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.rows import Rows
@@ -24,44 +24,49 @@ from torchml.core.tensors import to_numpy, to_tensor
 # A fold's features that take more than this in one process are encoded anew for every pass.
 MOST_HELD_BYTES = 128 * 2**20
 _CHUNK_BYTES = 8 * 2**20
-_PURPOSE = 4
-_IN_PILOT = -1
+_PURPOSE = 4  # keeps these draws apart from the splits'
+_IN_SAMPLE = -1
 
 
 @dataclass(frozen=True)
 class _Chunk:
-    cells: Kept  # (n, D) as the pilot's schema reads them
+    cells: Kept  # (n, D) as the sample's schema reads them
     target: Kept
     weights: Kept | None
-    twins: Kept  # places in the pilot
-    lots: Kept  # from 0 to 1, by which rows are left out of the tuning; or _IN_PILOT
+    matches: Kept  # the row of the sample that each goes with
+    draws: Kept  # from 0 to 1, by which rows are left out of the tuning; or _IN_SAMPLE
 
     def among(self, is_wanted: np.ndarray, share: float) -> np.ndarray:
-        """Which rows have a wanted twin, and a lot below ``share``."""
-        return is_wanted[self.twins()] & (self.lots() < share)
+        """Which rows match a wanted row of the sample, and have a draw below ``share``."""
+        return is_wanted[self.matches()] & (self.draws() < share)
 
 
 class SharedRows:
-    """The rows of ``parts``, like the pilot's, are indexed by their number in the table."""
+    """Gives the rows of this process that go with any rows of the sample.
 
-    def __init__(self, setting: Setting, parts: Iterable[Sample]) -> None:
-        numbers = setting.posed.sample.y.index.to_numpy()
-        self._pilot: DeviceTable = setting.placed.X
-        self._target, self._chunks = setting.placed.target, list[_Chunk]()
-        spool, twins_of = Spool(), twin_finder(setting.posed.sample, setting.rule)
-        key, sizes = draw(setting.rule.seed, _PURPOSE), np.zeros(len(numbers), np.int64)
-        schema, has_infinity = self._pilot.schema, np.zeros(self._pilot.shape[1], np.int64)
+    The rows of ``parts``, like the sample's, are indexed by their number in the table.
+    """
+
+    def __init__(self, experiment: Experiment, parts: Iterable[LabeledTable]) -> None:
+        numbers = experiment.table.y.index.to_numpy()
+        self._sample: DeviceTable = experiment.dataset.X
+        self._target, self._chunks = experiment.dataset.target, list[_Chunk]()
+        spool, match = Spool(), row_matcher(experiment.table, experiment.splitter)
+        key, sizes = draw(experiment.splitter.seed, _PURPOSE), np.zeros(len(numbers), np.int64)
+        schema, has_infinity = self._sample.schema, np.zeros(self._sample.shape[1], np.int64)
         assert schema is not None
-        for sample in parts:
-            own = sample.y.index.to_numpy()
-            cells, target = schema.read(sample.X), setting.posed.values_of(sample)
+        for table in parts:
+            own = table.y.index.to_numpy()
+            cells, target = schema.read(table.X), experiment.task.learned_values(table)
             has_infinity |= np.isinf(cells).any(0)
-            place = numbers.searchsorted(own).clip(max=len(numbers) - 1)
-            is_pilot = numbers[place] == own
-            twins = np.where(is_pilot, place, twins_of(sample)).astype(np.int32)
-            lots = np.where(is_pilot, _IN_PILOT, (draw(key, own) >> 8) / 2**24).astype(np.float32)
-            sizes += np.bincount(twins, minlength=len(sizes))
-            arrays = _narrowed(cells), target, sample.weights, twins, lots
+            index = numbers.searchsorted(own).clip(max=len(numbers) - 1)
+            is_sampled = numbers[index] == own
+            matches = np.where(is_sampled, index, match(table)).astype(np.int32)
+            draws = np.where(is_sampled, _IN_SAMPLE, (draw(key, own) >> 8) / 2**24).astype(
+                np.float32
+            )
+            sizes += np.bincount(matches, minlength=len(sizes))
+            arrays = _narrowed(cells), target, table.weights, matches, draws
             for rows in slices(len(own), 8 * cells.shape[1], _CHUNK_BYTES):
                 kept: Any = (None if a is None else spool.keep(a[rows]) for a in arrays)
                 self._chunks.append(_Chunk(*kept))
@@ -72,21 +77,21 @@ class SharedRows:
             )
         self.infinite = next(compress(schema.names, has_infinity), None)
 
-    def count(self, pilot_rows: np.ndarray | slice = slice(None)) -> int:
-        """How many rows of all processes go with ``pilot_rows``."""
-        return int(self._sizes[pilot_rows].sum())
+    def count(self, sample_rows: np.ndarray | slice = slice(None)) -> int:
+        """How many rows of all processes go with ``sample_rows``."""
+        return int(self._sizes[sample_rows].sum())
 
     def rows(
-        self, pilot_rows: np.ndarray, share: float, known: Tensor,
+        self, sample_rows: np.ndarray, share: float, known: Tensor,
         encode: Callable[[DeviceTable], Tensor],
     ) -> tuple[Rows, Tensor | None]:  # fmt: skip
-        """The sorted ``pilot_rows`` and ``share`` of their twins, and the classes that all hold.
+        """The sorted ``sample_rows`` with ``share`` of their matches, and the classes among all.
 
         ``known`` has the features of the former, which an encoder that learned from their targets
         gives otherwise than ``encode`` would. It is called with the processes together.
         """
-        is_wanted = np.zeros(len(self._pilot), bool)
-        is_wanted[pilot_rows] = True
+        is_wanted = np.zeros(len(self._sample), bool)
+        is_wanted[sample_rows] = True
         lengths = [int(chunk.among(is_wanted, share).sum()) for chunk in self._chunks]
         chunks = [chunk for chunk, length in zip(self._chunks, lengths, strict=True) if length]
         device, lengths = known.device, list(filter(None, lengths))
@@ -95,10 +100,10 @@ class SharedRows:
             chunk = chunks[number]
             taken = chunk.among(is_wanted, share)
             cells = to_tensor(chunk.cells()[taken], device, torch.float64)
-            result = encode(DeviceTable(cells, self._pilot.schema))
-            is_pilot = chunk.lots()[taken] == _IN_PILOT
-            places = pilot_rows.searchsorted(chunk.twins()[taken][is_pilot])
-            result[to_tensor(is_pilot, device)] = known[to_tensor(places, device)]
+            result = encode(DeviceTable(cells, self._sample.schema))
+            is_sampled = chunk.draws()[taken] == _IN_SAMPLE
+            indices = sample_rows.searchsorted(chunk.matches()[taken][is_sampled])
+            result[to_tensor(is_sampled, device)] = known[to_tensor(indices, device)]
             return result
 
         def vector(name: str) -> Tensor:

@@ -2,42 +2,42 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
-from torchml.auto.data.duplicates import note_repeats
-from torchml.auto.data.splits import cut_folds
-from torchml.auto.data.table import column_with_infinity, note_stray_text, read_sample
-from torchml.auto.data.task import check_task
-from torchml.auto.diagnostics.significance import corrected_differences
-from torchml.auto.encodings.candidates import EFFORT, ENCODINGS, MODELS, search_for
-from torchml.auto.notes import as_json, noting_warnings
-from torchml.auto.posing import pose
-from torchml.auto.search.encoders import settled
-from torchml.base.batches import Search
-from torchml.base.data.device_table import DeviceTable
-from torchml.base.looping import fit_rows
-from torchml.base.problem import Problem, Split
-from torchml.base.runner import Runner
+from torchml.auto.data.duplicates import warn_of_duplicates
+from torchml.auto.data.experiment import on_device
+from torchml.auto.data.metrics import choose_metric
+from torchml.auto.data.splits import choose_splitter, scorable_folds
+from torchml.auto.data.table import (
+    LabeledTable,
+    column_with_infinity,
+    labeled_table,
+    warn_of_unparsed_cells,
+)
+from torchml.auto.data.task import Task, check_task, define_task
+from torchml.auto.encodings.scoring import ENCODINGS, judge_encodings, score_encodings
+from torchml.auto.search.families import comparable_families
+from torchml.auto.search.profile import TableProfile
+from torchml.auto.summary import as_json
+from torchml.base.engine import Split
 from torchml.core.devices import DeviceLike, device_name, resolve_device
 from torchml.core.errors import InputError, check_integer, read_choices
-from torchml.core.progress import Progress, portion, silent
+from torchml.core.progress import Progress, silent
 from torchml.core.random import RandomState, draw, resolve_seed
+from torchml.core.warnings import SearchWarning, collecting, reissue, warn
 from torchml.metrics.scoring import BY_NAME, Metric
 from torchml.preprocess.compose.blocks import CATEGORY_ENCODERS
 from torchml.preprocess.compose.encoder_choice import forced_categories
 from torchml.preprocess.compose.table_encoder import TableEncoder
 from torchml.preprocess.encoders.embedder import Columns
-from torchml.table.foreign import as_pandas
 
 if TYPE_CHECKING:
     from torchml.report.pages import Page
 
-_MOST_ROWS_FOR_NEIGHBOURS = 200_000
+_LEAST_FOLDS = 3  # since each fold's candidate is chosen on the others
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,6 +51,7 @@ class Comparison:
         ``columns``, ``seconds``, and the ``difference`` from one-hot with its interval from
         ``low`` to ``high``, its ``p_value`` and whether it is ``significant``.
     verdict : str
+        The outcome in a sentence.
     summary : dict
         What ``torchml encodings --json`` prints.
     """
@@ -100,17 +101,45 @@ def compare_encodings(
 ) -> Comparison:
     """Score each encoding of the categories with each model, and test it against one-hot.
 
-    All share the same folds and grids, and every encoder is fitted inside the fold. The other
-    parameters are ``AutoModel``'s.
+    All share the same folds and grids, and every encoder is fitted inside the fold.
 
     Parameters
     ----------
-    categorical : list of names or positions, optional
+    X : DataFrame, array or tensor of shape (n_samples, n_features)
+        The table.
+    y : array-like of shape (n_samples,)
+        The target. Rows that lack it are left out, with a warning.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weight of each row, in fits and in scores.
+    categorical : list of str or int, default=None
         Columns to take as plain categories, such as numeric IDs.
-    encodings : list of str, optional
-        Some of ordinal, target, svd, neural and native. One-hot is always in.
-    models : list of str, optional
+    encodings : list of str, default=None
+        Some of ordinal, target, svd, neural and native; by default all. One-hot is always in.
+    models : list of str, default=None
         Some of linear, boosting and knn. By default all, but no knn past 200,000 rows.
+    task : {"regression", "classification"}, default=None
+        By default, text and up to ten distinct whole numbers are classes.
+    metric : str, default=None
+        The name of a metric. By default r2, roc_auc for two classes and log_loss for more.
+    folds : int, default=5
+        The number of folds, at least 3.
+    groups : array-like of shape (n_samples,), default=None
+        Keeps each group on one side of every split.
+    time : array-like of shape (n_samples,), default=None
+        Dates or numbers, by which every split trains on the past and tests on what follows.
+    log_target : bool, default=False
+        Learn the target's logarithm. Scores stay on the target's own scale.
+    random_state : int, RandomState or None, default=0
+        Seeds the folds, the encoders and the models.
+    device : str or torch.device, default="auto"
+        Where to compute.
+    progress : callable, default=silent
+        Called now and then with the share of the work that is done.
+
+    Returns
+    -------
+    comparison : Comparison
+        Has ``results``, ``verdict``, ``summary``, ``plot`` and ``report``.
 
     Examples
     --------
@@ -121,138 +150,75 @@ def compare_encodings(
     'No encoding differs from one-hot by more than chance.'
     """
     chosen = read_choices("encoding", encodings, ENCODINGS)
-    names, seed = read_choices("model", models, MODELS), resolve_seed(random_state)
+    names = read_choices("model", models, list(comparable_families()))
     check_task(task, log_target)
-    check_integer("folds", folds, 3)
+    check_integer("folds", folds, _LEAST_FOLDS)
+    seed = resolve_seed(random_state)
     encoder = TableEncoder(categorical=categorical, random_state=seed, device=device)
     resolve_device(device)
-    notes: list[str] = []
-    sample = read_sample(notes, X, as_pandas(y), sample_weight, groups, time)
-    posed = pose(sample, task, metric, log_target, notes)
-    target, rows = posed.target, np.arange(len(sample.y))
-    rule = posed.rule(seed)
+    with collecting() as warnings:
+        table = labeled_table(X, y, sample_weight, groups, time)
+        defined = define_task(table, task, log_target)
+        deciding = choose_metric(metric, defined.target.class_count)
+        split, splits = _shuffled_folds(table, defined, deciding, folds, seed)
+        warn_of_duplicates(table, splits)
+        warn_of_unparsed_cells(table.X, forced_categories(encoder, table.X))
+        dataset = on_device(defined.dataset(table), encoder)
+        profile = TableProfile(defined, dataset, np.arange(len(table)), splits, encoder)
+        compared = _compared_columns(profile, table)
+        names = names if models is not None else _quick_enough(names, len(table))
+        results = score_encodings(profile, compared, names, chosen, deciding, progress)
+    verdict = judge_encodings(results, deciding)
+    summary = {
+        "metric": deciding.name,
+        "results": as_json(results.to_dict("records")),
+        "verdict": verdict,
+        "task": defined.name,
+        "target": table.target_name,
+        "compared": list(map(str, compared)),
+        "rows": len(table),
+        "split": split,
+        "folds": len(splits),
+        "warnings": list(dict.fromkeys(map(str, warnings))),
+        "device": device_name(device),
+    }
+    reissue(warnings)
+    return Comparison(results, verdict, summary)
+
+
+def _shuffled_folds(
+    table: LabeledTable, task: Task, metric: Metric, count: int, seed: int
+) -> tuple[str, list[Split]]:
+    """The name of the way to split, and the folds."""
+    splitter = choose_splitter(task.target, table.groups, table.time, seed)
+    with collecting() as warnings:
+        folds = scorable_folds(splitter, np.arange(len(table)), count, task.target, metric)
+    if len(folds) < _LEAST_FOLDS:
+        raise InputError(f"A comparison needs three folds that can be scored. {warnings[-1]}")
+    reissue(warnings)
     # Shuffled, since of equally near neighbours the first in the file would always be taken.
-    splits = [
-        (train[np.argsort(draw(seed, train))], test)
-        for train, test in cut_folds(rule, rows, folds, target, posed.metric, notes)
-    ]
-    if len(splits) < 3:
-        raise InputError(f"A comparison needs three folds that can be scored. {notes[-1]}")
-    problem = replace(posed.problem, splits=splits).placed(encoder)
-    note_repeats(notes, sample, splits)
-    note_stray_text(sample.X, notes, forced_categories(encoder, sample.X))
-    kinds = settled(encoder, "one-hot", problem, rows).get_params()["encoders"]
-    compared = [column for column, name in kinds.items() if name in CATEGORY_ENCODERS]
+    folds = [replace(own, train=own.train[np.argsort(draw(seed, own.train))]) for own in folds]
+    return splitter.name, folds
+
+
+def _compared_columns(profile: TableProfile, table: LabeledTable) -> list[Any]:
+    encoders = profile.one_hot.get_params()["encoders"]
+    compared = [column for column, name in encoders.items() if name in CATEGORY_ENCODERS]
     if not compared:
         raise InputError(
             "The table has no categories to encode. If some features are IDs or codes, name those "
             "columns as categorical."
         )
-    if column := column_with_infinity(sample.X):
+    if column := column_with_infinity(table.X):
         raise InputError(f"Column {column!r} holds infinity. Replace it, or drop the column.")
-    if models is None and len(rows) > _MOST_ROWS_FOR_NEIGHBOURS:
-        names.remove("knn")
-        notes.append(f"knn was left out, being slow past {_MOST_ROWS_FOR_NEIGHBOURS:,} rows.")
-    pairs = _pairs(names, chosen)
-
-    entries, scores, done, effort = [], {}, 0.0, sum(EFFORT[name] for name, _ in pairs)
-    with noting_warnings(notes):
-        for name, encoding in pairs:
-            own = clone(encoder).set_params(encoders=kinds | dict.fromkeys(compared, encoding))
-            own = settled(own, "ordinal" if name == "boosting" else "one-hot", problem, rows)
-            share = portion(progress, done, EFFORT[name] / effort)
-            scores[name, encoding], entry = _trial(
-                search_for(name, own, problem), problem, posed.scorer, share
-            )
-            entries.append({"encoding": encoding, "model": name, **entry})
-            done += EFFORT[name] / effort
-    results = _with_differences(pd.DataFrame(entries), scores, splits)
-    verdict = _verdict(results, posed.metric)
-    summary = {
-        "metric": posed.metric.name,
-        "results": list(map(as_json, results.to_dict("records"))),
-        "verdict": verdict,
-        "task": posed.task,
-        "target": None if sample.y.name is None else str(sample.y.name),
-        "compared": list(map(str, compared)),
-        "rows": len(rows),
-        "split": rule.name,
-        "folds": len(splits),
-        "warnings": notes,
-        "device": device_name(device),
-    }
-    return Comparison(results, verdict, summary)
+    return compared
 
 
-def _pairs(models: list[str], encodings: list[str]) -> list[tuple[str, str]]:
-    """Each model with one-hot, and with each of the ``encodings`` that it can take."""
-    pairs = [
-        (name, encoding)
-        for name in models
-        for encoding in ENCODINGS
-        if encoding in ("one-hot", *encodings) and (encoding != "native" or name == "boosting")
-    ]
-    if len(pairs) == len(models):
-        raise InputError("Nothing is left to compare with one-hot: native is for boosting alone.")
-    return pairs
-
-
-def _trial(
-    search: Search, problem: Problem, metric: Metric, progress: Progress
-) -> tuple[np.ndarray, dict[str, Any]]:
-    """The score on each fold, of the candidate that was best on the other folds.
-
-    The time includes that of any encoder that an earlier trial has already fitted.
-    """
-    placed = problem.placed(search.estimator)
-    cache = DeviceTable.of(placed.X, resolve_device(search.estimator[0].device)).cache
-    start = perf_counter() + cache.seconds_saved
-    scores = np.nan_to_num(Runner(placed, [metric]).run([search], progress).test[0], nan=-1e300)
-    seconds = perf_counter() + cache.seconds_saved - start
-    others = [np.delete(scores, fold, axis=1).mean(1) for fold in range(scores.shape[1])]
-    scores = metric.sign * scores[np.argmax(others, axis=1), np.arange(scores.shape[1])]
-    encoder = fit_rows(clone(search.estimator[0]), placed, problem.splits[-1][0])
-    width = len(encoder.get_feature_names_out())
-    return scores, {
-        "score": scores.mean(),
-        "std": scores.std(),
-        "columns": width,
-        "seconds": seconds,
-    }
-
-
-def _with_differences(
-    results: pd.DataFrame, scores: dict[tuple[str, str], np.ndarray], splits: list[Split]
-) -> pd.DataFrame:
-    """``results``, each tested against one-hot. ``scores`` has their folds, in the same order."""
-    rivals = results[results["encoding"] != "one-hot"]
-    gaps = [scores[name, e] - scores[name, "one-hot"] for name, e in scores if e != "one-hot"]
-    ratio = float(np.mean([len(test) / len(train) for train, test in splits]))
-    results = results.join(corrected_differences(np.array(gaps), ratio).set_axis(rivals.index))
-    return results.assign(significant=results["significant"].eq(True))
-
-
-def _verdict(results: pd.DataFrame, metric: Metric) -> str:
-    if not results["significant"].any():
-        return "No encoding differs from one-hot by more than chance."
-    clauses = []
-    for model, own in results.groupby("model", sort=False):
-        own = own.sort_values("score", ascending=metric.sign < 0)
-        lead = own["difference"].where(own["significant"], 0) * metric.sign
-        better, worse = own["encoding"][lead > 0].tolist(), own["encoding"][lead < 0].tolist()
-        if better:
-            found = f"{_joined(better)} {'beats' if len(better) == 1 else 'beat'} one-hot"
-        elif worse:
-            found = f"nothing beats one-hot, which beats {_joined(worse)}"
+def _quick_enough(names: list[str], rows: int) -> list[str]:
+    kept = []
+    for name in names:
+        if (most := comparable_families()[name][1].most_rows) and rows > most:
+            warn(f"{name} was left out, being slow past {most:,} rows.", SearchWarning)
         else:
-            found = "nothing differs"
-        clauses.append(f"with {model}, {found}")
-    best = results.loc[(results["score"] * metric.sign).idxmax()]
-    clauses.append(
-        f"the best {metric.name} is {best.score:.4g}, from {best.encoding} with {best.model}"
-    )
-    return "W" + "; ".join(clauses)[1:] + "."
-
-
-def _joined(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+            kept.append(name)
+    return kept

@@ -1,97 +1,99 @@
-"""The ensemble: a weighted mean of the families' predictions."""
+"""The ensemble as an estimator: a weighted mean of its members' predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
-import torch
-from scipy.optimize import nnls
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
-from torch import Tensor
 
+from torchml.base.data.inputs import as_table
+from torchml.base.engine import Candidate, Dataset, fit_one
 from torchml.base.estimators.model import Classifier, Regressor
-from torchml.base.folds import weight_arguments
-from torchml.core.devices import device_of
+from torchml.base.estimators.state import Estimator, Learned, State, fitted_state, state_of
 from torchml.core.records import storable
-from torchml.core.tensors import to_numpy, to_tensor
-from torchml.selection.wrapping import as_labels, columns_of
-
-ENSEMBLE = "ensemble"
-_LEAST_SHARE = 0.03  # a smaller one is not worth a model's size and time
-
-
-def error_products(outputs: Sequence[Tensor], truth: Tensor, weights: Tensor) -> np.ndarray:
-    """The weighted products (M, M) of the errors of M ``outputs``, each (N, K)."""
-    classes = outputs[0].shape[1]
-    wanted = truth[:, None]
-    if classes > 1:
-        wanted = (wanted == torch.arange(classes, device=truth.device)).double()
-    errors = torch.stack(list(outputs)).sub_(wanted).mul_(weights.sqrt()[:, None]).flatten(1)
-    return to_numpy(errors @ errors.T)
+from torchml.core.tensors import to_float64
+from torchml.core.vectors import read_weights
+from torchml.selection.wrapping import as_labels
+from torchml.table.schema import first_step
 
 
-def best_shares(products: np.ndarray) -> np.ndarray:
-    """The shares (M,), in hundredths that add up to 1, whose blend has the least squared error."""
-    shares = _on_simplex(products)
-    kept = shares >= min(_LEAST_SHARE, shares.max())
-    shares[~kept], shares[kept] = 0, _on_simplex(products[np.ix_(kept, kept)])
-    hundredths = (100 * shares).round()
-    hundredths[hundredths.argmax()] += 100 - hundredths.sum()
-    return hundredths / 100
+def weighted_sum(weights: Iterable[Any], outputs: Iterable[Any]) -> Any:
+    """The blend of the members' ``outputs``, whose ``weights`` add up to 1."""
+    return sum(weight * output for weight, output in zip(weights, outputs, strict=True))
 
 
-def _on_simplex(products: np.ndarray) -> np.ndarray:
-    sizes = np.sqrt(products.diagonal())
-    if sizes.min() == 0:
-        return np.eye(len(sizes))[sizes.argmin()]
-    # Each error is scaled to one, or a wild member would drown the differences among the rest.
-    values, vectors = np.linalg.eigh(products / sizes / sizes[:, None])
-    # The error is homogeneous in the shares, so a penalty on their sum only shrinks the answer.
-    rows = np.vstack([np.sqrt(values.clip(0))[:, None] * vectors.T, sizes.min() / sizes])
-    shares = nnls(rows, np.eye(len(rows))[-1], maxiter=100 * len(rows))[0] / sizes
-    return shares / shares.sum()
+@fitted_state
+class BlendState(State):
+    estimators: list[Any]
 
 
 @storable
-class Blend(BaseEstimator):
-    """The mean, by ``weights``, of the values or probabilities of named ``estimators``."""
+class Blend(Estimator):
+    """The weighted mean of the values or the probabilities of several estimators.
 
-    estimators_: list[Any]
-    classes_: np.ndarray
+    Parameters
+    ----------
+    estimators : list of (str, estimator)
+        The members, by name.
+    weights : list of float
+        One for each member. They add up to 1.
+
+    Attributes
+    ----------
+    estimators_ : list of estimators
+        The fitted members.
+    classes_ : ndarray
+        The labels, if the members are classifiers.
+    """
+
+    state_: BlendState
+    estimators_ = Learned[list[Any]]()
+    classes_ = Learned[np.ndarray]()
 
     def __init__(self, estimators: list[tuple[str, Any]], weights: list[float]) -> None:
         self.estimators = estimators
         self.weights = weights
 
+    @classmethod
+    def of(cls, fitted: dict[str, Any], weights: dict[str, float]) -> Self:
+        """The blend of estimators that are fitted already."""
+        blend = cls([(name, clone(fitted[name])) for name in weights], list(weights.values()))
+        return blend._with_members([fitted[name] for name in weights])
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        members = [clone(member) for _, member in self.estimators]
-        return self._holding([m.fit(X, y, **weight_arguments(m, sample_weight)) for m in members])
-
-    def _holding(self, fitted: list[Any]) -> Self:
-        self.estimators_ = fitted
-        self.__dict__.update(columns_of(fitted[0]))
-        if hasattr(fitted[0], "classes_"):
-            self.classes_ = fitted[0].classes_
-        return self
-
-    def _mean(self, method: str, X: Any) -> Any:
-        pairs = zip(self.weights, self.estimators_, strict=True)
-        return sum(weight * getattr(member, method)(X) for weight, member in pairs)
+        """Fit every member on all rows."""
+        table = as_table(X)
+        weights = None if sample_weight is None else read_weights(sample_weight, len(table))
+        dataset = Dataset(table, y, weights=weights)
+        return self._with_members([fit_one(dataset, Candidate(own)) for _, own in self.estimators])
 
     def predict(self, X: Any) -> Any:
-        if not hasattr(self, "classes_"):
-            return self._mean("predict", X)
-        chances = self.predict_proba(X)
-        return as_labels(to_tensor(chances, device_of(chances)).argmax(1), self.classes_, X)
+        """The mean value, or the class with the greatest mean probability."""
+        if (classes := state_of(self).classes) is None:
+            return weighted_sum(self.weights, (own.predict(X) for own in self.estimators_))
+        return as_labels(to_float64(self.predict_proba(X)).argmax(1), classes, X)
 
     @available_if(is_classifier)
     def predict_proba(self, X: Any) -> Any:
-        return self._mean("predict_proba", X)
+        """The mean probability of each of ``classes_``."""
+        return weighted_sum(self.weights, (own.predict_proba(X) for own in self.estimators_))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        return (Classifier if is_classifier(self) else Regressor).score(self, X, y, sample_weight)  # type: ignore[arg-type]
+        """Accuracy or R²."""
+        kind: Any = Classifier if is_classifier(self) else Regressor
+        return kind.score(self, X, y, sample_weight)
+
+    def _with_members(self, fitted: list[Any]) -> Self:
+        read = first_step(fitted[0]).state_
+        self.state_ = BlendState(
+            schema=read.schema,
+            n_features_in=read.n_features_in,
+            classes=getattr(fitted[0], "classes_", None),
+            estimators=fitted,
+        )
+        return self
 
     def __sklearn_tags__(self) -> Any:
         return get_tags(self.estimators[0][1])

@@ -1,4 +1,4 @@
-"""Scoring the tuned families, and their blend, by every metric."""
+"""Scoring the tuned families, and their ensemble, by every metric."""
 
 import time
 from dataclasses import dataclass, replace
@@ -7,149 +7,163 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from torchml.auto.data.experiment import Setting
-from torchml.auto.ensemble.blend import ENSEMBLE, best_shares, error_products
-from torchml.auto.ensemble.noise import Noise
-from torchml.auto.ensemble.thresholds import decided
-from torchml.auto.search.families import BASELINE
-from torchml.auto.search.trials import Tuned
-from torchml.base.problem import Problem
+from torchml.auto.data.experiment import Experiment
+from torchml.auto.ensemble.blend import weighted_sum
+from torchml.auto.ensemble.noise import ScoreNoise
+from torchml.auto.ensemble.weights import best_weights, error_products
+from torchml.auto.link import Link
+from torchml.auto.search.thresholds import ThresholdTuner
+from torchml.auto.search.trials import Predictions
 from torchml.core.devices import CPU
 from torchml.core.tensors import stack_padded, to_numpy, to_tensor
-from torchml.core.warnings import warn
+from torchml.core.warnings import ScoreWarning, warn
+
+ENSEMBLE = "ensemble"
 
 
 @dataclass(frozen=True)
-class Standing:
-    """A row of the leaderboard. Its scores, by S metrics, are signed so that greater is better."""
+class ScoredModel:
+    """A family's best candidate, or the ensemble. Its S scores are signed: greater is better."""
 
     model: str
     params: dict[str, Any]
-    shares: dict[str, float]  # of the families that make its predictions
-    outputs: Tensor  # (F, N, K) out of fold
+    weights: dict[str, float]  # of the families that make its predictions
+    link: Link  # with its threshold
+    predictions: Predictions
     # By the first metric, on the folds where it is defined:
     pieces: np.ndarray  # (F, P) the mean of a fold's pieces is its score
-    shuffled: np.ndarray  # (F,) of its predictions, dealt to the rows at random
+    shuffled: np.ndarray  # (F,) of its predictions, given to the rows at random
     cv: np.ndarray  # (S,)
     cv_std: np.ndarray  # (S,)
     train: np.ndarray  # (S,)
     test: np.ndarray  # (S,)
-    threshold: float | None
     seconds: float
 
     @property
     def folds(self) -> np.ndarray:
+        """The first metric's score on each fold."""
         return self.pieces.mean(1)
 
 
-class Judge:
-    """Whatever is tuned on out-of-fold predictions is scored, on each fold, as tuned without it."""
+@dataclass(frozen=True)
+class HeldOut:
+    """A model's outputs for rows that it was not fitted on, on the scale that it learned."""
 
-    def __init__(self, setting: Setting, baseline: Tuned) -> None:
-        self._setting, splits = setting, setting.placed.splits
-        parts = zip(*(_truth(setting.placed, rows) for _, rows in splits), strict=True)
-        self._truth, self._weights = map(stack_padded, parts)
+    truth: Tensor  # (N,)
+    outputs: Tensor  # (N, K)
+    weights: Tensor  # (N,)
+
+
+class Scorer:
+    """Scores predictions. What is tuned out of fold is scored on each fold as tuned without it."""
+
+    def __init__(self, experiment: Experiment, baseline: Predictions) -> None:
+        self._experiment, folds = experiment, experiment.folds
+        self._thresholds, vectors = ThresholdTuner.of(experiment), experiment.dataset.vectors(CPU)
+        held_out = [to_tensor(fold.test, CPU) for fold in folds]
+        self._truth, self._weights = (
+            stack_padded([vector[rows] for rows in held_out]) for vector in vectors
+        )
+        self._train = [vector[to_tensor(experiment.train, CPU)] for vector in vectors]
         # (F + 1, F) each fold may learn from the folds that it trained on, which forward in time
         # are the earlier ones. The saved model, last, learns from all.
-        firsts = [rows[0] for _, rows in splits]
-        seen = [np.isin(firsts, rows) for rows, _ in splits]
-        self._uses = np.stack([*seen, np.ones(len(splits), bool)])
+        firsts = [fold.test[0] for fold in folds]
+        seen = [np.isin(firsts, fold.train) for fold in folds]
+        self._fold_sets = np.stack([*seen, np.ones(len(folds), bool)])
         # (S, F) a metric may be undefined on some folds, whatever is predicted.
-        self._counts = ~np.isnan(self._scores(baseline.folds, None, self._truth, self._weights))
-        self._noise = Noise(setting, self._truth, self._weights, baseline.folds, self._counts[0])
-
-    def family(self, name: str, params: dict[str, Any], tuned: Tuned) -> Standing:
-        params = {key.removeprefix("model__"): value for key, value in params.items()}
-        standing = self._standing(name, {name: 1.0}, tuned.folds, tuned.train, tuned.test)
-        return replace(standing, params=params, seconds=tuned.seconds)
-
-    def ensemble(self, tuned: dict[str, Tuned], standings: dict[str, Standing]) -> Standing | None:
-        """The blend of the families, if there are at least two."""
-        start = time.perf_counter()
-        names = [name for name in tuned if name != BASELINE]
-        if len(names) < 2:
-            return None
-        products = np.stack(
-            [
-                error_products([tuned[name].folds[fold] for name in names], truth, weights)
-                for fold, (truth, weights) in enumerate(
-                    zip(self._truth, self._weights, strict=True)
-                )
-            ]
+        scores = self._scores(baseline.folds, experiment.task.link, self._truth, self._weights)
+        self._is_defined = ~np.isnan(scores)
+        self._noise = ScoreNoise(
+            experiment, self._truth, self._weights, baseline.folds, self._is_defined[0]
         )
-        sound = np.flatnonzero(np.isfinite(products.sum(0).diagonal()))
-        if len(sound) < 2:
-            return None
-        names, products = [names[place] for place in sound], products[:, sound][:, :, sound]
-        even = np.full(len(names), 1 / len(names))
-        chosen = [best_shares(products[own].sum(0)) if own.any() else even for own in self._uses]
-        last = sorted(zip(names, chosen[-1].tolist(), strict=True), key=lambda pair: -pair[1])
-        shares = {name: share for name, share in last if share}
-        if len(shares) == 1:  # it is that family, and must not outscore it by the luck of the folds
-            seconds = time.perf_counter() - start
-            return replace(standings[last[0][0]], model=ENSEMBLE, params=shares, seconds=seconds)
-        by_fold = to_tensor(np.stack(chosen[:-1]).T[..., None, None], CPU)
-        folds: Any = sum(own * tuned[name].folds for name, own in zip(names, by_fold, strict=True))
-        train: Any = sum(share * tuned[name].train for name, share in shares.items())
-        test: Any = sum(share * tuned[name].test for name, share in shares.items())
-        standing = self._standing(ENSEMBLE, shares, folds, train, test)
-        return replace(standing, params=shares, seconds=time.perf_counter() - start)
 
-    def out_of_fold(self, standing: Standing) -> tuple[Tensor, Tensor, Tensor]:
-        """The truth (N,), predictions (N, K) and weights (N,), on the scale that was learned."""
-        is_row = self._weights > 0
-        return self._truth[is_row], standing.outputs[is_row], self._weights[is_row]
-
-    def _standing(
-        self, name: str, shares: dict[str, float], folds: Tensor, train: Tensor, test: Tensor
-    ) -> Standing:
-        """The scores of some predictions, with no ``params`` or ``seconds`` yet."""
-        setting, by_fold, last = self._setting, None, None
-        if setting.thresholds:
-            chosen = setting.thresholds.choose(self._truth, folds, self._weights, self._uses)
-            by_fold, last = to_tensor(chosen[:-1, None], CPU), float(chosen[-1])
-        tested = np.full(len(setting.metrics), np.nan)
-        if setting.test:
-            tested = self._scores(test, last, *_truth(setting.test, slice(None)))
-        trained = self._scores(train, last, *_truth(setting.placed, setting.train))
-        scores = self._scores(folds, by_fold, self._truth, self._weights)
+    def score(
+        self, name: str, predictions: Predictions, params: dict[str, Any], seconds: float
+    ) -> ScoredModel:
+        """The scores of one family's ``predictions``, with a threshold if the metric needs one."""
+        experiment = self._experiment
+        link = by_fold = experiment.task.link
+        if self._thresholds:
+            given = self._truth, predictions.folds, self._weights, self._fold_sets
+            chosen = self._thresholds.choose(*given)
+            by_fold = replace(link, threshold=to_tensor(chosen[:-1, None], CPU))
+            link = replace(link, threshold=float(chosen[-1]))
+        tested = np.full(len(experiment.metrics), np.nan)
+        if experiment.test:
+            tested = self._scores(predictions.test, link, *experiment.test.vectors(CPU))
+        trained = self._scores(predictions.train, link, *self._train)
+        scores = self._scores(predictions.folds, by_fold, self._truth, self._weights)
         with np.errstate(all="ignore"):
-            cv = scores.sum(1, where=self._counts) / self._counts.sum(1)
-            squares = np.square(scores - cv[:, None]).sum(1, where=self._counts)
-            spread = np.sqrt(squares / self._counts.sum(1))
-        read = folds if by_fold is None else decided(folds, setting.positive, by_fold)
-        return Standing(
+            counts = self._is_defined.sum(1)
+            cv = scores.sum(1, where=self._is_defined) / counts
+            spread = np.sqrt(
+                np.square(scores - cv[:, None]).sum(1, where=self._is_defined) / counts
+            )
+        decided = by_fold.decide(predictions.folds)
+        return ScoredModel(
             model=name,
-            params={},
-            shares=shares,
-            outputs=folds,
-            pieces=scores[0, self._counts[0], None] + self._noise.offsets(read),
-            shuffled=self._noise.shuffled(read),
+            params=params,
+            weights={name: 1.0},
+            link=link,
+            predictions=predictions,
+            pieces=scores[0, self._is_defined[0], None] + self._noise.offsets(decided),
+            shuffled=self._noise.shuffled(decided),
             cv=cv,
             cv_std=spread,
             train=trained,
             test=tested,
-            threshold=last,
-            seconds=0,
+            seconds=seconds,
         )
 
-    def _scores(self, output: Tensor, threshold: Any, truth: Tensor, weights: Tensor) -> np.ndarray:
-        setting = self._setting
-        labels = output if threshold is None else decided(output, setting.positive, threshold)
-        scores = np.full((len(setting.scorers), *truth.shape[:-1]), np.nan)
-        for place, metric in enumerate(setting.scorers):
+    def ensemble(self, members: list[ScoredModel]) -> ScoredModel | None:
+        """The best blend of ``members``, if at least two of them predict finite values."""
+        start = time.perf_counter()
+        if len(members) < 2:
+            return None
+        products = np.stack(
+            [
+                error_products([own.predictions.folds[fold] for own in members], *vectors)
+                for fold, vectors in enumerate(zip(self._truth, self._weights, strict=True))
+            ]
+        )
+        finite = np.flatnonzero(np.isfinite(products.sum(0).diagonal()))
+        if len(finite) < 2:
+            return None
+        members, products = [members[i] for i in finite], products[:, finite][:, :, finite]
+        even = np.full(len(members), 1 / len(members))
+        *by_fold, final = (
+            best_weights(products[folds].sum(0)) if folds.any() else even
+            for folds in self._fold_sets
+        )
+        order = np.argsort(-final, kind="stable")[: np.count_nonzero(final)]
+        weights = {members[index].model: float(final[index]) for index in order}
+        scored = members[order[0]]  # alone, it must not outscore itself by the luck of the folds
+        if len(weights) > 1:
+            fold_weights = to_tensor(np.stack(by_fold).T[..., None, None], CPU)
+            used = [members[index].predictions for index in order]
+            blended = Predictions(
+                weighted_sum(fold_weights, (own.predictions.folds for own in members)),
+                weighted_sum(weights.values(), (own.train for own in used)),
+                weighted_sum(weights.values(), (own.test for own in used)),
+            )
+            scored = self.score(ENSEMBLE, blended, weights, 0)
+        seconds = time.perf_counter() - start
+        return replace(scored, model=ENSEMBLE, params=weights, weights=weights, seconds=seconds)
+
+    def out_of_fold(self, scored: ScoredModel) -> HeldOut:
+        """The predictions of every fold for the rows that it held out."""
+        is_row = self._weights > 0
+        return HeldOut(self._truth[is_row], scored.predictions.folds[is_row], self._weights[is_row])
+
+    def _scores(self, outputs: Tensor, link: Link, truth: Tensor, weights: Tensor) -> np.ndarray:
+        scorers, labels = self._experiment.scorers, link.decide(outputs)
+        scores = np.full((len(scorers), *truth.shape[:-1]), np.nan)
+        for index, metric in enumerate(scorers):
             try:
-                read = labels if metric.reads == "class" else output
-                scores[place] = to_numpy(metric(truth, read, weights))
+                read = labels if metric.reads == "class" else outputs
+                scores[index] = to_numpy(metric(truth, read, weights))
             except Exception as error:  # a user's function that only reports must not end the run
-                if not place:
+                if not index:
                     raise
-                warn(f"The metric {metric.name} failed: {error}")
+                warn(f"The metric {metric.name} failed: {error}", ScoreWarning)
         return scores
-
-
-def _truth(problem: Problem, rows: np.ndarray | slice) -> tuple[Tensor, Tensor]:
-    assert problem.target is not None
-    values = problem.target.values[rows]
-    weights = np.ones(len(values)) if problem.weights is None else problem.weights[rows]
-    return to_tensor(values, CPU), to_tensor(weights, CPU)

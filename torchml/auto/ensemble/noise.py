@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.auto.data.experiment import Setting
+from torchml.auto.data.experiment import Experiment
 from torchml.core.devices import CPU
 from torchml.core.errors import InputError
 from torchml.core.random import draw
@@ -16,16 +16,18 @@ _LEAST_PIECES = 10  # in all folds together: a t-test on fewer can confirm littl
 _SHUFFLES = 5
 
 
-class Noise:
-    """Scores outputs (F, N, K) by the deciding metric, on the folds that are ``counted``."""
+class ScoreNoise:
+    """Measures the noise in the deciding score of outputs (F, N, K), on the ``counted`` folds."""
 
     def __init__(
-        self, setting: Setting, truth: Tensor, weights: Tensor, baseline: Tensor,
+        self, experiment: Experiment, truth: Tensor, weights: Tensor, baseline: Tensor,
         counted: np.ndarray,
     ) -> None:  # fmt: skip
-        self._metric, self._truth, self._weights = setting.scorers[0], truth, weights
-        self._counted, self._held = counted, [rows for _, rows in setting.placed.splits]
-        self._without = self._each_piece_left_out(setting, math.ceil(_LEAST_PIECES / counted.sum()))
+        self._metric, self._truth, self._weights = experiment.scorers[0], truth, weights
+        self._counted, self._held_out = counted, [fold.test for fold in experiment.folds]
+        self._without = self._each_piece_left_out(
+            experiment, math.ceil(_LEAST_PIECES / counted.sum())
+        )
         if any(np.isnan(self._score(baseline, own)).any() for own in self._without):
             self._without = []
 
@@ -45,10 +47,12 @@ class Noise:
         if self._metric.reads not in ("class", "rank") or self._metric.name.startswith("roc_auc"):
             return np.full(self._counted.sum(), np.nan)
         scores = []
-        for turn in range(_SHUFFLES):
-            orders = [draw(turn, rows).argsort(kind="stable") for rows in self._held]
-            dealt = [own[to_tensor(order, CPU)] for own, order in zip(output, orders, strict=True)]
-            scores.append(self._score(stack_padded(dealt), self._weights))
+        for seed in range(_SHUFFLES):
+            orders = [draw(seed, rows).argsort(kind="stable") for rows in self._held_out]
+            shuffled = [
+                own[to_tensor(order, CPU)] for own, order in zip(output, orders, strict=True)
+            ]
+            scores.append(self._score(stack_padded(shuffled), self._weights))
         return np.mean(scores, axis=0)
 
     def _score(self, output: Tensor, weights: Tensor) -> np.ndarray:
@@ -57,10 +61,10 @@ class Noise:
         except Exception:  # a user's function that scores whole folds may refuse less
             return np.full(self._counted.sum(), np.nan)
 
-    def _each_piece_left_out(self, setting: Setting, count: int) -> list[Tensor]:
+    def _each_piece_left_out(self, experiment: Experiment, count: int) -> list[Tensor]:
         """The weights (F, N) without each piece; none unless every fold can be cut so."""
         try:
-            cuts = [setting.rule.pieces(rows, count) for rows in self._held if count > 1]
+            cuts = [experiment.splitter.pieces(rows, count) for rows in self._held_out if count > 1]
         except InputError:  # too few groups or times
             return []
         if not all(len(piece) for cut in cuts for piece in cut):
@@ -68,7 +72,7 @@ class Noise:
         kept = (
             [
                 to_tensor(~np.isin(rows, piece), CPU, torch.float64)
-                for rows, piece in zip(self._held, pieces, strict=True)
+                for rows, piece in zip(self._held_out, pieces, strict=True)
             ]
             for pieces in zip(*cuts, strict=True)
         )

@@ -1,24 +1,20 @@
-"""From the tuned families to a leaderboard and a fitted winner."""
+"""From the trials to a leaderboard, and from its winner to the final model."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
-from torchml.auto.data.experiment import Setting
-from torchml.auto.diagnostics.evidence import gather_evidence
-from torchml.auto.ensemble.blend import ENSEMBLE, Blend
-from torchml.auto.ensemble.leaderboard import Judge, Standing
-from torchml.auto.failures import failure_note
+from torchml.auto.data.experiment import Experiment
+from torchml.auto.ensemble.leaderboard import HeldOut, ScoredModel, Scorer
+from torchml.auto.ensemble.predictor import Calibration, Predictor
 from torchml.auto.search.families import BASELINE
-from torchml.auto.search.trials import Tuned
-from torchml.base.batches import Search, with_params
-from torchml.base.problem import Problem
+from torchml.auto.search.planning import warn_of_failure
+from torchml.auto.search.trials import TrialStore
+from torchml.base.engine import fit_one
 from torchml.core.errors import listing
 from torchml.core.tensors import to_numpy
+from torchml.core.warnings import ScoreWarning, warn
 from torchml.selection.search import ranks
 
 # Enough to set a level to a few tenths of a percent, and to keep the model file small.
@@ -26,82 +22,85 @@ _MOST_RESIDUALS = 50_000
 
 
 @dataclass(frozen=True)
-class Outcome:
-    standings: list[Standing]  # best first
-    winner: Pipeline  # fitted on all rows
-    encoders: dict[str, str]
-    calibration: tuple[np.ndarray, np.ndarray] | None  # a regression's residuals, and their weights
-    evidence: dict[str, Any]  # for the report
+class Selection:
+    """The outcome of the competition."""
+
+    leaderboard: list[ScoredModel]  # best first
+    predictor: Predictor  # the winner, fitted on all rows
+    out_of_fold: HeldOut  # the winner's predictions
+    encoders: dict[str, str]  # the encoder of each column, in the winner's first member
+
+    @property
+    def winner(self) -> ScoredModel:
+        return self.leaderboard[0]
 
 
-def crown(
-    setting: Setting, searches: dict[str, Search], tuned: dict[str, Tuned], whole: Problem,
-    by_test: bool, notes: list[str], deadline: float,
-) -> Outcome:  # fmt: skip
-    """Rank the families and their blend, and fit the best on ``whole``, which has all rows.
+def select_winner(experiment: Experiment, trials: TrialStore) -> Selection:
+    """Rank the families and their ensemble, and fit the best on all rows.
 
-    The dear parts of the evidence are left out past ``deadline``, on ``time.monotonic``'s clock.
+    A family whose last fit fails leaves the leaderboard, and the rest are ranked again.
     """
-    params = {name: searches[name].candidates[own.place] for name, own in tuned.items()}
-    judge = Judge(setting, tuned[BASELINE])
-    singles = {name: judge.family(name, params[name], own) for name, own in tuned.items()}
-    is_whole = not setting.is_refitted
-    fitted = {name: own.fitted for name, own in tuned.items() if is_whole and own.fitted}
+    predictions = {name: trials.predictions(name) for name in trials.tuned}
+    scorer, scored, fitted = Scorer(experiment, predictions[BASELINE.name]), {}, {}
+    for name, own in predictions.items():
+        family, best = trials[name], trials[name].best
+        scored[name] = scorer.score(name, own, family.search.params[best.candidate], family.seconds)
+        if best.estimator is not None and not experiment.is_refitted:
+            fitted[name] = best.estimator
     while True:
-        blend = judge.ensemble({name: tuned[name] for name in singles}, singles)
-        standings = _in_order([*singles.values(), *filter(None, [blend])], by_test)
-        shares = standings[0].shares
+        ensemble = scorer.ensemble([own for name, own in scored.items() if name != BASELINE.name])
+        leaderboard = _rank([*scored.values(), *filter(None, [ensemble])], experiment)
+        winner = leaderboard[0]
         try:
-            for name in (name for name in shares if name not in fitted):
-                fitted[name] = setting.fit(
-                    with_params(searches[name].estimator, params[name]), whole
+            for name in (name for name in winner.weights if name not in fitted):
+                search, index = trials[name].search, trials[name].best.candidate
+                fitted[name] = fit_one(
+                    experiment.dataset, search.candidates[index], source=search.source
                 )
             break
         except Exception as error:
-            if name == BASELINE or len(singles) == 2:
+            if name == BASELINE.name or len(scored) == 2:
                 raise
-            notes.append(failure_note(name, error))
-            del singles[name]
-    notes += _notes_on_scores(setting, standings, by_test)
-    members = [fitted[name] for name in shares]
-    winner = members[0]
-    if standings[0].model == ENSEMBLE:
-        plan = Blend([(name, clone(fitted[name])) for name in shares], list(shares.values()))
-        winner = Pipeline([("model", plan._holding(members))])
-    calibration = None
-    if setting.posed.target.classes is None:
-        truth, outputs, weights = map(to_numpy, judge.out_of_fold(standings[0]))
-        errors = truth - outputs[:, 0]
-        some = slice(None, None, math.ceil(len(errors) / _MOST_RESIDUALS))
-        calibration = errors[some].copy(), weights[some].copy()
-    ranked = {name: tuned[name] for name in singles}
-    evidence = gather_evidence(setting, searches, ranked, judge, standings, deadline)
-    return Outcome(standings, winner, members[0][0].encoders_, calibration, evidence)
+            warn_of_failure(name, error)
+            del scored[name]
+    experiment.dataset.cache.folds.clear()
+    _warn_of_scores(experiment, leaderboard)
+    out_of_fold = scorer.out_of_fold(winner)
+    calibration = None if experiment.class_count else _calibration(out_of_fold)
+    steps, first = experiment.preprocessor.steps, fitted[next(iter(winner.weights))]
+    predictor = Predictor.of(steps, fitted, winner.weights, winner.link, calibration)
+    return Selection(leaderboard, predictor, out_of_fold, first["encoder"].encoders_)
 
 
-def _in_order(standings: list[Standing], by_test: bool) -> list[Standing]:
-    """A tie goes to the earlier, which is the simpler."""
-    cv, test = (
-        ranks(np.array(s)) for s in zip(*((s.cv[0], s.test[0]) for s in standings), strict=True)
-    )
-    return [standings[place] for place in np.lexsort([cv, test * by_test])]
+def _rank(models: list[ScoredModel], experiment: Experiment) -> list[ScoredModel]:
+    """``models`` from the best down. A tie goes to the earlier, which is the simpler."""
+    cv = ranks(np.array([own.cv[0] for own in models]))
+    test = ranks(np.array([own.test[0] for own in models]))
+    return [models[i] for i in np.lexsort([cv, test * (experiment.options.select == "test")])]
 
 
-def _notes_on_scores(setting: Setting, standings: list[Standing], by_test: bool) -> list[str]:
-    notes, name = [], setting.metrics[0].name
-    if setting.test and all(math.isnan(own.test[0]) for own in standings):
-        notes.append(f"The test rows are too few or too alike for {name}.")
-    elif by_test:
-        notes.append(
+def _calibration(held_out: HeldOut) -> Calibration:
+    residuals = to_numpy(held_out.truth - held_out.outputs[:, 0])
+    some = slice(None, None, math.ceil(len(residuals) / _MOST_RESIDUALS))
+    return Calibration(residuals[some].copy(), to_numpy(held_out.weights)[some].copy())
+
+
+def _warn_of_scores(experiment: Experiment, leaderboard: list[ScoredModel]) -> None:
+    metric, winner = experiment.metrics[0].name, leaderboard[0]
+    broken = [own.model for own in leaderboard if not math.isfinite(own.cv[0])]
+    if experiment.test and all(math.isnan(own.test[0]) for own in leaderboard):
+        warn(f"The test rows are too few or too alike for {metric}.", ScoreWarning)
+    elif experiment.options.select == "test":
+        warn(
             "The winner was picked by its test score, which flatters that score: expect new rows "
-            "to do somewhat worse."
+            "to do somewhat worse.",
+            ScoreWarning,
         )
-    broken = [own.model for own in standings if not math.isfinite(own.cv[0])]
-    if setting.test and math.isnan(standings[0].test[0]) and not notes:
-        broken.insert(0, standings[0].model)
+    elif experiment.test and math.isnan(winner.test[0]):
+        broken.insert(0, winner.model)
     if broken:
-        notes.append(
+        warn(
             f"Scores of {listing(broken)} overflowed or are undefined. Look for extreme "
-            f"values, or for predictions that {name} cannot score."
+            f"values, or for predictions that {metric} cannot score.",
+            ScoreWarning,
         )
-    return notes

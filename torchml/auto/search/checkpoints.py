@@ -1,57 +1,115 @@
-"""Keeping tuned families on disk, so that an interrupted run can go on where it stopped."""
+"""Keeping each finished family's trials on disk, so that an interrupted run can resume."""
 
 import json
+from collections.abc import Iterable, Iterator
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import safetensors
 import safetensors.torch
+import sklearn.exceptions
 from torch import Tensor
 
-from torchml.auto.search.trials import Tuned
-from torchml.base.batches import Search
+import torchml
+from torchml.auto.data.experiment import Experiment
+from torchml.auto.search.planning import Search, Searches
+from torchml.auto.search.trials import FamilyTrials, Refit, Trial
 from torchml.base.data.cache import fingerprint
+from torchml.base.data.device_table import DeviceTable
+from torchml.base.engine import Dataset
+from torchml.core import warnings
+from torchml.core.devices import CPU, device_name
 from torchml.core.files import write_atomically
+from torchml.core.tensors import to_numpy
 
 _SUFFIX = ".torchml-checkpoint"
-_TENSORS = ("folds", "train", "test")
-_FACTS = ("place", "merit", "seconds", "fit_seconds", "notes", "merits")
+_PIECES = 64  # that a table is hashed in, since each is copied
+_CATEGORIES = vars(sklearn.exceptions) | vars(warnings)
 
 
 class Checkpoints:
-    """A safetensors file for each family. ``key`` stands for the data and for every option."""
+    """A safetensors file for each family, which serves only the same data and options."""
 
-    def __init__(self, folder: Path, key: bytes) -> None:
-        self._folder, self._key = folder, key
-        self.resumed: list[str] = []
-        self.written: list[str] = []
+    def __init__(
+        self, folder: str | PathLike[str], experiment: Experiment, searches: Searches
+    ) -> None:
+        self.folder, self._key = Path(folder), (_fingerprint_of(experiment), *searches)
+        self.kept: list[str] = []  # the families that have been read or written
 
-    def write(self, name: str, search: Search, tuned: Tuned) -> None:
-        tensors = {part: getattr(tuned, part).contiguous() for part in _TENSORS}
-        facts = json.dumps({fact: getattr(tuned, fact) for fact in _FACTS})
-        metadata = {"facts": facts, "seal": self._seal(name, search, facts, tensors)}
-        write_atomically({self._path(name): safetensors.torch.save(tensors, metadata)})
-        self.written.append(name)
+    def write(self, family: FamilyTrials) -> None:
+        """Keep a family that is finished."""
+        best, trials = family.best, []
+        tensors = {"train": best.train.contiguous(), "test": best.test.contiguous()}
+        for candidate, by_fold in family.trials.items():
+            for fold, trial in by_fold.items():
+                trials.append([candidate, fold, trial.score, trial.seconds, _texts(trial.warnings)])
+                if trial.predictions is not None:
+                    tensors[f"{candidate} {fold}"] = trial.predictions.contiguous()
+        refit = [best.candidate, best.seconds, _texts(best.warnings)]
+        facts = json.dumps({"trials": trials, "refit": refit, "seconds": family.extra_seconds})
+        metadata = {"facts": facts, "checksum": self._checksum(family.search, facts, tensors)}
+        write_atomically({self._path(family.search): safetensors.torch.save(tensors, metadata)})
+        self.kept.append(family.search.family.name)
 
-    def read(self, name: str, search: Search) -> Tuned | None:
-        """None if the file is absent, damaged, or from another run."""
+    def read(self, search: Search) -> FamilyTrials | None:
+        """The trials of ``search``; None if the file is absent, damaged, or from another run."""
         try:
-            with safetensors.safe_open(self._path(name), framework="pt", device="cpu") as file:
-                metadata = file.metadata() or {}
-                tensors = {part: file.get_tensor(part).double().clone() for part in _TENSORS}
+            with safetensors.safe_open(self._path(search), framework="pt", device="cpu") as file:
+                metadata, names = file.metadata() or {}, file.keys()
+                tensors = {name: file.get_tensor(name).double().clone() for name in names}
         except (safetensors.SafetensorError, OSError):
             return None
-        if metadata.get("seal") != self._seal(name, search, metadata.get("facts", ""), tensors):
+        if metadata.get("checksum") != self._checksum(search, metadata.get("facts", ""), tensors):
             return None
-        self.resumed.append(name)
-        return Tuned(**json.loads(metadata["facts"]), **tensors)
+        facts = json.loads(metadata["facts"])
+        best, seconds, texts = facts["refit"]
+        refit = Refit(best, tensors["train"], tensors["test"], seconds, _warnings(texts))
+        family = FamilyTrials(search, refit=refit, extra_seconds=facts["seconds"])
+        for candidate, fold, score, seconds, texts in facts["trials"]:
+            trial = Trial(score, seconds, tensors.get(f"{candidate} {fold}"), _warnings(texts))
+            family.trials.setdefault(candidate, {})[fold] = trial
+        self.kept.append(search.family.name)
+        return family
 
-    def remove(self) -> None:
-        for path in self._folder.glob(f"*{_SUFFIX}"):
-            path.unlink(missing_ok=True)
+    def _path(self, search: Search) -> Path:
+        return self.folder / f"{search.family.name}{_SUFFIX}"
 
-    def _path(self, name: str) -> Path:
-        return self._folder / f"{name}{_SUFFIX}"
+    def _checksum(self, search: Search, facts: str, tensors: dict[str, Tensor]) -> str:
+        names = sorted(tensors)
+        arrays = (tensors[name].numpy() for name in names)
+        model = search.family.name, search.model.get_params(), search.params
+        return fingerprint(self._key, model, facts, names, *arrays).hex()
 
-    def _seal(self, name: str, search: Search, facts: str, tensors: dict[str, Tensor]) -> str:
-        arrays = (tensors[part].numpy() for part in _TENSORS)
-        return fingerprint(self._key, name, search.candidates, facts, *arrays).hex()
+
+def remove_checkpoints(folder: str | PathLike[str]) -> None:
+    """Delete the checkpoints in ``folder``, once the model that they led to is safe."""
+    for path in Path(folder).glob(f"*{_SUFFIX}"):
+        path.unlink(missing_ok=True)
+
+
+def _texts(found: Iterable[Warning]) -> list[tuple[str, str]]:
+    return [(type(warning).__name__, str(warning)) for warning in found]
+
+
+def _warnings(texts: list[list[str]]) -> tuple[Warning, ...]:
+    kinds = {k: v for k, v in _CATEGORIES.items() if isinstance(v, type) and issubclass(v, Warning)}
+    return tuple(kinds.get(name, UserWarning)(message) for name, message in texts)
+
+
+def _fingerprint_of(experiment: Experiment) -> bytes:
+    """A hash that is equal for runs of one release on the same cells, splits and options."""
+    encoder, options = experiment.encoder, experiment.options
+    parts = [torchml.__version__, device_name(encoder.device), encoder.get_params()]
+    parts += [options, experiment.task.link, experiment.train]
+    parts += [rows for fold in experiment.folds for rows in (fold.train, fold.test)]
+    datasets = filter(None, [experiment.dataset, experiment.test])
+    return fingerprint(*parts, *(part for dataset in datasets for part in _contents(dataset)))
+
+
+def _contents(dataset: Dataset) -> Iterator[Any]:
+    assert dataset.target is not None
+    table = DeviceTable.of(dataset.X, CPU)
+    yield from (table.schema, dataset.target.values, dataset.target.order, dataset.weights)
+    yield from np.array_split(to_numpy(table.values), _PIECES)

@@ -1,174 +1,346 @@
-"""The model families, and grids that suit a table's size and scale."""
+"""The model families. To add one, subclass ``Family`` here and register it.
+
+The command line's help lists them, so models are named as ``torchml.Ridge``, which loads on use.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
-from sklearn.base import clone
 
-from torchml.auto.search.encoders import native_places, plain_encoder, search_behind
-from torchml.auto.search.profile import Sketch
-from torchml.base.batches import Search
-from torchml.linear.estimators.bayesian import BayesianRidge
-from torchml.linear.estimators.logistic import LogisticRegression
-from torchml.linear.estimators.ordinal import OrdinalRegression
-from torchml.linear.estimators.poisson import PoissonRegressor
-from torchml.linear.estimators.polynomial import PolynomialRegression, term_count
-from torchml.linear.estimators.regression import ElasticNet, Lasso, LinearRegression, Ridge
-from torchml.linear.estimators.stepwise import StepwiseRegression
-from torchml.neighbors.models import KNeighborsClassifier, KNeighborsRegressor
-from torchml.neural.mlp import MLPClassifier, MLPRegressor
-from torchml.trees.boosting import GradientBoostingClassifier, GradientBoostingRegressor
-from torchml.trees.forest import (
-    DecisionTreeClassifier,
-    DecisionTreeRegressor,
-    RandomForestClassifier,
-    RandomForestRegressor,
-)
+import torchml
+from torchml.auto.search.family import ComparisonRole, Family, Grid, SearchSpace
+from torchml.core.errors import read_choices
 
-LINEAR = ("linear", "lasso", "ridge", "elastic-net")
-TREES = ("tree", "forest", "boosting")
-USUAL = (*LINEAR, "forest", "boosting")
-SPLITTABLE = (*LINEAR, "poisson", "boosting")
-FAMILIES = (
-    *LINEAR,
-    "bayesian",
-    "stepwise",
-    "poisson",
-    "ordinal",
-    "polynomial",
-    "knn",
-    *TREES,
-    "mlp",
-)
-BASELINE = "baseline"
+if TYPE_CHECKING:
+    from torchml.auto.search.profile import TableProfile
+    from torchml.core.devices import DeviceLike
+    from torchml.preprocess.compose.table_encoder import TableEncoder
 
-# Far finer than any difference that cross-validation can tell.
-_TOL = 1e-6
-_MOST_ROUNDS = 1000
-# A shared table with this many training rows gets one run, of about so many rows times rounds.
-_LONG_TABLE, _ROW_ROUNDS = 250_000, 4e8
-_MOST_TERMS, _MOST_PRODUCTS = 1500, 5e10
+FAMILIES: dict[str, Family] = {}  # simplest first, since a tie goes to the earlier
 
-Grid = dict[str, list[Any]]
+_TOL = 1e-6  # far finer than any difference that cross-validation can tell
+_COMPARISON_TOL = 1e-4
+
+F = TypeVar("F", bound=type[Family])
 
 
-def plan_searches(names: Sequence[str], sketch: Sketch) -> dict[str, Search]:
-    """A search for the baseline and for each family, simplest first."""
-    # Searches that hold the same encoder share its work on each fold.
-    searches = {}
-    for name in (BASELINE, *names):
-        is_tree = name in (BASELINE, *TREES)
-        plan = _trees if is_tree else _linear if name in LINEAR else _others
-        model, grids, effort = plan(name, sketch)
-        encoder = (
-            sketch.ordinal if is_tree else sketch.one_hot if model._takes_sparse else sketch.dense
-        )
-        if name == BASELINE:
-            encoder = plain_encoder(encoder)
-        searches[name] = search_behind(encoder, model, grids, effort)
-    return searches
+def register(kind: F) -> F:
+    """Offer a family under its name, in Python and on the command line."""
+    FAMILIES[kind.name] = kind()
+    return kind
 
 
-def polynomial_degrees(sketch: Sketch) -> list[int]:
-    """Those with fewer terms than rows, and few enough to multiply out on every fold."""
-    most = min(sketch.rows, _MOST_TERMS, (_MOST_PRODUCTS / sketch.rows) ** 0.5)
-    return [degree for degree in (2, 3, 4) if term_count(sketch.width, degree) <= most]
+def read_families(names: Sequence[str] | None) -> list[Family]:
+    """The families that the ``models`` option names."""
+    if names is None:
+        return [family for family in FAMILIES.values() if family.is_default]
+    chosen = read_choices("model", names, (*FAMILIES, "all"))
+    return [FAMILIES[name] for name in (FAMILIES if "all" in chosen else chosen)]
+
+
+def comparable_families() -> dict[str, tuple[Family, ComparisonRole]]:
+    """The families on which encodings are compared, in the order of the results."""
+    roles = [(family, family.comparison) for family in FAMILIES.values() if family.comparison]
+    return {pair[0].name: pair for pair in sorted(roles, key=lambda pair: pair[1].order)}
 
 
 def _steps(first: float, last: float, count: int) -> list[float]:
+    """Values in even ratios, to three digits."""
     return [float(f"{value:.3g}") for value in np.geomspace(first, last, count)]
 
 
-def _linear(name: str, sketch: Sketch) -> tuple[Any, Grid | list[Grid], float]:
-    """Grids run from the strongest penalty down, so that a tie goes to the simpler model."""
-    top, total = sketch.strongest, sketch.total_weight
-    if sketch.target.class_count:
-        sparse = _steps(1.5 / top / total, 1e3 / top / total, 8)
-        grids: dict[str, Grid] = {
-            "linear": {"C": [np.inf]},
-            "lasso": {"C": sparse, "l1_ratio": [1.0]},
-            "ridge": {"C": _steps(1 / total, 3e4 / total, 8)},
-            "elastic-net": {"C": sparse, "l1_ratio": [0.5]},
-        }
-        return LogisticRegression(tol=_TOL), grids[name], 1 if name == "linear" else 2
-    if name == "linear":
-        return LinearRegression(), {}, 0.5
-    if name == "ridge":
-        return Ridge(tol=_TOL), {"alpha": _steps(30 * total, 1e-6 * total, 24)}, 0.3
-    if name == "lasso":
-        return Lasso(tol=_TOL), {"alpha": _steps(top, top / 3e3, 24)}, 0.7
-    # The L1 strength is in the target's units and the L2 strength is not, so the ratios that
-    # balance them depend on the target's scale.
-    ratios = [top / (top + l2) for l2 in (10, 1)]
-    grid = {"alpha": _steps(top + 1, (top + 1) / 3e3, 16), "l1_ratio": ratios}
-    return ElasticNet(tol=_TOL), grid, 0.7
+def _model(stem: str, profile: TableProfile, **params: Any) -> Any:
+    """The classifier or the regressor whose name starts with ``stem``."""
+    return getattr(torchml, stem + ("Classifier" if profile.class_count else "Regressor"))(**params)
 
 
-def _others(name: str, sketch: Sketch) -> tuple[Any, Grid, float]:
-    classify, total = bool(sketch.target.class_count), sketch.total_weight
-    if name == "bayesian":
-        return BayesianRidge(), {}, 0.3
-    if name == "stepwise":
-        return StepwiseRegression(), {"criterion": ["bic", "aic"]}, 1 + sketch.width / 100
-    if name == "poisson":  # whose loss curves as much as the target is large
-        mean = float(np.average(sketch.target.values, weights=sketch.weights)) or 1
-        return PoissonRegressor(tol=_TOL), {"alpha": _steps(3 * mean, 1e-5 * mean, 8)}, 2
-    if name == "ordinal":
-        return OrdinalRegression(sketch.order, tol=_TOL), {"alpha": _steps(1, 1e-5, 6)}, 2.5
-    if name == "polynomial":
-        alphas = _steps(10 * total, 1e-6 * total, 12)
-        return PolynomialRegression(), {"degree": polynomial_degrees(sketch), "alpha": alphas}, 3
-    if name == "knn":
-        counts = [k for k in (100, 50, 30, 20, 15, 10, 7, 5, 3) if k <= sketch.least_rows]
-        grid: Grid = {"n_neighbors": [*counts, 1], "weights": ["uniform", "distance"]}
-        model = KNeighborsClassifier() if classify else KNeighborsRegressor()
-        return model, grid, 2.5 + sketch.rows / 20_000
-    network = (MLPClassifier if classify else MLPRegressor)(random_state=sketch.seed)
-    usual = min(1, 200 / sketch.rows)
-    return network, {"alpha": _steps(10 * usual, usual / 10, 3)}, 8
+class _Baseline(Family):
+    """Predicts the mean or the shares of the classes, by a tree that may not split."""
+
+    name, splits_columns = "baseline", True
+
+    def search_space(self, profile: TableProfile) -> SearchSpace:
+        return SearchSpace(_model("DecisionTree", profile, min_samples_leaf=1.0), cost=0.1)
+
+    def encoder(self, profile: TableProfile, takes_sparse: bool) -> TableEncoder:
+        return profile.cheapest
 
 
-def _trees(name: str, sketch: Sketch) -> tuple[Any, Grid | list[Grid], float]:
-    classify = bool(sketch.target.class_count)
-    shared: Any = {
-        "categorical_features": native_places(sketch.ordinal),
-        "random_state": sketch.seed,
-    }
-    model: Any
-    if name == BASELINE:  # a tree that may not split
-        model = DecisionTreeClassifier if classify else DecisionTreeRegressor
-        return model(min_samples_leaf=1.0), {}, 0.1
-    if name == "tree":
-        model = DecisionTreeClassifier if classify else DecisionTreeRegressor
-        leaves = sorted({max(1, round(sketch.rows**power)) for power in (0, 0.25, 0.4, 0.55)})
-        return model(**shared), {"max_depth": [2, 4, 7, None], "min_samples_leaf": leaves[::-1]}, 2
-    if name == "forest":
-        model = RandomForestClassifier if classify else RandomForestRegressor
-        leaf = max(1, sketch.rows // 10_000)
+BASELINE = _Baseline()  # is in every search, and so is not registered
+
+
+class _LinearFamily(Family):
+    """Least squares for a number, and logistic regression with the same penalty for classes."""
+
+    is_default = can_share_rows = True
+
+
+@register
+class _Linear(_LinearFamily):
+    name, comparison = "linear", ComparisonRole(order=0, cost=2)
+
+    def search_space(self, profile: TableProfile) -> SearchSpace:
+        if profile.class_count:
+            return SearchSpace(torchml.LogisticRegression(tol=_TOL), {"C": [np.inf]})
+        return SearchSpace(torchml.LinearRegression(), cost=0.5)
+
+    def comparison_space(self, profile: TableProfile, native: list[int]) -> SearchSpace:
+        strengths = profile.mean_weight * np.geomspace(profile.least_rows, 0.1, 13)
+        if profile.class_count:
+            model = torchml.LogisticRegression(tol=_COMPARISON_TOL)
+            return SearchSpace(model, {"C": list(1 / strengths)})
+        return SearchSpace(torchml.Ridge(tol=_COMPARISON_TOL), {"alpha": list(strengths)})
+
+
+class _SparseFamily(_LinearFamily):
+    """Has an L1 penalty, whose grid starts where it keeps every feature out."""
+
+    def _logistic(self, profile: TableProfile, l1_ratio: float) -> SearchSpace:
+        top, total = profile.max_alpha, profile.total_weight
+        grid = {"C": _steps(1.5 / top / total, 1e3 / top / total, 8), "l1_ratio": [l1_ratio]}
+        return SearchSpace(torchml.LogisticRegression(tol=_TOL), grid, cost=2)
+
+    def warm_up(self, device: DeviceLike, classify: bool) -> None:
+        if not classify:
+            torchml.Lasso(device=device).fit([[0], [1]], [0, 1])
+
+
+@register
+class _Lasso(_SparseFamily):
+    name = "lasso"
+
+    def search_space(self, profile: TableProfile) -> SearchSpace:
+        if profile.class_count:
+            return self._logistic(profile, l1_ratio=1.0)
+        alphas = _steps(profile.max_alpha, profile.max_alpha / 3e3, 24)
+        return SearchSpace(torchml.Lasso(tol=_TOL), {"alpha": alphas}, cost=0.7)
+
+    def path_parameter(self, classify: bool) -> str:
+        return "C" if classify else "alpha"
+
+
+@register
+class _Ridge(_LinearFamily):
+    name = "ridge"
+
+    def search_space(self, profile: TableProfile) -> SearchSpace:
+        total = profile.total_weight
+        if profile.class_count:
+            grid = {"C": _steps(1 / total, 3e4 / total, 8)}
+            return SearchSpace(torchml.LogisticRegression(tol=_TOL), grid, cost=2)
+        grid = {"alpha": _steps(30 * total, 1e-6 * total, 24)}
+        return SearchSpace(torchml.Ridge(tol=_TOL), grid, cost=0.3)
+
+
+@register
+class _ElasticNet(_SparseFamily):
+    name = "elastic-net"
+
+    def search_space(self, profile: TableProfile) -> SearchSpace:
+        if profile.class_count:
+            return self._logistic(profile, l1_ratio=0.5)
+        # The L1 strength is in the target's units and the L2 strength is not, so the ratios that
+        # balance them depend on the target's scale.
+        top = profile.max_alpha
+        ratios = [top / (top + l2) for l2 in (10, 1)]
+        grid = {"alpha": _steps(top + 1, (top + 1) / 3e3, 16), "l1_ratio": ratios}
+        return SearchSpace(torchml.ElasticNet(tol=_TOL), grid, cost=0.7)
+
+
+@register
+class _Bayesian(Family):
+    name, takes_classes, most_columns = "bayesian", False, 2000
+
+    def search_space(self, profile: TableProfile) -> SearchSpace:
+        return SearchSpace(torchml.BayesianRidge(), cost=0.3)
+
+
+@register
+class _Stepwise(Family):
+    name, takes_classes, most_columns = "stepwise", False, 500
+
+    def search_space(self, profile: TableProfile) -> SearchSpace:
+        grid = {"criterion": ["bic", "aic"]}
+        return SearchSpace(torchml.StepwiseRegression(), grid, cost=1 + profile.width / 100)
+
+
+@register
+class _Poisson(Family):
+    name, takes_classes, can_share_rows = "poisson", False, True
+
+    def search_space(self, profile: TableProfile) -> SearchSpace:
+        mean = profile.mean_target or 1  # the loss curves as much as the target is large
+        grid = {"alpha": _steps(3 * mean, 1e-5 * mean, 8)}
+        return SearchSpace(torchml.PoissonRegressor(tol=_TOL), grid, cost=2)
+
+    def why_unsuitable(self, profile: TableProfile) -> str | None:
+        if (least := profile.task.target.values.min()) < 0:
+            return f"counts cannot be negative, and the target goes down to {least:g}"
+        if profile.task.link.log_shift is not None:
+            return "it takes a logarithm of its own, so it does not go with a log target"
+        return None
+
+
+@register
+class _Ordinal(Family):
+    name, most_columns = "ordinal", 1000
+
+    def search_space(self, profile: TableProfile) -> SearchSpace:
+        model = torchml.OrdinalRegression(profile.class_order, tol=_TOL)
+        return SearchSpace(model, {"alpha": _steps(1, 1e-5, 6)}, cost=2.5)
+
+    def why_unsuitable(self, profile: TableProfile) -> str | None:
+        if profile.class_count < 3:
+            number = "a number; set the task to classification if it is a grade"
+            given = "only two" if profile.class_count else number
+            return f"it needs three or more ordered classes, and the target is {given}"
+        if profile.class_order is None:
+            return "the classes have no known order; write them as numbers"
+        return None
+
+
+@register
+class _Polynomial(Family):
+    name, takes_classes = "polynomial", False
+    most_terms, most_products = 1500, 5e10  # which a fold multiplies out in a few seconds
+
+    def search_space(self, profile: TableProfile) -> SearchSpace:
+        alphas = _steps(10 * profile.total_weight, 1e-6 * profile.total_weight, 12)
+        grid: Grid = {"degree": self._degrees(profile), "alpha": alphas}
+        return SearchSpace(torchml.PolynomialRegression(), grid, cost=3)
+
+    def why_unsuitable(self, profile: TableProfile) -> str | None:
+        if self._degrees(profile):
+            return None
+        terms = profile.polynomial_terms(2)
+        return f"degree 2 makes {terms:,} terms of the encoded columns, too many for this table"
+
+    def _degrees(self, profile: TableProfile) -> list[int]:
+        most = min(profile.rows, self.most_terms, (self.most_products / profile.rows) ** 0.5)
+        return [degree for degree in (2, 3, 4) if profile.polynomial_terms(degree) <= most]
+
+
+@register
+class _Neighbors(Family):
+    most_rows = 200_000  # since every held-out row is compared with every training row
+    name, comparison = "knn", ComparisonRole(order=2, cost=1, most_rows=most_rows)
+
+    def search_space(self, profile: TableProfile) -> SearchSpace:
+        grid = self._grid(profile, (100, 50, 30, 20, 15, 10, 7, 5, 3, 1))
+        return SearchSpace(_model("KNeighbors", profile), grid, cost=2.5 + profile.rows / 20_000)
+
+    def comparison_space(self, profile: TableProfile, native: list[int]) -> SearchSpace:
+        grid = self._grid(profile, (1, 3, 5, 10, 20, 35, 50, 100, 200))
+        return SearchSpace(_model("KNeighbors", profile), grid)
+
+    def why_unsuitable(self, profile: TableProfile) -> str | None:
+        if profile.rows <= self.most_rows:
+            return None
+        return f"there are {profile.rows:,} training rows, and the limit is {self.most_rows:,}"
+
+    def _grid(self, profile: TableProfile, counts: Sequence[int]) -> Grid:
+        possible = [count for count in counts if count <= profile.least_rows]
+        return {"n_neighbors": possible, "weights": ["uniform", "distance"]}
+
+
+class _TreeFamily(Family):
+    splits_columns = True
+    stem: ClassVar[str]
+
+    def _trees(self, profile: TableProfile, **params: Any) -> Any:
+        native, seed = profile.native_columns, profile.seed
+        return _model(self.stem, profile, categorical_features=native, random_state=seed, **params)
+
+
+@register
+class _Tree(_TreeFamily):
+    name, stem = "tree", "DecisionTree"
+
+    def search_space(self, profile: TableProfile) -> SearchSpace:
+        leaves = sorted({max(1, round(profile.rows**power)) for power in (0, 0.25, 0.4, 0.55)})
+        grid: Grid = {"max_depth": [2, 4, 7, None], "min_samples_leaf": leaves[::-1]}
+        return SearchSpace(self._trees(profile), grid, cost=2)
+
+
+@register
+class _Forest(_TreeFamily):
+    name, stem, is_default = "forest", "RandomForest", True
+    trees = 100
+
+    def search_space(self, profile: TableProfile) -> SearchSpace:
+        leaf = max(1, profile.rows // 10_000)
         grid: Grid = {"max_features": ["sqrt", 0.5], "min_samples_leaf": [5 * leaf, leaf]}
-        return model(n_estimators=100, **shared), grid, 6
-    model = (GradientBoostingClassifier if classify else GradientBoostingRegressor)(
-        learning_rate=0.05 if sketch.rows < 50_000 and sketch.target.class_count < 3 else 0.1,
-        l2_regularization=sketch.total_weight / sketch.rows,
-        subsample=0.8,
-        device=sketch.device,
-        **shared,
-    )
-    if sketch.extent and sketch.extent.train >= _LONG_TABLE:
-        longest = min(400, max(100, _ROW_ROUNDS / sketch.extent.train))
-        model.set_params(learning_rate=0.2)
-        return model, _rounds_up_to(longest, depth=7), 3 + longest / 100
-    # One fit shows roughly how many rounds the table needs. The folds choose among multiples of
-    # that, of which the longest run scores all the shorter ones.
-    trial = clone(model).set_params(max_depth=6)
-    trial.fit(sketch.for_trees, sketch.target.values, sketch.weights)
-    needed = max(50, trial.n_iter_) * (sketch.rows / len(sketch.weights)) ** 0.5
-    depths = (2, 4, 8) if sketch.rows < 1000 else (4, 6, 9)
-    grids = [_rounds_up_to(min(_MOST_ROUNDS, 1.6 * needed * 6 / depth), depth) for depth in depths]
-    return model, grids, 3 + needed / 40
+        return SearchSpace(self._trees(profile, n_estimators=self.trees), grid, cost=6)
 
 
-def _rounds_up_to(most: float, depth: int) -> Grid:
-    rounds = [round(most * share) for share in (0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1)]
-    return {"max_depth": [depth], "n_estimators": rounds}
+@register
+class _Boosting(_TreeFamily):
+    name, stem, comparison = "boosting", "GradientBoosting", ComparisonRole(order=1, cost=5)
+    is_default = can_share_rows = True
+    most_rounds = 1000
+    # A shared table with this many training rows gets one run, of about so many rows times rounds.
+    long_table, row_rounds = 250_000, 4e8
+    # A trial fit of this depth stops early. The folds may want this many times its rounds.
+    trial_depth, headroom = 6, 1.6
+
+    def search_space(self, profile: TableProfile) -> SearchSpace:
+        model = self._trees(
+            profile,
+            learning_rate=0.05 if profile.rows < 50_000 and profile.class_count < 3 else 0.1,
+            l2_regularization=profile.total_weight / profile.rows,
+            subsample=0.8,
+        )
+        if profile.shares and profile.shares.train_rows >= self.long_table:
+            longest = min(400, max(100, self.row_rounds / profile.shares.train_rows))
+            grid = self._rounds_up_to(longest, depth=7)
+            return SearchSpace(model.set_params(learning_rate=0.2), grid, cost=3 + longest / 100)
+        trial = profile.fit_trees(model, max_depth=self.trial_depth)
+        needed = max(50, trial.n_iter_) * (profile.rows / profile.sample_rows) ** 0.5
+        grids = [
+            self._rounds_up_to(self.headroom * needed * self.trial_depth / depth, depth)
+            for depth in ((2, 4, 8) if profile.rows < 1000 else (4, 6, 9))
+        ]
+        return SearchSpace(model, grids, cost=3 + needed / 40)
+
+    def comparison_space(self, profile: TableProfile, native: list[int]) -> SearchSpace:
+        # Best leaf first, since a tree needs a long branch to pick out levels one by one.
+        model = _model(
+            self.stem,
+            profile,
+            max_depth=None,
+            l2_regularization=10 * profile.mean_weight,
+            early_stopping=False,
+            categorical_features=native,
+            random_state=profile.encoder.random_state,
+        )
+        # Wide one-hot rows need the large, quick trees.
+        rounds = [3, 6, 12, 25, 50, 75, 100, 150, 200]
+        grids: list[Grid] = [
+            {"max_leaf_nodes": [leaves], "learning_rate": [rate], "n_estimators": rounds[:count]}
+            for leaves, rate, count in ((4, 0.2, 9), (32, 0.15, 9), (128, 0.3, 7))
+        ]
+        return SearchSpace(model, grids)
+
+    def _rounds_up_to(self, most: float, depth: int) -> Grid:
+        """Lengths of one run, of which the longest scores all the shorter ones."""
+        shares, most = (0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1), min(self.most_rounds, most)
+        return {"max_depth": [depth], "n_estimators": [round(most * share) for share in shares]}
+
+
+@register
+class _Network(Family):
+    name, most_columns = "mlp", 3000
+    least_rows = 50
+
+    def search_space(self, profile: TableProfile) -> SearchSpace:
+        usual = min(1, 200 / profile.rows)
+        grid = {"alpha": _steps(10 * usual, usual / 10, 3)}
+        return SearchSpace(_model("MLP", profile, random_state=profile.seed), grid, cost=8)
+
+    def why_unsuitable(self, profile: TableProfile) -> str | None:
+        if profile.rows >= self.least_rows:
+            return None
+        return f"a network needs {self.least_rows} training rows, and there are {profile.rows}"

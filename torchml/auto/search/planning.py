@@ -1,101 +1,122 @@
-"""From the names of families to a search for each of those that suit the table."""
+"""From the families that were asked for to a search for each of those that suit the table."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
-import numpy as np
+from sklearn.model_selection import ParameterGrid
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 
-from torchml.auto.data.table import column_with_infinity
-from torchml.auto.posing import Posed
-from torchml.auto.search.families import (
-    FAMILIES,
-    SPLITTABLE,
-    TREES,
-    USUAL,
-    plan_searches,
-    polynomial_degrees,
-)
-from torchml.auto.search.profile import Extent, Sketch, sketch_of
-from torchml.base.batches import Search
-from torchml.base.problem import Problem
-from torchml.core.errors import InputError, read_choices
+from torchml.auto.data.experiment import Experiment
+from torchml.auto.search.families import BASELINE
+from torchml.auto.search.family import Family, SearchSpace
+from torchml.auto.search.profile import TableProfile
+from torchml.base.engine import Candidate, FoldSource, Params
+from torchml.core.errors import InputError
+from torchml.core.warnings import SearchWarning, warn
 from torchml.linear.datafits.moments import MAX_GRAM_SIZE
-from torchml.linear.estimators.polynomial import term_count
 from torchml.preprocess.compose.table_encoder import TableEncoder
 
-_MOST_COLUMNS = {"stepwise": 500, "bayesian": 2000, "ordinal": 1000, "mlp": 3000}
-_MOST_NEIGHBOURS, _LEAST_FOR_A_NETWORK = 200_000, 50
+_LONGEST_CAUSE = 300  # characters of an error's message
 
 
-def read_models(given: Sequence[str] | None) -> list[str]:
-    """The families that the ``models`` option names."""
-    names = read_choices("model", USUAL if given is None else given, (*FAMILIES, "all"))
-    return list(FAMILIES) if "all" in names else names
+@dataclass(frozen=True)
+class Search:
+    """A family's candidates for one table. Each is a pipeline of the encoder and the model."""
+
+    family: Family
+    encoder: TableEncoder
+    model: Any
+    params: list[Params]  # the model's, for each candidate
+    candidates: list[Candidate]
+    cost: float  # of all the candidates
+    source: FoldSource | None = None  # of its rows, if they are not the dataset's alone
+
+    @classmethod
+    def of(
+        cls, family: Family, encoder: TableEncoder, space: SearchSpace,
+        source: FoldSource | None = None,
+    ) -> Self:  # fmt: skip
+        """The search of ``space``, whose model follows ``encoder`` on its device."""
+        model, grid = space.model.set_params(device=encoder.device), list(ParameterGrid(space.grid))
+        pipeline, cost = Pipeline([("encoder", encoder), ("model", model)]), space.cost / len(grid)
+        candidates = [
+            Candidate(pipeline, {f"model__{name}": value for name, value in params.items()}, cost)
+            for params in grid
+        ]
+        return cls(family, encoder, model, grid, candidates, space.cost, source)
 
 
-def plan_families(
-    names: list[str], posed: Posed, placed: Problem, train: np.ndarray, test: Problem | None,
-    encoder: TableEncoder, notes: list[str], time_limit: float, extent: Extent | None = None,
-) -> dict[str, Search]:  # fmt: skip
-    """A search for the baseline and for each family that suits. ``test`` is a given test set."""
-    tables = [problem.X for problem in (posed.problem, test) if problem]
-    infinite = next(filter(None, map(column_with_infinity, tables)), extent and extent.infinite)
-    sketch = sketch_of(placed, train, encoder, time_limit, extent)
+Searches = dict[str, Search]  # by the family's name, simplest first
+
+
+def plan_searches(experiment: Experiment, families: Sequence[Family]) -> Searches:
+    """A search for the baseline and for each family that suits. The others get a warning."""
+    profile = TableProfile(
+        experiment.task,
+        experiment.dataset,
+        experiment.train,
+        experiment.folds,
+        experiment.encoder,
+        experiment.options.time_limit,
+        experiment.shares,
+    )
+    searches = {BASELINE.name: _plan(BASELINE, profile)}
     left_out: dict[str, list[str]] = {}
-    for name in names:
-        if extent and name not in SPLITTABLE:
-            reason = (
-                "only linear models and boosting can be split by rows, across processes or chunks"
-            )
-        elif infinite is not None and name not in TREES:
-            reason = f"column {infinite!r} holds infinity, which only tree models can take"
-        elif not (reason := _against_target(name, posed, sketch) or _against_size(name, sketch)):
-            continue
-        left_out.setdefault(reason, []).append(name)
+    failures: dict[str, Exception] = {}
+    for family in families:
+        try:
+            if reason := _why_left_out(family, profile, experiment.infinite_column):
+                left_out.setdefault(reason, []).append(family.name)
+            else:
+                searches[family.name] = _plan(family, profile)
+        except Exception as error:  # some plans take a trial fit
+            failures[family.name] = error
     reasons = [
-        f"Left out {', '.join(own)}. {why[0].upper()}{why[1:]}." for why, own in left_out.items()
+        f"Left out {', '.join(names)}. {why[0].upper()}{why[1:]}."
+        for why, names in left_out.items()
     ]
-    suited = [name for name in names if not any(name in own for own in left_out.values())]
-    if not suited:
-        raise InputError(f"None of the models asked for can run. {' '.join(reasons)}")
-    notes += reasons
-    return plan_searches(suited, sketch)
+    if len(searches) == 1:
+        unsuited = InputError(f"None of the models asked for can run. {' '.join(reasons)}")
+        raise next(iter(failures.values()), unsuited)
+    for name, failure in failures.items():
+        warn_of_failure(name, failure)
+    for message in reasons:
+        warn(message, SearchWarning)
+    return searches
 
 
-def _against_target(name: str, posed: Posed, sketch: Sketch) -> str:
-    classes, least = posed.target.class_count, posed.target.values.min()
-    if classes and name in ("poisson", "polynomial", "stepwise", "bayesian"):
-        advice = "; set the task to regression if they are amounts" * (
-            sketch.order is not None and classes > 2
-        )
+def warn_of_failure(name: str, error: Exception, is_partly_tuned: bool = False) -> None:
+    """Say that the workflow goes on without a family, or without the rest of its candidates."""
+    cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    outcome = "is only partly tuned" if is_partly_tuned else "was left out"
+    warn(f"The family {name!r} failed, so it {outcome}. {cause[:_LONGEST_CAUSE]}", SearchWarning)
+
+
+def _plan(family: Family, profile: TableProfile) -> Search:
+    space = family.search_space(profile)
+    encoder = family.encoder(profile, get_tags(space.model).input_tags.sparse)
+    source = profile.shares.source if profile.shares and family.can_share_rows else None
+    return Search.of(family, encoder, space, source)
+
+
+def _why_left_out(family: Family, profile: TableProfile, infinite: str | None) -> str | None:
+    if profile.shares and not family.can_share_rows:
+        return "only linear models and boosting can be split by rows, across processes or chunks"
+    if infinite is not None and not family.splits_columns:
+        return f"column {infinite!r} holds infinity, which only tree models can take"
+    if profile.class_count and not family.takes_classes:
+        may_be_amounts = profile.class_order is not None and profile.class_count > 2
+        advice = "; set the task to regression if they are amounts" * may_be_amounts
         return f"the target is classes, not a number{advice}"
-    if name == "poisson" and least < 0:
-        return f"counts cannot be negative, and the target goes down to {least:g}"
-    if name == "poisson" and posed.scale:
-        return "it takes a logarithm of its own, so it does not go with a log target"
-    if name == "ordinal" and classes < 3:
-        given = (
-            "only two" if classes else "a number; set the task to classification if it is a grade"
-        )
-        return f"it needs three or more ordered classes, and the target is {given}"
-    if name == "ordinal" and sketch.order is None:
-        return "the classes have no known order; write them as numbers"
-    return ""
+    return family.why_unsuitable(profile) or _why_too_wide(family, profile)
 
 
-def _against_size(name: str, sketch: Sketch) -> str:
-    if (
-        sketch.extent
-        and name not in TREES
-        and sketch.width >= min(sketch.least_rows, MAX_GRAM_SIZE)
-    ):
-        return f"the {sketch.width:,} encoded columns are too many to sum over shares of the rows"
-    if name in _MOST_COLUMNS and sketch.width > _MOST_COLUMNS[name]:
-        return f"the {sketch.width:,} encoded columns are past the limit of {_MOST_COLUMNS[name]:,}"
-    if name == "polynomial" and not polynomial_degrees(sketch):
-        terms = term_count(sketch.width, 2)
-        return f"degree 2 makes {terms:,} terms of the encoded columns, too many for this table"
-    if name == "knn" and sketch.rows > _MOST_NEIGHBOURS:
-        return f"there are {sketch.rows:,} training rows, and the limit is {_MOST_NEIGHBOURS:,}"
-    if name == "mlp" and sketch.rows < _LEAST_FOR_A_NETWORK:
-        return f"a network needs {_LEAST_FOR_A_NETWORK} training rows, and there are {sketch.rows}"
-    return ""
+def _why_too_wide(family: Family, profile: TableProfile) -> str | None:
+    is_summed = profile.shares and not family.splits_columns
+    if is_summed and profile.width >= min(profile.least_rows, MAX_GRAM_SIZE):
+        return f"the {profile.width:,} encoded columns are too many to sum over shares of the rows"
+    if (most := family.most_columns) and profile.width > most:
+        return f"the {profile.width:,} encoded columns are past the limit of {most:,}"
+    return None

@@ -1,4 +1,4 @@
-"""A sample of the training rows, by which families are judged and their grids are scaled."""
+"""What the families need to know of a table, to judge whether they suit it and to scale grids."""
 
 import math
 from dataclasses import dataclass
@@ -9,108 +9,163 @@ import numpy as np
 from sklearn.base import clone
 
 from torchml import ops
-from torchml.auto.search.encoders import settled
+from torchml.auto.data.experiment import Shares
+from torchml.auto.data.task import Task
+from torchml.auto.search.encoders import cheapest_encoder, fix_choices, native_columns
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import Target, take
-from torchml.base.problem import Problem
-from torchml.core.devices import DeviceLike, resolve_device
+from torchml.base.engine import Candidate, Dataset, Split, fit_one
+from torchml.core.devices import resolve_device
 from torchml.core.random import resolve_seed
 from torchml.core.sparse import Matrix, Sparse
 from torchml.core.tensors import to_tensor
+from torchml.linear.estimators.polynomial import term_count
 from torchml.preprocess.compose.table_encoder import TableEncoder
 
-_MOST_ROWS, _ROWS_A_SECOND = 20_000, 70
+_MOST_ROWS, _LEAST_ROWS = 20_000, 2000
+# A trial fit on the sample is not cut short, so a short time limit gets a small sample.
+_ROWS_A_SECOND = 70
 
 
 @dataclass(frozen=True)
-class Extent:
-    """The rows of a shared table, of which the workflow itself sees only the pilot sample."""
-
-    train: int
-    held_out: int
-    tuned: int  # of the training rows, those that the folds are cut from
-    infinite: str | None  # a column that holds infinity
-
-
-@dataclass(frozen=True)
-class Sketch:
-    """Some of the training rows, from which the grids take their ranges."""
-
-    X: Any
+class _Sample:
+    table: DeviceTable  # shares the dataset's cache, so that an embedding of it may serve again
     target: Target
     weights: np.ndarray
-    rows: int  # that the folds are cut from
-    total_weight: float  # likewise
-    least_rows: int  # that any fold is trained on
-    seed: int
-    one_hot: TableEncoder  # for linear models
-    ordinal: TableEncoder  # for trees
-    extent: Extent | None
+
+
+@dataclass(frozen=True)
+class TableProfile:
+    """Facts about the training rows. Those that need encoded rows come from a sample, on demand."""
+
+    task: Task
+    dataset: Dataset
+    train: np.ndarray
+    folds: list[Split]
+    encoder: TableEncoder
+    time_limit: float = math.inf
+    shares: Shares | None = None
 
     @property
-    def device(self) -> DeviceLike:
-        return self.one_hot.device
-
-    def _encoded(self, encoder: TableEncoder) -> Matrix:
-        rows = clone(encoder).fit_transform(self.X, self.target.values, self.weights)
-        return rows.values if isinstance(rows, DeviceTable) else rows
-
-    @cached_property
-    def for_trees(self) -> Matrix:
-        return self._encoded(self.ordinal)
-
-    @cached_property
-    def _for_the_rest(self) -> Matrix:
-        return self._encoded(self.one_hot)
+    def class_count(self) -> int:
+        return self.task.target.class_count
 
     @property
-    def width(self) -> int:
-        """The number of columns after one-hot encoding."""
-        return self._for_the_rest.shape[1]
+    def seed(self) -> int:
+        return resolve_seed(self.encoder.random_state)
+
+    @property
+    def rows(self) -> int:
+        """How many rows the folds are cut from."""
+        return self.shares.tuning_rows if self.shares else len(self.train)
+
+    @property
+    def least_rows(self) -> int:
+        """The fewest rows that any fold trains on."""
+        return min(len(fold.train) for fold in self.folds)
+
+    @property
+    def total_weight(self) -> float:
+        """The weight of the rows that the folds are cut from."""
+        return float(self._weights.sum()) * (self.rows / len(self.train))
+
+    @property
+    def mean_weight(self) -> float:
+        return float(self._weights.mean())
+
+    @property
+    def mean_target(self) -> float:
+        return float(np.average(self._sample.target.values, weights=self._sample.weights))
 
     @cached_property
-    def dense(self) -> TableEncoder:
+    def class_order(self) -> list[Any] | None:
+        """The classes from lowest to highest, if they have an order."""
+        target = self._sample.target
+        if target.order is not None:
+            return target.order
+        try:
+            return sorted([] if target.classes is None else target.classes.tolist(), key=float)
+        except ValueError:
+            return None
+
+    @cached_property
+    def one_hot(self) -> TableEncoder:
+        """The encoder for models that take numbers alone."""
+        return fix_choices(self.encoder, "one-hot", self.dataset, self.train)
+
+    @cached_property
+    def dense_one_hot(self) -> TableEncoder:
         """``one_hot``, for models that take no sparse rows."""
         is_sparse = self.one_hot.sparse_output
         return clone(self.one_hot).set_params(sparse_output=False) if is_sparse else self.one_hot
 
     @cached_property
-    def order(self) -> list[Any] | None:
-        """The classes from lowest to highest, if they have an order."""
-        labels = [] if self.target.classes is None else self.target.classes.tolist()
-        if self.target.order is not None:
-            return self.target.order
-        try:
-            return sorted(labels, key=float)
-        except ValueError:
-            return None
+    def ordinal(self) -> TableEncoder:
+        """The encoder for trees."""
+        return fix_choices(self.encoder, "ordinal", self.dataset, self.train)
+
+    @property
+    def cheapest(self) -> TableEncoder:
+        """An encoder that only reads the columns."""
+        return cheapest_encoder(self.ordinal)
+
+    @property
+    def native_columns(self) -> list[int]:
+        """The columns of category codes in what ``ordinal`` gives."""
+        return native_columns(self.ordinal)
+
+    @property
+    def width(self) -> int:
+        """The number of columns after one-hot encoding."""
+        return self._one_hot_sample.shape[1]
+
+    def polynomial_terms(self, degree: int) -> int:
+        """How many products of the one-hot columns there are, up to ``degree``."""
+        return term_count(self.width, degree)
 
     @cached_property
-    def strongest(self) -> float:
+    def max_alpha(self) -> float:
         """The least L1 strength, beside the mean loss, that keeps every encoded feature out."""
-        encoded = self._for_the_rest
+        encoded, target, weights = self._one_hot_sample, self._sample.target, self._sample.weights
         encoded = encoded.transposed() if isinstance(encoded, Sparse) else encoded.double().T
-        shares, values = self.weights / self.weights.sum(), self.target.values
-        columns = [values == k for k in range(self.target.class_count)] or [values]
+        shares = weights / weights.sum()
+        columns = [target.values == k for k in range(target.class_count)] or [target.values]
         centred = to_tensor([(y - shares @ y) * shares for y in columns], encoded.device)
         return float(ops.multiply(encoded, centred.T).abs().max()) or 1.0
 
+    def fit_trees(self, model: Any, **params: Any) -> Any:
+        """A trial fit of a tree ``model``, with other ``params``, on the sample."""
+        target, weights = self._sample.target, self._sample.weights
+        encoded = Dataset(self._encode_sample(self.ordinal), target.values, target, weights)
+        return fit_one(encoded, Candidate(model, params | {"device": self.encoder.device}))
 
-def sketch_of(
-    problem: Problem, train: np.ndarray, encoder: TableEncoder, time_limit: float = math.inf,
-    extent: Extent | None = None,
-) -> Sketch:  # fmt: skip
-    assert problem.target is not None
-    weights = np.ones(len(train)) if problem.weights is None else problem.weights[train]
-    # A trial fit on the sketch cannot be cut short, so a short time limit gets a small one.
-    most = np.clip(_ROWS_A_SECOND * time_limit, _MOST_ROWS // 10, _MOST_ROWS)
-    some = np.arange(0, len(train), math.ceil(len(train) / most))
-    if problem.target.classes is not None:  # however rare, each class is in the sketch
-        some = np.union1d(some, np.unique(problem.target.values[train], return_index=True)[1])
-    X, target = take(problem.X, train[some]), problem.target.among(train[some])
-    X, seed = DeviceTable.of(X, resolve_device(encoder.device)), resolve_seed(encoder.random_state)
-    one_hot, ordinal = (settled(encoder, own, problem, train) for own in ("one-hot", "ordinal"))
-    least = min((len(split[0]) for split in problem.splits), default=len(train))
-    rows = extent.tuned if extent else len(train)
-    sizes = rows, float(weights.sum()) * (rows / len(train)), least
-    return Sketch(X, target, weights[some], *sizes, seed, one_hot, ordinal, extent)
+    @property
+    def sample_rows(self) -> int:
+        return len(self._sample.table)
+
+    @cached_property
+    def _sample(self) -> _Sample:
+        """Evenly spaced training rows."""
+        whole, train = self.dataset.target, self.train
+        assert whole is not None
+        most = np.clip(_ROWS_A_SECOND * self.time_limit, _LEAST_ROWS, _MOST_ROWS)
+        some = np.arange(0, len(train), math.ceil(len(train) / most))
+        if self.class_count:  # however rare, each class is in the sample
+            some = np.union1d(some, np.unique(whole.values[train], return_index=True)[1])
+        rows, device = train[some], resolve_device(self.encoder.device)
+        table = DeviceTable.of(take(self.dataset.X, rows), device)
+        return _Sample(table, whole.among(rows), self._weights[some])
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        weights = self.dataset.weights
+        return np.ones(len(self.train)) if weights is None else weights[self.train]
+
+    @cached_property
+    def _one_hot_sample(self) -> Matrix:
+        return self._encode_sample(self.one_hot)
+
+    def _encode_sample(self, encoder: TableEncoder) -> Matrix:
+        sample = self._sample
+        rows = clone(encoder).fit_transform(sample.table, sample.target.values, sample.weights)
+        return rows.values if isinstance(rows, DeviceTable) else rows

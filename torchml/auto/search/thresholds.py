@@ -1,11 +1,14 @@
-"""For two classes, the probability from which the positive one is predicted."""
+"""Tuning the probability from which the positive one of two classes is predicted."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from torchml.auto.data.experiment import Experiment
+from torchml.auto.link import Link
 from torchml.core.devices import CPU
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.metrics.formulas.confusion import class_sums
@@ -13,12 +16,12 @@ from torchml.metrics.scoring import Metric
 from torchml.metrics.user_function import UserFunction
 
 # Even in log odds, so that rare events are served too. At 0 every row is positive.
-_FINE = np.r_[0, (1 / (1 + np.exp(np.linspace(9, -9, 361)))).round(6)]
+_GRID = np.r_[0, (1 / (1 + np.exp(np.linspace(9, -9, 361)))).round(6)]
 # A candidate is judged on this many neighbouring thresholds: a narrow peak moves with each refit.
-_NEAR = 7
+_WINDOW = 7
 # A user's function is called once for each threshold, fold and candidate.
-_FOR_FUNCTIONS = np.r_[0, _FINE[1::5]]
-_FOR_THEIR_CANDIDATES = 0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.9
+_USER_GRID = np.r_[0, _GRID[1::5]]
+_USER_CANDIDATE_GRID = 0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.9
 
 
 def needs_threshold(metric: Metric, classes: int) -> bool:
@@ -35,38 +38,45 @@ def needs_threshold(metric: Metric, classes: int) -> bool:
     return right > max(wrong)
 
 
-def decided(output: Tensor, positive: int, threshold: Tensor | float) -> Tensor:
-    """Probabilities (..., N, 2) as certainties."""
-    is_second = (output[..., positive] >= threshold) == bool(positive)
-    return torch.stack([~is_second, is_second], -1).double()
-
-
 @dataclass(frozen=True)
-class Thresholds:
+class ThresholdTuner:
+    """Scores every threshold of a grid by ``metric``, and chooses among them."""
+
     metric: Metric
     positive: int
 
+    @classmethod
+    def of(cls, experiment: Experiment) -> Self | None:
+        """The tuner for the deciding metric, if that needs a threshold."""
+        metric = experiment.metrics[0]
+        is_needed = needs_threshold(metric, experiment.class_count)
+        return cls(metric, experiment.task.link.positive) if is_needed else None
+
     def for_candidates(self) -> Metric:
         """The metric at each fold's best threshold. That flatters, so it is never reported."""
-        grid, near = (np.array(_FOR_THEIR_CANDIDATES), 1) if self._is_users else (_FINE, _NEAR)
+        grid, window = (
+            (np.array(_USER_CANDIDATE_GRID), 1) if self._is_user_function else (_GRID, _WINDOW)
+        )
 
         def formula(truth: Tensor, output: Tensor, weights: Tensor) -> Tensor:
-            return self._scores(grid, truth, output, weights).unfold(-1, near, 1).mean(-1).amax(-1)
+            return (
+                self._scores(grid, truth, output, weights).unfold(-1, window, 1).mean(-1).amax(-1)
+            )
 
         return Metric(self.metric.name, self.metric.scorer, 1, formula, "probabilities")
 
     def choose(
-        self, truth: Tensor, output: Tensor, weights: Tensor, uses: np.ndarray
+        self, truth: Tensor, output: Tensor, weights: Tensor, fold_sets: np.ndarray
     ) -> np.ndarray:
-        """From ``output`` (F, N, 2), the best threshold on each set of folds in ``uses`` (C, F)."""
-        grid = _FOR_FUNCTIONS if self._is_users else _FINE
+        """The best threshold for ``output`` (F, N, 2) on each of ``fold_sets`` (C, F)."""
+        grid = _USER_GRID if self._is_user_function else _GRID
         scores = to_numpy(self._scores(grid, truth, output, weights))
         order = np.abs(grid - 0.5).argsort(kind="stable")  # a tie goes to the nearest to a half
-        totals = np.stack([scores[folds].sum(0) for folds in uses])
+        totals = np.stack([scores[folds].sum(0) for folds in fold_sets])
         return grid[order[np.nan_to_num(totals[:, order], nan=-np.inf).argmax(1)]]
 
     @property
-    def _is_users(self) -> bool:
+    def _is_user_function(self) -> bool:
         return isinstance(self.metric.formula, UserFunction)
 
     def _scores(self, grid: np.ndarray, truth: Tensor, output: Tensor, weights: Tensor) -> Tensor:
@@ -75,12 +85,13 @@ class Thresholds:
         passed = torch.searchsorted(
             to_tensor(grid, device), output[..., self.positive].contiguous(), right=True
         )
-        if self._is_users:
+        if self._is_user_function:
             changes = np.bincount(to_numpy(passed).ravel(), minlength=len(grid)) > 0
             scores: list[Tensor] = []
-            for place, threshold in enumerate(grid.tolist()):
-                if changes[place] or not place:
-                    score = self.metric(truth, decided(output, self.positive, threshold), weights)
+            for index, threshold in enumerate(grid.tolist()):
+                if changes[index] or not index:
+                    link = Link(positive=self.positive, threshold=threshold)
+                    score = self.metric(truth, link.decide(output), weights)
                 scores.append(score)
             return torch.stack(scores, -1)
         # Our metrics see only the confusion matrix, so four weighted rows stand for all.

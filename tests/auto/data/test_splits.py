@@ -1,18 +1,24 @@
 import numpy as np
 import pytest
 
-from torchml.auto.data.splits import choose_rule
+from torchml.auto.data.splits import choose_splitter
+from torchml.base.data.inputs import Target
 from torchml.core.errors import InputError
 
 ROWS = np.arange(300)
 seeds = pytest.mark.parametrize("seed", range(5))
 
 
-def all_splits(rule):
-    train, test = rule.hold_out(ROWS, 0.2)
+def splitter_for(classes=None, groups=None, time=None, seed=0):
+    target = Target(ROWS) if classes is None else Target(classes, np.unique(classes))
+    return choose_splitter(target, groups, time, seed)
+
+
+def all_splits(splitter):
+    train, test = splitter.hold_out(ROWS, 0.2)
     assert sorted([*train, *test]) == list(ROWS)
     assert 45 <= len(test) <= 75
-    folds = rule.folds(train, 5)
+    folds = splitter.folds(train, 5)
     scored = np.concatenate([held for _, held in folds])
     assert len(set(scored)) == len(scored)
     assert all(set(part) <= set(train) and len(part) for fold in folds for part in fold)
@@ -22,7 +28,7 @@ def all_splits(rule):
 @seeds
 def test_classes_are_shared_evenly_and_a_lone_row_is_trained_on(seed):
     classes = np.random.default_rng(seed).permutation([0] * 249 + [1] * 50 + [2])
-    splits = all_splits(choose_rule(classes, 300, None, None, seed))
+    splits = all_splits(splitter_for(classes, None, None, seed))
     assert [(classes[held] == 1).sum() for _, held in splits] == [10, 8, 8, 8, 8, 8]
     assert 2 in classes[splits[0][0]]
 
@@ -30,21 +36,19 @@ def test_classes_are_shared_evenly_and_a_lone_row_is_trained_on(seed):
 @seeds
 def test_no_group_is_on_both_sides(seed):
     groups = np.random.default_rng(seed).integers(0, 30, 300).astype(str)
-    for train, test in all_splits(choose_rule(None, 300, groups, None, seed)):
+    for train, test in all_splits(splitter_for(None, groups, None, seed)):
         assert not set(groups[train]) & set(groups[test])
 
 
 @seeds
 def test_every_test_row_is_later_than_every_training_row(seed):
     times = np.datetime64("2024-01-01") + np.random.default_rng(seed).integers(0, 25, 300)
-    for train, test in all_splits(choose_rule(None, 300, None, times, seed)):
+    for train, test in all_splits(splitter_for(None, None, times, seed)):
         assert times[train].max() < times[test].min()
 
 
 def test_the_seed_alone_decides_a_shuffle():
-    first, again, other = (
-        all_splits(choose_rule(None, 300, None, None, s))[0][1] for s in (1, 1, 2)
-    )
+    first, again, other = (all_splits(splitter_for(None, None, None, s))[0][1] for s in (1, 1, 2))
     assert list(first) == list(again) != list(other)
 
 
@@ -60,4 +64,4 @@ def test_the_seed_alone_decides_a_shuffle():
 )
 def test_a_split_that_cannot_be_made_is_explained(groups, time, message):
     with pytest.raises(InputError, match=message):
-        choose_rule(None, 300, groups, time, 0).folds(ROWS, 5)
+        splitter_for(None, groups, time, 0).folds(ROWS, 5)

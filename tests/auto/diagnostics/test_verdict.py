@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn import datasets
 
-from tests.auto.test_judging import setting_of
+from tests.auto.experiments import experiment_of
 from torchml import AutoModel, read_table
 from torchml.auto.diagnostics.leaks import find_leaks
 
@@ -85,7 +85,7 @@ def test_a_small_tree_that_loses_a_little_is_not_overfitting(data):
 
 
 @pytest.mark.slow
-def test_twins_are_within_noise_and_a_clear_winner_is_not(line):
+def test_like_models_are_within_noise_and_a_clear_winner_is_not(line):
     X, y = line
     assert warned(summary_of(X, y, models=["linear", "ridge"]), "within noise of the runner-up")
     bent = summary_of(X, np.abs(X[:, 0]) + y / 9, models=["ridge", "forest"])
@@ -114,7 +114,7 @@ def test_selecting_by_test_score_says_that_it_flatters(line):
 
 
 def leaks_of(X, y, **given):
-    return find_leaks(setting_of(AutoModel(folds=2), X, y, **given), [])
+    return find_leaks(experiment_of(X, y, **given))
 
 
 @pytest.mark.parametrize(
@@ -122,11 +122,11 @@ def leaks_of(X, y, **given):
     [
         (lambda t: np.exp(5 * t.a), [["a"]]),
         (lambda t: t.kind.map({"p": "yes", "q": "no", "r": "yes"}), [["kind"]]),
-        (lambda t: t.gaps.isna(), [["gaps"]]),
+        (lambda t: t.patchy.isna(), [["patchy"]]),
         (lambda t: t.a + t.b - 2 * t.c, [["a", "b", "c"]]),
         (lambda t: t.near_a - t.a, [["a", "near_a"]]),
         (lambda t: t.b * t.c**2, [["b", "c"]]),
-        (lambda t: t.b + t.gaps.fillna(9), [["b", "gaps"]]),
+        (lambda t: t.b + t.patchy.fillna(9), [["b", "patchy"]]),
         (lambda t: t.b + t.c > 2.2, [["b", "c"]]),
         (lambda t: t.b + t.c + np.sin(t.index) / 3, []),
         (lambda t: t.b + t.c + np.sin(t.index) / 3 > 2.2, []),
@@ -134,8 +134,8 @@ def leaks_of(X, y, **given):
     ],
 )
 def test_columns_that_give_the_target_away_are_named(target, expected, random):
-    X = pd.DataFrame(random.lognormal(0, 0.5, (600, 4)), columns=["a", "b", "c", "gaps"])
-    X["gaps"] = X["gaps"].mask(random.random(600) < 0.2)
+    X = pd.DataFrame(random.lognormal(0, 0.5, (600, 4)), columns=["a", "b", "c", "patchy"])
+    X["patchy"] = X["patchy"].mask(random.random(600) < 0.2)
     X["near_a"] = X["a"] + random.normal(0, 0.2, 600)
     X["kind"], X["id"] = random.choice(list("pqr"), 600), [f"n{row}" for row in X.index]
     X["spike"] = 1e6 * (X.index < 3)

@@ -1,13 +1,15 @@
 """Failures, the time limit, and the work that families share."""
 
+import time
+
 import pandas as pd
 import pytest
 
 import torchml
 from torchml import AutoModel
-from torchml.auto import model
+from torchml.auto import model, options
 from torchml.auto.search import tuning
-from torchml.base.runner import Runner
+from torchml.auto.search.trials import TrialStore
 
 
 def quick(**options):
@@ -23,10 +25,10 @@ def assert_same_board(one, other):
 def break_lasso(monkeypatch, from_rows=0):
     real = torchml.Lasso._fit_batch
 
-    def fit_batch(self, folds, *rest):
-        if len(folds[0]) >= from_rows:
+    def fit_batch(self, batch):
+        if len(batch.folds[0]) >= from_rows:
             raise RuntimeError("no luck")
-        return real(self, folds, *rest)
+        return real(self, batch)
 
     monkeypatch.setattr(torchml.Lasso, "_fit_batch", fit_batch)
 
@@ -64,17 +66,16 @@ def test_a_winner_whose_last_fit_fails_gives_way(random, monkeypatch):
 
 
 def test_predictions_too_large_to_keep_are_made_again_for_the_best_alone(houses, monkeypatch):
-    expected, kept, real = quick().fit(*houses), [], Runner.run
+    expected, kept, real = quick().fit(*houses), set(), TrialStore.add
 
-    def run(*arguments):
-        scores = real(*arguments)
-        kept.append(sum(output is not None for output in scores.outputs[:, 0]))
-        return scores
+    def add(store, name, candidate, fold, trial):
+        kept.update([(name, candidate)] * (trial.predictions is not None))
+        real(store, name, candidate, fold, trial)
 
-    monkeypatch.setattr(Runner, "run", run)
-    monkeypatch.setattr(tuning, "_MOST_KEPT_BYTES", 0)
+    monkeypatch.setattr(TrialStore, "add", add)
+    monkeypatch.setattr(tuning, "_MOST_STEP_BYTES", 0)
     assert_same_board(quick().fit(*houses), expected)
-    assert kept == [1, 0, 2]
+    assert sorted(name for name, _ in kept) == ["baseline", "lasso", "ridge"]
 
 
 @pytest.mark.parametrize("limit", [None, 1e6])
@@ -90,17 +91,23 @@ def test_families_behind_one_encoder_encode_each_fold_once(limit, houses, monkey
     assert sum(size < 100 for size in sizes) == 2 + 2  # the baseline has an encoder of its own
 
 
+def test_the_time_limit_may_count_from_before_the_call(houses, monkeypatch):
+    monkeypatch.setattr(options, "_GRACE_SECONDS", 0)
+    late = quick(time_limit=1000).fit(*houses, start_time=time.monotonic() - 1000)
+    assert late.summary_["unfinished"] == ["lasso", "ridge"]
+
+
 @pytest.mark.slow
 def test_a_time_limit_gives_the_best_so_far(houses, monkeypatch):
     """On this clock, each batch of forests takes 100 seconds and nothing else takes any."""
     now, real = [0], torchml.RandomForestRegressor._fit_batch
 
-    def fit_batch(self, folds, *rest):
-        now[0] += 100 * (len(folds) > 1)
-        return real(self, folds, *rest)
+    def fit_batch(self, batch):
+        now[0] += 100 * (len(batch.folds) > 1)
+        return real(self, batch)
 
     monkeypatch.setattr(torchml.RandomForestRegressor, "_fit_batch", fit_batch)
-    for module in (model, tuning):
+    for module in (model, options, tuning, time):
         monkeypatch.setattr(module, "monotonic", lambda: now[0])
     limits = (None, 1e6, 400, 50)
     found = {t: quick(models=["ridge", "forest"], time_limit=t).fit(*houses) for t in limits}

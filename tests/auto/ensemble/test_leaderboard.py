@@ -1,7 +1,5 @@
 """Several metrics, thresholds, the ensemble and intervals."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
@@ -10,22 +8,15 @@ from scipy.optimize import minimize
 from sklearn import metrics
 from sklearn.base import clone
 
+from tests.auto.experiments import experiment_of
 from torchml import AutoModel, LinearRegression, LogisticRegression, load, save
-from torchml.auto.data.experiment import set_up
 from torchml.auto.data.metrics import read_metrics
-from torchml.auto.data.preprocessing import Preparation
-from torchml.auto.data.table import read_sample
-from torchml.auto.ensemble.blend import best_shares
-from torchml.auto.ensemble.leaderboard import Judge
-from torchml.auto.ensemble.thresholds import Thresholds, needs_threshold
-from torchml.auto.search.trials import Tuned
+from torchml.auto.ensemble.leaderboard import Scorer
+from torchml.auto.ensemble.weights import best_weights
+from torchml.auto.search.thresholds import ThresholdTuner, needs_threshold
+from torchml.auto.search.trials import Predictions
 from torchml.core.errors import InputError
 from torchml.metrics.scoring import BY_NAME, metric_of
-
-
-def setting_of(model, X, y, **given):
-    as_it_is = Preparation(False, None, model._encoder(0), [])
-    return set_up(model, read_sample([], X, y, **given), None, as_it_is, 0, [])
 
 
 @pytest.fixture
@@ -109,12 +100,12 @@ def test_the_chosen_threshold_is_the_best(positive, is_users, random):
         metric = metric_of(scorer, np.arange(2))
     output = np.column_stack([1 - chances, chances][:: 1 if positive else -1])
     given = (torch.tensor(part[None]).double() for part in (y, output, weights))
-    (chosen,) = Thresholds(metric, positive).choose(*given, np.ones((1, 1), bool))
-    found, *rivals = (
+    (chosen,) = ThresholdTuner(metric, positive).choose(*given, np.ones((1, 1), bool))
+    found, *others = (
         f1(y, np.where(chances >= t, positive, 1 - positive), weights)
         for t in [chosen, *set(chances)]
     )
-    assert found == pytest.approx(max(rivals))
+    assert found == pytest.approx(max(others))
 
 
 def test_the_positive_class_reaches_a_scorer():
@@ -124,40 +115,43 @@ def test_the_positive_class_reaches_a_scorer():
     assert metric(truth, guesses, torch.ones(3)) == 0.5
 
 
-def tuned_with(setting, outputs):
-    folds = torch.tensor(np.stack([outputs[rows] for _, rows in setting.placed.splits]))
-    return Tuned(0, 0, folds, torch.tensor(outputs), torch.tensor(outputs[:0]), 0, 0, [])
+def predictions_of(experiment, outputs):
+    folds = torch.tensor(np.stack([outputs[fold.test] for fold in experiment.folds]))
+    return Predictions(folds, torch.tensor(outputs), torch.tensor(outputs[:0]))
 
 
 def test_a_threshold_is_not_scored_on_the_rows_that_chose_it():
     X, y = np.zeros((40, 1)), np.arange(40) % 2
-    setting = setting_of(AutoModel(None, "balanced_accuracy", folds=2, test_size=0), X, y)
+    experiment = experiment_of(X, y, metric="balanced_accuracy", test_size=0)
     chances = 0.1 + 0.2 * y
-    chances[setting.placed.splits[0][1]] += 0.5  # each fold is perfect at its own threshold only
-    tuned = tuned_with(setting, np.column_stack([1 - chances, chances]))
-    assert_allclose(Judge(setting, tuned).family("a", {}, tuned).folds, 0.5)
+    chances[experiment.folds[0].test] += 0.5  # each fold is perfect at its own threshold only
+    predictions = predictions_of(experiment, np.column_stack([1 - chances, chances]))
+    assert_allclose(Scorer(experiment, predictions).score("a", predictions, {}, 0).folds, 0.5)
 
 
 @pytest.mark.parametrize(("given", "errors"), [({}, [1, 1]), ({"time": np.arange(60)}, [0.5, 1])])
-def test_shares_are_not_scored_on_the_rows_that_chose_them(given, errors, random):
+def test_weights_are_not_scored_on_the_rows_that_chose_them(given, errors, random):
     y = random.normal(size=60)
-    setting = setting_of(AutoModel(None, "mae", folds=2, test_size=0), y[:, None], y, **given)
-    in_first = np.isin(np.arange(60), setting.placed.splits[0][1])
-    tuned = {  # each is exact on one fold
-        name: tuned_with(setting, (y + wrong)[:, None])
+    experiment = experiment_of(y[:, None], y, metric="mae", test_size=0, **given)
+    in_first = np.isin(np.arange(60), experiment.folds[0].test)
+    predictions = {  # each is exact on one fold
+        name: predictions_of(experiment, (y + wrong)[:, None])
         for name, wrong in {"a": in_first, "b": ~in_first}.items()
     }
-    ensemble = Judge(setting, tuned["a"]).ensemble(tuned, {})
-    assert ensemble.shares == {"a": 0.5, "b": 0.5}
+    scorer = Scorer(experiment, predictions["a"])
+    ensemble = scorer.ensemble(
+        [scorer.score(name, own, {}, 0) for name, own in predictions.items()]
+    )
+    assert ensemble.weights == {"a": 0.5, "b": 0.5}
     assert_allclose(-ensemble.folds, errors)
 
 
-def test_shares_minimise_the_squared_error_beside_a_wild_member(random):
+def test_weights_minimise_the_squared_error_beside_a_wild_member(random):
     errors = random.normal(size=(4, 500)) * [[1], [2], [1.5], [1e9]] + random.normal(size=500)
     sound = errors[:3] @ errors[:3].T / 500
     total = {"type": "eq", "fun": lambda w: w.sum() - 1}
     best = minimize(lambda w: w @ sound @ w, np.ones(3) / 3, bounds=[(0, 1)] * 3, constraints=total)
-    assert_allclose(best_shares(errors @ errors.T), [*best.x, 0], atol=0.015)
+    assert_allclose(best_weights(errors @ errors.T), [*best.x, 0], atol=0.015)
 
 
 @pytest.mark.parametrize("classify", [False, True])
@@ -203,9 +197,3 @@ def test_intervals_hold_their_share_of_new_rows(least, random):
     if least:
         assert_allclose(upper / lower, upper[0] / lower[0])
     assert model.predict_interval(torch.tensor(X[:3]).float()).dtype == torch.float32
-
-
-def test_an_older_model_file_has_no_intervals(houses):
-    old = load(Path(__file__).parents[1] / "base/released/format-1/AutoModel.safetensors")
-    with pytest.raises(InputError, match="saved by an older torchml"):
-        old.predict_interval(houses[0])

@@ -1,0 +1,126 @@
+"""The final model: from a raw table to predictions, decisions and intervals."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metaestimators import available_if
+from torch import Tensor
+
+from torchml.auto.ensemble.blend import Blend
+from torchml.auto.link import Link
+from torchml.base.data.inputs import read_target, row_count
+from torchml.base.engine import predict_rows
+from torchml.base.estimators.table import as_output
+from torchml.core.errors import InputError
+from torchml.core.records import storable
+from torchml.core.tensors import to_float64
+from torchml.metrics import accuracy_score, r2_score
+from torchml.preprocess.cleaning.cleaner import TableCleaner
+from torchml.preprocess.features.builder import FeatureBuilder
+from torchml.selection.conformal import conformal_margin
+from torchml.selection.wrapping import as_labels
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """A regression's out-of-fold errors, on the scale that it learned."""
+
+    residuals: np.ndarray = field(repr=False)
+    weights: np.ndarray = field(repr=False)
+
+
+@storable
+class Predictor(Pipeline):
+    """A pipeline whose predictions are on the target's own scale, and follow a tuned threshold.
+
+    Fitting it again fits the steps anew. The link and the calibration stay as they were tuned.
+
+    Parameters
+    ----------
+    steps : list of (str, estimator)
+        Any cleaner and feature builder; then an encoder and a model, or a ``Blend`` of such pairs.
+    link : Link
+        The way from the last step's output to the target.
+    calibration : Calibration, optional
+        The errors that intervals are made from.
+    """
+
+    # Pipeline's other parameters. A model file must not set ``memory``, a cache of pickles.
+    memory, verbose, transform_input = None, False, None
+
+    def __init__(
+        self, steps: list[tuple[str, Any]], link: Link, calibration: Calibration | None = None
+    ) -> None:
+        self.steps = steps
+        self.link = link
+        self.calibration = calibration
+
+    @classmethod
+    def of(
+        cls, preprocessing: list[tuple[str, Any]], members: dict[str, Pipeline],
+        weights: dict[str, float], link: Link, calibration: Calibration | None = None,
+    ) -> Self:  # fmt: skip
+        """The predictor of fitted parts. It holds the ``members`` that have ``weights``."""
+        if len(weights) > 1:
+            return cls([*preprocessing, ("model", Blend.of(members, weights))], link, calibration)
+        return cls([*preprocessing, *members[next(iter(weights))].steps], link, calibration)
+
+    @property
+    def threshold_(self) -> Any:
+        """The probability from which the positive class is predicted, or None."""
+        return self.link.threshold
+
+    def __getitem__(self, index: Any) -> Any:
+        """A step, or some steps as a plain pipeline."""
+        return Pipeline(self.steps)[index]
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Fit the steps to ``y``, which is on its own scale."""
+        count = sum(isinstance(step, TableCleaner | FeatureBuilder) for _, step in self.steps)
+        if count:  # lags of the target are on its own scale
+            X = self[:count].fit_transform(X, y)
+        if self.link.log_shift is not None:
+            y = self.link.forward(read_target(y, row_count(X), classify=False).values)
+        self[count:].fit(X, y, **params)
+        return self
+
+    def outputs(self, X: Any) -> Tensor:
+        """What the last step gives (N, K), before the link: values, or probabilities."""
+        return predict_rows(self[:], X, self.classes_ if is_classifier(self) else None)
+
+    def predict(self, X: Any) -> Any:
+        """Each row's value on the target's own scale, or its class."""
+        if is_classifier(self):
+            return as_labels(self.link.decide(self.outputs(X)).argmax(1), self.classes_, X)
+        return as_output(self.link.inverse(self.outputs(X)[:, 0]), X)
+
+    @available_if(is_classifier)
+    def predict_proba(self, X: Any) -> Any:
+        """Each row's probability of each of ``classes_``."""
+        return as_output(to_float64(super().predict_proba(X)), X)
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> Any:
+        """The lower and upper end (N, 2) of intervals that hold a share ``level`` of new rows."""
+        if is_classifier(self):
+            raise InputError("Intervals are for numbers, but this model predicts classes.")
+        if self.calibration is None:
+            raise InputError(
+                "This model was saved by an older torchml, without the errors that intervals are "
+                "made from. Fit it again."
+            )
+        margin = conformal_margin(self.calibration.residuals, level, self.calibration.weights)
+        centre = self.outputs(X)
+        ends = self.link.inverse(torch.cat([centre - margin, centre + margin], 1))
+        if self.link.log_shift is not None:  # no target is negative, though log(1 + y) may be
+            ends = ends.maximum(self.link.inverse(centre).clamp(max=0))
+        return as_output(ends, X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Accuracy or R² of what ``predict`` gives."""
+        metric = accuracy_score if is_classifier(self) else r2_score
+        return float(metric(y, self.predict(X), sample_weight=sample_weight))

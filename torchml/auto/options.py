@@ -1,0 +1,82 @@
+"""The parameters of an ``AutoModel``, checked and resolved for one fit."""
+
+import math
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any, Self
+
+from torchml.auto.data.metrics import Metrics
+from torchml.auto.data.task import check_task
+from torchml.core.devices import resolve_device
+from torchml.core.errors import InputError, check_choice, check_integer, check_number
+from torchml.core.random import resolve_seed
+from torchml.preprocess.cleaning.cleaner import TableCleaner
+from torchml.preprocess.compose.encoder_choice import check_encoder_options
+from torchml.preprocess.compose.table_encoder import TableEncoder
+from torchml.preprocess.features.builder import FeatureBuilder
+
+# What the search gets of a time limit that starting up has already spent.
+_GRACE_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Options:
+    """Each field is ``AutoModel``'s parameter of the same name, but for the last two."""
+
+    task: str | None
+    metric: Metrics
+    folds: int
+    test_size: float
+    log_target: bool
+    positive: Any
+    goal: float | None
+    select: str
+    time_limit: float  # infinite if there is none
+    clean: bool | TableCleaner
+    features: FeatureBuilder | None
+    seed: int
+    encoder: TableEncoder  # with ``categorical``, ``encoders`` and ``device``
+
+    @classmethod
+    def of(cls, model: Any) -> Self:
+        """The options of an ``AutoModel``. One that is out of range raises ``InputError``."""
+        check_task(model.task, model.log_target)
+        check_integer("folds", model.folds, 2)
+        check_number("test_size", model.test_size, 0, 1)
+        check_choice("select", model.select, ("cv", "test"))
+        if model.goal is not None:
+            check_number("goal", model.goal, -math.inf, ends="()")
+        if model.time_limit is not None:
+            check_number("time_limit", model.time_limit, 0, ends="()")
+        if not isinstance(model.clean, bool | TableCleaner):
+            raise InputError(f"clean takes True, False or a TableCleaner, not {model.clean!r}.")
+        if not isinstance(model.features, FeatureBuilder | None):
+            raise InputError(f"features takes a FeatureBuilder, not {model.features!r}.")
+        resolve_device(model.device)
+        seed = resolve_seed(model.random_state)
+        encoder = TableEncoder(
+            categorical=model.categorical,
+            encoders=model.encoders,
+            random_state=seed,
+            device=model.device,
+        )
+        check_encoder_options(encoder)
+        return cls(
+            task=model.task,
+            metric=model.metric,
+            folds=model.folds,
+            test_size=model.test_size,
+            log_target=bool(model.log_target),
+            positive=model.positive,
+            goal=model.goal,
+            select=model.select,
+            time_limit=model.time_limit or math.inf,
+            clean=model.clean,
+            features=model.features,
+            seed=seed,
+            encoder=encoder,
+        )
+
+    def deadline(self, started: float) -> float:
+        """When a search that begins now must end, if the time limit counts from ``started``."""
+        return max(started + self.time_limit, monotonic() + min(self.time_limit, _GRACE_SECONDS))
