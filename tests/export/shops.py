@@ -1,4 +1,4 @@
-"""A table with every kind of column, and new rows with gaps and unseen classes."""
+"""A table with every kind of column, and new rows with missing cells and unseen levels."""
 
 import numpy as np
 import pandas as pd

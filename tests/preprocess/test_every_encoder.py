@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 
 import torchml
@@ -58,7 +59,9 @@ def coin_flips(random, per_level):
     return X.assign(kind=random.choice(list("abc"), 4000)), random.integers(0, 2, 4000)
 
 
-@pytest.mark.parametrize("per_level", [1, 4, 30])
+@pytest.mark.parametrize(
+    "per_level", [4, *(pytest.param(rows, marks=pytest.mark.slow) for rows in (1, 30))]
+)
 @pytest.mark.parametrize(
     "supervised",
     [
@@ -96,3 +99,17 @@ def test_a_column_named_as_categorical_is_not_taken_for_lists():
     X = pd.DataFrame({"name": [f"{a}, {b}" for a in "ABCDE" for b in "vwxyz"] * 4})
     assert torchml.TableEncoder().fit(X).encoders_ == {"name": "multi-hot"}
     assert torchml.TableEncoder(categorical="name").fit(X).encoders_ == {"name": "native"}
+
+
+@pytest.mark.parametrize("count", [3000, pytest.param(1_000_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "encoder_of_ids", [torchml.TableEncoder(encoders="target"), torchml.TargetEncoder()], ids=repr
+)
+def test_many_ids_are_saved_once_and_outside_the_header(encoder_of_ids, count, random, tmp_path):
+    X = pd.DataFrame({"id": [f"user-{number:07}" for number in range(count)]})
+    fitted = clone(encoder_of_ids).fit(X, random.normal(size=count))
+    torchml.save(fitted, tmp_path / "model")
+    content = (tmp_path / "model").read_bytes()
+    assert int.from_bytes(content[:8], "little") < 8000  # the length of the JSON header
+    assert content.count(b"user-0002999") == 1
+    assert_array_equal(torchml.load(tmp_path / "model").transform(X[-9:]), fitted.transform(X[-9:]))

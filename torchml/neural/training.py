@@ -18,7 +18,7 @@ _MIN_STEPS, _MAX_STEPS = 25, 100  # in an epoch: enough on small tables, and qui
 
 @dataclass(frozen=True)
 class TrainingPlan:
-    """What the members learn from. They see the same batches, each with its row_weights weights."""
+    """What the members learn from. They see the same batches, each with its own weights."""
 
     inputs: Inputs
     target: Tensor  # (N,) float32

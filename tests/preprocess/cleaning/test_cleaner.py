@@ -7,6 +7,7 @@ from pandas.testing import assert_frame_equal
 
 from torchml import TableCleaner
 from torchml.core.errors import InputError
+from torchml.core.warnings import DataWarning
 from torchml.preprocess.cleaning.duplicates import repeated_rows
 from torchml.preprocess.cleaning.identifiers import is_constant, is_identifier
 from torchml.preprocess.cleaning.outliers import outliers
@@ -33,14 +34,14 @@ def cleaned(cells, **options):
         ("Not applicable", "N/A", "n.a.", "NOT_APPLICABLE", "NA", "does not apply"),
     ],
 )
-def test_spellings_of_one_class_take_the_commonest(spellings):
+def test_spellings_of_one_category_take_the_commonest(spellings):
     assert cleaned([spellings[0], *spellings, "other"]) == [spellings[0]] * (len(spellings) + 1) + [
         "other"
     ]
 
 
 @pytest.mark.parametrize(
-    "classes",
+    "levels",
     [
         ("A+", "A-", "A", "A++", "A*"),
         ("A+ blood", "A- blood", "A blood"),
@@ -57,12 +58,12 @@ def test_spellings_of_one_class_take_the_commonest(spellings):
         ("Na", "Not applicable"),
     ],
 )
-def test_classes_that_differ_in_meaning_stay_apart(classes):
-    assert len(set(map(spelling_key, classes))) == len(classes)
-    assert cleaned(list(classes) * 2) == list(classes) * 2
+def test_levels_that_differ_in_meaning_stay_apart(levels):
+    assert len(set(map(spelling_key, levels))) == len(levels)
+    assert cleaned(list(levels) * 2) == list(levels) * 2
 
 
-def test_not_applicable_joins_the_gaps_that_a_reader_made_of_its_short_spellings():
+def test_not_applicable_joins_the_missing_cells_that_a_reader_made_of_its_short_spellings():
     assert cleaned(["tile", None, "Not Applicable", "n.a."]) == ["tile", None, None, None]
     assert cleaned(["tile", None, "N/A", "N/A", "Not Applicable"]) == ["tile", None, *["N/A"] * 3]
 
@@ -108,7 +109,7 @@ def test_typos_are_suggested_and_merged_only_by_a_mapping():
         {"INLAND": 6000, "ISLAND": 5},
     ],
 )
-def test_codes_and_common_classes_are_no_typos(counts):
+def test_codes_and_common_levels_are_no_typos(counts):
     assert likely_typos(counts) == {}
 
 
@@ -156,7 +157,7 @@ def test_rows_go_only_on_request_and_never_from_new_rows(random):
     assert sorted(set(range(100)) - set(X.index)) == [5, 7, 97, 98, 99]
     assert_array_equal(kept, y[X.index])
     assert len(cleaner.transform(frame)) == 100
-    with pytest.warns(UserWarning, match="fit_resample"):
+    with pytest.warns(DataWarning, match="fit_resample"):
         assert len(cleaner.fit_transform(frame, y)) == 100
 
 
@@ -208,7 +209,7 @@ def test_ids_are_told_from_amounts_that_do_not_repeat(name, values, expected):
     assert is_identifier(pd.Series(values, name=name)) == expected
 
 
-def test_a_column_with_one_value_and_gaps_is_not_constant():
+def test_a_column_with_one_value_and_missing_cells_is_not_constant():
     assert is_constant(pd.Series(["a"] * 30)) and is_constant(pd.Series([np.nan] * 30))
     assert not is_constant(pd.Series(["a"] * 29 + [None]))
 
@@ -265,3 +266,13 @@ def test_columns_can_be_named_by_an_index():
     frame = pd.DataFrame({name: ["Aa", "AA", "AA"] for name in "abc"})
     found = TableCleaner(as_written=frame.columns[:2], drop_outliers=False).fit_transform(frame)
     assert found.iloc[0].tolist() == ["Aa", "Aa", "AA"]
+
+
+def test_a_restricted_copy_needs_fewer_columns_and_leaves_the_cleaner_whole():
+    frame = pd.DataFrame({"roof": ["tile", "tile", "Tile"], "wall": "brick", "price": [1, 2, 9]})
+    cleaner = TableCleaner(missing={"price": 9}).fit(frame)
+    restricted = cleaner.restricted(["roof", "wall"], ["roof"], optional=["price"])
+    assert list(restricted.feature_names_in_) == ["roof", "wall"]
+    assert restricted.transform(frame[["roof"]]).to_dict("list") == {"roof": ["tile"] * 3}
+    assert_frame_equal(restricted.transform(frame), cleaner.transform(frame)[["roof", "price"]])
+    assert cleaner.kept_rows_.all() and not hasattr(restricted, "kept_rows_")

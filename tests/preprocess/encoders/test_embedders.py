@@ -53,6 +53,9 @@ def test_levels_that_are_alike_are_near(visits, kind):
     with pytest.raises(InputError, match="'user' held no level 99"):
         embedder.nearest("user", 99)
 
+
+def test_a_plot_labels_the_levels_that_have_room(visits):
+    embedder = SVDEmbedder(3, columns=["user", "film"]).fit(*visits)
     names = {user: rf"$\bad{{$ user {user}" for user in range(60)}
     ax = embedder.plot("user", 60, names, Figure().subplots())
     texts = [text for text in ax.texts if text.get_text()]

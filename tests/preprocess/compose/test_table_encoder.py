@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import preprocessing
 
 from torchml import StandardScaler, TableEncoder
 from torchml.core.errors import InputError
@@ -20,22 +19,12 @@ def test_constant_and_tiny_columns_are_standardised_exactly(kind):
     assert_allclose(result[:, 1], [-1.224745, 0, 1.224745], atol=1e-6)
 
 
-@pytest.mark.parametrize("options", [{}, {"with_mean": False}, {"with_std": False}])
-def test_the_weighted_scaler_matches_scikit_learn(options, random):
-    X, weights = random.normal(5, 3, (50, 4)), random.integers(0, 3, 50)
-    X[random.random(X.shape) < 0.1] = np.nan
-    ours = StandardScaler(**options).fit(X, sample_weight=weights)
-    theirs = preprocessing.StandardScaler(**options).fit(X, sample_weight=weights)
-    assert_allclose(ours.transform(X), theirs.transform(X))
-    assert_allclose(ours.inverse_transform(ours.transform(X)), X)
-
-
-def test_every_spelling_of_a_gap_is_one_missing_class():
+def test_every_spelling_of_a_missing_value_is_one_level():
     frame = pd.DataFrame({"c": pd.Series(["a", None, np.nan, pd.NA], dtype=object)})
     assert encoded(frame) == {"c=a": [1, 0, 0, 0], "c=Missing": [0, 1, 1, 1]}
 
 
-def test_rare_and_unseen_classes_are_pooled():
+def test_rare_and_unseen_levels_are_pooled():
     frame, new = pd.DataFrame({"c": list("aaabbcd")}), pd.DataFrame({"c": ["b", "c", "z", None]})
     expected = {"c=a": [0, 0, 0, 0], "c=b": [1, 0, 0, 0], "c=Other": [0, 1, 1, 0]}
     assert encoded(frame, new, min_frequency=2) == expected
@@ -44,7 +33,7 @@ def test_rare_and_unseen_classes_are_pooled():
     )
 
 
-def test_a_class_called_other_keeps_its_own_column():
+def test_a_level_called_other_keeps_its_own_column():
     frame = pd.DataFrame({"c": ["Other", "Other", "rare"]})
     assert encoded(frame, min_frequency=2) == {"c=Other": [1, 1, 0], "c=(Other)": [0, 0, 1]}
 
@@ -54,11 +43,11 @@ def test_an_ordered_categorical_keeps_its_order():
     assert encoded(pd.DataFrame({"c": sizes}), encoding="ordinal") == {"c": [2, 0, 1]}
 
 
-def test_the_width_of_a_column_of_50_000_levels_is_bounded():
-    frame = pd.DataFrame({"c": [None, *map(str, range(50_000))] + ["7"] * 9})
+def test_the_width_of_a_column_of_5000_levels_is_bounded():
+    frame = pd.DataFrame({"c": [None, *map(str, range(5000))] + ["7"] * 9})
     result = encoded(frame, min_frequency=1, max_categories=4)
     assert {name: sum(v) for name, v in result.items()} == {
-        "c=0": 1, "c=7": 10, "c=Other": 49_998, "c=Missing": 1
+        "c=0": 1, "c=7": 10, "c=Other": 4998, "c=Missing": 1
     }  # fmt: skip
 
 

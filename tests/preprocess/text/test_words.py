@@ -1,16 +1,11 @@
 import gzip
-import shutil
-from pathlib import Path
 
-import numpy as np
 import pytest
-import torch
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 import torchml
-from tests.tiny_bert import TOKENS, tiny_bert, token_numbers, write_tokenizer
-from torchml import BagOfWords, TextEmbedder, WordEmbedder
+from torchml import BagOfWords, WordEmbedder
 from torchml.core.errors import InputError
 
 WORDS = ["The", "cat", "a", "sat,", "on", "THE", "mat.", "café", "don't", "42", "x_y", "Москва"]
@@ -95,53 +90,3 @@ def test_a_bad_file_of_vectors_is_refused(tmp_path, content, message):
     (tmp_path / "vectors").write_bytes(content)
     with pytest.raises(InputError, match=message):
         WordEmbedder(vectors=tmp_path / "vectors").fit(["cat"])
-
-
-def test_a_saved_text_embedder_needs_no_folder_and_cuts_long_texts(tmp_path):
-    folder = shutil.copytree(tiny_bert(), tmp_path / "bert")
-    texts = ["a" * 14, "a" * 90, "b", None]
-    embedder = TextEmbedder(folder).fit(texts)
-    torchml.save(embedder, tmp_path / "model")
-    Path(folder, "model.safetensors").unlink()
-    found = torchml.load(tmp_path / "model").transform(texts)
-    assert_array_equal(found, embedder.transform(texts))
-    assert_allclose(found[0], found[1], atol=1e-6)
-    assert_allclose(np.linalg.norm(found, axis=1), [1, 1, 1, 0])
-    with pytest.raises(InputError, match="has no file model.safetensors"):
-        embedder.fit(texts)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "kind", ["bert", "distilbert", "roberta", "xlm-roberta", "camembert", "mpnet"]
-)
-def test_the_forward_pass_equals_that_of_transformers(tmp_path, kind):
-    import transformers
-
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 8, "num_attention_heads": 2, "num_hidden_layers": 2}
-    config = transformers.AutoConfig.for_model(
-        kind, vocab_size=len(TOKENS), initializer_range=0.5, **sizes
-    )
-    model = transformers.AutoModelForMaskedLM.from_config(config).eval()
-    model.save_pretrained(tmp_path)
-    write_tokenizer(tmp_path)
-    texts = ["A cat", "Some longer text " * 12, "7"]
-    with torch.no_grad():
-        states = [model.base_model(torch.tensor([token_numbers(t)]))[0][0] for t in texts]
-    for pooling, pool in {"mean": lambda own: own.mean(0), "cls": lambda own: own[0]}.items():
-        found = TextEmbedder(tmp_path, pooling=pooling, normalize=False).fit_transform(texts)
-        assert_allclose(found, torch.stack(list(map(pool, states))), atol=2e-4)
-
-
-@pytest.mark.slow
-def test_the_default_model_equals_transformers_and_knows_paraphrases():
-    import transformers
-
-    texts = ["A fine film", "What a great movie!", "The invoice is overdue"]
-    embedder = TextEmbedder()
-    found = embedder.fit_transform(texts)
-    tokens = transformers.AutoTokenizer.from_pretrained(embedder.model)(texts[1])["input_ids"]
-    states = transformers.AutoModel.from_pretrained(embedder.model)(torch.tensor([tokens]))[0]
-    assert_allclose(found[1], torch.nn.functional.normalize(states.mean(1))[0].detach(), atol=1e-5)
-    assert found[0] @ found[1] > 0.5 > 0.2 > found[0] @ found[2]

@@ -88,7 +88,7 @@ def test_date_parts_and_cycles():
     assert_allclose(found["sold day cos"][:2], [np.cos(np.pi * 13.5 / 12), 1])
 
 
-def test_sparse_and_unseen_classes_are_pooled_by_the_counts_at_fit():
+def test_sparse_and_unseen_levels_are_pooled_by_the_counts_at_fit():
     frame = pd.DataFrame(
         {"roof": ["tile"] * 50 + ["slate"] * 49 + [None], "zone": [1] * 97 + [2, 3, 4]}
     )
@@ -103,7 +103,7 @@ def test_sparse_and_unseen_classes_are_pooled_by_the_counts_at_fit():
     }
 
 
-def test_classes_are_pooled_by_a_mapping_and_a_misspelt_one_is_doubted():
+def test_levels_are_pooled_by_a_mapping_and_a_misspelt_one_is_doubted():
     frame = pd.DataFrame({"wall": ["Wood Siding", "wood shingle", "Brick"]})
     builder = FeatureBuilder(pool={"wall": {"Wood": ["wood siding", "Wood Shingle", "Brik"]}})
     assert builder.fit_transform(frame)["wall"].tolist() == ["Wood", "Wood", "Brick"]
@@ -203,3 +203,14 @@ def test_a_failed_fit_leaves_the_step_as_it_was(step):
     with pytest.raises(InputError):
         step.fit(TABLE[["new"]])
     pd.testing.assert_frame_equal(step.transform(TABLE), expected)
+
+
+def test_the_deepest_formula_can_be_saved(tmp_path):
+    torchml.save(FeatureBuilder(formulas={"f": "a" + "+a" * 100}).fit(TABLE), tmp_path / "model")
+    assert_array_equal(torchml.load(tmp_path / "model").transform(TABLE)["f"], TABLE["a"] * 101)
+
+
+def test_only_the_rows_asked_for_count_towards_a_pool():
+    frame = pd.DataFrame({"roof": ["tile", "tile", "slate", "slate"]})
+    columns = FeatureBuilder(pool=True, min_rows=2).fit_columns(frame, count_rows=np.arange(3))
+    assert columns["roof"].tolist() == ["tile", "tile", "Other", "Other"]
