@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -45,9 +45,8 @@ class Candidate:
         return built.set_params(**copies) if copies else built
 
 
-@dataclass(frozen=True)
-class Job:
-    """One fit."""
+class Job(NamedTuple):
+    """One fit. A run looks up thousands of them, and a tuple is quick to hash."""
 
     split: Split
     candidate: Candidate

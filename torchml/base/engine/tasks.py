@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from time import perf_counter
 from typing import Any
 
@@ -44,7 +44,7 @@ class Context:
         """Whether the user, or a function of theirs, gets to see the fitted estimator."""
         return job.keep_estimator or not self.has_only_metrics
 
-    @property
+    @cached_property
     def has_only_metrics(self) -> bool:
         return all(isinstance(scorer, Metric) for scorer in self.outputs.scorers)
 
