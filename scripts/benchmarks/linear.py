@@ -53,7 +53,7 @@ def least_error(model: Any, X: Any, y: Any) -> float:
 
 
 def paths(repeats: int) -> None:
-    """Five folds of 100 alphas. For all three rivals, ``tol`` means the same duality gap."""
+    """Five folds of 100 alphas. For all three libraries, ``tol`` means the same duality gap."""
     tables: dict[str, Any] = {
         "correlated 2,000 x 300": partial(correlated, 2000, 300, 0.9, 30),
         "wide 500 x 20,000": partial(correlated, 500, 20_000, 0.5, 30),
@@ -152,6 +152,6 @@ def single_fits(repeats: int) -> None:
         results = race(
             {str(k): partial(m.fit, rows, target) for k, m in enumerate(models)}, repeats
         )
-        (own, _), (peer, _) = results.values()
+        (ours, _), (peer, _) = results.values()
         scores = " ".join(f"{model.score(rows, target):.4f}" for model in models)
-        print(f"{name:38} {own:6.3f} {peer:6.3f} {peer / own:5.1f}x  {scores}", flush=True)
+        print(f"{name:38} {ours:6.3f} {peer:6.3f} {peer / ours:5.1f}x  {scores}", flush=True)

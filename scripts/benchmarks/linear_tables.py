@@ -14,8 +14,8 @@ def correlated(rows: int, width: int, correlation: float, used: int) -> tuple[An
     """Each column follows the one before it. The noise is a third of the signal."""
     random = np.random.default_rng(0)
     X = random.normal(size=(rows, width))
-    for place in range(1, width):
-        X[:, place] = correlation * X[:, place - 1] + (1 - correlation**2) ** 0.5 * X[:, place]
+    for column in range(1, width):
+        X[:, column] = correlation * X[:, column - 1] + (1 - correlation**2) ** 0.5 * X[:, column]
     signal = X[:, random.choice(width, used, replace=False)] @ random.normal(size=used)
     return X, signal + signal.std() / 3 * random.normal(size=rows)
 

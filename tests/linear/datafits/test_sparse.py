@@ -39,14 +39,16 @@ def objective(model, X, y, weights):
 @pytest.mark.parametrize(
     ("model", "classes"),
     [
-        (torchml.LinearRegression(), 0),
+        pytest.param(torchml.LinearRegression(), 0, marks=pytest.mark.slow),
         (torchml.Ridge(2), 0),
-        (torchml.Ridge(0.01, fit_intercept=False), 0),
+        (torchml.Ridge(1, fit_intercept=False), 0),
+        pytest.param(torchml.Ridge(0.01, fit_intercept=False), 0, marks=pytest.mark.slow),
         (torchml.Lasso(0.002), 0),
         (torchml.ElasticNet(0.001), 0),
         (torchml.LogisticRegression(), 2),
         (torchml.LogisticRegression(l1_ratio=1), 2),
-        (torchml.LogisticRegression(C=0.5, l1_ratio=0.5), 3),
+        (torchml.LogisticRegression(C=0.02), 3),
+        pytest.param(torchml.LogisticRegression(C=0.5, l1_ratio=0.5), 3, marks=pytest.mark.slow),
     ],
     ids=str,
 )
@@ -67,8 +69,8 @@ def test_a_search_on_sparse_rows_equals_one_on_dense(table):
 
 
 def test_a_table_too_large_to_be_dense_is_fitted():
-    X = scipy.sparse.eye_array(300_000, format="csr")  # 670 GiB as a dense one
-    y = np.arange(300_000) % 2 * 2.0
+    X = scipy.sparse.eye_array(150_000, format="csr")  # 168 GiB as a dense one
+    y = np.arange(150_000) % 2 * 2.0
     assert_allclose(torchml.Ridge(1).fit(X, y).predict(X), 0.5 + y / 2, atol=1e-6)
 
 

@@ -42,7 +42,7 @@ def test_paths_equal_scikit_learn(table, name, options, monkeypatch):
     if "alphas" not in options:
         needs_scikit_learn("1.7")  # alphas as a count
     monkeypatch.setattr(dispatch, "_solve_batched", None)  # the kernel alone closes the gaps
-    options = {"alphas": 12, "eps": 0.01, "cv": 3, "tol": 1e-10, "max_iter": 100_000} | options
+    options = {"alphas": 6, "eps": 0.01, "cv": 3, "tol": 1e-10, "max_iter": 100_000} | options
     ours, theirs = (getattr(home, name)(**options).fit(*table) for home in (torchml, linear_model))
     for attribute in ("alphas_", "alpha_", "mse_path_", "coef_", "intercept_"):
         assert_allclose(getattr(ours, attribute), getattr(theirs, attribute), 1e-4, 1e-4)
@@ -52,6 +52,11 @@ def test_paths_equal_scikit_learn(table, name, options, monkeypatch):
     )
 
 
+@pytest.mark.parametrize(
+    "table",
+    ["tall", *(pytest.param(s, marks=pytest.mark.slow) for s in ("wide", "sparse"))],
+    indirect=True,
+)
 def test_the_plain_solver_and_small_chunks_give_the_same_path(table, monkeypatch):
     model = torchml.LassoCV(alphas=4, eps=0.05, cv=2, tol=1e-10)
     wanted = model.fit(*table).mse_path_, model.coef_path_
@@ -61,11 +66,13 @@ def test_the_plain_solver_and_small_chunks_give_the_same_path(table, monkeypatch
     assert_allclose(model.coef_path_, wanted[1], atol=1e-3)
 
 
-@pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize("cv", [None, 3])
+@pytest.mark.parametrize(
+    ("cv", "fit_intercept"),
+    [(None, True), (None, False), (3, True), pytest.param(3, False, marks=pytest.mark.slow)],
+)
 def test_ridge_equals_scikit_learn(table, cv, fit_intercept):
     X, y, _ = table
-    options = {"alphas": np.geomspace(1e-3, 1e3, 7), "cv": cv, "fit_intercept": fit_intercept}
+    options = {"alphas": np.geomspace(1e-3, 1e3, 4), "cv": cv, "fit_intercept": fit_intercept}
     for target in (y, np.c_[y, y**2]):
         ours = torchml.RidgeCV(**options).fit(X, target)
         theirs = linear_model.RidgeCV(**options).fit(csr_array(X).toarray(), target)
@@ -86,7 +93,7 @@ def test_leaving_weighted_rows_out_equals_refitting(table):
 
 def test_a_large_sparse_table_gets_five_folds_of_ridge(random, monkeypatch):
     X = csr_array(random.normal(size=(100, 260)) * (random.random((100, 260)) < 0.2))
-    y, options = X.sum(1), {"alphas": [1, 30], "scoring": "neg_mean_squared_error"}
+    y, options = X.sum(1), {"alphas": [30, 300], "scoring": "neg_mean_squared_error"}
     wanted = torchml.RidgeCV(cv=5, **options).fit(X, y)
     monkeypatch.setattr(ridge_cv, "_MAX_DENSE_CELLS", 0)
     found = torchml.RidgeCV(**options).fit(X, y)

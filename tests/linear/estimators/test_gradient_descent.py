@@ -45,7 +45,7 @@ def test_steps_are_those_of_the_textbook(table, classify):
         assert_allclose(model.loss_curve_, curve)
 
 
-@pytest.mark.parametrize("rate", [None, 0.3])
+@pytest.mark.parametrize("rate", [None, pytest.param(0.3, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("solver", "tolerance"), [("gd", 5e-3), ("sgd", 0.1)])
 @pytest.mark.parametrize("name", MODELS)
 def test_descent_ends_near_the_exact_answer(table, name, solver, tolerance, rate, random):
@@ -76,7 +76,7 @@ def test_divergence_is_said(table, solver, rate):
     assert np.isfinite(model.coef_).all() and len(model.loss_curve_) < 20
 
 
-@pytest.mark.parametrize("size", [1, 250])
+@pytest.mark.parametrize("size", [pytest.param(1, marks=pytest.mark.slow), 250])
 def test_partial_fit_learns_from_chunks(size, random):
     X = random.normal(size=(max(150, 20 * size), 3)) * ([1, 1, 1] if size == 1 else [1e3, 1, 1e-3])
     y = X / X.std(0) @ [2, -1, 0.3] + 9 + 0.2 * random.normal(size=len(X))

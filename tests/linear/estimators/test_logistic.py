@@ -41,7 +41,9 @@ def test_weighted_fit_matches_scikit_learn(classes, fit_intercept, C, ratio, ran
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-3)
 
 
-@pytest.mark.parametrize("load", [load_breast_cancer, load_wine, load_digits])
+@pytest.mark.parametrize(
+    "load", [load_breast_cancer, load_wine, pytest.param(load_digits, marks=pytest.mark.slow)]
+)
 def test_unscaled_real_tables_reach_the_newton_solution(load):
     X, y = load(return_X_y=True)
     theirs = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y)
@@ -49,7 +51,9 @@ def test_unscaled_real_tables_reach_the_newton_solution(load):
     assert objective(LogisticRegression().fit(X, y), X, y) <= objective(theirs, X, y) * (1 + 1e-7)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 6))]
+)
 @pytest.mark.parametrize("classes", [2, 4])
 def test_l1_optimality_holds_on_badly_scaled_collinear_columns(classes, seed):
     random = np.random.default_rng(seed)
@@ -83,7 +87,7 @@ def test_class_weights_match_scikit_learn(class_weight, random):
     assert_allclose(ours.coef_, theirs.fit(X, y, weights).coef_, atol=1e-4)
 
 
-@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("classes", [2, pytest.param(4, marks=pytest.mark.slow)])
 def test_a_large_sparse_model_is_finished_on_its_working_set(classes, random, monkeypatch):
     X = random.normal(size=(100, 600 // classes)) + 3 * random.normal(size=(100, 1))
     y = (X[:, :classes] + random.gumbel(size=(100, classes))).argmax(1)

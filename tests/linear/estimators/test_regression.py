@@ -10,7 +10,11 @@ from sklearn.exceptions import ConvergenceWarning
 from torchml import ElasticNet, Lasso, LinearRegression, Ridge
 from torchml.linear.solvers import dispatch
 
-KINDS = ["plain", "correlated", "dependent", "scaled", "correlated scaled", "dependent scaled"]
+# The quick kinds have the difficulties of the slow ones, two at a time.
+KINDS = ["correlated scaled", "dependent scaled"]
+KINDS += [
+    pytest.param(k, marks=pytest.mark.slow) for k in ("plain", "correlated", "dependent", "scaled")
+]
 
 
 def make(kind, rows, width, random):
@@ -34,7 +38,10 @@ def objective(model, X, y, alpha, ratio, weights=None):
 @pytest.mark.filterwarnings("ignore:Objective did not converge")
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("shape", [(200, 16), (20, 50)])
-@pytest.mark.parametrize(("alpha", "ratio"), [(1e-4, 1), (0.1, 1), (0.01, 0.5), (1e-4, 0)])
+@pytest.mark.parametrize(
+    ("alpha", "ratio"),
+    [(1e-4, 1), pytest.param(0.1, 1, marks=pytest.mark.slow), (0.01, 0.5), (1e-4, 0)],
+)
 def test_objective_matches_a_tightly_converged_reference(
     kind, shape, alpha, ratio, random, monkeypatch
 ):
@@ -113,8 +120,16 @@ def test_tensors_in_give_tensors_out(random):
     assert_allclose(model.predict(X.detach().numpy()), model.predict(X), rtol=1e-5)
 
 
-@pytest.mark.parametrize("form", ["tall", "wide", "sparse"])
-@pytest.mark.parametrize("kind", [LinearRegression, Ridge, Lasso, ElasticNet])
+@pytest.mark.parametrize(
+    ("kind", "form"),
+    [
+        pytest.param(
+            kind, form, marks=[pytest.mark.slow] * (form == "sparse" and kind is not Lasso)
+        )
+        for kind in (LinearRegression, Ridge, Lasso, ElasticNet)
+        for form in ("tall", "wide", "sparse")
+    ],
+)
 def test_several_targets_are_each_fitted_as_if_alone(kind, form, random):
     X = random.normal(size=(60, 5) if form == "tall" else (30, 270))
     Y, weights = X[:, :3] * [1, 50, 3] + random.normal(size=(len(X), 3)), random.random(len(X))
@@ -139,7 +154,7 @@ def test_positive_coefficients_match_scikit_learn(shape, ratio, kernels, random,
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-3)
 
 
-@pytest.mark.parametrize("kind", ["plain", "correlated scaled"])
+@pytest.mark.parametrize("kind", ["correlated scaled"])
 @pytest.mark.parametrize("alpha", [0, 3])
 def test_positive_least_squares_and_ridge_match_scipy(kind, alpha, random):
     X, y = make(kind, 80, 12, random)

@@ -30,8 +30,14 @@ def held_out_error(X, y):
     return -cross_val_score(model, X, y, cv=2, scoring="neg_mean_squared_error").mean()
 
 
-@pytest.mark.parametrize("direction", ["forward", "backward", "both"])
-@pytest.mark.parametrize("criterion", ["aic", "bic", "cv"])
+@pytest.mark.parametrize(
+    ("direction", "criterion"),
+    [
+        pytest.param(way, name, marks=[pytest.mark.slow] * (name == "cv" and way != "both"))
+        for way in ("forward", "backward", "both")
+        for name in ("aic", "bic", "cv")
+    ],
+)
 def test_stepwise_equals_refitting_every_candidate(direction, criterion, random):
     X = random.normal(size=(70, 7))
     X[:, 0] = X[:, 1] + X[:, 2] + 0.7 * X[:, 0]  # goes in first, and is needless later

@@ -10,11 +10,11 @@ import torchml
 from torchml.base.data.inputs import read_target
 from torchml.base.engine import Candidate, Dataset, Job, Run, Split
 
-DESCENT = {"random_state": 0, "tol": 1e-4}
+DESCENT = {"random_state": 0, "tol": 1e-4, "batch_size": 40}
 MODELS = {
     "proximal gradient": torchml.LogisticRegression(l1_ratio=1),
     "working set": torchml.PoissonRegressor(),
-    "L-BFGS": torchml.Ridge(),
+    "L-BFGS": torchml.Ridge(30),
     "gradient descent": torchml.Ridge(solver="gd", **DESCENT),
     "SGD": torchml.Ridge(solver="sgd", **DESCENT),
     "evidence": torchml.BayesianRidge(),
@@ -60,7 +60,7 @@ def test_the_path_kernel_pauses_between_folds(count, random, threads):
 def test_a_dropped_problem_does_not_keep_its_batch_running(random):
     model, split = torchml.Ridge(), Split()
     dataset = dataset_for(model, random, is_sparse=True)
-    easy, hard = (Job(split, Candidate(model, {"alpha": a}), True) for a in (1e6, 1e-3))
+    easy, hard = (Job(split, Candidate(model, {"alpha": a}), True) for a in (1e6, 3))
     run = Run(dataset, [easy, hard])
     run.advance(0), run.advance(0)  # the fold is prepared, and the solver has begun
     run.drop([hard])

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from torchml.base.data.rows import Rows
 from torchml.base.estimators.batch import Batch, FittedBatch
 from torchml.base.estimators.state import State, fitted_state
-from torchml.core.tensors import stack_padded, to_tensor
+from torchml.core.tensors import stack_padded, to_numpy, to_tensor
 from torchml.linear.datafits.linear_predictor import raw_scores
 from torchml.linear.datafits.moments import has_gram, moments_of
 from torchml.losses import Loss, SquaredLoss
@@ -35,18 +37,13 @@ StateFactory = Callable[..., LinearState]
 
 
 def linear_fields(
-    coef: Tensor, intercept: Tensor, n_iter: Tensor, class_count: int = 0
+    coef: Tensor, intercept: list[float], n_iter: int, class_count: int = 0
 ) -> dict[str, Any]:
-    """Copies of ``coef`` (K, D), ``intercept`` (K,) and ``n_iter`` (), in scikit-learn's shapes."""
-    if class_count:
-        return {
-            "coef": coef.clone(),
-            "intercept": intercept.clone(),
-            "n_iter": n_iter[None].clone(),
-        }
-    if len(coef) > 1:
-        return {"coef": coef.clone(), "intercept": intercept.clone(), "n_iter": int(n_iter)}
-    return {"coef": coef[0].clone(), "intercept": float(intercept), "n_iter": int(n_iter)}
+    """A copy of ``coef`` (K, D), its K intercepts and its steps, in scikit-learn's shapes."""
+    if not class_count and len(intercept) == 1:
+        return {"coef": coef[0].clone(), "intercept": intercept[0], "n_iter": n_iter}
+    steps = coef.new_full((1,), n_iter, dtype=torch.int64) if class_count else n_iter
+    return {"coef": coef.clone(), "intercept": coef.new_tensor(intercept), "n_iter": steps}
 
 
 @dataclass(frozen=True)
@@ -82,10 +79,17 @@ class LinearFits(FittedBatch):
     def predict(self, fold: int, features: Tensor) -> Tensor:
         return self.loss.link(raw_scores(features, *self.parameters(fold))).mT
 
+    @cached_property
+    def _on_host(self) -> tuple[np.ndarray, np.ndarray]:
+        """The intercepts and the steps, fetched from the device once for all states."""
+        return to_numpy(self.intercept), to_numpy(self.n_iter)
+
     def state(self, fold: int, candidate: int) -> LinearState:
         at, rows = (fold, candidate), self.folds[fold]
-        parts = self.coef[fold, candidate, :, : rows.width], self.intercept[at], self.n_iter[at]
-        return self.factories.get(at, LinearState)(**linear_fields(*parts, rows.class_count))
+        intercept, n_iter = (values[at].tolist() for values in self._on_host)
+        coef = self.coef[at].narrow(1, 0, rows.width)
+        fields = linear_fields(coef, intercept, n_iter, rows.class_count)
+        return self.factories.get(at, LinearState)(**fields)
 
     def squared_error(self, fold: int, rows: Rows) -> Tensor | None:
         is_summed = rows.parts and not rows.is_sparse and has_gram(len(rows), rows.width)

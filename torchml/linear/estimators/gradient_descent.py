@@ -184,9 +184,8 @@ class GradientDescentModel(LinearModel):
         worst = max(before.worst_null_objective if before else 0.0, null)
         if self.learning_rate:
             self._warn(~(objective <= DIVERGENCE_FACTOR * worst), _DIVERGED)
-        n_iter = objective.new_tensor(len(curve) + 1).long()
         state = SGDState(
-            **linear_fields(coef[0], intercept[0], n_iter, rows.class_count),
+            **linear_fields(coef[0], intercept[0].tolist(), len(curve) + 1, rows.class_count),
             **seen,
             loss_curve=[*curve, float(objective)],
             worst_null_objective=worst,

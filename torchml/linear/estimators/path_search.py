@@ -62,8 +62,8 @@ class PathSearch:
         job = Job(self.all_rows, candidate, keep_estimator=True)
         state = Run(self.dataset, [job]).finish()[job].estimator.state_
         coef, intercept = (part[0] for part in state.parameters(self.rows.target.device))
-        n_iter = to_tensor(state.n_iter, coef.device).reshape(())
-        return linear_fields(coef, intercept, n_iter, state.class_count)
+        n_iter = to_numpy(state.n_iter).item()
+        return linear_fields(coef, intercept.tolist(), n_iter, state.class_count)
 
 
 def _stacked(rows: list[tuple[np.ndarray, np.ndarray]], width: int) -> Sparse:

@@ -66,7 +66,9 @@ class PolynomialFits(FittedBatch):
         pairs = zip(coef.tolist(), intercept.tolist(), strict=True)
         raw = coef.new_tensor([basis.in_raw_powers(*pair) for pair in pairs])
         return PolynomialState(
-            **linear_fields(raw[:, 1:], raw[:, 0], self.linear.n_iter[fold, candidate]),
+            **linear_fields(
+                raw[:, 1:], raw[:, 0].tolist(), int(self.linear.n_iter[fold, candidate])
+            ),
             powers=np.array([np.bincount(term, minlength=len(basis.unit)) for term in basis.terms]),
             origin=basis.origin,
             unit=basis.unit,

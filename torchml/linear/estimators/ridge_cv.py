@@ -172,7 +172,7 @@ class RidgeCV(LinearRegressor, CrossValidatedModel):
             )
         scores, (coef, intercept) = to_numpy(torch.cat(parts))[:, None], svd.ridge(strengths)
         _, best = best_of(scores[None])
-        chosen = linear_fields(coef[best], intercept[best], strengths.new_ones(()))
+        chosen = linear_fields(coef[best], intercept[best].tolist(), n_iter=1)
         return _Selection(scores, Sparse.of(coef.flatten(1)), best, chosen)
 
 
