@@ -238,8 +238,8 @@ def _check(name, args, tensors, own, indices):
     # A CPU tensor may be a scalar that is read, or an index into a tensor on the device.
     allowed = {id(index) for index in indices if isinstance(args[0], OnDevice)}
     written = id(args[0]) if name.endswith("_") else None
-    places = {t.device for t in tensors if (t.ndim or id(t) == written) and id(t) not in allowed}
-    if len(places | {tensor.device for tensor in own}) > 1:
+    found_on = {t.device for t in tensors if (t.ndim or id(t) == written) and id(t) not in allowed}
+    if len(found_on | {tensor.device for tensor in own}) > 1:
         raise RuntimeError(f"Expected all tensors to be on the same device, in {name}.")
     if name.rstrip("_") in PRODUCTS and not own[0].is_floating_point():
         raise RuntimeError(f"{name} is not implemented for integers on CUDA.")

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 
 import torchml
 from tests.gpu.simulation import counting
-from torchml.base.problem import Problem
+from torchml.base.engine import Dataset
 from torchml.core.progress import finish
 from torchml.linear.datafits import gram, groups, row_sums
 from torchml.linear.estimators import base as linear
@@ -73,7 +73,7 @@ def assert_within_budget(name):
     make, parameter, most = BUDGETS[name]
     costs = [search(make(1), parameter, *s) - search(make(0), parameter, *s) for s in SIZES]
     assert all((cost <= costs[0]).all() for cost in costs), f"it grows: {costs}"
-    assert costs[0][0] > 0 and (costs[0] <= most).all(), f"it is too dear: {costs}"
+    assert costs[0][0] > 0 and (costs[0] <= most).all(), f"it is too expensive: {costs}"
 
 
 @pytest.mark.parametrize("name", BUDGETS)
@@ -128,7 +128,7 @@ def test_the_table_goes_to_the_device_once(form):
 
 
 def test_planted_upload_for_each_fold(monkeypatch):
-    monkeypatch.setattr(Problem, "placed", lambda self, *_, **__: self)
+    monkeypatch.setattr(Dataset, "table", lambda self, *_, **__: self.X)
     with pytest.raises(AssertionError):
         assert_uploaded_once("pipeline")
 
@@ -148,7 +148,7 @@ def test_planted_wait_for_each_node(monkeypatch):
 
 def test_planted_wait_at_every_level(monkeypatch):
     monkeypatch.setattr("torchml.ops.cuda.grower.STEPS_PER_CHECK", 1)
-    with pytest.raises(AssertionError, match="too dear"):
+    with pytest.raises(AssertionError, match="too expensive"):
         assert_within_budget("eight levels")
 
 

@@ -15,6 +15,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import get_tags
 from typer.testing import CliRunner
 
 import torchml
@@ -71,7 +72,7 @@ def results(model, X, y):
             value = value(
                 **{k: given[k] for k in inspect.signature(value).parameters if k in given}
             )
-        elif not name.endswith("_") or name in ("n_iter_", "refit_time_", "summary_"):
+        elif not name.endswith("_") or name in ("n_iter_", "refit_time_", "summary_", "state_"):
             continue
         found[name] = list(value) if isinstance(value, Iterator) else value
     return found
@@ -164,7 +165,7 @@ def test_options_that_take_another_path(gpu, table, name, options, is_sparse):
     outputs = []
     for device in ("cuda", "cpu"):
         model = make(name, device, **options)
-        X = scipy.sparse.csr_array(X) if is_sparse and model._takes_sparse else X
+        X = scipy.sparse.csr_array(X) if is_sparse and get_tags(model).input_tags.sparse else X
         if "warm_start" in options:
             model.fit(X, y).set_params(n_estimators=3)
         outputs.append(getattr(model.fit(X, y), "predict_proba", model.predict)(X))
@@ -250,14 +251,14 @@ def test_functions(gpu, table, name):
     assert_alike(CALLS[name](*(values.to(gpu) for values in table)), CALLS[name](*table), gpu)
 
 
-@pytest.mark.parametrize("target", ["price", "dear"])
+@pytest.mark.parametrize("target", ["price", "expensive"])
 def test_the_whole_workflow(gpu, houses, target, tmp_path, monkeypatch):
     monkeypatch.setattr(families.FAMILIES["forest"], "trees", 2)
     monkeypatch.setattr(families.FAMILIES["boosting"], "most_rounds", 6)
     monkeypatch.setattr("torchml.trees.boosting.base._MOST_ROUNDS", 2)
     monkeypatch.chdir(tmp_path)
     X, y = houses
-    if target == "dear":  # classes that overlap, or an unpenalised model would have no minimum
+    if target == "expensive":  # classes that overlap, or an unpenalised model would have no minimum
         X, y = X[["area", "roof"]], y > y.median()
     X.assign(**{target: y}).to_csv("a.csv", index=False)
 

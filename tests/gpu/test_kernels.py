@@ -1,11 +1,11 @@
-"""The CUDA kernels give exactly what the CPU kernels and the plain twin give."""
+"""The CUDA kernels give exactly what the CPU kernels and the reference implementations give."""
 
 import numpy as np
 import pytest
 import torch
 
 import torchml
-from tests.ops.batches import random_batch, thinned
+from tests.ops.batches import random_batch, seeds, thinned
 from torchml.ops import cpu, cuda, plain
 from torchml.ops.cuda import grower, self_check
 from torchml.ops.layout import on_device
@@ -13,14 +13,10 @@ from torchml.ops.layout import on_device
 pytestmark = pytest.mark.cuda
 
 
-def seeds(quick, count):
-    return [pytest.param(s, marks=[pytest.mark.slow] * (s >= quick)) for s in range(count)]
-
-
-def assert_same_trees(gpu, bins, jobs, twin=plain):
+def assert_same_trees(gpu, bins, jobs, reference=plain):
     found, wanted = (
         cuda.grow_trees(on_device(bins, gpu), on_device(jobs, gpu)),
-        twin.grow_trees(bins, jobs),
+        reference.grow_trees(bins, jobs),
     )
     for name, values in vars(wanted).items():
         assert torch.equal(getattr(found, name).cpu(), values), name
@@ -38,7 +34,7 @@ def test_growers_agree(gpu, seed):
 
 @pytest.mark.parametrize("seed", seeds(2, 8))
 def test_growers_agree_when_blocks_share_a_node(gpu, seed):
-    assert_same_trees(gpu, *random_batch(seed, rows=20_000, trees=2), twin=cpu)
+    assert_same_trees(gpu, *random_batch(seed, rows=20_000, trees=2), reference=cpu)
 
 
 @pytest.mark.parametrize("seed", seeds(8, 60))
@@ -52,8 +48,8 @@ def test_growers_agree_on_sparse_bins(gpu, seed):
 def test_growers_agree_when_histograms_run_out(gpu, monkeypatch, seed, room):
     monkeypatch.setattr(grower, "batch_bytes", lambda device: room)
     bins, jobs = random_batch(seed, rows=3000, trees=3)
-    assert_same_trees(gpu, bins, jobs, twin=cpu)
-    assert_same_trees(gpu, thinned(bins, seed)[0], jobs, twin=cpu)
+    assert_same_trees(gpu, bins, jobs, reference=cpu)
+    assert_same_trees(gpu, thinned(bins, seed)[0], jobs, reference=cpu)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -76,7 +72,8 @@ def test_prediction_agrees(gpu, random, model, rows):
     X = np.column_stack([random.normal(size=(3000, 2)), random.integers(0, 6, 3000)])
     y = (X[:, 0] + X[:, 2] % 2 * X[:, 1] + random.normal(0, 0.3, 3000)).clip(0, 2).round()
     X[random.random(X.shape) < 0.1] = np.nan
-    forest = model.set_params(categorical_features=[2], device="cpu").fit(X[:400], y[:400])._forest
+    model.set_params(categorical_features=[2], device="cpu")
+    forest = model.fit(X[:400], y[:400]).state_.forest
     assert len(forest.sets)
     features = torch.tensor(X[:rows], dtype=torch.float32 if rows % 2 else torch.float64)
     wanted = torch.tensor(random.normal(size=(rows, 3)))

@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 
 import torchml
 from tests.gpu.simulation import NAME, counting
+from torchml.base.engine import tasks
 from torchml.core import devices
 from torchml.core.errors import InputError
 from torchml.ops import cuda
@@ -45,7 +46,7 @@ def scores(name, table, device):
 
 
 @pytest.fixture
-def cramped(machine, gpu):
+def leave_room(machine, gpu):
     """Leaves so many bytes, on a GPU that claims to have plenty."""
     assert not any(self_check.fault(gpu, op) for op in cuda.__all__)
 
@@ -56,10 +57,12 @@ def cramped(machine, gpu):
 
 
 @pytest.mark.parametrize("name", ["lasso", "logistic", "forest", "boosting"])
-def test_a_search_that_runs_out_of_memory_goes_on_in_smaller_batches(name, table, machine, cramped):
+def test_a_search_that_runs_out_of_memory_goes_on_in_smaller_batches(
+    name, table, machine, leave_room
+):
     machine.peak = before = machine.used[0]
     expected = scores(name, table, "cuda")
-    cramped((table[0].nbytes + 3 * (machine.peak - before)) // 4)
+    leave_room((table[0].nbytes + 3 * (machine.peak - before)) // 4)
     machine.refusals = 0
     assert_allclose(scores(name, table, "cuda"), expected, atol=1e-5)
     assert machine.refusals
@@ -67,8 +70,8 @@ def test_a_search_that_runs_out_of_memory_goes_on_in_smaller_batches(name, table
 
 @pytest.mark.parametrize("is_search", [False, True])
 @pytest.mark.parametrize("room", [50_000, 170_000])
-def test_a_fit_that_cannot_fit_says_what_it_needs(table, cramped, room, is_search):
-    cramped(room)
+def test_a_fit_that_cannot_fit_says_what_it_needs(table, leave_room, room, is_search):
+    leave_room(room)
     model = torchml.GradientBoostingRegressor(n_estimators=1)
     with pytest.raises(InputError, match="or more on cuda:0.*Use the device 'cpu'") as caught:
         (torchml.GridSearchCV(model, {}) if is_search else model).fit(*table)
@@ -96,10 +99,10 @@ def test_a_table_larger_than_the_gpu_streams_through_it(name, random, machine, g
     assert not machine.refusals
 
 
-def test_a_long_table_is_predicted_in_parts_that_fit(table, cramped):
+def test_a_long_table_is_predicted_in_parts_that_fit(table, leave_room):
     model, X = torchml.Ridge().fit(*table), np.tile(table[0], (20, 1))
     expected = model.predict(X)
-    cramped(X.nbytes // 3)
+    leave_room(X.nbytes // 3)
     assert_allclose(model.predict(X), expected, 1e-12)
 
 
@@ -154,14 +157,13 @@ def test_the_second_gpu_works_alone(name, table):
 
 @pytest.mark.parametrize("name", SEARCHES)
 def test_a_search_spreads_over_two_gpus(name, table, monkeypatch):
-    kind, fitted = SEARCHES[name][0], []
-    expected, fit = scores(name, table, "cuda"), kind._fit_batch
+    expected, start, fitted = scores(name, table, "cuda"), tasks.start_batch, []
 
-    def spy(self, folds, *arguments):
-        fitted.append((folds[0].source.device.index, len(folds), threading.get_ident()))
-        return fit(self, folds, *arguments)
+    def recording(batch):
+        fitted.append((batch.folds[0].source.device.index, len(batch.folds), threading.get_ident()))
+        return start(batch)
 
-    monkeypatch.setattr(kind, "_fit_batch", spy)
+    monkeypatch.setattr(tasks, "start_batch", recording)
     assert_allclose(scores(name, table, "cuda:0,cuda:1"), expected, atol=2e-5)
     assert sorted(call[:2] for call in fitted) == [(0, 1), (0, 2), (1, 2)]  # the first is the refit
     assert len({call[2] for call in fitted}) == 3

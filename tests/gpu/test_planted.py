@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 import torchml
 from tests.gpu import emulation, test_exports
+from torchml.core.warnings import DeviceWarning
 from torchml.linear.estimators import base as linear
 from torchml.ops.cuda import driver, nvrtc, self_check
 from torchml.ops.cuda.source import source
@@ -34,7 +35,7 @@ def use():
 )
 def test_emulation_catches_a_fault_in_a_kernel(gpu, use, op, file, old, new):
     use(emulation.build(emulation.edited(file, old, new)))
-    assert self_check.fault(gpu, op) == f"{op} disagrees with its plain twin"
+    assert self_check.fault(gpu, op) == f"{op} disagrees with its reference implementation"
 
 
 def assert_falls_back(houses, reason):
@@ -48,6 +49,7 @@ def assert_falls_back(houses, reason):
             assert_array_equal(predictions("cuda"), predictions("cpu"))
     (warning,) = caught
     assert "plain torch ops take its place" in str(warning.message)
+    assert warning.category is DeviceWarning
     assert reason in str(warning.message)
 
 

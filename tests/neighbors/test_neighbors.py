@@ -5,6 +5,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import neighbors
 
+from tests.ops.batches import seeds
 from tests.trees.runs import jobs_of, spare_bytes, start
 from torchml import KNeighborsClassifier, KNeighborsRegressor
 from torchml.core.errors import InputError
@@ -31,7 +32,7 @@ def test_equal_to_scikit_learn(random, form, metric, weights):
     assert_allclose(ours.fit(X, y).predict(new), theirs.fit(X, y).predict(new))
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", seeds(12, 24))
 def test_the_kernel_and_its_reference_both_give_ties_to_the_earlier_row(seed, monkeypatch):
     monkeypatch.setattr("torchml.ops.plain.neighbors._MOST_POINTS", 150)
     random, power = np.random.default_rng(seed), 1 + seed % 2

@@ -3,11 +3,17 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 import torch
 
 from torchml.ops.layout import Bins, SparseBins, TreeJobs
 
 PRIMES = [2, 2, 2, 3, 5, 5, 7, 7, 11, 11, 11, 11, 13]
+
+
+def seeds(quick, count):
+    """The seeds below ``count`` as parameters, of which all but the first ``quick`` are slow."""
+    return [pytest.param(s, marks=[pytest.mark.slow] * (s >= quick)) for s in range(count)]
 
 
 def random_batch(seed, rows=None, trees=None):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.ops.batches import random_batch, thinned
+from tests.ops.batches import random_batch, seeds, thinned
 from torchml.ops import cpu, plain
 from torchml.ops.layout import COUNT, FEATURE, GRADIENT, HESSIAN
 
@@ -20,17 +20,17 @@ def assert_same_trees(bins, jobs):
     return fused
 
 
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", seeds(40, 200))
 def test_growers_agree(seed):
     assert_same_trees(*random_batch(seed))
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", seeds(2, 8))
 def test_growers_agree_when_threads_share_a_node(seed):
     assert_same_trees(*random_batch(seed, rows=40_000, trees=1))
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", seeds(12, 60))
 def test_sparse_bins_give_the_trees_of_dense_ones(seed):
     bins, jobs = random_batch(seed)
     sparse, dense = thinned(bins, seed)
@@ -46,10 +46,10 @@ def test_rows_move_alike_without_a_copy_of_the_bins_by_column(monkeypatch):
         assert "by_column" not in vars(bins)
 
 
-def test_plain_grower_is_unchanged_by_taking_one_feature_at_a_time(monkeypatch):
+@pytest.mark.parametrize("seed", seeds(3, 12))
+def test_plain_grower_is_unchanged_by_taking_one_feature_at_a_time(monkeypatch, seed):
     monkeypatch.setattr("torchml.ops.plain.splitting.tile_bytes", lambda device: 1)
-    for seed in range(12):
-        assert_same_trees(*random_batch(seed, rows=80))
+    assert_same_trees(*random_batch(seed, rows=80))
 
 
 @pytest.mark.parametrize("seed", range(0, 20, 2))

@@ -9,6 +9,7 @@ from sklearn import inspection
 from sklearn.base import clone
 
 import torchml
+from tests.ops.batches import seeds
 from torchml import DecisionTreeRegressor, GradientBoostingClassifier, GradientBoostingRegressor
 
 
@@ -37,7 +38,7 @@ def by_definition(forest, row):
     return values
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", seeds(1, 3))
 def test_shap_values_equal_the_definition(seed):
     random = np.random.default_rng(seed)
     X = random.integers(0, 6, (300, 4)).astype(float)

@@ -11,7 +11,10 @@ from torchml.core.warnings import ScoreWarning
 LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
 
 
-@pytest.mark.parametrize("kind", ["RandomForestRegressor", "RandomForestClassifier"])
+@pytest.mark.parametrize(
+    "kind",
+    [pytest.param("RandomForestRegressor", marks=pytest.mark.slow), "RandomForestClassifier"],
+)
 def test_the_out_of_bag_score_matches_scikit_learn(kind):
     X, y = make_friedman1(1500, noise=2, random_state=0)
     y = y if "Regressor" in kind else np.digitize(y, [12, 17])

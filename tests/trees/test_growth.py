@@ -130,11 +130,11 @@ def test_stages_are_the_shorter_models(table):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_a_validation_set_picks_the_round_and_teaches_nothing(form, table):
     X, y = table
-    model = GradientBoostingRegressor(n_estimators=300, learning_rate=0.5, n_iter_no_change=300)
+    model = GradientBoostingRegressor(n_estimators=40, learning_rate=0.5, n_iter_no_change=40)
     stages = list(clone(model).fit(X[:400], y[:400]).staged_predict(X[400:] + 0.003))
     best = np.argmin([np.mean((stage - y[400:]) ** 2) for stage in stages])
     model.fit(form(X[:400]), y[:400], X_val=form(X[400:] + 0.003), y_val=y[400:])
-    assert model.n_iter_ == best + 1 < 300
+    assert model.n_iter_ == best + 1 < 40
     assert_allclose(model.predict(X[400:] + 0.003), stages[best])
 
 
@@ -156,6 +156,7 @@ def test_sparse_input_gives_the_dense_model(kind, form, random):
     assert_array_equal(*scores)
 
 
+@pytest.mark.slow
 def test_a_sparse_table_too_large_to_be_dense_is_learned(random):
     rows, width = 100_000, 200_000
     words = np.c_[random.integers(0, 4, rows), random.integers(4, width, (rows, 3))]

@@ -14,6 +14,10 @@ PLAIN = {"max_features": 1.0, "subsample": 1.0, "l2_regularization": 0.0, "min_s
 SHORT = {"n_estimators": 30, "learning_rate": 0.2, "max_depth": 3, **PLAIN}
 
 
+def slow(value):
+    return pytest.param(value, marks=pytest.mark.slow)
+
+
 @pytest.fixture
 def table(random):
     X = random.integers(0, 50, (3000, 3)).astype(float)
@@ -69,9 +73,9 @@ def test_each_group_ends_at_the_minimum_of_its_loss(options, objective, table):
     [
         "huber",
         "absolute_error",
-        lambda raw, y: functional.huber_loss(raw, y, reduction="none"),  # no curvature far out
+        slow(lambda raw, y: functional.huber_loss(raw, y, reduction="none")),  # flat far out
         lambda raw, y: torch.log1p((raw - y) ** 2),  # negative curvature
-        lambda raw, y: torch.sqrt(1 + (raw - y) ** 2),  # so little that Newton overshoots
+        slow(lambda raw, y: torch.sqrt(1 + (raw - y) ** 2)),  # so little that Newton overshoots
     ],
 )
 def test_robust_losses_ignore_outliers(loss, table, random):
@@ -82,7 +86,9 @@ def test_robust_losses_ignore_outliers(loss, table, random):
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
-@pytest.mark.parametrize("loss", ["huber", "poisson", "tweedie", lambda raw, y: (raw - y).abs()])
+@pytest.mark.parametrize(
+    "loss", ["huber", "poisson", "tweedie", slow(lambda raw, y: (raw - y).abs())]
+)
 def test_the_target_s_units_do_not_matter(loss, scale, table):
     X, y = table
     plain, scaled = (

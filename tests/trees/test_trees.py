@@ -63,6 +63,7 @@ def test_boosting_matches_scikit_learn_round_for_round(kind, classes, random):
 
 
 @pytest.mark.parametrize("name", ["RandomForestRegressor", "RandomForestClassifier"])
+@pytest.mark.slow
 def test_a_forest_scores_like_scikit_learn(name):
     regress = "Regressor" in name
     X, y = make_friedman1(1500, random_state=0) if regress else load_digits(return_X_y=True)
@@ -158,6 +159,15 @@ def test_early_stopping_keeps_the_rounds_up_to_the_best(random):
     assert_array_equal(short.predict(X), model.predict(X))
 
 
+def test_trials_find_more_rounds_where_there_is_more_to_learn(random):
+    model = GradientBoostingRegressor(learning_rate=0.5, max_depth=2, n_iter_no_change=3)
+    X, y = make(model, random)
+    assert model.fit(X, random.permutation(y)).n_iter_ < 4 < model.fit(X, y).n_iter_
+    fixed = clone(model).set_params(n_estimators=model.n_iter_)
+    assert_array_equal(fixed.fit(X, y).predict(X), model.predict(X))
+
+
+@pytest.mark.slow
 def test_by_default_the_rounds_suit_the_table_and_all_rows_are_learned(random):
     X, y = make(GradientBoostingRegressor(), random, 600)
     noisy, clean = (

@@ -14,7 +14,8 @@ KERNEL(BLOCK) write_trees(const Growth g) {
     i64 low = rank;
     for (i64 high = size; low < high;) {
       const i64 middle = (low + high) / 2;
-      if (g.ranked[i - rank + middle] < g.positions[own[LEFT]]) low = middle + 1; else high = middle;
+      if (g.ranked[i - rank + middle] < g.positions[own[LEFT]]) low = middle + 1;
+      else high = middle;
     }
     written[LEFT] = low;
     const i64 fold = g.limits[tree * (MAX_LEAVES + 1) + FOLD];
