@@ -58,7 +58,7 @@ def test_a_card_that_torch_does_not_use(card, monkeypatch, build, visible, cause
 @pytest.mark.cuda
 def test_a_gpu_has_its_kernels_tried():
     assert "Device: cuda:0." in doctor()
-    assert doctor().count("fused, and equal to its twin") == 3
+    assert doctor().count("fused, and equal to its") == 3
 
 
 @pytest.mark.simulated

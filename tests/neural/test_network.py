@@ -5,7 +5,7 @@ import torch
 
 from torchml.losses import default_loss
 from torchml.neural.network import Inputs, Network
-from torchml.neural.training import Course, train
+from torchml.neural.training import TrainingPlan, train
 
 FUNCTIONS = {
     "relu": torch.relu,
@@ -43,16 +43,16 @@ def test_written_out_gradients_equal_autograd_s(parts, sizes, activation):
     leaves = [part.clone().requires_grad_() for part in network.parts]
     wanted = plain_outputs(network.with_parts(leaves), inputs)
     torch.testing.assert_close(network.outputs(inputs), wanted)
-    totals, slope = list(map(torch.zeros_like, network.parts)), wanted.detach().sin()
-    network.add_gradients(inputs, network.activations(inputs), slope, totals)
-    torch.testing.assert_close(totals, list(torch.autograd.grad(wanted, leaves, slope)))
+    totals, gradient = list(map(torch.zeros_like, network.parts)), wanted.detach().sin()
+    network.add_gradients(inputs, network.activations(inputs), gradient, totals)
+    torch.testing.assert_close(totals, list(torch.autograd.grad(wanted, leaves, gradient)))
 
 
 def test_each_member_keeps_its_best_epoch(parts):
     network, inputs = Network.started(parts[0], [11, 30, 1], torch.zeros(1), 1), parts[1]
     noise, held = torch.arange(50.0).square().sin(), torch.arange(15)
-    course = Course(inputs, noise, default_loss(0), [], 0.03, 0)
-    best, losses = train(network, course, torch.ones(3, 50).double(), 8, held)
-    kept = course.loss.value(best.outputs(inputs[held]).mT, noise[held]).mean(1)
+    plan = TrainingPlan(inputs, noise, default_loss(0), [], 0.03, 0)
+    best, losses = train(network, plan, torch.ones(3, 50).double(), 8, held)
+    kept = plan.loss.value(best.outputs(inputs[held]).mT, noise[held]).mean(1)
     assert (losses.argmin(0) < 7).all()
     torch.testing.assert_close(kept, losses.amin(0).float())

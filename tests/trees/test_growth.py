@@ -139,7 +139,12 @@ def test_a_validation_set_picks_the_round_and_teaches_nothing(form, table):
 
 
 @pytest.mark.parametrize(
-    "form", [sparse.csr_array, sparse.csc_matrix, lambda X: torch.tensor(X).to_sparse()]
+    "form",
+    [
+        pytest.param(sparse.csr_array, marks=pytest.mark.slow),
+        sparse.csc_matrix,
+        lambda X: torch.tensor(X).to_sparse(),
+    ],
 )
 @pytest.mark.parametrize("kind", [torchml.RandomForestClassifier, GradientBoostingClassifier])
 def test_sparse_input_gives_the_dense_model(kind, form, random):

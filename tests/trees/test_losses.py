@@ -72,7 +72,7 @@ def test_each_group_ends_at_the_minimum_of_its_loss(options, objective, table):
     "loss",
     [
         "huber",
-        "absolute_error",
+        slow("absolute_error"),
         slow(lambda raw, y: functional.huber_loss(raw, y, reduction="none")),  # flat far out
         lambda raw, y: torch.log1p((raw - y) ** 2),  # negative curvature
         slow(lambda raw, y: torch.sqrt(1 + (raw - y) ** 2)),  # so little that Newton overshoots
@@ -85,7 +85,7 @@ def test_robust_losses_ignore_outliers(loss, table, random):
     assert np.median(np.abs(model.predict(X) - clean)) < 0.12
 
 
-@pytest.mark.parametrize("scale", [1e-6, 1e6])
+@pytest.mark.parametrize("scale", [1e-6, slow(1e6)])
 @pytest.mark.parametrize(
     "loss", ["huber", "poisson", "tweedie", slow(lambda raw, y: (raw - y).abs())]
 )

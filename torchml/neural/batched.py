@@ -24,7 +24,7 @@ _INITIAL_WEIGHTS = 2**31  # their counter of the key; epochs use the lower ones
 
 
 @dataclass(frozen=True)
-class TrainingPlan:
+class BatchPlan:
     """What all networks of a batch share."""
 
     hidden: tuple[int, ...]
@@ -43,7 +43,7 @@ class BatchedNetworks:
     """
 
     def __init__(
-        self, folds: Sequence[TrainingData], plan: TrainingPlan, penalties: Tensor, rates: Tensor
+        self, folds: Sequence[TrainingData], plan: BatchPlan, penalties: Tensor, rates: Tensor
     ) -> None:
         self._data, self._plan, self._loss = folds, plan, default_loss(plan.classes)
         self._fold_of = [n for n in range(len(folds)) for _ in range(len(rates) // len(folds))]

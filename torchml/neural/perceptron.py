@@ -21,7 +21,7 @@ from torchml.core.random import RandomState, draw, resolve_seed
 from torchml.core.sparse import Matrix, dense_tiles
 from torchml.core.tensors import like_input, to_tensor
 from torchml.losses import default_loss
-from torchml.neural.batched import BatchedNetworks, TrainingPlan
+from torchml.neural.batched import BatchedNetworks, BatchPlan
 from torchml.neural.early_stopping import EarlyStopping, History, train_until_stopped
 from torchml.neural.network import ACTIVATIONS, Inputs, Network
 from torchml.neural.training_data import TrainingData
@@ -219,7 +219,7 @@ class Perceptron(Model):
             groups.setdefault(form, []).append(fold)
         networks, histories = dict[int, Network](), dict[int, list[History]]()
         for (steps, validates), folds in groups.items():
-            plan = TrainingPlan(
+            plan = BatchPlan(
                 self._hidden(), self.activation, batch.class_count, steps, draw(key, 1)
             )
             rule = EarlyStopping(self.max_iter, self.n_iter_no_change, self.tol, validates)
@@ -249,7 +249,7 @@ class Perceptron(Model):
 
 
 def _train(
-    batch: Batch, data: dict[int, TrainingData], plan: TrainingPlan, rule: EarlyStopping
+    batch: Batch, data: dict[int, TrainingData], plan: BatchPlan, rule: EarlyStopping
 ) -> Steps[tuple[list[Tensor], list[History]]]:
     """Train every candidate on the folds of ``data``, fold after fold, as one batch of networks."""
     models = batch.candidates
