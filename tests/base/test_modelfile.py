@@ -230,7 +230,7 @@ def test_only_listed_classes_are_built(name, path, monkeypatch):
 @pytest.mark.parametrize(("part", "value"), [("left", 0), ("left", 99), ("feature", 99)])
 def test_a_tree_that_points_outside_itself_is_refused(part, value, houses, path):
     model = fitted("DecisionTreeRegressor", houses)
-    getattr(model._forest, part)[0] = value
+    getattr(model.state_.forest, part)[0] = value
     save(model, path)
     with pytest.raises(InputError, match="do not fit together"):
         load(path)

@@ -184,14 +184,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
             n_init=_RANDOM_STARTS if self.n_init == "auto" else self.n_init
         )
         fits = [clone(model).set_params(n_clusters=k).fit(table, None, weights) for k in counts]
-        points = fits[0]._read(table)
-        silhouettes = [
-            float(silhouette_score(points, fit.labels_, sample_size=_SILHOUETTE_ROWS))
-            if 1 < count < len(table)
-            else math.nan
-            for count, fit in zip(counts, fits, strict=True)
-        ]
+        silhouettes = [fit._silhouette(table) for fit in fits]
         return elbow(counts, [fit.inertia_ for fit in fits], silhouettes, ax)
+
+    def _silhouette(self, table: Any) -> float:
+        """The silhouette of the training ``table``, or NaN where it is undefined."""
+        if not 1 < self.n_clusters < len(table):
+            return math.nan
+        return float(
+            silhouette_score(self._read(table), self.labels_, sample_size=_SILHOUETTE_ROWS)
+        )
 
     def _check_options(self) -> None:
         check_integer("n_clusters", self.n_clusters, 1)

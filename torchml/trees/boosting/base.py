@@ -165,7 +165,7 @@ class BoostedTrees(ExplainableTrees):
         sets = [self._training_set(rows, seed, train_count) for rows in folds]
         warm = self._warm_start_on(folds[0], binned[0]) if self._is_warm() else None
         groups, done = prefix_groups(models), warm.rounds if warm else 0
-        boosters, undecided = [], []
+        boosters, undecided = list[Booster](), list[int]()
         for fold, rows in enumerate(folds):
             for group in groups:
                 model = models[group[-1]]

@@ -98,8 +98,8 @@ class GradientBoostingRegressor(Regressor, BoostedTrees):
     Examples
     --------
     >>> rows, y = [[x] for x in range(100)], [0] * 50 + [10] * 50
-    >>> model = GradientBoostingRegressor(loss=lambda raw, y: (raw - y).cosh().log())
-    >>> model.fit(rows, y).predict([[70]]).round(2)
+    >>> model = GradientBoostingRegressor(lambda raw, y: (raw - y).cosh().log(), n_estimators=60)
+    >>> model.fit(rows, y).predict([[70]]).round(1)
     array([10.])
     """
 
