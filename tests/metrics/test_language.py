@@ -29,7 +29,7 @@ def sentences(random, count):
 def test_bleu_matches_sacrebleu(options, random):
     guesses, first, second = (sentences(random, 150) for _ in range(3))
     truth = [
-        [a, b] if place % 3 else [a] for place, (a, b) in enumerate(zip(first, second, strict=True))
+        [a, b] if index % 3 else [a] for index, (a, b) in enumerate(zip(first, second, strict=True))
     ]
     second = [own[1] if len(own) > 1 else None for own in truth]
     for size in 3, 150:

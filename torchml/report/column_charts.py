@@ -1,4 +1,4 @@
-"""Charts of which columns matter and how."""
+"""Charts of permutation importance and partial dependence."""
 
 from typing import Any
 
@@ -10,8 +10,9 @@ from torchml.report.charts import PALETTE, Charts, label_axes, legend_above, pla
 from torchml.report.style import BETTER, short_label
 
 
-def draw_importance(charts: Charts, found: ColumnImportance, metric: str) -> None:
-    importances, names = found.importances, found.names
+def draw_importance(charts: Charts, importance: ColumnImportance, metric: str) -> None:
+    """Draw each column's mean importance as a bar, and its range over the repeats as a line."""
+    importances, names = importance.importances, importance.names
     rows = -np.arange(len(names))
     alt = f"How much worse {metric} gets when each column is shuffled. {names[0]} is first."
     with charts.draw("importance", "Which columns matter", alt, 0.7 + 0.21 * len(rows)) as ax:
@@ -34,12 +35,12 @@ def draw_effects(
     margin = 0.06 * (high - low) or 0.5
     for effect in effects:
         name, is_category = effect.name, effect.kind == "category"
-        says = f"predicted {short_label(target, 18)}" if classes is None else "probability"
+        quantity = f"predicted {short_label(target, 18)}" if classes is None else "probability"
         if classes and len(classes) == 2:
-            says += f" of {short_label(classes[effect.outputs[0]], 14)}"
-        alt = f"The mean {says} at each value of {name}."
+            quantity += f" of {short_label(classes[effect.outputs[0]], 14)}"
+        alt = f"The mean {quantity} at each value of {name}."
         with charts.draw(f"effect of {name}", name, alt, 2.3, 3.4) as ax:
-            lines = (_levels if is_category else _numbers)(ax, effect, says)
+            lines = (_draw_levels if is_category else _draw_numbers)(ax, effect, quantity)
             (ax.set_xlim if is_category else ax.set_ylim)(low - margin, high + margin)
             if classes and len(classes) > 2:
                 for line, output in zip(lines, effect.outputs, strict=True):
@@ -49,24 +50,24 @@ def draw_effects(
 
 
 def _marker(output: int) -> str:
-    """With its colour, it tells a class from the others in every chart."""
+    """The marker that, with its colour, tells a class from the others in every chart."""
     return "osD^v<>pPXh*d"[output // len(PALETTE)]
 
 
-def _levels(ax: Any, effect: PartialDependence, says: str) -> list[Any]:
+def _draw_levels(ax: Any, effect: PartialDependence, quantity: str) -> list[Any]:
     order = np.argsort(effect.means[0])
     lines = ax.plot(effect.means.T[order], np.arange(len(order)), "o", markersize=5)
     ax.set_yticks(range(len(order)), [short_label(effect.values[p], 16) for p in order])
-    ax.set(ylim=(-0.6, len(order) - 0.4), xlabel=says)
+    ax.set(ylim=(-0.6, len(order) - 0.4), xlabel=quantity)
     ax.grid(axis="y")
     plain_numbers(ax.xaxis, 3)
     return lines
 
 
-def _numbers(ax: Any, effect: PartialDependence, says: str) -> list[Any]:
+def _draw_numbers(ax: Any, effect: PartialDependence, quantity: str) -> list[Any]:
     values = effect.values
     lines = ax.plot(values, effect.means.T, "o-", markersize=3)
-    label_axes(ax, short_label(effect.name), says)
+    label_axes(ax, short_label(effect.name), quantity)
     if effect.kind == "date":
         ticks = np.linspace(values[0], values[-1], 3)
         unit: Any = "D" if values[-1] - values[0] > 3 * DAY else "m"
