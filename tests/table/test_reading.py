@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import lzma
+import time
 import zipfile
 
 import numpy as np
@@ -162,3 +163,11 @@ def test_ames_keeps_its_none_class_and_its_leading_zeros(data):
     table = read_table(data / "AmesHousing.tsv.gz")
     assert (table["Mas Vnr Type"] == "None").sum() == 1752
     assert table["PID"][0] == "0526301100"
+
+
+@pytest.mark.parametrize("run", [" ", "1", ",11", '""', "(", "1:1", " e"])
+def test_a_long_cell_takes_time_in_step_with_its_size(run, read):
+    cell = "1" + run * (40_000 // len(run)) + "x"
+    start = time.process_time()
+    assert len(read(f"a\tb\n{cell}\t1\n2\t3\n")) == 2
+    assert time.process_time() - start < 1

@@ -15,6 +15,7 @@ from torchml.table.cells import (
     MOST_LINE_CHARACTERS,
     Cells,
     blank,
+    check_width,
     empty_rows,
     trimmed,
 )
@@ -35,6 +36,7 @@ def read_delimited(file: IO[str], reading: Reading) -> Iterator[Cells]:
     if lines and "\0" in lines[0].rstrip("\0\r\n"):
         raise UnicodeError
     separator, width = find_separator(lines, reading)
+    check_width(width, reading)
     tokenizer = Tokenizer(reading, separator)
     sample = tokenizer.with_quote_closed("".join(lines), chain(head, lines_of(file, reading)))
     header = find_header(as_lists(tokenizer.split(sample, width, iter(()))), width, reading)

@@ -2,10 +2,8 @@
 
 import re
 from collections import Counter
-from itertools import compress
 
-from torchml.table.cells import filled
-from torchml.table.formats.tokenizer import SPACES, WORD, Tokenizer, as_lists
+from torchml.table.formats.tokenizer import SPACES, WORD, Tokenizer
 from torchml.table.inference.numbers import is_missing, is_number
 from torchml.table.sources import Reading
 
@@ -32,21 +30,14 @@ def find_separator(lines: list[str], reading: Reading) -> tuple[str, int]:
     return separator, width
 
 
-def _rows(lines: list[str], separator: str, reading: Reading) -> list[list[str]]:
-    groups = Tokenizer(reading, separator).split_leniently("".join(lines))
-    return [row for _, row in as_lists(groups)]
-
-
 def _agreement(lines: list[str], separator: str, reading: Reading) -> tuple[int, int]:
     """How many lines have the commonest width above 1, and that width."""
     if not any(separator in line for line in lines):
         return 0, 1
-    rows = _rows(lines, separator, reading)
-    counts = list(map(filled, rows))
-    full = {len(row) for row, count in zip(rows, counts, strict=True) if count > 1}
-    rows = list(compress(rows, counts))
-    widths = Counter(len(row) for row in rows if len(row) in full)
-    if not widths or (widths.total() == 1 and len(rows) > 1 and len(rows[0]) == 1 < len(rows) - 1):
+    counts = Tokenizer(reading, separator).count_cells("".join(lines))
+    full = {width for width, filled in counts if filled > 1}
+    widths = Counter(width for width, _ in counts if width in full)
+    if not widths or (widths.total() == 1 and counts[0][0] == 1 and len(counts) > 2):
         return 0, 1
     width, agreeing = widths.most_common(1)[0]
     return agreeing, width
@@ -56,7 +47,7 @@ def _is_one_column(lines: list[str], width: int, reading: Reading) -> bool:
     """Whether the commas under a first line that has none belong to numbers or to prose."""
     if reading.source.header and all(is_number(line) or is_missing(line) for line in lines[1:]):
         return True
-    widths = [len(row) for row in _rows([f"{line}\n" for line in lines], ",", reading)]
+    widths = [own for own, _ in Tokenizer(reading, ",").count_cells("\n".join(lines))]
     below = widths[widths.index(width) :]
     return 3 * below.count(width) < 2 * len(below)
 

@@ -18,10 +18,11 @@ from torchml.table.cells import (
     Row,
     check_width,
     empty_rows,
+    filled,
 )
 
 SPACES = " "  # as a separator, any run of spaces and tabs
-WORD = re.compile(r'(?:"[^"]*")+\S*|\S+')  # a cell between spaces
+WORD = re.compile(r'(?:"[^"]*")+\S*|\S+', re.ASCII)  # a cell between spaces
 
 _OPEN_CELL = r'"(?:[^"]|"")*'
 _UNIT_SEPARATOR = "\x1f"  # stands in for a separator that is not ASCII, which Arrow refuses
@@ -62,7 +63,10 @@ class Tokenizer:
     strict: bool = True
 
     def split(self, text: str, width: int, more: Iterator[str]) -> list[Rows]:
-        """The rows of ``text``, which takes lines from ``more`` while a quote is open."""
+        """The rows of ``text``, grouped by their width, those of ``width`` first.
+
+        It takes lines from ``more`` while a quote is open.
+        """
         if self.separator == SPACES:
             text = "\n".join(" ".join(WORD.findall(line)) for line in re.split("\r\n?|\n", text))
         tidy_cell = r'"(?:[^"\r\n]|"")*"|[^"{ends}]*'
@@ -71,7 +75,7 @@ class Tokenizer:
             text = self.with_quote_closed(text, more)
             self.strict = self._matches(text)
         quoted = self.strict or self.separator != "\t"
-        groups = self.split_leniently(text, width, quoted, is_tidy or not quoted)
+        groups = self._grouped_rows(text, width, quoted, is_tidy or not quoted)
         opened = [
             line for rows in groups for line in rows.first_lines[rows.first_lines < rows.lines]
         ]
@@ -91,17 +95,32 @@ class Tokenizer:
             is_open = '"' not in line or self._matches(f'"{line}', last=f" *{_OPEN_CELL}")
         return "".join(lines)
 
-    def split_leniently(
-        self, text: str, width: int = 1, quoted: bool = True, is_tidy: bool = False
-    ) -> list[Rows]:
-        """The rows of ``text`` less blank lines, grouped by width. The first group has ``width``.
+    def count_cells(self, text: str) -> list[tuple[int, int]]:
+        """For each row that holds anything, its numbers of cells and of filled cells."""
+        ragged: list[csv.InvalidRow] = []
+        table = self._read(self._prepared(text, False), 1, True, False, ragged)
+        counts = [(1, filled([cell])) for cell in table.column(0).to_pylist()]
+        for row in ragged:
+            unquoted = re.sub(r'"[^"]*"', lambda cell: "x" * filled([cell[0][1:-1]]), row.text)
+            counts.insert(
+                row.number - 1, (row.actual_columns, filled(unquoted.split(self._delimiter)))
+            )
+        return [own for own in counts if own[1]]
 
-        In tidy text each row is one line, and no space stands before a quoted cell.
-        """
+    @property
+    def _delimiter(self) -> str:
+        return self.separator if self.separator.isascii() else _UNIT_SEPARATOR
+
+    def _prepared(self, text: str, is_tidy: bool) -> str:
+        """``text`` with a last line end, and no space to hide a cell's opening quote from Arrow."""
         if not is_tidy and ' "' in text:
             quoted_cell = rf'(?<![^\r\n{re.escape(self.separator)}]) *("[^"]*(?:""[^"]*)*"?)'
             text = re.sub(quoted_cell, r"\1", text)
-        text += "" if text.endswith(("\r", "\n")) else "\n"
+        return text if text.endswith(("\r", "\n")) else f"{text}\n"
+
+    def _grouped_rows(self, text: str, width: int, quoted: bool, is_tidy: bool) -> list[Rows]:
+        """The rows less blank lines, by width. In tidy text each row is one well-quoted line."""
+        text = self._prepared(text, is_tidy)
         ragged: list[csv.InvalidRow] = []
         table = self._read(text, width, quoted, is_tidy, ragged)
         by_width = defaultdict(list)
@@ -128,7 +147,7 @@ class Tokenizer:
         self, text: str, width: int, quoted: bool, is_tidy: bool, ragged: list[csv.InvalidRow]
     ) -> pa.Table:
         """The rows of ``width`` cells, with one for each blank line. The rest go to ``ragged``."""
-        delimiter = self.separator if self.separator.isascii() else _UNIT_SEPARATOR
+        delimiter = self._delimiter
         data = text.replace(self.separator, delimiter).encode("utf-8-sig")  # Arrow drops one mark
         names = list(map(str, range(width)))
         reading = csv.ReadOptions(column_names=names)

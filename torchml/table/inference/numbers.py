@@ -33,7 +33,7 @@ ANSWERS = _BOOLEANS | {"no": False, "yes": True, "n": False, "y": True, "f": Fal
 _SYMBOL = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺₪₫฿₱₦]"
 _CURRENCY = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN|kr|zł|Kč"
 _UNIT = re.compile(
-    rf"^([+-]?)\s*(?:{_SYMBOL}|(?:{_CURRENCY})\s)\s*|\s*(?:{_SYMBOL}|%|\s(?:{_CURRENCY}))$"
+    rf"^([+-]?)\s*(?:{_SYMBOL}|(?:{_CURRENCY})\s)\s*|(?<!\s)\s*(?:{_SYMBOL}|%|\s(?:{_CURRENCY}))$"
 )
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019\u00a0\u202f](?=\d{3}(?!\d))")
 _MOST_DIGITS = 19  # of a 64-bit integer
