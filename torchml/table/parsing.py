@@ -17,11 +17,14 @@ from torchml.table.cells import Cells, Text, map_cells, to_mask
 from torchml.table.inference.dates import is_date, read_dates
 from torchml.table.inference.notation import Notation, Readings, mixture, read_as, unreadable
 from torchml.table.inference.numbers import (
+    EXACT_FLOATS,
     POINT,
+    exact_integers,
     has_codes,
     is_number,
     leading_cells,
     missing_mask,
+    nullable_integers,
     read_booleans,
     read_numbers,
 )
@@ -89,7 +92,11 @@ def _stored(values: pa.ChunkedArray, known: Column | None) -> pd.Series | np.nda
     if types.is_duration(values.type):
         return values.to_pandas().dt.total_seconds()
     if types.is_integer(values.type) or types.is_floating(values.type):
-        return np.asarray(values)
+        numbers = np.asarray(values)
+        is_rounded = values.null_count and (np.abs(numbers) >= EXACT_FLOATS).any()
+        return (
+            nullable_integers(values) if is_rounded and types.is_integer(values.type) else numbers
+        )
     return np.asarray(values.cast(pa.float64())) if types.is_decimal(values.type) else None
 
 
@@ -113,7 +120,9 @@ def _inferred(text: Text) -> Readings:
     values = next(iter(numbers.values()))
     # Words like None stand for a missing value only beside a number.
     only_words = np.isnan(values).all() and not to_mask(missing_mask(text)).all()
-    return {} if only_words or has_codes(text) else numbers
+    if only_words or has_codes(text) or (exact := exact_integers(text, values)) is None:
+        return {}
+    return numbers if exact is values else {"": exact}
 
 
 def _text_column(name: str, cells: Cells, known: Column | None, reading: Reading) -> pd.Series:

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from torchml.table.cells import Text, as_text, contains_any, factorize, map_cells, to_mask
 
 POINT, COMMA = ".", ","
+EXACT_FLOATS = 2**53  # float64 holds every whole number below it
 BOOLEAN = "boolean"  # the spelling of a column of numbers that were true and false
 
 MISSING_MARKERS = {
@@ -82,6 +83,27 @@ def has_codes(text: Text) -> bool:
     sizes = np.asarray(pc.binary_length(text))
     suspects = (sizes > _MOST_DIGITS) | (to_mask(pc.starts_with(text, "0")) & (sizes > 1))
     return bool(suspects.any() and (suspects & to_mask(pc.ascii_is_decimal(text))).any())
+
+
+def exact_integers(text: Text, values: np.ndarray) -> np.ndarray | pd.Series | None:
+    """The ``values`` of ``text``, as nullable integers if floats would round whole numbers.
+
+    None if they are too large for that too, and so are codes.
+    """
+    if values.dtype.kind != "f" or not (np.abs(values) >= EXACT_FLOATS).any():
+        return values
+    digits = pc.if_else(np.isnan(values), pa.scalar(None, pa.string()), text)
+    if not pc.all(pc.match_substring_regex(digits, r"^-?\d+$")).as_py():
+        return values
+    with suppress(pa.ArrowInvalid):
+        return nullable_integers(digits.cast(pa.int64()))
+    return None
+
+
+def nullable_integers(values: pa.ChunkedArray) -> pd.Series:
+    """Arrow's 64-bit integers as those of pandas that can be missing."""
+    types = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+    return values.to_pandas(types_mapper=types.get)
 
 
 def read_booleans(text: Text, any_answer: bool = False) -> pd.Series | None:
