@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from torchml.core.errors import InputError
 from torchml.core.vectors import place_of
@@ -46,6 +47,8 @@ class _Ambiguity:
     kind: str
     mark: str  # the point or comma in a number
     description: str
+    beside_integers: bool = False  # whether the column also has numbers with no mark, like 987
+    is_padded: bool = False  # whether a cell ends in a zero after its mark, like 12.500
 
     def meaning(self, spelling: str) -> str:
         """The reading that a saved spelling gives the cell, if it covers such cells."""
@@ -97,7 +100,14 @@ class Notation:
             shown = [re.sub(r"(T00:00:00)?\.0+$", "", str(v[row])) for v in (one, other)]
             mark = "" if kind == "date" else COMMA if COMMA in text[row].as_py() else POINT
             description = f"{_cell(text, index, row)} could be {shown[0]} or {shown[1]}"
-            self._ambiguities[name] = _Ambiguity(name, kind, mark, description)
+            ambiguity = _Ambiguity(name, kind, mark, description)
+            if mark == POINT and self.separator == ";":
+                integers = (one == other) & (one != 0)
+                padded = differs & to_mask(pc.ends_with(text, "0"))
+                ambiguity = replace(
+                    ambiguity, beside_integers=integers.any(), is_padded=padded.any()
+                )
+            self._ambiguities[name] = ambiguity
 
     def choose(self, name: str, readings: Readings) -> str:
         """The key of the reading to take."""
@@ -143,6 +153,13 @@ class Notation:
         for evidence in ({own} if own else set(), set(shown.values()), at_fit):
             if len(evidence) == 1:
                 return evidence.pop()
+        if saved is None and self.separator == ";" and ambiguity.mark:
+            others = [*self._ambiguities.values(), *(own for own, _ in self._taken.values())]
+            # Whatever pads 12.5 to 12.500 would also have written 987 as 987.000.
+            if any(own.beside_integers and own.is_padded for own in [ambiguity, *others]):
+                return COMMA
+            if ambiguity.beside_integers:
+                raise ambiguity.error("and no other cell settles it")
         is_usual = ambiguity.mark == POINT and (
             saved is None or (not saved and self.separator != ";")
         )
