@@ -176,7 +176,7 @@ def test_parts_are_small_and_end_before_the_totals(file):
     schema = Schema.learn(pd.DataFrame({"a": ["x"], "b": [2]}))
     with collecting() as notes:
         sizes = list(map(len, read_chunks(source, schema, block_size=50)))
-    assert (sum(sizes), max(sizes) < 250, len(notes)) == (600, True, 2)
+    assert (sum(sizes), max(sizes) < 250, len(notes)) == (601, True, 1)
 
 
 @pytest.mark.parametrize("line", ["9,1,5,2,8", "9,1,2,8", "1,2", "9,1,5,2,8,"])

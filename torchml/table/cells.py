@@ -1,7 +1,7 @@
 """What every format is first read into: named columns of cells, some rows at a time."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -32,7 +32,6 @@ class Cells:
     stored_floats: frozenset[str] = frozenset()  # columns whose points are decimal for sure
     unnamed: frozenset[str] = frozenset()  # columns that are named by their position
     from_records: bool = False  # whether a row may leave out a column, as in JSON
-    empty_lines: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # skipped rows
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -4,13 +4,8 @@ from collections.abc import Collection, Sequence
 
 from torchml.core.errors import InputError, listing
 from torchml.table.cells import Cells, is_blank
-from torchml.table.formats.headers import NO_HEADER, POSITIONAL_NAME
+from torchml.table.formats.headers import NO_HEADER, are_positional
 from torchml.table.schema import Schema, candidates, locate
-
-
-def goes_by_position(schema: Schema | None) -> bool:
-    """Whether the file at fit had no header."""
-    return schema is not None and all(map(POSITIONAL_NAME.fullmatch, schema.names))
 
 
 def by_number(name: str, names: Collection[str]) -> str:
@@ -73,7 +68,7 @@ def _names_at_fit(schema: Schema, widths: list[int]) -> list[str]:
         for names in layouts:
             if len(names) == width:
                 return names
-    if goes_by_position(schema) and not schema.layout:
+    if are_positional(schema.names) and not schema.layout:
         return []
     counts = " or ".join(map(str, sorted({len(names) for names in layouts})))
     raise InputError(

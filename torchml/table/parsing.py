@@ -63,23 +63,6 @@ def parse_cells(
     return frame
 
 
-def without_totals(cells: Cells, sums: Mapping[str, float], reading: Reading) -> Cells:
-    """Drop a last row that is labelled as a total and holds the sum of a column.
-
-    ``sums`` are those of the rows before ``cells``.
-    """
-    texts = {name: text for name, text in cells.columns.items() if text.type == pa.string()}
-    label = next(filter(None, (text[-1].as_py() for text in texts.values())), "")
-    is_labelled = label.lower().rstrip(":s") in ("total", "grand total", "sum")
-    for name, text in texts.items() if is_labelled and (sums or len(cells) > 2) else ():
-        for values in read_numbers(text).values():
-            total = sums.get(name, 0) + np.nansum(values[:-1])
-            if values[-1] and np.isclose(total, values[-1], rtol=1e-3):
-                reading.warn(f"Skipped line {cells.lines[-1]} of {reading}, which holds totals.")
-                return cells.rows(np.arange(len(cells)) < len(cells) - 1)
-    return cells
-
-
 def _stored(values: pa.ChunkedArray, known: Column | None) -> pd.Series | np.ndarray | None:
     """The values of a column that has a type in its file, if that suits the known kind."""
     kind, types = known.kind if known else None, pa.types

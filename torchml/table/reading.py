@@ -2,20 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from torchml.core.errors import InputError, listing
 from torchml.table.cells import Cells, is_blank, join
+from torchml.table.formats.footers import is_empty, without_footer
 from torchml.table.formats.opening import read_cells
 from torchml.table.inference.notation import Notation
-from torchml.table.matching import goes_by_position, match_columns
-from torchml.table.parsing import parse_cells, without_totals
+from torchml.table.matching import match_columns
+from torchml.table.parsing import parse_cells
 from torchml.table.schema import Column, Schema, fitted_schema, locate
 from torchml.table.sources import BLOCK_SIZE, Reading, Source
 
@@ -45,8 +44,8 @@ def read_table(
     sheet : str or int, default=None
         An Excel sheet by name, or by number from 1. By default, the first that holds a table.
     header : bool, default=True
-        Whether the file has a row of names. Without one,
-        the columns are named ``column 1``, ``column 2`` and so on.
+        Whether the file has a row of names. Without one, the columns are named ``column 1``,
+        ``column 2`` and so on.
     encoding : str, default=None
         The encoding of a text file that is not UTF-8, such as ``"cp1252"``.
 
@@ -80,7 +79,7 @@ def read_table(
     source = Source(Path(path), None if sheet is None else str(sheet), bool(header), encoding)
     schema = fitted_schema(like)
     if schema and schema.named:
-        reading = Reading(source, goes_by_position(schema))
+        reading = Reading(source, set(schema.names), keeps_empty_rows=True)
         cells = read_all_cells(reading)
         names = match_columns(cells, schema)
         if cells.is_headless:
@@ -104,7 +103,7 @@ def read_all_cells(reading: Reading) -> Cells:
     """All the rows of a source. The lines of several files are counted on from one to the next."""
     files: list[Cells] = []
     for file in _each_file(reading):
-        cells = without_totals(join(list(read_cells(file))), {}, file)
+        cells = without_footer(join(list(read_cells(file))), {}, file)
         if files:
             if not cells.from_records and (odd := _named(cells) ^ _named(files[0])):
                 raise InputError(
@@ -129,13 +128,16 @@ def read_chunks(
     rows: range | None = None,
     quiet: bool = False,
     block_size: int = BLOCK_SIZE,
+    keeps_empty_rows: bool = True,
 ) -> Iterator[pd.DataFrame]:
     """The columns of ``schema``, under its names and with its kinds, some rows at a time.
 
     ``optional`` columns are there too if the file has them, and those to ``keep`` as text.
     Without a schema each chunk is inferred alone. ``rows`` picks rows of each file by position.
+    With a schema, a row of empty cells is kept by default, so that predictions line up with rows.
     """
-    reading = Reading(source, goes_by_position(schema), rows, quiet, block_size)
+    expected = set(schema.names if schema else ())
+    reading = Reading(source, expected, rows, quiet, block_size, bool(schema) and keeps_empty_rows)
     known = {column.name: column for column in [*(schema.columns if schema else ()), *optional]}
     for file in _each_file(reading):
         names, sums = dict[str, str](), dict[str, float]()
@@ -180,24 +182,12 @@ def _parse_whole(cells: Cells, known: dict[str, Column], reading: Reading) -> pd
 
 
 def _blocks(reading: Reading, sums: dict[str, float]) -> Iterator[Cells]:
-    """The blocks that have rows, less a last row that adds up to the caller's running ``sums``."""
-    for cells, following in pairwise(chain(_filled_blocks(reading), [None])):
-        if cells and (cells := cells if following else without_totals(cells, sums, reading)):
-            yield cells
-
-
-def _filled_blocks(reading: Reading) -> Iterator[Cells]:
-    """The blocks that have rows. It notes rows of empty cells between them."""
-    top = first = seen = inside = 0
-    for cells in read_cells(reading):
-        top = top or (cells.lines[0] if cells else 0)
-        empty = cells.empty_lines[cells.empty_lines > top] if top else np.empty(0, int)
-        first = first or (empty[0] if len(empty) else 0)
-        if cells:
-            inside = seen + int((empty < cells.lines[-1]).sum())
-            yield cells
-        seen += len(empty)
-    if inside:
-        reading.warn(
-            f"Skipped rows in which every cell is empty: {inside:,}, the first in line {first}."
-        )
+    """The blocks that have rows, less a footer. The caller keeps the running ``sums``."""
+    held: list[Cells] = []  # the last block that holds anything, and those after it
+    for cells in filter(len, read_cells(reading)):
+        if not is_empty(cells).all():
+            yield from held
+            held = []
+        held.append(cells)
+    if held and (last := without_footer(join(held), sums, reading)):
+        yield last

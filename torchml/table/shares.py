@@ -66,7 +66,7 @@ class Share:
         def measure(file: Source) -> tuple[int, bool, list[str]]:
             stored = row_count(file)
             with collecting() as found:
-                rows = stored or sum(map(len, read_chunks(file, schema)))
+                rows = stored or sum(map(len, read_chunks(file, schema, keeps_empty_rows=False)))
             return rows, stored is not None, list(map(str, found))
 
         counts, are_stored, found = zip(*_for_each(files, measure), strict=True)
@@ -87,7 +87,9 @@ class Share:
         done, columns = self.first, self.schema.columns
         spellings = {column.name: column.spelling for column in columns if column.spelling}
         for file, rows in self.pieces:
-            for frame in read_chunks(file, self.schema, rows=rows, quiet=True):
+            for frame in read_chunks(
+                file, self.schema, rows=rows, quiet=True, keeps_empty_rows=False
+            ):
                 frame.index = pd.Index(done + 1 + np.arange(len(frame)), name="row")
                 frame.attrs = {SPELLINGS: spellings, KINDS: {c.name: c.kind for c in columns}}
                 done += len(frame)

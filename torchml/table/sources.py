@@ -2,6 +2,7 @@
 
 import glob
 import os
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -47,10 +48,11 @@ class Reading:
     """One pass over one file."""
 
     source: Source
-    by_position: bool = False  # whether to expect no header, as at fit
+    expected: Collection[str] = ()  # the names of the columns at fit, if this is a later file
     rows: range | None = None  # the positions of the rows to read, if not all
     quiet: bool = False  # for a pass whose warnings another pass gives
     block_size: int = BLOCK_SIZE
+    keeps_empty_rows: bool = False  # as a file to predict does
     _warned: set[str] = field(default_factory=set)
 
     def __str__(self) -> str:

@@ -45,6 +45,9 @@ def read_workbook(file: IO[bytes], reading: Reading) -> Iterator[Cells]:
     sample = [(line, row + [""] * (width - len(row))) for line, row in rows[:SAMPLE_ROWS]]
     header = find_header(sample, width, reading)
     rows = [(line, row) for line, row in rows if line > header.last_line]
+    if reading.keeps_empty_rows and rows:
+        by_line = dict(rows)
+        rows = [(n, by_line.get(n, [])) for n in range(header.last_line + 1, rows[-1][0] + 1)]
     stored_floats = {p for _, row in rows for p, cell in enumerate(row) if type(cell) is _Fraction}
     cells = header.rows_to_cells(rows, reading)
     yield replace(cells, stored_floats=frozenset(header.names[index] for index in stored_floats))

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -45,12 +45,12 @@ class Header:
     last_line: int  # the rows start after it
 
     def to_cells(self, columns: Sequence[Text], lines: np.ndarray, reading: Reading) -> Cells:
-        """The rows that hold anything, trimmed. Files joined end to end repeat their header."""
+        """The rows, trimmed, less empty ones and the headers of files joined end to end."""
         columns = [trimmed(column) for column in columns]
-        empty = empty_rows(columns) & (len(columns) > 1)
+        empty = empty_rows(columns) & (len(columns) > 1 and not reading.keeps_empty_rows)
         skipped = empty | rows_equal_to(self.cells, columns) if self.cells else empty
         named = dict(zip(self.names, columns, strict=True))
-        cells = Cells(named, lines, unnamed=self.unnamed, empty_lines=lines[empty])
+        cells = Cells(named, lines, unnamed=self.unnamed)
         return check_sizes(cells.rows(~skipped), reading)
 
     def rows_to_cells(self, rows: Sequence[Row], reading: Reading) -> Cells:
@@ -77,7 +77,8 @@ def find_header(rows: Sequence[Row], width: int, reading: Reading) -> Header:
 
     start = next((i for i, (_, row) in enumerate(sample) if not is_title(row)), 0)
     if not reading.source.header or (
-        reading.by_position and not any(map(POSITIONAL_NAME.fullmatch, sample[start][1]))
+        are_positional(reading.expected)
+        and not any(map(POSITIONAL_NAME.fullmatch, sample[start][1]))
     ):
         titles = [line for line, row in sample[:start] if len(row) < width and filled(row) == 1]
         if titles:
@@ -94,6 +95,11 @@ def find_header(rows: Sequence[Row], width: int, reading: Reading) -> Header:
         line = below[0][0]
         reading.warn(f"Skipped line {line} of {reading}, which holds units or dashes.")
     return _named(cells, line, reading)
+
+
+def are_positional(names: Collection[str]) -> bool:
+    """Whether these are the names that a file with no header gets."""
+    return bool(names) and all(map(POSITIONAL_NAME.fullmatch, names))
 
 
 def column_names(given: Sequence[str], reading: Reading) -> list[str]:
