@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -13,20 +14,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from torchml.core.errors import InputError
-from torchml.table.cells import Cells, Text, map_cells, to_mask
-from torchml.table.inference.dates import is_date, read_dates
-from torchml.table.inference.notation import Notation, Readings, mixture, read_as, unreadable
+from torchml.table.cells import Cells, map_cells
+from torchml.table.inference.dates import is_date
+from torchml.table.inference.kinds import Parsed, infer_kind, parse_as
+from torchml.table.inference.notation import Notation, Readings, mixture, unreadable
 from torchml.table.inference.numbers import (
     EXACT_FLOATS,
     POINT,
-    exact_integers,
-    has_codes,
     is_number,
     leading_cells,
     missing_mask,
     nullable_integers,
-    read_booleans,
-    read_numbers,
 )
 from torchml.table.schema import SPELLINGS, UNSEEN, Column
 from torchml.table.sources import Reading
@@ -41,17 +39,21 @@ def parse_cells(
 
     It takes the columns out of ``cells``, so that their memory is free for the frame.
     """
-    index, names, found = pd.Index(cells.lines, name="line"), list(cells.columns), {}
+    index, names = pd.Index(cells.lines, name="line"), list(cells.columns)
+    found, styles = dict[str, Readings](), dict[str, str]()
     notation.separator = cells.separator
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         each: Any = map if len(cells) < _FEWEST_ROWS_FOR_THREADS else pool.map
-        for name, readings in zip(
-            names, each(partial(_readings, cells, known), names), strict=True
-        ):
-            found[name] = readings or {"": _text_column(name, cells, known.get(name), reading)}
+        for name, parsed in zip(names, each(partial(_parse, cells, known), names), strict=True):
+            if not parsed.readings and name in known and known[name].kind in ("number", "date"):
+                raise unreadable(name, known[name].kind, parsed.text, index)
+            found[name] = parsed.readings or {
+                "": _text_column(name, cells, known.get(name), reading)
+            }
+            styles[name] = parsed.style
             if "" not in found[name]:
-                notation.observe(name, readings, cells.text(name), index)
-            del cells.columns[name]
+                notation.observe(name, parsed.readings, parsed.text, index)
+            del cells.columns[name], parsed
     if not found:
         raise InputError("No columns are left to read.")
     notation.check_earlier_rows()
@@ -59,7 +61,8 @@ def parse_cells(
     pa.default_memory_pool().release_unused()
     frame = pd.DataFrame({name: found[name][choice] for name, choice in choices.items()})
     frame.index = index
-    frame.attrs[SPELLINGS] = {n: notation.spelling(n, c) for n, c in choices.items() if c}
+    spellings = {name: notation.spelling(name, own, styles[name]) for name, own in choices.items()}
+    frame.attrs[SPELLINGS] = {name: own for name, own in spellings.items() if own}
     return frame
 
 
@@ -83,35 +86,23 @@ def _stored(values: pa.ChunkedArray, known: Column | None) -> pd.Series | np.nda
     return np.asarray(values.cast(pa.float64())) if types.is_decimal(values.type) else None
 
 
-def _readings(cells: Cells, known: Mapping[str, Column], name: str) -> Readings:
-    """A column's values under each spelling that fits it. Text has no such readings."""
+def _parse(cells: Cells, known: Mapping[str, Column], name: str) -> Parsed:
     column, values = known.get(name), cells.columns[name]
     if (stored := _stored(values, column)) is not None:
-        return {"": stored}
+        return Parsed(values, {"": stored})
     if column:
-        readings = read_as(column.kind, cells.text(name), column.spelling)
+        parsed = parse_as(column.kind, cells.text(name), column.spelling)
+    elif pa.types.is_dictionary(values.type):
+        return Parsed(values, {})
     else:
-        readings = {} if pa.types.is_dictionary(values.type) else _inferred(cells.text(name))
-    return {"": readings[POINT]} if name in cells.stored_floats and POINT in readings else readings
-
-
-def _inferred(text: Text) -> Readings:
-    if (booleans := read_booleans(text)) is not None:
-        return {"": booleans}
-    if not (numbers := read_numbers(text)):
-        return read_dates(text)
-    values = next(iter(numbers.values()))
-    # Words like None stand for a missing value only beside a number.
-    only_words = np.isnan(values).all() and not to_mask(missing_mask(text)).all()
-    if only_words or has_codes(text) or (exact := exact_integers(text, values)) is None:
-        return {}
-    return numbers if exact is values else {"": exact}
+        parsed = infer_kind(cells.text(name))
+    if name in cells.stored_floats and POINT in parsed.readings:
+        return replace(parsed, readings={"": parsed.readings[POINT]})
+    return parsed
 
 
 def _text_column(name: str, cells: Cells, known: Column | None, reading: Reading) -> pd.Series:
     text, index = cells.text(name), pd.Index(cells.lines, name="line")
-    if known and known.kind in ("number", "date"):
-        raise unreadable(name, known.kind, text, index)
     leading = [] if known else leading_cells(text)
     for kind, fits in {"number": is_number, "date": is_date}.items():
         if leading and all(map(fits, leading)) and (mixed := mixture(name, kind, text, index)):

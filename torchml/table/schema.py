@@ -16,8 +16,10 @@ from torchml.core.errors import InputError, check_integer, listing, suggestion
 from torchml.core.records import storable
 from torchml.table.cells import Text, as_text, trimmed
 from torchml.table.foreign import as_pandas
-from torchml.table.inference.dates import is_date, read_dates
-from torchml.table.inference.notation import read_as, resolve, unreadable
+from torchml.table.inference.dates import is_date
+from torchml.table.inference.durations import as_seconds, is_duration
+from torchml.table.inference.kinds import infer_times, parse_as
+from torchml.table.inference.notation import resolve, split_spelling, unreadable
 from torchml.table.inference.numbers import ANSWERS, BOOLEAN, is_missing
 
 SPELLINGS = "torchml.spellings"  # the key in ``DataFrame.attrs`` where the reader notes them
@@ -57,15 +59,20 @@ class Column:
         distinct = _factorize(name, values)[1]
         text = np.array([_level(value) for value in distinct], dtype=object)
         numeric = types.infer_dtype(np.asarray(distinct)) in _NUMERIC - {"boolean", "empty"}
-        if not isinstance(values.dtype, pd.CategoricalDtype):
-            first = next((level for level in text if not is_missing(level, True)), "")
-            if not kind and is_date(first) and (dates := read_dates(cells := _as_text(values))):
-                return cls(name, "date", spelling=resolve(name, dates, cells, values.index)[0])
-        elif values.dtype.ordered:
-            listed = text[np.argsort(distinct.codes)]
-            return cls(name, "category", tuple(dict.fromkeys(listed)), numeric=numeric)
-        in_order = text[np.argsort(np.asarray(distinct))] if numeric else sorted(text)
-        return cls(name, "category", tuple(dict.fromkeys(in_order)), numeric=numeric)
+        is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
+        first = next((level for level in text if not is_missing(level, True)), "")
+        may_be_times = not (kind or is_categorical) and (is_date(first) or is_duration(first))
+        if may_be_times and (times := infer_times(_as_text(values))).readings:
+            spelling, read = resolve(
+                name, times.readings, times.text, values.index, "", times.style
+            )
+            return cls(name, "date" if read.dtype.kind == "M" else "number", spelling=spelling)
+        if is_categorical and values.dtype.ordered:
+            in_order = text[np.argsort(distinct.codes)]
+        else:
+            in_order = text[np.argsort(np.asarray(distinct))] if numeric else sorted(text)
+        spelling = spelling if numeric and split_spelling(spelling)[1] else ""  # of durations
+        return cls(name, "category", tuple(dict.fromkeys(in_order)), spelling, numeric)
 
     @classmethod
     def of_levels(cls, name: str, levels: Sequence[Any]) -> Self:
@@ -96,18 +103,19 @@ class Column:
                 values = values.dt.to_timestamp()
             times = pd.to_datetime(values, utc=True).dt.tz_localize(None)
             return _seconds(times.to_numpy())
-        text = _as_text(values)
-        if not (readings := read_as(self.kind, text, self.spelling)):
-            raise unreadable(self.name, self.kind, text, values.index)
-        return self.read(
-            pd.Series(resolve(self.name, readings, text, values.index, self.spelling)[1])
-        )
+        parsed, index = parse_as(self.kind, _as_text(values), self.spelling), values.index
+        if not parsed.readings:
+            raise unreadable(self.name, self.kind, parsed.text, index)
+        _, read = resolve(self.name, parsed.readings, parsed.text, index, self.spelling)
+        return self.read(pd.Series(read))
 
     def code(self, value: Any) -> float:
         """The code of a value's level, or UNSEEN."""
         level = _level(value)
         if level in self._codes:
             return self._codes[level]
+        if self.spelling and is_duration(level):
+            return self.code(float(as_seconds(level, split_spelling(self.spelling)[1])))
         loose = self._loose_codes.get(_loose_level(level))
         if loose is None and (answer := ANSWERS.get(_loose_level(level))) is not None:
             loose = self._answers.get(answer)

@@ -17,9 +17,7 @@ from torchml.table.inference.numbers import (
     BOOLEAN,
     COMMA,
     POINT,
-    booleans_as_digits,
     missing_mask,
-    read_booleans,
     read_numbers,
 )
 
@@ -67,6 +65,7 @@ class Notation:
     """How one table writes its numbers and dates, as far as it has been read.
 
     A spelling is an order of day and month, or a decimal mark and then any thousands mark.
+    After a semicolon may come a style, which the column's own cells decided, such as h:mm.
     A cell that the spelling at fit covers is read that way or refused, whatever its neighbours.
     """
 
@@ -76,6 +75,9 @@ class Notation:
     _grouped: set[tuple[str, str]] = field(default_factory=set)
     _ambiguities: dict[str, _Ambiguity] = field(default_factory=dict)  # in the rows being read
     _taken: dict[tuple[str, str], tuple[_Ambiguity, str]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.saved = {name: split_spelling(own)[0] for name, own in self.saved.items()}
 
     def observe(self, name: str, readings: Readings, text: Text, index: pd.Index) -> None:
         """Take in some rows of a column. Observe all columns before choosing for any."""
@@ -117,10 +119,10 @@ class Notation:
         self._taken.setdefault((name, ambiguity.mark), (ambiguity, choice))
         return choice
 
-    def spelling(self, name: str, choice: str) -> str:
+    def spelling(self, name: str, choice: str, style: str = "") -> str:
         """What to save of a choice."""
         grouped = (name, choice) in self._grouped
-        return choice + (COMMA if choice == POINT else POINT) * grouped
+        return choice + (COMMA if choice == POINT else POINT) * grouped + f";{style}" * bool(style)
 
     def check_earlier_rows(self) -> None:
         for ambiguity, choice in self._taken.values():
@@ -168,30 +170,20 @@ class Notation:
         raise ambiguity.error("and no other cell settles it")
 
 
-def read_as(kind: str, text: Text, spelling: str) -> Readings:
-    """The readings of a column of a known kind. A cell has the same ones alone as among others."""
-    if kind == "date":
-        is_empty = to_mask(missing_mask(text, True)).all()
-        return {"": np.full(len(text), "NaT", "M8[us]")} if is_empty else read_dates(text)
-    if kind != "number":
-        return {}
-    any_answer = spelling == BOOLEAN
-    if numbers := read_numbers(text):
-        return numbers
-    digits = booleans_as_digits(text, any_answer)
-    if (numbers := read_numbers(digits)) and (booleans := read_booleans(text, True)) is not None:
-        return {"": booleans}
-    return numbers
+def split_spelling(spelling: str) -> tuple[str, str]:
+    """The marks or the order of a spelling, and its style."""
+    marks, _, style = spelling.partition(";")
+    return marks, style
 
 
 def resolve(
-    name: str, readings: Readings, text: Text, index: pd.Index, saved: str = ""
+    name: str, readings: Readings, text: Text, index: pd.Index, saved: str = "", style: str = ""
 ) -> tuple[str, Any]:
     """The spelling and the values of a column of text in a frame, which has no file to go by."""
     notation = Notation({name: {POINT: ".,", COMMA: ",."}.get(saved, saved)}, ",")
     notation.observe(name, readings, text, index)
     choice = notation.choose(name, readings)
-    return notation.spelling(name, choice), readings[choice]
+    return notation.spelling(name, choice, style), readings[choice]
 
 
 def mixture(name: str, kind: str, text: Text, index: pd.Index) -> str:
