@@ -46,11 +46,13 @@ def parse_cells(
         each: Any = map if len(cells) < _FEWEST_ROWS_FOR_THREADS else pool.map
         for name, parsed in zip(names, each(partial(_parse, cells, known), names), strict=True):
             if not parsed.readings and name in known and known[name].kind in ("number", "date"):
-                raise unreadable(name, known[name].kind, parsed.text, index)
+                raise unreadable(name, known[name].kind, parsed.text, index, parsed.style)
             found[name] = parsed.readings or {
                 "": _text_column(name, cells, known.get(name), reading)
             }
             styles[name] = parsed.style
+            if parsed.assumption:
+                reading.warn(f"Column {name!r} {parsed.assumption}")
             if "" not in found[name]:
                 notation.observe(name, parsed.readings, parsed.text, index)
             del cells.columns[name], parsed

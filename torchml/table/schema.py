@@ -14,6 +14,7 @@ from pandas.api import types
 
 from torchml.core.errors import InputError, check_integer, listing, suggestion
 from torchml.core.records import storable
+from torchml.core.warnings import DataWarning, warn
 from torchml.table.cells import Text, as_text, trimmed
 from torchml.table.foreign import as_pandas
 from torchml.table.inference.dates import is_date
@@ -63,6 +64,8 @@ class Column:
         first = next((level for level in text if not is_missing(level, True)), "")
         may_be_times = not (kind or is_categorical) and (is_date(first) or is_duration(first))
         if may_be_times and (times := infer_times(_as_text(values))).readings:
+            if times.assumption:
+                warn(f"Column {name!r} {times.assumption}", DataWarning)
             spelling, read = resolve(
                 name, times.readings, times.text, values.index, "", times.style
             )
@@ -105,7 +108,7 @@ class Column:
             return _seconds(times.to_numpy())
         parsed, index = parse_as(self.kind, _as_text(values), self.spelling), values.index
         if not parsed.readings:
-            raise unreadable(self.name, self.kind, parsed.text, index)
+            raise unreadable(self.name, self.kind, parsed.text, index, parsed.style)
         _, read = resolve(self.name, parsed.readings, parsed.text, index, self.spelling)
         return self.read(pd.Series(read))
 

@@ -1,9 +1,12 @@
 """Dates as people write them."""
 
+import datetime
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -46,16 +49,88 @@ _CLOCK = (
 _NOON = np.timedelta64(12, "h")
 
 
-def read_dates(cells: Iterable[str], coerce: bool = False) -> dict[str, np.ndarray]:
+# Dates may lie this far ahead on average, as those of loans do. Beyond it they are births.
+_MOST_YEARS_AHEAD = 20
+_YEAR_FIRST = "%y %m %d"
+_SHORT_LAYOUTS = ("nnn", "nbn", "bnn")
+
+
+@dataclass(frozen=True)
+class ShortYears:
+    """How a column's years of two digits are read. The default is the rule of POSIX."""
+
+    start: int = 1969  # the first of the hundred years that they stand for
+    are_first: bool = False  # whether 24/03/25 is in 2024
+
+    @classmethod
+    def of_style(cls, style: str) -> Self:
+        """The inverse of ``style``."""
+        return cls(int(style[-4:]), style.startswith("year-first")) if style else cls()
+
+    @property
+    def style(self) -> str:
+        """What a column's spelling keeps of it."""
+        return "year-first " * self.are_first + f"from {self.start}"
+
+    def full(self, years: np.ndarray) -> np.ndarray:
+        """The years with their centuries."""
+        return self.start + (years - self.start) % 100
+
+
+def infer_short_years(text: Text) -> tuple[ShortYears | None, str]:
+    """The reading of two-digit years that suits a whole column, and any doubt about it."""
+    leading = set(map(_layout_of, leading_cells(text)))
+    if "" in leading or leading.isdisjoint(_SHORT_LAYOUTS):
+        return None, ""
+    days = pc.extract_regex(text.unique(), _DAY_AND_CLOCK).flatten()[0].unique()
+    layouts, fields = map(np.array, zip(*map(_fields, days.to_pylist()), strict=True))
+    is_short = np.isin(layouts, _SHORT_LAYOUTS)
+    fields, are_first, doubt = fields[is_short], False, ""
+    if set(layouts) - {""} == {"nnn"} and not np.isnat(_strptime(fields, _YEAR_FIRST)).any():
+        first, last = (np.unique(fields[:, index]) for index in (0, 2))
+        unread = np.mean([not _is_day("nnn", tuple(own)) for own in fields])
+        # The year is first if many days exist no other way, or the last field fills a month.
+        are_first = bool(unread > 1 / 3 or len(first) < len(last) >= 28)
+        if are_first:
+            doubt = "have the year first"
+        elif len(first) < len(last) and np.ptp(first) < np.ptp(last):
+            doubt = "have the year last, though it could be first"
+    short = np.unique(fields[:, 0 if are_first else 2])
+    years, now = ShortYears(_century_start(short), are_first), datetime.date.today().year
+    full = years.full(short)
+    if (
+        doubt
+        or (full != ShortYears().full(short)).any()
+        or full.max() > now + _MOST_YEARS_AHEAD // 2
+    ):
+        span = f"lie in {full.min()} to {full.max()}"
+        doubt = f"were taken to {doubt}, and to {span}" if doubt else f"were taken to {span}"
+    return years, doubt
+
+
+def _century_start(short: np.ndarray) -> int:
+    """The first of the hundred years around the shortest span that holds these sorted years."""
+    now = datetime.date.today().year
+    years = np.sort(ShortYears(now - 99).full(short))
+    # The span starts after the longest break. A tie goes to the one that ends by now.
+    breaks = np.diff(years, prepend=years[-1] - 100)
+    first, length = int(years[breaks.argmax()]), 100 - int(breaks.max())
+    middle = int(ShortYears(now + _MOST_YEARS_AHEAD - 99).full(np.array(first + length // 2)))
+    return middle - 49
+
+
+def read_dates(
+    cells: Iterable[str], coerce: bool = False, years: ShortYears | None = None
+) -> dict[str, np.ndarray]:
     """The times, in UTC, of ``cells`` under each order of day and month that can read them all.
 
     The key is "" where the order makes no difference. With ``coerce`` both orders are there,
     with NaT for the cells that they cannot read.
     """
-    text = as_text(cells)
+    text, years = as_text(cells), years or ShortYears()
     if coerce:
-        return _formatted(text)
-    if not all(map(is_date, leading_cells(text))):
+        return _formatted(text, years)
+    if not all(map(_layout_of, leading_cells(text))):
         return {}
     if (is_missing := to_mask(missing := missing_mask(text, True))).all():
         return {}
@@ -63,7 +138,9 @@ def read_dates(cells: Iterable[str], coerce: bool = False) -> dict[str, np.ndarr
         with suppress(pa.ArrowInvalid):
             filled = pc.if_else(missing, pa.scalar(None, pa.string()), text)
             return {"": np.asarray(filled.cast(pa.timestamp("us")))}
-    readings = {o: t for o, t in _formatted(text).items() if (np.isnat(t) == is_missing).all()}
+    readings = {
+        o: t for o, t in _formatted(text, years).items() if (np.isnat(t) == is_missing).all()
+    }
     if len(readings) == 2 and np.array_equal(readings[DAY_FIRST], readings[MONTH_FIRST], True):
         return {"": readings[DAY_FIRST]}
     return readings
@@ -81,7 +158,7 @@ def _is_day(layout: str, fields: tuple[int, ...]) -> bool:
     return any(not np.isnat(_strptime(np.array([fields]), own)[0]) for own in formats)
 
 
-def _formatted(text: Text) -> dict[str, np.ndarray]:
+def _formatted(text: Text, years: ShortYears) -> dict[str, np.ndarray]:
     """Parse days and times of day apart, because each repeats far more than the two do."""
     distinct, codes = factorize(text)
     halves = pc.extract_regex(distinct, _DAY_AND_CLOCK).flatten()
@@ -91,9 +168,14 @@ def _formatted(text: Text) -> dict[str, np.ndarray]:
     for order, formats in _FORMATS.items():
         dates = np.full(len(days), "NaT", "M8[us]")
         for layout in formats.keys() & set(layouts):
-            dates[layouts == layout] = _strptime(fields[layouts == layout], formats[layout])
+            format = _YEAR_FIRST if years.are_first and layout == "nnn" else formats[layout]
+            dates[layouts == layout] = _strptime(fields[layouts == layout], format, years)
         readings[order] = (dates[day_codes] + times)[codes]
     return readings
+
+
+def _layout_of(cell: str) -> str:
+    return _fields(re.sub(_DAY_AND_CLOCK, r"\g<day>", cell, count=1, flags=re.A))[0]
 
 
 def _fields(day: str) -> tuple[str, tuple[int, ...]]:
@@ -114,10 +196,12 @@ def _letter(part: str) -> str:
     return "b" if part in _MONTHS else "?"
 
 
-def _strptime(fields: np.ndarray, format: str) -> np.ndarray:
+def _strptime(fields: np.ndarray, format: str, years: ShortYears | None = None) -> np.ndarray:
     """The days that ``fields`` (N, 3) give in ``format``, with NaT for those that do not exist."""
+    is_short = np.array(format.split()) == "%y"
+    fields = np.where(is_short, (years or ShortYears()).full(fields), fields)
     text = pc.binary_join_element_wise(*(pa.array(own).cast(pa.string()) for own in fields.T), " ")
-    days = pc.strptime(text, format, "us", error_is_null=True)
+    days = pc.strptime(text, format.replace("%y", "%Y"), "us", error_is_null=True)
     # Arrow takes 30 February for a day in March.
     exists = np.asarray(pc.day(days)) == fields[:, format.split().index("%d")]
     return np.where(exists, np.asarray(days), np.datetime64("NaT", "us"))

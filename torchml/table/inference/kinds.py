@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from torchml.table.cells import Text, to_mask
-from torchml.table.inference.dates import read_dates
+from torchml.table.inference.dates import ShortYears, infer_short_years, read_dates
 from torchml.table.inference.durations import HOURS, duration_style, with_seconds
 from torchml.table.inference.notation import Readings, split_spelling
 from torchml.table.inference.numbers import (
@@ -27,6 +27,7 @@ class Parsed:
     text: Text  # the cells that the readings are of
     readings: Readings
     style: str = ""  # what the column's spelling must keep, besides the choice of a reading
+    assumption: str = ""  # what to warn of, as the rest of a sentence about the column
 
 
 def infer_kind(text: Text) -> Parsed:
@@ -47,7 +48,11 @@ def infer_times(text: Text) -> Parsed:
     """The readings of a column as durations or as dates."""
     if style := duration_style(text):
         return Parsed(seconds := with_seconds(text, style), read_numbers(seconds), style)
-    return Parsed(text, read_dates(text))
+    years, doubt = infer_short_years(text)
+    if not (dates := read_dates(text, years=years)) or not years:
+        return Parsed(text, dates)
+    assumption = f"has years of two digits. Its dates {doubt}. Write them as YYYY-MM-DD if not."
+    return Parsed(text, dates, years.style, assumption if doubt else "")
 
 
 def parse_as(kind: str, text: Text, spelling: str) -> Parsed:
@@ -58,7 +63,8 @@ def parse_as(kind: str, text: Text, spelling: str) -> Parsed:
         return Parsed(text, {})
     if to_mask(missing_mask(text, True)).all():
         return Parsed(text, {"": np.full(len(text), "NaT", "M8[us]")})
-    return Parsed(text, read_dates(text))
+    style = split_spelling(spelling)[1]
+    return Parsed(text, read_dates(text, years=ShortYears.of_style(style)), style)
 
 
 def _parse_numbers(text: Text, spelling: str) -> Parsed:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from torchml.core.errors import InputError
 from torchml.core.vectors import place_of
 from torchml.table.cells import Text, contains_any, to_mask
-from torchml.table.inference.dates import DAY_FIRST, MONTH_FIRST, read_dates
+from torchml.table.inference.dates import DAY_FIRST, MONTH_FIRST, ShortYears, read_dates
 from torchml.table.inference.numbers import (
     BOOLEAN,
     COMMA,
@@ -195,21 +195,25 @@ def mixture(name: str, kind: str, text: Text, index: pd.Index) -> str:
     return f"Column {name!r} mixes two spellings of {kind}s: {first} and {second}. {_FIXES[kind]}"
 
 
-def unreadable(name: str, kind: str, text: Text, index: pd.Index) -> InputError:
+def unreadable(name: str, kind: str, text: Text, index: pd.Index, style: str) -> InputError:
     """The error for ``text`` that is not of the kind that the column should be."""
     if mixed := mixture(name, kind, text, index):
         return InputError(mixed)
-    row = int(np.logical_and(*_unread(kind, text).values()).argmax())
+    row = int(np.logical_and(*_unread(kind, text, style).values()).argmax())
     return InputError(
         f"Column {name!r} is one of {kind}s, but {place_of(row, index)} holds "
         f"{text[row].as_py()[:60]!r}. Fix that cell, or leave it empty."
     )
 
 
-def _unread(kind: str, text: Text) -> dict[str, np.ndarray]:
+def _unread(kind: str, text: Text, style: str = "") -> dict[str, np.ndarray]:
     """For each spelling, the filled cells that it cannot read."""
     filled = ~to_mask(missing_mask(text, True))
-    return {s: filled & (v != v) for s, v in _READERS[kind](text, coerce=True).items()}
+    if kind == "date":
+        readings = read_dates(text, True, ShortYears.of_style(style))
+    else:
+        readings = read_numbers(text, True)
+    return {spelling: filled & (values != values) for spelling, values in readings.items()}
 
 
 def _cell(text: Text, index: pd.Index, row: Any) -> str:
