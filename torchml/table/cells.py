@@ -1,7 +1,7 @@
 """What every format is first read into: named columns of cells, some rows at a time."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -32,6 +32,7 @@ class Cells:
     stored_floats: frozenset[str] = frozenset()  # columns whose points are decimal for sure
     unnamed: frozenset[str] = frozenset()  # columns that are named by their position
     from_records: bool = False  # whether a row may leave out a column, as in JSON
+    unreadable: Mapping[str, str] = field(default_factory=dict)  # errors, for when they are used
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -42,6 +43,8 @@ class Cells:
 
     def text(self, name: str) -> Text:
         """A column as the file has it."""
+        if name in self.unreadable:
+            raise InputError(self.unreadable[name])
         try:
             return format_column(self.columns[name])
         except pa.ArrowException:
@@ -58,7 +61,14 @@ class Cells:
             frozenset(new for new in old if old[new] in among)
             for among in (self.stored_floats, self.unnamed)
         )
-        return replace(self, columns=columns, stored_floats=stored_floats, unnamed=unnamed)
+        unreadable = {n: self.unreadable[o] for n, o in old.items() if o in self.unreadable}
+        return replace(
+            self,
+            columns=columns,
+            stored_floats=stored_floats,
+            unnamed=unnamed,
+            unreadable=unreadable,
+        )
 
     def only(self, names: Iterable[str]) -> Self:
         """These columns, each empty if there is none of its name."""
@@ -92,7 +102,10 @@ def join(blocks: Sequence[Cells]) -> Cells:
         columns[name] = pa.chunked_array([c for part in parts for c in part.chunks], parts[0].type)
     lines = np.concatenate([block.lines for block in blocks])
     stored_floats = frozenset().union(*(block.stored_floats for block in blocks))
-    return replace(blocks[0], columns=columns, lines=lines, stored_floats=stored_floats)
+    unreadable = {name: error for block in blocks for name, error in block.unreadable.items()}
+    return replace(
+        blocks[0], columns=columns, lines=lines, stored_floats=stored_floats, unreadable=unreadable
+    )
 
 
 def as_text(cells: Iterable[str]) -> Text:
