@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 
@@ -21,13 +21,15 @@ from torchml.table.formats.delimited import lines_of
 from torchml.table.formats.headers import column_names
 from torchml.table.sources import Reading
 
+Key: TypeAlias = str | tuple[str, ...]  # a nested one is its path
+
 _MOST_EMPTY_SHARE = 100  # cells of the table for each value in the file, past one block
 
 
 def read_records(file: IO[str], reading: Reading) -> Iterator[Cells]:
     """A row for each line, and a column for each key."""
-    keys: dict[str, None] = {}
-    records: list[dict[str, Any]] = []
+    keys: dict[Key, str] = {}  # and their names, once they have them
+    records: list[dict[Key, Any]] = []
     lines: list[int] = []
     size = rows = values = 0
     for number, line in enumerate(lines_of(file, reading), 1):
@@ -35,7 +37,8 @@ def read_records(file: IO[str], reading: Reading) -> Iterator[Cells]:
             continue
         records.append(_record(line, number, reading))
         lines.append(number)
-        keys.update(dict.fromkeys(records[-1]))
+        if not records[-1].keys() <= keys.keys():
+            keys |= {key: "" for key in records[-1] if key not in keys}
         check_width(len(keys), reading)
         size, rows, values = size + len(line), rows + 1, values + len(records[-1]) + 1
         if rows * len(keys) > CELLS_PER_BLOCK + _MOST_EMPTY_SHARE * values:
@@ -44,18 +47,18 @@ def read_records(file: IO[str], reading: Reading) -> Iterator[Cells]:
                 f"fill under 1 in {_MOST_EMPTY_SHARE} of the cells. Give the lines the same keys."
             )
         if size > reading.block_size or len(records) * len(keys) > CELLS_PER_BLOCK:
-            yield _cells(list(keys), records, lines, reading)
+            yield _cells(keys, records, lines, reading)
             records, lines, size = [], [], 0
     if not keys:
         raise InputError(f"{reading} is empty.")
-    yield _cells(list(keys), records, lines, reading)
+    yield _cells(keys, records, lines, reading)
 
 
-def _record(line: str, number: int, reading: Reading) -> dict[str, Any]:
+def _record(line: str, number: int, reading: Reading) -> dict[Key, Any]:
     try:
         record = json.loads(line)
         if isinstance(record, dict):
-            return dict(_flat(record, "")) if "{" in line[1:] else record
+            return dict(_flat(record, ())) if "{" in line[1:] else record
         cause = ""
     except (ValueError, RecursionError) as error:
         cause = f" ({getattr(error, 'msg', 'too long or too deep')})"
@@ -65,19 +68,35 @@ def _record(line: str, number: int, reading: Reading) -> dict[str, Any]:
     )
 
 
-def _flat(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+def _flat(record: dict[str, Any], path: tuple[str, ...]) -> Iterator[tuple[Key, Any]]:
+    """The values by their paths. ``json_normalize`` would lose one of two that join alike."""
     for key, value in record.items():
         if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
+            yield from _flat(value, (*path, key))
         else:
-            yield prefix + key, value
+            yield (*path, key) if path else key, value
+
+
+def _name_new_keys(names: dict[Key, str], reading: Reading) -> None:
+    """Name a path a.b or, where that is taken here or was at fit, [a][b]."""
+    taken = set(names.values())
+    paths = {
+        key: (key,) if isinstance(key, str) else key for key, name in names.items() if not name
+    }
+    for key, path in sorted(paths.items(), key=lambda item: len(item[1])):
+        dotted, bracketed = ".".join(path), "".join(f"[{part}]" for part in path)
+        names[key] = (
+            bracketed if (dotted and dotted in taken) or bracketed in reading.expected else dotted
+        )
+        taken.add(names[key])
 
 
 def _cells(
-    keys: list[str], records: list[dict[str, Any]], lines: list[int], reading: Reading
+    keys: dict[Key, str], records: list[dict[Key, Any]], lines: list[int], reading: Reading
 ) -> Cells:
+    _name_new_keys(keys, reading)
     columns, stored_floats = {}, set()
-    for key, name in zip(keys, column_names(keys, reading), strict=True):
+    for key, name in zip(keys, column_names(list(keys.values()), reading), strict=True):
         values = [record.get(key) for record in records]
         if float in set(map(type, values)):
             stored_floats.add(name)
