@@ -1,9 +1,10 @@
+import openpyxl
 import pandas as pd
 import pytest
 
 from torchml import TableEncoder, read_table
 from torchml.core.warnings import collecting
-from torchml.table.reading import read_chunks
+from torchml.table.reading import read_chunks, read_whole
 from torchml.table.schema import Schema
 from torchml.table.sources import Source
 
@@ -34,3 +35,36 @@ def test_an_empty_row_of_a_sheet_is_predicted_but_not_learned_from(tmp_path):
         3,
         4,
     ]
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        "Source: ONS, 2020\n",
+        ",,\nFigures are rounded to tens,,\ne,,\n",
+        "\n* provisional\n",
+        "Total,4,6\nAll figures are provisional.,,\n",
+    ],
+)
+def test_notes_under_a_table_are_skipped(notes, file, tmp_path):
+    text = "c,a,b\nx,1,2\ny,3,4\n" + notes
+    book = openpyxl.Workbook()
+    for line in text.splitlines():
+        book.active.append(line.split(",") if "ONS" not in line else [line])
+    book.save(tmp_path / "t.xlsx")
+    for path in (file(text).path, tmp_path / "t.xlsx"):
+        with collecting() as warned:
+            assert read_table(path).to_dict("list") == {"c": ["x", "y"], "a": [1, 3], "b": [2, 4]}
+        assert "notes under the table" in str(warned[0])
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "x,1,2\ny,3,4\nPapua New Guinea,,\n",
+        "It is so.,1,2\nThis one is not.,,\n",
+        "x,,\nNote: a b,,\n",
+    ],
+)
+def test_a_last_row_with_missing_values_is_no_note(rows, file):
+    assert len(read_whole(file("c,a,b\n" + rows))) == rows.count("\n")

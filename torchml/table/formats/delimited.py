@@ -19,6 +19,7 @@ from torchml.table.cells import (
     empty_rows,
     trimmed,
 )
+from torchml.table.formats.footers import NOTE_ROWS, first_note_line
 from torchml.table.formats.headers import SAMPLE_ROWS, Header, find_header
 from torchml.table.formats.separators import find_separator
 from torchml.table.formats.tokenizer import Rows, Tokenizer, as_lists
@@ -26,6 +27,7 @@ from torchml.table.sources import Reading
 
 # A block of a wide table grows, up to a point, so that it still has many rows.
 _CHARACTERS_PER_COLUMN, _MOST_GROWTH = 2000, 16
+_LOOK_AHEAD = 64  # the share of a block that is read past it, as one in so many
 
 
 def read_delimited(file: IO[str], reading: Reading) -> Iterator[Cells]:
@@ -44,10 +46,18 @@ def read_delimited(file: IO[str], reading: Reading) -> Iterator[Cells]:
     text = "".join(islice(io.StringIO(sample, newline=""), header.last_line, None)) + head.read()
     del head
     size *= min(1 + _CHARACTERS_PER_COLUMN * width // size, _MOST_GROWTH)
-    while text := text or _read_block(file, size, reading):
-        groups = tokenizer.split(text, len(header.names), lines_of(file, reading))
+    width, margin = len(header.names), size // _LOOK_AHEAD
+    text = text or _read_block(file, size, reading)
+    while text:
+        # A short remainder joins this block, so that any notes are whole in the last one.
+        if is_last := len(following := _read_block(file, margin, reading)) <= margin:
+            text, following = text + following, ""
+        ahead = io.StringIO(following, newline="")
+        groups = tokenizer.split(text, width, chain(ahead, lines_of(file, reading)))
+        if is_last:
+            groups = _without_notes(groups, width, reading)
         yield replace(_cells(groups, header, separator, reading), separator=separator)
-        text = ""
+        text = ahead.read() + _read_block(file, size, reading)
 
 
 def lines_of(file: IO[str], reading: Reading) -> Iterator[str]:
@@ -63,6 +73,15 @@ def lines_of(file: IO[str], reading: Reading) -> Iterator[str]:
 
 def _read_block(file: IO[str], size: int, reading: Reading) -> str:
     return file.read(size) + next(lines_of(file, reading), "")
+
+
+def _without_notes(groups: list[Rows], width: int, reading: Reading) -> list[Rows]:
+    lines = np.sort(np.concatenate([rows.lines for rows in groups]))[-NOTE_ROWS:]
+    if not len(lines):
+        return groups
+    last = as_lists(rows.where(rows.lines >= lines[0]) for rows in groups)
+    end = first_note_line(last, width, reading)
+    return [rows.where(rows.lines < end) for rows in groups] if end else groups
 
 
 def _cells(groups: list[Rows], header: Header, separator: str, reading: Reading) -> Cells:

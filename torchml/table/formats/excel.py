@@ -16,6 +16,7 @@ from typing import IO, Any
 
 from torchml.core.errors import InputError, listing, suggestion
 from torchml.table.cells import Cells, Row, filled
+from torchml.table.formats.footers import NOTE_ROWS, first_note_line
 from torchml.table.formats.headers import SAMPLE_ROWS, find_header
 from torchml.table.sources import Reading
 
@@ -61,6 +62,8 @@ def read_workbook(file: IO[bytes], reading: Reading) -> Iterator[Cells]:
         row[:] = row[margin:] + [""] * (margin + width - len(row))
     header = find_header(rows[:SAMPLE_ROWS], width, reading)
     rows = [(line, row) for line, row in rows if line > header.last_line]
+    if end := first_note_line(rows[-NOTE_ROWS:], width, reading):
+        rows = [(line, row) for line, row in rows if line < end]
     _fill_merged(rows, merged, margin)
     stored_floats, unreadable = set(), {}
     for index, name in enumerate(header.names):

@@ -1,13 +1,49 @@
 """Finding what stands under a table and is no part of it."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
-from torchml.table.cells import Cells, empty_rows
-from torchml.table.inference.numbers import read_numbers
+from torchml.table.cells import Cells, Row, empty_rows, filled
+from torchml.table.inference.dates import is_date
+from torchml.table.inference.numbers import is_missing, is_number, read_numbers
 from torchml.table.sources import Reading
+
+NOTE_ROWS = 50  # how many of the last rows are searched for notes
+
+_NOTE_START = re.compile(r"(?i)(?:sources?|notes?|footnotes?|legend)\s*(?::|$)|[*†‡©#(]\S* \w")
+_WORDS_IN_PROSE = 3
+
+
+def first_note_line(last_rows: Sequence[Row], width: int, reading: Reading) -> int | None:
+    """The line at which notes start among the last rows of a table, if it has any.
+
+    Notes are mostly empty rows under a full one. A row with missing values is that too, so the
+    first must also begin like a note, or be prose that is unlike the column above or apart from it.
+    """
+    rows = [(line, [cell.strip() for cell in row]) for line, row in last_rows if filled(row)]
+    start = len(rows)
+    while start and (len(row := rows[start - 1][1]) < width or 2 * filled(row) <= width):
+        start -= 1
+    above = [row[0] for _, row in rows[:start] if not is_missing(row[0], True)]
+    are_values = bool(above) and all(is_number(cell) or is_date(cell) for cell in above[-10:])
+    are_sentences = any(cell.endswith(".") for cell in above)
+    spacing = [
+        line - before - "".join(row).count("\n") for (before, _), (line, row) in pairwise(rows)
+    ]
+    for index in range(start, len(rows)) if start else ():
+        line, (cell, *others) = rows[index]
+        is_apart = spacing[index - 1] > min(spacing[: index - 1], default=1)
+        is_prose = len(cell.split()) >= _WORDS_IN_PROSE and not (is_date(cell) or is_number(cell))
+        is_unlike = are_values or (cell.endswith(".") and not are_sentences)
+        is_alone = len(others) < width - 1 or not any(others)
+        if is_alone and (_NOTE_START.match(cell) or (is_prose and (is_apart or is_unlike))):
+            reading.warn(f"Skipped the notes under the table, from line {line} of {reading}.")
+            return rows[index - 1][0] + 1
+    return None
 
 
 def without_footer(cells: Cells, sums: Mapping[str, float], reading: Reading) -> Cells:

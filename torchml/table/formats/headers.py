@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -32,6 +32,7 @@ NO_HEADER = "If it has no header, pass --no-header (header=False in Python)."
 POSITIONAL_NAME = re.compile(r"column (\d+)")
 
 _RULE_OR_UNIT = re.compile(r"[-=_:+\u2013\u2014]*|\(.*\)|\[.*\]")
+_YEAR = re.compile(r"(?:18|19|20|21)\d\d")
 _ROWS_TO_JUDGE_BY = 20
 
 
@@ -89,9 +90,15 @@ def find_header(rows: Sequence[Row], width: int, reading: Reading) -> Header:
     line, cells = sample[start]
     check_width(len(cells), reading)
     below = [(n, row) for n, row in sample[start + 1 :] if len(row) >= len(cells) and row != cells]
+    is_next = bool(below) and below[0] == sample[start + 1]
+    if is_next and (names := _with_years(cells, [row for _, row in below], reading)):
+        reading.warn(
+            f"Took line {below[0][0]} of {reading}, which holds years, as part of the header."
+        )
+        return _named(names, below[0][0], reading)
     if _is_data(cells, [row for _, row in below]):
         reading.warn(f"Line {line} of {reading} looks like data, not column names. {NO_HEADER}")
-    elif below and below[0] == sample[start + 1] and _is_units(*(row for _, row in below)):
+    elif is_next and _is_units(*(row for _, row in below)):
         line = below[0][0]
         reading.warn(f"Skipped line {line} of {reading}, which holds units or dashes.")
     return _named(cells, line, reading)
@@ -156,6 +163,33 @@ def _is_data(first: list[str], rows: list[list[str]]) -> bool:
     return (len(keys) > 1 and not all(a < b for a, b in pairwise(keys))) or any(
         re.fullmatch(r"-?\d+\.\d+", value) for value in values[:1]
     )
+
+
+def _with_years(top: list[str], rows: list[list[str]], reading: Reading) -> list[str]:
+    """One row of names, if the first of ``rows`` holds years that belong to ``top``; else none."""
+    second, *body = (row[: len(top)] for row in rows[: _ROWS_TO_JUDGE_BY + 1])
+    years = {index for index, cell in enumerate(second) if _YEAR.fullmatch(cell)}
+    labels = [(top[index], cell) for index, cell in enumerate(second) if index not in years]
+    below = [bool(_YEAR.fullmatch(row[index])) for row in body for index in years]
+    if len(years) < 2 or not below or any(_is_value(cell) for pair in labels for cell in pair):
+        return []
+    # A name that spans several columns is written once, or in each.
+    spanning = list(accumulate(top, lambda left, name: name or left))
+    counts, merged = (
+        Counter(spanning),
+        [name or cell for name, cell in zip(top, second, strict=True)],
+    )
+    shared = [index for index in years if counts[spanning[index]] > 1]
+    for index in shared:
+        merged[index] = f"{spanning[index]} {second[index]}".strip()
+    if any(name in reading.expected for name in set(merged) - set(top)):
+        return merged
+    is_unlabelled = labels and all(
+        cell.lower() in ("", name.lower(), "year") for name, cell in labels
+    )
+    if 2 * sum(below) > len(below) or not (shared or is_unlabelled):
+        return []
+    return top if reading.expected else merged
 
 
 def _is_units(first: list[str], *rows: list[str]) -> bool:
