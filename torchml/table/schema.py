@@ -109,6 +109,8 @@ class Column:
         parsed, index = parse_as(self.kind, _as_text(values), self.spelling), values.index
         if not parsed.readings:
             raise unreadable(self.name, self.kind, parsed.text, index, parsed.style)
+        if parsed.assumption:
+            warn(f"Column {self.name!r} {parsed.assumption}", DataWarning)
         _, read = resolve(self.name, parsed.readings, parsed.text, index, self.spelling)
         return self.read(pd.Series(read))
 

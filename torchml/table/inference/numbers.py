@@ -37,6 +37,7 @@ _UNIT = re.compile(
     rf"^([+-]?)\s*(?:{_SYMBOL}|(?:{_CURRENCY})\s)\s*|(?<!\s)\s*(?:{_SYMBOL}|%|\s(?:{_CURRENCY}))$"
 )
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019\u00a0\u202f](?=\d{3}(?!\d))")
+_FLAGGED = r"([\d%]|^:)(?: +\(?[bcdefnprsuz]{1,3}\)?| ?[*†‡]{1,3})$"  # the letters are Eurostat's
 _MOST_DIGITS = 19  # of a 64-bit integer
 _LEADING_ROWS, _LEADING_CELLS = 200, 8
 _OTHER_MARK = {POINT: COMMA, COMMA: POINT}
@@ -76,6 +77,12 @@ def is_number(text: str) -> bool:
     """Whether one cell is a number, with either decimal mark."""
     bare = _bare(text)
     return any(pattern.fullmatch(bare) for pattern in _PATTERNS.values())
+
+
+def without_flags(text: Text) -> Text:
+    """``text`` less the marks of published statistics: ":" for no value, and flags as in 12.5 e."""
+    bare = pc.replace_substring_regex(text, _FLAGGED, r"\1")
+    return pc.if_else(pc.equal(bare, ":"), "", bare)
 
 
 def has_codes(text: Text) -> bool:
