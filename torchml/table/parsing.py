@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from torchml.core.errors import InputError
-from torchml.table.cells import Cells, map_cells
+from torchml.table.cells import Cells, Text, map_cells
 from torchml.table.inference.dates import is_date
 from torchml.table.inference.kinds import Parsed, infer_kind, parse_as
 from torchml.table.inference.notation import Notation, Readings, mixture, unreadable
@@ -30,6 +30,7 @@ from torchml.table.schema import SPELLINGS, UNSEEN, Column
 from torchml.table.sources import Reading
 
 _FEWEST_ROWS_FOR_THREADS = 50_000
+_SALES_REGIONS = {"EMEA", "APAC", "LATAM"}
 
 
 def parse_cells(
@@ -111,14 +112,27 @@ def _text_column(name: str, cells: Cells, known: Column | None, reading: Reading
             reading.warn(f"{mixed} It was read as text.")
     text = map_cells(text, pc.invert(pc.string_is_ascii(text)), _composed)
     missing = missing_mask(text)
-    if known and known.levels:
-        if not cells.separator:
-            numerals = pc.match_substring_regex(text, r"^-?\d+(\.\d+)?$")
-            text = map_cells(text, numerals, lambda cell: _level_of(cell, known))
-        words = text.filter(missing).unique().to_pylist()
-        absent = [cell for cell in words if not cell or cell not in known.levels]
+    if known and known.levels and not cells.separator:
+        numerals = pc.match_substring_regex(text, r"^-?\d+(\.\d+)?$")
+        text = map_cells(text, numerals, lambda cell: _level_of(cell, known))
+    levels = known.levels if known else ("NA",) if _has_na_code(text, missing) else ()
+    if levels:
+        markers = text.filter(missing).unique().to_pylist()
+        absent = [cell for cell in markers if not cell or cell not in levels]
         missing = pc.is_in(text, pa.array(absent, pa.string()))
     return pc.if_else(missing, pa.scalar(None, pa.string()), text).to_pandas()
+
+
+def _has_na_code(text: Text, missing: pa.ChunkedArray) -> bool:
+    """Whether NA stands among codes of its own shape, as North America and Namibia do."""
+    if not pc.any(pc.equal(text, "NA")).as_py():
+        return False
+    others = text.filter(pc.invert(missing)).unique()
+    if len(others) < 2 or not pc.all(pc.match_substring_regex(others, "^[A-Z]{2,5}$")).as_py():
+        return False
+    codes = set(others.to_pylist())
+    are_alike = 2 * sum(len(code) == 2 for code in codes) >= len(codes) and "YES" not in codes
+    return are_alike or not codes.isdisjoint(_SALES_REGIONS)
 
 
 def _composed(cell: str) -> str:

@@ -12,6 +12,7 @@ from torchml.core import processes
 from torchml.core.errors import InputError, listing
 from torchml.core.warnings import DataWarning, collecting, reissue
 from torchml.table.formats.opening import row_count
+from torchml.table.inference.numbers import is_missing
 from torchml.table.reading import read_chunks
 from torchml.table.schema import KINDS, SPELLINGS, Column, Schema
 from torchml.table.sources import Source
@@ -125,7 +126,9 @@ def _for_each(files: list[Source], look: Callable[[Source], T]) -> list[T]:
 
 
 def _without_levels(column: Column) -> Column:
-    return Column(column.name, column.kind, spelling=column.spelling)
+    """The column with only those levels that would otherwise be read as missing."""
+    levels = tuple(filter(is_missing, column.levels))
+    return Column(column.name, column.kind, levels, column.spelling)
 
 
 def _agreed(name: str, found: list[Column | None]) -> Column:
@@ -133,4 +136,4 @@ def _agreed(name: str, found: list[Column | None]) -> Column:
     known = [column for column in found if column] or [Column(name, "number")]
     if len({column.kind for column in known}) > 1:
         return Column(name, "category")
-    return next((column for column in known if column.spelling), known[0])
+    return next((column for column in known if column.spelling or column.levels), known[0])
