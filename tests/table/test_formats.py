@@ -138,7 +138,7 @@ def test_a_table_of_too_many_columns_is_refused(name, tmp_path):
             pd.to_datetime(["2024-02-01", "2024-03-25"]),
         ),
         (["true", "false"], ["yes", "0", "FALSE", "T"], [1, 0, 0, 1]),
-        (["01", "x"], ["01", "1", "1.0"], ["01", "1", "1.0"]),
+        (["01", "x"], ["01", "1", "1.0", "2"], ["01", "01", "01", "2"]),
     ],
 )
 def test_a_row_alone_is_read_as_among_many(at_fit, new, expected, file):

@@ -112,9 +112,9 @@ def _text_column(name: str, cells: Cells, known: Column | None, reading: Reading
             reading.warn(f"{mixed} It was read as text.")
     text = map_cells(text, pc.invert(pc.string_is_ascii(text)), _composed)
     missing = missing_mask(text)
-    if known and known.levels and not cells.separator:
+    if known and known.levels and (known.code_width or not cells.separator):
         numerals = pc.match_substring_regex(text, r"^-?\d+(\.\d+)?$")
-        text = map_cells(text, numerals, lambda cell: _level_of(cell, known))
+        text = map_cells(text, numerals, partial(_level_of, known, not cells.separator))
     levels = known.levels if known else ("NA",) if _has_na_code(text, missing) else ()
     if levels:
         markers = text.filter(missing).unique().to_pylist()
@@ -140,7 +140,7 @@ def _composed(cell: str) -> str:
     return unicodedata.normalize("NFC", cell).replace("\u00a0", " ")
 
 
-def _level_of(numeral: str, column: Column) -> str:
-    """The level that a stored number stands for: 1040 may be 01040."""
-    codes = (column.code(value) for value in (numeral, Decimal(numeral)))
+def _level_of(column: Column, is_stored: bool, numeral: str) -> str:
+    """The level that a numeral stands for: 1040 may be 01040."""
+    codes = (column.code(value) for value in (numeral, Decimal(numeral))[: 1 + is_stored])
     return next((column.levels[int(code)] for code in codes if code != UNSEEN), numeral)

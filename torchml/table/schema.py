@@ -126,11 +126,19 @@ class Column:
             loose = self._answers.get(answer)
         if loose is None and (self.numeric or not isinstance(value, str)):
             loose = self._loose_codes.get(_as_number(level))
+        if loose is None and self.code_width and _as_number(level) is not None:
+            loose = self._codes.get(level.strip().removesuffix(".0").zfill(self.code_width))
         return UNSEEN if loose is None else loose
 
     @cached_property
     def _codes(self) -> dict[str, float]:
         return {level: float(code) for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def code_width(self) -> int:
+        """The one length of the levels that start with a zero, which a spreadsheet drops; or 0."""
+        widths = {len(own) for own in self.levels if own[:1] == "0" and own[1:].isdecimal()}
+        return widths.pop() if len(widths) == 1 else 0
 
     @cached_property
     def _answers(self) -> dict[bool | None, float]:
