@@ -37,8 +37,9 @@ def read_table(
     Parameters
     ----------
     path : str or path-like
-        A file, ``"-"`` for standard input, or a pattern such as ``"parts/*.parquet"``, whose files
-        are joined in the order of their names.
+        A file, ``"-"`` for standard input, a pattern such as ``"parts/*.parquet"``, or a folder of
+        such parts. Parts are joined in the order of their names, and a folder like ``year=2024``
+        gives its rows a column.
     like : fitted estimator, default=None
         For rows to predict. Its columns are read as they were at fit, not guessed from a few rows.
     sheet : str or int, default=None
@@ -103,7 +104,9 @@ def read_all_cells(reading: Reading) -> Cells:
     """All the rows of a source. The lines of several files are counted on from one to the next."""
     files: list[Cells] = []
     for file in _each_file(reading):
-        cells = without_footer(join(list(read_cells(file))), {}, file)
+        if not (blocks := list(filter(len, read_cells(file)))):
+            continue
+        cells = without_footer(join(blocks), {}, file)
         if files:
             if not cells.from_records and (odd := _named(cells) ^ _named(files[0])):
                 raise InputError(
@@ -112,6 +115,8 @@ def read_all_cells(reading: Reading) -> Cells:
                 )
             cells = replace(cells, lines=cells.lines + files[-1].lines[-1])
         files.append(cells)
+    if not files:
+        raise InputError(f"{reading} has no rows.")
     return join(files)
 
 
@@ -139,6 +144,7 @@ def read_chunks(
     expected = set(schema.names if schema else ())
     reading = Reading(source, expected, rows, quiet, block_size, bool(schema) and keeps_empty_rows)
     known = {column.name: column for column in [*(schema.columns if schema else ()), *optional]}
+    needs_rows = source.part_of is None and rows is None
     for file in _each_file(reading):
         names, sums = dict[str, str](), dict[str, float]()
         notation = Notation({name: column.spelling for name, column in known.items()})
@@ -161,9 +167,12 @@ def read_chunks(
                     sums[names[name]] = sums.get(names[name], 0) + values.sum()
             for name in keep:
                 frame[KEPT, name] = kept.text(name).to_pandas().array
+            needs_rows = False
             yield frame
         if names and (absent := [name for name in [*wanted, *keep] if name not in names]):
             file.warn(f"No line of {file} has {listing(absent)}, which counts as missing.")
+    if needs_rows:
+        raise InputError(f"{source} has no rows.")
 
 
 def _each_file(reading: Reading) -> list[Reading]:

@@ -31,23 +31,26 @@ class TableHead:
     def of(cls, source: Source) -> Self:
         files = source.one_by_one()
 
-        def look(file: Source) -> tuple[dict[str, Column | None], pd.DataFrame | None]:
-            frame = next(read_chunks(file, None, quiet=True))
+        def look(file: Source) -> dict[str, Column | None]:
+            if (frame := next(read_chunks(file, None, quiet=True), None)) is None:
+                return {}
             columns = Schema.learn(frame).columns
-            kinds = {
+            return {
                 c.name: _without_levels(c) if frame[c.name].notna().any() else None for c in columns
             }
-            return kinds, frame if file == files[0] else None
 
-        found, frames = zip(*_for_each(files, look), strict=True)
-        for file, own in zip(files, found, strict=True):
+        looked = [pair for pair in zip(files, _for_each(files, look), strict=True) if pair[1]]
+        if not looked:
+            raise InputError(f"{source} has no rows.")
+        first, found = looked[0][0], [own for _, own in looked]
+        for file, own in looked:
             if odd := own.keys() ^ found[0].keys():
                 raise InputError(
-                    f"{file} and {files[0]} differ in their columns: {listing(sorted(odd))}. Use a "
+                    f"{file} and {first} differ in their columns: {listing(sorted(odd))}. Use a "
                     "pattern that matches one kind of file."
                 )
         columns = {name: _agreed(name, [own[name] for own in found]) for name in found[0]}
-        return cls(columns, frames[0])
+        return cls(columns, next(read_chunks(first, None, quiet=True)))
 
 
 @dataclass(frozen=True)

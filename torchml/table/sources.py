@@ -5,21 +5,25 @@ import os
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import unquote
 
 from torchml.core.errors import InputError
 from torchml.core.warnings import DataWarning, warn
 
 BLOCK_SIZE = 2**22  # characters of text that are read at once
 
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
 
 @dataclass(frozen=True)
 class Source:
     """A file or a pattern, and what the user said of how to read it."""
 
-    path: Path  # a file, a pattern such as parts/*.csv, or "-" for standard input
+    path: Path  # a file, a folder, a pattern such as parts/*.csv, or "-" for standard input
     sheet: str | None = None
     header: bool = True
     encoding: str | None = None
+    part_of: Path | None = None  # the pattern or folder that this file was found by
 
     def __str__(self) -> str:
         return "standard input" if self.is_standard_input else str(self.path)
@@ -29,8 +33,10 @@ class Source:
         return str(self.path) == "-"
 
     def files(self) -> list[Path]:
-        """The file itself or, in order, the files that match a pattern."""
+        """The file itself or, in order, the parts in a folder or those that match a pattern."""
         pattern = str(self.path)
+        if self.path.is_dir() and not self.is_standard_input:
+            return sorted(filter(self._is_part, self.path.rglob("*"))) or [self.path]
         if os.path.lexists(pattern) or not set(pattern) & set("*?["):
             return [self.path]
         matches = sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
@@ -40,7 +46,28 @@ class Source:
 
     def one_by_one(self) -> list["Source"]:
         """A source for each of the files."""
-        return [replace(self, path=path) for path in self.files()]
+        if (files := self.files()) == [self.path]:
+            return [self]
+        return [replace(self, path=path, part_of=self.path) for path in files]
+
+    def partition(self, expected: Collection[str]) -> dict[str, str]:
+        """The columns that folders such as year=2024 give a part, and their values.
+
+        Folders that the user spelt out are the same for all rows, so count only if ``expected``.
+        """
+        given, found = (self.part_of or self.path).parts, {}
+        for depth, folder in enumerate(self.path.parent.parts, 1):
+            name, equals, value = map(unquote, folder.partition("="))
+            if name and equals and (name in expected or given[:depth] != self.path.parts[:depth]):
+                found[name] = "" if value == _HIVE_NULL else value
+        return found
+
+    def _is_part(self, path: Path) -> bool:
+        """Whether a file in this folder is Parquet or in a partition, and is no writer's marker."""
+        *folders, name = path.relative_to(self.path).parts
+        is_hidden = any(own[0] in "._" and "=" not in own for own in [*folders, name])
+        is_data = path.suffix.lower() == ".parquet" or any("=" in own for own in folders)
+        return is_data and not is_hidden and path.is_file()
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,11 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
+
+import pyarrow as pa
 
 from torchml.core.errors import InputError
 from torchml.table.cells import Cells
@@ -29,13 +32,17 @@ _UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile
 
 
 def read_cells(reading: Reading) -> Iterator[Cells]:
-    """The rows of one file, in blocks of bounded size. A workbook is one block."""
-    rows = 0
+    """The rows of one file, in blocks of bounded size. An empty part of a table has none."""
+    source, rows = reading.source, 0
+    partition = source.partition(reading.expected)
     try:
         with ExitStack() as stack:
-            for cells in _blocks(_open(reading, stack), reading, stack):
+            file = _open(reading, stack)
+            for cells in (
+                () if source.part_of and not file.peek(1) else _blocks(file, reading, stack)
+            ):
                 rows += len(cells)
-                yield cells
+                yield _with_partition(cells, partition)
     except UnicodeError as error:
         raise InputError(
             f"{reading} is not {reading.source.encoding or 'UTF-8'} text. Name its encoding with "
@@ -44,7 +51,7 @@ def read_cells(reading: Reading) -> Iterator[Cells]:
     except _UNREADABLE as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read {reading}: {cause}.") from error
-    if not rows and reading.rows is None:
+    if not rows and reading.rows is None and not source.part_of:
         raise InputError(f"{reading} has a header but no rows.")
 
 
@@ -73,6 +80,16 @@ def _blocks(file: io.BufferedReader, reading: Reading, stack: ExitStack) -> Iter
     return _picked((read_records if has_records else read_delimited)(text, reading), reading.rows)
 
 
+def _with_partition(cells: Cells, partition: dict[str, str]) -> Cells:
+    if not partition or cells.is_headless:
+        return cells
+    absent = {name: value for name, value in partition.items() if name not in cells.columns}
+    added = {
+        name: pa.chunked_array([pa.repeat(value, len(cells))]) for name, value in absent.items()
+    }
+    return replace(cells, columns=cells.columns | added)
+
+
 def _picked(blocks: Iterator[Cells], rows: range | None) -> Iterator[Cells]:
     done = 0
     for cells in blocks:
@@ -93,7 +110,10 @@ def _open(reading: Reading, stack: ExitStack) -> io.BufferedReader:
     if reading.source.is_standard_input:
         stream: Any = getattr(sys.stdin, "buffer", None) or io.BytesIO()
     elif path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file, or a pattern like '{path / '*.csv'}'.")
+        raise InputError(
+            f"{path} is a folder with no Parquet files or partitions. Name a file, or a pattern "
+            f"like '{path / '*.csv'}'."
+        )
     elif path.exists() and not (path.is_file() or path.is_fifo()):
         raise InputError(f"Cannot read {path}: it is not a plain file.")
     else:
