@@ -74,6 +74,9 @@ def _stored(values: pa.ChunkedArray, known: Column | None) -> pd.Series | np.nda
     kind, types = known.kind if known else None, pa.types
     if kind in (None, "date") and (types.is_timestamp(values.type) or types.is_date(values.type)):
         return np.asarray(values.cast(pa.timestamp("us"), safe=False))
+    is_open = known is None or (kind == "category" and not known.levels)
+    if is_open and types.is_dictionary(values.type) and values.type.ordered:
+        return values.to_pandas()
     if kind not in (None, "number"):
         return None
     if types.is_boolean(values.type):
