@@ -1,6 +1,7 @@
 """What every format is first read into: named columns of cells, some rows at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
 
@@ -50,6 +51,16 @@ class Cells:
         except pa.ArrowException:
             kind = self.columns[name].type
             raise InputError(f"Column {name!r} holds {kind} values. Drop it.") from None
+
+    def readable(self, but: Container[str] = ()) -> Self:
+        """These rows with each column that cannot be read left empty, unless it is in ``but``."""
+        names = {}
+        for name, column in self.columns.items():
+            with suppress(InputError):
+                if name not in but and not pa.types.is_primitive(column.type):
+                    self.text(name)
+                names[name] = name
+        return self.renamed(names, self.columns)
 
     def renamed(self, names: Mapping[str, str], wanted: Iterable[str]) -> Self:
         """The ``wanted`` columns, which ``names`` gives the present names of; else empty."""

@@ -86,7 +86,7 @@ def read_table(
         if cells.is_headless:
             cells, names = cells.renamed(names, schema.names), {}
         known = {names.get(column.name, column.name): column for column in schema.columns}
-        cells = cells.only([*cells.columns, *known])
+        cells = cells.readable(but=known).only([*cells.columns, *known])
         frame = _parse_whole(cells, known, reading)
     else:
         frame = read_whole(source)
@@ -138,7 +138,8 @@ def read_chunks(
     """The columns of ``schema``, under its names and with its kinds, some rows at a time.
 
     ``optional`` columns are there too if the file has them, and those to ``keep`` as text.
-    Without a schema each chunk is inferred alone. ``rows`` picks rows of each file by position.
+    Without a schema each chunk is inferred alone, and a column that cannot be read is empty.
+    ``rows`` picks rows of each file by position.
     With a schema, a row of empty cells is kept by default, so that predictions line up with rows.
     """
     expected = set(schema.names if schema else ())
@@ -159,6 +160,7 @@ def read_chunks(
                     wanted = [name for name in wanted if name not in spare]
                     names |= {name: name for name in wanted}
                 kept = cells.renamed(names, keep)
+                cells = cells if schema else cells.readable()
                 frame = parse_cells(cells.renamed(names, wanted), known, notation, file)
             except InputError as error:
                 raise InputError(f"{file}: {error}") from None

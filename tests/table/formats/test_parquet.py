@@ -1,7 +1,13 @@
+import uuid
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
 
-from torchml import read_table
+from torchml import TableEncoder, read_table
+from torchml.core.errors import InputError
 from torchml.table.reading import read_chunks
 from torchml.table.schema import Schema
 from torchml.table.shares import Share, TableHead
@@ -19,3 +25,17 @@ def test_an_ordered_categorical_keeps_its_order(tmp_path):
     assert Schema.learn(pd.concat(share.chunks())).columns[0].levels == ("S", "M", "L")
     later = pd.concat(read_chunks(source, schema))
     np.testing.assert_equal(schema.read(later)[:, 0], [2, 0, np.nan, 1])
+
+
+def test_a_column_that_cannot_be_read_is_refused_only_where_it_is_used(tmp_path):
+    ids = pa.array([uuid.UUID(int=2**128 - 1).bytes] * 2, pa.binary(16))
+    ids = pa.ExtensionArray.from_storage(pa.uuid(), ids) if hasattr(pa, "uuid") else ids
+    parquet.write_table(pa.table({"id": ids, "x": [1, 2]}), path := tmp_path / "t.parquet")
+    with pytest.raises(InputError, match=r"Column 'id' holds .* Drop it"):
+        read_table(path)
+    columns = TableHead.of(Source(path)).columns
+    assert next(Share.of(Source(path), [columns["x"]]).chunks())["x"].tolist() == [1, 2]
+    with pytest.raises(InputError, match="Column 'id' holds"):
+        next(Share.of(Source(path), columns.values()).chunks())
+    model = TableEncoder().fit(pd.DataFrame({"x": [1, 2]}))
+    assert read_table(path, like=model)["x"].tolist() == [1, 2]
