@@ -1,5 +1,7 @@
 import pandas as pd
+import pytest
 
+from torchml.core.errors import InputError
 from torchml.table.reading import read_chunks, read_whole
 from torchml.table.schema import UNSEEN, Column, Schema
 
@@ -13,3 +15,26 @@ def test_codes_that_lost_their_zeros_are_the_levels_at_fit(file):
 
 def test_a_level_of_its_own_is_not_padded():
     assert Column.of_levels("a", ["01", "1"]).read(pd.Series(["1", "01"])).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        ("area,y", "no column 'rooms'."),
+        ("area,romms", "no column 'rooms'. Did you mean 'romms'?"),
+        ("y,romms", "no columns 'area', 'rooms'. Did you mean 'romms'?"),
+    ],
+)
+def test_a_missing_feature_is_named_with_only_a_likely_misspelling(header, message, file):
+    schema, source = (
+        Schema.learn(pd.DataFrame({"area": [1], "rooms": [1]})),
+        file(f"{header}\n1,2\n"),
+    )
+    for read in (
+        lambda: next(read_chunks(source, schema)),
+        lambda: schema.read(read_whole(source)),
+    ):
+        with pytest.raises(InputError) as caught:
+            read()
+        assert message in str(caught.value)
+        assert "Choose" not in str(caught.value)

@@ -32,7 +32,7 @@ def match_columns(
     present = [n for n, at in zip(schema.names, candidates(schema.names, names), strict=True) if at]
     wanted = present if cells.from_records and present else schema.names
     try:
-        indices = dict(zip(wanted, locate(wanted, names), strict=True))
+        indices = dict(zip(wanted, locate(wanted, names, are_features=True), strict=True))
     except InputError as error:
         may_lack_header = cells.separator and not cells.is_headless and not present
         raise InputError(f"{error} {NO_HEADER}" if may_lack_header else str(error)) from None

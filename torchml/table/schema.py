@@ -30,6 +30,7 @@ UNSEEN = -1.0
 ITEM = "\u241f"  # a cell that is a list becomes a level with this before each item
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_MOST_HINTS = 3
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
@@ -212,7 +213,7 @@ class Schema:
     def _matched(self, frame: pd.DataFrame) -> list[pd.Series]:
         series = _series(frame)
         if self.goes_by_name(frame):
-            return [series[index] for index in locate(self.names, frame.columns)]
+            return [series[index] for index in locate(self.names, frame.columns, are_features=True)]
         return series
 
     def read(self, frame: pd.DataFrame) -> np.ndarray:
@@ -264,17 +265,18 @@ def candidates(wanted: Sequence[str], names: Sequence[str]) -> list[list[int]]:
     return [exact.get(name) or loose.get(_loose_name(name), []) for name in wanted]
 
 
-def locate(wanted: Sequence[str], present: Iterable[Any]) -> list[int]:
-    """The one position of each wanted name."""
+def locate(wanted: Sequence[str], present: Iterable[Any], are_features: bool = False) -> list[int]:
+    """The one position of each wanted name: those that a user gave, or a model's features."""
     names, taken = list(map(str, present)), set(wanted)
     found = candidates(wanted, names)
     absent = [name for name, indices in zip(wanted, found, strict=True) if not indices]
-    if len(absent) > 1:
-        raise InputError(f"The table has no columns {listing(absent)}.")
     if absent:
         spare = [name for name in names if name not in taken]
-        hint = f" {suggestion(absent[0], spare)}" if spare else ""
-        raise InputError(f"The table has no column {absent[0]!r}.{hint}")
+        hints = [suggestion(name, spare) for name in absent[:_MOST_HINTS]] if spare else []
+        if are_features or len(absent) > 1:  # no choice is the user's, so only a near name helps
+            hints = [hint for hint in dict.fromkeys(hints) if hint.endswith("?")]
+        problem = f"The table has no column{'s' * (len(absent) > 1)} {listing(absent)}."
+        raise InputError(" ".join([problem, *hints]))
     for name, indices in zip(wanted, found, strict=True):
         if len(indices) > 1:
             raise InputError(f"More than one column could be {name!r}. Rename the others.")
