@@ -74,7 +74,11 @@ class Column:
         if is_categorical and values.dtype.ordered:
             in_order = text[np.argsort(distinct.codes)]
         else:
-            in_order = text[np.argsort(np.asarray(distinct))] if numeric else sorted(text)
+            in_order = (
+                text[np.argsort(np.asarray(distinct))]
+                if numeric
+                else np.array(sorted(text), object)
+            )
         spelling = spelling if numeric and split_spelling(spelling)[1] else ""  # of durations
         return cls(name, "category", tuple(dict.fromkeys(in_order)), spelling, numeric)
 

@@ -43,3 +43,10 @@ def test_a_ragged_row_is_named_by_its_line_past_blank_lines_and_long_cells(file)
     source = file("a,b\n" + '1,"x\ny"\n\n' * 100 + "1,2,3\n4,5\n")
     with pytest.raises(InputError, match=r"Line 302 .* has 3 cells"):
         read_table(source.path)
+
+
+def test_two_stray_quotes_far_apart_do_not_join_the_lines_between(file):
+    text = 'a\tb\n1\t"\n' + f"2\t{'x' * 1000}\n" * 150 + '3\t"\n'
+    assert len(read_table(file(text).path)) == 152
+    with pytest.raises(InputError, match=r"Line 2 .* quote that is not closed"):
+        read_table(file(text.replace("\t", ",")).path)

@@ -24,7 +24,11 @@ from torchml.table.cells import (
 SPACES = " "  # as a separator, any run of spaces and tabs
 WORD = re.compile(r'(?:"[^"]*")+\S*|\S+', re.ASCII)  # a cell between spaces
 
-_OPEN_CELL = r'"(?:[^"]|"")*'
+# Arrow reads any quotes, so these say whether they are sound. {ends} are what ends a cell.
+_OPEN_CELL = r' *"(?:[^"]|"")*'
+_CELL = _OPEN_CELL + r'"| *(?:[^" {ends}][^{ends}]*)?'
+_TIDY_CELL = r'"(?:[^"\r\n]|"")*"|[^"{ends}]*'
+_LINE_END = r"\r\n?|\n"
 _UNIT_SEPARATOR = "\x1f"  # stands in for a separator that is not ASCII, which Arrow refuses
 _THREADED_BLOCKS, _LEAST_BLOCK_BYTES = 8, 2**18
 
@@ -38,6 +42,7 @@ class Rows:
     lines: np.ndarray  # (N,) where each ends
 
     def where(self, kept: np.ndarray) -> "Rows":
+        """The rows where the mask ``kept`` is true."""
         if kept.all():
             return self
         return Rows(self.table.filter(kept), self.first_lines[kept], self.lines[kept])
@@ -68,12 +73,14 @@ class Tokenizer:
         It takes lines from ``more`` while a quote is open.
         """
         if self.separator == SPACES:
-            text = "\n".join(" ".join(WORD.findall(line)) for line in re.split("\r\n?|\n", text))
-        tidy_cell = r'"(?:[^"\r\n]|"")*"|[^"{ends}]*'
-        is_tidy = '"' not in text or self._matches(text, tidy_cell)
+            text = "\n".join(" ".join(WORD.findall(line)) for line in re.split(_LINE_END, text))
+        is_tidy = '"' not in text or self._matches(text, _TIDY_CELL)
         if self.strict and not is_tidy:
             text = self.with_quote_closed(text, more)
-            self.strict = self._matches(text)
+            runaway = (
+                rf'"(?<![^\r\n{re.escape(self.separator)}]")[^"]{{{MOST_CELL_CHARACTERS + 1}}}'
+            )
+            self.strict = self._matches(text) and not re.search(runaway, text)
         quoted = self.strict or self.separator != "\t"
         groups = self._grouped_rows(text, width, quoted, is_tidy or not quoted)
         opened = [
@@ -88,11 +95,11 @@ class Tokenizer:
 
     def with_quote_closed(self, text: str, more: Iterator[str]) -> str:
         """``text`` and as many of ``more`` lines as complete its last row."""
-        lines, size, is_open = [text], 0, self._matches(text, last=f" *{_OPEN_CELL}")
+        lines, size, is_open = [text], 0, self._matches(text, last=_OPEN_CELL)
         while is_open and size < MOST_LINE_CHARACTERS and (line := next(more, "")):
             lines.append(line)
             size += len(line)
-            is_open = '"' not in line or self._matches(f'"{line}', last=f" *{_OPEN_CELL}")
+            is_open = '"' not in line or self._matches(f'"{line}', last=_OPEN_CELL)
         return "".join(lines)
 
     def count_cells(self, text: str) -> list[tuple[int, int]]:
@@ -128,15 +135,15 @@ class Tokenizer:
             by_width[row.actual_columns].append(row)
         heights = np.ones(len(table) + len(ragged), int)
         tables = [(table, np.delete(np.arange(len(heights)), [row.number - 1 for row in ragged]))]
-        for own_width, rows in by_width.items():
-            check_width(own_width, self.source)
-            own = self._read(
-                "".join(f"{row.text}\n" for row in rows), own_width, quoted, is_tidy, []
-            )
+        for other, rows in by_width.items():
+            check_width(other, self.source)
+            own = self._read("".join(f"{row.text}\n" for row in rows), other, quoted, is_tidy, [])
             tables.append((own, np.array([row.number - 1 for row in rows])))
-        for own, indices in tables if not is_tidy and '"' in text else ():
+        for own, indices in () if is_tidy else tables:
             for column in own.columns:
-                heights[indices] += np.asarray(pc.count_substring_regex(column, "\r\n?|\n"))
+                heights[indices] += np.asarray(pc.count_substring_regex(column, _LINE_END))
+        if self._delimiter != self.separator:
+            tables = [(self._restored(own), indices) for own, indices in tables]
         starts, count = heights.cumsum() - heights, int(heights.sum())
         is_blank = _blank_lines(text) if empty_rows(table.columns).any() else np.zeros(count, bool)
         first, self.line = self.line + 1 + starts, self.line + count
@@ -156,29 +163,24 @@ class Tokenizer:
             delimiter=delimiter, quote_char=quoted and '"', ignore_empty_lines=False
         )
         types = csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string()))
-        table = None
-        with suppress(pa.ArrowInvalid):
-            table = (
-                csv.read_csv(pa.BufferReader(data), reading, parsing, types) if is_tidy else None
-            )
-        if table is None:  # Arrow numbers ragged rows only when it reads on one thread
-            reading.use_threads, reading.block_size = False, len(data) + 1
-            parsing.newlines_in_values = True
-            parsing.invalid_row_handler = lambda row: ragged.append(row) or "skip"  # type: ignore[func-returns-value]
-            table = csv.read_csv(pa.BufferReader(data), reading, parsing, types)
-        if delimiter != self.separator:
-            table = pa.table(
-                [pc.replace_substring(c, delimiter, self.separator) for c in table.columns], names
-            )
-        return table.combine_chunks()
+        if is_tidy:
+            with suppress(pa.ArrowInvalid):  # a ragged row, which threads cannot number
+                return csv.read_csv(pa.BufferReader(data), reading, parsing, types).combine_chunks()
 
-    def _matches(
-        self,
-        text: str,
-        cell: str = f' *(?:{_OPEN_CELL}"|[^" {{ends}}][^{{ends}}]*)?',
-        last: str = "",
-    ) -> bool:
-        """Whether ``text`` is a run of ``cell``, by default any well quoted, up to ``last``."""
+        def set_aside(row: csv.InvalidRow) -> str:
+            ragged.append(row)
+            return "skip"
+
+        reading.use_threads, reading.block_size = False, len(data) + 1
+        parsing.newlines_in_values, parsing.invalid_row_handler = True, set_aside
+        return csv.read_csv(pa.BufferReader(data), reading, parsing, types)
+
+    def _restored(self, table: pa.Table) -> pa.Table:
+        columns = [pc.replace_substring(c, self._delimiter, self.separator) for c in table.columns]
+        return pa.table(columns, table.column_names)
+
+    def _matches(self, text: str, cell: str = _CELL, last: str = "") -> bool:
+        """Whether ``text`` is a run of cells of the pattern ``cell``, up to one of ``last``."""
         ends = rf"\r\n\x{{{ord(self.separator):x}}}"
         cell = cell.format(ends=ends)
         pattern = f"^(?:(?:{cell})[{ends}])*(?:{last or cell})$"
