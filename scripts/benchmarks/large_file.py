@@ -17,7 +17,7 @@ WIDTH, ROWS_A_GROUP = 28, 500_000
 
 def write_table(path: Path, rows: int, seed: int = 0) -> None:
     """Normal float32 features, and two classes that depend on a few of them."""
-    random, names = np.random.default_rng(seed), [f"x{place}" for place in range(WIDTH)]
+    random, names = np.random.default_rng(seed), [f"x{index}" for index in range(WIDTH)]
     schema = pa.schema([*((name, pa.float32()) for name in names), ("y", pa.int8())])
     with parquet.ParquetWriter(path, schema, use_dictionary=False) as file:
         for start in range(0, rows, ROWS_A_GROUP):

@@ -16,16 +16,16 @@ ROWS = 1_000_000
 
 
 def write_table(path: Path) -> None:
-    """Fifty columns: fractions with gaps, whole numbers, classes, an ID, days and times."""
+    """Fifty columns: fractions with missing values, integers, categories, an ID and dates."""
     random, columns = np.random.default_rng(0), dict[str, Any]()
-    for place in range(28):
-        values = random.normal(100, 30, ROWS).round(4 if place % 4 else 14)
-        columns[f"x{place}"] = pa.array(values, mask=random.random(ROWS) < 0.05 * (place % 3 == 0))
-    for place in range(10):
-        columns[f"n{place}"] = random.integers(0, 10 ** (place % 6 + 1), ROWS)
-    for place in range(9):
-        classes = pa.array([f"class {number}" for number in range(3 + place**3)])
-        columns[f"c{place}"] = classes.take(random.integers(0, len(classes), ROWS))
+    for index in range(28):
+        values = random.normal(100, 30, ROWS).round(4 if index % 4 else 14)
+        columns[f"x{index}"] = pa.array(values, mask=random.random(ROWS) < 0.05 * (index % 3 == 0))
+    for index in range(10):
+        columns[f"n{index}"] = random.integers(0, 10 ** (index % 6 + 1), ROWS)
+    for index in range(9):
+        levels = pa.array([f"class {number}" for number in range(3 + index**3)])
+        columns[f"c{index}"] = levels.take(random.integers(0, len(levels), ROWS))
     columns["id"] = [f"U{number}" for number in random.permutation(ROWS)]
     columns["day"] = np.datetime64("2020-01-01") + random.integers(0, 1500, ROWS)
     columns["time"] = np.datetime64("2020-01-01T00:00:00") + random.integers(0, 10**8, ROWS)

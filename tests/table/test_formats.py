@@ -5,7 +5,6 @@ import json
 import sys
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -47,32 +46,6 @@ def test_a_format_gives_the_table_from_a_file_a_pattern_or_a_pipe(name, tmp_path
     assert found.pop((KEPT, "Postcode")).tolist() == HOUSES["postcode"][5:17].tolist()
     found.index = range(5, 17)
     assert_frame_equal(found, expected[5:17], check_dtype=False, check_column_type=False)
-
-
-def test_an_excel_serial_is_a_date_only_with_a_date_format(tmp_path):
-    book, path = openpyxl.Workbook(), tmp_path / "t.xlsx"
-    book.active.append(["formatted", "bare"])
-    book.active.append([45376, 45376])
-    book.active["A2"].number_format = "yyyy-mm-dd"
-    book.save(path)
-    assert read_table(path).iloc[0].tolist() == [pd.Timestamp("2024-03-25"), 45376]
-
-
-def test_a_sheet_is_chosen_and_read_as_it_is_shown(tmp_path):
-    book, path = openpyxl.Workbook(), tmp_path / "t.xlsx"
-    book.active.append(["Read me"])
-    sheet = book.create_sheet("Sales")
-    for row in (["May"], [], ["zip", "rate", "x", "y"], [1040, 0.07, 1.234, "0,5"]):
-        sheet.append(row)
-    sheet["A4"].number_format, sheet["B4"].number_format = "00000", "0%"
-    book.save(path)
-    expected = {"zip": ["01040"], "rate": [7], "x": [1.234], "y": [0.5]}
-    for name in ("sales", 2):
-        assert read_table(path, sheet=name).to_dict("list") == expected
-    with pytest.warns(UserWarning, match="Read the sheet 'Sales'"):
-        assert read_table(path).to_dict("list") == expected
-    with pytest.raises(InputError, match="Did you mean 'Sales'"):
-        read_table(path, sheet="Sails")
 
 
 @pytest.mark.parametrize(

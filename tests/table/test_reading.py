@@ -140,23 +140,21 @@ def test_an_unreadable_file_names_the_cause(content, message, read):
 
 
 @pytest.mark.parametrize(
-    ("name", "shape", "numeric"),
+    ("name", "separator", "shape", "numeric"),
     [
-        ("AmesHousing.tsv.gz", (2930, 82), 37),
-        ("FuelConsumptionCo2.csv", (1067, 13), 8),
-        ("bank-additional-full.csv.gz", (41188, 21), 10),
-        ("winequality-white.csv", (4898, 12), 12),
-        ("movielens/movies.csv.gz", (9742, 3), 1),
-        ("bike_hour.csv.gz", (17379, 17), 16),
+        ("AmesHousing.tsv.gz", "\t", (2930, 82), 37),
+        ("FuelConsumptionCo2.csv", ",", (1067, 13), 8),
+        ("bank-additional-full.csv.gz", ";", (41188, 21), 10),
+        ("winequality-white.csv", ";", (4898, 12), 12),
+        ("movielens/movies.csv.gz", ",", (9742, 3), 1),
+        ("bike_hour.csv.gz", ",", (17379, 17), 16),
     ],
 )
-def test_real_files_have_the_numbers_that_pandas_reads(name, shape, numeric, data):
+def test_real_files_have_the_numbers_that_pandas_reads(name, separator, shape, numeric, data):
     table = read_table(data / name)
     numbers = table.select_dtypes("number")
     assert (table.shape, numbers.shape[1]) == (shape, numeric)
-    assert_frame_equal(
-        numbers, pd.read_csv(data / name, sep=None, engine="python")[numbers.columns]
-    )
+    assert_frame_equal(numbers, pd.read_csv(data / name, sep=separator)[numbers.columns])
 
 
 def test_ames_keeps_its_none_class_and_its_leading_zeros(data):

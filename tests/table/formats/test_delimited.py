@@ -46,7 +46,7 @@ def test_a_ragged_row_is_named_by_its_line_past_blank_lines_and_long_cells(file)
 
 
 def test_two_stray_quotes_far_apart_do_not_join_the_lines_between(file):
-    text = 'a\tb\n1\t"\n' + f"2\t{'x' * 1000}\n" * 150 + '3\t"\n'
-    assert len(read_table(file(text).path)) == 152
-    with pytest.raises(InputError, match=r"Line 2 .* quote that is not closed"):
+    text = "a\tb\n" + "0\ty\n" * 200 + '1\t"\n' + f"2\t{'x' * 1000}\n" * 150 + '3\t"\n'
+    assert len(read_table(file(text).path)) == 352
+    with pytest.raises(InputError, match=r"Line 202 .* quote that is not closed"):
         read_table(file(text.replace("\t", ",")).path)

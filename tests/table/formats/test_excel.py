@@ -1,6 +1,7 @@
 import time
 
 import openpyxl
+import pandas as pd
 import pytest
 
 from torchml import read_table
@@ -67,3 +68,29 @@ def test_blank_cells_far_to_the_right_take_no_time(workbook):
     start = time.process_time()
     assert read_table(path).shape == (1, 2)
     assert time.process_time() - start < 1
+
+
+def test_an_excel_serial_is_a_date_only_with_a_date_format(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "t.xlsx"
+    book.active.append(["formatted", "bare"])
+    book.active.append([45376, 45376])
+    book.active["A2"].number_format = "yyyy-mm-dd"
+    book.save(path)
+    assert read_table(path).iloc[0].tolist() == [pd.Timestamp("2024-03-25"), 45376]
+
+
+def test_a_sheet_is_chosen_and_read_as_it_is_shown(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "t.xlsx"
+    book.active.append(["Read me"])
+    sheet = book.create_sheet("Sales")
+    for row in (["May"], [], ["zip", "rate", "x", "y"], [1040, 0.07, 1.234, "0,5"]):
+        sheet.append(row)
+    sheet["A4"].number_format, sheet["B4"].number_format = "00000", "0%"
+    book.save(path)
+    expected = {"zip": ["01040"], "rate": [7], "x": [1.234], "y": [0.5]}
+    for name in ("sales", 2):
+        assert read_table(path, sheet=name).to_dict("list") == expected
+    with pytest.warns(UserWarning, match="Read the sheet 'Sales'"):
+        assert read_table(path).to_dict("list") == expected
+    with pytest.raises(InputError, match="Did you mean 'Sales'"):
+        read_table(path, sheet="Sails")
