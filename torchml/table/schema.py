@@ -93,7 +93,7 @@ class Column:
         return pd.to_numeric(levels) if self.numeric else levels
 
     @cached_property
-    def memo(self) -> dict[Hashable, Any]:
+    def cache(self) -> dict[Hashable, Any]:
         """What encoders have made of the levels, such as their words, for every fold to share."""
         return {}
 

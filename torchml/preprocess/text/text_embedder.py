@@ -102,10 +102,10 @@ class TextEmbedder(TextEncoder):
         """A table with the vector of each of ``slots``. A text is embedded once for all folds."""
         model, count = self.state_.model, FIRST_LEVEL + len(column.levels)
         key = str(self.model), model.pooling, len(model.dense), model.max_length, slots.device
-        if key not in column.memo:
+        if key not in column.cache:
             table = torch.zeros(count, model.width, device=slots.device)
-            column.memo[key] = table, np.arange(count) < FIRST_LEVEL
-        table, is_done = column.memo[key]
+            column.cache[key] = table, np.arange(count) < FIRST_LEVEL
+        table, is_done = column.cache[key]
         wanted = np.flatnonzero((to_numpy(slots.bincount(minlength=count)) > 0) & ~is_done)
         tokens = model.tokenize([column.levels[slot - FIRST_LEVEL] for slot in wanted])
         rest = np.argsort([-len(text) for text in tokens], kind="stable")

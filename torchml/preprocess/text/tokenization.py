@@ -94,15 +94,15 @@ def terms_of(
     column: Column, key: Hashable, split: Callable[[str], list[str]], device: torch.device
 ) -> Terms:
     """``split`` each level, once for all folds. ``key`` is equal where ``split`` does the same."""
-    if (key, device) not in column.memo:
+    if (key, device) not in column.cache:
         tokenized = list(map(split, column.levels))
         term, names = pd.factorize(np.fromiter(chain.from_iterable(tokenized), object), sort=True)
         slot = np.repeat(FIRST_LEVEL + np.arange(len(tokenized)), list(map(len, tokenized)))
         slots, terms = (torch.as_tensor(own, dtype=torch.int64).to(device) for own in (slot, term))
         ones = torch.ones_like(terms, dtype=torch.float64)
         counts = Sparse.summed(slots, terms, ones, FIRST_LEVEL + len(tokenized), len(names))
-        column.memo[key, device] = Terms(list(names), terms, slots, counts)
-    return column.memo[key, device]
+        column.cache[key, device] = Terms(list(names), terms, slots, counts)
+    return column.cache[key, device]
 
 
 def renumbered(counts: Sparse, indices: np.ndarray, width: int) -> Sparse:
