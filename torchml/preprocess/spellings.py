@@ -20,7 +20,7 @@ _SOUND_ALIKE = ("aeiouy", "ckqsz", "mn", "dt", "bp", "fvw", "gj")
 
 
 def spelling_key(text: str) -> str:
-    """A key that is equal for texts that differ only in case, spacing or idle punctuation.
+    """A key shared by texts that differ only in case, spacing or meaningless punctuation.
 
     >>> spelling_key("Shake Shingle") == spelling_key("shake-shingle")
     True

@@ -23,7 +23,7 @@ _PENALTIES = (
     0.3,
     3.0,
     30.0,
-)  # of the ridge regression; the best on the held_out-out folds is taken
+)  # of the ridge regression; the best on the held-out folds is taken
 _CG_STEPS = 30
 
 
@@ -109,7 +109,7 @@ def _with_constant(counts: Any) -> Sparse:
 
 
 def _ridge(counts: Sparse, axes: Tensor, data: TrainingData, key: int) -> tuple[Tensor, Tensor]:
-    """The mean coefficients (D, K) of the folds' fits, and each row's held_out-out score (N, K).
+    """The mean coefficients (D, K) of the folds' fits, and each row's held-out score (N, K).
 
     Along the ``axes`` all folds score by the mean. The next model has those components too, and
     with them could work out how a fold's fit differs, which tells of that fold's own targets.
