@@ -35,11 +35,8 @@ class TrainingData:
         else:
             mean, variance = mean_and_variance(target, rows.weights)
             target, scale = (target - mean) / scale_of(variance), variance.sqrt()
-        held = _held_out(
-            rows.target if rows.class_count else torch.zeros_like(rows.weights),
-            validation_share,
-            key,
-        )
+        strata = rows.target if rows.class_count else torch.zeros_like(rows.weights)
+        held = _held_out(strata, validation_share, key)
         indices = (~held).nonzero()[:, 0], held.nonzero()[:, 0]
         return cls(rows, centre, factor, target.T.contiguous(), mean, scale, *indices)
 

@@ -33,14 +33,8 @@ class Trees:
 
     @classmethod
     def of(cls, grown: Grown, value: Tensor, loss_reduction: Tensor, cover: Tensor) -> "Trees":
-        return cls(
-            grown.nodes[:, :HESSIAN].int(),
-            grown.sets.clone(),
-            value,
-            loss_reduction,
-            cover,
-            grown.sizes,
-        )
+        nodes = grown.nodes[:, :HESSIAN].int()
+        return cls(nodes, grown.sets.clone(), value, loss_reduction, cover, grown.sizes)
 
     @classmethod
     def joined(cls, parts: Sequence["Trees"]) -> "Trees":

@@ -47,14 +47,9 @@ def is_trusted(device: torch.device, op: str) -> bool:
 def _check(device: torch.device, op: str) -> str:
     try:
         for arguments in _INPUTS[op]():
-            found, wanted = (
-                _results(cuda, op, arguments, device),
-                _results(plain, op, arguments, CPU),
-            )
-            if not all(
-                torch.equal(own.cpu(), reference)
-                for own, reference in zip(found, wanted, strict=True)
-            ):
+            found = [own.cpu() for own in _results(cuda, op, arguments, device)]
+            wanted = _results(plain, op, arguments, CPU)
+            if not all(torch.equal(*pair) for pair in zip(found, wanted, strict=True)):
                 return f"{op} disagrees with its reference implementation"
     except KernelError as error:
         return str(error)

@@ -81,9 +81,8 @@ def _target_encoding(
 ) -> CategoryEncoding:  # fmt: skip
     """Order the levels by their shrunken mean target. ``level`` (N,) is each row's."""
     (first, size), count, units = span, len(levels.values) + 1, whole_weights(weights)
-    signal = _to_fixed_point(_signal(level, count, target, weights, classes, size), weights, units)[
-        0
-    ]
+    signal = _signal(level, count, target, weights, classes, size)
+    signal = _to_fixed_point(signal, weights, units)[0]
     cell = map_row_numbers(lambda row: _part(levels, first + row).int(), len(level), level.device)
     cell += level * _PARTS
     sums = torch.stack([_sums(stat, cell, count * _PARTS) for stat in (signal, units)], dim=1)
@@ -96,6 +95,7 @@ def _target_encoding(
 
 
 def _part(levels: Levels, rows: Tensor) -> Tensor:
+    """The random part that each of the numbered ``rows`` belongs to."""
     return draw(levels.column, rows) % _PARTS
 
 

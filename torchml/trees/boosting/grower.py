@@ -49,9 +49,8 @@ def grow_round(
 ) -> Trees:
     """Grow a tree for each booster and output, from ``keys`` (K,), and add it to ``active.raw``."""
     weights = _subsampled(active, keys[0]) if is_sampled else active.weights
-    gradients, hessians = loss.for_round(active.raw, active.target, weights).derivatives(
-        active.raw, active.target
-    )
+    round_loss = loss.for_round(active.raw, active.target, weights)
+    gradients, hessians = round_loss.derivatives(active.raw, active.target)
     is_newton: list[bool] = []
     if loss.needs_line_search:
         curved = ((hessians > 0) | (weights[:, None] == 0)).flatten(1).all(1)
@@ -70,9 +69,8 @@ def grow_round(
 
     tree = grown.tree_of_nodes()
     gradient = grown.nodes[:, GRADIENT] / gradient_scale.flatten()[tree]
-    hessian = (
-        torch.maximum(grown.nodes[:, HESSIAN], least[tree]) + l2[tree]
-    ) / hessian_scale.flatten()[tree]
+    hessian = torch.maximum(grown.nodes[:, HESSIAN], least[tree]) + l2[tree]
+    hessian /= hessian_scale.flatten()[tree]
     value = -gradient / hessian
     loss_reduction = -gradient * value
     if loss.leaf_quantile is not None:
@@ -81,9 +79,8 @@ def grow_round(
         value = value.clamp(-loss.longest_step, loss.longest_step)
     rate = active.learning_rate[:, 0]
     if is_newton:
-        rate = rate * _step_lengths(
-            active, weights, _at_rows(value, grown, active), loss, is_newton
-        )
+        steps = _at_rows(value, grown, active)
+        rate = rate * _step_lengths(active, weights, steps, loss, is_newton)
     value = value * rate[tree // loss.outputs]
     active.raw.add_(_at_rows(value, grown, active))
     return Trees.of(grown, value[:, None], loss_reduction, grown.nodes[:, COUNT].double())
@@ -97,9 +94,8 @@ def _at_rows(value: Tensor, grown: Grown, active: ActiveBoosters) -> Tensor:
 def _subsampled(active: ActiveBoosters, key: Tensor) -> Tensor:
     """The weights of a random share of the rows; of all, if that share would be empty."""
     key, bound = draw(key, ROW_SAMPLE_COUNTER), (active.subsample * 2**32).long()
-    first = (
-        active.first_row if processes.count() > 1 else 0
-    )  # alone, all boosters share their draws
+    # In a lone process, all boosters share their draws.
+    first = active.first_row if processes.count() > 1 else 0
     weights = active.weights * map_row_numbers(
         lambda row: draw(key, first + row) < bound, active.weights.shape[1], key.device
     )
