@@ -152,6 +152,6 @@ def single_fits(repeats: int) -> None:
         results = race(
             {str(k): partial(m.fit, rows, target) for k, m in enumerate(models)}, repeats
         )
-        (ours, _), (peer, _) = results.values()
+        (mine, _), (peer, _) = results.values()
         scores = " ".join(f"{model.score(rows, target):.4f}" for model in models)
-        print(f"{name:38} {ours:6.3f} {peer:6.3f} {peer / ours:5.1f}x  {scores}", flush=True)
+        print(f"{name:38} {mine:6.3f} {peer:6.3f} {peer / mine:5.1f}x  {scores}", flush=True)

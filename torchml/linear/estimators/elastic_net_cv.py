@@ -45,6 +45,9 @@ class ElasticNetPath(ElasticNet):
 
     tol: float
 
+    def _check_options(self) -> None:
+        """Check nothing: the search has checked its options once for all its candidates."""
+
     def _solver_options(self) -> DescentOptions:
         return replace(super()._solver_options(), tol=min(self.tol, TOL))
 
