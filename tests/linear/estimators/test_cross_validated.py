@@ -182,4 +182,4 @@ def test_a_missing_value_is_named_with_the_model_that_was_called():
 
 def test_values_that_overflow_are_named_before_the_alphas_they_spoil():
     with pytest.raises(InputError, match="too large to square"):
-        torchml.LassoCV(cv=2).fit(1e200 * np.arange(6.0)[:, None], 1e200 * np.arange(6.0))
+        torchml.LassoCV(cv=2).fit(1e200 * np.arange(6.0)[:, None], 1e140 * np.arange(6.0))
