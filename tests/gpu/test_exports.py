@@ -28,6 +28,7 @@ pytestmark = pytest.mark.cuda
 
 PUBLIC = {name: getattr(torchml, name) for name in torchml.__all__}
 ESTIMATORS = [n for n, k in PUBLIC.items() if isinstance(k, type) and issubclass(k, BaseEstimator)]
+EXCEPTIONS = [n for n, k in PUBLIC.items() if isinstance(k, type) and issubclass(k, Exception)]
 ON_THE_HOST = ["FeatureBuilder", "TableCleaner"]
 ESTIMATORS = [name for name in ESTIMATORS if name not in ON_THE_HOST]
 QUICK = {"n_estimators": 2, "max_depth": 3, "models": ["lasso"], "folds": 2, "min_samples_leaf": 3}
@@ -245,7 +246,7 @@ CALLS = {
 
 
 @pytest.mark.parametrize(
-    "name", sorted(PUBLIC.keys() - {*ESTIMATORS, "save", "load", "read_table"})
+    "name", sorted(PUBLIC.keys() - {*ESTIMATORS, *EXCEPTIONS, "save", "load", "read_table"})
 )
 def test_functions(gpu, table, name):
     assert_alike(CALLS[name](*(values.to(gpu) for values in table)), CALLS[name](*table), gpu)
