@@ -3,6 +3,7 @@
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -196,7 +197,7 @@ def map_cells(text: Text, where: pa.ChunkedArray, rewrite: Callable[[str], str])
 
 def filled(row: Sequence[str]) -> int:
     """How many cells of a row hold anything."""
-    return sum(bool(cell.strip(PADDING)) for cell in row)
+    return sum(map(bool, map(str.strip, row, repeat(PADDING))))
 
 
 def rows_equal_to(wanted: Sequence[str], columns: Sequence[Text]) -> np.ndarray:

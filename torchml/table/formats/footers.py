@@ -24,17 +24,20 @@ def first_note_line(last_rows: Sequence[Row], width: int, reading: Reading) -> i
     Notes are mostly empty rows under a full one. A row with missing values is that too, so the
     first must also begin like a note, or be prose that is unlike the column above or apart from it.
     """
-    rows = [(line, [cell.strip() for cell in row]) for line, row in last_rows if filled(row)]
+    rows = [(line, row) for line, row in last_rows if any(map(str.strip, row))]
     start = len(rows)
     while start and (len(row := rows[start - 1][1]) < width or 2 * filled(row) <= width):
         start -= 1
+    if start in (0, len(rows)):
+        return None
+    rows = [(line, [cell.strip() for cell in row]) for line, row in rows]
     above = [row[0] for _, row in rows[:start] if not is_missing(row[0], True)]
     are_values = bool(above) and all(is_number(cell) or is_date(cell) for cell in above[-10:])
     are_sentences = any(cell.endswith(".") for cell in above)
     spacing = [
         line - before - "".join(row).count("\n") for (before, _), (line, row) in pairwise(rows)
     ]
-    for index in range(start, len(rows)) if start else ():
+    for index in range(start, len(rows)):
         line, (cell, *others) = rows[index]
         is_apart = spacing[index - 1] > min(spacing[: index - 1], default=1)
         is_prose = len(cell.split()) >= _WORDS_IN_PROSE and not (is_date(cell) or is_number(cell))

@@ -36,6 +36,7 @@ _CURRENCY = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN|kr|zł|Kč"
 _UNIT = re.compile(
     rf"^([+-]?)\s*(?:{_SYMBOL}|(?:{_CURRENCY})\s)\s*|(?<!\s)\s*(?:{_SYMBOL}|%|\s(?:{_CURRENCY}))$"
 )
+_UNADORNED = re.compile(r"^[+]?[\d.,]*$|^-[\d.,]+$", re.A)
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019\u00a0\u202f](?=\d{3}(?!\d))")
 _FLAGGED = r"([\d%]|^:)(?: +\(?[bcdefnprsuz]{1,3}\)?| ?[*†‡]{1,3})$"  # the letters are Eurostat's
 _MOST_DIGITS = 19  # of a 64-bit integer
@@ -181,7 +182,7 @@ def _formatted(text: Text, coerce: bool) -> dict[str, np.ndarray]:
     """Read numbers that may have thousands marks, a currency or a decimal comma."""
     distinct, indices = factorize(text)
     missing = missing_mask(distinct, True)
-    unadorned = pc.match_substring_regex(distinct, r"^[+-]?[\d.,]*$")
+    unadorned = pc.match_substring_regex(distinct, _UNADORNED.pattern)
     bare = map_cells(distinct, pc.invert(pc.or_(missing, unadorned)), _bare)
     readings = {}
     for mark, pattern in _PATTERNS.items():
@@ -212,6 +213,8 @@ def _values(digits: Text, missing: pa.ChunkedArray) -> np.ndarray:
 
 def _bare(text: str) -> str:
     """``text`` without currency, per cent sign or spaces between thousands."""
+    if _UNADORNED.fullmatch(text):
+        return text
     text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").removeprefix("'")
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]
