@@ -147,7 +147,7 @@ def read_chunks(
     known = {column.name: column for column in [*(schema.columns if schema else ()), *optional]}
     needs_rows = source.part_of is None and rows is None
     for file in _each_file(reading):
-        names, sums = dict[str, str](), dict[str, float]()
+        names, sums, empty = dict[str, str](), dict[str, float](), list[int]()
         notation = Notation({name: column.spelling for name, column in known.items()})
         for cells in _blocks(file, sums):
             try:
@@ -169,8 +169,14 @@ def read_chunks(
                     sums[names[name]] = sums.get(names[name], 0) + values.sum()
             for name in keep:
                 frame[KEPT, name] = kept.text(name).to_pandas().array
+            if file.keeps_empty_rows and len(cells.columns) > 1:
+                empty += cells.lines[is_empty(cells)].tolist()
             needs_rows = False
             yield frame
+        if empty:
+            file.warn(
+                f"Kept rows in which every cell is empty: {len(empty):,}, the first in line {empty[0]}."
+            )
         if names and (absent := [name for name in [*wanted, *keep] if name not in names]):
             file.warn(f"No line of {file} has {listing(absent)}, which counts as missing.")
     if needs_rows:
