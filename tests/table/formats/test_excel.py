@@ -1,3 +1,4 @@
+import datetime
 import time
 
 import openpyxl
@@ -94,3 +95,9 @@ def test_a_sheet_is_chosen_and_read_as_it_is_shown(tmp_path):
         assert read_table(path).to_dict("list") == expected
     with pytest.raises(InputError, match="Did you mean 'Sales'"):
         read_table(path, sheet="Sails")
+
+
+def test_times_and_durations_of_a_sheet_are_seconds(workbook):
+    row = [datetime.time(9, 30), datetime.timedelta(hours=30), 1e12]
+    found = read_table(workbook([list("abc"), row, [None, None, 45376]], C2="d/m/yy", C3="d/m/yy"))
+    assert found.iloc[0].tolist() == [34_200, 108_000, pd.NaT]

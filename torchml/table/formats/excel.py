@@ -9,7 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import islice
 from typing import IO, Any
@@ -25,6 +25,15 @@ _LITERALS = re.compile(r'"[^"]*"|[\\_*].|\[[^\[\]]*\]|;.*')
 # openpyxl has no error of its own for a damaged file. Those of XML are SyntaxErrors.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, LookupError, SyntaxError, TypeError, ValueError)
 _ROWS_TO_CHOOSE_BY = 30
+
+
+@dataclass(frozen=True)
+class _Format:
+    """What matters of a number format."""
+
+    digits: str  # its first section, less literals
+    is_time: bool
+    is_duration: bool
 
 
 class _Integer(str):
@@ -45,13 +54,15 @@ class _Uncalculated(str):
 
 def read_workbook(file: IO[bytes], reading: Reading) -> Iterator[Cells]:
     """The table in one sheet, as a single block."""
-    import openpyxl
+    from openpyxl.reader.excel import ExcelReader
 
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # of styles and extensions
-            with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
-                rows, merged = _chosen_sheet(list(map(_Sheet, book.worksheets)), reading)
+            with closing((reader := ExcelReader(file, read_only=True, data_only=True)).archive):
+                reader.read()
+                sheets = [_Sheet(sheet, reader) for sheet in reader.wb.worksheets]
+                rows, merged = _chosen_sheet(sheets, reading)
     except InputError:
         raise
     except _DAMAGE as error:
@@ -95,10 +106,10 @@ class _Sheet:
     That method hides merged ranges and formulas, and pads each row out to its last styled cell.
     """
 
-    def __init__(self, sheet: Any) -> None:
+    def __init__(self, sheet: Any, reader: Any) -> None:
         self.title, self.is_visible = sheet.title, sheet.sheet_state == "visible"
         self.merged: list[Any] = []  # known once the rows have been read
-        self._sheet, self._formats = sheet, dict[int, str]()
+        self._sheet, self._reader, self._formats = sheet, reader, dict[int, _Format]()
 
     def rows(self) -> Iterator[Row]:
         """The rows that hold anything, each as far as its last value."""
@@ -113,12 +124,9 @@ class _Sheet:
                     cell["value"] = _Uncalculated("#N/A")
                 return cell
 
-        book = self._sheet.parent
-        with self._sheet._get_source() as source:
-            parser = Parser(
-                source, self._sheet._shared_strings, True, book.epoch, book._date_formats,
-                book._timedelta_formats,
-            )  # fmt: skip
+        paths = {sheet.name: link.target for sheet, link in self._reader.parser.find_sheets()}
+        with self._reader.archive.open(paths[self.title]) as source:
+            parser = Parser(source, self._reader.shared_strings, data_only=True)
             for line, cells in parser.parse():
                 shown = {c["column"]: self._shown(c) for c in cells if c["value"] not in (None, "")}
                 if any(map(str.strip, shown.values())):
@@ -126,19 +134,32 @@ class _Sheet:
                     yield line, [shown.get(column, "") for column in range(1, last + 1)]
         self.merged = parser.merged_cells.mergeCell if parser.merged_cells else []
 
+    def _format(self, cell: dict[str, Any]) -> _Format:
+        if cell["style_id"] not in self._formats:
+            from openpyxl.cell.read_only import ReadOnlyCell
+            from openpyxl.styles.numbers import is_date_format, is_timedelta_format
+
+            code = ReadOnlyCell(self._sheet, **cell).number_format or ""
+            own = _Format(_LITERALS.sub("", code), is_date_format(code), is_timedelta_format(code))
+            self._formats[cell["style_id"]] = own
+        return self._formats[cell["style_id"]]
+
     def _shown(self, cell: dict[str, Any]) -> str:
         value = cell["value"]
+        if cell["data_type"] == "n" and not isinstance(value, str) and self._format(cell).is_time:
+            from openpyxl.utils.datetime import from_excel
+
+            try:
+                value = from_excel(value, self._reader.wb.epoch, self._format(cell).is_duration)
+            except (OverflowError, ValueError):
+                return "#VALUE!"
         if isinstance(value, datetime.datetime):
             return value.isoformat(" ").removesuffix(" 00:00:00")
         if isinstance(value, datetime.timedelta):
             return _Fraction(value.total_seconds())
         if isinstance(value, bool) or not isinstance(value, int | float):
             return value if isinstance(value, str) else str(value)
-        if (style := self._formats.get(cell["style_id"])) is None:
-            from openpyxl.cell.read_only import ReadOnlyCell
-
-            style = _LITERALS.sub("", ReadOnlyCell(self._sheet, **cell).number_format or "")
-            self._formats[cell["style_id"]] = style
+        style = self._format(cell).digits
         if "%" in style:
             return _Percentage(f"{Decimal(repr(value)).scaleb(2):f}%")
         if isinstance(value, float) and not (value.is_integer() and abs(value) < 2**53):
