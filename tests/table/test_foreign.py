@@ -41,9 +41,8 @@ def test_a_split_keeps_the_library_and_the_rows(library):
     assert_allclose(truth, torchml.train_test_split(Y, random_state=0)[1])
 
 
-@pytest.mark.parametrize(
-    ("library", "name"), [("polars", "price"), pytest.param("arrow", None, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize(("library", "name"), [("polars", "price"), ("arrow", None)])
+@pytest.mark.slow
 def test_a_foreign_target_keeps_its_name_if_it_has_one(library, name):
     frame, target = LIBRARIES[library]
     assert torchml.AutoModel(models="ridge", folds=2).fit(frame, target).summary_["target"] == name

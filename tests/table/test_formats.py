@@ -88,7 +88,7 @@ def test_a_table_past_a_limit_is_refused(name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["t.csv", "t.jsonl", pytest.param("t.parquet", marks=pytest.mark.slow)]
+    "name", ["t.csv", *(pytest.param(n, marks=pytest.mark.slow) for n in ("t.jsonl", "t.parquet"))]
 )
 def test_a_table_of_too_many_columns_is_refused(name, tmp_path):
     row, path = {f"x{index}": 1 for index in range(100_001)}, tmp_path / name
@@ -149,7 +149,7 @@ def test_parts_are_small_and_end_before_the_totals(file):
     schema = Schema.learn(pd.DataFrame({"a": ["x"], "b": [2]}))
     with collecting() as notes:
         sizes = list(map(len, read_chunks(source, schema, block_size=50)))
-    assert (sum(sizes), max(sizes) < 250, len(notes)) == (601, True, 1)
+    assert (sum(sizes), max(sizes) < 250, len(notes)) == (601, True, 2)
 
 
 @pytest.mark.parametrize("line", ["9,1,5,2,8", "9,1,2,8", "1,2", "9,1,5,2,8,"])

@@ -174,9 +174,8 @@ def read_chunks(
             needs_rows = False
             yield frame
         if empty:
-            file.warn(
-                f"Kept rows in which every cell is empty: {len(empty):,}, the first in line {empty[0]}."
-            )
+            count = f"{len(empty):,}, the first in line {empty[0]}"
+            file.warn(f"Kept rows in which every cell is empty: {count}.")
         if names and (absent := [name for name in [*wanted, *keep] if name not in names]):
             file.warn(f"No line of {file} has {listing(absent)}, which counts as missing.")
     if needs_rows:
