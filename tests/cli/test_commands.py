@@ -59,13 +59,14 @@ def test_the_example_is_fitted_and_then_predicted_in_a_fresh_process():
     assert_allclose(pd.read_csv(io.StringIO(output))["prediction"], expected)
 
 
-def test_json_is_all_that_is_printed_and_equals_the_summary_file():
+def test_json_is_all_that_is_printed_and_equals_the_summary_file(with_report):
     summary = json.loads(
-        run("fit", "--example", "breast-cancer", "--models", "linear", "--json").stdout
+        run("fit", "--example", "breast-cancer", "--models", "linear", "--folds=3", "--json").stdout
     )
     assert summary == json.loads(Path("torchml-output/summary.json").read_text())
     assert (summary["metric"], summary["rows"]) == ("roc_auc", {"train": 455, "test": 114})
     assert summary["leaderboard"][0]["params"] == {"C": "inf"}
+    assert "of the breast-cancer example" in Path("torchml-output/report.html").read_text("utf-8")
     result = predictions("torchml-output/example.csv")
     assert list(result) == ["prediction", "probability_benign", "probability_malignant"]
 
@@ -125,7 +126,9 @@ def test_an_unnamed_row_number_is_no_feature_and_empty_rows_are_reported(table):
         table.to_csv(lineterminator="\n").replace("\n7,", "\n,,,,,,,,,\n7,")
     )
     assert "numbers the rows" in run(*FIT).stderr
-    assert "column 1" not in torchml.load("torchml-output/model.safetensors").feature_names_in_
+    model = torchml.load("torchml-output/model.safetensors")
+    assert "column 1" not in model.feature_names_in_
+    assert any("numbers the rows" in warning for warning in model.summary_["warnings"])
     assert "empty: 1, the first in line 9" in run("predict", "torchml-output", "houses.csv").stderr
 
 
@@ -199,7 +202,7 @@ def test_help_answers_without_torch():
     code = "import sys, torchml.cli; sys.argv[1:] = ['fit', '--help']\n"
     code += "try: torchml.cli.main()\nfinally: print('torch' in sys.modules)"
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert "--target" in output
+    assert "--target" in output and "stepwise" in output
     assert output.split()[-1] == "False"
 
 

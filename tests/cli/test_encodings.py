@@ -66,7 +66,10 @@ def test_encodings_prints_and_saves_the_comparison():
     assert imread("torchml-output/encodings.png").std() > 0
 
 
-@pytest.mark.parametrize(("option", "split"), [("--group", "grouped"), ("--time", "forward")])
+@pytest.mark.parametrize(
+    ("option", "split"),
+    [("--group", "grouped"), pytest.param("--time", "forward", marks=pytest.mark.slow)],
+)
 def test_encodings_takes_groups_and_times(option, split):
     shown = run(*COMPARE, option, "shop", "--encodings", "target", "--json").stdout
     assert split in json.loads(shown)["split"]

@@ -162,7 +162,7 @@ def fit(
         source = _source("fit", file, example, sheet, no_header, encoding)
         _need_target(file, target)
         encoders = dict(map(_column_and_encoder, encoder or []))
-        from torchml.cli.config import Steps
+        from torchml.cli.config import Preparation
         from torchml.cli.fitting import run_fit
         from torchml.cli.loading import Roles
         from torchml.cli.sharing import taking_part
@@ -183,9 +183,9 @@ def fit(
             time_limit=time_limit,
         )
         roles = Roles(target, group, time, weight, drop or [], categorical or [], encoders)
-        steps = Steps(config, not no_clean, drop_duplicates, drop_outliers or [])
+        preparation = Preparation(config, not no_clean, drop_duplicates, drop_outliers or [])
         with taking_part(device):
-            run_fit(model, source, test_file, roles, steps, out, json, started)
+            run_fit(model, source, test_file, roles, preparation, out, json, started)
     if goal is not None and not model.summary_["goal"]["met"]:
         raise typer.Exit(3)
 
@@ -239,13 +239,13 @@ def prepare(
     """Write the cleaned table with its features, and say what was changed."""
     with _explained():
         source = _source("prepare", file, example, sheet, no_header, encoding)
-        from torchml.cli.config import Steps
+        from torchml.cli.config import Preparation
         from torchml.cli.loading import Roles
         from torchml.cli.preparing import run_prepare
 
         roles = Roles(target, time=time, drop=drop or [], categorical=categorical or [])
-        steps = Steps(config, not no_clean, drop_duplicates, drop_outliers or [])
-        run_prepare(source, roles, steps, one_hot, out)
+        preparation = Preparation(config, not no_clean, drop_duplicates, drop_outliers or [])
+        run_prepare(source, roles, preparation, one_hot, out)
 
 
 @app.command()

@@ -32,7 +32,7 @@ _CALLED = {dict: "a table", list: "a list", str: "text", bool: "true or false", 
 
 
 @dataclass(frozen=True)
-class Steps:
+class Preparation:
     """The options that say how to prepare a table."""
 
     config: Path | None

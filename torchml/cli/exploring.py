@@ -17,7 +17,7 @@ def run_explore(
 ) -> None:
     log, out = open_log(), out or Path("torchml-output", "explore.html")
     check_writable([out], files_of(source))
-    # As a regression's, the target is read whatever it holds, and stray text is a finding.
+    # As a regression's, the target is read whatever it holds, and a non-numeric cell is a finding.
     loaded = load_table(source, Roles(target, time=time), "regression", log)
     frame = loaded.frame.drop(columns=loaded.roles.drop)
     found = analyze_table(frame, loaded.roles.target, loaded.roles.time)

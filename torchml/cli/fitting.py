@@ -15,7 +15,7 @@ from torchml.auto.search.checkpoints import remove_checkpoints
 from torchml.auto.search.families import read_families
 from torchml.base.data.inputs import holds_classes
 from torchml.base.serialization.model_file import to_bytes
-from torchml.cli.config import Steps, inputs
+from torchml.cli.config import Preparation, inputs
 from torchml.cli.loading import Roles, load_table
 from torchml.cli.output import (
     MODEL_FILE,
@@ -42,7 +42,7 @@ def run_fit(
     source: Source | str,
     test_file: Path | None,
     roles: Roles,
-    steps: Steps,
+    preparation: Preparation,
     out: Path,
     as_json: bool,
     started: float,
@@ -54,14 +54,14 @@ def run_fit(
     model_path, summary_path = out / MODEL_FILE, out / "summary.json"
     report_path = out / "report.html"
     check_writable(
-        [model_path, summary_path, report_path], files_of(source, test_file, steps.config)
+        [model_path, summary_path, report_path], files_of(source, test_file, preparation.config)
     )
     if test_file and any(test_file.resolve() == path.resolve() for path in files_of(source)):
         raise InputError("--test-file names the training file, whose score would mean nothing.")
     is_in_shares = is_shared(source, families)
     loader = partial(load_share, seed) if is_in_shares else load_table
     task = "regression" if model.log_target else model.task
-    loaded, options = steps.load(source, roles, task, log, loader)
+    loaded, options = preparation.load(source, roles, task, log, loader)
     frame, roles, files = loaded.frame, loaded.roles, {}
     X, rows = inputs(loaded, options["features"]), source
     if isinstance(rows, str):

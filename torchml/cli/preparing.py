@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from torchml.auto.data.preprocessing import Preprocessor
-from torchml.cli.config import Steps, inputs
+from torchml.cli.config import Preparation, inputs
 from torchml.cli.loading import Roles
 from torchml.cli.output import deliver, files_of, open_log, show_warnings
 from torchml.core.errors import InputError, printable
@@ -18,13 +18,13 @@ from torchml.table.sources import Source
 
 
 def run_prepare(
-    source: Source | str, roles: Roles, steps: Steps, one_hot: bool, out: Path | None
+    source: Source | str, roles: Roles, preparation: Preparation, one_hot: bool, out: Path | None
 ) -> None:
     log = open_log()
     if out and out.suffix.lower() not in (".csv", ".parquet", ".txt", ""):
         raise InputError(f"--out writes .csv or .parquet, not {out.suffix}.")
-    check_writable([out] if out else [], files_of(source, steps.config))
-    loaded, options = steps.load(source, roles, None, log)
+    check_writable([out] if out else [], files_of(source, preparation.config))
+    loaded, options = preparation.load(source, roles, None, log)
     roles, X = loaded.roles, inputs(loaded, options["features"])
     encoder = TableEncoder(categorical=roles.categorical, device="cpu")
     preprocessor = Preprocessor(options["clean"], options["features"], encoder)

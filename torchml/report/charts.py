@@ -36,7 +36,7 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
-    "axes.titley": 1.0,  # or every drawing would search for the title's place
+    "axes.titley": 1.0,  # or every drawing would search for the title's position
     "axes.edgecolor": FAINT,
     "axes.formatter.useoffset": False,
     "grid.color": "#e8ebee",
@@ -152,7 +152,7 @@ def _styled() -> Iterator[None]:
 
 
 def _lay_out(figure: Figure) -> None:
-    """Make room for the labels. A layout engine measures them several times, which is dear."""
+    """Make room for the labels. A layout engine measures them several times, which is slow."""
     if len(figure.axes) > 1:
         TightLayoutEngine(pad=0.4).execute(figure)
         return

@@ -10,7 +10,9 @@ from matplotlib.transforms import Bbox
 
 from torchml.report.style import BETTER, WORSE, plain_axes, short_label
 
-_PLACES = [(side, rise) for rise in (-3, 4, -10, 13, -19, 22, -28, 31, -37) for side in (5, -5)]
+_LABEL_OFFSETS = [
+    (side, rise) for rise in (-3, 4, -10, 13, -19, 22, -28, 31, -37) for side in (5, -5)
+]
 _LEADER = {"arrowstyle": "-", "linewidth": 0.4, "color": "#999999", "shrinkA": 0}
 _NEITHER = "#666666"
 
@@ -37,7 +39,7 @@ def map_of_vectors(vectors: pd.DataFrame, ax: Any) -> Any:
             parse_math=False,
         )
         text.set_in_layout(False)
-        for side, rise in _PLACES:
+        for side, rise in _LABEL_OFFSETS:
             text.set(position=(side, rise), horizontalalignment="left" if side > 0 else "right")
             box = text.get_window_extent()
             if ax.bbox.count_contains(box.corners()) == 4 and not box.count_overlaps(taken):

@@ -44,7 +44,7 @@ def draw_leaderboard(charts: Charts, summary: Summary, folds: dict[str, Any]) ->
 
 
 def draw_tuning(charts: Charts, summary: Summary, name: str, tried: list[CandidateScore]) -> None:
-    """The score along the parameter with most values, and a line for each setting of the others."""
+    """Draw the score along the parameter with most values, a line for each value of the others."""
     values = {key: {own.params[key] for own in tried} for key in tried[0].params}
     varied = [key for key in values if len(values[key]) > 1]
     numeric = [key for key in varied if all(isinstance(v, int | float) for v in values[key])]

@@ -132,7 +132,8 @@ class TrialStore:
     def mean_scores(self, name: str) -> dict[int, float]:
         """The cross-validated score of each candidate that has finished every fold, in order."""
         found = self.fold_scores(name).items()
-        return {candidate: float(scores[self.is_scored].mean()) for candidate, scores in found}
+        with np.errstate(all="ignore"):  # scores may overflow
+            return {index: float(scores[self.is_scored].mean()) for index, scores in found}
 
     def best_candidate(self, name: str) -> int | None:
         """The first of the finished candidates with the best score."""
