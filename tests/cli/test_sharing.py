@@ -56,7 +56,7 @@ def assert_same(model, expected):
         assert_allclose(own.coef_, other.coef_, rtol=0, atol=1e-6)
         assert_allclose(own.intercept_, other.intercept_, rtol=0, atol=1e-6)
     else:
-        trees = [dict(vars(model._forest)) for model in (own, other)]
+        trees = [dict(vars(model.state_.forest)) for model in (own, other)]
         torch.testing.assert_close(*trees, rtol=0, atol=0, equal_nan=True)
         assert_array_equal(model.predict_proba(table()), expected.predict_proba(table()))
 

@@ -100,7 +100,7 @@ def _gpu(device: torch.device) -> Iterator[str]:
     faults = {op: self_check.fault(device, op) for op in cuda.__all__}
     for op, job in _JOBS.items():
         verdict = (
-            f"plain torch ops. {faults[op]}" if faults[op] else "fused, and equal to the reference."
+            f"plain torch ops. {faults[op]}" if faults[op] else "fused, and equal to its reference."
         )
         yield f"Tree {job}: {verdict}"
     if not all(faults.values()):

@@ -15,7 +15,7 @@ from torchml.auto.ensemble.predictor import Predictor
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import as_table, take
 from torchml.base.engine import Dataset
-from torchml.core.devices import CPU, resolve_device
+from torchml.core.devices import resolve_device
 from torchml.core.records import storable
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.metrics.user_function import UserFunction
@@ -99,9 +99,9 @@ class _Study:
         self._known = DeviceTable.of(take(experiment.dataset.X, experiment.train[:1]), device)
         table = self._read(take(as_table(held_out.X), np.r_[scored, plain]))
         self._copies = CopyPredictor(predictor.outputs, table[: len(scored)], deadline)
-        self._plain, self._plain_weights = table[len(scored) :], to_tensor(weights[plain], CPU)
+        self._plain, self._plain_weights = table[len(scored) :], to_tensor(weights[plain], device)
         self._truth, self._weights = (
-            to_tensor(own, CPU) for own in (truth[scored], weights[scored] * factors)
+            to_tensor(own, device) for own in (truth[scored], weights[scored] * factors)
         )
 
     def run(self, shuffles: int, encoders: dict[str, str]) -> ColumnImportance:

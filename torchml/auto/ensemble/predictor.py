@@ -10,14 +10,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 from torch import Tensor
 
-from torchml.auto.ensemble.blend import Blend
+from torchml.auto.ensemble.blend import Blend, weighted_sum
 from torchml.auto.link import Link
+from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import read_target, row_count
 from torchml.base.engine import predict_rows
 from torchml.base.estimators.table import as_output
 from torchml.core.errors import InputError
 from torchml.core.records import storable
-from torchml.core.tensors import to_float64
+from torchml.core.tensors import to_float64, to_tensor
 from torchml.metrics import accuracy_score, r2_score
 from torchml.preprocess.cleaning.cleaner import TableCleaner
 from torchml.preprocess.features.builder import FeatureBuilder
@@ -90,8 +91,18 @@ class Predictor(Pipeline):
         return self
 
     def outputs(self, X: Any) -> Tensor:
-        """What the last step gives (N, K), before the link: values, or probabilities."""
-        return predict_rows(self[:], X, self.classes_ if is_classifier(self) else None)
+        """What the last step gives (N, K), before the link: values, or probabilities.
+
+        For a table that is prepared and on the device already, they stay there.
+        """
+        classes = self.classes_ if is_classifier(self) else None
+        if not isinstance(X, DeviceTable):
+            return predict_rows(self[:], X, classes)
+        last = self[-1]
+        members, weights = (
+            (last.estimators_, last.weights) if isinstance(last, Blend) else ([self], [1])
+        )
+        return weighted_sum(weights, (_outputs_on_device(own, X, classes) for own in members))
 
     def predict(self, X: Any) -> Any:
         """Each row's value on the target's own scale, or its class."""
@@ -124,3 +135,10 @@ class Predictor(Pipeline):
         """Accuracy or R² of what ``predict`` gives."""
         metric = accuracy_score if is_classifier(self) else r2_score
         return float(metric(y, self.predict(X), sample_weight=sample_weight))
+
+
+def _outputs_on_device(member: Pipeline, table: DeviceTable, classes: np.ndarray | None) -> Tensor:
+    encoded = member["encoder"].transform(table)
+    features = encoded.values if isinstance(encoded, DeviceTable) else encoded
+    # Given a tensor, a model leaves its predictions on the device.
+    return to_tensor(predict_rows(member["model"], features, classes), table.values.device)
