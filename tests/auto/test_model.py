@@ -78,7 +78,7 @@ def test_predict_warns_of_an_unseen_category(houses):
         model.predict(houses[0][:2].assign(roof="glass"))
 
 
-@pytest.mark.parametrize("unit", [1e-4, 1e4])
+@pytest.mark.parametrize("unit", [1e-4, pytest.param(1e4, marks=pytest.mark.slow)])
 def test_search_ranges_follow_the_units_of_target_and_weights(houses, unit):
     X, y = houses
     models = ["lasso", "ridge", "elastic-net"]
@@ -121,14 +121,23 @@ def test_infinity_leaves_out_the_linear_families_with_a_note(houses):
     [
         (lambda row: None, "pool", None),
         (lambda row: f"{row % 12 + 1:02}/03/2024", "25/03/2024", None),
-        (lambda row: row / 2, "n.k.", "looks like numbers, but row 5 holds the text 'n.k.'"),
         (str, "07", "looks like numbers, but row 5 holds the text '07'"),
         (lambda row: f"{2000 + row}-01-13", "unknown", None),  # which spells a gap
         (lambda row: f"{2000 + row}-01-13", "soon", "looks like dates, but row 5"),
         (lambda row: "unknown" if row == 2 else row / 2, "n.k.", "row 5 holds the text 'n.k.'"),
     ],
 )
+@pytest.mark.slow
 def test_one_odd_cell_gives_every_fold_the_same_kind_of_column(usual, odd, note, houses):
+    assert_odd_cell_is_harmless(usual, odd, note, houses)
+
+
+def test_a_cell_of_text_among_numbers_is_named(houses):
+    note = "looks like numbers, but row 5 holds the text 'n.k.'"
+    assert_odd_cell_is_harmless(lambda row: row / 2, "n.k.", note, houses)
+
+
+def assert_odd_cell_is_harmless(usual, odd, note, houses):
     X, y = houses[0].reset_index(drop=True), houses[1]
     X["odd"] = pd.Series([odd if row == 5 else usual(row) for row in X.index], dtype=object)
     notes = [note for note in quick().fit(X, y).summary_["warnings"] if "runner-up" not in note]
@@ -142,6 +151,7 @@ def test_a_crowded_first_time_leaves_the_later_folds_their_rows(random):
     assert board["cv_score"][0] == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_it_can_be_cross_validated_before_it_knows_its_task(houses):
     X, y = houses[0], houses[1] > houses[1].median()
     assert cross_validate(quick(), X, y, scoring="roc_auc", cv=2)["test_score"].min() > 0.8

@@ -16,9 +16,10 @@ COMPARE = ["encodings", "shops.csv", "--target", "sales", "--models", "linear"]
 
 
 @pytest.fixture(autouse=True)
-def shops(tmp_path, monkeypatch, random):
+def shops(tmp_path, monkeypatch, random, request):
     monkeypatch.chdir(tmp_path)
-    rows, words = 3000, ["good", "bad", "tea", "cake", "slow", "staff", "door", "warm", "queue"]
+    rows = 3000 if request.node.get_closest_marker("slow") else 600
+    words = ["good", "bad", "tea", "cake", "slow", "staff", "door", "warm", "queue"]
     frame = pd.DataFrame(
         {
             "shop": random.integers(0, 200, rows),

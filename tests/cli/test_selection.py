@@ -23,10 +23,10 @@ def intervals(model, file):
 @pytest.mark.parametrize(
     ("options", "status"),
     [
-        (["--goal", 0.5], 0),
+        pytest.param(["--goal", 0.5], 0, marks=pytest.mark.slow),
         (["--goal", 0.999], 3),
         (["--goal", 1e6, "--metric", "mae", "--test-size", 0], 0),
-        (["--goal", 10, "--metric", "mae"], 3),
+        pytest.param(["--goal", 10, "--metric", "mae"], 3, marks=pytest.mark.slow),
     ],
 )
 def test_a_goal_sets_the_exit_status_and_the_files_are_still_written(options, status):
@@ -123,7 +123,9 @@ def test_the_same_command_resumes_and_ends_as_if_never_interrupted(interrupted, 
         assert ours["scores"]["mae"] == pytest.approx(theirs["scores"]["mae"])
 
 
-@pytest.mark.parametrize("change", ["cell", "option", "damage"])
+@pytest.mark.parametrize(
+    "change", [pytest.param("cell", marks=pytest.mark.slow), "option", "damage"]
+)
 def test_a_checkpoint_is_not_used_after_a_change(change, interrupted, table):  # noqa: F811
     if change == "cell":
         table.loc[0, "sold"] += pd.Timedelta(days=1)

@@ -114,7 +114,7 @@ def test_when_a_process_fails_the_other_ends_clearly_and_writes_nothing(tmp_path
     "options",
     [
         "--target amount --models elastic-net --weight weight --group shop --encoder town=target",
-        "--target amount --models linear --time day",
+        pytest.param("--target amount --models linear --time day", marks=pytest.mark.slow),
         pytest.param("--target kind --models boosting --drop amount", marks=pytest.mark.slow),
     ],
 )

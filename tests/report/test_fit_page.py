@@ -93,6 +93,7 @@ def test_a_custom_metric_no_test_set_and_a_part_that_failed(houses, monkeypatch)
     assert "metric=median_absolute_error," in shown
 
 
+@pytest.mark.slow
 def test_the_call_to_reproduce_names_what_fit_was_given(houses):
     model = quick(time_limit=1e-12).fit(*houses, np.arange(len(houses[1])) + 1, test_data=houses)
     shown = words(model.report().html)

@@ -257,13 +257,14 @@ def _altered_copies(table: Any, replacements: Sequence[Replacement], donors: Any
     """A copy of ``table`` for each replacement, one below the other."""
     if isinstance(table, DeviceTable):
         return DeviceTable(_altered_copies(table.values, replacements, donors.values), table.schema)
-    count = len(table)
-    copies = take(table, np.tile(np.arange(count), len(replacements)))
+    count, times = len(table), len(replacements)
+    is_tensor = isinstance(table, Tensor)
+    copies = table.repeat(times, 1) if is_tensor else take(table, np.tile(np.arange(count), times))
     for number, own in enumerate(replacements):
         if not own.columns:
             continue
         rows = slice(number * count, (number + 1) * count)
-        if isinstance(table, Tensor):
+        if is_tensor:
             copies[rows, own.columns] = donors[:, own.columns][to_tensor(own.rows, table.device)]
         elif isinstance(table, pd.DataFrame):
             for column in own.columns:

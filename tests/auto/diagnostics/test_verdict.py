@@ -28,7 +28,9 @@ def assert_nothing_beats_the_baseline(seed, classes, **options):
     assert warned(summary, "No model beat the baseline")
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(own, marks=pytest.mark.slow) for own in (1, 2))]
+)
 @pytest.mark.parametrize("classes", [0, 2])
 def test_on_pure_noise_nothing_beats_the_baseline(seed, classes):
     assert_nothing_beats_the_baseline(seed, classes, models=["linear", "ridge"])

@@ -15,6 +15,7 @@ def fit(X, y, models, **options):
     return model.leaderboard_.set_index("model"), " ".join(left_out)
 
 
+@pytest.mark.slow
 def test_each_family_wins_on_the_target_that_it_is_made_for(random):
     X = random.normal(size=(300, 2))
     targets = {

@@ -15,12 +15,13 @@ from torchml.preprocess.compose.encoder_choice import forced_categories
 
 def find_leaks(experiment: Experiment) -> list[list[str]]:
     """Sets of columns that give the target away, judged on some of the training rows."""
-    given, target, X = experiment.table, experiment.task.target, experiment.dataset.X
+    given, target, X = experiment.table, experiment.task.target, experiment.table.X
+    # From the table as it was given, since the search runs on the host.
     rows = sample_for_leak_search(experiment.train, X.shape[1])
     table = DeviceTable.of(take(X, rows), CPU, forced_categories(experiment.encoder, X))
     keys = experiment.splitter.keys[rows]
     found = leaking_columns(
-        to_numpy(table.read_by(table.own_schema())).astype(np.float64),
+        to_numpy(table.values).astype(np.float64),
         target.values[rows],
         target.class_count,
         groups=None if given.groups is None else keys,
