@@ -97,7 +97,9 @@ class Predictor(Pipeline):
         """
         classes = self.classes_ if is_classifier(self) else None
         if not isinstance(X, DeviceTable):
-            return predict_rows(self[:], X, classes)
+            if classes is None:
+                return to_float64(super().predict(X))[:, None]
+            return to_float64(super().predict_proba(X))
         last = self[-1]
         members, weights = (
             (last.estimators_, last.weights) if isinstance(last, Blend) else ([self], [1])
@@ -113,7 +115,7 @@ class Predictor(Pipeline):
     @available_if(is_classifier)
     def predict_proba(self, X: Any) -> Any:
         """Each row's probability of each of ``classes_``."""
-        return as_output(to_float64(super().predict_proba(X)), X)
+        return as_output(self.outputs(X), X)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Any:
         """The lower and upper end (N, 2) of intervals that hold a share ``level`` of new rows."""
