@@ -63,6 +63,55 @@ def test_levels_that_differ_in_meaning_stay_apart(levels):
     assert cleaned(list(levels) * 2) == list(levels) * 2
 
 
+@pytest.mark.parametrize(
+    "counts",
+    [
+        {"AA": 25, "Aa": 50, "aa": 25},
+        {"AA": 810, "Aa": 180, "aa": 1, "Unknown": 30, "unknown": 20},
+        {"AABBCC": 9, "AaBbCc": 9, "aabbcc": 9},
+        {"MW": 990, "mW": 1, "kW": 50},
+        {"Mbps": 70, "MBps": 30},
+        {"B": 97, "b": 3},
+        {"A": 30, "a": 20, "B": 30, "b": 20},
+        {"type B": 30, "type b": 20},
+        {"aXb": 9, "Axb": 9, "qRs": 9, "QrS": 9, "abc": 9, "Abc": 9},
+        {"AB-C": 9, "A-BC": 9},
+        {"EU": 9, "NA": 9, "N/A": 3},
+        {"yes": 30, "Not applicable": 20, None: 20},
+    ],
+    ids=str,
+)
+def test_levels_stay_apart_unless_the_column_shows_a_slip(counts):
+    cells = [level for level, count in counts.items() for _ in range(count)]
+    found = cleaned(cells)
+    assert len(set(found)) == len(counts) - ("Unknown" in counts)
+    assert found[:50] == cells[:50]
+
+
+@pytest.mark.parametrize(
+    ("counts", "levels"),
+    [
+        ({"tile": 50, "Tile": 1, "tILE": 1, "slate": 9}, {"tile", "slate"}),
+        ({"Yes": 9, "yes": 8, "No": 9, "NO": 8}, {"Yes", "No"}),
+        ({"NY": 90, "ny": 3, "CA": 80, "ca": 4}, {"NY", "CA"}),
+        ({"McDonald": 9, "MCDONALD": 8}, {"McDonald"}),
+        ({"AA": 30, "Aa": 50, "Aa ": 9, "aa": 20}, {"AA", "Aa", "aa"}),
+    ],
+    ids=str,
+)
+def test_slips_of_case_are_merged(counts, levels):
+    assert set(cleaned([level for level, count in counts.items() for _ in range(count)])) == levels
+
+
+def test_levels_that_were_kept_apart_stay_so_in_rules_and_in_new_rows():
+    cells = ["AA", "Aa", "aa"] * 9
+    assert cleaned(cells, orders={"c": ["aa", "Aa", "AA"]}) == [2, 1, 0] * 9
+    assert cleaned(cells, merge={"c": {"Aa": "AA"}}) == ["AA", "AA", "aa"] * 9
+    assert cleaned(cells, missing={"c": "aa"}) == ["AA", "Aa", None] * 9
+    cleaner = TableCleaner().fit(pd.DataFrame({"c": cells}))
+    assert cleaner.transform(pd.DataFrame({"c": ["Aa ", "aA"]}))["c"].tolist() == ["Aa", "aA"]
+
+
 def test_not_applicable_joins_the_missing_cells_that_a_reader_made_of_its_short_spellings():
     assert cleaned(["tile", None, "Not Applicable", "n.a."]) == ["tile", None, None, None]
     assert cleaned(["tile", None, "N/A", "N/A", "Not Applicable"]) == ["tile", None, *["N/A"] * 3]
@@ -85,7 +134,7 @@ def test_each_new_row_is_cleaned_as_it_would_be_among_others(random):
 
 
 def test_the_log_counts_the_cells_that_changed(random):
-    frame = pd.DataFrame({"c": random.choice(["ab", "AB", "a-b", "cd", "Cd"], 200)})
+    frame = pd.DataFrame({"c": random.choice(["oak", "OAK", "o-ak", "elm", "Elm"], 200)})
     cleaner = TableCleaner()
     changed = (cleaner.fit_transform(frame) != frame)["c"].sum()
     assert cleaner.log_.query("step == 'merge'")["rows"].sum() == changed > 50
@@ -263,9 +312,9 @@ def test_the_log_writes_a_year_without_a_comma(wrong, shown):
 
 
 def test_columns_can_be_named_by_an_index():
-    frame = pd.DataFrame({name: ["Aa", "AA", "AA"] for name in "abc"})
+    frame = pd.DataFrame({name: ["Oak", "OAK", "OAK"] for name in "abc"})
     found = TableCleaner(as_written=frame.columns[:2], drop_outliers=False).fit_transform(frame)
-    assert found.iloc[0].tolist() == ["Aa", "Aa", "AA"]
+    assert found.iloc[0].tolist() == ["Oak", "Oak", "OAK"]
 
 
 def test_a_restricted_copy_needs_fewer_columns_and_leaves_the_cleaner_whole():

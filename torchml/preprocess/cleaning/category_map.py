@@ -15,9 +15,19 @@ from torchml.preprocess.cells import level_counts, levels_of
 from torchml.preprocess.formatting import count_of, unknown_level_message
 from torchml.preprocess.log import Log
 from torchml.preprocess.options import as_list
-from torchml.preprocess.spellings import NOT_APPLICABLE, likely_typos, spelling_groups, spelling_key
+from torchml.preprocess.spellings import (
+    NOT_APPLICABLE,
+    cased_key,
+    likely_typos,
+    spelling_groups,
+    spelling_key,
+)
 from torchml.table.inference.numbers import is_missing
 from torchml.table.schema import UNSEEN, Column
+
+_KEYS = (cased_key, spelling_key)  # by which a new spelling is looked up, the stricter first
+# Beside missing cells, a marker in so few rows or so small a share of them is one of those.
+_STRAY_ROWS, _STRAY_SHARE = 2, 0.1
 
 
 @storable
@@ -43,21 +53,32 @@ class CategoryMap:
         """Learn from ``values`` and the user's ``merge``, ``missing`` and ``order`` for them."""
         name, (codes, levels) = str(values.name), levels_of(values)
         counts = level_counts(codes, levels)
+        groups = spelling_groups(counts) if ignores_spelling else []
+        found: dict[str, str | None] = {old: group[0] for group in groups for old in group[1:]}
+        alike: dict[str, list[str]] = {}
         key = spelling_key if ignores_spelling else str
-        found = _automatic_changes(counts, bool((codes < 0).any())) if ignores_spelling else {}
+        for level in levels:
+            alike.setdefault(key(level), []).append(level)
+
+        def meant_by(text: str) -> list[str]:
+            """The spellings of the one category that a user's ``text`` names."""
+            near = {level: found.get(level, level) for level in alike.get(key(text), [])}
+            wanted = {near[text]} if text in near else set(near.values())
+            return [level for level in near if {near[level]} == wanted]
+
         requested = _requested_changes(name, merge, missing)
-        known, wanted = set(map(key, levels)), {key(old): new for old, new in requested.items()}
-        for old in (old for old in requested if key(old) not in known):
+        for old in (old for old in requested if not meant_by(old)):
             log.add("doubt", name, 0, unknown_level_message(old, name, levels))
         # The user's spelling of a level wins over the commonest.
         given = [
             *filter(None, requested.values()),
             *_texts(as_list(() if order is None else order)),
         ]
-        wanted = {key(text): text for text in given} | wanted
-        changes = (
-            found | requested | {old: wanted[key(old)] for old in levels if key(old) in wanted}
+        wanted = {text: text for text in given} | requested
+        changes = found | dict.fromkeys(
+            _stray_markers(counts, int((codes < 0).sum())) if ignores_spelling else ()
         )
+        changes |= {level: new for old, new in wanted.items() for level in meant_by(old)} | wanted
         changes = {old: new for old, new in changes.items() if old != new}
         _log_changes(name, changes, counts, log)
         remaining: Counter[str] = Counter()
@@ -91,13 +112,20 @@ class CategoryMap:
         return dict(zip(self.levels, self.levels, strict=True)) | self.changes
 
     @cached_property
-    def _by_spelling_key(self) -> dict[str, str | None]:
-        return {spelling_key(old): new for old, new in self._known.items() if self.ignores_spelling}
+    def _by_key(self) -> list[dict[str, str | None]]:
+        """For each of ``_KEYS``, the level of every key that stands for only one."""
+        tables = []
+        for key in _KEYS if self.ignores_spelling else ():
+            pairs = {(key(old), new) for old, new in self._known.items()}
+            levels = Counter(own for own, _ in pairs)
+            tables.append({own: new for own, new in pairs if levels[own] == 1})
+        return tables
 
     def _level_of(self, text: str) -> str | None:
         if text in self._known:
             return self._known[text]
-        return self._by_spelling_key.get(spelling_key(text), text)
+        pairs = zip(_KEYS, self._by_key, strict=False)
+        return next((table[key(text)] for key, table in pairs if key(text) in table), text)
 
     def apply(self, values: pd.Series) -> pd.Series:
         """``values`` with one spelling for each level or, if they have an order, as numbers."""
@@ -133,13 +161,11 @@ def _texts(values: list[Any]) -> tuple[str, ...]:
     return Column.of_levels("", values).levels
 
 
-def _automatic_changes(counts: dict[str, int], has_missing: bool) -> dict[str, str | None]:
-    changes: dict[str, str | None] = {
-        old: group[0] for group in spelling_groups(counts) for old in group[1:]
-    }
-    # A file's N/A is read as missing, so where cells are missing the other spellings join those.
-    unapplied = [old for old in counts if has_missing and spelling_key(old) == NOT_APPLICABLE]
-    return changes if any(map(is_missing, unapplied)) else changes | dict.fromkeys(unapplied)
+def _stray_markers(counts: dict[str, int], missing: int) -> list[str]:
+    """The spellings of "not applicable" that belong with the N/A that a reader made missing."""
+    markers = [old for old in counts if missing and spelling_key(old) == NOT_APPLICABLE]
+    are_few = sum(counts[old] for old in markers) <= max(_STRAY_ROWS, _STRAY_SHARE * missing)
+    return markers if are_few and not any(map(is_missing, markers)) else []
 
 
 def _requested_changes(name: str, merge: Any, missing: Any) -> dict[str, str | None]:

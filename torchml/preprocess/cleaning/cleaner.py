@@ -62,9 +62,10 @@ class TableCleaner(FrameTransformer):
     """Gives each category one spelling, reports what looks wrong, and logs every change.
 
     Levels that differ only in case, spacing or punctuation take their commonest spelling, and
-    so do spellings of "not applicable". Signs and the marks in numbers count: ``A+`` and ``A-``
-    stay apart. IDs, lists and free text are left as they are. Likely typos, outliers and
-    duplicate rows are only reported; rows are duplicates only if ``y`` is equal too.
+    so do spellings of "not applicable". Signs, the marks in numbers and the case of codes count:
+    ``A+`` and ``A-`` stay apart, and so do ``mW`` and ``MW``. IDs, lists and free text are left as
+    they are. Likely typos, outliers and duplicate rows are only reported;
+    rows are duplicates only if ``y`` is equal too.
     ``transform`` never drops a row; ``fit_resample`` does.
 
     Parameters
