@@ -113,3 +113,18 @@ def test_many_ids_are_saved_once_and_outside_the_header(encoder_of_ids, count, r
     assert int.from_bytes(content[:8], "little") < 8000  # the length of the JSON header
     assert content.count(b"user-0002999") == 1
     assert_array_equal(torchml.load(tmp_path / "model").transform(X[-9:]), fitted.transform(X[-9:]))
+
+
+@pytest.mark.parametrize(
+    ("encoder", "mark"),
+    [
+        (torchml.OneHotEncoder(), "_"),
+        (torchml.MultiHotEncoder(), "_"),
+        (torchml.TableEncoder(), "="),
+    ],
+    ids=repr,
+)
+def test_outputs_whose_names_would_be_equal_get_distinct_ones(encoder, mark):
+    X = pd.DataFrame({"unit": [f"price{mark}band"], f"unit{mark}price": ["band"]})
+    name = f"unit{mark}price{mark}band"
+    assert list(encoder.fit(X).get_feature_names_out()) == [name, f"{name} (2)"]

@@ -71,7 +71,8 @@ class TableEncoder(Encoder):
         values stay NaN.
     min_frequency : int, default=None
         Levels with fewer rows are pooled as "Other", which also takes unseen ones. The default
-        is one row in 200, from 2 to 10; under 20 rows nothing is pooled.
+        is one row in 200, from 2 to 10; under 20 rows nothing is pooled. Given ``groups``, the
+        default also pools the levels that only one group holds.
     max_categories : int, default=50
         The most one-hot columns for one input column. The rarest levels are pooled to fit.
     categorical : list of str or int, default=None
@@ -183,10 +184,10 @@ class TableEncoder(Encoder):
             flagged = [index for index in numeric if has_missing[index]]
             scale = scale_of(variance)
             state = replace(state, mean=to_numpy(mean), scale=to_numpy(scale), flagged=flagged)
-        min_rows = self.min_frequency or _default_min_frequency(len(cells))
+        min_rows = self.min_frequency or _default_min_frequency(int(data.repeats.sum()))
         outputs = [
             _slot_outputs(counts, min_rows, self.max_categories if is_one_hot else None)
-            for counts in cells.slot_counts(state.encoded_by("native"))
+            for counts in self._useful_counts(data, state.encoded_by("native"))
         ]
         blocks, cross_fitted = [], []
         for name in (name for name in RECIPES if name in encoders.values()):
@@ -199,6 +200,15 @@ class TableEncoder(Encoder):
         self._store(replace(state, blocks=blocks, outputs=outputs))
         return self._joined(cells, cross_fitted) if cross_fitted else None
 
+    def _useful_counts(self, data: TrainingData, indices: list[int]) -> list[np.ndarray]:
+        """The rows in each slot. By default none for a level of one group, which new ones lack."""
+        counts = data.slot_counts(indices)
+        if data.units is not None and self.min_frequency is None:
+            units = to_tensor(data.units, data.weights.device)
+            for index, own in zip(indices, counts, strict=True):
+                own[FIRST_LEVEL:] *= to_numpy(data.is_shared(index, units))[FIRST_LEVEL:]
+        return counts
+
     def _learn_blocks(
         self, name: str, indices: list[int], data: TrainingData
     ) -> list[tuple[Block, Matrix]]:
@@ -209,15 +219,17 @@ class TableEncoder(Encoder):
             return []
 
         def learn() -> tuple[list[tuple[Block, Matrix]], int]:
+            whole = data.with_copies()  # by all columns, of which a block sees only some
             pairs = [
-                Block.learned(recipe, data, indices, context, seed, self.device)
+                Block.learned(recipe, whole, indices, context, seed, self.device)
                 for recipe in RECIPES[name]
             ]
             return pairs, sum(rows.nbytes for _, rows in pairs)
 
         targets = (target.values, target.class_count) if target else ()
+        groups = (data.groups.codes, data.groups.is_time) if data.groups else ()
         key = fingerprint(
-            name, indices, context, seed, *cells.path, *targets, to_numpy(data.weights)
+            name, indices, context, seed, *cells.path, *targets, to_numpy(data.weights), *groups
         )
         return cells.cache.remember(key, learn, cells.values.device)
 

@@ -1,6 +1,7 @@
 """The base of the encoders: reading cells as levels, and cross-fitting on a target."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -9,7 +10,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from torchml.base.data.copies import find_copies
 from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.groups import Groups, read_groups
 from torchml.base.data.inputs import Target, holds_classes, read_target, target_vector
 from torchml.base.estimators.table import weighed_rows
 from torchml.core.devices import resolve_device
@@ -32,6 +35,26 @@ class TrainingData:
     weights: Tensor  # (N,)
     target: Target | None
     X: Any = None  # as given, whose form the fitted attributes take
+    groups: Groups | None = None  # two or more, which new rows will not share
+    originals: np.ndarray | None = None  # (N,) the first row that each is a copy of, or itself
+
+    def with_copies(self) -> Self:
+        """This data with its copies found, which the folds keep together if there are no groups."""
+        if self.groups or self.target is None:
+            return self
+        if (copies := find_copies(self.cells.values, self.target.values)) is None:
+            return self
+        return replace(self, originals=np.unique(copies.codes, return_index=True)[1][copies.codes])
+
+    @property
+    def units(self) -> np.ndarray | None:
+        """A number (N,) that the rows of one group share, or copies; None if no rows do."""
+        return self.groups.codes if self.groups and not self.groups.is_time else self.originals
+
+    @property
+    def repeats(self) -> Tensor:
+        """How many rows (N,) each counts as in a frequency: its weight, and one at least."""
+        return self.weights.clamp(min=1)
 
     def target_matrix(self) -> Tensor:
         """The target (N, K): its numbers, whether it is the second class, or which of more."""
@@ -48,7 +71,36 @@ class TrainingData:
 
     def fold_ids(self, key: int, count: int) -> Tensor:
         """The fold (N,) of each row, for encoding it from the rows of the other folds."""
-        return draw(key, torch.arange(len(self.weights), device=self.weights.device)) % count
+        device = self.weights.device
+        if self.groups:
+            return to_tensor(self.groups.folds(key, count), device)
+        rows = np.arange(len(self.weights)) if self.originals is None else self.originals
+        return draw(key, to_tensor(rows, device)) % count
+
+    def validation_rows(self, key: int, folds: int) -> Tensor:
+        """The indices of about one row in ``folds``: whole groups, and in time the latest."""
+        if not self.groups:
+            return (self.fold_ids(key, folds) == 0).nonzero()[:, 0]
+        positions = self.groups.positions(key)
+        rows = np.flatnonzero(positions >= min(1 - 1 / folds, positions.max()))
+        return to_tensor(rows, self.weights.device)
+
+    def slot_counts(self, indices: Sequence[int]) -> list[np.ndarray]:
+        """For each of several categories, the ``repeats`` of the rows in each slot."""
+        if not indices or not (self.weights > 1).any():
+            return self.cells.slot_counts(indices)
+        repeats = to_numpy(self.repeats)
+        pairs = map(self.cells.slots, indices)
+        return [np.bincount(to_numpy(slots), repeats, count) for slots, count in pairs]
+
+    def is_shared(self, index: int, parts: Tensor) -> Tensor:
+        """Whether each slot of the category at ``index`` is in more than one of ``parts`` (N,)."""
+        slots, count = self.cells.slots(index)
+        least, most = (
+            parts.new_zeros(count).scatter_reduce_(0, slots, parts, end, include_self=False)
+            for end in ("amin", "amax")
+        )
+        return least < most
 
     def slot_weights(self, index: int) -> Tensor:
         """The total weight of the rows in each slot of the category at ``index``."""
@@ -77,9 +129,12 @@ class Encoder(Transformer):
     def _encode(self, cells: DeviceTable) -> Matrix:
         """The output, in float64."""
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from the table ``X``. Rows of weight zero are left out."""
-        self._fit(X, y, sample_weight)
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Learn from the table ``X``. Rows of weight zero are left out.
+
+        An encoder that cross-fits keeps each of ``groups`` in one fold, or else copies of a row.
+        """
+        self._fit(X, y, sample_weight, groups)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -89,9 +144,11 @@ class Encoder(Transformer):
             lambda: self._dense_or_sparse(self._encode(self._read_cells(X))), X
         )
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        """Learn from ``X`` and encode it. No row's own target goes into its encoding."""
-        cells, cross_fitted, kept = self._fit(X, y, sample_weight)
+    def fit_transform(
+        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
+    ) -> Any:
+        """Learn from ``X``, and encode each row without its own target or its group's."""
+        cells, cross_fitted, kept = self._fit(X, y, sample_weight, groups)
 
         def encode() -> Matrix:
             if isinstance(kept, slice):
@@ -105,20 +162,23 @@ class Encoder(Transformer):
 
         return self._transformed(lambda: self._dense_or_sparse(encode()), X)
 
-    def _fit(self, X: Any, y: Any, weights: Any) -> tuple[DeviceTable, Matrix | None, Any]:
+    def _fit(
+        self, X: Any, y: Any, weights: Any, groups: Any
+    ) -> tuple[DeviceTable, Matrix | None, Any]:
         """Fit, and return the cells, their cross-fitted encoding if any, and the rows kept."""
         self._check_options()
         given = self._table(X)
         table, kept, weights = weighed_rows(given, weights)
-        target = self._target(y, len(given))
+        target, groups = self._target(y, len(given)), read_groups(groups, len(given))
+        groups = groups[kept] if groups and groups[kept].count > 1 else None
 
         def fit() -> tuple[DeviceTable, Matrix | None, Any]:
             device, whole = resolve_device(self.device), table
             if not isinstance(table, Sparse):
                 whole = DeviceTable.of(table, device, self._as_categories(table))
             kept_target = target and target.among(kept)
-            data = TrainingData(whole, to_tensor(weights, device), kept_target, X)
-            return *self._fit_cells(data), kept
+            data = TrainingData(whole, to_tensor(weights, device), kept_target, X, groups)
+            return *self._fit_cells(data.with_copies() if self._needs_target else data), kept
 
         return self._fitting(fit, table)
 

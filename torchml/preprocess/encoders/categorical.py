@@ -299,8 +299,8 @@ class OneHotEncoder(_ListedLevelsEncoder):
     def _learn(self, data: TrainingData) -> None:
         all_outputs, frequent, has_missing = [], [], []
         min_rows = self.min_frequency or 0
-        min_rows *= len(data.cells) if isinstance(min_rows, float) else 1
-        for counts in data.cells.slot_counts(indices_of(self.state_, "category")):
+        min_rows *= float(data.repeats.sum()) if isinstance(min_rows, float) else 1
+        for counts in data.slot_counts(indices_of(self.state_, "category")):
             slots = np.arange(FIRST_LEVEL, len(counts))
             has_missing.append(bool(counts[MISSING_SLOT]))
             slots = np.append(slots, MISSING_SLOT) if has_missing[-1] else slots

@@ -162,14 +162,15 @@ class NeuralEmbedder(Embedder):
         if not (embedded := self._embedded_columns(data)):
             raise InputError("The table has no text or categories. Name the columns to embed.")
         key, rows, state = resolve_seed(self.random_state), len(data.cells), self.state_
-        groups = group_columns(state, rows, self.n_components)
+        independent = rows if data.units is None else len(pd.unique(data.units))
+        groups = group_columns(state, independent, self.n_components)
         layout = NetworkLayout.learn(state, [group.indices for group in groups], data)
         plan, fold = self._plan(data, layout, draw(key, 3)), data.fold_ids(draw(key, 1), self.cv)
         fold_weights = data.weights * (fold != torch.arange(self.cv, device=fold.device)[:, None])
         predicts = self.output == "prediction"
         weights, validation = fold_weights if predicts else data.weights[None], None
         if rows >= _MIN_ROWS_TO_VALIDATE:
-            validation = (data.fold_ids(draw(key, 2), _VALIDATION_FOLDS) == 0).nonzero()[:, 0]
+            validation = data.validation_rows(draw(key, 2), _VALIDATION_FOLDS)
         start = self._start(data, plan, groups, len(weights), draw(key, 4))
         network, losses = train(start, plan, weights, self.epochs, validation)
         if not predicts:
@@ -197,9 +198,10 @@ class NeuralEmbedder(Embedder):
     def _plan(self, data: TrainingData, layout: NetworkLayout, key: int) -> TrainingPlan:
         assert data.target is not None
         target = data.weights.new_tensor(data.target.values)
+        rows = float(data.repeats.sum())
         # Half the squared error is the loss, and so half the penalty goes with it.
         sizes = (np.array(slot_counts(self.state_, group)) for group in layout.groups)
-        strengths = [np.repeat(self.alpha * size / len(target), size) for size in sizes]
+        strengths = [np.repeat(self.alpha * size / rows, size) for size in sizes]
         penalties = [target.new_tensor(strength).float()[:, None, None] for strength in strengths]
         target = ((target - layout.target_mean) / layout.target_scale).float()
         inputs, loss = layout.inputs(self.state_, data.cells), default_loss(data.target.class_count)

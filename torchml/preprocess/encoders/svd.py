@@ -22,6 +22,7 @@ from torchml.preprocess.encoders.numeric import indices_of, numeric_features
 from torchml.preprocess.encoders.randomized_svd import truncated_svd
 
 _BINS = 16  # the quantiles that a column of numbers counts as, so that each has many rows
+_PERIODS = 5  # that rows in time are cut into, as many as the other encoders have folds
 
 
 @fitted_state
@@ -40,6 +41,7 @@ class SVDEmbedder(Embedder):
     The vectors are a truncated SVD of the positive pointwise mutual information between a
     column's levels and those of the others, whose numbers count by their quantile. No target is
     used. An unseen level gets zeros, and a table of one column gives each level its log frequency.
+    Given ``groups``, ``fit_transform`` takes a level that only one group holds for unseen.
 
     A table with no categories, or a sparse one, is itself reduced, as by ``TruncatedSVD``.
 
@@ -121,7 +123,7 @@ class SVDEmbedder(Embedder):
         tags.input_tags.allow_nan = False  # in a table of numbers alone
         return tags
 
-    def _learn(self, data: TrainingData) -> None:
+    def _learn(self, data: TrainingData) -> Tensor | None:
         if isinstance(data.cells, Sparse) and self.columns is not None:
             raise InputError("A sparse matrix is reduced as a whole, so columns must be None.")
         embedded = self._embedded_columns(data)
@@ -131,7 +133,7 @@ class SVDEmbedder(Embedder):
             slots = [data.cells.slots(index) for index in categories]
             slots += [
                 (bins, _BINS + 1)
-                for bins in _quantile_bins(numeric_features(self.state_, data.cells))
+                for bins in _quantile_bins(numeric_features(self.state_, data.cells), data.weights)
             ]
         for index in embedded:
             matrix = _mutual_information(slots, categories.index(index), data.weights)
@@ -158,6 +160,19 @@ class SVDEmbedder(Embedder):
             explained_variance_ratio=ratio,
         )
         self._store(state)
+        return self._cross_fitted(data) if embedded and data.groups else None
+
+    def _cross_fitted(self, data: TrainingData) -> Tensor:
+        """The output, with zeros for a level that only one group holds, as new groups will get."""
+        assert data.groups is not None
+        parts = to_tensor(data.groups.codes, data.weights.device)
+        if data.groups.is_time:
+            parts = data.fold_ids(0, _PERIODS)
+        vectors = [
+            (table * data.is_shared(index, parts)[:, None])[data.cells.slots(index)[0]]
+            for index, table in zip(self.state_.embedded, self.state_.tables, strict=True)
+        ]
+        return torch.cat([*vectors, numeric_features(self.state_, data.cells)], dim=1)
 
     def _factorised(
         self, matrix: Matrix, count: int, weights: Tensor | None
@@ -200,12 +215,15 @@ def _reduced(matrix: Matrix, axes: Tensor) -> Tensor:
     return ops.multiply(matrix, axes.to(stored(matrix).dtype).contiguous())
 
 
-def _quantile_bins(numbers: Tensor) -> Tensor:
-    """For each column, the bin (D, N) of each row. Missing values have the last."""
+def _quantile_bins(numbers: Tensor, weights: Tensor) -> Tensor:
+    """For each column, the bin (D, N) of each row by the weight below it. The last is for NaN."""
     values = numbers.T.contiguous()
-    ranked = sorted_with_order(values)[0].nan_to_num(torch.inf, torch.inf, -torch.inf)
-    present = (~values.isnan()).sum(1, keepdim=True).clamp(min=1)
-    bins = torch.searchsorted(ranked, values) * _BINS // present
+    ranked, order = sorted_with_order(values)
+    below = torch.nn.functional.pad((weights[order] * ~ranked.isnan()).cumsum(1), (1, 0))
+    ranks = torch.searchsorted(ranked.nan_to_num(torch.inf, torch.inf, -torch.inf), values)
+    bins = (
+        (below.gather(1, ranks) * _BINS / below[:, -1:]).nan_to_num_(0).long().clamp_(max=_BINS - 1)
+    )
     return bins.masked_fill_(values.isnan(), _BINS)
 
 
@@ -215,7 +233,7 @@ def _mutual_information(slots: list[tuple[Tensor, int]], index: int, weights: Te
     shares = weights / weights.sum()
     row_shares = shares.new_zeros(height).index_add_(0, rows, shares)
     if len(slots) == 1:
-        return Sparse.of((row_shares * len(rows)).log1p().float()[:, None])
+        return Sparse.of((row_shares * weights.clamp(min=1).sum()).log1p().float()[:, None])
     blocks = []
     for columns, width in slots[:index] + slots[index + 1 :]:
         joint = Sparse.summed(rows, columns, shares, height, width)

@@ -12,7 +12,7 @@ from torchml.base.estimators.state import Learned, State, fitted_state
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import check_integer, check_number
 from torchml.core.random import RandomState, resolve_seed
-from torchml.core.tensors import like_input
+from torchml.core.tensors import like_input, to_tensor
 from torchml.preprocess.encoders.base import LevelEncoder, TrainingData, level_labels
 
 # Bounds on the estimated weight of the overall mean, which few rows can make anything.
@@ -116,7 +116,9 @@ class TargetEncoder(LevelEncoder):
             sums = rows.new_zeros(count, self.cv, rows.shape[1])
             ops.add_rows(sums.flatten(0, 1), slots * self.cv + fold, rows)
             totals = sums.sum(1)
-            prior = _prior_weight(rows, totals) if self.smooth == "auto" else self.smooth
+            prior = self.smooth
+            if prior == "auto":
+                prior = _prior_weight(_independent(rows, slots, count, data.units), totals)
             tables.append(table := mean + _shrunk(totals, prior))
             cross_fitted.append(mean + _shrunk((totals[:, None] - sums)[slots, fold], prior))
             has_missing.append(bool(totals[MISSING_SLOT, -1]))
@@ -143,6 +145,16 @@ class TargetEncoder(LevelEncoder):
 
 def _shrunk(sums: Tensor, prior: Tensor | float) -> Tensor:
     return (sums[:, :-1] / (sums[:, -1:] + prior)).where(sums[:, -1:] > 0, 0)
+
+
+def _independent(rows: Tensor, slots: Tensor, count: int, units: np.ndarray | None) -> Tensor:
+    """``rows``, with those of one level summed where they are copies or of one group."""
+    if units is None:
+        return rows
+    cells, cell = torch.unique(to_tensor(units, slots.device) * count + slots, return_inverse=True)
+    sums = rows.new_zeros(len(cells), rows.shape[1])
+    ops.add_rows(sums, cell, rows)
+    return sums
 
 
 def _prior_weight(rows: Tensor, levels: Tensor) -> Tensor:

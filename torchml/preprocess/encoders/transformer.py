@@ -1,6 +1,7 @@
 """The base of the transformers that compute on a device: scalers and encoders."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -44,4 +45,15 @@ class Transformer(TransformerMixin, TableEstimator, ABC):
             if len(input_features) != len(names):
                 raise InputError(f"input_features should have length equal to {len(names)}.")
             names = list(map(str, input_features))
-        return np.array(self._output_names(names), dtype=object)
+        return np.array(_distinct(self._output_names(names)), dtype=object)
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """``names``, with a number after each that repeats an earlier one: ``a_b``, ``a_b (2)``."""
+    taken, uses, result = set(names), Counter[str](), []
+    for name in names:
+        uses[name] += 1
+        while uses[name] > 1 and f"{name} ({uses[name]})" in taken:
+            uses[name] += 1
+        result.append(name if uses[name] == 1 else f"{name} ({uses[name]})")
+    return result

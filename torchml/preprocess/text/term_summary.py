@@ -115,8 +115,8 @@ def _ridge(counts: Sparse, axes: Tensor, data: TrainingData, key: int) -> tuple[
     with them could work out how a fold's fit differs, which tells of that fold's own targets.
     """
     targets, fold = data.target_matrix(), data.fold_ids(key, _FOLDS)
-    weights = (data.weights / data.weights.mean())[:, None]
-    targets = targets - (targets * weights).mean(0)
+    weights = (data.weights * (data.repeats.sum() / data.weights.sum()))[:, None]
+    targets = targets - (targets * weights).sum(0) / weights.sum()
     transposed, repeated = counts.transposed(), targets.repeat(1, len(_PENALTIES))
     penalty = targets.new_tensor(_PENALTIES).repeat_interleave(targets.shape[1])
     scores, mean = torch.zeros_like(repeated), repeated.new_zeros(counts.width, repeated.shape[1])

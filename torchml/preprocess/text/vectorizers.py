@@ -178,7 +178,7 @@ class BagOfWords(_TermCounter):
         return terms_of(cells.columns[index], (self.analyzer, sizes), split, cells.values.device)
 
     def _learn(self, data: TrainingData) -> None:
-        rows = len(data.cells)
+        rows = float(data.repeats.sum())
         least, most = (v * rows if isinstance(v, float) else v for v in (self.min_df, self.max_df))
         terms = [self._terms(data.cells, index) for index in range(self.n_features_in_)]
         vocabularies, weights = _vocabularies(data, terms, least, most, self.max_features)
@@ -304,7 +304,7 @@ def _vocabularies(
     vocabularies, found = [], []
     for index, terms in enumerate(by_column):
         counts, slot = terms.counts, terms.counts.row_of_entries()
-        slot_rows = data.cells.slots(index)[0].bincount(minlength=len(counts))
+        slot_rows = to_tensor(data.slot_counts([index])[0], counts.device)
         rows = to_numpy(counts.column_sums(slot_rows[slot]))
         kept = np.flatnonzero((rows >= max(1, min_rows)) & (rows <= max_rows))
         kept = np.sort(kept[np.argsort(-rows[kept], kind="stable")[:limit]])
