@@ -27,6 +27,7 @@ from torchml.table.schema import Column, locate
 
 # Limits that keep evaluating and saving an expression within Python's limit on recursion.
 _MAX_LENGTH, _MAX_DEPTH = 2000, 100
+_TOO_DEEP = f"It has more than {_MAX_DEPTH} steps in a row. Group them in brackets, or split it."
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.And: "and", ast.Or: "or"}
 _COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _TOKENS = re.compile(r"""'[^']*'|"[^"]*"|`([^`]*)`|(?<![<>=!])(=)(?!=)|([^\W\d]\w*)""")
@@ -57,10 +58,12 @@ class Parser:
             if not any(columns_in(expression)):
                 raise InputError("It names no column.")
             if _depth(expression) > _MAX_DEPTH:
-                raise InputError(f"It has more than {_MAX_DEPTH} steps in a row. Split it.")
+                raise InputError(_TOO_DEEP)
         except InputError as error:
             raise InputError(f"{option}, {text[:80]!r}: {error}") from None
-        except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError):
+        except (RecursionError, MemoryError):  # the latter is from Python's parser
+            raise InputError(f"{option}, {text[:80]!r}: {_TOO_DEEP}") from None
+        except (SyntaxError, ValueError, OverflowError):
             raise InputError(f"{option}: Cannot read {text[:80]!r}. {_ADVICE}") from None
         return expression
 

@@ -8,6 +8,7 @@ from sklearn.pipeline import make_pipeline
 import torchml
 from torchml import FeatureBuilder
 from torchml.core.errors import InputError
+from torchml.core.warnings import DataWarning
 
 NAN = np.nan
 TABLE = pd.DataFrame(
@@ -54,6 +55,8 @@ def test_formulas_give_the_values_worked_by_hand(formula, expected):
         ("Lot Area + 1", "backticks"),
         ("(" * 400 + "a" + ")" * 400, "Cannot read"),
         ("a" + "+a" * 300, "steps in a row"),
+        ("a" + "+a" * 660, "more than 100 steps in a row"),
+        ("a" + "*a" * 999, "more than 100 steps in a row"),
         ("a" * 3000, "at most 2,000"),
         ("1 + 2", "names no column"),
         ("lot_aera", "Did you mean 'Lot Area'"),
@@ -140,6 +143,36 @@ def test_lags_equal_those_of_pandas_in_any_order_of_rows(sales):
     assert_allclose(found["sales mean of last 4"], means)
 
 
+@pytest.mark.parametrize(
+    "times",
+    [
+        *(pd.date_range("2024-01-01", periods=40, freq=f) for f in ("h", "B", "W", "ME", "QS")),
+        np.arange(40) * 0.1 + 2000,
+    ],
+    ids=["hours", "weekdays", "weeks", "months", "quarters", "tenths"],
+)
+def test_lags_count_time_where_rows_are_missing(times):
+    whole = pd.DataFrame({"t": times, "v": np.arange(40.0)})
+    frame = whole.drop(range(20, 25))
+    found = FeatureBuilder(lags={"v": [1, 7]}, rolling={"v": 3}, time="t").fit_transform(frame)
+    values = frame["v"].reindex(whole.index)
+    assert_array_equal(found["v lag 1"], values.shift(1)[frame.index])
+    assert_array_equal(found["v lag 7"], values.shift(7)[frame.index])
+    means = values.shift().rolling(3, min_periods=1).mean()
+    assert_allclose(found["v mean of last 3"], means[frame.index])
+
+
+@pytest.mark.parametrize("times", [[0, 2, 4, 6, 8, 10], [0, 1, 3, 6, 8, 10]])
+def test_lags_long_after_training_are_missing_with_a_warning(times):
+    builder = FeatureBuilder(lags={"v": 1}, rolling={"v": 2}, time="t")
+    found = builder.fit_transform(pd.DataFrame({"t": times, "v": range(6)}))
+    assert_array_equal(found["v lag 1"], [NAN, 0, 1, 2, 3, 4])
+    assert builder.transform(pd.DataFrame({"t": [12], "v": 9})).iloc[0, 2:].tolist() == [5, 4.5]
+    with pytest.warns(DataWarning, match="'t', these rows do not follow on"):
+        late = builder.transform(pd.DataFrame({"t": [70, 72], "v": 9}))
+    assert_array_equal(late.iloc[:, 2:], [[NAN, NAN], [9, 9]])
+
+
 def test_no_row_sees_its_own_time_or_a_later_one(sales):
     sales = pd.concat([sales, sales.assign(sales=sales["sales"] + 1)], ignore_index=True)
     spoilt = sales.assign(sales=sales["sales"].mask(sales["day"] >= 12, 1e6))
@@ -168,6 +201,7 @@ def test_a_saved_model_keeps_the_history_that_new_rows_need(sales, tmp_path):
         ({"lags": {"a": 0}, "time": "Lot Area"}, "lags of 'a' must be a whole number from 1"),
         ({"lags": {"a": 1}, "time": "sold"}, "'sold' has no value in row 2"),
         ({"rolling": {"class": 2}, "time": "Lot Area"}, "'class' does not hold numbers"),
+        ({"series": "class"}, "give lags or rolling"),
         ({"dates": {"a": "year"}}, "'a' does not hold dates"),
         ({"dates": {"sold": "mnth"}}, "Did you mean 'month'"),
         ({"cycles": {"a": 0}}, "cycle of 'a' must be a number"),

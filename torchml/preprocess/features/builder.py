@@ -80,10 +80,11 @@ class FeatureBuilder(FrameTransformer):
         A sine and a cosine: for a column of numbers its period, such as 24; for dates some of
         "year", "week" and "day".
     lags : dict, default=None
-        For some columns, or for ``y`` by its name, how many times back to take their values. New
-        rows get them from the history that ``fit`` keeps, and from earlier rows of their table.
+        For some columns, or for ``y`` by its name, how many steps of time back to take their
+        values; or how many distinct times, if those have no regular step. New rows get them from
+        the history that ``fit`` keeps, and from earlier rows of their table.
     rolling : dict, default=None
-        Like ``lags``, but the mean over so many earlier times.
+        Like ``lags``, but the mean over so many earlier steps.
     time : str, default=None
         The column of dates or numbers that orders the rows. ``lags`` and ``rolling`` need it.
     series : str, default=None
@@ -239,6 +240,10 @@ class FeatureBuilder(FrameTransformer):
     def _learn_lags(self, columns: dict[str, Column], cells: Cells, y: Any) -> Lags | None:
         """The lags and rolling means. A named ``y`` is added to ``cells``, as a source."""
         if not (self.lags or self.rolling):
+            if self.series is not None:
+                raise InputError(
+                    "series keeps lags apart, so give lags or rolling, or leave it out."
+                )
             return None
         if self.time is None:
             raise InputError("Lags and rolling means need the column of times: give --time.")
@@ -261,7 +266,7 @@ class FeatureBuilder(FrameTransformer):
                     features.append(LagFeature(name, kind, int(length)))
         if not features:
             return None
-        return Lags(tuple(features), columns[time], next(iter(series), None)).with_history_of(cells)
+        return Lags(tuple(features), columns[time], next(iter(series), None)).fitted(cells)
 
     def _learn_formulas(self, new: "_NewColumns", target: Any, log: Log) -> dict[str, Expression]:
         formulas, parser = {}, Parser(new.usable, target)
