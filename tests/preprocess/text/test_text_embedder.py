@@ -117,6 +117,29 @@ def test_a_folder_that_would_give_other_vectors_is_refused(tmp_path, pooling, mo
         embedded(sentence_folder(tmp_path, pooling, *more, files=files))
 
 
+@pytest.mark.parametrize("answer", ["not found", "not found before", "unreachable"])
+def test_only_the_hub_s_own_answer_makes_a_file_absent(monkeypatch, answer):
+    import huggingface_hub as hub
+
+    def download(model, name):
+        if (path := Path(tiny_bert(), name)).is_file():
+            return path
+        errors = hub.errors
+        kind = (
+            errors.EntryNotFoundError if answer == "not found" else errors.LocalEntryNotFoundError
+        )
+        raise kind(answer)
+
+    cached = hub._CACHED_NO_EXIST if answer == "not found before" else None
+    monkeypatch.setattr(hub, "hf_hub_download", download)
+    monkeypatch.setattr(hub, "try_to_load_from_cache", lambda *_: cached)
+    if answer == "unreachable":
+        with pytest.raises(InputError, match=r"did not give its \w+\.json: unreachable"):
+            embedded("mocked/model")
+    else:
+        assert_array_equal(embedded("mocked/model"), embedded(tiny_bert()))
+
+
 def test_a_saved_text_embedder_needs_no_folder_and_cuts_long_texts(tmp_path):
     folder = shutil.copytree(tiny_bert(), tmp_path / "bert")
     texts = ["a" * 14, "a" * 90, "b", None]
@@ -165,3 +188,19 @@ def test_the_default_model_equals_transformers_and_knows_paraphrases():
     states = transformers.AutoModel.from_pretrained(embedder.model)(torch.tensor([tokens]))[0]
     assert_allclose(found[1], torch.nn.functional.normalize(states.mean(1))[0].detach(), atol=1e-5)
     assert found[0] @ found[1] > 0.5 > 0.2 > found[0] @ found[2]
+
+
+@pytest.mark.slow
+def test_the_default_model_and_a_saved_variant_equal_sentence_transformers(tmp_path):
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import Dense, Pooling
+
+    texts = ["A fine film", "What a GREAT movie! " * 90, " x ", ""]
+    model = SentenceTransformer(TextEmbedder().model, device="cpu")
+    assert_allclose(TextEmbedder().fit_transform(texts), model.encode(texts), atol=1e-5)
+    modules = [model[0], Pooling(384, "max"), Dense(384, 9)]
+    prompts = {"prompts": {"q": "query: "}, "default_prompt_name": "q"}
+    variant = SentenceTransformer(modules=modules, device="cpu", **prompts)
+    variant.max_seq_length = 32
+    variant.save(str(tmp_path), create_model_card=False)
+    assert_allclose(embedded(tmp_path, texts), variant.encode(texts), atol=1e-4)

@@ -67,12 +67,18 @@ class _ModelFiles:
         hub = import_extra("huggingface_hub")
         try:
             return Path(hub.hf_hub_download(str(self.model), name))
-        except (OSError, ValueError) as error:
-            if isinstance(error, hub.errors.EntryNotFoundError) and name != "config.json":
+        except (OSError, ValueError, hub.errors.EntryNotFoundError) as error:
+            # The local kind only says that the hub was out of reach and the file is not cached.
+            is_unknown = isinstance(error, hub.errors.LocalEntryNotFoundError)
+            is_absent = isinstance(error, hub.errors.EntryNotFoundError) and not is_unknown
+            if is_unknown:  # the cache also records the files that the hub said it lacks
+                cached = hub.try_to_load_from_cache(str(self.model), name)
+                is_absent = cached is hub._CACHED_NO_EXIST
+            if is_absent and name != "config.json":
                 return None
             raise InputError(
-                f"The model {str(self.model)!r} is no folder, and Hugging Face did not give it: "
-                f"{str(error).splitlines()[0]}"
+                f"The model {str(self.model)!r} is no folder, and Hugging Face did not give its "
+                f"{name}: {str(error).splitlines()[0]}"
             ) from error
 
 
