@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 from sklearn.pipeline import make_pipeline
@@ -77,3 +78,12 @@ def test_lags_are_refused_by_name():
     model = make_pipeline(builder, tm.DecisionTreeRegressor()).fit(frame, np.arange(30.0))
     with pytest.raises(InputError, match="'sales lag 1'.*earlier rows"):
         to_onnx(model)
+
+
+def test_none_is_missing_and_white_space_is_trimmed():
+    towns = pd.DataFrame({"town": ["Ayr", "Bath", "St\tIves", None] * 5})
+    model = make_pipeline(tm.TableEncoder(), tm.Ridge()).fit(towns, [1.0, 2, 4, 8] * 5)
+    cells = [None, "Ayr\t", "\tAyr \t", "Bath\r\n", "Bath\u00a0", "St\tIves", "Ayr\tx"]
+    session = onnxruntime.InferenceSession(to_onnx(model).SerializeToString())
+    (served,) = session.run(None, {"town": np.array(cells, object)[:, None]})
+    np.testing.assert_allclose(served, model.predict(pd.DataFrame({"town": cells})))

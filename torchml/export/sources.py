@@ -22,6 +22,9 @@ Rule = Callable[[pd.Series], np.ndarray]
 
 # Each stands for any cell that the model has never seen.
 _NEW_TEXT, _NEW_NUMBER = "\uffff", math.pi * 1e-300
+_MARKERS = {*MISSING_MARKERS, "None"}  # ONNX Runtime makes that text of Python's None
+# ONNX Runtime trims only spaces. Each of these is cut once, so a tab may stand at both ends.
+_PADDING = "\t\t\r\n\u00a0"
 _NO_RESULT = -2  # no rule gives it
 
 
@@ -50,9 +53,11 @@ class Input(Source):
     cells: Value
     kind: str = ""  # "number", "date" or "text"
     is_needed: bool = False
+    markers: tuple[str, ...] = ()  # the texts that look missing, but were levels at fit
 
     def expect(self, column: Column, is_needed: bool) -> None:
         self.is_needed |= is_needed
+        self.markers += tuple(_MARKERS.intersection(column.levels))
         if column.kind in ("number", "date"):
             self.kind = self.kind or column.kind
         elif not self.kind and (column.kind == "category" or not column.numeric):
@@ -72,10 +77,10 @@ class Input(Source):
         if self.kind != "text":
             self.kind = self.kind or "number"
             return super().look_up(index, known, rule)
-        spellings = _spellings(known)
+        spellings = _spellings([*known, *sorted(self.markers)])
         *found, new = rule(pd.Series([*spellings.values(), _NEW_TEXT], dtype=object))
         texts, results = np.array(list(spellings), object), np.array(found)
-        is_trimmed = np.array([text == text.strip(" ") for text in texts])
+        is_trimmed = np.array([text == text.strip() for text in texts])
         result = mapped(self._trimmed, texts[is_trimmed], results[is_trimmed], new)
         if is_trimmed.all():
             return result
@@ -84,11 +89,21 @@ class Input(Source):
 
     @cached_property
     def _trimmed(self) -> Value:
-        """The cells (N,) without the spaces around them."""
-        parts = self.cells.as_vector().then("StringSplit", maxsplit=0, spare_outputs=1)
-        # If every cell is blank, that has no column at all.
+        """The cells (N,) without the white space around them."""
+        cells = self.cells.as_vector()
+        # If no cell has a second part, or a first, a split has no such column.
         blanks = self.cells.graph.apply("Expand", np.array("", object), self.cells.then("Shape"))
-        return side_by_side([parts, blanks]).then("Gather", 0, axis=1)
+
+        def split(cells: Value, **options: Any) -> list[Value]:
+            parts = cells.then("StringSplit", spare_outputs=1, **options)
+            padded = side_by_side([parts, blanks, blanks])
+            return [padded.then("Gather", index, axis=1) for index in (0, 1)]
+
+        for mark in _PADDING:
+            head, tail = split(cells, delimiter=mark, maxsplit=1)
+            for blank, rest in ((head, tail), (tail, head)):
+                cells = cells.filled(blank.then("RegexFullMatch", pattern=f"[ {_PADDING}]*"), rest)
+        return split(cells, maxsplit=0)[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +180,7 @@ def _spellings(known: Sequence[str]) -> dict[str, str | None]:
     return {
         **cases,
         **plain,
-        **dict.fromkeys(sorted(MISSING_MARKERS)),
+        **dict.fromkeys(sorted(_MARKERS)),
         **{own: own for own in known},
     }
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from torchml.table.inference.numbers import MISSING_MARKERS
 from torchml.table.schema import Column, locate
 
 Cells = dict[str, pd.Series]  # a table's columns by name, with one index
@@ -47,5 +48,8 @@ def level_counts(codes: np.ndarray, levels: list[str]) -> dict[str, int]:
 
 
 def without_levels(column: Column) -> Column:
-    """``column`` for a step that passes its cells on, and so need not store its levels."""
-    return replace(column, kind="text", levels=()) if column.kind == "category" else column
+    """``column`` for a step that passes its cells on, with only the levels that look missing."""
+    if column.kind != "category":
+        return column
+    markers = (level for level in column.levels if level in MISSING_MARKERS or level == "None")
+    return replace(column, kind="text", levels=tuple(markers))
