@@ -10,6 +10,7 @@ from typing import TypeVar
 from torchml.core import devices
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError
+from torchml.core.settings import full_precision
 
 T = TypeVar("T")
 
@@ -23,12 +24,14 @@ class DeviceMemoryError(InputError):
     """The GPU cannot hold even the least piece of the work."""
 
 
+@full_precision()
 def within_memory(
     work: Callable[[], T], device: DeviceLike, what: str, size: Callable[[], int] = int
 ) -> T:
     """``work()``, again with smaller batches and tiles for as long as the GPU cannot hold them.
 
-    ``what`` names the least piece of the work, and ``size`` estimates its bytes.
+    ``what`` names the least piece of the work, and ``size`` estimates its bytes. All fitting,
+    transforming and predicting passes through here, so this is also where autocast is turned off.
     """
     own = devices.resolve_device(device)
     if not devices.is_gpu(own):

@@ -52,18 +52,18 @@ def _append(table: Columns, factor: Factor, column: int, l2: float) -> None:
 
 
 @inner
-def _remove(factor: Factor, place: int) -> None:
+def _remove(factor: Factor, index: int) -> None:
     """Later rows move up, and Givens rotations make them triangular again."""
     cosines, sines = factor.vectors[3], factor.vectors[4]
-    factor.holds[factor.columns[place]] = False
+    factor.holds[factor.columns[index]] = False
     factor.size[0] -= 1
-    for row in range(place, factor.size[0]):
+    for row in range(index, factor.size[0]):
         old, new = factor.lower[row + 1], factor.lower[row]
         factor.columns[row] = factor.columns[row + 1]
-        for at in range(place):
+        for at in range(index):
             new[at] = old[at]
-        carried = old[place]
-        for at in range(place, row):
+        carried = old[index]
+        for at in range(index, row):
             new[at] = cosines[at] * carried + sines[at] * old[at + 1]
             carried = cosines[at] * old[at + 1] - sines[at] * carried
         new[row] = np.sqrt(carried**2 + old[row + 1] ** 2)
@@ -79,36 +79,36 @@ def take_newton_step(
 
     With ``admits``, the ``working`` columns that want to leave zero take part.
     """
-    for place in range(factor.size[0] - 1, -1, -1):
-        if not weights[factor.columns[place]]:
-            _remove(factor, place)
+    for index in range(factor.size[0] - 1, -1, -1):
+        if not weights[factor.columns[index]]:
+            _remove(factor, index)
     for column in working:
         pull = slopes[column] if positive else abs(slopes[column])
         if not factor.holds[column] and (weights[column] != 0 or (admits and pull > l1[column])):
             _append(table, factor, column, l2[column])
     descent, signs, step = factor.vectors[0], factor.vectors[1], factor.vectors[2]
-    for place in range(factor.size[0]):
-        column = factor.columns[place]
-        signs[place] = np.sign(weights[column] if weights[column] else slopes[column])
-        descent[place] = slopes[column] - l2[column] * weights[column] - l1[column] * signs[place]
+    for index in range(factor.size[0]):
+        column = factor.columns[index]
+        signs[index] = np.sign(weights[column] if weights[column] else slopes[column])
+        descent[index] = slopes[column] - l2[column] * weights[column] - l1[column] * signs[index]
     while True:
         size, length = factor.size[0], 1.0
-        for place in range(size):
-            step[place] = descent[place]
+        for index in range(size):
+            step[index] = descent[index]
         _forward(factor.lower, step, size)
         _backward(factor.lower, step, size)
-        for place in range(size):
-            if step[place] * signs[place] < 0:
-                length = min(length, -weights[factor.columns[place]] / step[place])
-        for place in range(size - 1, -1, -1):
-            column = factor.columns[place]
-            if step[place] * signs[place] < 0 and -weights[column] / step[place] <= length:
+        for index in range(size):
+            if step[index] * signs[index] < 0:
+                length = min(length, -weights[factor.columns[index]] / step[index])
+        for index in range(size - 1, -1, -1):
+            column = factor.columns[index]
+            if step[index] * signs[index] < 0 and -weights[column] / step[index] <= length:
                 weights[column] = 0
-                _remove(factor, place)
-                for at in range(place, factor.size[0]):
+                _remove(factor, index)
+                for at in range(index, factor.size[0]):
                     descent[at], signs[at] = descent[at + 1], signs[at + 1]
             else:
-                weights[column] += length * step[place]
-                descent[place] *= 1 - length
+                weights[column] += length * step[index]
+                descent[index] *= 1 - length
         if factor.size[0] == size:
             return

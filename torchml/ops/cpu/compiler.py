@@ -1,8 +1,9 @@
 """How kernels are compiled and given threads, and the few instructions Numba has no name for."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numba
@@ -13,36 +14,50 @@ from numba import types
 from numba.extending import intrinsic
 from torch import Tensor
 
+from torchml.core.settings import after_fork, is_forked
+from torchml.ops.cpu.caching import can_cache, versioned
 
-def _can_cache() -> bool:
-    """Whether Numba finds a folder to write in: beside the package, or the user's own."""
-    try:
-        numba.njit(cache=True)(_can_cache)
-    except RuntimeError:
-        return False
-    return True
+_OPTIONS = {"cache": can_cache(), "nogil": True, "error_model": "numpy"}
 
 
-_OPTIONS = {"cache": _can_cache(), "nogil": True, "error_model": "numpy"}
+def _kernel(variant: str = "", **options: Any) -> Callable[[Callable[..., Any]], Any]:
+    return lambda function: numba.njit(**_OPTIONS, **options)(versioned(function, variant))
+
+
 # Kernels get all their memory from the caller, so they need no reference counts, which would
 # cost more than the work itself in a node of a few rows.
-inner = numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-inlined = numba.njit(**_OPTIONS, _nrt=False, forceinline=True, no_cpython_wrapper=True)
-reordered = numba.njit(**_OPTIONS, _nrt=False, fastmath={"reassoc"}, no_cpython_wrapper=True)
+inner = _kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+inlined = _kernel(_nrt=False, forceinline=True, no_cpython_wrapper=True)
+reordered = _kernel(_nrt=False, fastmath={"reassoc"}, no_cpython_wrapper=True)
 pasted = numba.njit(inline="always")  # without reference counts, no call can return a view
-serial = numba.njit(**_OPTIONS, _nrt=False, no_cfunc_wrapper=True)
-threaded = numba.njit(**_OPTIONS, parallel=True, no_cfunc_wrapper=True)
+serial = _kernel(_nrt=False, no_cfunc_wrapper=True)
+inner_threaded = _kernel(parallel=True, no_cfunc_wrapper=True)  # never to be called on one thread
+_unthreaded = _kernel("_alone", no_cfunc_wrapper=True)
 
 # Numba's fallback thread pool aborts the process if two Python threads enter it at once.
-_POOL = threading.Lock()
+_pool = threading.Lock()
+
+
+def _free_pool() -> None:
+    global _pool
+    _pool = threading.Lock()  # the thread that may have held it is not in this process
+
+
+after_fork(_free_pool)
+
+
+def threaded(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel that Python calls, whose ``prange`` is a plain loop in a forked process."""
+    parallel, alone = inner_threaded(function), cache(lambda: _unthreaded(function))
+    return lambda *arguments: (alone() if is_forked() else parallel)(*arguments)
 
 
 @contextmanager
 def torch_threads() -> Iterator[int]:
     """Run kernels on as many threads as torch uses, and yield that number."""
     wanted = torch.get_num_threads()
-    with _POOL:
-        threads = min(wanted, numba.config.NUMBA_NUM_THREADS)
+    with _pool:
+        threads = 1 if is_forked() else min(wanted, numba.config.NUMBA_NUM_THREADS)
         numba.set_num_threads(threads)
         try:
             yield threads
@@ -144,7 +159,7 @@ def call_at(typing: Any, kernel: Any, arguments: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         kinds = tuple(signature.args[1])
         pointer = context.call_conv.get_function_type(types.none, kinds).as_pointer()
-        values = [builder.extract_value(args[1], place) for place in range(len(kinds))]
+        values = [builder.extract_value(args[1], index) for index in range(len(kinds))]
         function = builder.inttoptr(args[0], pointer)
         context.call_conv.call_function(builder, function, types.none, kinds, values)
 

@@ -90,7 +90,7 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
                 _sum_across(space.kept, space.fresh.nonzero())
                 space.fresh[:] = False
     flat = [part.reshape(trees * capacity, part.shape[2]) for part in (nodes, sets)]
-    _close_gaps(*flat, sizes, leaves)
+    _compact(*flat, sizes, leaves)
     parts = *(part[: sizes.sum()] for part in flat), sizes, leaves.view(np.int32)
     return Grown(*map(torch.from_numpy, parts))
 
@@ -167,7 +167,7 @@ def _work_threaded(work: int, ticket: np.ndarray, workers: int, *arrays: np.ndar
 
 
 @serial
-def _close_gaps(nodes: np.ndarray, sets: np.ndarray, sizes: np.ndarray, leaves: np.ndarray) -> None:
+def _compact(nodes: np.ndarray, sets: np.ndarray, sizes: np.ndarray, leaves: np.ndarray) -> None:
     """Move each tree up against the one before it."""
     capacity, start = len(nodes) // len(sizes), sizes[0]
     for tree in range(1, len(sizes)):

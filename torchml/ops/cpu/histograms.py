@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import prange
 
-from torchml.ops.cpu.compiler import add_pair, inlined, inner, peek, prefetch, threaded
+from torchml.ops.cpu.compiler import add_pair, inlined, inner, inner_threaded, peek, prefetch
 from torchml.ops.cpu.table import Table
 
 COUNT_BITS = 23
@@ -135,7 +135,7 @@ def add_rows_for(
                     add_pair(into, at + word, first, second)
 
 
-@threaded
+@inner_threaded
 def add_rows_threaded(
     by_row: np.ndarray, gradients: np.ndarray, hessians: np.ndarray, packed: bool, size: int,
     rows: np.ndarray, offsets: np.ndarray, into: np.ndarray, partial: np.ndarray,

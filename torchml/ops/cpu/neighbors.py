@@ -80,8 +80,8 @@ def _measuring(power: int) -> Any:
             lanes = VECTOR_BYTES // size
             vector = ir.VectorType(number, lanes)
 
-            def at(argument: int, place: Any) -> Any:
-                return address(context, builder, signature.args[argument], args[argument], place)
+            def at(argument: int, index: Any) -> Any:
+                return address(context, builder, signature.args[argument], args[argument], index)
 
             def spread(pointer: Any) -> Any:
                 one = builder.insert_element(vector(ir.Undefined), builder.load(pointer), whole(0))

@@ -6,7 +6,7 @@ The bin of a row is ``bins.flat[origin + row * stride]``, so a table may lie eit
 import numpy as np
 from numba import prange
 
-from torchml.ops.cpu.compiler import inlined, inner, peek, prefetch, threaded
+from torchml.ops.cpu.compiler import inlined, inner, inner_threaded, peek, prefetch
 from torchml.ops.layout import LAST_BIN
 
 _ROWS_AHEAD = 32
@@ -20,7 +20,7 @@ def goes_right(bin_: int, cut: int, missing_left: int) -> bool:
 
 
 @inner
-def _sift(
+def _split_rows(
     bins: np.ndarray, origin: int, stride: int, cut: int, missing_left: int, rows: np.ndarray,
     spare: np.ndarray,
 ) -> int:  # fmt: skip
@@ -52,7 +52,7 @@ def partition(
     spare: np.ndarray,
 ) -> int:  # fmt: skip
     """Put the rows that go left before those that go right, and count them."""
-    lefts = _sift(bins, origin, stride, cut, missing_left, rows, spare)
+    lefts = _split_rows(bins, origin, stride, cut, missing_left, rows, spare)
     _copy(spare[: len(rows) - lefts], rows[lefts:])
     return lefts
 
@@ -84,7 +84,7 @@ def peel(
     _copy(spare[: len(rows)], rows)
 
 
-@threaded
+@inner_threaded
 def partition_threaded(
     bins: np.ndarray, origin: int, stride: int, cut: int, missing_left: int, rows: np.ndarray,
     spare: np.ndarray, lefts: np.ndarray,
@@ -95,7 +95,7 @@ def partition_threaded(
         thread = np.int64(turn)
         start, stop = size * thread // threads, size * (thread + 1) // threads
         own, room = rows[start:stop], spare[start:stop]
-        lefts[thread] = _sift(bins, origin, stride, cut, missing_left, own, room)
+        lefts[thread] = _split_rows(bins, origin, stride, cut, missing_left, own, room)
     at = lefts[0]
     for other in range(1, threads):
         begin = size * other // threads

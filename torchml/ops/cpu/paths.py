@@ -185,8 +185,8 @@ def _narrow(
 ) -> int:
     """Keep the columns that are not zero and about as many of the keenest others. Count them."""
     held, low, high = 0, 0.0, 0.0
-    for place, column in enumerate(listed):
-        pulls[place] = np.inf if weights[column] else abs(slopes[column]) - l1[column]
+    for index, column in enumerate(listed):
+        pulls[index] = np.inf if weights[column] else abs(slopes[column]) - l1[column]
         held, high = held + (weights[column] != 0), max(high, abs(slopes[column]) - l1[column])
     wanted, count = held + max(_LEAST_ADMITTED, held), len(listed)
     for _ in range(30):
@@ -197,8 +197,8 @@ def _narrow(
             above += pull >= middle
         low, high, count = (middle, high, above) if above >= wanted else (low, middle, count)
     count = 0
-    for place, column in enumerate(listed):
-        if pulls[place] >= low:
+    for index, column in enumerate(listed):
+        if pulls[index] >= low:
             listed[count] = column
             count += 1
     return count

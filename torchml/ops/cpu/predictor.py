@@ -114,7 +114,7 @@ def _in_step(
     size: int,
     scratch: np.ndarray,
 ) -> int:
-    """Take rows with no gaps down a small tree with no sets, and return how many were taken.
+    """Take rows with no NaN down a small tree with no sets, and return how many were taken.
 
     In a copy of the tree each leaf leads to itself, so every row takes the same number of steps.
     """

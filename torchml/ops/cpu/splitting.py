@@ -189,15 +189,15 @@ def _sort_levels(
     gap = 40 if len(levels) > 40 else 4 if len(levels) > 12 else 1
     while gap:
         for i in range(gap, len(levels)):
-            level, place = peek(levels, i), i
-            while place >= gap:
-                other = peek(levels, place - gap)
+            level, index = peek(levels, i), i
+            while index >= gap:
+                other = peek(levels, index - gap)
                 ours, theirs = peek(keys, level), peek(keys, other)
                 if theirs < ours or (theirs == ours and other < level):
                     break
-                levels[np.uint64(place)] = other
-                place -= gap
-            levels[np.uint64(place)] = level
+                levels[np.uint64(index)] = other
+                index -= gap
+            levels[np.uint64(index)] = level
         gap //= 3
 
 

@@ -57,29 +57,29 @@ def take_sweeps(
     """``history`` (2 * SWEEPS + 1, D) and ``spare``, like a residual, are scratch."""
     count, moves, visited = len(working), history[:SWEEPS], history[SWEEPS : 2 * SWEEPS]
     for sweep in range(SWEEPS):
-        for place in range(count):
-            column = working[place]
+        for index in range(count):
+            column = working[index]
             old = weights[column]
             pull = old + slope_of(table, residual, column)
             kept = pull - max(min(pull, l1[column]), -np.inf if positive else -l1[column])
-            weights[column] = visited[sweep, place] = new = kept / (1 + l2[column])
-            moves[sweep, place] = new - old
+            weights[column] = visited[sweep, index] = new = kept / (1 + l2[column])
+            moves[sweep, index] = new - old
             if new != old:
                 move(table, residual, column, new - old)
     before, mix = _objective(table, residual, working, weights, cross, l1, l2), history[-1]
     _least_mix(moves, count, mix)
-    for place in range(count):
-        last, mixed = visited[-1, place], 0.0
+    for index in range(count):
+        last, mixed = visited[-1, index], 0.0
         for sweep in range(SWEEPS):
-            mixed += mix[sweep] * visited[sweep, place]
-        weights[working[place]] = mixed if mixed * last > 0 else 0.0
+            mixed += mix[sweep] * visited[sweep, index]
+        weights[working[index]] = mixed if mixed * last > 0 else 0.0
     rebuild(table, spare, working, weights)
     if _objective(table, spare, working, weights, cross, l1, l2) < before:
         for at in range(len(residual)):
             residual[at] = spare[at]
     else:
-        for place in range(count):
-            weights[working[place]] = visited[-1, place]
+        for index in range(count):
+            weights[working[index]] = visited[-1, index]
 
 
 @inner

@@ -28,8 +28,8 @@ from torchml.ops.cpu.workspace import (
     HIGH,
     KEY,
     LOW,
-    MERIT,
     OPENS,
+    PRIORITY,
     ROWS_TO_SHARE,
     SLOT,
     START,
@@ -95,7 +95,7 @@ def grow_tree(
                     table, stats, len(targets) > 0, limits, penalties, space, child, made
                 )
                 if splits:
-                    push(heap, waiting, child, marks[MERIT], notes[START])
+                    push(heap, waiting, child, marks[PRIORITY], notes[START])
                     made, waiting = made + 2, waiting + 1
                 # Shared rows cannot be searched without a slot, so two stay free for any pair.
                 if notes[SLOT, child] >= 0 and (not splits or (is_shared and unused < 2)):
@@ -106,7 +106,7 @@ def grow_tree(
         while leaves == 0 or (waiting > 0 and leaves != most):
             small, large, inherited = np.int64(0), np.int64(0), -1
             if leaves:
-                parent = pop(heap, waiting, marks[MERIT], notes[START])
+                parent = pop(heap, waiting, marks[PRIORITY], notes[START])
                 move_rows(table, space, parent)
                 first, inherited, waiting = nodes[parent, LEFT], notes[SLOT, parent], waiting - 1
                 small = first + (nodes[first + 1, COUNT] < nodes[first, COUNT])
@@ -136,8 +136,8 @@ def grow_tree(
         if listed == 0 or is_shared:
             break
     counts[0], counts[1], counts[2], counts[3], counts[4] = made, waiting, leaves, unused, listed
-    for place in range(0 if listed else waiting):
-        _make_leaf(nodes[heap[place]])
+    for index in range(0 if listed else waiting):
+        _make_leaf(nodes[heap[index]])
     return listed == 0
 
 
@@ -146,7 +146,7 @@ def _search(
     table: Table, stats: Statistics, has_targets: bool, limits: np.ndarray, penalties: np.ndarray,
     space: Workspace, at: int, made: int,
 ) -> bool:  # fmt: skip
-    """If the node ``at`` is worth splitting, give it children from the place ``made`` on."""
+    """If the node ``at`` is worth splitting, give it children from the index ``made`` on."""
     node, slot, marks, l2 = space.nodes[at], space.notes[SLOT, at], space.marks, penalties[L2]
     score, feature, cut, missing_left = find_split(
         table, stats, rows_of(space, at), space.kept[slot] if slot >= 0 else space.blank, slot >= 0,
@@ -158,7 +158,7 @@ def _search(
         return False
     node[FEATURE], node[BIN], node[MISSING_LEFT], node[LEFT] = feature, cut, missing_left, made
     _make_children(space, at, table.kinds[feature], l2, stats, has_targets)
-    marks[MERIT, at] = surplus / (node[HESSIAN] + 2 * l2) if limits[MAX_LEAVES] else -node[COUNT]
+    marks[PRIORITY, at] = surplus / (node[HESSIAN] + 2 * l2) if limits[MAX_LEAVES] else -node[COUNT]
     return True
 
 

@@ -11,8 +11,8 @@ from torchml.ops.layout import BINS, SET_WORDS
 # in the order, and their number; its depth; its random key; the histogram that it holds, or -1;
 # and whether it may split.
 START, FIRST, HELD, DEPTH, KEY, SLOT, OPENS = range(NOTES := 7)
-# Its marks: its merit in the queue, and the bounds on its children's values.
-MERIT, LOW, HIGH = range(MARKS := 3)
+# Its marks: its priority in the queue, and the bounds on its children's values.
+PRIORITY, LOW, HIGH = range(MARKS := 3)
 # A node with fewer rows is not worth waking other threads for.
 ROWS_TO_SHARE = 4096
 _PADDING = 16  # so that workers seldom write to one cache line
