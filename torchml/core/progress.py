@@ -15,10 +15,6 @@ It must not yield inside a ``with`` that changes the thread's state, such as ``t
 """
 
 
-class OutOfTimeError(Exception):
-    """The time that was allowed for the work has passed."""
-
-
 def silent(done: float) -> None:
     """Ignore progress."""
 

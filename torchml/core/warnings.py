@@ -36,7 +36,7 @@ class DeviceWarning(TorchmlWarning):
     """The work runs on another device, or with slower kernels, than was asked for."""
 
 
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
+def warn(message: str, category: type[Warning]) -> None:
     """Warn at the user's own line, however deep the call, unless a caller is collecting."""
     if (collector := _collector.get()) is not None:
         collector.append(category(message))

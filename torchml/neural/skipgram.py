@@ -37,7 +37,8 @@ def train_vectors(
     window_weights = ((window + 1 - distance) / window).clamp(min=0) * (distance > 0)
 
     def uniform(epoch: int, purpose: int, count: int) -> Tensor:
-        return draw(draw(key, 3 * epoch + purpose), torch.arange(count, device=device)) / 2**32
+        bits = draw(draw(key, 3 * epoch + purpose), torch.arange(count, device=device))
+        return bits.float() / 2**32
 
     for epoch in range(epochs):
         kept = (uniform(epoch, 0, len(word)) < kept_share).nonzero()[:, 0]

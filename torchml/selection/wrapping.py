@@ -70,13 +70,6 @@ def inputs_of(fitted: Any) -> dict[str, Any]:
     }
 
 
-def columns_of(fitted: Any) -> dict[str, Any]:  # TRANSITIONAL
-    first = first_step(fitted)
-    names = ("n_features_in_", "feature_names_in_")
-    described = {name: getattr(first, name) for name in names if hasattr(first, name)}
-    return described | {"_schema": fitted_schema(first)}
-
-
 def as_labels(indices: Tensor, classes: np.ndarray, X: Any) -> Any:
     """The ``classes`` at ``indices``. Text labels come in an array, even for a tensor ``X``."""
     return like_table(classes[to_numpy(indices)], X)

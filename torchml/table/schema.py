@@ -251,10 +251,7 @@ def first_step(model: Any) -> Any:
 
 def fitted_schema(model: Any) -> Schema | None:
     """The schema by which a fitted model reads tables; None for a matrix or another library."""
-    first = first_step(model)
-    if "state_" not in getattr(first, "__dict__", ()):  # TRANSITIONAL
-        return getattr(first, "_schema", None)
-    return getattr(getattr(first, "state_", None), "schema", None)
+    return getattr(getattr(first_step(model), "state_", None), "schema", None)
 
 
 def candidates(wanted: Sequence[str], names: Sequence[str]) -> list[list[int]]:

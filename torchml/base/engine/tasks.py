@@ -20,7 +20,7 @@ from torchml.base.engine.looping import evaluate
 from torchml.base.engine.planning import Plan
 from torchml.base.engine.scoring import BatchScorer
 from torchml.base.estimators.batch import Batch, FittedBatch
-from torchml.base.estimators.model import adopt, start_batch
+from torchml.base.estimators.model import start_batch
 from torchml.core.devices import resolve_device, shrinkage
 from torchml.core.memory import DeviceMemoryError, is_out_of_memory, within_memory
 from torchml.core.warnings import collecting, distinct
@@ -334,5 +334,5 @@ class BatchedTask(Task):
         plan = self._plans[job]
         model = plan.model._variant({"state_": fold.encoder.reader.state_})
         with self._context.source.fitting(model):
-            adopt(model, fitted, index, candidate, fold.train, fold.encoder.like)
+            model._adopt(fitted.state(index, candidate), fold.train, fold.encoder.like)
         return plan.assemble(fold.encoder.head, model)

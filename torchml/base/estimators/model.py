@@ -1,9 +1,8 @@
 """The contract of a model: it fits folds x candidates in one call. ``fit`` is a batch of one."""
 
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from statistics import fmean
 from typing import Any, ClassVar, Self
 
@@ -21,45 +20,12 @@ from torchml.base.estimators.table import TableEstimator, as_output, weighed_row
 from torchml.core.devices import shrinkage, slices
 from torchml.core.errors import InputError
 from torchml.core.memory import within_memory
-from torchml.core.progress import Steps, finish, silent
+from torchml.core.progress import Steps, finish
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import like_input, to_numpy, to_tensor
 from torchml.metrics import accuracy_score, r2_score
 
 _BYTES_READ_AT_ONCE = 2**26
-
-
-class Fits(ABC):  # TRANSITIONAL: subclass FittedBatch instead
-    @abstractmethod
-    def predict(self, fold: int, features: Tensor) -> Tensor: ...
-
-    @abstractmethod
-    def attributes(self, fold: int, candidate: int) -> dict[str, Any]: ...
-
-    def squared_error(self, fold: int, rows: Rows) -> Tensor | None:
-        return None
-
-
-class _OneFit:  # TRANSITIONAL
-    def __init__(self, fits: Any, fold: int, candidate: int) -> None:
-        self.attributes = lambda *_: fits.attributes(fold, candidate)
-
-
-def start_batch(batch: Batch) -> Steps[FittedBatch]:
-    """The work of fitting ``batch``, of which nothing is done yet."""
-    model = batch.candidates[0]
-    if "progress" in inspect.signature(model._fit_batch).parameters:  # TRANSITIONAL
-        fits = model._fit_batch(batch.folds, batch.candidates, batch.class_count, silent)
-        yield 1.0
-        return fits
-    return (yield from model._fit_batch(batch))
-
-
-def adopt(
-    model: Any, fits: Any, fold: int, candidate: int, rows: Rows, X: Any
-) -> None:  # TRANSITIONAL
-    is_new = isinstance(fits, FittedBatch)
-    model._adopt(fits.state(fold, candidate) if is_new else _OneFit(fits, fold, candidate), rows, X)
 
 
 class Model(TableEstimator, ABC):
@@ -114,22 +80,16 @@ class Model(TableEstimator, ABC):
         return Rows(features, None, values, shares, columns, target.classes, target.order)
 
     def _fit_rows(self, rows: Rows, X: Any) -> None:
-        adopt(self, finish(start_batch(Batch([rows], [self]))), 0, 0, rows, X)
+        self._adopt(finish(self._fit_batch(Batch([rows], [self]))).state(0, 0), rows, X)
 
     def _adopt(self, state: State, rows: Rows, X: Any) -> None:
         """Become the model that a batch has fitted on ``rows``, after ``fit`` or in the engine.
 
         The tensors among the fields of ``state`` become arrays, unless ``X`` is a tensor too.
         """
-        if not isinstance(state, State):  # TRANSITIONAL
-            for name, value in state.attributes(0, 0).items():
-                setattr(self, name, like_input(value, X) if isinstance(value, Tensor) else value)
-            self.state_ = replace(self.state_, classes=rows.classes)
-            return
-        values = {field.name: getattr(state, field.name) for field in fields(state)}
-        converted = {k: like_input(v, X) for k, v in values.items() if isinstance(v, Tensor)}
-        self.state_ = replace(self.state_, classes=rows.classes)
-        self._store(replace(state, **converted))
+        arrays = {k: like_input(v, X) for k, v in vars(state).items() if isinstance(v, Tensor)}
+        inputs = {"schema": self.state_.schema, "n_features_in": self.state_.n_features_in}
+        self.state_ = replace(state, classes=rows.classes, **inputs, **arrays)
 
     def _apply(self, function: Callable[[Any], Tensor], X: Any) -> Tensor:
         """``function`` of the rows of ``X``. Only a part of a long table is converted at a time."""
@@ -171,6 +131,11 @@ class Model(TableEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = self._takes_targets
         return tags
+
+
+def start_batch(batch: Batch) -> Steps[FittedBatch]:
+    """The work of fitting ``batch``, of which nothing is done yet."""
+    return batch.candidates[0]._fit_batch(batch)
 
 
 def default_scoring(model: Model) -> str:

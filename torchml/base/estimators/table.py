@@ -105,10 +105,6 @@ class TableEstimator(Estimator):
     def _schema(self) -> Schema | None:
         return state_of(self).schema
 
-    @_schema.setter  # TRANSITIONAL
-    def _schema(self, schema: Schema | None) -> None:
-        self.state_ = replace(self.state_, schema=schema)
-
     def _columns(self) -> tuple[Column, ...]:
         return self.state_.columns
 
@@ -190,9 +186,6 @@ class TableEstimator(Estimator):
     def _takes_infinity(self) -> bool:
         """Whether infinity is taken as a very large value."""
         return False
-
-    def _is_sound(self) -> bool:
-        return True  # TRANSITIONAL: override State.is_sound instead
 
 
 def table_for(estimator: Any, X: Any) -> Any:

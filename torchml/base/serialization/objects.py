@@ -52,10 +52,6 @@ def _allowed(name: str) -> Any:
     return found if isinstance(found, type) and not issubclass(found, Exception) else None
 
 
-def _is_state(name: str, kind: type) -> bool:  # TRANSITIONAL
-    return (name.startswith("_") or name.endswith("_")) and not hasattr(kind, name)
-
-
 def describe(value: Any) -> StoredRecord | StoredEstimator:
     """What a model file keeps of ``value``. What it holds is left as it is."""
     kind = type(value)
@@ -69,21 +65,10 @@ def describe(value: Any) -> StoredRecord | StoredEstimator:
     if dataclasses.is_dataclass(kind):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
         return StoredRecord(names[0], fields)
-    if names[0] not in _BORROWED and hasattr(value, "fit"):  # TRANSITIONAL
-        params = value._saved_params() if isinstance(value, Estimator) else value.get_params(False)
-        if callable(params.get("loss")):
-            params["loss"] = "custom"
-        if kind.__name__ == "AutoModel" and not isinstance(value, Estimator):
-            by_name = lambda m: getattr(m, "__name__", "custom") if callable(m) else m  # noqa: E731
-            metric = params["metric"]
-            is_list = isinstance(metric, list | tuple)
-            params["metric"] = list(map(by_name, metric)) if is_list else by_name(metric)
-        kept = {name: own for name, own in vars(value).items() if _is_state(name, kind)}
-        return StoredEstimator(names[0], params, kept)
     if isinstance(value, Estimator):
         attributes = {name: vars(value)[name] for name in _ATTRIBUTES if name in vars(value)}
         return StoredEstimator(names[0], value._saved_params(), attributes)
-    if kind is Pipeline:
+    if kind is Pipeline:  # whose other parameters do not bear on predictions
         return StoredEstimator(names[0], {"steps": value.steps}, {})
     given = vars(value) | getattr(value, "cvargs", {})
     return StoredEstimator(names[0], {n: given[n] for n in inspect.signature(kind).parameters}, {})
@@ -104,20 +89,6 @@ def build(value: Any, device: DeviceLike) -> Any:
     if kind is Pipeline:
         params = {"steps": params["steps"]}  # ``memory`` would name a cache of pickles
     estimator = kind(**params)
-    if set(attributes) - set(_ATTRIBUTES):  # TRANSITIONAL
-        from torchml.base.estimators.state import State
-
-        if isinstance(estimator, Estimator) and "n_features_in_" in attributes:
-            attributes.pop("feature_names_in_", None)
-            attributes["state_"] = State(
-                schema=attributes.pop("_schema", None),
-                n_features_in=attributes.pop("n_features_in_"),
-                classes=attributes.pop("classes_", None),
-            )
-        vars(estimator).update(attributes)
-        if not getattr(estimator, "_is_sound", lambda: True)():
-            raise ValueError(f"the parts of its {value.name} do not fit together")
-        return estimator
     if set(attributes) - set(_ATTRIBUTES if isinstance(estimator, Estimator) else ()):
         raise ValueError(f"it sets attributes that {value.name} does not have")
     if "state_" in attributes:

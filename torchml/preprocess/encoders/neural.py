@@ -222,7 +222,7 @@ class NeuralEmbedder(Embedder):
             spread = _SPARSE_START_SPREAD if group.is_sparse else _START_SPREAD[self.output]
             shape = len(is_present), members, group.width
             noise = centred_uniform(draw(key, 100 + number), shape, is_present.device)
-            tables.append(noise * (is_present[:, None, None] * spread))
+            tables.append(noise * (is_present[:, None, None].float() * spread))
             inputs += group.width * len(group.indices)
         bias = plan.loss.baseline(plan.target.double(), data.weights).float()
         return Network.started(tables, [inputs, *self._hidden(), len(bias)], bias, key)

@@ -103,7 +103,7 @@ class TextEmbedder(TextEncoder):
         model, count = self.state_.model, FIRST_LEVEL + len(column.levels)
         key = str(self.model), model.pooling, len(model.dense), model.max_length, slots.device
         if key not in column.cache:
-            table = torch.zeros(count, model.width, device=slots.device)
+            table = slots.new_zeros(count, model.width, dtype=torch.float32)
             column.cache[key] = table, np.arange(count) < FIRST_LEVEL
         table, is_done = column.cache[key]
         wanted = np.flatnonzero((to_numpy(slots.bincount(minlength=count)) > 0) & ~is_done)

@@ -183,7 +183,7 @@ class WordEmbedder(TextEncoder):
         order = np.argsort(-counts, kind="stable")[: (counts >= self.min_count).sum()]
         known = names[order[: self.max_words]].tolist()
         if not known:
-            return [], torch.zeros(0, self.n_components, device=device)
+            return [], torch.zeros(0, self.n_components, dtype=torch.float32, device=device)
         word = to_tensor(pd.Index(known, object).get_indexer(names), device)[word]
         settings = self.n_components, self.window, self.negative, self.epochs
         key = resolve_seed(self.random_state)
