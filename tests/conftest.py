@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from torchml.base.engine import tasks
+from torchml.base.engine import batching
 from torchml.table.examples import generate_houses
 
 
@@ -30,13 +30,13 @@ def houses():
 @pytest.fixture
 def batches(monkeypatch):
     """The numbers of folds and of candidates in each batch that the engine fits."""
-    shapes, start = [], tasks.start_batch
+    shapes, start = [], batching.start_batch
 
     def recording(batch):
         shapes.append((len(batch.folds), len(batch.candidates)))
         return start(batch)
 
-    monkeypatch.setattr(tasks, "start_batch", recording)
+    monkeypatch.setattr(batching, "start_batch", recording)
     return shapes
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -127,23 +128,29 @@ class SharedTable:
 
     def __init__(self, dataset: Dataset, table: Any, model: Model) -> None:
         self._encoder, self._features = FoldEncoder.fit(dataset, table, Split(), None, model)
-        self._part_of_row, self._parts = np.arange(0), list[Rows]()
+        self._parts = list[Rows]()
+        self._sides: dict[
+            Split, list[tuple[Rows, ...]]
+        ] = {}  # the parts of its train and test rows
 
-    def partition(self, dataset: Dataset, splits: Sequence[Split]) -> None:
-        """Cut the table into the parts that make up ``splits``, unless the present ones do."""
-        sides = [side for split in splits for side in (split.train, split.test) if side is not None]
-        if not self._parts or not all(self._parts_of(side) for side in sides if len(side)):
-            part_of_row = _partition(sides, len(self._features), len(splits))
-            self._part_of_row = np.arange(0) if part_of_row is None else part_of_row
-            count = self._part_of_row.max(initial=-1) + 1
-            indices = (np.flatnonzero(self._part_of_row == part) for part in range(count))
-            self._parts = [self._rows(dataset, index) for index in indices]
-
-    def fold(self, dataset: Dataset, split: Split) -> Fold:
-        train, test = self._rows(dataset, split.train, self._parts_of(split.train)), None
-        if len(split.test):
-            test = self._rows(dataset, split.test, self._parts_of(split.test))
+    def fold(self, dataset: Dataset, split: Split, others: Iterable[Split]) -> Fold:
+        """The fold of ``split``. A new one has the table cut anew, for all the ``others`` too."""
+        train_parts, test_parts = tuple(self._parts), tuple[Rows, ...]()
+        if split.train is not None or len(split.test):
+            if split not in self._sides:
+                self._cut(dataset, list(others))
+            train_parts, test_parts = self._sides[split]
+        test = self._rows(dataset, split.test, test_parts) if len(split.test) else None
+        train = self._rows(dataset, split.train, train_parts)
         return _fold(dataset, split, self._encoder, train, test, own_bytes=0)
+
+    def _cut(self, dataset: Dataset, splits: list[Split]) -> None:
+        sides = [side for split in splits for side in (split.train, split.test)]
+        found = _partition(sides, len(self._features), min(_MOST_PARTS, 3 * len(splits)))
+        indices, holds = found or ([], np.zeros((len(sides), 0), bool))
+        self._parts = [self._rows(dataset, index) for index in indices]
+        parts = [tuple(compress(self._parts, own)) for own in holds]
+        self._sides = {split: parts[2 * i : 2 * i + 2] for i, split in enumerate(splits)}
 
     def _rows(
         self, dataset: Dataset, index: np.ndarray | None, parts: tuple[Rows, ...] = ()
@@ -151,28 +158,30 @@ class SharedTable:
         at = None if index is None else to_tensor(index, self._features.device)
         return replace(self._encoder.rows(dataset, self._features, at), index=at, parts=parts)
 
-    def _parts_of(self, index: np.ndarray | None) -> tuple[Rows, ...]:
-        """The parts that make up exactly the rows ``index``; none if no parts do."""
-        if index is None or not self._parts:
-            return tuple(self._parts)
-        parts = tuple(self._parts[i] for i in np.flatnonzero(np.bincount(self._part_of_row[index])))
-        is_exact = sum(map(len, parts)) == len(index) and np.bincount(index).max() == 1
-        return parts if is_exact else ()
 
+def _partition(
+    sides: Sequence[np.ndarray | None], rows: int, most: int
+) -> tuple[list[np.ndarray], np.ndarray] | None:
+    """The P sets of rows that are in the same ``sides``, and which of them each holds (sides, P).
 
-def _partition(sides: Iterable[np.ndarray], rows: int, splits: int) -> np.ndarray | None:
-    """A number for each row, equal for rows that are in the same ``sides``.
-
-    None if a side repeats a row, or if there are too few or too many parts to save any work.
+    None if a side repeats a row, or if there are too many sets to save any work.
     """
-    part = np.zeros(rows, np.int64)
-    for side in sides:
-        counts = np.bincount(side, minlength=rows)
-        used = np.bincount(part := 2 * part + counts) > 0
-        if counts.max() > 1 or used.sum() > min(_MOST_PARTS, 3 * splits):
+    part, holds = np.zeros(rows, np.uint16), np.zeros((0, 1), bool)
+    for first in range(0, len(sides), 8):  # a bit for each side, below the bits of the part so far
+        some = sides[first : first + 8]
+        for side in some:
+            is_in = np.zeros(rows, bool)
+            is_in[slice(None) if side is None else side] = True
+            if side is not None and np.count_nonzero(is_in) < len(side):
+                return None
+            part = 2 * part + is_in
+        is_used = np.bincount(part) > 0
+        if len(used := np.flatnonzero(is_used)) > most:
             return None
-        part = (used.cumsum() - 1)[part]
-    return part if part.any() else None
+        bits = used >> np.arange(len(some))[::-1, None] & 1
+        holds = np.concatenate([holds[:, used >> len(some)], bits > 0])
+        part = (is_used.cumsum() - 1).astype(np.uint16)[part]
+    return [np.flatnonzero(part == number) for number in range(holds.shape[1])], holds
 
 
 def _fold(

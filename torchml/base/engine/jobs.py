@@ -62,7 +62,7 @@ class Outputs:
     predictions: bool = False
 
 
-@dataclass
+@dataclass(slots=True)
 class Result:
     """How a job ended. A batch's time is shared evenly among its jobs."""
 

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sklearn.pipeline import Pipeline
 
@@ -27,15 +27,14 @@ def is_batchable(estimator: Any) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
-    """A batchable candidate, taken apart into the steps before its model and the model."""
+class Template:
+    """What candidates share that differ only in their model's batched parameters."""
 
-    candidate: Candidate  # held, since the keys have the identities of its parts
-    estimator: Any  # unfitted, and without the batched parameters
-    model: Model  # with them
-    fold_key: Hashable  # equal where a split's rows become the same features
-    batch_key: Hashable  # equal for models that differ only in batched parameters
-    varied: Hashable  # equal where those are equal too
+    origin: Candidate  # one of them, held since ``fold_key`` has the identities of its parts
+    estimator: Any  # unfitted, and without those parameters
+    fold_key: Hashable  # equal, in any run, where a split's rows become the same features
+    fold_group: int  # the number of that key within the run
+    batch_group: int  # equal for models that one call can fit
 
     @property
     def head(self) -> Pipeline | None:
@@ -52,6 +51,14 @@ class Plan:
         return whole
 
 
+class Plan(NamedTuple):
+    """A batchable candidate, taken apart."""
+
+    template: Template
+    model: Model  # with its batched parameters
+    variation: int  # equal where those are equal
+
+
 def _unshared(step: Any) -> Any:
     """A copy that can be fitted again without changing ``step``."""
     if isinstance(step, Pipeline):
@@ -63,32 +70,32 @@ def _unshared(step: Any) -> Any:
 
 def plan_candidates(candidates: Iterable[Candidate]) -> dict[Candidate, Plan]:
     """A plan for each candidate that can be batched."""
-    plans, built = {}, dict[Hashable, Any]()
+    plans, templates, numbers = {}, dict[Hashable, Template](), dict[Hashable, int]()
+
+    def number(key: Hashable) -> int:  # which is much quicker to hash for each job
+        return numbers.setdefault(key, len(numbers))
+
     for candidate in candidates:
-        estimator, params = candidate.estimator, candidate.params
+        estimator, fixed = candidate.estimator, dict(candidate.params)
         steps = estimator.steps if type(estimator) is Pipeline else []
         last = steps[-1][0] if steps else ""
-        model = params.get(last, steps[-1][1]) if steps else estimator
-        if "steps" in params or isinstance(model, Pipeline) or not is_batchable(model):
+        model = fixed.get(last, steps[-1][1]) if steps else estimator
+        if "steps" in fixed or not isinstance(model, Model) or not model._can_batch():
             continue
         prefix = f"{last}__" if steps else ""
-        varied = {name: params[prefix + name] for name in model._batched if prefix + name in params}
-        fixed = {k: v for k, v in params.items() if k not in {prefix + name for name in varied}}
-        key = id(estimator), params_key(fixed)
-        if key not in built:  # cloning is slow beside a small fit
-            built[key] = Candidate(estimator, fixed).build()
-        early = {k: v for k, v in fixed.items() if steps and k.split("__")[0] != last}
-        late = {k: v for k, v in fixed.items() if k not in early}
-        variant = final_step(built[key])._variant(varied)
-        head_key = tuple(id(step) for _, step in steps[:-1]), params_key(early)
-        plans[candidate] = Plan(
-            candidate,
-            built[key],
-            variant,
-            (head_key, _reading_key(variant)),
-            (id(final_step(estimator)), params_key(late)),
-            params_key(varied),
-        )
+        varied = {own: fixed.pop(prefix + own) for own in model._batched if prefix + own in fixed}
+        if (key := (id(estimator), params_key(fixed))) not in templates:
+            built = Candidate(estimator, fixed).build()
+            early = {k: v for k, v in fixed.items() if steps and k.split("__")[0] != last}
+            late = {k: v for k, v in fixed.items() if k not in early}
+            head_key = tuple(id(step) for _, step in steps[:-1]), params_key(early)
+            fold_key = head_key, _reading_key(final_step(built))
+            batch_key = id(final_step(estimator)), params_key(late)
+            templates[key] = Template(
+                candidate, built, fold_key, number(fold_key), number(batch_key)
+            )
+        variant = final_step(templates[key].estimator)._variant(varied)
+        plans[candidate] = Plan(templates[key], variant, number(params_key(varied)))
     return plans
 
 
@@ -98,39 +105,40 @@ def _reading_key(model: Model) -> Hashable:
     return *takes, str(model.device)
 
 
-def connected_groups(jobs: Sequence[Job], plans: dict[Job, Plan]) -> list[list[Job]]:
+def connected_groups(jobs: Sequence[Job], plans: dict[Candidate, Plan]) -> list[list[Job]]:
     """``jobs`` in groups that share no fold and no batch with one another, in order.
 
     The jobs that have no plan are grouped by candidate.
     """
-    parent: dict[Hashable, Hashable] = {}
+    parent: dict[int, int] = {}
 
-    def root(key: Hashable) -> Hashable:
+    def root(key: int) -> int:
         while (above := parent.get(key, key)) != key:
             key = above
         return key
 
-    for plan in dict.fromkeys(plans.values()):
-        parent[root(plan.batch_key)] = root(plan.fold_key)
-    roots = {plan: root(plan.fold_key) for plan in dict.fromkeys(plans.values())}
+    for template in dict.fromkeys(plan.template for plan in plans.values()):
+        parent[root(template.batch_group)] = root(template.fold_group)
+    roots = {candidate: root(plan.template.fold_group) for candidate, plan in plans.items()}
     groups: dict[Hashable, list[Job]] = {}
     for job in jobs:
-        groups.setdefault(roots[plans[job]] if job in plans else job.candidate, []).append(job)
+        groups.setdefault(roots.get(job.candidate, job.candidate), []).append(job)
     return list(groups.values())
 
 
-def deal(group: Sequence[Job], plans: dict[Job, Plan], workers: int) -> list[list[Job]]:
+def deal(group: Sequence[Job], plans: dict[Candidate, Plan], workers: int) -> list[list[Job]]:
     """One of the connected groups as tasks for ``workers``: a split each, or a part of one."""
     by_split: dict[Hashable, list[Job]] = {}
     for job in group:
         by_split.setdefault(job.split, []).append(job)
-    if group[0] not in plans:
+    if group[0].candidate not in plans:
         return list(by_split.values())
     tasks, hands = [], math.ceil(2 * workers / len(by_split))
     for jobs in by_split.values():
         batches: dict[Hashable, list[Job]] = {}
         for job in jobs:
-            batches.setdefault((plans[job].fold_key, plans[job].batch_key), []).append(job)
+            template = plans[job.candidate].template
+            batches.setdefault((template.fold_group, template.batch_group), []).append(job)
         pieces = list(batches.values())
         if hands > len(pieces):
             pieces = [part for batch in pieces for part in _separate_fits(batch, plans)]
@@ -138,9 +146,9 @@ def deal(group: Sequence[Job], plans: dict[Job, Plan], workers: int) -> list[lis
     return list(filter(None, tasks))
 
 
-def _separate_fits(batch: list[Job], plans: dict[Job, Plan]) -> list[list[Job]]:
+def _separate_fits(batch: list[Job], plans: dict[Candidate, Plan]) -> list[list[Job]]:
     """The parts of a batch on one split that gain nothing from being fitted together."""
-    models = [plans[job].model for job in batch]
+    models = [plans[job.candidate].model for job in batch]
     if models[0]._prefix is None:
         return [batch]
     return [[batch[index] for index in group] for group in prefix_groups(models)]

@@ -9,11 +9,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from torchml.base.engine.batching import BatchedTask
 from torchml.base.engine.dataset import Dataset
 from torchml.base.engine.folds import FoldSource
-from torchml.base.engine.jobs import Job, Outputs, Result
+from torchml.base.engine.jobs import Candidate, Job, Outputs, Result
 from torchml.base.engine.planning import Plan, connected_groups, deal, final_step, plan_candidates
-from torchml.base.engine.tasks import BatchedTask, Context, LoopedTask, Task
+from torchml.base.engine.tasks import Context, LoopedTask, Task
 from torchml.base.estimators.table import TableEstimator
 from torchml.core.devices import resolve_devices
 from torchml.core.multi_gpu import check_halt, spread
@@ -117,42 +118,45 @@ class Run:
                     self._context.pending.remove(job)
                     self._cost_left -= job.candidate.cost
 
-    def _plan(self, jobs: Sequence[Job]) -> dict[Job, Plan]:
-        """The plan of each job that can go into a batch."""
+    def _plan(self, jobs: Sequence[Job]) -> dict[Candidate, Plan]:
+        """The plan of each candidate that can go into a batch."""
         dataset = self._context.dataset
         if dataset.fit_params or dataset.target is None:
             return {}
         plans = plan_candidates(dict.fromkeys(job.candidate for job in jobs))
         if dataset.target.values.ndim > 1:
             plans = {own: plan for own, plan in plans.items() if plan.model._batches_targets}
-        # An estimator's own fit knows what to say of rows of weight zero, such as out of bag.
-        is_all_weighted = dataset.weights is None or bool(dataset.weights.all())
-        return {
-            job: plans[job.candidate]
-            for job in jobs
-            if job.candidate in plans and (is_all_weighted or job.split.train is not None)
-        }
+        if dataset.weights is not None and not dataset.weights.all():
+            # An estimator's own fit knows what to say of rows of weight zero, such as out of bag.
+            for job in jobs:
+                if job.split.train is None:
+                    plans.pop(job.candidate, None)
+        return plans
 
     def _check_options(self) -> None:
         """Find a parameter that is out of range before anything is fitted."""
         if self._is_checked:
             return
-        for plan in dict.fromkeys(self._plans.values()):
+        for candidate, plan in self._plans.items():
             try:
                 plan.model._check_options()
             except Exception as error:
                 if not self._context.tolerate(error):
                     raise
-                failed = (job for job, own in self._plans.items() if own is plan)
+                failed = (
+                    job for group in self._groups for job in group if job.candidate is candidate
+                )
                 self._deliver({job: Result(error=error) for job in failed})
         self._is_checked = True
 
     def _deliver(self, results: dict[Job, Result]) -> None:
+        pending, collect = self._context.pending, self._collect or self.results.__setitem__
         for job, result in results.items():
-            if job in self._context.pending:
-                self.drop([job])
+            if job in pending:
+                pending.remove(job)
+                self._cost_left -= job.candidate.cost
                 self._warnings += result.warnings
-                (self._collect or self.results.__setitem__)(job, result)
+                collect(job, result)
 
     def _report(self, progress: Progress) -> None:
         under_way = sum(task.partial_cost for task in self._tasks.values())
@@ -185,7 +189,7 @@ class Run:
     ) -> None:
         """Share the group's splits among its model's devices, each with a task of its own."""
         splits = list(dict.fromkeys(job.split for job in group))
-        plan = self._plans.get(group[0])
+        plan = self._plans.get(group[0].candidate)
         model = plan.model if plan else final_step(group[0].candidate.build())
 
         def work(share: range) -> None:
