@@ -18,8 +18,10 @@ import torchml
 from benchmarks.timing import race
 from benchmarks.trees import generate
 from torchml.base.data.rows import Rows
+from torchml.base.estimators.batch import Batch
+from torchml.base.estimators.model import start_batch
 from torchml.core.processes import together
-from torchml.core.progress import silent
+from torchml.core.progress import finish
 
 ROWS, ROUNDS, DEPTH = 2_000_000, 40, 7
 
@@ -47,7 +49,7 @@ def _take_turns(rank: int, store: str, repeats: int) -> None:
             ones = torch.ones_like(target[own])
             rows = Rows(features[own], None, target[own], ones, classes=np.arange(2))
             with together(shares):
-                trees = model._fit_batch([rows], [model], 2, silent).attributes(0, 0)["_forest"]
+                trees = vars(finish(start_batch(Batch([rows], [model]))).state(0, 0))["forest"]
         group.barrier()
         return trees, time.process_time() - start
 

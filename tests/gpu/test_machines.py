@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 
 import torchml
 from tests.gpu.simulation import NAME, counting
-from torchml.base.engine import tasks
+from torchml.base.engine import batching
 from torchml.core import devices
 from torchml.core.errors import InputError
 from torchml.ops import cuda
@@ -157,13 +157,13 @@ def test_the_second_gpu_works_alone(name, table):
 
 @pytest.mark.parametrize("name", SEARCHES)
 def test_a_search_spreads_over_two_gpus(name, table, monkeypatch):
-    expected, start, fitted = scores(name, table, "cuda"), tasks.start_batch, []
+    expected, start, fitted = scores(name, table, "cuda"), batching.start_batch, []
 
     def recording(batch):
         fitted.append((batch.folds[0].source.device.index, len(batch.folds), threading.get_ident()))
         return start(batch)
 
-    monkeypatch.setattr(tasks, "start_batch", recording)
+    monkeypatch.setattr(batching, "start_batch", recording)
     assert_allclose(scores(name, table, "cuda:0,cuda:1"), expected, atol=2e-5)
     assert sorted(call[:2] for call in fitted) == [(0, 1), (0, 2), (1, 2)]  # the first is the refit
     assert len({call[2] for call in fitted}) == 3

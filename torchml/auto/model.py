@@ -29,6 +29,7 @@ from torchml.base.estimators.state import Estimator, State, fitted_state, state_
 from torchml.core.devices import DeviceLike
 from torchml.core.progress import Progress, portion, silent
 from torchml.core.random import RandomState
+from torchml.core.settings import plain_pipelines
 from torchml.core.warnings import collecting, reissue
 from torchml.preprocess.cleaning.cleaner import TableCleaner
 from torchml.preprocess.compose.encoder_choice import Encoders
@@ -154,6 +155,7 @@ class AutoModel(Estimator):
     ) -> None:
         self._keep(locals())
 
+    @plain_pipelines()
     def fit(
         self,
         X: Any,

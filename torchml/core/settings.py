@@ -1,9 +1,10 @@
-"""Keeping results free of the state around a model: torch's settings, and a fork."""
+"""Keeping results free of the state around a model: other libraries' settings, and a fork."""
 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+import sklearn
 import torch
 
 _is_forked = False
@@ -27,6 +28,13 @@ def _go_on_alone() -> None:
 
 
 after_fork(_go_on_alone)
+
+
+@contextmanager
+def plain_pipelines() -> Iterator[None]:
+    """Have this package's own pipelines pass on plain tables, whatever scikit-learn is set to."""
+    with sklearn.config_context(transform_output="default", enable_metadata_routing=False):
+        yield
 
 
 @contextmanager

@@ -64,7 +64,7 @@ def unmasked(values: Any) -> Any:
     if not np.ma.is_masked(values):
         return values.data
     if values.dtype.kind in "mM":
-        return values.filled(np.array("NaT", values.dtype))
+        return np.where(values.mask, np.array("NaT", values.dtype), values.data)
     kind = (
         values.dtype
         if values.dtype.kind in "fc"

@@ -27,6 +27,7 @@ from torchml.core.devices import DeviceLike, device_name, resolve_device
 from torchml.core.errors import InputError, check_integer, read_choices
 from torchml.core.progress import Progress, silent
 from torchml.core.random import RandomState, draw, resolve_seed
+from torchml.core.settings import plain_pipelines
 from torchml.core.warnings import SearchWarning, collecting, reissue, warn
 from torchml.metrics.scoring import BY_NAME, Metric
 from torchml.preprocess.compose.blocks import CATEGORY_ENCODERS
@@ -81,6 +82,7 @@ class Comparison:
         return "\n".join([table, *self.summary["warnings"], self.verdict])
 
 
+@plain_pipelines()
 def compare_encodings(
     X: Any,
     y: Any,

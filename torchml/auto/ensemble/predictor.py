@@ -18,6 +18,7 @@ from torchml.base.engine import predict_rows
 from torchml.base.estimators.table import as_output
 from torchml.core.errors import InputError
 from torchml.core.records import storable
+from torchml.core.settings import plain_pipelines
 from torchml.core.tensors import to_float64, to_tensor
 from torchml.metrics import accuracy_score, r2_score
 from torchml.preprocess.cleaning.cleaner import TableCleaner
@@ -90,6 +91,7 @@ class Predictor(Pipeline):
         self[count:].fit(X, y, **params)
         return self
 
+    @plain_pipelines()
     def outputs(self, X: Any) -> Tensor:
         """What the last step gives (N, K), before the link: values, or probabilities.
 
@@ -113,6 +115,7 @@ class Predictor(Pipeline):
         return as_output(self.link.inverse(self.outputs(X)[:, 0]), X)
 
     @available_if(is_classifier)
+    @plain_pipelines()
     def predict_proba(self, X: Any) -> Any:
         """Each row's probability of each of ``classes_``."""
         return as_output(self.outputs(X), X)

@@ -1,5 +1,6 @@
 """The task that fits folds and candidates together."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -163,7 +164,7 @@ class BatchedTask(Task):
                     break
             yield
         fit_seconds, start = (self._clock() - start) / len(jobs), self._clock()
-        results = self._scored(fitted, [own.fold for own in folds], len(models))
+        results = self._scored(fitted, [own.fold for own in folds], batch)
         for index, job in enumerate(jobs):
             if self._context.needs_estimator(job) and job in pending:
                 fold, candidate = divmod(index, len(models))
@@ -180,11 +181,12 @@ class BatchedTask(Task):
                 )
         self._finished.update(zip(jobs, results, strict=True))
 
-    def _scored(self, fitted: FittedBatch, folds: list[Fold], count: int) -> list[Result]:
+    def _scored(self, fitted: FittedBatch, folds: list[Fold], batch: Batch) -> list[Result]:
         """A result for each fold and candidate, with all that the batch itself can compute."""
         context, outputs = self._context, self._context.outputs
         assert context.dataset.target is not None
-        tested = {index: fold for index, fold in enumerate(folds) if fold.test is not None}
+        count, dropped = len(batch.candidates), Counter(fold for fold, _ in batch.dropped)
+        tested = {i: own for i, own in enumerate(folds) if own.test and dropped[i] < count}
         test, train, known = {}, {}, {}
         if tested and context.has_only_metrics:
             scorer = BatchScorer(fitted, tested, count, max(1, context.dataset.target.class_count))

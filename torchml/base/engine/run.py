@@ -9,6 +9,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import sklearn
+
 from torchml.base.engine.batching import BatchedTask
 from torchml.base.engine.dataset import Dataset
 from torchml.base.engine.folds import FoldSource
@@ -93,15 +95,16 @@ class Run:
         keep nothing between calls: there, a fit that does not end in time starts again.
         """
         end = time.monotonic() + seconds
-        try:
+        # The run names the step that gets each of its own arguments, which routing would refuse.
+        routing = None if self._context.dataset.fit_params else False
+        with sklearn.config_context(enable_metadata_routing=routing):
             self._check_options()
             if self._is_local or (workers := worker_count()) == 1 or len(self._context.pending) < 2:
                 self._advance_here(end, progress)
             else:
                 self._advance_on_workers(workers, time.time() + seconds, progress)
-        finally:
-            self._warnings = distinct(self._warnings)
-            shown, self._shown = self._shown, len(self._warnings)
+        self._warnings = distinct(self._warnings)
+        shown, self._shown = self._shown, len(self._warnings)
         reissue(self._warnings[shown:])
         return self.is_finished
 

@@ -88,8 +88,10 @@ class Model(TableEstimator, ABC):
         The tensors among the fields of ``state`` become arrays, unless ``X`` is a tensor too.
         """
         arrays = {k: like_input(v, X) for k, v in vars(state).items() if isinstance(v, Tensor)}
-        inputs = {"schema": self.state_.schema, "n_features_in": self.state_.n_features_in}
-        self.state_ = replace(state, classes=rows.classes, **inputs, **arrays)
+        schema, width = self.state_.schema, self.state_.n_features_in
+        self.state_ = replace(
+            state, schema=schema, n_features_in=width, classes=rows.classes, **arrays
+        )
 
     def _apply(self, function: Callable[[Any], Tensor], X: Any) -> Tensor:
         """``function`` of the rows of ``X``. Only a part of a long table is converted at a time."""

@@ -174,7 +174,7 @@ def _with_years(top: list[str], rows: list[list[str]], reading: Reading) -> list
     if len(years) < 2 or not below or any(_is_value(cell) for pair in labels for cell in pair):
         return []
     # A name that spans several columns is written once, or in each.
-    spanning = list(accumulate(top, lambda left, name: name or left, initial=""))[1:]
+    spanning = list(accumulate(list[str](top), lambda left, name: name or left))
     counts, merged = (
         Counter(spanning),
         [name or cell for name, cell in zip(top, second, strict=True)],
