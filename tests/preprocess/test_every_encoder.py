@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 import torchml
 from tests.tiny_bert import tiny_bert
+from torchml.core.errors import InputError
 from torchml.preprocess.compose import blocks
 
 QUICK = {"NeuralEmbedder": {"epochs": 2}, "WordEmbedder": {"epochs": 1}}
@@ -128,3 +129,21 @@ def test_outputs_whose_names_would_be_equal_get_distinct_ones(encoder, mark):
     X = pd.DataFrame({"unit": [f"price{mark}band"], f"unit{mark}price": ["band"]})
     name = f"unit{mark}price{mark}band"
     assert list(encoder.fit(X).get_feature_names_out()) == [name, f"{name} (2)"]
+
+
+@pytest.mark.parametrize(
+    ("encoder", "message"),
+    [
+        (torchml.TargetEncoder(target_type="binary"), "y has 3 classes"),
+        (torchml.TableEncoder(target_type="binary"), "y has 3 classes"),
+        (torchml.WordEmbedder(8, vectors="glove.txt"), "leave out 'n_components'"),
+    ],
+)
+def test_an_argument_that_cannot_apply_is_refused(encoder, message):
+    with pytest.raises(InputError, match=message):
+        encoder.fit(pd.DataFrame({"shop": list("abc")}), [0, 1, 2])
+
+
+def test_a_frame_step_passes_on_the_names_that_it_is_given():
+    builder = torchml.FeatureBuilder(formulas={"sum": "x0 + x1"}, drop=["x0"]).fit(np.eye(2))
+    assert list(builder.get_feature_names_out(["a", "b"])) == ["b", "sum"]

@@ -98,9 +98,14 @@ class FrameTransformer(TransformerMixin, Estimator, ABC):
         Parameters
         ----------
         input_features : array-like of str, default=None
-            Ignored, since the parameters refer to the columns by the names that they had at fit.
+            Names for the input columns that are passed on, in place of those that they had at fit.
         """
-        return np.array(state_of(self).output_names, dtype=object)
+        state = state_of(self)
+        given = state.names if input_features is None else list(map(str, input_features))
+        if len(given) != state.n_features_in:
+            raise InputError(f"input_features should have length equal to {state.n_features_in}.")
+        renamed = dict(zip(state.names, given, strict=True))
+        return np.array([renamed.get(name, name) for name in state.output_names], dtype=object)
 
     def _as_output(self, cells: Cells, X: Any) -> Any:
         """A frame or, from a step that was fitted on a matrix, a matrix like ``X``."""

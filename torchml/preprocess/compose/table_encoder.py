@@ -155,6 +155,8 @@ class TableEncoder(Encoder):
             is_vector = y is not None and to_numpy(y).ndim == 1
             return read_encoder_target(y, rows, self.target_type) if is_vector else None
         except InputError:
+            if self.target_type != "auto":
+                raise
             return None
 
     def _column_overrides(self, table: DeviceTable, has_target: bool) -> dict[int, Column]:

@@ -16,7 +16,7 @@ from torchml.base.data.groups import Groups, read_groups
 from torchml.base.data.inputs import Target, holds_classes, read_target, target_vector
 from torchml.base.estimators.table import weighed_rows
 from torchml.core.devices import resolve_device
-from torchml.core.errors import check_choice
+from torchml.core.errors import InputError, check_choice
 from torchml.core.random import draw
 from torchml.core.sparse import Matrix, Sparse, dense, stacked
 from torchml.core.tensors import to_numpy, to_tensor
@@ -132,7 +132,11 @@ class Encoder(Transformer):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn from the table ``X``. Rows of weight zero are left out.
 
-        An encoder that cross-fits keeps each of ``groups`` in one fold, or else copies of a row.
+        Parameters
+        ----------
+        groups : array-like of shape (n_samples,), default=None
+            A label for each row. An encoder that cross-fits keeps each group in one fold, and by
+            default the copies of a row.
         """
         self._fit(X, y, sample_weight, groups)
         return self
@@ -147,7 +151,14 @@ class Encoder(Transformer):
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
     ) -> Any:
-        """Learn from ``X``, and encode each row without its own target or its group's."""
+        """Learn from ``X``, and encode each row without its own target or its group's.
+
+        Parameters
+        ----------
+        groups : array-like of shape (n_samples,), default=None
+            A label for each row. An encoder that cross-fits keeps each group in one fold, and by
+            default the copies of a row.
+        """
         cells, cross_fitted, kept = self._fit(X, y, sample_weight, groups)
 
         def encode() -> Matrix:
@@ -244,7 +255,10 @@ def read_encoder_target(y: Any, rows: int, target_type: str) -> Target:
     classify = target_type != "continuous"
     if target_type == "auto":
         classify = holds_classes(pd.Series(target_vector(y, rows)))
-    return read_target(y, rows, classify)
+    target = read_target(y, rows, classify)
+    if target_type == "binary" and target.class_count > 2:
+        raise InputError(f"target_type is 'binary', but y has {target.class_count} classes.")
+    return target
 
 
 def level_labels(column: Column, has_missing: bool) -> np.ndarray:

@@ -73,7 +73,7 @@ class _ModelFiles:
             is_absent = isinstance(error, hub.errors.EntryNotFoundError) and not is_unknown
             if is_unknown:  # the cache also records the files that the hub said it lacks
                 cached = hub.try_to_load_from_cache(str(self.model), name)
-                is_absent = cached is hub._CACHED_NO_EXIST
+                is_absent = cached is not None and not isinstance(cached, str)
             if is_absent and name != "config.json":
                 return None
             raise InputError(

@@ -16,7 +16,7 @@ from torchml import ops
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.estimators.state import State, fitted_state, state_of
 from torchml.core.devices import DeviceLike
-from torchml.core.errors import InputError, check_integer
+from torchml.core.errors import InputError, check_integer, listing
 from torchml.core.random import RandomState, resolve_seed
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.neural.skipgram import train_vectors
@@ -25,6 +25,8 @@ from torchml.preprocess.encoders.embedder import nearest_vectors, plot_vectors
 from torchml.preprocess.text.base import TextEncoder
 from torchml.preprocess.text.modules import WordVectors
 from torchml.preprocess.text.tokenization import Terms, folded, renumbered, terms_of, words
+
+_FOR_TRAINING = ("n_components", "window", "negative", "min_count", "epochs")
 
 
 @fitted_state
@@ -150,6 +152,12 @@ class WordEmbedder(TextEncoder):
         check_integer("window", self.window, 1, 16)
         if self.max_words is not None:
             check_integer("max_words", self.max_words, 1)
+        usual = WordEmbedder()
+        changed = [name for name in _FOR_TRAINING if getattr(self, name) != getattr(usual, name)]
+        if self.vectors is not None and changed:
+            raise InputError(
+                f"Vectors from a file are not trained, so leave out {listing(changed)}."
+            )
 
     def _terms(self, cells: DeviceTable, index: int) -> Terms:
         return terms_of(cells.columns[index], ("word", range(1, 2)), words, cells.values.device)
