@@ -4,6 +4,7 @@ import io
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import nbformat
 import pytest
@@ -147,6 +148,23 @@ def test_a_git_url_is_installed(set_up, prefix):
 def test_a_folder_or_wheel_goes_by_its_full_path_and_never_to_pypi(set_up, tmp_path, name, make):
     getattr(tmp_path / name, make)()
     assert set_up(DATA_PACKAGES, name) == [[str((tmp_path / name).resolve())]]
+
+
+@pytest.mark.parametrize("name", ["torchml_tabular-1.0-py3-none-any.whl", "clone/pyproject.toml"])
+def test_a_wheel_or_a_clone_nearby_is_found(set_up, tmp_path, name):
+    (file := tmp_path.resolve() / name).parent.mkdir(exist_ok=True)
+    file.write_text('name = "torchml-tabular"')
+    assert set_up(DATA_PACKAGES) == [[str(file if file.suffix == ".whl" else file.parent)]]
+
+
+def test_on_colab_it_asks_for_the_wheel(set_up, tmp_path, monkeypatch):
+    def upload():
+        (tmp_path / "sent.whl").touch()
+        return {"sent.whl": b""}
+
+    monkeypatch.setitem(sys.modules, "google.colab", SimpleNamespace())
+    monkeypatch.setitem(sys.modules, "google.colab.files", SimpleNamespace(upload=upload))
+    assert set_up(DATA_PACKAGES) == [[str(tmp_path.resolve() / "sent.whl")]]
 
 
 @pytest.mark.parametrize("source", ["", "torchml", "absent.whl"])
