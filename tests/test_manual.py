@@ -88,7 +88,7 @@ def test_the_config_file_of_the_manual_is_read(tmp_path, monkeypatch, random):
     rows = 120
     choices = {
         "agent": ["Ann", "Bo"],
-        "genotype": ["Aa", "AA"],
+        "brand": ["Aa", "AA"],
         "town": ["Ames", "Boone"],
         "kind": ["house", "flat", "shed"],
         "state": ["poor", "fair", "good"],

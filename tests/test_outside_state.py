@@ -14,7 +14,7 @@ import torch
 from numpy.testing import assert_allclose
 
 import torchml
-from tests.base.test_modelfile import MODELS, fitted, outputs
+from tests.base.serialization.test_model_file import MODELS, fitted, outputs
 
 
 @contextmanager

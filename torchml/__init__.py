@@ -70,6 +70,7 @@ _HOMES = {
     "cross_val_predict": "torchml.selection.validation",
     "cross_validate": "torchml.selection.validation",
     "explore": "torchml.eda.exploration",
+    "find_unusual_cells": "torchml.preprocess.unusual_cells",
     "learning_curve": "torchml.selection.learning_curves",
     "load": "torchml.base.serialization.model_file",
     "permutation_importance": "torchml.selection.importance",
@@ -125,6 +126,7 @@ if TYPE_CHECKING:
     from torchml.preprocess.text.vectorizers import BagOfWords as BagOfWords
     from torchml.preprocess.text.vectorizers import MultiHotEncoder as MultiHotEncoder
     from torchml.preprocess.text.word_embedder import WordEmbedder as WordEmbedder
+    from torchml.preprocess.unusual_cells import find_unusual_cells as find_unusual_cells
     from torchml.selection.bagging import BaggingClassifier as BaggingClassifier
     from torchml.selection.bagging import BaggingRegressor as BaggingRegressor
     from torchml.selection.conformal import ConformalRegressor as ConformalRegressor

@@ -75,7 +75,7 @@ def test_a_fit_that_cannot_fit_says_what_it_needs(table, leave_room, room, is_se
     model = torchml.GradientBoostingRegressor(n_estimators=1)
     with pytest.raises(InputError, match="or more on cuda:0.*Use the device 'cpu'") as caught:
         (torchml.GridSearchCV(model, {}) if is_search else model).fit(*table)
-    assert 1024 * float(re.search(r"needs ([\d.]+) KiB", str(caught.value))[1]) > room
+    assert 1000 * float(re.search(r"needs ([\d.]+) kB", str(caught.value))[1]) > room
     assert not hasattr(model, "n_features_in_")
 
 

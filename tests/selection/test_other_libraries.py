@@ -72,8 +72,10 @@ def test_their_column_transformer_feeds_our_model(houses):
     assert_same_search(make_pipeline(columns, torchml.Lasso()), {"lasso__alpha": [1, 1e4]}, *houses)
 
 
+@pytest.mark.slow
 def test_lightgbm_is_searched_and_joins_ensembles():
-    lightgbm = pytest.importorskip("lightgbm")
+    import lightgbm
+
     model = lightgbm.LGBMRegressor(n_estimators=15, n_jobs=1, verbose=-1)
     assert_same_search(model, {"num_leaves": [2, 6]}, *DIABETES, scoring="neg_mean_absolute_error")
     stack = torchml.StackingRegressor([("bag", torchml.BaggingRegressor(model, 2))], cv=2)

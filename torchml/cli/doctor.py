@@ -6,12 +6,12 @@ import subprocess
 from collections.abc import Iterator
 
 import torch
+from rich.filesize import decimal
 
 import torchml
 from torchml import ops
 from torchml.core import devices
 from torchml.core.errors import InputError
-from torchml.core.memory import readable
 from torchml.ops import cuda
 from torchml.ops.cuda import nvrtc, self_check
 
@@ -90,7 +90,7 @@ def _gpu(device: torch.device) -> Iterator[str]:
     card = devices.properties(device)
     yield (
         f"{devices.device_name(device)} is {card.name} (sm_{card.major}{card.minor}), with "
-        f"{readable(devices.free_bytes(device))} free of {readable(card.total_memory)}."
+        f"{decimal(devices.free_bytes(device))} free of {decimal(card.total_memory)}."
     )
     if devices.float32_device(device):
         yield "float64 is slow on it, so logistic regression proposes its steps in float32."

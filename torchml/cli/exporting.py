@@ -4,11 +4,12 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+from rich.filesize import decimal
+
 from torchml.base.serialization.model_file import load
 from torchml.cli.output import model_file
 from torchml.core.errors import InputError, printable
 from torchml.core.files import check_writable, write_atomically
-from torchml.core.memory import readable
 
 
 def run_export(model_path: Path, out: Path) -> None:
@@ -23,4 +24,4 @@ def run_export(model_path: Path, out: Path) -> None:
     write_atomically({out: content})
     outputs = " and ".join(output.name for output in model.graph.output)
     shape = f"{len(model.graph.input):,} columns in, {outputs} out"
-    sys.stderr.write(printable(f"Wrote {out} ({readable(len(content))}): {shape}.\n"))
+    sys.stderr.write(printable(f"Wrote {out} ({decimal(len(content))}): {shape}.\n"))

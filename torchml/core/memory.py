@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
+from rich.filesize import decimal
+
 from torchml.core import devices
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError
@@ -51,8 +53,8 @@ def within_memory(
         gpus.empty_cache()
     needed = max(size(), reached - gpus.memory_allocated(own))
     raise DeviceMemoryError(
-        f"{what} needs {readable(needed)} or more on "
-        f"{devices.device_name(own)}, which has {readable(devices.free_bytes(own))} free. Use the "
+        f"{what} needs {decimal(needed)} or more on "
+        f"{devices.device_name(own)}, which has {decimal(devices.free_bytes(own))} free. Use the "
         "device 'cpu', free the GPU's memory, or pass fewer rows or columns."
     )
 
@@ -71,8 +73,3 @@ def release_freed() -> None:
     gc.collect()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
-
-
-def readable(size: int) -> str:
-    unit = next((unit for unit in ("GiB", "MiB") if size >= _UNITS[unit]), "KiB")
-    return f"{size / _UNITS[unit]:.1f} {unit}"

@@ -103,6 +103,7 @@ class _Search(MetaEstimatorMixin, Estimator, ABC):
         if index is not None:
             state = replace(state, best_index=index, best_score=score, best_params=tried[index])
         if index is not None and self.refit:
+            dataset.cache.folds.clear()  # to make room
             start = time.perf_counter()
             best = fit_one(dataset, candidates[index])
             state = replace(state, best_estimator=best, refit_time=time.perf_counter() - start)

@@ -1,8 +1,6 @@
 """Tuning the families step by step, so that a failure or the clock ends only what is unfinished."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from os import PathLike
 from time import monotonic, perf_counter
 
@@ -170,7 +168,7 @@ class _Tuner:
             return False
         dataset, search, classes = experiment.dataset, family.search, experiment.task.target.classes
         try:
-            with collecting() as warnings, self._keeping_folds():
+            with collecting() as warnings:
                 chosen = search.candidates[candidate]
                 fitted = fit_one(dataset, chosen, experiment.train, search.source)
                 seconds = perf_counter() - start
@@ -186,16 +184,6 @@ class _Tuner:
         family.refit = Refit(candidate, train, test, seconds, tuple(warnings), fitted)
         family.extra_seconds += perf_counter() - start
         return True
-
-    @contextmanager
-    def _keeping_folds(self) -> Iterator[None]:
-        """Keep a single fit from displacing the encoded folds, which the next step may use."""
-        cache = self._experiment.dataset.cache
-        folds, cache.folds = cache.folds, {}
-        try:
-            yield
-        finally:
-            cache.folds = folds
 
     def _end_of(self, step: Step) -> float:
         """When to stop ``step``, so that there is still time for the last fits."""

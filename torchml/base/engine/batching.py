@@ -66,7 +66,9 @@ class BatchedTask(Task):
     def _steps(self) -> Pauses:
         by_fold = self._by_fold()
         device, cache = resolve_device(self._model.device), self._context.dataset.cache
-        known = cache.folds.pop(device, {})
+        # A last fit leaves the cache alone, since the search may go on with the folds in there.
+        is_search = any(len(own.split.test) for own in by_fold.values())
+        known = cache.folds.pop(device, {}) if is_search else cache.folds.get(device, {})
         known = {key: known[key] for key in by_fold if key in known and shrinkage.get() == 1}
         budget, held = self._context.source.budget(device), dict[Hashable, _FoldJobs]()
         holds_all = True
@@ -87,7 +89,7 @@ class BatchedTask(Task):
                     held.popitem()[1].fold = None
                 holds_all = False
         yield from self._fit_folds(held.values())
-        if holds_all:
+        if holds_all and is_search:
             cache.folds[device] = held
 
     def _by_fold(self) -> dict[Hashable, _FoldJobs]:

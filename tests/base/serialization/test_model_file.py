@@ -16,10 +16,10 @@ from sklearn.pipeline import make_pipeline
 import torchml
 from tests.tiny_bert import tiny_bert
 from torchml import TableEncoder, load, save
-from torchml.base.serialization import model_file as modelfile
+from torchml.base.serialization import model_file
 from torchml.core.errors import InputError
 
-RELEASED = Path(__file__).parent / "released"
+RELEASED = Path(__file__).parents[1] / "released"
 LINEAR = ["LinearRegression", "Ridge", "Lasso", "ElasticNet", "LogisticRegression"]
 LINEAR += ["RidgeCV", "BayesianRidge", "PoissonRegressor", "StepwiseRegression"]
 SMALL_LINEAR = [
@@ -137,6 +137,10 @@ def outputs(model, X):
     return getattr(model, "predict_proba", model.predict)(X)
 
 
+def parts_of(model):
+    return [step for _, step in model.steps] if hasattr(model, "steps") else [model]
+
+
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "model.safetensors"
@@ -149,7 +153,8 @@ def test_a_model_comes_back_whole(name, houses, path):
     loaded = load(path)
     assert_array_equal(outputs(loaded, houses[0]), outputs(model, houses[0]))
     assert_array_equal(loaded.predict(houses[0]), model.predict(houses[0]), strict=True)
-    assert vars(loaded).keys() == vars(model).keys()
+    for own in parts_of(model) + parts_of(loaded):  # so that nothing else can have been lost
+        assert vars(own).keys() - own.get_params(deep=False).keys() == {"state_"}
     assert repr(loaded) == repr(model)
     if name == "AutoModel":
         pd.testing.assert_frame_equal(loaded.leaderboard_, model.leaderboard_)
@@ -174,7 +179,9 @@ def test_a_bfloat16_parameter_comes_back(path):
 
 
 @pytest.mark.parametrize(
-    "file", sorted(RELEASED.glob("*/*.safetensors")), ids=lambda file: file.stem
+    "file",
+    sorted(RELEASED.glob("format-?/*.safetensors")),
+    ids=lambda file: f"{file.parent.name}-{file.stem}",
 )
 def test_files_of_every_format_version_still_predict_the_same(file):
     rows = torchml.read_table(RELEASED / "rows.csv")
@@ -183,7 +190,7 @@ def test_files_of_every_format_version_still_predict_the_same(file):
 
 
 def test_the_current_format_has_a_released_file_of_every_model():
-    folder = RELEASED / f"format-{modelfile.FORMAT_VERSION}"
+    folder = RELEASED / f"format-{model_file.FORMAT_VERSION}"
     assert {file.stem for file in folder.glob("*.safetensors")} == set(MODELS)
 
 
@@ -213,7 +220,7 @@ def test_another_library_s_estimator_is_refused_and_nothing_is_written(path):
     ],
 )
 def test_a_spoilt_file_gets_a_clear_error(spoil, message, houses, path):
-    path.write_bytes(spoil(modelfile.to_bytes(fitted("Ridge", houses))))
+    path.write_bytes(spoil(model_file.to_bytes(fitted("Ridge", houses))))
     with pytest.raises(InputError, match=message):
         load(path)
 
@@ -221,7 +228,7 @@ def test_a_spoilt_file_gets_a_clear_error(spoil, message, houses, path):
 @pytest.mark.parametrize("name", ["read_table", "pathlib.Path", "sklearn.Ridge"])
 def test_only_listed_classes_are_built(name, path, monkeypatch):
     node = {"is": "estimator", "class": name, "params": {}, "state": {}}
-    monkeypatch.setattr(modelfile, "encode", lambda model: (node, {}))
+    monkeypatch.setattr(model_file, "encode", lambda model: (node, {}))
     save(torchml.Ridge(), path)
     with pytest.raises(InputError, match="which torchml does not have"):
         load(path)
@@ -234,3 +241,53 @@ def test_a_tree_that_points_outside_itself_is_refused(part, value, houses, path)
     save(model, path)
     with pytest.raises(InputError, match="do not fit together"):
         load(path)
+
+
+def test_a_state_of_another_estimator_is_refused(houses, path):
+    model = fitted("DecisionTreeRegressor", houses)
+    model.state_ = fitted("Ridge", houses)[-1].state_
+    save(model, path)
+    with pytest.raises(InputError, match="do not fit together"):
+        load(path)
+
+
+def test_the_folder_of_a_fit_is_opened(tmp_path):
+    save(torchml.Ridge(3), tmp_path / "model.safetensors")
+    assert load(tmp_path).alpha == 3
+
+
+def test_the_form_of_a_transformer_s_output_is_kept(path):
+    X = pd.DataFrame({"area": [1.0, 3.0]})
+    save(torchml.StandardScaler().set_output(transform="pandas").fit(X), path)
+    assert load(path).transform(X).to_dict("list") == {"area": [-1, 1]}
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        [f"{number} \u00e9\U0001f600\ud800\0" for number in range(40)] + ["", ""],
+        [""] * 40,
+        [2**62 + number for number in range(40)],
+        [2**64 + number for number in range(40)],
+        [0.1, np.inf, -0.0] * 20,
+        [1, 1.0, True, None, "1"] * 9,
+    ],
+)
+def test_long_lists_come_back_with_their_types(items, path):
+    grid = {"list": items, "tuple": tuple(items), "dict": dict(enumerate(items))}
+    save(torchml.GridSearchCV(torchml.Ridge(), grid | {"array": np.array(items, object)}), path)
+    loaded = load(path).param_grid
+    assert repr(loaded.pop("array").tolist()) == repr(items)
+    assert repr(loaded) == repr(grid)
+
+
+def test_levels_are_stored_once_and_outside_the_manifest(path, random):
+    ids = pd.DataFrame({"id": [f"id{number:060}" for number in range(5000)]})
+    members = [
+        (kind, make_pipeline(TableEncoder(encoders={"id": kind}), torchml.Ridge()))
+        for kind in ("target", "ordinal")
+    ]
+    save(torchml.StackingRegressor(members, cv=2).fit(ids, random.normal(size=5000)), path)
+    content = path.read_bytes()
+    assert content.count(ids["id"][4321].encode()) == 1
+    assert int.from_bytes(content[:8], "little") < 30_000
