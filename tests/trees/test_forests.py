@@ -72,3 +72,29 @@ def test_out_of_bag_predictions_keep_the_positions_of_weightless_rows():
     y, weights = np.arange(300.0), np.arange(300) % 3
     model = RandomForestRegressor(oob_score=True).fit(y[:, None], y, weights)
     assert_allclose(model.oob_prediction_, np.where(weights, y, np.nan), atol=6)
+
+
+@pytest.mark.parametrize("kind", [RandomForestRegressor, QuantileForestRegressor])
+def test_a_forest_on_noise_follows_its_weights(kind, random):
+    X, y = random.normal(size=(600, 3)), 10.0 * (np.arange(600) % 2)
+    model = kind(20).fit(X, y, np.where(y, 1, 99))
+    assert model.predict(random.normal(size=(300, 3))).mean() < 0.3
+
+
+def test_a_heavy_class_gets_more_likely(random):
+    X, y, new = random.normal(size=(600, 3)), np.arange(600) % 2, random.normal(size=(300, 3))
+    model = torchml.RandomForestClassifier(20, class_weight={0: 1, 1: 100}).fit(X, y)
+    assert model.predict_proba(new)[:, 1].mean() > 0.95
+
+
+def test_even_weights_draw_the_rows_that_none_do(random):
+    X, y = random.normal(size=(100, 2)), random.normal(size=100)
+    plain, even = (RandomForestRegressor(5).fit(X, y, w) for w in (None, np.full(100, 2)))
+    assert_allclose(even.predict(X), plain.predict(X))
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_out_of_bag_scores_of_weighted_or_copied_noise_are_no_better_than_chance(copies, random):
+    X, y = (v.repeat(copies, 0) for v in (random.normal(size=(300, 3)), random.normal(size=300)))
+    model = RandomForestRegressor(150, oob_score=True).fit(X, y, random.uniform(0.8, 1.2, len(y)))
+    assert model.oob_score_ < 0.05

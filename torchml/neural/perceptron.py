@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from torchml.base.data.rows import Rows
 from torchml.base.estimators.batch import Batch, FittedBatch
-from torchml.base.estimators.model import Model
+from torchml.base.estimators.grouped import GroupedModel
 from torchml.base.estimators.modules import Layers, linear_layer
 from torchml.base.estimators.state import Learned, State, fitted_state, state_of
 from torchml.core.devices import DeviceLike
@@ -102,7 +102,7 @@ def _predictions(network: Network, features: Matrix, classes: int) -> Tensor:
     return default_loss(classes).link(torch.cat(list(tiles), dim=1).mT).mT
 
 
-class Perceptron(Model):
+class Perceptron(GroupedModel):
     """A network of dense layers, trained by Adam."""
 
     _takes_sparse = True

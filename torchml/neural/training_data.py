@@ -5,11 +5,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from torchml.base.data.groups import Groups
 from torchml.base.data.rows import Rows
 from torchml.base.data.standardising import mean_and_variance, scale_of
+from torchml.base.data.validation import held_out_groups
 from torchml.core.errors import InputError
 from torchml.core.random import shuffled
 from torchml.core.sparse import Matrix, Sparse, dense
+from torchml.core.tensors import to_numpy, to_tensor
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,9 @@ class TrainingData:
             mean, variance = mean_and_variance(target, rows.weights)
             target, scale = (target - mean) / scale_of(variance), variance.sqrt()
         strata = rows.target if rows.class_count else torch.zeros_like(rows.weights)
-        held = _held_out(strata, validation_share, key)
+        held = _held_out(
+            strata, rows.inner_groups if validation_share else None, validation_share, key
+        )
         indices = (~held).nonzero()[:, 0], held.nonzero()[:, 0]
         return cls(rows, centre, factor, target.T.contiguous(), mean, scale, *indices)
 
@@ -85,10 +90,15 @@ def _column_extremes(features: Matrix) -> list[Tensor]:
     return [low.where(is_full, low.clamp(max=0)), high.where(is_full, high.clamp(min=0))]
 
 
-def _held_out(strata: Tensor, share: float, key: int) -> Tensor:
-    """A random ``share`` of each stratum as a mask (N,), but never the whole of one."""
+def _held_out(strata: Tensor, groups: Groups | None, share: float, key: int) -> Tensor:
+    """A random ``share`` of each stratum as a mask (N,), but never the whole of one.
+
+    The ``groups`` stay whole, if any can be spared.
+    """
     held = torch.zeros_like(strata, dtype=torch.bool)
-    if share:
+    if groups and (found := held_out_groups(groups, to_numpy(strata.long()), key, share, 1)):
+        held[to_tensor(found[0], held.device)] = True
+    elif share:
         order = shuffled(key, len(strata), strata.device)
         ranked, within = strata[order].sort(stable=True)
         due = (torch.arange(len(strata), device=strata.device).double() * share).ceil()

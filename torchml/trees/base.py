@@ -11,7 +11,7 @@ from torch import Tensor
 from torchml.base.data.rows import Rows
 from torchml.base.estimators.batch import Batch, FittedBatch
 from torchml.base.estimators.class_weights import class_weighted
-from torchml.base.estimators.model import Model
+from torchml.base.estimators.grouped import GroupedModel
 from torchml.core import processes
 from torchml.core.errors import InputError, check_choice, check_integer, listing
 from torchml.core.progress import Steps, finish
@@ -24,7 +24,7 @@ from torchml.trees.nodes import extended
 from torchml.trees.state import TreeState
 
 
-class TreeModel(Model):
+class TreeModel(GroupedModel):
     """An estimator whose trees come from the histogram grower."""
 
     _takes_text = _takes_gaps = _takes_sparse = True

@@ -5,11 +5,13 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from torchml.base.data.groups import Groups
 from torchml.base.data.rows import Rows
+from torchml.base.data.validation import held_out_groups
 from torchml.core import processes
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.random import draw
-from torchml.core.tensors import concatenated
+from torchml.core.tensors import concatenated, to_numpy, to_tensor
 
 # The counter of a tree's key for its sample of rows. Its root uses the lower ones.
 ROW_SAMPLE_COUNTER = 4
@@ -34,13 +36,25 @@ def local_indices(numbers: Tensor, first: int, count: int) -> Tensor:
     return numbers[(numbers >= first) & (numbers < first + count)] - first
 
 
-def held_out(rows: Rows, key: int, share: float, count: int) -> list[Tensor]:
-    """Draw ``count`` disjoint validation sets, each a ``share`` of every class.
+def joined_groups(groups: Groups | None, device: torch.device) -> Groups | None:
+    """The groups of the rows of all processes; None unless there are two to tell apart."""
+    if groups is not None and processes.count() > 1:
+        groups = Groups(to_numpy(concatenated(to_tensor(groups.codes, device))), groups.is_time)
+    return groups if groups is not None and groups.count > 1 else None
 
-    One row of each class is never held out, so that the trees see every class.
+
+def held_out(rows: Rows, key: int, share: float, count: int) -> list[Tensor]:
+    """Draw up to ``count`` disjoint validation sets, each a ``share`` of every class.
+
+    One row of each class is never held out, so that the trees see every class. The rows'
+    groups stay whole, if any can be spared.
     """
     first, size = processes.span(len(rows))
     group = torch.zeros_like(rows.target).long() if rows.classes is None else rows.target.long()
+    if (groups := joined_groups(rows.inner_groups, group.device)) and (
+        found := held_out_groups(groups, to_numpy(concatenated(group)), key, share, count)
+    ):
+        return [local_indices(to_tensor(own, group.device), first, len(rows)) for own in found]
     if size > _MOST_STRATIFIED_ROWS:  # chance alone comes close to the share, with no sorting
         device, classes = group.device, max(1, rows.class_count)
         sets = map_row_numbers(

@@ -13,7 +13,6 @@ import torchml
 from tests.oracles import needs_scikit_learn
 from torchml.core import devices
 from torchml.core.errors import InputError
-from torchml.core.warnings import SearchWarning
 from torchml.linear.estimators import ridge_cv
 from torchml.linear.solvers import dispatch
 
@@ -151,9 +150,11 @@ def test_plots_show_the_path_and_the_scores_with_names_as_text(random):
     figure.draw_without_rendering()
 
 
-def test_leaving_rows_out_says_that_it_ignores_groups(random):
-    with pytest.warns(SearchWarning, match="groups is ignored.*GroupKFold"):
-        torchml.RidgeCV().fit(random.normal(size=(20, 2)), range(20), groups=np.arange(20) // 5)
+def test_ridge_leaves_out_groups_where_it_is_given_them(random):
+    X, y, groups = random.normal(size=(20, 2)), random.normal(size=20), np.arange(20) // 5
+    folds = torchml.RidgeCV(cv=GroupKFold(4), scoring="neg_mean_squared_error")
+    scores = [model.fit(X, y, groups=groups).best_score_ for model in (torchml.RidgeCV(), folds)]
+    assert scores[0] == pytest.approx(scores[1])
 
 
 @pytest.mark.parametrize("model", [torchml.LassoCV(alphas=4), torchml.RidgeCV(cv=3)], ids=str)

@@ -2,11 +2,14 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
+from torchml.base.data.groups import Groups, read_groups
 from torchml.base.data.inputs import as_table, read_target
+from torchml.base.data.rows import Rows
 from torchml.base.engine import Dataset, Split, read_splits
 from torchml.base.estimators.model import Classifier
 from torchml.base.estimators.state import Learned, fitted_state, state_of
@@ -15,13 +18,15 @@ from torchml.core.records import storable
 from torchml.core.sparse import Sparse, dense
 from torchml.core.tensors import like_input, to_numpy, to_tensor
 from torchml.core.vectors import read_weights
-from torchml.core.warnings import SearchWarning, warn
 from torchml.linear.estimators.base import LinearModel
 from torchml.linear.estimators.fitted import LinearState
 from torchml.linear.estimators.path_search import PathSearch
 from torchml.metrics.scoring import BY_SCORER, Metric
 
 _MAX_STRENGTHS = 10_000  # a greater count is surely a mistake for a list
+_DEFAULT_FOLDS = 5
+# Copies among so small a share of the rows cannot sway the penalty, so the usual folds stay.
+_HARMLESS_COPIES = 0.02
 
 
 @storable
@@ -74,7 +79,8 @@ class CrossValidatedModel(LinearModel):
         Parameters
         ----------
         groups : array-like of shape (n_samples,), default=None
-            Each row's group, for a splitter such as ``GroupKFold``.
+            Each row's group, which the folds keep whole, or which a splitter in ``cv`` reads.
+            Without it, the copies of a row stay in one fold.
         """
 
         def select() -> None:
@@ -131,17 +137,37 @@ class CrossValidatedModel(LinearModel):
         weights = read_weights(sample_weight, len(table))
         kept, splits = np.flatnonzero(weights), []
         (weighted := target.among(kept)).check_learnable()
-        if self._needs_folds(table):
-            splits = read_splits(self.cv, table, target.values, classify, groups, weights)
-        elif groups is not None:
-            message = "groups is ignored when each row is left out in turn. Pass cv=GroupKFold()."
-            warn(message, SearchWarning)
         self._learn_columns(table)
         # The table is read here, so that an error about a cell names this model.
         rows, all_rows = self._rows_of(table, weighted, weights[kept]), Split()
         if len(kept) < len(table):
             rows, all_rows = rows.changed(index=to_tensor(kept, rows.target.device)), Split(kept)
+        cv = self.cv
+        if cv is None or isinstance(cv, Integral):
+            cv, groups = _folds_of_groups(cv, groups, rows, kept, len(table))
+        if groups is not None or self._needs_folds(table):
+            splits = read_splits(cv, table, target.values, classify, groups, weights)
         return PathSearch(Dataset(rows.source, y, target, weights), splits, all_rows, rows)
+
+
+def _folds_of_groups(
+    cv: Any, given: Any, rows: Rows, kept: np.ndarray, total: int
+) -> tuple[Any, Groups | None]:
+    """The number of folds, and what they keep whole: the ``given`` groups, or else any copies.
+
+    ``rows`` are those ``kept`` of the ``total``. Few groups give fewer folds, and one is ignored.
+    """
+    groups = read_groups(given, total)
+    found = rows.inner_groups if groups is None else groups[kept]
+    if found is None or found.count < 2:
+        return cv, None
+    if groups is None and found.count > (1 - _HARMLESS_COPIES) * len(found):
+        return cv, None
+    if cv is not None:
+        check_integer("cv", cv, 2)
+    codes = np.full(total, found.codes[0])  # rows of weight zero are in no fold anyway
+    codes[kept] = found.codes
+    return min(cv or _DEFAULT_FOLDS, found.count), Groups(codes, found.is_time)
 
 
 def read_scoring(scoring: str, class_count: int) -> Metric:

@@ -77,8 +77,8 @@ class RidgeCV(LinearRegressor, CrossValidatedModel):
     scoring : str, default=None
         The name of a scorer. None means R² if ``cv`` is given, and else the squared error.
     cv : int, splitter or list of splits, default=None
-        The folds. None leaves each row out in turn, at the cost of one fit; a sparse table of more
-        than 2²⁵ cells then gets five folds.
+        The folds. None leaves each row out in turn, at the cost of one fit. Rows with groups or
+        copies, and a sparse table of more than 2²⁵ cells, then get five folds.
     device : str or torch.device, default="auto"
         Where to compute, such as "cpu" or "cuda". "auto" takes a GPU if there is one.
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from torchml.base.data.rows import Rows
 from torchml.base.estimators.batch import Batch
+from torchml.base.estimators.grouped import GroupedModel
 from torchml.base.estimators.state import Learned, fitted_state
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_choice, check_integer
@@ -31,7 +32,7 @@ class StepwiseState(LinearState):
     history: pd.DataFrame
 
 
-class StepwiseRegression(LinearRegressor):
+class StepwiseRegression(LinearRegressor, GroupedModel):
     """Least squares on the features that a stepwise search keeps.
 
     Each step makes the one change that most lowers the criterion, until none does.
@@ -44,7 +45,7 @@ class StepwiseRegression(LinearRegressor):
     criterion : {"aic", "bic", "cv"}, default="aic"
         What to minimise. "cv" is the cross-validated mean squared error.
     cv : int, default=5
-        For ``criterion="cv"``, the number of folds, which are blocks of neighbouring rows.
+        For ``criterion="cv"``, the number of folds: blocks of neighbouring rows, or whole groups.
     max_features : int, default=None
         The most features to keep. None allows any number short of an exact fit.
     fit_intercept : bool, default=True

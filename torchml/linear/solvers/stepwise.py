@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from torchml.base.data.rows import Rows
 from torchml.core.progress import Steps
-from torchml.core.tensors import product
+from torchml.core.tensors import product, to_tensor
 from torchml.linear.datafits.moments import Moments, moments_of
 
 # Shares of a column's variance, and of the target's, that are too small to tell from rounding.
@@ -79,14 +80,23 @@ def _criterion(errors: Tensor, sizes: Tensor, rows: Rows, options: StepwiseOptio
     return deviance + cost * (sizes + options.fit_intercept)
 
 
+def _fold_rows(rows: Rows, count: int) -> list[Tensor]:
+    """The rows of up to ``count`` folds: whole groups if there are any, and else neighbours."""
+    device, groups = rows.target.device, rows.inner_groups
+    if groups is None or groups.count < 2:
+        return list(torch.arange(len(rows), device=device).tensor_split(count))
+    fold = groups.folds(0, count)
+    return [to_tensor(np.flatnonzero(fold == number), device) for number in np.unique(fold)]
+
+
 class _Sweeper:
     """The products (F, D + 1, D + 1) of all rows, and of any inner training folds after them."""
 
     def __init__(self, rows: Rows, folds: int, centre: bool) -> None:
         if folds:
-            blocks = torch.arange(len(rows), device=rows.target.device).tensor_split(folds)
-            parts = [moments_of(rows.part(block)) for block in blocks]
-            trained = [reduce(Moments.__add__, parts[:f] + parts[f + 1 :]) for f in range(folds)]
+            parts = [moments_of(rows.part(block)) for block in _fold_rows(rows, folds)]
+            others = (parts[:f] + parts[f + 1 :] for f in range(len(parts)))
+            trained = [reduce(Moments.__add__, own) for own in others]
             rows.remember("moments", lambda: trained[0] + parts[0])
         whole = moments_of(rows)
         _, unit, products = whole.standardised(rows.width + 1, centre)

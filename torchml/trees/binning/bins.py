@@ -65,7 +65,10 @@ def bin_rows(
     def blocks() -> Iterator[Tensor]:
         return (features[part] for part in _parts(features, len(target)))
 
-    encodings = learn_encodings(categorical, blocks, target, weights, rows.class_count, max_bins)
+    trained = rows
+    if train_count is not None and categorical:
+        trained = rows.part(torch.arange(train_count, device=target.device))
+    encodings = learn_encodings(categorical, blocks, trained, max_bins)
     if fixed is not None:
         encodings = [
             _with_fixed_levels(old, new) for old, new in zip(fixed, encodings, strict=True)

@@ -3,7 +3,8 @@
 A column with few levels, or with many rows in each, keeps a bin per level, and every node finds
 its own subset. With more levels that would mostly fit noise, so they are put in one order, by
 their shrunken mean target. A training row then gets its level's mean from other rows alone, as a
-new row will; a level seen once tells the trees nothing.
+new row will; a level seen once tells the trees nothing. Where rows have groups, the mean
+comes from other groups, and that also holds for few levels that are nested in the groups.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,6 +15,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchml.base.data.groups import Groups
+from torchml.base.data.rows import Rows
 from torchml.core import processes
 from torchml.core.random import draw
 from torchml.core.tensors import (
@@ -21,11 +24,12 @@ from torchml.core.tensors import (
     power_of_two_above,
     stable_sum,
     to_numpy,
+    to_tensor,
     weighted_mean,
     whole_weights,
 )
 from torchml.ops.layout import Levels
-from torchml.trees.sampling import map_row_numbers
+from torchml.trees.sampling import joined_groups, map_row_numbers
 
 # With this few levels, or this many rows in each, a node's own subset is more than noise.
 _FEW_LEVELS, _ROWS_PER_LEVEL = 32, 200
@@ -39,51 +43,66 @@ class CategoryEncoding:
     """What a column's levels count as in training."""
 
     levels: Levels
-    # (L + 1, parts) for levels in order: their means without each random part of the rows
+    # (L + 1, parts) for levels in order: their means without each part of the rows
     held_out: Tensor | None = None
+    parts: Tensor | None = None  # of the rows of all processes, where those follow groups
 
 
 def learn_encodings(
     columns: Sequence[int],
     blocks: Callable[[], Iterable[Tensor]],
-    target: Tensor,
-    weights: Tensor,
-    classes: int,
+    rows: Rows,
     max_bins: int,
 ) -> list[CategoryEncoding]:
-    """Learn how to read the categorical ``columns`` of the rows that ``blocks`` goes through."""
+    """Learn how to read the categorical ``columns`` of ``rows``, which ``blocks`` goes through."""
     if not columns:
         return []
-    seen = [target.new_empty(0)] * len(columns)
+    seen = [rows.target.new_empty(0)] * len(columns)
     for block in blocks():
         for index, column in enumerate(columns):
             values = block[:, column]
             seen[index] = torch.cat([seen[index], values[~values.isnan()].double()]).unique()
-    (first, size), encodings = processes.span(len(target)), []
+    size, encodings = rows.count, []
+    given = joined_groups(rows.groups, rows.target.device)
+    given = None if given is None or given.is_time else given
     for column, own in zip(columns, seen, strict=True):
         known = concatenated(own).unique()
         known = known if len(known) else known.new_zeros(1)
         numbers = torch.arange(len(known), dtype=torch.float32, device=known.device)
         levels = Levels(column, known, numbers, torch.nan, as_set=True)
-        if len(known) <= min(max_bins, max(_FEW_LEVELS, size // _ROWS_PER_LEVEL)):
+        is_few = len(known) <= min(max_bins, max(_FEW_LEVELS, size // _ROWS_PER_LEVEL))
+        if is_few and given is None:
+            encodings.append(CategoryEncoding(levels))
+            continue
+        level = torch.cat([levels.find(block[:, column]).int() for block in blocks()])
+        if is_few and given is not None and not _is_nested(concatenated(level), len(known), given):
             encodings.append(CategoryEncoding(levels))
         else:
-            level = torch.cat([levels.find(block[:, column]).int() for block in blocks()])
-            encodings.append(
-                _target_encoding(levels, level, target, weights, classes, (first, size))
-            )
+            encodings.append(_target_encoding(levels, level, rows))
     return encodings
 
 
-def _target_encoding(
-    levels: Levels, level: Tensor, target: Tensor, weights: Tensor, classes: int,
-    span: tuple[int, int],
-) -> CategoryEncoding:  # fmt: skip
+def _is_nested(level: Tensor, count: int, groups: Groups) -> bool:
+    """Whether most values are of a level that one group alone has. ``count`` stands for missing."""
+    codes, level = to_tensor(groups.codes, level.device), level.long()
+    low, high = (
+        codes.new_zeros(count + 1).scatter_reduce_(0, level, codes, end, include_self=False)
+        for end in ("amin", "amax")
+    )
+    is_known = level < count
+    return bool(2 * ((low == high)[level] & is_known).sum() > is_known.sum())
+
+
+def _target_encoding(levels: Levels, level: Tensor, rows: Rows) -> CategoryEncoding:
     """Order the levels by their shrunken mean target. ``level`` (N,) is each row's."""
-    (first, size), count, units = span, len(levels.values) + 1, whole_weights(weights)
+    target, weights, classes, device = rows.target, rows.weights, rows.class_count, level.device
+    first, size = processes.span(len(rows))
+    count, units, parts = len(levels.values) + 1, whole_weights(weights), None
+    if groups := joined_groups(rows.inner_groups, device):
+        parts = to_tensor(groups.folds(levels.column, _PARTS), device)
     signal = _signal(level, count, target, weights, classes, size)
     signal = _to_fixed_point(signal, weights, units)[0]
-    cell = map_row_numbers(lambda row: _part(levels, first + row).int(), len(level), level.device)
+    cell = map_row_numbers(lambda row: _part(levels, parts, first + row).int(), len(level), device)
     cell += level * _PARTS
     sums = torch.stack([_sums(stat, cell, count * _PARTS) for stat in (signal, units)], dim=1)
     sums = sums.view(count, _PARTS, 2)
@@ -91,12 +110,12 @@ def _target_encoding(
     prior = _prior_rows(signal, units, totals[:, 0].double()) * totals[..., 1].sum() / size
     means, held_out = ((s[..., 0] / (s[..., 1] + prior)).float() for s in (totals, totals - sums))
     levels = replace(levels, numbers=means[:-1, 0], other=float(means[-1, 0]), as_set=False)
-    return CategoryEncoding(levels, held_out)
+    return CategoryEncoding(levels, held_out, parts)
 
 
-def _part(levels: Levels, rows: Tensor) -> Tensor:
-    """The random part that each of the numbered ``rows`` belongs to."""
-    return draw(levels.column, rows) % _PARTS
+def _part(levels: Levels, parts: Tensor | None, rows: Tensor) -> Tensor:
+    """The part of each of the numbered ``rows``: its own among ``parts``, or a random one."""
+    return draw(levels.column, rows) % _PARTS if parts is None else parts[rows]
 
 
 def _to_fixed_point(values: Tensor, weights: Tensor, units: Tensor) -> tuple[Tensor, Tensor]:
@@ -157,7 +176,8 @@ def encode_for_training(
         if encoding.held_out is not None:
             levels = encoding.levels
             level = levels.find(features[trained, levels.column])
-            read[trained, levels.column] = encoding.held_out[level, _part(levels, rows)]
+            part = _part(levels, encoding.parts, rows)
+            read[trained, levels.column] = encoding.held_out[level, part]
     return read
 
 

@@ -78,6 +78,7 @@ class BoostedTrees(ExplainableTrees):
         X: Any,
         y: Any,
         sample_weight: Any = None,
+        groups: Any = None,
         *,
         X_val: Any = None,
         y_val: Any = None,
@@ -87,6 +88,9 @@ class BoostedTrees(ExplainableTrees):
 
         Parameters
         ----------
+        groups : array-like of shape (n_samples,), default=None
+            Each row's group, which any split within the fit keeps whole. Without it, the copies
+            of a row stay together.
         X_val : table, default=None
             Validation rows, with the columns of ``X``. The trees learn nothing from them.
         y_val : array-like of shape (n_validation_rows,), default=None
@@ -102,7 +106,7 @@ class BoostedTrees(ExplainableTrees):
             raise InputError("X_val serves to stop early, but early_stopping is False.")
 
         def fit() -> None:
-            rows, train_count = self._training_rows(X, y, sample_weight), None
+            rows, train_count = self._training_rows(X, y, sample_weight, groups), None
             if X_val is not None:
                 train_count = len(rows)
                 rows = self._with_validation(rows, X_val, y_val, sample_weight_val)

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import torch
-from torch import Tensor
 
 from torchml.base.data.inputs import as_table
 from torchml.base.data.rows import Rows
@@ -20,7 +19,7 @@ from torchml.core.tensors import like_input, to_tensor
 from torchml.core.vectors import read_weights
 from torchml.trees import options
 from torchml.trees.batch import Ensemble, EnsembleJob, FittedTrees
-from torchml.trees.forest.bootstrap import sample_counts, score_out_of_bag
+from torchml.trees.forest.bootstrap import RowWeights, Sample, redraw_samples, score_out_of_bag
 from torchml.trees.forest.grower import ForestGrower, Sampling
 from torchml.trees.inspection.methods import ExplainableTrees
 from torchml.trees.state import ForestState, TreeState, average
@@ -39,6 +38,10 @@ class AveragedTrees(ExplainableTrees):
     def _sample_size(self, rows: int) -> int | None:
         """The size of each tree's bootstrap sample; None for every row once."""
         return None
+
+    def _row_weights(self, rows: Rows) -> RowWeights:
+        weights, is_drawn = self._weights(rows), self._sample_size(len(rows))
+        return RowWeights.for_bootstrap(weights, rows) if is_drawn else RowWeights(weights)
 
     def _seed(self) -> int:
         return resolve_seed(self.random_state)
@@ -71,7 +74,7 @@ class AveragedTrees(ExplainableTrees):
                 lengths = {index: int(models[index].n_estimators) - done for index in group}
                 jobs.append(EnsembleJob(fold, limits, lengths))
         sizes = [size for rows in folds if (size := self._sample_size(len(rows)))]
-        weights = [self._weights(rows) for rows in folds]
+        weights = [self._row_weights(rows) for rows in folds]
         sampling = Sampling(weights, sizes or None, self.min_weight_fraction_leaf)
         trees, indices = yield from ForestGrower(batch, bins, sampling).grow(jobs, seed, done)
         zeros = trees.value.new_zeros(trees.value.shape[1])
@@ -93,9 +96,16 @@ class BaggedTrees(AveragedTrees):
     bootstrap: bool = True
     oob_score: bool = False
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to ``X`` and ``y``. Rows of weight zero are left out, and are NaN out of bag."""
-        super().fit(X, y, sample_weight)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit to ``X`` and ``y``. Rows of weight zero are left out, and are NaN out of bag.
+
+        Parameters
+        ----------
+        groups : array-like of shape (n_samples,), default=None
+            Each row's group, which any split within the fit keeps whole. Without it, the copies
+            of a row stay together.
+        """
+        super().fit(X, y, sample_weight, groups)
         if sample_weight is not None and self.state_.oob_output is not None:
             known = torch.as_tensor(self.state_.oob_output)
             kept = to_tensor(read_weights(sample_weight, len(as_table(X))) > 0, known.device)
@@ -134,6 +144,6 @@ class BaggedTrees(AveragedTrees):
         """The training rows as the trees read them, with no row's category telling its target."""
         return self._bin([rows], sign=1)[0][0].as_trained(rows.features())
 
-    def _samples(self, state: ForestState, rows: Rows) -> Iterator[Tensor]:
-        """How often (N,) each tree drew each row."""
-        return sample_counts(state, rows, self._sample_size(len(rows)) or len(rows))
+    def _samples(self, state: ForestState, rows: Rows) -> Iterator[Sample]:
+        size = self._sample_size(len(rows)) or len(rows)
+        return redraw_samples(state, rows, self._row_weights(rows), size)

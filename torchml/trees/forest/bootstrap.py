@@ -1,6 +1,8 @@
 """Bootstrap samples, and scoring a forest on the rows that they leave out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -8,6 +10,7 @@ from torch import Tensor
 from torchml.base.data.rows import Rows
 from torchml.core.random import draw
 from torchml.core.sparse import Matrix
+from torchml.core.tensors import stack_padded, to_tensor, whole_weights
 from torchml.core.warnings import ScoreWarning, warn
 from torchml.metrics.formulas import pointwise
 from torchml.trees.predictor import add_trees
@@ -15,28 +18,81 @@ from torchml.trees.sampling import ROW_SAMPLE_COUNTER
 from torchml.trees.state import ForestState, average
 
 
-def bootstrap(keys: Tensor, lengths: Tensor, sizes: Tensor, rows: int) -> Tensor:
-    """How often (T, N) each row comes up when each tree draws ``sizes`` of its ``lengths`` rows."""
+@dataclass(frozen=True)
+class RowWeights:
+    """A fold's weights, as the chance to be drawn and as what a row counts for once it is.
+
+    Uneven weights go into the draw: a deep tree gives each row a leaf of its own, where no weight
+    can change the value.
+    """
+
+    values: Tensor  # (N,)
+    chances: Tensor | None = None  # (N,) int64; None if they are equal
+
+    @classmethod
+    def for_bootstrap(cls, weights: Tensor, rows: Rows) -> Self:
+        is_even = (weights is rows.weights and not rows.is_weighted) or (
+            weights == weights[0]
+        ).all()
+        return cls(weights) if is_even else cls(torch.ones_like(weights), whole_weights(weights))
+
+
+def running_chances(folds: Sequence[RowWeights]) -> Tensor | None:
+    """The running sums (F, N) of each fold's chances; None if they are equal within every fold."""
+    if all(fold.chances is None for fold in folds):
+        return None
+    chances = [torch.ones_like(f.values).long() if f.chances is None else f.chances for f in folds]
+    return stack_padded(chances).cumsum(1)
+
+
+def bootstrap(
+    keys: Tensor, lengths: Tensor, sizes: Tensor, rows: int, running: Tensor | None
+) -> Tensor:
+    """How often (T, N) each row comes up when each tree draws ``sizes`` of its ``lengths`` rows.
+
+    ``running`` (T, N) has the running sums of the rows' chances, unless those are equal.
+    """
     turn = torch.arange(int(sizes.max()), device=keys.device)
-    drawn = (draw(draw(keys, ROW_SAMPLE_COUNTER)[:, None], turn) * lengths[:, None]) >> 32
+    bits = draw(draw(keys, ROW_SAMPLE_COUNTER)[:, None], turn)
+    if running is None:
+        drawn = (bits * lengths[:, None]) >> 32
+    else:  # the same product with the total, in two halves that do not overflow
+        high, low = running[:, -1:] >> 31, running[:, -1:] & (2**31 - 1)
+        drawn = torch.searchsorted(running, (bits * high + (bits * low >> 31)) >> 1, right=True)
     return drawn.new_zeros(len(keys), rows).scatter_add_(1, drawn, (turn < sizes[:, None]).long())
 
 
-def sample_counts(state: ForestState, rows: Rows, size: int) -> Iterator[Tensor]:
-    """Draw each tree's sample of ``size`` rows again, and count (N,) how often each came up."""
+class Sample(NamedTuple):
+    """One tree's bootstrap sample."""
+
+    weights: Tensor  # (N,) what each row counts for in the tree
+    is_unseen: Tensor  # (N,) whether the tree drew neither the row nor any of its group
+
+
+def redraw_samples(
+    state: ForestState, rows: Rows, weights: RowWeights, size: int
+) -> Iterator[Sample]:
+    """Draw each tree's sample of ``size`` rows again."""
     lengths, sizes = rows.target.new_tensor([[len(rows)], [size]]).long()
+    running, groups, group = running_chances([weights]), rows.inner_groups, None
+    if groups is not None and not groups.is_time:
+        group = to_tensor(groups.codes, sizes.device).unique(return_inverse=True)[1]
     for tree in range(len(state.forest)):
-        yield bootstrap(sizes.new_tensor([draw(state.seed, tree)]), lengths, sizes, len(rows))[0]
+        key = sizes.new_tensor([draw(state.seed, tree)])
+        seen = counts = bootstrap(key, lengths, sizes, len(rows), running)[0]
+        if group is not None:
+            seen = torch.zeros_like(counts).index_add_(0, group, counts)[group]
+        yield Sample(counts * weights.values, seen == 0)
 
 
 def score_out_of_bag(
-    state: ForestState, rows: Rows, features: Matrix, samples: Iterable[Tensor]
+    state: ForestState, rows: Rows, features: Matrix, samples: Iterable[Sample]
 ) -> tuple[float, Tensor]:
     """The R² or the accuracy, and each row's prediction, by the trees that did not draw it."""
     totals = rows.weights.new_zeros(len(rows), len(state.baseline))
     votes = torch.zeros_like(totals[:, :1])
-    for tree, counts in enumerate(samples):
-        unseen = (counts == 0).nonzero()[:, 0]
+    for tree, sample in enumerate(samples):
+        unseen = sample.is_unseen.nonzero()[:, 0]
         if len(unseen):
             values = torch.zeros_like(totals[unseen])
             add_trees(features[unseen], state.forest, range(tree, tree + 1), values)
@@ -46,7 +102,8 @@ def score_out_of_bag(
     if not known.all():
         warn(
             f"{int((~known).sum())} rows were in every tree's sample, so their out-of-bag "
-            "prediction is NaN. Use more trees.",
+            "prediction is NaN, and the score leaves them out. Use more trees or, for heavy rows "
+            "and large groups, a smaller max_samples or cross-validation.",
             ScoreWarning,
         )
     truth, weights = rows.target[known], rows.weights[known]

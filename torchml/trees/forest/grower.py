@@ -18,7 +18,7 @@ from torchml.ops.layout import FOLD, GRADIENT, HESSIAN, Bins, TreeJobs
 from torchml.trees.batch import EnsembleJob
 from torchml.trees.binning.categories import level_cost
 from torchml.trees.fixed_point import GRADIENT_BITS, fold_weights, to_fixed_point
-from torchml.trees.forest.bootstrap import bootstrap
+from torchml.trees.forest.bootstrap import RowWeights, bootstrap, running_chances
 from torchml.trees.nodes import Trees, group_indices
 
 # Averaging tames noise, so forests pay less for a category's levels than boosting does.
@@ -32,7 +32,7 @@ _CHUNKS_PER_BATCH, _TREES_PER_THREAD = 32, 4
 class Sampling:
     """How the trees of a batch take their rows."""
 
-    weights: Sequence[Tensor]  # of each fold
+    weights: Sequence[RowWeights]  # of each fold
     sizes: Sequence[int] | None  # of each fold's bootstrap; None for every row once
     min_leaf_share: float  # of a tree's weight
 
@@ -53,7 +53,9 @@ class ForestGrower:
 
     def __init__(self, batch: Batch, bins: Bins, sampling: Sampling) -> None:
         self._batch, self._bins, self._sampling = batch, bins, sampling
-        self._stats = stats = _statistics(batch.folds, sampling.weights, batch.class_count)
+        weights = [fold.values for fold in sampling.weights]
+        self._stats = stats = _statistics(batch.folds, weights, batch.class_count)
+        self._running = running_chances(sampling.weights)
         self._lengths = bins.sizes.new_tensor([len(fold) for fold in batch.folds])
         self._level_cost = stats.unit * 0
         if bins.set_words:
@@ -94,9 +96,8 @@ class ForestGrower:
         gradients, hessians = stats.gradients[fold], stats.hessians[fold]
         if sampling.sizes is not None:
             sizes = fold.new_tensor(sampling.sizes)[fold]
-            counts = bootstrap(keys, self._lengths[fold], sizes, hessians.shape[1])
-            # A sample of nothing but weightless rows would leave the tree empty.
-            counts += (hessians * counts).sum(1, keepdim=True) == 0
+            running = None if self._running is None else self._running[fold]
+            counts = bootstrap(keys, self._lengths[fold], sizes, hessians.shape[1], running)
             gradients *= counts[..., None]
             hessians *= counts
         total = hessians.sum(1).double()

@@ -141,12 +141,12 @@ class QuantileForestRegressor(Regressor, BaggedTrees):
         targets, order = rows.target.sort(stable=True)
         calibrating = slice(None, None, -(-len(rows) // _MOST_CALIBRATION_ROWS))
         kept, leaves, unseen = [], [], []
-        for tree, counts in enumerate(self._samples(state, rows)):
+        for tree, sample in enumerate(self._samples(state, rows)):
             leaf = _leaves(features, numbered, tree)
-            weights = whole_weights(counts * rows.weights)
+            weights = whole_weights(sample.weights)
             kept.append(_keep_targets(leaf[order], weights[order], draw(state.seed, tree)))
             leaves.append(leaf[calibrating])
-            unseen.append(counts[calibrating] == 0)
+            unseen.append(sample.is_unseen[calibrating])
         ranks = torch.cat(kept)
         calibration = _calibration(
             targets[ranks],
