@@ -27,6 +27,7 @@ SMALL_LIMITS = {
     "auto.search.families._Boosting.long_table": 500,
     "auto.search.families._Boosting.row_rounds": 0,
 }
+WHOLE_IS_LARGE = {"cli.sharing._MOST_WHOLE_BYTES": 0}
 CHUNKED = {
     "auto.distributed.rows.MOST_HELD_BYTES": 9000,
     "auto.distributed.rows._CHUNK_BYTES": 12_000,
@@ -67,10 +68,14 @@ def limited(limits):
     return stack
 
 
-def fit(arguments, out):
+def fit(arguments, out, in_shares=True):
     """Without the report, which would take most of the time."""
     words = ["fit", *arguments.split(), "--folds", "2", "--out", str(out)]
-    with limited({"AutoModel.report": Mock(), "auto.model.gather_evidence": lambda *_: None}):
+    report = Mock(return_value=Mock(html=""))
+    with (
+        limited({"AutoModel.report": report, "auto.model.gather_evidence": lambda *_: None}),
+        limited(WHOLE_IS_LARGE if in_shares else {}),
+    ):
         assert not app(words, standalone_mode=False)
 
 

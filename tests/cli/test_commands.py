@@ -143,7 +143,9 @@ def test_users_text_stays_text(table):
 @pytest.mark.parametrize(
     ("change", "arguments", "message"),
     [
-        (None, ["--target", "prise"], "Did you mean 'price'?"),
+        (None, ["--drop", "prise"], "Did you mean 'price'?"),
+        (None, ["--target", "area"], "--target was given 2 times"),
+        (None, ["--encoder", "roof=svd", "--encoder", "roof=target"], "names 'roof' twice"),
         (None, ["--drop", "price"], "is the target, so it cannot be in --drop"),
         (None, ["--device", "cuda:99"], "not available"),
         (None, ["--out", "houses.csv"], "Cannot write"),
@@ -174,6 +176,10 @@ def test_a_mistake_exits_with_2_and_a_message(change, arguments, message, table)
     result = run(*FIT, *arguments, status=2)
     assert message in result.stderr
     assert (result.stdout, [path.name for path in Path().iterdir()]) == ("", ["houses.csv"])
+
+
+def test_a_misspelt_target_gets_a_suggestion():
+    assert "Did you mean 'price'?" in run("fit", "houses.csv", "--target=prise", status=2).stderr
 
 
 def test_predict_explains_its_mistakes_and_never_overwrites_its_input(table):

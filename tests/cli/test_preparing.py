@@ -89,11 +89,9 @@ def test_spellings_of_the_target_are_one_class_in_the_test_file_too(table):
     assert summary["positive"] == "Yes" and summary["leaderboard"][0]["test_score"] > 0.95
 
 
-def test_a_target_whose_classes_differ_only_in_case_needs_no_clean(table):
+def test_a_target_whose_classes_differ_only_in_case_keeps_them(table):
     table.assign(price=np.where(table["area"] > 120, "a", "A")).to_csv("rows.csv", index=False)
-    error = run(*FIT, status=2).stderr
-    assert "classes 'A', 'a'" in error and "--no-clean" in error
-    summary = fit("--no-clean")
+    summary = fit()
     assert summary["positive"] == "a" and summary["leaderboard"][0]["test_score"] > 0.95
 
 
@@ -239,7 +237,7 @@ def test_ames_needs_no_drop_and_nothing_else_in_it_is_changed(data):
 def test_the_manual_s_config_runs(table, random):
     manual = (Path(__file__).parents[2] / "docs" / "cleaning.md").read_text(encoding="utf-8")
     Path("steps.toml").write_text(manual.split("```toml")[1].split("```")[0])
-    texts = dict.fromkeys(["agent", "genotype", "town", "kind"], table["roof"])
+    texts = dict.fromkeys(["agent", "brand", "town", "kind"], table["roof"])
     numbers = dict.fromkeys(["zone", "floors", "facing", "rooms"], random.integers(1, 9, 120))
     days = pd.date_range("2024-01-01", periods=120)
     table = table.assign(

@@ -17,11 +17,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 from typer.testing import CliRunner
 
 import torchml
-from tests.cli.shared_runs import CHUNKED, RUNS, SMALL_LIMITS, fit, limited, table, write_parts
+from tests.cli.shared_runs import (
+    CHUNKED,
+    RUNS,
+    SMALL_LIMITS,
+    WHOLE_IS_LARGE,
+    fit,
+    limited,
+    table,
+    write_parts,
+)
 from torchml.auto.distributed.rows import SharedRows
 from torchml.cli.commands import app
-
-WHOLE_IS_LARGE = {"cli.sharing._MOST_WHOLE_BYTES": 0}
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +44,7 @@ def in_folder(folder, monkeypatch):
 
 @cache
 def alone(folder, name):
-    with chdir(folder), limited(SMALL_LIMITS | WHOLE_IS_LARGE):
+    with chdir(folder), limited(SMALL_LIMITS):
         fit(RUNS[name], folder / "alone" / name)
     return loaded(folder / "alone" / name)
 
@@ -118,8 +125,8 @@ def test_when_a_process_fails_the_other_ends_clearly_and_writes_nothing(tmp_path
         pytest.param("--target kind --models boosting --drop amount", marks=pytest.mark.slow),
     ],
 )
-def test_a_small_pattern_gives_the_model_of_the_whole_file(tmp_path, options):
-    fit(f"whole.parquet {options}", tmp_path / "whole")
+def test_a_small_table_in_shares_gives_the_model_of_the_whole_file(tmp_path, options):
+    fit(f"whole.parquet {options}", tmp_path / "whole", in_shares=False)
     with limited(CHUNKED):
         fit(f"*.csv {options}", tmp_path / "parts")
     assert_same(loaded(tmp_path / "parts"), loaded(tmp_path / "whole"))
@@ -197,7 +204,10 @@ def test_a_config_applies_to_every_chunk(tmp_path):
 
 
 def test_a_step_that_needs_all_rows_is_refused_by_name():
-    result = CliRunner().invoke(app, ["fit", "*.csv", "--target", "amount", "--drop-duplicates"])
+    with limited(WHOLE_IS_LARGE):
+        result = CliRunner().invoke(
+            app, ["fit", "*.csv", "--target", "amount", "--drop-duplicates"]
+        )
     assert result.exit_code == 2 and "Dropping duplicates needs all rows" in result.stderr
 
 

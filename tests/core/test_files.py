@@ -1,5 +1,6 @@
 import os
 import stat
+from pathlib import Path
 
 import pytest
 
@@ -48,3 +49,21 @@ def test_files_change_together_or_not_at_all(tmp_path):
     with pytest.raises(torchml.InputError, match="report: No space left"):
         write_atomically({first: b"new", tmp_path / "report": full_disk()})
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+
+
+@pytest.mark.parametrize("failure", [PermissionError(13, "In use"), KeyboardInterrupt()])
+def test_a_failure_while_the_files_are_moved_in_puts_the_old_ones_back(
+    failure, tmp_path, monkeypatch
+):
+    paths, move = [tmp_path / name for name in ("new", "report", "model")], Path.replace
+    write_atomically(dict.fromkeys(paths[1:], b"old"))
+
+    def failing(path, target):
+        if target.name == "model":
+            raise failure
+        return move(path, target)
+
+    monkeypatch.setattr(Path, "replace", failing)
+    with pytest.raises((torchml.InputError, KeyboardInterrupt)):
+        write_atomically(dict.fromkeys(paths, b"new"))
+    assert {p: p.read_bytes() for p in tmp_path.iterdir()} == dict.fromkeys(paths[1:], b"old")

@@ -23,7 +23,7 @@ from torchml.cli.options import (
     DropOutliers,
     Encoding,
     Example,
-    File,
+    Files,
     Folds,
     Group,
     Json,
@@ -39,8 +39,11 @@ from torchml.cli.options import (
     Weight,
     optional,
 )
+from torchml.cli.parsing import StrictCommand, split_commas
 from torchml.core.errors import InputError, printable
 from torchml.table.sources import Source
+
+_TABLE_OUT = "Write this .csv, .tsv, .csv.gz or .parquet, not CSV to standard output."
 
 app = typer.Typer(
     add_completion=False,
@@ -58,26 +61,37 @@ def _families_help() -> str:
 
 
 def _source(
-    command: str, file: Path | None, example: str | None, sheet: str | None, no_header: bool,
+    command: str, files: list[Path] | None, example: str | None, sheet: str | None, no_header: bool,
     encoding: str | None,
 ) -> Source | str:  # fmt: skip
-    if (file is None) == (example is None):
+    if bool(files) == (example is not None):
         raise InputError(
             f"Give either a FILE or --example, as in: torchml {command} --example houses"
         )
-    return Source(file, sheet, not no_header, encoding) if file else str(example)
+    return _table_in(files, sheet, no_header, encoding) if files else str(example)
 
 
-def _need_target(file: Path | None, target: str | None) -> None:
-    if file is not None and target is None:
+def _table_in(
+    files: list[Path], sheet: str | None, no_header: bool, encoding: str | None
+) -> Source:
+    return Source(files[0], sheet, not no_header, encoding, others=tuple(files[1:]))
+
+
+def _need_target(files: list[Path] | None, target: str | None) -> None:
+    if files and target is None:
         raise InputError("Name the column to predict with --target.")
 
 
-def _column_and_encoder(given: str) -> tuple[str, str]:
-    column, _, name = given.rpartition("=")
-    if not column:
-        raise InputError(f"--encoder takes COL=NAME, such as city=target, not {given!r}.")
-    return column, name.strip().lower()
+def _encoders_by_column(given: list[str]) -> dict[str, str]:
+    encoders = {}
+    for pair in given:
+        column, _, name = pair.rpartition("=")
+        if not column:
+            raise InputError(f"--encoder takes COL=NAME, such as city=target, not {pair!r}.")
+        if column in encoders:
+            raise InputError(f"--encoder names {column!r} twice, but a column has one encoder.")
+        encoders[column] = name.strip().lower()
+    return encoders
 
 
 def _show_version(asked: bool) -> None:
@@ -98,9 +112,9 @@ def options(
     """
 
 
-@app.command()
+@app.command(cls=StrictCommand)
 def fit(
-    file: File = None,
+    files: Files = None,
     target: Target = None,
     example: Example = None,
     out: Annotated[
@@ -114,7 +128,7 @@ def fit(
         list[str] | None, optional("A,B", f"One or several of {METRICS}. The first decides.")
     ] = None,
     models: Annotated[
-        str | None,
+        list[str] | None,
         optional("A,B", _families_help()),
     ] = None,
     drop: Drop = None,
@@ -159,9 +173,9 @@ def fit(
     """
     started = monotonic()
     with _explained():
-        source = _source("fit", file, example, sheet, no_header, encoding)
-        _need_target(file, target)
-        encoders = dict(map(_column_and_encoder, encoder or []))
+        source = _source("fit", files, example, sheet, no_header, encoding)
+        _need_target(files, target)
+        encoders = _encoders_by_column(encoder or [])
         from torchml.cli.config import Preparation
         from torchml.cli.fitting import run_fit
         from torchml.cli.loading import Roles
@@ -170,7 +184,7 @@ def fit(
         model = torchml.AutoModel(
             task and task.lower(),
             ",".join(metric).lower() if metric else None,
-            None if models is None else models.split(","),
+            split_commas(models),
             folds,
             test_size,
             seed,
@@ -190,9 +204,9 @@ def fit(
         raise typer.Exit(3)
 
 
-@app.command()
+@app.command(cls=StrictCommand)
 def explore(
-    file: File = None,
+    files: Files = None,
     target: Target = None,
     example: Example = None,
     time: Annotated[str | None, optional("COL", "Plot the target over this column.")] = None,
@@ -206,20 +220,18 @@ def explore(
 ) -> None:
     """Show what is in a table and what is wrong with it, and write a page of plots."""
     with _explained():
-        source = _source("explore", file, example, sheet, no_header, encoding)
+        source = _source("explore", files, example, sheet, no_header, encoding)
         from torchml.cli.exploring import run_explore
 
         run_explore(source, target, time, out, json)
 
 
-@app.command()
+@app.command(cls=StrictCommand)
 def prepare(
-    file: File = None,
+    files: Files = None,
     target: Target = None,
     example: Example = None,
-    out: Annotated[
-        Path | None, optional("FILE", "Write this .csv or .parquet, not to standard output.")
-    ] = None,
+    out: Annotated[Path | None, optional("FILE", _TABLE_OUT)] = None,
     drop: Drop = None,
     categorical: Categorical = None,
     time: Annotated[
@@ -238,7 +250,7 @@ def prepare(
 ) -> None:
     """Write the cleaned table with its features, and say what was changed."""
     with _explained():
-        source = _source("prepare", file, example, sheet, no_header, encoding)
+        source = _source("prepare", files, example, sheet, no_header, encoding)
         from torchml.cli.config import Preparation
         from torchml.cli.loading import Roles
         from torchml.cli.preparing import run_prepare
@@ -248,9 +260,9 @@ def prepare(
         run_prepare(source, roles, preparation, one_hot, out)
 
 
-@app.command()
+@app.command(cls=StrictCommand)
 def encodings(
-    file: File = None,
+    files: Files = None,
     target: Target = None,
     example: Example = None,
     out: Annotated[
@@ -260,10 +272,10 @@ def encodings(
     task: Task = None,
     metric: Annotated[str | None, optional("NAME", f"One of {METRICS}.")] = None,
     models: Annotated[
-        str | None, optional("A,B", f"Some of {', '.join(comparable_families())}.")
+        list[str] | None, optional("A,B", f"Some of {', '.join(comparable_families())}.")
     ] = None,
     encodings: Annotated[
-        str | None, optional("A,B", "Some of ordinal, target, svd, neural, native.")
+        list[str] | None, optional("A,B", "Some of ordinal, target, svd, neural, native.")
     ] = None,
     drop: Drop = None,
     categorical: Categorical = None,
@@ -280,16 +292,16 @@ def encodings(
 ) -> None:
     """Find out whether embeddings or other encodings beat one-hot on a table."""
     with _explained():
-        source = _source("encodings", file, example, sheet, no_header, encoding)
-        _need_target(file, target)
+        source = _source("encodings", files, example, sheet, no_header, encoding)
+        _need_target(files, target)
         from torchml.cli.comparing import run_encodings
         from torchml.cli.loading import Roles
 
         options = {
             "task": task and task.lower(),
             "metric": metric and metric.lower(),
-            "models": models,
-            "encodings": encodings,
+            "models": split_commas(models),
+            "encodings": split_commas(encodings),
             "folds": folds,
             "log_target": log_target,
             "random_state": seed,
@@ -299,11 +311,11 @@ def encodings(
         run_encodings(source, roles, options, out, json)
 
 
-@app.command()
+@app.command(cls=StrictCommand)
 def predict(
     model: ModelFile,
-    file: Annotated[Path, Argument(metavar="FILE", help="The rows to predict.")],
-    out: Annotated[Path | None, optional("FILE", "Write here, not to standard output.")] = None,
+    files: Annotated[list[Path], Argument(metavar="FILE", help="The rows, in one file or more.")],
+    out: Annotated[Path | None, optional("FILE", _TABLE_OUT)] = None,
     interval: Annotated[
         float | None,
         optional("LEVEL", "Add lower and upper, which hold this share of rows, e.g. 0.9."),
@@ -316,15 +328,15 @@ def predict(
     encoding: Encoding = None,
     device: Device = "auto",
 ) -> None:
-    """Write a prediction for each row of FILE, as CSV."""
+    """Write a prediction for each row of FILE."""
     with _explained():
         from torchml.cli.predicting import run_predict
 
-        source = Source(file, sheet, not no_header, encoding)
+        source = _table_in(files, sheet, no_header, encoding)
         run_predict(model, source, out, device, interval, keep or [])
 
 
-@app.command()
+@app.command(cls=StrictCommand)
 def export(
     model: ModelFile,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write.")] = Path("model.onnx"),
@@ -336,7 +348,7 @@ def export(
         run_export(model, out)
 
 
-@app.command()
+@app.command(cls=StrictCommand)
 def doctor(device: Device = "auto") -> None:
     """Say which device and kernels will be used, and why."""
     with _explained():

@@ -8,7 +8,7 @@ from torchml.cli.loading import Roles, load_table
 from torchml.cli.output import files_of, json_bytes, open_log, own_command, show
 from torchml.cli.progress import prepare_kernels, shown_progress
 from torchml.core.errors import printable
-from torchml.core.files import check_writable, write_atomically
+from torchml.core.files import check_writable, sole_writer, write_atomically
 from torchml.core.warnings import collecting
 from torchml.metrics.scoring import BY_NAME
 from torchml.report.comparison_page import comparison_page
@@ -40,7 +40,8 @@ def run_encodings(
     summary = found.summary | {"warnings": warnings, "source": loaded.origin}
     chart = differences_png(found.results, metric, BY_NAME[metric].sign)
     page = comparison_page(summary, own_command()).html.encode()
-    write_atomically({page_path: page, chart_path: chart, summary_path: json_bytes(summary)})
+    with sole_writer(summary_path):
+        write_atomically({page_path: page, chart_path: chart, summary_path: json_bytes(summary)})
     shown = show(summary, comparison_view(summary), as_json, log)
     saved = f"Saved {page_path}, {chart_path.name} and {summary_path.name}."
     shown.print(printable(saved), soft_wrap=True)

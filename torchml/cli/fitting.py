@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -29,12 +30,14 @@ from torchml.cli.output import (
 from torchml.cli.progress import prepare_kernels, shown_progress
 from torchml.cli.sharing import LoadedShare, is_shared, is_writer, load_share, meet
 from torchml.core.errors import InputError, listing, printable
-from torchml.core.files import check_writable, write_atomically
+from torchml.core.files import check_writable, sole_writer, write_atomically
 from torchml.core.warnings import collecting
 from torchml.report.terminal import summary_view
 from torchml.table.reading import read_chunks
 from torchml.table.schema import Schema
 from torchml.table.sources import Source
+
+_SUMMARY_FILE, _REPORT_FILE = "summary.json", "report.html"
 
 
 def run_fit(
@@ -48,16 +51,25 @@ def run_fit(
     started: float,
 ) -> None:
     """Fit ``model`` on a file or an example, and save it. Its time counts from ``started``."""
+    outputs = [out / name for name in (MODEL_FILE, _SUMMARY_FILE, _REPORT_FILE)]
+    check_writable(outputs, files_of(source, test_file, preparation.config))
+    if _real_files(source) & _real_files(test_file):
+        raise InputError("--test-file names the training file, whose score would mean nothing.")
+    with sole_writer(out / MODEL_FILE) if is_writer() else nullcontext():
+        _fit_and_save(model, source, test_file, roles, preparation, out, as_json, started)
+
+
+def _real_files(source: Source | Path | str | None) -> set[Path | int]:
+    return {file.resolve() if isinstance(file, Path) else file for file in files_of(source)}
+
+
+def _fit_and_save(
+    model: AutoModel, source: Source | str, test_file: Path | None, roles: Roles,
+    preparation: Preparation, out: Path, as_json: bool, started: float,
+) -> None:  # fmt: skip
     log = open_log()
     log.quiet = not is_writer()
     seed, families = Options.of(model).seed, read_families(model.models)
-    model_path, summary_path = out / MODEL_FILE, out / "summary.json"
-    report_path = out / "report.html"
-    check_writable(
-        [model_path, summary_path, report_path], files_of(source, test_file, preparation.config)
-    )
-    if test_file and any(test_file.resolve() == path.resolve() for path in files_of(source)):
-        raise InputError("--test-file names the training file, whose score would mean nothing.")
     is_in_shares = is_shared(source, families)
     loader = partial(load_share, seed) if is_in_shares else load_table
     task = "regression" if model.log_target else model.task
@@ -72,7 +84,7 @@ def run_fit(
     )
     test_data, warnings = None, list(loaded.warnings)
     if test_file:
-        rows = replace(rows, path=test_file)
+        rows = replace(rows, path=test_file, others=())
         with collecting(warnings):
             test_data = _read_test_file(rows, frame, list(X.columns), roles)
     classify = (
@@ -104,13 +116,18 @@ def run_fit(
     if resumed := summary.pop("resumed", []):
         log.print(f"Resumed an interrupted run, which had tuned {listing(resumed)}.")
     summary |= {"source": loaded.origin, "resumed": resumed}
-    write_atomically({model_path: to_bytes(model), summary_path: json_bytes(summary), **files})
+    model_path = out / MODEL_FILE
+    files[out / _REPORT_FILE] = model.report(
+        source=loaded.origin, command=own_command()
+    ).html.encode()
+    write_atomically(
+        files | {out / _SUMMARY_FILE: json_bytes(summary), model_path: to_bytes(model)}
+    )
     remove_checkpoints(out)
-    model.report(source=loaded.origin, command=own_command()).save(report_path)
     page = show(summary, summary_view(model.state_.summary), as_json, log)
-    closing = f"Saved {model_path}, {summary_path.name} and {report_path.name}. To predict rows:\n"
-    command = _command("predict", str(model_path), *_arguments(rows))
-    page.print(printable(f"{closing}  {command}"), soft_wrap=True)
+    saved = printable(f"Saved {model_path}, {_SUMMARY_FILE} and {_REPORT_FILE}.")
+    command = _command("predict", _as_argument(model_path), *_arguments(rows))
+    page.print(f"{saved} To predict rows:\n  {command}", soft_wrap=True)
 
 
 def _read_test_file(
@@ -126,7 +143,13 @@ def _read_test_file(
 def _arguments(source: Source) -> list[str]:
     given = {"--sheet": source.sheet, "--encoding": source.encoding}
     words = [word for option, value in given.items() if value for word in (option, value)]
-    return [str(source.path), *words, *["--no-header"] * (not source.header)]
+    paths = ["-"] if source.is_standard_input else map(_as_argument, [source.path, *source.others])
+    return [*paths, *words, *["--no-header"] * (not source.header)]
+
+
+def _as_argument(path: Path) -> str:
+    """The path, spelt so that it is not taken for an option."""
+    return f"{os.curdir}{os.sep}{path}" if str(path).startswith("-") else str(path)
 
 
 def _command(*arguments: str) -> str:

@@ -15,12 +15,12 @@ def optional(metavar: str, help_: str) -> typer.models.OptionInfo:
 Device = Annotated[
     str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:N, cuda:0,cuda:1 or mps.")
 ]
-File = Annotated[
-    Path | None,
+Files = Annotated[
+    list[Path] | None,
     Argument(
         metavar="FILE",
-        help="CSV, Excel, Parquet or JSON Lines; a pattern such as 'parts/*.csv'; - for standard "
-        "input.",
+        help="CSV, Excel, Parquet or JSON Lines; several files of one table, or a pattern such as "
+        "'parts/*.csv'; - for standard input.",
     ),
 ]
 Sheet = Annotated[str | None, optional("NAME", "The sheet of an Excel file, by name or number.")]

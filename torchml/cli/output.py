@@ -5,6 +5,7 @@ import os
 import shlex
 import subprocess
 import sys
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,12 @@ from typing import Any
 from rich.console import Console, Group
 
 from torchml.core.errors import printable
-from torchml.core.files import write_atomically
 from torchml.table.sources import Source
 
 MODEL_FILE = "model.safetensors"
+
+_STANDARD_INPUT = 0  # its file descriptor
+_JOINERS = "\u200c\u200d"  # invisible, but part of words in Persian and other scripts
 
 
 def open_log() -> Console:
@@ -27,23 +30,34 @@ def model_file(given: Path) -> Path:
     return given / MODEL_FILE if given.is_dir() else given
 
 
-def files_of(*inputs: Source | Path | str | None) -> list[Path]:
-    """The files among a command's inputs, which no output may replace."""
+def files_of(*inputs: Source | Path | str | None) -> list[Path | int]:
+    """The files among a command's inputs, which no output may replace, by path or descriptor."""
     sources = (Source(given) if isinstance(given, Path) else given for given in inputs)
-    return [path for source in sources if isinstance(source, Source) for path in source.files()]
-
-
-def deliver(parts: Iterable[bytes], out: Path | None) -> None:
-    """Write ``parts`` as they come, to ``out`` or else to standard output."""
-    if out:
-        write_atomically({out: parts})
-    else:
-        sys.stdout.buffer.writelines(parts)
-        sys.stdout.flush()
+    return [
+        _STANDARD_INPUT if source.is_standard_input else path
+        for source in sources
+        if isinstance(source, Source)
+        for path in source.files()
+    ]
 
 
 def as_typed(words: Iterable[str]) -> str:
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    """A command line that gives these words, and on which a terminal does not act."""
+    if os.name == "nt":
+        return "".join(
+            printable(c) if _is_control(c) else c for c in subprocess.list2cmdline(words)
+        )
+    return " ".join(map(_quoted, words))
+
+
+def _quoted(word: str) -> str:
+    if not any(map(_is_control, word)):
+        return shlex.quote(word)
+    return "$'" + "".join(f"\\{byte:03o}" for byte in os.fsencode(word)) + "'"
+
+
+def _is_control(character: str) -> bool:
+    return unicodedata.category(character) in ("Cc", "Cf", "Cs") and character not in _JOINERS
 
 
 def own_command() -> str:

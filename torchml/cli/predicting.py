@@ -10,14 +10,13 @@ import pandas as pd
 
 from torchml.auto.model import AutoModel
 from torchml.base.serialization.model_file import load
-from torchml.cli.output import deliver, files_of, model_file
+from torchml.cli.output import files_of, model_file
+from torchml.cli.writing import check_table_output, write_table
 from torchml.core.errors import InputError, check_number, printable
-from torchml.core.files import check_writable
 from torchml.core.warnings import collecting, distinct
 from torchml.preprocess.features.builder import FeatureBuilder
 from torchml.preprocess.frame_transformer import FrameTransformer
 from torchml.preprocess.unusual_cells import UnusualCellCounter
-from torchml.report.spreadsheets import csv_parts
 from torchml.table.reading import KEPT, read_chunks
 from torchml.table.schema import first_step, fitted_schema
 from torchml.table.sources import Source
@@ -30,7 +29,7 @@ def run_predict(
     if level is not None:
         check_number("--interval", level, 0, 1, "()")
     model_path = model_file(model_path)
-    check_writable([out] if out else [], files_of(source, model_path))
+    check_table_output(out, files_of(source, model_path))
     model = load(model_path, device)
     if isinstance(model, AutoModel) and hasattr(
         model, "best_estimator_"
@@ -52,7 +51,7 @@ def run_predict(
         with collecting(warned):
             chunks = iter([pd.concat(chunks)])
 
-    def lines() -> Iterator[bytes]:
+    def predicted() -> Iterator[pd.DataFrame]:
         nonlocal count
         for chunk in chunks:
             kept = {name: chunk.pop((KEPT, name)).to_numpy() for name in keep}
@@ -60,11 +59,11 @@ def run_predict(
             for name in (name for name in kept if name in found):
                 raise InputError(f"--keep: The output has a column {name!r} of its own.")
             unusual.update(chunk)
-            yield from csv_parts(pd.DataFrame(kept | found), header=not count)
+            yield pd.DataFrame(kept | found)
             count += len(chunk)
 
     with collecting(warned):
-        deliver(lines(), out)
+        write_table(predicted(), out)
     for warning in map(str, [*distinct(warned), *unusual.found]):
         sys.stderr.write(printable(f"Warning: {warning}\n"))
     if out:

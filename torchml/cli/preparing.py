@@ -1,6 +1,5 @@
 """``torchml prepare``: write the table as ``fit`` would learn from it."""
 
-import io
 from pathlib import Path
 
 import pandas as pd
@@ -8,12 +7,11 @@ import pandas as pd
 from torchml.auto.data.preprocessing import Preprocessor
 from torchml.cli.config import Preparation, inputs
 from torchml.cli.loading import Roles
-from torchml.cli.output import deliver, files_of, open_log, show_warnings
-from torchml.core.errors import InputError, printable
-from torchml.core.files import check_writable
+from torchml.cli.output import files_of, open_log, show_warnings
+from torchml.cli.writing import check_table_output, write_table
+from torchml.core.errors import printable
 from torchml.core.warnings import collecting
 from torchml.preprocess.compose.table_encoder import TableEncoder
-from torchml.report.spreadsheets import csv_parts
 from torchml.table.sources import Source
 
 
@@ -21,9 +19,7 @@ def run_prepare(
     source: Source | str, roles: Roles, preparation: Preparation, one_hot: bool, out: Path | None
 ) -> None:
     log = open_log()
-    if out and out.suffix.lower() not in (".csv", ".parquet", ".txt", ""):
-        raise InputError(f"--out writes .csv or .parquet, not {out.suffix}.")
-    check_writable([out] if out else [], files_of(source, preparation.config))
+    check_table_output(out, files_of(source, preparation.config))
     loaded, options = preparation.load(source, roles, None, log)
     roles, X = loaded.roles, inputs(loaded, options["features"])
     encoder = TableEncoder(categorical=roles.categorical, device="cpu")
@@ -37,13 +33,6 @@ def run_prepare(
     for entry in preprocessor.log:
         log.print(printable(entry.message))
     show_warnings(warnings, log)
-    is_parquet = out is not None and out.suffix.lower() == ".parquet"
-    deliver([_parquet(table)] if is_parquet else csv_parts(table), out)
+    write_table([table], out)
     if out:
         log.print(printable(f"Wrote {len(table):,} rows and {table.shape[1]:,} columns to {out}."))
-
-
-def _parquet(table: pd.DataFrame) -> bytes:
-    file = io.BytesIO()
-    table.to_parquet(file, index=False)
-    return file.getvalue()

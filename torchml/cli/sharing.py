@@ -37,15 +37,15 @@ class LoadedShare(LoadedTable):
 
 
 def is_shared(source: Source | str, families: Collection[Family]) -> bool:
-    """Whether to read ``source`` as shares. A pattern is, so that the launcher changes nothing."""
+    """Whether to read ``source`` as shares: under ``torchrun``, or if it is too large to hold."""
     if isinstance(source, str) or source.is_standard_input or source.path.is_fifo():
         if processes.launched() > 1:
             raise InputError("Several processes need files to share, not --example or a pipe.")
         return False
-    if not (paths := source.files())[0].is_file():
+    if not all(path.is_file() for path in source.files()):
         return False
-    is_split = paths != [source.path] or table_bytes(source) > _MOST_WHOLE_BYTES
-    return processes.launched() > 0 or (is_split and any(own.can_share_rows for own in families))
+    can_share = any(family.can_share_rows for family in families)
+    return processes.launched() > 0 or (can_share and table_bytes(source) > _MOST_WHOLE_BYTES)
 
 
 def load_share(

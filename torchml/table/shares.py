@@ -101,7 +101,11 @@ class Share:
 
 
 def table_bytes(source: Source) -> int:
-    """The size of one file's table: at 8 bytes a cell if it counts its rows, else on the disk."""
+    """The size of a table: at 8 bytes a cell in files that count their rows, else on the disk."""
+    return sum(map(_file_bytes, source.one_by_one()))
+
+
+def _file_bytes(source: Source) -> int:
     rows = row_count(source)
     return (
         8 * rows * next(read_chunks(source, None, quiet=True)).shape[1]

@@ -2,6 +2,7 @@
 
 import glob
 import os
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,15 +18,18 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 @dataclass(frozen=True)
 class Source:
-    """A file or a pattern, and what the user said of how to read it."""
+    """The files of one table, and what the user said of how to read it."""
 
     path: Path  # a file, a folder, a pattern such as parts/*.csv, or "-" for standard input
     sheet: str | None = None
     header: bool = True
     encoding: str | None = None
     part_of: Path | None = None  # the pattern or folder that this file was found by
+    others: tuple[Path, ...] = ()  # more paths, whose rows follow those of ``path``
 
     def __str__(self) -> str:
+        if self.others:
+            return f"{self.path} and {len(self.others):,} more"
         return "standard input" if self.is_standard_input else str(self.path)
 
     @property
@@ -34,6 +38,8 @@ class Source:
 
     def files(self) -> list[Path]:
         """The file itself or, in order, the parts in a folder or those that match a pattern."""
+        if self.others:
+            return self._files_of_all()
         pattern = str(self.path)
         if self.path.is_dir() and not self.is_standard_input:
             return sorted(filter(self._is_part, self.path.rglob("*"))) or [self.path]
@@ -48,7 +54,10 @@ class Source:
         """A source for each of the files."""
         if (files := self.files()) == [self.path]:
             return [self]
-        return [replace(self, path=path, part_of=self.path) for path in files]
+        holders = (self.path, *self.path.parents)
+        shared = (own for own in holders if all(path.is_relative_to(own) for path in self.others))
+        part_of = next(shared, Path())
+        return [replace(self, path=path, part_of=part_of, others=()) for path in files]
 
     def partition(self, expected: Collection[str]) -> dict[str, str]:
         """The columns that folders such as year=2024 give a part, and their values.
@@ -61,6 +70,16 @@ class Source:
             if name and equals and (name in expected or given[:depth] != self.path.parts[:depth]):
                 found[name] = "" if value == _HIVE_NULL else value
         return found
+
+    def _files_of_all(self) -> list[Path]:
+        sources = [Source(path) for path in (self.path, *self.others)]
+        if any(source.is_standard_input for source in sources):
+            raise InputError("Standard input (-) cannot be joined with other files.")
+        files = [file for source in sources for file in source.files()]
+        file, count = Counter(map(os.path.realpath, files)).most_common(1)[0]
+        if count > 1:
+            raise InputError(f"{file} is given more than once, which would repeat its rows.")
+        return files
 
     def _is_part(self, path: Path) -> bool:
         """Whether a file in this folder is Parquet or in a partition, and is no writer's marker."""

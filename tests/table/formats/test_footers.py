@@ -15,11 +15,11 @@ from torchml.table.sources import Source
         ("1,2\n,\n\n3,4\n", [0, 1, 0]),
         (",\n1,2\n,\n", [1, 0, 1]),
         (",\n", [1]),
-        ("1,2\n" + ",\n" * 300, [0]),
+        ("1,2\n" + ",\n" * 300, [0] + [1] * 300),
         ("1,2\n3,4\n,\nTotal,6\n,\n", [0, 0]),
     ],
 )
-def test_an_empty_row_to_predict_is_a_row_unless_it_is_padding(rows, missing, file):
+def test_an_empty_row_to_predict_is_a_row(rows, missing, file):
     model = TableEncoder().fit(pd.DataFrame({"a": ["1", "3"], "b": [1, 2]}))
     source, schema = file("a,b\n" + rows), Schema.learn(pd.DataFrame({"a": ["1"], "b": [1]}))
     with collecting():

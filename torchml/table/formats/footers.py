@@ -52,14 +52,15 @@ def first_note_line(last_rows: Sequence[Row], width: int, reading: Reading) -> i
 def without_footer(cells: Cells, sums: Mapping[str, float], reading: Reading) -> Cells:
     """The last block of a file, less a row of totals and a spreadsheet's padding of empty rows.
 
-    ``sums`` are those of the rows before ``cells``. A single empty row is no padding.
+    ``sums`` are those of the rows before ``cells``. A single empty row is no padding, and a file
+    to predict has none, since each of its rows needs a prediction.
     """
     if not cells.separator or not (indices := np.flatnonzero(~is_empty(cells))).size:
         return _without_totals(cells, sums, reading)
     table = cells.within(range(indices[-1] + 1), 0)
     if len(body := _without_totals(table, sums, reading)) < len(table):
         return body.within(range(indices[-2] + 1), 0) if len(indices) > 1 else body
-    if len(cells) - len(table) < 2 or len(cells.columns) == 1:
+    if len(cells) - len(table) < 2 or len(cells.columns) == 1 or reading.keeps_empty_rows:
         return cells
     reading.warn(f"Skipped the empty rows after line {table.lines[-1]} of {reading}.")
     return table

@@ -1,0 +1,35 @@
+"""The rules that hold for the arguments of every command."""
+
+from collections import Counter
+from typing import Any
+
+from typer.core import TyperCommand
+
+from torchml.core.errors import printable
+
+
+class StrictCommand(TyperCommand):
+    """A command that refuses arguments which would be ignored, or taken for what they are not."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        values, _, order = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(order).items():
+            if count > 1 and not option.multiple:
+                ctx.fail(f"{option.opts[0]} was given {count} times, but can be given only once.")
+        if len(files := list(values.get("files") or ())) > 1:
+            # A pattern that is expanded after an option spills over into the FILEs.
+            starts = [at for at in range(len(args)) if args[at : at + len(files)] == files]
+            if not starts or "--test-file" in args[: starts[0]][-2:-1]:
+                ctx.fail(
+                    printable(
+                        f"Cannot tell whether these are one table: {', '.join(files)}. Give FILEs "
+                        "side by side and before the options, and an option one value each time. "
+                        'Quote an option\'s pattern, as in "--test-file=test/*.csv".'
+                    )
+                )
+        return super().parse_args(ctx, args)
+
+
+def split_commas(given: list[str] | None) -> list[str] | None:
+    """All the names of an option that takes ``a,b`` and may be repeated."""
+    return [name for names in given for name in names.split(",")] if given else None
