@@ -87,3 +87,15 @@ def test_none_is_missing_and_white_space_is_trimmed():
     session = onnxruntime.InferenceSession(to_onnx(model).SerializeToString())
     (served,) = session.run(None, {"town": np.array(cells, object)[:, None]})
     np.testing.assert_allclose(served, model.predict(pd.DataFrame({"town": cells})))
+
+
+def test_a_named_zone_is_served_by_its_clock_and_offsets_are_refused(random):
+    times = pd.Series(pd.date_range("2024-03-30", periods=90, freq="37min", tz="Europe/Paris"))
+    builder = tm.FeatureBuilder(dates={"t": "weekend"}, cycles={"t": "day"})
+    model, y = make_pipeline(builder, tm.TableEncoder(), tm.Ridge()), random.normal(size=90)
+    graph = to_onnx(model.fit(times.to_frame("t"), y))
+    seconds = np.array([[time.timestamp()] for time in times])
+    (served,) = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"t": seconds})
+    np.testing.assert_allclose(served, model.predict(times.to_frame("t")), atol=1e-9)
+    with pytest.raises(InputError, match="column 't': each of its times has an offset"):
+        to_onnx(model.fit(times.astype(str).to_frame("t"), y))

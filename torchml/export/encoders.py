@@ -70,7 +70,7 @@ def _numbers(state: State, table: Table) -> Table:
     tables = [table.select(indices_of(state, "number"))]
     for index in indices_of(state, "date"):
         seconds = table[index].numbers()
-        whole = whole_parts(seconds.floored())
+        whole = whole_parts(table[index].local_time(state.columns[index]).floored())
         parts = side_by_side([seconds / float(DAY), *(part.double() for part in whole)])
         tables.append(Table.dense(parts.filled(seconds.is_nan(), np.nan), 1 + len(whole)))
     return Table.joined(tables)

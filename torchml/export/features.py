@@ -66,7 +66,8 @@ def built(builder: FeatureBuilder, table: Table) -> Table:
         )
     fields = _read(state, table)
     for period in state.periods:
-        features = _period_features(period, fields[period.column.name].numbers().finite())
+        local = fields[period.column.name].local_time(period.column)
+        features = _period_features(period, local.finite())
         fields |= {n: _column(own, n) for n, own in zip(period.names, features, strict=True)}
     for name, expression in state.formulas.items():
         fields[name] = _column(_value(expression, fields).finite(), name)

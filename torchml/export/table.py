@@ -13,6 +13,7 @@ from torchml.core.errors import InputError
 from torchml.core.tensors import to_numpy
 from torchml.export.graph import Value, side_by_side, total
 from torchml.export.sources import Dense, OneHot, Rule, Source
+from torchml.table.clocks import zone_changes
 from torchml.table.schema import Column
 
 
@@ -26,6 +27,16 @@ class Field:
 
     def numbers(self) -> Value:
         return self.source.numbers([self.index])
+
+    def local_time(self, column: Column) -> Value:
+        """The cells (N, 1) as ``column.read_local`` gives them."""
+        _check_clock(column)
+        seconds = self.numbers()
+        if not (column.clock and column.clock.zone):
+            return seconds
+        changes, offsets = zone_changes(column.clock.zone)
+        passed = seconds.then("GreaterOrEqual", np.r_[-np.inf, changes]).double()
+        return seconds + passed.times(np.diff(offsets, prepend=0)[:, None])
 
     def look_up(self, known: Sequence[str], rule: Rule) -> Value:
         return self.source.look_up(self.index, known, rule)
@@ -86,6 +97,7 @@ class Table:
         columns, schema = state.columns, state.schema
         table = self.matched([column.name for column in columns], bool(schema and schema.named))
         for field, column in zip(table.fields, columns, strict=True):
+            _check_clock(column)
             field.source.expect(column, is_needed=True)
         return table
 
@@ -109,3 +121,11 @@ class Table:
             assert isinstance(source, OneHot)
             parts.append(source.times(indices, hot[start : (start := start + len(indices))]))
         return total(parts)
+
+
+def _check_clock(column: Column) -> None:
+    if column.has_own_offsets:
+        raise InputError(
+            f"Cannot export column {column.name!r}: each of its times has an offset from UTC, "
+            "which a graph is not given. Fit on times in a named zone, or on local times with none."
+        )

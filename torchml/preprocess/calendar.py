@@ -12,9 +12,12 @@ _DAYS_TO_1970 = 719_468
 _DAYS_IN_400_YEARS, _DAYS_IN_4_YEARS, _DAYS_IN_5_MONTHS = 146_097, 1461, 153
 
 
-def date_parts(seconds: Tensor) -> Tensor:
-    """The ``PARTS`` (N, 6 * D) of ``seconds`` (N, D) since 1970. Monday is weekday 0."""
-    parts = [seconds / DAY, *whole_parts(seconds.nan_to_num(0).floor().long())]
+def date_parts(seconds: Tensor, local: Tensor) -> Tensor:
+    """The ``PARTS`` (N, 6 * D) of ``seconds`` (N, D) since 1970. Monday is weekday 0.
+
+    All but the first are those of the ``local`` clock (N, D).
+    """
+    parts = [seconds / DAY, *whole_parts(local.nan_to_num(0).floor().long())]
     stacked = torch.stack([part.double() for part in parts], dim=2)
     return stacked.masked_fill_(seconds.isnan()[..., None], torch.nan).flatten(1)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from torchml.table.clocks import offsets_of, with_offsets
 from torchml.table.inference.numbers import MISSING_MARKERS
 from torchml.table.schema import Column, locate
 
@@ -29,7 +30,13 @@ def _typed(column: Column, values: pd.Series) -> pd.Series:
         seconds = column.read(values)
         times = np.nan_to_num(seconds * 1e6).round().astype(np.int64).astype("M8[us]")
         times[np.isnan(seconds)] = np.datetime64("NaT")
-        return pd.Series(times, values.index, name=values.name)
+        if column.clock and column.clock.zone:
+            zoned = pd.DatetimeIndex(times, tz="UTC").tz_convert(column.clock.zone)
+            return pd.Series(zoned, values.index, name=values.name)
+        cells = with_offsets(times, offsets_of(values)) if column.has_own_offsets else times
+        return pd.Series(cells, values.index, name=values.name)
+    if column.clock and values.notna().any():
+        column.clock.check(column.name, values)
     if column.kind in ("category", "text") and values.dtype.kind in "biufmM":
         return values.astype("category")
     return values

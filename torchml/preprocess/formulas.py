@@ -3,11 +3,13 @@
 import ast
 import re
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from torchml.core.errors import InputError
+from torchml.preprocess.calendar import DAY
 from torchml.preprocess.expressions import (
     BinaryOperation,
     ColumnValue,
@@ -22,8 +24,10 @@ from torchml.preprocess.expressions import (
 from torchml.preprocess.formatting import unknown_level_message
 from torchml.preprocess.log import Log
 from torchml.preprocess.spellings import spelling_key
+from torchml.table.cells import as_text
+from torchml.table.clocks import written_offsets
 from torchml.table.inference.dates import read_dates
-from torchml.table.schema import Column, locate
+from torchml.table.schema import Column, candidates, locate
 
 # Limits that keep evaluating and saving an expression within Python's limit on recursion.
 _MAX_LENGTH, _MAX_DEPTH = 2000, 100
@@ -102,7 +106,7 @@ class Parser:
                 if len(dates := read_dates(np.array([text], object))) != 1:
                     raise InputError(f"{text!r} is neither a number nor a date like '2024-03-25'.")
                 days = (dates.popitem()[1][0] - np.datetime64(0, "D")) / np.timedelta64(1, "D")
-                return Constant(float(days))
+                return Constant(self._in_utc(float(days), text))
             case ast.UnaryOp(ast.USub(), inner):
                 return BinaryOperation("-", Constant(0.0), self._expression(inner))
             case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
@@ -112,6 +116,15 @@ class Parser:
             case ast.Compare() | ast.BoolOp() | ast.UnaryOp(ast.Not()):
                 return self._condition(node)
         raise SyntaxError
+
+    def _in_utc(self, days: float, text: str) -> float:
+        """A date that is written with no zone is in that of the formula's columns."""
+        found = chain.from_iterable(candidates(self._names, list(self._columns)))
+        columns = list(self._columns.values())
+        clock = next(filter(None, (columns[index].clock for index in found)), None)
+        if clock is None or not np.isnan(written_offsets(as_text([text]))[0]):
+            return days
+        return days + (clock.to_utc(days * DAY) - days * DAY) / DAY
 
     def _condition(self, node: ast.expr) -> Expression:
         match node:

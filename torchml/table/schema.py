@@ -16,6 +16,7 @@ from torchml.core.errors import InputError, check_integer, listing, suggestion
 from torchml.core.records import storable
 from torchml.core.warnings import DataWarning, warn
 from torchml.table.cells import Text, as_text, trimmed
+from torchml.table.clocks import Clock, offsets_of, zone_offsets
 from torchml.table.foreign import as_pandas
 from torchml.table.inference.dates import is_date
 from torchml.table.inference.durations import as_seconds, is_duration
@@ -30,6 +31,7 @@ UNSEEN = -1.0
 ITEM = "\u241f"  # a cell that is a list becomes a level with this before each item
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_DURATIONS = {"timedelta", "timedelta64"}
 _MOST_HINTS = 3
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 
@@ -44,10 +46,21 @@ class Column:
     levels: tuple[str, ...] = ()
     spelling: str = ""  # settles 1,234 or 01/02/2024 where new rows alone do not
     numeric: bool = False  # whether the levels were numbers
+    clock: Clock | None = None  # of dates; with none, they are read in UTC whatever their zone
+    is_empty: bool = False  # whether it had no value, so that any text counts as missing
 
     @classmethod
     def learn(cls, name: str, values: pd.Series, spelling: str = "", kind: str = "") -> Self:
         """The column that ``values`` are, of the given ``kind`` or else an inferred one."""
+        column = cls._infer(name, values, spelling, kind)
+        if column.kind == "category":
+            return column
+        if len(values) and pd.isna(values.array[0]) and values.isna().all():
+            return replace(column, is_empty=True)
+        return replace(column, clock=Clock.learn(values)) if column.kind == "date" else column
+
+    @classmethod
+    def _infer(cls, name: str, values: pd.Series, spelling: str, kind: str) -> Self:
         if values.dtype.kind == "b" and kind in ("", "number"):
             return cls(name, "number", spelling=BOOLEAN)
         if kind in ("number", "date"):
@@ -99,25 +112,47 @@ class Column:
 
     def read(self, values: pd.Series) -> np.ndarray:
         """``values`` as float64: numbers, seconds since 1970, or level codes; NaN if missing."""
+        numbers = self._read(values)
+        if self.clock and not np.isnan(numbers).all():
+            self.clock.check(self.name, values)
+        return numbers
+
+    def read_local(self, values: pd.Series) -> np.ndarray:
+        """Like ``read``, but with times as their local clock shows them, and not in UTC."""
+        numbers = self.read(values)
+        if self.clock and self.clock.zone:
+            return numbers + zone_offsets(self.clock.zone, numbers)
+        return numbers + np.nan_to_num(offsets_of(values)) if self.has_own_offsets else numbers
+
+    @property
+    def has_own_offsets(self) -> bool:
+        """Whether each time brings its offset, so that no zone gives its local time from UTC."""
+        return bool(self.clock and self.clock.offsets)
+
+    def _read(self, values: pd.Series) -> np.ndarray:
         if self.kind == "category":
             codes, distinct = _factorize(self.name, values)
             return np.array([*map(self.code, distinct), np.nan])[codes]
         if self.kind == "number" and _holds_numbers(values):
+            values = pd.to_timedelta(values) if _boxed(values) in _DURATIONS else values
             if values.dtype.kind == "m":
                 values = values.dt.total_seconds()
             return values.to_numpy(dtype=np.float64, na_value=np.nan)
         if self.kind == "date" and _holds_dates(values):
+            values = pd.Series(pd.PeriodIndex(values)) if _boxed(values) == "period" else values
             if isinstance(values.dtype, pd.PeriodDtype):
                 values = values.dt.to_timestamp()
             times = pd.to_datetime(values, utc=True).dt.tz_localize(None)
             return _seconds(times.to_numpy())
+        if self.is_empty:
+            return np.full(len(values), np.nan)
         parsed, index = parse_as(self.kind, _as_text(values), self.spelling), values.index
         if not parsed.readings:
             raise unreadable(self.name, self.kind, parsed.text, index, parsed.style)
         if parsed.assumption:
             warn(f"Column {self.name!r} {parsed.assumption}", DataWarning)
         _, read = resolve(self.name, parsed.readings, parsed.text, index, self.spelling)
-        return self.read(pd.Series(read))
+        return self._read(pd.Series(read))
 
     def code(self, value: Any) -> float:
         """The code of a value's level, or UNSEEN."""
@@ -221,11 +256,15 @@ class Schema:
         return series
 
     def read(self, frame: pd.DataFrame) -> np.ndarray:
-        """The schema's columns of ``frame`` as float64 (N, D)."""
+        """The schema's columns of ``frame`` as float64 (N, D).
+
+        Times are in UTC, from which their zone gives the local time. Those with no zone to do
+        that, but offsets of their own, are local.
+        """
         series = self._matched(frame)
         values = np.empty((len(series), len(frame)))
         for slot, column, given in zip(values, self.columns, series, strict=True):
-            slot[:] = column.read(given)
+            slot[:] = column.read_local(given) if column.has_own_offsets else column.read(given)
         return values.T
 
 
@@ -320,15 +359,20 @@ def _loose_level(level: str) -> str:
     return unicodedata.normalize("NFKC", level).strip().casefold()
 
 
+def _boxed(values: pd.Series) -> str:
+    """What a column of Python objects holds, in the words of ``infer_dtype``."""
+    return types.infer_dtype(values.dropna()) if values.dtype == object else ""
+
+
 def _holds_numbers(values: pd.Series) -> bool:
     if values.dtype == object:
-        return types.infer_dtype(values.dropna()) in _NUMERIC
+        return _boxed(values) in _NUMERIC | _DURATIONS
     return values.dtype.kind in "biufm" or types.is_numeric_dtype(values.dtype)
 
 
 def _holds_dates(values: pd.Series) -> bool:
     if values.dtype == object:
-        return types.infer_dtype(values.dropna()) in ("date", "datetime", "datetime64")
+        return _boxed(values) in ("date", "datetime", "datetime64", "period")
     return values.dtype.kind == "M" or isinstance(values.dtype, pd.PeriodDtype)
 
 

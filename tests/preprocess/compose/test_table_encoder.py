@@ -1,9 +1,12 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.pipeline import make_pipeline
 
-from torchml import StandardScaler, TableEncoder
+from torchml import FeatureBuilder, StandardScaler, TableCleaner, TableEncoder
 from torchml.core.errors import InputError
 
 
@@ -79,3 +82,18 @@ def test_rows_of_weight_zero_change_nothing(houses):
 def test_text_in_a_column_of_numbers_is_named():
     with pytest.raises(InputError, match="Column 'x' is one of numbers, but row 1 holds 'call us'"):
         encoded(pd.DataFrame({"x": [1, 2]}), pd.DataFrame({"x": ["3", "call us"]}))
+
+
+@pytest.mark.parametrize("nothing", [None, np.nan, pd.NaT])
+def test_text_in_a_column_that_had_no_value_is_ignored(nothing):
+    frame = pd.DataFrame({"area": [50, 70, 90], "note": nothing})
+    for steps in ([], [TableCleaner(), FeatureBuilder()]):
+        model = make_pipeline(*steps, TableEncoder()).fit(frame)
+        assert_array_equal(model.transform(frame.assign(note="new")), model.transform(frame))
+
+
+def test_a_frame_of_many_separate_columns_gives_no_warning(random):
+    frame = pd.concat([pd.Series(random.normal(size=30), name=f"c{n}") for n in range(120)], axis=1)
+    builder = FeatureBuilder(formulas={f"f{n}": f"c{n} + 1" for n in range(120)})
+    with warnings.catch_warnings(action="error"):
+        make_pipeline(TableCleaner(), builder, TableEncoder()).fit(frame, frame["c0"])

@@ -22,6 +22,7 @@ from torchml.preprocess.frame_transformer import FrameState, FrameTransformer, f
 from torchml.preprocess.log import Log
 from torchml.preprocess.options import as_list, by_column, resolve_names
 from torchml.preprocess.text.detection import text_encoder_for
+from torchml.table.clocks import Clock
 from torchml.table.schema import SPELLINGS, Column, Schema
 
 KINDS = ("number", "category", "text", "date")
@@ -247,6 +248,9 @@ def _learn_schema(frame: pd.DataFrame, kinds: dict[str, str]) -> Schema:
         for index, column in enumerate(schema.columns)
         if kinds.get(column.name, column.kind) != column.kind
     }
+    for index, column in columns.items():
+        if column.kind == "date":
+            columns[index] = replace(column, clock=Clock.learn(frame.iloc[:, index]))
     return schema.with_columns(columns)
 
 
@@ -264,7 +268,7 @@ def _placeholders(column: Column, values: pd.Series, given: list[Any], log: Log)
     if column.kind == "text":
         raise InputError(f"missing: Column {column.name!r} is free text. Make it a category.")
     try:
-        placeholders = column.read(pd.Series(given, dtype=object)).tolist()
+        placeholders = replace(column, clock=None).read(pd.Series(given, dtype=object)).tolist()
     except InputError:
         raise InputError(
             f"missing: Column {column.name!r} holds {column.kind}s, not {listing(given)}."

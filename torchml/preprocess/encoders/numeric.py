@@ -6,6 +6,8 @@ from torch import Tensor
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.estimators.state import State
 from torchml.preprocess.calendar import PARTS, date_parts
+from torchml.table.clocks import zone_changes
+from torchml.table.schema import Column
 
 
 def indices_of(state: State, *kinds: str) -> list[int]:
@@ -20,7 +22,17 @@ def numeric_features(state: State, cells: DeviceTable) -> Tensor:
     indices, dates = indices_of(state, "number"), indices_of(state, "date")
     is_all = len(indices) == cells.shape[1]  # and then a plain copy is much quicker
     numbers = (cells.values.clone() if is_all else cells.values[:, indices]).double()
-    return torch.cat([numbers, date_parts(cells.values[:, dates])], dim=1) if dates else numbers
+    if not dates:
+        return numbers
+    local = [_local(state.columns[index], cells.values[:, index]) for index in dates]
+    return torch.cat([numbers, date_parts(cells.values[:, dates], torch.stack(local, 1))], dim=1)
+
+
+def _local(column: Column, seconds: Tensor) -> Tensor:
+    if not (column.clock and column.clock.zone):
+        return seconds
+    changes, offsets = map(seconds.new_tensor, zone_changes(column.clock.zone))
+    return seconds + offsets[torch.searchsorted(changes, seconds.contiguous(), right=True)]
 
 
 def numeric_names(state: State, names: list[str]) -> list[str]:

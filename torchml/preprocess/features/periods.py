@@ -40,7 +40,7 @@ class Period:
 
     def apply(self, values: pd.Series) -> dict[str, np.ndarray]:
         """The new columns, by name."""
-        numbers = self.column.read(values)
+        numbers = self.column.read_local(values)
         numbers = np.where(np.isfinite(numbers), numbers, np.nan)
         if self.is_cycle:
             length = CYCLES[self.part] if isinstance(self.part, str) else self.part

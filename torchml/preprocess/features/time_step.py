@@ -54,7 +54,7 @@ class TimeStep:
 def _in_units(unit: str, column: Column, stamps: pd.Series) -> np.ndarray:
     if unit == "plain":
         return column.read(stamps)
-    days = (column.read(stamps) // DAY).astype(np.int64).astype("M8[D]")
+    days = (column.read_local(stamps) // DAY).astype(np.int64).astype("M8[D]")
     if unit == "weekday":
         return np.busday_count(np.datetime64(0, "D"), days).astype(float)
     return days.astype("M8[M]" if unit == "month" else "M8[D]").astype(np.int64).astype(float)
