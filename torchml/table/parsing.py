@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from torchml.core.errors import InputError
-from torchml.table.cells import Cells, Text, map_cells
+from torchml.table.cells import Cells, Text, blank, map_cells
+from torchml.table.clocks import with_offsets, written_offsets
 from torchml.table.inference.dates import is_date
 from torchml.table.inference.kinds import Parsed, infer_kind, parse_as
 from torchml.table.inference.notation import Notation, Readings, mixture, unreadable
@@ -42,6 +43,7 @@ def parse_cells(
     """
     index, names = pd.Index(cells.lines, name="line"), list(cells.columns)
     found, styles = dict[str, Readings](), dict[str, str]()
+    offsets: dict[str, np.ndarray] = {}
     notation.separator = cells.separator
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         each: Any = map if len(cells) < _FEWEST_ROWS_FOR_THREADS else pool.map
@@ -52,6 +54,8 @@ def parse_cells(
                 "": _text_column(name, cells, known.get(name), reading)
             }
             styles[name] = parsed.style
+            if parsed.text.type == pa.string() and _are_times(parsed.readings):
+                offsets[name] = written_offsets(parsed.text)
             if parsed.assumption:
                 reading.warn(f"Column {name!r} {parsed.assumption}")
             if "" not in found[name]:
@@ -62,18 +66,28 @@ def parse_cells(
     notation.check_earlier_rows()
     choices = {name: notation.choose(name, readings) for name, readings in found.items()}
     pa.default_memory_pool().release_unused()
-    frame = pd.DataFrame({name: found[name][choice] for name, choice in choices.items()})
+    columns = {name: found[name][choice] for name, choice in choices.items()}
+    for name, own in offsets.items():
+        if (np.isnan(own) == np.isnat(columns[name])).all():  # else those with no zone are in UTC
+            columns[name] = with_offsets(columns[name], own)
+    frame = pd.DataFrame(columns)
     frame.index = index
     spellings = {name: notation.spelling(name, own, styles[name]) for name, own in choices.items()}
     frame.attrs[SPELLINGS] = {name: own for name, own in spellings.items() if own}
     return frame
 
 
+def _are_times(readings: Readings) -> bool:
+    return any(values.dtype.kind == "M" for values in readings.values())
+
+
 def _stored(values: pa.ChunkedArray, known: Column | None) -> pd.Series | np.ndarray | None:
     """The values of a column that has a type in its file, if that suits the known kind."""
     kind, types = known.kind if known else None, pa.types
     if kind in (None, "date") and (types.is_timestamp(values.type) or types.is_date(values.type)):
-        return np.asarray(values.cast(pa.timestamp("us"), safe=False))
+        zone = getattr(values.type, "tz", None)
+        times = values.cast(pa.timestamp("us", zone), safe=False)
+        return times.to_pandas() if zone else np.asarray(times)
     is_open = known is None or (kind == "category" and not known.levels)
     if is_open and types.is_dictionary(values.type) and values.type.ordered:
         return values.to_pandas()
@@ -102,6 +116,8 @@ def _parse(cells: Cells, known: Mapping[str, Column], name: str) -> Parsed:
         return Parsed(values, {})
     else:
         parsed = infer_kind(cells.text(name))
+    if column and column.is_empty and not parsed.readings:
+        parsed = parse_as(column.kind, blank(len(cells)), "")  # nothing was learned from it
     if name in cells.stored_floats and POINT in parsed.readings:
         return replace(parsed, readings={"": parsed.readings[POINT]})
     return parsed
