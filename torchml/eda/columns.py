@@ -46,7 +46,7 @@ class ColumnData:
                 learned = Column.learn(name, cells, spelling, kind if is_boolean or is_long else "")
             except TypeError as error:
                 raise InputError(str(error)) from error
-            kind, values = learned.kind, learned.read(cells)
+            kind, values = learned.kind, learned.read_local(cells)
             levels = _level_labels(learned) if kind == "category" else None
         if may_be_id and kind != "date" and is_identifier(cells):
             kind = "id"

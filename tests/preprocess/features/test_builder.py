@@ -248,3 +248,16 @@ def test_only_the_rows_asked_for_count_towards_a_pool():
     frame = pd.DataFrame({"roof": ["tile", "tile", "slate", "slate"]})
     columns = FeatureBuilder(pool=True, min_rows=2).fit_columns(frame, count_rows=np.arange(3))
     assert columns["roof"].tolist() == ["tile", "tile", "Other", "Other"]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        [202409, 202410, 202411, 202412, 202501, 202502],
+        [20241228, 20241229, 20241230, 20241231, 20250101, 20250102],
+    ],
+)
+def test_numbers_that_spell_months_or_days_are_stepped_by_the_calendar(times):
+    table = pd.DataFrame({"when": times, "sold": np.arange(6.0)})
+    builder = FeatureBuilder(lags={"sold": 1}, time="when").fit(table[:4])
+    assert builder.transform(table[4:]).iloc[:, -1].tolist() == [3, 4]

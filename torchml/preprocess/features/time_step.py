@@ -11,6 +11,7 @@ from torchml.preprocess.calendar import DAY
 from torchml.table.schema import Column
 
 _DATE_UNITS = ("month", "plain", "day", "weekday")  # of two that fit equally, the first is taken
+_CODES = {"yyyymm": "%Y%m", "yyyymmdd": "%Y%m%d"}  # numbers that spell a month or a day
 _MIN_REGULAR_SHARE = 0.5  # more of the gaps between times than this must be one step long
 _DIGITS = 5  # that equal gaps share, where times are fractions
 
@@ -31,7 +32,7 @@ class TimeStep:
         keys = keys.drop_duplicates().sort_values(["series", "time"])
         follows = np.diff(keys["series"]) == 0
         best, best_share = None, _MIN_REGULAR_SHARE
-        for unit in _DATE_UNITS if column.kind == "date" else ("plain",):
+        for unit in _DATE_UNITS if column.kind == "date" else (*_CODES, "plain"):
             times = _in_units(unit, column, stamps)[keys.index]
             gaps = np.diff(times)[follows]
             if not len(gaps) or not (gaps > 0).all():
@@ -54,7 +55,18 @@ class TimeStep:
 def _in_units(unit: str, column: Column, stamps: pd.Series) -> np.ndarray:
     if unit == "plain":
         return column.read(stamps)
+    if unit in _CODES:
+        return _from_codes(unit, column.read(stamps))
     days = (column.read_local(stamps) // DAY).astype(np.int64).astype("M8[D]")
     if unit == "weekday":
         return np.busday_count(np.datetime64(0, "D"), days).astype(float)
     return days.astype("M8[M]" if unit == "month" else "M8[D]").astype(np.int64).astype(float)
+
+
+def _from_codes(unit: str, numbers: np.ndarray) -> np.ndarray:
+    """Months or days since 1970; NaN for a number that spells none in this century or the last."""
+    years = numbers // 10 ** (len(unit) - len("yyyy"))
+    codes = np.where((years >= 1900) & (years < 2100) & (numbers % 1 == 0), numbers, 0)
+    dates = pd.to_datetime(codes.astype(np.int64).astype(str), format=_CODES[unit], errors="coerce")
+    counts = dates.to_numpy().astype("M8[M]" if unit == "yyyymm" else "M8[D]").astype(np.int64)
+    return np.where(dates.isna(), np.nan, counts)
