@@ -224,7 +224,7 @@ class AutoModel(Estimator):
 
     def _checked(self, prediction: Any, X: Any) -> Any:
         """``prediction``, after a warning of any cells in ``X`` that make it doubtful."""
-        unusual = UnusualCellCounter(self.best_estimator_)
+        unusual = unusual_cell_counter(self)
         unusual.update(X)
         unusual.warn()
         return prediction
@@ -232,7 +232,8 @@ class AutoModel(Estimator):
     def predict(self, X: Any) -> Any:
         """The winner's prediction for each row.
 
-        Unseen categories, and numbers far outside the training range, get a ``DataWarning``.
+        Unseen categories, numbers far outside the training range, and columns that have gone
+        missing get a ``DataWarning``.
         """
         return self._checked(self.best_estimator_.predict(X), X)
 
@@ -324,3 +325,12 @@ class AutoModel(Estimator):
         elif self._task() == "regression":
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         return tags
+
+
+def unusual_cell_counter(model: AutoModel) -> UnusualCellCounter:
+    """A counter of the cells that make ``model`` doubtful, which knows the columns that matter."""
+    columns = model.state_.evidence.columns if model.state_.evidence else None
+    importances = (
+        dict(zip(columns.names, columns.importances.mean(1), strict=True)) if columns else {}
+    )
+    return UnusualCellCounter(model.best_estimator_, importances)
