@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from torchml.auto.model import AutoModel
+from torchml.auto.model import AutoModel, unusual_cell_counter
 from torchml.base.serialization.model_file import load
 from torchml.cli.output import files_of, model_file
 from torchml.cli.writing import check_table_output, write_table
@@ -31,10 +31,10 @@ def run_predict(
     model_path = model_file(model_path)
     check_table_output(out, files_of(source, model_path))
     model = load(model_path, device)
-    if isinstance(model, AutoModel) and hasattr(
-        model, "best_estimator_"
-    ):  # would warn of each chunk's cells anew
-        model = model.best_estimator_
+    unusual = UnusualCellCounter(model)
+    if isinstance(model, AutoModel) and hasattr(model, "best_estimator_"):
+        # Its own ``predict`` would warn of each chunk's cells anew.
+        unusual, model = unusual_cell_counter(model), model.best_estimator_
     first = first_step(model)
     if not hasattr(model, "predict") or not hasattr(first, "n_features_in_"):
         raise InputError(f"{model_path} holds no fitted model that can predict.")
@@ -44,7 +44,7 @@ def run_predict(
             "from a regression that 'torchml fit' saved, or from a ConformalRegressor."
         )
     warned: list[Warning] = []
-    keep, unusual, count = list(dict.fromkeys(keep)), UnusualCellCounter(model), 0
+    keep, count = list(dict.fromkeys(keep)), 0
     optional = first.state_.optional if isinstance(first, FrameTransformer) else ()
     chunks = read_chunks(source, fitted_schema(model), keep, optional=optional)
     if _has_lags(model):  # the earlier rows may stand anywhere in the file
