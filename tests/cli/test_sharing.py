@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -29,6 +30,7 @@ from tests.cli.shared_runs import (
 )
 from torchml.auto.distributed.rows import SharedRows
 from torchml.cli.commands import app
+from torchml.core.warnings import collecting
 
 
 @pytest.fixture(scope="module")
@@ -143,6 +145,40 @@ def test_the_saved_model_learns_from_all_rows_and_not_only_the_sample(folder):
     assert any("Scores come from a sample" in warning for warning in summary["warnings"])
 
 
+def shops(rows, effect):
+    """Most shops have no row in a sample of 400."""
+    random = np.random.default_rng(0)
+    shop, owner = random.integers(0, rows // 6, rows), random.integers(0, 40, rows)
+    signal = effect * random.normal(size=rows)[shop] + random.normal(size=rows) / 3
+    names = {"shop": [f"s{own}" for own in shop], "owner": [f"o{own}" for own in owner]}
+    return pd.DataFrame(names | {"size": random.normal(size=rows), "y": signal})
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_levels_and_target_means_come_from_all_rows(classes, tmp_path):
+    frame, options = shops(4800, 1), "--target y --models ridge --encoder shop=target"
+    frame["y"] = pd.qcut(frame["y"], classes, labels=list("abc")) if classes else frame["y"]
+    frame.loc[::50, "shop"] = None
+    frame[:4200].to_csv(path := tmp_path / "shops.csv", index=False)
+    options, new, scores = f"{path} {options} --encoder owner=target", frame[4200:], []
+    for in_shares in (False, True):
+        with limited(SMALL_LIMITS | CHUNKED):
+            fit(options, tmp_path, in_shares)
+        with collecting() as warnings:
+            scores.append(loaded(tmp_path).score(new, new["y"]))
+        assert not [own for own in warnings if int(re.search(r": (\d+),", str(own))[1]) > 10]
+    assert "scored_rows" in loaded(tmp_path).summary_
+    assert scores[0] > 0.7 and scores[1] == pytest.approx(scores[0], abs=0.03)
+
+
+def test_target_means_from_all_rows_give_away_no_row_s_own_target(tmp_path):
+    shops(2400, 0).to_csv(path := tmp_path / "noise.csv", index=False)
+    with limited(SMALL_LIMITS):
+        fit(f"{path} --target y --models linear --encoder shop=target --drop owner", tmp_path)
+    row = loaded(tmp_path).leaderboard_.set_index("model").loc["linear"]
+    assert abs(row["cv_score"]) < 0.05 and abs(row["test_score"]) < 0.1
+
+
 def test_a_very_long_table_saves_the_model_that_was_tested(tmp_path, capsys):
     with limited({"auto.distributed.experiment._MOST_REFITTED_ROWS": 500}):
         fit("*.csv --target amount --models linear --time day", tmp_path)
@@ -155,8 +191,8 @@ def test_a_very_long_table_saves_the_model_that_was_tested(tmp_path, capsys):
 def test_rows_outside_the_sample_keep_to_the_split(tmp_path, monkeypatch, role):
     seen, start = [], SharedRows.__init__
 
-    def watch(self, experiment, parts):
-        start(self, experiment, parts)
+    def watch(self, experiment, *others):
+        start(self, experiment, *others)
         seen.extend([experiment, np.concatenate([chunk.matches() for chunk in self._chunks])])
 
     monkeypatch.setattr(SharedRows, "__init__", watch)

@@ -14,6 +14,7 @@ from torchml.auto.data.experiment import Experiment, Shares
 from torchml.auto.data.preprocessing import Preprocessor
 from torchml.auto.data.table import labeled_table
 from torchml.auto.distributed.folds import SharedFoldSource
+from torchml.auto.distributed.levels import add_levels
 from torchml.auto.distributed.rows import SharedRows
 from torchml.base.data.device_table import DeviceTable
 from torchml.core.errors import InputError, listing
@@ -37,15 +38,19 @@ def with_shares(experiment: Experiment, chunks: Iterable[Sequence[Any]]) -> Expe
     preprocessor, sample = experiment.preprocessor, experiment.dataset.X
     _check_row_wise(preprocessor)
     encoder = _row_wise(experiment.encoder, sample[experiment.train])
+    by_target = [i for i, own in choose_encoders(encoder, sample).items() if own == "target"]
     with collecting():  # the sample has given the warnings
         tables = (preprocessor.further_rows(labeled_table(*chunk)) for chunk in chunks)
-        rows = SharedRows(experiment, filter(None, tables))
+        rows = SharedRows(experiment, filter(None, tables), by_target)
+    add_levels(dict(preprocessor.steps)["cleaner"], sample.schema, rows.schema)
     trained = sum(rows.count(fold.train) for fold in experiment.folds)
     fraction = min(1.0, _MOST_TUNING_CELLS / sample.shape[1] / trained)
     if rows.count() > len(sample):
         warn(
             f"Scores come from a sample of {len(sample):,} of the {rows.count():,} rows, as do "
-            "the cleaning, the encoders and the counts in other warnings.",
+            "the cleaning and the counts in other warnings. A column with the encoder 'target' "
+            "learns from all rows. Any other category knows only the levels that are common in "
+            "the sample, so give one with very many levels that encoder.",
             ScoreWarning,
         )
         if fraction < 1:
@@ -86,8 +91,10 @@ def _row_wise(encoder: TableEncoder, table: DeviceTable) -> TableEncoder:
     named: dict[str, str] = dict(encoder.encoders or {})  # type: ignore[arg-type]
     replaced: dict[str, list[str]] = {}
     for index, name in choose_encoders(encoder, table).items():
-        if name not in _ENCODERS:
-            column = table.columns[index].name
+        column = table.columns[index].name
+        if name == "native":  # or a fold might choose one that cannot be split
+            named[column] = name
+        elif name not in _ENCODERS:
             named[column] = "target" if name in ("ids", "svd", "neural") else "native"
             replaced.setdefault(name, []).append(column)
     for name, columns in replaced.items():

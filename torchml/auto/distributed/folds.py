@@ -9,6 +9,7 @@ import torch
 from sklearn.pipeline import Pipeline
 
 from torchml.auto.distributed.rows import MOST_HELD_BYTES, SharedRows
+from torchml.auto.distributed.target_means import refit_target_means
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.engine import Dataset, Fold, FoldEncoder, FoldSource, Split
 from torchml.base.estimators.model import Model
@@ -31,7 +32,8 @@ def _all_or_none() -> Iterator[None]:
 class SharedFoldSource(FoldSource):
     """Learns each split's encoder from the sample, and trains on the rows that go with its own.
 
-    A split that is scored trains on ``fraction`` of those, and any other on all.
+    A split that is scored trains on ``fraction`` of those, and any other on all. Target means
+    always come from all.
     """
 
     def __init__(self, rows: SharedRows, fraction: float) -> None:
@@ -43,6 +45,9 @@ class SharedFoldSource(FoldSource):
     ) -> Fold:
         encoder, known = FoldEncoder.fit(dataset, table, split, head, model)
         sampled = np.arange(len(dataset)) if split.train is None else split.train
+        amend, fitted = None, encoder.head and encoder.head[-1]
+        if fitted and fitted.state_.encoded_by("target") and self._rows.count() > len(dataset):
+            amend = refit_target_means(fitted, self._rows, dataset, sampled).put
 
         def encode(cells: DeviceTable) -> torch.Tensor:
             with processes.together(False):
@@ -50,7 +55,7 @@ class SharedFoldSource(FoldSource):
 
         fraction, test = self._fraction if len(split.test) else 1, None
         with processes.together():
-            train, classes = self._rows.rows(sampled, fraction, known, encode)
+            train, classes = self._rows.rows(sampled, fraction, known, encode, amend)
             count = train.count  # which is kept, and read later with the processes apart
         if len(split.test):
             test = encoder.rows(dataset, encode(table[split.test]), split.test)

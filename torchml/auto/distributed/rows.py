@@ -1,6 +1,6 @@
 """This process's share of a table, read once into numbers and put aside a chunk at a time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -11,13 +11,14 @@ from torch import Tensor
 
 from torchml.auto.data.experiment import Experiment
 from torchml.auto.data.table import LabeledTable
+from torchml.auto.distributed.levels import LevelCollector
 from torchml.auto.distributed.matching import row_matcher
 from torchml.base.data.chunked import Chunked
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.rows import Rows
 from torchml.base.data.spool import Kept, Spool
 from torchml.core import processes
-from torchml.core.devices import slices
+from torchml.core.devices import CPU, slices
 from torchml.core.random import draw
 from torchml.core.tensors import to_numpy, to_tensor
 
@@ -30,7 +31,7 @@ _IN_SAMPLE = -1
 
 @dataclass(frozen=True)
 class _Chunk:
-    cells: Kept  # (n, D) as the sample's schema reads them
+    cells: Kept  # (n, D) as a ``LevelCollector`` reads them
     target: Kept
     weights: Kept | None
     matches: Kept  # the row of the sample that each goes with
@@ -44,10 +45,13 @@ class _Chunk:
 class SharedRows:
     """Gives the rows of this process that go with any rows of the sample.
 
-    The rows of ``parts``, like the sample's, are indexed by their number in the table.
+    The rows of ``parts``, like the sample's, are indexed by their number in the table. In the
+    columns at ``widened``, ``schema`` has the levels of all rows, after those of the sample.
     """
 
-    def __init__(self, experiment: Experiment, parts: Iterable[LabeledTable]) -> None:
+    def __init__(
+        self, experiment: Experiment, parts: Iterable[LabeledTable], widened: Iterable[int]
+    ) -> None:
         numbers = experiment.table.y.index.to_numpy()
         self._sample: DeviceTable = experiment.dataset.X
         self._target, self._chunks = experiment.dataset.target, list[_Chunk]()
@@ -55,9 +59,10 @@ class SharedRows:
         key, sizes = draw(experiment.splitter.seed, _PURPOSE), np.zeros(len(numbers), np.int64)
         schema, has_infinity = self._sample.schema, np.zeros(self._sample.shape[1], np.int64)
         assert schema is not None
+        levels = LevelCollector(schema, widened)
         for table in parts:
             own = table.y.index.to_numpy()
-            cells, target = schema.read(table.X), experiment.task.learned_values(table)
+            cells, target = levels.read(table.X), experiment.task.learned_values(table)
             has_infinity |= np.isinf(cells).any(0)
             index = numbers.searchsorted(own).clip(max=len(numbers) - 1)
             is_sampled = numbers[index] == own
@@ -75,23 +80,48 @@ class SharedRows:
                 processes.total(torch.from_numpy(counts)).numpy()
                 for counts in (sizes, has_infinity)
             )
+        self.schema, self._codes = levels.agree()
         self.infinite = next(compress(schema.names, has_infinity), None)
 
     def count(self, sample_rows: np.ndarray | slice = slice(None)) -> int:
         """How many rows of all processes go with ``sample_rows``."""
         return int(self._sizes[sample_rows].sum())
 
+    def matching(
+        self, sample_rows: np.ndarray
+    ) -> Iterator[tuple[DeviceTable, np.ndarray, np.ndarray, np.ndarray]]:
+        """The cells, targets, weights and matches of this process's rows of ``sample_rows``."""
+        is_wanted = self._mask(sample_rows)
+        for chunk in self._chunks:
+            if (taken := is_wanted[chunk.matches()]).any():
+                weights = chunk.weights()[taken] if chunk.weights else np.ones(taken.sum())
+                cells = self._cells(chunk, taken, CPU)
+                yield cells, chunk.target()[taken], weights, chunk.matches()[taken]
+
+    def _mask(self, sample_rows: np.ndarray) -> np.ndarray:
+        is_wanted = np.zeros(len(self._sample), bool)
+        is_wanted[sample_rows] = True
+        return is_wanted
+
+    def _cells(self, chunk: _Chunk, taken: np.ndarray, device: torch.device) -> DeviceTable:
+        cells = chunk.cells()[taken].astype(np.float64, copy=False)
+        for index, codes in self._codes.items():
+            is_level = ~np.isnan(cells[:, index])
+            cells[is_level, index] = codes[cells[is_level, index].astype(np.int64)]
+        return DeviceTable(to_tensor(cells, device), self.schema)
+
     def rows(
         self, sample_rows: np.ndarray, share: float, known: Tensor,
         encode: Callable[[DeviceTable], Tensor],
+        amend: Callable[[Tensor, DeviceTable, np.ndarray], None] | None,
     ) -> tuple[Rows, Tensor | None]:  # fmt: skip
         """The sorted ``sample_rows`` with ``share`` of their matches, and the classes among all.
 
         ``known`` has the features of the former, which an encoder that learned from their targets
-        gives otherwise than ``encode`` would. It is called with the processes together.
+        gives otherwise than ``encode`` would. ``amend`` may change any features, given their cells
+        and matches. It is called with the processes together.
         """
-        is_wanted = np.zeros(len(self._sample), bool)
-        is_wanted[sample_rows] = True
+        is_wanted = self._mask(sample_rows)
         lengths = [int(chunk.among(is_wanted, share).sum()) for chunk in self._chunks]
         chunks = [chunk for chunk, length in zip(self._chunks, lengths, strict=True) if length]
         device, lengths = known.device, list(filter(None, lengths))
@@ -99,11 +129,12 @@ class SharedRows:
         def features(number: int) -> Tensor:
             chunk = chunks[number]
             taken = chunk.among(is_wanted, share)
-            cells = to_tensor(chunk.cells()[taken], device, torch.float64)
-            result = encode(DeviceTable(cells, self._sample.schema))
+            result = encode(cells := self._cells(chunk, taken, device))
             is_sampled = chunk.draws()[taken] == _IN_SAMPLE
             indices = sample_rows.searchsorted(chunk.matches()[taken][is_sampled])
             result[to_tensor(is_sampled, device)] = known[to_tensor(indices, device)]
+            if amend:
+                amend(result, cells, chunk.matches()[taken])
             return result
 
         def vector(name: str) -> Tensor:
