@@ -16,10 +16,11 @@ class StrictCommand(TyperCommand):
         for option, count in Counter(order).items():
             if count > 1 and not option.multiple:
                 ctx.fail(f"{option.opts[0]} was given {count} times, but can be given only once.")
-        if len(files := list(values.get("files") or ())) > 1:
+        if isinstance(files := values.get("files"), tuple) and len(files) > 1:
             # A pattern that is expanded after an option spills over into the FILEs.
-            starts = [at for at in range(len(args)) if args[at : at + len(files)] == files]
-            if not starts or "--test-file" in args[: starts[0]][-2:-1]:
+            starts = (at for at, word in enumerate(args) if word == files[0])
+            start = next((at for at in starts if tuple(args[at : at + len(files)]) == files), None)
+            if start is None or "--test-file" in args[:start][-2:-1]:
                 ctx.fail(
                     printable(
                         f"Cannot tell whether these are one table: {', '.join(files)}. Give FILEs "
