@@ -209,6 +209,18 @@ def test_rows_outside_the_sample_keep_to_the_split(tmp_path, monkeypatch, role):
         assert train.max() < held.min() if "time" in role else not set(train) & set(held)
 
 
+def test_copies_outside_the_sample_go_with_their_row(tmp_path, monkeypatch):
+    seen, start = [], SharedRows.__init__
+    monkeypatch.setattr(SharedRows, "__init__", lambda *own: (start(*own), seen.append(own[0]))[0])
+    pd.concat([table()] * 3).to_csv(path := tmp_path / "copies.csv", index=False)
+    with limited(SMALL_LIMITS):
+        fit(f"{path} --target amount --models ridge", tmp_path)
+    (rows,) = seen
+    matches = np.concatenate([own for *_, own in rows.matching(np.arange(len(rows.copies)))])
+    originals = rows.copies.codes[matches].reshape(3, -1)
+    assert (originals == originals[0]).all() and len(np.unique(originals)) > 300
+
+
 def test_a_class_of_one_row_is_learned_though_the_sample_misses_it(tmp_path, monkeypatch):
     frame = table()
     frame.loc[range(700, 706), "kind"] = list("uvwxyz")

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from torchml.auto.data.splits import Splitter, read_keys
+from torchml.auto.data.experiment import Experiment
+from torchml.auto.data.splits import read_keys
 from torchml.auto.data.table import LabeledTable
 from torchml.core.random import draw
 from torchml.table.schema import Column
@@ -13,12 +14,17 @@ from torchml.table.schema import Column
 _PURPOSE = 3  # keeps these draws apart from the splits'
 
 
-def row_matcher(sample: LabeledTable, splitter: Splitter) -> Callable[[LabeledTable], np.ndarray]:
+Matcher = Callable[[LabeledTable], np.ndarray]
+
+
+def row_matcher(experiment: Experiment, has_copies: bool) -> Matcher:
     """A function from some rows, indexed by their number in the table, to rows of the sample.
 
-    A match has the row's group, or is the last at or before its time, or is drawn at random.
+    A match has the row's group, or is the last at or before its time, or is drawn at random. Where
+    the sample ``has_copies``, equal rows have one match.
     """
-    key, count = draw(splitter.seed, _PURPOSE), len(splitter.keys)
+    sample, splitter, schema = experiment.table, experiment.splitter, experiment.dataset.X.schema
+    key = draw(splitter.seed, _PURPOSE)
     if sample.time is not None:
         column, order = Column.learn(str(sample.time.name), sample.time), splitter.keys.argsort()
         times = splitter.keys[order]
@@ -29,16 +35,30 @@ def row_matcher(sample: LabeledTable, splitter: Splitter) -> Callable[[LabeledTa
 
         return by_time
     if sample.groups is not None:
-        groups, firsts = np.unique(_hashes(sample.groups), return_index=True)
+        return _by_hash(
+            sample, lambda rows: _hashes(read_keys("group", rows.groups, len(rows))), key
+        )
 
-        def by_group(rows: LabeledTable) -> np.ndarray:
-            own = _hashes(read_keys("group", rows.groups, len(rows.y)))
-            index = groups.searchsorted(own).clip(max=len(groups) - 1)
-            drawn = draw(key, (own >> np.uint64(33)).astype(np.int64)) % count
-            return np.where(groups[index] == own, firsts[index], drawn)
+    def contents(rows: LabeledTable) -> np.ndarray:
+        cells = np.column_stack([schema.read(rows.X), experiment.task.learned_values(rows)])
+        return pd.util.hash_pandas_object(pd.DataFrame(cells), index=False).to_numpy()
 
-        return by_group
-    return lambda rows: draw(key, rows.y.index.to_numpy()) % count
+    if has_copies:
+        return _by_hash(sample, contents, key)
+    return lambda rows: draw(key, rows.y.index.to_numpy()) % len(sample)
+
+
+def _by_hash(sample: LabeledTable, hashes: Matcher, key: int) -> Matcher:
+    """Rows of one hash match the sample's first such row or, if it has none, one that is drawn."""
+    known, firsts = np.unique(hashes(sample), return_index=True)
+
+    def match(rows: LabeledTable) -> np.ndarray:
+        own = hashes(rows)
+        index = known.searchsorted(own).clip(max=len(known) - 1)
+        drawn = draw(key, (own >> np.uint64(33)).astype(np.int64)) % len(sample)
+        return np.where(known[index] == own, firsts[index], drawn)
+
+    return match
 
 
 def _hashes(groups: pd.Series) -> np.ndarray:

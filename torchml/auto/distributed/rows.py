@@ -14,6 +14,7 @@ from torchml.auto.data.table import LabeledTable
 from torchml.auto.distributed.levels import LevelCollector
 from torchml.auto.distributed.matching import row_matcher
 from torchml.base.data.chunked import Chunked
+from torchml.base.data.copies import find_copies
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.rows import Rows
 from torchml.base.data.spool import Kept, Spool
@@ -55,7 +56,9 @@ class SharedRows:
         numbers = experiment.table.y.index.to_numpy()
         self._sample: DeviceTable = experiment.dataset.X
         self._target, self._chunks = experiment.dataset.target, list[_Chunk]()
-        spool, match = Spool(), row_matcher(experiment.table, experiment.splitter)
+        assert self._target is not None
+        self.copies = find_copies(self._sample.values, self._target.values)  # within the sample
+        spool, match = Spool(), row_matcher(experiment, self.copies is not None)
         key, sizes = draw(experiment.splitter.seed, _PURPOSE), np.zeros(len(numbers), np.int64)
         schema, has_infinity = self._sample.schema, np.zeros(self._sample.shape[1], np.int64)
         assert schema is not None

@@ -50,9 +50,9 @@ def refit_target_means(
     (old,) = (block for block in state.blocks if isinstance(block.encoder, TargetEncoder))
     first = list(encoder.get_feature_names_out()).index(old.names(state.schema.names)[0])
     key, folds = resolve_seed(encoder.random_state), np.zeros(len(dataset), np.int64)
-    groups = dataset.groups and dataset.groups[sampled]
+    groups = dataset.groups or rows.copies
     folds[sampled] = (
-        groups.folds(key, _INNER_FOLDS) if groups else draw(key, sampled) % _INNER_FOLDS
+        groups[sampled].folds(key, _INNER_FOLDS) if groups else draw(key, sampled) % _INNER_FOLDS
     )
     blocks, tables = [], {}
     for index, sums in _sums(rows, dataset, sampled, folds, old.indices).items():
