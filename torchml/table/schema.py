@@ -48,6 +48,7 @@ class Column:
     numeric: bool = False  # whether the levels were numbers
     clock: Clock | None = None  # of dates; with none, they are read in UTC whatever their zone
     is_empty: bool = False  # whether it had no value, so that any text counts as missing
+    ordered: bool = False  # whether the table gave the levels their order
 
     @classmethod
     def learn(cls, name: str, values: pd.Series, spelling: str = "", kind: str = "") -> Self:
@@ -84,7 +85,7 @@ class Column:
                 name, times.readings, times.text, values.index, "", times.style
             )
             return cls(name, "date" if read.dtype.kind == "M" else "number", spelling=spelling)
-        if is_categorical and values.dtype.ordered:
+        if ordered := bool(is_categorical and values.dtype.ordered):
             in_order = text[np.argsort(distinct.codes)]
         else:
             in_order = (
@@ -93,7 +94,9 @@ class Column:
                 else np.array(sorted(text), object)
             )
         spelling = spelling if numeric and split_spelling(spelling)[1] else ""  # of durations
-        return cls(name, "category", tuple(dict.fromkeys(in_order)), spelling, numeric)
+        return cls(
+            name, "category", tuple(dict.fromkeys(in_order)), spelling, numeric, ordered=ordered
+        )
 
     @classmethod
     def of_levels(cls, name: str, levels: Sequence[Any]) -> Self:
