@@ -71,3 +71,17 @@ def test_a_model_from_a_batch_keeps_its_own_rows_alone(random, form):
         expected = job.candidate.build().fit(X[rows], y[rows]).predict(X)
         assert_array_equal(result.estimator.predict(X), expected)
         assert (result.estimator.n_samples_fit_, spare_bytes(result.estimator)) == (len(rows), 0)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("width", [5, 600])
+def test_sparse_rows_with_timestamps_have_the_neighbours_of_dense_ones(metric, width):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(300, width)) * (random.random((300, width)) < 4 / width)
+    X[:, 0] = (1.7e9 + random.uniform(0, 100, 300)) * (np.arange(300) % 10 > 0)
+    model = KNeighborsRegressor(metric=metric)
+    found, expected = (
+        model.fit(form(X[:200]), X[:200, 1]).kneighbors(form(X[200:]))[0]
+        for form in (scipy.sparse.csr_array, np.asarray)
+    )
+    np.testing.assert_allclose(found, expected, rtol=1e-6)

@@ -12,6 +12,7 @@ from torchml.base.estimators.batch import Batch, FittedBatch
 from torchml.base.estimators.model import Classifier, Model, Regressor
 from torchml.base.estimators.state import Learned, State, fitted_state
 from torchml.base.estimators.table import as_output
+from torchml.base.estimators.unused import refuse_unused
 from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import check_choice, check_integer
 from torchml.core.progress import Steps
@@ -115,6 +116,8 @@ class _Neighbors(Model):
         check_choice("weights", self.weights, ("uniform", "distance"))
         check_choice("metric", self.metric, ("minkowski", "euclidean", "manhattan", "cosine"))
         check_choice("p", self.p, (1, 2))
+        if self.metric not in ("minkowski", "manhattan"):
+            refuse_unused(self, "p", needs="metric='minkowski'")
 
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
         return 0

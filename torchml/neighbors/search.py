@@ -11,6 +11,7 @@ from torchml.core.devices import batch_bytes, slices
 from torchml.core.errors import InputError
 from torchml.core.records import storable
 from torchml.core.sparse import Matrix, Sparse, dense, side_by_side, squared_lengths, stored
+from torchml.neighbors.sparse_search import nearest_sparse
 
 # Past this, a sum of squares can overflow.
 _LARGEST = {torch.float32: 1e15, torch.float64: 1e150}
@@ -37,7 +38,11 @@ class NeighborIndex:
         pair = _in_common_form(queries, self.features.to(queries.device))
         if self.metric == "cosine":
             pair = [_normalised(matrix, spare) for spare, matrix in enumerate(pair)]
-        sums, rows = ops.nearest(pair[0], pair[1], count, 1 if self.metric == "manhattan" else 2)
+        (own, points), power = pair, 1 if self.metric == "manhattan" else 2
+        if isinstance(own, Sparse) and isinstance(points, Sparse):
+            sums, rows = nearest_sparse(own, points, count, power)
+        else:
+            sums, rows = ops.nearest(own, points, count, power)
         if self.metric == "euclidean":
             return sums.sqrt_(), rows
         return sums / 2 if self.metric == "cosine" else sums, rows
