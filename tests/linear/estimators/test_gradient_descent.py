@@ -96,3 +96,11 @@ def test_partial_fit_takes_chunks_that_lack_a_class(table):
     with pytest.raises(InputError, match="'new' is not among"):
         model.partial_fit(X[:1], ["new"])
     assert not hasattr(LogisticRegression(), "partial_fit")
+
+
+@pytest.mark.parametrize("rate", [None, 0.01])
+def test_stochastic_descent_does_not_stop_in_its_own_noise(rate, random):
+    X = random.gamma(5, 0.7, (1067, 1))
+    y = 125 + 39 * X[:, 0] + 30 * random.normal(size=1067)
+    model = LinearRegression(solver="sgd", learning_rate=rate, random_state=0).fit(X, y)
+    assert model.coef_ == pytest.approx(LinearRegression().fit(X, y).coef_, abs=0.02)

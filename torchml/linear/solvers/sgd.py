@@ -27,9 +27,13 @@ from torchml.linear.penalties import ElasticNetPenalty
 from torchml.linear.solvers.gradient_descent import DIVERGENCE_FACTOR, DescentOptions, DescentResult
 from torchml.losses import Loss, SquaredLoss
 
-# The rate is quartered when epochs gain less than this share of the objective, up to so often.
-_MIN_GAIN, _CUTS = 1e-4, 4
-# An epoch of few steps is noisy, so a cut waits for about so many steps, in at most so many epochs.
+# Plain epochs end when they gain less than this share of the objective: the rest is their noise.
+_MIN_GAIN = 1e-4
+# The fit ends when the last tenth of its epochs has moved the objective by less than this share.
+# A given rate sees the columns unscaled, where a small gain can hide a long way to go.
+_LAST_GAIN, _LAST_GAIN_AT_GIVEN_RATE, _WINDOWS = 1e-4, 1e-7, 10
+_CUT = 0.25  # of the rate, when it is too high to gain any more
+# An epoch of few steps is noisy, so a stall lasts about so many steps, or at most so many epochs.
 _PATIENCE_STEPS, _PATIENCE_EPOCHS = 100, 5
 # By default an epoch has this many mini-batches, of a size between the next two.
 _BATCHES, _MIN_BATCH_SIZE, _MAX_BATCH_SIZE = 128, 8, 1024
@@ -116,43 +120,70 @@ class SGD:
         return losses @ rows.weights / rows.weights.sum() + penalty
 
     def fit(self) -> Steps[DescentResult]:
-        """Run epochs until they stop gaining."""
+        """Run plain epochs until they stop gaining, and then corrected ones until those do."""
         coef, intercept = self.start()
         curve = [self.objective(coef, intercept)]
-        cuts, steps = torch.zeros_like(curve[0]), torch.zeros_like(curve[0]).long()
-        running, lowest, min_gain = cuts == 0, curve[0], max(_MIN_GAIN, self.options.tol)
+        lowest, factors = curve[0], torch.ones_like(curve[0])
+        steps, waited, corrected = (torch.zeros_like(lowest).long() for _ in range(3))
+        running, converged, is_corrected = steps == 0, steps > 0, steps > 0
         patience = min(_PATIENCE_EPOCHS, math.ceil(_PATIENCE_STEPS / len(self._batches)))
-        waited = torch.zeros_like(steps)
+        rounding, tol = 1e-12 * curve[0], self.options.tol
+        last_gain = max(tol, _LAST_GAIN_AT_GIVEN_RATE if self.options.learning_rate else _LAST_GAIN)
         for number in range(self.options.max_iter):
-            moved = self.epoch(coef, intercept, number, 0.25**cuts)
+            moved = self.epoch(coef, intercept, number, factors, is_corrected)
             curve.append(self.objective(*moved))
             accepted = running & curve[-1].isfinite()
             coef = moved[0].where(accepted[:, None, None], coef)
             intercept = moved[1].where(accepted[:, None], intercept)
-            waited = (waited + 1) * (lowest - curve[-1] <= min_gain * lowest + 1e-12 * curve[0])
-            cuts += running & (waited == patience)
-            waited, lowest = waited % patience, lowest.fmin(curve[-1])
-            steps += running
-            running &= (cuts < _CUTS) & (curve[-1] <= DIVERGENCE_FACTOR * curve[0])
-            yield float(cuts.mean()) / _CUTS
+            steps, corrected = steps + running, corrected + is_corrected
+            window = max(2, patience, number // _WINDOWS)
+            recent, slack = torch.stack(curve[-window - 1 :]), last_gain * lowest
+            is_flat = recent.amax(0) - recent.amin(0) <= slack + rounding
+            converged |= running & is_flat & (corrected >= window)
+            waited = (waited + 1) * (lowest - curve[-1] <= max(_MIN_GAIN, tol) * lowest + rounding)
+            has_stalled = ~is_corrected & (waited >= patience)
+            has_risen = is_corrected & (curve[-1] - curve[-2] > slack / 2 + rounding)
+            factors = (factors * _CUT).where(has_risen, factors)
+            is_corrected, lowest = is_corrected | has_stalled, lowest.fmin(curve[-1])
+            running &= ~converged & (curve[-1] <= DIVERGENCE_FACTOR * curve[0])
+            yield float(is_corrected.double().mean() + converged.double().mean()) / 2
             if not running.any():
                 break
-        return DescentResult(coef, intercept, torch.stack(curve, 1), steps, cuts >= _CUTS)
+        return DescentResult(coef, intercept, torch.stack(curve, 1), steps, converged)
 
     def epoch(
-        self, coef: Tensor, intercept: Tensor, number: int, factors: Tensor
+        self,
+        coef: Tensor,
+        intercept: Tensor,
+        number: int,
+        factors: Tensor,
+        is_corrected: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """Step once through the shuffled rows, at ``factors`` (H,) times the rate."""
+        """Step once through the shuffled rows, at ``factors`` (H,) times the rate.
+
+        Where ``is_corrected`` (H,), a step is rid of its mini-batch's noise, as that was at the
+        start of the epoch (SVRG; Johnson and Zhang, 2013).
+        """
         bias = intercept[..., None] + product(coef, self.mean[:, None])
         weights, factors = torch.cat([coef * self.scale, bias], dim=2), factors[:, None, None]
         inverse_scale = torch.nn.functional.pad(1 / self.scale, (0, 1))
         l1, l2 = self.strengths.T[..., None, None] * inverse_scale
         lower = (-l1).masked_fill((inverse_scale > 0) & self.options.positive, -torch.inf)
         has_l1, has_l2, l2 = bool(lower.any()), bool(l2.any()), l2 * inverse_scale
+        anchors, mean_gradient = list[Tensor](), None
+        if is_corrected is not None and is_corrected.any():
+            anchors = [self._slopes(batch, weights) for batch in self._batches]
+            anchors = [slopes * is_corrected[:, None, None] for slopes in anchors]
+            pairs = zip(self._batches, anchors, strict=True)
+            total = sum(batch.gradient(slopes.flatten(0, 1).clone()) for batch, slopes in pairs)
+            mean_gradient = total * (len(self._batches[0].target) / len(self.rows))
         for index in shuffled(draw(self.seed, number + 1), len(self._batches), CPU).tolist():
             batch, step = self._batches[index], factors * self._rates[index]
-            raw = batch.scores(weights.flatten(0, 1)).view(*coef.shape[:2], -1)
-            gradient = batch.gradient(self.loss.gradient(raw, batch.target).flatten(0, 1))
+            slopes = self._slopes(batch, weights)
+            if mean_gradient is None:
+                gradient = batch.gradient(slopes.flatten(0, 1))
+            else:
+                gradient = batch.gradient((slopes - anchors[index]).flatten(0, 1)) + mean_gradient
             weights.addcmul_(gradient.view(weights.shape), step, value=-1)
             if has_l1:
                 weights -= weights.clamp(step * lower, step * l1)
@@ -160,6 +191,11 @@ class SGD:
                 weights /= 1 + step * l2
         coef = weights[..., :-1] / self.scale
         return coef, weights[..., -1] - coef @ self.mean
+
+    def _slopes(self, batch: _MiniBatch, weights: Tensor) -> Tensor:
+        """The slope of the loss (H, K, n) at each row's raw scores."""
+        raw = batch.scores(weights.flatten(0, 1)).view(*weights.shape[:2], -1)
+        return self.loss.gradient(raw, batch.target)
 
     @cached_property
     def _batches(self) -> list[_MiniBatch]:
