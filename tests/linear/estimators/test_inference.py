@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn import linear_model
 from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import Pipeline
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import torchml
@@ -166,3 +167,14 @@ def test_a_search_scores_poisson_as_scikit_learn_does(table, random):
     assert_allclose(
         torchml.cross_validate(PoissonRegressor(), X, y)["test_score"], wanted, atol=1e-5
     )
+
+
+def test_a_model_that_a_search_fits_behind_an_encoder_knows_the_names(random, tmp_path):
+    X = pd.DataFrame({"area": random.normal(size=60), "roof": ["reed", "tile", "tin"] * 20})
+    y = 3 * X["area"] + random.normal(size=60)
+    steps = Pipeline([("encode", torchml.TableEncoder()), ("model", torchml.LinearRegression())])
+    found = torchml.GridSearchCV(steps, {"model__fit_intercept": [True]}, cv=2).fit(X, y)
+    torchml.save(found, tmp_path / "model")
+    best = torchml.load(tmp_path / "model").best_estimator_
+    assert list(best[-1].summary().index) == ["intercept", *best[0].get_feature_names_out()]
+    assert best.score(X, y) > 0.8

@@ -14,7 +14,7 @@ from torchml.base.engine import sizing
 from torchml.base.engine.folds import Fold, SharedTable, is_shareable
 from torchml.base.engine.jobs import Candidate, Job, Result, Split
 from torchml.base.engine.looping import evaluate
-from torchml.base.engine.planning import Plan, Template, final_step
+from torchml.base.engine.planning import Plan, Template, final_step, with_input_names
 from torchml.base.engine.scoring import BatchScorer
 from torchml.base.engine.tasks import Context, Pauses, Task
 from torchml.base.estimators.batch import Batch, FittedBatch
@@ -215,5 +215,5 @@ class BatchedTask(Task):
         if fold.test is not None and not context.has_only_metrics:
             table = context.dataset.table(estimator, job.split, is_kept=True)
             result = evaluate(estimator, context.dataset, table, job.split, context.outputs)
-        result.estimator = estimator if job.keep_estimator else None
+        result.estimator = with_input_names(estimator) if job.keep_estimator else None
         return result

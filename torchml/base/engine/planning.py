@@ -18,6 +18,14 @@ def final_step(estimator: Any) -> Any:
     return estimator.steps[-1][1] if isinstance(estimator, Pipeline) else estimator
 
 
+def with_input_names(estimator: Any) -> Any:
+    """A fitted ``estimator`` whose model, if steps come before it, knows what they call columns."""
+    model = final_step(estimator)
+    if model is not estimator and len(estimator) > 1 and isinstance(model, Model):
+        model._name_inputs(estimator[:-1])
+    return estimator
+
+
 def is_batchable(estimator: Any) -> bool:
     """Whether it is a model that fits in batches, or a plain pipeline that ends in one."""
     # A subclass of Pipeline may fit in its own way, such as by resampling.

@@ -12,6 +12,7 @@ from torchml.base.engine.dataset import Dataset
 from torchml.base.engine.folds import FoldSource
 from torchml.base.engine.jobs import Job, Outputs, Result
 from torchml.base.engine.looping import evaluate
+from torchml.base.engine.planning import with_input_names
 from torchml.core.warnings import collecting, distinct
 from torchml.metrics.scoring import Metric
 
@@ -119,7 +120,7 @@ class LoopedTask(Task):
         result = Result()
         if len(split.test):
             result = evaluate(estimator, dataset, table, split, self._context.outputs)
-        result.estimator = estimator if job.keep_estimator else None
+        result.estimator = with_input_names(estimator) if job.keep_estimator else None
         result.fit_seconds, result.score_seconds = fitted - start, self._clock() - fitted
         result.warnings = self._take_warnings()
         self._finished[job] = result

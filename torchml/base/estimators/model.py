@@ -93,6 +93,9 @@ class Model(TableEstimator, ABC):
             state, schema=schema, n_features_in=width, classes=rows.classes, **arrays
         )
 
+    def _name_inputs(self, head: Any) -> None:
+        """Take the names of its columns from ``head``, the fitted steps before it, if they help."""
+
     def _apply(self, function: Callable[[Any], Tensor], X: Any) -> Tensor:
         """``function`` of the rows of ``X``. Only a part of a long table is converted at a time."""
         self._check_fitted()

@@ -1,7 +1,7 @@
 """What the linear estimators share: choosing a datafit, calling the solver, and predicting."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import torch
@@ -46,6 +46,14 @@ class LinearModel(Model):
         """A trainable copy that gives what ``predict`` does or, for classes, logits."""
         coef, intercept = state_of(self).parameters(CPU)
         return Layers(linear_layer(coef[0], intercept[0]), is_vector=coef.shape[1] == 1)
+
+    def _name_inputs(self, head: Any) -> None:
+        if self.state_.schema is None:
+            # Another library's step may have no names to give.
+            with suppress(AttributeError, ValueError):
+                names = list(map(str, head.get_feature_names_out()))
+                if len(names) == self.state_.n_features_in:
+                    self.state_ = self.state_.named(names)
 
     def _loss(self, class_count: int) -> Loss:
         return default_loss(class_count)

@@ -1,7 +1,7 @@
 """The fitted state of a linear model, and of a batch of them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ from torchml.core.tensors import stack_padded, to_numpy, to_tensor
 from torchml.linear.datafits.linear_predictor import raw_scores
 from torchml.linear.datafits.moments import has_gram, moments_of
 from torchml.losses import Loss, SquaredLoss
+from torchml.table.schema import Column
 
 
 @fitted_state
@@ -25,6 +26,17 @@ class LinearState(State):
     coef: Any  # (K, D) or (D,)
     intercept: Any  # (K,) or a float
     n_iter: Any  # (1,) for classes, else an int
+    input_names: tuple[str, ...] = ()  # of a matrix's columns, where an earlier step knows them
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        if self.schema or not self.input_names:
+            return super().columns
+        return tuple(Column(name, "number") for name in self.input_names)
+
+    def named(self, names: Sequence[str]) -> Self:
+        """This state with ``names`` for its columns."""
+        return replace(self, input_names=tuple(names))
 
     def parameters(self, device: torch.device) -> tuple[Tensor, Tensor]:
         """The coefficients (1, K, D) and intercepts (1, K), as a batch of one."""

@@ -1,7 +1,9 @@
 """Least squares on features that are chosen one at a time."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 import torch
@@ -30,6 +32,11 @@ class StepwiseState(LinearState):
 
     support: Any  # (D,) bool
     history: pd.DataFrame
+
+    def named(self, names: Sequence[str]) -> Self:
+        renamed = {column.name: name for column, name in zip(self.columns, names, strict=True)}
+        features = [renamed.get(name, name) for name in self.history["feature"]]
+        return replace(super().named(names), history=self.history.assign(feature=features))
 
 
 class StepwiseRegression(LinearRegressor, GroupedModel):
