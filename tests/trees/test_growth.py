@@ -1,6 +1,7 @@
 """Limits, constraints, sampling and warm starts."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
@@ -231,3 +232,28 @@ def test_a_wrong_validation_set_is_explained(given, message):
 def test_an_unfitted_model_says_so(name):
     with pytest.raises(NotFittedError):
         getattr(GradientBoostingRegressor(), name)
+
+
+@pytest.mark.parametrize("kind", [RandomForestRegressor, GradientBoostingRegressor])
+@pytest.mark.parametrize("levels", [list("abc"), [1, 2, 3]])
+def test_a_warm_start_refuses_what_its_trees_cannot_learn(kind, levels):
+    X, y = pd.DataFrame({"shop": levels * 20, "area": range(60)}), np.arange(60.0)
+    model = kind(n_estimators=2, warm_start=True, categorical_features=["shop"])
+    known = X["shop"] != levels[2]
+    model.fit(X[known], y[known]).set_params(n_estimators=4)
+    with pytest.raises(InputError, match="levels that the first fit did not see"):
+        model.fit(X, y)
+    with pytest.raises(InputError, match="cannot add to monotonic_cst"):
+        model.set_params(monotonic_cst={"area": -1}).fit(X[known], y[known])
+    model = clone(model).fit(X, y).set_params(n_estimators=6).fit(X, y)
+    assert np.ptp(model.predict(X.assign(shop=levels[0]))) == 0
+
+
+@pytest.mark.parametrize("kind", [RandomForestRegressor, GradientBoostingRegressor])
+def test_a_constraint_follows_the_order_of_a_categorical(kind, tmp_path):
+    sizes = pd.CategoricalDtype(["small", "medium", "large", "huge"], ordered=True)
+    X = pd.DataFrame({"size": pd.Categorical.from_codes([0, 1, 2, 3] * 50, dtype=sizes)})
+    model = kind(n_estimators=10, monotonic_cst={"size": 1}).fit(X, [0, 5, 4, 9] * 50)
+    torchml.save(model, tmp_path / "model")
+    found = torchml.load(tmp_path / "model").predict(X[:4].astype(str))
+    assert found[0] < found[1] <= found[2] < found[3]

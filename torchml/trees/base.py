@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,9 @@ from torchml.core.progress import Steps, finish
 from torchml.core.random import RandomState
 from torchml.core.sparse import Matrix
 from torchml.ops.layout import LAST_BIN, MAX_DEPTH, MAX_LEAVES, MIN_LEAF, Bins, on_device
+from torchml.table.schema import UNSEEN
 from torchml.trees import options
-from torchml.trees.binning.bins import BinnedFold, bin_rows, stack_bins
+from torchml.trees.binning.bins import BinnedFold, bin_rows, new_levels_error, stack_bins
 from torchml.trees.nodes import extended
 from torchml.trees.state import TreeState
 
@@ -84,13 +86,16 @@ class TreeModel(GroupedModel):
         fixed = self.state_.levels_on(folds[0].target.device) if self._is_warm() else None
         for rows in folds:
             columns = options.categorical_columns(self.categorical_features, rows)
+            directions = options.monotonic_directions(self.monotonic_cst, rows)
+            columns = options.unconstrained(columns, directions, rows)
             if fixed is not None and columns != tuple(level.column for level in fixed):
-                raise InputError("categorical_features cannot change in a warm start.")
+                raise InputError(
+                    "A warm start cannot change which columns are split as categories."
+                )
             build = partial(bin_rows, rows, columns, self.max_bins, train_count, fixed)
             key = "bins", columns, self.max_bins, processes.count()
             # The bins of a table too large to hold must not outlive their fit.
             binned.append(build() if rows.is_chunked else rows.remember(key, build))
-            directions = options.monotonic_directions(self.monotonic_cst, rows, columns)
             monotonic.append([sign * direction for direction in directions])
         return binned, stack_bins(binned, monotonic)
 
@@ -111,6 +116,16 @@ class TreeModel(GroupedModel):
     def _learn_columns(self, table: Any) -> None:
         if not self._is_warm():
             super()._learn_columns(table)
+            return
+        columns = self.state_.columns
+        if indices := [index for index, own in enumerate(columns) if own.kind == "category"]:
+            is_new = (self._read_codes(table)[:, indices] == UNSEEN).any(0).tolist()
+            if any(is_new):
+                raise new_levels_error(columns[indices[is_new.index(True)]].name)
+
+    def _adopt(self, state: Any, rows: Rows, X: Any) -> None:
+        directions = options.monotonic_directions(self.monotonic_cst, rows)
+        super()._adopt(replace(state, monotonic=tuple(directions)), rows, X)
 
     def _fit_rows(self, rows: Rows, X: Any) -> None:
         self._fit_by(self._fit_batch(Batch([rows], [self])), rows, X)
@@ -137,3 +152,9 @@ class TreeModel(GroupedModel):
             raise InputError(f"A warm start needs the classes it had: {listing(state.classes)}.")
         if state.classes is None and rows.target[0].numel() != len(state.baseline):
             raise InputError("A warm start needs as many targets as it had.")
+        directions = options.monotonic_directions(self.monotonic_cst, rows)
+        if any(new and new != old for new, old in zip_longest(directions, state.monotonic)):
+            raise InputError(
+                "A warm start cannot add to monotonic_cst, since the trees that it keeps were "
+                "grown without that constraint. Fit again with warm_start=False."
+            )

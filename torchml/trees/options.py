@@ -82,7 +82,7 @@ def categorical_columns(option: Any, rows: Rows) -> tuple[int, ...]:
     return tuple(sorted(indices))
 
 
-def monotonic_directions(option: Any, rows: Rows, categorical: tuple[int, ...]) -> list[int]:
+def monotonic_directions(option: Any, rows: Rows) -> list[int]:
     """The monotonic constraint of each column as 1, 0 or -1; an empty list if there is none."""
     if option is None:
         return []
@@ -93,12 +93,20 @@ def monotonic_directions(option: Any, rows: Rows, categorical: tuple[int, ...]) 
     directions = to_numpy(option)
     if directions.shape != (rows.width,) or not np.isin(directions, (-1, 0, 1)).all():
         raise InputError(f"monotonic_cst needs -1, 0 or 1 for each of the {rows.width} columns.")
-    for index in categorical:
-        if directions[index]:
-            raise InputError(
-                f"Column {names[index] if names else index!r} is categorical, so it has no order "
-                "for monotonic_cst to follow."
-            )
     if directions.any() and (rows.target.ndim > 1 or rows.class_count > 2):
         raise InputError("monotonic_cst needs one numeric target, or two classes.")
     return directions.astype(int).tolist()
+
+
+def unconstrained(
+    categorical: tuple[int, ...], directions: list[int], rows: Rows
+) -> tuple[int, ...]:
+    """The ``categorical`` columns with no constraint. The others are split by their order."""
+    constrained = {index for index in categorical if directions and directions[index]}
+    for index in sorted(constrained):
+        if not (rows.columns and rows.columns[index].ordered):
+            raise InputError(
+                f"Column {rows.columns[index].name if rows.columns else index!r} is categorical, "
+                "so it has no order for monotonic_cst to follow. Make it an ordered categorical."
+            )
+    return tuple(index for index in categorical if index not in constrained)

@@ -35,6 +35,7 @@ class TreeState(State):
     forest: Forest
     baseline: list[float]  # (K,) what the leaves are added to
     levels: tuple[Levels, ...]  # of the categorical columns
+    monotonic: tuple[int, ...] = ()  # the constraint on each column that all trees keep, if any
 
     @property
     def tree_weight(self) -> float:

@@ -133,7 +133,16 @@ def _with_fixed_levels(old: Levels, encoding: CategoryEncoding) -> CategoryEncod
             f"Column {old.column} has so many levels that they were ordered by the target, so a "
             "warm start needs the same rows and weights as before."
         )
+    if not torch.isin(new.values, old.values).all():
+        raise new_levels_error(old.column)
     return CategoryEncoding(old)
+
+
+def new_levels_error(column: str | int) -> InputError:
+    return InputError(
+        f"Column {column!r} has levels that the first fit did not see, which a warm start cannot "
+        "learn. Fit again with warm_start=False."
+    )
 
 
 def _sample_for_edges(count: int, device: torch.device) -> Tensor:
