@@ -128,7 +128,8 @@ def test_a_registered_loss_does_not_depend_on_the_position_in_the_batch(register
 @pytest.mark.parametrize("name", REGRESSION_LOSSES)
 def test_boosting_takes_a_registered_loss_by_name(name):
     X, y = np.arange(40.0)[:, None], np.repeat([1.0, 3.0], 20)
-    model = GradientBoostingRegressor(name, quantile=0.5, n_estimators=20, learning_rate=0.5)
+    level = 0.5 if name == "quantile" else None
+    model = GradientBoostingRegressor(name, quantile=level, n_estimators=20, learning_rate=0.5)
     np.testing.assert_allclose(model.fit(X, y).predict(X), y, atol=0.05)
 
 

@@ -201,6 +201,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
             check_choice("init", self.init, _INITS)
         if self.n_init != "auto":
             check_integer("n_init, unless it is 'auto',", self.n_init, 1)
+            if self.n_init > 1 and not isinstance(self.init, str):
+                raise InputError("Given centres in init are one start, so n_init cannot be more.")
         check_integer("max_iter", self.max_iter, 1)
         check_number("tol", self.tol, 0)
 

@@ -28,7 +28,7 @@ class MLPRegressor(Regressor, Perceptron):
         The most passes over the rows. Reaching it gives no warning.
     early_stopping : bool or "auto", default="auto"
         Whether to hold rows out, and keep the pass with the least loss on them. "auto" does so from
-        200 rows.
+        200 rows, or if ``validation_fraction`` is set.
     validation_fraction : float, default=0.1
         The share of the rows that early stopping holds out.
     n_iter_no_change : int, default=10
@@ -103,7 +103,7 @@ class MLPClassifier(Classifier, Perceptron):
         The most passes over the rows. Reaching it gives no warning.
     early_stopping : bool or "auto", default="auto"
         Whether to hold rows out, and keep the pass with the least loss on them. "auto" does so from
-        200 rows.
+        200 rows, or if ``validation_fraction`` is set.
     validation_fraction : float, default=0.1
         The share of the rows that early stopping holds out.
     n_iter_no_change : int, default=10

@@ -14,6 +14,7 @@ from torchml.base.estimators.batch import Batch, FittedBatch
 from torchml.base.estimators.grouped import GroupedModel
 from torchml.base.estimators.modules import Layers, linear_layer
 from torchml.base.estimators.state import Learned, State, fitted_state, state_of
+from torchml.base.estimators.unused import changed_options, refuse_unused
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.progress import Steps, rescaled
@@ -171,6 +172,8 @@ class Perceptron(GroupedModel):
         check_number("validation_fraction", self.validation_fraction, 0, 1, ends="()")
         check_integer("n_iter_no_change", self.n_iter_no_change, 1)
         check_number("tol", self.tol, 0)
+        if not self.early_stopping:
+            refuse_unused(self, "validation_fraction", needs="early_stopping")
 
     def _hidden(self) -> tuple[int, ...]:
         sizes = self.hidden_layer_sizes
@@ -192,7 +195,7 @@ class Perceptron(GroupedModel):
         return min(rows, max(steps, 2 ** (rows // _MOST_BATCH_ROWS).bit_length()))
 
     def _training_data(self, rows: Rows, key: int) -> TrainingData:
-        is_auto = self.early_stopping == "auto"
+        is_auto = self.early_stopping == "auto" and not changed_options(self, "validation_fraction")
         validates = len(rows) >= _LEAST_ROWS_TO_HOLD_OUT if is_auto else self.early_stopping
         data = TrainingData.of(rows, self.validation_fraction if validates else 0, key)
         if validates and not is_auto and not len(data.validation):

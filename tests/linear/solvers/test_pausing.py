@@ -10,13 +10,13 @@ import torchml
 from torchml.base.data.inputs import read_target
 from torchml.base.engine import Candidate, Dataset, Job, Run, Split
 
-DESCENT = {"random_state": 0, "tol": 1e-4, "batch_size": 40}
+DESCENT = {"random_state": 0, "tol": 1e-4}
 MODELS = {
     "proximal gradient": torchml.LogisticRegression(l1_ratio=1),
     "working set": torchml.PoissonRegressor(),
     "L-BFGS": torchml.Ridge(30),
     "gradient descent": torchml.Ridge(solver="gd", **DESCENT),
-    "SGD": torchml.Ridge(solver="sgd", **DESCENT),
+    "SGD": torchml.Ridge(solver="sgd", batch_size=40, **DESCENT),
     "evidence": torchml.BayesianRidge(),
     "stepwise": torchml.StepwiseRegression(),
 }

@@ -14,6 +14,7 @@ from torchml.base.estimators.batch import Batch
 from torchml.base.estimators.model import Classifier
 from torchml.base.estimators.state import Learned, fitted_state
 from torchml.base.estimators.table import weighed_rows
+from torchml.base.estimators.unused import refuse_unused
 from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
 from torchml.core.progress import Steps, rescaled
 from torchml.core.random import RandomState, resolve_seed
@@ -86,6 +87,8 @@ class GradientDescentModel(LinearModel):
                 raise InputError("learning_rate needs solver='gd' or solver='sgd'.")
         if self.batch_size is not None:
             check_integer("batch_size", self.batch_size, 1)
+            if self.solver != "sgd":
+                refuse_unused(self, "batch_size", needs="solver='sgd'")
 
     def _solver_options(self) -> DescentOptions:
         shared = vars(super()._solver_options())

@@ -15,6 +15,7 @@ from torchml.base.data.rows import Rows
 from torchml.base.estimators.batch import Batch, prefix_groups
 from torchml.base.estimators.state import Learned
 from torchml.base.estimators.table import weighed_rows
+from torchml.base.estimators.unused import changed_options, refuse_unused
 from torchml.core import processes
 from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
 from torchml.core.progress import Steps, rescaled
@@ -45,6 +46,7 @@ _SLOW_RATE, _USUAL_RATE, _ROWS_FOR_USUAL_RATE = 0.05, 0.1, 100_000
 _ROWS_FOR_TRIALS, _ROWS_FOR_ONE_TRIAL, _MOST_TRIALS = 100, 10_000, 5
 _TRIALS_PROGRESS = 0.6  # about their share of a fit's time
 _VALIDATION = 2**31  # the counter of the seed for the validation rows; trees use the lower ones
+_STOPPING_RULE = "n_iter_no_change", "tol"
 _UNSAVED_LOSS = "custom"  # what a model file holds in place of a loss function
 
 
@@ -105,6 +107,9 @@ class BoostedTrees(ExplainableTrees):
         if X_val is not None and not self.early_stopping:
             raise InputError("X_val serves to stop early, but early_stopping is False.")
 
+        if X_val is not None:
+            refuse_unused(self, "validation_fraction", needs="X_val=None")
+
         def fit() -> None:
             rows, train_count = self._training_rows(X, y, sample_weight, groups), None
             if X_val is not None:
@@ -153,6 +158,19 @@ class BoostedTrees(ExplainableTrees):
         check_number("validation_fraction", self.validation_fraction, 0, 1, "()")
         check_integer("n_iter_no_change", self.n_iter_no_change, 1)
         check_number("tol", self.tol, 0)
+        if not self.early_stopping:
+            refuse_unused(self, "validation_fraction", *_STOPPING_RULE, needs="early_stopping")
+
+    def _holds_out(self) -> bool:
+        """Whether rows are set aside for good. "auto" does so for options that no trial reads."""
+        if self.early_stopping != "auto":
+            return bool(self.early_stopping)
+        unread = () if self.n_estimators is None else _STOPPING_RULE
+        return bool(changed_options(self, "validation_fraction", *unread))
+
+    def _can_batch(self) -> bool:
+        # Under "auto" that depends on n_estimators, and a batch shares its training rows.
+        return super()._can_batch() and not (self.early_stopping == "auto" and self._holds_out())
 
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
         rounds = int(self.n_estimators or 3 * _MOST_ROUNDS)  # with those of the trials
@@ -233,7 +251,7 @@ class BoostedTrees(ExplainableTrees):
     def _training_set(self, rows: Rows, seed: int, train_count: int | None) -> TrainingSet:
         """The rows, and those that the model stops by: the user's, a random share, or none."""
         weights = self._weights(rows, train_count)
-        if train_count or self.early_stopping in ("auto", False):
+        if train_count or not self._holds_out():
             held = torch.arange(train_count or len(rows), len(rows), device=weights.device)
         else:
             held = held_out(rows, draw(seed, _VALIDATION), self.validation_fraction, 1)[0]

@@ -6,6 +6,7 @@ from typing import Any
 from torchml.base.estimators.model import Classifier, Regressor
 from torchml.base.estimators.state import state_of
 from torchml.base.estimators.table import as_output
+from torchml.base.estimators.unused import refuse_unused
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import check_choice
 from torchml.core.random import RandomState
@@ -18,6 +19,8 @@ from torchml.losses import (
     regression_loss,
 )
 from torchml.trees.boosting.base import BoostedTrees
+
+_OPTION_LOSSES = {"quantile": "quantile", "power": "tweedie", "huber_delta": "huber"}
 
 
 class GradientBoostingRegressor(Regressor, BoostedTrees):
@@ -70,7 +73,8 @@ class GradientBoostingRegressor(Regressor, BoostedTrees):
         Whether another ``fit`` keeps the trees and adds to them, up to ``n_estimators``.
     early_stopping : "auto" or bool, default="auto"
         True holds out ``validation_fraction`` of the rows for good, and keeps the rounds up to the
-        best. "auto" stops early only in the trial fits, or by ``X_val``. False never does.
+        best. "auto" stops early in the trial fits or by ``X_val``, and acts as True for any of the
+        next three options that would else have no effect. False never stops early.
     validation_fraction : float, default=0.1
         The share of the rows that ``early_stopping=True`` holds out.
     n_iter_no_change : int, default=40
@@ -144,6 +148,12 @@ class GradientBoostingRegressor(Regressor, BoostedTrees):
         super()._check_options()
         self._loss(0)
 
+    def _check_options(self) -> None:
+        super()._check_options()
+        for name, loss in _OPTION_LOSSES.items():
+            if self.loss != loss:
+                refuse_unused(self, name, needs=f"loss={loss!r}")
+
     def _loss(self, classes: int) -> Loss:
         if callable(self.loss):
             return CustomLoss(self.loss, SquaredLoss(), 0)
@@ -198,7 +208,8 @@ class GradientBoostingClassifier(Classifier, BoostedTrees):
         Whether another ``fit`` keeps the trees and adds to them, up to ``n_estimators``.
     early_stopping : "auto" or bool, default="auto"
         True holds out ``validation_fraction`` of the rows for good, and keeps the rounds up to the
-        best. "auto" stops early only in the trial fits, or by ``X_val``. False never does.
+        best. "auto" stops early in the trial fits or by ``X_val``, and acts as True for any of the
+        next three options that would else have no effect. False never stops early.
     validation_fraction : float, default=0.1
         The share of the rows that ``early_stopping=True`` holds out.
     n_iter_no_change : int, default=40
