@@ -73,6 +73,15 @@ class _Encoder:
             return {"is": "float", "value": str(value)}
         if value is None or isinstance(value, bool | int | float | str):
             return value
+        if isinstance(value, pd.Interval):
+            return {"is": "interval", "parts": self._list([value.left, value.right, value.closed])}
+        if isinstance(value, pd.Period):
+            return {"is": "period", "ordinal": value.ordinal, "frequency": value.freqstr}
+        if isinstance(value, pd.Timestamp):
+            zone = value.tz and str(value.tz)
+            return {"is": "timestamp", "time": value.isoformat(), "zone": zone}
+        if isinstance(value, pd.Timedelta):
+            return {"is": "duration", "length": value.isoformat()}
         if isinstance(value, torch.device | PurePath):
             return str(value)
         if isinstance(value, list | range):
@@ -172,6 +181,15 @@ class _Decoder:
                 return dict(self.read(node["items"]))
             case "mapping":
                 return dict(zip(*self.read(node["parts"]), strict=True))
+            case "interval":
+                return pd.Interval(*self.read(node["parts"]))
+            case "period":
+                return pd.Period(ordinal=node["ordinal"], freq=node["frequency"])
+            case "timestamp":
+                time = pd.Timestamp(node["time"])
+                return time.tz_convert(node["zone"]) if node["zone"] else time
+            case "duration":
+                return pd.Timedelta(node["length"])
             # Copies, so that the model shares no memory with the file or within itself.
             case "tensor":
                 return self.tensors[node["name"]].to(self.device, copy=True)
