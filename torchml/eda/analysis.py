@@ -29,6 +29,7 @@ from torchml.eda.leaks import leaking_columns, sample_for_leak_search
 from torchml.eda.numeric_checks import check_numbers
 from torchml.eda.profiles import Profile, profile_column
 from torchml.eda.role_checks import check_role, code_finding
+from torchml.eda.skew import log_target_advice
 from torchml.eda.trend import Trend, target_trend
 from torchml.table.schema import SPELLINGS
 
@@ -139,6 +140,10 @@ def _analyze_column(
     if not is_categorical and column.kind != "id":
         numeric_findings, valid = check_numbers(column, distinct, is_target)
         findings += numeric_findings
+    if is_target and column.kind == "number" and len(valid):
+        is_valid = (column.values >= valid.values[0]) & (column.values <= valid.values[-1])
+        if advice := log_target_advice(column.values[is_valid], name):
+            findings.append(Finding("skew", name, advice))
     if is_target and column.kind == "category" and len(distinct) <= _MAX_CLASSES:
         findings += check_imbalance(column, distinct)
     return _ColumnAnalysis(

@@ -13,6 +13,7 @@ HEADINGS = {
     "group": "Groups of rows",
     "duplicates": "Duplicates",
     "imbalance": "Imbalance",
+    "skew": "Skewed target",
     "typo": "Likely typos",
     "code": "Numbers that are codes",
     "spelling": "Spellings of one level",
