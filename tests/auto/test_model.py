@@ -98,6 +98,7 @@ def test_groups_stop_a_model_from_recognising_them(random):
     groups = np.arange(400) // 10
     X, y = random.normal(size=(40, 2))[groups], random.normal(size=40)[groups]
     forest = quick(models=["forest"])
+    X = X + random.normal(0, 1e-3, X.shape)  # or the rows of a group would be copies
     assert clone(forest).fit(X, y).leaderboard_["test_score"].max() > 0.8
     assert forest.fit(X, y, groups=groups).leaderboard_["test_score"].max() < 0.2
 
@@ -169,6 +170,8 @@ def test_progress_only_rises_and_ends_at_one(houses):
     ("options", "message"),
     [
         ({"models": ["bosting"]}, "Did you mean 'boosting'"),
+        ({"models": {"forest": {"max_depth": [3]}}}, "list of names, not a dict"),
+        ({"log_target": "no"}, "True or False"),
         ({"metric": "roc_auc"}, "does not suit regression"),
         ({"folds": 1}, "folds must be a whole number of at least 2"),
         ({"folds": 150}, "Too few rows"),
@@ -180,3 +183,35 @@ def test_progress_only_rises_and_ends_at_one(houses):
 def test_a_wrong_option_is_named(options, message, houses):
     with pytest.raises(InputError, match=message):
         quick(**options).fit(*houses)
+
+
+def test_arguments_of_fit_are_checked_before_the_search(houses, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="no writable folder"):
+        quick().fit(*houses, checkpoint_dir=tmp_path / "file" / "kept", progress=pytest.fail)
+    with pytest.raises(InputError, match="test_data takes"):
+        quick().fit(*houses, test_data=(*houses, None, houses[1]))
+
+
+def test_by_a_poisson_metric_only_models_that_predict_above_zero_compete(random):
+    X = random.normal(size=(150, 2))
+    y = random.poisson(np.exp(X[:, 0]))
+    model = AutoModel("regression", "poisson_deviance", folds=2).fit(X, y)
+    assert set(model.leaderboard_["model"]) == {"poisson", "boosting", "ensemble", "baseline"}
+    model.set_params(models=["boosting", "ridge"]).fit(X, y)
+    assert model.best_estimator_[-1].loss == "poisson"
+    assert model.predict(3 * X).min() > 0
+    with pytest.raises(InputError, match="goes down to -1"):
+        model.fit(X, y - 1)
+
+
+def test_a_saved_model_holds_no_target_unless_it_says_so(random, tmp_path):
+    X = random.normal(size=(100, 2))
+    y = X[:, 0] + random.normal(0, 0.2, 100)
+    for family in ("ridge", "knn"):
+        model = quick(models=[family]).fit(X, y)
+        torchml.save(model, tmp_path / family)
+        content = (tmp_path / family).read_bytes()
+        holds = any(own.tobytes() in content for own in [*y, *y.astype(np.float32)])
+        says = any("holds its training rows" in own for own in model.summary_["warnings"])
+        assert holds == says == (family == "knn")

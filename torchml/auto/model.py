@@ -11,7 +11,7 @@ from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 
 from torchml.auto.data.experiment import design_experiment
-from torchml.auto.data.metrics import Metrics
+from torchml.auto.data.metrics import Metrics, needs_positive
 from torchml.auto.data.table import labeled_table
 from torchml.auto.diagnostics.evidence import Evidence, gather_evidence
 from torchml.auto.diagnostics.leaks import find_leaks
@@ -21,6 +21,7 @@ from torchml.auto.distributed.experiment import with_shares
 from torchml.auto.ensemble.predictor import Predictor
 from torchml.auto.ensemble.selection import select_winner
 from torchml.auto.options import Options
+from torchml.auto.search.checkpoints import check_writable
 from torchml.auto.search.families import read_families
 from torchml.auto.search.planning import plan_searches
 from torchml.auto.search.tuning import tune
@@ -74,9 +75,10 @@ class AutoModel(Estimator):
         several, the first decides. By default r2, roc_auc for two classes and log_loss for more.
     models : list of str or "all", default=None
         The families to tune, such as ridge, boosting or knn. By default the linear ones, forest and
-        boosting. ``torchml fit --help`` lists them all.
+        boosting; by a Poisson metric, those that predict above zero. ``torchml fit --help``
+        lists them all.
     folds : int, default=10
-        The number of cross-validation folds.
+        The number of cross-validation folds. There are fewer if the metric needs larger ones.
     test_size : float, default=0.2
         The share of rows to set aside. With 0 there are no test scores.
     random_state : int, RandomState or None, default=0
@@ -173,6 +175,8 @@ class AutoModel(Estimator):
     ) -> Self:
         """Run the workflow. Rows with no target or no weight are left out, with a warning.
 
+        Copies of a row stay on one side of every split.
+
         Parameters
         ----------
         groups : array-like of shape (n_samples,), default=None
@@ -197,12 +201,16 @@ class AutoModel(Estimator):
             indexed likewise, sorted, and the same in every process. No checkpoints are kept.
         """
         started = monotonic() if start_time is None else start_time
-        options, families = Options.of(self), read_families(self.models)
+        options = Options.of(self)
+        read_families(self.models)  # a misspelt name fails before the table is read
+        if checkpoint_dir is not None:
+            check_writable(checkpoint_dir)
         with collecting() as warnings:
             table = labeled_table(X, y, sample_weight, groups, time)
             experiment = design_experiment(table, test_data, options)
             if chunks is not None:
                 experiment, checkpoint_dir = with_shares(experiment, chunks), None
+            families = read_families(self.models, needs_positive(experiment.metrics[0]))
             searches = plan_searches(experiment, families)
             leaks = find_leaks(experiment)
             deadline, searching = options.deadline(started), portion(progress, 0, _SHARE_OF_SEARCH)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any, Self
 
+import numpy as np
+
 from torchml.auto.data.metrics import Metrics
 from torchml.auto.data.task import check_task
 from torchml.core.devices import resolve_device
@@ -40,7 +42,9 @@ class Options:
     @classmethod
     def of(cls, model: Any) -> Self:
         """The options of an ``AutoModel``. One that is out of range raises ``InputError``."""
-        check_task(model.task, model.log_target)
+        if not isinstance(model.log_target, bool | np.bool_):
+            raise InputError(f"log_target takes True or False, not {model.log_target!r}.")
+        check_task(model.task, bool(model.log_target))
         check_integer("folds", model.folds, 2)
         check_number("test_size", model.test_size, 0, 1)
         check_choice("select", model.select, ("cv", "test"))

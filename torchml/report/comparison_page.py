@@ -8,7 +8,7 @@ from torchml.metrics.scoring import BY_NAME
 from torchml.report.charts import Charts, plain_numbers
 from torchml.report.pages import Page, render
 from torchml.report.plots import difference_marks
-from torchml.report.wording import difference_text, score_text
+from torchml.report.wording import comparison_folds_text, difference_text, score_text
 
 
 def comparison_page(summary: dict[str, Any], command: str | None = None) -> Page:
@@ -30,19 +30,15 @@ def comparison_page(summary: dict[str, Any], command: str | None = None) -> Page
             *(entry[key] for key in ("model", "encoding")),
             *(score_text(entry[key], metric) for key in ("score", "std")),
             difference_text(entry, metric),
-            ("better" if sign * entry["difference"] > 0 else "worse")
-            if entry["significant"]
-            else "",
+            entry["outcome"] or "",
             f"{entry['columns']:,}",
             f"{entry['seconds']:.1f}",
         ]
         for entry in results
     ]
     source = f" of {summary['source']}" if "source" in summary else ""
-    subtitle = (
-        f"{summary['task'].capitalize()}{source}: {summary['rows']:,} rows in {summary['folds']} "
-        f"{summary['split']} folds."
-    )
+    sizes = f"{summary['rows']:,} rows in {comparison_folds_text(summary)}"
+    subtitle = f"{summary['task'].capitalize()}{source}: {sizes}."
     title = f"Encodings for predicting {summary['target'] or 'y'}"
     context = {"summary": summary, "rows": rows, "best": best, "sign": sign, "command": command}
     return render("comparison.html", title, subtitle, charts, **context)

@@ -13,6 +13,7 @@ from torchml.report.charts import FAINT, Charts, label_axes, legend_above
 from torchml.report.style import BETTER, WORSE, short_label
 
 MOST_CLASSES_NAMED = 12
+_MOST_GROWTH = 5  # of a dot's area, past which it would cover its neighbours
 
 
 def draw_numbers(charts: Charts, found: RegressionDiagnostics, target: str) -> None:
@@ -20,6 +21,8 @@ def draw_numbers(charts: Charts, found: RegressionDiagnostics, target: str) -> N
     actual, predicted, weights = found.actual, found.predicted, found.weights
     area = 18 if len(actual) < 200 else 9
     sizes = area if weights is None else (area * weights / weights.mean()).clip(1, 12 * area)
+    if found.is_binned and weights is not None:  # a lone row stays visible beside a crowded cell
+        sizes = area * np.sqrt(weights / max(1, weights.max() / _MOST_GROWTH**2)).clip(0.3)
     dots = {"s": sizes, "color": BETTER, "alpha": 0.45, "linewidths": 0, "rasterized": True}
     name = short_label(target)
     alt = f"The actual {target} of each row against its prediction."

@@ -15,6 +15,7 @@ from torchml.metrics.scoring import BY_NAME
 from torchml.preprocess.log import LogEntry
 from torchml.report.wording import (
     agreement_text,
+    comparison_folds_text,
     difference_text,
     goal_text,
     score_text,
@@ -145,7 +146,7 @@ def comparison_view(summary: dict[str, Any]) -> Group:
         )
     heading = (
         f"Encodings of {listing(summary['compared'])}, {_scored_by(metric)}.\n"
-        f"{summary['rows']:,} rows in {summary['folds']} {summary['split']} folds. "
+        f"{summary['rows']:,} rows in {comparison_folds_text(summary)}. "
         "* marks a difference beyond chance."
     )
     return Group(Text(printable(heading)), table, Text(summary["verdict"]))

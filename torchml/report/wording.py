@@ -50,6 +50,11 @@ def splits_text(summary: Summary) -> str:
     return f"{rows.train:,} training rows in {folds}, and {rows.test:,} test rows."
 
 
+def comparison_folds_text(summary: dict[str, Any]) -> str:
+    repeated = f", shuffled {summary['repeats']} times" * (summary["repeats"] > 1)
+    return f"{summary['folds']} {summary['split']} folds{repeated}"
+
+
 def threshold_text(summary: Summary) -> str:
     return (
         f"It predicts {str(summary.positive)!r} from a probability of "

@@ -65,3 +65,14 @@ def test_the_seed_alone_decides_a_shuffle():
 def test_a_split_that_cannot_be_made_is_explained(groups, time, message):
     with pytest.raises(InputError, match=message):
         splitter_for(None, groups, time, 0).folds(ROWS, 5)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_grouped_splits_have_each_class_on_both_sides(seed):
+    groups = np.random.default_rng(seed).integers(0, 30, 300)
+    classes = (groups < 5).astype(int)
+    splitter = splitter_for(classes, groups, None, seed)
+    train, test = splitter.hold_out(ROWS, 0.2)
+    for sides in [(train, test), *splitter.folds(train, 3)]:
+        assert [set(classes[rows]) for rows in sides] == [{0, 1}, {0, 1}]
+        assert not set(groups[sides[0]]) & set(groups[sides[1]])

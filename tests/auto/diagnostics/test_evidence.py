@@ -40,7 +40,8 @@ def test_test_rows_are_predicted_by_the_fit_that_never_saw_them(table):
     model = quick(models=["knn"]).fit(X, y)
     found, scores = model.state_.evidence.predictions, model.summary_["leaderboard"][0]
     assert found.rows == 140
-    assert metrics.r2_score(found.actual, found.predicted) == pytest.approx(scores["test_score"])
+    binned = metrics.r2_score(found.actual, found.predicted, sample_weight=found.weights)
+    assert binned == pytest.approx(scores["test_score"], abs=0.01)
     assert model.state_.evidence.folds["knn"].mean() == pytest.approx(scores["cv_score"])
 
 
@@ -49,8 +50,9 @@ def test_numbers_are_on_the_targets_own_scale_and_count_by_weight(table, random,
     X, y, weights = table[0], np.exp(table[1] / 4), random.integers(1, 5, 700)
     found, model, (X, y, weights) = fit_with_a_test_set(X, y, weights, log_target=True)
     predicted, points = model.predict(X), found.predictions
-    assert_allclose(np.sort(points.actual), np.sort(y))
-    assert_allclose(np.sort(points.predicted), np.sort(predicted))
+    for binned, exact in ((points.actual, y), (points.predicted, predicted)):
+        mean = np.average(binned, weights=points.weights)
+        assert mean == pytest.approx(np.average(exact, weights=weights), abs=np.ptp(exact) / 100)
     residuals = np.repeat(y - predicted, weights)
     assert points.bias == pytest.approx(residuals.mean())
     assert np.mean(abs(residuals) <= points.most_within) == pytest.approx(0.9, abs=0.006)
@@ -106,7 +108,8 @@ def test_with_no_test_set_nothing_is_judged_on_rows_that_it_was_fitted_on(random
     found = model.state_.evidence
     assert (found.predictions.rows, found.columns.rows) == (300, 150)
     errors = found.predictions.actual - found.predictions.predicted
-    assert np.mean(errors**2) == pytest.approx(model.summary_["leaderboard"][0]["cv_score"])
+    binned = np.average(errors**2, weights=found.predictions.weights)
+    assert binned == pytest.approx(model.summary_["leaderboard"][0]["cv_score"], rel=0.02)
     assert found.columns.names[0] == "x0"
     assert found.columns.importances[1:].mean() < 0.1
 

@@ -81,7 +81,7 @@ def test_a_test_score_far_off_does_not_agree_even_if_noise_explains_it(line):
 
 
 def test_a_small_tree_that_loses_a_little_is_not_overfitting(data):
-    X = read_table(data / "winequality-red.csv")
+    X = read_table(data / "winequality-white.csv")
     summary = summary_of(X.drop(columns="quality"), X["quality"], models=["tree"], folds=3)
     assert not any(family["overfits"] for family in summary["verdict"]["families"])
 

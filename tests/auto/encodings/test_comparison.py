@@ -43,7 +43,7 @@ def test_coin_flips_score_as_chance_with_every_encoding(random, models):
     )
     assert len(found.results) == (10 if models else 16)
     assert_allclose(found.results["score"], 0.5, atol=0.05)
-    assert found.verdict == "No encoding differs from one-hot by more than chance."
+    assert not found.results["significant"].any() and "beat" not in found.verdict
     assert seen == sorted(seen) and seen[-1] == pytest.approx(1)
 
 
@@ -60,6 +60,22 @@ def test_a_real_difference_is_found_in_the_metric_s_own_direction(random, metric
 
     by_shop = compare_encodings(X, y, encodings=["target"], models=["linear"], groups=X["shop"])
     assert (by_shop.results["score"] < 0).all()
+
+
+def test_a_tie_is_told_from_too_little_evidence_and_repeats_decide_what_they_can(random):
+    def compared(levels, rows, effect, **options):
+        shop = random.integers(0, levels, rows)
+        y = effect * random.normal(size=levels)[shop] + random.normal(size=rows)
+        X = pd.DataFrame({"shop": [f"s{own}" for own in shop]})
+        return compare_encodings(X, y, encodings="ordinal", models="linear", folds=3, **options)
+
+    tie = compared(2, 600, 1)
+    assert tie.verdict == "No encoding differs from one-hot by more than chance."
+    forward = compared(10, 90, 0.3, time=np.arange(90))
+    assert "cannot tell ordinal from one-hot" in forward.verdict
+    assert forward.summary["repeats"] == 1
+    found = [compared(10, 300, 0.5) for _ in range(4)]
+    assert (4, "worse") in [(own.summary["repeats"], own.results["outcome"][1]) for own in found]
 
 
 @pytest.mark.parametrize(

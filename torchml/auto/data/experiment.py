@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from torchml.auto.data.duplicates import warn_of_duplicates
-from torchml.auto.data.metrics import read_metrics, with_usual_metrics
+from torchml.auto.data.copies import rows_apart_from, splitter_for
+from torchml.auto.data.folds import for_folds, scorable_folds
+from torchml.auto.data.metrics import check_scorable, read_metrics, with_usual_metrics
 from torchml.auto.data.preprocessing import Preprocessor
-from torchml.auto.data.splits import Splitter, choose_splitter, scorable_folds
+from torchml.auto.data.splits import Splitter
 from torchml.auto.data.table import (
     LabeledTable,
     column_with_infinity,
     labeled_table,
     warn_of_unparsed_cells,
 )
-from torchml.auto.data.task import Task, define_task
+from torchml.auto.data.task import Task, define_task, with_numeric_target
 from torchml.auto.options import Options
 from torchml.base.engine import Dataset, FoldSource, Split
 from torchml.core.errors import InputError
@@ -51,6 +52,7 @@ class Experiment:
     train: np.ndarray  # the dataset's rows that are not test rows
     folds: list[Split]  # of the training rows
     test: Dataset | None
+    has_test_data: bool  # whether the test rows were given apart
     asked_metrics: list[Metric]  # the first decides
     infinite_column: str | None  # one that holds infinity
     shares: Shares | None = None
@@ -74,34 +76,43 @@ class Experiment:
         """The metrics, for what the models output."""
         return list(map(self.task.link.wrap, self.metrics))
 
+    @cached_property
+    def fold_scorers(self) -> list[Metric]:
+        """The scorers, for the held-out rows of the folds."""
+        given = self.splitter, self.folds, self.task.target, self.table.weights
+        return [self.task.link.wrap(for_folds(metric, *given)) for metric in self.metrics]
+
 
 def design_experiment(
     table: LabeledTable, test_data: Sequence[Any] | None, options: Options
 ) -> Experiment:
     """Clean the table, set the test rows aside, build the features and cut the folds."""
+    _check_test_data(test_data)
     preprocessor = Preprocessor(options.clean, options.features, options.encoder)
-    table = preprocessor.clean(table)
+    table = preprocessor.clean(with_numeric_target(table, options.task, options.log_target))
     task = define_task(table, options.task, options.log_target)
     metrics, positive = read_metrics(options.metric, options.positive, task.target.classes)
     task = replace(task, link=replace(task.link, positive=positive))
-    splitter = choose_splitter(task.target, table.groups, table.time, options.seed)
+    check_scorable(metrics[0], task.target)
+    splitter = splitter_for(table, task.target, options.seed, preprocessor.dropped(table))
     train, held_out = np.arange(len(table)), np.arange(0)
     if test_data is None and options.test_size:
         train, held_out = splitter.hold_out(train, options.test_size)
     table, encoder = preprocessor.build(table, train), preprocessor.encoder
     given, test = None, None
     if test_data is not None:
-        given = preprocessor.test_rows(labeled_table(*test_data, called="test rows"))
+        given = labeled_table(*test_data, called="test rows")
+        given = preprocessor.test_rows(with_numeric_target(given, task.name))
         test = task.test_dataset(given)
         _check_readable(encoder, table.X, given.X)
+        train = rows_apart_from(given, table)
     if options.select == "test" and test is None and not len(held_out):
         raise InputError(
             "There are no test rows to select by. Raise the test size, or select by cv."
         )
     folds = scorable_folds(splitter, train, options.folds, task.target, metrics[0])
-    warn_of_duplicates(table, folds, given or Split(train, held_out))
     warn_of_unparsed_cells(table.X, forced_categories(encoder, table.X))
-    dataset = on_device(task.dataset(table), encoder)
+    dataset = on_device(replace(task.dataset(table), groups=splitter.groups), encoder)
     infinite = (column_with_infinity(own.X) for own in (table, given) if own)
     return Experiment(
         options=options,
@@ -114,6 +125,7 @@ def design_experiment(
         train=train,
         folds=folds,
         test=dataset.take(held_out) if len(held_out) else test,
+        has_test_data=test_data is not None,
         asked_metrics=metrics,
         infinite_column=next(filter(None, infinite), None),
     )
@@ -122,6 +134,12 @@ def design_experiment(
 def on_device(dataset: Dataset, encoder: TableEncoder) -> Dataset:
     """``dataset`` with its table read into numbers, once for all that follows ``encoder``."""
     return replace(dataset, X=dataset.table(encoder, is_kept=True))
+
+
+def _check_test_data(test_data: Any) -> None:
+    is_valid = isinstance(test_data, list | tuple) and len(test_data) in (2, 3)
+    if test_data is not None and not is_valid:
+        raise InputError("test_data takes (X, y) or (X, y, sample_weight).")
 
 
 def _check_readable(encoder: TableEncoder, X: Any, test: Any) -> None:

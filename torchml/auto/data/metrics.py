@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from torchml.base.data.inputs import Target
 from torchml.core.errors import InputError, check_choice, listing
 from torchml.metrics.scoring import BY_NAME, Metric, metric_of, short_name
 from torchml.metrics.user_function import UserFunction
@@ -43,6 +44,20 @@ def with_usual_metrics(asked: list[Metric], classes: int) -> list[Metric]:
     usual = ("roc_auc", "log_loss", "accuracy") if classes else ("r2", "rmse", "mae")
     others = [BY_NAME[name] for name in usual if name != asked[0].name]
     return asked if len(asked) > 1 else asked + others
+
+
+def needs_positive(metric: Metric) -> bool:
+    """Whether ``metric`` can score only predictions above zero."""
+    return metric.name in ("poisson_deviance", "d2_poisson")
+
+
+def check_scorable(metric: Metric, target: Target) -> None:
+    """Refuse a target that ``metric`` cannot score, whatever is predicted."""
+    if needs_positive(metric) and target.values.min() < 0:
+        raise InputError(
+            f"The metric {metric.name} is undefined for this target, which goes down to "
+            f"{target.values.min():g}. Choose another."
+        )
 
 
 def choose_metric(name: str | None, classes: int) -> Metric:

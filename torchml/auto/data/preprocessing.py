@@ -115,6 +115,10 @@ class Preprocessor:
         self.builder.keep = [*resolve_names("keep", self.builder.keep, X.columns), *wanted]
         return kinds
 
+    def dropped(self, table: LabeledTable) -> list[str]:
+        """The columns of the cleaned table that the builder was told to drop."""
+        return resolve_names("drop", self.builder.drop, table.X.columns) if self._inputs else []
+
     def build(self, table: LabeledTable, train: np.ndarray) -> LabeledTable:
         """The cleaned table with its features. Only the rows ``train`` say what is sparse."""
         if not self._inputs:
@@ -191,7 +195,10 @@ class Preprocessor:
         cleaner = self._restricted_cleaner(
             [n for n in self.cleaner.state_.schema.names if n not in needed]
         )
-        cells = cleaner.read_columns(table.X)
+        X = table.X
+        if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns):
+            X = X.assign(**{self._target: np.nan})  # or a feature of a like name is taken for it
+        cells = cleaner.read_columns(X)
         cells[self._target] = pd.Series(table.y.array, cells[needed[0]].index, name=self._target)
         cells = cleaner.state_.apply(cells)
         return cells, rows_meeting(pd.DataFrame(cells), cleaner.keep_rows, allow_none=is_chunk)

@@ -1,5 +1,6 @@
 """Setting a test set aside and cutting the rest into folds, in one way for both."""
 
+import heapq
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from itertools import pairwise
@@ -7,18 +8,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
+from torchml.base.data.groups import Groups
 from torchml.base.data.inputs import Target
-from torchml.base.engine import Split
 from torchml.core.errors import InputError
 from torchml.core.random import draw
 from torchml.core.tensors import to_numpy
 from torchml.core.vectors import as_vector, place_of
-from torchml.core.warnings import ScoreWarning, warn
-from torchml.metrics.scoring import Metric
 from torchml.table.schema import Column
 
 TrainAndTest = tuple[np.ndarray, np.ndarray]
+
+# A class with this many groups can spare one for the test set, and still be in two folds.
+_LEAST_TO_TEST = 3
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,20 @@ class Splitter(ABC):
     name: str
     keys: np.ndarray  # (N,) the class, group or time of each row
     seed: int
+    has_copies: bool = False  # whether the keys were made to keep copies together
+
+    @property
+    def groups(self) -> Groups | None:
+        """What the splits within each fit must keep whole, as these splits do."""
+        return None
+
+    def independent_rows(self, rows: np.ndarray) -> int:
+        """How many of ``rows`` there are, where a group counts as one."""
+        return len(rows)
+
+    def most_folds(self, rows: np.ndarray) -> int:
+        """How many folds the copies among ``rows`` leave room for."""
+        return len(np.unique(self.keys[rows])) - 1 if self.has_copies else len(rows)
 
     @abstractmethod
     def hold_out(self, rows: np.ndarray, share: float) -> TrainAndTest:
@@ -68,8 +86,18 @@ class StratifiedSplitter(Splitter):
         return [_divide(rows, fold_of == fold) for fold in range(count)]
 
 
+@dataclass(frozen=True)
 class GroupSplitter(Splitter):
-    """Random groups, each wholly on one side."""
+    """Random groups, each wholly on one side, and in even shares of each class."""
+
+    classes: np.ndarray | None = None  # (N,) the index of each row's
+
+    @property
+    def groups(self) -> Groups:
+        return Groups(self.keys)
+
+    def independent_rows(self, rows: np.ndarray) -> int:
+        return len(np.unique(self.keys[rows]))
 
     def _groups(self, rows: np.ndarray, purpose: int) -> tuple[np.ndarray, np.ndarray]:
         """A random number for each row's group, and the size of each."""
@@ -77,31 +105,58 @@ class GroupSplitter(Splitter):
         group = self._shuffled(len(distinct), purpose)[group]
         return group, np.bincount(group)
 
+    def _strata(self, rows: np.ndarray, group: np.ndarray) -> list[np.ndarray]:
+        """The groups by the rarest class that each holds, from the class with the fewest groups."""
+        count = group.max() + 1
+        if self.classes is None:
+            return [np.arange(count)]
+        labels, groups = np.divmod(np.unique(self.classes[rows] * count + group), count)
+        rarity = np.bincount(labels).argsort(kind="stable").argsort()
+        stratum = np.full(count, len(rarity))
+        np.minimum.at(stratum, groups, rarity[labels])
+        return [np.flatnonzero(stratum == own) for own in np.unique(stratum)]
+
     def hold_out(self, rows: np.ndarray, share: float) -> TrainAndTest:
         group, sizes = self._groups(rows, 0)
-        held, room = np.zeros(len(sizes), bool), share * len(rows)
-        for number, size in enumerate(sizes):
-            if size < 2 * room:
-                held[number], room = True, room - size
+        held = np.zeros(len(sizes), bool)
+        for members in self._strata(rows, group):
+            room = share * sizes[members].sum()
+            for number, size in zip(members.tolist(), sizes[members].tolist(), strict=True):
+                if size < 2 * room:
+                    held[number], room = True, room - size
+            if held[members].all():
+                held[members[sizes[members].argmax()]] = False
+            elif len(members) >= _LEAST_TO_TEST and not held[members].any():
+                held[members[sizes[members].argmin()]] = True
         held[sizes.argmin()] |= not held.any()
         return _divide(rows, held[group])
 
     def folds(self, rows: np.ndarray, count: int) -> list[TrainAndTest]:
         group, sizes = self._groups(rows, 1)
         if len(sizes) < count:
+            kind = "groups, with copies as one" if self.has_copies else "groups"
             raise InputError(
-                f"The training rows hold {len(sizes)} groups, too few for {count} folds. "
+                f"The training rows hold {len(sizes)} {kind}, too few for {count} folds. "
                 "Ask for fewer folds."
             )
-        filled, fold_of = np.zeros(count), np.empty_like(sizes)
-        for number in np.argsort(-sizes, kind="stable"):
-            fold_of[number] = filled.argmin()
-            filled[fold_of[number]] += sizes[number]
+        fold_of = np.empty_like(sizes)
+        filled = [(0, 0, fold) for fold in range(count)]  # rows of this stratum, and of all
+        for members in self._strata(rows, group):
+            filled = sorted((0, total, fold) for _, total, fold in filled)
+            members = members[np.argsort(-sizes[members], kind="stable")]
+            for number, size in zip(members.tolist(), sizes[members].tolist(), strict=True):
+                own, total, fold = filled[0]
+                heapq.heapreplace(filled, (own + size, total + size, fold))
+                fold_of[number] = fold
         return [_divide(rows, fold_of[group] == fold) for fold in range(count)]
 
 
 class TimeSplitter(Splitter):
     """Every split trains on the past and tests on what follows. Equal times stay together."""
+
+    @property
+    def groups(self) -> Groups:
+        return Groups(np.unique(self.keys, return_inverse=True)[1], is_time=True)
 
     def _periods(self, rows: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """Each row's period, when periods end near the shares ``ends`` of the rows."""
@@ -132,13 +187,21 @@ class TimeSplitter(Splitter):
         return [rows[period == piece] for piece in range(count)]
 
 
-def choose_splitter(target: Target, groups: Any, time: Any, seed: int) -> Splitter:
-    """Split by ``groups`` or by ``time`` if one is given, and else at random."""
+def choose_splitter(
+    target: Target, groups: Any, time: Any, seed: int, copies: Groups | None = None
+) -> Splitter:
+    """Split by ``groups`` or by ``time`` if one is given, and else at random.
+
+    ``copies`` stay together: they join their groups into one, or count as of their earliest time.
+    """
     rows = len(target.values)
+    classes = None if target.classes is None else target.values.astype(np.int64)
     if groups is not None and time is not None:
         raise InputError("Rows can be split by group or by time, but not by both.")
     if groups is not None:
-        return GroupSplitter("grouped", pd.factorize(read_keys("group", groups, rows))[0], seed)
+        keys = pd.factorize(read_keys("group", groups, rows))[0]
+        keys = _joined(keys, copies.codes) if copies else keys
+        return GroupSplitter("grouped", keys, seed, bool(copies), classes)
     if time is not None:
         values = read_keys("time", time, rows)
         column = Column.learn(str(values.name or "time"), values)
@@ -147,10 +210,21 @@ def choose_splitter(target: Target, groups: Any, time: Any, seed: int) -> Splitt
                 f"The time column {column.name!r} must hold dates or numbers, not text such as "
                 f"{str(values.iloc[0])!r}."
             )
-        return TimeSplitter("forward in time", column.read(values), seed)
-    if target.classes is None:
-        return StratifiedSplitter("shuffled", np.zeros(rows), seed)
-    return StratifiedSplitter("stratified", target.values, seed)
+        keys = column.read(values)
+        keys = pd.Series(keys).groupby(copies.codes).transform("min").to_numpy() if copies else keys
+        return TimeSplitter("forward in time", keys, seed, bool(copies))
+    name = "shuffled" if classes is None else "stratified"
+    if copies:
+        return GroupSplitter(name, copies.codes, seed, True, classes)
+    return StratifiedSplitter(name, np.zeros(rows) if classes is None else target.values, seed)
+
+
+def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Codes that are equal for rows that either of two sets of codes links, however indirectly."""
+    offset = first.max() + 1
+    size = offset + second.max() + 1
+    links = coo_array((np.ones(len(first), bool), (first, offset + second)), (size, size))
+    return connected_components(links, directed=False)[1][first].astype(np.int64)
 
 
 def read_keys(role: str, given: Any, rows: int) -> pd.Series:
@@ -162,50 +236,3 @@ def read_keys(role: str, given: Any, rows: int) -> pd.Series:
         where = place_of(int(values.isna().argmax()), values)
         raise InputError(f"The {role} column{name} has no value in {where}. Fill it in.")
     return values
-
-
-def scorable_folds(
-    splitter: Splitter, train: np.ndarray, count: int, target: Target, metric: Metric
-) -> list[Split]:
-    """The folds of the training rows on which ``metric`` is defined."""
-    if len(train) < 2 * (count + 1):
-        fewer = len(train) // 2 - 1
-        advice = f"Ask for {fewer} folds or fewer, or add rows." if fewer > 1 else "Add rows."
-        raise InputError(
-            f"Too few rows: {len(train)} are left for training, and {count} folds need "
-            f"at least {2 * (count + 1)}. {advice}"
-        )
-    splits = [
-        Split(*rows, f"Fold {number}")
-        for number, rows in enumerate(splitter.folds(train, count), 1)
-    ]
-
-    def is_mixed(rows: np.ndarray) -> bool:
-        return bool(np.ptp(target.values[rows]) > 0)
-
-    if target.classes is None:
-        usable = [split for split in splits if not metric.needs_spread or is_mixed(split.test)]
-        if len(usable) < 2:
-            raise InputError(
-                f"The target varies in too few folds for {metric.name}. Use the metric rmse."
-            )
-        if len(usable) < count:
-            warn(
-                f"The target varies in only {len(usable)} folds, so {metric.name} leaves out "
-                "the rest.",
-                ScoreWarning,
-            )
-        return usable
-    needs_both = metric.reads == "rank" or metric.positive is not None
-    usable = [s for s in splits if is_mixed(s.train) and (not needs_both or is_mixed(s.test))]
-    sizes = np.bincount(target.values[train].astype(np.int64), minlength=target.class_count)
-    rarest = f"class {str(target.classes[sizes.argmin()])!r} has {sizes.min()} training rows"
-    if len(usable) < 2:
-        raise InputError(
-            f"Too few folds hold both classes for {metric.name} to be cross-validated: {rarest}."
-        )
-    if len(usable) < count:
-        warn(f"Only {len(usable)} of the {count} folds could be scored: {rarest}.", ScoreWarning)
-    elif sizes.min() < count:
-        warn(f"Some folds lack a class: {rarest}.", ScoreWarning)
-    return usable

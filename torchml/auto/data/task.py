@@ -5,16 +5,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from torchml.auto.data.table import LabeledTable
+from torchml.auto.data.table import LabeledTable, labeled_table
 from torchml.auto.link import Link
-from torchml.base.data.inputs import Target, holds_classes, read_target
+from torchml.base.data.inputs import MOST_CODED_CLASSES, Target, holds_classes, read_target
 from torchml.base.engine import Dataset
 from torchml.core.errors import InputError, check_choice, listing
 from torchml.core.vectors import place_of
 from torchml.core.warnings import DataWarning, warn
 from torchml.eda.non_numeric import find_unparsed_cell
+from torchml.eda.skew import log_target_advice
+from torchml.table.cells import as_text, trimmed
+from torchml.table.inference.kinds import infer_kind
+from torchml.table.inference.notation import resolve
+from torchml.table.inference.numbers import is_number
 
 MOST_CLASSES = 100
+_PROBED_CELLS = 1000  # of which one must be a number, which spares most classes the parsing
+_TEXT_TYPES = ("string", "mixed", "mixed-integer")  # as pandas infers them
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,7 @@ class Task:
     name: str  # "regression" or "classification"
     target: Target  # on its own scale
     link: Link
+    is_skewed: bool = False  # so much that a few rows decide the scores, and with no logarithm
 
     def dataset(self, table: LabeledTable, target: Target | None = None) -> Dataset:
         """``table`` with its target as the models learn it. By default that is this task's."""
@@ -64,6 +72,32 @@ def check_task(name: str | None, log_target: bool) -> None:
         raise InputError("Only a regression target has a logarithm.")
 
 
+def with_numeric_target(
+    table: LabeledTable, task: str | None, log_target: bool = False
+) -> LabeledTable:
+    """``table`` with a target of text read as a file's cells are, if that gives amounts.
+
+    Unless the task says otherwise, a few labels stay classes, as they are written.
+    """
+    y = table.y
+    if task == "classification" or pd.api.types.infer_dtype(y) not in _TEXT_TYPES:
+        return table
+    if not any(is_number(str(label).strip()) for label in y.head(_PROBED_CELLS).unique()):
+        return table
+    parsed = infer_kind(trimmed(as_text(map(str, y.astype(object).where(y.notna(), "")))))
+    if not parsed.readings:
+        return table
+    _, read = resolve(str(y.name), parsed.readings, parsed.text, y.index, "", parsed.style)
+    if read.dtype.kind not in "iuf":
+        return table
+    numbers = pd.Series(pd.Series(read).to_numpy(float, na_value=np.nan), y.index, name=y.name)
+    if task is None and not log_target and numbers.nunique() <= MOST_CODED_CLASSES:
+        return table
+    if parsed.assumption:
+        warn(f"{_describe(y)} {parsed.assumption}", DataWarning)
+    return labeled_table(table.X, numbers, table.weights, table.groups, table.time)
+
+
 def define_task(table: LabeledTable, name: str | None, log_target: bool) -> Task:
     """The task called ``name``, or else the one that the target suggests."""
     y = table.y
@@ -78,7 +112,12 @@ def define_task(table: LabeledTable, name: str | None, log_target: bool) -> Task
     name = name or "regression"
     target = _read_target(table, name)
     _check_target(target, y)
-    return Task(name, target, Link(_log_shift(target.values, y) if log_target else None))
+    if log_target:
+        return Task(name, target, Link(_log_shift(target.values, y)))
+    advice = None if target.class_count else log_target_advice(target.values, table.target_name)
+    if advice:
+        warn(advice, DataWarning)
+    return Task(name, target, Link(), is_skewed=bool(advice))
 
 
 def infer_task(y: pd.Series) -> str:

@@ -7,23 +7,26 @@ import numpy as np
 from torchml import metrics
 from torchml.core.records import storable
 
-_MOST_POINTS, _CURVE_POINTS, _MOST_CURVES = 1500, 150, 6
+_CURVE_POINTS, _MOST_CURVES = 150, 6
+_GRID_STEPS = 40  # at most, along the predictions and along the residuals
+_LEAST_IN_TREND = 3  # rows in a bin, so that its means are no row's values
 _MOST_BINS, _ROWS_A_BIN = 12, 30
 
 
 @storable
 @dataclass(frozen=True)
 class RegressionDiagnostics:
-    """The errors of predicted numbers."""
+    """The errors of predicted numbers, as counts on a grid. No row's target is kept."""
 
     rows: int
-    actual: np.ndarray  # of a sample of the rows
+    actual: np.ndarray  # at the centre of each cell that holds rows
     predicted: np.ndarray
-    weights: np.ndarray | None  # None if all are equal
+    weights: np.ndarray | None  # of the rows in each; None if all are equal
     trend: np.ndarray  # (2, bins) the mean residual along the predictions
     bias: float  # the mean residual
     half_within: float  # the size that half of the residuals stay within
     most_within: float  # and nine in ten
+    is_binned: bool = False  # False in a model that was saved with a sample of its rows
 
 
 @storable
@@ -52,22 +55,30 @@ class ClassificationDiagnostics:
 def diagnose_regression(
     truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray
 ) -> RegressionDiagnostics:
-    """A sample of the rows as points, and the mean residual along the predictions."""
+    """The rows in cells of prediction and residual, and the mean residual along the predictions."""
     finite = np.isfinite(predicted)
     truth, predicted, weights = truth[finite], predicted[finite], weights[finite]
-    some = np.random.default_rng(0).permutation(len(truth))[:_MOST_POINTS]
     residuals = truth - predicted
     sizes = np.quantile(np.abs(residuals), [0.5, 0.9], weights=weights, method="inverted_cdf")
+    cells, cell_of = np.unique(_on_grid(predicted) + 1j * _on_grid(residuals), return_inverse=True)
     return RegressionDiagnostics(
         rows=len(finite),
-        actual=truth[some],
-        predicted=predicted[some],
-        weights=weights[some].astype(np.float32) if np.ptp(weights) else None,
-        trend=_binned(predicted, residuals, weights),
+        actual=cells.real + cells.imag,
+        predicted=cells.real.copy(),
+        weights=np.bincount(cell_of, weights / weights.mean()),
+        trend=_binned(predicted, residuals, weights, _LEAST_IN_TREND),
         bias=float(np.average(residuals, weights=weights)),
         half_within=float(sizes[0]),
         most_within=float(sizes[1]),
+        is_binned=True,
     )
+
+
+def _on_grid(values: np.ndarray) -> np.ndarray:
+    """The centre of the cell that holds each value. The width of a cell is a power of √2."""
+    span = np.ptp(values) or abs(values[0]) or 1
+    step = 2 ** (np.ceil(2 * np.log2(span / _GRID_STEPS)) / 2)
+    return (np.floor(values / step) + 0.5) * step
 
 
 def diagnose_classification(
@@ -117,9 +128,10 @@ def _thinned(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return points[:, np.unique(along.searchsorted(np.linspace(0, along[-1], _CURVE_POINTS)))]
 
 
-def _binned(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weighted means (2, ·) of ``x`` and ``y``, in bins of ``x`` with equally many rows."""
+def _binned(x: np.ndarray, y: np.ndarray, weights: np.ndarray, least: int = 1) -> np.ndarray:
+    """The weighted means (2, ·) of ``x`` and ``y``, in even bins of ``x`` with ``least`` rows."""
     count = int(np.clip(len(x) // _ROWS_A_BIN, 3, _MOST_BINS))
     edges = np.quantile(x, np.arange(1, count) / count, method="lower")
     bins = np.unique(edges.searchsorted(x), return_inverse=True)[1]
-    return np.stack([np.bincount(bins, weights * v) / np.bincount(bins, weights) for v in (x, y)])
+    means = np.stack([np.bincount(bins, weights * v) / np.bincount(bins, weights) for v in (x, y)])
+    return means[:, np.bincount(bins) >= least]

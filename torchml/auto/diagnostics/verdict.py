@@ -76,7 +76,14 @@ class _Analysis:
 
     def verdict(self, leaks: list[list[str]]) -> Verdict:
         return Verdict(
-            text=" ".join([self._on_the_lead(), *self._on_the_winner(), *self._on_overfitting()]),
+            text=" ".join(
+                [
+                    self._on_the_lead(),
+                    *self._on_the_winner(),
+                    *self._on_overfitting(),
+                    *self._on_skew(),
+                ]
+            ),
             beats_baseline=self._families[self._winner.model].beats_baseline,
             runner_up=self._runner_up.model if self._runner_up else None,
             beats_runner_up=bool(self._over_runner_up and self._over_runner_up.is_real),
@@ -124,7 +131,8 @@ class _Analysis:
             spread = np.sqrt(fold_variance(own.pieces))
         cv_variance = 1 / folds + self._overlap  # in units of a fold's variance
         consistent = is_close = None
-        if test and np.isfinite(tested - cv):
+        # The folds' spread is no measure of noise where a few rows decide every score.
+        if test and np.isfinite(tested - cv) and not self._experiment.task.is_skewed:
             error = spread * np.sqrt(cv_variance + self._held_rows / len(test))
             margin = error * stats.t.isf((1 - _CONSISTENT_LEVEL) / 2, own.pieces.size - 1)
             # An error that doubles is far off, however small it is beside the baseline's.
@@ -232,6 +240,13 @@ class _Analysis:
         names = ", ".join(name for name, own in self._families.items() if own.overfits)
         sentence = f"Overfitting, with much of the training score lost on new rows: {names}."
         return [sentence] if names else []
+
+    def _on_skew(self) -> list[str]:
+        sentence = (
+            "A few huge targets decide these scores, so the test score and the cross-validated one "
+            "cannot be compared: try --log-target."
+        )
+        return [sentence] if self._experiment.task.is_skewed else []
 
     def _shown(self, score: float) -> str:
         return f"{self._metric.name} {_number(self._metric.sign * score)}"

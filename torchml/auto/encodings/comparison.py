@@ -1,31 +1,35 @@
 """Whether any encoding of a table's categories is better than one-hot."""
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from torchml.auto.data.duplicates import warn_of_duplicates
+from torchml.auto.data.copies import splitter_for
 from torchml.auto.data.experiment import on_device
-from torchml.auto.data.metrics import choose_metric
-from torchml.auto.data.splits import choose_splitter, scorable_folds
+from torchml.auto.data.folds import for_folds, scorable_folds
+from torchml.auto.data.metrics import check_scorable, choose_metric
+from torchml.auto.data.splits import Splitter
 from torchml.auto.data.table import (
     LabeledTable,
     column_with_infinity,
     labeled_table,
     warn_of_unparsed_cells,
 )
-from torchml.auto.data.task import Task, check_task, define_task
-from torchml.auto.encodings.scoring import ENCODINGS, judge_encodings, score_encodings
-from torchml.auto.search.families import comparable_families
+from torchml.auto.data.task import Task, check_task, define_task, with_numeric_target
+from torchml.auto.encodings.scoring import ENCODINGS, score_encodings
+from torchml.auto.encodings.significance import compare_with_one_hot, judge_encodings, would_decide
+from torchml.auto.search.families import check_names, comparable_families
 from torchml.auto.search.profile import TableProfile
 from torchml.auto.summary import as_json
 from torchml.base.engine import Split
 from torchml.core.devices import DeviceLike, device_name, resolve_device
 from torchml.core.errors import InputError, check_integer, read_choices
-from torchml.core.progress import Progress, silent
+from torchml.core.progress import Progress, portion, silent
 from torchml.core.random import RandomState, draw, resolve_seed
 from torchml.core.settings import plain_pipelines
 from torchml.core.warnings import SearchWarning, collecting, reissue, warn
@@ -39,6 +43,8 @@ if TYPE_CHECKING:
     from torchml.report.pages import Page
 
 _LEAST_FOLDS = 3  # since each fold's candidate is chosen on the others
+# Fewer folds than the usual leave a t-test little freedom, so they may be repeated up to so many.
+_USUAL_FOLDS, _REPEATED_FOLDS = 5, 12
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,7 +56,8 @@ class Comparison:
     results : DataFrame
         A row for each encoding and model: ``score`` and ``std`` over the folds, the width in
         ``columns``, ``seconds``, and the ``difference`` from one-hot with its interval from
-        ``low`` to ``high``, its ``p_value`` and whether it is ``significant``.
+        ``low`` to ``high``, its ``p_value`` and whether it is ``significant``. ``outcome`` is
+        "better", "worse", "tie" or "cannot tell".
     verdict : str
         The outcome in a sentence.
     summary : dict
@@ -124,7 +131,8 @@ def compare_encodings(
     metric : str, default=None
         The name of a metric. By default r2, roc_auc for two classes and log_loss for more.
     folds : int, default=5
-        The number of folds, at least 3.
+        The number of folds, at least 3. Fewer than 5 are repeated with other shuffles, if that is
+        likely to decide what they leave open.
     groups : array-like of shape (n_samples,), default=None
         Keeps each group on one side of every split.
     time : array-like of shape (n_samples,), default=None
@@ -148,9 +156,11 @@ def compare_encodings(
     >>> from torchml.table.examples import generate_houses
     >>> X = generate_houses(300).dropna(subset="price")
     >>> found = compare_encodings(X, X.pop("price"), encodings=["target"], models=["linear"])
-    >>> found.verdict
-    'No encoding differs from one-hot by more than chance.'
+    >>> found.results["significant"].tolist()
+    [False, False]
     """
+    check_names("encodings", encodings)
+    check_names("models", models)
     chosen = read_choices("encoding", encodings, ENCODINGS)
     names = read_choices("model", models, list(comparable_families()))
     check_task(task, log_target)
@@ -160,16 +170,32 @@ def compare_encodings(
     resolve_device(device)
     with collecting() as warnings:
         table = labeled_table(X, y, sample_weight, groups, time)
+        table = with_numeric_target(table, task, log_target)
         defined = define_task(table, task, log_target)
         deciding = choose_metric(metric, defined.target.class_count)
-        split, splits = _shuffled_folds(table, defined, deciding, folds, seed)
-        warn_of_duplicates(table, splits)
+        check_scorable(deciding, defined.target)
+        splitter = splitter_for(table, defined.target, seed)
+        splits = _shuffled_folds(splitter, defined, deciding, folds)
         warn_of_unparsed_cells(table.X, forced_categories(encoder, table.X))
-        dataset = on_device(defined.dataset(table), encoder)
-        profile = TableProfile(defined, dataset, np.arange(len(table)), splits, encoder)
+        dataset = on_device(replace(defined.dataset(table), groups=splitter.groups), encoder)
+        profile = TableProfile(defined, dataset, np.arange(len(table)), splits, encoder, deciding)
         compared = _compared_columns(profile, table)
         names = names if models is not None else _quick_enough(names, len(table))
-        results = score_encodings(profile, compared, names, chosen, deciding, progress)
+        scorer = for_folds(deciding, splitter, splits, defined.target, table.weights)
+
+        def score(folds: list[Split], progress: Progress) -> pd.DataFrame:
+            given = replace(profile, folds=folds)
+            return score_encodings(given, compared, names, chosen, scorer, progress)
+
+        repeats = _repeats(splitter, defined, deciding, len(splits))
+        share = 1 / (1 + len(repeats))
+        runs = [score(splits, portion(progress, 0, share))]
+        if repeats and would_decide(runs[0], 1 + len(repeats), splits, deciding):
+            runs += [
+                score(own, portion(progress, share * n, share)) for n, own in enumerate(repeats, 1)
+            ]
+        results = compare_with_one_hot(runs, splits, deciding)
+    progress(1)
     verdict = judge_encodings(results, deciding)
     summary = {
         "metric": deciding.name,
@@ -179,8 +205,9 @@ def compare_encodings(
         "target": table.target_name,
         "compared": list(map(str, compared)),
         "rows": len(table),
-        "split": split,
+        "split": splitter.name,
         "folds": len(splits),
+        "repeats": len(runs),
         "warnings": list(dict.fromkeys(map(str, warnings))),
         "device": device_name(device),
     }
@@ -188,19 +215,24 @@ def compare_encodings(
     return Comparison(results, verdict, summary)
 
 
-def _shuffled_folds(
-    table: LabeledTable, task: Task, metric: Metric, count: int, seed: int
-) -> tuple[str, list[Split]]:
-    """The name of the way to split, and the folds."""
-    splitter = choose_splitter(task.target, table.groups, table.time, seed)
-    with collecting() as warnings:
-        folds = scorable_folds(splitter, np.arange(len(table)), count, task.target, metric)
-    if len(folds) < _LEAST_FOLDS:
-        raise InputError(f"A comparison needs three folds that can be scored. {warnings[-1]}")
-    reissue(warnings)
+def _shuffled_folds(splitter: Splitter, task: Task, metric: Metric, count: int) -> list[Split]:
+    rows, seed = np.arange(len(splitter.keys)), splitter.seed
+    folds = scorable_folds(splitter, rows, count, task.target, metric, _LEAST_FOLDS)
     # Shuffled, since of equally near neighbours the first in the file would always be taken.
-    folds = [replace(own, train=own.train[np.argsort(draw(seed, own.train))]) for own in folds]
-    return splitter.name, folds
+    return [replace(own, train=own.train[np.argsort(draw(seed, own.train))]) for own in folds]
+
+
+def _repeats(splitter: Splitter, task: Task, metric: Metric, count: int) -> list[list[Split]]:
+    """The folds of further shuffles. One that holds out the same rows again would add nothing."""
+    if count >= _USUAL_FOLDS:
+        return []
+    distinct: dict[frozenset[bytes], list[Split]] = {}
+    for repeat in range(math.ceil(_REPEATED_FOLDS / count)):
+        shuffler = replace(splitter, seed=int(draw(splitter.seed, repeat))) if repeat else splitter
+        with collecting(), suppress(InputError):  # the first shuffle has given the warnings
+            folds = _shuffled_folds(shuffler, task, metric, count)
+            distinct.setdefault(frozenset(own.test.tobytes() for own in folds), folds)
+    return list(distinct.values())[1:]
 
 
 def _compared_columns(profile: TableProfile, table: LabeledTable) -> list[Any]:

@@ -8,6 +8,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
+from torchml.base.data.groups import read_groups
 from torchml.base.data.inputs import as_table
 from torchml.base.engine import Candidate, Dataset, fit_one
 from torchml.base.estimators.model import Classifier, Regressor
@@ -62,11 +63,11 @@ class Blend(Estimator):
         blend = cls([(name, clone(fitted[name])) for name in weights], list(weights.values()))
         return blend._with_members([fitted[name] for name in weights])
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit every member on all rows."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit every member on all rows. Their own splits keep ``groups`` whole."""
         table = as_table(X)
         weights = None if sample_weight is None else read_weights(sample_weight, len(table))
-        dataset = Dataset(table, y, weights=weights)
+        dataset = Dataset(table, y, weights=weights, groups=read_groups(groups, len(table)))
         return self._with_members([fit_one(dataset, Candidate(own)) for _, own in self.estimators])
 
     def predict(self, X: Any) -> Any:

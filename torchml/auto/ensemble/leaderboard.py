@@ -156,7 +156,9 @@ class Scorer:
         return HeldOut(self._truth[is_row], scored.predictions.folds[is_row], self._weights[is_row])
 
     def _scores(self, outputs: Tensor, link: Link, truth: Tensor, weights: Tensor) -> np.ndarray:
-        scorers, labels = self._experiment.scorers, link.decide(outputs)
+        """The scores (S,) of outputs (N, K), or those (S, F) of the folds' outputs (F, N, K)."""
+        experiment, labels = self._experiment, link.decide(outputs)
+        scorers = experiment.fold_scorers if truth.ndim > 1 else experiment.scorers
         scores = np.full((len(scorers), *truth.shape[:-1]), np.nan)
         for index, metric in enumerate(scorers):
             try:

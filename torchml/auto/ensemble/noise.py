@@ -23,7 +23,7 @@ class ScoreNoise:
         self, experiment: Experiment, truth: Tensor, weights: Tensor, baseline: Tensor,
         counted: np.ndarray,
     ) -> None:  # fmt: skip
-        self._metric, self._truth, self._weights = experiment.scorers[0], truth, weights
+        self._metric, self._truth, self._weights = experiment.fold_scorers[0], truth, weights
         self._counted, self._held_out = counted, [fold.test for fold in experiment.folds]
         self._without = self._each_piece_left_out(
             experiment, math.ceil(_LEAST_PIECES / counted.sum())

@@ -30,10 +30,10 @@ from torchml.selection.wrapping import as_labels
 @storable
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """A regression's out-of-fold errors, on the scale that it learned."""
+    """The sizes of a regression's out-of-fold errors, on the scale that it learned."""
 
-    residuals: np.ndarray = field(repr=False)
-    weights: np.ndarray = field(repr=False)
+    residuals: np.ndarray = field(repr=False)  # even quantiles, which point to no row
+    weights: np.ndarray | None = field(default=None, repr=False)  # None if they count alike
 
 
 @storable

@@ -14,11 +14,11 @@ from torchml.auto.search.trials import TrialStore
 from torchml.base.engine import fit_one
 from torchml.core.errors import listing
 from torchml.core.tensors import to_numpy
-from torchml.core.warnings import ScoreWarning, warn
+from torchml.core.warnings import DataWarning, ScoreWarning, warn
 from torchml.selection.search import ranks
 
-# Enough to set a level to a few tenths of a percent, and to keep the model file small.
-_MOST_RESIDUALS = 50_000
+# Enough for any level up to 0.9999, and few enough to keep the model file small.
+_MOST_QUANTILES = 10_000
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,12 @@ def select_winner(experiment: Experiment, trials: TrialStore) -> Selection:
             del scored[name]
     experiment.dataset.cache.folds.clear()
     _warn_of_scores(experiment, leaderboard)
+    if storing := [name for name in winner.weights if trials[name].search.family.stores_rows]:
+        warn(
+            f"The model holds its training rows and their targets, since {listing(storing)} "
+            "predicts from them. Share its file only with those who may see the table.",
+            DataWarning,
+        )
     out_of_fold = scorer.out_of_fold(winner)
     calibration = None if experiment.class_count else _calibration(out_of_fold)
     steps, first = experiment.preprocessor.steps, fitted[next(iter(winner.weights))]
@@ -80,9 +86,14 @@ def _rank(models: list[ScoredModel], experiment: Experiment) -> list[ScoredModel
 
 
 def _calibration(held_out: HeldOut) -> Calibration:
-    residuals = to_numpy(held_out.truth - held_out.outputs[:, 0])
-    some = slice(None, None, math.ceil(len(residuals) / _MOST_RESIDUALS))
-    return Calibration(residuals[some].copy(), to_numpy(held_out.weights)[some].copy())
+    """As many quantiles of the errors' sizes as there are rows, allowing for their weights."""
+    sizes = to_numpy((held_out.truth - held_out.outputs[:, 0]).abs())
+    weights = to_numpy(held_out.weights / held_out.weights.max())
+    count = min(_MOST_QUANTILES, int(weights.sum() ** 2 / np.square(weights).sum()))
+    order = sizes.argsort()
+    below = weights[order].cumsum()
+    wanted = np.arange(1, count + 1) * (below[-1] / count)
+    return Calibration(sizes[order[below.searchsorted(wanted).clip(max=len(sizes) - 1)]])
 
 
 def _warn_of_scores(experiment: Experiment, leaderboard: list[ScoredModel]) -> None:

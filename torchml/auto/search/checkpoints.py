@@ -1,6 +1,7 @@
 """Keeping each finished family's trials on disk, so that an interrupted run can resume."""
 
 import json
+import os
 from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
@@ -21,6 +22,7 @@ from torchml.base.data.device_table import DeviceTable
 from torchml.base.engine import Dataset
 from torchml.core import warnings
 from torchml.core.devices import CPU, device_name
+from torchml.core.errors import InputError
 from torchml.core.files import write_atomically
 from torchml.core.tensors import to_numpy
 
@@ -81,6 +83,14 @@ class Checkpoints:
         arrays = (tensors[name].numpy() for name in names)
         model = search.family.name, search.model.get_params(), search.params
         return fingerprint(self._key, model, facts, names, *arrays).hex()
+
+
+def check_writable(folder: str | PathLike[str]) -> None:
+    """Refuse a folder in which no checkpoint could be kept."""
+    path = Path(folder).absolute()
+    nearest = next(own for own in (path, *path.parents) if own.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot keep checkpoints in {folder}: {nearest} is no writable folder.")
 
 
 def remove_checkpoints(folder: str | PathLike[str]) -> None:

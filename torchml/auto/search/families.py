@@ -5,14 +5,14 @@ The command line's help lists them, so models are named as ``torchml.Ridge``, wh
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
 import torchml
 from torchml.auto.search.family import ComparisonRole, Family, Grid, SearchSpace
-from torchml.core.errors import read_choices
+from torchml.core.errors import InputError, read_choices
 
 if TYPE_CHECKING:
     from torchml.auto.search.profile import TableProfile
@@ -33,12 +33,26 @@ def register(kind: F) -> F:
     return kind
 
 
-def read_families(names: Sequence[str] | None) -> list[Family]:
-    """The families that the ``models`` option names."""
+def read_families(names: Sequence[str] | None, needs_positive: bool = False) -> list[Family]:
+    """The families that the ``models`` option names.
+
+    By default, poisson joins them for a metric that ``needs_positive`` predictions.
+    """
     if names is None:
-        return [family for family in FAMILIES.values() if family.is_default]
+        added = [_Poisson.name] * needs_positive
+        return [own for own in FAMILIES.values() if own.is_default or own.name in added]
+    check_names("models", names)
     chosen = read_choices("model", names, (*FAMILIES, "all"))
     return [FAMILIES[name] for name in (FAMILIES if "all" in chosen else chosen)]
+
+
+def check_names(option: str, names: Any) -> None:
+    """Refuse anything but names, such as a dict whose values would go unread."""
+    if isinstance(names, Mapping) or not isinstance(names, Iterable | None):
+        raise InputError(
+            f"{option} takes a list of names, not a {type(names).__name__}. To try parameters of "
+            "your own, use GridSearchCV."
+        )
 
 
 def comparable_families() -> dict[str, tuple[Family, ComparisonRole]]:
@@ -92,6 +106,10 @@ class _Linear(_LinearFamily):
         if profile.class_count:
             model = torchml.LogisticRegression(tol=_COMPARISON_TOL)
             return SearchSpace(model, {"C": list(1 / strengths)})
+        if profile.needs_positive:
+            alphas = profile.mean_target * strengths / profile.total_weight
+            model = torchml.PoissonRegressor(tol=_COMPARISON_TOL)
+            return SearchSpace(model, {"alpha": list(alphas)})
         return SearchSpace(torchml.Ridge(tol=_COMPARISON_TOL), {"alpha": list(strengths)})
 
 
@@ -176,6 +194,9 @@ class _Poisson(Family):
         grid = {"alpha": _steps(3 * mean, 1e-5 * mean, 8)}
         return SearchSpace(torchml.PoissonRegressor(tol=_TOL), grid, cost=2)
 
+    def predicts_positive(self, profile: TableProfile) -> bool:
+        return True
+
     def why_unsuitable(self, profile: TableProfile) -> str | None:
         if (least := profile.task.target.values.min()) < 0:
             return f"counts cannot be negative, and the target goes down to {least:g}"
@@ -227,6 +248,7 @@ class _Polynomial(Family):
 class _Neighbors(Family):
     most_rows = 200_000  # since every held-out row is compared with every training row
     name, comparison = "knn", ComparisonRole(order=2, cost=1, most_rows=most_rows)
+    averages_targets = stores_rows = True
 
     def search_space(self, profile: TableProfile) -> SearchSpace:
         grid = self._grid(profile, (100, 50, 30, 20, 15, 10, 7, 5, 3, 1))
@@ -247,7 +269,7 @@ class _Neighbors(Family):
 
 
 class _TreeFamily(Family):
-    splits_columns = True
+    splits_columns = averages_targets = True
     stem: ClassVar[str]
 
     def _trees(self, profile: TableProfile, **params: Any) -> Any:
@@ -280,6 +302,7 @@ class _Forest(_TreeFamily):
 class _Boosting(_TreeFamily):
     name, stem, comparison = "boosting", "GradientBoosting", ComparisonRole(order=1, cost=5)
     is_default = can_share_rows = True
+    averages_targets = False
     most_rounds = 1000
     # A shared table with this many training rows gets one run, of about so many rows times rounds.
     long_table, row_rounds = 250_000, 4e8
@@ -292,6 +315,7 @@ class _Boosting(_TreeFamily):
             learning_rate=0.05 if profile.rows < 50_000 and profile.class_count < 3 else 0.1,
             l2_regularization=profile.total_weight / profile.rows,
             subsample=0.8,
+            **self._loss(profile),
         )
         if profile.shares and profile.shares.train_rows >= self.long_table:
             longest = min(400, max(100, self.row_rounds / profile.shares.train_rows))
@@ -315,6 +339,7 @@ class _Boosting(_TreeFamily):
             early_stopping=False,
             categorical_features=native,
             random_state=profile.encoder.random_state,
+            **self._loss(profile),
         )
         # Wide one-hot rows need the large, quick trees.
         rounds = [3, 6, 12, 25, 50, 75, 100, 150, 200]
@@ -323,6 +348,12 @@ class _Boosting(_TreeFamily):
             for leaves, rate, count in ((4, 0.2, 9), (32, 0.15, 9), (128, 0.3, 7))
         ]
         return SearchSpace(model, grids)
+
+    def predicts_positive(self, profile: TableProfile) -> bool:
+        return True
+
+    def _loss(self, profile: TableProfile) -> dict[str, str]:
+        return {"loss": "poisson"} if profile.needs_positive else {}
 
     def _rounds_up_to(self, most: float, depth: int) -> Grid:
         """Lengths of one run, of which the longest scores all the shorter ones."""

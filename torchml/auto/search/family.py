@@ -42,6 +42,8 @@ class Family(ABC):
     can_share_rows: ClassVar[bool] = False
     # Whether it reads raw values, infinity included, and each category as one column of codes.
     splits_columns: ClassVar[bool] = False
+    averages_targets: ClassVar[bool] = False  # so that it never leaves their range
+    stores_rows: ClassVar[bool] = False  # whether its model holds the training rows themselves
     takes_classes: ClassVar[bool] = True
     most_columns: ClassVar[int | None] = None  # after encoding
     comparison: ClassVar[ComparisonRole | None] = None
@@ -53,6 +55,10 @@ class Family(ABC):
     def why_unsuitable(self, profile: "TableProfile") -> str | None:
         """A reason of its own to leave this family out, as a clause; None if there is none."""
         return None
+
+    def predicts_positive(self, profile: "TableProfile") -> bool:
+        """Whether it outputs a value above zero for any row, if the metric needs that."""
+        return self.averages_targets and bool(profile.task.target.values.min() > 0)
 
     def encoder(self, profile: "TableProfile", takes_sparse: bool) -> "TableEncoder":
         """The step before the model. Families that give the same object share its work."""

@@ -59,13 +59,14 @@ def plan_searches(experiment: Experiment, families: Sequence[Family]) -> Searche
         experiment.train,
         experiment.folds,
         experiment.encoder,
+        experiment.metrics[0],
         experiment.options.time_limit,
         experiment.shares,
     )
     searches = {BASELINE.name: _plan(BASELINE, profile)}
     left_out: dict[str, list[str]] = {}
     failures: dict[str, Exception] = {}
-    for family in families:
+    for family in _scorable(families, profile):
         try:
             if reason := _why_left_out(family, profile, experiment.infinite_column):
                 left_out.setdefault(reason, []).append(family.name)
@@ -92,6 +93,22 @@ def warn_of_failure(name: str, error: Exception, is_partly_tuned: bool = False) 
     cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
     outcome = "is only partly tuned" if is_partly_tuned else "was left out"
     warn(f"The family {name!r} failed, so it {outcome}. {cause[:_LONGEST_CAUSE]}", SearchWarning)
+
+
+def _scorable(families: Sequence[Family], profile: TableProfile) -> Sequence[Family]:
+    """``families`` without those whose predictions the metric may not score, if any other runs."""
+    risky = [
+        own for own in families if profile.needs_positive and not own.predicts_positive(profile)
+    ]
+    if not risky:
+        return families
+    names, rest = ", ".join(own.name for own in risky), [f for f in families if f not in risky]
+    cause = f"can predict zero or less, which {profile.metric.name} cannot score"
+    if all(family.why_unsuitable(profile) for family in rest):
+        warn(f"The families asked for {cause}. Add poisson or boosting.", SearchWarning)
+        return families
+    warn(f"Left out {names}. Such models {cause}.", SearchWarning)
+    return rest
 
 
 def _plan(family: Family, profile: TableProfile) -> Search:

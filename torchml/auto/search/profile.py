@@ -10,9 +10,11 @@ from sklearn.base import clone
 
 from torchml import ops
 from torchml.auto.data.experiment import Shares
+from torchml.auto.data.metrics import needs_positive
 from torchml.auto.data.task import Task
 from torchml.auto.search.encoders import cheapest_encoder, fix_choices, native_columns
 from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.groups import Groups
 from torchml.base.data.inputs import Target, take
 from torchml.base.engine import Candidate, Dataset, Split, fit_one
 from torchml.core.devices import resolve_device
@@ -20,6 +22,7 @@ from torchml.core.random import resolve_seed
 from torchml.core.sparse import Matrix, Sparse
 from torchml.core.tensors import to_tensor
 from torchml.linear.estimators.polynomial import term_count
+from torchml.metrics.scoring import Metric
 from torchml.preprocess.compose.table_encoder import TableEncoder
 
 _MOST_ROWS, _LEAST_ROWS = 20_000, 2000
@@ -32,6 +35,7 @@ class _Sample:
     table: DeviceTable  # shares the dataset's cache, so that an embedding of it may serve again
     target: Target
     weights: np.ndarray
+    groups: Groups | None
 
 
 @dataclass(frozen=True)
@@ -43,12 +47,18 @@ class TableProfile:
     train: np.ndarray
     folds: list[Split]
     encoder: TableEncoder
+    metric: Metric  # the one that decides
     time_limit: float = math.inf
     shares: Shares | None = None
 
     @property
     def class_count(self) -> int:
         return self.task.target.class_count
+
+    @property
+    def needs_positive(self) -> bool:
+        """Whether a model must output values above zero, for the metric to score them."""
+        return needs_positive(self.metric) and self.task.link.log_shift != 0
 
     @property
     def seed(self) -> int:
@@ -136,7 +146,8 @@ class TableProfile:
     def fit_trees(self, model: Any, **params: Any) -> Any:
         """A trial fit of a tree ``model``, with other ``params``, on the sample."""
         target, weights = self._sample.target, self._sample.weights
-        encoded = Dataset(self._encode_sample(self.ordinal), target.values, target, weights)
+        rows = self._encode_sample(self.ordinal)
+        encoded = Dataset(rows, target.values, target, weights, groups=self._sample.groups)
         return fit_one(encoded, Candidate(model, params | {"device": self.encoder.device}))
 
     @property
@@ -154,7 +165,9 @@ class TableProfile:
             some = np.union1d(some, np.unique(whole.values[train], return_index=True)[1])
         rows, device = train[some], resolve_device(self.encoder.device)
         table = DeviceTable.of(take(self.dataset.X, rows), device)
-        return _Sample(table, whole.among(rows), self._weights[some])
+        return _Sample(
+            table, whole.among(rows), self._weights[some], take(self.dataset.groups, rows)
+        )
 
     @cached_property
     def _weights(self) -> np.ndarray:
@@ -167,5 +180,7 @@ class TableProfile:
 
     def _encode_sample(self, encoder: TableEncoder) -> Matrix:
         sample = self._sample
-        rows = clone(encoder).fit_transform(sample.table, sample.target.values, sample.weights)
+        rows = clone(encoder).fit_transform(
+            sample.table, sample.target.values, sample.weights, groups=sample.groups
+        )
         return rows.values if isinstance(rows, DeviceTable) else rows

@@ -74,7 +74,7 @@ class _Tuner:
         self._experiment, self._store = experiment, store
         self._deadline, self._checkpoints = deadline, checkpoints
         thresholds = ThresholdTuner.of(experiment)
-        self._metric = thresholds.for_candidates() if thresholds else experiment.scorers[0]
+        self._metric = thresholds.for_candidates() if thresholds else experiment.fold_scorers[0]
 
     def run(self, progress: Progress) -> None:
         store = self._store
