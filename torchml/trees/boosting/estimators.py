@@ -147,9 +147,6 @@ class GradientBoostingRegressor(Regressor, BoostedTrees):
     def _check_options(self) -> None:
         super()._check_options()
         self._loss(0)
-
-    def _check_options(self) -> None:
-        super()._check_options()
         for name, loss in _OPTION_LOSSES.items():
             if self.loss != loss:
                 refuse_unused(self, name, needs=f"loss={loss!r}")
