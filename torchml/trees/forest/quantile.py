@@ -25,6 +25,7 @@ _KEPT_PER_LEAF = 6  # a hundred trees then pool 600 targets for a row
 # Fewer rows would add more noise than they correct, and more only cost time.
 _LEAST_CALIBRATION_ROWS, _MOST_CALIBRATION_ROWS = 100, 10_000
 _CALIBRATION_STEPS = 1001
+_MOST_ALWAYS_DRAWN = 0.05  # of the weight; leaving out more would bias the levels
 
 
 class QuantileForestRegressor(Regressor, BaggedTrees):
@@ -147,11 +148,15 @@ class QuantileForestRegressor(Regressor, BaggedTrees):
             kept.append(_keep_targets(leaf[order], weights[order], draw(state.seed, tree)))
             leaves.append(leaf[calibrating])
             unseen.append(sample.is_unseen[calibrating])
-        ranks = torch.cat(kept)
+        ranks, is_unseen = torch.cat(kept), torch.stack(unseen, 1)
+        if rows.inner_groups or self._row_weights(rows).chances is not None:
+            # Heavy rows and large groups are seldom out of bag, and the rest are no fair sample.
+            shares = rows.weights[calibrating] / rows.weights[calibrating].sum()
+            is_unseen &= (shares * ~is_unseen.any(1)).sum() <= _MOST_ALWAYS_DRAWN
         calibration = _calibration(
             targets[ranks],
             torch.stack(leaves, 1),
-            torch.stack(unseen, 1),
+            is_unseen,
             rows.target[calibrating],
             rows.weights[calibrating],
         )
