@@ -15,8 +15,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 import torchml
 from benchmarks.timing import data_folder, print_race, race
 from torchml.auto.data.experiment import design_experiment
+from torchml.auto.data.options import Options
 from torchml.auto.data.table import labeled_table
-from torchml.auto.options import Options
 from torchml.auto.search.families import read_families
 from torchml.auto.search.planning import plan_searches
 

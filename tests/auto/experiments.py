@@ -2,8 +2,8 @@
 
 from torchml import AutoModel
 from torchml.auto.data.experiment import design_experiment
+from torchml.auto.data.options import Options
 from torchml.auto.data.table import labeled_table
-from torchml.auto.options import Options
 
 
 def experiment_of(X, y, groups=None, time=None, **options):

@@ -215,3 +215,14 @@ def test_a_saved_model_holds_no_target_unless_it_says_so(random, tmp_path):
         holds = any(own.tobytes() in content for own in [*y, *y.astype(np.float32)])
         says = any("holds its training rows" in own for own in model.summary_["warnings"])
         assert holds == says == (family == "knn")
+
+
+def test_a_frame_of_separately_added_columns_gives_no_warning_from_pandas(random):
+    X = pd.concat([pd.Series(random.normal(size=60), name=f"c{n}") for n in range(120)], axis=1)
+    with warnings.catch_warnings(action="ignore"):
+        for name in list(X):
+            X[name] = X.pop(name)
+    with warnings.catch_warnings(action="ignore"):
+        warnings.simplefilter("error", pd.errors.PerformanceWarning)
+        model = AutoModel(models=["ridge"], folds=2).fit(X, X["c0"] + random.normal(size=60))
+        assert model.predict(X).shape == (60,)

@@ -123,9 +123,9 @@ def test_a_config_gives_the_model_of_the_table_that_was_prepared_by_hand(table):
 
 def test_duplicates_across_a_split_are_remarked_or_dropped(table):
     expected = fit()
-    assert not any("Duplicate" in warning for warning in expected["warnings"])
+    assert not any("copies" in warning for warning in expected["warnings"])
     pd.concat([table, table[:40]]).to_csv("rows.csv", index=False)
-    assert any("both sides of a split (test rows" in warning for warning in fit()["warnings"])
+    assert any("copies of an earlier row: 40" in warning for warning in fit()["warnings"])
     assert scores(fit("--drop-duplicates", "--drop", "id")) == scores(expected)
     table.to_csv("rows.csv", index=False)
     table[:7].to_csv("test.csv", index=False)

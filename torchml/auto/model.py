@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 
 from torchml.auto.data.experiment import design_experiment
 from torchml.auto.data.metrics import Metrics, needs_positive
+from torchml.auto.data.options import Options
 from torchml.auto.data.table import labeled_table
 from torchml.auto.diagnostics.evidence import Evidence, gather_evidence
 from torchml.auto.diagnostics.leaks import find_leaks
@@ -20,7 +21,6 @@ from torchml.auto.diagnostics.verdict import give_verdict
 from torchml.auto.distributed.experiment import with_shares
 from torchml.auto.ensemble.predictor import Predictor
 from torchml.auto.ensemble.selection import select_winner
-from torchml.auto.options import Options
 from torchml.auto.search.checkpoints import check_writable
 from torchml.auto.search.families import read_families
 from torchml.auto.search.planning import plan_searches

@@ -10,8 +10,8 @@ from shutil import which
 
 import pandas as pd
 
+from torchml.auto.data.options import Options
 from torchml.auto.model import AutoModel
-from torchml.auto.options import Options
 from torchml.auto.search.checkpoints import remove_checkpoints
 from torchml.auto.search.families import read_families
 from torchml.base.data.inputs import holds_classes

@@ -38,15 +38,15 @@ def read_weights(sample_weight: Any, rows: int, name: str = "sample_weight") -> 
         row = int(wrong.argmax())
         raise InputError(
             f"Weights must be finite numbers and not negative, but {name} holds "
-            f"{str(given[row])!r} in {place_of(row, sample_weight)}."
+            f"{str(given[row])!r} in {row_label(row, sample_weight)}."
         )
     if not weights.any():
         raise InputError(f"Every weight in {name} is zero. At least one must be non-zero.")
     return weights
 
 
-def place_of(row: int, values: Any) -> str:
-    """How to point a user to position ``row`` of ``values``: by its line, if read from a file."""
+def row_label(row: int, values: Any) -> str:
+    """Name position ``row`` of ``values`` for a message: by its line, if read from a file."""
     index = values if isinstance(values, pd.Index) else getattr(values, "index", None)
     unit = getattr(index, "name", None)
     return f"{unit} {index[row]}" if unit in ("line", "row") else f"row {row}"  # type: ignore[index]

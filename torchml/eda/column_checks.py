@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from torchml.core.errors import listing
-from torchml.core.vectors import place_of
+from torchml.core.vectors import row_label
 from torchml.eda.advice import cli_option, config_line, toml_key, toml_text
 from torchml.eda.columns import ColumnData, ValueCounts
 from torchml.eda.findings import Finding
@@ -85,7 +85,7 @@ def check_levels(column: ColumnData, distinct: ValueCounts) -> Iterator[Finding]
         yield Finding(
             "stray-text",
             name,
-            f"{name!r} looks like {kind}, but {place_of(row, column.cells)} holds the text "
+            f"{name!r} looks like {kind}, but {row_label(row, column.cells)} holds the text "
             f"{cell[:60]!r}, so it is taken as a category of {count_of(len(distinct), 'level')}. "
             f"{advice}.",
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from torchml.core.vectors import place_of
+from torchml.core.vectors import row_label
 from torchml.eda.advice import cli_option
 from torchml.eda.columns import ColumnData
 from torchml.eda.findings import Finding
@@ -39,7 +39,7 @@ def duplicate_rows(columns: list[ColumnData], profiles: list[Profile]) -> Iterat
             None,
             f"{count_of(len(repeats))} ({share_of(len(repeats), rows)}) "
             f"repeat{'s' * (len(repeats) == 1)} an earlier row{but_for_ids}, first in "
-            f"{place_of(int(repeats[0]), columns[0].cells)}. Unless they are separate cases, pass "
+            f"{row_label(int(repeats[0]), columns[0].cells)}. Unless they are separate cases, pass "
             f"--drop-duplicates{dropped}.",
         )
 

@@ -6,7 +6,7 @@ from datetime import date
 
 import numpy as np
 
-from torchml.core.vectors import place_of
+from torchml.core.vectors import row_label
 from torchml.eda.advice import cli_option, condition, config_line, indicator_line, operand
 from torchml.eda.columns import ColumnData, ValueCounts
 from torchml.eda.findings import Finding
@@ -60,7 +60,7 @@ def check_numbers(
 
 def _locate(column: ColumnData, is_affected: np.ndarray) -> str:
     """How many rows are affected, and where the first is."""
-    rows, first = int(is_affected.sum()), place_of(int(is_affected.argmax()), column.cells)
+    rows, first = int(is_affected.sum()), row_label(int(is_affected.argmax()), column.cells)
     return first if rows == 1 else f"{count_of(rows)}, the first in {first}"
 
 
@@ -238,7 +238,7 @@ def _outliers(column: ColumnData, distinct: ValueCounts) -> Iterator[Finding]:
         return
     far, near, name = distinct[is_far], distinct.values[~is_far], column.name
     worst = far.values[-1 if far.values[-1] - high > low - far.values[0] else 0]
-    location = place_of(int(np.argmax(column.values == worst)), column.cells)
+    location = row_label(int(np.argmax(column.values == worst)), column.cells)
     yield Finding(
         "outliers",
         name,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from torchml.base.data.inputs import as_table, row_count
-from torchml.core.vectors import place_of
+from torchml.core.vectors import row_label
 from torchml.core.warnings import DataWarning, warn
 from torchml.preprocess.cleaning.cleaner import TableCleaner
 from torchml.preprocess.formatting import number_text
@@ -69,7 +69,7 @@ class UnusualCellCounter:
             if is_unusual.any():
                 name, row = str(values.name), int(is_unusual.argmax())
                 cell = repr(str(values.iloc[row])[:_EXAMPLE_LENGTH]) + " "
-                example = f"{cell * (reason != _MISSING_REASON)}in {place_of(row, values)}"
+                example = f"{cell * (reason != _MISSING_REASON)}in {row_label(row, values)}"
                 before = self._found.get((name, reason), UnusualCells(name, reason, 0, example))
                 count = before.count + int(is_unusual.sum())
                 self._found[name, reason] = replace(before, count=count)
@@ -143,7 +143,7 @@ def _by_schema(model: Any, X: Any) -> Iterator[tuple[pd.Series, str, np.ndarray]
     elif isinstance(X, np.ndarray | pd.DataFrame):
         frame = pd.DataFrame(X, copy=False)
         is_missing = frame.isna().to_numpy()
-        for index in np.flatnonzero(is_missing.any(0)):
+        for index in np.flatnonzero(is_missing.any(0)).tolist():
             name = schema.names[index] if schema else f"x{index}"
             yield frame.iloc[:, index].rename(name), _MISSING_REASON, is_missing[:, index]
 

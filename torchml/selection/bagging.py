@@ -26,8 +26,7 @@ from torchml.metrics import accuracy_score, r2_score
 from torchml.selection.arguments import read_rows
 from torchml.selection.bootstrap import Bags, draw_bags, draw_columns, member_seed
 from torchml.selection.columns import plain_table
-from torchml.selection.out_of_fold import response
-from torchml.selection.wrapping import (
+from torchml.selection.meta_estimators import (
     Combination,
     CombinedClassifier,
     CombinedRegressor,
@@ -37,6 +36,7 @@ from torchml.selection.wrapping import (
     on_device,
     suits,
 )
+from torchml.selection.out_of_fold import response
 from torchml.table.schema import locate
 from torchml.trees.forest import DecisionTreeClassifier, DecisionTreeRegressor
 

@@ -22,8 +22,7 @@ from torchml.core.random import RandomState
 from torchml.core.tensors import like_input, to_numpy, to_tensor
 from torchml.core.vectors import as_vector, read_weights
 from torchml.selection.arguments import read_rows, splits_to_predict
-from torchml.selection.out_of_fold import fold_responses, response
-from torchml.selection.wrapping import (
+from torchml.selection.meta_estimators import (
     Combination,
     CombinedRegressor,
     EnsembleState,
@@ -31,6 +30,7 @@ from torchml.selection.wrapping import (
     like_table,
     suits,
 )
+from torchml.selection.out_of_fold import fold_responses, response
 
 _ROUNDING = 1e-12  # 0.9 * 10 / 9 must not come out above 1
 

@@ -27,8 +27,7 @@ from torchml.linear.estimators.logistic import LogisticRegression
 from torchml.linear.estimators.ridge_cv import RidgeCV
 from torchml.selection.arguments import read_rows, splits_to_predict
 from torchml.selection.columns import plain_table, with_columns_first
-from torchml.selection.out_of_fold import METHODS, out_of_fold_responses, response
-from torchml.selection.wrapping import (
+from torchml.selection.meta_estimators import (
     Combination,
     CombinedClassifier,
     CombinedRegressor,
@@ -38,6 +37,7 @@ from torchml.selection.wrapping import (
     on_device,
     suits,
 )
+from torchml.selection.out_of_fold import METHODS, out_of_fold_responses, response
 
 _OWN_PARAMS = ("estimators", "final_estimator", "cv", "stack_method", "passthrough", "device")
 

@@ -16,9 +16,9 @@ from torchml.base.estimators.table import as_output
 from torchml.core.errors import InputError, check_choice
 from torchml.core.tensors import like_input, to_numpy
 from torchml.selection.arguments import read_rows, read_search, splits_to_predict
+from torchml.selection.meta_estimators import as_labels
 from torchml.selection.out_of_fold import METHODS, out_of_fold_responses
 from torchml.selection.scorers import read_scoring
-from torchml.selection.wrapping import as_labels
 
 
 def cross_validate(

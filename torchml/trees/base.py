@@ -29,7 +29,7 @@ from torchml.trees.state import TreeState
 class TreeModel(GroupedModel):
     """An estimator whose trees come from the histogram grower."""
 
-    _takes_text = _takes_gaps = _takes_sparse = True
+    _takes_text = _takes_missing = _takes_sparse = True
     state_: TreeState
 
     max_depth: int | None

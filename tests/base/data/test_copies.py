@@ -57,6 +57,13 @@ def test_copies_among_few_categories_are_known_by_their_target(random):
     assert_array_equal(codes(X[origin], y[origin]), origin)
 
 
+@pytest.mark.parametrize(("target", "closed"), [("numbers", 60), ("two classes", 5)])
+def test_a_case_with_an_outcome_of_its_own_is_no_set_of_copies(target, closed, random):
+    X, y = random.integers(4, size=(600, 2)), 1 + TARGETS[target](random, 600)
+    X[:closed], y[:closed] = (4, 0), 0
+    assert codes(X, y) is None
+
+
 def test_distinct_rows_have_no_groups(random):
     assert codes(np.eye(300), np.zeros(300)) is None
     assert codes(random.integers(1000, size=(5000, 4)), np.zeros(5000)) is None

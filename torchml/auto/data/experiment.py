@@ -10,6 +10,7 @@ import numpy as np
 from torchml.auto.data.copies import rows_apart_from, splitter_for
 from torchml.auto.data.folds import for_folds, scorable_folds
 from torchml.auto.data.metrics import check_scorable, read_metrics, with_usual_metrics
+from torchml.auto.data.options import Options
 from torchml.auto.data.preprocessing import Preprocessor
 from torchml.auto.data.splits import Splitter
 from torchml.auto.data.table import (
@@ -19,7 +20,6 @@ from torchml.auto.data.table import (
     warn_of_unparsed_cells,
 )
 from torchml.auto.data.task import Task, define_task, with_numeric_target
-from torchml.auto.options import Options
 from torchml.base.engine import Dataset, FoldSource, Split
 from torchml.core.errors import InputError
 from torchml.metrics.scoring import Metric

@@ -74,7 +74,7 @@ class Preprocessor:
         self._target = _free_name(getattr(y, "name", None), X.columns)
         kinds = self._resolve_columns(X)
         if y is not None:
-            X = X.assign(**{self._target: y.array})
+            X = self._with_target(X, y.array)
             kinds |= {} if y.infer_objects().dtype.kind in "biuf" else {self._target: "category"}
         if (self.builder.lags or self.builder.rolling) and self.builder.time is None:
             self.builder.time = time
@@ -197,14 +197,21 @@ class Preprocessor:
         )
         X = table.X
         if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns):
-            X = X.assign(**{self._target: np.nan})  # or a feature of a like name is taken for it
+            X = self._with_target(X, np.nan)  # or a feature of a like name is taken for it
         cells = cleaner.read_columns(X)
         cells[self._target] = pd.Series(table.y.array, cells[needed[0]].index, name=self._target)
         cells = cleaner.state_.apply(cells)
         return cells, rows_meeting(pd.DataFrame(cells), cleaner.keep_rows, allow_none=is_chunk)
 
+    def _with_target(self, X: pd.DataFrame, values: Any) -> pd.DataFrame:
+        # ``assign`` would warn of a frame whose columns the user added one at a time.
+        target = pd.DataFrame({self._target: values}, index=X.index)
+        joined = pd.concat([X.drop(columns=self._target, errors="ignore"), target], axis=1)
+        joined.attrs = X.attrs
+        return joined
+
     def _with_features(self, table: LabeledTable) -> LabeledTable:
-        rows = table.X.assign(**{self._target: table.y.array})
+        rows = self._with_target(table.X, table.y.array)
         return replace(table, X=self.builder.transform(rows))
 
     def _kept_rows(

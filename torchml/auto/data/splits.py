@@ -16,7 +16,7 @@ from torchml.base.data.inputs import Target
 from torchml.core.errors import InputError
 from torchml.core.random import draw
 from torchml.core.tensors import to_numpy
-from torchml.core.vectors import as_vector, place_of
+from torchml.core.vectors import as_vector, row_label
 from torchml.table.schema import Column
 
 TrainAndTest = tuple[np.ndarray, np.ndarray]
@@ -233,6 +233,6 @@ def read_keys(role: str, given: Any, rows: int) -> pd.Series:
     values = given if isinstance(given, pd.Series) else pd.Series(vector)
     if values.isna().any():
         name = f" {values.name!r}" if values.name else ""
-        where = place_of(int(values.isna().argmax()), values)
+        where = row_label(int(values.isna().argmax()), values)
         raise InputError(f"The {role} column{name} has no value in {where}. Fill it in.")
     return values

@@ -11,7 +11,7 @@ from torchml.base.data.inputs import as_table, take, target_vector
 from torchml.core.errors import InputError
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy
-from torchml.core.vectors import as_vector, place_of, read_weights
+from torchml.core.vectors import as_vector, read_weights, row_label
 from torchml.core.warnings import DataWarning, warn
 from torchml.eda.non_numeric import find_unparsed_cell
 from torchml.table.foreign import as_pandas
@@ -51,7 +51,7 @@ def labeled_table(
     if not kept.any():
         raise InputError(f"None of the {len(X):,} {called} has a target.")
     if not kept.all():
-        count, first = (~kept).sum(), place_of(int(kept.argmin()), y)
+        count, first = (~kept).sum(), row_label(int(kept.argmin()), y)
         warn(f"Left out {called} with no target: {count:,}, the first in {first}.", DataWarning)
     if weights is not None:
         name = getattr(weights, "name", None)
@@ -75,7 +75,7 @@ def warn_of_unparsed_cells(X: Any, categorical: list[int]) -> None:
         if index not in categorical and (found := find_unparsed_cell(values)):
             row, kind = found
             warn(
-                f"Column {name!r} looks like {kind}, but {place_of(row, values)} holds the text "
+                f"Column {name!r} looks like {kind}, but {row_label(row, values)} holds the text "
                 f"{str(values.iloc[row])[:60]!r}, so it is taken as categories.",
                 DataWarning,
             )

@@ -10,7 +10,7 @@ from torchml.auto.link import Link
 from torchml.base.data.inputs import MOST_CODED_CLASSES, Target, holds_classes, read_target
 from torchml.base.engine import Dataset
 from torchml.core.errors import InputError, check_choice, listing
-from torchml.core.vectors import place_of
+from torchml.core.vectors import row_label
 from torchml.core.warnings import DataWarning, warn
 from torchml.eda.non_numeric import find_unparsed_cell
 from torchml.eda.skew import log_target_advice
@@ -125,7 +125,7 @@ def infer_task(y: pd.Series) -> str:
     if found := find_unparsed_cell(y):
         row, kind = found
         raise InputError(
-            f"{_describe(y)} holds {kind}, but {place_of(row, y)} holds the text "
+            f"{_describe(y)} holds {kind}, but {row_label(row, y)} holds the text "
             f"{str(y.iloc[row])!r}. Fix that cell, or set the task."
         )
     return "classification" if holds_classes(y) else "regression"
@@ -161,7 +161,7 @@ def _log_shift(values: np.ndarray, y: pd.Series) -> float:
     """What to add before the logarithm: 1 if the target can be zero."""
     if values.min() < 0:
         raise InputError(
-            f"{_describe(y)} is {values.min():g} in {place_of(int(values.argmin()), y)}, and a "
+            f"{_describe(y)} is {values.min():g} in {row_label(int(values.argmin()), y)}, and a "
             "negative value has no logarithm."
         )
     return float(values.min() == 0)

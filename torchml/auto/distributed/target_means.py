@@ -16,6 +16,7 @@ from torchml.base.data.inputs import take
 from torchml.base.engine import Dataset
 from torchml.core import processes
 from torchml.core.random import draw, resolve_seed
+from torchml.core.sparse import dense
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.preprocess.compose.blocks import Block
 from torchml.preprocess.compose.table_encoder import TableEncoder
@@ -47,6 +48,7 @@ def refit_target_means(
 ) -> CrossFitted:
     """Give an ``encoder`` that was fitted on the rows ``sampled`` the means of their matches."""
     state, device = encoder.state_, dataset.X.values.device
+    assert state.schema is not None
     (old,) = (block for block in state.blocks if isinstance(block.encoder, TargetEncoder))
     first = list(encoder.get_feature_names_out()).index(old.names(state.schema.names)[0])
     key, folds = resolve_seed(encoder.random_state), np.zeros(len(dataset), np.int64)
@@ -72,7 +74,7 @@ def refit_target_means(
             replace(block, mean=mean.clone(), scale=scale.clone()) for block, mean, scale in parts
         ]
         for block, (index, table) in zip(blocks, tables.items(), strict=True):
-            tables[index] = block.scaled(table.flatten(0, 1)).view_as(table)
+            tables[index] = dense(block.scaled(table.flatten(0, 1))).view_as(table)
     encoder.state_ = replace(
         state,
         schema=state.schema.with_columns({i: rows.schema.columns[i] for i in old.indices}),

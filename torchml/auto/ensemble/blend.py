@@ -16,7 +16,7 @@ from torchml.base.estimators.state import Estimator, Learned, State, fitted_stat
 from torchml.core.records import storable
 from torchml.core.tensors import to_float64
 from torchml.core.vectors import read_weights
-from torchml.selection.wrapping import as_labels
+from torchml.selection.meta_estimators import as_labels
 from torchml.table.schema import first_step
 
 

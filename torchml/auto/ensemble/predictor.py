@@ -24,7 +24,7 @@ from torchml.metrics import accuracy_score, r2_score
 from torchml.preprocess.cleaning.cleaner import TableCleaner
 from torchml.preprocess.features.builder import FeatureBuilder
 from torchml.selection.conformal import conformal_margin
-from torchml.selection.wrapping import as_labels
+from torchml.selection.meta_estimators import as_labels
 
 
 @storable

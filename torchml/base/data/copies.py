@@ -17,6 +17,8 @@ from torchml.core.tensors import to_numpy
 _MOST_BY_CHANCE = 0.02
 # Equal features are taken to fix the target if it differs this rarely, beside any two rows.
 _MOST_DISAGREEMENT = 0.25
+# Rows with plain features are known as copies only by a target of many values, and in small sets.
+_LEAST_TARGET_VALUES, _MOST_PLAIN_COPIES = 20, 10
 _ODD_BITS = -0x61C8864680B583EB  # 2**64 over the golden ratio, as an int64
 
 
@@ -47,10 +49,11 @@ def find_copies(features: Matrix, target: Any) -> Groups | None:
         return bool(rows.any() and disagreement[rows].mean() <= most_disagreement)
 
     agreeing_by_chance = same_features * (same_target - same_rows) / len(features)
-    # Where plain features fix the target, as in a price list, its agreement shows nothing.
-    is_telling = (agreeing_by_chance < _MOST_BY_CHANCE) & (
-        is_distinctive | (not fixes_target(repeated))
-    )
+    # Where plain features fix the target, its agreement shows nothing. They may do so throughout,
+    # as in a price list, or for one class or one common case, such as no sales when closed.
+    is_varied = target_codes.max() >= _LEAST_TARGET_VALUES and not fixes_target(repeated)
+    is_rare = is_varied & (same_rows < _MOST_PLAIN_COPIES)
+    is_telling = (agreeing_by_chance < _MOST_BY_CHANCE) & (is_distinctive | is_rare)
     is_copy = (same_rows > 0) & (is_telling | (is_distinctive & fixes_target(is_distinctive)))
     if not is_copy.any():
         return None

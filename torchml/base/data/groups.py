@@ -9,7 +9,7 @@ import pandas as pd
 from torchml.core.errors import InputError
 from torchml.core.random import draw
 from torchml.core.tensors import to_numpy
-from torchml.core.vectors import as_vector, place_of
+from torchml.core.vectors import as_vector, row_label
 from torchml.table.foreign import as_pandas
 
 
@@ -56,5 +56,5 @@ def read_groups(groups: Any, rows: int) -> Groups | None:
         return groups
     labels = to_numpy(as_vector("groups", to_numpy(as_pandas(groups)), rows))
     if (missing := pd.isna(labels)).any():
-        raise InputError(f"groups has no value in {place_of(int(missing.argmax()), groups)}.")
+        raise InputError(f"groups has no value in {row_label(int(missing.argmax()), groups)}.")
     return Groups(pd.factorize(labels, sort=True)[0].astype(np.int64))

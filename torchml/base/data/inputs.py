@@ -16,7 +16,7 @@ from torchml.core.devices import CPU
 from torchml.core.errors import InputError, listing
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy, to_tensor, unmasked
-from torchml.core.vectors import as_vector, place_of
+from torchml.core.vectors import as_vector, row_label
 from torchml.core.warnings import warn
 from torchml.table.foreign import as_pandas, foreign_rows, is_foreign
 
@@ -171,7 +171,7 @@ def read_target(y: Any, rows: int, classify: bool, several: bool = False) -> Tar
         if wrong.any():
             row = int(wrong.argmax())
             held = "NaN" if pd.isna(values[row]) else repr(str(values[row])[:60])
-            raise InputError(f"{name} holds {held} in {place_of(row, y)}. {advice}")
+            raise InputError(f"{name} holds {held} in {row_label(row, y)}. {advice}")
 
     if values.dtype.kind == "c":
         raise InputError("Complex data not supported in the target.")

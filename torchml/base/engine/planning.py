@@ -109,7 +109,7 @@ def plan_candidates(candidates: Iterable[Candidate]) -> dict[Candidate, Plan]:
 
 def _reading_key(model: Model) -> Hashable:
     """A key that is equal for models that read a table into the same tensor."""
-    takes = model._takes_text, model._takes_gaps, model._takes_sparse, model._takes_infinity()
+    takes = model._takes_text, model._takes_missing, model._takes_sparse, model._takes_infinity()
     return *takes, str(model.device)
 
 

@@ -20,7 +20,7 @@ from torchml.core.errors import InputError
 from torchml.core.memory import within_memory
 from torchml.core.sparse import Matrix, Sparse, stored
 from torchml.core.tensors import like_input, to_numpy, to_tensor
-from torchml.core.vectors import place_of, read_weights
+from torchml.core.vectors import read_weights, row_label
 from torchml.table.schema import UNSEEN, Column, Schema
 
 T = TypeVar("T")
@@ -31,12 +31,12 @@ class TableEstimator(Estimator):
 
     device: DeviceLike
     _takes_text: ClassVar[bool] = False
-    _takes_gaps: ClassVar[bool] = False
+    _takes_missing: ClassVar[bool] = False
     _takes_sparse: ClassVar[bool] = False
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self._takes_gaps
+        tags.input_tags.allow_nan = self._takes_missing
         tags.input_tags.sparse = self._takes_sparse
         return tags
 
@@ -161,9 +161,9 @@ class TableEstimator(Estimator):
 
     def _check_values(self, features: Matrix, table: Any) -> None:
         values = stored(features)
-        if (self._allows_gaps() and self._takes_infinity()) or values.sum().isfinite():
+        if (self._allows_missing() and self._takes_infinity()) or values.sum().isfinite():
             return
-        wrong = values.isinf() if self._allows_gaps() else ~values.isfinite()
+        wrong = values.isinf() if self._allows_missing() else ~values.isfinite()
         if wrong.any():
             first = int(wrong.flatten().byte().argmax())
             row, column = divmod(first, features.shape[1])
@@ -172,16 +172,16 @@ class TableEstimator(Estimator):
             where = f"Column {self._columns()[column].name!r} holds"
             if values.flatten()[first].isnan():
                 raise InputError(
-                    f"{where} a missing value (NaN) in {place_of(row, table)}, which "
+                    f"{where} a missing value (NaN) in {row_label(row, table)}, which "
                     f"{type(self).__name__} cannot take. Put a TableEncoder before it."
                 )
             raise InputError(
-                f"{where} infinity in {place_of(row, table)}, which {type(self).__name__} cannot "
+                f"{where} infinity in {row_label(row, table)}, which {type(self).__name__} cannot "
                 "take. Replace it, or use a tree model."
             )
 
-    def _allows_gaps(self) -> bool:
-        return self._takes_gaps
+    def _allows_missing(self) -> bool:
+        return self._takes_missing
 
     def _takes_infinity(self) -> bool:
         """Whether infinity is taken as a very large value."""

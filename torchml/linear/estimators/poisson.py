@@ -14,7 +14,7 @@ from torchml.base.estimators.table import as_output
 from torchml.core.devices import CPU, DeviceLike
 from torchml.core.errors import InputError, check_number
 from torchml.core.tensors import to_numpy, to_tensor
-from torchml.core.vectors import place_of, read_weights
+from torchml.core.vectors import read_weights, row_label
 from torchml.linear.datafits.base import Datafit
 from torchml.linear.estimators.base import MAX_ITER, TOL, LinearRegressor
 from torchml.losses import Loss, PoissonLoss
@@ -155,5 +155,5 @@ def _rates(y: Any, rows: int, sample_weight: Any, exposure: Any) -> tuple[np.nda
     ):
         if (wrong := wrong & (weights > 0)).any():
             row = int(wrong.argmax())
-            raise InputError(f"The count in {place_of(row, y)}, {counts[row]:g}, {fault}.")
+            raise InputError(f"The count in {row_label(row, y)}, {counts[row]:g}, {fault}.")
     return counts / np.where(exposed > 0, exposed, 1), weights * exposed

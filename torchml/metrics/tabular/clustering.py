@@ -14,7 +14,7 @@ from torchml.core.errors import InputError, check_choice, check_integer
 from torchml.core.random import RandomState, resolve_seed, shuffled
 from torchml.core.sparse import Matrix, Sparse, dense, squared_lengths, stored
 from torchml.core.tensors import to_numpy, to_tensor
-from torchml.core.vectors import as_vector, place_of
+from torchml.core.vectors import as_vector, row_label
 from torchml.metrics.validation import as_float_tensor, as_result
 
 _MAX_COORDINATE = 1e150  # whose square is still finite
@@ -122,7 +122,7 @@ def _encode_labels(name: str, labels: Any, rows: int | None, device: torch.devic
         return to_tensor(values, device).unique(return_inverse=True)[1]
     codes = pd.factorize(to_numpy(values))[0]
     if codes.min() < 0:
-        raise InputError(f"{name} has no value in {place_of(int(codes.argmin()), labels)}.")
+        raise InputError(f"{name} has no value in {row_label(int(codes.argmin()), labels)}.")
     return to_tensor(codes, device, torch.int64)
 
 
@@ -148,7 +148,7 @@ def _points(X: Any, device: torch.device) -> Matrix:
     if wrong.any():
         owners = points.row_of_entries()[wrong] if isinstance(points, Sparse) else wrong.nonzero()
         raise InputError(
-            f"X holds a missing, infinite or huge value in {place_of(int(owners.flatten()[0]), X)}."
+            f"X holds a missing, infinite or huge value in {row_label(int(owners.flatten()[0]), X)}."
         )
     return points
 

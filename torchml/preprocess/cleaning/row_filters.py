@@ -7,7 +7,7 @@ import pandas as pd
 
 from torchml.core.errors import InputError
 from torchml.core.tensors import to_numpy
-from torchml.core.vectors import place_of
+from torchml.core.vectors import row_label
 from torchml.preprocess.cells import Cells
 from torchml.preprocess.cleaning.duplicates import repeated_rows
 from torchml.preprocess.cleaning.identifiers import is_identifier
@@ -50,7 +50,7 @@ def filter_duplicates(
     whole = frame if y is None else frame.reset_index(drop=True).join(_targets(y, len(frame)))
     if not (repeats := repeated_rows(whole) & kept).any():
         return kept
-    what = f"{count_of(repeats.sum())}, the first in {place_of(int(repeats.argmax()), frame)}"
+    what = f"{count_of(repeats.sum())}, the first in {row_label(int(repeats.argmax()), frame)}"
     if drop:
         log.add("drop duplicates", None, repeats.sum(), f"Left out duplicates: {what}.")
         return kept & ~repeats
@@ -69,7 +69,7 @@ def filter_outliers(cells: Cells, kept: np.ndarray, drop: list[str] | bool, log:
         values = np.where(kept, cells[name].to_numpy(float, na_value=np.nan), np.nan)
         if (far := outliers(values)).any() and not is_identifier(cells[name]):
             row, count = _furthest(values, far), far.sum()
-            furthest = f"{number_text(values[row])} in {place_of(row, cells[name])}"
+            furthest = f"{number_text(values[row])} in {row_label(row, cells[name])}"
             what = f"{count_of(count)}, as far as {furthest}"
             if name in asked:
                 log.add("drop outliers", name, count, f"Left out outliers of {name!r}: {what}.")

@@ -15,7 +15,7 @@ from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy, to_tensor
-from torchml.core.vectors import place_of
+from torchml.core.vectors import row_label
 from torchml.preprocess.encoders.base import (
     LevelEncoder,
     TrainingData,
@@ -86,7 +86,7 @@ class _ListedLevelsEncoder(LevelEncoder):
         if self.handle_unknown == "error" and (unseen := cells.values == UNSEEN).any():
             row, index = unseen.nonzero()[0].tolist()
             raise InputError(
-                f"Column {cells.columns[index].name!r} holds a level in {place_of(row, cells)} "
+                f"Column {cells.columns[index].name!r} holds a level in {row_label(row, cells)} "
                 "that it did not hold at fit. Change handle_unknown to let it through."
             )
 

@@ -115,7 +115,7 @@ class SVDEmbedder(Embedder):
         check_integer("n_components", self.n_components, 1)
         check_integer("n_iter", self.n_iter, 0)
 
-    def _allows_gaps(self) -> bool:
+    def _allows_missing(self) -> bool:
         return bool(indices_of(self.state_, "category"))
 
     def __sklearn_tags__(self) -> Any:

@@ -19,7 +19,7 @@ from torchml.core.sparse import Matrix, Sparse
 class Transformer(TransformerMixin, TableEstimator, ABC):
     """A transformer that names its output columns, and returns them in the form of its input."""
 
-    _takes_gaps = True
+    _takes_missing = True
 
     @abstractmethod
     def _output_names(self, names: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from torchml.core.errors import InputError
 from torchml.core.records import storable
-from torchml.core.vectors import place_of
+from torchml.core.vectors import row_label
 from torchml.core.warnings import DataWarning, warn
 from torchml.preprocess.cells import Cells, levels_of
 from torchml.preprocess.features.time_step import TimeStep
@@ -82,7 +82,7 @@ class Lags:
         if (missing := ~np.isfinite(self.time.read(stamps))).any():
             raise InputError(
                 f"The time column {self.time.name!r} has no value in "
-                f"{place_of(int(missing.argmax()), stamps)}, and lags need one. Fill it in."
+                f"{row_label(int(missing.argmax()), stamps)}, and lags need one. Fill it in."
             )
         return stamps
 

@@ -174,7 +174,7 @@ def _with_years(top: list[str], rows: list[list[str]], reading: Reading) -> list
     if len(years) < 2 or not below or any(_is_value(cell) for pair in labels for cell in pair):
         return []
     # A name that spans several columns is written once, or in each.
-    spanning = list(accumulate(list[str](top), lambda left, name: name or left))
+    spanning = list(accumulate(top, _or_left))
     counts, merged = (
         Counter(spanning),
         [name or cell for name, cell in zip(top, second, strict=True)],
@@ -200,3 +200,7 @@ def _is_units(first: list[str], *rows: list[str]) -> bool:
     words = [index for index in indices if not is_missing(first[index], True)]
     others = [cell for index, cell in enumerate(first) if index not in indices]
     return len(words) > 1 or all(map(_RULE_OR_UNIT.fullmatch, others))
+
+
+def _or_left(left: str, name: str) -> str:
+    return name or left

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from torchml.core.errors import InputError
-from torchml.core.vectors import place_of
+from torchml.core.vectors import row_label
 from torchml.table.cells import Text, contains_any, to_mask
 from torchml.table.inference.dates import DAY_FIRST, MONTH_FIRST, ShortYears, read_dates
 from torchml.table.inference.numbers import (
@@ -201,7 +201,7 @@ def unreadable(name: str, kind: str, text: Text, index: pd.Index, style: str) ->
         return InputError(mixed)
     row = int(np.logical_and(*_unread(kind, text, style).values()).argmax())
     return InputError(
-        f"Column {name!r} is one of {kind}s, but {place_of(row, index)} holds "
+        f"Column {name!r} is one of {kind}s, but {row_label(row, index)} holds "
         f"{text[row].as_py()[:60]!r}. Fix that cell, or leave it empty."
     )
 
@@ -217,4 +217,4 @@ def _unread(kind: str, text: Text, style: str = "") -> dict[str, np.ndarray]:
 
 
 def _cell(text: Text, index: pd.Index, row: Any) -> str:
-    return f"{text[int(row)].as_py()[:60]!r} in {place_of(int(row), index)}"
+    return f"{text[int(row)].as_py()[:60]!r} in {row_label(int(row), index)}"
