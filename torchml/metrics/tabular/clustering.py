@@ -147,9 +147,8 @@ def _points(X: Any, device: torch.device) -> Matrix:
     wrong = ~(stored(points).abs() < _MAX_COORDINATE)
     if wrong.any():
         owners = points.row_of_entries()[wrong] if isinstance(points, Sparse) else wrong.nonzero()
-        raise InputError(
-            f"X holds a missing, infinite or huge value in {row_label(int(owners.flatten()[0]), X)}."
-        )
+        row = row_label(int(owners.flatten()[0]), X)
+        raise InputError(f"X holds a missing, infinite or huge value in {row}.")
     return points
 
 
