@@ -28,8 +28,8 @@ def test_an_option_without_effect_is_refused(model, option):
         model.fit(X, y)
 
 
-def test_patience_stops_boosting_with_a_given_number_of_rounds():
-    model = torchml.GradientBoostingRegressor(n_estimators=100, n_iter_no_change=3)
+def test_a_validation_fraction_stops_boosting_early():
+    model = torchml.GradientBoostingRegressor(n_estimators=100, validation_fraction=0.3)
     assert model.fit(X, y).n_iter_ < 30
     search = torchml.GridSearchCV(model, {"n_estimators": [None, 100]}, cv=2)
     assert search.fit(X, y).best_estimator_.n_iter_ < 30

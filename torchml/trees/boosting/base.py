@@ -162,15 +162,10 @@ class BoostedTrees(ExplainableTrees):
             refuse_unused(self, "validation_fraction", *_STOPPING_RULE, needs="early_stopping")
 
     def _holds_out(self) -> bool:
-        """Whether rows are set aside for good. "auto" does so for options that no trial reads."""
-        if self.early_stopping != "auto":
-            return bool(self.early_stopping)
-        unread = () if self.n_estimators is None else _STOPPING_RULE
-        return bool(changed_options(self, "validation_fraction", *unread))
-
-    def _can_batch(self) -> bool:
-        # Under "auto" that depends on n_estimators, and a batch shares its training rows.
-        return super()._can_batch() and not (self.early_stopping == "auto" and self._holds_out())
+        """Whether rows are set aside for good, as with "auto" if their share is given."""
+        if self.early_stopping == "auto":
+            return bool(changed_options(self, "validation_fraction"))
+        return bool(self.early_stopping)
 
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
         rounds = int(self.n_estimators or 3 * _MOST_ROUNDS)  # with those of the trials

@@ -73,8 +73,8 @@ class GradientBoostingRegressor(Regressor, BoostedTrees):
         Whether another ``fit`` keeps the trees and adds to them, up to ``n_estimators``.
     early_stopping : "auto" or bool, default="auto"
         True holds out ``validation_fraction`` of the rows for good, and keeps the rounds up to the
-        best. "auto" stops early in the trial fits or by ``X_val``, and acts as True for any of the
-        next three options that would else have no effect. False never stops early.
+        best. "auto" stops early in the trial fits or by ``X_val``, and acts as True if
+        ``validation_fraction`` is set. False never stops early.
     validation_fraction : float, default=0.1
         The share of the rows that ``early_stopping=True`` holds out.
     n_iter_no_change : int, default=40
@@ -205,8 +205,8 @@ class GradientBoostingClassifier(Classifier, BoostedTrees):
         Whether another ``fit`` keeps the trees and adds to them, up to ``n_estimators``.
     early_stopping : "auto" or bool, default="auto"
         True holds out ``validation_fraction`` of the rows for good, and keeps the rounds up to the
-        best. "auto" stops early in the trial fits or by ``X_val``, and acts as True for any of the
-        next three options that would else have no effect. False never stops early.
+        best. "auto" stops early in the trial fits or by ``X_val``, and acts as True if
+        ``validation_fraction`` is set. False never stops early.
     validation_fraction : float, default=0.1
         The share of the rows that ``early_stopping=True`` holds out.
     n_iter_no_change : int, default=40
