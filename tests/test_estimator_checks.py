@@ -17,7 +17,6 @@ NEIGHBOURS = dict.fromkeys(BOOTSTRAP, "n_neighbors counts rows, not weights")
 STARTS = dict.fromkeys(BOOTSTRAP, "the starts depend on the rows' order, which the check shuffles")
 NETWORK = {"hidden_layer_sizes": 16, "batch_size": 100, "learning_rate_init": 0.1, "max_iter": 6}
 PARTS = {EQUIVALENCE: "the check gives cv as a list of splits, and these take a number"}
-SPLITS = {EQUIVALENCE: "rows are split at random, and repeated rows fall on both sides"}
 QUICK = {"models": ["ridge"], "folds": 2}
 
 CASES = [
@@ -69,8 +68,8 @@ CASES = [
     (torchml.StackingRegressor([("ridge", torchml.Ridge())], cv=2), {}),
     (torchml.StackingClassifier([("tree", torchml.DecisionTreeClassifier())], cv=2), {}),
     (torchml.ConformalRegressor(torchml.Ridge(), cv=2), {}),
-    (torchml.AutoModel("regression", **QUICK), SPLITS),
-    (torchml.AutoModel("classification", **QUICK), SPLITS),
+    (torchml.AutoModel("regression", **QUICK), {}),
+    (torchml.AutoModel("classification", **QUICK), {}),
 ]
 BY_DEFAULT = [torchml.GradientBoostingRegressor(), torchml.GradientBoostingClassifier()]
 
