@@ -153,7 +153,8 @@ class TreeModel(GroupedModel):
         if state.classes is None and rows.target[0].numel() != len(state.baseline):
             raise InputError("A warm start needs as many targets as it had.")
         directions = options.monotonic_directions(self.monotonic_cst, rows)
-        if any(new and new != old for new, old in zip_longest(directions, state.monotonic)):
+        kept = directions if state.monotonic is None else state.monotonic
+        if any(new and new != old for new, old in zip_longest(directions, kept)):
             raise InputError(
                 "A warm start cannot add to monotonic_cst, since the trees that it keeps were "
                 "grown without that constraint. Fit again with warm_start=False."

@@ -35,7 +35,8 @@ class TreeState(State):
     forest: Forest
     baseline: list[float]  # (K,) what the leaves are added to
     levels: tuple[Levels, ...]  # of the categorical columns
-    monotonic: tuple[int, ...] = ()  # the constraint on each column that all trees keep, if any
+    # The constraint on each column that all trees keep, if any; None if they keep unknown ones.
+    monotonic: tuple[int, ...] | None = ()
 
     @property
     def tree_weight(self) -> float:

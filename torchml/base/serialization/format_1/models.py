@@ -8,7 +8,8 @@ from torchml.base.serialization.objects import StoredEstimator, StoredRecord
 
 def _trees(old: StoredEstimator, name: str = "TreeState", **more: Any) -> StoredEstimator:
     fields = {field: old.attributes[f"_{field}"] for field in ("forest", "baseline", "levels")}
-    return with_state(old, name, **fields, **more)
+    monotonic = () if old.params.get("monotonic_cst") is None else None
+    return with_state(old, name, monotonic=monotonic, **fields, **more)
 
 
 def _random_forest(old: StoredEstimator) -> StoredEstimator:
