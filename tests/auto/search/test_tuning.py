@@ -7,7 +7,8 @@ import pytest
 
 import torchml
 from torchml import AutoModel
-from torchml.auto import model, options
+from torchml.auto import model
+from torchml.auto.data import options
 from torchml.auto.search import tuning
 from torchml.auto.search.trials import TrialStore
 

@@ -97,7 +97,7 @@ def test_levels_stay_apart_unless_the_column_shows_a_slip(counts):
         ({"McDonald": 9, "MCDONALD": 8}, {"McDonald"}),
         ({"AA": 30, "Aa": 50, "Aa ": 9, "aa": 20}, {"AA", "Aa", "aa"}),
     ],
-    ids=str,
+    ids=lambda own: str(own) if isinstance(own, dict) else "",
 )
 def test_slips_of_case_are_merged(counts, levels):
     assert set(cleaned([level for level, count in counts.items() for _ in range(count)])) == levels
