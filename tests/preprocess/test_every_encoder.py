@@ -14,7 +14,7 @@ from torchml.core.errors import InputError
 from torchml.preprocess.compose import blocks
 
 QUICK = {"NeuralEmbedder": {"epochs": 2}, "WordEmbedder": {"epochs": 1}}
-OTHERS = {"FeatureBuilder", "StandardScaler", "TableCleaner", "TableEncoder"}
+OTHERS = {"FeatureBuilder", "StandardScaler", "TableCleaner", "TableEncoder", "find_unusual_cells"}
 PUBLIC = [
     name for name, home in torchml._HOMES.items() if ".preprocess." in home and name not in OTHERS
 ]

@@ -38,6 +38,7 @@ CORE = [
 ]
 # The main job, and what reads and writes files.
 MAIN_JOB = ["README.md", "tests/table", "tests/cli/test_commands.py", "torchml/base"]
+MAIN_JOB += ["tests/base/engine/test_workers.py"]
 MAIN = """
 import sys, pytest
 from importlib.metadata import version

@@ -1,4 +1,5 @@
 import os
+import sys
 import warnings
 
 import joblib
@@ -84,6 +85,15 @@ def test_searches_on_threads_match_local_ones(shops):
     assert_searches_as_here({"backend": "threading", "n_jobs": 4}, *shops)
     with joblib.parallel_config(backend="threading", n_jobs=2):
         assert_troubles_come_back(*shops)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
+def test_the_workflow_on_forked_workers_gives_the_local_model(shops):
+    model = torchml.AutoModel(models=["ridge"], folds=3)
+    expected = model.fit(*shops).predict(shops[0])
+    with joblib.parallel_config(backend="multiprocessing", n_jobs=2):
+        np.testing.assert_allclose(model.fit(*shops).predict(shops[0]), expected, rtol=1e-9)
 
 
 def test_without_a_backend_joblib_runs_nothing(shops, monkeypatch):

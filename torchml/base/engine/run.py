@@ -29,6 +29,10 @@ def _tolerate_nothing(error: Exception) -> bool:
     return False
 
 
+def _tolerate_all(error: Exception) -> bool:
+    return True
+
+
 class Run:
     """Fits ``jobs`` on a dataset, in as few batches as the models allow, and in about their order.
 
@@ -220,11 +224,16 @@ class Run:
         context = self._context
         groups = ([job for job in group if job in context.pending] for group in self._groups)
         tasks = [task for group in groups if group for task in deal(group, self._plans, workers)]
-        options = {"tolerate": context.tolerate, "batched": context.uses_device}
+        # The caller's function may not pickle, so any error comes back for it to judge.
+        tolerate = _tolerate_nothing if context.tolerate is _tolerate_nothing else _tolerate_all
+        options = {"tolerate": tolerate, "batched": context.uses_device}
         # Functions among the fit parameters go with the tasks, which a backend knows how to send.
         work = partial(_run_on_worker, context.dataset.fit_params, context.outputs, options, end)
         with closing(on_workers(work, replace(context.dataset, fit_params={}), tasks)) as finished:
             for number, results in finished:
+                for result in results.values():
+                    if result.error and not context.tolerate(result.error):
+                        raise result.error
                 self._deliver({tasks[number][index]: own for index, own in results.items()})
                 self._report(progress)
 
