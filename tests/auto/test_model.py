@@ -3,6 +3,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from numpy.testing import assert_allclose
 from sklearn import metrics
 from sklearn.base import clone
@@ -226,3 +227,13 @@ def test_a_frame_of_separately_added_columns_gives_no_warning_from_pandas(random
         warnings.simplefilter("error", pd.errors.PerformanceWarning)
         model = AutoModel(models=["ridge"], folds=2).fit(X, X["c0"] + random.normal(size=60))
         assert model.predict(X).shape == (60,)
+
+
+def test_categories_in_a_tensor_give_the_model_of_the_same_array(random):
+    X = np.c_[random.integers(6, size=200), random.normal(size=200)]
+    y = X[:, 0] % 2 + 0.1 * random.normal(size=200)
+    model = AutoModel(models=["ridge", "tree"], folds=2, categorical=[0])
+    expected = model.fit(X, y).predict(X)
+    found = model.fit(torch.tensor(X), torch.tensor(y)).predict(torch.tensor(X))
+    assert isinstance(found, torch.Tensor)
+    np.testing.assert_allclose(found, expected, atol=1e-9)

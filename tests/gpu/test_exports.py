@@ -234,6 +234,9 @@ CALLS = {
     "FeatureBuilder": lambda X, y: torchml.FeatureBuilder(cycles={"x0": 3}).fit_transform(X, y),
     "explore": lambda X, y: len(torchml.explore(X).findings),
     "compare_encodings": compared,
+    "find_unusual_cells": lambda X, y: len(
+        torchml.find_unusual_cells(make("Ridge", X.device).fit(X, y), X)
+    ),
     "KFold": lambda X, y: list(torchml.KFold(3).split(X)),
     "cross_validate": validated,
     "cross_val_predict": lambda X, y: torchml.cross_val_predict(make("Ridge", X.device), X, y),

@@ -133,7 +133,9 @@ def design_experiment(
 
 def on_device(dataset: Dataset, encoder: TableEncoder) -> Dataset:
     """``dataset`` with its table read into numbers, once for all that follows ``encoder``."""
-    return replace(dataset, X=dataset.table(encoder, is_kept=True))
+    # A tensor is numbers already, unless some of its columns are to be categories.
+    is_kept = not forced_categories(encoder, dataset.X)
+    return replace(dataset, X=dataset.table(encoder, is_kept=is_kept))
 
 
 def _check_test_data(test_data: Any) -> None:

@@ -40,7 +40,7 @@ class TrainingData:
 
     def with_copies(self) -> Self:
         """This data with its copies found, which the folds keep together if there are no groups."""
-        if self.groups or self.target is None:
+        if self.groups or self.target is None or isinstance(self.cells, Sparse):
             return self
         if (copies := find_copies(self.cells.values, self.target.values)) is None:
             return self
