@@ -21,7 +21,8 @@ def silent(done: float) -> None:
 
 def portion(progress: Progress, start: float, size: float) -> Progress:
     """Progress for a step that covers ``start`` to ``start + size`` of the whole."""
-    return lambda done: progress(start + size * done)
+    # Rounded, so that one step's end is not past the next one's start.
+    return lambda done: progress(round(start + size * done, 12))
 
 
 def rescaled(steps: Steps[T], start: float, size: float) -> Steps[T]:
