@@ -79,12 +79,12 @@ class TreeModel(GroupedModel):
         return 2 * min(by_depth, rows // limits[MIN_LEAF] + 1, limits[MAX_LEAVES] or rows)
 
     def _bin(
-        self, folds: Sequence[Rows], sign: int, train_count: int | None = None
+        self, folds: Sequence[Rows], sign: int, train_counts: Sequence[int | None] = ()
     ) -> tuple[list[BinnedFold], Bins]:
         """Bin each fold, and stack them all. Leaves are ``sign`` times gradient / Hessian."""
         binned, monotonic = [], []
         fixed = self.state_.levels_on(folds[0].target.device) if self._is_warm() else None
-        for rows in folds:
+        for rows, train_count in zip_longest(folds, train_counts):
             columns = options.categorical_columns(self.categorical_features, rows)
             directions = options.monotonic_directions(self.monotonic_cst, rows)
             columns = options.unconstrained(columns, directions, rows)

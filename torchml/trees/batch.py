@@ -1,7 +1,8 @@
 """The trees of a batch, where shorter candidates are the first trees of a longer one."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -53,6 +54,7 @@ class FittedTrees(FittedBatch):
     candidate_count: int
     link: Callable[[Tensor, int], Tensor]  # predictions from the totals (N, K) of so many trees
     make_state: Callable[..., TreeState]  # takes ``forest``, ``baseline`` and ``levels``
+    rounds_found: dict[int, int] = field(default_factory=dict)  # by candidate
 
     def predict(self, fold: int, features: Matrix) -> Tensor:
         outputs = {}
@@ -66,6 +68,9 @@ class FittedTrees(FittedBatch):
                 outputs[candidate], added = self.link(totals.clone(), length), length
         filler = next(iter(outputs.values()))  # for the dropped candidates, which nobody reads
         return torch.stack([outputs.get(index, filler) for index in range(self.candidate_count)])
+
+    def found(self, candidate: int) -> dict[str, Any]:
+        return {"n_estimators": self.rounds_found[candidate]} if self.rounds_found else {}
 
     def state(self, fold: int, candidate: int) -> TreeState:
         ensemble = next(own for own in self.ensembles[fold] if candidate in own.lengths)

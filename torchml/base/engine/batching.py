@@ -71,7 +71,7 @@ class BatchedTask(Task):
         known = cache.folds.pop(device, {}) if is_search else cache.folds.get(device, {})
         known = {key: known[key] for key in by_fold if key in known and shrinkage.get() == 1}
         budget, held = self._context.source.budget(device), dict[Hashable, _FoldJobs]()
-        holds_all = True
+        holds_all, is_joined = True, any(job.candidate.stops_early for job in self._jobs)
         for number, (key, own) in enumerate(by_fold.items(), 1):
             if key in known:
                 own.fold, own.warnings = known[key].fold, known.pop(key).warnings
@@ -83,7 +83,8 @@ class BatchedTask(Task):
                 continue
             held[key] = own
             models = [self._plans[jobs[0].candidate].model for jobs in own.by_batch.values()]
-            if number < len(by_fold) and not sizing.has_room(len(held), own.fold, models, budget):
+            is_last = is_joined or number == len(by_fold)
+            if not is_last and not sizing.has_room(len(held), own.fold, models, budget):
                 yield from self._fit_folds(held.values())
                 while held:
                     held.popitem()[1].fold = None
@@ -125,7 +126,8 @@ class BatchedTask(Task):
             prepared = [own.fold for own in folds]
             budget = self._context.source.budget(prepared[0].train.source.device)
             models = [self._plans[job.candidate].model for job in jobs[0]]
-            for some, chosen in sizing.batches(prepared, models, scores_train, budget):
+            is_joined = jobs[0][0].candidate.stops_early
+            for some, chosen in sizing.batches(prepared, models, scores_train, budget, is_joined):
                 grid = [own[index] for own in jobs[some] for index in chosen]
                 with self._failing(grid):
                     yield from self._fit_batch(folds[some], [models[h] for h in chosen], grid)
@@ -149,7 +151,10 @@ class BatchedTask(Task):
 
     def _fit_batch(self, folds: list[_FoldJobs], models: list[Model], jobs: list[Job]) -> Pauses:
         """Fit ``jobs``, which are in the order of the folds, and then of the models."""
-        batch, start = Batch([own.fold.train for own in folds], models), self._clock()
+        start, trained = self._clock(), [own.fold.train for own in folds]
+        is_watched = jobs[0].candidate.stops_early and all(own.fold.test for own in folds)
+        held_out = [own.fold.validation() for own in folds] if is_watched else []
+        batch = Batch(trained, models, held_out=held_out, hurry=self._context.hurry)
         steps, cost = start_batch(batch), sum(job.candidate.cost for job in jobs)
         pending, counted = self._context.pending, -1
         while True:
@@ -172,6 +177,8 @@ class BatchedTask(Task):
                 fold, candidate = divmod(index, len(models))
                 state = fitted.state(fold, candidate)
                 results[index] = self._with_estimator(results[index], job, folds[fold].fold, state)
+            if is_watched and job in pending:
+                results[index].found = fitted.found(index % len(models))
         score_seconds, warnings = (self._clock() - start) / len(jobs), self._take_warnings()
         for number, own in enumerate(folds):
             seconds, given = own.seconds + fit_seconds, own.warnings + warnings

@@ -82,6 +82,18 @@ class Fold:
         """A key that is equal for folds that one call can fit."""
         return self.train.class_count, self.train.is_sparse
 
+    def validation(self) -> Rows:
+        """The test rows as the model sees a target: without the classes that it was not given."""
+        assert self.test is not None
+        if self.classes is None or len(self.classes) == self.test.class_count:
+            return self.test
+        numbers = self.test.target.new_full((self.test.class_count,), -1)
+        numbers[self.classes] = torch.arange(len(self.classes)).to(numbers)
+        rows = self.test.changed(
+            target=numbers[self.test.target.long()], classes=self.train.classes
+        )
+        return rows.part((rows.target >= 0).nonzero()[:, 0])
+
 
 class FoldSource:
     """Gives a run the rows of each split. This one takes them from the dataset itself.

@@ -37,6 +37,8 @@ class Candidate:
     estimator: Any
     params: Params = field(default_factory=dict)
     cost: float = 1.0  # the expected time of one fit beside the run's others, for its progress
+    # Whether the test rows of all its splits together say when to stop, if the model can ask them.
+    stops_early: bool = False
 
     def build(self) -> Any:
         """A new, unfitted estimator with these parameters."""
@@ -71,6 +73,7 @@ class Result:
     # (test rows, K) float64: values, or a probability for every class of the dataset
     predictions: Tensor | None = None
     estimator: Any = None  # an ordinary fitted one, if the job asked for it
+    found: Params | None = None  # the model's parameters that stopping early has settled
     fit_seconds: float = 0.0
     score_seconds: float = 0.0
     warnings: tuple[Warning, ...] = ()

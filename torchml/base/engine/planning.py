@@ -45,6 +45,10 @@ class Template:
     batch_group: int  # equal for models that one call can fit
 
     @property
+    def stops_early(self) -> bool:
+        return self.origin.stops_early
+
+    @property
     def head(self) -> Pipeline | None:
         """The steps before the model."""
         steps = self.estimator.steps[:-1] if isinstance(self.estimator, Pipeline) else []
@@ -92,13 +96,13 @@ def plan_candidates(candidates: Iterable[Candidate]) -> dict[Candidate, Plan]:
             continue
         prefix = f"{last}__" if steps else ""
         varied = {own: fixed.pop(prefix + own) for own in model._batched if prefix + own in fixed}
-        if (key := (id(estimator), params_key(fixed))) not in templates:
+        if (key := (id(estimator), params_key(fixed), candidate.stops_early)) not in templates:
             built = Candidate(estimator, fixed).build()
             early = {k: v for k, v in fixed.items() if steps and k.split("__")[0] != last}
             late = {k: v for k, v in fixed.items() if k not in early}
             head_key = tuple(id(step) for _, step in steps[:-1]), params_key(early)
             fold_key = head_key, _reading_key(final_step(built))
-            batch_key = id(final_step(estimator)), params_key(late)
+            batch_key = id(final_step(estimator)), params_key(late), candidate.stops_early
             templates[key] = Template(
                 candidate, built, fold_key, number(fold_key), number(batch_key)
             )
@@ -135,13 +139,20 @@ def connected_groups(jobs: Sequence[Job], plans: dict[Candidate, Plan]) -> list[
 
 
 def deal(group: Sequence[Job], plans: dict[Candidate, Plan], workers: int) -> list[list[Job]]:
-    """One of the connected groups as tasks for ``workers``: a split each, or a part of one."""
+    """One of the connected groups as tasks for ``workers``: a split each, or a part of one.
+
+    A candidate that stops early keeps its splits together.
+    """
+    together: dict[Candidate, list[Job]] = {}
     by_split: dict[Hashable, list[Job]] = {}
     for job in group:
-        by_split.setdefault(job.split, []).append(job)
-    if group[0].candidate not in plans:
-        return list(by_split.values())
-    tasks, hands = [], math.ceil(2 * workers / len(by_split))
+        if job.candidate.stops_early:
+            together.setdefault(job.candidate, []).append(job)
+        else:
+            by_split.setdefault(job.split, []).append(job)
+    if group[0].candidate not in plans or not by_split:
+        return [*together.values(), *by_split.values()]
+    tasks, hands = list(together.values()), math.ceil(2 * workers / len(by_split))
     for jobs in by_split.values():
         batches: dict[Hashable, list[Job]] = {}
         for job in jobs:

@@ -125,6 +125,10 @@ class Run:
                     self._context.pending.remove(job)
                     self._cost_left -= job.candidate.cost
 
+    def hurry(self) -> None:
+        """Make the candidates that stop early end at their next pause, with their best so far."""
+        self._context.hurry.set()
+
     def _plan(self, jobs: Sequence[Job]) -> dict[Candidate, Plan]:
         """The plan of each candidate that can go into a batch."""
         dataset = self._context.dataset
@@ -213,7 +217,8 @@ class Run:
 
         with self._placement(model):
             device = model.device if isinstance(model, TableEstimator) else "cpu"
-            spread(work, len(splits), resolve_devices(device)[: len(splits)])
+            is_together = any(job.candidate.stops_early for job in group)
+            spread(work, len(splits), resolve_devices(device)[: 1 if is_together else len(splits)])
 
     def _placement(self, model: Any) -> AbstractContextManager[None]:
         X = self._context.dataset.X

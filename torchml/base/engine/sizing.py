@@ -21,9 +21,10 @@ def has_room(held: int, last: Fold, models: Iterable[Model], budget: int) -> boo
 
 
 def batches(
-    folds: Sequence[Fold], candidates: Sequence[Model], scores_train: bool, budget: int
-) -> Iterator[tuple[slice, list[int]]]:
-    """Cut folds by candidates into those to fit together."""
+    folds: Sequence[Fold], candidates: Sequence[Model], scores_train: bool, budget: int,
+    joins_folds: bool = False,
+) -> Iterator[tuple[slice, list[int]]]:  # fmt: skip
+    """Cut folds by candidates into those to fit together. ``joins_folds`` cuts only candidates."""
     rows, width = max(f.train.count for f in folds), max(f.train.width for f in folds)
     classes = folds[0].train.class_count
     outputs = classes if classes > 2 else math.prod(folds[0].train.target.shape[1:])
@@ -31,7 +32,8 @@ def batches(
     groups = prefix_groups(candidates)
     fitting = max(candidates[group[-1]]._fit_bytes(rows, width, outputs) for group in groups)
     predicting = _BYTES_PER_PREDICTION * scored * outputs * max(map(len, groups))
-    for some in slices(len(groups), fitting + predicting, budget):
+    for some in slices(len(groups), fitting * len(folds) ** joins_folds + predicting, budget):
         chosen = [index for group in groups[some] for index in group]
-        for some_folds in slices(len(folds), fitting * len(groups[some]), budget):
+        cuts = slices(len(folds), fitting * len(groups[some]), budget)
+        for some_folds in [slice(None)] if joins_folds else cuts:
             yield some_folds, chosen

@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from threading import Event
 from time import perf_counter
 
 from torchml.base.data.inputs import take
@@ -29,6 +30,7 @@ class Context:
     tolerate: Callable[[Exception], bool]
     uses_device: bool  # whether the table is read once, onto the device
     pending: set[Job]  # neither finished nor dropped
+    hurry: Event = field(default_factory=Event)
 
     def needs_estimator(self, job: Job) -> bool:
         """Whether the user, or a function of theirs, gets to see the fitted estimator."""

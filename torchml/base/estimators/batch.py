@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from threading import Event
 from typing import Any
 
 from torch import Tensor
@@ -23,6 +24,11 @@ class Batch:
     # The (fold, candidate) pairs that nobody waits for any more. More may join at every pause. A
     # solver may stop work on them, and whatever it returns for them is ignored.
     dropped: set[tuple[int, int]] = field(default_factory=set)
+    # For each fold, rows that it does not train on. If there are any, each candidate trains until
+    # they stop improving, for one length on all folds, and its own length is only the most.
+    held_out: Sequence[Rows] = ()
+    # Once this is set, a solver that watches ``held_out`` ends with the best length so far.
+    hurry: Event = field(default_factory=Event)
 
     @property
     def class_count(self) -> int:
@@ -39,6 +45,10 @@ class FittedBatch(ABC):
     @abstractmethod
     def state(self, fold: int, candidate: int) -> State:
         """One fitted model, without its columns and classes. It holds no memory of the others."""
+
+    def found(self, candidate: int) -> dict[str, Any]:
+        """The parameters that give this candidate the length which the held-out rows chose."""
+        return {}
 
     def squared_error(self, fold: int, rows: Rows) -> Tensor | None:
         """Each candidate's mean squared error (H,), if it is known without predicting."""

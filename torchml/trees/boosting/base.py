@@ -134,12 +134,7 @@ class BoostedTrees(ExplainableTrees):
         if isinstance(parts[0], Sparse) != isinstance(parts[1], Sparse):
             raise InputError("X and X_val must both be sparse, or both dense.")
         values, shares = (to_tensor(v, rows.target.device) for v in (target.values[kept], weights))
-        return replace(
-            rows,
-            source=stacked(parts),
-            target=torch.cat([rows.target, values]),
-            weights=torch.cat([rows.weights, shares]),
-        )
+        return _followed_by(rows, Rows(parts[1], None, values, shares))
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -174,12 +169,18 @@ class BoostedTrees(ExplainableTrees):
     def _fit_batch(self, batch: Batch, train_count: int | None = None) -> Steps[FittedTrees]:
         """Fit the batch. Rows after the first ``train_count`` are the user's validation set."""
         folds, models, classes = batch.folds, batch.candidates, batch.class_count
+        counts = list(map(len, folds)) if batch.held_out else [train_count] * len(folds)
+        if batch.held_out:
+            folds = [
+                rows.remember("with held-out rows", partial(_followed_by, rows, held))
+                for rows, held in zip(folds, batch.held_out, strict=True)
+            ]
         loss, seed = self._loss(classes), processes.gathered(resolve_seed(self.random_state))[0]
         self._check_loss(loss, folds)
-        binned, bins = self._bin(folds, -1, train_count)
+        binned, bins = self._bin(folds, -1, counts)
         if bins.is_monotonic and loss.leaf_quantile is not None:
             raise InputError(f"monotonic_cst cannot be kept with the loss {self.loss!r}.")
-        sets = [self._training_set(rows, seed, train_count) for rows in folds]
+        sets = [self._training_set(rows, seed, n) for rows, n in zip(folds, counts, strict=True)]
         warm = self._warm_start_on(folds[0], binned[0]) if self._is_warm() else None
         groups, done = prefix_groups(models), warm.rounds if warm else 0
         boosters, undecided = list[Booster](), list[int]()
@@ -189,11 +190,13 @@ class BoostedTrees(ExplainableTrees):
                 if model.n_estimators is None and not sets[fold].has_validation:
                     undecided.append(len(boosters))
                 lengths = {i: int(models[i].n_estimators or _MOST_ROUNDS) - done for i in group}
-                boosters.append(
-                    model._booster(fold, train_count or rows.count, rows.width, lengths)
-                )
+                booster = model._booster(fold, counts[fold] or rows.count, rows.width, lengths)
+                if batch.held_out and fold:  # the folds of a candidate stop together
+                    booster = replace(booster, stopping=boosters[-len(groups)].stopping)
+                boosters.append(booster)
 
-        trainer, start = Trainer(bins, loss, seed, batch.dropped), 0.0
+        hurry = batch.hurry if batch.held_out else None
+        trainer, start = Trainer(bins, loss, seed, batch.dropped, hurry), 0.0
         if undecided:
             trial_sets = [self._trial_sets(*pair, seed) for pair in zip(folds, sets, strict=True)]
             trials = trainer.choose_rounds([boosters[index] for index in undecided], trial_sets)
@@ -203,12 +206,13 @@ class BoostedTrees(ExplainableTrees):
                 boosters[index] = replace(boosters[index], lengths=lengths)
         boosted = yield from rescaled(trainer.boost(sets, boosters, warm), start, 1 - start)
 
-        ensembles: list[list[Ensemble]] = [[] for _ in folds]
+        ensembles, rounds_found = [list[Ensemble]() for _ in folds], dict[int, int]()
         for booster, own, baseline in zip(
             boosters, boosted.indices, boosted.baselines, strict=True
         ):
             wanted = booster.wanted(batch.dropped).items()
             lengths = {i: loss.outputs * booster.stopping.best_round(n) for i, n in wanted}
+            rounds_found |= {index: n // loss.outputs for index, n in lengths.items()}
             ensembles[booster.fold].append(Ensemble(own, baseline, lengths))
         return FittedTrees(
             boosted.trees,
@@ -218,6 +222,7 @@ class BoostedTrees(ExplainableTrees):
             candidate_count=len(models),
             link=lambda raw, _: inverse_link(raw, classes, loss.has_log_link),
             make_state=partial(BoostingState, log_link=loss.has_log_link),
+            rounds_found=rounds_found,
         )
 
     def _check_loss(self, loss: Loss, folds: Sequence[Rows]) -> None:
@@ -285,3 +290,13 @@ class BoostedTrees(ExplainableTrees):
         for first in range(0, len(forest), outputs):
             add_trees(features, forest, range(first, first + outputs), totals)
             yield totals.clone()
+
+
+def _followed_by(rows: Rows, validation: Rows) -> Rows:
+    """The training ``rows``, and after them the ``validation`` rows."""
+    return rows.changed(
+        source=stacked([rows.features(), validation.features()]),
+        index=None,
+        target=torch.cat([rows.target, validation.target]),
+        weights=torch.cat([rows.weights, validation.weights]),
+    )

@@ -4,9 +4,12 @@ import math
 from dataclasses import dataclass, field
 
 
-@dataclass
+@dataclass(eq=False)
 class EarlyStopping:
-    """Ends a booster once its loss has not fallen by ``tol`` for ``patience`` rounds."""
+    """Ends a booster once its loss has not fallen by ``tol`` for ``patience`` rounds.
+
+    Boosters that share one follow their mean loss, and end together.
+    """
 
     patience: int
     tol: float

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from statistics import fmean
+from threading import Event
 
 import torch
 from torch import Tensor
@@ -80,6 +81,7 @@ class Trainer:
     loss: Loss
     seed: int
     dropped: Collection[tuple[int, int]]  # the batch's own, which may grow at every pause
+    hurry: Event | None = None  # once it is set, every booster ends with its best round so far
 
     def boost(
         self, sets: Sequence[TrainingSet], boosters: Sequence[Booster], warm: WarmStart | None
@@ -99,10 +101,15 @@ class Trainer:
             owners.append(active.number.repeat_interleave(loss.outputs))
             rounds, done = rounds + 1, done + len(running)
             if is_validated:
+                losses: dict[EarlyStopping, list[float]] = {}
                 for booster, value in zip(running, _validation_losses(active, loss), strict=True):
                     if sets[booster.training_set].has_validation:
-                        booster.stopping.record(value)
+                        losses.setdefault(booster.stopping, []).append(value)
+                for stopping, values in losses.items():
+                    stopping.record(fmean(values))
             yield done / planned
+            if is_validated and self.hurry and self.hurry.is_set():
+                break
             kept = [
                 index
                 for index, booster in enumerate(running)
