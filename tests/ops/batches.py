@@ -20,7 +20,7 @@ def random_batch(seed, rows=None, trees=None):
     rng = np.random.default_rng(seed)
     folds, width = rng.integers(1, 4), rng.integers(1, 13)
     rows = rows or rng.choice([1, 2, 7, 60, 900])
-    trees, outputs = trees or rng.integers(1, 7), rng.choice([1, 1, 2, 3])
+    trees, outputs = trees or rng.integers(1, 7), rng.choice([1, 1, 1, 2, 3, 5])
     sizes = rng.choice([2, 3, 9, 256], (folds, width))
     lowest = rng.integers(0, 2, (folds, 1, width))  # some features have missing values
     binned = rng.integers(lowest, sizes[:, None], (folds, rows, width)).astype(np.uint8)
@@ -51,6 +51,9 @@ def random_batch(seed, rows=None, trees=None):
                 unit * rng.choice([0.0, 2.5], trees),
                 unit * rng.choice([0.0, 4.0], trees),
                 rng.choice([0.0, 0.3], trees) * float(np.abs(gradients).max()) ** 2 / unit,
+                rng.choice([0, 0, 0.5, np.inf], trees)
+                * (np.abs(gradients).max() + 1.0) ** 2
+                / unit,
             ]
         ),
     ]

@@ -38,6 +38,26 @@ def test_sparse_bins_give_the_trees_of_dense_ones(seed):
     assert torch.equal(grown.nodes, cpu.grow_trees(dense, jobs).nodes)
 
 
+@pytest.mark.parametrize("seed", seeds(8, 40))
+def test_dense_bins_that_are_summed_by_their_rare_values_give_the_same_trees(monkeypatch, seed):
+    monkeypatch.setattr("torchml.ops.cpu.grower._LEAST_SPARSE_WIDTH", 1)
+    monkeypatch.setattr("torchml.ops.cpu.grower._ENTRY_COST", 1e-3)
+    bins, jobs = random_batch(seed)
+    dense = thinned(bins, seed)[1]
+    assert_same_trees(dense, jobs)
+    assert "entries" in dense.memo
+
+
+def test_the_exponential_is_accurate_and_the_same_in_both_versions(random):
+    values = np.r_[random.uniform(-700, 700, 9000), random.normal(size=9000), 0, np.nan]
+    fused, reference = (own.exponentiate(torch.tensor(values)) for own in (cpu, plain))
+    np.testing.assert_array_equal(fused, reference)
+    np.testing.assert_allclose(fused, np.exp(values), rtol=1e-14)
+    for own in (cpu, plain):
+        least, most = own.exponentiate(torch.tensor([-np.inf, np.inf]).double())
+        assert 0 < least < 1e-300 and 1e300 < most < np.inf
+
+
 def test_rows_move_alike_without_a_copy_of_the_bins_by_column(monkeypatch):
     monkeypatch.setattr("torchml.ops.cpu.grower._MOST_COPIED_BYTES", 0)
     for seed, rows in enumerate([1, 60, 900, 900, 40_000]):

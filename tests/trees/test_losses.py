@@ -109,10 +109,11 @@ def test_a_function_gives_the_model_of_the_loss_it_spells(classes, function, tab
     X, y = table[0], np.digitize(table[1], [1, 2][: classes - 1]) if classes else table[1]
     kind = GradientBoostingClassifier if classes else GradientBoostingRegressor
     method = "predict_proba" if classes else "predict"
+    options = SHORT | {"l2_regularization": 5}  # a step that overshoots would be searched for
     with torch.no_grad():
-        model = kind(function, **SHORT).fit(X, y)
+        model = kind(function, **options).fit(X, y)
     assert_allclose(
-        getattr(model, method)(X), getattr(kind(**SHORT).fit(X, y), method)(X), atol=1e-5
+        getattr(model, method)(X), getattr(kind(**options).fit(X, y), method)(X), atol=1e-5
     )
     torchml.save(model, tmp_path / "model")
     loaded = torchml.load(tmp_path / "model")

@@ -57,6 +57,7 @@ def test_boosting_matches_scikit_learn_round_for_round(kind, classes, random):
         "min_samples_leaf": 20,
     }
     ours = getattr(torchml, f"GradientBoosting{kind}")(n_estimators=10, **shared)
+    ours.set_params(**{"multi_strategy": "one_output_per_tree"} if classes else {})
     theirs = getattr(ensemble, f"HistGradientBoosting{kind}")(max_iter=10, **shared)
     X, y = make(ours, random, 600, classes or 2)
     assert_allclose(*(outputs(m.fit(X, y), X) for m in (ours, theirs)), atol=1e-4)

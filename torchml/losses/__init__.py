@@ -37,8 +37,8 @@ __all__ = [
 ]
 
 
-def default_loss(classes: int) -> Loss:
+def default_loss(classes: int, portable: bool = False) -> Loss:
     """Log loss for two or more classes, and squared error for none."""
     if not classes:
         return SquaredLoss()
-    return LogisticLoss() if classes == 2 else SoftmaxLoss(classes)
+    return LogisticLoss(portable) if classes == 2 else SoftmaxLoss(classes, portable)

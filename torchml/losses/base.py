@@ -24,6 +24,8 @@ class Loss(ABC):
     has_bounded_curvature = True
     # Whether sums over rows are all that it needs, so that processes can share the rows.
     is_shareable = True
+    # Its number among the losses of ``ops/rounds.py``, if a kernel gives the same derivatives.
+    kernel: int | None = None
 
     def check_target(self, target: Tensor) -> None:  # noqa: B027
         """Refuse a ``target`` (N,) for which the loss is not defined."""

@@ -1,14 +1,25 @@
-"""Log loss for two classes and for many. Targets are class indices, as floats."""
+"""Log loss for two classes and for many. Targets are class indices, as floats.
+
+The derivatives of a ``portable`` loss, which is for float64, have the same bits on every device.
+"""
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
+from torchml import ops
 from torchml.core.tensors import stable_sum
 from torchml.losses.base import Loss
+from torchml.ops.rounds import LOGISTIC, SOFTMAX
 
 
 class LogisticLoss(Loss):
     """Log loss for two classes. ``raw`` is the log odds of class 1."""
+
+    def __init__(self, portable: bool = False) -> None:
+        self._exp = ops.exponentiate if portable else Tensor.exp_
+        self.kernel = LOGISTIC if portable else None
 
     def baseline(self, target: Tensor, weights: Tensor) -> Tensor:
         return _log_priors(target, weights, 2).diff()
@@ -17,10 +28,10 @@ class LogisticLoss(Loss):
         return softplus_(raw[..., 0, :] * (1 - 2 * target))
 
     def gradient(self, raw: Tensor, target: Tensor) -> Tensor:
-        return sigmoid(raw).sub_(target.unsqueeze(-2))
+        return sigmoid(raw, self._exp).sub_(target.unsqueeze(-2))
 
     def derivatives(self, raw: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        probability = sigmoid(raw)
+        probability = sigmoid(raw, self._exp)
         hessian = (1 - probability).mul_(probability)
         return probability.sub_(target.unsqueeze(-2)), hessian
 
@@ -31,8 +42,10 @@ class LogisticLoss(Loss):
 class SoftmaxLoss(Loss):
     """Log loss for many classes. ``raw`` is each class's log probability, up to a constant."""
 
-    def __init__(self, classes: int) -> None:
+    def __init__(self, classes: int, portable: bool = False) -> None:
         self.outputs = classes
+        self._exp = ops.exponentiate if portable else Tensor.exp_
+        self.kernel = SOFTMAX if portable else None
 
     def baseline(self, target: Tensor, weights: Tensor) -> Tensor:
         return _log_priors(target, weights, self.outputs)
@@ -56,12 +69,12 @@ class SoftmaxLoss(Loss):
         return probability.unsqueeze(-2) * (identity - probability.unsqueeze(-3))
 
     def link(self, raw: Tensor) -> Tensor:
-        odds = (raw - raw.amax(-2, keepdim=True)).exp_()
+        odds = self._exp(raw - raw.amax(-2, keepdim=True))
         return odds.div_(_sum_classes(odds))
 
 
-def sigmoid(raw: Tensor) -> Tensor:
-    return raw.neg().exp_().add_(1).reciprocal_()
+def sigmoid(raw: Tensor, exp_: Callable[[Tensor], Tensor] = Tensor.exp_) -> Tensor:
+    return exp_(raw.neg()).add_(1).reciprocal_()
 
 
 def softplus_(raw: Tensor) -> Tensor:

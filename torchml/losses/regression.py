@@ -15,10 +15,13 @@ from torchml.core import processes
 from torchml.core.errors import InputError, check_choice, check_number
 from torchml.core.tensors import weighted_mean, weighted_quantile
 from torchml.losses.base import Loss
+from torchml.ops.rounds import SQUARED
 
 
 class SquaredLoss(Loss):
     """Half the squared error."""
+
+    kernel = SQUARED
 
     def baseline(self, target: Tensor, weights: Tensor) -> Tensor:
         return weighted_mean(target, weights)[None]

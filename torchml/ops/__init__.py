@@ -21,6 +21,7 @@ from torchml.ops import cuda, plain
 from torchml.ops.cuda.self_check import is_trusted
 from torchml.ops.layout import Bins, Forest, Grown, Squares, TreeJobs
 from torchml.ops.plain.centres import Membership
+from torchml.ops.rounds import ActiveBoosters, RoundDraws
 
 
 def may_fuse() -> bool:
@@ -48,6 +49,11 @@ def bin_values(features: Tensor, edges: Tensor) -> Tensor:
     return _version("bin_values", features)(features, edges)
 
 
+def exponentiate(values: Tensor) -> Tensor:
+    """``exp`` of float64 ``values``, which are overwritten, with the same bits on every device."""
+    return _version("exponentiate", values)(values)
+
+
 def weighted_magnitude(values: Tensor, weights: Tensor) -> Tensor:
     """The sum (T, K) of ``abs(values)`` (T, K, N) times ``weights`` (T, N), in any order."""
     return _version("weighted_magnitude", values)(values, weights)
@@ -73,6 +79,19 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
         if (processes.total(torch.tensor(uses, device=CPU).long()) % processes.count()).any():
             grow = plain.grow_trees
     return grow(bins, jobs)
+
+
+def fused_rounds(bins: Bins, active: ActiveBoosters, draws: RoundDraws, loss: int | None) -> Any:
+    """What grows many rounds of these boosters in one call, as ``cpu.FusedRounds``; or None.
+
+    Its reference is the round of ``trees/boosting``, which also serves other devices, a ``loss``
+    that no kernel knows, and shared rows.
+    """
+    if loss is None or processes.count() > 1 or active.raw.device != CPU or not may_fuse():
+        return None
+    kind, (boosters, _, rows) = _version("FusedRounds", active.raw), active.raw.shape
+    suits = kind.suits(boosters, draws.keys.shape[1], rows)
+    return kind(bins, active, draws, loss) if suits else None
 
 
 def add_leaves(features: Tensor, forest: Forest, trees: range, totals: Tensor) -> None:

@@ -27,7 +27,9 @@ FOLD, MAX_DEPTH, MIN_LEAF, MIN_SPLIT, WIDTH, DRAWN, PRIME, MAX_LEAVES = range(8)
 
 # Columns of ``TreeJobs.penalties``. L2 and MIN_HESSIAN are in the units of the Hessians.
 # LEVEL_COST is the gain that a split of a category forfeits for each level past the second.
-L2, MIN_HESSIAN, LEVEL_COST = range(3)
+# In each node one cut of each feature is drawn at random, and every other cut forfeits CUT_COST.
+# If that is infinite, the others are not tried at all.
+L2, MIN_HESSIAN, LEVEL_COST, CUT_COST = range(4)
 
 # Kinds of feature. Along a RISING one, gradient / Hessian may never fall.
 FALLING, ORDERED, RISING, CATEGORICAL = -1, 0, 1, 2
@@ -35,13 +37,14 @@ FALLING, ORDERED, RISING, CATEGORICAL = -1, 0, 1, 2
 # A node's levels are cut in the order of their mean gradient, shrunk to the node's own as if
 # each had this many more rows. Of several outputs, the one with the largest sum is used.
 LEVEL_SMOOTHING = 10.0
-# The share of its score that a split keeps at any LEVEL_COST, so that such splits stay ranked.
+# The share of its score that a split keeps at any finite cost, so that such splits stay ranked.
 LEAST_KEPT = 1e-3
 SET_WORDS = BINS // 64
 
 # Counters of the draws from a node's key. The node tries features in the order
-# (start + i * stride) % prime, and each child gets a key of its own.
-LEFT_KEY, RIGHT_KEY, START, STRIDE = range(4)
+# (start + i * stride) % prime, and each child gets a key of its own. CUTS gives the key that
+# draws each feature's cut. The root's key also draws the tree's rows, and its sketch.
+LEFT_KEY, RIGHT_KEY, START, STRIDE, ROW_SAMPLE, CUTS, SKETCH = range(7)
 
 
 def on_device(value: Any, device: torch.device, copy: bool = False) -> Any:
@@ -131,6 +134,11 @@ class Bins:
             own.copy_(fold.T)  # torch transposes two axes much faster than three
         return columns
 
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """What a version of the kernels has derived from these bins, for its next call."""
+        return {}
+
 
 @dataclass(frozen=True)
 class TreeJobs:
@@ -147,7 +155,7 @@ class TreeJobs:
     hessians: Tensor  # (T, N) int64; zero leaves a row out of the tree
     limits: Tensor  # (T, 8) int64
     keys: Tensor  # (T,) int64: the root's random key
-    penalties: Tensor  # (T, 3) float64
+    penalties: Tensor  # (T, 4) float64
     # (F, N) float64. With targets, a node splits until they are all equal, and the Hessians are
     # row weights. Without, it splits while that lowers the loss, and ``Grown.leaves`` is filled.
     targets: Tensor | None = None

@@ -1,5 +1,6 @@
 """What all tree estimators share: the limits on growth, binning, and warm starts."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -44,6 +45,8 @@ class TreeModel(GroupedModel):
     monotonic_cst: Any = None
     class_weight: Any = None
     warm_start: bool = False
+    extra_trees: bool = False
+    random_strength: float = 0.0
 
     def _takes_infinity(self) -> bool:
         return True
@@ -58,6 +61,7 @@ class TreeModel(GroupedModel):
         elif self.max_features is not None:
             options.check_count_or_share("max_features", self.max_features, 1)
         check_integer("max_bins", self.max_bins, 2, LAST_BIN)
+        check_choice("extra_trees", self.extra_trees, (True, False))
 
     def _fold_bytes(self, rows: int, width: int) -> int:
         # Three copies of the bins (a wider table is taken to be sparse), ten numbers for each row,
@@ -71,6 +75,10 @@ class TreeModel(GroupedModel):
         drawn = options.features_drawn(self.max_features, width)
         prime, leaves = options.prime_from(width), self.max_leaf_nodes or 0
         return [fold, int(depth), leaf, split, width, drawn, prime, int(leaves)]
+
+    def _cut_cost(self) -> float:
+        """How far a cut must beat the random one, in units of the gain that chance brings."""
+        return math.inf if self.extra_trees else float(self.random_strength)
 
     def _most_nodes(self, rows: int) -> int:
         """An upper bound on the nodes of one tree."""

@@ -23,6 +23,7 @@ class EnsembleJob:
 
     fold: int
     limits: list[int]  # a row of ``TreeJobs.limits``
+    cut_cost: float  # of the cuts that were not drawn, in units of the gain that chance brings
     lengths: dict[int, int]  # the trees or rounds of each candidate, shortest first
 
     def wanted(self, dropped: Collection[tuple[int, int]]) -> dict[int, int]:
@@ -61,7 +62,8 @@ class FittedTrees(FittedBatch):
         if not isinstance(features, Sparse):
             features = read_levels(features, self.levels[fold])
         for ensemble in (own for own in self.ensembles[fold] if own.lengths):
-            forest = self.trees.forest(ensemble.indices, self.edges[fold], explained=False)
+            indices = ensemble.indices[: max(ensemble.lengths.values())]
+            forest = self.trees.forest(indices, self.edges[fold], explained=False)
             totals, added = ensemble.baseline.repeat(len(features), 1), 0
             for candidate, length in ensemble.lengths.items():
                 add_trees(features, forest, range(added, length), totals)

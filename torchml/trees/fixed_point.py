@@ -12,8 +12,8 @@ from torch import Tensor
 from torchml import ops
 from torchml.core import processes
 from torchml.core.tensors import fixed_point_scale, power_of_two_above, stack_padded
+from torchml.ops.rounds import GRADIENT_BITS
 
-GRADIENT_BITS = 52  # so that float64 holds any sum exactly
 # Few enough for a Hessian sum to share one word with its row count, even after a bootstrap.
 _PACKED_HESSIAN_BITS = 38
 _MOST_PACKED_WEIGHT = 2**22  # in all, which leaves 16 of those bits for each row
@@ -41,11 +41,13 @@ def fold_weights(folds: Sequence[Tensor]) -> ScaledWeights:
 
 
 def to_fixed_point(
-    values: Tensor, weights: Tensor, bits: Tensor | int, least: int = 0
+    values: Tensor, weights: Tensor, bits: Tensor | int, least: int = 0, alike: bool = False
 ) -> tuple[Tensor, Tensor]:
     """``values`` (T, K, N) times ``weights`` (T, N) as integers, and their scale (T, K).
 
-    With ``least`` 1, no row that has a weight rounds to zero. ``values`` is overwritten.
+    With ``least`` 1, no row that has a weight rounds to zero. Outputs that are scaled ``alike``
+    can be added, and have one scale (T, 1). ``values`` is overwritten.
     """
-    scale = fixed_point_scale(processes.total(ops.weighted_magnitude(values, weights)), bits)
-    return ops.to_fixed_point(values, weights, scale, least), scale
+    magnitude = processes.total(ops.weighted_magnitude(values, weights))
+    scale = fixed_point_scale(magnitude.sum(1, keepdim=True) if alike else magnitude, bits)
+    return ops.to_fixed_point(values, weights, scale.expand_as(magnitude), least), scale

@@ -17,6 +17,7 @@ from torchml.ops.layout import (
     Forest,
     Grown,
 )
+from torchml.ops.rounds import GrownRounds
 from torchml.trees.binning.edges import Edges
 
 
@@ -35,6 +36,11 @@ class Trees:
     def of(cls, grown: Grown, value: Tensor, loss_reduction: Tensor, cover: Tensor) -> "Trees":
         nodes = grown.nodes[:, :HESSIAN].int()
         return cls(nodes, grown.sets.clone(), value, loss_reduction, cover, grown.sizes)
+
+    @classmethod
+    def of_rounds(cls, grown: GrownRounds) -> "Trees":
+        cover = grown.nodes[:, COUNT].double()
+        return cls(grown.nodes, grown.sets, grown.value, grown.loss_reduction, cover, grown.sizes)
 
     @classmethod
     def joined(cls, parts: Sequence["Trees"]) -> "Trees":

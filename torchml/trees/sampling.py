@@ -13,8 +13,6 @@ from torchml.core.devices import slices, tile_bytes
 from torchml.core.random import draw
 from torchml.core.tensors import concatenated, to_numpy, to_tensor
 
-# The counter of a tree's key for its sample of rows. Its root uses the lower ones.
-ROW_SAMPLE_COUNTER = 4
 _MOST_STRATIFIED_ROWS = 2**20
 
 

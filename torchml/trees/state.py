@@ -105,7 +105,7 @@ class QuantileForestState(ForestState):
 
 @fitted_state
 class BoostingState(TreeState):
-    """Trees that add up to a raw score. Each round has one tree for each output."""
+    """Trees that add up to a raw score. A round has a tree for each output, or one for all."""
 
     log_link: bool  # whether the raw score is the logarithm of the prediction
 
@@ -114,8 +114,12 @@ class BoostingState(TreeState):
         return 1.0
 
     @property
+    def trees_per_round(self) -> int:
+        return len(self.baseline) // self.forest.value.shape[1]
+
+    @property
     def n_iter(self) -> int:
-        return len(self.forest) // len(self.baseline)
+        return len(self.forest) // self.trees_per_round
 
     def predictions(self, totals: Tensor) -> Tensor:
         return inverse_link(totals, self.class_count, self.log_link)

@@ -1,7 +1,9 @@
 """The ops as fused, threaded Numba kernels, compiled at first use and cached on disk."""
 
 from torchml.ops.cpu.binning import bin_values, sort_columns
+from torchml.ops.cpu.boosting import FusedRounds
 from torchml.ops.cpu.centres import reassign, squared_distances
+from torchml.ops.cpu.exponential import exponentiate
 from torchml.ops.cpu.fixed_point import to_fixed_point, weighted_magnitude
 from torchml.ops.cpu.grower import grow_trees
 from torchml.ops.cpu.neighbors import nearest
@@ -10,9 +12,11 @@ from torchml.ops.cpu.predictor import add_leaves
 from torchml.ops.cpu.products import add_rows, multiply_sparse
 
 __all__ = [
+    "FusedRounds",
     "add_leaves",
     "add_rows",
     "bin_values",
+    "exponentiate",
     "follow_paths",
     "grow_trees",
     "multiply_sparse",

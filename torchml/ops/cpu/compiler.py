@@ -77,19 +77,20 @@ def address(context: Any, builder: Any, kind: Any, values: Any, at: Any) -> Any:
 
 
 @intrinsic
-def add_pair(typing: Any, values: Any, at: Any, first: Any, second: Any) -> Any:
-    """``values[at] += first; values[at + 1] += second`` as one vector addition."""
+def add_words(typing: Any, values: Any, at: Any, words: Any) -> Any:
+    """Add a tuple of int64 ``words`` to as many ``values`` from ``at`` on, as one vector."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector = ir.VectorType(ir.IntType(64), 2)
+        kind = ir.VectorType(ir.IntType(64), len(words))
         first = address(context, builder, signature.args[0], args[0], args[1])
-        both = builder.bitcast(first, vector.as_pointer())
-        pair = ir.Constant(vector, ir.Undefined)
-        for lane in range(2):
-            pair = builder.insert_element(pair, args[2 + lane], ir.IntType(32)(lane))
-        builder.store(builder.add(builder.load(both, align=8), pair), both, align=8)
+        pointer = builder.bitcast(first, kind.as_pointer())
+        vector = ir.Constant(kind, ir.Undefined)
+        for lane in range(len(words)):
+            word = builder.extract_value(args[2], lane)
+            vector = builder.insert_element(vector, word, ir.IntType(32)(lane))
+        builder.store(builder.add(builder.load(pointer, align=8), vector), pointer, align=8)
 
-    return types.void(values, types.int64, types.int64, types.int64), emit
+    return types.void(values, types.int64, types.UniTuple(types.int64, len(words))), emit
 
 
 @intrinsic

@@ -1,9 +1,9 @@
 """Summing rows into histograms.
 
-A row's statistics are an even number of int64 words, added two at a time: its Hessian, its K
-gradients, and its count. While they fit, count and Hessian share the first word, so that
-boosting needs one addition per value. A histogram holds those words for each bin in use,
-feature after feature, with ``offsets`` giving the first word of each feature.
+A row's statistics are two int64 words or a multiple of four, which are added as vectors: its
+Hessian, its K gradients, and last its count. While they fit, count and Hessian share the first
+word, so that boosting needs one addition per value. A histogram holds those words for each bin in
+use, feature after feature, with ``offsets`` giving the first word of each feature.
 """
 
 from typing import Any, NamedTuple
@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import prange
 
-from torchml.ops.cpu.compiler import add_pair, inlined, inner, inner_threaded, peek, prefetch
+from torchml.ops.cpu.compiler import add_words, inlined, inner, inner_threaded, peek, prefetch
 from torchml.ops.cpu.table import Table
 
 COUNT_BITS = 23
 _ROWS_AHEAD = 16
+_CACHED_BYTES = 2**20  # of a table whose rows are near enough without fetching them ahead
 
 
 class Statistics(NamedTuple):
@@ -27,6 +28,12 @@ class Statistics(NamedTuple):
     size: int  # words in a bin
 
 
+def words_for(outputs: int, packed: bool) -> int:
+    """The words in a bin."""
+    needed = outputs + (1 if packed else 2)
+    return needed if needed == 2 else -(-needed // 4) * 4
+
+
 @inlined
 def unpack(first: int, last: int, packed: bool) -> tuple[int, int]:
     """Count and Hessian from the first and last word of a sum."""
@@ -36,20 +43,28 @@ def unpack(first: int, last: int, packed: bool) -> tuple[int, int]:
 
 
 @inlined
-def _first_word(hessians: np.ndarray, row: int, packed: bool) -> int:
-    return (peek(hessians, row) << COUNT_BITS) + 1 if packed else peek(hessians, row)
+def _two_words(stats: Statistics, row: int, factor: int) -> tuple[Any, Any]:
+    """A row's statistics, where they are two words, times ``factor``."""
+    first = (peek(stats.hessians, row) << COUNT_BITS) + 1
+    return factor * first, factor * peek(stats.gradients, row)
 
 
 @inlined
-def _two_words(stats: Statistics, row: int, word: int) -> tuple[Any, Any]:
-    """An even ``word`` of a row's statistics, and the next."""
-    gradients, outputs = stats.gradients, stats.gradients.shape[1]
-    at = row * outputs + word
+def _word(stats: Statistics, row: int, word: int) -> Any:
+    outputs = stats.gradients.shape[1]
     if word == 0:
-        return _first_word(stats.hessians, row, stats.packed), peek(gradients, at)
-    if word < outputs:
-        return peek(gradients, at - 1), peek(gradients, at)
-    return peek(gradients, at - 1) if word == outputs else 0, np.int64(not stats.packed)
+        hessian = peek(stats.hessians, row)
+        return (hessian << COUNT_BITS) + 1 if stats.packed else hessian
+    if word <= outputs:
+        return peek(stats.gradients, row * outputs + word - 1)
+    return np.int64((word == stats.size - 1) & (not stats.packed))
+
+
+@inlined
+def _four_words(stats: Statistics, row: int, word: int) -> tuple[Any, Any, Any, Any]:
+    """A row's statistics from ``word`` on."""
+    a, b = _word(stats, row, word), _word(stats, row, word + 1)
+    return a, b, _word(stats, row, word + 2), _word(stats, row, word + 3)
 
 
 @inner
@@ -57,82 +72,65 @@ def add_rows(
     by_row: np.ndarray, stats: Statistics, rows: np.ndarray, offsets: np.ndarray, into: np.ndarray
 ) -> None:
     """Clear the histogram ``into``, and add ``rows`` to it for every feature."""
-    stride, size, width = by_row.shape[1], stats.size, len(offsets) - 1
-    for word in range(offsets[width]):
+    for word in range(offsets[len(offsets) - 1]):
         into[word] = 0
-    paired = len(rows) // 2 * 2 if stats.gradients.shape[1] == 1 else 0
-    if stats.packed:  # each call is compiled for its constant
-        _add_two_by_two(by_row, stats, rows, paired, offsets, into, np.bool_(True))
-    else:
-        _add_two_by_two(by_row, stats, rows, paired, offsets, into, np.bool_(False))
-    for i in range(paired, len(rows)):
-        _fetch_ahead(by_row, stats, rows, i, width)
-        row = np.int64(peek(rows, i))
-        for word in range(0, size, 2):
-            first, second = _two_words(stats, row, word)
-            if first | second:  # of many classes, all but one are zero
-                for feature in range(width):
-                    at = peek(offsets, feature) + size * peek(by_row, row * stride + feature)
-                    add_pair(into, at + word, first, second)
-
-
-@inlined
-def _add_two_by_two(
-    by_row: np.ndarray, stats: Statistics, rows: np.ndarray, count: int, offsets: np.ndarray,
-    into: np.ndarray, packed: bool,
-) -> None:  # fmt: skip
-    """For one output. Two rows share each feature's offset, and their additions overlap."""
-    stride, size, width = by_row.shape[1], 2 if packed else 4, len(offsets) - 1
-    for i in range(0, count, 2):
-        _fetch_ahead(by_row, stats, rows, i, width)
-        _fetch_ahead(by_row, stats, rows, i + 1, width)
-        one, other = np.int64(peek(rows, i)), np.int64(peek(rows, i + 1))
-        a, b = _first_word(stats.hessians, one, packed), peek(stats.gradients, one)
-        c, d = _first_word(stats.hessians, other, packed), peek(stats.gradients, other)
-        for feature in range(width):
-            base = peek(offsets, feature)
-            here = base + size * peek(by_row, one * stride + feature)
-            there = base + size * peek(by_row, other * stride + feature)
-            add_pair(into, here, a, b)
-            add_pair(into, there, c, d)
-            if not packed:
-                add_pair(into, here + 2, 0, 1)
-                add_pair(into, there + 2, 0, 1)
-
-
-@inlined
-def _fetch_ahead(
-    by_row: np.ndarray, stats: Statistics, rows: np.ndarray, i: int, width: int
-) -> None:
-    if i + _ROWS_AHEAD < len(rows):
-        ahead = np.int64(peek(rows, i + _ROWS_AHEAD))
-        prefetch(by_row, ahead * by_row.shape[1])
-        prefetch(by_row, ahead * by_row.shape[1] + width - 1)
-        prefetch(stats.hessians, ahead)
-        prefetch(stats.gradients, ahead * stats.gradients.shape[1])
+    _add(offsets, np.bool_(True), by_row, stats, rows, offsets, into)
 
 
 @inner
 def add_rows_for(
-    features: np.ndarray,
-    by_row: np.ndarray,
-    stats: Statistics,
-    rows: np.ndarray,
-    offsets: np.ndarray,
-    into: np.ndarray,
-) -> None:
+    features: np.ndarray, by_row: np.ndarray, stats: Statistics, rows: np.ndarray,
+    offsets: np.ndarray, into: np.ndarray,
+) -> None:  # fmt: skip
     """Add ``rows`` to the histogram ``into`` for some ``features`` alone."""
-    stride, size = by_row.shape[1], stats.size
-    for i in range(len(rows)):
-        _fetch_ahead(by_row, stats, rows, i, stride)
+    _add(features, np.bool_(False), by_row, stats, rows, offsets, into)
+
+
+@inlined
+def _add(
+    features: np.ndarray, is_all: bool, by_row: np.ndarray, stats: Statistics, rows: np.ndarray,
+    offsets: np.ndarray, into: np.ndarray,
+) -> None:  # fmt: skip
+    """Each call is compiled for its constant ``is_all``."""
+    stride, size, count = by_row.shape[1], stats.size, len(features) - is_all
+    is_far = len(by_row) * (stride + 8 * size) > _CACHED_BYTES
+    # Two rows share each feature's offset, and their additions overlap. An odd last row is
+    # paired with itself, which then adds nothing.
+    for i in range(0, len(rows) * (size == 2), 2):
+        if is_far:
+            _fetch_ahead(by_row, stats, rows, i)
+            _fetch_ahead(by_row, stats, rows, i + 1)
+        step = np.int64(i + 1 < len(rows))
+        one, other = np.int64(peek(rows, i)), np.int64(peek(rows, i + step))
+        first, second = _two_words(stats, one, np.int64(1)), _two_words(stats, other, step)
+        for slot in range(count):
+            feature = slot if is_all else peek(features, slot)
+            base = peek(offsets, feature)
+            here = base + 2 * peek(by_row, one * stride + feature)
+            there = base + 2 * peek(by_row, other * stride + feature)
+            add_words(into, here, first)
+            add_words(into, there, second)
+    for i in range(len(rows) * (size > 2)):
+        if is_far:
+            _fetch_ahead(by_row, stats, rows, i)
         row = np.int64(peek(rows, i))
-        for word in range(0, size, 2):
-            first, second = _two_words(stats, row, word)
-            if first | second:
-                for slot in range(len(features)):
-                    feature = peek(features, slot)
+        for word in range(0, size, 4):
+            words = _four_words(stats, row, word)
+            if words[0] | words[1] | words[2] | words[3]:  # of a forest's classes, one is not zero
+                for slot in range(count):
+                    feature = slot if is_all else peek(features, slot)
                     at = peek(offsets, feature) + size * peek(by_row, row * stride + feature)
-                    add_pair(into, at + word, first, second)
+                    add_words(into, at + word, words)
+
+
+@inlined
+def _fetch_ahead(by_row: np.ndarray, stats: Statistics, rows: np.ndarray, i: int) -> None:
+    if i + _ROWS_AHEAD < len(rows):
+        ahead, stride = np.int64(peek(rows, i + _ROWS_AHEAD)), by_row.shape[1]
+        prefetch(by_row, ahead * stride)
+        prefetch(by_row, ahead * stride + stride - 1)
+        prefetch(stats.hessians, ahead)
+        prefetch(stats.gradients, ahead * stats.gradients.shape[1])
 
 
 @inner_threaded
@@ -159,14 +157,20 @@ def add_entries(
     size = stats.size
     for i in range(len(rows)):
         row = np.int64(peek(rows, i))
-        for word in range(0, size, 2):
-            first, second = _two_words(stats, row, word)
-            if first | second:
-                for entry in range(peek(table.starts, row), peek(table.starts, row + 1)):
+        first, stop = peek(table.starts, row), peek(table.starts, row + 1)
+        if size == 2:
+            pair = _two_words(stats, row, sign)
+            for entry in range(first, stop):
+                at = peek(table.offsets, peek(table.columns, entry))
+                add_words(into, at + 2 * peek(table.values, entry), pair)
+            continue
+        for word in range(0, size, 4):
+            a, b, c, d = _four_words(stats, row, word)
+            if a | b | c | d:
+                words = sign * a, sign * b, sign * c, sign * d
+                for entry in range(first, stop):
                     at = peek(table.offsets, peek(table.columns, entry)) + word
-                    add_pair(
-                        into, at + size * peek(table.values, entry), sign * first, sign * second
-                    )
+                    add_words(into, at + size * peek(table.values, entry), words)
 
 
 @inlined

@@ -41,6 +41,18 @@ def _split_rows(
 
 
 @inner
+def mark_outside(
+    bins: np.ndarray, origin: int, stride: int, levels: np.ndarray, rows: np.ndarray,
+    marks: np.ndarray,
+) -> None:  # fmt: skip
+    """Mark each of ``rows`` with whether the bit of its bin is off in the set ``levels``."""
+    for i in range(len(rows)):
+        row = peek(rows, i)
+        bin_ = np.int64(peek(bins, origin + row * stride))
+        marks[row] = ~peek(levels, bin_ >> 6) >> (bin_ & 63) & 1
+
+
+@inner
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     for i in range(len(source)):
         target[i] = source[i]

@@ -19,6 +19,8 @@ from torchml.ops.layout import (
     BINS,
     CATEGORICAL,
     COUNT,
+    CUT_COST,
+    CUTS,
     DRAWN,
     GRADIENT,
     HESSIAN,
@@ -37,6 +39,9 @@ from torchml.ops.layout import (
 )
 
 draw = inlined(random.draw)
+
+# Far more than rounding can move a score by, so a cut below this share of the best cannot win.
+_NEARLY = 1 - 1e-9
 
 
 @inner
@@ -75,7 +80,11 @@ def find_split(
         cursor, stride = draw(key, START) % prime, 1 + draw(key, STRIDE) % (prime - 1)
     else:
         cursor, stride = 0, 1
-    best, best_feature, best_bin, best_side = -1.0, -1, 0, 0
+    best, best_code, best_feature, best_bin, best_side = -1.0, 0, -1, 0, 0
+    weight, cut_key = node[HESSIAN] + 2 * penalties[L2], draw(key, CUTS)
+    # Each side for the missing values has two turns: for all cuts, and for the drawn one.
+    first_turn = np.int64(penalties[CUT_COST] == np.inf)
+    turn_step = 2 if first_turn or penalties[CUT_COST] == 0 else 1
     tried = 0
     while tried < width and best < 0:
         wanted = limits[DRAWN] if tried == 0 else 1
@@ -110,28 +119,37 @@ def find_split(
                 direction = 0
             elif kind == CATEGORICAL:
                 _sort_levels(histogram, base, size, packed, node, occupied[:used], keys)
-                weight = node[HESSIAN] + 2 * penalties[L2]
                 forfeit, direction = penalties[LEVEL_COST] * max(0, used - 2) * weight, 0
             sides = 2 if peek(histogram, base) else 1
-            for side in range(sides if used + sides > 2 else 0):
-                stop = used if side < sides - 1 else used - 1
-                score, at = _scan(
-                    histogram, base, occupied, stop, side, packed, node, least,
-                    penalties, forfeit, direction, low, high, running,
-                )  # fmt: skip
-                if score > best or (score == best and feature < best_feature):
-                    best, best_feature = score, feature
+            turn = first_turn
+            while turn < 2 * sides and used + sides > 2:
+                side, is_drawn, turn = turn >> 1, turn & 1, turn + turn_step
+                start, stop, cost = np.int64(0), used - (side == sides - 1), forfeit
+                if is_drawn:
+                    start = draw(cut_key, feature) * (used + sides - 2) >> 32
+                    stop = min(stop, start + 1)
+                else:
+                    cost += penalties[CUT_COST] * weight
+                code = (2 * feature + side) * BINS
+                terms = cost, direction, low, high, least, best, best_code - code
+                if size == 2:  # each call is compiled for its constant
+                    best, at = _scan(
+                        histogram, base, occupied, start, stop, side, np.bool_(True), packed,
+                        node, penalties, terms, running, left,
+                    )  # fmt: skip
+                else:
+                    best, at = _scan(
+                        histogram, base, occupied, start, stop, side, np.bool_(False), packed,
+                        node, penalties, terms, running, left,
+                    )  # fmt: skip
+                if at >= 0:
+                    best_code, best_feature = code + at, feature
                     best_side = side if sides == 2 else -1
                     last = at == used - 1
                     best_bin = LAST_BIN if last else (occupied[at] + occupied[at + 1] - 1) // 2
                     if kind == CATEGORICAL:
                         best_bin = at + 1
                         _note_levels(occupied[:used], best_bin, sets)
-                    for word in range(size):
-                        total = side * peek(histogram, base + word)
-                        for i in range(at + 1):
-                            total += peek(histogram, base + size * peek(occupied, i) + word)
-                        left[word] = total
             if is_sparse:
                 for word in range(size):
                     histogram[base + size * zero + word] = stored[word]
@@ -145,7 +163,8 @@ def find_split(
 @inlined
 def _pack(node: np.ndarray, packed: bool, into: np.ndarray) -> None:
     """A node's sums as the words of a histogram."""
-    into[len(into) - 2] = 0
+    for word in range(len(into)):
+        into[word] = 0
     into[len(into) - 1] = 0 if packed else node[COUNT]
     into[0] = (node[HESSIAN] << COUNT_BITS) + node[COUNT] if packed else node[HESSIAN]
     for k in range(len(node) - GRADIENT):
@@ -259,33 +278,33 @@ def _clear(histogram: np.ndarray, base: int, size: int, occupied: np.ndarray, us
 
 @inlined
 def _scan(
-    histogram: np.ndarray,
-    base: int,
-    occupied: np.ndarray,
-    stop: int,
-    missing_left: int,
-    packed: bool,
-    node: np.ndarray,
-    min_leaf: int,
-    penalties: np.ndarray,
-    forfeit: float,
-    direction: int,
-    low: float,
-    high: float,
-    running: np.ndarray,
-) -> tuple[float, int]:
-    """The best score of a cut after one of the first ``stop`` occupied bins, and which one."""
-    size, outputs = len(running), len(node) - GRADIENT
+    histogram: np.ndarray, base: int, occupied: np.ndarray, start: int, stop: int,
+    missing_left: int, is_pair: bool, packed: bool, node: np.ndarray, penalties: np.ndarray,
+    terms: tuple, running: np.ndarray, left: np.ndarray,
+) -> tuple[float, int]:  # fmt: skip
+    """Try the cuts after the occupied bins from ``start`` to ``stop`` against the best so far.
+
+    Returns the best score and, if it is one of these cuts, its index, with its words in ``left``;
+    else -1. A cut wins a tie if its index is below the last of ``terms``.
+    """
+    forfeit, direction, low, high, min_leaf, best, tie_below = terms
+    size, outputs = (2, 1) if is_pair else (len(running), len(node) - GRADIENT)
     rows, all_hessian, all_gradient = node[COUNT], node[HESSIAN], node[GRADIENT]
-    l2, min_hessian = penalties[L2], penalties[MIN_HESSIAN]
-    is_restricted = forfeit > 0 or direction != 0 or low > -np.inf or high < np.inf
+    l2, min_hessian, packed = penalties[L2], penalties[MIN_HESSIAN], packed | is_pair
     first = missing_left * peek(histogram, base)
     gradient = missing_left * peek(histogram, base + 1)
     last = missing_left * peek(histogram, base + size - 1)
     for k in range(1, outputs):
         running[k] = missing_left * peek(histogram, base + 1 + k)
-    best, best_at = -1.0, 0
-    for i in range(stop):
+    for i in range(start):
+        at = base + size * peek(occupied, i)
+        first += peek(histogram, at)
+        gradient += peek(histogram, at + 1)
+        last += peek(histogram, at + size - 1)
+        for k in range(1, outputs):
+            running[k] += peek(histogram, at + 1 + k)
+    best_at, needed = -1, _score_needed(best, forfeit)
+    for i in range(start, stop):
         at = base + size * peek(occupied, i)
         first += peek(histogram, at)
         gradient += peek(histogram, at + 1)
@@ -295,18 +314,28 @@ def _scan(
         difference = gradient * b - (all_gradient - gradient) * a
         spread = difference * difference
         for k in range(1, outputs):
-            running[k] += peek(histogram, at + 1 + k)
-            difference = running[k] * b - (node[GRADIENT + k] - running[k]) * a
+            own = running[k] = peek(running, k) + peek(histogram, at + 1 + k)
+            difference = own * b - (peek(node, GRADIENT + k) - own) * a
             spread += difference * difference
-        fits = (min(count, rows - count) >= min_leaf) & (
-            min(hessian, all_hessian - hessian) >= min_hessian
-        )
-        score = spread / (a * b) if fits else -1.0
-        if is_restricted and fits:
-            score = max(score - forfeit, score * LEAST_KEPT)
+        if spread < needed * (a * b):  # as nearly all do, with no division and no other test
+            continue
+        if min(count, rows - count) < min_leaf or min(hessian, all_hessian - hessian) < min_hessian:
+            continue
+        if direction != 0 or low > -np.inf or high < np.inf:
             one, other = gradient / a, (all_gradient - gradient) / b
             if min(one, other) < low or max(one, other) > high or direction * (other - one) < 0:
-                score = -1.0
-        best_at = i if score > best else best_at
-        best = max(best, score)
+                continue
+        score = spread / (a * b)
+        score = max(score - forfeit, score * LEAST_KEPT)
+        if score > best or (score == best and i < tie_below):
+            best, best_at, tie_below, needed = score, i, 0, _score_needed(score, forfeit)
+            left[size - 1], left[0], left[1] = last, first, gradient
+            for k in range(1, outputs):
+                left[1 + k] = peek(running, k)
     return best, best_at
+
+
+@inlined
+def _score_needed(best: float, forfeit: float) -> float:
+    """A little less than the score that is as good as ``best`` after its ``forfeit``."""
+    return min(best + forfeit, best * (1 / LEAST_KEPT)) * _NEARLY

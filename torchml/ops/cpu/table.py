@@ -1,4 +1,4 @@
-"""One fold's bins, dense or sparse, as the kernels see them."""
+"""One fold's bins, dense or sparse or both, as the kernels see them."""
 
 from typing import Any, NamedTuple
 
@@ -8,9 +8,9 @@ from torchml.ops.cpu.compiler import inlined, inner, peek
 
 
 class Table(NamedTuple):
-    by_row: np.ndarray  # (N, D) or, if sparse, (N, 0)
+    by_row: np.ndarray  # (N, D), or (N, 0) if there are only entries
     by_column: np.ndarray  # its transpose, or empty
-    starts: np.ndarray  # (N + 1,) as in ``SparseBins``, and empty if dense
+    starts: np.ndarray  # (N + 1,) as in ``SparseBins``, or empty; histograms prefer entries
     columns: np.ndarray
     values: np.ndarray
     firsts: np.ndarray  # (D + 1,) with the next two, as in ``SparseBins.usable``
@@ -39,7 +39,7 @@ def sparse_bin(
 
 @inlined
 def bin_at(table: Table, row: int, feature: int) -> Any:
-    if len(table.starts):
+    if table.by_row.shape[1] == 0:
         zero = np.int64(peek(table.zeros, feature))
         return sparse_bin(table.starts, table.columns, table.values, row, feature, zero)
     return np.int64(peek(table.by_row, row * table.by_row.shape[1] + feature))

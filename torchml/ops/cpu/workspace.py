@@ -1,5 +1,7 @@
 """The state of a growing tree."""
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +11,13 @@ from torchml.ops.layout import BINS, SET_WORDS
 
 # A node's notes: the rows in the leaves to its left; where the rows that this process holds start
 # in the order, and their number; its depth; its random key; the histogram that it holds, or -1;
-# and whether it may split.
-START, FIRST, HELD, DEPTH, KEY, SLOT, OPENS = range(NOTES := 7)
+# whether it may split; and where the rows that the tree did not learn from start, and their number.
+START, FIRST, HELD, DEPTH, KEY, SLOT, OPENS, FIRST_UNUSED, UNUSED = range(NOTES := 9)
 # Its marks: its priority in the queue, and the bounds on its children's values.
 PRIORITY, LOW, HIGH = range(MARKS := 3)
 # A node with fewer rows is not worth waking other threads for.
 ROWS_TO_SHARE = 4096
+_LINE_BYTES = 64
 _PADDING = 16  # so that workers seldom write to one cache line
 
 
@@ -59,6 +62,13 @@ def workspaces(
     def empty(*shape: int, dtype: type = np.int64) -> np.ndarray:
         return np.empty((count, *shape), dtype)
 
+    def histograms(*shape: int, make: Callable[..., np.ndarray] = np.empty) -> np.ndarray:
+        """They start on a cache line, so that no bin lies across two."""
+        total = count * math.prod(shape) * cells
+        words = make(total + _LINE_BYTES // 8, np.int64)
+        skipped = -words.ctypes.data % _LINE_BYTES // 8
+        return words[skipped : skipped + total].reshape(count, *shape, cells)
+
     return Workspace(
         order=empty(rows, dtype=np.uint32),
         spare=empty(rows, dtype=np.uint32),
@@ -70,11 +80,11 @@ def workspaces(
         heap=empty(capacity + _PADDING),
         pairs=empty(capacity + _PADDING, 3),
         counts=np.zeros((count, _PADDING), np.int64),
-        kept=empty(slots, cells),
+        kept=histograms(slots),
         free=empty(slots + _PADDING),
         fresh=np.zeros((count, slots + 8 * _PADDING), np.bool_),
-        blank=np.zeros((count, cells), np.int64),
-        partial=empty(sharing, cells),
+        blank=histograms(make=np.zeros),
+        partial=histograms(sharing),
         lefts=empty(sharing),
         scratch=empty(2 * SET_WORDS + 4 * size + BINS + width + _PADDING),
         keys=empty(BINS, dtype=np.float64),

@@ -79,6 +79,10 @@ def _for_binning() -> Iterator[tuple[Any, ...]]:
         yield values, edges.where(edges < 9, torch.inf)
 
 
+def _for_exponential() -> Iterator[tuple[Any, ...]]:
+    yield ((_noise(9, 2000, 600).double() - 1000) ** 3 / 2**20,)
+
+
 def _for_prediction() -> Iterator[tuple[Any, ...]]:
     trees = 6
     whole = _noise(1, 3, trees, 3).int()
@@ -107,7 +111,7 @@ def _for_growing() -> Iterator[tuple[Any, ...]]:
     bins = Bins(by_row, sizes, sizes.new_tensor([[0, 2, 1, 0, -1, 2, 0]]))
     limits = sizes.new_tensor([[0, 3, 1, 2, _WIDTH, 7, 7, 0], [0, 9, 20, 2, _WIDTH, 3, 7, 4]])
     signal = by_row[..., [1, 4]] % 7 + _noise(5, 9, 2, _ROWS, 2) - 7
-    penalties = torch.tensor([[0, 0, 0], [2**33, 2**34, 2**30]], device=CPU).double()
+    penalties = torch.tensor([[0, 0, 0, 0], [2**33, 2**34, 2**30, 2**36]], device=CPU).double()
     hessians = _noise(6, 9, 2, _ROWS) * (2**31 - 1)
     jobs = TreeJobs(signal * (2**33 + 1), hessians, limits, _noise(7, 2**32, 2), penalties)
     yield bins, jobs
@@ -117,11 +121,13 @@ def _for_growing() -> Iterator[tuple[Any, ...]]:
         starts, held.nonzero()[:, 1].int(), by_row[0][held], (0 * sizes + 1).byte()
     )
     sparse = replace(bins, by_row=by_row[..., :0], sparse=entries)
-    yield sparse, replace(jobs, targets=_noise(8, 2, 1, _ROWS).double())
+    penalties = penalties.where(penalties != 2**36, torch.inf)
+    yield sparse, replace(jobs, penalties=penalties, targets=_noise(8, 2, 1, _ROWS).double())
 
 
 _INPUTS: dict[str, Callable[[], Iterator[tuple[Any, ...]]]] = {
     "add_leaves": _for_prediction,
     "bin_values": _for_binning,
+    "exponentiate": _for_exponential,
     "grow_trees": _for_growing,
 }

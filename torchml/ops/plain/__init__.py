@@ -2,6 +2,7 @@
 
 from torchml.ops.plain.binning import bin_values, sort_columns
 from torchml.ops.plain.centres import reassign, squared_distances
+from torchml.ops.plain.exponential import exponentiate
 from torchml.ops.plain.fixed_point import to_fixed_point, weighted_magnitude
 from torchml.ops.plain.grower import grow_trees
 from torchml.ops.plain.neighbors import nearest
@@ -12,6 +13,7 @@ __all__ = [
     "add_leaves",
     "add_rows",
     "bin_values",
+    "exponentiate",
     "grow_trees",
     "multiply_sparse",
     "nearest",

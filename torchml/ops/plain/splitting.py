@@ -16,6 +16,8 @@ from torchml.core.random import draw
 from torchml.ops.layout import (
     BINS,
     CATEGORICAL,
+    CUT_COST,
+    CUTS,
     DRAWN,
     FOLD,
     L2,
@@ -45,7 +47,7 @@ class Frontier:
     sums: Tensor  # (S, 2 + K): count, Hessian, gradients
     limits: Tensor  # (S, 8)
     keys: Tensor  # (S,)
-    penalties: Tensor  # (S, 3)
+    penalties: Tensor  # (S, 4)
     bounds: Tensor  # (S, 2) the least and greatest value that a child may have
     node: Tensor  # (R,) the node of each row
     row: Tensor  # (R,) its index among the binned rows of all folds
@@ -176,9 +178,10 @@ def _cuts(
     # The cut goes in the middle of the empty bins between the two sides.
     cut = ((bin_ + bin_.roll(-1) - 1) // 2).masked_fill_(last, LAST_BIN)
     kind = _kinds(bins, frontier, features)[histogram]
-    levels_left = torch.arange(len(cells), device=cells.device) - first + ~has_missing
-    cut = cut.where(kind != CATEGORICAL, levels_left)
-    costly = (lengths.repeat_interleave(lengths) - 2 - has_missing.long()).clamp(min=0)
+    cells_left = torch.arange(len(cells), device=cells.device) - first + ~has_missing
+    cut = cut.where(kind != CATEGORICAL, cells_left)
+    cuts = lengths.repeat_interleave(lengths) - 1
+    costly = (cuts - 1 - has_missing.long()).clamp(min=0)
 
     real = (bin_ != MISSING_BIN) & (features.flatten()[histogram] >= 0)
     to_right = (real & (has_missing | ~last)).nonzero()[:, 0]
@@ -189,20 +192,23 @@ def _cuts(
 
     node, slot = histogram[at] // features.shape[1], histogram[at] % features.shape[1]
     right = frontier.sums[node] - left
-    l2, min_hessian, cost = (
-        frontier.penalties[node, name] for name in (L2, MIN_HESSIAN, LEVEL_COST)
+    l2, min_hessian, level_cost, cut_cost = (
+        frontier.penalties[node, name] for name in (L2, MIN_HESSIAN, LEVEL_COST, CUT_COST)
     )
+    drawn = draw(draw(frontier.keys, CUTS)[node], features[node, slot]) * cuts[at] >> 32
+    cut_cost = cut_cost.masked_fill(cells_left[at] == drawn + 1, 0)
     a, b = left[:, 1] + l2, right[:, 1] + l2
     spread = torch.zeros_like(a)
     for k in range(2, left.shape[1]):
         difference = left[:, k] * b - right[:, k] * a
         spread += difference * difference
     score = spread / (a * b)
-    if bins.set_words:
-        forfeit = cost * (costly * (kind == CATEGORICAL))[at] * (frontier.sums[node, 1] + 2 * l2)
-        score = torch.maximum(score - forfeit, score * LEAST_KEPT)
+    weight = frontier.sums[node, 1] + 2 * l2
+    forfeit = level_cost * (costly * (kind == CATEGORICAL))[at] * weight + cut_cost * weight
+    score = torch.maximum(score - forfeit, score * LEAST_KEPT)
     smaller = torch.minimum(left[:, :2], right[:, :2])
     fits = (smaller[:, 0] >= frontier.limits[node, MIN_LEAF]) & (smaller[:, 1] >= min_hessian)
+    fits &= cut_cost < torch.inf
     if bins.is_monotonic:
         values, (low, high) = (
             torch.stack([left[:, 2] / a, right[:, 2] / b]),

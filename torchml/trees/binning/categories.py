@@ -190,7 +190,7 @@ def read_levels(features: Tensor, levels: Sequence[Levels]) -> Tensor:
     return features
 
 
-def level_cost(gradients: Tensor, hessians: Tensor) -> Tensor:
+def chance_gain(gradients: Tensor, hessians: Tensor) -> Tensor:
     """The gain (T,) that one degree of freedom brings by chance, for ``gradients`` (T, N, K)."""
     squares = gradients.double().square_().transpose(1, 2).flatten(1)
     return stable_sum(squares) / processes.total(hessians.sum(1))

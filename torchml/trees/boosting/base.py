@@ -56,6 +56,7 @@ class BoostedTrees(ExplainableTrees):
     _batched = (
         *("n_estimators", "learning_rate", "l2_regularization", "subsample"),
         *("max_depth", "max_leaf_nodes", "min_samples_leaf", "max_features"),
+        *("extra_trees", "random_strength"),
     )
     _prefix = "n_estimators"
     state_: BoostingState
@@ -70,6 +71,7 @@ class BoostedTrees(ExplainableTrees):
     validation_fraction: float
     n_iter_no_change: int
     tol: float
+    multi_strategy: str = "auto"
 
     @abstractmethod
     def _loss(self, classes: int) -> Loss:
@@ -149,6 +151,7 @@ class BoostedTrees(ExplainableTrees):
         if self.l2_regularization is not None:
             check_number("l2_regularization", self.l2_regularization, 0)
         check_number("subsample", self.subsample, 0, 1, "(]")
+        check_number("random_strength", self.random_strength, 0)
         check_choice("early_stopping", self.early_stopping, ("auto", True, False))
         check_number("validation_fraction", self.validation_fraction, 0, 1, "()")
         check_integer("n_iter_no_change", self.n_iter_no_change, 1)
@@ -164,7 +167,13 @@ class BoostedTrees(ExplainableTrees):
 
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
         rounds = int(self.n_estimators or 3 * _MOST_ROUNDS)  # with those of the trials
-        return outputs * (80 * rows + 72 * rounds * self._most_nodes(rows))
+        node_bytes = 56 * self._trees_per_round(outputs) + 16 * outputs
+        return 80 * outputs * rows + node_bytes * rounds * self._most_nodes(rows)
+
+    def _trees_per_round(self, outputs: int) -> int:
+        if self.multi_strategy == "auto" and self._is_warm():
+            return self.state_.trees_per_round
+        return outputs if self.multi_strategy == "one_output_per_tree" else 1
 
     def _fit_batch(self, batch: Batch, train_count: int | None = None) -> Steps[FittedTrees]:
         """Fit the batch. Rows after the first ``train_count`` are the user's validation set."""
@@ -196,7 +205,8 @@ class BoostedTrees(ExplainableTrees):
                 boosters.append(booster)
 
         hurry = batch.hurry if batch.held_out else None
-        trainer, start = Trainer(bins, loss, seed, batch.dropped, hurry), 0.0
+        per_round = self._trees_per_round(loss.outputs)
+        trainer, start = Trainer(bins, loss, per_round, seed, batch.dropped, hurry), 0.0
         if undecided:
             trial_sets = [self._trial_sets(*pair, seed) for pair in zip(folds, sets, strict=True)]
             trials = trainer.choose_rounds([boosters[index] for index in undecided], trial_sets)
@@ -211,8 +221,8 @@ class BoostedTrees(ExplainableTrees):
             boosters, boosted.indices, boosted.baselines, strict=True
         ):
             wanted = booster.wanted(batch.dropped).items()
-            lengths = {i: loss.outputs * booster.stopping.best_round(n) for i, n in wanted}
-            rounds_found |= {index: n // loss.outputs for index, n in lengths.items()}
+            lengths = {i: per_round * booster.stopping.best_round(n) for i, n in wanted}
+            rounds_found |= {index: n // per_round for index, n in lengths.items()}
             ensembles[booster.fold].append(Ensemble(own, baseline, lengths))
         return FittedTrees(
             boosted.trees,
@@ -240,6 +250,7 @@ class BoostedTrees(ExplainableTrees):
         return Booster(
             fold,
             self._limits(fold, rows, width),
+            self._cut_cost(),
             lengths,
             training_set=fold,
             learning_rate=self.learning_rate or (_SLOW_RATE if is_slow else _USUAL_RATE),
@@ -272,6 +283,8 @@ class BoostedTrees(ExplainableTrees):
         if self.state_.log_link != self._loss(rows.class_count).has_log_link:
             raise InputError("A warm start cannot change between a loss on logarithms and another.")
         super()._check_warm_start(rows)
+        if self._trees_per_round(len(self.state_.baseline)) != self.state_.trees_per_round:
+            raise InputError("A warm start cannot change multi_strategy. Leave it at 'auto'.")
 
     def _warm_start_on(self, rows: Rows, binned: BinnedFold) -> WarmStart:
         """The fitted model's raw scores of ``rows``, read as in training."""
@@ -286,9 +299,9 @@ class BoostedTrees(ExplainableTrees):
         features = self._read_fitted(X)
         features, forest = self.state_.prepared(features)
         totals = forest.value.new_tensor(self.state_.baseline).repeat(len(features), 1)
-        outputs = len(self.state_.baseline)
-        for first in range(0, len(forest), outputs):
-            add_trees(features, forest, range(first, first + outputs), totals)
+        per_round = self.state_.trees_per_round
+        for first in range(0, len(forest), per_round):
+            add_trees(features, forest, range(first, first + per_round), totals)
             yield totals.clone()
 
 

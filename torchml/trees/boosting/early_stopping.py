@@ -17,7 +17,9 @@ class EarlyStopping:
     best_rounds: list[int] = field(default_factory=list, init=False)  # as of each round
 
     def record(self, loss: float) -> None:
-        """Note the validation loss after one more round."""
+        """Note the validation loss after one more round, unless the booster has stalled before."""
+        if self.has_stalled(len(self.best_rounds)):
+            return
         if loss < self.least_loss - self.tol or not self.best_rounds:
             self.least_loss = loss
             self.best_rounds.append(len(self.best_rounds) + 1)
@@ -30,5 +32,9 @@ class EarlyStopping:
             return rounds
         return self.best_rounds[min(rounds, len(self.best_rounds)) - 1]
 
+    def rounds_left(self, rounds: int) -> float:
+        """How many more it takes to stall, if none is better; no end, if no loss was recorded."""
+        return self.best_round(rounds) + self.patience - rounds if self.best_rounds else math.inf
+
     def has_stalled(self, rounds: int) -> bool:
-        return rounds >= self.best_round(rounds) + self.patience
+        return self.rounds_left(rounds) <= 0

@@ -21,6 +21,7 @@ from torchml.losses import (
 from torchml.trees.boosting.base import BoostedTrees
 
 _OPTION_LOSSES = {"quantile": "quantile", "power": "tweedie", "huber_delta": "huber"}
+_MULTI_STRATEGIES = "auto", "one_output_per_tree", "multi_output_tree"
 
 
 class GradientBoostingRegressor(Regressor, BoostedTrees):
@@ -59,6 +60,11 @@ class GradientBoostingRegressor(Regressor, BoostedTrees):
     max_features : int, float, str or None, default="auto"
         The columns that each node tries: a count, a share, "sqrt", "log2", "auto" for 40% and at
         least 4, or None for all.
+    extra_trees : bool, default=False
+        Whether each node tries only one cut of each column, drawn at random.
+    random_strength : float, default=0.0
+        How far a column's best cut must beat one drawn at random, in units of the gain that a cut
+        brings by chance. With 0 the best cut is always taken. ``extra_trees`` overrules it.
     subsample : float, default=1.0
         The share of the rows, drawn afresh, that each round learns from.
     max_bins : int, default=255
@@ -121,6 +127,8 @@ class GradientBoostingRegressor(Regressor, BoostedTrees):
         min_samples_leaf: float = 3,
         l2_regularization: float | None = None,
         max_features: float | str | None = "auto",
+        extra_trees: bool = False,
+        random_strength: float = 0.0,
         subsample: float = 1.0,
         max_bins: int = 255,
         categorical_features: Any = "from_dtype",
@@ -173,6 +181,9 @@ class GradientBoostingClassifier(Classifier, BoostedTrees):
         the log odds and ``y`` is 0.0 or 1.0; for more, they are as ``cross_entropy`` takes them.
     class_weight : "balanced" or dict, default=None
         Factors on the rows' weights, by label. "balanced" gives all classes the same total.
+    multi_strategy : "auto", "one_output_per_tree" or "multi_output_tree", default="auto"
+        With more than two classes, whether a round grows a tree for each class, or one tree with
+        a value for every class in each leaf. "auto" takes the second.
     n_estimators : int, default=None
         The number of rounds. None finds it, up to 1,000, from trial fits that each hold out a fifth
         of the rows; with fewer than 100 rows, or with ``early_stopping=False``, None is 200.
@@ -191,6 +202,11 @@ class GradientBoostingClassifier(Classifier, BoostedTrees):
     max_features : int, float, str or None, default="auto"
         The columns that each node tries: a count, a share, "sqrt", "log2", "auto" for 40% and at
         least 4, or None for all.
+    extra_trees : bool, default=False
+        Whether each node tries only one cut of each column, drawn at random.
+    random_strength : float, default=0.0
+        How far a column's best cut must beat one drawn at random, in units of the gain that a cut
+        brings by chance. With 0 the best cut is always taken. ``extra_trees`` overrules it.
     subsample : float, default=1.0
         The share of the rows, drawn afresh, that each round learns from.
     max_bins : int, default=255
@@ -245,6 +261,7 @@ class GradientBoostingClassifier(Classifier, BoostedTrees):
         loss: Any = "log_loss",
         *,
         class_weight: Any = None,
+        multi_strategy: str = "auto",
         n_estimators: int | None = None,
         learning_rate: float | None = None,
         max_depth: int | None = 7,
@@ -252,6 +269,8 @@ class GradientBoostingClassifier(Classifier, BoostedTrees):
         min_samples_leaf: float = 3,
         l2_regularization: float | None = None,
         max_features: float | str | None = "auto",
+        extra_trees: bool = False,
+        random_strength: float = 0.0,
         subsample: float = 1.0,
         max_bins: int = 255,
         categorical_features: Any = "from_dtype",
@@ -289,7 +308,8 @@ class GradientBoostingClassifier(Classifier, BoostedTrees):
         super()._check_options()
         if not callable(self.loss):
             check_choice("loss", self.loss, ["log_loss"])
+        check_choice("multi_strategy", self.multi_strategy, _MULTI_STRATEGIES)
 
     def _loss(self, classes: int) -> Loss:
-        usual = default_loss(classes)
+        usual = default_loss(classes, portable=True)
         return CustomLoss(self.loss, usual, classes) if callable(self.loss) else usual

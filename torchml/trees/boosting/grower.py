@@ -1,4 +1,7 @@
-"""Growing one round of trees, for all the boosters that still run."""
+"""Growing one round of trees, for all the boosters that still run.
+
+This runs on any device, and is the reference of the fused rounds in ``ops/cpu/round.py``.
+"""
 
 from dataclasses import dataclass
 
@@ -11,89 +14,103 @@ from torchml.core.random import draw
 from torchml.core.tensors import group_quantiles
 from torchml.losses import Loss
 from torchml.losses.custom import line_search, weighted_total
-from torchml.ops.layout import COUNT, GRADIENT, HESSIAN, Bins, Grown, TreeJobs
-from torchml.trees.binning.categories import level_cost
-from torchml.trees.fixed_point import GRADIENT_BITS, to_fixed_point
-from torchml.trees.nodes import Trees
-from torchml.trees.sampling import ROW_SAMPLE_COUNTER, map_row_numbers
-
-# The share of the gain that a category's levels bring by chance which counts against its split.
-_LEVEL_COST = 0.5
+from torchml.ops.layout import GRADIENT, HESSIAN, ROW_SAMPLE, Bins, Grown, TreeJobs
+from torchml.ops.rounds import GRADIENT_BITS, LEVEL_SHARE, ActiveBoosters, GrownRounds, RoundDraws
+from torchml.trees.binning.categories import chance_gain
+from torchml.trees.fixed_point import to_fixed_point
+from torchml.trees.sampling import map_row_numbers
 
 
 @dataclass(frozen=True)
-class ActiveBoosters:
-    """The A boosters that still run."""
+class RoundOptions:
+    """What the host knows of the boosters, so that a round need not ask the device."""
 
-    number: Tensor  # (A,) its index among all boosters
-    first_row: Tensor  # (A, 1) the number of this process's first row
-    raw: Tensor  # (A, K, N)
-    target: Tensor  # (A, N)
-    weights: Tensor  # (A, N) zero for validation rows and padding; bytes, if the rest are 1
-    validation: Tensor  # (A, V) the validation rows
-    validation_weights: Tensor  # (A, V) summing to 1
-    limits: Tensor  # (A, 8)
-    hessian_bits: Tensor  # (A, 1)
-    learning_rate: Tensor  # (A, 1)
-    l2: Tensor  # (A, 1)
-    subsample: Tensor  # (A, 1)
-    least_hessian: Tensor  # (A, 1)
-
-    def __getitem__(self, kept: list[int]) -> "ActiveBoosters":
-        at = self.number.new_tensor(kept)
-        return ActiveBoosters(**{name: values[at] for name, values in vars(self).items()})
+    is_sampled: bool  # whether any leaves out rows
+    has_cut_cost: bool  # whether any has one that is finite, and not zero
 
 
 def grow_round(
-    active: ActiveBoosters, bins: Bins, loss: Loss, keys: Tensor, is_sampled: bool
-) -> Trees:
-    """Grow a tree for each booster and output, from ``keys`` (K,), and add it to ``active.raw``."""
-    weights = _subsampled(active, keys[0]) if is_sampled else active.weights
+    active: ActiveBoosters, bins: Bins, loss: Loss, draws: RoundDraws, options: RoundOptions
+) -> GrownRounds:
+    """Grow each booster's trees for the one round of ``draws``, and add them to ``active.raw``."""
+    keys, is_vector = draws.keys[0], draws.sums.shape[1] > 1
+    weights = _subsampled(active, keys[0]) if options.is_sampled else active.weights
     round_loss = loss.for_round(active.raw, active.target, weights)
-    gradients, hessians = round_loss.derivatives(active.raw, active.target)
+    slopes, curves = round_loss.derivatives(active.raw, active.target)
     is_newton: list[bool] = []
     if loss.needs_line_search:
-        curved = ((hessians > 0) | (weights[:, None] == 0)).flatten(1).all(1)
-        hessians, is_newton = hessians.where(curved[:, None, None], 1), curved.tolist()
-    gradients, gradient_scale = to_fixed_point(gradients, weights, GRADIENT_BITS)
-    hessians, hessian_scale = to_fixed_point(hessians, weights, active.hessian_bits, least=1)
-    gradients, hessians = gradients.flatten(0, 1)[..., None], hessians.flatten(0, 1)
-    l2, least = ((bound * hessian_scale).flatten() for bound in (active.l2, active.least_hessian))
-    cost = _LEVEL_COST * level_cost(gradients, hessians) if bins.set_words else 0 * l2
-    limits = active.limits.repeat_interleave(loss.outputs, dim=0)
-    penalties = torch.stack([l2, least, cost], dim=1)
+        curved = ((curves > 0) | (weights[:, None] == 0)).flatten(1).all(1)
+        curves, is_newton = curves.where(curved[:, None, None], 1), curved.tolist()
+    slopes, slope_scale = to_fixed_point(slopes, weights, GRADIENT_BITS, alike=is_vector)
+    curves, curve_scale = to_fixed_point(curves, weights, active.hessian_bits, 1, is_vector)
+    if is_vector:
+        gradients, hessians = _sketch(slopes, draws), curves.sum(1)
+    else:
+        gradients, hessians = slopes.flatten(0, 1)[..., None], curves.flatten(0, 1)
+        del slopes, curves
+    l2, least = ((bound * curve_scale).flatten() for bound in (active.l2, active.least_hessian))
+    chance = chance_gain(gradients, hessians) if bins.set_words or options.has_cut_cost else 0 * l2
+    cut_cost = active.cut_cost.expand_as(curve_scale).flatten()
+    cut_cost = cut_cost.where(cut_cost == torch.inf, cut_cost * chance)
+    penalties = torch.stack([l2, least, LEVEL_SHARE * chance, cut_cost], dim=1)
+    limits = active.limits.repeat_interleave(len(keys), dim=0)
     grown = ops.grow_trees(
         bins, TreeJobs(gradients, hessians, limits, keys.repeat(len(weights)), penalties)
     )
     del gradients, hessians
 
     tree = grown.tree_of_nodes()
-    gradient = grown.nodes[:, GRADIENT] / gradient_scale.flatten()[tree]
-    hessian = torch.maximum(grown.nodes[:, HESSIAN], least[tree]) + l2[tree]
-    hessian /= hessian_scale.flatten()[tree]
-    value = -gradient / hessian
-    loss_reduction = -gradient * value
+    units = torch.stack([slope_scale.flatten(), curve_scale.flatten(), least, l2])[:, tree, None]
+    gradient = grown.nodes[:, GRADIENT:] / units[0]
+    value = -gradient / _curvature(grown.nodes[:, HESSIAN, None], units)
+    loss_reduction = sum((parts := -gradient * value).T[1:], parts[:, 0])
+    if is_vector:
+        gradient = _sum_leaves(slopes, grown) / units[0]
+        value = -gradient / _curvature(_sum_leaves(curves, grown), units)
     if loss.leaf_quantile is not None:
-        value = _leaf_quantiles(active, weights, grown, tree, loss.leaf_quantile)
+        value = _leaf_quantiles(active, weights, grown, tree, loss.leaf_quantile)[:, None]
     if loss.longest_step is not None:
         value = value.clamp(-loss.longest_step, loss.longest_step)
     rate = active.learning_rate[:, 0]
     if is_newton:
         steps = _at_rows(value, grown, active)
         rate = rate * _step_lengths(active, weights, steps, loss, is_newton)
-    value = value * rate[tree // loss.outputs]
+    value = value * rate[tree // len(keys), None]
     active.raw.add_(_at_rows(value, grown, active))
-    return Trees.of(grown, value[:, None], loss_reduction, grown.nodes[:, COUNT].double())
+    staged = active.raw.gather(2, active.validation[:, None].expand(-1, loss.outputs, -1))
+    nodes = grown.nodes[:, :HESSIAN].int()
+    return GrownRounds(nodes, grown.sets.clone(), value, loss_reduction, grown.sizes, staged[None])
+
+
+def _sketch(slopes: Tensor, draws: RoundDraws) -> Tensor:
+    """The few signed sums (A, N, S) of ``slopes`` (A, K, N) that a tree splits on."""
+    sums = slopes.new_zeros(len(slopes), draws.width, slopes.shape[2])
+    return sums.index_add_(1, draws.sums[0], slopes * draws.signs[0, :, None]).mT.contiguous()
+
+
+def _curvature(hessian: Tensor, units: Tensor) -> Tensor:
+    """What a leaf's gradient is divided by, from its ``hessian`` sum in fixed point."""
+    _, scale, least, l2 = units
+    return torch.maximum(hessian, least).add_(l2).div_(scale)
+
+
+def _sum_leaves(values: Tensor, grown: Grown) -> Tensor:
+    """The sum (M, K) of whole ``values`` (A, K, N) over the rows that end in each node."""
+    sums = values.new_zeros(values.shape[1], len(grown.nodes))
+    leaves = grown.leaves.flatten().long().expand(len(sums), -1)
+    return processes.total(sums.scatter_add_(1, leaves, values.transpose(0, 1).flatten(1))).T
 
 
 def _at_rows(value: Tensor, grown: Grown, active: ActiveBoosters) -> Tensor:
     """The ``value`` of the leaf that each row ends in, shaped like ``active.raw``."""
-    return value.index_select(0, grown.leaves.flatten()).view_as(active.raw)
+    if value.shape[1] == 1:
+        return value[:, 0].index_select(0, grown.leaves.flatten()).view_as(active.raw)
+    return value.index_select(0, grown.leaves.flatten()).view(*grown.leaves.shape, -1).mT
 
 
 def _subsampled(active: ActiveBoosters, key: Tensor) -> Tensor:
     """The weights of a random share of the rows; of all, if that share would be empty."""
-    key, bound = draw(key, ROW_SAMPLE_COUNTER), (active.subsample * 2**32).long()
+    key, bound = draw(key, ROW_SAMPLE), (active.subsample * 2**32).long()
     # In a lone process, all boosters share their draws.
     first = active.first_row if processes.count() > 1 else 0
     weights = active.weights * map_row_numbers(

@@ -1,24 +1,27 @@
 """Boosting many models in step: each round grows one batch of trees for all that still run."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from statistics import fmean
 from threading import Event
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from torchml import ops
 from torchml.core import processes
 from torchml.core.progress import Steps
-from torchml.core.random import draw
 from torchml.core.tensors import stable_sum, stack_padded
 from torchml.losses import Loss
 from torchml.ops.layout import Bins
+from torchml.ops.rounds import ActiveBoosters, RoundDraws
 from torchml.trees.batch import EnsembleJob
 from torchml.trees.boosting.early_stopping import EarlyStopping
-from torchml.trees.boosting.grower import ActiveBoosters, grow_round
+from torchml.trees.boosting.grower import RoundOptions, grow_round
 from torchml.trees.fixed_point import fold_weights
 from torchml.trees.nodes import Trees, group_indices
 
@@ -27,6 +30,8 @@ _LEAST_HESSIAN = 1e-3
 # A mean Hessian below this comes from the target's units, and scales the default penalty.
 _TINY_CURVATURE = 0.1
 _ROUNDS_WITHOUT_TRIALS = 200
+# Enough for the host's work at a pause to be a small part of the time, even on a small table.
+_MOST_ROUNDS_TO_PAUSE = 32
 TRIAL_VALIDATION_SHARE = 0.2
 
 
@@ -75,10 +80,11 @@ class Boosted:
 
 @dataclass(frozen=True)
 class Trainer:
-    """Runs the boosters of a batch, and pauses after each round."""
+    """Runs the boosters of a batch, and pauses every few rounds."""
 
     bins: Bins
     loss: Loss
+    trees_per_round: int  # one, or one for each output
     seed: int
     dropped: Collection[tuple[int, int]]  # the batch's own, which may grow at every pause
     hurry: Event | None = None  # once it is set, every booster ends with its best round so far
@@ -89,24 +95,29 @@ class Trainer:
         """Add rounds to each booster until it has enough, stalls, or is dropped."""
         loss, running = self.loss, list(boosters)
         active, baselines = _start(sets, boosters, loss, warm)
-        is_sampled = any(booster.subsample < 1 for booster in boosters)
+        options = RoundOptions(
+            is_sampled=any(booster.subsample < 1 for booster in boosters),
+            has_cut_cost=any(0 < booster.cut_cost < math.inf for booster in boosters),
+        )
         is_validated = any(own.has_validation for own in sets)
-        outputs = torch.arange(loss.outputs, device=baselines.device)
-        outputs += loss.outputs * warm.rounds if warm else 0
+        first = warm.rounds if warm else 0
+        draws = self._draws(first)
+        fused = ops.fused_rounds(self.bins, active, draws, loss.kernel)
         parts, owners = [], []
         rounds, done, planned = 0, 0, sum(booster.length() for booster in boosters)
         while running:
-            keys = draw(self.seed, rounds * loss.outputs + outputs)
-            parts.append(grow_round(active, self.bins, loss, keys, is_sampled))
-            owners.append(active.number.repeat_interleave(loss.outputs))
-            rounds, done = rounds + 1, done + len(running)
+            count = self._rounds_to_pause(running, rounds, fused)
+            if len(draws) < count:
+                draws = self._draws(first + rounds)
+            if fused:
+                grown = fused.grow(active, draws[:count])
+            else:
+                grown = grow_round(active, self.bins, loss, draws[:count], options)
+            parts.append(Trees.of_rounds(grown))
+            owners.append(active.number.repeat_interleave(count * self.trees_per_round))
+            draws, rounds, done = draws[count:], rounds + count, done + count * len(running)
             if is_validated:
-                losses: dict[EarlyStopping, list[float]] = {}
-                for booster, value in zip(running, _validation_losses(active, loss), strict=True):
-                    if sets[booster.training_set].has_validation:
-                        losses.setdefault(booster.stopping, []).append(value)
-                for stopping, values in losses.items():
-                    stopping.record(fmean(values))
+                _record(_validation_losses(active, grown.staged, loss), running, sets)
             yield done / planned
             if is_validated and self.hurry and self.hurry.is_set():
                 break
@@ -120,6 +131,18 @@ class Trainer:
                 active, running = active[kept], [running[index] for index in kept]
         indices = group_indices(torch.cat(owners), len(boosters))
         return Boosted(Trees.joined(parts), indices, baselines)
+
+    def _draws(self, first: int) -> RoundDraws:
+        rounds, device = range(first, first + _MOST_ROUNDS_TO_PAUSE), self.bins.sizes.device
+        return RoundDraws.create(self.seed, rounds, self.trees_per_round, self.loss.outputs, device)
+
+    def _rounds_to_pause(self, running: Sequence[Booster], rounds: int, fused: Any) -> int:
+        """How many to grow at once. A booster that stalls among them ignores the later ones."""
+        if not fused:
+            return 1
+        left = min(booster.length() for booster in running) - rounds
+        useful = max(booster.stopping.rounds_left(rounds) for booster in running)
+        return int(min(_MOST_ROUNDS_TO_PAUSE, fused.rounds_per_call(len(running)), left, useful))
 
     def choose_rounds(
         self, boosters: Sequence[Booster], trial_sets: Sequence[Sequence[TrainingSet]]
@@ -169,8 +192,8 @@ def _start(
         weights = weights.byte()
     firsts = [processes.span(len(own.target))[0] for own in sets]
     set_of = torch.tensor([booster.training_set for booster in boosters], device=target.device)
-    settings = [(booster.learning_rate, booster.l2, booster.subsample) for booster in boosters]
-    learning_rate, l2, subsample = target.new_tensor(settings).split(1, dim=1)
+    settings = [(own.learning_rate, own.l2, own.subsample, own.cut_cost) for own in boosters]
+    learning_rate, l2, subsample, cut_cost = target.new_tensor(settings).split(1, dim=1)
     baseline, is_alone = torch.stack(baselines)[set_of], len(boosters) == 1
     weight, curvature = torch.stack(typical_rows)[set_of].split(1, dim=1)
     factor = scaled.factor[set_of, None]
@@ -188,6 +211,7 @@ def _start(
         l2=(l2 * factor).where(~l2.isnan(), torch.minimum(weight, factor) * curvature),
         subsample=subsample,
         least_hessian=_LEAST_HESSIAN * weight * curvature,
+        cut_cost=cut_cost,
     )
     return active, baseline
 
@@ -203,7 +227,21 @@ def _typical_row(loss: Loss, baseline: Tensor, target: Tensor, weights: Tensor) 
     return torch.stack([total / processes.total(weights.count_nonzero()), curvature])
 
 
-def _validation_losses(active: ActiveBoosters, loss: Loss) -> list[float]:
-    raw = active.raw.gather(2, active.validation[:, None].expand(-1, loss.outputs, -1))
-    values = loss.value(raw, active.target.gather(1, active.validation))
-    return stable_sum(values * active.validation_weights).tolist()
+def _validation_losses(active: ActiveBoosters, staged: Tensor, loss: Loss) -> list[list[float]]:
+    """Each booster's loss after each round, from the raw scores ``staged`` (R, A, K, V)."""
+    target = active.target.gather(1, active.validation).repeat(len(staged), 1)
+    values = loss.value(staged.flatten(0, 1), target).view(len(staged), *active.validation.shape)
+    return stable_sum(values * active.validation_weights).T.tolist()
+
+
+def _record(
+    losses: Sequence[list[float]], running: Sequence[Booster], sets: Sequence[TrainingSet]
+) -> None:
+    """Give each rule for stopping the mean loss of its boosters, round by round."""
+    curves: dict[EarlyStopping, list[list[float]]] = {}
+    for booster, curve in zip(running, losses, strict=True):
+        if sets[booster.training_set].has_validation:
+            curves.setdefault(booster.stopping, []).append(curve)
+    for stopping, own in curves.items():
+        for values in zip(*own, strict=True):
+            stopping.record(fmean(values))

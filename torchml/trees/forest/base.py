@@ -72,7 +72,7 @@ class AveragedTrees(ExplainableTrees):
                 model = models[group[-1]]
                 limits = model._limits(fold, len(rows), rows.width, model.min_samples_split)
                 lengths = {index: int(models[index].n_estimators) - done for index in group}
-                jobs.append(EnsembleJob(fold, limits, lengths))
+                jobs.append(EnsembleJob(fold, limits, model._cut_cost(), lengths))
         sizes = [size for rows in folds if (size := self._sample_size(len(rows)))]
         weights = [self._row_weights(rows) for rows in folds]
         sampling = Sampling(weights, sizes or None, self.min_weight_fraction_leaf)
@@ -89,7 +89,7 @@ class AveragedTrees(ExplainableTrees):
 class BaggedTrees(AveragedTrees):
     """A forest whose trees each draw a bootstrap sample."""
 
-    _batched = (*AveragedTrees._batched, "n_estimators")
+    _batched = (*AveragedTrees._batched, "n_estimators", "extra_trees")
     _prefix = "n_estimators"
     state_: ForestState
     max_samples: float | None

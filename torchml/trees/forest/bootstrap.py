@@ -13,8 +13,8 @@ from torchml.core.sparse import Matrix
 from torchml.core.tensors import stack_padded, to_tensor, whole_weights
 from torchml.core.warnings import ScoreWarning, warn
 from torchml.metrics.formulas import pointwise
+from torchml.ops.layout import ROW_SAMPLE
 from torchml.trees.predictor import add_trees
-from torchml.trees.sampling import ROW_SAMPLE_COUNTER
 from torchml.trees.state import ForestState, average
 
 
@@ -53,7 +53,7 @@ def bootstrap(
     ``running`` (T, N) has the running sums of the rows' chances, unless those are equal.
     """
     turn = torch.arange(int(sizes.max()), device=keys.device)
-    bits = draw(draw(keys, ROW_SAMPLE_COUNTER)[:, None], turn)
+    bits = draw(draw(keys, ROW_SAMPLE)[:, None], turn)
     if running is None:
         drawn = (bits * lengths[:, None]) >> 32
     else:  # the same product with the total, in two halves that do not overflow

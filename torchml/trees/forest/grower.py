@@ -15,9 +15,10 @@ from torchml.core.progress import Steps
 from torchml.core.random import draw
 from torchml.core.tensors import fixed_point_scale, stack_padded, weighted_quantile
 from torchml.ops.layout import FOLD, GRADIENT, HESSIAN, Bins, TreeJobs
+from torchml.ops.rounds import GRADIENT_BITS
 from torchml.trees.batch import EnsembleJob
-from torchml.trees.binning.categories import level_cost
-from torchml.trees.fixed_point import GRADIENT_BITS, fold_weights, to_fixed_point
+from torchml.trees.binning.categories import chance_gain
+from torchml.trees.fixed_point import fold_weights, to_fixed_point
 from torchml.trees.forest.bootstrap import RowWeights, bootstrap, running_chances
 from torchml.trees.nodes import Trees, group_indices
 
@@ -62,13 +63,14 @@ class ForestGrower:
             total = stats.hessians.sum(1).double()[:, None, None]
             mean = stats.gradients.sum(1, keepdim=True) / total
             centred = stats.gradients - mean * stats.hessians[..., None]
-            self._level_cost = _LEVEL_COST * level_cost(centred, stats.hessians)
+            self._level_cost = _LEVEL_COST * chance_gain(centred, stats.hessians)
 
     def grow(
         self, jobs: Sequence[EnsembleJob], seed: int, first: int
     ) -> Steps[tuple[Trees, Sequence[Tensor]]]:
         """All trees, and the indices of each job's own. Those are numbered from ``first`` on."""
         limits = self._lengths.new_tensor([job.limits for job in jobs])
+        cut_costs = self._level_cost.new_tensor([job.cut_cost for job in jobs])
         # Read lazily, so that the trees of candidates that are dropped meanwhile are skipped.
         waiting = (
             (owner, first + tree)
@@ -80,7 +82,7 @@ class ForestGrower:
         for part in self._chunks(planned):
             if chunk := list(islice(waiting, part.stop - part.start)):
                 owner, number = limits.new_tensor(chunk).T
-                parts.append(self._grow_chunk(limits[owner], draw(seed, number)))
+                parts.append(self._grow_chunk(limits[owner], cut_costs[owner], draw(seed, number)))
                 owners.append(owner)
                 yield part.stop / planned
         return Trees.joined(parts), group_indices(torch.cat(owners), len(jobs))
@@ -91,7 +93,7 @@ class ForestGrower:
         least = _TREES_PER_THREAD * torch.get_num_threads() * tree_bytes
         return slices(trees, tree_bytes, min(max(most // _CHUNKS_PER_BATCH, least), most))
 
-    def _grow_chunk(self, limits: Tensor, keys: Tensor) -> Trees:
+    def _grow_chunk(self, limits: Tensor, cut_costs: Tensor, keys: Tensor) -> Trees:
         stats, sampling, fold = self._stats, self._sampling, limits[:, FOLD]
         gradients, hessians = stats.gradients[fold], stats.hessians[fold]
         if sampling.sizes is not None:
@@ -101,7 +103,7 @@ class ForestGrower:
             gradients *= counts[..., None]
             hessians *= counts
         total = hessians.sum(1).double()
-        penalties = [0 * total, sampling.min_leaf_share * total, self._level_cost[fold]]
+        penalties = [0 * total, sampling.min_leaf_share * total, self._level_cost[fold], cut_costs]
         jobs = TreeJobs(gradients, hessians, limits, keys, torch.stack(penalties, 1), stats.targets)
         grown = ops.grow_trees(self._bins, jobs)
         tree, is_regression = grown.tree_of_nodes(), not self._batch.class_count

@@ -55,6 +55,8 @@ class QuantileForestRegressor(Regressor, BaggedTrees):
     max_features : int, float, str or None, default=0.7
         The columns that each node tries: a count, a share, "sqrt", "log2", "auto" for 40% and at
         least 4, or None for all.
+    extra_trees : bool, default=False
+        Whether each node tries only one cut of each column, drawn at random.
     max_samples : int or float, default=None
         The size of each bootstrap sample, as a count or a share of the rows. None is all.
     max_bins : int, default=255
@@ -98,6 +100,7 @@ class QuantileForestRegressor(Regressor, BaggedTrees):
         min_samples_leaf: float = 5,
         min_weight_fraction_leaf: float = 0.0,
         max_features: float | str | None = 0.7,
+        extra_trees: bool = False,
         max_samples: float | None = None,
         max_bins: int = 255,
         categorical_features: Any = "from_dtype",

@@ -29,6 +29,8 @@ class RandomForestRegressor(Regressor, BaggedTrees):
     max_features : int, float, str or None, default=1.0
         The columns that each node tries: a count, a share, "sqrt", "log2", "auto" for 40% and at
         least 4, or None for all.
+    extra_trees : bool, default=False
+        Whether each node tries only one cut of each column, drawn at random.
     bootstrap : bool, default=True
         Whether each tree draws its rows with replacement. If not, it takes every row once.
     max_samples : int or float, default=None
@@ -86,6 +88,7 @@ class RandomForestRegressor(Regressor, BaggedTrees):
         min_samples_leaf: float = 1,
         min_weight_fraction_leaf: float = 0.0,
         max_features: float | str | None = 1.0,
+        extra_trees: bool = False,
         bootstrap: bool = True,
         max_samples: float | None = None,
         oob_score: bool = False,
@@ -119,6 +122,8 @@ class RandomForestClassifier(Classifier, BaggedTrees):
     max_features : int, float, str or None, default="sqrt"
         The columns that each node tries: a count, a share, "sqrt", "log2", "auto" for 40% and at
         least 4, or None for all.
+    extra_trees : bool, default=False
+        Whether each node tries only one cut of each column, drawn at random.
     bootstrap : bool, default=True
         Whether each tree draws its rows with replacement. If not, it takes every row once.
     max_samples : int or float, default=None
@@ -179,6 +184,7 @@ class RandomForestClassifier(Classifier, BaggedTrees):
         min_samples_leaf: float = 1,
         min_weight_fraction_leaf: float = 0.0,
         max_features: float | str | None = "sqrt",
+        extra_trees: bool = False,
         bootstrap: bool = True,
         max_samples: float | None = None,
         oob_score: bool = False,

@@ -109,7 +109,7 @@ class ExplainableTrees(TreeModel):
         Parameters
         ----------
         tree : int, default=0
-            The index of the tree. Boosting with many classes has one for each class and round.
+            The index of the tree. Boosting has one for each round, or for each class and round.
         max_depth : int, default=None
             The deepest level to print. None prints all.
 

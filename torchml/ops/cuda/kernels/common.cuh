@@ -25,9 +25,9 @@ constexpr int FEATURE = 0, BIN = 1, MISSING_LEFT = 2, LEFT = 3, COUNT = 4, HESSI
 constexpr int GRADIENT = 6;
 constexpr int FOLD = 0, MAX_DEPTH = 1, MIN_LEAF = 2, MIN_SPLIT = 3, WIDTH = 4, DRAWN = 5;
 constexpr int PRIME = 6, MAX_LEAVES = 7;
-constexpr int L2 = 0, MIN_HESSIAN = 1, LEVEL_COST = 2;
+constexpr int L2 = 0, MIN_HESSIAN = 1, LEVEL_COST = 2, CUT_COST = 3;
 constexpr int FALLING = -1, RISING = 1, CATEGORICAL = 2;
-constexpr int LEFT_KEY = 0, RIGHT_KEY = 1, START = 2, STRIDE = 3;
+constexpr int LEFT_KEY = 0, RIGHT_KEY = 1, START = 2, STRIDE = 3, CUTS = 5;
 constexpr double LEVEL_SMOOTHING = 10.0, LEAST_KEPT = 1e-3;
 
 // Threads in a block.

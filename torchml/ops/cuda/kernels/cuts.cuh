@@ -6,6 +6,7 @@
 constexpr int CELLS_EACH = BINS / WARP;
 // Where a cut sends missing values.
 constexpr int NONE_MISSING = 0, TO_RIGHT = 1, TO_LEFT = 2, SIDES = 3;
+constexpr i64 INFINITY_BITS = (i64)0x7FF << 52;
 
 struct Cut {
   double score;  // -1 if there is no cut
@@ -153,6 +154,11 @@ INLINE Cut best_cut(const Growth& g, const Node& n, Scratch& s, i64 feature) {
   const double l2 = n.penalties[L2];
   Cut best = {-1, 0};
   if (cells + (missing > 0) < 2) return best;
+  const i64 drawn = draw(draw(n.notes[KEY], CUTS), feature) * (cells + (missing > 0) - 1) >> 32;
+  const bool only_drawn = __double_as_longlong(n.penalties[CUT_COST]) == INFINITY_BITS;
+  const double weight = (double)n.sums[HESSIAN] + 2 * l2;
+  const double levels = kind == CATEGORICAL ? greater(0, cells - 2) : 0;
+  const double level_forfeit = n.penalties[LEVEL_COST] * levels * weight;
 
   i64 own_count = 0;
   for (int i = first; i < stop; i++) own_count += s.counts[s.cells[i]];
@@ -167,6 +173,7 @@ INLINE Cut best_cut(const Growth& g, const Node& n, Scratch& s, i64 feature) {
       count += s.counts[s.cells[i]];
       hessian += value_of(s.hessians[s.cells[i]]);
       gradient += value_of(s.gradients[s.cells[i]]);
+      if (only_drawn && i != drawn) continue;
       for (int with = 0; with <= (missing > 0); with++) {  // the missing values on the left?
         const i64 left_count = count + with * missing;
         if (lesser(left_count, n.count - left_count) < greater(1, n.limits[MIN_LEAF])) continue;
@@ -185,11 +192,9 @@ INLINE Cut best_cut(const Growth& g, const Node& n, Scratch& s, i64 feature) {
           spreads[i - first][with] = spread;
         } else if (spread >= 0) {
           double score = spread / (a * b);
-          if (kind == CATEGORICAL) {
-            const double cost = n.penalties[LEVEL_COST] * (double)greater(0, cells - 2);
-            const double rest = score - cost * ((double)n.sums[HESSIAN] + 2 * l2);
-            score = rest > score * LEAST_KEPT ? rest : score * LEAST_KEPT;
-          }
+          const double cut_cost = i == drawn ? 0 : n.penalties[CUT_COST];
+          const double rest = score - (level_forfeit + cut_cost * weight);
+          score = rest > score * LEAST_KEPT ? rest : score * LEAST_KEPT;
           const int side = missing ? TO_RIGHT + with : NONE_MISSING;
           best = better(best, Cut{score, (feature * SIDES + side) * BINS + i});
         }

@@ -95,7 +95,7 @@ INLINE Node node_at(const Growth& g, i64 number) {
   n.number = number;
   n.tree = number / g.capacity;
   n.limits = g.limits + n.tree * (MAX_LEAVES + 1);
-  n.penalties = g.penalties + n.tree * (LEVEL_COST + 1);
+  n.penalties = g.penalties + n.tree * (CUT_COST + 1);
   n.fold = n.limits[FOLD];
   n.depth = g.positions[number] >> 32;
   n.start = g.positions[number] & 0xFFFFFFFF;

@@ -1,0 +1,88 @@
+"""Fused rounds give, bit for bit, the models of the round that is written in torch."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+
+import torchml
+from tests.ops.batches import seeds
+from tests.trees.runs import start, tensors_in
+from torchml.base.engine import Candidate, Job, read_splits
+
+
+def random_fit(seed):
+    """A booster with random options, and what to fit it to."""
+    random = np.random.default_rng(seed)
+
+    def either(*choices):
+        return choices[random.integers(len(choices))]
+
+    rows, classes = either(30, 400), (0, 2, 3, 7)[seed % 4]
+    X = np.column_stack([random.normal(size=(rows, 4)), random.integers(0, 6, rows)])
+    y = X[:, 0] + X[:, 1] * (X[:, 4] % 2) + random.normal(0, 0.5, rows)
+    options = {
+        "n_estimators": 12,
+        "learning_rate": either(0.1, 0.9),
+        "max_depth": either(2, 5, None),
+        "max_leaf_nodes": either(None, 7),
+        "max_features": either(2, None),
+        "l2_regularization": either(None, 0, 5),
+        "subsample": either(1, 0.6, 0.01),
+        "extra_trees": either(False, False, True),
+        "random_strength": either(0, 2),
+    }
+    options |= either({}, {"early_stopping": True, "n_iter_no_change": 3})
+    if seed % 5:
+        X[random.random(X.shape) < 0.1] = np.nan
+        options["categorical_features"] = either(None, [4])
+    else:
+        X = sparse.csr_array(X * (random.random(X.shape) < 0.5))
+    if classes > 2:
+        options["multi_strategy"] = either("one_output_per_tree", "multi_output_tree")
+    else:
+        options["monotonic_cst"] = either(None, [1, 0, -1, 0, 0])
+    weights = either(None, random.integers(1, 4, rows), random.uniform(0.01, 5, rows))
+    if not classes:
+        return torchml.GradientBoostingRegressor(**options), (X, y, weights)
+    labels = y.argsort().argsort() * classes // rows
+    return torchml.GradientBoostingClassifier(**options), (X, labels, weights)
+
+
+@pytest.mark.parametrize("seed", seeds(16, 80))
+def test_fused_rounds_agree_with_their_reference(seed, monkeypatch):
+    model, rows = random_fit(seed)
+    with monkeypatch.context() as patch:
+        patch.delattr("torchml.trees.boosting.training.grow_round")
+        fused = tensors_in(model.fit(*rows).state_.forest)
+    monkeypatch.setattr("torchml.ops.fused_rounds", lambda *_: None)
+    reference = tensors_in(model.fit(*rows).state_.forest)
+    assert all(torch.equal(*pair) for pair in zip(fused, reference, strict=True))
+
+
+@pytest.mark.parametrize("classes", [0, 5])
+def test_pauses_and_threads_change_no_result_of_a_mixed_batch(
+    classes, random, monkeypatch, threads, batches
+):
+    X = random.normal(size=(200, 4))
+    y = X[:, 0] + X[:, 1] + random.normal(size=200)
+    kind = torchml.GradientBoostingClassifier if classes else torchml.GradientBoostingRegressor
+    y = y.argsort().argsort() * classes // 200 if classes else y
+    model = kind(n_estimators=60, learning_rate=0.3, n_iter_no_change=4)
+    grid = [
+        {"max_depth": 2, "learning_rate": 0.1},
+        {"max_depth": None, "max_leaf_nodes": 9, "subsample": 0.7},
+        {"extra_trees": True},
+    ]
+    candidates = [Candidate(model, params, stops_early=True) for params in grid]
+    splits = read_splits(3, X, None, False, None, None)
+    jobs = [Job(split, own) for own in candidates for split in splits]
+    outcomes = []
+    for rounds, count in ((32, 1), (1, 1), (7, 2)):
+        monkeypatch.setattr("torchml.trees.boosting.training._MOST_ROUNDS_TO_PAUSE", rounds)
+        threads(count)
+        results = start(jobs, X, y).finish()
+        outcomes.append([(results[job].found, results[job].predictions.tolist()) for job in jobs])
+    assert batches == [(3, 3)] * 3
+    assert len({found["n_estimators"] for found, _ in outcomes[0]}) > 1
+    assert outcomes[0] == outcomes[1] == outcomes[2]
