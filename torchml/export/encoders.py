@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from torchml.base.data.device_table import FIRST_LEVEL, MISSING_SLOT
 from torchml.base.estimators.state import State, state_of
 from torchml.core.errors import InputError, listing
 from torchml.core.tensors import to_numpy
 from torchml.export.graph import Value, side_by_side, total
 from torchml.export.models import through_layers
-from torchml.export.sources import OneHot
+from torchml.export.sources import OneHot, mapped
 from torchml.export.table import Table
 from torchml.preprocess.calendar import DAY, whole_parts
 from torchml.preprocess.compose.blocks import TEXT_ENCODERS, Block
@@ -28,6 +29,7 @@ from torchml.preprocess.encoders.scaling import StandardScaler
 from torchml.preprocess.encoders.svd import SVDEmbedder
 from torchml.preprocess.encoders.target import TargetEncoder
 from torchml.preprocess.encoders.transformer import Transformer
+from torchml.preprocess.generation.features import ARITHMETIC, CROSS, GeneratedFeature, Key
 
 
 def encoded(encoder: Transformer, table: Table) -> Table:
@@ -97,6 +99,12 @@ def _table_encoder(encoder: TableEncoder, table: Table) -> Table:
     if flagged := state.flagged:
         parts.append(Table.dense(table.select(flagged).numbers().is_nan().double(), len(flagged)))
     parts += [_block(block, table) for block in state.blocks]
+    if state.features:
+        values = side_by_side([_generated(own, state, table, numbers) for own in state.features])
+        if scaling := state.feature_scaling:
+            cut = values.then("Max", scaling.low).then("Min", scaling.high)
+            values = _standardised(cut.filled(values.is_nan(), np.nan), scaling.mean, scaling.scale)
+        parts.append(Table.dense(values, len(state.features)))
     if state.is_one_hot:
         return Table.joined([*parts, _one_hot(state, table, native)])
     codes = (np.where(array < 0, np.nan, array)[:, None] for array in state.outputs)
@@ -108,6 +116,31 @@ def _block(block: Block, table: Table) -> Table:
     if block.mean is None:
         return rows
     return Table.dense(_standardised(rows.numbers(), block.mean, block.scale), block.width)
+
+
+def _generated(feature: GeneratedFeature, state: State, table: Table, numbers: Table) -> Value:
+    """The values (N, 1) of a generated feature."""
+    operands = [numbers[index].numbers() for index in feature.numbers]
+    if feature.keys:
+        first, *others = feature.keys
+        group = _slots(first, state, table, numbers)
+        for key in others:
+            group = group * key.size + _slots(key, state, table, numbers)
+        known = to_numpy(feature.groups).astype(np.float64)
+        position = mapped(group.double(), known, np.arange(len(known)), len(known))
+        operands.append(position.rows_of(to_numpy(feature.means)[:, None]))
+    if feature.operation == CROSS:
+        return operands[0]
+    return ARITHMETIC[feature.operation](*operands).finite()
+
+
+def _slots(key: Key, state: State, table: Table, numbers: Table) -> Value:
+    """The slot (N,) of each row in a ``key``."""
+    if key.levels is None:
+        return table[key.index].by_slot(state.columns[key.index], np.arange(key.size))
+    values, levels = numbers[key.index].numbers().as_vector(), to_numpy(key.levels)
+    slots = mapped(values, levels, np.arange(FIRST_LEVEL, key.size), FIRST_LEVEL - 1)
+    return slots.filled(values.is_nan(), MISSING_SLOT)
 
 
 def _scaler(scaler: StandardScaler, table: Table) -> Table:

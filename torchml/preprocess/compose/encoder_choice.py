@@ -29,6 +29,7 @@ class EncoderOptions(Protocol):
     max_categories: int
     categorical: Columns
     encoders: Encoders
+    generate: int
     target_type: str
     sparse_output: bool | str
 
@@ -44,6 +45,7 @@ def check_encoder_options(options: EncoderOptions) -> None:
             check_choice("encoder", name, RECIPES)
     elif options.encoders is not None:
         check_choice("encoders", options.encoders, CATEGORY_ENCODERS)
+    check_integer("generate", options.generate, 0)
     check_choice("target_type", options.target_type, TARGET_TYPES)
     check_sparse_output(options.sparse_output)
 

@@ -1,11 +1,12 @@
 """From a table of any columns to a matrix of numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from torchml.base.data.cache import fingerprint
 from torchml.base.data.device_table import FIRST_LEVEL, MISSING_SLOT, DeviceTable
@@ -33,7 +34,11 @@ from torchml.preprocess.encoders.base import (
 from torchml.preprocess.encoders.categorical import look_up, one_hot
 from torchml.preprocess.encoders.embedder import Columns
 from torchml.preprocess.encoders.numeric import indices_of, numeric_features, numeric_names
+from torchml.preprocess.generation.features import ClippedScaling, GeneratedFeature
+from torchml.preprocess.generation.search import generate_features
 from torchml.table.schema import Column
+
+T = TypeVar("T")
 
 
 @fitted_state
@@ -47,7 +52,18 @@ class TableEncoderState(State):
     scale: np.ndarray | None = None
     flagged: Sequence[int] = ()  # the columns that have a flag for missing values
     blocks: Sequence[Block] = ()
+    features: Sequence[GeneratedFeature] = ()
+    feature_scaling: ClippedScaling | None = None  # if they are standardised
     outputs: Sequence[np.ndarray] = ()  # for each native column, the output of each slot or -1
+
+    @property
+    def generated(self) -> list[str]:
+        return self.generated_names([column.name for column in self.columns])
+
+    def generated_names(self, names: list[str]) -> list[str]:
+        """The names of the generated features, given the ``names`` of all input columns."""
+        numbers = numeric_names(self, names)
+        return [feature.name(numbers, names) for feature in self.features]
 
     def encoded_by(self, name: str) -> list[int]:
         """The indices of the columns that were given the encoder ``name``."""
@@ -60,7 +76,8 @@ class TableEncoder(Encoder):
     """Turns any table into a matrix: numbers, date parts, other encoders' columns, then levels.
 
     Lists and free text get encoders of their own, and so, given ``y``, do columns with many
-    levels. Those are cross-fitted, so use ``fit_transform`` on the training rows.
+    levels. Those are cross-fitted, as generated features are, so use ``fit_transform`` on the
+    training rows.
 
     Parameters
     ----------
@@ -81,6 +98,10 @@ class TableEncoder(Encoder):
         An encoder for some columns, or one for all plain categories: "native" (as ``encoding``
         says), "one-hot", "ordinal", "target", "svd", "neural" or "ids"; for lists "multi-hot" or
         "tags"; for text "text", "words", "word2vec" or "sentences".
+    generate : int, default=0
+        The most features to generate from pairs of columns: sums, differences, products and
+        ratios, crosses of categories, and numbers relative to their group's mean. One is kept only
+        for a gain on rows that had no part in finding it. They stand just before the levels.
     target_type : {"auto", "continuous", "binary", "multiclass"}, default="auto"
         How to read ``y``. "auto" takes text, and up to ten whole numbers that repeat, as classes.
     sparse_output : "auto" or bool, default="auto"
@@ -95,6 +116,8 @@ class TableEncoder(Encoder):
     ----------
     encoders_ : dict
         The name of the encoder of each column that is not a number or a date.
+    generated_ : list of str
+        The names of the generated features, the best first, such as "price divided by area".
     n_features_in_ : int
         The number of columns at fit.
     feature_names_in_ : ndarray of str
@@ -115,6 +138,7 @@ class TableEncoder(Encoder):
 
     state_: TableEncoderState
     encoders_ = Learned[dict[str, str]]()
+    generated_ = Learned[list[str]]()
 
     def __init__(
         self,
@@ -124,6 +148,7 @@ class TableEncoder(Encoder):
         max_categories: int = 50,
         categorical: Columns = None,
         encoders: Encoders = None,
+        generate: int = 0,
         target_type: str = "auto",
         sparse_output: bool | str = "auto",
         random_state: RandomState = 0,
@@ -136,6 +161,7 @@ class TableEncoder(Encoder):
     max_categories: int
     categorical: Columns
     encoders: Encoders
+    generate: int
     target_type: str
     sparse_output: bool | str
     random_state: RandomState
@@ -199,6 +225,13 @@ class TableEncoder(Encoder):
                     block = block.standardised(rows, data.weights, len(indices))
                 blocks.append(block)
                 cross_fitted.append(block.scaled(rows))
+        features, scaling = [], None
+        if self.generate:
+            features, values = self._generate(data)
+        if features:
+            scaling = ClippedScaling.learned(values, data.weights) if is_one_hot else None
+            cross_fitted.append(scaling.scaled(values) if scaling else values)
+        state = replace(state, features=features, feature_scaling=scaling)
         self._store(replace(state, blocks=blocks, outputs=outputs))
         return self._joined(cells, cross_fitted) if cross_fitted else None
 
@@ -214,9 +247,9 @@ class TableEncoder(Encoder):
     def _learn_blocks(
         self, name: str, indices: list[int], data: TrainingData
     ) -> list[tuple[Block, Matrix]]:
-        """Fit the encoder ``name``, or reuse another pipeline's fit of it on the same rows."""
+        """Fit the encoder ``name`` to the columns at ``indices``."""
         context = sorted(indices_of(self.state_, "number", "date", "category"))
-        cells, target, seed = data.cells, data.target, resolve_seed(self.random_state)
+        seed = resolve_seed(self.random_state)
         if not RECIPES[name]:
             return []
 
@@ -228,20 +261,34 @@ class TableEncoder(Encoder):
             ]
             return pairs, sum(rows.nbytes for _, rows in pairs)
 
-        targets = (target.values, target.class_count) if target else ()
-        groups = (data.groups.codes, data.groups.is_time) if data.groups else ()
-        key = fingerprint(
-            name, indices, context, seed, *cells.path, *targets, to_numpy(data.weights), *groups
-        )
-        return cells.cache.remember(key, learn, cells.values.device)
+        return _once(learn, data, name, indices, context, seed)
+
+    def _generate(self, data: TrainingData) -> tuple[list[GeneratedFeature], Tensor]:
+        """The features that gain, and their cross-fitted values."""
+        if data.target is None:
+            raise InputError(
+                "generate needs y: one number or class for every row, with none missing."
+            )
+        seed = resolve_seed(self.random_state)
+
+        def learn() -> tuple[tuple[list[GeneratedFeature], Tensor], int]:
+            numbers = numeric_features(self.state_, data.cells)
+            found = generate_features(numbers, data.with_copies(), self.generate, seed)
+            return found, found[1].nbytes
+
+        return _once(learn, data, self.generate, data.cells.categories, seed)
 
     def _encode(self, cells: DeviceTable) -> Matrix:
-        return self._joined(
-            cells, [block.encode(cells, self.device) for block in self.state_.blocks]
-        )
+        state = self.state_
+        encoded = [block.encode(cells, self.device) for block in state.blocks]
+        if state.features:
+            numbers, scaling = numeric_features(state, cells), state.feature_scaling
+            values = torch.stack([own.values(numbers, cells) for own in state.features], 1)
+            encoded.append(scaling.scaled(values) if scaling else values)
+        return self._joined(cells, encoded)
 
     def _joined(self, cells: DeviceTable, encoded: list[Matrix]) -> Matrix:
-        """The whole output, given the part that the blocks have ``encoded``."""
+        """The whole output, given what the blocks and the generated features have ``encoded``."""
         state, device = self.state_, cells.values.device
         numbers = numeric_features(state, cells)
         if state.mean is not None:
@@ -268,6 +315,7 @@ class TableEncoder(Encoder):
         state = self.state_
         result = numeric_names(state, names) + [f"{names[i]} missing" for i in state.flagged]
         result += [name for block in state.blocks for name in block.names(names)]
+        result += state.generated_names(names)
         for index, outputs in zip(state.encoded_by("native"), state.outputs, strict=True):
             if not state.is_one_hot:
                 result.append(names[index])
@@ -277,6 +325,15 @@ class TableEncoder(Encoder):
             labels = dict(reversed(list(zip(outputs.tolist(), [*pooled, *levels], strict=True))))
             result += [f"{names[index]}={labels[output]}" for output in range(outputs.max() + 1)]
         return result
+
+
+def _once(learn: Callable[[], tuple[T, int]], data: TrainingData, *settings: Any) -> T:
+    """``learn()``, or what another pipeline has learned with these ``settings`` from these rows."""
+    cells, target = data.cells, data.target
+    targets = (target.values, target.class_count) if target else ()
+    groups = (data.groups.codes, data.groups.is_time) if data.groups else ()
+    key = fingerprint(*settings, *cells.path, *targets, to_numpy(data.weights), *groups)
+    return cells.cache.remember(key, learn, cells.values.device)
 
 
 def _default_min_frequency(rows: int) -> int:

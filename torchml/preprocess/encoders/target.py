@@ -106,22 +106,18 @@ class TargetEncoder(LevelEncoder):
             check_number("smooth", self.smooth, 0)
 
     def _learn(self, data: TrainingData) -> Tensor:
-        targets, weights = data.target_matrix(), data.weights[:, None]
+        targets, weights = data.target_matrix(), data.weights
         fold = data.fold_ids(resolve_seed(self.random_state), self.cv)
-        mean = (targets * weights).sum(0) / weights.sum()
-        rows = torch.cat([(targets - mean) * weights, weights], dim=1)
+        mean = (targets * weights[:, None]).sum(0) / weights.sum()
         tables, cross_fitted, has_missing, encodings = [], [], [], []
         for index in range(self.n_features_in_):
             slots, count = data.cells.slots(index)
-            sums = rows.new_zeros(count, self.cv, rows.shape[1])
-            ops.add_rows(sums.flatten(0, 1), slots * self.cv + fold, rows)
-            totals = sums.sum(1)
-            prior = self.smooth
-            if prior == "auto":
-                prior = _prior_weight(_independent(rows, slots, count, data.units), totals)
-            tables.append(table := mean + _shrunk(totals, prior))
-            cross_fitted.append(mean + _shrunk((totals[:, None] - sums)[slots, fold], prior))
-            has_missing.append(bool(totals[MISSING_SLOT, -1]))
+            table, rows = cross_fitted_means(
+                targets, weights, slots, count, fold, self.cv, data.units, self.smooth
+            )
+            tables.append(table)
+            cross_fitted.append(rows)
+            has_missing.append(bool((slots == MISSING_SLOT).any()))
             listed = torch.cat([table[FIRST_LEVEL:], table[MISSING_SLOT][None]])
             listed = listed if has_missing[-1] else listed[:-1]
             encodings += [like_input(output, data.X) for output in listed.T]
@@ -141,6 +137,28 @@ class TargetEncoder(LevelEncoder):
 
     def _output_names(self, names: list[str]) -> list[str]:
         return [name + suffix for name in names for suffix in self.state_.suffixes]
+
+
+def cross_fitted_means(
+    values: Tensor, weights: Tensor, slots: Tensor, count: int, fold: Tensor, folds: int,
+    units: np.ndarray | None, prior: Any = "auto",
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    """The mean (count, K) of ``values`` (N, K) in each slot, drawn towards the overall mean.
+
+    Also returns each row's mean (N, K) from the other folds. ``prior`` is the weight of the overall
+    mean, and the rows of one of ``units`` count as one in estimating it.
+    """
+    weights = weights[:, None]
+    mean = (values * weights).sum(0) / weights.sum()
+    rows = torch.cat([(values - mean) * weights, weights], dim=1)
+    sums = rows.new_zeros(count, folds, rows.shape[1])
+    ops.add_rows(sums.flatten(0, 1), slots * folds + fold, rows)
+    totals = sums.sum(1)
+    if prior == "auto":
+        independent = _independent(rows, slots, count, units)
+        prior = _prior_weight(independent[independent[:, -1] > 0], totals)
+    others = (totals[:, None] - sums)[slots, fold]
+    return mean + _shrunk(totals, prior), mean + _shrunk(others, prior)
 
 
 def _shrunk(sums: Tensor, prior: Tensor | float) -> Tensor:
