@@ -171,7 +171,7 @@ def test_progress_only_rises_and_ends_at_one(houses):
     ("options", "message"),
     [
         ({"models": ["bosting"]}, "Did you mean 'boosting'"),
-        ({"models": {"forest": {"max_depth": [3]}}}, "list of names, not a dict"),
+        ({"models": {"forest": {"max_depth": [3]}}}, "max_depth of 'forest' takes one value"),
         ({"log_target": "no"}, "True or False"),
         ({"metric": "roc_auc"}, "does not suit regression"),
         ({"folds": 1}, "folds must be a whole number of at least 2"),

@@ -19,10 +19,11 @@ from torchml.auto.diagnostics.leaks import find_leaks
 from torchml.auto.diagnostics.summarizing import summarize
 from torchml.auto.diagnostics.verdict import give_verdict
 from torchml.auto.distributed.experiment import with_shares
+from torchml.auto.ensemble.blend import Blend
 from torchml.auto.ensemble.predictor import Predictor
 from torchml.auto.ensemble.selection import select_winner
 from torchml.auto.search.checkpoints import check_writable
-from torchml.auto.search.families import read_families
+from torchml.auto.search.custom import Models, check_savable, read_families, saved_models
 from torchml.auto.search.planning import plan_searches
 from torchml.auto.search.tuning import tune
 from torchml.auto.summary import Summary
@@ -41,7 +42,7 @@ from torchml.preprocess.unusual_cells import UnusualCellCounter
 if TYPE_CHECKING:
     from torchml.report.pages import Page
 
-_SHARE_OF_SEARCH = 0.96  # of the progress
+_SHARE_OF_SEARCH, _SHARE_OF_LAST_FITS = 0.65, 0.3  # of the progress
 
 
 @fitted_state
@@ -59,9 +60,9 @@ class AutoState(State):
 class AutoModel(Estimator):
     """From a raw table to a tuned, honestly scored model.
 
-    ``fit`` sets a test set aside, tunes each family by cross-validation on the rest, blends the
-    families into an ensemble, picks the winner by its cross-validated score, scores all on the
-    test set, and then refits the winner on all rows.
+    ``fit`` sets a test set aside, races a portfolio of candidates by cross-validation on the rest,
+    blends them into an ensemble, picks the winner by its cross-validated score, scores each family
+    on the test set, and then refits the winner on all rows.
 
     Whatever is doubtful in the data or the scores is given as a warning, and is kept in the summary
     and the report.
@@ -73,18 +74,22 @@ class AutoModel(Estimator):
     metric : str, callable or list of them, default=None
         A name such as mae or f1, ``f(y_true, y_pred)``, or a scorer from ``make_scorer``. Of
         several, the first decides. By default r2, roc_auc for two classes and log_loss for more.
-    models : list of str or "all", default=None
-        The families to tune, such as ridge, boosting or knn. By default the linear ones, forest and
-        boosting; by a Poisson metric, those that predict above zero. ``torchml fit --help``
-        lists them all.
-    folds : int, default=10
-        The number of cross-validation folds. There are fewer if the metric needs larger ones.
+    models : list, dict or "all", default=None
+        The families to tune, such as ridge, boosting or knn; ``torchml fit --help`` lists them. By
+        default those of ``effort``; by a Poisson metric, those that predict above zero. In a dict,
+        a family's name takes None or a dict of options for its model, and any other name takes
+        an estimator of your own or ``(estimator, grid)``.
+    folds : int, default=None
+        The number of cross-validation folds: by default 5, or 10 under 500 training rows, and
+        for the effort "quick" 3 or 5. There are fewer if the metric needs larger ones.
     test_size : float, default=0.2
         The share of rows to set aside. With 0 there are no test scores.
     random_state : int, RandomState or None, default=0
         Seeds the splits, the encoders and the models.
     device : str or torch.device, default="auto"
         Where to compute. Several GPUs, as in "cuda:0,cuda:1", share the folds.
+    effort : {"quick", "standard", "best"}, default="standard"
+        How many candidates to try, and how many the ensemble may hold.
     log_target : bool, default=False
         Learn the target's logarithm (of 1 + y, if y can be 0). Scores and predictions stay on
         the target's own scale.
@@ -100,7 +105,8 @@ class AutoModel(Estimator):
     select : {"cv", "test"}, default="cv"
         The score that picks the winner. "test" flatters the winner's test score.
     time_limit : float, default=None
-        After about this many seconds, ``fit`` returns with the best model so far.
+        After about this many seconds, ``fit`` returns with the best model so far. Unless the effort
+        is "quick", time that is left over goes to further candidates.
     clean : bool or TableCleaner, default=True
         By default a data frame's categories get one spelling each, and its IDs and constant
         columns are dropped. A ``TableCleaner`` can do more, such as leave rows out.
@@ -139,12 +145,13 @@ class AutoModel(Estimator):
         self,
         task: str | None = None,
         metric: Metrics = None,
-        models: Sequence[str] | None = None,
-        folds: int = 10,
+        models: Models = None,
+        folds: int | None = None,
         test_size: float = 0.2,
         random_state: RandomState = 0,
         device: DeviceLike = "auto",
         *,
+        effort: str = "standard",
         log_target: bool = False,
         positive: Any = None,
         categorical: Columns = None,
@@ -188,8 +195,8 @@ class AutoModel(Estimator):
         progress : callable, default=silent
             Called now and then with the share of the work that is done.
         checkpoint_dir : str or path, default=None
-            A folder that keeps each family once it is tuned. A later fit with the same data and
-            options reads them instead of tuning again. The files stay until they are deleted.
+            A folder that keeps the trials as they end. A later fit with the same data and
+            options reads them instead of fitting again. The files stay until they are deleted.
         start_time : float, default=None
             The ``time.monotonic()`` from which ``time_limit`` counts. By default, now.
         input_warnings : list of Warning, default=()
@@ -202,7 +209,9 @@ class AutoModel(Estimator):
         """
         started = monotonic() if start_time is None else start_time
         options = Options.of(self)
-        read_families(self.models)  # a misspelt name fails before the table is read
+        read_families(
+            self.models, options.effort.level
+        )  # a misspelt name fails before the table is read
         if checkpoint_dir is not None:
             check_writable(checkpoint_dir)
         with collecting() as warnings:
@@ -210,12 +219,14 @@ class AutoModel(Estimator):
             experiment = design_experiment(table, test_data, options)
             if chunks is not None:
                 experiment, checkpoint_dir = with_shares(experiment, chunks), None
-            families = read_families(self.models, needs_positive(experiment.metrics[0]))
+            is_positive = needs_positive(experiment.metrics[0])
+            families = read_families(self.models, experiment.level, is_positive)
             searches = plan_searches(experiment, families)
             leaks = find_leaks(experiment)
             deadline, searching = options.deadline(started), portion(progress, 0, _SHARE_OF_SEARCH)
             trials = tune(experiment, searches, deadline, checkpoint_dir, searching)
-            selection = select_winner(experiment, trials)
+            refitting = portion(progress, _SHARE_OF_SEARCH, _SHARE_OF_LAST_FITS)
+            selection = select_winner(experiment, trials, refitting)
             evidence = gather_evidence(experiment, trials, selection, deadline)
             verdict = give_verdict(experiment, selection.leaderboard, leaks)
         summary = summarize(experiment, trials, selection, verdict, [*input_warnings, *warnings])
@@ -295,7 +306,9 @@ class AutoModel(Estimator):
 
         given = self.metric
         metric = list(map(by_name, given)) if isinstance(given, list | tuple) else by_name(given)
-        return super()._saved_params() | {"metric": metric}
+        if self.__sklearn_is_fitted__():
+            check_savable(_members(self.best_estimator_, self.state_.summary.winner))
+        return super()._saved_params() | {"metric": metric, "models": saved_models(self.models)}
 
     @property
     def best_estimator_(self) -> Predictor:
@@ -333,6 +346,12 @@ class AutoModel(Estimator):
         elif self._task() == "regression":
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         return tags
+
+
+def _members(predictor: Predictor, winner: str) -> dict[str, Any]:
+    """The estimators that make the predictions, by name."""
+    last = predictor[-1]
+    return dict(last.estimators) if isinstance(last, Blend) else {winner: last}
 
 
 def unusual_cell_counter(model: AutoModel) -> UnusualCellCounter:

@@ -27,6 +27,16 @@ class MetricScores:
 
 @storable
 @dataclass(frozen=True)
+class Member:
+    """A candidate in the ensemble."""
+
+    model: str
+    params: dict[str, Any]
+    weight: float
+
+
+@storable
+@dataclass(frozen=True)
 class LeaderboardRow:
     """A family's best candidate, the ensemble or the baseline."""
 
@@ -35,6 +45,8 @@ class LeaderboardRow:
     seconds: float
     scores: dict[str, MetricScores]  # by metric, starting with the one that decides
     threshold: float | None
+    members: list[Member] | None = None  # only for the ensemble
+    temperature: float | None = None  # likewise
 
     @property
     def deciding(self) -> MetricScores:
@@ -112,10 +124,12 @@ class Summary:
     target: str | None
     split: str
     folds: int
+    effort: str | None = None  # None in a model that was saved without one
     refitted_on_rows: int
     log_target: bool
     positive: Any
     encoders: dict[str, str]
+    generated: list[str] | None = None  # only if the winner has generated features
     device: str
     metrics: list[str]
     greater_is_better: dict[str, bool]
@@ -131,12 +145,15 @@ class Summary:
 
     def as_dict(self) -> dict[str, Any]:
         """The summary in the types that JSON has."""
-        optional = ("scored_rows", "saved_as_tested", "resumed")
+        optional = ("effort", "generated", "scored_rows", "saved_as_tested", "resumed")
         found = {k: v for k, v in asdict(self).items() if v is not None or k not in optional}
         pairs = zip(self.leaderboard, found["leaderboard"], strict=True)
         found["leaderboard"] = [row.flat() | plain for row, plain in pairs]
-        for row in found["leaderboard"]:  # C of an unpenalised model
-            row["params"] = {k: "inf" if v == math.inf else v for k, v in row["params"].items()}
+        for row in found["leaderboard"]:
+            if row["members"] is None:
+                del row["members"], row["temperature"]
+            for own in (row, *row.get("members", ())):  # C of an unpenalised model
+                own["params"] = {k: "inf" if v == math.inf else v for k, v in own["params"].items()}
         return as_json(found)
 
     def leaderboard_frame(self) -> pd.DataFrame:

@@ -12,7 +12,8 @@ import typer
 from typer import Argument, Option
 
 import torchml
-from torchml.auto.search.families import FAMILIES, comparable_families, read_families
+from torchml.auto.effort import EFFORTS, STANDARD
+from torchml.auto.search.families import FAMILIES, comparable_families, default_families
 from torchml.cli.options import (
     METRICS,
     Categorical,
@@ -55,7 +56,7 @@ app = typer.Typer(
 
 
 def _families_help() -> str:
-    usual = [family.name for family in read_families(None)]
+    usual = [family.name for family in default_families(STANDARD)]
     others = [name for name in FAMILIES if name not in usual]
     return f"Some of {', '.join(usual)} (the default), {', '.join(others)}; or all."
 
@@ -122,7 +123,12 @@ def fit(
     ] = Path("torchml-output"),
     test_file: Annotated[Path | None, optional("FILE", "Test on this file instead.")] = None,
     test_size: Annotated[float, Option(metavar="SHARE", help="Rows to set aside.")] = 0.2,
-    folds: Folds = 10,
+    effort: Annotated[
+        str, Option(metavar="|".join(EFFORTS), help="How much to search.")
+    ] = "standard",
+    folds: Annotated[
+        int | None, optional("N", "Folds. By default 5, or 10 for a small table.")
+    ] = None,
     task: Task = None,
     metric: Annotated[
         list[str] | None, optional("A,B", f"One or several of {METRICS}. The first decides.")
@@ -158,7 +164,7 @@ def fit(
         str, Option(metavar="cv|test", help="The score that picks the winner. test flatters it.")
     ] = "cv",
     time_limit: Annotated[
-        float | None, optional("SECONDS", "Stop then, with the best model so far.")
+        float | None, optional("SECONDS", "Search for this long, and keep the best model so far.")
     ] = None,
     sheet: Sheet = None,
     no_header: NoHeader = False,
@@ -189,6 +195,7 @@ def fit(
             test_size,
             seed,
             device,
+            effort=effort.lower(),
             log_target=log_target,
             positive=positive,
             goal=goal,

@@ -1,17 +1,19 @@
-"""The TOML file that declares cleaning and features. It is data, and nothing in it is run."""
+"""The TOML file that declares cleaning, features and models' options. Nothing in it is run."""
 
 import re
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from rich.console import Console
 
+from torchml.auto.search.families import FAMILIES
 from torchml.cli.loading import LoadedTable, Roles, load_table
-from torchml.core.errors import InputError, check_choice, suggestion
+from torchml.core.errors import InputError, check_choice, listing, suggestion
 from torchml.preprocess.cleaning.cleaner import KINDS, TableCleaner
 from torchml.preprocess.features.builder import FeatureBuilder
 from torchml.preprocess.options import as_list
@@ -26,7 +28,9 @@ _FOR_BUILDER = {
     **{"series": (str,), "pool": (dict, list, bool), "min_rows": (int,), "keep": _NAMES},
 }
 _KEYS = (
-    {"drop": _NAMES, "rows": _TABLE, "as_written": (*_NAMES, bool)} | _FOR_CLEANER | _FOR_BUILDER
+    {"drop": _NAMES, "rows": _TABLE, "models": _TABLE, "as_written": (*_NAMES, bool)}
+    | _FOR_CLEANER
+    | _FOR_BUILDER
 )
 _CALLED = {dict: "a table", list: "a list", str: "text", bool: "true or false", int: "a number"}
 
@@ -40,12 +44,26 @@ class Preparation:
     drop_duplicates: bool
     drop_outliers: list[str]
 
+    @cached_property
+    def _settings(self) -> dict[str, Any]:
+        return _read_config(self.config) if self.config else {}
+
+    def models(self, names: Any) -> Any:
+        """``AutoModel``'s ``models``: the families ``names``, or else those that have options."""
+        if not (options := self._settings.get("models")):
+            return names
+        if names and "all" not in names and (unused := options.keys() - set(names)):
+            raise InputError(
+                f"--config has options for {listing(unused)}, which --models leaves out."
+            )
+        return dict.fromkeys(names or ()) | options
+
     def load(
         self, source: Source | str, roles: Roles, task: str | None, log: Console,
         loader: Callable[..., LoadedTable] = load_table,
     ) -> tuple[LoadedTable, dict[str, Any]]:  # fmt: skip
         """The table, and ``AutoModel``'s ``clean`` and ``features`` for its features."""
-        settings = _read_config(self.config) if self.config else {}
+        settings = {key: value for key, value in self._settings.items() if key != "models"}
         roles = replace(roles, drop=[*roles.drop, *as_list(settings.pop("drop", []))])
         kinds, is_building = settings.get("kinds"), bool(settings or self.drop_outliers)
         loaded = loader(source, roles, task, log, kinds, keep_dropped=is_building)
@@ -102,6 +120,7 @@ def _read_config(path: Path) -> dict[str, Any]:
         settings = tomllib.loads(content.decode("utf-8-sig"))
         _check(settings, _KEYS, "")
         _check(settings.get("rows", {}), _FOR_ROWS, "rows.")
+        _check(settings.get("models", {}), dict.fromkeys(FAMILIES, _TABLE), "models.")
         for name, kind in settings.get("kinds", {}).items():
             check_choice(f"kind of {name!r}:", kind, KINDS)
         if not all(isinstance(name, str) for name in as_list(settings.get("drop", []))):

@@ -13,7 +13,7 @@ import pandas as pd
 from torchml.auto.data.options import Options
 from torchml.auto.model import AutoModel
 from torchml.auto.search.checkpoints import remove_checkpoints
-from torchml.auto.search.families import read_families
+from torchml.auto.search.custom import read_families
 from torchml.base.data.inputs import holds_classes
 from torchml.base.serialization.model_file import to_bytes
 from torchml.cli.config import Preparation, inputs
@@ -69,7 +69,9 @@ def _fit_and_save(
 ) -> None:  # fmt: skip
     log = open_log()
     log.quiet = not is_writer()
-    seed, families = Options.of(model).seed, read_families(model.models)
+    model.set_params(models=preparation.models(model.models))
+    checked = Options.of(model)
+    seed, families = checked.seed, read_families(model.models, checked.effort.level)
     is_in_shares = is_shared(source, families)
     loader = partial(load_share, seed) if is_in_shares else load_table
     task = "regression" if model.log_target else model.task
@@ -114,7 +116,7 @@ def _fit_and_save(
         return
     summary = model.summary_
     if resumed := summary.pop("resumed", []):
-        log.print(f"Resumed an interrupted run, which had tuned {listing(resumed)}.")
+        log.print(f"Resumed an interrupted run, which had tried {listing(resumed)}.")
     summary |= {"source": loaded.origin, "resumed": resumed}
     model_path = out / MODEL_FILE
     files[out / _REPORT_FILE] = model.report(

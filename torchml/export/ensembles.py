@@ -45,7 +45,7 @@ def output_of(model: Any, table: Table) -> Output:
         case Blend():
             outputs = [output_of(member, table) for member in model.estimators_]
             parts = [own.values * float(w) for own, w in zip(outputs, model.weights, strict=True)]
-            return Output(total(parts), outputs[0].width, outputs[0].classes)
+            return Output(_tempered(total(parts), model), outputs[0].width, outputs[0].classes)
         case BaggingRegressor() | BaggingClassifier():
             return _bagged(model, table)
         case StackingRegressor() | StackingClassifier():
@@ -94,6 +94,13 @@ def _linked(link: Link, output: Output) -> Output:
         return output
     logs = output.values.filled(output.values.then("Greater", LARGEST_LOG), LARGEST_LOG)
     return replace(output, values=logs.then("Exp") - float(link.log_shift))
+
+
+def _tempered(probabilities: Value, blend: Blend) -> Value:
+    if blend.temperature == 1:
+        return probabilities
+    powers = probabilities.then("Pow", 1 / float(blend.temperature))
+    return powers / powers.then("ReduceSum", [1])
 
 
 def _for_all(output: Output, classes: np.ndarray | None) -> Value:

@@ -4,17 +4,16 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.optimize import minimize
+from scipy.special import softmax
 from sklearn import metrics
 from sklearn.base import clone
 
 from tests.auto.experiments import experiment_of
-from torchml import AutoModel, LinearRegression, LogisticRegression, load, save
+from torchml import AutoModel, load, save
 from torchml.auto.data.metrics import read_metrics
-from torchml.auto.ensemble.leaderboard import Scorer
-from torchml.auto.ensemble.weights import best_weights
+from torchml.auto.ensemble.leaderboard import Mixture, Predictions, Scorer
 from torchml.auto.search.thresholds import ThresholdTuner, needs_threshold
-from torchml.auto.search.trials import Predictions
+from torchml.auto.search.trials import Key
 from torchml.core.errors import InputError
 from torchml.metrics.scoring import BY_NAME, metric_of
 
@@ -126,32 +125,22 @@ def test_a_threshold_is_not_scored_on_the_rows_that_chose_it():
     chances = 0.1 + 0.2 * y
     chances[experiment.folds[0].test] += 0.5  # each fold is perfect at its own threshold only
     predictions = predictions_of(experiment, np.column_stack([1 - chances, chances]))
-    assert_allclose(Scorer(experiment, predictions).score("a", predictions, {}, 0).folds, 0.5)
+    scored = Scorer(experiment, predictions.folds).score("a", predictions, Mixture({}), {}, 0)
+    assert_allclose(scored.folds, 0.5)
 
 
 @pytest.mark.parametrize(("given", "errors"), [({}, [1, 1]), ({"time": np.arange(60)}, [0.5, 1])])
 def test_weights_are_not_scored_on_the_rows_that_chose_them(given, errors, random):
     y = random.normal(size=60)
-    experiment = experiment_of(y[:, None], y, metric="mae", test_size=0, **given)
+    experiment = experiment_of(y[:, None], y, metric="mse", test_size=0, **given)
     in_first = np.isin(np.arange(60), experiment.folds[0].test)
-    predictions = {  # each is exact on one fold
-        name: predictions_of(experiment, (y + wrong)[:, None])
-        for name, wrong in {"a": in_first, "b": ~in_first}.items()
+    outputs = {  # each is exact on one fold
+        Key(name, 0): predictions_of(experiment, (y + wrong)[:, None]).folds
+        for name, wrong in {"a": in_first, "b": -1.0 * ~in_first}.items()
     }
-    scorer = Scorer(experiment, predictions["a"])
-    ensemble = scorer.ensemble(
-        [scorer.score(name, own, {}, 0) for name, own in predictions.items()]
-    )
-    assert ensemble.weights == {"a": 0.5, "b": 0.5}
-    assert_allclose(-ensemble.folds, errors)
-
-
-def test_weights_minimise_the_squared_error_beside_a_wild_member(random):
-    errors = random.normal(size=(4, 500)) * [[1], [2], [1.5], [1e9]] + random.normal(size=500)
-    sound = errors[:3] @ errors[:3].T / 500
-    total = {"type": "eq", "fun": lambda w: w.sum() - 1}
-    best = minimize(lambda w: w @ sound @ w, np.ones(3) / 3, bounds=[(0, 1)] * 3, constraints=total)
-    assert_allclose(best_weights(errors @ errors.T), [*best.x, 0], atol=0.015)
+    truth = predictions_of(experiment, y[:, None]).folds
+    _, by_fold = Scorer(experiment, truth).ensemble(outputs)
+    assert_allclose((by_fold - truth).abs().mean((1, 2)), errors)
 
 
 @pytest.mark.parametrize("classify", [False, True])
@@ -166,15 +155,15 @@ def test_the_ensemble_can_win_and_is_then_a_model_like_any(classify, random, tmp
     save(model, tmp_path / "model")
     method = "predict_proba" if classify else "predict"
     found = getattr(load(tmp_path / "model"), method)(X[400:])
-    plain = {
-        "linear": LogisticRegression(C=np.inf) if classify else LinearRegression(),
-        "forest": clone(dict(model.best_estimator_[-1].estimators)["forest"]),
-    }
-    parts = (
-        w * getattr(plain[n].fit(X[:400], y[:400]), method)(X[400:])
-        for n, w in row["params"].items()
+    members = clone(model.best_estimator_[-1]).estimators
+    blend = sum(
+        own["weight"] * getattr(member.fit(X[:400], y[:400]), method)(X[400:])
+        for own, (_, member) in zip(row["members"], members, strict=True)
     )
-    assert_allclose(found, sum(parts), atol=1e-3)
+    if classify:
+        blend = softmax(np.log(blend.clip(1e-300)) / row["temperature"], axis=1)
+    assert_allclose(found, blend, atol=1e-3)
+    assert sum(row["params"].values()) == pytest.approx(1)
     score = (
         metrics.roc_auc_score(y[400:], found[:, 1]) if classify else model.score(X[400:], y[400:])
     )

@@ -1,17 +1,19 @@
 """The store of trials, and its checkpoints."""
 
-import numpy as np
+from dataclasses import replace
+
 import pytest
 import torch
 from numpy.testing import assert_allclose
 from sklearn.metrics import r2_score
 
 from tests.auto.experiments import experiment_of
-from torchml import AutoModel, DataWarning
+from torchml import AutoModel, DataWarning, Ridge
+from torchml.auto.effort import STANDARD
 from torchml.auto.search.checkpoints import Checkpoints
-from torchml.auto.search.families import read_families
+from torchml.auto.search.custom import read_families
 from torchml.auto.search.planning import plan_searches
-from torchml.auto.search.trials import Refit, Trial, TrialStore
+from torchml.auto.search.trials import Key, Trial, TrialStore
 from torchml.auto.search.tuning import tune
 
 
@@ -28,44 +30,49 @@ def experiment(line):
 
 @pytest.fixture
 def searches(experiment):
-    return plan_searches(experiment, read_families(["ridge"]))
+    return plan_searches(experiment, read_families(["ridge"], STANDARD))
 
 
-def test_every_trial_has_the_score_and_the_predictions_of_a_plain_fit(line, experiment, searches):
-    (X, y), trials = line, tune(experiment, searches)["ridge"].trials
-    assert len(trials) == 24
-    for candidate in (0, 10, 23):
+def test_every_trial_has_the_score_of_a_plain_fit_and_the_best_its_predictions(
+    line, experiment, searches
+):
+    (X, y), store = line, tune(experiment, searches)
+    assert len(store.tried("ridge")) >= 12
+    for key in [store.best("ridge"), *store.tried("ridge")[::5]]:
         for fold, split in enumerate(experiment.folds):
-            plain = searches["ridge"].candidates[candidate].build()
+            plain, trial = store.candidate(key).build(), store.trials(key)[fold]
             expected = plain.fit(X[split.train], y[split.train]).predict(X[split.test])
-            assert_allclose(trials[candidate][fold].predictions[:, 0], expected, atol=1e-6)
-            score = r2_score(y[split.test], expected)
-            assert trials[candidate][fold].score == pytest.approx(score, abs=1e-6)
+            assert trial.score == pytest.approx(r2_score(y[split.test], expected), abs=1e-6)
+            if key == store.best("ridge"):
+                assert_allclose(trial.predictions[:, 0], expected, atol=1e-6)
+    assert sum(store.predicts(key, [0, 1]) for key in store.tried("ridge")) == 3
 
 
-def test_only_finished_candidates_count_and_the_worst_lose_their_predictions(experiment, searches):
-    output = torch.zeros(10, 1).double()
-    store = TrialStore(searches, experiment.folds, most_spare_bytes=2 * output.nbytes)
+def test_only_candidates_with_every_fold_count_and_a_tie_goes_to_the_first(experiment, searches):
+    output, store = torch.zeros(10, 1).double(), TrialStore(searches, experiment.folds, [1])
     for candidate, score in enumerate([0.1, 0.9, 0.5, 0.9]):
         for fold in (0, 1):
-            store.add("ridge", candidate, fold, Trial(score, 1, output))
-    store.add("ridge", 4, 0, Trial(1.0, 1, output))
-    assert (store.best_candidate("ridge"), store["ridge"].seconds) == (1, 9)
-    store["ridge"].refit = Refit(1, output, output, 0)
-    store.trim()
-    assert [len(store.out_of_fold("ridge", own)) for own in range(4)] == [0, 2, 0, 2]
-    assert store.mean_scores("ridge") == {0: 0.1, 1: 0.9, 2: 0.5, 3: 0.9}
+            store.add(Key("ridge", candidate), fold, Trial(score, 1, output))
+    store.add(Key("ridge", 4), 1, Trial(1.0, 1, output))
+    assert [key.candidate for key in store.finished("ridge")] == [1, 3, 2, 0]
+    store.fail(Key("ridge", 1), ValueError())
+    assert (store.best("ridge"), store["ridge"].seconds) == (("ridge", 3), 9)
 
 
-def test_a_checkpoint_gives_back_every_trial_with_its_warnings(experiment, searches, tmp_path):
+def test_a_checkpoint_gives_back_every_trial_with_its_warnings(
+    experiment, searches, tmp_path, monkeypatch
+):
     store = tune(experiment, searches)
-    store.add("ridge", 0, 0, Trial(np.nan, 1, None, (DataWarning("odd"),)))
-    Checkpoints(tmp_path, experiment, searches).write(store["ridge"])
+    best = store.best("ridge")
+    store.add(best, 0, replace(store.trials(best)[0], warnings=(DataWarning("odd"),)))
+    Checkpoints(tmp_path, experiment, searches).write([store["ridge"]])
+    monkeypatch.setattr(Ridge, "_fit_batch", lambda *_: 1 / 0)
     with pytest.warns(DataWarning, match="odd"):
         resumed = tune(experiment, searches, checkpoint_dir=tmp_path)
     assert resumed.resumed == ["ridge"]
-    np.testing.assert_equal(resumed.fold_scores("ridge"), store.fold_scores("ridge"))
-    torch.testing.assert_close(resumed.out_of_fold("ridge", 5), store.out_of_fold("ridge", 5))
+    tried = store.tried("ridge")
+    assert resumed.scores(tried, [0, 1]) == store.scores(tried, [0, 1])
+    torch.testing.assert_close(resumed.predictions(best, [0, 1]), store.predictions(best, [0, 1]))
 
 
 def test_a_checkpoint_serves_only_the_same_rows(line, tmp_path):

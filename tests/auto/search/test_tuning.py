@@ -66,17 +66,17 @@ def test_a_winner_whose_last_fit_fails_gives_way(random, monkeypatch):
     assert "'lasso' failed" in summary["warnings"][0]
 
 
-def test_predictions_too_large_to_keep_are_made_again_for_the_best_alone(houses, monkeypatch):
+def test_predictions_too_large_to_keep_are_made_again_for_the_finalists_alone(houses, monkeypatch):
     expected, kept, real = quick().fit(*houses), set(), TrialStore.add
 
-    def add(store, name, candidate, fold, trial):
-        kept.update([(name, candidate)] * (trial.predictions is not None))
-        real(store, name, candidate, fold, trial)
+    def add(store, key, fold, trial):
+        kept.update([key] * (trial.predictions is not None))
+        real(store, key, fold, trial)
 
     monkeypatch.setattr(TrialStore, "add", add)
     monkeypatch.setattr(tuning, "_MOST_STEP_BYTES", 0)
     assert_same_board(quick().fit(*houses), expected)
-    assert sorted(name for name, _ in kept) == ["baseline", "lasso", "ridge"]
+    assert sorted(name for name, _ in kept) == ["baseline", *["lasso"] * 3, *["ridge"] * 3]
 
 
 @pytest.mark.parametrize("limit", [None, 1e6])

@@ -1,5 +1,6 @@
 """The rows, splits and metrics on which the families compete."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,6 +21,7 @@ from torchml.auto.data.table import (
     warn_of_unparsed_cells,
 )
 from torchml.auto.data.task import Task, define_task, with_numeric_target
+from torchml.auto.effort import EFFORTS, QUICK, SPARE
 from torchml.base.engine import Dataset, FoldSource, Split
 from torchml.core.errors import InputError
 from torchml.metrics.scoring import Metric
@@ -66,6 +68,17 @@ class Experiment:
         """Whether the winner is fitted once more, with the test rows too."""
         return len(self.train) < len(self.dataset) and (not self.shares or self.shares.is_refitted)
 
+    @property
+    def level(self) -> int:
+        """How far the search may go: as the effort says, or as a time limit leaves time for."""
+        effort, is_limited = self.options.effort, self.options.time_limit < math.inf
+        return SPARE if is_limited and effort.level > QUICK and not self.shares else effort.level
+
+    @property
+    def most_members(self) -> int:
+        """The most models that the ensemble may hold."""
+        return max(own.most_members for own in EFFORTS.values() if own.level <= self.level)
+
     @cached_property
     def metrics(self) -> list[Metric]:
         """Those that are reported, starting with the one that decides."""
@@ -110,7 +123,8 @@ def design_experiment(
         raise InputError(
             "There are no test rows to select by. Raise the test size, or select by cv."
         )
-    folds = scorable_folds(splitter, train, options.folds, task.target, metrics[0])
+    count = options.folds or options.effort.folds_for(len(train))
+    folds = scorable_folds(splitter, train, count, task.target, metrics[0])
     warn_of_unparsed_cells(table.X, forced_categories(encoder, table.X))
     dataset = on_device(replace(task.dataset(table), groups=splitter.groups), encoder)
     infinite = (column_with_infinity(own.X) for own in (table, given) if own)

@@ -9,6 +9,7 @@ import numpy as np
 
 from torchml.auto.data.metrics import Metrics
 from torchml.auto.data.task import check_task
+from torchml.auto.effort import BEST, EFFORTS, Effort
 from torchml.core.devices import resolve_device
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.random import resolve_seed
@@ -23,11 +24,12 @@ _GRACE_SECONDS = 2
 
 @dataclass(frozen=True)
 class Options:
-    """Each field is ``AutoModel``'s parameter of the same name, but for the last two."""
+    """Each field is ``AutoModel``'s parameter of the same name, but for the last three."""
 
     task: str | None
     metric: Metrics
-    folds: int
+    effort: Effort
+    folds: int | None
     test_size: float
     log_target: bool
     positive: Any
@@ -36,6 +38,7 @@ class Options:
     time_limit: float  # infinite if there is none
     clean: bool | TableCleaner
     features: FeatureBuilder | None
+    is_frugal: bool  # whether the families are the usual ones, at less than the best effort
     seed: int
     encoder: TableEncoder  # with ``categorical``, ``encoders`` and ``device``
 
@@ -45,7 +48,10 @@ class Options:
         if not isinstance(model.log_target, bool | np.bool_):
             raise InputError(f"log_target takes True or False, not {model.log_target!r}.")
         check_task(model.task, bool(model.log_target))
-        check_integer("folds", model.folds, 2)
+        check_choice("effort", model.effort, EFFORTS)
+        effort = EFFORTS[model.effort]
+        if model.folds is not None:
+            check_integer("folds", model.folds, 2)
         check_number("test_size", model.test_size, 0, 1)
         check_choice("select", model.select, ("cv", "test"))
         if model.goal is not None:
@@ -68,6 +74,7 @@ class Options:
         return cls(
             task=model.task,
             metric=model.metric,
+            effort=effort,
             folds=model.folds,
             test_size=model.test_size,
             log_target=bool(model.log_target),
@@ -77,6 +84,7 @@ class Options:
             time_limit=model.time_limit or math.inf,
             clean=model.clean,
             features=model.features,
+            is_frugal=model.models is None and effort.level < BEST,
             seed=seed,
             encoder=encoder,
         )

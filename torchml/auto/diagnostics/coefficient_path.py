@@ -6,7 +6,7 @@ from time import monotonic
 import numpy as np
 
 from torchml.auto.data.experiment import Experiment
-from torchml.auto.search.trials import FamilyTrials
+from torchml.auto.search.trials import Key, TrialStore
 from torchml.base.engine import Job, Run, Split
 from torchml.core.records import storable
 from torchml.core.tensors import to_numpy
@@ -30,15 +30,19 @@ class CoefficientPath:
 
 
 def coefficient_path(
-    experiment: Experiment, family: FamilyTrials, parameter: str, deadline: float
+    experiment: Experiment, trials: TrialStore, name: str, parameter: str, deadline: float
 ) -> CoefficientPath:
-    """Fit every candidate on a sample of the training rows. Raises ``TimeoutError`` if late."""
-    dataset, train, best = experiment.dataset, experiment.train, family.best.candidate
+    """Fit the path as far as it was tried, on a sample. Raises ``TimeoutError`` if late."""
+    dataset, train, chosen = experiment.dataset, experiment.train, trials.finished(name)[0]
+    on_path = trials[name].search.set_of(chosen.candidate).indices
+    last = max(key.candidate for key in trials.tried(name) if key.candidate in on_path)
+    keys = [Key(name, index) for index in on_path if index <= last + 1]
+    best = keys.index(chosen)
     rows = np.sort(np.random.default_rng(0).permutation(train)[:_MOST_ROWS])
     weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights
     # C multiplies a sum over rows, so the sample must weigh as much as all the rows.
     split = Split(rows, weights=weights[rows] * (weights[train].sum() / weights[rows].sum()))
-    jobs = [Job(split, candidate, keep_estimator=True) for candidate in family.search.candidates]
+    jobs = [Job(split, trials.candidate(key), keep_estimator=True) for key in keys]
     run = Run(dataset, jobs)
     if not run.advance(deadline - monotonic()):
         raise TimeoutError
@@ -49,11 +53,11 @@ def coefficient_path(
     outputs, columns = np.divmod(kept, len(features))
     names, classes = features[columns].tolist(), getattr(fitted[0], "classes_", [])
     if len(classes) > 2:
-        names = [f"{name} ({classes[own]})" for name, own in zip(names, outputs, strict=True)]
+        names = [f"{term} ({classes[own]})" for term, own in zip(names, outputs, strict=True)]
     sign = -1 if len(classes) == 2 and not experiment.task.link.positive else 1
     return CoefficientPath(
         parameter=parameter,
-        strengths=[params[parameter] for params in family.search.params],
+        strengths=[trials.params(key)[parameter] for key in keys],
         best=best,
         names=names,
         coefficients=sign * path[:, kept],

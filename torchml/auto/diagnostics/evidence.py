@@ -20,12 +20,12 @@ from torchml.auto.diagnostics.predictions import (
     diagnose_classification,
     diagnose_regression,
 )
-from torchml.auto.ensemble.leaderboard import HeldOut, ScoredModel
+from torchml.auto.ensemble.leaderboard import HeldOut
 from torchml.auto.ensemble.predictor import Predictor
 from torchml.auto.ensemble.selection import Selection
 from torchml.auto.search.families import BASELINE
 from torchml.auto.search.trials import TrialStore
-from torchml.base.engine import fit_one
+from torchml.base.engine import Job, Run, Split
 from torchml.core.devices import CPU
 from torchml.core.records import storable
 from torchml.core.tensors import to_numpy
@@ -42,7 +42,7 @@ NO_TIME, TOO_SLOW = "the time limit left no room for it", "the model predicts to
 @storable
 @dataclass(frozen=True)
 class CandidateScore:
-    """A candidate's mean score over the folds, in the metric's own sign."""
+    """A candidate's mean score over the screening folds, in the metric's own sign."""
 
     params: dict[str, Any]
     score: float
@@ -64,6 +64,7 @@ class Evidence:
     columns: ColumnImportance | None
     path: CoefficientPath | None
     skipped: dict[str, str]
+    screening_folds: int | None = None  # how many folds ``tuning`` is from; None for all
 
 
 def gather_evidence(
@@ -89,14 +90,15 @@ def gather_evidence(
     winner, columns, path = selection.winner, None, None
     predictions = attempt("predictions", partial(_diagnose, experiment, selection), np.inf)
     if winner.model != BASELINE.name:
-        study = partial(_study_columns, experiment, trials, winner, deadline, allowance)
+        study = partial(_study_columns, experiment, trials, selection, deadline, allowance)
         columns = attempt("columns", study)
-    for family in (trials[name] for name in names):
-        parameter = family.search.family.path_parameter(bool(experiment.class_count))
-        if parameter and path is None:
-            path = attempt(
-                "path", partial(coefficient_path, experiment, family, parameter, deadline)
-            )
+    for name in names:
+        parameter = trials[name].search.family.path_parameter(bool(experiment.class_count))
+        # A logistic path costs as much as its search, so a loser's is drawn only on request.
+        is_slow = experiment.class_count and experiment.options.is_frugal
+        if parameter and path is None and (not is_slow or name in winner.mixture.by_family()):
+            fit = partial(coefficient_path, experiment, trials, name, parameter, deadline)
+            path = attempt("path", fit)
     sign, classes = experiment.metrics[0].sign, experiment.task.target.classes
     return Evidence(
         classes=None if classes is None else list(map(str, classes.tolist())),
@@ -112,6 +114,7 @@ def gather_evidence(
         columns=columns,
         path=path,
         skipped=skipped,
+        screening_folds=len(trials.screening) if trials.screening != trials.every_fold else None,
     )
 
 
@@ -123,9 +126,10 @@ def _roles(experiment: Experiment) -> list[str]:
 
 
 def _tuning_curve(trials: TrialStore, name: str, sign: int) -> list[CandidateScore]:
-    params, best = trials[name].search.params, trials[name].best.candidate
-    scores = trials.mean_scores(name).items()
-    return [CandidateScore(params[index], sign * score, index == best) for index, score in scores]
+    scores, best = trials.scores(trials.tried(name), trials.screening), trials.best(name)
+    return [
+        CandidateScore(trials.params(key), sign * own, key == best) for key, own in scores.items()
+    ]
 
 
 def _diagnose(
@@ -149,23 +153,19 @@ def _diagnose(
 
 
 def _study_columns(
-    experiment: Experiment, trials: TrialStore, winner: ScoredModel, deadline: float,
+    experiment: Experiment, trials: TrialStore, selection: Selection, deadline: float,
     allowance: float,
 ) -> ColumnImportance:  # fmt: skip
     """Importance on the test rows or, with none, on the last fold, by fits that never saw them."""
-    rows, held_out = experiment.train, experiment.test
-    fitted = {name: trials[name].best.estimator if held_out else None for name in winner.weights}
+    winner, held_out, fitted = selection.winner, experiment.test, selection.tested
     if not held_out:
         last = experiment.folds[-1]
-        rows, held_out = last.train, experiment.dataset.take(last.test)
-    unfitted = {name: trials[name] for name, own in fitted.items() if own is None}
-    if monotonic() + sum(family.best.seconds for family in unfitted.values()) > deadline:
-        raise TimeoutError
-    for name, family in unfitted.items():
-        candidate = family.search.candidates[family.best.candidate]
-        fitted[name] = fit_one(experiment.dataset, candidate, rows)
-    members: dict[str, Any] = fitted
-    predictor = Predictor.of([], members, winner.weights, winner.link)
-    encoders = members[next(iter(members))]["encoder"].encoders_
+        held_out = experiment.dataset.take(last.test)
+        jobs = {key: Job(Split(last.train), trials.candidate(key), True) for key in fitted}
+        run = Run(experiment.dataset, jobs.values())
+        if not run.advance(deadline - monotonic()):
+            raise TimeoutError
+        fitted = {key: run.results[job].estimator for key, job in jobs.items()}
+    predictor = Predictor.of([], fitted, winner.mixture, winner.link)
     end = min(monotonic() + allowance, deadline)
-    return column_importance(experiment, predictor, encoders, held_out, end)
+    return column_importance(experiment, predictor, selection.encoders, held_out, end)

@@ -11,6 +11,7 @@ import pandas as pd
 from torch import Tensor
 
 from torchml.auto.data.experiment import Experiment
+from torchml.auto.data.sampling import with_rare_classes
 from torchml.auto.ensemble.predictor import Predictor
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import as_table, take
@@ -26,8 +27,8 @@ from torchml.table.schema import Schema
 _MOST_RANKED = 15
 # A wider table is first shuffled in blocks of columns, of which the best quarter go on.
 _MOST_SINGLY, _BLOCKS = 128, 64
-# How many rows may be predicted in all: more for a long table, whose search is long too.
-_PREDICTIONS_A_ROW, _PREDICTIONS, _MOST_CELLS = 20, (45_000, 400_000), 3 * 10**7
+# The rows that may be predicted in all go by the effort, and by the table's rows within these.
+_TRAINING_ROWS, _MOST_CELLS = (3000, 40_000), 3 * 10**7
 _LEAST_ROWS, _MOST_ROWS = 100, 5000
 # Partial dependence: for how many columns, on how many rows, and at how many values.
 _MOST_EFFECTS, _EFFECT_ROWS, _GRID, _MOST_LEVELS, _MOST_CLASSES = 6, 120, 12, 8, 3
@@ -66,7 +67,8 @@ def column_importance(
     It raises ``TimeoutError`` if even a small sample of them would not be done by ``deadline``.
     """
     width = experiment.dataset.X.shape[1]
-    wanted = np.clip(_PREDICTIONS_A_ROW * len(experiment.train), *_PREDICTIONS)
+    rate = experiment.options.effort.predictions_a_row
+    wanted = rate * np.clip(len(experiment.train), *_TRAINING_ROWS)
     budget = int(min(wanted, _MOST_CELLS / width))
     copies = min(width, 2 * _MOST_SINGLY) + 2 * min(width, _MOST_RANKED)
     rows = min(len(held_out), _MOST_ROWS, max(_LEAST_ROWS, budget // copies))
@@ -192,13 +194,3 @@ class _Study:
         values = [column.levels[int(code)] for code in grid] if column.kind == "category" else grid
         name = self._known.columns[index].name
         return PartialDependence(name, column.kind, values, shown, means.T[shown])
-
-
-def with_rare_classes(
-    order: np.ndarray, classes: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The ``count`` rows that are earliest in their class, and how many rows each stands for."""
-    codes = classes[order].astype(np.int64)
-    turns = pd.Series(codes).groupby(codes).cumcount().to_numpy()
-    kept = np.argsort(turns, kind="stable")[:count]
-    return order[kept], np.bincount(codes)[codes[kept]] / np.bincount(codes[kept])[codes[kept]]

@@ -5,10 +5,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from torchml.auto.data.experiment import Experiment
-from torchml.auto.ensemble.leaderboard import ScoredModel
+from torchml.auto.ensemble.leaderboard import ENSEMBLE, ScoredModel
 from torchml.auto.ensemble.selection import Selection
 from torchml.auto.search.trials import TrialStore
-from torchml.auto.summary import Goal, LeaderboardRow, MetricScores, RowCounts, Summary, Verdict
+from torchml.auto.summary import (
+    Goal,
+    LeaderboardRow,
+    Member,
+    MetricScores,
+    RowCounts,
+    Summary,
+    Verdict,
+)
 from torchml.core.devices import device_name
 from torchml.metrics.scoring import Metric
 
@@ -23,7 +31,7 @@ def summarize(
         experiment.metrics,
         experiment.task.target.classes,
     )
-    rows = [_row(own, metrics) for own in selection.leaderboard]
+    rows = [_row(own, metrics, trials) for own in selection.leaderboard]
     labels = [] if classes is None else classes.tolist()
     summary = Summary(
         task=experiment.task.name,
@@ -35,10 +43,12 @@ def summarize(
         target=experiment.table.target_name,
         split=experiment.splitter.name,
         folds=len(experiment.folds),
+        effort=options.effort.name,
         refitted_on_rows=len(experiment.dataset),
         log_target=options.log_target,
         positive=labels[experiment.task.link.positive] if len(labels) == 2 else None,
         encoders=selection.encoders,
+        generated=selection.generated or None,
         device=device_name(experiment.encoder.device),
         metrics=[metric.name for metric in experiment.asked_metrics],
         greater_is_better={metric.name: metric.sign > 0 for metric in metrics},
@@ -61,7 +71,7 @@ def summarize(
     )
 
 
-def _row(scored: ScoredModel, metrics: list[Metric]) -> LeaderboardRow:
+def _row(scored: ScoredModel, metrics: list[Metric], trials: TrialStore) -> LeaderboardRow:
     scores = {
         metric.name: MetricScores(
             cv_score=metric.sign * float(scored.cv[index]),
@@ -72,7 +82,14 @@ def _row(scored: ScoredModel, metrics: list[Metric]) -> LeaderboardRow:
         for index, metric in enumerate(metrics)
     }
     threshold = None if scored.link.threshold is None else float(scored.link.threshold)
-    return LeaderboardRow(scored.model, scored.params, scored.seconds, scores, threshold)
+    row, mixture = (
+        LeaderboardRow(scored.model, scored.params, scored.seconds, scores, threshold),
+        scored.mixture,
+    )
+    if scored.model != ENSEMBLE:
+        return row
+    members = [Member(key.family, trials.params(key), own) for key, own in mixture.weights.items()]
+    return replace(row, members=members, temperature=mixture.temperature)
 
 
 def _goal(value: float, scores: MetricScores, metric: Metric) -> Goal:

@@ -52,7 +52,8 @@ class _Analysis:
         self._experiment, self._metric = experiment, experiment.metrics[0]
         self._winner = winner = leaderboard[0]
         self._baseline = next(own for own in leaderboard if own.model == BASELINE.name)
-        self._runner_up = next((own for own in leaderboard if own.weights != winner.weights), None)
+        others = (own for own in leaderboard if own.mixture.weights != winner.mixture.weights)
+        self._runner_up = next(others, None)
         self._models = [own for own in leaderboard if own is not self._baseline]
         sizes = np.mean([(len(fold.train), len(fold.test)) for fold in experiment.folds], axis=0)
         self._held_rows, self._overlap = sizes[1], sizes[1] / sizes[0]

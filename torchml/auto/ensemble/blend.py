@@ -7,12 +7,14 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
+from torch import Tensor
 
 from torchml.base.data.groups import read_groups
 from torchml.base.data.inputs import as_table
 from torchml.base.engine import Candidate, Dataset, fit_one
 from torchml.base.estimators.model import Classifier, Regressor
 from torchml.base.estimators.state import Estimator, Learned, State, fitted_state, state_of
+from torchml.base.estimators.table import as_output
 from torchml.core.records import storable
 from torchml.core.tensors import to_float64
 from torchml.core.vectors import read_weights
@@ -23,6 +25,14 @@ from torchml.table.schema import first_step
 def weighted_sum(weights: Iterable[Any], outputs: Iterable[Any]) -> Any:
     """The blend of the members' ``outputs``, whose ``weights`` add up to 1."""
     return sum(weight * output for weight, output in zip(weights, outputs, strict=True))
+
+
+def tempered(probabilities: Tensor, temperature: float) -> Tensor:
+    """``probabilities`` (..., K) with their logarithms divided by ``temperature``."""
+    if temperature == 1:
+        return probabilities
+    powers = probabilities.pow(1 / temperature)
+    return powers / powers.sum(-1, keepdim=True).clamp(min=1e-300)  # padding stays zero
 
 
 @fitted_state
@@ -40,6 +50,8 @@ class Blend(Estimator):
         The members, by name.
     weights : list of float
         One for each member. They add up to 1.
+    temperature : float, default=1.0
+        What the logarithms of the mean probabilities are divided by. Above 1, it is less sure.
 
     Attributes
     ----------
@@ -53,15 +65,26 @@ class Blend(Estimator):
     estimators_ = Learned[list[Any]]()
     classes_ = Learned[np.ndarray]()
 
-    def __init__(self, estimators: list[tuple[str, Any]], weights: list[float]) -> None:
-        self.estimators = estimators
-        self.weights = weights
+    def __init__(
+        self, estimators: list[tuple[str, Any]], weights: list[float], temperature: float = 1.0
+    ) -> None:
+        self._keep(locals())
+
+    estimators: list[tuple[str, Any]]
+    weights: list[float]
+    temperature: float
 
     @classmethod
-    def of(cls, fitted: dict[str, Any], weights: dict[str, float]) -> Self:
+    def of(cls, fitted: dict[str, Any], weights: list[float], temperature: float) -> Self:
         """The blend of estimators that are fitted already."""
-        blend = cls([(name, clone(fitted[name])) for name in weights], list(weights.values()))
-        return blend._with_members([fitted[name] for name in weights])
+        blend = cls([(name, clone(own)) for name, own in fitted.items()], weights, temperature)
+        return blend._with_members(list(fitted.values()))
+
+    def combine(self, outputs: Iterable[Any]) -> Tensor:
+        """The blend of what each member outputs."""
+        first, *rest = map(to_float64, outputs)
+        alike = [first, *(own.to(first.device) for own in rest)]
+        return tempered(weighted_sum(self.weights, alike), self.temperature)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit every member on all rows. Their own splits keep ``groups`` whole."""
@@ -73,13 +96,13 @@ class Blend(Estimator):
     def predict(self, X: Any) -> Any:
         """The mean value, or the class with the greatest mean probability."""
         if (classes := state_of(self).classes) is None:
-            return weighted_sum(self.weights, (own.predict(X) for own in self.estimators_))
+            return as_output(self.combine(own.predict(X) for own in self.estimators_), X)
         return as_labels(to_float64(self.predict_proba(X)).argmax(1), classes, X)
 
     @available_if(is_classifier)
     def predict_proba(self, X: Any) -> Any:
         """The mean probability of each of ``classes_``."""
-        return weighted_sum(self.weights, (own.predict_proba(X) for own in self.estimators_))
+        return as_output(self.combine(own.predict_proba(X) for own in self.estimators_), X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy or R²."""

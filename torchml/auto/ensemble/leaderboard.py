@@ -1,6 +1,7 @@
 """Scoring the tuned families, and their ensemble, by every metric."""
 
-import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,12 +9,13 @@ import numpy as np
 from torch import Tensor
 
 from torchml.auto.data.experiment import Experiment
-from torchml.auto.ensemble.blend import weighted_sum
+from torchml.auto.ensemble.blend import tempered, weighted_sum
 from torchml.auto.ensemble.noise import ScoreNoise
-from torchml.auto.ensemble.weights import best_weights, error_products
+from torchml.auto.ensemble.temperature import best_temperature
 from torchml.auto.link import Link
+from torchml.auto.search.greedy import GreedySelector
 from torchml.auto.search.thresholds import ThresholdTuner
-from torchml.auto.search.trials import Predictions
+from torchml.auto.search.trials import Key
 from torchml.core.devices import CPU
 from torchml.core.tensors import stack_padded, to_numpy, to_tensor
 from torchml.core.warnings import ScoreWarning, warn
@@ -22,12 +24,48 @@ ENSEMBLE = "ensemble"
 
 
 @dataclass(frozen=True)
+class Predictions:
+    """All that a model outputs on the way to its row of the leaderboard."""
+
+    folds: Tensor  # (F, N, K) for each fold's held-out rows, padded with zeros
+    train: Tensor  # (N, K) from a fit on all the training rows
+    test: Tensor  # (N, K) likewise; N may be 0
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """How a model's predictions come from those of candidates."""
+
+    weights: dict[Key, float]  # from the largest down
+    temperature: float = 1.0  # of its probabilities
+
+    def of(self, outputs: Mapping[Key, Tensor]) -> Tensor:
+        blend = weighted_sum(self.weights.values(), (outputs[key] for key in self.weights))
+        return tempered(blend, self.temperature)
+
+    def names(self) -> dict[str, Key]:
+        """The members by the name of their family, with a number after the first of each."""
+        named, counts = {}, Counter[str]()
+        for key in self.weights:
+            counts[key.family] += 1
+            named[key.family + f" #{counts[key.family]}" * (counts[key.family] > 1)] = key
+        return named
+
+    def by_family(self) -> dict[str, float]:
+        """The total weight of each family."""
+        totals: dict[str, float] = {}
+        for key, weight in self.weights.items():
+            totals[key.family] = totals.get(key.family, 0) + weight
+        return totals
+
+
+@dataclass(frozen=True)
 class ScoredModel:
     """A family's best candidate, or the ensemble. Its S scores are signed: greater is better."""
 
     model: str
     params: dict[str, Any]
-    weights: dict[str, float]  # of the families that make its predictions
+    mixture: Mixture
     link: Link  # with its threshold
     predictions: Predictions
     # By the first metric, on the folds where it is defined:
@@ -57,7 +95,8 @@ class HeldOut:
 class Scorer:
     """Scores predictions. What is tuned out of fold is scored on each fold as tuned without it."""
 
-    def __init__(self, experiment: Experiment, baseline: Predictions) -> None:
+    def __init__(self, experiment: Experiment, baseline: Tensor) -> None:
+        """``baseline`` (F, N, K) has the baseline's predictions for the folds."""
         self._experiment, folds = experiment, experiment.folds
         self._thresholds, vectors = ThresholdTuner.of(experiment), experiment.dataset.vectors(CPU)
         held_out = [to_tensor(fold.test, CPU) for fold in folds]
@@ -71,16 +110,17 @@ class Scorer:
         seen = [np.isin(firsts, fold.train) for fold in folds]
         self._fold_sets = np.stack([*seen, np.ones(len(folds), bool)])
         # (S, F) a metric may be undefined on some folds, whatever is predicted.
-        scores = self._scores(baseline.folds, experiment.task.link, self._truth, self._weights)
+        scores = self._scores(baseline, experiment.task.link, self._truth, self._weights)
         self._is_defined = ~np.isnan(scores)
         self._noise = ScoreNoise(
-            experiment, self._truth, self._weights, baseline.folds, self._is_defined[0]
+            experiment, self._truth, self._weights, baseline, self._is_defined[0]
         )
 
     def score(
-        self, name: str, predictions: Predictions, params: dict[str, Any], seconds: float
-    ) -> ScoredModel:
-        """The scores of one family's ``predictions``, with a threshold if the metric needs one."""
+        self, name: str, predictions: Predictions, mixture: Mixture, params: dict[str, Any],
+        seconds: float,
+    ) -> ScoredModel:  # fmt: skip
+        """The scores of a model's ``predictions``, with a threshold if the metric needs one."""
         experiment = self._experiment
         link = by_fold = experiment.task.link
         if self._thresholds:
@@ -103,7 +143,7 @@ class Scorer:
         return ScoredModel(
             model=name,
             params=params,
-            weights={name: 1.0},
+            mixture=mixture,
             link=link,
             predictions=predictions,
             pieces=scores[0, self._is_defined[0], None] + self._noise.offsets(decided),
@@ -115,40 +155,31 @@ class Scorer:
             seconds=seconds,
         )
 
-    def ensemble(self, members: list[ScoredModel]) -> ScoredModel | None:
-        """The best blend of ``members``, if at least two of them predict finite values."""
-        start = time.perf_counter()
-        if len(members) < 2:
+    def ensemble(self, outputs: Mapping[Key, Sequence[Tensor]]) -> tuple[Mixture, Tensor] | None:
+        """The best blend of candidates with these ``outputs`` by fold, and its own (F, N, K).
+
+        There is none unless two families predict finite values.
+        """
+        keys = [key for key, own in outputs.items() if all(part.isfinite().all() for part in own)]
+        if len({key.family for key in keys}) < 2:
             return None
-        products = np.stack(
-            [
-                error_products([own.predictions.folds[fold] for own in members], *vectors)
-                for fold, vectors in enumerate(zip(self._truth, self._weights, strict=True))
-            ]
-        )
-        finite = np.flatnonzero(np.isfinite(products.sum(0).diagonal()))
-        if len(finite) < 2:
-            return None
-        members, products = [members[i] for i in finite], products[:, finite][:, :, finite]
-        even = np.full(len(members), 1 / len(members))
-        *by_fold, final = (
-            best_weights(products[folds].sum(0)) if folds.any() else even
-            for folds in self._fold_sets
-        )
-        order = np.argsort(-final, kind="stable")[: np.count_nonzero(final)]
-        weights = {members[index].model: float(final[index]) for index in order}
-        scored = members[order[0]]  # alone, it must not outscore itself by the luck of the folds
-        if len(weights) > 1:
-            fold_weights = to_tensor(np.stack(by_fold).T[..., None, None], CPU)
-            used = [members[index].predictions for index in order]
-            blended = Predictions(
-                weighted_sum(fold_weights, (own.predictions.folds for own in members)),
-                weighted_sum(weights.values(), (own.train for own in used)),
-                weighted_sum(weights.values(), (own.test for own in used)),
-            )
-            scored = self.score(ENSEMBLE, blended, weights, 0)
-        seconds = time.perf_counter() - start
-        return replace(scored, model=ENSEMBLE, params=weights, weights=weights, seconds=seconds)
+        selector = GreedySelector(self._experiment, self._experiment.most_members)
+        folds, counted = range(len(self._truth)), self._fold_sets & self._is_defined[0]
+        weights = selector.weights([outputs[key] for key in keys], folds, counted)
+        if np.count_nonzero(weights[-1]) == 1:  # it must not outscore itself by the folds' luck
+            weights[:] = weights[-1]
+        padded = {keys[i]: stack_padded(outputs[keys[i]]) for i in np.flatnonzero(weights.any(0))}
+        mixtures = []
+        for own, chosen_on in zip(weights, self._fold_sets, strict=True):
+            order = np.argsort(-own, kind="stable")[: np.count_nonzero(own)]
+            mixture = Mixture({keys[index]: float(own[index]) for index in order})
+            if self._experiment.class_count and chosen_on.any():
+                at = to_tensor(np.flatnonzero(chosen_on), CPU)
+                given = mixture.of(padded)[at], self._truth[at], self._weights[at]
+                mixture = replace(mixture, temperature=best_temperature(*given))
+            mixtures.append(mixture)
+        by_fold = [mixtures[fold].of({k: own[fold] for k, own in padded.items()}) for fold in folds]
+        return mixtures[-1], stack_padded(by_fold)
 
     def out_of_fold(self, scored: ScoredModel) -> HeldOut:
         """The predictions of every fold for the rows that it held out."""

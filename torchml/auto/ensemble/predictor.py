@@ -1,5 +1,6 @@
 """The final model: from a raw table to predictions, decisions and intervals."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -10,8 +11,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 from torch import Tensor
 
-from torchml.auto.ensemble.blend import Blend, weighted_sum
+from torchml.auto.ensemble.blend import Blend
+from torchml.auto.ensemble.leaderboard import Mixture
 from torchml.auto.link import Link
+from torchml.auto.search.trials import Key
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import read_target, row_count
 from torchml.base.engine import predict_rows
@@ -64,13 +67,15 @@ class Predictor(Pipeline):
 
     @classmethod
     def of(
-        cls, preprocessing: list[tuple[str, Any]], members: dict[str, Pipeline],
-        weights: dict[str, float], link: Link, calibration: Calibration | None = None,
+        cls, preprocessing: list[tuple[str, Any]], members: Mapping[Key, Pipeline],
+        mixture: Mixture, link: Link, calibration: Calibration | None = None,
     ) -> Self:  # fmt: skip
-        """The predictor of fitted parts. It holds the ``members`` that have ``weights``."""
-        if len(weights) > 1:
-            return cls([*preprocessing, ("model", Blend.of(members, weights))], link, calibration)
-        return cls([*preprocessing, *members[next(iter(weights))].steps], link, calibration)
+        """The predictor of fitted parts. It holds those ``members`` that are in ``mixture``."""
+        named = {name: members[key] for name, key in mixture.names().items()}
+        if len(named) == 1 and mixture.temperature == 1:
+            return cls([*preprocessing, *next(iter(named.values())).steps], link, calibration)
+        blend = Blend.of(named, list(mixture.weights.values()), mixture.temperature)
+        return cls([*preprocessing, ("model", blend)], link, calibration)
 
     @property
     def threshold_(self) -> Any:
@@ -102,11 +107,9 @@ class Predictor(Pipeline):
             if classes is None:
                 return to_float64(super().predict(X))[:, None]
             return to_float64(super().predict_proba(X))
-        last = self[-1]
-        members, weights = (
-            (last.estimators_, last.weights) if isinstance(last, Blend) else ([self], [1])
-        )
-        return weighted_sum(weights, (_outputs_on_device(own, X, classes) for own in members))
+        if not isinstance(last := self[-1], Blend):
+            return _outputs_on_device(self, X, classes)
+        return last.combine(_outputs_on_device(own, X, classes) for own in last.estimators_)
 
     def predict(self, X: Any) -> Any:
         """Each row's value on the target's own scale, or its class."""
@@ -143,7 +146,10 @@ class Predictor(Pipeline):
 
 
 def _outputs_on_device(member: Pipeline, table: DeviceTable, classes: np.ndarray | None) -> Tensor:
-    encoded = member["encoder"].transform(table)
-    features = encoded.values if isinstance(encoded, DeviceTable) else encoded
+    *head, model = (step for _, step in member.steps)
+    rows: Any = table
+    for step in head:
+        rows = step.transform(rows)
     # Given a tensor, a model leaves its predictions on the device.
-    return to_tensor(predict_rows(member["model"], features, classes), table.values.device)
+    rows = rows.values if isinstance(rows, DeviceTable) and rows.schema is None else rows
+    return to_tensor(predict_rows(model, rows, classes), table.values.device)

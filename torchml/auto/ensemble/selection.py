@@ -2,19 +2,30 @@
 
 import math
 from dataclasses import dataclass
+from time import perf_counter
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 from torchml.auto.data.experiment import Experiment
-from torchml.auto.ensemble.leaderboard import HeldOut, ScoredModel, Scorer
+from torchml.auto.ensemble.leaderboard import (
+    ENSEMBLE,
+    HeldOut,
+    Mixture,
+    Predictions,
+    ScoredModel,
+    Scorer,
+)
 from torchml.auto.ensemble.predictor import Calibration, Predictor
+from torchml.auto.ensemble.refits import Refits
 from torchml.auto.search.families import BASELINE
 from torchml.auto.search.planning import warn_of_failure
-from torchml.auto.search.trials import TrialStore
-from torchml.base.engine import fit_one
+from torchml.auto.search.racing import ensemble_pool
+from torchml.auto.search.trials import Key, TrialStore
 from torchml.core.errors import listing
-from torchml.core.tensors import to_numpy
-from torchml.core.warnings import DataWarning, ScoreWarning, warn
+from torchml.core.progress import Progress, portion, silent
+from torchml.core.tensors import stack_padded, to_numpy
+from torchml.core.warnings import DataWarning, ScoreWarning, SearchWarning, warn
 from torchml.selection.search import ranks
 
 # Enough for any level up to 0.9999, and few enough to keep the model file small.
@@ -28,54 +39,99 @@ class Selection:
     leaderboard: list[ScoredModel]  # best first
     predictor: Predictor  # the winner, fitted on all rows
     out_of_fold: HeldOut  # the winner's predictions
-    encoders: dict[str, str]  # the encoder of each column, in the winner's first member
+    members: dict[Key, Pipeline]  # the winner's, fitted on all rows
+    tested: dict[Key, Pipeline]  # the same, fitted on the training rows
 
     @property
     def winner(self) -> ScoredModel:
         return self.leaderboard[0]
 
+    @property
+    def encoders(self) -> dict[str, str]:
+        """The encoder of each column, in the first of the winner's members that has any."""
+        return next(
+            filter(None, (getattr(own[0], "encoders_", {}) for own in self.members.values())), {}
+        )
 
-def select_winner(experiment: Experiment, trials: TrialStore) -> Selection:
+    @property
+    def generated(self) -> list[str]:
+        """The features that the winner's members have generated."""
+        found = (getattr(own[0], "generated_", []) for own in self.members.values())
+        return list(dict.fromkeys(name for names in found for name in names))
+
+
+def select_winner(
+    experiment: Experiment, trials: TrialStore, progress: Progress = silent
+) -> Selection:
     """Rank the families and their ensemble, and fit the best on all rows.
 
-    A family whose last fit fails leaves the leaderboard, and the rest are ranked again.
+    A candidate that fails in one of its last fits is left out, and the rest are ranked again.
     """
-    predictions = {name: trials.predictions(name) for name in trials.tuned}
-    scorer, scored, fitted = Scorer(experiment, predictions[BASELINE.name]), {}, {}
-    for name, own in predictions.items():
-        family, best = trials[name], trials[name].best
-        scored[name] = scorer.score(name, own, family.search.params[best.candidate], family.seconds)
-        if best.estimator is not None and not experiment.is_refitted:
-            fitted[name] = best.estimator
+    baseline = stack_padded(trials.predictions(Key(BASELINE.name, 0), trials.every_fold))
+    scorer, refits = Scorer(experiment, baseline), Refits(experiment, trials)
     while True:
-        ensemble = scorer.ensemble([own for name, own in scored.items() if name != BASELINE.name])
-        leaderboard = _rank([*scored.values(), *filter(None, [ensemble])], experiment)
-        winner = leaderboard[0]
-        try:
-            for name in (name for name in winner.weights if name not in fitted):
-                search, index = trials[name].search, trials[name].best.candidate
-                fitted[name] = fit_one(
-                    experiment.dataset, search.candidates[index], source=search.source
-                )
+        leaderboard = _leaderboard(experiment, trials, scorer, refits, portion(progress, 0, 0.5))
+        keys = list(leaderboard[0].mixture.weights) if leaderboard else []
+        if leaderboard and refits.fit_on_all(keys, portion(progress, 0.5, 0.5)):
             break
-        except Exception as error:
-            if name == BASELINE.name or len(scored) == 2:
-                raise
-            warn_of_failure(name, error)
-            del scored[name]
+        if len(trials.tuned) == 1:
+            raise next(iter(refits.errors.values()))
+        progress = silent
     experiment.dataset.cache.folds.clear()
+    for name, error in refits.errors.items():
+        warn_of_failure(name, error, name in trials.tuned)
     _warn_of_scores(experiment, leaderboard)
-    if storing := [name for name in winner.weights if trials[name].search.family.stores_rows]:
+    _warn_of_members(trials, keys)
+    winner, members = leaderboard[0], {key: refits.on_all[key] for key in keys}
+    out_of_fold = scorer.out_of_fold(winner)
+    calibration = None if experiment.class_count else _calibration(out_of_fold)
+    steps, tested = experiment.preprocessor.steps, {key: refits.tested[key] for key in keys}
+    predictor = Predictor.of(steps, members, winner.mixture, winner.link, calibration)
+    return Selection(leaderboard, predictor, out_of_fold, members, tested)
+
+
+def _leaderboard(
+    experiment: Experiment, trials: TrialStore, scorer: Scorer, refits: Refits, progress: Progress
+) -> list[ScoredModel]:
+    """Each family's best candidate and the ensemble, from the best down; none if a fit fails."""
+    start, folds = perf_counter(), trials.every_fold
+    ensemble = scorer.ensemble(
+        {key: trials.predictions(key, folds) for key in ensemble_pool(trials)}
+    )
+    seconds = perf_counter() - start
+    leaders = [key for name in trials.families if (key := trials.best(name))]
+    if not refits.fit_on_training([*leaders, *(ensemble[0].weights if ensemble else ())], progress):
+        return []
+    models = []
+    for key in leaders:
+        outputs = stack_padded(trials.predictions(key, folds)), refits.train[key], refits.test[key]
+        facts = Mixture({key: 1.0}), trials.params(key), trials[key.family].seconds
+        models.append(scorer.score(key.family, Predictions(*outputs), *facts))
+    if ensemble:
+        mixture, by_fold = ensemble
+        predictions = Predictions(by_fold, mixture.of(refits.train), mixture.of(refits.test))
+        models.append(scorer.score(ENSEMBLE, predictions, mixture, mixture.by_family(), seconds))
+    return _rank(models, experiment)
+
+
+def _warn_of_members(trials: TrialStore, keys: list[Key]) -> None:
+    families = {key.family: trials[key.family].search.family for key in keys}
+    if storing := [name for name, family in families.items() if family.stores_rows]:
         warn(
             f"The model holds its training rows and their targets, since {listing(storing)} "
             "predicts from them. Share its file only with those who may see the table.",
             DataWarning,
         )
-    out_of_fold = scorer.out_of_fold(winner)
-    calibration = None if experiment.class_count else _calibration(out_of_fold)
-    steps, first = experiment.preprocessor.steps, fitted[next(iter(winner.weights))]
-    predictor = Predictor.of(steps, fitted, winner.weights, winner.link, calibration)
-    return Selection(leaderboard, predictor, out_of_fold, first["encoder"].encoders_)
+    is_bound = {
+        n: "monotonic_cst" in own.search.family.options for n, own in trials.families.items()
+    }
+    free = [name for name in families if not is_bound[name] and name != BASELINE.name]
+    if free and any(is_bound.values()):
+        warn(
+            f"The model may not be monotonic, since {listing(free)} is part of it without the "
+            "constraint. To keep that, ask only for models that have it.",
+            SearchWarning,
+        )
 
 
 def _rank(models: list[ScoredModel], experiment: Experiment) -> list[ScoredModel]:

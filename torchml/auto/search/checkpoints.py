@@ -1,11 +1,12 @@
-"""Keeping each finished family's trials on disk, so that an interrupted run can resume."""
+"""Keeping each family's trials on disk, so that an interrupted run can resume."""
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 import safetensors
@@ -16,7 +17,7 @@ from torch import Tensor
 import torchml
 from torchml.auto.data.experiment import Experiment
 from torchml.auto.search.planning import Search, Searches
-from torchml.auto.search.trials import FamilyTrials, Refit, Trial
+from torchml.auto.search.trials import FamilyTrials, Key, Trial
 from torchml.base.data.cache import fingerprint
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.engine import Dataset
@@ -32,56 +33,66 @@ _CATEGORIES = vars(sklearn.exceptions) | vars(warnings)
 
 
 class Checkpoints:
-    """A safetensors file for each family, which serves only the same data and options."""
+    """A safetensors file for each family, which serves only the same data and options.
+
+    A run that resumes takes the same steps again, and finds their trials here.
+    """
 
     def __init__(
         self, folder: str | PathLike[str], experiment: Experiment, searches: Searches
     ) -> None:
         self.folder, self._key = Path(folder), (_fingerprint_of(experiment), *searches)
-        self.kept: list[str] = []  # the families that have been read or written
+        self._waiting: dict[Key, dict[int, Trial]] = {}  # read, and not yet taken
+        # The families that have been read or written.
+        self.kept = [name for name, search in searches.items() if self._read(search)]
 
-    def write(self, family: FamilyTrials) -> None:
-        """Keep a family that is finished."""
-        best, trials = family.best, []
-        tensors = {"train": best.train.contiguous(), "test": best.test.contiguous()}
+    def take(self, key: Key, folds: Iterable[int]) -> list[tuple[int, Trial]]:
+        """The trials that an earlier run has left of a candidate on ``folds``, once."""
+        known = self._waiting.get(key, {})
+        return [(fold, known.pop(fold)) for fold in folds if fold in known]
+
+    def write(self, families: Sequence[FamilyTrials]) -> None:
+        """Keep all the trials of ``families`` so far."""
+        write_atomically({self._path(own.search): self._to_bytes(own) for own in families})
+        self.kept = list(dict.fromkeys([*self.kept, *(own.search.family.name for own in families)]))
+
+    def _to_bytes(self, family: FamilyTrials) -> bytes:
+        trials, tensors = [], {}
         for candidate, by_fold in family.trials.items():
-            for fold, trial in by_fold.items():
-                trials.append([candidate, fold, trial.score, trial.seconds, _texts(trial.warnings)])
-                if trial.predictions is not None:
-                    tensors[f"{candidate} {fold}"] = trial.predictions.contiguous()
-        refit = [best.candidate, best.seconds, _texts(best.warnings)]
-        facts = json.dumps({"trials": trials, "refit": refit, "seconds": family.extra_seconds})
+            for fold, own in by_fold.items():
+                trials.append(
+                    [candidate, fold, own.score, own.seconds, _texts(own.warnings), own.found]
+                )
+                if own.predictions is not None:
+                    tensors[f"{candidate} {fold}"] = own.predictions.contiguous()
+        facts = json.dumps(trials)
         metadata = {"facts": facts, "checksum": self._checksum(family.search, facts, tensors)}
-        write_atomically({self._path(family.search): safetensors.torch.save(tensors, metadata)})
-        self.kept.append(family.search.family.name)
+        return safetensors.torch.save(tensors, metadata)
 
-    def read(self, search: Search) -> FamilyTrials | None:
-        """The trials of ``search``; None if the file is absent, damaged, or from another run."""
+    def _read(self, search: Search) -> bool:
+        """Read the trials of ``search``, unless its file is absent, damaged or from another run."""
         try:
             with safetensors.safe_open(self._path(search), framework="pt", device="cpu") as file:
                 metadata, names = file.metadata() or {}, file.keys()
                 tensors = {name: file.get_tensor(name).double().clone() for name in names}
         except (safetensors.SafetensorError, OSError):
-            return None
+            return False
         if metadata.get("checksum") != self._checksum(search, metadata.get("facts", ""), tensors):
-            return None
-        facts = json.loads(metadata["facts"])
-        best, seconds, texts = facts["refit"]
-        refit = Refit(best, tensors["train"], tensors["test"], seconds, _warnings(texts))
-        family = FamilyTrials(search, refit=refit, extra_seconds=facts["seconds"])
-        for candidate, fold, score, seconds, texts in facts["trials"]:
-            trial = Trial(score, seconds, tensors.get(f"{candidate} {fold}"), _warnings(texts))
-            family.trials.setdefault(candidate, {})[fold] = trial
-        self.kept.append(search.family.name)
-        return family
+            return False
+        for candidate, fold, score, seconds, texts, found in json.loads(metadata["facts"]):
+            predictions = tensors.get(f"{candidate} {fold}")
+            by_fold = self._waiting.setdefault(Key(search.family.name, candidate), {})
+            by_fold[fold] = Trial(score, seconds, predictions, _warnings(texts), found)
+        return True
 
     def _path(self, search: Search) -> Path:
-        return self.folder / f"{search.family.name}{_SUFFIX}"
+        return self.folder / f"{quote(search.family.name, safe='')}{_SUFFIX}"
 
     def _checksum(self, search: Search, facts: str, tensors: dict[str, Tensor]) -> str:
         names = sorted(tensors)
         arrays = (tensors[name].numpy() for name in names)
-        model = search.family.name, search.model.get_params(), search.params
+        models = [(type(own.space.model), own.space.model.get_params()) for own in search.sets]
+        model = search.family.name, models, search.params
         return fingerprint(self._key, model, facts, names, *arrays).hex()
 
 

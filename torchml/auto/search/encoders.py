@@ -35,6 +35,11 @@ def fix_choices(
     )
 
 
+def with_encoders(encoder: Any, changes: dict[Any, str]) -> TableEncoder:
+    """A fixed encoder with other encoders for some of its columns."""
+    return clone(encoder).set_params(encoders=encoder.encoders | changes)
+
+
 def native_columns(encoder: Any) -> list[int]:
     """The columns of category codes in the output of a fixed encoder, which puts them last."""
     return list(range(-list(encoder.encoders.values()).count("native"), 0))

@@ -6,12 +6,15 @@ The command line's help lists them, so models are named as ``torchml.Ridge``, wh
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
 import torchml
-from torchml.auto.search.family import ComparisonRole, Family, Grid, SearchSpace
+from torchml.auto.effort import BEST, QUICK, STANDARD
+from torchml.auto.search import boosters
+from torchml.auto.search.family import ComparisonRole, Family, Grid, PenaltyPath, SearchSpace
 from torchml.core.errors import InputError, read_choices
 
 if TYPE_CHECKING:
@@ -22,6 +25,9 @@ if TYPE_CHECKING:
 FAMILIES: dict[str, Family] = {}  # simplest first, since a tie goes to the earlier
 
 _TOL = 1e-6  # far finer than any difference that cross-validation can tell
+_LOGISTIC_TOL = 1e-3  # whose steps cost much more
+# Unless it is asked for, a logistic model with this many coefficients gets only a few cheap steps.
+_MANY_COEFFICIENTS, _FEW_STEPS = 400, 60
 _COMPARISON_TOL = 1e-4
 
 F = TypeVar("F", bound=type[Family])
@@ -33,17 +39,20 @@ def register(kind: F) -> F:
     return kind
 
 
-def read_families(names: Sequence[str] | None, needs_positive: bool = False) -> list[Family]:
-    """The families that the ``models`` option names.
-
-    By default, poisson joins them for a metric that ``needs_positive`` predictions.
-    """
-    if names is None:
-        added = [_Poisson.name] * needs_positive
-        return [own for own in FAMILIES.values() if own.is_default or own.name in added]
-    check_names("models", names)
+def named_families(names: Iterable[str]) -> dict[str, Family]:
+    """The families of ``names``, which may hold "all"."""
     chosen = read_choices("model", names, (*FAMILIES, "all"))
-    return [FAMILIES[name] for name in (FAMILIES if "all" in chosen else chosen)]
+    return {name: FAMILIES[name] for name in (FAMILIES if "all" in chosen else chosen)}
+
+
+def default_families(level: int, needs_positive: bool = False) -> list[Family]:
+    """The families of an effort. Poisson joins for a metric that ``needs_positive`` predictions."""
+    return [
+        own
+        for own in FAMILIES.values()
+        if (own.default_from is not None and own.default_from <= level)
+        or (needs_positive and isinstance(own, _Poisson))
+    ]
 
 
 def check_names(option: str, names: Any) -> None:
@@ -89,7 +98,17 @@ BASELINE = _Baseline()  # is in every search, and so is not registered
 class _LinearFamily(Family):
     """Least squares for a number, and logistic regression with the same penalty for classes."""
 
-    is_default = can_share_rows = True
+    default_from, can_share_rows = STANDARD, True
+
+    def _logistic(
+        self, profile: TableProfile, grid: Grid, path: PenaltyPath | None = None
+    ) -> SearchSpace:
+        outputs = profile.class_count if profile.class_count > 2 else 1
+        model, size = torchml.LogisticRegression(tol=_LOGISTIC_TOL), outputs * profile.width
+        if is_rough := profile.is_frugal and size > _MANY_COEFFICIENTS:
+            model.set_params(max_iter=_FEW_STEPS)
+        cost = 1 + size / _MANY_COEFFICIENTS
+        return SearchSpace(model, grid, cost, path=path, is_rough=is_rough)
 
 
 @register
@@ -98,7 +117,7 @@ class _Linear(_LinearFamily):
 
     def search_space(self, profile: TableProfile) -> SearchSpace:
         if profile.class_count:
-            return SearchSpace(torchml.LogisticRegression(tol=_TOL), {"C": [np.inf]})
+            return self._logistic(profile, {"C": [np.inf]})
         return SearchSpace(torchml.LinearRegression(), cost=0.5)
 
     def comparison_space(self, profile: TableProfile, native: list[int]) -> SearchSpace:
@@ -116,10 +135,10 @@ class _Linear(_LinearFamily):
 class _SparseFamily(_LinearFamily):
     """Has an L1 penalty, whose grid starts where it keeps every feature out."""
 
-    def _logistic(self, profile: TableProfile, l1_ratio: float) -> SearchSpace:
+    def _sparse_logistic(self, profile: TableProfile, l1_ratio: float) -> SearchSpace:
         top, total = profile.max_alpha, profile.total_weight
-        grid = {"C": _steps(1.5 / top / total, 1e3 / top / total, 8), "l1_ratio": [l1_ratio]}
-        return SearchSpace(torchml.LogisticRegression(tol=_TOL), grid, cost=2)
+        grid = {"C": _steps(1.5 / top / total, 1e5 / top / total, 13), "l1_ratio": [l1_ratio]}
+        return self._logistic(profile, grid, PenaltyPath("C", start=3, stride=1))
 
     def warm_up(self, device: DeviceLike, classify: bool) -> None:
         if not classify:
@@ -132,9 +151,10 @@ class _Lasso(_SparseFamily):
 
     def search_space(self, profile: TableProfile) -> SearchSpace:
         if profile.class_count:
-            return self._logistic(profile, l1_ratio=1.0)
-        alphas = _steps(profile.max_alpha, profile.max_alpha / 3e3, 24)
-        return SearchSpace(torchml.Lasso(tol=_TOL), {"alpha": alphas}, cost=0.7)
+            return self._sparse_logistic(profile, l1_ratio=1.0)
+        alphas = _steps(profile.max_alpha, profile.max_alpha / 2e5, 36)
+        path = PenaltyPath("alpha", start=0, stride=12)
+        return SearchSpace(torchml.Lasso(tol=_TOL), {"alpha": alphas}, cost=0.7, path=path)
 
     def path_parameter(self, classify: bool) -> str:
         return "C" if classify else "alpha"
@@ -142,15 +162,15 @@ class _Lasso(_SparseFamily):
 
 @register
 class _Ridge(_LinearFamily):
-    name = "ridge"
+    name, default_from = "ridge", QUICK
 
     def search_space(self, profile: TableProfile) -> SearchSpace:
         total = profile.total_weight
         if profile.class_count:
-            grid = {"C": _steps(1 / total, 3e4 / total, 8)}
-            return SearchSpace(torchml.LogisticRegression(tol=_TOL), grid, cost=2)
-        grid = {"alpha": _steps(30 * total, 1e-6 * total, 24)}
-        return SearchSpace(torchml.Ridge(tol=_TOL), grid, cost=0.3)
+            grid = {"C": _steps(4**-3 / total, 4**11 / total, 15)}
+            return self._logistic(profile, grid, PenaltyPath("C", start=6, stride=1))
+        grid, path = {"alpha": _steps(1e3 * total, 1e-9 * total, 37)}, PenaltyPath("alpha", 8, 12)
+        return SearchSpace(torchml.Ridge(tol=_TOL), grid, cost=0.3, path=path)
 
 
 @register
@@ -159,13 +179,14 @@ class _ElasticNet(_SparseFamily):
 
     def search_space(self, profile: TableProfile) -> SearchSpace:
         if profile.class_count:
-            return self._logistic(profile, l1_ratio=0.5)
+            return self._sparse_logistic(profile, l1_ratio=0.5)
         # The L1 strength is in the target's units and the L2 strength is not, so the ratios that
         # balance them depend on the target's scale.
         top = profile.max_alpha
         ratios = [top / (top + l2) for l2 in (10, 1)]
-        grid = {"alpha": _steps(top + 1, (top + 1) / 3e3, 16), "l1_ratio": ratios}
-        return SearchSpace(torchml.ElasticNet(tol=_TOL), grid, cost=0.7)
+        grid = {"alpha": _steps(top + 1, (top + 1) / 2e5, 24), "l1_ratio": ratios}
+        path = PenaltyPath("alpha", start=0, stride=8)
+        return SearchSpace(torchml.ElasticNet(tol=_TOL), grid, cost=0.7, path=path)
 
 
 @register
@@ -191,8 +212,8 @@ class _Poisson(Family):
 
     def search_space(self, profile: TableProfile) -> SearchSpace:
         mean = profile.mean_target or 1  # the loss curves as much as the target is large
-        grid = {"alpha": _steps(3 * mean, 1e-5 * mean, 8)}
-        return SearchSpace(torchml.PoissonRegressor(tol=_TOL), grid, cost=2)
+        grid, path = {"alpha": _steps(100 * mean, 1e-8 * mean, 15)}, PenaltyPath("alpha", 3, 3)
+        return SearchSpace(torchml.PoissonRegressor(tol=_TOL), grid, cost=2, path=path)
 
     def predicts_positive(self, profile: TableProfile) -> bool:
         return True
@@ -211,7 +232,8 @@ class _Ordinal(Family):
 
     def search_space(self, profile: TableProfile) -> SearchSpace:
         model = torchml.OrdinalRegression(profile.class_order, tol=_TOL)
-        return SearchSpace(model, {"alpha": _steps(1, 1e-5, 6)}, cost=2.5)
+        grid, path = {"alpha": _steps(100, 1e-7, 10)}, PenaltyPath("alpha", start=3, stride=3)
+        return SearchSpace(model, grid, cost=2.5, path=path)
 
     def why_unsuitable(self, profile: TableProfile) -> str | None:
         if profile.class_count < 3:
@@ -289,45 +311,59 @@ class _Tree(_TreeFamily):
 
 @register
 class _Forest(_TreeFamily):
-    name, stem, is_default = "forest", "RandomForest", True
-    trees = 100
+    name, stem, default_from = "forest", "RandomForest", STANDARD
+    first_trees, trees = 24, 100  # a few show whether more are worth their time
 
     def search_space(self, profile: TableProfile) -> SearchSpace:
-        leaf = max(1, profile.rows // 10_000)
-        grid: Grid = {"max_features": ["sqrt", 0.5], "min_samples_leaf": [5 * leaf, leaf]}
-        return SearchSpace(self._trees(profile, n_estimators=self.trees), grid, cost=6)
+        return self._forest(profile, self.first_trees, [self._usual_features(profile)], [2])
+
+    def portfolio(self, profile: TableProfile) -> list[SearchSpace]:
+        usual = self._forest(profile, self.trees, [self._usual_features(profile)], [1])
+        others = self._forest(profile, self.trees, ["sqrt", 0.6], [5, 1])
+        return [
+            self.search_space(profile),
+            replace(usual, level=STANDARD, is_follow_up=True),
+            replace(others, level=BEST, is_follow_up=True),
+            *self.with_embeddings(usual, profile),
+        ]
+
+    def _usual_features(self, profile: TableProfile) -> float | str:
+        return "sqrt" if profile.class_count or profile.column_count > 100 else 0.33
+
+    def _forest(
+        self, profile: TableProfile, trees: int, features: list[Any], leaves: list[int]
+    ) -> SearchSpace:
+        scale = max(1, profile.rows // 10_000)
+        grid: Grid = {
+            "n_estimators": [trees],
+            "max_features": features,
+            "min_samples_leaf": [scale * leaf for leaf in leaves],
+        }
+        cost = trees / 25 * len(features) * len(leaves)
+        return SearchSpace(self._trees(profile), grid, cost)
 
 
 @register
 class _Boosting(_TreeFamily):
     name, stem, comparison = "boosting", "GradientBoosting", ComparisonRole(order=1, cost=5)
-    is_default = can_share_rows = True
+    default_from = QUICK
+    goes_first = can_share_rows = True
     averages_targets = False
-    most_rounds = 1000
     # A shared table with this many training rows gets one run, of about so many rows times rounds.
     long_table, row_rounds = 250_000, 4e8
-    # A trial fit of this depth stops early. The folds may want this many times its rounds.
-    trial_depth, headroom = 6, 1.6
 
     def search_space(self, profile: TableProfile) -> SearchSpace:
-        model = self._trees(
-            profile,
-            learning_rate=0.05 if profile.rows < 50_000 and profile.class_count < 3 else 0.1,
-            l2_regularization=profile.total_weight / profile.rows,
-            subsample=0.8,
-            **self._loss(profile),
-        )
-        if profile.shares and profile.shares.train_rows >= self.long_table:
-            longest = min(400, max(100, self.row_rounds / profile.shares.train_rows))
-            grid = self._rounds_up_to(longest, depth=7)
-            return SearchSpace(model.set_params(learning_rate=0.2), grid, cost=3 + longest / 100)
-        trial = profile.fit_trees(model, max_depth=self.trial_depth)
-        needed = max(50, trial.n_iter_) * (profile.rows / profile.sample_rows) ** 0.5
-        grids = [
-            self._rounds_up_to(self.headroom * needed * self.trial_depth / depth, depth)
-            for depth in ((2, 4, 8) if profile.rows < 1000 else (4, 6, 9))
+        return self.portfolio(profile)[0]
+
+    def portfolio(self, profile: TableProfile) -> list[SearchSpace]:
+        model = self._trees(profile, **self._loss(profile))
+        if profile.shares:
+            return [self._for_shares(model, profile.shares.train_rows)]
+        spaces = [
+            SearchSpace(model, entry.grid(profile), entry.cost, entry.level, stops_early=True)
+            for entry in boosters.portfolio(profile)
         ]
-        return SearchSpace(model, grids, cost=3 + needed / 40)
+        return [*spaces, *self.with_embeddings(spaces[0], profile)]
 
     def comparison_space(self, profile: TableProfile, native: list[int]) -> SearchSpace:
         # Best leaf first, since a tree needs a long branch to pick out levels one by one.
@@ -355,10 +391,13 @@ class _Boosting(_TreeFamily):
     def _loss(self, profile: TableProfile) -> dict[str, str]:
         return {"loss": "poisson"} if profile.needs_positive else {}
 
-    def _rounds_up_to(self, most: float, depth: int) -> Grid:
-        """Lengths of one run, of which the longest scores all the shorter ones."""
-        shares, most = (0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1), min(self.most_rounds, most)
-        return {"max_depth": [depth], "n_estimators": [round(most * share) for share in shares]}
+    def _for_shares(self, model: Any, rows: int) -> SearchSpace:
+        """Fixed lengths, of which the longest scores the rest: shared rows cannot stop early."""
+        is_long, longest = rows >= self.long_table, min(400, max(100, self.row_rounds / rows))
+        rounds = [round(longest * share) for share in (0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1)]
+        grid: Grid = {"max_depth": [7] if is_long else [4, 7], "n_estimators": rounds}
+        model.set_params(learning_rate=0.2 if is_long else 0.1, subsample=0.8)
+        return SearchSpace(model, grid, cost=3 + longest / 100)
 
 
 @register

@@ -4,8 +4,11 @@ The command line's help lists the families, so this module imports nothing heavy
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
+
+from torchml.auto.effort import QUICK, STANDARD
 
 if TYPE_CHECKING:
     from torchml.auto.search.profile import TableProfile
@@ -13,6 +16,17 @@ if TYPE_CHECKING:
     from torchml.preprocess.compose.table_encoder import TableEncoder
 
 Grid = dict[str, list[Any]]
+
+_EMBEDDING_COST = 30
+
+
+@dataclass(frozen=True)
+class PenaltyPath:
+    """A parameter of a grid that is followed only while the best score is at an end of it."""
+
+    parameter: str  # whose values are in order
+    start: int  # the index of the first value that is tried
+    stride: int  # how many values are tried at a time, but at first two or more
 
 
 @dataclass(frozen=True)
@@ -22,6 +36,27 @@ class SearchSpace:
     model: Any
     grid: Grid | list[Grid] = field(default_factory=dict)
     cost: float = 1.0  # the time of the whole grid, where that of a few linear fits is 1
+    level: int = QUICK  # the least effort that tries it
+    path: PenaltyPath | None = None
+    stops_early: bool = False  # whether the held-out rows of the folds say how long to train
+    is_rough: bool = False  # whether its solver is meant to stop before it has converged
+    is_follow_up: bool = False  # tried only if the family has earned a place in the ensemble
+    # The named steps before the model, in place of the family's encoder, and how to show them.
+    head: list[tuple[str, Any]] | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+
+    def follow_up(
+        self, encoder: "TableEncoder", labels: dict[str, str], level: int, cost: float
+    ) -> "SearchSpace":
+        """The same search behind a more expensive ``encoder``, which adds its ``cost``."""
+        return replace(
+            self,
+            cost=self.cost + cost,
+            level=level,
+            is_follow_up=True,
+            head=[("encoder", encoder)],
+            labels=labels,
+        )
 
 
 @dataclass(frozen=True)
@@ -36,8 +71,12 @@ class ComparisonRole:
 class Family(ABC):
     """A kind of model: which tables it suits, how it reads them, and what to try."""
 
-    name: ClassVar[str]
-    is_default: ClassVar[bool] = False
+    name: str
+    options: Mapping[str, Any] = {}  # for its model, in a copy that the user has given them to
+    default_from: ClassVar[int | None] = None  # the least effort that takes it without being asked
+    goes_first: ClassVar[bool] = (
+        False  # under a time limit, as it has a model whenever it is stopped
+    )
     # Whether processes, or the chunks of a large table, can fit it together.
     can_share_rows: ClassVar[bool] = False
     # Whether it reads raw values, infinity included, and each category as one column of codes.
@@ -51,6 +90,18 @@ class Family(ABC):
     @abstractmethod
     def search_space(self, profile: "TableProfile") -> SearchSpace:
         """The model and a grid that suits the table's size and scale."""
+
+    def portfolio(self, profile: "TableProfile") -> list[SearchSpace]:
+        """All that it may try, the most promising first."""
+        space = self.search_space(profile)
+        return [space, *self.with_embeddings(space, profile)]
+
+    def with_embeddings(self, space: SearchSpace, profile: "TableProfile") -> list[SearchSpace]:
+        """``space`` once more on learned vectors, if the table has IDs that they could describe."""
+        encoder = profile.with_embeddings(self.encoder(profile, takes_sparse(space.model)))
+        if encoder is None:
+            return []
+        return [space.follow_up(encoder, {"encoder": "ids"}, STANDARD, _EMBEDDING_COST)]
 
     def why_unsuitable(self, profile: "TableProfile") -> str | None:
         """A reason of its own to leave this family out, as a clause; None if there is none."""
@@ -76,3 +127,7 @@ class Family(ABC):
 
     def warm_up(self, device: "DeviceLike", classify: bool) -> None:  # noqa: B027 (most have none)
         """Load or compile the kernels that only this family uses."""
+
+
+def takes_sparse(model: Any) -> bool:
+    return model.__sklearn_tags__().input_tags.sparse

@@ -1,16 +1,18 @@
 """From the families that were asked for to a search for each of those that suit the table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
 
 from torchml.auto.data.experiment import Experiment
+from torchml.auto.search.encoders import native_columns
 from torchml.auto.search.families import BASELINE
-from torchml.auto.search.family import Family, SearchSpace
+from torchml.auto.search.family import Family, SearchSpace, takes_sparse
+from torchml.auto.search.options import portfolio_with_options
 from torchml.auto.search.profile import TableProfile
 from torchml.base.engine import Candidate, FoldSource, Params
 from torchml.core.errors import InputError
@@ -21,31 +23,47 @@ from torchml.preprocess.compose.table_encoder import TableEncoder
 _LONGEST_CAUSE = 300  # characters of an error's message
 
 
+@dataclass(frozen=True, eq=False)
+class CandidateSet:
+    """The candidates of one search space, which race each other."""
+
+    family: str
+    space: SearchSpace
+    indices: range  # among the family's candidates
+    shares_folds: int  # equal for sets that read the same prepared folds
+
+
 @dataclass(frozen=True)
 class Search:
-    """A family's candidates for one table. Each is a pipeline of the encoder and the model."""
+    """A family's candidates for one table. Each is a pipeline that ends in the model."""
 
     family: Family
-    encoder: TableEncoder
-    model: Any
-    params: list[Params]  # the model's, for each candidate
-    candidates: list[Candidate]
-    cost: float  # of all the candidates
     source: FoldSource | None = None  # of its rows, if they are not the dataset's alone
+    sets: list[CandidateSet] = field(default_factory=list)
+    params: list[Params] = field(default_factory=list)  # to show, for each candidate
+    candidates: list[Candidate] = field(default_factory=list)
 
     @classmethod
-    def of(
-        cls, family: Family, encoder: TableEncoder, space: SearchSpace,
-        source: FoldSource | None = None,
-    ) -> Self:  # fmt: skip
-        """The search of ``space``, whose model follows ``encoder`` on its device."""
-        model, grid = space.model.set_params(device=encoder.device), list(ParameterGrid(space.grid))
-        pipeline, cost = Pipeline([("encoder", encoder), ("model", model)]), space.cost / len(grid)
-        candidates = [
-            Candidate(pipeline, {f"model__{name}": value for name, value in params.items()}, cost)
-            for params in grid
-        ]
-        return cls(family, encoder, model, grid, candidates, space.cost, source)
+    def of(cls, family: Family, encoder: TableEncoder, space: SearchSpace) -> Self:
+        """The search of one ``space``, whose model follows ``encoder`` on its device."""
+        search = cls(family)
+        search.add(replace(space, model=_behind(encoder, space)), [("encoder", encoder)])
+        return search
+
+    def add(self, space: SearchSpace, head: list[tuple[str, Any]]) -> None:
+        """Add the candidates of ``space``, whose model follows the steps ``head``."""
+        grid, first = list(ParameterGrid(space.grid)), len(self.candidates)
+        pipeline = Pipeline([*head, ("model", space.model)])
+        for params in grid:
+            named = {f"model__{name}": value for name, value in params.items()}
+            cost = space.cost / len(grid)
+            self.candidates.append(Candidate(pipeline, named, cost, space.stops_early))
+            self.params.append({k: _plain(v) for k, v in params.items()} | space.labels)
+        indices, folds = range(first, len(self.candidates)), id(head[0][1] if head else self)
+        self.sets.append(CandidateSet(self.family.name, space, indices, folds))
+
+    def set_of(self, candidate: int) -> CandidateSet:
+        return next(own for own in self.sets if candidate in own.indices)
 
 
 Searches = dict[str, Search]  # by the family's name, simplest first
@@ -62,27 +80,22 @@ def plan_searches(experiment: Experiment, families: Sequence[Family]) -> Searche
         experiment.metrics[0],
         experiment.options.time_limit,
         experiment.shares,
+        experiment.options.is_frugal,
     )
-    searches = {BASELINE.name: _plan(BASELINE, profile)}
+    level = experiment.level
+    searches = {BASELINE.name: _plan(BASELINE, profile, level)}
     left_out: dict[str, list[str]] = {}
-    failures: dict[str, Exception] = {}
     for family in _scorable(families, profile):
-        try:
-            if reason := _why_left_out(family, profile, experiment.infinite_column):
-                left_out.setdefault(reason, []).append(family.name)
-            else:
-                searches[family.name] = _plan(family, profile)
-        except Exception as error:  # some plans take a trial fit
-            failures[family.name] = error
+        if reason := _why_left_out(family, profile, experiment.infinite_column):
+            left_out.setdefault(reason, []).append(family.name)
+        elif (search := _plan(family, profile, level)).sets:
+            searches[family.name] = search
     reasons = [
         f"Left out {', '.join(names)}. {why[0].upper()}{why[1:]}."
         for why, names in left_out.items()
     ]
     if len(searches) == 1:
-        unsuited = InputError(f"None of the models asked for can run. {' '.join(reasons)}")
-        raise next(iter(failures.values()), unsuited)
-    for name, failure in failures.items():
-        warn_of_failure(name, failure)
+        raise InputError(f"None of the models asked for can run. {' '.join(reasons)}")
     for message in reasons:
         warn(message, SearchWarning)
     return searches
@@ -111,11 +124,32 @@ def _scorable(families: Sequence[Family], profile: TableProfile) -> Sequence[Fam
     return rest
 
 
-def _plan(family: Family, profile: TableProfile) -> Search:
-    space = family.search_space(profile)
-    encoder = family.encoder(profile, get_tags(space.model).input_tags.sparse)
-    source = profile.shares.source if profile.shares and family.can_share_rows else None
-    return Search.of(family, encoder, space, source)
+def _plan(family: Family, profile: TableProfile, level: int) -> Search:
+    search = Search(
+        family, profile.shares.source if profile.shares and family.can_share_rows else None
+    )
+    for space in (own for own in portfolio_with_options(family, profile) if own.level <= level):
+        head = space.head
+        if head is None:
+            head = [("encoder", family.encoder(profile, takes_sparse(space.model)))]
+        if head and isinstance(head[-1][1], TableEncoder):
+            space = replace(space, model=_behind(head[-1][1], space))
+        search.add(space, head)
+    return search
+
+
+def _behind(encoder: TableEncoder, space: SearchSpace) -> Any:
+    """The model of ``space``, on the encoder's device and told of its columns of codes."""
+    model = space.model.set_params(device=encoder.device)
+    if space.head and getattr(model, "categorical_features", None):
+        return clone(model).set_params(categorical_features=native_columns(encoder))
+    return model
+
+
+def _plain(value: Any) -> Any:
+    """A parameter as the summary and the model file can hold it."""
+    value = value.item() if hasattr(value, "item") and not getattr(value, "shape", 0) else value
+    return value if isinstance(value, str | int | float | None) else repr(value)
 
 
 def _why_left_out(family: Family, profile: TableProfile, infinite: str | None) -> str | None:

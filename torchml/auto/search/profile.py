@@ -1,7 +1,7 @@
 """What the families need to know of a table, to judge whether they suit it and to scale grids."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,22 +12,31 @@ from torchml import ops
 from torchml.auto.data.experiment import Shares
 from torchml.auto.data.metrics import needs_positive
 from torchml.auto.data.task import Task
-from torchml.auto.search.encoders import cheapest_encoder, fix_choices, native_columns
-from torchml.base.data.device_table import DeviceTable
+from torchml.auto.search.encoders import (
+    cheapest_encoder,
+    fix_choices,
+    native_columns,
+    with_encoders,
+)
+from torchml.base.data.device_table import FIRST_LEVEL, DeviceTable
 from torchml.base.data.groups import Groups
 from torchml.base.data.inputs import Target, take
-from torchml.base.engine import Candidate, Dataset, Split, fit_one
+from torchml.base.engine import Dataset, Split
 from torchml.core.devices import resolve_device
 from torchml.core.random import resolve_seed
 from torchml.core.sparse import Matrix, Sparse
 from torchml.core.tensors import to_tensor
 from torchml.linear.estimators.polynomial import term_count
 from torchml.metrics.scoring import Metric
+from torchml.preprocess.compose.encoder_choice import forced_categories
 from torchml.preprocess.compose.table_encoder import TableEncoder
+from torchml.table.schema import Column, column_indices
 
 _MOST_ROWS, _LEAST_ROWS = 20_000, 2000
-# A trial fit on the sample is not cut short, so a short time limit gets a small sample.
-_ROWS_A_SECOND = 70
+# Encoding the sample is not cut short, so a short time limit gets a small one.
+_ROWS_A_SECOND = 500
+# A vector can be learned for a level with so many rows, and such levels must fill half a column.
+_LEAST_ROWS_FOR_VECTOR = 10
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,22 @@ class TableProfile:
     metric: Metric  # the one that decides
     time_limit: float = math.inf
     shares: Shares | None = None
+    is_frugal: bool = False  # whether the families are the usual ones, at less than the best effort
+    _embedding: dict[int, TableEncoder] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self._sample.table.columns
+
+    @property
+    def forced_categories(self) -> list[int]:
+        """The indices of the columns that the user has made categories."""
+        return forced_categories(self.encoder, self.dataset.X)
+
+    @property
+    def column_count(self) -> int:
+        """The number of columns before encoding."""
+        return self.dataset.X.shape[1]
 
     @property
     def class_count(self) -> int:
@@ -101,7 +126,7 @@ class TableProfile:
     @cached_property
     def one_hot(self) -> TableEncoder:
         """The encoder for models that take numbers alone."""
-        return fix_choices(self.encoder, "one-hot", self.dataset, self.train)
+        return self._without_embeddings("one-hot")
 
     @cached_property
     def dense_one_hot(self) -> TableEncoder:
@@ -112,7 +137,21 @@ class TableProfile:
     @cached_property
     def ordinal(self) -> TableEncoder:
         """The encoder for trees."""
-        return fix_choices(self.encoder, "ordinal", self.dataset, self.train)
+        return self._without_embeddings("ordinal")
+
+    def with_embeddings(self, encoder: TableEncoder) -> TableEncoder | None:
+        """One of the encoders above, with learned vectors for IDs; None if no ID recurs enough."""
+        if not self._has_recurring_ids:
+            return None
+        if id(encoder) not in self._embedding:  # families that share an encoder share this too
+            self._embedding[id(encoder)] = with_encoders(encoder, dict.fromkeys(self._ids, "ids"))
+        return self._embedding[id(encoder)]
+
+    @cached_property
+    def dense_ordinal(self) -> TableEncoder:
+        """``ordinal``, for models that take no sparse rows."""
+        is_sparse = self.ordinal.sparse_output
+        return clone(self.ordinal).set_params(sparse_output=False) if is_sparse else self.ordinal
 
     @property
     def cheapest(self) -> TableEncoder:
@@ -143,16 +182,42 @@ class TableProfile:
         centred = to_tensor([(y - shares @ y) * shares for y in columns], encoded.device)
         return float(ops.multiply(encoded, centred.T).abs().max()) or 1.0
 
-    def fit_trees(self, model: Any, **params: Any) -> Any:
-        """A trial fit of a tree ``model``, with other ``params``, on the sample."""
-        target, weights = self._sample.target, self._sample.weights
-        rows = self._encode_sample(self.ordinal)
-        encoded = Dataset(rows, target.values, target, weights, groups=self._sample.groups)
-        return fit_one(encoded, Candidate(model, params | {"device": self.encoder.device}))
+    @cached_property
+    def ordinal_names(self) -> list[str]:
+        """The names of the columns that ``ordinal`` gives."""
+        return self._fit_on_sample(self.ordinal)[0].get_feature_names_out().tolist()
 
-    @property
-    def sample_rows(self) -> int:
-        return len(self._sample.table)
+    @cached_property
+    def _chosen(self) -> TableEncoder:
+        return fix_choices(self.encoder, "one-hot", self.dataset, self.train)
+
+    @cached_property
+    def _ids(self) -> dict[Any, int]:
+        """The keys and indices of the columns that would be embedded without the user's asking."""
+        chosen, asked = dict[Any, Any](self._chosen.get_params()["encoders"]), self.encoder.encoders
+        if isinstance(asked, str) or not (keys := [k for k, own in chosen.items() if own == "ids"]):
+            return {}
+        named = column_indices("encoders", list(asked or ()), self.dataset.X)
+        indices = column_indices("encoders", keys, self.dataset.X)
+        return {key: index for key, index in zip(keys, indices, strict=True) if index not in named}
+
+    @cached_property
+    def _has_recurring_ids(self) -> bool:
+        indices = list(self._ids.values())
+        slots = take(self.dataset.X, self.train).slot_counts(indices) if indices else ()
+        levels = (counts[FIRST_LEVEL:] for counts in slots)
+        return any(2 * own[own >= _LEAST_ROWS_FOR_VECTOR].sum() >= self.rows for own in levels)
+
+    def _without_embeddings(self, encoding: str) -> TableEncoder:
+        """The fixed encoder, with the cheap encoding of IDs: their target means.
+
+        Trees work those out themselves, unless their rows are sparse.
+        """
+        fixed = self._chosen
+        if encoding != fixed.encoding:
+            fixed = fix_choices(self.encoder, encoding, self.dataset, self.train)
+        cheap = "native" if encoding == "ordinal" and not fixed.sparse_output else "target"
+        return with_encoders(fixed, dict.fromkeys(self._ids, cheap))
 
     @cached_property
     def _sample(self) -> _Sample:
@@ -176,11 +241,11 @@ class TableProfile:
 
     @cached_property
     def _one_hot_sample(self) -> Matrix:
-        return self._encode_sample(self.one_hot)
-
-    def _encode_sample(self, encoder: TableEncoder) -> Matrix:
-        sample = self._sample
-        rows = clone(encoder).fit_transform(
-            sample.table, sample.target.values, sample.weights, groups=sample.groups
-        )
+        rows = self._fit_on_sample(self.one_hot)[1]
         return rows.values if isinstance(rows, DeviceTable) else rows
+
+    def _fit_on_sample(self, encoder: TableEncoder) -> tuple[TableEncoder, Any]:
+        """A copy of ``encoder`` that is fitted on the sample, and its output."""
+        sample, fitted = self._sample, clone(encoder)
+        given = sample.table, sample.target.values, sample.weights
+        return fitted, fitted.fit_transform(*given, groups=sample.groups)

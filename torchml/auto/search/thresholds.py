@@ -38,6 +38,12 @@ def needs_threshold(metric: Metric, classes: int) -> bool:
     return right > max(wrong)
 
 
+def candidate_metric(experiment: Experiment) -> Metric:
+    """The metric by which candidates and their blends are compared on a fold."""
+    thresholds = ThresholdTuner.of(experiment)
+    return thresholds.for_candidates() if thresholds else experiment.fold_scorers[0]
+
+
 @dataclass(frozen=True)
 class ThresholdTuner:
     """Scores every threshold of a grid by ``metric``, and chooses among them."""

@@ -1,44 +1,47 @@
-"""Tuning the families step by step, so that a failure or the clock ends only what is unfinished."""
+"""Racing the candidates in waves, so that a failure or the clock ends only what is unfinished."""
 
 import math
+from collections.abc import Sequence
 from os import PathLike
-from time import monotonic, perf_counter
+from time import monotonic
 
 import numpy as np
 
 from torchml.auto.data.experiment import Experiment
+from torchml.auto.effort import SPARE
 from torchml.auto.search.checkpoints import Checkpoints
 from torchml.auto.search.families import BASELINE
 from torchml.auto.search.planning import Searches, warn_of_failure
-from torchml.auto.search.scheduling import Step, quickest_first, quickest_overall, separate_fits
-from torchml.auto.search.thresholds import ThresholdTuner
-from torchml.auto.search.trials import Refit, Trial, TrialStore
-from torchml.base.data.inputs import take
-from torchml.base.engine import FoldSource, Job, Outputs, Result, Run, fit_one, predict_rows
+from torchml.auto.search.racing import Race, ensemble_pool, keys_of, screening_folds
+from torchml.auto.search.scheduling import Timetable, Wave, quickest_first, quickest_overall
+from torchml.auto.search.thresholds import candidate_metric
+from torchml.auto.search.trials import Key, Trial, TrialStore
+from torchml.base.engine import FoldSource, Job, Outputs, Result, Run
 from torchml.core.errors import InputError, listing
 from torchml.core.progress import Progress, portion, silent
 from torchml.core.warnings import SearchWarning, collecting, reissue, warn
 
-# Past this, a step keeps no predictions, and its best candidates are then run again.
+# Past this, screening keeps no predictions, and the finalists are then run again.
 _MOST_STEP_BYTES = 256 * 2**20
-_SHARE_OF_SECOND_RUN = 0.25  # of such a step's progress
+_SPARE_PATIENCE = 6  # waves that add nothing to the ensemble, after which spare time is left
 
 
 def tune(
     experiment: Experiment, searches: Searches, deadline: float = math.inf,
     checkpoint_dir: str | PathLike[str] | None = None, progress: Progress = silent,
 ) -> TrialStore:  # fmt: skip
-    """Cross-validate every candidate, and fit each family's best on all the training rows.
+    """Try every candidate on a few folds, and those that have a chance on all.
 
-    ``deadline`` is on the clock of ``time.monotonic``. Time is left for the winner's last fit.
+    ``deadline`` is on the clock of ``time.monotonic``. Time is left for the last fits.
     """
-    store = TrialStore(searches, experiment.folds)
-    checkpoints = (
-        None if checkpoint_dir is None else Checkpoints(checkpoint_dir, experiment, searches)
-    )
+    store = TrialStore(searches, experiment.folds, screening_folds(experiment.folds))
+    checkpoints = None
+    if checkpoint_dir is not None:
+        checkpoints = Checkpoints(checkpoint_dir, experiment, searches)
+        store.resumed = list(checkpoints.kept)
     try:
         with collecting():  # the store has them, also from an interrupted run
-            _Tuner(experiment, store, deadline, checkpoints).run(progress)
+            _Tuner(experiment, store, deadline, checkpoints).run(searches, progress)
     except KeyboardInterrupt as interrupt:
         if checkpoints and checkpoints.kept:
             kept = f"Kept {listing(checkpoints.kept)} in {checkpoints.folder}."
@@ -46,12 +49,17 @@ def tune(
         raise
     experiment.dataset.cache.folds.clear()
     errors = {name: family.error for name, family in store.families.items() if family.error}
-    if len(errors) == len(searches) - 1 > 0 and len(store.tuned) == 1:
+    tuned = store.tuned
+    if len(errors) == len(searches) - 1 > 0 and len(tuned) == 1:
         raise next(iter(errors.values()))
-    reissue(warning for name in store.tuned for warning in store[name].warnings)
+    # A candidate that lost the race is no part of any result.
+    finished = (key for name in tuned for key in store.finished(name))
+    reissue(
+        own for key in finished for trial in store.trials(key).values() for own in trial.warnings
+    )
     for name, error in errors.items():
-        warn_of_failure(name, error, name in store.tuned)
-    _warn_of_time_limit([name for name in store.unfinished if name not in errors], store.tuned)
+        warn_of_failure(name, error, name in tuned)
+    _warn_of_time_limit([name for name in store.unfinished if name not in errors], tuned)
     return store
 
 
@@ -65,147 +73,158 @@ def _warn_of_time_limit(late: list[str], tuned: list[str]) -> None:
 
 
 class _Tuner:
-    """Fills a store with trials, in the order of a schedule."""
+    """Fills a store with trials, wave by wave."""
 
     def __init__(
         self, experiment: Experiment, store: TrialStore, deadline: float,
         checkpoints: Checkpoints | None,
     ) -> None:  # fmt: skip
-        self._experiment, self._store = experiment, store
-        self._deadline, self._checkpoints = deadline, checkpoints
-        thresholds = ThresholdTuner.of(experiment)
-        self._metric = thresholds.for_candidates() if thresholds else experiment.fold_scorers[0]
+        self._experiment, self._store, self._checkpoints = experiment, store, checkpoints
+        self._metric, self._race = candidate_metric(experiment), Race(experiment, store)
+        self._timetable = Timetable(experiment, store, deadline)
+        self._members: dict[Key, float] = {}  # of the ensemble, as of the last wave
 
-    def run(self, progress: Progress) -> None:
-        store = self._store
-        if self._checkpoints:
-            for name, family in store.families.items():
-                store.families[name] = self._checkpoints.read(family.search) or family
-            store.resumed = list(self._checkpoints.kept)
-        left = {name: store[name].search for name in store.unfinished}
-        steps = (quickest_overall if self._deadline == math.inf else quickest_first)(left)
-        costs = np.array([self._cost(step) for step in steps])
-        costs /= costs.sum()
-        for step, start, cost in zip(steps, costs.cumsum() - costs, costs, strict=True):
-            alive = {name: indices for name, indices in step.items() if not store[name].error}
-            if alive and not self._run_step(alive, portion(progress, float(start), float(cost))):
-                return
+    def run(self, searches: Searches, progress: Progress) -> None:
+        self._score_baseline()
+        is_limited, level = self._timetable.is_limited, self._experiment.options.effort.level
+        waves = (quickest_first if is_limited else quickest_overall)(searches)
+        costs = np.array([sum(own.space.cost for own in wave) for wave in waves])
+        costs, idle = costs / costs.sum(), 0
+        for wave, start, cost in zip(waves, costs.cumsum() - costs, costs, strict=True):
+            contenders = {key.family for key in self._members}
+            wave = [own for own in wave if not own.space.is_follow_up or own.family in contenders]
+            if not wave or idle >= _SPARE_PATIENCE:
+                continue
+            if not self._run_wave(wave, portion(progress, float(start), float(cost))):
+                self._store.cut_short |= {own.family for own in wave if own.space.level <= level}
+            if is_limited or start + cost < 1 - 1e-9:
+                known, self._members = set(self._members), self._best_ensemble()
+                is_idle = wave[0].space.level == SPARE and known >= set(self._members)
+                idle = (idle + 1) * is_idle
+                self._timetable.reserve(self._members)
 
-    def _cost(self, step: Step) -> float:
-        return sum(self._store[n].search.candidates[i].cost for n in step for i in step[n])
+    def _best_ensemble(self) -> dict[Key, float]:
+        return self._race.ensemble(ensemble_pool(self._store), self._store.every_fold)
 
-    def _run_step(self, step: Step, progress: Progress) -> bool:
-        """Try some candidates, and keep what they gave. Returns whether there was time for all."""
-        store, end = self._store, self._end_of(step)
-        held_out = sum(len(fold.test) for fold in store.folds)
-        counts = list(map(len, step.values()))
-        size = 8 * held_out * max(1, self._experiment.class_count) * sum(counts)
-        predicts = size <= _MOST_STEP_BYTES or max(counts) == 1
-        share = 1 if predicts else 1 - _SHARE_OF_SECOND_RUN
-        is_in_time = self._cross_validate(step, predicts, end, portion(progress, 0, share))
-        if BASELINE.name in step:
-            self._check_baseline()
-        leaders = {name: store.best_candidate(name) for name in step}
-        improved = {name: best for name, best in leaders.items() if best in step[name]}
-        if not predicts and improved:
-            again = {name: [best] for name, best in improved.items() if best is not None}
-            is_in_time &= self._cross_validate(
-                again, True, end, portion(progress, share, 1 - share)
-            )
-        for name, indices in step.items():
-            if (best := improved.get(name)) is not None and not self._refit(name, best):
-                store[name].discard(indices)
-            store[name].discard(set(indices) - store.mean_scores(name).keys())
-        store.trim()
-        for name in step:
-            if self._checkpoints and name not in (BASELINE.name, *store.unfinished):
-                self._checkpoints.write(store[name])
-        return is_in_time
-
-    def _cross_validate(self, step: Step, predicts: bool, end: float, progress: Progress) -> bool:
-        """Put the step's trials into the store until ``end``. Returns whether all have ended."""
-        store = self._store
-        source = store[next(iter(step))].search.source
-        if end < math.inf and (source or FoldSource()).agree(monotonic() > end):
-            return False
-        keys = {
-            Job(split, store[name].search.candidates[index]): (name, index, fold)
-            for name, indices in step.items()
-            for index in indices
-            for fold, split in enumerate(store.folds)
-        }
-
-        def collect(job: Job, result: Result) -> None:
-            name, index, fold = keys[job]
-            store.add(name, index, fold, _trial_of(result))
-            if result.error:
-                run.drop(other for other, key in keys.items() if key[0] == name)
-
-        run = Run(
-            self._experiment.dataset,
-            keys,
-            Outputs([self._metric], predictions=predicts),
-            collect=collect,
-            # If the baseline fails, the fault is in the data or in the metric.
-            tolerate=lambda error: BASELINE.name not in step,
-            source=source,
-        )
-        return run.advance(end - monotonic(), progress)
-
-    def _check_baseline(self) -> None:
-        (scores,) = self._store.fold_scores(BASELINE.name).values()
-        self._store.is_scored = ~np.isnan(scores)
-        if self._store.is_scored.sum() < 2:
+    def _score_baseline(self) -> None:
+        store, key = self._store, Key(BASELINE.name, 0)
+        self._cross_validate([key], store.every_fold)
+        store.is_scored = ~np.isnan([store.trials(key)[fold].score for fold in store.every_fold])
+        if store.is_scored.sum() < 2:
             raise InputError(
                 f"The metric {self._metric.name} is undefined for this target: it cannot score "
                 "even the baseline on two folds. Choose another."
             )
+        if not store.is_scored[store.screening].all():
+            store.screening = store.every_fold
 
-    def _refit(self, name: str, candidate: int) -> bool:
-        """Make ``candidate`` the family's best. Returns whether it has all the predictions."""
-        experiment, family, start = self._experiment, self._store[name], perf_counter()
-        if len(self._store.out_of_fold(name, candidate)) < len(experiment.folds):
+    def _run_wave(self, wave: Wave, progress: Progress) -> bool:
+        """Screen ``wave``, and finish its survivors. Returns whether there was time for all."""
+        store, timetable = self._store, self._timetable
+        others = [fold for fold in store.every_fold if fold not in store.screening]
+        end = timetable.end_of(store.screening, others)
+        # Such work cannot be stopped for long stretches, so it is not begun in vain.
+        cost = sum(own.space.cost for own in wave if own.space.head or not own.space.stops_early)
+        if self._is_late(end - timetable.expected_seconds(cost), wave[0].family):
             return False
-        dataset, search, classes = experiment.dataset, family.search, experiment.task.target.classes
-        try:
-            with collecting() as warnings:
-                chosen = search.candidates[candidate]
-                fitted = fit_one(dataset, chosen, experiment.train, search.source)
-                seconds = perf_counter() - start
-                train = predict_rows(fitted, take(dataset.X, experiment.train), classes).cpu()
-                test = train[:0].clone()
-                if experiment.test:
-                    test = predict_rows(fitted, experiment.test.X, classes).cpu()
-        except Exception as error:
-            if search.family is BASELINE:
-                raise
-            family.error = error.with_traceback(None)
+        share = 2 * len(store.screening) / (2 * len(store.screening) + len(others))
+        groups: dict[int, Wave] = {}
+        for own in wave:
+            groups.setdefault(own.shares_folds, []).append(own)
+        done, total, is_in_time = 0.0, sum(own.space.cost for own in wave) / share, True
+        for group in groups.values():
+            cost = sum(own.space.cost for own in group) / total
+            is_in_time &= self._screen(group, end, portion(progress, done, cost))
+            done += cost
+        # Without any model yet, a late one is better than none.
+        end = timetable.end_of(others) if others and self._members else math.inf
+        survivors, rest = self._race.survivors(wave), portion(progress, share, 1 - share)
+        return self._cross_validate(survivors, store.every_fold, end, rest) and is_in_time
+
+    def _screen(self, sets: Wave, end: float, progress: Progress) -> bool:
+        """Try ``sets`` on the screening folds, and keep the predictions of their finalists."""
+        store, race, asked, is_in_time = self._store, self._race, set[Key](), True
+        held_out = sum(len(store.folds[fold].test) for fold in store.screening)
+        size, done = 8 * held_out * max(1, self._experiment.class_count), 0.0
+        while is_in_time and (keys := [k for own in sets for k in race.next_to_screen(own, asked)]):
+            keeps = size * len(keys) <= _MOST_STEP_BYTES or len(keys) == len(sets)
+            share = (1 - done) * (0.5 if any(own.space.path for own in sets) else 1)
+            step = portion(progress, done, share)
+            is_in_time = self._cross_validate(keys, store.screening, end, step, keeps, False)
+            asked, done = asked | set(keys), done + share
+            for own in sets:
+                store.free_predictions(set(keys_of(own)) - set(race.finalists(own)))
+        finalists = [key for own in sets for key in race.finalists(own)]
+        return self._cross_validate(finalists, store.screening, end) and is_in_time
+
+    def _cross_validate(
+        self, keys: Sequence[Key], folds: Sequence[int], end: float = math.inf,
+        progress: Progress = silent, keeps: bool = True, needs: bool = True,
+    ) -> bool:  # fmt: skip
+        """Add the trials that the store lacks, until ``end``. Returns whether all have ended.
+
+        It ``keeps`` new predictions, and runs a trial again if it ``needs`` ones that are gone.
+        """
+        store, jobs = self._store, dict[Job, tuple[Key, int]]()
+        for key in keys:
+            for fold, trial in self._checkpoints.take(key, folds) if self._checkpoints else ():
+                store.add(key, fold, trial)
+            candidate, known = store.candidate(key), store.trials(key)
+            for fold in folds:
+                if fold not in known or (needs and known[fold].predictions is None):
+                    jobs[Job(store.folds[fold], candidate)] = key, fold
+        if not jobs:
+            return True
+        if self._is_late(end, keys[0].family):
             return False
-        family.refit = Refit(candidate, train, test, seconds, tuple(warnings), fitted)
-        family.extra_seconds += perf_counter() - start
-        return True
+        is_in_time = self._run(jobs, end, progress, keeps)
+        if self._checkpoints and keys[0].family != BASELINE.name:
+            self._checkpoints.write([store[name] for name in {key.family: 0 for key in keys}])
+        return is_in_time
 
-    def _end_of(self, step: Step) -> float:
-        """When to stop ``step``, so that there is still time for the last fits."""
-        if self._deadline == math.inf or BASELINE.name in step:
-            return math.inf
-        experiment, store, start = self._experiment, self._store, monotonic()
-        rows, train = len(experiment.dataset), len(experiment.train)
-        fits = sum(len(separate_fits(store[name].search, step[name])) for name in step)
-        # The time of a refit, and of a last fit, as shares of the step's and of the refit's.
-        refit = train / sum(len(fold.train) for fold in experiment.folds) / fits
-        if shares := experiment.shares:  # whose folds may train on a part of their rows
-            refit *= shares.train_rows / shares.tuning_rows
-        last_fit = rows / train * (rows > train)
-        reserve = last_fit * sum(store[name].best.seconds for name in store.tuned)
-        return start + (self._deadline - reserve - start) / (1 + refit * (1 + last_fit))
+    def _run(
+        self, jobs: dict[Job, tuple[Key, int]], end: float, progress: Progress, keeps: bool
+    ) -> bool:
+        def collect(job: Job, result: Result) -> None:
+            key, fold = jobs[job]
+            if result.error:
+                self._store.fail(key, result.error)
+                run.drop(other for other, (own, _) in jobs.items() if own == key)
+            else:
+                self._store.add(
+                    key, fold, _trial_of(result, self._store.worth_giving(key, result.warnings))
+                )
+
+        name = next(iter(jobs.values()))[0].family
+        source = self._store[name].search.source
+        if end < math.inf and any(job.candidate.stops_early for job in jobs):
+            source = FoldSource()  # which keeps the fits here, where they can be hurried
+        run = Run(
+            self._experiment.dataset,
+            jobs,
+            Outputs([self._metric], predictions=keeps),
+            collect=collect,
+            # If the baseline fails, the fault is in the data or in the metric.
+            tolerate=lambda error: name != BASELINE.name,
+            source=source,
+        )
+        if run.advance(end - monotonic(), progress):
+            return True
+        run.drop(job for job in jobs if not job.candidate.stops_early)
+        run.hurry()
+        run.finish()
+        return False
+
+    def _is_late(self, end: float, family: str) -> bool:
+        source = self._store[family].search.source or FoldSource()
+        return end < math.inf and source.agree(monotonic() >= end)
 
 
-def _trial_of(result: Result) -> Trial:
+def _trial_of(result: Result, warnings: tuple[Warning, ...]) -> Trial:
     return Trial(
         score=math.nan if result.test_scores is None else float(result.test_scores[0]),
         seconds=result.fit_seconds + result.score_seconds,
         predictions=None if result.predictions is None else result.predictions.cpu(),
-        warnings=result.warnings,
-        error=result.error,
+        warnings=warnings,
+        found=result.found,
     )

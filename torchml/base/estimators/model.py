@@ -143,6 +143,11 @@ def start_batch(batch: Batch) -> Steps[FittedBatch]:
     return batch.candidates[0]._fit_batch(batch)
 
 
+def check_options(model: Model) -> None:
+    """Refuse those of the model's parameters that are out of range."""
+    model._check_options()
+
+
 def default_scoring(model: Model) -> str:
     """The name of the metric that the model's ``score`` gives."""
     return model._scoring

@@ -1,0 +1,184 @@
+"""The option ``models``: families by name, families with options, and the user's own estimators."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.model_selection import ParameterGrid
+from sklearn.utils import get_tags
+
+from torchml.auto.search.encoders import native_columns
+from torchml.auto.search.families import BASELINE, FAMILIES, default_families, named_families
+from torchml.auto.search.family import Family, Grid, SearchSpace, takes_sparse
+from torchml.auto.search.frames import FrameReader
+from torchml.auto.search.options import check_parameters
+from torchml.auto.search.profile import TableProfile
+from torchml.base.data.inputs import take
+from torchml.base.estimators.model import Model
+from torchml.core.errors import InputError, read_choices
+from torchml.core.tensors import to_numpy
+from torchml.core.warnings import collecting
+
+Models = str | Sequence[Any] | Mapping[str, Any] | None
+
+_RESERVED = BASELINE.name, "ensemble", "all"
+_UNSAVED = "custom"  # what a model file holds in place of a user's estimator
+_PROBED_ROWS = 200
+_COST_OF_ONE = 3  # nothing is known of a user's estimator, so each fit counts as a booster's
+
+
+def read_families(models: Models, level: int, needs_positive: bool = False) -> list[Family]:
+    """The families that the option ``models`` gives, or else those of the effort ``level``."""
+    if models is None:
+        return default_families(level, needs_positive)
+    entries = _entries(models)
+    names = [name for name, value in entries if value is None]
+    families = named_families(names) if names or not entries else {}
+    custom = [(name, value) for name, value in entries if value is not None]
+    for name, value in custom:
+        if name in names or sum(name == other for other, _ in custom) > 1:
+            raise InputError(f"models has {name!r} twice. Give a dict with a name for each.")
+        family = _family_of(name, value)
+        families[family.name] = family
+    return list(families.values())
+
+
+def saved_models(models: Models) -> Models:
+    """``models`` as a model file can hold it: estimators by their name alone."""
+    entries = [] if models is None else _entries(models)
+    if all(value is None or isinstance(value, Mapping) for _, value in entries):
+        return models
+    return {k: v if v is None or isinstance(v, Mapping) else _UNSAVED for k, v in entries}
+
+
+def check_savable(members: Mapping[str, Any]) -> None:
+    """Refuse to save a winner of which a member is, or holds, another library's estimator."""
+    for name, member in members.items():
+        for part in (member, *member.get_params().values()):
+            kind, name = type(part), name.partition(" #")[0]
+            is_ours = kind.__module__.startswith(("torchml.", "sklearn.pipeline"))
+            if hasattr(kind, "fit") and not is_ours:
+                raise InputError(
+                    f"Cannot save this model: the winner has the member {name!r}, and a model "
+                    f"file cannot hold its {kind.__module__}.{kind.__name__}. Pickle the model, "
+                    f"or fit again without {name!r} in models to get the best one that saves."
+                )
+
+
+def _entries(models: Any) -> list[tuple[Any, Any]]:
+    if isinstance(models, Mapping):
+        return list(models.items())
+    models = models.split(",") if isinstance(models, str) else models
+    is_one = hasattr(models, "fit") or not isinstance(models, Iterable)
+    entries = []
+    for own in [models] if is_one else models:
+        first = own[0] if isinstance(own, tuple) and len(own) == 2 else own
+        if isinstance(first, str):
+            entries.append((own, None) if first is own else own)
+        elif hasattr(first, "fit"):
+            entries.append((getattr(first, "__name__", type(first).__name__), own))
+        else:
+            raise InputError(f"models takes names and estimators, not {own!r}.")
+    return entries
+
+
+def _family_of(name: Any, value: Any) -> Family:
+    if isinstance(value, Mapping):
+        (name,) = read_choices("model", [name], list(FAMILIES))
+        family = copy(FAMILIES[name])
+        family.options = dict(value)
+        return family
+    if not isinstance(name, str) or not name.strip() or name in _RESERVED:
+        raise InputError(f"{name!r} cannot be the name of a model. Choose another.")
+    if isinstance(value, str) and value == _UNSAVED:
+        raise InputError(f"A model file keeps only the name of {name!r}. Set models again.")
+    estimator, grid = value if isinstance(value, tuple | list) and len(value) == 2 else (value, {})
+    if isinstance(estimator, type) or not all(hasattr(estimator, m) for m in ("fit", "get_params")):
+        raise InputError(
+            f"models[{name!r}] takes an estimator or (estimator, grid), not {estimator!r}."
+        )
+    try:
+        candidates = ParameterGrid(grid or {})
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The grid of {name!r} is wrong: {error}") from None
+    for part in candidates.param_grid:
+        check_parameters(name, estimator, part)
+    return _UserFamily(name, estimator, grid or {})
+
+
+class _UserFamily(Family):
+    """An estimator that the user gave, with its grid."""
+
+    splits_columns = True  # it is for the estimator to refuse infinity
+
+    def __init__(self, name: str, estimator: Any, grid: Grid | list[Grid]) -> None:
+        self.name, self._estimator, self._grid = name, estimator, grid
+
+    def predicts_positive(self, profile: TableProfile) -> bool:
+        return True  # the user knows best
+
+    def portfolio(self, profile: TableProfile) -> list[SearchSpace]:
+        return [self.search_space(profile)]
+
+    def search_space(self, profile: TableProfile) -> SearchSpace:
+        model, grid = _seeded(self._estimator, profile.seed), self._grid
+        if (is_regressor if profile.class_count else is_classifier)(model):
+            kind = "classes" if profile.class_count else "numbers"
+            raise InputError(f"The target is {kind}, which the model {self.name!r} is not for.")
+        head = self._head(model, profile)
+        if profile.class_count and not hasattr(model, "predict_proba"):
+            if not hasattr(model, "decision_function"):
+                raise InputError(f"The model {self.name!r} has no predict_proba to score.")
+            model = CalibratedClassifierCV(model, cv=3, ensemble=False)
+            parts = ParameterGrid(grid).param_grid
+            grid = [{f"estimator__{key}": own for key, own in part.items()} for part in parts]
+        return SearchSpace(model, grid, _COST_OF_ONE * len(ParameterGrid(grid)), head=head)
+
+    def _head(self, model: Any, profile: TableProfile) -> list[tuple[str, Any]]:
+        """The steps before ``model``: the table as it is, if it can take that, else an encoder."""
+        takes_missing, device = get_tags(model).input_tags.allow_nan, profile.encoder.device
+        if isinstance(model, Model) and type(model).__module__.startswith("torchml."):
+            model.set_params(device=device)
+            if takes_missing and not profile.encoder.encoders and not profile.encoder.categorical:
+                return []
+            if takes_missing:
+                codes = native_columns(profile.ordinal)
+                model.set_params(categorical_features=codes)
+                return [("encoder", profile.ordinal)]
+            return [("encoder", profile.one_hot if takes_sparse(model) else profile.dense_one_hot)]
+        reader = FrameReader(profile.forced_categories, device)
+        if _can_fit(clone(model).set_params(**ParameterGrid(self._grid)[0]), reader, profile):
+            return [("reader", reader)]
+        encoder = profile.dense_ordinal if takes_missing else profile.dense_one_hot
+        return [("encoder", encoder), ("reader", FrameReader(device=device))]
+
+
+def _seeded(estimator: Any, seed: int) -> Any:
+    """A copy in which every ``random_state`` that was left open is ``seed``."""
+    model = clone(estimator)
+    open_ = (k for k, v in model.get_params().items() if k.endswith("random_state") and v is None)
+    return model.set_params(**dict.fromkeys(open_, seed))
+
+
+def _can_fit(model: Any, reader: FrameReader, profile: TableProfile) -> bool:
+    """Whether ``model`` takes the table unencoded, going by a few rows with each kind of cell."""
+    dataset, train = profile.dataset, profile.train
+    table = reader.fit_transform(take(dataset.X, train))
+    if np.asarray(table[:1]).dtype.kind == "f" and not np.isnan(np.asarray(table)).any():
+        return not profile.forced_categories
+    assert dataset.target is not None
+    classes = dataset.target.values[train] * bool(profile.class_count)
+    turns = np.arange(len(train)).astype(float)
+    for label in np.unique(classes):
+        turns[classes == label] = np.arange((classes == label).sum())
+    missing = to_numpy(np.asarray(table != table)).argmax(0)  # the first gap of each column
+    rows = np.union1d(turns.argsort(kind="stable")[:_PROBED_ROWS], missing)
+    try:
+        with collecting():
+            model.fit(take(table, rows), np.asarray(take(dataset.y, train[rows])))
+    except Exception:
+        return False
+    return True
