@@ -26,11 +26,14 @@ from benchmarks import (
     tables,
     trees,
 )
+from benchmarks.arena import running
 from sklearn.exceptions import ConvergenceWarning
 
 import torchml
 
 BENCHMARKS = {
+    "arena": running.arena,
+    "arena-best": running.arena_best,
     "search": main_job.search,
     "command": main_job.command,
     "elastic-net": main_job.elastic_net,

@@ -14,11 +14,6 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 import torchml
 from benchmarks.timing import data_folder, print_race, race
-from torchml.auto.data.experiment import design_experiment
-from torchml.auto.data.options import Options
-from torchml.auto.data.table import labeled_table
-from torchml.auto.search.families import read_families
-from torchml.auto.search.planning import plan_searches
 
 
 def ames() -> Path:
@@ -60,16 +55,28 @@ def peer_model(ours: Any, grid: list[Any]) -> tuple[Any, list[Any]]:
     return model, [{k.replace("n_estimators", "max_iter"): v for k, v in c.items()} for c in grid]
 
 
+def grids(X: Any, y: np.ndarray) -> dict[str, tuple[Any, Any, dict[str, Any]]]:
+    """An encoder, a model and a usual grid for each of four families."""
+    one_hot, ordinal = (
+        torchml.TableEncoder(own, encoders="native") for own in ("one-hot", "ordinal")
+    )
+    codes = list(range(-len(ordinal.fit(X).encoders_), 0))
+    booster = torchml.GradientBoostingRegressor(
+        learning_rate=0.05, min_samples_leaf=3, l2_regularization=1, categorical_features=codes
+    )
+    forest = torchml.RandomForestRegressor(100, categorical_features=codes, random_state=0)
+    return {
+        "ridge": (one_hot, torchml.Ridge(), {"alpha": np.geomspace(1e4, 1e-2, 24)}),
+        "lasso": (one_hot, torchml.Lasso(), {"alpha": y.std() * np.geomspace(1, 3e-4, 24)}),
+        "forest": (ordinal, forest, {"max_features": ["sqrt", 0.5], "min_samples_leaf": [1, 5]}),
+        "boosting": (ordinal, booster, {"max_depth": [4, 6, 9], "n_estimators": [100, 200, 400]}),
+    }
+
+
 def search(repeats: int) -> None:
     frame = torchml.read_table(ames()).drop(columns=["Order", "PID"])
     y = frame.pop("SalePrice").to_numpy(float)
     train, test = torchml.train_test_split(np.arange(len(y)), test_size=0.2, random_state=0)
-    options, families = (
-        Options.of(torchml.AutoModel(test_size=0, device="cpu", clean=False)),
-        read_families(None),
-    )
-    experiment = design_experiment(labeled_table(frame.iloc[train], y[train]), None, options)
-    searches = plan_searches(experiment, families)
     folds = torchml.KFold(10, shuffle=True, random_state=0)
     theirs = partial(model_selection.GridSearchCV, n_jobs=-1)
     theirs(linear_model.Ridge(), {"alpha": [1, 2]}).fit(y[:, None], y)  # starts the workers
@@ -79,15 +86,14 @@ def search(repeats: int) -> None:
         print(f"\nAmes search, {'from the raw table' if raw else 'on an encoded matrix'}")
         print(f"{'':12} {'fits':>5} {'torchml':>9} {'scikit-learn':>13} {'ratio':>6}  test R2")
         totals, winners = np.zeros(2), [(-np.inf, 0.0)] * 2
-        for family in families:
-            name, planned = family.name, searches[family.name]
-            encoder, model = planned.encoder, planned.model
-            grid = [{k: [v] for k, v in own.params.items()} for own in planned.candidates]
+        for name, (encoder, model, values) in grids(frame.iloc[train], y[train]).items():
+            candidates = model_selection.ParameterGrid(values)
+            grid = [{f"model__{k}": [v] for k, v in own.items()} for own in candidates]
             peer, peer_grid = peer_model(model, grid)
             X = frame if raw else encoder.fit(frame.iloc[train]).transform(frame)
             fitting, held = (X.iloc[rows] if raw else X[rows] for rows in (train, test))
             steps = [("encoder", encoder), ("model", model)]
-            peer_steps = [("encoder", peer_encoder(not family.splits_columns)), ("model", peer)]
+            peer_steps = [("encoder", peer_encoder(encoder.encoding == "one-hot")), ("model", peer)]
             ours = torchml.GridSearchCV(Pipeline(steps[not raw :]), grid, cv=folds)
             other = theirs(Pipeline(peer_steps[not raw :]), peer_grid, cv=folds)
             runs = {"ours": ours.fit, "peer": other.fit}

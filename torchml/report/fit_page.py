@@ -19,7 +19,7 @@ from torchml.report.prediction_charts import (
     draw_classes,
     draw_numbers,
 )
-from torchml.report.search_charts import draw_leaderboard, draw_path, draw_tuning
+from torchml.report.search_charts import draw_leaderboard, draw_path, draw_tuning, is_grid
 from torchml.report.wording import (
     agreement_text,
     goal_text,
@@ -68,6 +68,8 @@ def fit_page(model: Any, source: str | None, command: str | None) -> Page:
         mistakes=[] if confusion is None else _mistakes(confusion, classes),
         effects=[chart for name, chart in charts.items() if name.startswith("effect of ")],
         tuned=[chart for name, chart in charts.items() if name.startswith("tuning of ")],
+        members=_members(summary),
+        candidates=_candidates(summary, evidence),
         checks=_checks(summary, summary.verdict),
         importances=_pairs(columns.names, columns.importances.mean(1)) if columns else [],
         coefficients=_pairs(path.names, path.coefficients[path.best])[:12] if path else [],
@@ -131,6 +133,29 @@ def _leaderboard(summary: Summary) -> list[list[str]]:
         ]
         for entry in summary.leaderboard
     ]
+
+
+def _members(summary: Summary) -> list[list[str]]:
+    members = next(filter(None, (row.members for row in summary.leaderboard)), [])
+    return [
+        [own.model, f"{own.weight:.0%}", ", ".join(settings_text(own.params))] for own in members
+    ]
+
+
+def _candidates(summary: Summary, evidence: Evidence) -> dict[str, list[list[str]]]:
+    """For each family whose candidates are too varied to draw, their rows from the best down."""
+    is_greater = summary.greater_is_better[summary.metric]
+    return {
+        name: [
+            [
+                score_text(own.score, summary.metric) + " (chosen)" * own.chosen,
+                ", ".join(settings_text(own.params)),
+            ]
+            for own in sorted(tried, key=lambda own: own.score, reverse=is_greater)
+        ]
+        for name, tried in evidence.tuning.items()
+        if not is_grid(tried)
+    }
 
 
 def _checks(summary: Summary, verdict: Verdict) -> list[list[str]]:

@@ -11,7 +11,7 @@ from torchml.report.charts import FAINT, PALETTE, Charts, label_axes, legend_abo
 from torchml.report.style import BETTER, WORSE, short_label
 from torchml.report.wording import value_text
 
-_MOST_NAMED = 7
+_MOST_NAMED, _MOST_VARIED = 7, 2
 
 
 def draw_leaderboard(charts: Charts, summary: Summary, folds: dict[str, Any]) -> None:
@@ -43,19 +43,30 @@ def draw_leaderboard(charts: Charts, summary: Summary, folds: dict[str, Any]) ->
         legend_above(ax, keys)
 
 
+def is_grid(tried: list[CandidateScore]) -> bool:
+    """Whether the candidates differ in few enough parameters to be drawn as curves."""
+    return len(_varied(tried)) <= _MOST_VARIED
+
+
+def _varied(tried: list[CandidateScore]) -> dict[str, set[Any]]:
+    """The values of each parameter that is not the same for all."""
+    keys = dict.fromkeys(key for own in tried for key in own.params)
+    values = {key: {own.params.get(key, "usual") for own in tried} for key in keys}
+    return {key: own for key, own in values.items() if len(own) > 1}
+
+
 def draw_tuning(charts: Charts, summary: Summary, name: str, tried: list[CandidateScore]) -> None:
     """Draw the score along the parameter with most values, a line for each value of the others."""
-    values = {key: {own.params[key] for own in tried} for key in tried[0].params}
-    varied = [key for key in values if len(values[key]) > 1]
+    varied = list(values := _varied(tried))
     numeric = [key for key in varied if all(isinstance(v, int | float) for v in values[key])]
-    if not numeric:
+    if not numeric or not is_grid(tried):
         return
     along = max(numeric, key=lambda key: len(values[key]))
     varied.remove(along)
     is_drawn = _on_the_scale(np.array([own.score for own in tried]), summary)
     lines: dict[str, list[tuple[float, float]]] = {}
     for own, drawn in zip(tried, is_drawn, strict=True):
-        label = ", ".join(value_text(own.params[key]) for key in varied)
+        label = ", ".join(value_text(own.params.get(key, "usual")) for key in varied)
         lines.setdefault(label, []).append((own.params[along], own.score if drawn else np.nan))
     alt = f"The cross-validated {summary.metric} of {name} against {along}."
     with charts.draw(f"tuning of {name}", name, alt, 2.3, 3.4) as ax:

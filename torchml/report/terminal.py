@@ -119,6 +119,8 @@ def _conclusions(summary: Summary, verdict: Verdict) -> list[str]:
     by = "test score" if summary.select == "test" and math.isfinite(score) else "cross-validation"
     tested = "" if not math.isfinite(score) else f" Test {metric}: {score_text(score, metric)}."
     lines = [f"Winner by {by}: {winner.model}.{tested}", verdict.text]
+    if summary.generated:
+        lines.append(f"It uses the generated features {listing(summary.generated, 6)}.")
     if summary.threshold is not None:
         lines.append(threshold_text(summary))
     if summary.saved_as_tested:
