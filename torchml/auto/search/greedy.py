@@ -18,7 +18,7 @@ _STEPS = 20
 _STEPS_FOR_USER_FUNCTION = 8  # which is called for each step, candidate and fold
 # A few weights need no more outputs than this to be chosen well.
 _MOST_ROWS, _MOST_OUTPUTS = 20_000, 200_000
-_LEAST_PICKS = 2  # a member that is picked less often is not worth its size and time
+_LEAST_WEIGHT = 0.075  # a member with less is not worth its size and time
 
 
 class GreedySelector:
@@ -65,8 +65,7 @@ class GreedySelector:
                 own[pick := np.where(np.isnan(scores), -np.inf, scores).argmax()] += 1
                 if not step or scores[pick] > best_scores[index]:
                     best_counts[index], best_scores[index] = own, scores[pick]
-        least = np.minimum(_LEAST_PICKS, best_counts.max(1, keepdims=True))
-        best_counts[best_counts < least] = 0
+        best_counts[best_counts < _LEAST_WEIGHT * best_counts.sum(1, keepdims=True)] = 0
         best_counts[~fold_sets.any(1)] = to_numpy(members.isfinite().flatten(1).all(1))
         return best_counts / best_counts.sum(1, keepdims=True).clip(min=1)
 
