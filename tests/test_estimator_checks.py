@@ -16,6 +16,8 @@ LEAF_SIZE = dict.fromkeys(BOOTSTRAP, "min_samples_leaf counts rows, not weights"
 NEIGHBOURS = dict.fromkeys(BOOTSTRAP, "n_neighbors counts rows, not weights")
 STARTS = dict.fromkeys(BOOTSTRAP, "the starts depend on the rows' order, which the check shuffles")
 NETWORK = {"hidden_layer_sizes": 16, "batch_size": 100, "learning_rate_init": 0.1, "max_iter": 6}
+TABULAR = {"hidden_layer_sizes": 16, "n_members": 2, "max_iter": 6, "batch_size": 50}
+BATCHES = dict.fromkeys(BOOTSTRAP, "batches, dropout and validation draw rows, not weights")
 PARTS = {EQUIVALENCE: "the check gives cv as a list of splits, and these take a number"}
 QUICK = {"models": ["ridge"], "folds": 2}
 
@@ -45,6 +47,8 @@ CASES = [
     (torchml.KNeighborsClassifier(), NEIGHBOURS),
     (torchml.MLPRegressor(**NETWORK), {}),
     (torchml.MLPClassifier(**NETWORK), {}),
+    (torchml.TabularNetRegressor(**TABULAR), BATCHES),
+    (torchml.TabularNetClassifier(**TABULAR), BATCHES),
     (torchml.KMeans(2), STARTS),
     (torchml.OrdinalEncoder(), {}),
     (torchml.OneHotEncoder(), {}),

@@ -35,6 +35,7 @@ SETTINGS = {
 }
 SPARSE = ("OneHotEncoder", "BagOfWords", "KNeighborsClassifier")
 QUICK = ("NeuralEmbedder", "SVDEmbedder", "MLPClassifier", "AutoModel", "StackingRegressor")
+QUICK += ("TabularNetRegressor",)
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,8 @@ _HOMES = {
     "StepwiseRegression": "torchml.linear.estimators.stepwise",
     "TableCleaner": "torchml.preprocess.cleaning.cleaner",
     "TableEncoder": "torchml.preprocess.compose.table_encoder",
+    "TabularNetClassifier": "torchml.neural.tabular",
+    "TabularNetRegressor": "torchml.neural.tabular",
     "TargetEncoder": "torchml.preprocess.encoders.target",
     "TextEmbedder": "torchml.preprocess.text.text_embedder",
     "WordEmbedder": "torchml.preprocess.text.word_embedder",
@@ -113,6 +115,8 @@ if TYPE_CHECKING:
     from torchml.neighbors.models import KNeighborsRegressor as KNeighborsRegressor
     from torchml.neural.mlp import MLPClassifier as MLPClassifier
     from torchml.neural.mlp import MLPRegressor as MLPRegressor
+    from torchml.neural.tabular import TabularNetClassifier as TabularNetClassifier
+    from torchml.neural.tabular import TabularNetRegressor as TabularNetRegressor
     from torchml.preprocess.cleaning.cleaner import TableCleaner as TableCleaner
     from torchml.preprocess.compose.table_encoder import TableEncoder as TableEncoder
     from torchml.preprocess.encoders.categorical import OneHotEncoder as OneHotEncoder

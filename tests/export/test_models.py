@@ -36,6 +36,7 @@ def voters():
     return [("line", behind(tm.LogisticRegression())), ("trees", trees)]
 
 
+NET = {"n_members": 2, "max_iter": 3}
 CASES = [
     (behind(tm.LinearRegression()), "values"),
     (behind(tm.Ridge()), "pairs"),
@@ -49,6 +50,9 @@ CASES = [
     (behind(tm.OrdinalRegression(["low", "mid", "high"], alpha=0.1)), "words"),
     (behind(tm.MLPRegressor((4, 3), tol=1)), "pairs"),
     (behind(tm.MLPClassifier(4, "tanh", tol=1)), "numbers"),
+    (tm.TabularNetRegressor((5, 4), **NET, embedding_size=3), "values"),
+    (tm.TabularNetClassifier(4, **NET, categorical_features=["stamp"]), "truths"),
+    (behind(tm.TabularNetClassifier(4, **NET, categorical_features=[-1]), "ordinal"), "words"),
     (tm.DecisionTreeRegressor(), "pairs"),
     (tm.DecisionTreeRegressor(min_samples_leaf=1.0), "values"),
     (tm.DecisionTreeClassifier(), "words"),

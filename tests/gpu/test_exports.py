@@ -49,7 +49,7 @@ def make(name, device, **options):
         return PUBLIC[name]([("tree", member)], cv=2, device=device)
     known = inspect.signature(PUBLIC[name]).parameters
     options = ({"tol": 1e-9} if "eps" in known else {}) | options  # paths are loose by default
-    options = {"max_iter": 2} | options if name.startswith("MLP") else options
+    options = {"max_iter": 2} | options if name.startswith(("MLP", "TabularNet")) else options
     return PUBLIC[name](device=device, **{k: v for k, v in QUICK.items() if k in known} | options)
 
 

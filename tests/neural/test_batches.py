@@ -11,12 +11,13 @@ from torchml import MLPClassifier, MLPRegressor
 
 X, VALUES = make_friedman1(300, 5, noise=1, random_state=0)
 # At the second rate the loss keeps falling, and at the first it never falls by ``tol``.
-GRID = [{"learning_rate_init": 1e-6}, {"learning_rate_init": 0.01}]
+GRID = [{"learning_rate_init": 1e-8}, {"learning_rate_init": 0.01}]
 
 
 @pytest.fixture(params=[MLPRegressor, MLPClassifier])
 def case(request):
-    model = request.param((6, 5), max_iter=12, n_iter_no_change=3)
+    # On some CPUs, MKL rounds a product with narrower layers by where in memory it starts.
+    model = request.param((16, 16), max_iter=12, n_iter_no_change=3)
     return jobs_of(model, GRID, len(X)), VALUES if request.param is MLPRegressor else VALUES > 14
 
 

@@ -10,9 +10,11 @@ from torchml.export.graph import side_by_side
 from torchml.export.linear import linear_output
 from torchml.export.outputs import Output, linked, through_layers
 from torchml.export.table import Table
+from torchml.export.tabular_network import raw_predictions
 from torchml.export.trees import quantiles, tree_totals
 from torchml.linear.estimators.base import LinearModel
 from torchml.neural.perceptron import Perceptron
+from torchml.neural.tabular_model import TabularNet
 from torchml.trees.boosting.base import BoostedTrees
 from torchml.trees.forest.base import AveragedTrees
 from torchml.trees.forest.quantile import QuantileForestRegressor
@@ -38,6 +40,9 @@ def predicted(model: Model, table: Table) -> Output:
         case Perceptron():
             raw = through_layers(table, model.coefs_, model.intercepts_, model.state_.activation)
             return linked(raw, model.n_outputs_, classes)
+        case TabularNet():
+            width = model.state_.network.dense.layers[-1].shape[2]
+            return linked(raw_predictions(model.state_, table), width, classes)
     raise refusal(model)
 
 

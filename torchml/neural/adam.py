@@ -1,71 +1,92 @@
 """Adam's steps on all the parts of a batch of networks."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-_MEAN_DECAY, _SQUARE_DECAY = 0.9, 0.999
+_MEAN_DECAY = 0.9
+_STEPS_PER_FLUSH = 100  # too few for a value to decay from its floor to a subnormal one
+
+
+@dataclass(frozen=True)
+class Update:
+    """How one part is trained. Each is a number, or a tensor that broadcasts to the part."""
+
+    rate: Tensor | float
+    penalty: Tensor | None = None  # the L2 strength beside the mean loss
+    decay: Tensor | None = None  # the share of each weight that a step takes away, as in AdamW
 
 
 class Adam:
     """The Adam optimiser, with a running average of the weights.
 
-    The parts at the indices ``free`` become views of one vector, so that a step is a few ops. The
-    first parts have the L2 strengths ``penalties``. With ``rates`` (M, 1, 1), each member's steps
-    are that many times as long.
+    Every part has the members as its first axis. Those with an update become views of one vector,
+    so that a step is a few ops however many they are. The others stay as they are.
     """
 
     def __init__(
-        self,
-        parts: Sequence[Tensor],
-        free: Collection[int],
-        penalties: Sequence[Tensor],
-        rates: Tensor | None = None,
+        self, parts: Sequence[Tensor], updates: Sequence[Update | None], square_decay: float
     ) -> None:
-        self._free, self._penalties, self._rates, self._steps = free, penalties, rates, 0
-        self.parts = list(parts)
-        self._state = parts[0].new_zeros(8, sum(parts[index].numel() for index in free))
-        self._flat, self._gradient, self._mean, self._square, self._average = self._state[:5]
-        self._penalty, self._inverse_rate, self._scratch = self._state[5:]
-        self.gradients: list[Tensor | None] = [None] * len(parts)
-        self.averages, first = list(parts), 0
-        for index in free:
-            own, shape = slice(first, first := first + parts[index].numel()), parts[index].shape
-            self.parts[index] = self._flat[own].view(shape).copy_(parts[index])
-            self.gradients[index] = self._gradient[own].view(shape)
-            self.averages[index] = self._average[own].view(shape).copy_(parts[index])
-            if index < len(penalties):
-                self._penalty[own].view(shape).copy_(penalties[index])
-            if rates is not None:
-                self._inverse_rate[own].view(shape).copy_(1 / rates)
+        own = {index: update for index, update in enumerate(updates) if update is not None}
+        self.free, self._square_decay, self._steps = list(own), square_decay, 0
+        self._is_penalised = any(update.penalty is not None for update in own.values())
+        self._decays = any(update.decay is not None for update in own.values())
+        self._hold(parts, parts[0].new_zeros(9, sum(parts[index].numel() for index in own)))
+        for index, update in own.items():
+            settings = [
+                (self._flat, parts[index]),
+                (self._average, parts[index]),
+                (self._inverse_rate, 1 / update.rate),
+                (self._penalty, update.penalty),
+                (self._decay, update.decay),
+            ]
+            for vector, value in settings:
+                if value is not None:
+                    self._view(vector, index)[:] = value
 
-    def step(self, rate: float) -> None:
-        """Move the parts by ``gradients``, and reset those to the gradient of the penalty."""
+    def _hold(self, parts: Sequence[Tensor], state: Tensor) -> None:
+        self._state, self._spans, first = state, {}, 0
+        self._flat, self._gradient, self._mean, self._square, self._average = state[:5]
+        self._inverse_rate, self._penalty, self._decay, self._scratch = state[5:]
+        self.parts, self.averages = list(parts), list(parts)
+        for index in self.free:
+            self._spans[index] = slice(first, first := first + parts[index].numel())
+            self.parts[index] = self._view(self._flat, index)
+            self.averages[index] = self._view(self._average, index)
+
+    def _view(self, vector: Tensor, index: int) -> Tensor:
+        return vector[self._spans[index]].view(self.parts[index].shape)
+
+    def step(self, gradients: Sequence[Tensor], scale: float) -> None:
+        """Move the free parts against their ``gradients``, at ``scale`` times their rates."""
         self._steps += 1
-        rate *= (1 - _SQUARE_DECAY**self._steps) ** 0.5 / (1 - _MEAN_DECAY**self._steps)
-        gradient = self._gradient
+        gradient, kept = self._gradient, self._square_decay
+        torch.cat([own.reshape(-1) for own in gradients], out=gradient)
+        if self._is_penalised:
+            gradient.addcmul_(self._flat, self._penalty)
+        if self._decays:
+            self._flat.addcmul_(self._flat, self._decay, value=-scale)
         self._mean.lerp_(gradient, 1 - _MEAN_DECAY)
-        self._square.mul_(_SQUARE_DECAY).addcmul_(gradient, gradient, value=1 - _SQUARE_DECAY)
-        size = torch.sqrt(self._square, out=self._scratch).add_(1e-9)
-        if self._rates is not None:
-            size.mul_(self._inverse_rate)
-        self._flat.addcdiv_(self._mean, size, value=-rate)
-        if not self._steps % 100:  # what decays towards zero would become subnormal, and slow
+        self._square.mul_(kept).addcmul_(gradient, gradient, value=1 - kept)
+        size = torch.sqrt(self._square, out=self._scratch).add_(1e-9).mul_(self._inverse_rate)
+        scale *= (1 - kept**self._steps) ** 0.5 / (1 - _MEAN_DECAY**self._steps)
+        self._flat.addcdiv_(self._mean, size, value=-scale)
+        if not self._steps % _STEPS_PER_FLUSH:  # arithmetic on subnormal numbers is slow
             self._flat.masked_fill_(self._flat.abs() < 1e-10, 0)
             self._mean.masked_fill_(self._mean.abs() < 1e-20, 0)
-        torch.mul(self._flat, self._penalty, out=gradient)
+            self._square.clamp_(min=1e-30)
 
     def average(self, span: float) -> None:
         """Keep ``averages`` the mean of the parts over about the last ``span`` of all steps."""
         self._average.lerp_(self._flat, 1 / (1 + span * (self._steps - 1)))
 
     def select(self, members: Tensor) -> "Adam":
-        """Go on with only ``members`` (M,), a mask of the first axis of everything."""
-        parts, penalties = ([t[members] for t in own] for own in (self.parts, self._penalties))
-        rates = None if self._rates is None else self._rates[members]
-        kept = [members.repeat_interleave(self.parts[index][0].numel()) for index in self._free]
-        rest = Adam(parts, self._free, penalties, rates)
-        rest._state.copy_(self._state[:, torch.cat(kept)])
-        rest._steps = self._steps
+        """Go on with only the members at the indices ``members``."""
+        count, rest = len(self.parts[0]), copy(self)
+        spans = (self._state[:, span] for span in self._spans.values())
+        state = [own.unflatten(1, (count, -1))[:, members].flatten(1) for own in spans]
+        rest._hold([part[members] for part in self.parts], torch.cat(state, 1))
         return rest

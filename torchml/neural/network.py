@@ -1,43 +1,105 @@
-"""M networks of one shape, whose inputs are embedded levels and numbers.
+"""M networks of one shape, whose inputs are embedded levels and numbers."""
 
-The gradients are written out, since autograd's bookkeeping would take longer than the arithmetic.
-"""
-
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from torchml import ops
 from torchml.core.devices import slices, tile_bytes
+from torchml.core.errors import check_integer
 from torchml.core.random import centred_uniform, draw
 from torchml.core.records import storable
 from torchml.core.tensors import product
+from torchml.neural.training import Architecture
 
-_aten = torch.ops.aten
-# Each activation in place, and the gradient before it from the gradient and the values after it.
-ACTIVATIONS: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor, Tensor], Tensor]]] = {
-    "relu": (torch.relu_, lambda gradient, values: _aten.threshold_backward(gradient, values, 0)),
-    "tanh": (torch.tanh_, _aten.tanh_backward),
-    "logistic": (torch.sigmoid_, _aten.sigmoid_backward),
-    "identity": (lambda values: values, lambda gradient, values: gradient),
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": torch.relu_,
+    "tanh": torch.tanh_,
+    "logistic": torch.sigmoid_,
+    "identity": lambda values: values,
 }
+
+
+def hidden_sizes(option: Any) -> tuple[int, ...]:
+    """The widths that the option ``hidden_layer_sizes`` gives."""
+    sizes = list(option) if isinstance(option, list | tuple | range | np.ndarray) else [option]
+    for size in sizes:
+        check_integer("Each of hidden_layer_sizes", size, 1)
+    return tuple(map(int, sizes))
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """N rows as a network reads them: indices into its embedding tables, and numbers."""
+    """Rows as a network reads them: indices into its embedding tables, and numbers.
+
+    They are (N, ·) if all members read the same rows, and else (M, N, ·).
+    """
 
     slots: list[Tensor]  # for each table, the rows (N, C) of it that its C columns look up
-    numbers: Tensor  # (N, D) float32
+    numbers: Tensor  # (N, D)
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def __getitem__(self, rows: Tensor | slice) -> "Inputs":
-        return Inputs([own[rows] for own in self.slots], self.numbers[rows])
+        if isinstance(rows, slice):
+            return Inputs([own[rows] for own in self.slots], self.numbers[rows])
+        numbers, *slots = (
+            own.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+            for own in (self.numbers, *self.slots)
+        )
+        return Inputs(slots, numbers)
+
+
+class _LookUp(torch.autograd.Function):
+    """Rows of a table. torch's own gradient is slow on a CPU, and on a GPU differs between runs."""
+
+    @staticmethod
+    def forward(context: Any, table: Tensor, rows: Tensor) -> Tensor:
+        context.rows, context.shape = rows, table.shape
+        return table.index_select(0, rows)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        total = gradient.new_zeros(context.shape)
+        ops.add_rows(total, context.rows, gradient.contiguous())
+        return total, None
+
+
+def dense_layer(values: Tensor, layer: Tensor, bias: Tensor) -> Tensor:
+    """``values`` (M, N, inputs) through a ``layer`` (M, inputs, outputs) and its ``bias``."""
+    if 1 in (*values.shape[1:], layer.shape[2]):  # it or its gradient would be an outer product
+        return _NarrowProduct.apply(values, layer) + bias
+    return torch.baddbmm(bias, values, layer)
+
+
+class _NarrowProduct(torch.autograd.Function):
+    """A batch of matrix products that takes outer products, here or in its gradient, by element."""
+
+    @staticmethod
+    def forward(context: Any, left: Tensor, right: Tensor) -> Tensor:
+        context.save_for_backward(left, right)
+        return _product(left, right)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        (left, right), (needs_left, needs_right) = context.saved_tensors, context.needs_input_grad
+        return (
+            _product(gradient, right.mT) if needs_left else None,
+            _product(left.mT, gradient) if needs_right else None,
+        )
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    if right.shape[2] > 1:
+        return product(left, right)
+    # On a CPU, a row times a matrix is several times as quick as a matrix times a column.
+    return product(right.reshape(len(right), 1, -1), left.mT).reshape(len(right), -1, 1)
 
 
 @storable
@@ -66,71 +128,58 @@ class Network:
 
     @property
     def parts(self) -> list[Tensor]:
-        """All weights, in the order that ``with_parts`` takes them."""
-        return [*self.tables, *self.layers, *self.biases]
+        """All weights, with the members as their first axis, as ``with_parts`` takes them."""
+        return [*(table.transpose(0, 1) for table in self.tables), *self.layers, *self.biases]
 
     def with_parts(self, parts: Sequence[Tensor]) -> "Network":
         first, second = len(self.tables), len(self.tables) + len(self.layers)
-        tables, layers, biases = parts[:first], parts[first:second], parts[second:]
-        return Network(list(tables), list(layers), list(biases), self.activation)
+        tables = [table.transpose(0, 1) for table in parts[:first]]
+        return Network(tables, list(parts[first:second]), list(parts[second:]), self.activation)
 
-    def activations(self, inputs: Inputs) -> list[Tensor]:
-        """What goes into each layer (M, N, ·), and then what comes out of the last."""
-        members, rows = len(self.layers[0]), len(inputs)
-        first = inputs.numbers.new_empty(members, rows, self.layers[0].shape[1])
-        *spans, rest = self._spans(first, inputs)
-        for span, table, slots in zip(spans, self.tables, inputs.slots, strict=True):
-            span.copy_(table.index_select(0, slots.flatten()).view(span.shape))
-        rest.copy_(inputs.numbers)
-        return self.forward(first)
+    @property
+    def widest(self) -> int:
+        return max(max(layer.shape[1:]) for layer in self.layers)
 
-    def forward(self, first: Tensor) -> list[Tensor]:
-        """The activations, given what goes into each member's first layer (M, N, ·)."""
-        found, activate = [first], ACTIVATIONS[self.activation][0]
-        for layer, bias in zip(self.layers, self.biases, strict=True):
-            found.append(torch.baddbmm(bias, found[-1], layer))
-            if len(found) <= len(self.layers):
-                activate(found[-1])
-        return found
+    def embedded(self, inputs: Inputs) -> list[Tensor]:
+        """The vectors (M, N, ·) that each table gives, and then the numbers."""
+        members, blocks = len(self.layers[0]), []
+        for table, slots in zip(self.tables, inputs.slots, strict=True):
+            starts = torch.arange(0, members * len(table), len(table), device=table.device)
+            rows = slots + starts[:, None, None]
+            vectors = _LookUp.apply(table.transpose(0, 1).flatten(0, 1), rows.flatten())
+            blocks.append(vectors.view(*rows.shape[:2], rows.shape[2] * table.shape[2]))
+        return [*blocks, inputs.numbers.expand(members, -1, -1)]
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        """The raw predictions (M, N, K)."""
+        blocks = self.embedded(inputs)
+        return self.through_layers(torch.cat(blocks, 2) if self.tables else blocks[0])
+
+    def through_layers(self, values: Tensor, masks: Sequence[Tensor] = ()) -> Tensor:
+        """The raw predictions from the first layer's input. ``masks`` scale the hidden units."""
+        activate = ACTIVATIONS[self.activation]
+        for depth, (layer, bias) in enumerate(zip(self.layers, self.biases, strict=True)):
+            if depth:
+                values = activate(values) * masks[depth - 1] if masks else activate(values)
+            values = dense_layer(values, layer, bias)
+        return values
 
     def outputs(self, inputs: Inputs) -> Tensor:
-        """The raw predictions (M, N, K)."""
-        members, widest = len(self.layers[0]), max(max(own.shape[1:]) for own in self.layers)
-        tiles = slices(len(inputs), 4 * members * widest, tile_bytes(inputs.numbers.device))
-        return torch.cat([self.activations(inputs[rows])[-1] for rows in tiles], dim=1)
+        """``forward`` for any number of rows (N, ·), a few at a time."""
+        row_bytes = 4 * len(self.layers[0]) * self.widest
+        tiles = slices(len(inputs), row_bytes, tile_bytes(inputs.numbers.device))
+        network = self.with_parts([part.contiguous() for part in self.parts])
+        return torch.cat([network.forward(inputs[rows]) for rows in tiles], dim=1)
 
-    def add_gradients(
-        self,
-        inputs: Inputs,
-        activations: list[Tensor],
-        gradient: Tensor,
-        totals: Sequence[Tensor | None],
-    ) -> None:
-        """Add to ``totals``, one for each part or None, the gradients, given that at the output."""
-        gradient = product(self.backward(activations, gradient, totals), self.layers[0].mT)
-        for span, total, slots in zip(
-            self._spans(gradient, inputs), totals, inputs.slots, strict=False
-        ):
-            if total is not None:
-                ops.add_rows(total.flatten(1), slots.flatten(), span.reshape(slots.numel(), -1))
 
-    def backward(
-        self, activations: list[Tensor], gradient: Tensor, totals: Sequence[Tensor | None]
-    ) -> Tensor:
-        """Add the layers' gradients to ``totals``, and return that at the first one's output."""
-        tables, depths, before = len(self.tables), len(self.layers), ACTIVATIONS[self.activation][1]
-        for depth in reversed(range(depths)):
-            layer, bias = totals[tables + depth], totals[tables + depths + depth]
-            if layer is not None and bias is not None:
-                layer.baddbmm_(activations[depth].mT, gradient)
-                bias += gradient.sum(1, keepdim=True)
-            if depth:
-                gradient = before(product(gradient, self.layers[depth].mT), activations[depth])
-        return gradient
+class PlainArchitecture(Architecture):
+    """Networks like ``template``, on rows of ``inputs``."""
 
-    def _spans(self, first: Tensor, inputs: Inputs) -> list[Tensor]:
-        """The first layer's input as a view (N, C, M, width) for each table, and the numbers."""
-        shapes = [(s.shape[1], t.shape[2]) for s, t in zip(inputs.slots, self.tables, strict=True)]
-        *spans, rest = first.split([*(c * w for c, w in shapes), inputs.numbers.shape[1]], dim=2)
-        pairs = zip(spans, shapes, strict=True)
-        return [*(span.unflatten(2, shape).permute(1, 2, 0, 3) for span, shape in pairs), rest]
+    def __init__(self, template: Network, inputs: Inputs) -> None:
+        self._template, self._inputs, self.widest = template, inputs, template.widest
+
+    def read(self, rows: Tensor, members: list[int]) -> Iterator[Inputs]:
+        return (self._inputs[batch] for batch in rows)
+
+    def forward(self, parts: Sequence[Tensor], inputs: Inputs, step: int | None) -> Tensor:
+        return self._template.with_parts(parts).forward(inputs)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -22,9 +21,9 @@ from torchml.core.random import RandomState, draw, resolve_seed
 from torchml.core.sparse import Matrix, dense_tiles
 from torchml.core.tensors import like_input, to_tensor
 from torchml.losses import default_loss
-from torchml.neural.batched import BatchedNetworks, BatchPlan
 from torchml.neural.early_stopping import EarlyStopping, History, train_until_stopped
-from torchml.neural.network import ACTIVATIONS, Inputs, Network
+from torchml.neural.network import ACTIVATIONS, Inputs, Network, hidden_sizes
+from torchml.neural.perceptron_batch import BatchPlan, perceptron_trainer
 from torchml.neural.training_data import TrainingData
 
 _MODULES = {"relu": nn.ReLU, "tanh": nn.Tanh, "logistic": nn.Sigmoid, "identity": nn.Identity}
@@ -176,11 +175,7 @@ class Perceptron(GroupedModel):
             refuse_unused(self, "validation_fraction", needs="early_stopping")
 
     def _hidden(self) -> tuple[int, ...]:
-        sizes = self.hidden_layer_sizes
-        sizes = list(sizes) if isinstance(sizes, list | tuple | range | np.ndarray) else [sizes]
-        for size in sizes:
-            check_integer("Each of hidden_layer_sizes", size, 1)
-        return tuple(map(int, sizes))
+        return hidden_sizes(self.hidden_layer_sizes)
 
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
         sizes = [width, *self._hidden(), outputs]
@@ -221,11 +216,9 @@ class Perceptron(GroupedModel):
             form = self._steps(len(own.training)), len(own.validation) > 0
             groups.setdefault(form, []).append(fold)
         networks, histories = dict[int, Network](), dict[int, list[History]]()
-        for (steps, validates), folds in groups.items():
-            plan = BatchPlan(
-                self._hidden(), self.activation, batch.class_count, steps, draw(key, 1)
-            )
-            rule = EarlyStopping(self.max_iter, self.n_iter_no_change, self.tol, validates)
+        for (steps, _), folds in groups.items():
+            plan = BatchPlan(self._hidden(), self.activation, steps, draw(key, 1))
+            rule = EarlyStopping(self.max_iter, self.n_iter_no_change, self.tol)
             training = _train(batch, {fold: data[fold] for fold in folds}, plan, rule)
             start, share = len(networks) / len(data), len(folds) / len(data)
             trained, records = yield from rescaled(training, start, share)
@@ -259,5 +252,5 @@ def _train(
     members = list(product(data, range(len(models))))
     settings = [(models[h]._penalty(data[f]), models[h].learning_rate_init) for f, h in members]
     penalties, rates = to_tensor(settings, batch.folds[0].target.device).T
-    networks = BatchedNetworks(list(data.values()), plan, penalties, rates)
-    return train_until_stopped(networks, rule, lambda member: members[member] in batch.dropped)
+    trainer = perceptron_trainer(list(data.values()), plan, penalties, rates)
+    return train_until_stopped(trainer, rule, lambda member: members[member] in batch.dropped)

@@ -22,7 +22,7 @@ class TrainingData:
     rows: Rows
     centre: Tensor  # (D,) float64
     factor: Tensor  # (D,) float64; zero for a constant column
-    target: Tensor  # (K, N) standardised numbers, or (1, N) class numbers
+    target: Tensor  # (N, K) standardised numbers, or (N, 1) class numbers
     target_centre: Tensor  # (K,)
     target_scale: Tensor  # (K,); zero for a constant target
     training: Tensor  # indices among the rows
@@ -43,7 +43,7 @@ class TrainingData:
             strata, rows.inner_groups if validation_share else None, validation_share, key
         )
         indices = (~held).nonzero()[:, 0], held.nonzero()[:, 0]
-        return cls(rows, centre, factor, target.T.contiguous(), mean, scale, *indices)
+        return cls(rows, centre, factor, target, mean, scale, *indices)
 
     def fill(self, indices: Tensor, out: Tensor) -> None:
         """Write the standardised features of the rows at ``indices`` (n,) into ``out`` (n, D)."""

@@ -99,6 +99,7 @@ def _autogluon(parts: Parts, **options: Any) -> Predict:
 
 OURS: dict[str, Callable[[Parts], Predict]] = {
     "booster": partial(_estimator, "GradientBoosting"),
+    "net": partial(_estimator, "TabularNet"),
     "quick": partial(_workflow, "quick"),
     "standard": partial(_workflow, "standard"),
 }

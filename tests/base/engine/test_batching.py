@@ -35,6 +35,7 @@ SAMPLED = {"subsample": [0.6, 1.0], "max_leaf_nodes": [3, None]}
 NEIGHBOURS = {"n_neighbors": [9, 1, 30], "weights": ["uniform", "distance"]}
 NETWORK = {"hidden_layer_sizes": 6, "batch_size": 57, "max_iter": 5, "n_iter_no_change": 1}
 RATES = {"alpha": ["auto", 0.01], "learning_rate_init": [0.01, 0.3]}
+DECAYS = {"weight_decay": [0, 0.3], "learning_rate": [0.01, 0.1]}
 CASES = [
     (torchml.LinearRegression(), {"fit_intercept": [True, False]}, 0),
     (torchml.Ridge(), {"alpha": [0, 0.1, 30]}, 0),
@@ -53,6 +54,8 @@ CASES = [
     (torchml.KNeighborsClassifier(), NEIGHBOURS, 3),
     (torchml.MLPRegressor(**NETWORK), RATES, 0),
     (torchml.MLPClassifier(**NETWORK, early_stopping=True), RATES, 3),
+    (torchml.TabularNetRegressor(**NETWORK, n_members=2), DECAYS, 0),
+    (torchml.TabularNetClassifier(**NETWORK, n_members=3), DECAYS, 3),
     (torchml.DecisionTreeRegressor(), TREE, 0),
     (torchml.DecisionTreeClassifier(), TREE, 3),
     (torchml.RandomForestRegressor(), FOREST, 0),
@@ -93,9 +96,10 @@ def case(request, form, random):
         y[5] = 1 if classes == 3 else 0  # so one fold is trained without this class
     is_linear = isinstance(model, LinearModel)
     is_tree = hasattr(model, "max_depth")
+    is_single = hasattr(model, "n_members")  # it takes a raw table, and trains in float32
     if form == "matrix":
         X = torchml.TableEncoder("ordinal" if is_tree else "one-hot").fit_transform(X)
-    elif not is_tree:
+    elif not is_tree and not is_single:
         model = Pipeline([("encode", torchml.TableEncoder()), ("model", model)])
         grid = {f"model__{name}": values for name, values in grid.items()}
     scoring = ["neg_log_loss"] if is_classifier(model) else ["r2", "neg_root_mean_squared_error"]
@@ -110,7 +114,7 @@ def case(request, form, random):
         candidates = [Candidate(model, params) for params in ParameterGrid(grid)][::order]
         return run_grid(dataset, candidates, splits, Outputs(scorers, True), **options)
 
-    return Case(run, dataset, splits, 2e-4 if is_linear else 1e-12)
+    return Case(run, dataset, splits, 2e-4 if is_linear or is_single else 1e-12)
 
 
 def scores(results):

@@ -76,6 +76,10 @@ MODELS = {
         name: make_pipeline(TableEncoder(), getattr(torchml, name)(3, max_iter=5))
         for name in ("MLPRegressor", "MLPClassifier")
     },
+    **{
+        name: getattr(torchml, name)(3, n_members=2, max_iter=2)
+        for name in ("TabularNetRegressor", "TabularNetClassifier")
+    },
     "KMeans": make_pipeline(TableEncoder(), torchml.KMeans(3), torchml.Ridge()),
     "GridSearchCV": torchml.GridSearchCV(
         torchml.DecisionTreeRegressor(),

@@ -68,7 +68,7 @@ def test_a_plot_labels_the_levels_that_have_room(visits):
 def test_the_network_learns_an_interaction(visits, classes):
     X, y = visits
     y = {0: y * 1e6, 2: X["user"] % 3 == X["film"] % 3, 3: (X["user"] + X["film"]) % 3}[classes]
-    embedder = NeuralEmbedder(output="prediction", epochs=6).fit(X[:4000], y[:4000])
+    embedder = NeuralEmbedder(output="prediction").fit(X[:4000], y[:4000])
     raw, y = embedder.transform(X[4000:]), y[4000:]
     if classes:
         assert ((raw.argmax(1) if classes == 3 else raw[:, 0] > 0) == y).mean() > 0.97

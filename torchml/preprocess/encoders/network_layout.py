@@ -15,7 +15,6 @@ from torchml.preprocess.encoders.base import TrainingData
 from torchml.preprocess.encoders.numeric import indices_of, numeric_features
 
 CLIP = 5.0  # the furthest that the network sees a number from its mean, in standard deviations
-_MAX_DEFAULT_WIDTH = 16
 # With few levels and many rows in each, a vector says next to nothing about any one row's target.
 _FEW_LEVELS, _MANY_ROWS = 100, 100
 
@@ -29,12 +28,17 @@ class ColumnGroup:
     is_sparse: bool  # whether the levels are so many or so rare that they need cross-fitting
 
 
-def group_columns(state: State, rows: int, n_components: int | None) -> list[ColumnGroup]:
-    """Group the categories by the width of their vectors and their need for cross-fitting."""
+def group_columns(
+    state: State, rows: int, n_components: int | None, widest: int
+) -> list[ColumnGroup]:
+    """Group the categories by the width of their vectors and their need for cross-fitting.
+
+    Without ``n_components`` the width goes by the levels, up to ``widest``.
+    """
     groups: dict[tuple[int, bool], list[int]] = {}
     for index in indices_of(state, "category"):
         levels = max(1, len(state.columns[index].levels))
-        width = n_components or min(_MAX_DEFAULT_WIDTH, max(2, 2 ** (levels.bit_length() - 1)))
+        width = n_components or min(widest, max(2, 2 ** (levels.bit_length() - 1)))
         is_sparse = levels > min(_FEW_LEVELS, rows / _MANY_ROWS)
         groups.setdefault((int(width), is_sparse), []).append(index)
     return [ColumnGroup(indices, *key) for key, indices in groups.items()]

@@ -1,6 +1,7 @@
 """Entity embeddings: vectors for levels, learned by a network that predicts the target."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,15 @@ from torchml.base.data.device_table import DeviceTable
 from torchml.base.estimators.state import Learned, fitted_state, state_of
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
+from torchml.core.progress import finish
 from torchml.core.random import RandomState, centred_uniform, draw, resolve_seed
-from torchml.core.tensors import like_input, to_numpy
+from torchml.core.tensors import like_input, to_numpy, to_tensor
 from torchml.losses import default_loss
-from torchml.neural.network import Network
-from torchml.neural.training import TrainingPlan, train
+from torchml.neural.adam import Update
+from torchml.neural.early_stopping import EarlyStopping, train_until_stopped
+from torchml.neural.member_rows import MemberRows
+from torchml.neural.network import Inputs, Network, PlainArchitecture, hidden_sizes
+from torchml.neural.training import Trainer, TrainingPlan
 from torchml.preprocess.encoders.base import TrainingData
 from torchml.preprocess.encoders.embedder import Columns, Embedder, EmbedderState
 from torchml.preprocess.encoders.network_layout import (
@@ -27,10 +32,28 @@ from torchml.preprocess.encoders.network_layout import (
 )
 from torchml.preprocess.encoders.numeric import numeric_features
 
+_BATCH_ROWS = 1024
+_MIN_STEPS, _MAX_STEPS = 25, 100  # in an epoch: enough on small tables, and quick on large
 _MIN_ROWS_TO_VALIDATE, _VALIDATION_FOLDS = 200, 10  # so that 20 rows or more choose the epoch
 # The spread that vectors start with, by ``output``. A wide one lets the network tell levels apart
 # sooner, but stays in the vectors as noise, so levels with few rows start next to zero.
 _START_SPREAD, _SPARSE_START_SPREAD = {"vectors": 0.1, "prediction": 1.0}, 0.01
+
+
+@dataclass(frozen=True)
+class _Settings:
+    """The options whose defaults go by the output and the rows."""
+
+    hidden_layer_sizes: Any
+    epochs: int
+    alpha: float
+    widest: int  # of the vectors
+
+
+# On a long table, smaller networks predict as well, and a weaker penalty gets them there sooner.
+# On a short one they would take too few steps to find an interaction.
+_USUAL, _LIGHT = _Settings((64, 32), 12, 0.1, 16), _Settings((32, 16), 6, 0.05, 8)
+_LEAST_LIGHT_ROWS = 40_000
 
 
 @fitted_state
@@ -55,21 +78,25 @@ class NeuralEmbedder(Embedder):
     Parameters
     ----------
     n_components : int, default=None
-        The numbers in a vector. By default 2, 4, 8 or 16, by the column's levels.
+        The numbers in a vector. By default 2, 4, 8 or 16, by the column's levels, or up to 8 if
+        light.
     columns : list of str or int, default=None
         The columns to embed. By default all of text or categories; in a table of numbers alone,
         those of integer type, else all. The network reads the other columns too. Numbers and
         date parts follow the vectors in the output.
     output : {"vectors", "prediction"}, default="vectors"
-        "prediction" trains ``cv`` whole networks, and gives their raw prediction instead.
-    hidden_layer_sizes : sequence of int, default=(64, 32)
-        The width of each hidden layer.
-    epochs : int, default=12
-        The passes over the rows. The best is kept, by the loss on a tenth that is held out.
+        "prediction" trains ``cv`` whole networks, and gives their raw prediction instead. From
+        40,000 rows on it takes the light defaults, which then do as well in a third of the time.
+    hidden_layer_sizes : sequence of int, default=None
+        The width of each hidden layer. By default (64, 32), or (32, 16) if light.
+    epochs : int, default=None
+        The passes over the rows: by default 12, or 6 if light. The best is kept, by the loss on
+        a tenth that is held out.
     learning_rate : float, default=0.01
         Adam's first step size, which falls to zero along a cosine.
-    alpha : float, default=0.1
-        Each table is penalised by ``alpha * levels * sum(vectors ** 2) / rows``.
+    alpha : float, default=None
+        Each table is penalised by ``alpha * levels * sum(vectors ** 2) / rows``. By default 0.1,
+        or 0.05 if light.
     cv : int, default=5
         The number of folds for cross-fitting.
     target_type : {"auto", "continuous", "binary", "multiclass"}, default="auto"
@@ -108,10 +135,10 @@ class NeuralEmbedder(Embedder):
         *,
         columns: Columns = None,
         output: str = "vectors",
-        hidden_layer_sizes: Sequence[int] = (64, 32),
-        epochs: int = 12,
+        hidden_layer_sizes: Sequence[int] | None = None,
+        epochs: int | None = None,
         learning_rate: float = 0.01,
-        alpha: float = 0.1,
+        alpha: float | None = None,
         cv: int = 5,
         target_type: str = "auto",
         random_state: RandomState = 0,
@@ -121,10 +148,10 @@ class NeuralEmbedder(Embedder):
 
     n_components: int | None
     output: str
-    hidden_layer_sizes: Sequence[int]
-    epochs: int
+    hidden_layer_sizes: Sequence[int] | None
+    epochs: int | None
     learning_rate: float
-    alpha: float
+    alpha: float | None
     cv: int
     random_state: RandomState
 
@@ -138,15 +165,17 @@ class NeuralEmbedder(Embedder):
         if self.n_components is not None:
             check_integer("n_components", self.n_components, 1)
         check_choice("output", self.output, ("vectors", "prediction"))
-        for size in self._hidden():
-            check_integer("Each of hidden_layer_sizes", size, 1)
-        check_integer("epochs", self.epochs, 1)
+        settings = self._settings(rows=0)
+        hidden_sizes(settings.hidden_layer_sizes)
+        check_integer("epochs", settings.epochs, 1)
         check_number("learning_rate", self.learning_rate, 0, ends="()")
-        check_number("alpha", self.alpha, 0)
+        check_number("alpha", settings.alpha, 0)
         check_integer("cv", self.cv, 2, 100)
 
-    def _hidden(self) -> list[int]:
-        return np.ravel(self.hidden_layer_sizes).tolist()
+    def _settings(self, rows: int) -> _Settings:
+        given = {name: getattr(self, name) for name in ("hidden_layer_sizes", "epochs", "alpha")}
+        usual = _LIGHT if self.output == "prediction" and rows >= _LEAST_LIGHT_ROWS else _USUAL
+        return replace(usual, **{name: own for name, own in given.items() if own is not None})
 
     def _as_categories(self, table: Any) -> list[int]:
         if named := super()._as_categories(table):
@@ -163,19 +192,27 @@ class NeuralEmbedder(Embedder):
             raise InputError("The table has no text or categories. Name the columns to embed.")
         key, rows, state = resolve_seed(self.random_state), len(data.cells), self.state_
         independent = rows if data.units is None else len(pd.unique(data.units))
-        groups = group_columns(state, independent, self.n_components)
+        groups = group_columns(state, independent, self.n_components, self._settings(rows).widest)
         layout = NetworkLayout.learn(state, [group.indices for group in groups], data)
-        plan, fold = self._plan(data, layout, draw(key, 3)), data.fold_ids(draw(key, 1), self.cv)
-        fold_weights = data.weights * (fold != torch.arange(self.cv, device=fold.device)[:, None])
-        predicts = self.output == "prediction"
-        weights, validation = fold_weights if predicts else data.weights[None], None
+        inputs, fold = layout.inputs(state, data.cells), data.fold_ids(draw(key, 1), self.cv)
+        outside = fold != torch.arange(self.cv, device=fold.device)[:, None]
+        predicts, is_held = self.output == "prediction", torch.zeros_like(outside[0])
         if rows >= _MIN_ROWS_TO_VALIDATE:
-            validation = data.validation_rows(draw(key, 2), _VALIDATION_FOLDS)
-        start = self._start(data, plan, groups, len(weights), draw(key, 4))
-        network, losses = train(start, plan, weights, self.epochs, validation)
+            is_held.index_fill_(0, data.validation_rows(draw(key, 2), _VALIDATION_FOLDS), True)
+        seen = outside if predicts else torch.ones_like(outside[:1])
+        plan = self._plan(data, layout, seen & ~is_held, seen & is_held, draw(key, 3))
+        start = self._start(data, plan, groups, inputs, draw(key, 4))
+        network, losses = _train(start, inputs, plan, self._updates(data, layout, start))
         if not predicts:
             sparse = [table for table, group in enumerate(groups) if group.is_sparse]
-            network = self._retrained_by_fold(network, plan, fold_weights, sparse)
+            network = _repeated(network, self.cv, emptied=sparse)
+            if sparse:  # those tables are learned afresh without each fold, and all else stays
+                updates = self._updates(data, layout, network)
+                updates = [own if n in sparse else None for n, own in enumerate(updates)]
+                training = _member_rows(outside, data.weights)
+                epochs = (self._settings(rows).epochs + 1) // 2
+                plan = replace(plan, training=training, validation=None, cosine_epochs=epochs)
+                network, _ = _train(network, inputs, plan, updates)
         by_column = layout.tables_by_column(state, network)
         tables = [by_column[index] for index in embedded]
         learned = NeuralEmbedderState(
@@ -186,55 +223,71 @@ class NeuralEmbedder(Embedder):
             network=network if predicts else None,
             layout=layout,
             suffixes=data.target_suffixes(),
-            validation_loss=like_input(losses.mean(1), data.X),
+            validation_loss=like_input(losses.mean(0), data.X),
         )
         self._store(learned)
         if predicts:
-            raw = network.outputs(plan.inputs)[fold, torch.arange(rows, device=fold.device)]
+            raw = network.outputs(inputs)[fold, torch.arange(rows, device=fold.device)]
             return layout.in_target_units(raw)
         vectors = [by_column[index][data.cells.slots(index)[0], fold] for index in embedded]
         return torch.cat([*vectors, numeric_features(state, data.cells)], dim=1)
 
-    def _plan(self, data: TrainingData, layout: NetworkLayout, key: int) -> TrainingPlan:
+    def _plan(
+        self, data: TrainingData, layout: NetworkLayout, training: Tensor, held: Tensor, key: int
+    ) -> TrainingPlan:
+        """For members that train on the rows ``training`` and validate on ``held``, both (M, N)."""
         assert data.target is not None
-        target = data.weights.new_tensor(data.target.values)
-        rows = float(data.repeats.sum())
-        # Half the squared error is the loss, and so half the penalty goes with it.
-        sizes = (np.array(slot_counts(self.state_, group)) for group in layout.groups)
-        strengths = [np.repeat(self.alpha * size / rows, size) for size in sizes]
-        penalties = [target.new_tensor(strength).float()[:, None, None] for strength in strengths]
-        target = ((target - layout.target_mean) / layout.target_scale).float()
-        inputs, loss = layout.inputs(self.state_, data.cells), default_loss(data.target.class_count)
-        return TrainingPlan(inputs, target, loss, penalties, self.learning_rate, key)
+        target, rows = data.weights.new_tensor(data.target.values), len(data.weights)
+        steps = min(rows, _MAX_STEPS, max(_MIN_STEPS, rows // _BATCH_ROWS))
+        return TrainingPlan(
+            target=((target - layout.target_mean) / layout.target_scale).float()[:, None],
+            classes=data.target.class_count,
+            training=_member_rows(training, data.weights),
+            validation=_member_rows(held, data.weights) if held.any() else None,
+            steps=steps,
+            key=key,
+            cosine_epochs=self._settings(rows).epochs,
+        )
+
+    def _updates(
+        self, data: TrainingData, layout: NetworkLayout, network: Network
+    ) -> list[Update | None]:
+        strength, updates = (
+            self._settings(len(data.cells)).alpha / float(data.repeats.sum()),
+            list[Update | None](),
+        )
+        for group in layout.groups:
+            # Half the squared error is the loss, and so half the penalty goes with it.
+            sizes = np.array(slot_counts(self.state_, group))
+            penalty = data.weights.new_tensor(np.repeat(strength * sizes, sizes))
+            by_member = penalty[:, None].expand(len(network.layers[0]), -1, -1)
+            updates.append(Update(self.learning_rate, by_member))
+        return updates + [Update(self.learning_rate)] * 2 * len(network.layers)
 
     def _start(
         self,
         data: TrainingData,
         plan: TrainingPlan,
         groups: list[ColumnGroup],
-        members: int,
+        inputs: Inputs,
         key: int,
     ) -> Network:
         """The untrained networks. A slot that no row holds starts, and so stays, at zero."""
-        tables, inputs = [], plan.inputs.numbers.shape[1]
+        tables, width, members = [], inputs.numbers.shape[1], len(plan.training.rows)
         for number, group in enumerate(groups):
             is_present = torch.cat([data.slot_weights(index) for index in group.indices]) > 0
             spread = _SPARSE_START_SPREAD if group.is_sparse else _START_SPREAD[self.output]
             shape = len(is_present), members, group.width
             noise = centred_uniform(draw(key, 100 + number), shape, is_present.device)
             tables.append(noise * (is_present[:, None, None].float() * spread))
-            inputs += group.width * len(group.indices)
-        bias = plan.loss.baseline(plan.target.double(), data.weights).float()
-        return Network.started(tables, [inputs, *self._hidden(), len(bias)], bias, key)
-
-    def _retrained_by_fold(
-        self, network: Network, plan: TrainingPlan, weights: Tensor, tables: list[int]
-    ) -> Network:
-        """A copy of ``network`` for each fold, with ``tables`` learned afresh without that fold."""
-        network = _repeated(network, self.cv, emptied=tables)
-        if not tables:
-            return network
-        return train(network, plan, weights, (self.epochs + 1) // 2, only_tables=tables)[0]
+            width += group.width * len(group.indices)
+        bias = default_loss(plan.classes).baseline(plan.target[:, 0].double(), data.weights).float()
+        sizes = [
+            width,
+            *hidden_sizes(self._settings(len(data.cells)).hidden_layer_sizes),
+            len(bias),
+        ]
+        return Network.started(tables, sizes, bias, key)
 
     def _encode(self, cells: DeviceTable) -> Tensor:
         network, layout = self.state_.network, self.state_.layout
@@ -249,8 +302,23 @@ class NeuralEmbedder(Embedder):
         return [f"network{suffix}" for suffix in self.state_.suffixes]
 
 
+def _member_rows(masks: Tensor, weights: Tensor) -> MemberRows:
+    return MemberRows.of([mask.nonzero()[:, 0] for mask in masks], weights, torch.float32)
+
+
+def _train(
+    start: Network, inputs: Inputs, plan: TrainingPlan, updates: list[Update | None]
+) -> tuple[Network, Tensor]:
+    """The members, each at its best epoch, and their validation losses (M, epochs or 0)."""
+    assert plan.cosine_epochs is not None
+    trainer = Trainer(PlainArchitecture(start, inputs), start.parts, updates, plan)
+    parts, histories = finish(train_until_stopped(trainer, EarlyStopping(plan.cosine_epochs)))
+    network, losses = start.with_parts(parts), [own.validation_losses for own in histories]
+    network = replace(network, tables=[table.contiguous() for table in network.tables])
+    return network, to_tensor(losses, inputs.numbers.device)
+
+
 def _repeated(network: Network, members: int, emptied: list[int]) -> Network:
     """Copies of a single network, with zeros in the tables ``emptied``."""
-    tables = [t.repeat(1, members, 1) * (n not in emptied) for n, t in enumerate(network.tables)]
-    rest = [part.repeat(members, 1, 1) for part in network.parts[len(tables) :]]
-    return network.with_parts(tables + rest)
+    parts = enumerate(network.parts)
+    return network.with_parts([own.repeat(members, 1, 1) * (n not in emptied) for n, own in parts])

@@ -1,0 +1,137 @@
+"""How the columns of a raw table become the inputs of a tabular network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from torchml.core.devices import slices, tile_bytes
+from torchml.core.records import storable
+from torchml.core.tensors import sorted_with_order, whole_weights
+from torchml.neural.network import Inputs
+
+CLIP = 3.0  # what a scaled number tends to, in interquartile ranges from the median
+FARTHEST = 1e6  # in the same units: beyond this, infinity too, all numbers are alike
+BINS = 16  # of a number's embedding; a multiple of 4, so that the quartiles are among the edges
+_MOST_ONE_HOT = 8  # the most levels that are not embedded, as in RealMLP
+_LEAST_LEVEL_ROWS = 2  # a level of one row would only let the network learn that row by heart
+_LEAST_STEP = 1e-4  # between two edges, on the clipped scale; less would be rounding in float32
+
+
+@storable
+@dataclass(frozen=True)
+class TabularLayout:
+    """What one fold's rows say of each column. The tensors are float64, or indices of columns.
+
+    The network's numbers are the scaled columns, flags for missing values, and one-hot levels.
+    """
+
+    scaled: Tensor  # (D,) the numbers that vary; first those with more than two values
+    centre: Tensor  # (D,)
+    factor: Tensor  # (D,)
+    edges: Tensor  # (first ones, BINS + 1) quantiles, on the clipped scale
+    flagged: Tensor  # the numbers that had missing values
+    one_hot: Tensor  # for each one-hot input, its column
+    one_hot_levels: Tensor  # and the value that it stands for
+    embedded: list[int]  # the categories that are looked up
+    # The sorted values of each. All share one table: its first row is zeros, and then each has a
+    # row for what is missing, rare or unseen, and one for each level.
+    levels: list[Tensor]
+
+    @classmethod
+    def learn(
+        cls, features: Tensor, weights: Tensor, categorical: Sequence[int], embeds_all: bool
+    ) -> Self:
+        device = features.device
+        numbers = sorted(set(range(features.shape[1])) - set(categorical))
+        indices = torch.tensor(numbers, dtype=torch.int64, device=device)
+        tiles = slices(len(numbers), 8 * len(features), 8 * tile_bytes(device)) if numbers else []
+        found = [_quantiles(features[:, indices[some]].T.double(), weights) for some in tiles]
+        quantiles = torch.cat([weights.new_zeros(0, BINS + 2), *found])
+        quantiles, distinct = quantiles[:, :-1], quantiles[:, -1]
+        order = torch.cat([(distinct > 2).nonzero(), (distinct == 2).nonzero()])[:, 0]
+        quantiles = quantiles[order]
+        spread = quantiles[:, 3 * BINS // 4] - quantiles[:, BINS // 4]
+        spread = spread.where(spread > 0, quantiles[:, -1] / 2 - quantiles[:, 0] / 2)
+        centre, factor = quantiles[:, BINS // 2].clone(), 1 / spread.clamp(min=1e-300)
+        edges = _clipped((quantiles - centre[:, None]) * factor[:, None])
+        levels = {index: _common_levels(features[:, index].double()) for index in categorical}
+        most = 0 if embeds_all else _MOST_ONE_HOT
+        hot = [index for index in categorical if len(levels[index]) <= most]
+        embedded = [index for index in categorical if len(levels[index]) > most]
+        return cls(
+            scaled=indices[order],
+            centre=centre,
+            factor=factor,
+            edges=edges[: int((distinct > 2).sum())].clone(),
+            flagged=indices[features.isnan().any(0)[indices]],
+            one_hot=indices.new_tensor([n for n in hot for _ in range(len(levels[n]))]),
+            one_hot_levels=torch.cat([weights[:0], *(levels[index] for index in hot)]),
+            embedded=embedded,
+            levels=[levels[index] for index in embedded],
+        )
+
+    @property
+    def number_count(self) -> int:
+        """How many numbers the network gets. A table with nothing in it gives one, of zeros."""
+        return max(1, len(self.scaled) + len(self.flagged) + len(self.one_hot))
+
+    @property
+    def slot_counts(self) -> list[int]:
+        return [1 + len(own) for own in self.levels]
+
+    def ramps(self) -> tuple[Tensor, Tensor]:
+        """The slope and the offset (·, BINS) of the lines that rise by 1 across each bin.
+
+        Each passes through zero in its bin's middle, and that of an empty bin is zero.
+        """
+        widths = self.edges.diff()
+        slopes = (1 / widths).where(widths > _LEAST_STEP, 0)
+        return slopes, -slopes * (self.edges[:, :-1] + widths / 2)
+
+    def inputs(self, features: Tensor, dtype: torch.dtype) -> Inputs:
+        """The inputs of the rows ``features`` (N, ·), with numbers of ``dtype``."""
+        device, features = features.device, features.double()
+        scaled, flagged, hot = (
+            features.index_select(1, own.to(device))
+            for own in (self.scaled, self.flagged, self.one_hot)
+        )
+        scaled = ((scaled - self.centre.to(device)) * self.factor.to(device)).nan_to_num(0)
+        blocks = [_clipped(scaled), flagged.isnan(), hot == self.one_hot_levels.to(device)]
+        numbers = torch.cat([block.to(dtype) for block in blocks], 1)
+        numbers = numbers if numbers.shape[1] else numbers.new_zeros(len(numbers), 1)
+        slots, start = [], 1
+        for index, levels in zip(self.embedded, self.levels, strict=True):
+            cells, levels = features[:, index].detach().contiguous(), levels.to(device)
+            at = torch.searchsorted(levels, cells).clamp_(max=len(levels) - 1)
+            slots.append(start + (at + 1) * (levels[at] == cells))
+            start += 1 + len(levels)
+        return Inputs([torch.stack(slots, 1)] if slots else [], numbers)
+
+
+def _clipped(values: Tensor) -> Tensor:
+    """About the values near zero, and smoothly up to ``CLIP`` far from it."""
+    values = values.clamp(-FARTHEST, FARTHEST)
+    return values * ((values / CLIP).square() + 1).rsqrt()
+
+
+def _quantiles(columns: Tensor, weights: Tensor) -> Tensor:
+    """Of the finite values in each of ``columns`` (D, N): BINS + 1 quantiles, and their variety.
+
+    The quantiles are weighted, and run from the least value to the greatest.
+    """
+    values, order = sorted_with_order(columns.where(columns.isfinite(), torch.nan))
+    is_known = ~values.isnan()
+    below = (whole_weights(weights)[order] * is_known).cumsum(1)
+    wanted = below[:, -1:] * torch.arange(BINS + 1, device=values.device) // BINS
+    at = torch.searchsorted(below, wanted.clamp_(min=1)).clamp_(max=values.shape[1] - 1)
+    at[:, 0], at[:, -1] = 0, (is_known.sum(1) - 1).clamp_(min=0)  # however light those rows are
+    distinct = (values.diff() > 0).sum(1, keepdim=True) + 1
+    return torch.cat([values.gather(1, at), distinct], 1)
+
+
+def _common_levels(cells: Tensor) -> Tensor:
+    levels, counts = torch.unique(cells[~cells.isnan()], return_counts=True)
+    return levels[counts >= _LEAST_LEVEL_ROWS]
