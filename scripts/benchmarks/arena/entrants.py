@@ -102,6 +102,7 @@ OURS: dict[str, Callable[[Parts], Predict]] = {
     "net": partial(_estimator, "TabularNet"),
     "quick": partial(_workflow, "quick"),
     "standard": partial(_workflow, "standard"),
+    "best": partial(_workflow, "best"),
 }
 PEERS: dict[str, Callable[[Parts], Predict]] = {
     "LightGBM": _lightgbm,

@@ -74,7 +74,7 @@ _CHOSEN = [
     Booster(STANDARD, 0.06, depth=4, features=0.7, subsample=0.8, least_rows=5),
     Booster(STANDARD, 0.15, depth=2, noise=None, subsample=0.6, least_rows=10),
     Booster(STANDARD, 0.06, leaves=24, noise=None, features=0.7),
-    Booster(STANDARD, 0.04, depth=10, noise=10, subsample=0.8, least_rows=2),
+    Booster(BEST, 0.04, depth=10, noise=10, subsample=0.8, least_rows=2),
     Booster(BEST, 0.02, leaves=24, noise=5, subsample=0.7),
     Booster(BEST, 0.025, leaves=31, features=0.5, subsample=0.8, least_rows=20),
     Booster(BEST, 0.03, leaves=12, noise=2, features="sqrt", subsample=0.5, least_rows=8),

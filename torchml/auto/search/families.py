@@ -172,6 +172,10 @@ class _Ridge(_LinearFamily):
         grid, path = {"alpha": _steps(1e3 * total, 1e-9 * total, 37)}, PenaltyPath("alpha", 8, 12)
         return SearchSpace(torchml.Ridge(tol=_TOL), grid, cost=0.3, path=path)
 
+    def portfolio(self, profile: TableProfile) -> list[SearchSpace]:
+        spaces = super().portfolio(profile)
+        return spaces if profile.shares else [*spaces, self.with_generated(spaces[0], profile)]
+
 
 @register
 class _ElasticNet(_SparseFamily):
@@ -312,35 +316,38 @@ class _Tree(_TreeFamily):
 @register
 class _Forest(_TreeFamily):
     name, stem, default_from = "forest", "RandomForest", STANDARD
-    first_trees, trees = 24, 100  # a few show whether more are worth their time
+    first_trees, trees = 16, 64  # a few show whether more are worth their time
+    # With more rows than this, or with many classes, leaves are larger so that the file is not.
+    usual_rows, usual_classes = 10_000, 4
 
     def search_space(self, profile: TableProfile) -> SearchSpace:
-        return self._forest(profile, self.first_trees, [self._usual_features(profile)], [2])
+        return self._extra_trees(profile, self.first_trees)
 
     def portfolio(self, profile: TableProfile) -> list[SearchSpace]:
-        usual = self._forest(profile, self.trees, [self._usual_features(profile)], [1])
-        others = self._forest(profile, self.trees, ["sqrt", 0.6], [5, 1])
+        # Random cuts add more to a blend with boosters than the usual forest does.
+        extra, leaf = self._extra_trees(profile, self.trees), self._leaf(profile)
+        grid: Grid = {"max_features": ["sqrt", 0.5], "min_samples_leaf": [5 * leaf, leaf]}
+        usual = SearchSpace(self._trees(profile, n_estimators=100), grid, cost=24)
         return [
             self.search_space(profile),
-            replace(usual, level=STANDARD, is_follow_up=True),
-            replace(others, level=BEST, is_follow_up=True),
-            *self.with_embeddings(usual, profile),
+            replace(extra, level=STANDARD, is_follow_up=True),
+            replace(usual, level=BEST if profile.is_frugal else STANDARD, is_follow_up=True),
+            *self.with_embeddings(extra, profile),
         ]
 
-    def _usual_features(self, profile: TableProfile) -> float | str:
-        return "sqrt" if profile.class_count or profile.column_count > 100 else 0.33
-
-    def _forest(
-        self, profile: TableProfile, trees: int, features: list[Any], leaves: list[int]
-    ) -> SearchSpace:
-        scale = max(1, profile.rows // 10_000)
+    def _extra_trees(self, profile: TableProfile, trees: int) -> SearchSpace:
+        share = 0.5 if profile.class_count else 0.7
         grid: Grid = {
             "n_estimators": [trees],
-            "max_features": features,
-            "min_samples_leaf": [scale * leaf for leaf in leaves],
+            "extra_trees": [True],
+            "max_features": [round(share * min(1, 7 / profile.column_count**0.5), 2)],
+            "min_samples_leaf": [2 * self._leaf(profile)],
         }
-        cost = trees / 25 * len(features) * len(leaves)
-        return SearchSpace(self._trees(profile), grid, cost)
+        return SearchSpace(self._trees(profile, bootstrap=False), grid, cost=trees / 12)
+
+    def _leaf(self, profile: TableProfile) -> int:
+        size = profile.rows * max(1, profile.class_count / self.usual_classes)
+        return max(1, int(size / self.usual_rows))
 
 
 @register
@@ -359,11 +366,13 @@ class _Boosting(_TreeFamily):
         model = self._trees(profile, **self._loss(profile))
         if profile.shares:
             return [self._for_shares(model, profile.shares.train_rows)]
-        spaces = [
-            SearchSpace(model, entry.grid(profile), entry.cost, entry.level, stops_early=True)
-            for entry in boosters.portfolio(profile)
-        ]
-        return [*spaces, *self.with_embeddings(spaces[0], profile)]
+        model.set_params(**boosters.SHARED)
+        spaces = []
+        for booster in boosters.portfolio(profile.seed):
+            grid = {name: [value] for name, value in booster.params(profile.rows).items()}
+            spaces.append(SearchSpace(model, grid, booster.cost, booster.level, stops_early=True))
+        first = spaces[0]
+        return [*spaces, *self.with_embeddings(first, profile), self.with_generated(first, profile)]
 
     def comparison_space(self, profile: TableProfile, native: list[int]) -> SearchSpace:
         # Best leaf first, since a tree needs a long branch to pick out levels one by one.
@@ -409,6 +418,26 @@ class _Network(Family):
         usual = min(1, 200 / profile.rows)
         grid = {"alpha": _steps(10 * usual, usual / 10, 3)}
         return SearchSpace(_model("MLP", profile, random_state=profile.seed), grid, cost=8)
+
+    def why_unsuitable(self, profile: TableProfile) -> str | None:
+        if profile.rows >= self.least_rows:
+            return None
+        return f"a network needs {self.least_rows} training rows, and there are {profile.rows}"
+
+
+@register
+class _TabularNet(Family):
+    name, default_from, splits_columns = "net", BEST, True
+    least_rows = 100
+
+    def search_space(self, profile: TableProfile) -> SearchSpace:
+        native, seed = profile.native_columns, profile.seed
+        model = _model("TabularNet", profile, categorical_features=native, random_state=seed)
+        model.set_params(n_iter_no_change=5)
+        return SearchSpace(model, {"n_members": [3], "max_iter": [40]}, cost=60, stops_early=True)
+
+    def encoder(self, profile: TableProfile, takes_sparse: bool) -> TableEncoder:
+        return profile.dense_ordinal
 
     def why_unsuitable(self, profile: TableProfile) -> str | None:
         if profile.rows >= self.least_rows:

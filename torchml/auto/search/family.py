@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from torchml.auto.effort import QUICK, STANDARD
+from torchml.auto.effort import BEST, QUICK, STANDARD
 
 if TYPE_CHECKING:
     from torchml.auto.search.profile import TableProfile
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Grid = dict[str, list[Any]]
 
-_EMBEDDING_COST = 30
+_EMBEDDING_COST, _GENERATING_COST = 60, 30
 
 
 @dataclass(frozen=True)
@@ -102,6 +102,11 @@ class Family(ABC):
         if encoder is None:
             return []
         return [space.follow_up(encoder, {"encoder": "ids"}, STANDARD, _EMBEDDING_COST)]
+
+    def with_generated(self, space: SearchSpace, profile: "TableProfile") -> SearchSpace:
+        """``space`` once more, with any features that its folds can generate."""
+        encoder = profile.with_generated(self.encoder(profile, takes_sparse(space.model)))
+        return space.follow_up(encoder, {"features": "generated"}, BEST, _GENERATING_COST)
 
     def why_unsuitable(self, profile: "TableProfile") -> str | None:
         """A reason of its own to leave this family out, as a clause; None if there is none."""

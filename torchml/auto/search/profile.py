@@ -37,6 +37,7 @@ _MOST_ROWS, _LEAST_ROWS = 20_000, 2000
 _ROWS_A_SECOND = 500
 # A vector can be learned for a level with so many rows, and such levels must fill half a column.
 _LEAST_ROWS_FOR_VECTOR = 10
+_MOST_GENERATED = 16
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ class TableProfile:
     time_limit: float = math.inf
     shares: Shares | None = None
     is_frugal: bool = False  # whether the families are the usual ones, at less than the best effort
-    _embedding: dict[int, TableEncoder] = field(default_factory=dict)
+    # Families that share an encoder share its variants too, and so their folds.
+    _variants: dict[tuple[int, str], TableEncoder] = field(default_factory=dict)
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -143,9 +145,13 @@ class TableProfile:
         """One of the encoders above, with learned vectors for IDs; None if no ID recurs enough."""
         if not self._has_recurring_ids:
             return None
-        if id(encoder) not in self._embedding:  # families that share an encoder share this too
-            self._embedding[id(encoder)] = with_encoders(encoder, dict.fromkeys(self._ids, "ids"))
-        return self._embedding[id(encoder)]
+        embedding = with_encoders(encoder, dict.fromkeys(self._ids, "ids"))
+        return self._variants.setdefault((id(encoder), "embeddings"), embedding)
+
+    def with_generated(self, encoder: TableEncoder) -> TableEncoder:
+        """One of the encoders above, set to generate features."""
+        generating = clone(encoder).set_params(generate=_MOST_GENERATED)
+        return self._variants.setdefault((id(encoder), "generated"), generating)
 
     @cached_property
     def dense_ordinal(self) -> TableEncoder:
