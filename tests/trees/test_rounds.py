@@ -86,3 +86,14 @@ def test_pauses_and_threads_change_no_result_of_a_mixed_batch(
     assert batches == [(3, 3)] * 3
     assert len({found["n_estimators"] for found, _ in outcomes[0]}) > 1
     assert outcomes[0] == outcomes[1] == outcomes[2]
+
+
+def test_what_a_run_found_for_the_defaults_gives_its_model_again(random):
+    X = random.normal(size=(210, 3))
+    y = X[:, 0] * X[:, 1] + random.normal(size=210)
+    candidate = Candidate(torchml.GradientBoostingRegressor(), {}, stops_early=True)
+    jobs = [Job(split, candidate) for split in read_splits(3, X, None, False, None, None)]
+    for job, result in start(jobs, X, y).finish().items():
+        train, test = job.split.train, job.split.test
+        again = torchml.GradientBoostingRegressor(**result.found).fit(X[train], y[train])
+        np.testing.assert_array_equal(again.predict(X[test]), result.predictions[:, 0])

@@ -162,6 +162,7 @@ def test_early_stopping_keeps_the_rounds_up_to_the_best(random):
 
 def test_trials_find_more_rounds_where_there_is_more_to_learn(random):
     model = GradientBoostingRegressor(learning_rate=0.5, max_depth=2, n_iter_no_change=3)
+    model.set_params(random_strength=0)
     X, y = make(model, random)
     assert model.fit(X, random.permutation(y)).n_iter_ < 4 < model.fit(X, y).n_iter_
     fixed = clone(model).set_params(n_estimators=model.n_iter_)
@@ -176,7 +177,19 @@ def test_by_default_the_rounds_suit_the_table_and_all_rows_are_learned(random):
     )
     assert noisy.n_iter_ < 20 < 100 < clean.n_iter_
     fixed = GradientBoostingRegressor(n_estimators=clean.n_iter_, learning_rate=0.05)
+    fixed.set_params(max_depth=None, max_leaf_nodes=16, random_strength=4)
     assert_array_equal(fixed.fit(X, X[:, 0] * X[:, 1]).predict(X), clean.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("options", "leaves"),
+    [({}, 16), ({"max_depth": 5}, 32), ({"max_leaf_nodes": 40}, 40), ({"n_estimators": 2}, 128)],
+)
+def test_the_default_size_of_a_tree_gives_way_to_any_that_is_asked_for(options, leaves):
+    X = np.arange(1024.0)[:, None]
+    model = GradientBoostingRegressor(early_stopping=False, l2_regularization=0, random_strength=0)
+    forest = model.set_params(max_bins=128, **options).fit(X, X[:, 0]).state_.forest
+    assert forest.starts[1] == 2 * leaves - 1
 
 
 def test_early_stopping_leaves_every_class_some_training_rows(random):

@@ -15,7 +15,7 @@ X, LABELS = make_blobs(900, 5, centers=12, cluster_std=3.5, random_state=0)
 STRATEGIES = "one_output_per_tree", "multi_output_tree"
 
 
-def test_each_leaf_holds_the_newton_step_of_every_class(random):
+def test_each_leaf_holds_the_bounded_newton_step_of_every_class(random):
     weights = random.uniform(0.5, 2, len(X))
     model = GradientBoostingClassifier(
         n_estimators=3, learning_rate=0.5, max_depth=3, l2_regularization=2, subsample=1
@@ -28,7 +28,7 @@ def test_each_leaf_holds_the_newton_step_of_every_class(random):
     for own in (leaf == number for number in np.unique(leaf)):
         gradient = weights[own] @ (chances - np.eye(12)[LABELS])[own]
         hessian = weights[own] @ (chances * (1 - chances))[own]
-        assert_allclose(steps[own][0], -0.5 * gradient / (hessian + 2), atol=1e-6)
+        assert_allclose(steps[own][0], -0.5 * (gradient / (hessian + 2)).clip(-1, 1), atol=1e-6)
 
 
 def test_it_scores_as_well_as_a_tree_for_each_class():

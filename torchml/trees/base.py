@@ -33,7 +33,7 @@ class TreeModel(GroupedModel):
     _takes_text = _takes_missing = _takes_sparse = True
     state_: TreeState
 
-    max_depth: int | None
+    max_depth: Any
     max_leaf_nodes: int | None
     min_samples_leaf: float
     max_features: float | str | None
@@ -46,15 +46,15 @@ class TreeModel(GroupedModel):
     class_weight: Any = None
     warm_start: bool = False
     extra_trees: bool = False
-    random_strength: float = 0.0
+    random_strength: Any = 0.0
 
     def _takes_infinity(self) -> bool:
         return True
 
     def _check_options(self) -> None:
-        for name, least in {"max_depth": 1, "max_leaf_nodes": 2}.items():
-            if getattr(self, name) is not None:
-                check_integer(name, getattr(self, name), least, options.UNLIMITED)
+        self._check_depth()
+        if self.max_leaf_nodes is not None:
+            check_integer("max_leaf_nodes", self.max_leaf_nodes, 2, options.UNLIMITED)
         options.check_count_or_share("min_samples_leaf", self.min_samples_leaf, 1)
         if isinstance(self.max_features, str):
             check_choice("max_features", self.max_features, options.FEATURE_RULES)
@@ -62,6 +62,10 @@ class TreeModel(GroupedModel):
             options.check_count_or_share("max_features", self.max_features, 1)
         check_integer("max_bins", self.max_bins, 2, LAST_BIN)
         check_choice("extra_trees", self.extra_trees, (True, False))
+
+    def _check_depth(self) -> None:
+        if self.max_depth is not None:
+            check_integer("max_depth", self.max_depth, 1, options.UNLIMITED)
 
     def _fold_bytes(self, rows: int, width: int) -> int:
         # Three copies of the bins (a wider table is taken to be sparse), ten numbers for each row,

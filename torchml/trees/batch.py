@@ -55,7 +55,7 @@ class FittedTrees(FittedBatch):
     candidate_count: int
     link: Callable[[Tensor, int], Tensor]  # predictions from the totals (N, K) of so many trees
     make_state: Callable[..., TreeState]  # takes ``forest``, ``baseline`` and ``levels``
-    rounds_found: dict[int, int] = field(default_factory=dict)  # by candidate
+    settings: dict[int, dict[str, Any]] = field(default_factory=dict)  # what ``found`` gives
 
     def predict(self, fold: int, features: Matrix) -> Tensor:
         outputs = {}
@@ -72,7 +72,7 @@ class FittedTrees(FittedBatch):
         return torch.stack([outputs.get(index, filler) for index in range(self.candidate_count)])
 
     def found(self, candidate: int) -> dict[str, Any]:
-        return {"n_estimators": self.rounds_found[candidate]} if self.rounds_found else {}
+        return self.settings.get(candidate, {})
 
     def state(self, fold: int, candidate: int) -> TreeState:
         ensemble = next(own for own in self.ensembles[fold] if candidate in own.lengths)

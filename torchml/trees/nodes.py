@@ -53,19 +53,18 @@ class Trees:
         tree = torch.repeat_interleave(sizes)
         shift = (self.sizes.cumsum(0) - self.sizes)[indices] - starts[:-1]
         source = shift[tree] + torch.arange(len(tree), device=tree.device)
-        nodes, sets = self.nodes.index_select(0, source), self.sets.index_select(0, source)
+        nodes = self.nodes.index_select(0, source)
         feature, left = nodes[:, FEATURE].contiguous(), nodes[:, LEFT].contiguous()
-        inner, is_set = feature >= 0, (sets != 0).any(1)
+        inner, (set_number, sets) = feature >= 0, self._sets(source)
         gain = cover = self.loss_reduction[:0]
         if explained:
             own, cover, first = self.loss_reduction[source], self.cover[source], starts[tree] + left
             gain = (own[first] + own[first + inner] - own).clamp_(min=0).where(inner, 0)
-        set_number = (is_set.cumsum(0) - 1).where(is_set, -1).int()
         return Forest(
             feature=feature,
             threshold=edges.upper(feature.clamp(min=0), nodes[:, BIN]).masked_fill_(~inner, 0),
-            set_number=set_number if is_set.any() else set_number.new_empty(0),
-            sets=sets[is_set].reshape(-1, SET_WORDS),
+            set_number=set_number,
+            sets=sets,
             missing_left=nodes[:, MISSING_LEFT] > 0,
             left=left,
             value=self.value.index_select(0, source),
@@ -74,6 +73,14 @@ class Trees:
             gain=gain,
             starts=starts,
         )
+
+    def _sets(self, source: Tensor) -> tuple[Tensor, Tensor]:
+        """``Forest.set_number`` and ``Forest.sets`` for the nodes at ``source``."""
+        if self.sets.shape[1]:
+            sets = self.sets.index_select(0, source)
+            if (is_set := sets.any(1)).any():
+                return (is_set.cumsum(0) - 1).where(is_set, -1).int(), sets[is_set]
+        return self.nodes.new_empty(0), self.sets.new_empty(0, SET_WORDS)
 
 
 def group_indices(owners: Tensor, count: int) -> Sequence[Tensor]:

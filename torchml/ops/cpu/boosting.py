@@ -43,7 +43,7 @@ class FusedRounds:
         work = cells + _WORK_PER_OUTPUT * self._outputs * self._rows
         return max(1, _WORK_PER_CALL // (work * -(-boosters // torch.get_num_threads())))
 
-    def grow(self, active: ActiveBoosters, draws: RoundDraws) -> GrownRounds:
+    def grow(self, active: ActiveBoosters, draws: RoundDraws, longest_step: float) -> GrownRounds:
         """Grow the rounds of ``draws``, and add them to ``active.raw``."""
         boosters, room = len(active.raw), len(draws) * self._trees * self._plan.capacity
         raw, target, weights, validation, limits = map(
@@ -66,7 +66,7 @@ class FusedRounds:
             )
             while (own := _next(waiting)) is not None:
                 rows = raw[own], target[own], np.asarray(weights[own], float), validation[own]
-                options = self._loss, limits[own], tuple(settings[own].tolist())
+                options = self._loss, limits[own], (*settings[own].tolist(), longest_step)
                 made = boost(*memory, *options, rows, drawn, trees, sizes[own], staged, own)
                 parts[own] = [part[:made].copy() for part in trees]
 

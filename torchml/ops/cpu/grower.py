@@ -1,5 +1,6 @@
 """Sharing a batch of trees among threads: a tree each, or all of them on one large tree."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,7 +78,9 @@ class Plan:
         self.capacity, self._size = 2 * int(most.max()), words_for(outputs, packed)
         # A node that waits to split has its children already.
         self._nodes_made = self.capacity * (1 + int(limited.any()))
-        most_entries = int(limits[:, DRAWN].min()) / (_ENTRY_COST * sharing)
+        # Dense rows are summed for all features in large nodes, and for those tried in small ones.
+        summed = math.sqrt(int(limits[:, DRAWN].min()) * bins.sizes.shape[1])
+        most_entries = summed / (_ENTRY_COST * sharing)
         entries = bins.sparse or (None if self._is_shared else _thinned(bins, most_entries))
         key = "tables", self._size, entries and int(limits[:, MIN_LEAF].min())
         if key not in bins.memo:

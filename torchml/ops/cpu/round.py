@@ -37,7 +37,7 @@ def boost(
     tables, arguments, space, ticket = growth
     _, limits, gradients, hessians, keys, penalties, _, _, _, nodes, sets, sizes, leaves = arguments
     derivatives, spare, scales, sums, steps = scratch
-    rate, l2, subsample, least_hessian, cut_cost, hessian_bits = settings
+    rate, l2, subsample, least_hessian, cut_cost, hessian_bits, longest = settings
     (raw, target, all_weights, validation), (all_keys, sketch_sums, signs) = rows, draws
     width, made = sketch_sums.shape[1], np.int64(0)
     needs_chance = sets.shape[2] > 0 or 0 < cut_cost < np.inf
@@ -90,7 +90,7 @@ def boost(
                     gradient = sums[2 * node] if width > 1 else grown[node, GRADIENT]
                     hessian = sums[2 * node + 1] if width > 1 else grown[node, HESSIAN]
                     step = -(gradient / units[0]) / _curvature(hessian, units)
-                    values[node, k] = steps[node] = step * rate
+                    values[node, k] = steps[node] = min(max(step, -longest), longest) * rate
                 _add_steps(
                     steps, leaves[tree], raw[output], validation, staged[number, booster, output]
                 )

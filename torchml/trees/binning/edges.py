@@ -35,10 +35,9 @@ class Edges:
 
     def upper(self, column: Tensor, bin_: Tensor) -> Tensor:
         """The upper edge of each ``bin_`` of each ``column``."""
-        first = self.counts.cumsum(0) - self.counts
-        return self.values[
-            first[column] + torch.minimum(bin_, self.counts[column]).clamp(min=1) - 1
-        ]
+        before = (self.counts.cumsum(0) - self.counts - 1).index_select(0, column)
+        most = self.counts.int().index_select(0, column)
+        return self.values.index_select(0, before.add_(most.clamp_(max=bin_).clamp_(min=1)))
 
 
 def find_edges(features: Tensor, weights: Tensor | None, max_bins: int) -> Tensor:

@@ -26,6 +26,7 @@ from torchml.losses import Loss
 from torchml.ops.layout import on_device
 from torchml.trees.batch import Ensemble, FittedTrees
 from torchml.trees.binning.bins import BinnedFold
+from torchml.trees.boosting.defaults import Defaults, default_l2, defaults_for
 from torchml.trees.boosting.early_stopping import EarlyStopping
 from torchml.trees.boosting.training import (
     TRIAL_VALIDATION_SHARE,
@@ -39,10 +40,8 @@ from torchml.trees.predictor import add_trees
 from torchml.trees.sampling import held_out
 from torchml.trees.state import BoostingState, inverse_link
 
-_MOST_ROUNDS = 1000
-# The slow rate scores better, and serves where the rounds are found and the rows are few enough.
-_SLOW_RATE, _USUAL_RATE, _ROWS_FOR_USUAL_RATE = 0.05, 0.1, 100_000
-# Trials find the number of rounds. Too few rows tell nothing, and many need only one split.
+# Trials find the number of rounds. Too few rows tell nothing, and many need only one split; a
+# row of many classes counts for more.
 _ROWS_FOR_TRIALS, _ROWS_FOR_ONE_TRIAL, _MOST_TRIALS = 100, 10_000, 5
 _TRIALS_PROGRESS = 0.6  # about their share of a fit's time
 _VALIDATION = 2**31  # the counter of the seed for the validation rows; trees use the lower ones
@@ -151,13 +150,20 @@ class BoostedTrees(ExplainableTrees):
         if self.l2_regularization is not None:
             check_number("l2_regularization", self.l2_regularization, 0)
         check_number("subsample", self.subsample, 0, 1, "(]")
-        check_number("random_strength", self.random_strength, 0)
+        if self.random_strength is not None:
+            check_number("random_strength", self.random_strength, 0)
         check_choice("early_stopping", self.early_stopping, ("auto", True, False))
         check_number("validation_fraction", self.validation_fraction, 0, 1, "()")
         check_integer("n_iter_no_change", self.n_iter_no_change, 1)
         check_number("tol", self.tol, 0)
         if not self.early_stopping:
             refuse_unused(self, "validation_fraction", *_STOPPING_RULE, needs="early_stopping")
+
+    def _check_depth(self) -> None:
+        if isinstance(self.max_depth, str):
+            check_choice("max_depth", self.max_depth, ["auto"])
+        else:
+            super()._check_depth()
 
     def _holds_out(self) -> bool:
         """Whether rows are set aside for good, as with "auto" if their share is given."""
@@ -166,14 +172,32 @@ class BoostedTrees(ExplainableTrees):
         return bool(self.early_stopping)
 
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
-        rounds = int(self.n_estimators or 3 * _MOST_ROUNDS)  # with those of the trials
+        # The trials together seldom grow more rounds than one fit may.
+        rounds = int(self.n_estimators or 2 * self._defaults(rows, outputs).most_rounds)
+        most_nodes = self._variant(self._open_options(rows, outputs))._most_nodes(rows)
         node_bytes = 56 * self._trees_per_round(outputs) + 16 * outputs
-        return 80 * outputs * rows + node_bytes * rounds * self._most_nodes(rows)
+        return 80 * outputs * rows + node_bytes * rounds * most_nodes
 
     def _trees_per_round(self, outputs: int) -> int:
         if self.multi_strategy == "auto" and self._is_warm():
             return self.state_.trees_per_round
         return outputs if self.multi_strategy == "one_output_per_tree" else 1
+
+    def _defaults(self, rows: int, outputs: int) -> Defaults:
+        leaf_values = outputs // self._trees_per_round(outputs)
+        return defaults_for(self.n_estimators is None, rows, leaf_values)
+
+    def _open_options(self, rows: int, outputs: int) -> dict[str, Any]:
+        """The values, for so many ``rows``, of the options that the user has left open."""
+        defaults, chosen = self._defaults(rows, outputs), dict[str, Any]()
+        for name in ("learning_rate", "random_strength"):
+            if getattr(self, name) is None:
+                chosen[name] = getattr(defaults, name)
+        if self.max_depth == "auto":
+            shape = defaults if self.max_leaf_nodes is None else Defaults()
+            leaves = self.max_leaf_nodes or shape.max_leaf_nodes
+            chosen |= {"max_depth": shape.max_depth, "max_leaf_nodes": leaves}
+        return chosen
 
     def _fit_batch(self, batch: Batch, train_count: int | None = None) -> Steps[FittedTrees]:
         """Fit the batch. Rows after the first ``train_count`` are the user's validation set."""
@@ -192,14 +216,16 @@ class BoostedTrees(ExplainableTrees):
         sets = [self._training_set(rows, seed, n) for rows, n in zip(folds, counts, strict=True)]
         warm = self._warm_start_on(folds[0], binned[0]) if self._is_warm() else None
         groups, done = prefix_groups(models), warm.rounds if warm else 0
+        sizes = [count or rows.count for rows, count in zip(folds, counts, strict=True)]
         boosters, undecided = list[Booster](), list[int]()
         for fold, rows in enumerate(folds):
             for group in groups:
                 model = models[group[-1]]
                 if model.n_estimators is None and not sets[fold].has_validation:
                     undecided.append(len(boosters))
-                lengths = {i: int(models[i].n_estimators or _MOST_ROUNDS) - done for i in group}
-                booster = model._booster(fold, counts[fold] or rows.count, rows.width, lengths)
+                most = model._defaults(sizes[fold], loss.outputs).most_rounds
+                lengths = {i: int(models[i].n_estimators or most) - done for i in group}
+                booster = model._booster(fold, sizes[fold], rows.width, loss.outputs, lengths)
                 if batch.held_out and fold:  # the folds of a candidate stop together
                     booster = replace(booster, stopping=boosters[-len(groups)].stopping)
                 boosters.append(booster)
@@ -216,13 +242,18 @@ class BoostedTrees(ExplainableTrees):
                 boosters[index] = replace(boosters[index], lengths=lengths)
         boosted = yield from rescaled(trainer.boost(sets, boosters, warm), start, 1 - start)
 
-        ensembles, rounds_found = [list[Ensemble]() for _ in folds], dict[int, int]()
+        ensembles, settings = [list[Ensemble]() for _ in folds], dict[int, dict[str, Any]]()
         for booster, own, baseline in zip(
             boosters, boosted.indices, boosted.baselines, strict=True
         ):
             wanted = booster.wanted(batch.dropped).items()
             lengths = {i: per_round * booster.stopping.best_round(n) for i, n in wanted}
-            rounds_found |= {index: n // per_round for index, n in lengths.items()}
+            for index, trees in lengths.items():
+                settings[index] = {"n_estimators": trees // per_round}
+                if models[index].n_estimators is None:  # giving it would change the defaults
+                    settings[index] |= models[index]._open_options(
+                        sizes[booster.fold], loss.outputs
+                    )
             ensembles[booster.fold].append(Ensemble(own, baseline, lengths))
         return FittedTrees(
             boosted.trees,
@@ -232,7 +263,7 @@ class BoostedTrees(ExplainableTrees):
             candidate_count=len(models),
             link=lambda raw, _: inverse_link(raw, classes, loss.has_log_link),
             make_state=partial(BoostingState, log_link=loss.has_log_link),
-            rounds_found=rounds_found,
+            settings=settings,
         )
 
     def _check_loss(self, loss: Loss, folds: Sequence[Rows]) -> None:
@@ -245,16 +276,19 @@ class BoostedTrees(ExplainableTrees):
         for rows in folds:
             loss.check_target(rows.target)
 
-    def _booster(self, fold: int, rows: int, width: int, lengths: dict[int, int]) -> Booster:
-        is_slow = self.n_estimators is None and rows < _ROWS_FOR_USUAL_RATE
+    def _booster(
+        self, fold: int, rows: int, width: int, outputs: int, lengths: dict[int, int]
+    ) -> Booster:
+        settled: Any = self._variant(self._open_options(rows, outputs))
         return Booster(
             fold,
-            self._limits(fold, rows, width),
-            self._cut_cost(),
+            settled._limits(fold, rows, width),
+            settled._cut_cost(),
             lengths,
             training_set=fold,
-            learning_rate=self.learning_rate or (_SLOW_RATE if is_slow else _USUAL_RATE),
+            learning_rate=settled.learning_rate,
             l2=math.nan if self.l2_regularization is None else self.l2_regularization,
+            l2_rows=default_l2(outputs // self._trees_per_round(outputs)),
             subsample=self.subsample,
             stopping=EarlyStopping(self.n_iter_no_change, self.tol),
         )
@@ -272,7 +306,8 @@ class BoostedTrees(ExplainableTrees):
         """Splits on which to find the number of rounds: the fewer the rows, the more splits."""
         if rows.count < _ROWS_FOR_TRIALS or not self.early_stopping:
             return []
-        count = min(_MOST_TRIALS, math.ceil(_ROWS_FOR_ONE_TRIAL / rows.count))
+        worth = max(1, rows.class_count / 2)
+        count = min(_MOST_TRIALS, math.ceil(_ROWS_FOR_ONE_TRIAL / rows.count / worth))
         splits = held_out(rows, draw(seed, _VALIDATION), TRIAL_VALIDATION_SHARE, count)
         return [replace(whole, validation=held) for held in splits]
 

@@ -43,13 +43,15 @@ class GradientBoostingRegressor(Regressor, BoostedTrees):
     huber_delta : float, default=None
         Where the Huber loss turns linear. None takes twice each round's median residual.
     n_estimators : int, default=None
-        The number of rounds. None finds it, up to 1,000, from trial fits that each hold out a fifth
+        The number of rounds. None finds it, up to 2,000, from trial fits that each hold out a fifth
         of the rows; with fewer than 100 rows, or with ``early_stopping=False``, None is 200.
     learning_rate : float, default=None
         What each tree's values are multiplied by. None is 0.05 if ``n_estimators`` is None and
         there are fewer than 100,000 rows, and else 0.1.
-    max_depth : int or None, default=7
-        The most splits from a root to a leaf. None sets no limit.
+    max_depth : int, None or "auto", default="auto"
+        The most splits from a root to a leaf. None sets no limit. "auto" is 7; but with no
+        ``n_estimators``, no ``max_leaf_nodes`` and fewer than 100,000 rows it limits the leaves
+        instead, to 16 or more by the size of the table.
     max_leaf_nodes : int, default=None
         The most leaves of a tree, which then splits its best leaf first. None sets no limit.
     min_samples_leaf : int or float, default=3
@@ -62,9 +64,10 @@ class GradientBoostingRegressor(Regressor, BoostedTrees):
         least 4, or None for all.
     extra_trees : bool, default=False
         Whether each node tries only one cut of each column, drawn at random.
-    random_strength : float, default=0.0
+    random_strength : float, default=None
         How far a column's best cut must beat one drawn at random, in units of the gain that a cut
-        brings by chance. With 0 the best cut is always taken. ``extra_trees`` overrules it.
+        brings by chance. With 0 the best cut is always taken. None is 4 if ``n_estimators`` is
+        None and there are fewer than 100,000 rows, and else 0. ``extra_trees`` overrules it.
     subsample : float, default=1.0
         The share of the rows, drawn afresh, that each round learns from.
     max_bins : int, default=255
@@ -122,13 +125,13 @@ class GradientBoostingRegressor(Regressor, BoostedTrees):
         huber_delta: float | None = None,
         n_estimators: int | None = None,
         learning_rate: float | None = None,
-        max_depth: int | None = 7,
+        max_depth: int | str | None = "auto",
         max_leaf_nodes: int | None = None,
         min_samples_leaf: float = 3,
         l2_regularization: float | None = None,
         max_features: float | str | None = "auto",
         extra_trees: bool = False,
-        random_strength: float = 0.0,
+        random_strength: float | None = None,
         subsample: float = 1.0,
         max_bins: int = 255,
         categorical_features: Any = "from_dtype",
@@ -185,28 +188,33 @@ class GradientBoostingClassifier(Classifier, BoostedTrees):
         With more than two classes, whether a round grows a tree for each class, or one tree with
         a value for every class in each leaf. "auto" takes the second.
     n_estimators : int, default=None
-        The number of rounds. None finds it, up to 1,000, from trial fits that each hold out a fifth
+        The number of rounds. None finds it, up to 2,000, from trial fits that each hold out a fifth
         of the rows; with fewer than 100 rows, or with ``early_stopping=False``, None is 200.
     learning_rate : float, default=None
         What each tree's values are multiplied by. None is 0.05 if ``n_estimators`` is None and
-        there are fewer than 100,000 rows, and else 0.1.
-    max_depth : int or None, default=7
-        The most splits from a root to a leaf. None sets no limit.
+        there are fewer than 100,000 rows, and else 0.1. With a value for every class in each leaf,
+        the 0.05 rises with the classes, to 0.1 for eight.
+    max_depth : int, None or "auto", default="auto"
+        The most splits from a root to a leaf. None sets no limit. "auto" is 7; but with no
+        ``n_estimators``, no ``max_leaf_nodes`` and fewer than 100,000 rows it limits the leaves
+        instead, to 16 or more by the size of the table.
     max_leaf_nodes : int, default=None
         The most leaves of a tree, which then splits its best leaf first. None sets no limit.
     min_samples_leaf : int or float, default=3
         The fewest rows in a leaf, whatever their weights, as a count or a share of all.
     l2_regularization : float, default=None
         Added to each leaf's Hessian. None is 1, or one row's worth where the weights or the
-        target's units make that far less.
+        target's units make that far less. With a value for every class in each leaf, it falls to
+        0.3 for ten classes.
     max_features : int, float, str or None, default="auto"
         The columns that each node tries: a count, a share, "sqrt", "log2", "auto" for 40% and at
         least 4, or None for all.
     extra_trees : bool, default=False
         Whether each node tries only one cut of each column, drawn at random.
-    random_strength : float, default=0.0
+    random_strength : float, default=None
         How far a column's best cut must beat one drawn at random, in units of the gain that a cut
-        brings by chance. With 0 the best cut is always taken. ``extra_trees`` overrules it.
+        brings by chance. With 0 the best cut is always taken. None is 4 if ``n_estimators`` is
+        None and there are fewer than 100,000 rows, and else 0. ``extra_trees`` overrules it.
     subsample : float, default=1.0
         The share of the rows, drawn afresh, that each round learns from.
     max_bins : int, default=255
@@ -264,13 +272,13 @@ class GradientBoostingClassifier(Classifier, BoostedTrees):
         multi_strategy: str = "auto",
         n_estimators: int | None = None,
         learning_rate: float | None = None,
-        max_depth: int | None = 7,
+        max_depth: int | str | None = "auto",
         max_leaf_nodes: int | None = None,
         min_samples_leaf: float = 3,
         l2_regularization: float | None = None,
         max_features: float | str | None = "auto",
         extra_trees: bool = False,
-        random_strength: float = 0.0,
+        random_strength: float | None = None,
         subsample: float = 1.0,
         max_bins: int = 255,
         categorical_features: Any = "from_dtype",

@@ -27,6 +27,7 @@ class RoundOptions:
 
     is_sampled: bool  # whether any leaves out rows
     has_cut_cost: bool  # whether any has one that is finite, and not zero
+    longest_step: float  # of a leaf, before the learning rate
 
 
 def grow_round(
@@ -69,8 +70,8 @@ def grow_round(
         value = -gradient / _curvature(_sum_leaves(curves, grown), units)
     if loss.leaf_quantile is not None:
         value = _leaf_quantiles(active, weights, grown, tree, loss.leaf_quantile)[:, None]
-    if loss.longest_step is not None:
-        value = value.clamp(-loss.longest_step, loss.longest_step)
+    if options.longest_step < torch.inf:
+        value = value.clamp(-options.longest_step, options.longest_step)
     rate = active.learning_rate[:, 0]
     if is_newton:
         steps = _at_rows(value, grown, active)

@@ -29,6 +29,8 @@ from torchml.trees.nodes import Trees, group_indices
 _LEAST_HESSIAN = 1e-3
 # A mean Hessian below this comes from the target's units, and scales the default penalty.
 _TINY_CURVATURE = 0.1
+# Among many classes each is unlikely, so its Hessian is tiny, and a Newton step goes much too far.
+_LONGEST_VECTOR_STEP = 1.0
 _ROUNDS_WITHOUT_TRIALS = 200
 # Enough for the host's work at a pause to be a small part of the time, even on a small table.
 _MOST_ROUNDS_TO_PAUSE = 32
@@ -64,7 +66,8 @@ class Booster(EnsembleJob):
 
     training_set: int  # its index among those of the batch
     learning_rate: float
-    l2: float  # NaN for one row's worth
+    l2: float  # NaN for the worth of so many rows:
+    l2_rows: float
     subsample: float
     stopping: EarlyStopping
 
@@ -95,9 +98,11 @@ class Trainer:
         """Add rounds to each booster until it has enough, stalls, or is dropped."""
         loss, running = self.loss, list(boosters)
         active, baselines = _start(sets, boosters, loss, warm)
+        is_vector = self.trees_per_round < loss.outputs
         options = RoundOptions(
             is_sampled=any(booster.subsample < 1 for booster in boosters),
             has_cut_cost=any(0 < booster.cut_cost < math.inf for booster in boosters),
+            longest_step=loss.longest_step or (_LONGEST_VECTOR_STEP if is_vector else math.inf),
         )
         is_validated = any(own.has_validation for own in sets)
         first = warm.rounds if warm else 0
@@ -110,7 +115,7 @@ class Trainer:
             if len(draws) < count:
                 draws = self._draws(first + rounds)
             if fused:
-                grown = fused.grow(active, draws[:count])
+                grown = fused.grow(active, draws[:count], options.longest_step)
             else:
                 grown = grow_round(active, self.bins, loss, draws[:count], options)
             parts.append(Trees.of_rounds(grown))
@@ -147,14 +152,14 @@ class Trainer:
     def choose_rounds(
         self, boosters: Sequence[Booster], trial_sets: Sequence[Sequence[TrainingSet]]
     ) -> Steps[list[int]]:
-        """The rounds for each booster, from where it stops early on its fold's ``trial_sets``."""
+        """The rounds for each booster, from its mean loss on its fold's ``trial_sets``."""
         firsts = [0, *accumulate(map(len, trial_sets))]
         trials = [
             [
-                replace(booster, training_set=index, stopping=replace(booster.stopping))
+                replace(booster, training_set=index, stopping=stopping)
                 for index in range(firsts[booster.fold], firsts[booster.fold + 1])
             ]
-            for booster in boosters
+            for booster, stopping in ((own, replace(own.stopping)) for own in boosters)
         ]
         if any(trials):
             sets = [one for own in trial_sets for one in own]
@@ -166,7 +171,7 @@ def _rounds_from(trials: Sequence[Booster]) -> int:
     if not trials:
         return _ROUNDS_WITHOUT_TRIALS
     most = trials[0].length()
-    best = fmean(trial.stopping.best_round(most) for trial in trials)
+    best = trials[0].stopping.best_round(most)
     # All the rows bear more rounds than the share that a trial had.
     return min(most, round(1 / (1 - TRIAL_VALIDATION_SHARE) * best))
 
@@ -192,8 +197,8 @@ def _start(
         weights = weights.byte()
     firsts = [processes.span(len(own.target))[0] for own in sets]
     set_of = torch.tensor([booster.training_set for booster in boosters], device=target.device)
-    settings = [(own.learning_rate, own.l2, own.subsample, own.cut_cost) for own in boosters]
-    learning_rate, l2, subsample, cut_cost = target.new_tensor(settings).split(1, dim=1)
+    settings = [(b.learning_rate, b.l2, b.l2_rows, b.subsample, b.cut_cost) for b in boosters]
+    learning_rate, l2, l2_rows, subsample, cut_cost = target.new_tensor(settings).split(1, dim=1)
     baseline, is_alone = torch.stack(baselines)[set_of], len(boosters) == 1
     weight, curvature = torch.stack(typical_rows)[set_of].split(1, dim=1)
     factor = scaled.factor[set_of, None]
@@ -208,7 +213,7 @@ def _start(
         limits=set_of.new_tensor([booster.limits for booster in boosters]),
         hessian_bits=scaled.hessian_bits[set_of, None],
         learning_rate=learning_rate,
-        l2=(l2 * factor).where(~l2.isnan(), torch.minimum(weight, factor) * curvature),
+        l2=(l2 * factor).where(~l2.isnan(), torch.minimum(weight, factor) * curvature * l2_rows),
         subsample=subsample,
         least_hessian=_LEAST_HESSIAN * weight * curvature,
         cut_cost=cut_cost,
