@@ -12,6 +12,7 @@ from torchml.export.table import Table
 
 _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "relu": lambda values: values.then("Max", 0.0),
+    "silu": lambda values: values * values.sigmoid(),
     "tanh": lambda values: values.then("Tanh"),
     "logistic": Value.sigmoid,
     "identity": lambda values: values,

@@ -19,6 +19,7 @@ from torchml.neural.training import Architecture
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu_,
+    "silu": torch.nn.functional.silu,
     "tanh": torch.tanh_,
     "logistic": torch.sigmoid_,
     "identity": lambda values: values,

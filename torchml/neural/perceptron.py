@@ -22,7 +22,7 @@ from torchml.core.sparse import Matrix, dense_tiles
 from torchml.core.tensors import like_input, to_tensor
 from torchml.losses import default_loss
 from torchml.neural.early_stopping import EarlyStopping, History, train_until_stopped
-from torchml.neural.network import ACTIVATIONS, Inputs, Network, hidden_sizes
+from torchml.neural.network import Inputs, Network, hidden_sizes
 from torchml.neural.perceptron_batch import BatchPlan, perceptron_trainer
 from torchml.neural.training_data import TrainingData
 
@@ -71,7 +71,7 @@ class PerceptronState(State):
     def is_sound(self) -> bool:
         sizes = [self.n_features_in, *map(len, self.intercepts)]
         shapes = [tuple(layer.shape) for layer in self.coefs]
-        return self.activation in ACTIVATIONS and shapes == list(pairwise(sizes))
+        return self.activation in _MODULES and shapes == list(pairwise(sizes))
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,7 @@ class Perceptron(GroupedModel):
 
     def _check_options(self) -> None:
         self._hidden()
-        check_choice("activation", self.activation, ACTIVATIONS)
+        check_choice("activation", self.activation, _MODULES)
         if self.alpha != "auto":
             check_number("alpha, unless it is 'auto',", self.alpha, 0)
         if self.batch_size != "auto":

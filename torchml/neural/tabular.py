@@ -14,6 +14,8 @@ class TabularNetRegressor(Regressor, TabularNet):
     ----------
     hidden_layer_sizes : int or sequence of int, default=(128, 128, 128)
         The width of each hidden layer.
+    activation : "auto", "relu" or "silu", default="auto"
+        The function after each hidden layer. "auto" is "relu" for numbers and "silu" for classes.
     n_members : int, default=8
         The networks that are trained as one batch, and averaged. Time grows in proportion.
     embedding_size : int or "auto", default="auto"
@@ -26,8 +28,9 @@ class TabularNetRegressor(Regressor, TabularNet):
         Adam's constant rate, as a share of the size that a layer's weights start with.
     weight_decay : float, default=0.02
         Each step shrinks the layers' weights by this times ``learning_rate``.
-    dropout : float, default=0.1
-        The share of the hidden units that are left out for each row of a step.
+    dropout : float or "auto", default="auto"
+        The share of the hidden units that each training row goes without. "auto" is 0 for numbers
+        and 0.2 for classes.
     batch_size : int or "auto", default="auto"
         The most rows that a member takes in a step. "auto" grows with the table.
     max_iter : int or "auto", default="auto"
@@ -75,6 +78,8 @@ class TabularNetClassifier(Classifier, TabularNet):
     ----------
     hidden_layer_sizes : int or sequence of int, default=(128, 128, 128)
         The width of each hidden layer.
+    activation : "auto", "relu" or "silu", default="auto"
+        The function after each hidden layer. "auto" is "relu" for numbers and "silu" for classes.
     n_members : int, default=8
         The networks that are trained as one batch, and averaged. Time grows in proportion.
     embedding_size : int or "auto", default="auto"
@@ -87,8 +92,9 @@ class TabularNetClassifier(Classifier, TabularNet):
         Adam's constant rate, as a share of the size that a layer's weights start with.
     weight_decay : float, default=0.02
         Each step shrinks the layers' weights by this times ``learning_rate``.
-    dropout : float, default=0.1
-        The share of the hidden units that are left out for each row of a step.
+    dropout : float or "auto", default="auto"
+        The share of the hidden units that each training row goes without. "auto" is 0 for numbers
+        and 0.2 for classes.
     batch_size : int or "auto", default="auto"
         The most rows that a member takes in a step. "auto" grows with the table.
     max_iter : int or "auto", default="auto"

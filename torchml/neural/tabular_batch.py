@@ -21,9 +21,9 @@ from torchml.neural.training import Architecture, Trainer, TrainingPlan
 
 _AVERAGED, _SQUARE_DECAY = 0.2, 0.95
 # The rates of the other parts, as multiples of that of a layer with one input.
-_SCALE_RATE, _BIAS_RATE, _CURVE_RATE, _TABLE_RATE = 2.0, 0.1, 0.1, 0.3
-_LAYER_SPREAD, _LAST_SPREAD, _CURVE_SPREAD, _TABLE_SPREAD = 1.0, 0.1, 0.05, 0.05
-_TABLE_PENALTY = 0.1  # times a column's levels over the rows, as for the neural embedder
+_SCALE_RATE, _BIAS_RATE, _CURVE_RATE, _TABLE_RATE = 6.0, 0.1, 0.07, 0.1
+_LAYER_SPREAD, _LAST_SPREAD, _CURVE_SPREAD, _TABLE_SPREAD = 1.0, 0.1, 0.02, 0.01
+_TABLE_PENALTY = 0.3  # times a column's levels over the rows
 _MASK_ROWS = 1024  # that dropout draws once; each step takes a stretch of them
 # A step's products are in bfloat16 from so many multiplications. Below, launches take the time.
 _LEAST_BFLOAT16_WORK = 2**31
@@ -37,6 +37,7 @@ class TabularPlan:
 
     members: int  # on each fold, for each candidate
     hidden: tuple[int, ...]
+    activation: str
     level_width: int
     number_width: int
     dropout: float
@@ -59,7 +60,8 @@ class TabularBatch(Architecture):
         self._padded = [max(own) for own in zip(*self._sizes, strict=True)]
         self._inputs = self._joined_inputs()
         like, depth = self._inputs.numbers, len(plan.hidden) + 1
-        self._template = Network([like] * len(self._inputs.slots), [like] * depth, [like] * depth)
+        tables, layers = [like] * len(self._inputs.slots), [like] * depth
+        self._template = Network(tables, layers, layers, plan.activation)  # only their counts
         curved = self._padded[2] // max(1, plan.number_width)
         self.widest = max(sum(self._padded), curved * BINS, *plan.hidden)
         self._masks: list[Tensor] = []
@@ -193,7 +195,7 @@ class TabularBatch(Architecture):
             penalty = by_fold([data.levels_per_row()[:, None] for data in self._folds])
             tables.append(Update(rate * _TABLE_RATE, penalty * _TABLE_PENALTY))
         curves = Update((rate * _CURVE_RATE)[..., None], decay=(decay * _CURVE_RATE)[..., None])
-        scales = Update(rate * _SCALE_RATE, decay=decay * _SCALE_RATE)
+        scales = Update(rate * _SCALE_RATE, decay=(decay * _SCALE_RATE).clamp(max=1))
         biases = [Update(rate * _BIAS_RATE)] * len(layers)
         return [scales, None, None, curves if self._padded[2] else None, *tables, *layers, *biases]
 
@@ -214,7 +216,7 @@ class TabularBatch(Architecture):
                 [curves[:, : len(layout.edges)]],
             )
         )
-        dense = Network(tables, layers, biases)
+        dense = Network(tables, layers, biases, plan.activation)
         return TabularNetwork(layout, curves, dense, data.target_centre, data.target_scale)
 
 

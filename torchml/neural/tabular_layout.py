@@ -6,6 +6,7 @@ from typing import Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.records import storable
@@ -14,7 +15,7 @@ from torchml.neural.network import Inputs
 
 CLIP = 3.0  # what a scaled number tends to, in interquartile ranges from the median
 FARTHEST = 1e6  # in the same units: beyond this, infinity too, all numbers are alike
-BINS = 16  # of a number's embedding; a multiple of 4, so that the quartiles are among the edges
+BINS = 32  # of a number's embedding
 _MOST_ONE_HOT = 8  # the most levels that are not embedded, as in RealMLP
 _LEAST_LEVEL_ROWS = 2  # a level of one row would only let the network learn that row by heart
 _LEAST_STEP = 1e-4  # between two edges, on the clipped scale; less would be rounding in float32
@@ -49,21 +50,20 @@ class TabularLayout:
         indices = torch.tensor(numbers, dtype=torch.int64, device=device)
         tiles = slices(len(numbers), 8 * len(features), 8 * tile_bytes(device)) if numbers else []
         found = [_quantiles(features[:, indices[some]].T.double(), weights) for some in tiles]
-        quantiles = torch.cat([weights.new_zeros(0, BINS + 2), *found])
-        quantiles, distinct = quantiles[:, :-1], quantiles[:, -1]
+        summary = torch.cat([weights.new_zeros(0, BINS + 5), *found])
+        distinct = summary[:, -1]
         order = torch.cat([(distinct > 2).nonzero(), (distinct == 2).nonzero()])[:, 0]
-        quantiles = quantiles[order]
-        spread = quantiles[:, 3 * BINS // 4] - quantiles[:, BINS // 4]
-        spread = spread.where(spread > 0, quantiles[:, -1] / 2 - quantiles[:, 0] / 2)
-        centre, factor = quantiles[:, BINS // 2].clone(), 1 / spread.clamp(min=1e-300)
-        edges = _clipped((quantiles - centre[:, None]) * factor[:, None])
+        edges, (lower, centre, upper) = summary[order, : BINS + 1], summary[order, -4:-1].T
+        spread = (upper - lower).where(upper > lower, edges[:, -1] / 2 - edges[:, 0] / 2)
+        factor = 1 / spread.clamp(min=1e-300)
+        edges = _clipped((edges - centre[:, None]) * factor[:, None])
         levels = {index: _common_levels(features[:, index].double()) for index in categorical}
         most = 0 if embeds_all else _MOST_ONE_HOT
         hot = [index for index in categorical if len(levels[index]) <= most]
         embedded = [index for index in categorical if len(levels[index]) > most]
         return cls(
             scaled=indices[order],
-            centre=centre,
+            centre=centre.clone(),
             factor=factor,
             edges=edges[: int((distinct > 2).sum())].clone(),
             flagged=indices[features.isnan().any(0)[indices]],
@@ -118,18 +118,25 @@ def _clipped(values: Tensor) -> Tensor:
 
 
 def _quantiles(columns: Tensor, weights: Tensor) -> Tensor:
-    """Of the finite values in each of ``columns`` (D, N): BINS + 1 quantiles, and their variety.
+    """For each of ``columns`` (D, N): BINS + 1 edges, three quartiles, and its distinct values.
 
-    The quantiles are weighted, and run from the least value to the greatest.
+    They are those of the finite values, by weight. For the edges, no one value weighs more than a
+    bin's share, so that a column that is mostly zero has its bins where it varies.
     """
     values, order = sorted_with_order(columns.where(columns.isfinite(), torch.nan))
-    is_known = ~values.isnan()
+    is_known, rises = ~values.isnan(), values.diff() > 0
     below = (whole_weights(weights)[order] * is_known).cumsum(1)
-    wanted = below[:, -1:] * torch.arange(BINS + 1, device=values.device) // BINS
-    at = torch.searchsorted(below, wanted.clamp_(min=1)).clamp_(max=values.shape[1] - 1)
-    at[:, 0], at[:, -1] = 0, (is_known.sum(1) - 1).clamp_(min=0)  # however light those rows are
-    distinct = (values.diff() > 0).sum(1, keepdim=True) + 1
-    return torch.cat([values.gather(1, at), distinct], 1)
+    is_last = is_known & pad(values.diff() != 0, (0, 1), value=True)  # of the rows with one value
+    of_value = (below * is_last).cummax(1).values.diff(prepend=torch.zeros_like(below[:, :1]))
+    capped = of_value.minimum(below[:, -1:] // BINS).cumsum(1)
+
+    def positions(cumulative: Tensor, parts: int) -> Tensor:
+        wanted = cumulative[:, -1:] * torch.arange(1, parts, device=values.device) // parts
+        return torch.searchsorted(cumulative, wanted.clamp_(min=1)).clamp_(max=values.shape[1] - 1)
+
+    last = (is_known.sum(1, keepdim=True) - 1).clamp_(min=0)
+    at = torch.cat([0 * last, positions(capped, BINS), last, positions(below, 4)], 1)
+    return torch.cat([values.gather(1, at), rises.sum(1, keepdim=True) + 1], 1)
 
 
 def _common_levels(cells: Tensor) -> Tensor:

@@ -34,8 +34,12 @@ from torchml.neural.tabular_layout import BINS, TabularLayout
 from torchml.neural.tabular_network import TabularNetwork
 from torchml.table.schema import column_indices
 
-_LEVEL_WIDTH, _NUMBER_WIDTH = 8, 4  # as in RealMLP
-_MOST_VECTOR_INPUTS = 256  # of each kind: in a wide table the vectors narrow, to bound the work
+# The width of the vectors for up to so many columns. Narrowing them bounds a wide table's work.
+_LEVEL_WIDTHS = {32: 8, 64: 4, math.inf: 2}
+_NUMBER_WIDTHS = {16: 8, 32: 4, 128: 2, math.inf: 0}
+# By whether the target is classes. A fit of numbers loses detail to SiLU and to dropout.
+_ACTIVATION, _DROPOUT = {True: "silu", False: "relu"}, {True: 0.2, False: 0.0}
+# Pairs of members share their validation rows, since an ensemble gains from more passes than one.
 _POOLED = 2
 # "auto" takes this many times the root of the rows as a batch, rounded to a power of two.
 _BATCH_PER_ROOT, _MOST_BATCH_ROWS = 2.5, 1024
@@ -100,12 +104,13 @@ class TabularNet(GroupedModel):
         self,
         hidden_layer_sizes: int | Sequence[int] = (128, 128, 128),
         *,
+        activation: str = "auto",
         n_members: int = 8,
         embedding_size: int | str = "auto",
         categorical_features: Any = None,
         learning_rate: float = 0.05,
         weight_decay: float = 0.02,
-        dropout: float = 0.1,
+        dropout: float | str = "auto",
         batch_size: int | str = "auto",
         max_iter: int | str = "auto",
         early_stopping: bool = True,
@@ -116,12 +121,13 @@ class TabularNet(GroupedModel):
         self._keep(locals())
 
     hidden_layer_sizes: Any
+    activation: str
     n_members: int
     embedding_size: Any
     categorical_features: Any
     learning_rate: float
     weight_decay: float
-    dropout: float
+    dropout: Any
     batch_size: Any
     max_iter: Any
     early_stopping: bool
@@ -141,13 +147,15 @@ class TabularNet(GroupedModel):
 
     def _check_options(self) -> None:
         hidden_sizes(self.hidden_layer_sizes)
+        check_choice("activation", self.activation, ("auto", "relu", "silu"))
         check_integer("n_members", self.n_members, 1)
         for name in ("embedding_size", "batch_size", "max_iter"):
             if getattr(self, name) != "auto":
                 check_integer(f"{name}, unless it is 'auto',", getattr(self, name), 1)
         check_number("learning_rate", self.learning_rate, 0, 1, ends="(]")
-        check_number("weight_decay", self.weight_decay, 0, 0.5)
-        check_number("dropout", self.dropout, 0, 1, ends="[)")
+        check_number("weight_decay", self.weight_decay, 0, 1, ends="[]")
+        if self.dropout != "auto":
+            check_number("dropout, unless it is 'auto',", self.dropout, 0, 1)
         check_choice("early_stopping", self.early_stopping, (True, False))
         check_integer("n_iter_no_change", self.n_iter_no_change, 1)
 
@@ -167,10 +175,10 @@ class TabularNet(GroupedModel):
         return tuple(sorted(indices))
 
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
-        vectors = min(_LEVEL_WIDTH * width, 2 * _MOST_VECTOR_INPUTS)
+        vectors = width * _width(_LEVEL_WIDTHS, width)
         sizes = [width + vectors, *hidden_sizes(self.hidden_layer_sizes), outputs]
         weights = sum((inputs + 1) * size for inputs, size in pairwise(sizes))
-        step = 16 * -(-rows // self._steps(rows)) * (sum(sizes) + BINS // _NUMBER_WIDTH * vectors)
+        step = 16 * -(-rows // self._steps(rows)) * (sum(sizes) + BINS * min(width, 128))
         return self.n_members * (56 * weights + step + 64 * rows) + 12 * rows * width
 
     def _steps(self, rows: int) -> int:
@@ -209,15 +217,16 @@ class TabularNet(GroupedModel):
         return FoldData.of(rows, held_out, layout, validation)
 
     def _plans(self, data: FoldData, key: int) -> tuple[TabularPlan, EarlyStopping]:
-        layout, level_width = data.layout, self.embedding_size
+        layout, level_width, is_classes = data.layout, self.embedding_size, data.classes > 0
         if level_width == "auto":
-            level_width = max(2, _narrowed(_LEVEL_WIDTH, len(layout.embedded)))
+            level_width = _width(_LEVEL_WIDTHS, len(layout.embedded))
         plan = TabularPlan(
             members=int(self.n_members),
             hidden=hidden_sizes(self.hidden_layer_sizes),
+            activation=_ACTIVATION[is_classes] if self.activation == "auto" else self.activation,
             level_width=int(level_width),
-            number_width=_narrowed(_NUMBER_WIDTH, len(layout.edges)),
-            dropout=self.dropout,
+            number_width=_width(_NUMBER_WIDTHS, len(layout.edges)),
+            dropout=_DROPOUT[is_classes] if self.dropout == "auto" else self.dropout,
             steps=self._steps(data.own_count),
             pooled=self._pooled(),
             key=key,
@@ -254,11 +263,8 @@ class TabularNet(GroupedModel):
         return _predictions(self.state_.network, features, self.state_.class_count)
 
 
-def _narrowed(width: int, columns: int) -> int:
-    """``width``, halved until the vectors of ``columns`` are few enough; 0 if it comes to 1."""
-    while width > 1 and width * columns > _MOST_VECTOR_INPUTS:
-        width //= 2
-    return width if width > 1 else 0
+def _width(widths: dict[float, int], columns: int) -> int:
+    return next(width for most, width in widths.items() if columns <= most)
 
 
 def _train(
