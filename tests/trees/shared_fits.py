@@ -155,6 +155,8 @@ EVERY_VERSION = {
 FUSED_ONLY = {
     "fewer columns than processes": partial(fitted, width=1, categorical_features=None),
     "two classes": partial(fitted, Classifier, 2),
+    "a tree for each class": partial(fitted, Classifier, 4, multi_strategy="one_output_per_tree"),
+    "random cuts": partial(fitted, grid=({"extra_trees": True}, {"random_strength": 3})),
     "balanced classes": partial(fitted, Classifier, 4, class_weight="balanced"),
     "weights": partial(fitted, weighted=True, subsample=0.7),
     "a sample of a row or none": partial(fitted, subsample=0.0005, n_estimators=9),

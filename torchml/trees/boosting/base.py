@@ -40,6 +40,8 @@ from torchml.trees.predictor import add_trees
 from torchml.trees.sampling import held_out
 from torchml.trees.state import BoostingState, inverse_link
 
+# The most rounds to find, and the most that the default rates of all of them may add up to.
+_MOST_ROUNDS, _MOST_TOTAL_RATE = 2000, 100
 # Trials find the number of rounds. Too few rows tell nothing, and many need only one split; a
 # row of many classes counts for more.
 _ROWS_FOR_TRIALS, _ROWS_FOR_ONE_TRIAL, _MOST_TRIALS = 100, 10_000, 5
@@ -173,7 +175,7 @@ class BoostedTrees(ExplainableTrees):
 
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
         # The trials together seldom grow more rounds than one fit may.
-        rounds = int(self.n_estimators or 2 * self._defaults(rows, outputs).most_rounds)
+        rounds = int(self.n_estimators or 2 * self._most_rounds(rows, outputs))
         most_nodes = self._variant(self._open_options(rows, outputs))._most_nodes(rows)
         node_bytes = 56 * self._trees_per_round(outputs) + 16 * outputs
         return 80 * outputs * rows + node_bytes * rounds * most_nodes
@@ -186,6 +188,10 @@ class BoostedTrees(ExplainableTrees):
     def _defaults(self, rows: int, outputs: int) -> Defaults:
         leaf_values = outputs // self._trees_per_round(outputs)
         return defaults_for(self.n_estimators is None, rows, leaf_values)
+
+    def _most_rounds(self, rows: int, outputs: int) -> int:
+        rate = self._defaults(rows, outputs).learning_rate
+        return min(_MOST_ROUNDS, round(_MOST_TOTAL_RATE / rate))
 
     def _open_options(self, rows: int, outputs: int) -> dict[str, Any]:
         """The values, for so many ``rows``, of the options that the user has left open."""
@@ -215,20 +221,13 @@ class BoostedTrees(ExplainableTrees):
             raise InputError(f"monotonic_cst cannot be kept with the loss {self.loss!r}.")
         sets = [self._training_set(rows, seed, n) for rows, n in zip(folds, counts, strict=True)]
         warm = self._warm_start_on(folds[0], binned[0]) if self._is_warm() else None
-        groups, done = prefix_groups(models), warm.rounds if warm else 0
         sizes = [count or rows.count for rows, count in zip(folds, counts, strict=True)]
-        boosters, undecided = list[Booster](), list[int]()
-        for fold, rows in enumerate(folds):
-            for group in groups:
-                model = models[group[-1]]
-                if model.n_estimators is None and not sets[fold].has_validation:
-                    undecided.append(len(boosters))
-                most = model._defaults(sizes[fold], loss.outputs).most_rounds
-                lengths = {i: int(models[i].n_estimators or most) - done for i in group}
-                booster = model._booster(fold, sizes[fold], rows.width, loss.outputs, lengths)
-                if batch.held_out and fold:  # the folds of a candidate stop together
-                    booster = replace(booster, stopping=boosters[-len(groups)].stopping)
-                boosters.append(booster)
+        boosters = _boosters(batch, sizes, loss.outputs, warm.rounds if warm else 0)
+        undecided = [
+            index
+            for index, own in enumerate(boosters)
+            if models[min(own.lengths)].n_estimators is None and not sets[own.fold].has_validation
+        ]
 
         hurry = batch.hurry if batch.held_out else None
         per_round = self._trees_per_round(loss.outputs)
@@ -338,6 +337,21 @@ class BoostedTrees(ExplainableTrees):
         for first in range(0, len(forest), per_round):
             add_trees(features, forest, range(first, first + per_round), totals)
             yield totals.clone()
+
+
+def _boosters(batch: Batch, sizes: Sequence[int], outputs: int, done: int) -> list[Booster]:
+    """One for each fold, of so many rows, and each group of candidates that share their rounds."""
+    models, groups, boosters = batch.candidates, prefix_groups(batch.candidates), list[Booster]()
+    for fold, (rows, size) in enumerate(zip(batch.folds, sizes, strict=True)):
+        for group in groups:
+            model = models[group[-1]]
+            most = model._most_rounds(size, outputs)
+            lengths = {index: int(models[index].n_estimators or most) - done for index in group}
+            booster = model._booster(fold, size, rows.width, outputs, lengths)
+            if batch.held_out and fold:  # the folds of a candidate stop together
+                booster = replace(booster, stopping=boosters[-len(groups)].stopping)
+            boosters.append(booster)
+    return boosters
 
 
 def _followed_by(rows: Rows, validation: Rows) -> Rows:

@@ -13,14 +13,12 @@ _MANY_ROWS = 100_000
 _SLOW_RATE, _MOST_RATE, _LEAST_L2 = 0.05, 0.1, 0.3
 _LEAST_LEAVES, _LEAVES_PER_CUBE_ROOT = 16, 1.5  # 16 leaves up to 1,200 rows, and 32 for 10,000
 _RANDOM_STRENGTH = 4.0
-_MOST_TOTAL_RATE = 100  # of all rounds, as for 1,000 at a rate of 0.1
 
 
 @dataclass(frozen=True)
 class Defaults:
     """The value of each option that is left open."""
 
-    most_rounds: int = 1000
     learning_rate: float = 0.1
     max_depth: int | None = 7
     max_leaf_nodes: int | None = None
@@ -35,11 +33,9 @@ def defaults_for(finds_rounds: bool, rows: int, leaf_values: int) -> Defaults:
     if not finds_rounds or rows >= _MANY_ROWS:
         return Defaults()
     more = math.sqrt(max(1, leaf_values / 2))
-    rate = min(_MOST_RATE, _SLOW_RATE * more)
     leaves = max(_LEAST_LEAVES, _LEAVES_PER_CUBE_ROOT * rows ** (1 / 3))
     return Defaults(
-        most_rounds=round(_MOST_TOTAL_RATE / rate),
-        learning_rate=rate,
+        learning_rate=min(_MOST_RATE, _SLOW_RATE * more),
         max_depth=None,
         max_leaf_nodes=round(leaves * more),
         random_strength=_RANDOM_STRENGTH,
