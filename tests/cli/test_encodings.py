@@ -67,6 +67,16 @@ def test_encodings_prints_and_saves_the_comparison():
     assert imread("torchml-output/encodings.png").std() > 0
 
 
+def test_encodings_takes_an_effort_and_sizes():
+    options = ["--categorical", "shop", "--encodings", "svd:2,svd:4", "--effort", "quick", "--json"]
+    summary = json.loads(run(*COMPARE, *options).stdout)
+    assert (summary["effort"], summary["folds"]) == ("quick", 3)
+    assert [entry["encoding"] for entry in summary["results"]] == ["one-hot", "svd:2", "svd:4"]
+    for entry in summary["results"]:
+        assert len(entry["fold_scores"]) == 3 * summary["repeats"]
+        assert np.mean(entry["fold_scores"]) == pytest.approx(entry["score"])
+
+
 @pytest.mark.parametrize(
     ("option", "split"),
     [("--group", "grouped"), pytest.param("--time", "forward", marks=pytest.mark.slow)],

@@ -13,7 +13,8 @@ from typer import Argument, Option
 
 import torchml
 from torchml.auto.effort import EFFORTS, STANDARD
-from torchml.auto.search.families import FAMILIES, comparable_families, default_families
+from torchml.auto.encodings.models import MODELS as COMPARED_MODELS
+from torchml.auto.search.families import FAMILIES, default_families
 from torchml.cli.options import (
     METRICS,
     Categorical,
@@ -25,7 +26,6 @@ from torchml.cli.options import (
     Encoding,
     Example,
     Files,
-    Folds,
     Group,
     Json,
     LogTarget,
@@ -275,15 +275,21 @@ def encodings(
     out: Annotated[
         Path, Option(metavar="DIR", help="Where to write the page and the summary.")
     ] = Path("torchml-output"),
-    folds: Folds = 5,
+    folds: Annotated[
+        int | None, optional("N", "Cross-validation folds. By default 5, or 3 if quick.")
+    ] = None,
     task: Task = None,
     metric: Annotated[str | None, optional("NAME", f"One of {METRICS}.")] = None,
     models: Annotated[
-        list[str] | None, optional("A,B", f"Some of {', '.join(comparable_families())}.")
+        list[str] | None, optional("A,B", f"Some of {', '.join(COMPARED_MODELS)}.")
     ] = None,
     encodings: Annotated[
-        list[str] | None, optional("A,B", "Some of ordinal, target, svd, neural, native.")
+        list[str] | None,
+        optional("A,B", "Some of ordinal, target, svd, neural, native, or sizes such as svd:32."),
     ] = None,
+    effort: Annotated[
+        str, Option(metavar="|".join(EFFORTS), help="How large the models and their grids are.")
+    ] = "standard",
     drop: Drop = None,
     categorical: Categorical = None,
     group: Group = None,
@@ -309,6 +315,7 @@ def encodings(
             "metric": metric and metric.lower(),
             "models": split_commas(models),
             "encodings": split_commas(encodings),
+            "effort": effort.lower(),
             "folds": folds,
             "log_target": log_target,
             "random_state": seed,

@@ -14,7 +14,8 @@ from torchml.export.models import through_layers
 from torchml.export.sources import OneHot, mapped
 from torchml.export.table import Table
 from torchml.preprocess.calendar import DAY, whole_parts
-from torchml.preprocess.compose.blocks import TEXT_ENCODERS, Block
+from torchml.preprocess.compose.blocks import Block
+from torchml.preprocess.compose.recipes import TEXT_ENCODERS
 from torchml.preprocess.compose.table_encoder import TableEncoder, TableEncoderState
 from torchml.preprocess.encoders.categorical import (
     OneHotEncoder,
@@ -22,6 +23,7 @@ from torchml.preprocess.encoders.categorical import (
     OrdinalEncoder,
 )
 from torchml.preprocess.encoders.embedder import EmbedderState
+from torchml.preprocess.encoders.foreign import ForeignEncoder
 from torchml.preprocess.encoders.network_layout import CLIP
 from torchml.preprocess.encoders.neural import NeuralEmbedder
 from torchml.preprocess.encoders.numeric import indices_of
@@ -35,6 +37,11 @@ from torchml.preprocess.generation.features import ARITHMETIC, CROSS, GeneratedF
 def encoded(encoder: Transformer, table: Table) -> Table:
     """The table that a fitted ``encoder`` makes of ``table``."""
     kind, names = type(encoder).__name__, [column.name for column in state_of(encoder).columns]
+    if isinstance(encoder, ForeignEncoder):
+        raise InputError(
+            f"Cannot export the encoder {encoder.transformer!r} of {listing(names)}, which is "
+            "another library's. Use one of torchml's."
+        )
     if type(encoder) not in _ENCODERS:
         raise InputError(
             f"Cannot export the {kind} of {listing(names)}: ONNX has nothing that reads text in "

@@ -1,13 +1,18 @@
 """Plots of encodings: a map of vectors, and how each encoding compares with one-hot."""
 
 import io
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import LogLocator
 from matplotlib.transforms import Bbox
 
+from torchml.report.charts import PALETTE, plain_numbers
 from torchml.report.style import BETTER, WORSE, plain_axes, short_label
 
 _LABEL_OFFSETS = [
@@ -15,6 +20,8 @@ _LABEL_OFFSETS = [
 ]
 _LEADER = {"arrowstyle": "-", "linewidth": 0.4, "color": "#999999", "shrinkA": 0}
 _NEITHER = "#666666"
+_MARKERS = "os^D"
+_LONGEST_ENCODING = 44
 
 
 def map_of_vectors(vectors: pd.DataFrame, ax: Any) -> Any:
@@ -57,8 +64,11 @@ def differences(results: pd.DataFrame, metric: str, sign: int, ax: Any) -> Any:
     """Each encoding's difference from one-hot with its interval, model by model."""
     ax = plain_axes(ax, _size(results))
     digits = max(0, 3 - int(np.floor(np.log10(results["score"].abs().median() or 1))))
-    labels = [f"{e.model}, {e.encoding}: {e.score:,.{digits}f}" for e in results.itertuples()]
-    ax.set_yticks(difference_marks(ax, results, sign), labels)
+    labels = [
+        f"{e.model}, {short_label(e.encoding, _LONGEST_ENCODING)}: {e.score:,.{digits}f}"
+        for e in results.itertuples()
+    ]
+    ax.set_yticks(difference_marks(ax, results, sign), labels, parse_math=False)
     ax.set_xlabel(f"{metric} less that of one-hot ({'right' if sign > 0 else 'left'} is better)")
     ax.set_title("Encodings against one-hot\n95% intervals; a filled point differs beyond chance")
     return ax
@@ -77,6 +87,45 @@ def difference_marks(ax: Any, results: pd.DataFrame, sign: int) -> np.ndarray:
         ax.plot(entry.difference, row, "o", color=colour, fillstyle=fill, markersize=6)
     ax.axvline(0, color="black", linewidth=0.8, zorder=0)
     return rows
+
+
+def scores_by_size(results: pd.DataFrame, metric: str, ax: Any) -> Any:
+    """Each score against the width of the model's input: a colour by encoding, a shape by model."""
+    ax, colours = plain_axes(ax, (8, 5)), kind_colours(results)
+    markers = dict(zip(results["model"].unique(), cycle(_MARKERS)))
+    for model, own in results.groupby("model", sort=False):
+        size_marks(ax, own, colours, markers[model])
+    keys = [Patch(color=colour, label=short_label(kind)) for kind, colour in colours.items()]
+    keys += [Line2D([], [], color=_NEITHER, marker=m, ls="", label=k) for k, m in markers.items()]
+    legend = ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    ax.set(xlabel="columns that the model reads", ylabel=metric, title="Score against size")
+    return ax
+
+
+def kind_colours(results: pd.DataFrame) -> dict[str, str]:
+    """A colour for each kind of encoding, which its sizes share. One-hot is black."""
+    others = [kind for kind in _kinds(results).unique() if kind != "one-hot"]
+    return {"one-hot": "black"} | dict(zip(others, cycle(PALETTE)))
+
+
+def size_marks(ax: Any, results: pd.DataFrame, colours: dict[str, str], marker: str) -> None:
+    """Draw one model's scores, with a line through the sizes of each kind of encoding."""
+    for kind, own in results.groupby(_kinds(results), sort=False):
+        points = own.sort_values("columns")
+        style = {"marker": marker, "markersize": 5, "linewidth": 1, "color": colours[kind]}
+        ax.plot(points["columns"], points["score"], label=kind, **style)
+    ax.set_xscale("log")
+    ax.margins(0.08)
+    plain_numbers(ax.xaxis)
+    if results["columns"].max() < 30 * results["columns"].min():  # too narrow for powers of ten
+        ax.xaxis.set_major_locator(LogLocator(2))
+
+
+def _kinds(results: pd.DataFrame) -> pd.Series:
+    """The name of each encoding, without its size or an object's parameters."""
+    return results["encoding"].str.replace(r"(?<=\w)(:\d+|\(.*\))$", "", regex=True)
 
 
 def _size(results: pd.DataFrame) -> tuple[float, float]:

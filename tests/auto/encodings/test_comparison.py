@@ -1,8 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn import preprocessing
+from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, ShuffleSplit
 
 import torchml
 from torchml import compare_encodings
@@ -41,7 +44,7 @@ def test_coin_flips_score_as_chance_with_every_encoding(random, models):
     found = compare_encodings(
         X, y, categorical=["id"], models=models, folds=3, progress=seen.append
     )
-    assert len(found.results) == (10 if models else 16)
+    assert len(found.results) == (10 if models else 18)
     assert_allclose(found.results["score"], 0.5, atol=0.05)
     assert not found.results["significant"].any() and "beat" not in found.verdict
     assert seen == sorted(seen) and seen[-1] == pytest.approx(1)
@@ -78,6 +81,75 @@ def test_a_tie_is_told_from_too_little_evidence_and_repeats_decide_what_they_can
     assert (4, "worse") in [(own.summary["repeats"], own.results["outcome"][1]) for own in found]
 
 
+@pytest.fixture
+def shops(random):
+    shop, day = random.integers(20, size=600), random.integers(5, size=600)
+    X = pd.DataFrame({"shop": shop, "day": day}).map("level {}".format)
+    return X, random.normal(0, 3, 20)[shop] + day + random.normal(size=600)
+
+
+def test_sizes_objects_and_encoders_by_column_compete(shops):
+    named = {
+        "small": "svd:2",
+        "ours": torchml.TargetEncoder(smooth=1),
+        "theirs": preprocessing.OneHotEncoder(handle_unknown="ignore"),
+        "mixed": {"shop": "target"},
+    }
+    results = compare_encodings(*shops, encodings=named, models="linear").results
+    assert results["encoding"].tolist() == ["one-hot", *named]
+    assert results["columns"].tolist() == [25, 4, 2, 25, 6]
+    assert results["score"][3] == pytest.approx(results["score"][0], abs=1e-4)
+    assert results["score"][2] > 0.85
+
+    listed = [torchml.SVDEmbedder(3), "svd:4", "SVD:1"]
+    found = compare_encodings(*shops, encodings=listed, models="linear")
+    labels = ["one-hot", "svd:1", "svd:4", "SVDEmbedder(n_components=3)"]
+    assert found.results["encoding"].tolist() == labels
+    (line,) = (
+        own for own in found.plot_sizes(Figure().subplots()).lines if own.get_label() == "svd"
+    )
+    assert_allclose(line.get_xydata(), found.results[["columns", "score"]][1:3])
+
+
+def test_the_network_gets_one_hot_input_beside_its_own_embeddings(shops):
+    found = compare_encodings(*shops, encodings="native:3", models="net", effort="quick", folds=5)
+    assert found.results[["encoding", "columns"]].to_numpy().tolist() == [
+        ["one-hot", 25],
+        ["native:3", 6],
+    ]
+    assert (found.results["score"] > 0.8).all() and "a quick comparison" in found.verdict
+
+
+def test_a_splitter_s_folds_are_scored_as_given_and_the_interval_follows_from_them(shops):
+    (X, y), fold = shops, np.arange(600) % 4
+    y = y + 50 * (fold == 2)  # which only that fold's own error shows in full
+    y[:10] = np.nan
+    with pytest.warns(torchml.DataWarning, match="no target"):
+        found = compare_encodings(
+            X, y, encodings="ordinal", models="linear", metric="mae", folds=PredefinedSplit(fold)
+        )
+    one_hot, ordinal = found.fold_scores.loc["linear"].to_numpy()
+    assert_allclose(one_hot, [50 / 3, 50 / 3, 50, 50 / 3], atol=1.5)
+    assert found.summary["results"][1]["fold_scores"] == ordinal.tolist()
+    margin = stats.t.isf(0.025, 3) * np.std(ordinal - one_hot, ddof=1) * (1 / 4 + 1 / 3) ** 0.5
+    assert found.results["high"][1] == pytest.approx(np.mean(ordinal - one_hot) + margin, rel=1e-4)
+    page = " ".join(found.report().html.split())
+    assert "4 PredefinedSplit folds" in page and "√(1/4 + 0.333)" in page
+
+
+def test_a_splitter_gets_the_groups_or_is_said_to_part_them(shops):
+    options = {"encodings": "target", "models": "linear", "groups": shops[0]["shop"]}
+    apart = compare_encodings(*shops, folds=GroupKFold(3), **options)
+    assert (apart.results["score"] < 0.4).all() and not apart.summary["warnings"]
+    with pytest.warns(torchml.LeakageWarning, match="rows of one group on both sides"):
+        compare_encodings(*shops, folds=ShuffleSplit(3, random_state=0), **options)
+
+
+def test_a_fold_of_one_class_is_named(shops):
+    with pytest.raises(InputError, match="fold 1 all have one target value"):
+        compare_encodings(shops[0], np.arange(600) > 300, folds=KFold(3))
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -85,6 +157,18 @@ def test_a_tie_is_told_from_too_little_evidence_and_repeats_decide_what_they_can
         ({"categorical": ["shops"]}, "Did you mean 'shop'"),
         ({"models": ["forest"]}, "forest"),
         ({"encodings": ["native"], "models": ["knn"]}, "native is for boosting"),
+        ({"encodings": ["native:4"], "models": ["boosting"]}, "with a size for net alone"),
+        ({"encodings": ["target:4"]}, "takes no size"),
+        ({"encodings": ["svd:big"]}, "whole number"),
+        ({"encodings": [torchml.SVDEmbedder]}, "an object such as"),
+        ({"encodings": [{"shop": "svd"}]}, "need a label"),
+        ({"encodings": {"one-hot": "svd"}}, "Two encodings are called"),
+        ({"encodings": {"mine": {"shops": "svd"}}}, "Did you mean 'shop'"),
+        ({"effort": "fast"}, "Unknown effort"),
+        ({"folds": 2.5}, "folds"),
+        ({"folds": ShuffleSplit(1)}, "two or more"),
+        ({"folds": [(range(40), range(30, 60))] * 2}, "Fold 1 trains on some of its own test"),
+        ({"folds": KFold(3), "time": np.arange(60)}, "Leave out time"),
         ({"folds": 2}, "folds"),
     ],
 )

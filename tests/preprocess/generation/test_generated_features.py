@@ -172,7 +172,7 @@ def test_each_fold_finds_features_that_help_a_linear_model():
 
 
 @pytest.mark.cuda
-def test_a_gpu_finds_the_same_features(gpu):
+def test_a_gpu_finds_the_same_features():
     X, y = homes(400)
     X = X[["price", "area", "city", "income"]]
     y = X["price"] / X["area"]

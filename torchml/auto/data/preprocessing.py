@@ -15,7 +15,7 @@ from torchml.core.warnings import DataWarning, ScoreWarning, warn
 from torchml.preprocess.cells import Cells
 from torchml.preprocess.cleaning.cleaner import TableCleaner
 from torchml.preprocess.cleaning.row_filters import rows_meeting
-from torchml.preprocess.compose.blocks import TEXT_ENCODERS
+from torchml.preprocess.compose.recipes import reads_text
 from torchml.preprocess.compose.table_encoder import TableEncoder
 from torchml.preprocess.features.builder import FeatureBuilder
 from torchml.preprocess.log import LogEntry
@@ -102,13 +102,13 @@ class Preprocessor:
         categories = [name_of("categorical", column) for column in plain]
         categories += [name for name, kind in declared.items() if kind == "category"]
         own = {}
-        if not isinstance(encoder.encoders, str):
+        if isinstance(encoder.encoders, Mapping | None):
             own = {name: "text" for name, kind in declared.items() if kind == "text"}
             own |= {name_of("encoders", k): v for k, v in (encoder.encoders or {}).items()}
             encoder.encoders = own
         encoder.categorical = categories
         kinds = dict.fromkeys(categories, "category")
-        kinds |= {name: "text" if own[name] in TEXT_ENCODERS else "category" for name in own}
+        kinds |= {name: "text" if reads_text(own[name]) else "category" for name in own}
         kinds = {name: kind for name, kind in kinds.items() if name in X}
         dropped = resolve_names("drop", self.builder.drop, X.columns)
         wanted = [name for name in [*kinds, *declared] if name not in dropped]

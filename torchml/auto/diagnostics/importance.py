@@ -20,7 +20,7 @@ from torchml.core.devices import resolve_device
 from torchml.core.records import storable
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.metrics.user_function import UserFunction
-from torchml.preprocess.compose.blocks import TEXT_ENCODERS
+from torchml.preprocess.compose.recipes import TEXT_ENCODERS
 from torchml.selection.importance import CopyPredictor, Replacement
 from torchml.table.schema import Schema
 

@@ -1,50 +1,54 @@
 """Whether any encoding of a table's categories is better than one-hot."""
 
-import math
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from torchml.auto.data.copies import splitter_for
 from torchml.auto.data.experiment import on_device
-from torchml.auto.data.folds import for_folds, scorable_folds
 from torchml.auto.data.metrics import check_scorable, choose_metric
-from torchml.auto.data.splits import Splitter
 from torchml.auto.data.table import (
     LabeledTable,
     column_with_infinity,
     labeled_table,
     warn_of_unparsed_cells,
 )
-from torchml.auto.data.task import Task, check_task, define_task, with_numeric_target
-from torchml.auto.encodings.scoring import ENCODINGS, score_encodings
-from torchml.auto.encodings.significance import compare_with_one_hot, judge_encodings, would_decide
-from torchml.auto.search.families import check_names, comparable_families
+from torchml.auto.data.task import check_task, define_task, with_numeric_target
+from torchml.auto.encodings.contestants import pair_up, read_contestants
+from torchml.auto.encodings.folds import (
+    Folds,
+    is_splitter,
+    kept_rows,
+)
+from torchml.auto.encodings.models import EFFORTS, read_models, suitable_models
+from torchml.auto.encodings.scoring import score_encodings, warn_of_short_training
+from torchml.auto.encodings.significance import (
+    compare_with_one_hot,
+    fold_scores,
+    held_out_ratio,
+    judge_encodings,
+    would_decide,
+)
+from torchml.auto.search.encoders import fix_choices
 from torchml.auto.search.profile import TableProfile
 from torchml.auto.summary import as_json
 from torchml.base.engine import Split
 from torchml.core.devices import DeviceLike, device_name, resolve_device
-from torchml.core.errors import InputError, check_integer, read_choices
+from torchml.core.errors import InputError, check_choice
 from torchml.core.progress import Progress, portion, silent
-from torchml.core.random import RandomState, draw, resolve_seed
+from torchml.core.random import RandomState, resolve_seed
 from torchml.core.settings import plain_pipelines
-from torchml.core.warnings import SearchWarning, collecting, reissue, warn
-from torchml.metrics.scoring import BY_NAME, Metric
-from torchml.preprocess.compose.blocks import CATEGORY_ENCODERS
+from torchml.core.warnings import collecting, reissue
+from torchml.metrics.scoring import BY_NAME
 from torchml.preprocess.compose.encoder_choice import forced_categories
+from torchml.preprocess.compose.recipes import CATEGORY_ENCODERS
 from torchml.preprocess.compose.table_encoder import TableEncoder
 from torchml.preprocess.encoders.embedder import Columns
 
 if TYPE_CHECKING:
     from torchml.report.pages import Page
-
-_LEAST_FOLDS = 3  # since each fold's candidate is chosen on the others
-# Fewer folds than the usual leave a t-test little freedom, so they may be repeated up to so many.
-_USUAL_FOLDS, _REPEATED_FOLDS = 5, 12
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,11 +66,14 @@ class Comparison:
         The outcome in a sentence.
     summary : dict
         What ``torchml encodings --json`` prints.
+    fold_scores : DataFrame
+        The score on each fold, by model and encoding. Repeated folds follow one another.
     """
 
     results: pd.DataFrame
     verdict: str
     summary: dict[str, Any]
+    fold_scores: pd.DataFrame
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the differences from one-hot, and return Matplotlib's axes."""
@@ -74,6 +81,12 @@ class Comparison:
 
         metric = self.summary["metric"]
         return differences(self.results, metric, BY_NAME[metric].sign, ax)
+
+    def plot_sizes(self, ax: Any = None) -> Any:
+        """Draw each score against the width of the model's input, and return Matplotlib's axes."""
+        from torchml.report.plots import scores_by_size
+
+        return scores_by_size(self.results, self.summary["metric"], ax)
 
     def report(self) -> "Page":
         """The verdict, plots and scores as a page, which is also how a notebook shows this."""
@@ -96,11 +109,12 @@ def compare_encodings(
     sample_weight: Any = None,
     *,
     categorical: Columns = None,
-    encodings: Sequence[str] | None = None,
+    encodings: Sequence[Any] | Mapping[str, Any] | None = None,
     models: Sequence[str] | None = None,
+    effort: str = "standard",
     task: str | None = None,
     metric: str | None = None,
-    folds: int = 5,
+    folds: Any = None,
     groups: Any = None,
     time: Any = None,
     log_target: bool = False,
@@ -122,19 +136,24 @@ def compare_encodings(
         The weight of each row, in fits and in scores.
     categorical : list of str or int, default=None
         Columns to take as plain categories, such as numeric IDs.
-    encodings : list of str, default=None
-        Some of ordinal, target, svd, neural and native; by default all. One-hot is always in.
+    encodings : list or dict, default=None
+        Some of ordinal, target, svd, neural and native; by default all. One-hot is always in. An
+        entry may also have a size, as "svd:32" does, or be an encoder object. A dict gives each
+        entry a label, and there an entry may be a dict by column, with one-hot for the rest.
     models : list of str, default=None
-        Some of linear, boosting and knn. By default all, but no knn past 200,000 rows.
+        Some of linear, boosting, knn and net. By default all, but no knn on a long table.
+    effort : {"quick", "standard", "best"}, default="standard"
+        "quick" takes small models and three folds. "best" trains longer, and adds more sizes.
     task : {"regression", "classification"}, default=None
         By default, text and up to ten distinct whole numbers are classes.
     metric : str, default=None
         The name of a metric. By default r2, roc_auc for two classes and log_loss for more.
-    folds : int, default=5
-        The number of folds, at least 3. Fewer than 5 are repeated with other shuffles, if that is
-        likely to decide what they leave open.
+    folds : int, splitter or iterable, default=None
+        The number of folds, at least 3; by default 5, or 3 if quick. Fewer than 5 are repeated with
+        other shuffles, if that is likely to decide what they leave open. A scikit-learn splitter,
+        or pairs of training and test rows, is followed as it is.
     groups : array-like of shape (n_samples,), default=None
-        Keeps each group on one side of every split.
+        Keeps each group on one side of every split. A splitter gets them.
     time : array-like of shape (n_samples,), default=None
         Dates or numbers, by which every split trains on the past and tests on what follows.
     log_target : bool, default=False
@@ -149,7 +168,7 @@ def compare_encodings(
     Returns
     -------
     comparison : Comparison
-        Has ``results``, ``verdict``, ``summary``, ``plot`` and ``report``.
+        Has ``results``, ``fold_scores``, ``verdict``, ``summary``, two plots and ``report``.
 
     Examples
     --------
@@ -159,35 +178,39 @@ def compare_encodings(
     >>> found.results["significant"].tolist()
     [False, False]
     """
-    check_names("encodings", encodings)
-    check_names("models", models)
-    chosen = read_choices("encoding", encodings, ENCODINGS)
-    names = read_choices("model", models, list(comparable_families()))
+    check_choice("effort", effort, EFFORTS)
+    work = EFFORTS[effort]
+    contestants, names = read_contestants(encodings, work), read_models(models)
     check_task(task, log_target)
-    check_integer("folds", folds, _LEAST_FOLDS)
-    seed = resolve_seed(random_state)
+    folds = work.folds if folds is None else folds
+    is_given, seed = is_splitter(folds, time), resolve_seed(random_state)
     encoder = TableEncoder(categorical=categorical, random_state=seed, device=device)
     resolve_device(device)
     with collecting() as warnings:
-        table = labeled_table(X, y, sample_weight, groups, time)
-        table = with_numeric_target(table, task, log_target)
+        table = with_numeric_target(
+            labeled_table(X, y, sample_weight, groups, time), task, log_target
+        )
         defined = define_task(table, task, log_target)
         deciding = choose_metric(metric, defined.target.class_count)
         check_scorable(deciding, defined.target)
-        splitter = splitter_for(table, defined.target, seed)
-        splits = _shuffled_folds(splitter, defined, deciding, folds)
+        if is_given:
+            kept = kept_rows(y, sample_weight, task, log_target)
+            plan = Folds.given(folds, table, defined, deciding, kept, seed)
+        else:
+            may_repeat = len(table) <= work.most_repeated_rows
+            plan = Folds.cut(folds, table, defined, deciding, may_repeat, seed)
+        splits, repeats = plan.splits, plan.repeats
         warn_of_unparsed_cells(table.X, forced_categories(encoder, table.X))
-        dataset = on_device(replace(defined.dataset(table), groups=splitter.groups), encoder)
+        dataset = on_device(replace(defined.dataset(table), groups=plan.groups), encoder)
         profile = TableProfile(defined, dataset, np.arange(len(table)), splits, encoder, deciding)
         compared = _compared_columns(profile, table)
-        names = names if models is not None else _quick_enough(names, len(table))
-        scorer = for_folds(deciding, splitter, splits, defined.target, table.weights)
+        names = suitable_models(names, profile, work) if models is None else names
+        pairs = pair_up(names, contestants, work, is_default=encodings is None)
 
         def score(folds: list[Split], progress: Progress) -> pd.DataFrame:
             given = replace(profile, folds=folds)
-            return score_encodings(given, compared, names, chosen, scorer, progress)
+            return score_encodings(given, compared, pairs, work, plan.scorer, progress)
 
-        repeats = _repeats(splitter, defined, deciding, len(splits))
         share = 1 / (1 + len(repeats))
         runs = [score(splits, portion(progress, 0, share))]
         if repeats and would_decide(runs[0], 1 + len(repeats), splits, deciding):
@@ -195,48 +218,36 @@ def compare_encodings(
                 score(own, portion(progress, share * n, share)) for n, own in enumerate(repeats, 1)
             ]
         results = compare_with_one_hot(runs, splits, deciding)
+        warn_of_short_training(runs[0])
     progress(1)
-    verdict = judge_encodings(results, deciding)
+    verdict = judge_encodings(results, deciding) + work.caveat
+    scores = pd.DataFrame(
+        fold_scores(runs), pd.MultiIndex.from_frame(results[["model", "encoding"]])
+    )
+    listed = results.assign(fold_scores=scores.to_numpy().tolist())
     summary = {
         "metric": deciding.name,
-        "results": as_json(results.to_dict("records")),
+        "results": as_json(listed.to_dict("records")),
         "verdict": verdict,
         "task": defined.name,
         "target": table.target_name,
         "compared": list(map(str, compared)),
         "rows": len(table),
-        "split": splitter.name,
+        "effort": effort,
+        "split": plan.name,
         "folds": len(splits),
         "repeats": len(runs),
+        "test_over_train": held_out_ratio(splits),
         "warnings": list(dict.fromkeys(map(str, warnings))),
         "device": device_name(device),
     }
     reissue(warnings)
-    return Comparison(results, verdict, summary)
-
-
-def _shuffled_folds(splitter: Splitter, task: Task, metric: Metric, count: int) -> list[Split]:
-    rows, seed = np.arange(len(splitter.keys)), splitter.seed
-    folds = scorable_folds(splitter, rows, count, task.target, metric, _LEAST_FOLDS)
-    # Shuffled, since of equally near neighbours the first in the file would always be taken.
-    return [replace(own, train=own.train[np.argsort(draw(seed, own.train))]) for own in folds]
-
-
-def _repeats(splitter: Splitter, task: Task, metric: Metric, count: int) -> list[list[Split]]:
-    """The folds of further shuffles. One that holds out the same rows again would add nothing."""
-    if count >= _USUAL_FOLDS:
-        return []
-    distinct: dict[frozenset[bytes], list[Split]] = {}
-    for repeat in range(math.ceil(_REPEATED_FOLDS / count)):
-        shuffler = replace(splitter, seed=int(draw(splitter.seed, repeat))) if repeat else splitter
-        with collecting(), suppress(InputError):  # the first shuffle has given the warnings
-            folds = _shuffled_folds(shuffler, task, metric, count)
-            distinct.setdefault(frozenset(own.test.tobytes() for own in folds), folds)
-    return list(distinct.values())[1:]
+    return Comparison(results, verdict, summary, scores.rename_axis(columns="fold"))
 
 
 def _compared_columns(profile: TableProfile, table: LabeledTable) -> list[Any]:
-    encoders = profile.one_hot.get_params()["encoders"]
+    fixed = fix_choices(profile.encoder, "one-hot", profile.dataset, profile.train)
+    encoders = fixed.get_params()["encoders"]
     compared = [column for column, name in encoders.items() if name in CATEGORY_ENCODERS]
     if not compared:
         raise InputError(
@@ -246,13 +257,3 @@ def _compared_columns(profile: TableProfile, table: LabeledTable) -> list[Any]:
     if column := column_with_infinity(table.X):
         raise InputError(f"Column {column!r} holds infinity. Replace it, or drop the column.")
     return compared
-
-
-def _quick_enough(names: list[str], rows: int) -> list[str]:
-    kept = []
-    for name in names:
-        if (most := comparable_families()[name][1].most_rows) and rows > most:
-            warn(f"{name} was left out, being slow past {most:,} rows.", SearchWarning)
-        else:
-            kept.append(name)
-    return kept

@@ -12,11 +12,21 @@ UNDECIDED = "cannot tell"
 _TIE = 0.01
 
 
+def fold_scores(runs: list[pd.DataFrame]) -> np.ndarray:
+    """The score of each encoding and model (rows, folds) on the folds of all ``runs``."""
+    return np.hstack([np.stack(run["folds"].tolist()) for run in runs])
+
+
+def held_out_ratio(folds: list[Split]) -> float:
+    """A fold's test rows over its training rows, on average."""
+    return float(np.mean([len(own.test) / len(own.train) for own in folds]))
+
+
 def compare_with_one_hot(
     runs: list[pd.DataFrame], folds: list[Split], metric: Metric
 ) -> pd.DataFrame:
     """The results of some runs of ``score_encodings``, each on its own shuffle of the ``folds``."""
-    scores = np.hstack([np.stack(run["folds"].tolist()) for run in runs])
+    scores = fold_scores(runs)
     results = runs[0][["encoding", "model"]].assign(
         score=scores.mean(1),
         std=scores.std(1),
@@ -25,8 +35,7 @@ def compare_with_one_hot(
     )
     is_one_hot = (results["encoding"] == "one-hot").to_numpy()
     one_hot = scores[is_one_hot][is_one_hot.cumsum() - 1][~is_one_hot]  # each model's first row
-    ratio = float(np.mean([len(own.test) / len(own.train) for own in folds]))
-    tested = corrected_differences(scores[~is_one_hot] - one_hot, ratio)
+    tested = corrected_differences(scores[~is_one_hot] - one_hot, held_out_ratio(folds))
     negligible = _TIE * (np.abs(one_hot.mean(1)) if metric.has_units else 1)
     tested["outcome"] = np.select(
         [

@@ -10,6 +10,7 @@ from torchml.base.data.inputs import take
 from torchml.base.engine import Dataset
 from torchml.core.devices import resolve_device
 from torchml.preprocess.compose.encoder_choice import choose_encoders
+from torchml.preprocess.compose.recipes import sparse_width
 from torchml.preprocess.compose.table_encoder import TableEncoder
 from torchml.preprocess.encoders.base import MOST_DENSE_COLUMNS
 
@@ -22,8 +23,8 @@ def fix_choices(
     encoder = clone(encoder).set_params(encoding=encoding)
     table = DeviceTable.of(take(dataset.X, rows), resolve_device(encoder.device))
     chosen, columns = choose_encoders(encoder, table), table.columns
-    widths = (len(columns[index].levels) for index in chosen if chosen[index] == "one-hot")
-    is_sparse = "words" in chosen.values() or sum(widths) > MOST_DENSE_COLUMNS
+    widths = (sparse_width(chosen[index], len(columns[index].levels)) for index in chosen)
+    is_sparse = sum(widths) > MOST_DENSE_COLUMNS
     if is_sparse:  # trees have no categorical splits on sparse rows
         chosen = {index: "one-hot" if name == "native" else name for index, name in chosen.items()}
     by_name = table.schema is not None and table.schema.named

@@ -1,8 +1,7 @@
-"""The encoders that a ``TableEncoder`` hands columns to, by name."""
+"""The encoders that a ``TableEncoder`` hands columns to, once they are fitted."""
 
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,36 +12,9 @@ from torchml.core.devices import DeviceLike
 from torchml.core.records import storable
 from torchml.core.sparse import Matrix, Sparse
 from torchml.preprocess.encoders.base import Encoder, TrainingData
-from torchml.preprocess.encoders.categorical import OneHotEncoder, OrdinalEncoder
+from torchml.preprocess.encoders.categorical import OrdinalEncoder
 from torchml.preprocess.encoders.embedder import Embedder
-from torchml.preprocess.encoders.neural import NeuralEmbedder
-from torchml.preprocess.encoders.svd import SVDEmbedder
-from torchml.preprocess.encoders.target import TargetEncoder
 from torchml.preprocess.text.term_summary import TermSummary
-from torchml.preprocess.text.text_embedder import TextEmbedder
-from torchml.preprocess.text.vectorizers import BagOfWords, MultiHotEncoder
-from torchml.preprocess.text.word_embedder import WordEmbedder
-
-Recipe = tuple[type[Encoder], dict[str, Any]]  # an encoder's class and its parameters
-
-CATEGORY_ENCODERS: dict[str, list[Recipe]] = {
-    "native": [],
-    "one-hot": [(OneHotEncoder, {})],
-    "ordinal": [(OrdinalEncoder, {})],
-    "target": [(TargetEncoder, {})],
-    "svd": [(SVDEmbedder, {})],
-    "neural": [(NeuralEmbedder, {})],
-    "ids": [(SVDEmbedder, {}), (TargetEncoder, {}), (NeuralEmbedder, {"output": "prediction"})],
-}
-TEXT_ENCODERS: dict[str, list[Recipe]] = {
-    "multi-hot": [(MultiHotEncoder, {})],
-    "tags": [(TermSummary, {"of_items": True})],
-    "text": [(TermSummary, {})],
-    "words": [(BagOfWords, {})],
-    "word2vec": [(WordEmbedder, {})],
-    "sentences": [(TextEmbedder, {})],
-}
-RECIPES = CATEGORY_ENCODERS | TEXT_ENCODERS
 
 
 @storable
@@ -58,24 +30,20 @@ class Block:
 
     @classmethod
     def learned(
-        cls, recipe: Recipe, data: TrainingData, encoded: list[int], context: list[int], seed: int,
-        device: DeviceLike,
-    ) -> tuple["Block", Matrix]:  # fmt: skip
-        """Fit a block for the columns ``encoded``. Returns it, and its cross-fitted rows.
+        cls, encoder: Encoder, data: TrainingData, encoded: list[int], context: list[int]
+    ) -> tuple["Block", Matrix]:
+        """Fit ``encoder`` to the columns ``encoded``. Returns its block, and its cross-fitted rows.
 
         An embedder reads all the columns of its ``context``.
         """
-        kind, options = recipe
-        encoder, indices = kind(**options, device=device), encoded  # type: ignore[call-arg]
-        if "random_state" in vars(encoder):
-            encoder.set_params(random_state=seed)
+        indices = encoded
         if isinstance(encoder, Embedder):
             indices = context
             encoder.set_params(columns=list(map(context.index, encoded)))
         cells, rows = encoder._fit_cells(replace(data, cells=data.cells.select(indices), X=None))
         rows = encoder._encode(cells) if rows is None else rows
         width = rows.shape[1]
-        if isinstance(encoder, Embedder) and "output" not in options:
+        if isinstance(encoder, Embedder) and getattr(encoder, "output", "vectors") == "vectors":
             width = sum(table.shape[1] for table in encoder.state_.tables)
         return cls(encoder, indices, width), rows
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from torchml.base.data.device_table import FIRST_LEVEL, DeviceTable
 from torchml.core.errors import check_choice, check_integer
-from torchml.preprocess.compose.blocks import CATEGORY_ENCODERS, RECIPES
+from torchml.preprocess.compose.recipes import Choice, check_encoder, label_of
 from torchml.preprocess.encoders.base import TARGET_TYPES, check_sparse_output
 from torchml.preprocess.encoders.embedder import Columns
 from torchml.preprocess.text.detection import text_encoder_for
 from torchml.table.schema import column_indices
 
-Encoders = str | Mapping[Any, str] | None
+Encoders = Choice | Mapping[Any, Choice] | None
 
 # Pooling rare levels is enough if the others cover this share of the rows, or if under this share
 # of the rows have a level that recurs, so that there is little to learn about any level.
@@ -41,10 +41,10 @@ def check_encoder_options(options: EncoderOptions) -> None:
     if options.min_frequency is not None:
         check_integer("min_frequency", options.min_frequency, 1)
     if isinstance(options.encoders, Mapping):
-        for name in options.encoders.values():
-            check_choice("encoder", name, RECIPES)
+        for choice in options.encoders.values():
+            check_encoder("encoder", choice)
     elif options.encoders is not None:
-        check_choice("encoders", options.encoders, CATEGORY_ENCODERS)
+        check_encoder("encoders", options.encoders, takes_text=False)
     check_integer("generate", options.generate, 0)
     check_choice("target_type", options.target_type, TARGET_TYPES)
     check_sparse_output(options.sparse_output)
@@ -58,12 +58,13 @@ def forced_categories(options: EncoderOptions, table: Any) -> list[int]:
 
 def choose_encoders(
     options: EncoderOptions, table: DeviceTable, has_target: bool = True
-) -> dict[int, str]:
-    """The name of each category's encoder, by the index of its column."""
+) -> dict[int, Choice]:
+    """Each category's encoder, by the index of its column."""
     requested, limit, chosen = _requested(options, table), options.max_categories, {}
     plain = column_indices("categorical", options.categorical, table)
     default = None if has_target else "native"
-    default = options.encoders if isinstance(options.encoders, str) else default
+    if not isinstance(options.encoders, Mapping | None):
+        default = options.encoders
     for index, slots in zip(table.categories, table.slot_counts(table.categories), strict=True):
         column, counts = table.columns[index], slots[FIRST_LEVEL:]
         chosen[index] = (
@@ -75,7 +76,15 @@ def choose_encoders(
     return chosen
 
 
-def _requested(options: EncoderOptions, table: Any) -> dict[int, str]:
+def given_objects(options: EncoderOptions, table: DeviceTable) -> dict[tuple[int, str], Choice]:
+    """The encoder that the options give each column, by the column's index and its own label."""
+    given = _requested(options, table)
+    if not isinstance(options.encoders, Mapping | None):
+        given = dict.fromkeys(table.categories, options.encoders)
+    return {(index, label_of(choice)): choice for index, choice in given.items()}
+
+
+def _requested(options: EncoderOptions, table: Any) -> dict[int, Choice]:
     named = options.encoders if isinstance(options.encoders, Mapping) else {}
     return dict(zip(column_indices("encoders", list(named), table), named.values(), strict=True))
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import joblib
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,13 +19,15 @@ from torchml.core.errors import InputError
 from torchml.core.random import RandomState, resolve_seed
 from torchml.core.sparse import Matrix, Sparse, side_by_side
 from torchml.core.tensors import to_numpy, to_tensor
-from torchml.preprocess.compose.blocks import RECIPES, TEXT_ENCODERS, Block
+from torchml.preprocess.compose.blocks import Block
 from torchml.preprocess.compose.encoder_choice import (
     Encoders,
     check_encoder_options,
     choose_encoders,
     forced_categories,
+    given_objects,
 )
+from torchml.preprocess.compose.recipes import RECIPES, Choice, label_of, make_encoders, reads_text
 from torchml.preprocess.encoders.base import (
     MOST_DENSE_COLUMNS,
     Encoder,
@@ -32,7 +35,7 @@ from torchml.preprocess.encoders.base import (
     read_encoder_target,
 )
 from torchml.preprocess.encoders.categorical import look_up, one_hot
-from torchml.preprocess.encoders.embedder import Columns
+from torchml.preprocess.encoders.embedder import Columns, Embedder
 from torchml.preprocess.encoders.numeric import indices_of, numeric_features, numeric_names
 from torchml.preprocess.generation.features import ClippedScaling, GeneratedFeature
 from torchml.preprocess.generation.search import generate_features
@@ -94,10 +97,12 @@ class TableEncoder(Encoder):
         The most one-hot columns for one input column. The rarest levels are pooled to fit.
     categorical : list of str or int, default=None
         Columns to take as plain categories, such as numeric IDs or names that look like lists.
-    encoders : dict or str, default=None
+    encoders : dict, str or transformer, default=None
         An encoder for some columns, or one for all plain categories: "native" (as ``encoding``
         says), "one-hot", "ordinal", "target", "svd", "neural" or "ids"; for lists "multi-hot" or
-        "tags"; for text "text", "words", "word2vec" or "sentences".
+        "tags"; for text "text", "words", "word2vec" or "sentences". A size may follow the name of
+        an embedding, as in "svd:32". An object, such as ``NeuralEmbedder(8, epochs=30)`` or another
+        library's transformer, is copied and fitted.
     generate : int, default=0
         The most features to generate from pairs of columns: sums, differences, products and
         ratios, crosses of categories, and numbers relative to their group's mean. One is kept only
@@ -115,7 +120,7 @@ class TableEncoder(Encoder):
     Attributes
     ----------
     encoders_ : dict
-        The name of the encoder of each column that is not a number or a date.
+        The encoder of each column that is not a number or a date, as text.
     generated_ : list of str
         The names of the generated features, the best first, such as "price divided by area".
     n_features_in_ : int
@@ -187,18 +192,18 @@ class TableEncoder(Encoder):
 
     def _column_overrides(self, table: DeviceTable, has_target: bool) -> dict[int, Column]:
         chosen, columns = choose_encoders(self, table, has_target), table.columns
-        encoders = {columns[index].name: name for index, name in chosen.items()}
+        encoders = {columns[index].name: label_of(own) for index, own in chosen.items()}
         self._store(TableEncoderState(encoders=encoders))  # which ``_learn`` completes
-        for column, name in encoders.items():
-            if not has_target and any(kind._needs_target for kind, _ in RECIPES[name]):
+        for (column, name), choice in zip(encoders.items(), chosen.values(), strict=True):
+            if not has_target and any(own._needs_target for own in make_encoders(choice)):
                 raise InputError(
                     f"The encoder {name!r} of column {column!r} needs y: one number or class for "
                     "every row, with none missing."
                 )
         return {
             index: Column(columns[index].name, "text")
-            for index, name in chosen.items()
-            if name in TEXT_ENCODERS
+            for index, choice in chosen.items()
+            if reads_text(choice)
         }
 
     def _learn(self, data: TrainingData) -> Matrix | None:
@@ -218,9 +223,8 @@ class TableEncoder(Encoder):
             for counts in self._useful_counts(data, state.encoded_by("native"))
         ]
         blocks, cross_fitted = [], []
-        for name in (name for name in RECIPES if name in encoders.values()):
-            indices = state.encoded_by(name)
-            for block, rows in self._learn_blocks(name, indices, data):
+        for choice, indices in self._shared_choices(state, cells):
+            for block, rows in self._learn_blocks(choice, indices, data):
                 if is_one_hot:
                     block = block.standardised(rows, data.weights, len(indices))
                 blocks.append(block)
@@ -244,24 +248,40 @@ class TableEncoder(Encoder):
                 own[FIRST_LEVEL:] *= to_numpy(data.is_shared(index, units))[FIRST_LEVEL:]
         return counts
 
+    def _shared_choices(
+        self, state: TableEncoderState, cells: DeviceTable
+    ) -> list[tuple[Choice, list[int]]]:
+        """Each encoder to fit, with the indices of its columns.
+
+        Columns share one that has a name, and an embedder. Any other object may have parameters
+        for one column, such as the order of its levels, and so each column gets a copy.
+        """
+        objects = given_objects(self, cells)
+        shared: dict[Any, tuple[Choice, list[int]]] = {name: (name, []) for name in RECIPES}
+        for index, column in enumerate(state.columns):
+            if (label := state.encoders.get(column.name)) is not None:
+                choice = objects.get((index, label), label)
+                alone = () if isinstance(choice, str | Embedder) else (index,)
+                key = choice if isinstance(choice, str) else (joblib.hash(choice), *alone)
+                shared.setdefault(key, (choice, []))[1].append(index)
+        return [pair for key, pair in shared.items() if pair[1] and key != "native"]
+
     def _learn_blocks(
-        self, name: str, indices: list[int], data: TrainingData
+        self, choice: Choice, indices: list[int], data: TrainingData
     ) -> list[tuple[Block, Matrix]]:
-        """Fit the encoder ``name`` to the columns at ``indices``."""
+        """Fit the encoder ``choice`` to the columns at ``indices``."""
         context = sorted(indices_of(self.state_, "number", "date", "category"))
         seed = resolve_seed(self.random_state)
-        if not RECIPES[name]:
-            return []
 
         def learn() -> tuple[list[tuple[Block, Matrix]], int]:
             whole = data.with_copies()  # by all columns, of which a block sees only some
             pairs = [
-                Block.learned(recipe, whole, indices, context, seed, self.device)
-                for recipe in RECIPES[name]
+                Block.learned(encoder, whole, indices, context)
+                for encoder in make_encoders(choice, seed, self.device)
             ]
             return pairs, sum(rows.nbytes for _, rows in pairs)
 
-        return _once(learn, data, name, indices, context, seed)
+        return _once(learn, data, joblib.hash(choice), indices, context, seed)
 
     def _generate(self, data: TrainingData) -> tuple[list[GeneratedFeature], Tensor]:
         """The features that gain, and their cross-fitted values."""
