@@ -70,10 +70,10 @@ def test_encodings_prints_and_saves_the_comparison():
 def test_encodings_takes_an_effort_and_sizes():
     options = ["--categorical", "shop", "--encodings", "svd:2,svd:4", "--effort", "quick", "--json"]
     summary = json.loads(run(*COMPARE, *options).stdout)
-    assert (summary["effort"], summary["folds"]) == ("quick", 3)
+    assert (summary["effort"], summary["folds"]) == ("quick", 5)
     assert [entry["encoding"] for entry in summary["results"]] == ["one-hot", "svd:2", "svd:4"]
     for entry in summary["results"]:
-        assert len(entry["fold_scores"]) == 3 * summary["repeats"]
+        assert len(entry["fold_scores"]) == 5
         assert np.mean(entry["fold_scores"]) == pytest.approx(entry["score"])
 
 

@@ -276,7 +276,7 @@ def encodings(
         Path, Option(metavar="DIR", help="Where to write the page and the summary.")
     ] = Path("torchml-output"),
     folds: Annotated[
-        int | None, optional("N", "Cross-validation folds. By default 5, or 3 if quick.")
+        int | None, optional("N", "By default 5, or 3 if quick on a long table.")
     ] = None,
     task: Task = None,
     metric: Annotated[str | None, optional("NAME", f"One of {METRICS}.")] = None,

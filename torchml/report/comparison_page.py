@@ -7,7 +7,7 @@ import pandas as pd
 from torchml.metrics.scoring import BY_NAME
 from torchml.report.charts import Charts, legend_above, plain_numbers
 from torchml.report.pages import Page, render
-from torchml.report.plots import difference_marks, kind_colours, size_marks
+from torchml.report.plots import difference_marks, encoding_label, kind_colours, size_marks
 from torchml.report.style import short_label
 from torchml.report.wording import comparison_folds_text, difference_text, score_text
 
@@ -21,7 +21,9 @@ def comparison_page(summary: dict[str, Any], command: str | None = None) -> Page
     for model, own in frame.groupby("model", sort=False):
         alt = f"How far each encoding's {metric} is from one-hot's with {model}, with intervals."
         with charts.draw(str(model), str(model), alt, height, 3.4) as ax:
-            ax.set_yticks(difference_marks(ax, own, sign), list(map(short_label, own["encoding"])))
+            ax.set_yticks(
+                difference_marks(ax, own, sign), list(map(encoding_label, own["encoding"]))
+            )
             ax.margins(y=0.5 / len(own))
             ax.set_xlabel(f"{metric} less one-hot's")
             plain_numbers(ax.xaxis, 3)

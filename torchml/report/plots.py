@@ -21,7 +21,7 @@ _LABEL_OFFSETS = [
 _LEADER = {"arrowstyle": "-", "linewidth": 0.4, "color": "#999999", "shrinkA": 0}
 _NEITHER = "#666666"
 _MARKERS = "os^D"
-_LONGEST_ENCODING = 44
+_LABEL_END = 15  # characters, enough for a size such as n_components=8)
 
 
 def map_of_vectors(vectors: pd.DataFrame, ax: Any) -> Any:
@@ -65,13 +65,22 @@ def differences(results: pd.DataFrame, metric: str, sign: int, ax: Any) -> Any:
     ax = plain_axes(ax, _size(results))
     digits = max(0, 3 - int(np.floor(np.log10(results["score"].abs().median() or 1))))
     labels = [
-        f"{e.model}, {short_label(e.encoding, _LONGEST_ENCODING)}: {e.score:,.{digits}f}"
+        f"{e.model}, {encoding_label(e.encoding)}: {e.score:,.{digits}f}"
         for e in results.itertuples()
     ]
     ax.set_yticks(difference_marks(ax, results, sign), labels, parse_math=False)
     ax.set_xlabel(f"{metric} less that of one-hot ({'right' if sign > 0 else 'left'} is better)")
-    ax.set_title("Encodings against one-hot\n95% intervals; a filled point differs beyond chance")
+    ax.set_title(
+        "Encodings against one-hot, with 95% intervals\nA filled point differs beyond chance"
+    )
     return ax
+
+
+def encoding_label(encoding: str) -> str:
+    """A short name. A long one loses its middle, since those of objects differ at the end."""
+    text = short_label(encoding, len(encoding))
+    is_short = len(text) <= 2 * _LABEL_END + 1
+    return text if is_short else f"{text[:_LABEL_END]}…{text[-_LABEL_END:]}"
 
 
 def difference_marks(ax: Any, results: pd.DataFrame, sign: int) -> np.ndarray:
@@ -115,6 +124,8 @@ def size_marks(ax: Any, results: pd.DataFrame, colours: dict[str, str], marker: 
     for kind, own in results.groupby(_kinds(results), sort=False):
         points = own.sort_values("columns")
         style = {"marker": marker, "markersize": 5, "linewidth": 1, "color": colours[kind]}
+        if kind == "one-hot":  # a ring, which shows around any point of the same size and score
+            style |= {"markersize": 9, "fillstyle": "none"}
         ax.plot(points["columns"], points["score"], label=kind, **style)
     ax.set_xscale("log")
     ax.margins(0.08)

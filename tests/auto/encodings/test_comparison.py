@@ -112,7 +112,7 @@ def test_sizes_objects_and_encoders_by_column_compete(shops):
 
 
 def test_the_network_gets_one_hot_input_beside_its_own_embeddings(shops):
-    found = compare_encodings(*shops, encodings="native:3", models="net", effort="quick", folds=5)
+    found = compare_encodings(*shops, encodings="native:3", models="net", effort="quick", folds=3)
     assert found.results[["encoding", "columns"]].to_numpy().tolist() == [
         ["one-hot", 25],
         ["native:3", 6],

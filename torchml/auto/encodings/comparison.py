@@ -50,6 +50,8 @@ from torchml.preprocess.encoders.embedder import Columns
 if TYPE_CHECKING:
     from torchml.report.pages import Page
 
+_QUICK_CAVEAT = " This was a quick comparison, of small models; larger ones may rank otherwise."
+
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
@@ -143,15 +145,15 @@ def compare_encodings(
     models : list of str, default=None
         Some of linear, boosting, knn and net. By default all, but no knn on a long table.
     effort : {"quick", "standard", "best"}, default="standard"
-        "quick" takes small models and three folds. "best" trains longer, and adds more sizes.
+        "quick" takes small models and repeats no folds. "best" trains longer, and adds sizes.
     task : {"regression", "classification"}, default=None
         By default, text and up to ten distinct whole numbers are classes.
     metric : str, default=None
         The name of a metric. By default r2, roc_auc for two classes and log_loss for more.
     folds : int, splitter or iterable, default=None
-        The number of folds, at least 3; by default 5, or 3 if quick. Fewer than 5 are repeated with
-        other shuffles, if that is likely to decide what they leave open. A scikit-learn splitter,
-        or pairs of training and test rows, is followed as it is.
+        The number of folds, at least 3; by default 5, or 3 if quick past 20,000 rows. Fewer than 5
+        are repeated with other shuffles, if that is likely to decide what they leave open. A
+        scikit-learn splitter, or pairs of training and test rows, is followed as it is.
     groups : array-like of shape (n_samples,), default=None
         Keeps each group on one side of every split. A splitter gets them.
     time : array-like of shape (n_samples,), default=None
@@ -182,8 +184,7 @@ def compare_encodings(
     work = EFFORTS[effort]
     contestants, names = read_contestants(encodings, work), read_models(models)
     check_task(task, log_target)
-    folds = work.folds if folds is None else folds
-    is_given, seed = is_splitter(folds, time), resolve_seed(random_state)
+    is_given, seed = folds is not None and is_splitter(folds, time), resolve_seed(random_state)
     encoder = TableEncoder(categorical=categorical, random_state=seed, device=device)
     resolve_device(device)
     with collecting() as warnings:
@@ -197,8 +198,8 @@ def compare_encodings(
             kept = kept_rows(y, sample_weight, task, log_target)
             plan = Folds.given(folds, table, defined, deciding, kept, seed)
         else:
-            may_repeat = len(table) <= work.most_repeated_rows
-            plan = Folds.cut(folds, table, defined, deciding, may_repeat, seed)
+            count = folds or work.folds_for(len(table))
+            plan = Folds.cut(count, table, defined, deciding, not work.is_quick, seed)
         splits, repeats = plan.splits, plan.repeats
         warn_of_unparsed_cells(table.X, forced_categories(encoder, table.X))
         dataset = on_device(replace(defined.dataset(table), groups=plan.groups), encoder)
@@ -220,7 +221,7 @@ def compare_encodings(
         results = compare_with_one_hot(runs, splits, deciding)
         warn_of_short_training(runs[0])
     progress(1)
-    verdict = judge_encodings(results, deciding) + work.caveat
+    verdict = judge_encodings(results, deciding) + _QUICK_CAVEAT * work.is_quick
     scores = pd.DataFrame(
         fold_scores(runs), pd.MultiIndex.from_frame(results[["model", "encoding"]])
     )

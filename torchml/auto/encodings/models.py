@@ -5,7 +5,6 @@ The command line's help lists them, so models are named as ``torchml.Ridge``, wh
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -23,14 +22,13 @@ _TOL = 1e-4  # finer than any difference between encodings that the folds can te
 _NEIGHBOURS = 1, 3, 5, 10, 20, 35, 50, 100, 200
 NET_VECTOR_SIZE = 8  # of the network's own embeddings, unless a size is named
 _LEAST_NET_ROWS = 50
+_LONG_TABLE = 20_000  # rows, past which five folds or neighbours are no longer quick
 
 
 @dataclass(frozen=True)
 class Effort:
     """What one value of the option ``effort`` means for a comparison."""
 
-    folds: int
-    most_repeated_rows: float  # past which few folds are not shuffled again
     most_knn_rows: int  # past which it runs only if named: every held-out row meets every other
     penalties: int
     boosters: Sequence[tuple[int, float, int]]  # each one's leaves, rate and most rounds
@@ -41,27 +39,26 @@ class Effort:
     neural: Mapping[str, Any]  # changes to the encoding of that name
     added: Sequence[str] = ()  # to the usual encodings
     has_net_on_all: bool = False  # by default, and not only on one-hot and its own embeddings
-    caveat: str = ""  # follows the verdict
+    is_quick: bool = False  # so that it takes fewer folds of a long table, and repeats none
+
+    def folds_for(self, rows: int) -> int:
+        return 3 if self.is_quick and rows > _LONG_TABLE else 5
 
 
 # Wide one-hot rows need the large, quick trees.
 EFFORTS = {
     "quick": Effort(
-        folds=3,
-        most_repeated_rows=5000,
-        most_knn_rows=20_000,
+        most_knn_rows=_LONG_TABLE,
         penalties=7,
-        boosters=[(8, 0.3, 50), (64, 0.4, 100)],
+        boosters=[(8, 0.3, 100), (64, 0.4, 100)],
         patience=5,
         hidden=(32, 32),
         members=1,
         rows_seen=800_000,
         neural={"epochs": 5, "cv": 3},
-        caveat=" This was a quick comparison, of small models; larger ones may rank otherwise.",
+        is_quick=True,
     ),
     "standard": Effort(
-        folds=5,
-        most_repeated_rows=math.inf,
         most_knn_rows=200_000,
         penalties=13,
         boosters=[(4, 0.2, 200), (32, 0.15, 200), (128, 0.3, 100)],
@@ -72,8 +69,6 @@ EFFORTS = {
         neural={},
     ),
     "best": Effort(
-        folds=5,
-        most_repeated_rows=math.inf,
         most_knn_rows=200_000,
         penalties=13,
         boosters=[(4, 0.1, 1000), (32, 0.05, 1000), (128, 0.1, 500)],
