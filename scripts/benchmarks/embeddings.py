@@ -37,9 +37,12 @@ def messages() -> pd.DataFrame:
 
 def comparisons(repeats: int) -> None:
     for table in (movielens, flights):
-        (X, y), start = table(), time.perf_counter()
-        found = torchml.compare_encodings(X, y, categorical=list(X))
-        print(f"\n{table.__name__}, {time.perf_counter() - start:.0f} s\n{found}", flush=True)
+        X, y = table()
+        for effort in ("quick", "standard"):
+            start, cpu = time.perf_counter(), time.process_time()
+            found = torchml.compare_encodings(X, y, categorical=list(X), effort=effort)
+            took = f"{time.perf_counter() - start:.0f} s, {time.process_time() - cpu:.0f} CPU s"
+            print(f"\n{table.__name__}, {effort}: {took}\n{found}", flush=True)
 
 
 def ids(repeats: int) -> None:

@@ -31,7 +31,7 @@ def comparison_page(summary: dict[str, Any], command: str | None = None) -> Page
     for model, own in frame.groupby("model", sort=False):
         alt = f"The {metric} of each encoding with {model}, against the columns that it makes."
         with charts.draw(f"{model} by size", str(model), alt, 2.9, 3.4) as ax:
-            size_marks(ax, own, colours, "o")
+            size_marks(ax, own, colours)
             ax.set(xlabel="columns", ylabel=metric)
             plain_numbers(ax.yaxis, 4)
             legend_above(ax, {line: short_label(line.get_label(), 16) for line in ax.lines})

@@ -20,7 +20,7 @@ _LABEL_OFFSETS = [
 ]
 _LEADER = {"arrowstyle": "-", "linewidth": 0.4, "color": "#999999", "shrinkA": 0}
 _NEITHER = "#666666"
-_MARKERS = "os^D"
+_MARKERS, _KIND_MARKERS = "os^D", "ovs^Dx+"
 _LABEL_END = 15  # characters, enough for a size such as n_components=8)
 
 
@@ -119,11 +119,15 @@ def kind_colours(results: pd.DataFrame) -> dict[str, str]:
     return {"one-hot": "black"} | dict(zip(others, cycle(PALETTE)))
 
 
-def size_marks(ax: Any, results: pd.DataFrame, colours: dict[str, str], marker: str) -> None:
-    """Draw one model's scores, with a line through the sizes of each kind of encoding."""
+def size_marks(ax: Any, results: pd.DataFrame, colours: dict[str, str], marker: str = "") -> None:
+    """Draw one model's scores, with a line through the sizes of each kind of encoding.
+
+    Without one ``marker``, each kind gets its own, so that points which coincide still show.
+    """
+    markers = dict(zip(colours, cycle(marker or _KIND_MARKERS)))
     for kind, own in results.groupby(_kinds(results), sort=False):
         points = own.sort_values("columns")
-        style = {"marker": marker, "markersize": 5, "linewidth": 1, "color": colours[kind]}
+        style = {"marker": markers[kind], "markersize": 5, "linewidth": 1, "color": colours[kind]}
         if kind == "one-hot":  # a ring, which shows around any point of the same size and score
             style |= {"markersize": 9, "fillstyle": "none"}
         ax.plot(points["columns"], points["score"], label=kind, **style)

@@ -22,7 +22,7 @@ _TOL = 1e-4  # finer than any difference between encodings that the folds can te
 _NEIGHBOURS = 1, 3, 5, 10, 20, 35, 50, 100, 200
 NET_VECTOR_SIZE = 8  # of the network's own embeddings, unless a size is named
 _LEAST_NET_ROWS = 50
-_LONG_TABLE = 20_000  # rows, past which five folds or neighbours are no longer quick
+_LONG_TABLE = 20_000  # rows, past which the work is cut back
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Effort:
     boosters: Sequence[tuple[int, float, int]]  # each one's leaves, rate and most rounds
     patience: int  # in rounds
     hidden: tuple[int, ...]
-    members: int
+    members: int  # on a long table one serves as well
     rows_seen: int  # by a member at most, over all its epochs
     neural: Mapping[str, Any]  # changes to the encoding of that name
     added: Sequence[str] = ()  # to the usual encodings
@@ -147,7 +147,7 @@ def _net(profile: TableProfile, effort: Effort) -> Grid:
         "TabularNet",
         profile,
         hidden_layer_sizes=effort.hidden,
-        n_members=effort.members,
+        n_members=1 if profile.rows > _LONG_TABLE else effort.members,
         max_iter=epochs,
         n_iter_no_change=max(2, epochs // 10),
         random_state=profile.encoder.random_state,
