@@ -99,7 +99,7 @@ class AutoModel(Estimator):
     categorical : list of str or int, default=None
         Columns of numbers that are categories, such as IDs.
     encoders : dict, default=None
-        The encoder for some columns, by ``TableEncoder``'s names. The rest go by their kind.
+        The encoder for some columns, as ``TableEncoder`` takes it. The rest go by their kind.
     goal : float, default=None
         The summary says whether the winner's test score is at least this good.
     select : {"cv", "test"}, default="cv"
