@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 import torchml
 from tests.tiny_bert import tiny_bert
 from torchml.core.errors import InputError
-from torchml.preprocess.compose import blocks
+from torchml.preprocess.compose import recipes
 
 QUICK = {"NeuralEmbedder": {"epochs": 2}, "WordEmbedder": {"epochs": 1}}
 OTHERS = {"FeatureBuilder", "StandardScaler", "TableCleaner", "TableEncoder", "find_unusual_cells"}
@@ -20,12 +20,12 @@ PUBLIC = [
 ]
 
 
-@pytest.fixture(params=[*PUBLIC, *blocks.RECIPES])
+@pytest.fixture(params=[*PUBLIC, *recipes.RECIPES])
 def encoder(request, monkeypatch):
     name, local = request.param, {"model": tiny_bert()}
     if name in PUBLIC:
         return getattr(torchml, name)(**(local if name == "TextEmbedder" else QUICK.get(name, {})))
-    monkeypatch.setitem(blocks.RECIPES, "sentences", [(torchml.TextEmbedder, local)])
+    monkeypatch.setitem(recipes.RECIPES, "sentences", [(torchml.TextEmbedder, local)])
     return torchml.TableEncoder(encoders={"shop": name})
 
 

@@ -104,7 +104,7 @@ def scores_by_size(results: pd.DataFrame, metric: str, ax: Any) -> Any:
     markers = dict(zip(results["model"].unique(), cycle(_MARKERS)))
     for model, own in results.groupby("model", sort=False):
         size_marks(ax, own, colours, markers[model])
-    keys = [Patch(color=colour, label=short_label(kind)) for kind, colour in colours.items()]
+    keys: list[Any] = [Patch(color=own, label=short_label(kind)) for kind, own in colours.items()]
     keys += [Line2D([], [], color=_NEITHER, marker=m, ls="", label=k) for k, m in markers.items()]
     legend = ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     for text in legend.get_texts():
@@ -131,6 +131,8 @@ def size_marks(ax: Any, results: pd.DataFrame, colours: dict[str, str], marker: 
         if kind == "one-hot":  # a ring, which shows around any point of the same size and score
             style |= {"markersize": 9, "fillstyle": "none"}
         ax.plot(points["columns"], points["score"], label=kind, **style)
+    for side in (-1, 1):  # so that a difference far below the folds' spread looks small
+        ax.update_datalim(np.c_[results["columns"], results["score"] + side * results["std"]])
     ax.set_xscale("log")
     ax.margins(0.08)
     plain_numbers(ax.xaxis)

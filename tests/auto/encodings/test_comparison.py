@@ -120,6 +120,16 @@ def test_the_network_gets_one_hot_input_beside_its_own_embeddings(shops):
     assert (found.results["score"] > 0.8).all() and "a quick comparison" in found.verdict
 
 
+@pytest.mark.slow
+def test_one_hot_input_that_is_too_wide_for_the_network_is_looked_up_with_a_warning(random):
+    X = pd.DataFrame({"id": random.integers(2000, size=12_000), "day": np.arange(12_000) % 5})
+    y = X["day"] % 2 + 0.1 * random.normal(size=12_000)
+    options = {"categorical": list(X), "models": "net", "effort": "quick", "folds": 3}
+    with pytest.warns(torchml.SearchWarning, match="too many to build"):
+        found = compare_encodings(X, y, **options)
+    assert found.results["columns"][0] > 1900 and (found.results["score"] > 0.9).all()
+
+
 def test_a_splitter_s_folds_are_scored_as_given_and_the_interval_follows_from_them(shops):
     (X, y), fold = shops, np.arange(600) % 4
     y = y + 50 * (fold == 2)  # which only that fold's own error shows in full

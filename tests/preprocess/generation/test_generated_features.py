@@ -78,6 +78,7 @@ def test_every_kind_is_found_and_the_levels_stay_last():
     assert len(TableEncoder(encoders="native", generate=1).fit(X, y).generated_) == 1
 
 
+@pytest.mark.slow
 def test_a_product_is_found_in_a_wide_table(random):
     X = numbers(random, 600, 150)
     y = X["x70"] * X["x140"] + 0.3 * random.normal(size=600)
@@ -106,6 +107,7 @@ def test_a_cross_never_shows_a_row_its_own_target(random):
     assert abs(np.corrcoef(cross_fitted, noise)[0, 1]) < 0.15 < np.corrcoef(in_sample, noise)[0, 1]
 
 
+@pytest.mark.slow
 def test_weights_decide_which_rows_the_features_serve(random):
     X, is_heavy = numbers(random, 1200, 4), random.random(1200) < 0.5
     y = np.where(is_heavy, X["x0"] / X["x1"], X["x2"] / X["x3"])
@@ -161,6 +163,7 @@ def test_a_model_with_generated_features_saves_and_exports(random, tmp_path, enc
     assert_served_alike(loaded, new)
 
 
+@pytest.mark.slow
 def test_each_fold_finds_features_that_help_a_linear_model():
     plain, helped = (
         torchml.cross_validate(

@@ -141,8 +141,8 @@ def _given_folds(
 
 def _check_scored(folds: list[Split], task: Task, metric: Metric) -> None:
     """Refuse a fold whose test rows have one target value, if ``metric`` needs more."""
-    if metric.needs_spread or metric.reads == "rank":
-        for fold in (own for own in folds if not np.ptp(task.target.values[own.test])):
+    for fold in folds if metric.needs_spread or metric.reads == "rank" else ():
+        if not np.ptp(task.target.values[fold.test]):
             raise InputError(
                 f"The test rows of {fold.name.lower()} all have one target value, so {metric.name} "
                 "cannot score them. Use larger or stratified folds, or another metric."

@@ -5,7 +5,7 @@ The command line's help lists them, so models are named as ``torchml.Ridge``, wh
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -165,7 +165,7 @@ MODELS = {  # in the order of the results
 
 def read_models(names: Any) -> list[str]:
     """The models that the option ``models`` names."""
-    if isinstance(names, Mapping) or (not hasattr(names, "__iter__") and names is not None):
+    if isinstance(names, Mapping) or not isinstance(names, Iterable | None):
         raise InputError(f"models takes a list of names, not a {type(names).__name__}.")
     return read_choices("model", names, list(MODELS))
 

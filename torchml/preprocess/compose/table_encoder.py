@@ -229,7 +229,7 @@ class TableEncoder(Encoder):
                     block = block.standardised(rows, data.weights, len(indices))
                 blocks.append(block)
                 cross_fitted.append(block.scaled(rows))
-        features, scaling = [], None
+        features, scaling = list[GeneratedFeature](), None
         if self.generate:
             features, values = self._generate(data)
         if features:

@@ -60,7 +60,8 @@ class Operands:
         candidates += [
             Candidate(CROSS, *pair) for pair in combinations(sorted(keys[:_MOST_KEYS]), 2)
         ]
-        numbers, averaged, parts = numbers[:_MOST_AVERAGED_NUMBERS], [], [sample.numbers]
+        numbers, parts = numbers[:_MOST_AVERAGED_NUMBERS], [sample.numbers]
+        averaged: list[tuple[int, int]] = []
         for key in keys[:_MOST_AVERAGING_KEYS] if numbers else ():
             parts.append(_group_means(sample, numbers, key))
             averaged += product(numbers, [key])
