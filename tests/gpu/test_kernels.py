@@ -62,6 +62,21 @@ def test_binning_agrees(gpu, random, dtype):
     assert torch.equal(found.cpu(), plain.bin_values(values, edges))
 
 
+@pytest.mark.simulated  # on a card the baseline's logarithm may differ in its last bit
+@pytest.mark.parametrize("options", [{"random_strength": 3}, {"extra_trees": True}], ids=str)
+@pytest.mark.parametrize("strategy", ["one_output_per_tree", "multi_output_tree"])
+def test_boosting_many_classes_agrees(gpu, random, strategy, options):
+    X = np.column_stack([random.normal(size=(150, 2)), random.integers(0, 6, 150)])
+    y = (2 + X[:, 0] + X[:, 2] % 2 * X[:, 1]).clip(0, 4).round()
+    model = torchml.GradientBoostingClassifier(
+        n_estimators=3, max_depth=3, categorical_features=[2], multi_strategy=strategy, **options
+    )
+    found, wanted = (
+        model.set_params(device=device).fit(X, y).decision_function(X) for device in (gpu, "cpu")
+    )
+    np.testing.assert_array_equal(found, wanted)
+
+
 @pytest.mark.parametrize("rows", [1, 37, 3000])
 @pytest.mark.parametrize(
     "model",

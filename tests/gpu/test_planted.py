@@ -29,9 +29,10 @@ def use():
         ("bin_values", "binning.cu", "1] < value", "1] <= value"),
         ("add_leaves", "prediction.cu", "!p.missing_left[node]", "false"),
         ("grow_trees", "histograms.cu", "+ cell, -value)", "+ cell, plane < 2 ? -value : 0)"),
+        ("exponentiate", "exponential.cu", " - power * LN2_LOW", ""),
         ("add_leaves", "prediction.cu", "__syncthreads();\n      for (int i", "; for (int i"),
     ],
-    ids=["a tie", "a missing value", "a sibling's sum", "a barrier"],
+    ids=["a tie", "a missing value", "a sibling's sum", "a term", "a barrier"],
 )
 def test_emulation_catches_a_fault_in_a_kernel(gpu, use, op, file, old, new):
     use(emulation.build(emulation.edited(file, old, new)))

@@ -1,6 +1,7 @@
 """Boosting with one tree a round, and a value for every class in each leaf."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
@@ -9,6 +10,7 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import log_loss
 
 import torchml
+from tests.export.serving import assert_served_alike
 from torchml import GradientBoostingClassifier, InputError
 
 X, LABELS = make_blobs(900, 5, centers=12, cluster_std=3.5, random_state=0)
@@ -58,6 +60,13 @@ def test_a_warm_start_keeps_the_strategy_of_the_saved_model(first, other, tmp_pa
         model.set_params(multi_strategy=other).fit(X, LABELS)
     model.set_params(multi_strategy="auto").fit(X, LABELS)
     assert_array_equal(model.predict_proba(X), whole.fit(X, LABELS).predict_proba(X))
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_onnx_serves_either_strategy(strategy):
+    frame = pd.DataFrame(X).add_prefix("x")
+    model = GradientBoostingClassifier(n_estimators=14, max_depth=3, multi_strategy=strategy)
+    assert_served_alike(model.fit(frame, LABELS), frame[:50])
 
 
 def test_an_unknown_strategy_is_refused():

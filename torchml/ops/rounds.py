@@ -19,7 +19,7 @@ SQUARED, LOGISTIC, SOFTMAX = range(3)
 GRADIENT_BITS = 52  # so that float64 holds any sum exactly
 # The share of the gain that a category's levels bring by chance which counts against its split.
 LEVEL_SHARE = 0.5
-# With the Hessian they fill one vector of four words. More sums measured no better for their time.
+# With the Hessian they fill one vector of four words. Seven gained little, and took longer.
 SKETCH_WIDTH = 3
 
 

@@ -49,8 +49,8 @@ class FusedRounds:
         raw, target, weights, validation, limits = map(
             array, (active.raw, active.target, active.weights, active.validation, active.limits)
         )
-        settings = active.learning_rate, active.l2, active.subsample, active.least_hessian
-        settings = array(torch.cat([*settings, active.cut_cost, active.hessian_bits], dim=1))
+        columns = active.learning_rate, active.l2, active.subsample, active.least_hessian
+        settings = array(torch.cat([*columns, active.cut_cost, active.hessian_bits], dim=1))
         drawn = tuple(map(array, (draws.keys, draws.sums, draws.signs)))
         sizes = np.empty((boosters, len(draws) * self._trees), np.int64)
         staged = np.empty((len(draws), boosters, self._outputs, validation.shape[1]))
@@ -94,11 +94,11 @@ class FusedRounds:
         arguments, space = plan.arguments(jobs), plan.workspaces(1)
         growth = tuple(plan.tables), tuple(arguments), tuple(space), np.zeros(1, np.int64)
         scratch = (
-            np.empty((2, self._outputs, rows)),
-            np.empty((2, rows)),
-            np.empty((trees, 2)),
-            np.empty(2 * plan.capacity, np.int64),
-            np.empty(plan.capacity),
+            *np.empty((2, self._outputs, rows)),  # first and second derivatives
+            *np.empty((2, rows)),  # the weights of a sample, and a spare row
+            np.empty((trees, 2)),  # the scales of those derivatives
+            np.empty(2 * plan.capacity, np.int64),  # one output's sums in each leaf
+            np.empty(plan.capacity),  # and its steps
         )
         return plan.grower(arguments, space), growth, scratch
 

@@ -41,8 +41,8 @@ _MOST_KEPT_BYTES = 256 * 2**20
 # Bins by column make it quicker to move rows, but are a second copy.
 _MOST_COPIED_BYTES = 256 * 2**20
 # A dense table whose values are nearly all their column's commonest is summed by the others. Each
-# of those takes some four times the work, and finding them takes memory.
-_ENTRY_COST, _LEAST_SPARSE_WIDTH, _MOST_THINNED_BYTES, _ROWS_FOR_MODES = 4, 32, 64 * 2**20, 128
+# of those takes some four times the work, and finding them takes some 50 bytes for each.
+_ENTRY_COST, _LEAST_SPARSE_WIDTH, _MOST_ENTRIES, _ROWS_FOR_MODES = 4, 32, 2**22, 128
 
 
 class Arguments(NamedTuple):
@@ -98,8 +98,12 @@ class Plan:
         """The arrays of ``jobs``, and room for their trees."""
         trees, folds = len(jobs.keys), len(self._bins.sizes)
         return Arguments(
-            np.empty((folds, 0)) if jobs.targets is None else array(jobs.targets),
-            *map(array, (jobs.limits, jobs.gradients, jobs.hessians, jobs.keys, jobs.penalties)),
+            targets=np.empty((folds, 0)) if jobs.targets is None else array(jobs.targets),
+            limits=array(jobs.limits),
+            gradients=array(jobs.gradients),
+            hessians=array(jobs.hessians),
+            keys=array(jobs.keys),
+            penalties=array(jobs.penalties),
             packed=self._packed,
             size=self._size,
             is_shared=self._is_shared,
@@ -166,21 +170,22 @@ def _sum_across(values: np.ndarray, chosen: Any) -> None:
 def _thinned(bins: Bins, most_entries: float) -> SparseBins | None:
     """The values that are not their column's commonest, if a row has at most so many of them."""
     folds, rows, width = bins.by_row.shape
-    if width < _LEAST_SPARSE_WIDTH or bins.by_row.nbytes > _MOST_THINNED_BYTES:
+    if width < _LEAST_SPARSE_WIDTH or bins.by_row.nbytes > _MOST_COPIED_BYTES:
         return None
     if "modes" not in bins.memo:
         sample = bins.by_row[:, :: -(-rows // _ROWS_FOR_MODES)]
         modes = sample.median(1).values  # which is the mode, if that holds most rows
         bins.memo["modes"] = modes, width * float((sample != modes[:, None]).float().mean())
     modes, entries = bins.memo["modes"]
-    if entries > most_entries:
+    if entries > min(most_entries, _MOST_ENTRIES / (folds * rows)):
         return None
     if "entries" not in bins.memo:
         by_row = array(bins.by_row)
         at = np.flatnonzero(by_row != array(modes)[:, None])
         firsts = (np.arange(folds)[:, None] * rows + np.arange(rows + 1)) * width
         parts = np.searchsorted(at, firsts), (at % width).astype(np.int32), by_row.take(at)
-        bins.memo["entries"] = SparseBins(*map(torch.from_numpy, parts), modes)
+        starts, columns, values = map(torch.from_numpy, parts)
+        bins.memo["entries"] = SparseBins(starts, columns, values, modes)
     return bins.memo["entries"]
 
 

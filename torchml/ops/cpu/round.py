@@ -1,5 +1,7 @@
 """Whole rounds of one booster, with the arithmetic of ``trees/boosting/grower.py`` in its order."""
 
+from typing import Any
+
 import numpy as np
 
 from torchml.ops.cpu.compiler import (
@@ -32,31 +34,32 @@ def boost(
     grower: int, growth: tuple, scratch: tuple, loss: int, own_limits: np.ndarray, settings: tuple,
     rows: tuple, draws: tuple, trees: tuple, all_sizes: np.ndarray, staged: np.ndarray,
     booster: int,
-) -> int:  # fmt: skip
-    """Grow a round for each of ``draws``, write its ``trees``, and count their nodes."""
+) -> Any:  # fmt: skip
+    """Grow a round for each of ``draws``, write its ``trees``, and count their nodes.
+
+    ``growth`` is what the kernel at ``grower`` takes. ``boosting.py`` lays out the other tuples.
+    """
     tables, arguments, space, ticket = growth
     _, limits, gradients, hessians, keys, penalties, _, _, _, nodes, sets, sizes, leaves = arguments
-    derivatives, spare, scales, sums, steps = scratch
+    slopes, curves, sampled, spare, scales, sums, steps = scratch
     rate, l2, subsample, least_hessian, cut_cost, hessian_bits, longest = settings
     (raw, target, all_weights, validation), (all_keys, sketch_sums, signs) = rows, draws
+    all_nodes, all_sets, all_values, reductions = trees
     width, made = sketch_sums.shape[1], np.int64(0)
     needs_chance = sets.shape[2] > 0 or 0 < cut_cost < np.inf
     for number in range(len(all_keys)):
         weights, key = all_weights, draw(all_keys[number, 0], ROW_SAMPLE)
-        if subsample < 1 and _subsample(all_weights, key, subsample, spare[0]):
-            weights = spare[0]
-        _differentiate(loss, raw, target, derivatives[0], derivatives[1], spare[1])
+        if subsample < 1 and _subsample(all_weights, key, subsample, sampled):
+            weights = sampled
+        _differentiate(loss, raw, target, slopes, curves, spare)
+
         for tree in range(len(keys)):
-            first = tree * width
-            slopes, curves = (
-                derivatives[0][first : first + width],
-                derivatives[1][first : first + width],
-            )
-            scales[tree, 0] = _to_fixed_point(slopes, weights, np.int64(GRADIENT_BITS), -np.inf)
-            scales[tree, 1] = scale = _to_fixed_point(curves, weights, np.int64(hessian_bits), 1.0)
-            own = gradients[tree]
-            total = _sketch(slopes, curves, sketch_sums[number], signs[number], own, hessians[tree])
-            chance = _sum_of_squares(own) / total if needs_chance else 0.0
+            first, stop = tree * width, (tree + 1) * width
+            slope, curve, sketch = slopes[first:stop], curves[first:stop], gradients[tree]
+            scales[tree, 0] = _to_fixed_point(slope, weights, np.int64(GRADIENT_BITS), -np.inf)
+            scales[tree, 1] = scale = _to_fixed_point(curve, weights, np.int64(hessian_bits), 1.0)
+            mass = _sketch(slope, curve, sketch_sums[number], signs[number], sketch, hessians[tree])
+            chance = _sum_of_squares(sketch) / mass if needs_chance else 0.0
             penalties[tree, L2], penalties[tree, MIN_HESSIAN] = l2 * scale, least_hessian * scale
             penalties[tree, LEVEL_COST] = LEVEL_SHARE * chance
             penalties[tree, CUT_COST] = cut_cost * chance if cut_cost < np.inf else cut_cost
@@ -65,36 +68,25 @@ def boost(
                 limits[tree, column] = own_limits[column]
         ticket[0] = 0
         call_at(grower, (tables, arguments, space, ticket, np.int64(0)))
+
         for tree in range(len(keys)):
-            all_sizes[number * len(keys) + tree] = sizes[tree]
-            units = (
-                scales[tree, 0],
-                scales[tree, 1],
-                penalties[tree, MIN_HESSIAN],
-                penalties[tree, L2],
-            )
-            grown, values = nodes[tree][: sizes[tree]], trees[2][made:]
-            _write_nodes(
-                grown, sets[tree], units, trees[0][made:], trees[1][made:], trees[3][made:]
-            )
+            size = all_sizes[number * len(keys) + tree] = sizes[tree]
+            grown, reached, own = nodes[tree][:size], leaves[tree], penalties[tree]
+            units = scales[tree, 0], scales[tree, 1], own[MIN_HESSIAN], own[L2]
+            written = all_nodes[made:], all_sets[made:], reductions[made:]
+            _write_nodes(grown, sets[tree], units, *written)
             for k in range(width):
                 output = tree * width + k
                 if width > 1:
-                    _sum_leaves(
-                        derivatives[0, output],
-                        derivatives[1, output],
-                        leaves[tree],
-                        sums[: 2 * len(grown)],
-                    )
-                for node in range(len(grown)):
+                    _sum_leaves(slopes[output], curves[output], reached, sums[: 2 * size])
+                for node in range(size):
                     gradient = sums[2 * node] if width > 1 else grown[node, GRADIENT]
                     hessian = sums[2 * node + 1] if width > 1 else grown[node, HESSIAN]
                     step = -(gradient / units[0]) / _curvature(hessian, units)
-                    values[node, k] = steps[node] = min(max(step, -longest), longest) * rate
-                _add_steps(
-                    steps, leaves[tree], raw[output], validation, staged[number, booster, output]
-                )
-            made += len(grown)
+                    steps[node] = min(max(step, -longest), longest) * rate
+                    all_values[made + node, k] = steps[node]
+                _add_steps(steps, reached, raw[output], validation, staged[number, booster, output])
+            made += size
     return made
 
 
@@ -185,7 +177,8 @@ def _sketch(
     gradients: np.ndarray, hessians: np.ndarray,
 ) -> int:  # fmt: skip
     """Deal ``slopes`` (K, N) into ``gradients`` (N, S), add up ``curves``, and return all those."""
-    (rows, width), total = gradients.shape, 0
+    rows, width = gradients.shape
+    total: Any = 0
     for k in range(len(slopes)):
         column, sign, is_new = np.uint64(sums[k]), signs[k], True
         for earlier in range(k):
@@ -211,7 +204,8 @@ def _rough_sum_of_squares(values: np.ndarray) -> float:
 @inner
 def _sum_of_squares(values: np.ndarray) -> float:
     """As ``stable_sum`` adds them."""
-    scale, total = _scale(_rough_sum_of_squares(values), np.int64(62)), 0
+    scale = _scale(_rough_sum_of_squares(values), np.int64(62))
+    total: Any = 0
     for at in range(values.size):
         value = np.float64(peek(values, at))
         total += np.int64(np.rint(value * value * scale))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from torchml.ops.cpu.compiler import inlined, inner, peek
+from torchml.ops.cpu.compiler import inlined, inner, pasted, peek
 from torchml.ops.cpu.partition import goes_right, mark_outside, partition, partition_threaded, peel
 from torchml.ops.cpu.table import Table, bin_at
 from torchml.ops.cpu.workspace import (
@@ -53,7 +53,7 @@ def _goes_right(table: Table, node: np.ndarray, sets: np.ndarray, bin_: int) -> 
     return goes_right(bin_, node[BIN], node[MISSING_LEFT])
 
 
-@inlined
+@pasted
 def move_rows(table: Table, space: Workspace, parent: int) -> None:
     """Share out the rows of ``parent`` between its children."""
     notes, left = space.notes, space.nodes[parent, LEFT]
@@ -63,6 +63,7 @@ def move_rows(table: Table, space: Workspace, parent: int) -> None:
     notes[FIRST, left + 1], notes[HELD, left + 1] = first + lefts, notes[HELD, parent] - lefts
 
 
+# Numba compiles a function again with each that calls it, so the callers of large ones are pasted.
 @inlined
 def _sort_out(table: Table, space: Workspace, parent: int, rows: np.ndarray, lefts: int) -> int:
     """Put the ``rows`` that go left at ``parent`` first, and count them. ``lefts`` may be -1."""
@@ -93,7 +94,7 @@ def _sort_out(table: Table, space: Workspace, parent: int, rows: np.ndarray, lef
     return partition(bins, origin, stride, cut, missing_left, rows, spare)
 
 
-@inlined
+@pasted
 def _move_unused_rows(table: Table, hessians: np.ndarray, space: Workspace) -> None:
     """Take the rows that the grown tree did not learn from to its leaves, a node at a time."""
     nodes, notes, order = space.nodes, space.notes, space.order

@@ -121,10 +121,11 @@ def find_split(
                 _sort_levels(histogram, base, size, packed, node, occupied[:used], keys)
                 forfeit, direction = penalties[LEVEL_COST] * max(0, used - 2) * weight, 0
             sides = 2 if peek(histogram, base) else 1
-            turn = first_turn
+            turn: Any = first_turn
             while turn < 2 * sides and used + sides > 2:
                 side, is_drawn, turn = turn >> 1, turn & 1, turn + turn_step
-                start, stop, cost = np.int64(0), used - (side == sides - 1), forfeit
+                start: Any = np.int64(0)
+                stop, cost = used - (side == sides - 1), forfeit
                 if is_drawn:
                     start = draw(cut_key, feature) * (used + sides - 2) >> 32
                     stop = min(stop, start + 1)

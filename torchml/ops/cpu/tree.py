@@ -10,7 +10,7 @@ sums over all rows, so each process fills the same slots.
 
 import numpy as np
 
-from torchml.ops.cpu.compiler import inlined, inner, peek
+from torchml.ops.cpu.compiler import inlined, inner, pasted, peek
 from torchml.ops.cpu.histograms import (
     Statistics,
     add_entries,
@@ -141,7 +141,7 @@ def grow_tree(
     return listed == 0
 
 
-@inlined
+@pasted
 def _search(
     table: Table, stats: Statistics, has_targets: bool, limits: np.ndarray, penalties: np.ndarray,
     space: Workspace, at: int, made: int,
@@ -235,7 +235,7 @@ def _break_even(node: np.ndarray, l2: float) -> float:
     return total * l2 / (node[HESSIAN] + l2)
 
 
-@inlined
+@pasted
 def _build(table: Table, stats: Statistics, space: Workspace, node: int, slot: int) -> None:
     """Give ``node`` the histogram of its rows, in a free ``slot``."""
     rows, into, offsets = rows_of(space, node), space.kept[slot], table.offsets
