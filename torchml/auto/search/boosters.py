@@ -4,8 +4,9 @@ Each of the first was the one that most lowered the error of an ensemble of thos
 the arena's development tables. They differ in the size of their trees and in how they choose cuts.
 """
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ _SPARE_COUNT = 90
 _MOST_ROUNDS, _MOST_DEEP_ROUNDS = 2000, 800
 # The rates suit a table of so many rows. A longer one takes longer steps, up to this factor.
 _USUAL_ROWS, _MOST_SPEED_UP = 10_000, 3
+_FEW_CLASSES, _MOST_RATE_FOR_CLASSES = 4, 0.1
 
 
 @dataclass(frozen=True)
@@ -36,19 +38,23 @@ class Booster:
         """Its time, where that of a few linear fits is 1."""
         return 0.1 / self.rate * (2 if self._is_deep else 1) * (self.leaves or 16) ** 0.3
 
-    def params(self, rows: int) -> dict[str, Any]:
-        """Its parameters for a table of ``rows``. ``n_estimators`` is the most rounds."""
+    def params(self, rows: int, classes: int) -> dict[str, Any]:
+        """Its parameters for a table, with the most rounds as ``n_estimators``."""
         speed_up = float(np.clip((rows / _USUAL_ROWS) ** 0.3, 1, _MOST_SPEED_UP))
+        # A tree that serves many classes does less for each, so it is larger and steps further.
+        more = math.sqrt(max(1, classes / 2))
+        rate = max(self.rate, min(self.rate * more, _MOST_RATE_FOR_CLASSES)) * speed_up
+        leaves = self.leaves and round(self.leaves * more)
         cuts = {"extra_trees": True} if self.noise is None else {"random_strength": self.noise}
-        size = {"max_leaf_nodes": self.leaves} if self.leaves else {"max_depth": self.depth}
+        size = {"max_leaf_nodes": leaves} if leaves else {"max_depth": self.depth}
         others = {
             "max_features": self.features,
-            "subsample": self.subsample,
+            "subsample": 1.0 if classes > _FEW_CLASSES else self.subsample,
             "min_samples_leaf": self.least_rows,
         }
         return {
             "n_estimators": _MOST_DEEP_ROUNDS if self._is_deep else _MOST_ROUNDS,
-            "learning_rate": round(self.rate * speed_up, 3),
+            "learning_rate": round(rate, 3),
             **size,
             **cuts,
             **{name: value for name, value in others.items() if value != SHARED[name]},
@@ -83,9 +89,13 @@ _CHOSEN = [
 ]
 
 
-def portfolio(seed: int) -> list[Booster]:
+def portfolio(seed: int, classes: int) -> list[Booster]:
     """The chosen boosters, and then random ones for any time that is left over."""
-    return [*_CHOSEN, *_drawn(np.random.default_rng(seed))]
+    chosen = _CHOSEN
+    if classes > _FEW_CLASSES:  # random cuts lead, and small trees take long and never win
+        usual, _, _, _, extra, *others = _CHOSEN
+        chosen = [replace(extra, level=QUICK), replace(usual, level=STANDARD), *others]
+    return [*chosen, *_drawn(np.random.default_rng(seed))]
 
 
 def _drawn(random: np.random.Generator) -> Iterator[Booster]:

@@ -28,6 +28,7 @@ _TOL = 1e-6  # far finer than any difference that cross-validation can tell
 _LOGISTIC_TOL = 1e-3  # whose steps cost much more
 # Unless it is asked for, a logistic model with this many coefficients gets only a few cheap steps.
 _MANY_COEFFICIENTS, _FEW_STEPS = 400, 60
+_MOST_COLUMNS_FOR_PRECISION = 70
 _COMPARISON_TOL = 1e-4
 
 F = TypeVar("F", bound=type[Family])
@@ -78,6 +79,14 @@ def _steps(first: float, last: float, count: int) -> list[float]:
 def _model(stem: str, profile: TableProfile, **params: Any) -> Any:
     """The classifier or the regressor whose name starts with ``stem``."""
     return getattr(torchml, stem + ("Classifier" if profile.class_count else "Regressor"))(**params)
+
+
+def _rewards_precision(profile: TableProfile) -> bool:
+    """Whether networks and generated features earn their time, as they did in the arena.
+
+    They gained little on wide tables, and on two classes, whose labels are mostly noise.
+    """
+    return profile.class_count != 2 and profile.column_count <= _MOST_COLUMNS_FOR_PRECISION
 
 
 class _Baseline(Family):
@@ -358,6 +367,7 @@ class _Boosting(_TreeFamily):
     averages_targets = False
     # A shared table with this many training rows gets one run, of about so many rows times rounds.
     long_table, row_rounds = 250_000, 4e8
+    rows_to_generate = 2500  # with fewer, a generated feature is seldom sure enough to be kept
 
     def search_space(self, profile: TableProfile) -> SearchSpace:
         return self.portfolio(profile)[0]
@@ -368,11 +378,14 @@ class _Boosting(_TreeFamily):
             return [self._for_shares(model, profile.shares.train_rows)]
         model.set_params(**boosters.SHARED)
         spaces = []
-        for booster in boosters.portfolio(profile.seed):
-            grid = {name: [value] for name, value in booster.params(profile.rows).items()}
+        for booster in boosters.portfolio(profile.seed, profile.class_count):
+            params = booster.params(profile.rows, profile.class_count)
+            grid = {name: [value] for name, value in params.items()}
             spaces.append(SearchSpace(model, grid, booster.cost, booster.level, stops_early=True))
-        first = spaces[0]
-        return [*spaces, *self.with_embeddings(first, profile), self.with_generated(first, profile)]
+        generating = self.with_generated(spaces[0], profile)
+        if _rewards_precision(profile) and profile.rows >= self.rows_to_generate:
+            generating = replace(generating, level=STANDARD)
+        return [*spaces, *self.with_embeddings(spaces[0], profile), generating]
 
     def comparison_space(self, profile: TableProfile, native: list[int]) -> SearchSpace:
         # Best leaf first, since a tree needs a long branch to pick out levels one by one.
@@ -427,14 +440,31 @@ class _Network(Family):
 
 @register
 class _TabularNet(Family):
-    name, default_from, splits_columns = "net", BEST, True
+    name, default_from, splits_columns = "net", STANDARD, True
     least_rows = 100
+    usual_rows = 500, 30_000  # between which it earns its time on a CPU
 
     def search_space(self, profile: TableProfile) -> SearchSpace:
+        return self._network(profile, (96, 96, 96), members=2, epochs=30)
+
+    def portfolio(self, profile: TableProfile) -> list[SearchSpace]:
+        large = self._network(profile, (128, 128, 128), members=4, epochs=60)
+        return [self.search_space(profile), replace(large, level=BEST, is_follow_up=True)]
+
+    def is_worth_trying(self, profile: TableProfile) -> bool:
+        least, most = self.usual_rows
+        is_quick = profile.rows <= most or profile.is_on_gpu
+        is_open = not (profile.shares or profile.needs_positive)
+        return is_open and is_quick and profile.rows >= least and _rewards_precision(profile)
+
+    def _network(
+        self, profile: TableProfile, layers: tuple[int, ...], members: int, epochs: int
+    ) -> SearchSpace:
         native, seed = profile.native_columns, profile.seed
         model = _model("TabularNet", profile, categorical_features=native, random_state=seed)
-        model.set_params(n_iter_no_change=5)
-        return SearchSpace(model, {"n_members": [3], "max_iter": [40]}, cost=60, stops_early=True)
+        model.set_params(n_iter_no_change=2 + epochs // 15)
+        grid: Grid = {"hidden_layer_sizes": [layers], "n_members": [members], "max_iter": [epochs]}
+        return SearchSpace(model, grid, cost=members * epochs * layers[0] / 200, stops_early=True)
 
     def encoder(self, profile: TableProfile, takes_sparse: bool) -> TableEncoder:
         return profile.dense_ordinal

@@ -108,6 +108,10 @@ class Family(ABC):
         encoder = profile.with_generated(self.encoder(profile, takes_sparse(space.model)))
         return space.follow_up(encoder, {"features": "generated"}, BEST, _GENERATING_COST)
 
+    def is_worth_trying(self, profile: "TableProfile") -> bool:
+        """Whether it earns its time on this table, if nobody has asked for it."""
+        return True
+
     def why_unsuitable(self, profile: "TableProfile") -> str | None:
         """A reason of its own to leave this family out, as a clause; None if there is none."""
         return None

@@ -14,11 +14,11 @@ from torchml.core.random import draw
 from torchml.core.tensors import stack_padded, to_numpy, to_tensor
 from torchml.metrics.user_function import UserFunction
 
-_STEPS = 20
+_STEPS = 12  # more gave no lower error in the arena
 _STEPS_FOR_USER_FUNCTION = 8  # which is called for each step, candidate and fold
 # A few weights need no more outputs than this to be chosen well.
 _MOST_ROWS, _MOST_OUTPUTS = 20_000, 200_000
-_LEAST_WEIGHT = 0.075  # a member with less is not worth its size and time
+_LEAST_WEIGHT = 0.1  # a member with less is not worth its size and time
 
 
 class GreedySelector:

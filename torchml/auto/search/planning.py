@@ -85,11 +85,12 @@ def plan_searches(experiment: Experiment, families: Sequence[Family]) -> Searche
     level = experiment.level
     searches = {BASELINE.name: _plan(BASELINE, profile, level)}
     left_out: dict[str, list[str]] = {}
+    families = [own for own in families if not profile.is_frugal or own.is_worth_trying(profile)]
     for family in _scorable(families, profile):
         if reason := _why_left_out(family, profile, experiment.infinite_column):
             left_out.setdefault(reason, []).append(family.name)
-        elif (search := _plan(family, profile, level)).sets:
-            searches[family.name] = search
+        else:
+            searches[family.name] = _plan(family, profile, level)
     reasons = [
         f"Left out {', '.join(names)}. {why[0].upper()}{why[1:]}."
         for why, names in left_out.items()

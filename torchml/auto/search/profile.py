@@ -65,6 +65,10 @@ class TableProfile:
     _variants: dict[tuple[int, str], TableEncoder] = field(default_factory=dict)
 
     @property
+    def is_on_gpu(self) -> bool:
+        return resolve_device(self.encoder.device).type != "cpu"
+
+    @property
     def columns(self) -> tuple[Column, ...]:
         return self._sample.table.columns
 
