@@ -1,7 +1,7 @@
 import pytest
 
 import torchml
-from torchml.auto.search import families
+from torchml.auto.search.families import registry
 from torchml.auto.search.family import Family, SearchSpace
 
 
@@ -17,8 +17,8 @@ def test_a_registered_family_is_tuned_saved_and_left_out_for_its_own_reason(
         def why_unsuitable(self, profile):
             return "it wants more rows" if profile.rows < 100 else None
 
-    monkeypatch.setattr(families, "FAMILIES", dict(families.FAMILIES))
-    families.register(Stump)
+    monkeypatch.setattr(registry, "FAMILIES", dict(registry.FAMILIES))
+    registry.register(Stump)
     model = torchml.AutoModel(models=["stump"], folds=2).fit(*houses)
     torchml.save(model, tmp_path / "model")
     assert torchml.load(tmp_path / "model").leaderboard_["params"][0] == {"max_depth": 2}

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from torchml import AutoModel
-from torchml.auto.search import families
+from torchml.auto.search.families import registry
 from torchml.core.errors import InputError
 
 FOR_NUMBERS = ["bayesian", "stepwise", "poisson", "polynomial"]
@@ -29,8 +29,8 @@ def test_each_family_wins_on_the_target_that_it_is_made_for(random):
 
 
 def test_all_runs_what_suits_and_says_why_not_the_rest(random, monkeypatch):
-    some = {name: families.FAMILIES[name] for name in [*FOR_NUMBERS, "ordinal", "knn", "mlp"]}
-    monkeypatch.setattr(families, "FAMILIES", some)
+    some = {name: registry.FAMILIES[name] for name in [*FOR_NUMBERS, "ordinal", "knn", "mlp"]}
+    monkeypatch.setattr(registry, "FAMILIES", some)
     X = random.normal(size=(60, 12))
     board, notes = fit(X, X[:, 0], "all")
     assert set(board.index) == {"bayesian", "stepwise", "knn", "ensemble", "baseline"}

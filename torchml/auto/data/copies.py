@@ -80,10 +80,16 @@ def _copies(X: pd.DataFrame, y: pd.Series) -> Groups | None:
     X = X.iloc[:, [not _only_names_rows(values) for _, values in X.items()]]
     if not X.shape[1] or len(pd.unique(row_keys(X))) == len(X):
         return None
-    codes = [pd.factorize(row_keys(own.to_frame()))[0].astype(np.int32) for _, own in X.items()]
+    codes = [pd.factorize(_keys(own))[0].astype(np.int32) for _, own in X.items()]
     target = pd.factorize(y)[0]
     copies = find_copies(torch.from_numpy(np.stack(codes).T), target)
     return _without_whole_classes(copies, target) if copies and holds_classes(y) else copies
+
+
+def _keys(cells: pd.Series) -> np.ndarray:
+    """Values that are equal for equal cells. Numbers need no hashing."""
+    is_plain = isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biu"
+    return cells.to_numpy() if is_plain else row_keys(cells.to_frame())
 
 
 def _without_whole_classes(copies: Groups, classes: np.ndarray) -> Groups | None:
@@ -100,6 +106,6 @@ def _only_names_rows(values: pd.Series) -> bool:
     def is_distinct(cells: pd.Series) -> bool:
         if cells.dtype.kind == "f" and (cells != cells.round()).any():
             return False
-        return len(pd.unique(row_keys(cells.to_frame()))) == len(cells)
+        return len(pd.unique(_keys(cells))) == len(cells)
 
     return is_distinct(values.iloc[:_PROBED_ROWS].dropna()) and is_distinct(values.dropna())

@@ -1,5 +1,6 @@
 """The rows that the workflow can learn from, and warnings of what is wrong with the rest."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,7 +72,7 @@ def labeled_table(
 
 def warn_of_unparsed_cells(X: Any, categorical: list[int]) -> None:
     """Name each column of numbers or dates that a cell of text has made a category."""
-    for index, (name, values) in enumerate(X.items() if isinstance(X, pd.DataFrame) else ()):
+    for index, (name, values) in enumerate(_columns(X) if isinstance(X, pd.DataFrame) else ()):
         if index not in categorical and (found := find_unparsed_cell(values)):
             row, kind = found
             warn(
@@ -81,12 +82,16 @@ def warn_of_unparsed_cells(X: Any, categorical: list[int]) -> None:
             )
 
 
+def _columns(frame: pd.DataFrame) -> Iterable[tuple[Any, pd.Series]]:
+    return pd.DataFrame(frame).items()  # without ``attrs``, which pandas copies into each column
+
+
 def column_with_infinity(X: Any) -> str | None:
     """The name of the first column that holds infinity."""
     if not isinstance(X, pd.DataFrame):
         wrong = to_numpy(X.isinf().any(0)) if isinstance(X, Tensor) else np.isinf(X).any(0)
         return f"x{wrong.argmax()}" if wrong.any() else None
-    for name, values in X.items():
+    for name, values in _columns(X):
         may_hold = values.dtype.kind == "f" or values.dtype == object
         if may_hold and values.isin([np.inf, -np.inf]).any():
             return str(name)

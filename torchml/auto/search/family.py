@@ -59,15 +59,6 @@ class SearchSpace:
         )
 
 
-@dataclass(frozen=True)
-class ComparisonRole:
-    """How a family takes part in the comparison of encodings."""
-
-    order: int  # among the results
-    cost: float
-    most_rows: int | None = None  # past which it runs only if it is named
-
-
 class Family(ABC):
     """A kind of model: which tables it suits, how it reads them, and what to try."""
 
@@ -77,6 +68,7 @@ class Family(ABC):
     goes_first: ClassVar[bool] = (
         False  # under a time limit, as it has a model whenever it is stopped
     )
+    joins_if_positive: ClassVar[bool] = False  # the default ones, by a metric that needs that
     # Whether processes, or the chunks of a large table, can fit it together.
     can_share_rows: ClassVar[bool] = False
     # Whether it reads raw values, infinity included, and each category as one column of codes.
@@ -85,7 +77,6 @@ class Family(ABC):
     stores_rows: ClassVar[bool] = False  # whether its model holds the training rows themselves
     takes_classes: ClassVar[bool] = True
     most_columns: ClassVar[int | None] = None  # after encoding
-    comparison: ClassVar[ComparisonRole | None] = None
 
     @abstractmethod
     def search_space(self, profile: "TableProfile") -> SearchSpace:
@@ -129,10 +120,6 @@ class Family(ABC):
     def path_parameter(self, classify: bool) -> str | None:
         """The parameter along which the report draws the coefficients, if it does."""
         return None
-
-    def comparison_space(self, profile: "TableProfile", native: list[int]) -> SearchSpace:
-        """The search for every encoding in a comparison. ``native`` has the columns of codes."""
-        return self.search_space(profile)
 
     def warm_up(self, device: "DeviceLike", classify: bool) -> None:  # noqa: B027 (most have none)
         """Load or compile the kernels that only this family uses."""

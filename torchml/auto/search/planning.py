@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any
 
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
@@ -43,13 +43,6 @@ class Search:
     params: list[Params] = field(default_factory=list)  # to show, for each candidate
     candidates: list[Candidate] = field(default_factory=list)
 
-    @classmethod
-    def of(cls, family: Family, encoder: TableEncoder, space: SearchSpace) -> Self:
-        """The search of one ``space``, whose model follows ``encoder`` on its device."""
-        search = cls(family)
-        search.add(replace(space, model=_behind(encoder, space)), [("encoder", encoder)])
-        return search
-
     def add(self, space: SearchSpace, head: list[tuple[str, Any]]) -> None:
         """Add the candidates of ``space``, whose model follows the steps ``head``."""
         grid, first = list(ParameterGrid(space.grid)), len(self.candidates)
@@ -81,6 +74,7 @@ def plan_searches(experiment: Experiment, families: Sequence[Family]) -> Searche
         experiment.options.time_limit,
         experiment.shares,
         experiment.options.is_frugal,
+        experiment.level,
     )
     level = experiment.level
     searches = {BASELINE.name: _plan(BASELINE, profile, level)}

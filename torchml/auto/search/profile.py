@@ -12,6 +12,7 @@ from torchml import ops
 from torchml.auto.data.experiment import Shares
 from torchml.auto.data.metrics import needs_positive
 from torchml.auto.data.task import Task
+from torchml.auto.effort import STANDARD
 from torchml.auto.search.encoders import (
     cheapest_encoder,
     fix_choices,
@@ -61,6 +62,7 @@ class TableProfile:
     time_limit: float = math.inf
     shares: Shares | None = None
     is_frugal: bool = False  # whether the families are the usual ones, at less than the best effort
+    level: int = STANDARD  # how far the search goes
     # Families that share an encoder share its variants too, and so their folds.
     _variants: dict[tuple[int, str], TableEncoder] = field(default_factory=dict)
 

@@ -67,8 +67,8 @@ def is_constant(values: pd.Series) -> bool:
     if len(values) < _MIN_ROWS:
         return False
     top = values.iloc[:_MIN_ROWS]
-    if values.dtype.kind in "biuf" and top.nunique() > 1:  # spares a wide table the hashing
-        return False
+    if values.dtype.kind in "biuf":  # spares a wide table the hashing
+        return all(part.nunique(dropna=False) == 1 for part in (top, values))
     return all(np.ptp(row_keys(part.to_frame())) == 0 for part in (top, values))
 
 

@@ -14,7 +14,8 @@ import numpy as np
 from torchml.auto.effort import BEST, QUICK, SPARE, STANDARD
 
 _SPARE_COUNT = 90
-_MOST_ROUNDS, _MOST_DEEP_ROUNDS = 2000, 800
+_MOST_ROUNDS, _FEWER_ROUNDS = 2000, 700  # the second for deep trees, and for a quick search
+_QUICK_SPEED_UP = 1.4
 # The rates suit a table of so many rows. A longer one takes longer steps, up to this factor.
 _USUAL_ROWS, _MOST_SPEED_UP = 10_000, 3
 _FEW_CLASSES, _MOST_RATE_FOR_CLASSES = 4, 0.1
@@ -38,9 +39,10 @@ class Booster:
         """Its time, where that of a few linear fits is 1."""
         return 0.1 / self.rate * (2 if self._is_deep else 1) * (self.leaves or 16) ** 0.3
 
-    def params(self, rows: int, classes: int) -> dict[str, Any]:
+    def params(self, rows: int, classes: int, is_quick: bool) -> dict[str, Any]:
         """Its parameters for a table, with the most rounds as ``n_estimators``."""
         speed_up = float(np.clip((rows / _USUAL_ROWS) ** 0.3, 1, _MOST_SPEED_UP))
+        haste = _QUICK_SPEED_UP if is_quick else 1
         # A tree that serves many classes does less for each, so it is larger and steps further.
         more = math.sqrt(max(1, classes / 2))
         rate = max(self.rate, min(self.rate * more, _MOST_RATE_FOR_CLASSES)) * speed_up
@@ -53,8 +55,8 @@ class Booster:
             "min_samples_leaf": self.least_rows,
         }
         return {
-            "n_estimators": _MOST_DEEP_ROUNDS if self._is_deep else _MOST_ROUNDS,
-            "learning_rate": round(rate, 3),
+            "n_estimators": _FEWER_ROUNDS if self._is_deep or is_quick else _MOST_ROUNDS,
+            "learning_rate": round(rate * haste, 3),
             **size,
             **cuts,
             **{name: value for name, value in others.items() if value != SHARED[name]},
