@@ -24,8 +24,8 @@ SMALL_LIMITS = {
     "auto.distributed.sampling._LEAST_ROWS": 400,
     "auto.distributed.sampling._MOST_ROWS": 400,
     "auto.distributed.experiment._MOST_TUNING_CELLS": 5000,
-    "auto.search.families._Boosting.long_table": 500,
-    "auto.search.families._Boosting.row_rounds": 0,
+    "auto.search.families.trees._Boosting.long_table": 500,
+    "auto.search.families.trees._Boosting.row_rounds": 0,
 }
 WHOLE_IS_LARGE = {"cli.sharing._MOST_WHOLE_BYTES": 0}
 CHUNKED = {

@@ -102,21 +102,24 @@ def interrupted(monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(Checkpoints, "write", write)
-        assert "Kept 'lasso' in torchml-output" in run(*TWO, status=130).stderr
-    (path,) = Path("torchml-output").iterdir()
-    return path
+        assert "Kept 'lasso', 'ridge' in torchml-output" in run(*TWO, status=130).stderr
+    return Path("torchml-output/lasso.torchml-checkpoint")
 
 
 def test_the_same_command_resumes_and_ends_as_if_never_interrupted(interrupted, monkeypatch):
-    sizes, real = [], torchml.Lasso._fit_batch
-    monkeypatch.setattr(
-        torchml.Lasso, "_fit_batch", lambda *a: sizes.append(len(a[1].folds)) or real(*a)
-    )
+    fits, real = [], torchml.Lasso._fit_batch
+
+    def fit_batch(self, batch):
+        fits.append(len(batch.folds) * len(batch.candidates))
+        return real(self, batch)
+
+    monkeypatch.setattr(torchml.Lasso, "_fit_batch", fit_batch)
     resumed = json.loads(run(*TWO).stdout)
-    assert max(sizes, default=0) <= 1
+    fits_left = sum(fits)
     assert not interrupted.exists()
     fresh = json.loads(run(*TWO).stdout)
-    assert (resumed["resumed"], fresh["resumed"]) == (["lasso"], [])
+    assert (resumed["resumed"], fresh["resumed"]) == (["lasso", "ridge"], [])
+    assert sum(fits) - fits_left == fits_left + 12 * fresh["folds"]  # the first stride of its path
     assert resumed["warnings"] == fresh["warnings"]
     for ours, theirs in zip(resumed["leaderboard"], fresh["leaderboard"], strict=True):
         assert ours["params"] == theirs["params"]
@@ -133,4 +136,16 @@ def test_a_checkpoint_is_not_used_after_a_change(change, interrupted, table):  #
     if change == "damage":
         interrupted.write_bytes(interrupted.read_bytes()[:-8] + bytes(8))
     options = ["--metric", "mae"] * (change == "option")
-    assert json.loads(run(*TWO, *options).stdout)["resumed"] == []
+    assert json.loads(run(*TWO, *options).stdout)["resumed"] == ["ridge"] * (change == "damage")
+
+
+def test_a_config_file_gives_a_family_its_options():
+    Path("steps.toml").write_text("[models.boosting]\nmonotonic_cst = { area = -1 }\n")
+    given = "fit", "houses.csv", "--target", "price", "--config", "steps.toml", "--effort", "Quick"
+    summary = json.loads(run(*given, "--json").stdout)
+    assert {row["model"] for row in summary["leaderboard"]} == {"boosting", "baseline"}
+    assert (summary["effort"], summary["folds"]) == ("quick", 5)
+    rows = torchml.read_table("houses.csv")
+    model = torchml.load("torchml-output")
+    assert (model.predict(rows.assign(area=200)) <= model.predict(rows.assign(area=50))).all()
+    assert "which --models leaves out" in run(*given, "--models", "ridge", status=2).stderr

@@ -2,6 +2,7 @@
 
 import time
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -9,7 +10,8 @@ import torchml
 from torchml import AutoModel
 from torchml.auto import model
 from torchml.auto.data import options
-from torchml.auto.search import tuning
+from torchml.auto.diagnostics import evidence
+from torchml.auto.search import scheduling, tuning
 from torchml.auto.search.trials import TrialStore
 
 
@@ -46,7 +48,7 @@ def test_one_family_failing_does_not_sink_the_run_but_all_do(houses, monkeypatch
         quick(models=["lasso"]).fit(*houses)
 
 
-def test_a_family_may_fail_while_it_is_planned(houses, monkeypatch):
+def test_the_first_family_may_fail(houses, monkeypatch):
     monkeypatch.setattr(torchml.GradientBoostingRegressor, "_fit_batch", lambda *_: 1 / 0)
     summary = quick(models=["ridge", "boosting"]).fit(*houses).summary_
     assert summary["winner"] == "ridge"
@@ -98,27 +100,55 @@ def test_the_time_limit_may_count_from_before_the_call(houses, monkeypatch):
     assert late.summary_["unfinished"] == ["lasso", "ridge"]
 
 
-@pytest.mark.slow
-def test_a_time_limit_gives_the_best_so_far(houses, monkeypatch):
-    """On this clock, each batch of forests takes 100 seconds and nothing else takes any."""
-    now, real = [0], torchml.RandomForestRegressor._fit_batch
+@pytest.fixture
+def clock(monkeypatch):
+    """A clock that stands still, but for a second at each pause of a booster or a forest."""
+    now = [0.0]
+    for kind in (torchml.GradientBoostingRegressor, torchml.RandomForestRegressor):
 
-    def fit_batch(self, batch):
-        now[0] += 100 * (len(batch.folds) > 1)
-        return real(self, batch)
+        def fit_batch(self, batch, *more, real=kind._fit_batch):
+            steps = real(self, batch, *more)
+            while True:
+                try:
+                    done = next(steps)
+                except StopIteration as end:
+                    return end.value
+                now[0] += 1
+                yield done
 
-    monkeypatch.setattr(torchml.RandomForestRegressor, "_fit_batch", fit_batch)
-    for module in (model, options, tuning, time):
+        monkeypatch.setattr(kind, "_fit_batch", fit_batch)
+    for module in (model, options, tuning, scheduling, evidence, time):
         monkeypatch.setattr(module, "monotonic", lambda: now[0])
-    limits = (None, 1e6, 400, 50)
-    found = {t: quick(models=["ridge", "forest"], time_limit=t).fit(*houses) for t in limits}
-    assert_same_board(found[1e6], found[None])
-    assert [own.summary_["unfinished"] for own in found.values()] == [
-        [],
-        [],
-        ["forest"],
-        ["forest"],
-    ]
-    assert "only partly tuned: 'forest'" in found[400].summary_["warnings"][0]
-    assert "left out: 'forest'" in found[50].summary_["warnings"][0]
-    assert list(found[50].leaderboard_["model"]) == ["ridge", "baseline"]
+    return now
+
+
+@pytest.fixture
+def smooth(random):
+    X = random.uniform(-2, 2, size=(300, 2))
+    return X, np.sin(2 * X[:, 0]) * X[:, 1]
+
+
+def test_a_short_limit_stops_the_first_booster_and_still_gives_its_model(smooth, clock):
+    found = quick(models=["forest", "boosting"], time_limit=8).fit(*smooth).summary_
+    row = next(own for own in found["leaderboard"] if own["model"] == "boosting")
+    assert row["test_score"] > 0.5 and row["params"]["n_estimators"] < 200
+    assert "boosting" in found["unfinished"] and clock[0] <= 12
+    assert "The time limit ended the search early" in " ".join(found["warnings"])
+
+
+def test_time_that_is_left_over_goes_to_more_candidates_unless_the_effort_is_quick(random, clock):
+    X = random.normal(size=(100, 2))
+    tried = {}
+    for effort, limit in [("quick", None), ("quick", 1e6), ("standard", None), ("standard", 1e6)]:
+        fitted = quick(models=["boosting"], effort=effort, time_limit=limit).fit(
+            X, X[:, 0] + X[::-1, 1]
+        )
+        assert not fitted.summary_["unfinished"]
+        tried[effort, limit] = len(fitted.state_.evidence.tuning["boosting"])
+    assert [tried["quick", None], tried["quick", 1e6], tried["standard", None]] == [2, 2, 5]
+    assert tried["standard", 1e6] >= 11 + 18
+
+
+def test_the_same_seed_gives_the_same_model(houses):
+    one, other = (AutoModel(folds=3).fit(*houses).predict(houses[0]) for _ in range(2))
+    assert (one == other).all()
