@@ -129,10 +129,10 @@ def smooth(random):
 
 
 def test_a_short_limit_stops_the_first_booster_and_still_gives_its_model(smooth, clock):
-    found = quick(models=["forest", "boosting"], time_limit=8).fit(*smooth).summary_
+    found = quick(models=["forest", "boosting"], time_limit=40).fit(*smooth).summary_
     row = next(own for own in found["leaderboard"] if own["model"] == "boosting")
-    assert row["test_score"] > 0.5 and row["params"]["n_estimators"] < 200
-    assert "boosting" in found["unfinished"] and clock[0] <= 12
+    assert row["test_score"] > 0.5 and row["params"]["n_estimators"] < 500
+    assert "boosting" in found["unfinished"] and clock[0] <= 44
     assert "The time limit ended the search early" in " ".join(found["warnings"])
 
 

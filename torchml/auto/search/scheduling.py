@@ -69,13 +69,18 @@ class Timetable:
             for key in refitted
         )
 
-    def end_of(self, folds: Sequence[int], later_folds: Sequence[int] = ()) -> float:
-        """When work on ``folds`` must end, for ``later_folds`` and the last fits to follow it."""
+    def end_of(
+        self, folds: Sequence[int], later_folds: Sequence[int] = (), share: float = 1
+    ) -> float:
+        """When work on ``folds`` must end, for ``later_folds`` and the last fits to follow it.
+
+        All that together may take ``share`` of the time that is left.
+        """
         if not self.is_limited:
             return math.inf
         now, rows = monotonic(), self._rows(folds)
         later = self._rows(later_folds) + self._refit_rows + self._last_fit_rows
-        return now + (self._deadline - self._reserved - now) * rows / (rows + later)
+        return now + share * (self._deadline - self._reserved - now) * rows / (rows + later)
 
     def expected_seconds(self, cost: float) -> float:
         """About how long candidates of this ``cost`` take to screen, going by those so far."""

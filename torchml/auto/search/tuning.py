@@ -23,6 +23,7 @@ from torchml.core.warnings import SearchWarning, collecting, reissue, warn
 
 # Past this, screening keeps no predictions, and the finalists are then run again.
 _MOST_STEP_BYTES = 256 * 2**20
+_SHARE_OF_FIRST = 0.7  # of a time limit, so that the first model leaves some for cheap families
 _SPARE_PATIENCE = 6  # waves that add nothing to the ensemble, after which spare time is left
 
 
@@ -122,7 +123,8 @@ class _Tuner:
         """Screen ``wave``, and finish its survivors. Returns whether there was time for all."""
         store, timetable = self._store, self._timetable
         others = [fold for fold in store.every_fold if fold not in store.screening]
-        end = timetable.end_of(store.screening, others)
+        has_rivals = not self._members and len(store.families) > 2
+        end = timetable.end_of(store.screening, others, _SHARE_OF_FIRST if has_rivals else 1)
         # Such work cannot be stopped for long stretches, so it is not begun in vain.
         cost = sum(own.space.cost for own in wave if own.space.head or not own.space.stops_early)
         if self._is_late(end - timetable.expected_seconds(cost), wave[0].family):
