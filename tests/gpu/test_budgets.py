@@ -7,6 +7,7 @@ scoring a fold cancels out of it.
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.pipeline import make_pipeline
 
 import torchml
@@ -101,6 +102,40 @@ def test_a_whole_solve_costs_the_same_for_many_copies_of_a_problem(name, random,
         splits = [(np.arange(100), np.arange(100, 150))] * copies
         torchml.GridSearchCV(getattr(torchml, name)(), grid, cv=splits, refit=False).fit(X, 1 * y)
     assert costs[0] == costs[1]
+
+
+@pytest.mark.parametrize(
+    ("model", "parameter", "most"),
+    [
+        (torchml.MLPRegressor(4, max_iter=1, early_stopping=False), "alpha", 30),
+        (torchml.TabularNetClassifier(max_iter=1, early_stopping=False), "weight_decay", 80),
+    ],
+    ids=["perceptron", "tabular"],
+)
+def test_one_more_step_of_all_networks_is_a_few_launches_and_no_wait(model, parameter, most):
+    X = np.random.default_rng(0).normal(size=(120, 3))
+    costs = set()
+    for folds, candidates in [(2, 1), (4, 2)]:
+        splits, counted = [(np.arange(60), np.arange(60, 120))] * folds, []
+        for size in (20, 15):
+            grid = {parameter: [0.1, 0.2][:candidates], "batch_size": [size]}
+            with counting() as cost:
+                torchml.GridSearchCV(model, grid, cv=splits, refit=False).fit(X, 1 * (X[:, 0] > 0))
+            counted.append(np.array([cost.launches, cost.syncs]))
+        costs.add(tuple(counted[1] - counted[0]))
+    ((launches, waits),) = costs
+    assert 0 < launches <= most and not waits, costs
+
+
+@pytest.mark.parametrize("capability", [(7, 5), (8, 0)])
+def test_large_steps_multiply_in_bfloat16_where_the_gpu_has_it(machine, capability, monkeypatch):
+    monkeypatch.setattr("torchml.neural.tabular_batch._LEAST_BFLOAT16_WORK", 10_000)
+    machine.capability, X = capability, np.random.default_rng(0).normal(size=(300, 2))
+    model, y = torchml.TabularNetRegressor(32, n_members=2, max_iter=8), X[:, 0] * X[:, 1]
+    with counting() as cost:
+        score = model.fit(X, y).score(X, y)
+    assert (torch.bfloat16 in cost.multiplications) == (capability == (8, 0))
+    assert score == pytest.approx(model.set_params(device="cpu").fit(X, y).score(X, y), abs=0.02)
 
 
 def assert_uploaded_once(form):

@@ -18,7 +18,7 @@ from torchml.neural.network import Network
 from torchml.neural.training import Architecture, Trainer, TrainingPlan
 from torchml.neural.training_data import TrainingData
 
-_AVERAGED = 0.1
+_AVERAGED = 0.1  # the share of the steps whose weights are averaged
 _INITIAL_WEIGHTS = 2**31  # their counter of the key; epochs use the lower ones
 
 

@@ -19,11 +19,16 @@ from torchml.neural.tabular_layout import BINS
 from torchml.neural.tabular_network import TabularNetwork, first_inputs
 from torchml.neural.training import Architecture, Trainer, TrainingPlan
 
+# These follow RealMLP where it has them, and were then chosen on the arena's development tables.
 _AVERAGED, _SQUARE_DECAY = 0.2, 0.95
 # The rates of the other parts, as multiples of that of a layer with one input.
-_SCALE_RATE, _BIAS_RATE, _CURVE_RATE, _TABLE_RATE = 6.0, 0.1, 0.07, 0.1
-_LAYER_SPREAD, _LAST_SPREAD, _CURVE_SPREAD, _TABLE_SPREAD = 1.0, 0.1, 0.02, 0.01
-_TABLE_PENALTY = 0.3  # times a column's levels over the rows
+_SCALE_RATE, _BIAS_RATE, _CURVE_RATE, _TABLE_RATE = 6.0, 0.1, 0.07, 0.2
+# The spreads at the start. Vectors are small, so that the network first learns from plain numbers.
+_LAYER_SPREAD, _LAST_SPREAD, _CURVE_SPREAD, _TABLE_SPREAD = 1.0, 0.1, 0.02, 0.02
+_TABLE_PENALTY = 0.05  # times a column's levels over the rows
+# On the inputs' scales, times the inputs over the rows. With the decay of the first layer it acts
+# as a lasso, and switches off the columns of a wide table that say nothing.
+_SCALE_PENALTY = 0.002
 _MASK_ROWS = 1024  # that dropout draws once; each step takes a stretch of them
 # A step's products are in bfloat16 from so many multiplications. Below, launches take the time.
 _LEAST_BFLOAT16_WORK = 2**31
@@ -195,7 +200,10 @@ class TabularBatch(Architecture):
             penalty = by_fold([data.levels_per_row()[:, None] for data in self._folds])
             tables.append(Update(rate * _TABLE_RATE, penalty * _TABLE_PENALTY))
         curves = Update((rate * _CURVE_RATE)[..., None], decay=(decay * _CURVE_RATE)[..., None])
-        scales = Update(rate * _SCALE_RATE, decay=(decay * _SCALE_RATE).clamp(max=1))
+        rows = by_fold([rate.new_full((1, 1), data.own_count) for data in self._folds])
+        scales = Update(
+            rate * _SCALE_RATE, _SCALE_PENALTY * first / rows, (decay * _SCALE_RATE).clamp(max=1)
+        )
         biases = [Update(rate * _BIAS_RATE)] * len(layers)
         return [scales, None, None, curves if self._padded[2] else None, *tables, *layers, *biases]
 
