@@ -194,7 +194,8 @@ class TabularBatch(Architecture):
             return _for_candidates([own.expand(plan.members, -1, -1) for own in values], count)
 
         first = by_fold([rate.new_full((1, 1), sum(own)) for own in self._sizes])
-        layers = [Update(rate / inputs**0.5, decay=decay) for inputs in (first, *plan.hidden)]
+        layers = [Update(rate / first.sqrt(), decay=decay)]
+        layers += [Update(rate / inputs**0.5, decay=decay) for inputs in plan.hidden]
         tables = []
         if self._inputs.slots:
             penalty = by_fold([data.levels_per_row()[:, None] for data in self._folds])

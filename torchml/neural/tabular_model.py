@@ -250,14 +250,15 @@ class TabularNet(GroupedModel):
         else:
             for fold, own in enumerate(data):
                 groups.setdefault(self._plans(own, draw(key, 1)), []).append(fold)
-        fitted = FittedTabularNets(networks := {}, histories := {}, batch.class_count)
+        networks = dict[int, Sequence[TabularNetwork]]()
+        histories = dict[int, Sequence[History]]()
         for (plan, rule), folds in groups.items():
             start, share = len(networks) / len(data), len(folds) / len(data)
             training = _train(batch, {fold: data[fold] for fold in folds}, plan, rule)
             trained = yield from rescaled(training, start, share)
             networks.update(trained.networks)
             histories.update(trained.histories)
-        return fitted
+        return FittedTabularNets(networks, histories, batch.class_count)
 
     def _predict(self, features: Matrix) -> Tensor:
         return _predictions(self.state_.network, features, self.state_.class_count)
