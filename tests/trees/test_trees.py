@@ -169,6 +169,24 @@ def test_trials_find_more_rounds_where_there_is_more_to_learn(random):
     assert_array_equal(fixed.fit(X, y).predict(X), model.predict(X))
 
 
+def most_leaves(model):
+    return (int(model.state_.forest.starts.diff().max()) + 1) // 2
+
+
+def test_trials_take_tiny_trees_for_a_noisy_sum_but_not_for_a_product(random):
+    X = random.normal(size=(600, 6))
+    noisy_sum = np.sign(X).sum(1) + random.normal(0, 2, 600)
+    product = (X[:, :4] > -0.5).all(1)
+    model = GradientBoostingRegressor(learning_rate=0.3, n_iter_no_change=10)
+    assert most_leaves(model.fit(X, product)) > 4
+    assert most_leaves(model.fit(X, noisy_sum)) == 4
+    fixed = GradientBoostingRegressor(n_estimators=model.n_iter_, learning_rate=0.3)
+    fixed.set_params(max_depth=None, max_leaf_nodes=4, random_strength=4)
+    assert_array_equal(fixed.fit(X, noisy_sum).predict(X), model.predict(X))
+    for options in ({"max_depth": 5}, {"max_leaf_nodes": 12}):
+        assert most_leaves(clone(model).set_params(**options).fit(X, noisy_sum)) > 4
+
+
 @pytest.mark.slow
 def test_by_default_the_rounds_suit_the_table_and_all_rows_are_learned(random):
     X, y = make(GradientBoostingRegressor(), random, 600)
@@ -177,7 +195,7 @@ def test_by_default_the_rounds_suit_the_table_and_all_rows_are_learned(random):
     )
     assert noisy.n_iter_ < 20 < 100 < clean.n_iter_
     fixed = GradientBoostingRegressor(n_estimators=clean.n_iter_, learning_rate=0.05)
-    fixed.set_params(max_depth=None, max_leaf_nodes=16, random_strength=4)
+    fixed.set_params(max_depth=None, max_leaf_nodes=16, random_strength=8)
     assert_array_equal(fixed.fit(X, X[:, 0] * X[:, 1]).predict(X), clean.predict(X))
 
 

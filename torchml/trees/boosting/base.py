@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Self
 
@@ -176,7 +176,7 @@ class BoostedTrees(ExplainableTrees):
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
         # The trials together seldom grow more rounds than one fit may.
         rounds = int(self.n_estimators or 2 * self._most_rounds(rows, outputs))
-        most_nodes = self._variant(self._open_options(rows, outputs))._most_nodes(rows)
+        most_nodes = self._variant(self._open_options(rows, outputs)[0])._most_nodes(rows)
         node_bytes = 56 * self._trees_per_round(outputs) + 16 * outputs
         return 80 * outputs * rows + node_bytes * rounds * most_nodes
 
@@ -185,25 +185,24 @@ class BoostedTrees(ExplainableTrees):
             return self.state_.trees_per_round
         return outputs if self.multi_strategy == "one_output_per_tree" else 1
 
-    def _defaults(self, rows: int, outputs: int) -> Defaults:
+    def _defaults(self, rows: int, outputs: int) -> list[Defaults]:
         leaf_values = outputs // self._trees_per_round(outputs)
         return defaults_for(self.n_estimators is None, rows, leaf_values)
 
     def _most_rounds(self, rows: int, outputs: int) -> int:
-        rate = self._defaults(rows, outputs).learning_rate
+        rate = self._defaults(rows, outputs)[0].learning_rate
         return min(_MOST_ROUNDS, round(_MOST_TOTAL_RATE / rate))
 
-    def _open_options(self, rows: int, outputs: int) -> dict[str, Any]:
-        """The values, for so many ``rows``, of the options that the user has left open."""
-        defaults, chosen = self._defaults(rows, outputs), dict[str, Any]()
-        for name in ("learning_rate", "random_strength"):
-            if getattr(self, name) is None:
-                chosen[name] = getattr(defaults, name)
+    def _open_options(self, rows: int, outputs: int) -> list[dict[str, Any]]:
+        """The usual values of the options that the user left open, and any others for trials."""
+        choices = list(map(asdict, self._defaults(rows, outputs)))
+        names = [n for n in ("learning_rate", "random_strength") if getattr(self, n) is None]
+        if self.max_depth == "auto" and self.max_leaf_nodes is None:
+            return [{n: own[n] for n in (*names, "max_depth", "max_leaf_nodes")} for own in choices]
+        chosen = {name: choices[0][name] for name in names}
         if self.max_depth == "auto":
-            shape = defaults if self.max_leaf_nodes is None else Defaults()
-            leaves = self.max_leaf_nodes or shape.max_leaf_nodes
-            chosen |= {"max_depth": shape.max_depth, "max_leaf_nodes": leaves}
-        return chosen
+            chosen |= {"max_depth": Defaults().max_depth, "max_leaf_nodes": self.max_leaf_nodes}
+        return [chosen]
 
     def _fit_batch(self, batch: Batch, train_count: int | None = None) -> Steps[FittedTrees]:
         """Fit the batch. Rows after the first ``train_count`` are the user's validation set."""
@@ -222,7 +221,8 @@ class BoostedTrees(ExplainableTrees):
         sets = [self._training_set(rows, seed, n) for rows, n in zip(folds, counts, strict=True)]
         warm = self._warm_start_on(folds[0], binned[0]) if self._is_warm() else None
         sizes = [count or rows.count for rows, count in zip(folds, counts, strict=True)]
-        boosters = _boosters(batch, sizes, loss.outputs, warm.rounds if warm else 0)
+        races = _boosters(batch, sizes, loss.outputs, warm.rounds if warm else 0)
+        boosters = [own[0] for own in races]
         undecided = [
             index
             for index, own in enumerate(boosters)
@@ -234,11 +234,10 @@ class BoostedTrees(ExplainableTrees):
         trainer, start = Trainer(bins, loss, per_round, seed, batch.dropped, hurry), 0.0
         if undecided:
             trial_sets = [self._trial_sets(*pair, seed) for pair in zip(folds, sets, strict=True)]
-            trials = trainer.choose_rounds([boosters[index] for index in undecided], trial_sets)
+            trials = trainer.race([races[index] for index in undecided], trial_sets)
             found = yield from rescaled(trials, 0, start := _TRIALS_PROGRESS)
-            for index, rounds in zip(undecided, found, strict=True):
-                lengths = dict.fromkeys(boosters[index].lengths, rounds)
-                boosters[index] = replace(boosters[index], lengths=lengths)
+            for index, winner in zip(undecided, found, strict=True):
+                boosters[index] = winner
         boosted = yield from rescaled(trainer.boost(sets, boosters, warm), start, 1 - start)
 
         ensembles, settings = [list[Ensemble]() for _ in folds], dict[int, dict[str, Any]]()
@@ -250,9 +249,7 @@ class BoostedTrees(ExplainableTrees):
             for index, trees in lengths.items():
                 settings[index] = {"n_estimators": trees // per_round}
                 if models[index].n_estimators is None:  # giving it would change the defaults
-                    settings[index] |= models[index]._open_options(
-                        sizes[booster.fold], loss.outputs
-                    )
+                    settings[index] |= booster.chosen
             ensembles[booster.fold].append(Ensemble(own, baseline, lengths))
         return FittedTrees(
             boosted.trees,
@@ -276,12 +273,18 @@ class BoostedTrees(ExplainableTrees):
             loss.check_target(rows.target)
 
     def _booster(
-        self, fold: int, rows: int, width: int, outputs: int, lengths: dict[int, int]
+        self,
+        fold: int,
+        shape: tuple[int, int],
+        outputs: int,
+        lengths: dict[int, int],
+        **chosen: Any,
     ) -> Booster:
-        settled: Any = self._variant(self._open_options(rows, outputs))
+        """The booster for a fold of that ``shape``, with ``chosen`` values for the open options."""
+        settled: Any = self._variant(chosen)
         return Booster(
             fold,
-            settled._limits(fold, rows, width),
+            settled._limits(fold, *shape),
             settled._cut_cost(),
             lengths,
             training_set=fold,
@@ -290,6 +293,7 @@ class BoostedTrees(ExplainableTrees):
             l2_rows=default_l2(outputs // self._trees_per_round(outputs)),
             subsample=self.subsample,
             stopping=EarlyStopping(self.n_iter_no_change, self.tol),
+            chosen=chosen,
         )
 
     def _training_set(self, rows: Rows, seed: int, train_count: int | None) -> TrainingSet:
@@ -302,7 +306,7 @@ class BoostedTrees(ExplainableTrees):
         return TrainingSet(rows.target, weights, held)
 
     def _trial_sets(self, rows: Rows, whole: TrainingSet, seed: int) -> list[TrainingSet]:
-        """Splits on which to find the number of rounds: the fewer the rows, the more splits."""
+        """Splits on which to find the rounds and leaves: the fewer the rows, the more splits."""
         if rows.count < _ROWS_FOR_TRIALS or not self.early_stopping:
             return []
         worth = max(1, rows.class_count / 2)
@@ -339,19 +343,23 @@ class BoostedTrees(ExplainableTrees):
             yield totals.clone()
 
 
-def _boosters(batch: Batch, sizes: Sequence[int], outputs: int, done: int) -> list[Booster]:
-    """One for each fold, of so many rows, and each group of candidates that share their rounds."""
-    models, groups, boosters = batch.candidates, prefix_groups(batch.candidates), list[Booster]()
+def _boosters(batch: Batch, sizes: Sequence[int], outputs: int, done: int) -> list[list[Booster]]:
+    """For each fold, of so many rows, and each group of candidates that share their rounds: the
+    usual booster, and then any that trials may prefer."""
+    models, groups, races = batch.candidates, prefix_groups(batch.candidates), list[list[Booster]]()
     for fold, (rows, size) in enumerate(zip(batch.folds, sizes, strict=True)):
         for group in groups:
             model = models[group[-1]]
             most = model._most_rounds(size, outputs)
             lengths = {index: int(models[index].n_estimators or most) - done for index in group}
-            booster = model._booster(fold, size, rows.width, outputs, lengths)
+            race = [
+                model._booster(fold, (size, rows.width), outputs, lengths, **chosen)
+                for chosen in model._open_options(size, outputs)
+            ]
             if batch.held_out and fold:  # the folds of a candidate stop together
-                booster = replace(booster, stopping=boosters[-len(groups)].stopping)
-            boosters.append(booster)
-    return boosters
+                race[0] = replace(race[0], stopping=races[-len(groups)][0].stopping)
+            races.append(race)
+    return races
 
 
 def _followed_by(rows: Rows, validation: Rows) -> Rows:

@@ -51,7 +51,8 @@ class GradientBoostingRegressor(Regressor, BoostedTrees):
     max_depth : int, None or "auto", default="auto"
         The most splits from a root to a leaf. None sets no limit. "auto" is 7; but with no
         ``n_estimators``, no ``max_leaf_nodes`` and fewer than 100,000 rows it limits the leaves
-        instead, to 16 or more by the size of the table.
+        instead, to 16 or more by the size of the table. Where a leaf has one value, the trial fits
+        also try 4 leaves, by default at a rate of 0.08, and the lower loss decides.
     max_leaf_nodes : int, default=None
         The most leaves of a tree, which then splits its best leaf first. None sets no limit.
     min_samples_leaf : int or float, default=3
@@ -67,7 +68,8 @@ class GradientBoostingRegressor(Regressor, BoostedTrees):
     random_strength : float, default=None
         How far a column's best cut must beat one drawn at random, in units of the gain that a cut
         brings by chance. With 0 the best cut is always taken. None is 4 if ``n_estimators`` is
-        None and there are fewer than 100,000 rows, and else 0. ``extra_trees`` overrules it.
+        None and there are fewer than 100,000 rows, and else 0. Under 5,000 rows, the 4 is 8 where a
+        leaf has one value, except in the trials of 4 leaves. ``extra_trees`` overrules it.
     subsample : float, default=1.0
         The share of the rows, drawn afresh, that each round learns from.
     max_bins : int, default=255
@@ -197,7 +199,8 @@ class GradientBoostingClassifier(Classifier, BoostedTrees):
     max_depth : int, None or "auto", default="auto"
         The most splits from a root to a leaf. None sets no limit. "auto" is 7; but with no
         ``n_estimators``, no ``max_leaf_nodes`` and fewer than 100,000 rows it limits the leaves
-        instead, to 16 or more by the size of the table.
+        instead, to 16 or more by the size of the table. Where a leaf has one value, the trial fits
+        also try 4 leaves, by default at a rate of 0.08, and the lower loss decides.
     max_leaf_nodes : int, default=None
         The most leaves of a tree, which then splits its best leaf first. None sets no limit.
     min_samples_leaf : int or float, default=3
@@ -214,7 +217,8 @@ class GradientBoostingClassifier(Classifier, BoostedTrees):
     random_strength : float, default=None
         How far a column's best cut must beat one drawn at random, in units of the gain that a cut
         brings by chance. With 0 the best cut is always taken. None is 4 if ``n_estimators`` is
-        None and there are fewer than 100,000 rows, and else 0. ``extra_trees`` overrules it.
+        None and there are fewer than 100,000 rows, and else 0. Under 5,000 rows, the 4 is 8 where a
+        leaf has one value, except in the trials of 4 leaves. ``extra_trees`` overrules it.
     subsample : float, default=1.0
         The share of the rows, drawn afresh, that each round learns from.
     max_bins : int, default=255

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from statistics import fmean
 from threading import Event
 from typing import Any
@@ -70,6 +70,7 @@ class Booster(EnsembleJob):
     l2_rows: float
     subsample: float
     stopping: EarlyStopping
+    chosen: dict[str, Any]  # the values of the options that the user left open
 
 
 @dataclass(frozen=True)
@@ -149,31 +150,31 @@ class Trainer:
         useful = max(booster.stopping.rounds_left(rounds) for booster in running)
         return int(min(_MOST_ROUNDS_TO_PAUSE, fused.rounds_per_call(len(running)), left, useful))
 
-    def choose_rounds(
-        self, boosters: Sequence[Booster], trial_sets: Sequence[Sequence[TrainingSet]]
-    ) -> Steps[list[int]]:
-        """The rounds for each booster, from its mean loss on its fold's ``trial_sets``."""
+    def race(
+        self, races: Sequence[Sequence[Booster]], trial_sets: Sequence[Sequence[TrainingSet]]
+    ) -> Steps[list[Booster]]:
+        """The best of each race, with its rounds, by the mean loss on its fold's ``trial_sets``."""
         firsts = [0, *accumulate(map(len, trial_sets))]
+        tried = [[replace(one, stopping=replace(one.stopping)) for one in own] for own in races]
         trials = [
-            [
-                replace(booster, training_set=index, stopping=stopping)
-                for index in range(firsts[booster.fold], firsts[booster.fold + 1])
-            ]
-            for booster, stopping in ((own, replace(own.stopping)) for own in boosters)
+            replace(booster, training_set=index)
+            for booster in chain(*tried)
+            for index in range(firsts[booster.fold], firsts[booster.fold + 1])
         ]
-        if any(trials):
-            sets = [one for own in trial_sets for one in own]
-            yield from self.boost(sets, [trial for own in trials for trial in own], None)
-        return [_rounds_from(own) for own in trials]
+        if trials:
+            yield from self.boost(list(chain(*trial_sets)), trials, None)
+        return [_winner(own) for own in tried]
 
 
-def _rounds_from(trials: Sequence[Booster]) -> int:
-    if not trials:
-        return _ROUNDS_WITHOUT_TRIALS
-    most = trials[0].length()
-    best = trials[0].stopping.best_round(most)
-    # All the rows bear more rounds than the share that a trial had.
-    return min(most, round(1 / (1 - TRIAL_VALIDATION_SHARE) * best))
+def _winner(tried: Sequence[Booster]) -> Booster:
+    """The booster whose trials reached the least loss, or else the first, ready for all rows."""
+    best, rounds = min(tried, key=lambda own: own.stopping.least_loss), _ROUNDS_WITHOUT_TRIALS
+    if best.stopping.best_rounds:
+        most = best.length()
+        # All the rows bear more rounds than the share that a trial had.
+        rounds = min(most, round(1 / (1 - TRIAL_VALIDATION_SHARE) * best.stopping.best_round(most)))
+    lengths = dict.fromkeys(best.lengths, rounds)
+    return replace(best, lengths=lengths, stopping=replace(best.stopping))
 
 
 def _start(
