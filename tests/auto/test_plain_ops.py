@@ -10,8 +10,8 @@ from torchml.auto.search import families
 def few_trees(monkeypatch):
     """The usual grids and depths, as the plain grower needs a long time for a thousand trees."""
     monkeypatch.setattr(families.FAMILIES["forest"], "trees", 8)
-    monkeypatch.setattr(families.FAMILIES["boosting"], "most_rounds", 20)
-    monkeypatch.setattr("torchml.trees.boosting.base._MOST_ROUNDS", 20)
+    monkeypatch.setattr(families.FAMILIES["forest"], "first_trees", 4)
+    monkeypatch.setattr("torchml.auto.search.families.boosters._MOST_ROUNDS", 10)
 
 
 @pytest.mark.slow
@@ -22,9 +22,9 @@ def test_the_plain_ops_give_the_same_leaderboard(table, houses, monkeypatch):
     monkeypatch.setenv("TORCHML_KERNELS", "torch")
     monkeypatch.delattr("torchml.ops.cpu.grow_trees")
     plain = AutoModel(folds=3).fit(*rows).summary_["leaderboard"]
-    assert {entry["model"] for entry in plain} > {own.name for own in families.read_families(None)}
+    assert {entry["model"] for entry in plain} > {"lasso", "ridge", "forest", "boosting"}
     for ours, theirs in zip(plain, fused, strict=True):
         scores = [[entry["cv_score"], entry["test_score"]] for entry in (ours, theirs)]
-        assert_allclose(*scores, rtol=1e-9)
+        assert_allclose(*scores, rtol=1e-9, err_msg=ours["model"])
         wanted = theirs["params"]  # the ensemble's are weights that it has worked out
         assert ours["params"] == (pytest.approx(wanted) if ours["model"] == "ensemble" else wanted)

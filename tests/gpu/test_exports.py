@@ -258,8 +258,8 @@ def test_functions(gpu, table, name):
 @pytest.mark.parametrize("target", ["price", "expensive"])
 def test_the_whole_workflow(gpu, houses, target, tmp_path, monkeypatch):
     monkeypatch.setattr(families.FAMILIES["forest"], "trees", 2)
-    monkeypatch.setattr(families.FAMILIES["boosting"], "most_rounds", 6)
-    monkeypatch.setattr("torchml.trees.boosting.base._MOST_ROUNDS", 2)
+    monkeypatch.setattr(families.FAMILIES["forest"], "first_trees", 1)
+    monkeypatch.setattr("torchml.auto.search.families.boosters._MOST_ROUNDS", 4)
     monkeypatch.chdir(tmp_path)
     X, y = houses
     if target == "expensive":  # classes that overlap, or an unpenalised model would have no minimum
@@ -280,7 +280,13 @@ def test_the_whole_workflow(gpu, houses, target, tmp_path, monkeypatch):
         run("predict", "torchml-output", "a.csv", "--out", "p.csv", "--device", device)
         predictions[device] = pd.read_csv("p.csv").iloc[:, -1]
     assert boards["cuda:0"] == pytest.approx(boards["cpu"], abs=2e-3)
-    assert boards["cpu"].keys() == {own.name for own in families.read_families(None)} | {
+    assert boards["cpu"].keys() == {
+        "linear",
+        "lasso",
+        "ridge",
+        "elastic-net",
+        "forest",
+        "boosting",
         "baseline",
         "ensemble",
     }

@@ -29,7 +29,7 @@ EFFORTS = {
     for effort in (
         Effort("quick", QUICK, folds=3, folds_if_small=5, most_members=2, predictions_a_row=1),
         Effort(
-            "standard", STANDARD, folds=5, folds_if_small=10, most_members=4, predictions_a_row=3
+            "standard", STANDARD, folds=5, folds_if_small=10, most_members=4, predictions_a_row=4
         ),
         Effort("best", BEST, folds=5, folds_if_small=10, most_members=8, predictions_a_row=10),
     )

@@ -102,7 +102,7 @@ def test_the_time_limit_may_count_from_before_the_call(houses, monkeypatch):
 
 @pytest.fixture
 def clock(monkeypatch):
-    """A clock that stands still, but for a second at each pause of a booster or a forest."""
+    """A clock that stands still, but at each pause of a booster or a forest, by its rows."""
     now = [0.0]
     for kind in (torchml.GradientBoostingRegressor, torchml.RandomForestRegressor):
 
@@ -113,12 +113,13 @@ def clock(monkeypatch):
                     done = next(steps)
                 except StopIteration as end:
                     return end.value
-                now[0] += 1
+                now[0] += sum(map(len, batch.folds)) * len(batch.candidates) / 240
                 yield done
 
         monkeypatch.setattr(kind, "_fit_batch", fit_batch)
     for module in (model, options, tuning, scheduling, evidence, time):
         monkeypatch.setattr(module, "monotonic", lambda: now[0])
+    monkeypatch.setattr("torchml.base.engine.tasks.perf_counter", lambda: now[0])
     return now
 
 

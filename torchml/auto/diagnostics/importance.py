@@ -27,7 +27,7 @@ from torchml.table.schema import Schema
 _MOST_RANKED = 15
 # A wider table is first shuffled in blocks of columns, of which the best quarter go on.
 _MOST_SINGLY, _BLOCKS = 128, 64
-# The rows that may be predicted in all go by the effort, and by the table's rows within these.
+# The rows that may be predicted in all go by the effort, and by the table's size within these.
 _TRAINING_ROWS, _MOST_CELLS = (3000, 40_000), 3 * 10**7
 _LEAST_ROWS, _MOST_ROWS = 100, 5000
 # Partial dependence: for how many columns, on how many rows, and at how many values.
@@ -68,9 +68,9 @@ def column_importance(
     """
     width = experiment.dataset.X.shape[1]
     rate = experiment.options.effort.predictions_a_row
-    wanted = rate * np.clip(len(experiment.train), *_TRAINING_ROWS)
-    budget = int(min(wanted, _MOST_CELLS / width))
     copies = min(width, 2 * _MOST_SINGLY) + 2 * min(width, _MOST_RANKED)
+    wanted = rate * max(_LEAST_ROWS * copies, np.clip(len(experiment.train), *_TRAINING_ROWS))
+    budget = int(min(wanted, _MOST_CELLS / width))
     rows = min(len(held_out), _MOST_ROWS, max(_LEAST_ROWS, budget // copies))
     shuffles = 5 if 2 * rows * copies <= budget else 3
     if rows > _LEAST_ROWS:

@@ -67,6 +67,12 @@ class TableProfile:
     _variants: dict[tuple[int, str], TableEncoder] = field(default_factory=dict)
 
     @property
+    def can_stop_early(self) -> bool:
+        """Whether each process can find the same rounds alone: with all the rows, and no clock."""
+        shares = self.shares
+        return not shares or (shares.train_rows == len(self.train) and self.time_limit == math.inf)
+
+    @property
     def is_on_gpu(self) -> bool:
         return resolve_device(self.encoder.device).type != "cpu"
 

@@ -199,8 +199,8 @@ class _Tuner:
 
         name = next(iter(jobs.values()))[0].family
         source = self._store[name].search.source
-        if end < math.inf and any(job.candidate.stops_early for job in jobs):
-            source = FoldSource()  # which keeps the fits here, where they can be hurried
+        if (source or end < math.inf) and any(job.candidate.stops_early for job in jobs):
+            source = FoldSource()  # this process fits them alone, and so can hurry them
         run = Run(
             self._experiment.dataset,
             jobs,

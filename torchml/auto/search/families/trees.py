@@ -90,7 +90,7 @@ class _Boosting(_TreeFamily):
 
     def portfolio(self, profile: TableProfile) -> list[SearchSpace]:
         model = self._trees(profile, **self._loss(profile))
-        if profile.shares:
+        if profile.shares and not profile.can_stop_early:
             return [self._for_shares(model, profile.shares.train_rows)]
         model.set_params(**boosters.SHARED)
         spaces = []
@@ -98,6 +98,8 @@ class _Boosting(_TreeFamily):
             params = booster.params(profile.rows, profile.class_count, profile.level == QUICK)
             grid = {name: [value] for name, value in params.items()}
             spaces.append(SearchSpace(model, grid, booster.cost, booster.level, stops_early=True))
+        if profile.shares:
+            return spaces
         generating = self.with_generated(spaces[0], profile)
         if rewards_precision(profile) and profile.rows >= self.rows_to_generate:
             generating = replace(generating, level=STANDARD)
@@ -110,7 +112,7 @@ class _Boosting(_TreeFamily):
         return {"loss": "poisson"} if profile.needs_positive else {}
 
     def _for_shares(self, model: Any, rows: int) -> SearchSpace:
-        """Fixed lengths, of which the longest scores the rest: shared rows cannot stop early."""
+        """Fixed lengths, of which the longest scores the rest: shared fits cannot stop early."""
         is_long, longest = rows >= self.long_table, min(400, max(100, self.row_rounds / rows))
         rounds = [round(longest * share) for share in (0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1)]
         grid: Grid = {"max_depth": [7] if is_long else [4, 7], "n_estimators": rounds}
