@@ -10,6 +10,7 @@ from torchml.auto.search import families
 def few_trees(monkeypatch):
     """The usual grids and depths, as the plain grower needs a long time for a thousand trees."""
     monkeypatch.setattr(families.FAMILIES["forest"], "trees", 8)
+    monkeypatch.setattr("torchml.auto.search.families.linear._TOL", 1e-14)  # the solvers differ
     monkeypatch.setattr(families.FAMILIES["forest"], "first_trees", 4)
     monkeypatch.setattr("torchml.auto.search.families.boosters._MOST_ROUNDS", 10)
 

@@ -1,15 +1,24 @@
 """Greedy weights, and the temperature of the blend."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax, softmax
+from sklearn.base import clone
 
+import torchml
 from tests.auto.experiments import experiment_of
+from tests.export.serving import run
+from torchml.auto.ensemble.leaderboard import Scorer
 from torchml.auto.ensemble.temperature import best_temperature
+from torchml.auto.search.custom import read_families
 from torchml.auto.search.greedy import GreedySelector
+from torchml.auto.search.planning import plan_searches
+from torchml.auto.search.trials import Key, Trial, TrialStore
+from torchml.export.serving import to_onnx
 
 
 def greedy(y, outputs, metric, most_members=8):
@@ -57,3 +66,29 @@ def test_probabilities_that_are_calibrated_mostly_stay_as_they_are(random):
         y = (logits + random.gumbel(size=logits.shape)).argmax(1)
         found.append(best_temperature(*map(torch.tensor, (softmax(logits, 1), y, np.ones(200)))))
     assert found.count(1) >= 15
+
+
+def test_a_tempered_blend_saves_exports_and_refits(random, tmp_path):
+    X = pd.DataFrame(random.normal(size=(400, 3)), columns=list("abc"))
+    y = np.array(list("xyz"))[X.to_numpy().argmax(1)]
+    models = {"ridge": {"C": 0.003}, "tree": {"max_depth": 1}}  # both far too unsure
+    model = torchml.AutoModel(models=models, folds=2).fit(X, y)
+    row, chances = model.summary_["leaderboard"][0], model.predict_proba(X)
+    assert row["temperature"] < 0.7
+    assert row["test_score"] < 0.9 * model.leaderboard_["test_score"][1]
+    torchml.save(model, tmp_path / "model")
+    assert_allclose(torchml.load(tmp_path / "model").predict_proba(X), chances)
+    assert_allclose(run(to_onnx(model), X)[1], chances, atol=1e-9)
+    assert_allclose(clone(model.best_estimator_).fit(X, y).predict_proba(X), chances, atol=1e-3)
+
+
+def test_a_family_s_row_is_scored_by_the_entry_that_was_best_on_the_other_folds(random):
+    y = random.normal(size=60)
+    experiment = experiment_of(y[:, None], y, test_size=0, folds=3)
+    searches = plan_searches(experiment, read_families(["boosting"], experiment.level))
+    store, output = TrialStore(searches, experiment.folds, range(3)), torch.zeros(20, 1).double()
+    for candidate, scores in enumerate([[0.9, 0.1, 0.1], [0.3, 0.3, 0.3]]):
+        for fold, score in enumerate(scores):
+            store.add(Key("boosting", candidate), fold, Trial(score, 1, output))
+    picks = Scorer(experiment, output.expand(3, -1, -1)).by_fold(store, "boosting")
+    assert [store.best("boosting").candidate, *(key.candidate for key in picks)] == [0, 1, 0, 0]

@@ -137,3 +137,71 @@ def test_a_constraint_holds_by_the_name_of_the_table_s_column(random):
 def test_a_mistake_in_models_is_named(models, message, houses):
     with pytest.raises(InputError, match=message):
         AutoModel(models=models).fit(*houses)
+
+
+def test_a_regressor_may_predict_a_column(waves):
+    class Column(svm.SVR):
+        def predict(self, X):
+            return super().predict(X)[:, None]
+
+    for models in ({"mine": Column()}, {"mine": Column(C=0.2), "tree": None}):
+        model = AutoModel(models=models, folds=2).fit(*waves)
+        assert model.predict_interval(waves[0]).shape == (150, 2)
+        assert model.predict(waves[0]).shape == (150,) and model.score(*waves) > 0.8
+
+
+def test_a_classifier_needs_neither_tags_nor_a_common_class(waves):
+    class Untagged(BaseEstimator):
+        def fit(self, X, y):
+            self.model_ = linear_model.LogisticRegression().fit(X, y)
+            return self
+
+        def predict_proba(self, X):
+            return self.model_.predict_proba(X)
+
+    X, y = waves[0], np.where(waves[0][:, 0] > 0, "up", "down")
+    y[:2] = "rare"
+    for estimator in (Untagged(), svm.LinearSVC()):
+        assert (
+            AutoModel(models={"mine": estimator}, folds=2, test_size=0).fit(X, y).score(X, y) > 0.9
+        )
+
+
+@pytest.mark.parametrize("constraints", [[0, 0, 1], {"b": 1}])
+def test_an_estimator_that_takes_gaps_finds_the_columns_where_they_were(constraints, random):
+    X = pd.DataFrame({"c": random.choice(list("xyz"), 300), "a": random.random(300)})
+    X["b"] = random.uniform(0, 9, 300)
+    mine = ensemble.HistGradientBoostingRegressor(max_iter=20, monotonic_cst=constraints)
+    model = AutoModel(models=[mine], folds=2).fit(X, np.sin(2 * X["b"]) + 0.3 * X["b"])
+    steps = np.diff(model.predict(pd.DataFrame({"c": "x", "a": 0.5, "b": np.linspace(0, 9, 99)})))
+    assert steps.min() >= 0 and steps.sum() > 1
+
+
+def test_a_constraint_is_on_the_probability_of_the_positive_class(waves):
+    X, y = waves[0], np.where(waves[1] > 0, "yes", "no")
+    models = {"boosting": {"monotonic_cst": {1: -1}}}
+    model = AutoModel(models=models, effort="quick", positive="no", folds=2).fit(X, y)
+    chances = model.predict_proba(np.outer(np.linspace(-2, 2, 50), [0, 1, 0]))[:, 0]
+    assert np.diff(chances).max() <= 0 and chances[0] - chances[-1] > 0.5
+
+
+def test_estimators_in_a_grid_are_seeded_and_a_time_limit_lets_them_run(waves):
+    pipeline = make_pipeline(linear_model.Ridge())
+    grid = {"ridge": [ensemble.RandomForestRegressor(2, max_depth=own) for own in range(1, 9)]}
+    model = AutoModel(models={"mine": (pipeline, grid), "ridge": None}, folds=2)
+    without = model.fit(*waves).predict(waves[0])
+    assert_allclose(
+        model.set_params(time_limit=1e4, effort="quick").fit(*waves).predict(waves[0]), without
+    )
+
+
+def test_a_pipeline_that_fails_on_every_form_shows_its_error_for_the_table(houses):
+    columns = compose.make_column_transformer(("passthrough", ["absent"]))
+    with pytest.raises(ValueError, match="absent|not a column"):
+        AutoModel(models=[make_pipeline(columns, svm.SVR())], folds=2).fit(*houses)
+
+
+def test_a_fixed_penalty_is_shown_and_has_no_path(waves):
+    model = AutoModel(models={"lasso": {"alpha": 0.01}}, folds=2).fit(*waves)
+    assert model.summary_["leaderboard"][0]["params"] == {"alpha": 0.01}
+    assert (model.state_.evidence.path, model.state_.evidence.skipped) == (None, {})

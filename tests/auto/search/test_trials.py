@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 from numpy.testing import assert_allclose
-from sklearn.metrics import r2_score
+from sklearn.metrics import make_scorer, r2_score
 
 from tests.auto.experiments import experiment_of
 from torchml import AutoModel, DataWarning, Ridge
@@ -65,7 +65,8 @@ def test_a_checkpoint_gives_back_every_trial_with_its_warnings(
     store = tune(experiment, searches)
     best = store.best("ridge")
     store.add(best, 0, replace(store.trials(best)[0], warnings=(DataWarning("odd"),)))
-    Checkpoints(tmp_path, experiment, searches).write([store["ridge"]])
+    baseline = [own.score for own in store.trials(Key("baseline", 0)).values()]
+    Checkpoints(tmp_path, experiment, searches, baseline).write([store["ridge"]])
     monkeypatch.setattr(Ridge, "_fit_batch", lambda *_: 1 / 0)
     with pytest.warns(DataWarning, match="odd"):
         resumed = tune(experiment, searches, checkpoint_dir=tmp_path)
@@ -83,3 +84,13 @@ def test_a_checkpoint_serves_only_the_same_rows(line, tmp_path):
     X, y = line
     assert [resumed(X, y), resumed(X, y), resumed(X, -y)] == [[], ["ridge"], []]
     assert [resumed(X, y, test_data=(X, y)), resumed(X, y, test_data=(-X, y))] == [[], []]
+
+
+def test_a_checkpoint_does_not_serve_a_metric_that_was_edited(line, tmp_path):
+    def cost(y_true, y_pred):
+        return (abs(y_true - y_pred) ** power).mean()
+
+    model, resumed = AutoModel(metric=make_scorer(cost), models=["ridge"], folds=2), []
+    for power in (1, 1, 2):  # noqa: B007 (the metric reads it)
+        resumed.append(model.fit(*line, checkpoint_dir=tmp_path).summary_["resumed"])
+    assert resumed == [[], ["ridge"], []]

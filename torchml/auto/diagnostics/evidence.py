@@ -93,7 +93,10 @@ def gather_evidence(
         study = partial(_study_columns, experiment, trials, selection, deadline, allowance)
         columns = attempt("columns", study)
     for name in names:
-        parameter = trials[name].search.family.path_parameter(bool(experiment.class_count))
+        family = trials[name].search.family
+        parameter = family.path_parameter(bool(experiment.class_count))
+        if parameter in family.options:
+            continue
         # A logistic path costs as much as its search, so a loser's is drawn only on request.
         is_slow = experiment.class_count and experiment.options.is_frugal
         if parameter and path is None and (not is_slow or name in winner.mixture.by_family()):

@@ -96,7 +96,8 @@ class Blend(Estimator):
     def predict(self, X: Any) -> Any:
         """The mean value, or the class with the greatest mean probability."""
         if (classes := state_of(self).classes) is None:
-            return as_output(self.combine(own.predict(X) for own in self.estimators_), X)
+            values = (to_float64(own.predict(X)).flatten() for own in self.estimators_)
+            return as_output(self.combine(values), X)
         return as_labels(to_float64(self.predict_proba(X)).argmax(1), classes, X)
 
     @available_if(is_classifier)

@@ -15,7 +15,7 @@ from torchml.auto.ensemble.temperature import best_temperature
 from torchml.auto.link import Link
 from torchml.auto.search.greedy import GreedySelector
 from torchml.auto.search.thresholds import ThresholdTuner
-from torchml.auto.search.trials import Key
+from torchml.auto.search.trials import Key, TrialStore
 from torchml.core.devices import CPU
 from torchml.core.tensors import stack_padded, to_numpy, to_tensor
 from torchml.core.warnings import ScoreWarning, warn
@@ -155,10 +155,25 @@ class Scorer:
             seconds=seconds,
         )
 
-    def ensemble(self, outputs: Mapping[Key, Sequence[Tensor]]) -> tuple[Mixture, Tensor] | None:
+    def by_fold(self, trials: TrialStore, name: str) -> list[Key]:
+        """For each fold, the entry of a family's portfolio that is best on the other folds.
+
+        An entry is the best candidate of one search space.
+        """
+        search, entries = trials[name].search, dict[object, Key]()
+        for key in trials.finished(name):
+            entries.setdefault(search.set_of(key.candidate), key)
+        first, counted = min(entries.values()), self._fold_sets[:-1] & trials.is_scored
+        others = [np.flatnonzero(own).tolist() for own in counted]
+        return [trials.ranked(entries.values(), own)[0] if own else first for own in others]
+
+    def ensemble(
+        self, outputs: Mapping[Key, Sequence[Tensor]], alone: Mapping[Key, Sequence[Key]] = {}
+    ) -> tuple[Mixture, Tensor] | None:
         """The best blend of candidates with these ``outputs`` by fold, and its own (F, N, K).
 
-        There is none unless two families predict finite values.
+        There is none unless two families predict finite values. A blend of one candidate that is
+        in ``alone`` is scored by the candidates that it gives for each fold.
         """
         keys = [key for key, own in outputs.items() if all(part.isfinite().all() for part in own)]
         if len({key.family for key in keys}) < 2:
@@ -166,8 +181,9 @@ class Scorer:
         selector = GreedySelector(self._experiment, self._experiment.most_members)
         folds, counted = range(len(self._truth)), self._fold_sets & self._is_defined[0]
         weights = selector.weights([outputs[key] for key in keys], folds, counted)
-        if np.count_nonzero(weights[-1]) == 1:  # it must not outscore itself by the folds' luck
-            weights[:] = weights[-1]
+        picks = alone.get(keys[weights[-1].argmax()], ()) if weights[-1].max() == 1 else ()
+        if picks and set(picks) <= set(keys):  # it must not outscore itself by the folds' luck
+            weights[:-1] = np.eye(len(keys))[list(map(keys.index, picks))]
         padded = {keys[i]: stack_padded(outputs[keys[i]]) for i in np.flatnonzero(weights.any(0))}
         mixtures = []
         for own, chosen_on in zip(weights, self._fold_sets, strict=True):

@@ -105,7 +105,7 @@ class Predictor(Pipeline):
         classes = self.classes_ if is_classifier(self) else None
         if not isinstance(X, DeviceTable):
             if classes is None:
-                return to_float64(super().predict(X))[:, None]
+                return to_float64(super().predict(X)).reshape(-1, 1)
             return to_float64(super().predict_proba(X))
         if not isinstance(last := self[-1], Blend):
             return _outputs_on_device(self, X, classes)

@@ -81,7 +81,7 @@ def select_winner(
     for name, error in refits.errors.items():
         warn_of_failure(name, error, name in trials.tuned)
     _warn_of_scores(experiment, leaderboard)
-    _warn_of_members(trials, keys)
+    _warn_of_members(experiment, trials, keys)
     winner, members = leaderboard[0], {key: refits.on_all[key] for key in keys}
     out_of_fold = scorer.out_of_fold(winner)
     calibration = None if experiment.class_count else _calibration(out_of_fold)
@@ -95,16 +95,17 @@ def _leaderboard(
 ) -> list[ScoredModel]:
     """Each family's best candidate and the ensemble, from the best down; none if a fit fails."""
     start, folds = perf_counter(), trials.every_fold
-    ensemble = scorer.ensemble(
-        {key: trials.predictions(key, folds) for key in ensemble_pool(trials)}
-    )
-    seconds = perf_counter() - start
-    leaders = [key for name in trials.families if (key := trials.best(name))]
+    leaders = {
+        key: scorer.by_fold(trials, name) for name in trials.families if (key := trials.best(name))
+    }
+    pool = {key: trials.predictions(key, folds) for key in ensemble_pool(trials)}
+    ensemble, seconds = scorer.ensemble(pool, leaders), perf_counter() - start
     if not refits.fit_on_training([*leaders, *(ensemble[0].weights if ensemble else ())], progress):
         return []
     models = []
-    for key in leaders:
-        outputs = stack_padded(trials.predictions(key, folds)), refits.train[key], refits.test[key]
+    for key, picks in leaders.items():
+        held_out = [trials.predictions(pick, [fold])[0] for fold, pick in enumerate(picks)]
+        outputs = stack_padded(held_out), refits.train[key], refits.test[key]
         facts = Mixture({key: 1.0}), trials.params(key), trials[key.family].seconds
         models.append(scorer.score(key.family, Predictions(*outputs), *facts))
     if ensemble:
@@ -114,7 +115,7 @@ def _leaderboard(
     return _rank(models, experiment)
 
 
-def _warn_of_members(trials: TrialStore, keys: list[Key]) -> None:
+def _warn_of_members(experiment: Experiment, trials: TrialStore, keys: list[Key]) -> None:
     families = {key.family: trials[key.family].search.family for key in keys}
     if storing := [name for name, family in families.items() if family.stores_rows]:
         warn(
@@ -130,6 +131,13 @@ def _warn_of_members(trials: TrialStore, keys: list[Key]) -> None:
         warn(
             f"The model may not be monotonic, since {listing(free)} is part of it without the "
             "constraint. To keep that, ask only for models that have it.",
+            SearchWarning,
+        )
+    builder = experiment.preprocessor.builder
+    if any(is_bound.values()) and (builder.formulas or builder.indicators or builder.cycles):
+        warn(
+            "A feature that is built from a constrained column can move the prediction either way. "
+            "To keep the model monotonic, constrain that feature too.",
             SearchWarning,
         )
 

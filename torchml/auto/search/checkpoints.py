@@ -39,9 +39,14 @@ class Checkpoints:
     """
 
     def __init__(
-        self, folder: str | PathLike[str], experiment: Experiment, searches: Searches
+        self,
+        folder: str | PathLike[str],
+        experiment: Experiment,
+        searches: Searches,
+        baseline: Sequence[float],
     ) -> None:
-        self.folder, self._key = Path(folder), (_fingerprint_of(experiment), *searches)
+        """The ``baseline``'s scores show a metric function that was edited under the same name."""
+        self.folder, self._key = Path(folder), (_fingerprint_of(experiment), *searches, *baseline)
         self._waiting: dict[Key, dict[int, Trial]] = {}  # read, and not yet taken
         # The families that have been read or written.
         self.kept = [name for name, search in searches.items() if self._read(search)]

@@ -5,22 +5,23 @@ from copy import copy
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.calibration import CalibratedClassifierCV
+import pandas as pd
+from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from torchml.auto.search.encoders import native_columns
+from torchml.auto.data.sampling import with_rare_classes
 from torchml.auto.search.families import BASELINE, FAMILIES, default_families, named_families
 from torchml.auto.search.family import Family, Grid, SearchSpace, takes_sparse
-from torchml.auto.search.frames import FrameReader
+from torchml.auto.search.foreign import AsClassifier, AsRegressor, FrameReader
 from torchml.auto.search.options import check_parameters
 from torchml.auto.search.profile import TableProfile
 from torchml.base.data.inputs import take
 from torchml.base.estimators.model import Model
 from torchml.core.errors import InputError, read_choices
-from torchml.core.tensors import to_numpy
 from torchml.core.warnings import collecting
+from torchml.preprocess.encoders.base import Encoder
 
 Models = str | Sequence[Any] | Mapping[str, Any] | None
 
@@ -91,7 +92,7 @@ def _family_of(name: Any, value: Any) -> Family:
         family = copy(FAMILIES[name])
         family.options = dict(value)
         return family
-    if not isinstance(name, str) or not name.strip() or name in _RESERVED:
+    if not isinstance(name, str) or not name.strip() or name in _RESERVED or " #" in name:
         raise InputError(f"{name!r} cannot be the name of a model. Choose another.")
     if isinstance(value, str) and value == _UNSAVED:
         raise InputError(f"A model file keeps only the name of {name!r}. Set models again.")
@@ -124,61 +125,72 @@ class _UserFamily(Family):
         return [self.search_space(profile)]
 
     def search_space(self, profile: TableProfile) -> SearchSpace:
-        model, grid = _seeded(self._estimator, profile.seed), self._grid
-        if (is_regressor if profile.class_count else is_classifier)(model):
-            kind = "classes" if profile.class_count else "numbers"
-            raise InputError(f"The target is {kind}, which the model {self.name!r} is not for.")
-        head = self._head(model, profile)
-        if profile.class_count and not hasattr(model, "predict_proba"):
-            if not hasattr(model, "decision_function"):
-                raise InputError(f"The model {self.name!r} has no predict_proba to score.")
-            model = CalibratedClassifierCV(model, cv=3, ensemble=False)
-            parts = ParameterGrid(grid).param_grid
-            grid = [{f"estimator__{key}": own for key, own in part.items()} for part in parts]
+        model, classifies = _seeded(self._estimator, profile.seed), bool(profile.class_count)
+        grid = [
+            {key: [_seeded(own, profile.seed) for own in values] for key, values in part.items()}
+            for part in ParameterGrid(self._grid).param_grid
+        ]
+        tags = get_tags(model) if hasattr(model, "__sklearn_tags__") else None
+        kind = tags.estimator_type if tags else None
+        if kind == ("regressor" if classifies else "classifier"):
+            target = "classes" if classifies else "numbers"
+            raise InputError(f"The target is {target}, which the model {self.name!r} is not for.")
+        gives_chances = hasattr(model, "predict_proba")
+        if classifies and not (gives_chances or hasattr(model, "decision_function")):
+            raise InputError(f"The model {self.name!r} has no predict_proba to score.")
+        first = clone(model).set_params(**clone(ParameterGrid(grid)[0], safe=False))
+        head = _head(model, first, bool(tags and tags.input_tags.allow_nan), profile)
+        if kind is None or (classifies and not gives_chances):
+            model = (AsClassifier if classifies else AsRegressor)(model)
+            grid = [{f"estimator__{key}": own for key, own in part.items()} for part in grid]
         return SearchSpace(model, grid, _COST_OF_ONE * len(ParameterGrid(grid)), head=head)
 
-    def _head(self, model: Any, profile: TableProfile) -> list[tuple[str, Any]]:
-        """The steps before ``model``: the table as it is, if it can take that, else an encoder."""
-        takes_missing, device = get_tags(model).input_tags.allow_nan, profile.encoder.device
-        if isinstance(model, Model) and type(model).__module__.startswith("torchml."):
-            model.set_params(device=device)
-            if takes_missing and not profile.encoder.encoders and not profile.encoder.categorical:
-                return []
-            if takes_missing:
-                codes = native_columns(profile.ordinal)
-                model.set_params(categorical_features=codes)
-                return [("encoder", profile.ordinal)]
-            return [("encoder", profile.one_hot if takes_sparse(model) else profile.dense_one_hot)]
-        reader = FrameReader(profile.forced_categories, device)
-        if _can_fit(clone(model).set_params(**ParameterGrid(self._grid)[0]), reader, profile):
-            return [("reader", reader)]
-        encoder = profile.dense_ordinal if takes_missing else profile.dense_one_hot
-        return [("encoder", encoder), ("reader", FrameReader(device=device))]
+
+def _seeded(value: Any, seed: int) -> Any:
+    """A copy of an estimator with each open ``random_state`` set. Other values stay as they are."""
+    if isinstance(value, type) or not hasattr(value, "get_params"):
+        return value
+    model = clone(value)
+    unset = [k for k, v in model.get_params().items() if k.endswith("random_state") and v is None]
+    return model.set_params(**dict.fromkeys(unset, seed)) if unset else model
 
 
-def _seeded(estimator: Any, seed: int) -> Any:
-    """A copy in which every ``random_state`` that was left open is ``seed``."""
-    model = clone(estimator)
-    open_ = (k for k, v in model.get_params().items() if k.endswith("random_state") and v is None)
-    return model.set_params(**dict.fromkeys(open_, seed))
+def _head(
+    model: Any, first: Any, takes_missing: bool, profile: TableProfile
+) -> list[tuple[str, Any]]:
+    """The steps that give ``model`` the plainest table that the ``first`` of its grid can fit."""
+    device, is_pipeline = profile.encoder.device, isinstance(model, Pipeline)
+    if isinstance(model, Model) and type(model).__module__.startswith("torchml."):
+        model.set_params(device=device)
+        encoder = profile.one_hot if takes_sparse(model) else profile.dense_one_hot
+        return [] if takes_missing else [("encoder", encoder)]
+    modules = [type(step).__module__ for _, step in model.steps] if is_pipeline else [""]
+    if all(own.startswith("torchml.") for own in modules) and isinstance(model[0], Encoder):
+        return []
+    forms = ["cells", "codes", "array"] if takes_missing else ["cells"]
+    heads = [[("reader", FrameReader(form, profile.forced_categories, device))] for form in forms]
+    heads.append([("encoder", profile.dense_one_hot), ("reader", FrameReader(device=device))])
+    rows = _probed_rows(profile)
+    # If it takes none, the error that it gives on the table itself is the one to show.
+    return next((head for head in heads if _can_fit(first, head, rows, profile)), heads[0])
 
 
-def _can_fit(model: Any, reader: FrameReader, profile: TableProfile) -> bool:
-    """Whether ``model`` takes the table unencoded, going by a few rows with each kind of cell."""
+def _probed_rows(profile: TableProfile) -> np.ndarray:
+    """A few rows, with every class and with the first gap of each column."""
     dataset, train = profile.dataset, profile.train
-    table = reader.fit_transform(take(dataset.X, train))
-    if np.asarray(table[:1]).dtype.kind == "f" and not np.isnan(np.asarray(table)).any():
-        return not profile.forced_categories
     assert dataset.target is not None
-    classes = dataset.target.values[train] * bool(profile.class_count)
-    turns = np.arange(len(train)).astype(float)
-    for label in np.unique(classes):
-        turns[classes == label] = np.arange((classes == label).sum())
-    missing = to_numpy(np.asarray(table != table)).argmax(0)  # the first gap of each column
-    rows = np.union1d(turns.argsort(kind="stable")[:_PROBED_ROWS], missing)
+    classes = dataset.target.values * bool(profile.class_count)
+    table = FrameReader("array", device=profile.encoder.device).fit_transform(dataset.X)
+    return np.union1d(with_rare_classes(train, classes, _PROBED_ROWS)[0], pd.isna(table).argmax(0))
+
+
+def _can_fit(
+    model: Any, head: list[tuple[str, Any]], rows: np.ndarray, profile: TableProfile
+) -> bool:
+    X, y = take(profile.dataset.X, rows), np.asarray(take(profile.dataset.y, rows))
     try:
         with collecting():
-            model.fit(take(table, rows), np.asarray(take(dataset.y, train[rows])))
+            clone(model).fit(clone(Pipeline(head)).fit_transform(X, y), y)
     except Exception:
         return False
     return True

@@ -85,7 +85,9 @@ def _on_encoded_columns(constraints: Any, profile: TableProfile) -> dict[str, An
             raise InputError(
                 f"monotonic_cst names {column.name!r}, which is no number or ordered category."
             )
-        if direction:
-            directions[names.index(column.name)] = direction
+        if direction:  # which is that of the positive class's probability
+            directions[names.index(column.name)] = (
+                direction if profile.task.link.positive else -direction
+            )
     unordered = [code for code in codes if code + len(names) not in directions]
     return {"monotonic_cst": directions, "categorical_features": unordered}

@@ -9,6 +9,7 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
 from torchml.auto.data.experiment import Experiment
+from torchml.auto.effort import BEST, QUICK
 from torchml.auto.search.encoders import native_columns
 from torchml.auto.search.families import BASELINE
 from torchml.auto.search.family import Family, SearchSpace, takes_sparse
@@ -51,7 +52,8 @@ class Search:
             named = {f"model__{name}": value for name, value in params.items()}
             cost = space.cost / len(grid)
             self.candidates.append(Candidate(pipeline, named, cost, space.stops_early))
-            self.params.append({k: _plain(v) for k, v in params.items()} | space.labels)
+            shown = {**self.family.options, **params}
+            self.params.append({k: _plain(v) for k, v in shown.items()} | space.labels)
         indices, folds = range(first, len(self.candidates)), id(head[0][1] if head else self)
         self.sets.append(CandidateSet(self.family.name, space, indices, folds))
 
@@ -79,12 +81,18 @@ def plan_searches(experiment: Experiment, families: Sequence[Family]) -> Searche
     level = experiment.level
     searches = {BASELINE.name: _plan(BASELINE, profile, level)}
     left_out: dict[str, list[str]] = {}
-    families = [own for own in families if not profile.is_frugal or own.is_worth_trying(profile)]
-    for family in _scorable(families, profile):
+    unpromising = [
+        own for own in families if profile.is_frugal and not own.is_worth_trying(profile)
+    ]
+    for family in _scorable([own for own in families if own not in unpromising], profile):
         if reason := _why_left_out(family, profile, experiment.infinite_column):
             left_out.setdefault(reason, []).append(family.name)
         else:
             searches[family.name] = _plan(family, profile, level)
+    for family in unpromising if level >= BEST else ():  # a time limit may leave time for it
+        is_risky = profile.needs_positive and not family.predicts_positive(profile)
+        if not is_risky and not _why_left_out(family, profile, experiment.infinite_column):
+            searches[family.name] = _plan(family, profile, level, least_level=BEST)
     reasons = [
         f"Left out {', '.join(names)}. {why[0].upper()}{why[1:]}."
         for why, names in left_out.items()
@@ -119,12 +127,12 @@ def _scorable(families: Sequence[Family], profile: TableProfile) -> Sequence[Fam
     return rest
 
 
-def _plan(family: Family, profile: TableProfile, level: int) -> Search:
+def _plan(family: Family, profile: TableProfile, level: int, least_level: int = QUICK) -> Search:
     search = Search(
         family, profile.shares.source if profile.shares and family.can_share_rows else None
     )
     for space in (own for own in portfolio_with_options(family, profile) if own.level <= level):
-        head = space.head
+        head, space = space.head, replace(space, level=max(space.level, least_level))
         if head is None:
             head = [("encoder", family.encoder(profile, takes_sparse(space.model)))]
         if head and isinstance(head[-1][1], TableEncoder):
@@ -151,7 +159,7 @@ def _why_left_out(family: Family, profile: TableProfile, infinite: str | None) -
     if profile.shares and not family.can_share_rows:
         return "only linear models and boosting can be split by rows, across processes or chunks"
     if infinite is not None and not family.splits_columns:
-        return f"column {infinite!r} holds infinity, which only tree models can take"
+        return f"column {infinite!r} holds infinity, which only trees and the network can take"
     if profile.class_count and not family.takes_classes:
         may_be_amounts = profile.class_order is not None and profile.class_count > 2
         advice = "; set the task to regression if they are amounts" * may_be_amounts

@@ -36,13 +36,14 @@ def tune(
     ``deadline`` is on the clock of ``time.monotonic``. Time is left for the last fits.
     """
     store = TrialStore(searches, experiment.folds, screening_folds(experiment.folds))
-    checkpoints = None
-    if checkpoint_dir is not None:
-        checkpoints = Checkpoints(checkpoint_dir, experiment, searches)
-        store.resumed = list(checkpoints.kept)
+    tuner, checkpoints = _Tuner(experiment, store, deadline), None
     try:
         with collecting():  # the store has them, also from an interrupted run
-            _Tuner(experiment, store, deadline, checkpoints).run(searches, progress)
+            baseline = tuner.score_baseline()
+            if checkpoint_dir is not None:
+                checkpoints = Checkpoints(checkpoint_dir, experiment, searches, baseline)
+                store.resumed = list(checkpoints.kept)
+            tuner.run(searches, checkpoints, progress)
     except KeyboardInterrupt as interrupt:
         if checkpoints and checkpoints.kept:
             kept = f"Kept {listing(checkpoints.kept)} in {checkpoints.folder}."
@@ -76,17 +77,16 @@ def _warn_of_time_limit(late: list[str], tuned: list[str]) -> None:
 class _Tuner:
     """Fills a store with trials, wave by wave."""
 
-    def __init__(
-        self, experiment: Experiment, store: TrialStore, deadline: float,
-        checkpoints: Checkpoints | None,
-    ) -> None:  # fmt: skip
-        self._experiment, self._store, self._checkpoints = experiment, store, checkpoints
+    def __init__(self, experiment: Experiment, store: TrialStore, deadline: float) -> None:
+        self._experiment, self._store = experiment, store
+        self._checkpoints: Checkpoints | None = None
         self._metric, self._race = candidate_metric(experiment), Race(experiment, store)
         self._timetable = Timetable(experiment, store, deadline)
         self._members: dict[Key, float] = {}  # of the ensemble, as of the last wave
 
-    def run(self, searches: Searches, progress: Progress) -> None:
-        self._score_baseline()
+    def run(self, searches: Searches, checkpoints: Checkpoints | None, progress: Progress) -> None:
+        """Race all that follows the baseline."""
+        self._checkpoints = checkpoints
         is_limited, level = self._timetable.is_limited, self._experiment.options.effort.level
         waves = (quickest_first if is_limited else quickest_overall)(searches)
         costs = np.array([sum(own.space.cost for own in wave) for wave in waves])
@@ -107,10 +107,12 @@ class _Tuner:
     def _best_ensemble(self) -> dict[Key, float]:
         return self._race.ensemble(ensemble_pool(self._store), self._store.every_fold)
 
-    def _score_baseline(self) -> None:
+    def score_baseline(self) -> list[float]:
+        """Its score on each fold, which shows the folds that can be scored at all."""
         store, key = self._store, Key(BASELINE.name, 0)
         self._cross_validate([key], store.every_fold)
-        store.is_scored = ~np.isnan([store.trials(key)[fold].score for fold in store.every_fold])
+        scores = [store.trials(key)[fold].score for fold in store.every_fold]
+        store.is_scored = ~np.isnan(scores)
         if store.is_scored.sum() < 2:
             raise InputError(
                 f"The metric {self._metric.name} is undefined for this target: it cannot score "
@@ -118,6 +120,7 @@ class _Tuner:
             )
         if not store.is_scored[store.screening].all():
             store.screening = store.every_fold
+        return scores
 
     def _run_wave(self, wave: Wave, progress: Progress) -> bool:
         """Screen ``wave``, and finish its survivors. Returns whether there was time for all."""
@@ -125,23 +128,34 @@ class _Tuner:
         others = [fold for fold in store.every_fold if fold not in store.screening]
         has_rivals = not self._members and len(store.families) > 2
         end = timetable.end_of(store.screening, others, _SHARE_OF_FIRST if has_rivals else 1)
-        # Such work cannot be stopped for long stretches, so it is not begun in vain.
-        cost = sum(own.space.cost for own in wave if own.space.head or not own.space.stops_early)
+        # An expensive encoder cannot be stopped, so it is not begun in vain.
+        cost = sum(own.space.cost for own in wave if own.space.labels)
         if self._is_late(end - timetable.expected_seconds(cost), wave[0].family):
             return False
         share = 2 * len(store.screening) / (2 * len(store.screening) + len(others))
-        groups: dict[int, Wave] = {}
-        for own in wave:
-            groups.setdefault(own.shares_folds, []).append(own)
-        done, total, is_in_time = 0.0, sum(own.space.cost for own in wave) / share, True
-        for group in groups.values():
-            cost = sum(own.space.cost for own in group) / total
-            is_in_time &= self._screen(group, end, portion(progress, done, cost))
-            done += cost
+        groups = self._groups(wave)
+        costs = np.array([sum(own.space.cost for own in group) for group in groups])
+        costs, is_in_time = costs / costs.sum(), True
+        parts = list(zip(groups, (costs.cumsum() - costs).tolist(), costs.tolist(), strict=True))
+        for group, start, cost in parts:
+            is_in_time &= self._screen(group, end, portion(progress, share * start, share * cost))
         # Without any model yet, a late one is better than none.
         end = timetable.end_of(others) if others and self._members else math.inf
         survivors, rest = self._race.survivors(wave), portion(progress, share, 1 - share)
-        return self._cross_validate(survivors, store.every_fold, end, rest) and is_in_time
+        for group, start, cost in parts:
+            keys = [key for own in group for key in keys_of(own) if key in survivors]
+            is_in_time &= self._cross_validate(
+                keys, store.every_fold, end, portion(rest, start, cost)
+            )
+        return is_in_time
+
+    def _groups(self, wave: Wave) -> list[Wave]:
+        """The sets that run together, between two checkpoints: a family's, or all the paths'."""
+        groups: dict[tuple[int, str | None], Wave] = {}
+        for own in wave:
+            is_alone = self._store[own.family].search.family.splits_columns
+            groups.setdefault((own.shares_folds, own.family if is_alone else None), []).append(own)
+        return list(groups.values())
 
     def _screen(self, sets: Wave, end: float, progress: Progress) -> bool:
         """Try ``sets`` on the screening folds, and keep the predictions of their finalists."""
@@ -180,7 +194,7 @@ class _Tuner:
         if self._is_late(end, keys[0].family):
             return False
         is_in_time = self._run(jobs, end, progress, keeps)
-        if self._checkpoints and keys[0].family != BASELINE.name:
+        if self._checkpoints:
             self._checkpoints.write([store[name] for name in {key.family: 0 for key in keys}])
         return is_in_time
 

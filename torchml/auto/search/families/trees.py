@@ -69,7 +69,8 @@ class _Forest(_TreeFamily):
             "max_features": [round(share * min(1, 7 / profile.column_count**0.5), 2)],
             "min_samples_leaf": [2 * self._leaf(profile)],
         }
-        return SearchSpace(self._trees(profile, bootstrap=False), grid, cost=trees / 12)
+        draws_rows = bool({"max_samples", "oob_score"} & self.options.keys())
+        return SearchSpace(self._trees(profile, bootstrap=draws_rows), grid, cost=trees / 12)
 
     def _leaf(self, profile: TableProfile) -> int:
         size = profile.rows * max(1, profile.class_count / self.usual_classes)
