@@ -1,26 +1,24 @@
 """What the tabular networks share: their state, their options, and training a batch of them."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, ClassVar
 
-import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from torchml.base.data.device_table import matrix_columns
 from torchml.base.data.rows import Rows
 from torchml.base.estimators.batch import Batch, FittedBatch
+from torchml.base.estimators.columns import categorical_columns
 from torchml.base.estimators.grouped import GroupedModel
 from torchml.base.estimators.modules import copied
 from torchml.base.estimators.state import Learned, State, fitted_state, state_of
 from torchml.base.estimators.table import device_table_for
 from torchml.core.devices import DeviceLike
-from torchml.core.errors import InputError, check_choice, check_integer, check_number
+from torchml.core.errors import check_choice, check_integer, check_number
 from torchml.core.progress import Steps, rescaled
 from torchml.core.random import RandomState, draw, resolve_seed
 from torchml.core.sparse import Matrix, dense, dense_tiles
@@ -32,7 +30,6 @@ from torchml.neural.tabular_batch import TabularBatch, TabularPlan
 from torchml.neural.tabular_data import FoldData, validation_sets
 from torchml.neural.tabular_layout import BINS, TabularLayout
 from torchml.neural.tabular_network import TabularNetwork
-from torchml.table.schema import column_indices
 
 # The width of the vectors for up to so many columns. Narrowing them bounds a wide table's work.
 _LEVEL_WIDTHS = {32: 8, 64: 4, math.inf: 2}
@@ -159,21 +156,6 @@ class TabularNet(GroupedModel):
         check_choice("early_stopping", self.early_stopping, (True, False))
         check_integer("n_iter_no_change", self.n_iter_no_change, 1)
 
-    def _categorical(self, rows: Rows) -> tuple[int, ...]:
-        """The indices of the text columns, and of those that ``categorical_features`` adds."""
-        columns, named = rows.columns or matrix_columns(rows.width), self.categorical_features
-        named = named.tolist() if hasattr(named, "tolist") else named
-        named = [named] if isinstance(named, str) or not isinstance(named, Iterable) else [*named]
-        if named and all(isinstance(flag, bool | np.bool_) for flag in named):
-            if len(named) != rows.width:
-                raise InputError(f"categorical_features has {len(named)} flags, not {rows.width}.")
-            named = np.flatnonzero(named).tolist()
-        indices = {index for index, column in enumerate(columns) if column.kind == "category"}
-        if named not in ([None], ["from_dtype"]):
-            header = pd.DataFrame(columns=[column.name for column in columns])
-            indices.update(column_indices("categorical_features", named, header))
-        return tuple(sorted(indices))
-
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
         vectors = width * _width(_LEVEL_WIDTHS, width)
         sizes = [width + vectors, *hidden_sizes(self.hidden_layer_sizes), outputs]
@@ -199,7 +181,10 @@ class TabularNet(GroupedModel):
         return _POOLED if self.n_members % _POOLED == 0 else 1
 
     def _fold_data(self, rows: Rows, held_out: Rows | None, key: int) -> FoldData:
-        categorical, embeds_all = self._categorical(rows), self.embedding_size != "auto"
+        categorical, embeds_all = (
+            categorical_columns(self.categorical_features, rows),
+            self.embedding_size != "auto",
+        )
         layout = rows.remember(
             ("tabular layout", categorical, embeds_all),
             lambda: TabularLayout.learn(

@@ -13,6 +13,7 @@ from torch import Tensor
 from torchml.base.data.rows import Rows
 from torchml.base.estimators.batch import Batch, FittedBatch
 from torchml.base.estimators.class_weights import class_weighted
+from torchml.base.estimators.columns import categorical_columns
 from torchml.base.estimators.grouped import GroupedModel
 from torchml.core import processes
 from torchml.core.errors import InputError, check_choice, check_integer, listing
@@ -97,7 +98,7 @@ class TreeModel(GroupedModel):
         binned, monotonic = [], []
         fixed = self.state_.levels_on(folds[0].target.device) if self._is_warm() else None
         for rows, train_count in zip_longest(folds, train_counts):
-            columns = options.categorical_columns(self.categorical_features, rows)
+            columns = categorical_columns(self.categorical_features, rows)
             directions = options.monotonic_directions(self.monotonic_cst, rows)
             columns = options.unconstrained(columns, directions, rows)
             if fixed is not None and columns != tuple(level.column for level in fixed):

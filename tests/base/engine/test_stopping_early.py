@@ -25,7 +25,7 @@ def rows(random):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-def test_all_folds_keep_the_rounds_that_are_best_for_their_mean_loss(rows, workers):
+def test_the_rounds_are_best_for_all_folds_and_each_is_scored_by_the_others(rows, workers):
     X, y = rows
     model = torchml.GradientBoostingRegressor(n_estimators=120, learning_rate=0.2)
     with joblib.parallel_config("threading", n_jobs=workers):
@@ -40,9 +40,10 @@ def test_all_folds_keep_the_rounds_that_are_best_for_their_mean_loss(rows, worke
             losses.append([metrics.mean_squared_error(y[test], stage) for stage in stages[-1]])
         best = np.mean(losses, axis=0).argmin()
         assert 1 < best < 100
-        for (_, result), stage in zip(own, stages, strict=True):
+        for fold, (_, result) in enumerate(own):
+            on_others = np.delete(losses, fold, axis=0).mean(0)[: best + 41].argmin()
             assert result.found == {"n_estimators": best + 1}
-            assert_allclose(result.predictions[:, 0], stage[best])
+            assert_allclose(result.predictions[:, 0], stages[fold][on_others])
 
 
 def test_a_hurried_run_ends_with_its_best_rounds_so_far(rows):

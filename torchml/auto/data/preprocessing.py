@@ -172,7 +172,10 @@ class Preprocessor:
 
     def _restricted_cleaner(self, optional: list[str]) -> TableCleaner:
         """The cleaner, reading only the columns that the builder needs and ``optional``."""
-        return self.cleaner.restricted(self._inputs, self.builder.state_.schema.names, optional)
+        cleaner = self.cleaner.restricted(self._inputs, self.builder.state_.schema.names, optional)
+        # A later fit of the pipeline has no column for the target.
+        cleaner.kinds = {k: v for k, v in (cleaner.kinds or {}).items() if k != self._target}
+        return cleaner
 
     def test_rows(self, table: LabeledTable) -> LabeledTable:
         """Rows that are only scored. Irrelevant ones go, but duplicates and outliers stay."""

@@ -25,7 +25,7 @@ class Batch:
     # solver may stop work on them, and whatever it returns for them is ignored.
     dropped: set[tuple[int, int]] = field(default_factory=set)
     # For each fold, rows that it does not train on. If there are any, each candidate trains until
-    # they stop improving, for one length on all folds, and its own length is only the most.
+    # they stop improving, on all folds together, and its own length is only the most.
     held_out: Sequence[Rows] = ()
     # Once this is set, a solver that watches ``held_out`` ends with the best length so far.
     hurry: Event = field(default_factory=Event)

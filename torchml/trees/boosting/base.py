@@ -250,6 +250,9 @@ class BoostedTrees(ExplainableTrees):
                 settings[index] = {"n_estimators": trees // per_round}
                 if models[index].n_estimators is None:  # giving it would change the defaults
                     settings[index] |= booster.chosen
+            if batch.held_out:
+                rounds = partial(booster.stopping.best_round_without, booster.training_set)
+                lengths = {index: per_round * rounds(most) for index, most in wanted}
             ensembles[booster.fold].append(Ensemble(own, baseline, lengths))
         return FittedTrees(
             boosted.trees,

@@ -1,7 +1,9 @@
 """Early stopping: following a booster's validation loss to find its best round."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from statistics import fmean
 
 
 @dataclass(eq=False)
@@ -15,11 +17,14 @@ class EarlyStopping:
     tol: float
     least_loss: float = field(default=math.inf, init=False)
     best_rounds: list[int] = field(default_factory=list, init=False)  # as of each round
+    losses: list[Mapping[int, float]] = field(default_factory=list, init=False)  # likewise
 
-    def record(self, loss: float) -> None:
-        """Note the validation loss after one more round, unless the booster has stalled before."""
+    def record(self, losses: Mapping[int, float]) -> None:
+        """Note the loss on each validation set after one more round, unless it has stalled."""
         if self.has_stalled(len(self.best_rounds)):
             return
+        loss = fmean(losses.values())
+        self.losses.append(losses)
         if loss < self.least_loss - self.tol or not self.best_rounds:
             self.least_loss = loss
             self.best_rounds.append(len(self.best_rounds) + 1)
@@ -31,6 +36,12 @@ class EarlyStopping:
         if not self.best_rounds:
             return rounds
         return self.best_rounds[min(rounds, len(self.best_rounds)) - 1]
+
+    def best_round_without(self, excluded: int, rounds: int) -> int:
+        """The best round by the other validation sets, so that ``excluded`` can score it fairly."""
+        others = ([v for k, v in own.items() if k != excluded] for own in self.losses[:rounds])
+        means = [fmean(own) for own in others if own]
+        return 1 + means.index(min(means)) if means else self.best_round(rounds)
 
     def rounds_left(self, rounds: int) -> float:
         """How many more it takes to stall, if none is better; no end, if no loss was recorded."""

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, chain
-from statistics import fmean
 from threading import Event
 from typing import Any
 
@@ -243,11 +242,11 @@ def _validation_losses(active: ActiveBoosters, staged: Tensor, loss: Loss) -> li
 def _record(
     losses: Sequence[list[float]], running: Sequence[Booster], sets: Sequence[TrainingSet]
 ) -> None:
-    """Give each rule for stopping the mean loss of its boosters, round by round."""
-    curves: dict[EarlyStopping, list[list[float]]] = {}
+    """Give each rule for stopping the losses of its boosters, round by round."""
+    curves: dict[EarlyStopping, dict[int, list[float]]] = {}
     for booster, curve in zip(running, losses, strict=True):
         if sets[booster.training_set].has_validation:
-            curves.setdefault(booster.stopping, []).append(curve)
+            curves.setdefault(booster.stopping, {})[booster.training_set] = curve
     for stopping, own in curves.items():
-        for values in zip(*own, strict=True):
-            stopping.record(fmean(values))
+        for values in zip(*own.values(), strict=True):
+            stopping.record(dict(zip(own, values, strict=True)))

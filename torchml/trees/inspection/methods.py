@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from torchml.base.estimators.columns import column_index
 from torchml.base.estimators.state import state_of
 from torchml.base.estimators.table import as_output
 from torchml.core.errors import InputError, check_integer
@@ -16,7 +17,6 @@ from torchml.table.schema import Column
 from torchml.trees.base import TreeModel
 from torchml.trees.inspection.text import tree_as_text, value_name
 from torchml.trees.inspection.tree_shap import expected_total, tree_shap_values
-from torchml.trees.options import column_index
 
 
 class ExplainableTrees(TreeModel):
