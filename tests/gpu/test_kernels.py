@@ -80,7 +80,10 @@ def test_boosting_many_classes_agrees(gpu, random, strategy, options):
 @pytest.mark.parametrize("rows", [1, 37, 3000])
 @pytest.mark.parametrize(
     "model",
-    [torchml.GradientBoostingClassifier(n_estimators=9), torchml.RandomForestClassifier(27)],
+    [
+        torchml.GradientBoostingClassifier(n_estimators=9, multi_strategy="one_output_per_tree"),
+        torchml.RandomForestClassifier(27),
+    ],
     ids=["a value in each leaf", "three values"],
 )
 def test_prediction_agrees(gpu, random, model, rows):
@@ -89,7 +92,7 @@ def test_prediction_agrees(gpu, random, model, rows):
     X[random.random(X.shape) < 0.1] = np.nan
     model.set_params(categorical_features=[2], device="cpu")
     forest = model.fit(X[:400], y[:400]).state_.forest
-    assert len(forest.sets)
+    assert len(forest.sets) and len(forest) == 27
     features = torch.tensor(X[:rows], dtype=torch.float32 if rows % 2 else torch.float64)
     wanted = torch.tensor(random.normal(size=(rows, 3)))
     found = wanted.to(gpu)
