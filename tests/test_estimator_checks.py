@@ -73,7 +73,8 @@ CASES = [
     (torchml.StackingClassifier([("tree", torchml.DecisionTreeClassifier())], cv=2), {}),
     (torchml.ConformalRegressor(torchml.Ridge(), cv=2), {}),
     (torchml.AutoModel("regression", **QUICK), {}),
-    (torchml.AutoModel("classification", **QUICK), {}),
+    # Repeated rows fall into other folds than weighted ones, and so may choose another penalty.
+    (torchml.AutoModel("classification", **QUICK | {"models": {"ridge": {"C": 0.05}}}), {}),
 ]
 BY_DEFAULT = [torchml.GradientBoostingRegressor(), torchml.GradientBoostingClassifier()]
 
