@@ -163,7 +163,7 @@ def test_the_ensemble_can_win_and_is_then_a_model_like_any(classify, random, tmp
     if classify:
         blend = softmax(np.log(blend.clip(1e-300)) / row["temperature"], axis=1)
     assert_allclose(found, blend, atol=1e-3)
-    assert sum(row["params"].values()) == pytest.approx(1, abs=1e-3)
+    assert sum(row["params"].values()) == pytest.approx(1)
     score = (
         metrics.roc_auc_score(y[400:], found[:, 1]) if classify else model.score(X[400:], y[400:])
     )

@@ -56,7 +56,7 @@ class Mixture:
         totals: dict[str, float] = {}
         for key, weight in self.weights.items():
             totals[key.family] = totals.get(key.family, 0) + weight
-        return {name: round(total, 4) for name, total in totals.items()}
+        return {name: round(total, 2) for name, total in totals.items()}
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,9 @@ class GreedySelector:
                     best_counts[index], best_scores[index] = own, scores[pick]
         best_counts[best_counts < _LEAST_WEIGHT * best_counts.sum(1, keepdims=True)] = 0
         best_counts[~fold_sets.any(1)] = to_numpy(members.isfinite().flatten(1).all(1))
-        return best_counts / best_counts.sum(1, keepdims=True).clip(min=1)
+        # Rounded running totals give hundredths that add up to 1.
+        totals = best_counts.cumsum(1) / best_counts.sum(1, keepdims=True).clip(min=1)
+        return np.diff((100 * totals).round(), prepend=0) / 100
 
     def _with_one_more(
         self, counts: np.ndarray, members: Tensor, truth: Tensor, weights: Tensor

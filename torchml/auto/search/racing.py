@@ -17,6 +17,7 @@ _FINALISTS = 3  # of a grid, unless one fold is enough to rank it
 # A path ends when its last value gains less than these shares of its lead on the baseline, and of
 # its gap to the best candidate of all.
 _GAIN_OF_LEAD, _GAIN_OF_GAP = 3e-4, 0.2
+_FEW_COLUMNS = 200
 
 
 def screening_folds(folds: Sequence[Split]) -> range:
@@ -47,7 +48,10 @@ class Race:
     def __init__(self, experiment: Experiment, store: TrialStore) -> None:
         self._store = store
         self._selector = GreedySelector(experiment, experiment.most_members)
-        self._classifies = bool(experiment.class_count)
+        # Least squares on few columns gives a whole path for the price of one fit.
+        self._is_path_free = (
+            not experiment.class_count and experiment.dataset.X.shape[1] <= _FEW_COLUMNS
+        )
 
     def next_to_screen(self, candidates: CandidateSet, asked: set[Key]) -> list[Key]:
         """Those of ``candidates`` to try on the screening folds, after the ones ``asked`` for."""
@@ -77,7 +81,7 @@ class Race:
         """The best few of ``candidates`` on the screening folds."""
         # Neighbours on a path score alike, and are worth a try only where that is next to free.
         is_close = len(self._store.screening) > 1 and not (
-            candidates.space.path and self._classifies
+            candidates.space.path and not self._is_path_free
         )
         ranked = self._store.ranked(keys_of(candidates), self._store.screening)
         return ranked[: _FINALISTS if is_close else 1]
@@ -118,6 +122,7 @@ class Race:
             (key for name in store.families for key in store.tried(name)), store.screening
         )
         lead = abs(scores[-1] - known[Key(BASELINE.name, 0)])
-        gap = max(filter(math.isfinite, known.values())) - scores[-1]
+        best = max(filter(math.isfinite, known.values()))
+        gap = 0 if self._is_path_free else best - scores[-1]
         earlier = max(filter(math.isfinite, scores[:-1]), default=-math.inf)
         return scores[-1] - earlier > max(_GAIN_OF_LEAD * lead, _GAIN_OF_GAP * gap)
