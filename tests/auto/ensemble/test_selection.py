@@ -21,8 +21,8 @@ from torchml.auto.search.trials import Key, Trial, TrialStore
 from torchml.export.serving import to_onnx
 
 
-def greedy(y, outputs, metric, most_members=8):
-    experiment = experiment_of(y[:, None], y, metric=metric, test_size=0)
+def greedy(y, outputs, metric, most_members=8, **options):
+    experiment = experiment_of(y[:, None], y, metric=metric, test_size=0, **options)
     by_fold = [[torch.tensor(own[fold.test, None]) for fold in experiment.folds] for own in outputs]
     return GreedySelector(experiment, most_members).weights(by_fold, [0, 1], np.ones((1, 2), bool))[
         0
@@ -92,3 +92,14 @@ def test_a_family_s_row_is_scored_by_the_entry_that_was_best_on_the_other_folds(
             store.add(Key("boosting", candidate), fold, Trial(score, 1, output))
     picks = Scorer(experiment, output.expand(3, -1, -1)).by_fold(store, "boosting")
     assert [store.best("boosting").candidate, *(key.candidate for key in picks)] == [0, 1, 0, 0]
+
+
+def test_the_best_effort_spreads_the_weight_but_never_loses_a_clear_leader(random):
+    y = random.normal(size=400)
+    outputs = y + random.normal(size=(20, 400))
+    outputs[7] = y + 0.5 * random.normal(size=400)
+    plain, bagged = (greedy(y, outputs, "mse", effort=own) for own in ("standard", "best"))
+    assert bagged.sum() == pytest.approx(1) and bagged.argmax() == 7 and bagged[7] > 0.25
+    assert len(set(bagged)) > len(set(plain))
+    outputs[7] = y
+    assert greedy(y, outputs, "mse", effort="best")[7] == 1

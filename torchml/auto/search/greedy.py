@@ -8,6 +8,7 @@ from torch import Tensor
 
 from torchml.auto.data.experiment import Experiment
 from torchml.auto.data.sampling import with_rare_classes
+from torchml.auto.effort import BEST
 from torchml.auto.search.thresholds import candidate_metric
 from torchml.core.devices import CPU
 from torchml.core.random import draw
@@ -19,6 +20,7 @@ _STEPS_FOR_USER_FUNCTION = 8  # which is called for each step, candidate and fol
 # A few weights need no more outputs than this to be chosen well.
 _MOST_ROWS, _MOST_OUTPUTS = 20_000, 200_000
 _LEAST_WEIGHT = 0.1  # a member with less is not worth its size and time
+_LEAST_TO_BAG, _BAGS, _BAG_SHARE = 12, 6, 0.6
 
 
 class GreedySelector:
@@ -28,6 +30,7 @@ class GreedySelector:
         self._metric, self._most_members = candidate_metric(experiment), most_members
         is_users = isinstance(experiment.metrics[0].formula, UserFunction)
         self._steps = _STEPS_FOR_USER_FUNCTION if is_users else _STEPS
+        self._is_bagged = experiment.level >= BEST
         self._is_stepped = experiment.metrics[0].reads == "class"
         most = min(_MOST_ROWS, _MOST_OUTPUTS // max(1, experiment.class_count))
         truth, weights = experiment.dataset.vectors(CPU)
@@ -53,30 +56,53 @@ class GreedySelector:
         members = torch.stack(
             [stack_padded([o[r] for o, r in zip(own, rows, strict=True)]) for own in outputs]
         )
-        given = members, stack_padded(truth), stack_padded(weights)
+        given = stack_padded(truth), stack_padded(weights), fold_sets
+        found = np.sum([self._select(bag, members, *given) for bag in self._bags(len(members))], 0)
+        np.put_along_axis(found, np.argsort(-found, kind="stable")[:, self._most_members :], 0, 1)
+        found[~fold_sets.any(1)] = to_numpy(members.isfinite().flatten(1).all(1))
+        # Rounded running totals give hundredths that add up to 1.
+        totals = found.cumsum(1) / found.sum(1, keepdims=True).clip(min=1e-9)
+        return np.diff((100 * totals).round(), prepend=0) / 100
+
+    def _bags(self, count: int) -> list[np.ndarray]:
+        """The sets of candidates to select from in turn. Among many, one choice fits the noise."""
+        if not self._is_bagged or count < _LEAST_TO_BAG:
+            return [np.arange(count)]
+        random, size = np.random.default_rng(0), round(_BAG_SHARE * count)
+        return [np.sort(random.permutation(count)[:size]) for _ in range(_BAGS)]
+
+    def _select(
+        self, bag: np.ndarray, members: Tensor, truth: Tensor, weights: Tensor,
+        fold_sets: np.ndarray,
+    ) -> np.ndarray:  # fmt: skip
+        """The weights (C, M) of ``members`` (M, F, N, K) at the best step on each set of folds.
+
+        The first pick is the best of all, so that no ``bag`` is without a clear leader.
+        """
         counts = np.zeros((len(fold_sets), len(members)), np.int64)
         best_counts, best_scores = counts.copy(), np.full(len(fold_sets), -np.inf)
         for step in range(self._steps if len(members) > 1 else 1):
             by_blend = {own.tobytes(): own.copy() for own in counts}  # sets often agree
-            tried = {key: self._with_one_more(own, *given) for key, own in by_blend.items()}
+            tried = {
+                k: self._with_one_more(own, bag, members, truth, weights)
+                for k, own in by_blend.items()
+            }
             for index, (own, counted) in enumerate(zip(counts, fold_sets, strict=True)):
                 with np.errstate(invalid="ignore"):
                     scores = tried[own.tobytes()][:, counted].sum(1)
                 own[pick := np.where(np.isnan(scores), -np.inf, scores).argmax()] += 1
                 if not step or scores[pick] > best_scores[index]:
                     best_counts[index], best_scores[index] = own, scores[pick]
-        best_counts[best_counts < _LEAST_WEIGHT * best_counts.sum(1, keepdims=True)] = 0
-        best_counts[~fold_sets.any(1)] = to_numpy(members.isfinite().flatten(1).all(1))
-        # Rounded running totals give hundredths that add up to 1.
-        totals = best_counts.cumsum(1) / best_counts.sum(1, keepdims=True).clip(min=1)
-        return np.diff((100 * totals).round(), prepend=0) / 100
+        shares = best_counts / best_counts.sum(1, keepdims=True)
+        return np.where(shares < np.minimum(_LEAST_WEIGHT, shares.max(1, keepdims=True)), 0, shares)
 
     def _with_one_more(
-        self, counts: np.ndarray, members: Tensor, truth: Tensor, weights: Tensor
+        self, counts: np.ndarray, bag: np.ndarray, members: Tensor, truth: Tensor, weights: Tensor
     ) -> np.ndarray:
         """The scores (M, F) of the blend ``counts`` with each member added, or NaN if barred."""
         used = np.flatnonzero(counts)
-        allowed = used if len(used) >= self._most_members else np.arange(len(counts))
+        allowed = np.union1d(used, bag) if len(used) else np.arange(len(counts))
+        allowed = used if len(used) >= self._most_members else allowed
         total = sum(int(counts[index]) * members[index] for index in used)
         blends = members[to_tensor(allowed, CPU)].add_(total).div_(int(counts.sum()) + 1)
         found = self._metric(truth[None], blends, weights[None])
