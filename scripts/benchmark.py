@@ -3,8 +3,7 @@
     python scripts/benchmark.py [NAME ...] [--repeats 3]
 
 Real files are read from the folder in TORCHML_DATA. The peers come with the "benchmark"
-extra. Each time is the least of the repeats, taken in turns after a warm-up. For "defaults",
-the repeats are train and test splits, and scores are their mean.
+extra. Each time is the least of the repeats, taken in turns after a warm-up.
 """
 
 import argparse
@@ -21,7 +20,6 @@ from benchmarks import (
     metrics,
     other_models,
     processes,
-    real_files,
     selection,
     tables,
     trees,
@@ -47,7 +45,6 @@ BENCHMARKS = {
     "prediction": trees.prediction,
     "scaling": trees.scaling,
     "memory": trees.memory,
-    "defaults": real_files.defaults,
     "encodings": embeddings.comparisons,
     "ids": embeddings.ids,
     "svd": embeddings.svd,

@@ -22,6 +22,7 @@ from benchmarks.arena.tables import Parts, error, load
 
 Predict = Callable[[pd.DataFrame], Any]
 _WARM_UP_ROWS = 300
+_TICK = 0.01  # of the clock that counts CPU seconds
 
 
 def _kind(parts: Parts) -> str:
@@ -133,7 +134,10 @@ def main(entrant: str, *names: str) -> None:
         seconds = sum(os.times()[:4]) - start
         found = error(parts, np.asarray(predict(parts.X_test)))
         facts = {"table": name, "entrant": entrant, "classes": parts.classes}
-        print(json.dumps(facts | {"error": found, "seconds": round(seconds, 2)}), flush=True)
+        print(
+            json.dumps(facts | {"error": found, "seconds": max(_TICK, round(seconds, 2))}),
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ def print_standings(results: pd.DataFrame) -> None:
     errors, seconds = _by_entrant(results)
     cells = errors.map("{:.4g}".format) + seconds.map(" ({:.1f})".format)
     print("\nTest error (and CPU seconds)\n", cells.where(errors.notna(), "").to_string())
-    peers = errors.columns.difference(list(OURS))
+    peers = errors.columns.difference([*OURS, "LightGBM"])
     errors["best peer"], seconds["best peer"] = (
         errors[peers].min(axis=1),
         seconds[peers].sum(axis=1),

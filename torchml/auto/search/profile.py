@@ -32,6 +32,7 @@ from torchml.metrics.scoring import Metric
 from torchml.preprocess.compose.encoder_choice import forced_categories
 from torchml.preprocess.compose.table_encoder import TableEncoder
 from torchml.table.schema import Column, column_indices
+from torchml.trees.boosting.defaults import Defaults, defaults_for
 
 _MOST_ROWS, _LEAST_ROWS = 20_000, 2000
 # Encoding the sample is not cut short, so a short time limit gets a small one.
@@ -65,6 +66,11 @@ class TableProfile:
     level: int = STANDARD  # how far the search goes
     # Families that share an encoder share its variants too, and so their folds.
     _variants: dict[tuple[int, str], TableEncoder] = field(default_factory=dict)
+
+    @property
+    def default_booster(self) -> Defaults:
+        """The settings that a booster with one output would take by itself."""
+        return defaults_for(True, min(self.rows, _MOST_ROWS), 1)[0]
 
     @property
     def can_stop_early(self) -> bool:

@@ -7,13 +7,17 @@ the arena's development tables. They differ in the size of their trees and in ho
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from torchml.auto.effort import BEST, QUICK, SPARE, STANDARD
 
+if TYPE_CHECKING:
+    from torchml.trees.boosting.defaults import Defaults
+
 _SPARE_COUNT = 90
+_SMALL_TREES = 3  # how many of the chosen boosters, from the first, have them
 _MOST_ROUNDS, _FEWER_ROUNDS = 2000, 700  # the second for deep trees, and for a quick search
 _QUICK_SPEED_UP = 1.4
 # The rates suit a table of so many rows. A longer one takes longer steps, up to this factor.
@@ -76,8 +80,7 @@ SHARED: dict[str, Any] = {
     "subsample": 1.0,
     "min_samples_leaf": 3,
 }
-_CHOSEN = [
-    Booster(QUICK, 0.05, leaves=24, noise=5),
+_CHOSEN = [  # which follow the default booster
     Booster(QUICK, 0.08, leaves=6, noise=5, subsample=0.7),
     Booster(STANDARD, 0.06, depth=4, features=0.7, subsample=0.8, least_rows=5),
     Booster(STANDARD, 0.15, depth=2, noise=None, subsample=0.6, least_rows=10),
@@ -91,11 +94,14 @@ _CHOSEN = [
 ]
 
 
-def portfolio(seed: int, classes: int) -> list[Booster]:
-    """The chosen boosters, and then random ones for any time that is left over."""
-    chosen = _CHOSEN
+def portfolio(seed: int, classes: int, default: "Defaults") -> list[Booster]:
+    """The ``default`` booster, the chosen ones, and random ones for any time that is left over."""
+    usual = Booster(
+        QUICK, default.learning_rate, default.max_leaf_nodes, noise=default.random_strength
+    )
+    chosen = [usual, *_CHOSEN]
     if classes > _FEW_CLASSES:  # random cuts lead, and small trees take long and never win
-        usual, _, _, _, extra, *others = _CHOSEN
+        extra, *others = _CHOSEN[_SMALL_TREES:]
         chosen = [replace(extra, level=QUICK), replace(usual, level=STANDARD), *others]
     return [*chosen, *_drawn(np.random.default_rng(seed))]
 

@@ -95,7 +95,9 @@ class _Boosting(_TreeFamily):
             return [self._for_shares(model, profile.shares.train_rows)]
         model.set_params(**boosters.SHARED)
         spaces = []
-        for booster in boosters.portfolio(profile.seed, profile.class_count):
+        for booster in boosters.portfolio(
+            profile.seed, profile.class_count, profile.default_booster
+        ):
             params = booster.params(profile.rows, profile.class_count, profile.level == QUICK)
             grid = {name: [value] for name, value in params.items()}
             spaces.append(SearchSpace(model, grid, booster.cost, booster.level, stops_early=True))
