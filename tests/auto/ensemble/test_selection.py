@@ -103,3 +103,9 @@ def test_the_best_effort_spreads_the_weight_but_never_loses_a_clear_leader(rando
     assert len(set(bagged)) > len(set(plain))
     outputs[7] = y
     assert greedy(y, outputs, "mse", effort="best")[7] == 1
+
+
+@pytest.mark.parametrize("chances", [[1, 0], [0.5, 0.5], [0, 1], [1, 1e-200]])
+def test_probabilities_that_no_temperature_moves_keep_theirs(chances):
+    probabilities = torch.tensor([chances] * 9, dtype=torch.float64)
+    assert best_temperature(probabilities, torch.zeros(9), torch.ones(9).double()) == 1

@@ -6,6 +6,9 @@ from torch import Tensor
 _NEWTON_STEPS = 6
 _SHARPNESS = 1 / 3, 3  # the range of one over the temperature
 _MOST_OUTPUTS = 400_000
+_LEAST_CURVATURE = (
+    1e-12  # with less, the probabilities are all even or all sure, at any temperature
+)
 
 
 def best_temperature(probabilities: Tensor, truth: Tensor, weights: Tensor) -> float:
@@ -25,7 +28,7 @@ def best_temperature(probabilities: Tensor, truth: Tensor, weights: Tensor) -> f
         mean = (scaled * logs).sum(1)
         slopes = shares * (mean - right)
         curvature = float(shares @ (scaled * (logs - mean[:, None]).square()).sum(1))
-        if not curvature > 0:
+        if not curvature > _LEAST_CURVATURE:
             return 1.0
         step = min(float(slopes.sum()) / curvature, sharpness / 2)
         sharpness = min(max(sharpness - step, _SHARPNESS[0]), _SHARPNESS[1])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import torchml
 from torchml.auto.effort import BEST, QUICK, STANDARD
 from torchml.auto.search.families import boosters
 from torchml.auto.search.families.registry import (
@@ -16,6 +17,7 @@ from torchml.auto.search.family import Family, Grid, SearchSpace
 
 if TYPE_CHECKING:
     from torchml.auto.search.profile import TableProfile
+    from torchml.core.devices import DeviceLike
 
 
 class _TreeFamily(Family):
@@ -110,6 +112,10 @@ class _Boosting(_TreeFamily):
 
     def predicts_positive(self, profile: TableProfile) -> bool:
         return True
+
+    def warm_up(self, device: DeviceLike, classify: bool) -> None:
+        kind = torchml.GradientBoostingClassifier if classify else torchml.GradientBoostingRegressor
+        kind(n_estimators=1, device=device).fit([[0], [1]], [0, 1])
 
     def _loss(self, profile: TableProfile) -> dict[str, str]:
         return {"loss": "poisson"} if profile.needs_positive else {}
