@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import torchml
+from torchml.auto.search.families.registry import model_for
 from torchml.core.errors import InputError, read_choices
 from torchml.core.warnings import SearchWarning, warn
 
@@ -101,10 +102,6 @@ class ComparedModel:
     style: str = "one-hot"  # the ``encoding`` of its ``TableEncoder``; "ordinal" takes native codes
 
 
-def _model(stem: str, profile: TableProfile, **params: Any) -> Any:
-    return getattr(torchml, stem + ("Classifier" if profile.class_count else "Regressor"))(**params)
-
-
 def _linear(profile: TableProfile, effort: Effort) -> Grid:
     strengths = profile.mean_weight * np.geomspace(profile.least_rows, 0.1, effort.penalties)
     if profile.class_count:
@@ -117,7 +114,7 @@ def _linear(profile: TableProfile, effort: Effort) -> Grid:
 
 def _boosting(profile: TableProfile, effort: Effort) -> Grid:
     # Best leaf first, since a tree needs a long branch to pick out levels one by one.
-    model = _model(
+    model = model_for(
         "GradientBoosting",
         profile,
         max_depth=None,
@@ -138,12 +135,12 @@ def _neighbours(profile: TableProfile, effort: Effort) -> Grid:
         if count <= profile.least_rows
         for weights in ("uniform", "distance")
     ]
-    return Grid(_model("KNeighbors", profile), settings)
+    return Grid(model_for("KNeighbors", profile), settings)
 
 
 def _net(profile: TableProfile, effort: Effort) -> Grid:
     epochs = int(np.clip(effort.rows_seen // profile.least_rows, 5, 100))
-    model = _model(
+    model = model_for(
         "TabularNet",
         profile,
         hidden_layer_sizes=effort.hidden,

@@ -6,9 +6,8 @@ from torch import Tensor
 _NEWTON_STEPS = 6
 _SHARPNESS = 1 / 3, 3  # the range of one over the temperature
 _MOST_OUTPUTS = 400_000
-_LEAST_CURVATURE = (
-    1e-12  # with less, the probabilities are all even or all sure, at any temperature
-)
+# With less, the probabilities are all even or all sure, at any temperature.
+_LEAST_CURVATURE = 1e-12
 
 
 def best_temperature(probabilities: Tensor, truth: Tensor, weights: Tensor) -> float:

@@ -41,6 +41,11 @@ def with_encoders(encoder: Any, changes: dict[Any, str]) -> TableEncoder:
     return clone(encoder).set_params(encoders=encoder.encoders | changes)
 
 
+def dense_encoder(encoder: TableEncoder) -> TableEncoder:
+    """A fixed encoder that gives dense rows: itself if it does, so that its folds stay shared."""
+    return clone(encoder).set_params(sparse_output=False) if encoder.sparse_output else encoder
+
+
 def native_columns(encoder: Any) -> list[int]:
     """The columns of category codes in the output of a fixed encoder, which puts them last."""
     return list(range(-list(encoder.encoders.values()).count("native"), 0))

@@ -65,9 +65,8 @@ class Family(ABC):
     name: str
     options: Mapping[str, Any] = {}  # for its model, in a copy that the user has given them to
     default_from: ClassVar[int | None] = None  # the least effort that takes it without being asked
-    goes_first: ClassVar[bool] = (
-        False  # under a time limit, as it has a model whenever it is stopped
-    )
+    # Whether it leads the search, as it has a model whenever a time limit stops it.
+    goes_first: ClassVar[bool] = False
     joins_if_positive: ClassVar[bool] = False  # the default ones, by a metric that needs that
     # Whether processes, or the chunks of a large table, can fit it together.
     can_share_rows: ClassVar[bool] = False

@@ -117,10 +117,10 @@ class GreedySelector:
 
 def _sample(truth: Tensor, most: int, experiment: Experiment) -> tuple[Tensor, Tensor]:
     """The indices of up to ``most`` rows, and how many each stands for. Rare classes stay whole."""
-    order = draw(experiment.options.seed, np.arange(len(truth))).argsort(kind="stable")
     # A user's function may take no weights.
     if len(truth) <= most or isinstance(experiment.metrics[0].formula, UserFunction):
         return torch.arange(len(truth)), torch.ones(1).double()
+    order = draw(experiment.options.seed, np.arange(len(truth))).argsort(kind="stable")
     if not experiment.class_count:
         return to_tensor(order[:most], CPU), torch.ones(1).double()
     kept, factors = with_rare_classes(order, to_numpy(truth), most)

@@ -78,8 +78,7 @@ def plan_searches(experiment: Experiment, families: Sequence[Family]) -> Searche
         experiment.options.is_frugal,
         experiment.level,
     )
-    level = experiment.level
-    searches = {BASELINE.name: _plan(BASELINE, profile, level)}
+    searches = {BASELINE.name: _plan(BASELINE, profile)}
     left_out: dict[str, list[str]] = {}
     unpromising = [
         own for own in families if profile.is_frugal and not own.is_worth_trying(profile)
@@ -88,11 +87,14 @@ def plan_searches(experiment: Experiment, families: Sequence[Family]) -> Searche
         if reason := _why_left_out(family, profile, experiment.infinite_column):
             left_out.setdefault(reason, []).append(family.name)
         else:
-            searches[family.name] = _plan(family, profile, level)
-    for family in unpromising if level >= BEST else ():  # a time limit may leave time for it
-        is_risky = profile.needs_positive and not family.predicts_positive(profile)
-        if not is_risky and not _why_left_out(family, profile, experiment.infinite_column):
-            searches[family.name] = _plan(family, profile, level, least_level=BEST)
+            searches[family.name] = _plan(family, profile)
+    for family in (
+        unpromising if profile.level >= BEST else ()
+    ):  # a time limit may leave time for it
+        if not _is_risky(family, profile) and not _why_left_out(
+            family, profile, experiment.infinite_column
+        ):
+            searches[family.name] = _plan(family, profile, least_level=BEST)
     reasons = [
         f"Left out {', '.join(names)}. {why[0].upper()}{why[1:]}."
         for why, names in left_out.items()
@@ -111,11 +113,14 @@ def warn_of_failure(name: str, error: Exception, is_partly_tuned: bool = False) 
     warn(f"The family {name!r} failed, so it {outcome}. {cause[:_LONGEST_CAUSE]}", SearchWarning)
 
 
+def _is_risky(family: Family, profile: TableProfile) -> bool:
+    """Whether the family may predict what the metric cannot score."""
+    return profile.needs_positive and not family.predicts_positive(profile)
+
+
 def _scorable(families: Sequence[Family], profile: TableProfile) -> Sequence[Family]:
     """``families`` without those whose predictions the metric may not score, if any other runs."""
-    risky = [
-        own for own in families if profile.needs_positive and not own.predicts_positive(profile)
-    ]
+    risky = [own for own in families if _is_risky(own, profile)]
     if not risky:
         return families
     names, rest = ", ".join(own.name for own in risky), [f for f in families if f not in risky]
@@ -127,11 +132,13 @@ def _scorable(families: Sequence[Family], profile: TableProfile) -> Sequence[Fam
     return rest
 
 
-def _plan(family: Family, profile: TableProfile, level: int, least_level: int = QUICK) -> Search:
+def _plan(family: Family, profile: TableProfile, least_level: int = QUICK) -> Search:
     search = Search(
         family, profile.shares.source if profile.shares and family.can_share_rows else None
     )
-    for space in (own for own in portfolio_with_options(family, profile) if own.level <= level):
+    for space in (
+        own for own in portfolio_with_options(family, profile) if own.level <= profile.level
+    ):
         head, space = space.head, replace(space, level=max(space.level, least_level))
         if head is None:
             head = [("encoder", family.encoder(profile, takes_sparse(space.model)))]

@@ -15,6 +15,7 @@ from torchml.auto.data.task import Task
 from torchml.auto.effort import STANDARD
 from torchml.auto.search.encoders import (
     cheapest_encoder,
+    dense_encoder,
     fix_choices,
     native_columns,
     with_encoders,
@@ -151,8 +152,7 @@ class TableProfile:
     @cached_property
     def dense_one_hot(self) -> TableEncoder:
         """``one_hot``, for models that take no sparse rows."""
-        is_sparse = self.one_hot.sparse_output
-        return clone(self.one_hot).set_params(sparse_output=False) if is_sparse else self.one_hot
+        return dense_encoder(self.one_hot)
 
     @cached_property
     def ordinal(self) -> TableEncoder:
@@ -174,8 +174,7 @@ class TableProfile:
     @cached_property
     def dense_ordinal(self) -> TableEncoder:
         """``ordinal``, for models that take no sparse rows."""
-        is_sparse = self.ordinal.sparse_output
-        return clone(self.ordinal).set_params(sparse_output=False) if is_sparse else self.ordinal
+        return dense_encoder(self.ordinal)
 
     @property
     def cheapest(self) -> TableEncoder:
