@@ -1,13 +1,14 @@
 """What an estimator has learned: one frozen dataclass, which is all that a model file stores."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Generic, Self, TypeVar, dataclass_transform, overload
+from typing import Any, ClassVar, Generic, Self, TypeVar, dataclass_transform, overload
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from torchml.base.data.device_table import matrix_columns
+from torchml.base.estimators.drop_in import Only
 from torchml.core.records import storable
 from torchml.table.schema import Column, Schema
 
@@ -88,6 +89,11 @@ class Estimator(BaseEstimator):
 
     A subclass declares the type of ``state_``, and a ``Learned`` for each fitted attribute.
     """
+
+    # Parameters of scikit-learn's that only choose how to compute there, and change nothing here.
+    _ignored: ClassVar[tuple[str, ...]] = ()
+    # Those of which some values would give another model. ``refuse_unsupported`` checks them.
+    _only: ClassVar[dict[str, Only]] = {}
 
     state_: State
     n_features_in_ = Learned[int]()
