@@ -7,6 +7,8 @@ from torchml import metrics
 ROWS = 30
 OPTIONS = {
     "fbeta_score": {"beta": 2},
+    "mean_tweedie_deviance": {"power": 1.5},
+    "d2_tweedie_score": {"power": 1.5},
     "peak_signal_noise_ratio": {"data_range": 1},
     "structural_similarity": {"data_range": 1},
 }
@@ -27,6 +29,7 @@ def case(name, random):
     classes, shares = np.arange(ROWS) % 3, random.dirichlet([1, 1, 1], (2, 3, ROWS))
     arguments = {
         "regression": real(ROWS),
+        "deviances": real(ROWS),
         "classification": whole(3, ROWS),
         "rates": whole(2, ROWS),
         "curves": (classes % 2, real(ROWS)[1]),

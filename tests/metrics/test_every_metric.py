@@ -85,7 +85,14 @@ def test_our_own_functions_give_their_batched_rows():
     plain = [
         m for m in METRICS if not m.name.endswith(("macro", "micro", "weighted", "ovr", "ovo"))
     ]
-    assert [metric.name for metric in plain if metric.formula not in found] == []
+    assert [metric.name for metric in plain if metric.formula not in found] == [
+        "tweedie_deviance",
+        "d2_tweedie",
+    ]
+    assert metric_of(metrics.mean_tweedie_deviance, None).power == 0
+    assert (
+        metric_of(partial(metrics.d2_tweedie_score, power=1.3), None) == BY_NAME["d2_tweedie:1.3"]
+    )
     assert metric_of(metrics.mean_absolute_error, None) == BY_NAME["mae"]
     assert metric_of(partial(metrics.f1_score, average="macro"), None) == BY_NAME["f1_macro"]
     assert metric_of(metrics.f1_score, np.array([1, 2])) == BY_NAME["f1"].with_positive(0)

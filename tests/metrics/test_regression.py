@@ -24,6 +24,7 @@ pytestmark = pytest.mark.filterwarnings("error")
         "mean_absolute_percentage_error",
         "mean_pinball_loss",
         "mean_poisson_deviance",
+        "mean_gamma_deviance",
     ],
 )
 def test_a_batch_matches_scikit_learn(name, weighted, random):
@@ -33,6 +34,44 @@ def test_a_batch_matches_scikit_learn(name, weighted, random):
     truth = truth - ("poisson" in name) - 3.5 * ("percentage" in name)
     expected = [getattr(reference, name)(truth, one, **options) for one in batch]
     assert_allclose(getattr(metrics, name)(truth, batch, **options), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("power", [-1, 0, 1, 1.3, 2, 3])
+@pytest.mark.parametrize("name", ["mean_tweedie_deviance", "d2_tweedie_score"])
+def test_tweedie_deviances_match_scikit_learn(name, power, random):
+    truth, guess = random.integers(1, 9, 50) - (power < 2) - (power <= 0), random.random(50) + 0.1
+    options = {"sample_weight": random.random(50), "power": power}
+    wanted = getattr(reference, name)(truth, guess, **options)
+    assert_allclose(getattr(metrics, name)(truth, guess, **options), wanted, rtol=1e-12)
+
+
+@pytest.mark.parametrize("multioutput", ["uniform_average", "raw_values", [1, 0, 3]])
+@pytest.mark.parametrize(
+    "name",
+    ["mean_absolute_error", "root_mean_squared_error", "r2_score", "mean_pinball_loss"],
+)
+def test_several_targets_match_scikit_learn(name, multioutput, random):
+    truth, batch = random.random((20, 3)), random.random((2, 20, 3))
+    options = {"sample_weight": random.random(20), "multioutput": multioutput}
+    wanted = [getattr(reference, name)(truth, one, **options) for one in batch]
+    assert_allclose(getattr(metrics, name)(truth, batch, **options), wanted, rtol=1e-12)
+
+
+def test_r2_can_weigh_targets_by_variance_and_be_infinite(random):
+    truth, guess = random.random((2, 20, 3)) * [1, 10, 0]
+    wanted = reference.r2_score(truth, guess, multioutput="variance_weighted")
+    with pytest.warns(UndefinedMetricWarning, match="constant"):
+        assert_allclose(metrics.r2_score(truth, guess, multioutput="variance_weighted"), wanted)
+    assert metrics.r2_score([1, 1], [1, 2], force_finite=False) == -np.inf
+
+
+def test_several_targets_refuse_other_shapes_and_weights():
+    with pytest.raises(InputError, match="must have that shape"):
+        metrics.r2_score(np.ones((4, 2)), np.ones(4))
+    with pytest.raises(InputError, match="2 weights"):
+        metrics.mean_squared_error(np.ones((4, 2)), np.ones((4, 2)), multioutput=[1])
+    with pytest.raises(InputError, match="gamma deviance needs targets above 0"):
+        metrics.mean_gamma_deviance([0, 1], [1, 1])
 
 
 def test_relative_errors_compare_with_predicting_the_mean(random):

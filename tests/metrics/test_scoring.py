@@ -10,7 +10,7 @@ from sklearn.metrics import make_scorer
 
 from tests.oracles import needs_scikit_learn
 from torchml import InputError
-from torchml.metrics.scoring import BY_NAME, METRICS, metric_of
+from torchml.metrics.scoring import BY_NAME, BY_SCORER, METRICS, metric_of, short_name
 
 SIZES = (40, 31)  # the second fold is padded
 LABELS = np.array(["ant", "bee", "cat"])
@@ -46,8 +46,10 @@ def specificity(y, p, average="binary"):
 
 
 def oracle(metric):
-    if metric.name == "d2_poisson":
-        return lambda y, p: reference.d2_tweedie_score(y, p[:, 0], power=1)
+    if metric.name in ("d2_poisson", "d2_tweedie"):
+        return lambda y, p: reference.d2_tweedie_score(y, p[:, 0], power=metric.power)
+    if metric.name == "tweedie_deviance":
+        return lambda y, p: -reference.mean_tweedie_deviance(y, p[:, 0], power=1.5)
     stem, _, average = metric.name.replace("false_positive_rate", "fpr").partition("_")
     if stem in ("specificity", "fpr"):
         offset = stem == "fpr"
@@ -83,6 +85,27 @@ def test_padded_folds_score_as_the_reference_does_one_by_one(metric, random):
         error = -BY_NAME["mse"](*batch)
         shortcut = metric.sign * metric.of_squared_error(error, batch[0], batch[2])
         assert_allclose(shortcut, metric(*batch))
+
+
+@pytest.mark.parametrize("metric", [m for m in METRICS if m.reads == "value"], ids=lambda m: m.name)
+def test_several_targets_score_the_mean_of_their_scores(metric, random):
+    (first, one, weights), (second, other, _) = folds(random, 0), folds(random, 0)
+    truth, output = torch.stack([first, second], -1), torch.cat([one, other], -1)
+    wanted = (metric(first, one, weights) + metric(second, other, weights)) / 2
+    assert_allclose(metric(truth, output, weights), wanted)
+    assert_allclose(metric(truth[0, 0], output[0], weights[0, 0]), wanted[0])
+    assert_allclose(metric(first[..., None], one, weights), metric(first, one, weights))
+
+
+def test_a_tweedie_metric_takes_its_power_after_a_colon(random):
+    metric, batch = BY_NAME["tweedie_deviance:1.3"], folds(random, 0)
+    wanted = expected(lambda y, p: -reference.mean_tweedie_deviance(y, p, power=1.3), *batch)
+    assert_allclose(metric(*batch), wanted)
+    assert metric.power == 1.3 and BY_SCORER["neg_mean_tweedie_deviance:1.30"] == metric
+    assert short_name(metric.scorer) == metric.name and "mae:2" not in BY_NAME
+    for power, message in ("0.5", "between 0 and 1"), ("high", "A power must follow"):
+        with pytest.raises(InputError, match=message):
+            BY_NAME[f"tweedie_deviance:{power}"]
 
 
 def test_the_first_class_can_be_the_event(random):

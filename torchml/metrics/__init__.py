@@ -18,6 +18,13 @@ from torchml.metrics.tabular.curves import (
     roc_auc_score,
     roc_curve,
 )
+from torchml.metrics.tabular.deviances import (
+    d2_poisson_score,
+    d2_tweedie_score,
+    mean_gamma_deviance,
+    mean_poisson_deviance,
+    mean_tweedie_deviance,
+)
 from torchml.metrics.tabular.probabilities import brier_score_loss, log_loss
 from torchml.metrics.tabular.ranking import dcg_score, mean_reciprocal_rank, ndcg_score
 from torchml.metrics.tabular.rates import (
@@ -29,11 +36,9 @@ from torchml.metrics.tabular.rates import (
     specificity_score,
 )
 from torchml.metrics.tabular.regression import (
-    d2_poisson_score,
     mean_absolute_error,
     mean_absolute_percentage_error,
     mean_pinball_loss,
-    mean_poisson_deviance,
     mean_squared_error,
     pearson_correlation,
     r2_score,
@@ -58,6 +63,7 @@ __all__ = [
     "classification_report",
     "confusion_matrix",
     "d2_poisson_score",
+    "d2_tweedie_score",
     "dcg_score",
     "f1_score",
     "false_positive_rate",
@@ -68,10 +74,12 @@ __all__ = [
     "log_loss",
     "mean_absolute_error",
     "mean_absolute_percentage_error",
+    "mean_gamma_deviance",
     "mean_pinball_loss",
     "mean_poisson_deviance",
     "mean_reciprocal_rank",
     "mean_squared_error",
+    "mean_tweedie_deviance",
     "ndcg_score",
     "peak_signal_noise_ratio",
     "pearson_correlation",

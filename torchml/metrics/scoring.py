@@ -1,17 +1,21 @@
 """The registry of metrics by name, as searches and the command line use them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from torchml.core.errors import InputError
 from torchml.metrics.formulas import confusion, pointwise, rank_based
 from torchml.metrics.formulas.pointwise import Formula
 from torchml.metrics.user_function import UserFunction
+from torchml.metrics.validation import as_tweedie_power
+
+_USUAL_POWER = 1.5  # halfway from counts to amounts, as XGBoost and LightGBM have it
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,18 @@ class Metric:
     has_units: bool = False  # the score grows with the unit of the target
     needs_spread: bool = False  # a constant numeric target has no meaningful score
     positive: int | None = None  # which of two classes is the event, where that matters
+    power: float | None = None  # of a deviance or its D²: 1 is Poisson, and 2 is gamma
 
     def __call__(self, truth: Tensor, output: Tensor, weights: Tensor) -> Tensor:
-        """The signed score of ``output`` (..., N, K): one value, or a column for each class."""
+        """The signed score of ``output`` (..., N, K): one value, or a column for each class.
+
+        ``truth`` and ``weights`` are (..., N). For several targets ``truth`` is (..., N, K), and
+        their scores are averaged.
+        """
+        has_columns = output.shape[-1] > 1 or truth.ndim > weights.ndim
+        if self.reads == "value" and has_columns and truth.shape[-2:] == output.shape[-2:]:
+            truth, weights = torch.broadcast_tensors(truth.mT, weights[..., None, :])
+            return self.sign * self.formula(truth, output.mT, weights).mean(-1)
         flips = self.positive == 0 and output.shape[-1] <= 2
         if self.reads == "value":
             output = output[..., -1]
@@ -83,6 +96,45 @@ def _rank_metric(name: str, of_two: Formula, of_many: Formula, **fields: Any) ->
     return Metric(name, name, 1, formula, "rank", **fields)
 
 
+@cache
+def _tweedie_metrics(power: float, suffix: str) -> tuple[Metric, Metric]:
+    """The Tweedie deviance and its D², with ``suffix`` after their names."""
+    deviance = partial(pointwise.tweedie_deviance, power=power)
+    explained = partial(pointwise.d2_tweedie, power=power)
+    name, d2 = f"tweedie_deviance{suffix}", f"d2_tweedie{suffix}"
+    return (
+        _error_metric(name, f"mean_{name}", deviance, has_units=power != 2, power=power),
+        Metric(d2, d2, 1, explained, needs_spread=True, power=power),
+    )
+
+
+class _Registry(Mapping[str, Metric]):
+    """Metrics by one of their names. A Tweedie metric takes a power: ``tweedie_deviance:1.3``."""
+
+    def __init__(self, field: str) -> None:
+        self._metrics = {getattr(metric, field): metric for metric in METRICS}
+
+    def __getitem__(self, name: str) -> Metric:
+        stem, colon, text = str(name).partition(":")
+        usual = _tweedie_metrics(_USUAL_POWER, "")
+        if not colon or self._metrics[stem] not in usual:
+            return self._metrics[name]
+        try:
+            power = float(text)
+        except ValueError:
+            raise InputError(
+                f"A power must follow {stem}:, as in {stem}:1.3, not {text!r}."
+            ) from None
+        metrics = _tweedie_metrics(as_tweedie_power(power), f":{power:.15g}")
+        return metrics[usual.index(self._metrics[stem])]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._metrics)
+
+    def __len__(self) -> int:
+        return len(self._metrics)
+
+
 _AUC, _PRECISION = rank_based.roc_auc, rank_based.average_precision
 _OVR, _OVO = rank_based.one_vs_rest, rank_based.one_vs_one_auc
 
@@ -109,8 +161,19 @@ METRICS = (
     _error_metric("mape", "mean_absolute_percentage_error", pointwise.percentage_error),
     _error_metric("pinball", "mean_pinball_loss", pointwise.pinball, has_units=True),
     _error_metric(
-        "poisson_deviance", "mean_poisson_deviance", pointwise.poisson_deviance, has_units=True
+        "poisson_deviance",
+        "mean_poisson_deviance",
+        pointwise.poisson_deviance,
+        has_units=True,
+        power=1,
     ),
+    _error_metric(
+        "gamma_deviance",
+        "mean_gamma_deviance",
+        partial(pointwise.tweedie_deviance, power=2),
+        power=2,
+    ),
+    *_tweedie_metrics(_USUAL_POWER, ""),
     _error_metric(
         "rae", "relative_absolute_error", pointwise.relative_absolute_error, needs_spread=True
     ),
@@ -121,7 +184,7 @@ METRICS = (
         of_squared_error=pointwise.share_of_variance,
         needs_spread=True,
     ),
-    Metric("d2_poisson", "d2_poisson", 1, pointwise.d2_poisson, needs_spread=True),
+    Metric("d2_poisson", "d2_poisson", 1, pointwise.d2_poisson, needs_spread=True, power=1),
     Metric("pearson", "pearson", 1, pointwise.pearson, needs_spread=True),
     Metric("spearman", "spearman", 1, rank_based.spearman, needs_spread=True),
     Metric("balanced_accuracy", "balanced_accuracy", 1, confusion.balanced_accuracy, "class"),
@@ -137,8 +200,8 @@ METRICS = (
     *_rate_metrics("specificity", confusion.specificity),
     *_rate_metrics("false_positive_rate", confusion.false_positive_rate, -1),
 )
-BY_NAME = {metric.name: metric for metric in METRICS}
-BY_SCORER = {metric.scorer: metric for metric in METRICS}
+BY_NAME = _Registry("name")
+BY_SCORER = _Registry("scorer")
 
 
 def metric_of(
@@ -184,7 +247,9 @@ def _built_in_metric(user: UserFunction) -> Metric | None:
     """The batched form of one of our public functions, if it has one with these options."""
     if not str(getattr(user.function, "__module__", "")).startswith("torchml.metrics."):
         return None
-    if set(user.options) - {"average"}:
+    if set(user.options) - {"average", "power"}:
         return None
     name, average = short_name(user.name), user.options.get("average", "binary")
+    if "tweedie" in name:  # the functions' own default is scikit-learn's
+        return BY_NAME[f"{name}:{user.options.get('power', 0)}"]
     return BY_NAME.get(name if average == "binary" else f"{name}_{average}")

@@ -43,6 +43,17 @@ def as_float_option(
     return float(value)
 
 
+def as_tweedie_power(power: Any) -> float:
+    """The power of a Tweedie distribution: 0 or less, or 1 or more."""
+    power = as_float_option("power", power, -math.inf, ends="()")
+    if 0 < power < 1:
+        raise InputError(
+            f"No Tweedie distribution has a power between 0 and 1, such as {power:g}. Use 0 for "
+            "normal errors, 1 for counts, 2 for amounts, or 1.5 for amounts that are often zero."
+        )
+    return power
+
+
 def truth_vector(y_true: Any) -> Any:
     """``y_true`` as a vector of one or more values, of any type."""
     truth = as_vector("y_true", y_true)

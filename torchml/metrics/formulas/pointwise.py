@@ -28,6 +28,10 @@ def centred(values: Tensor, weights: Tensor) -> Tensor:
     return shifted - mean(shifted, weights)[..., None]
 
 
+def variance(values: Tensor, weights: Tensor) -> Tensor:
+    return mean(centred(values, weights).square_(), weights)
+
+
 def absolute_error(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:
     return mean((prediction - truth).abs_(), weights)
 
@@ -49,16 +53,44 @@ def pinball(truth: Tensor, prediction: Tensor, weights: Tensor, alpha: float = 0
     return mean(torch.maximum(alpha * shortfall, (alpha - 1) * shortfall), weights)
 
 
+def tweedie_domain(truth: Tensor, prediction: Tensor, power: float) -> tuple[Tensor, Tensor]:
+    """Where the truth, and where the prediction, lies outside the domain of the deviance."""
+    return (
+        truth <= 0 if power >= 2 else (truth < 0) & (power >= 1),
+        (prediction <= 0) & (power != 0),
+    )
+
+
+def tweedie_deviance(truth: Tensor, prediction: Tensor, weights: Tensor, power: float) -> Tensor:
+    """The mean deviance when the variance grows as ``mean ** power``. NaN outside its domain."""
+    if power == 0:
+        return squared_error(truth, prediction, weights)
+    if power == 1:
+        half = torch.xlogy(truth, truth / prediction) - truth + prediction
+    elif power == 2:
+        half = (prediction / truth).log_() + truth / prediction - 1
+    else:
+        saturated = truth.clamp(min=0) ** (2 - power) / ((1 - power) * (2 - power))
+        half = saturated + prediction ** (1 - power) * (
+            prediction / (2 - power) - truth / (1 - power)
+        )
+    outside = torch.logical_or(*tweedie_domain(truth, prediction, power))
+    return 2 * masked_mean(half.masked_fill_(outside, torch.nan), weights)
+
+
+def d2_tweedie(truth: Tensor, prediction: Tensor, weights: Tensor, power: float) -> Tensor:
+    """D², the share of the mean's deviance that the prediction removes."""
+    varies = (centred(truth, weights) * weights).any(-1)
+    null = tweedie_deviance(truth, mean(truth, weights)[..., None], weights, power)
+    return (1 - tweedie_deviance(truth, prediction, weights, power) / null).where(varies, torch.nan)
+
+
 def poisson_deviance(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:
-    deviance = 2 * (torch.xlogy(truth, truth / prediction) - truth + prediction)
-    return masked_mean(deviance.where((truth >= 0) & (prediction > 0), torch.nan), weights)
+    return tweedie_deviance(truth, prediction, weights, 1)
 
 
 def d2_poisson(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:
-    """D², the share of the mean's deviance that the prediction removes."""
-    varies = (centred(truth, weights) * weights).any(-1)
-    null = poisson_deviance(truth, mean(truth, weights)[..., None], weights)
-    return (1 - poisson_deviance(truth, prediction, weights) / null).where(varies, torch.nan)
+    return d2_tweedie(truth, prediction, weights, 1)
 
 
 def relative_absolute_error(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:
@@ -72,7 +104,7 @@ def relative_squared_error(truth: Tensor, prediction: Tensor, weights: Tensor) -
 
 def share_of_variance(error: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
     """A mean squared ``error`` divided by the variance of the truth."""
-    return _relative(error, mean(centred(truth, weights).square_(), weights), weights)
+    return _relative(error, variance(truth, weights), weights)
 
 
 def _relative(error: Tensor, spread: Tensor, weights: Tensor) -> Tensor:

@@ -1,41 +1,33 @@
-"""Metrics for numeric targets. ``y_true`` is (rows,), and ``y_pred`` (..., rows)."""
+"""Errors and correlations of numeric targets."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from torchml.core.devices import device_of
-from torchml.core.errors import InputError
 from torchml.metrics.formulas import pointwise, rank_based
 from torchml.metrics.formulas.pointwise import Formula
-from torchml.metrics.validation import (
-    as_float_option,
-    as_float_tensor,
-    as_result,
-    row_weights,
-    truth_vector,
-    warn_of_nan,
-    warn_undefined,
-    with_rows_last,
-)
-
-_Inputs = tuple[Tensor, Tensor, Tensor]  # truth, prediction and weights
+from torchml.metrics.targets import Targets
+from torchml.metrics.validation import as_float_option, warn_of_nan, warn_undefined
 
 
-def mean_absolute_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
+def mean_absolute_error(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
+) -> Any:
     """The mean of ``|y_true - y_pred|``, in the target's units, from 0 (best) upwards.
 
     Use it when an error costs in proportion to its size, or outliers should not dominate.
 
     Parameters
     ----------
-    y_true : array-like of shape (N,)
-        The true values.
-    y_pred : array-like of shape (..., N)
+    y_true : array-like of shape (N,) or (N, K)
+        The true values of one target, or of several.
+    y_pred : array-like of shape (..., N) or (..., N, K)
         The predictions. Leading axes are scored as a batch.
     sample_weight : array-like of shape (N,), default=None
         The weight of each row.
+    multioutput : {"uniform_average", "raw_values", "variance_weighted"} or array-like of shape (K,)
+        The mean over the targets (the default), each target's score, or a weighted mean.
 
     Returns
     -------
@@ -47,23 +39,28 @@ def mean_absolute_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) 
     >>> mean_absolute_error([1, 2], [[1, 3], [3, 4]])
     array([0.5, 2. ])
     """
-    score = pointwise.absolute_error(*_read(y_true, y_pred, sample_weight))
-    return as_result(warn_of_nan(score, "MAE"), y_true, y_pred)
+    targets = Targets.read(y_true, y_pred, sample_weight)
+    scores = targets.score(pointwise.absolute_error)
+    return targets.result(warn_of_nan(scores, "MAE"), multioutput)
 
 
-def mean_squared_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
+def mean_squared_error(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
+) -> Any:
     """The mean of ``(y_true - y_pred) ** 2``, from 0 (best) upwards.
 
     Use it when one large error is worse than several small ones. The mean minimises it.
 
     Parameters
     ----------
-    y_true : array-like of shape (N,)
-        The true values.
-    y_pred : array-like of shape (..., N)
+    y_true : array-like of shape (N,) or (N, K)
+        The true values of one target, or of several.
+    y_pred : array-like of shape (..., N) or (..., N, K)
         The predictions. Leading axes are scored as a batch.
     sample_weight : array-like of shape (N,), default=None
         The weight of each row.
+    multioutput : {"uniform_average", "raw_values", "variance_weighted"} or array-like of shape (K,)
+        The mean over the targets (the default), each target's score, or a weighted mean.
 
     Returns
     -------
@@ -75,23 +72,28 @@ def mean_squared_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -
     >>> mean_squared_error([1, 2], [1, 4])
     2.0
     """
-    score = pointwise.squared_error(*_read(y_true, y_pred, sample_weight))
-    return as_result(warn_of_nan(score, "MSE"), y_true, y_pred)
+    targets = Targets.read(y_true, y_pred, sample_weight)
+    scores = targets.score(pointwise.squared_error)
+    return targets.result(warn_of_nan(scores, "MSE"), multioutput)
 
 
-def root_mean_squared_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
+def root_mean_squared_error(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
+) -> Any:
     """``sqrt(mean((y_true - y_pred) ** 2))``, from 0 (best) upwards.
 
     Use it to report the squared error in the target's units.
 
     Parameters
     ----------
-    y_true : array-like of shape (N,)
-        The true values.
-    y_pred : array-like of shape (..., N)
+    y_true : array-like of shape (N,) or (N, K)
+        The true values of one target, or of several.
+    y_pred : array-like of shape (..., N) or (..., N, K)
         The predictions. Leading axes are scored as a batch.
     sample_weight : array-like of shape (N,), default=None
         The weight of each row.
+    multioutput : {"uniform_average", "raw_values", "variance_weighted"} or array-like of shape (K,)
+        The mean over the targets (the default), each target's score, or a weighted mean.
 
     Returns
     -------
@@ -103,11 +105,19 @@ def root_mean_squared_error(y_true: Any, y_pred: Any, *, sample_weight: Any = No
     >>> root_mean_squared_error([1, 2], [4, 5])
     3.0
     """
-    score = pointwise.root_squared_error(*_read(y_true, y_pred, sample_weight))
-    return as_result(warn_of_nan(score, "RMSE"), y_true, y_pred)
+    targets = Targets.read(y_true, y_pred, sample_weight)
+    scores = targets.score(pointwise.root_squared_error)
+    return targets.result(warn_of_nan(scores, "RMSE"), multioutput)
 
 
-def r2_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
+def r2_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    sample_weight: Any = None,
+    multioutput: Any = "uniform_average",
+    force_finite: bool = True,
+) -> Any:
     """``1 - sum((y_true - y_pred) ** 2) / sum((y_true - mean(y_true)) ** 2)``.
 
     1 is best, the mean scores 0, and there is no lower limit. Use it for a squared error that
@@ -116,12 +126,16 @@ def r2_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
 
     Parameters
     ----------
-    y_true : array-like of shape (N,)
-        The true values.
-    y_pred : array-like of shape (..., N)
+    y_true : array-like of shape (N,) or (N, K)
+        The true values of one target, or of several.
+    y_pred : array-like of shape (..., N) or (..., N, K)
         The predictions. Leading axes are scored as a batch.
     sample_weight : array-like of shape (N,), default=None
         The weight of each row.
+    multioutput : {"uniform_average", "raw_values", "variance_weighted"} or array-like of shape (K,)
+        The mean over the targets (the default), each target's score, or a weighted mean.
+    force_finite : bool, default=True
+        If false, a constant target scores NaN if it is predicted exactly, and otherwise -inf.
 
     Returns
     -------
@@ -133,11 +147,16 @@ def r2_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
     >>> r2_score([0, 1, 2, 3], [0.5, 1.5, 2.5, 3.5])
     0.8
     """
-    score = _relative("R²", pointwise.r2, _read(y_true, y_pred, sample_weight), exact=1)
-    return as_result(score, y_true, y_pred)
+    targets = Targets.read(y_true, y_pred, sample_weight)
+    if force_finite:
+        return targets.result(_relative("R²", pointwise.r2, targets, exact=1), multioutput)
+    variance = pointwise.variance(targets.truth, targets.weights)
+    return targets.result(1 - targets.score(pointwise.squared_error) / variance, multioutput)
 
 
-def relative_squared_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
+def relative_squared_error(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
+) -> Any:
     """``sum((y_true - y_pred) ** 2) / sum((y_true - mean(y_true)) ** 2)``, or one minus R².
 
     It runs from 0 (best) upwards, and the mean scores 1. Use it to compare squared errors
@@ -145,12 +164,14 @@ def relative_squared_error(y_true: Any, y_pred: Any, *, sample_weight: Any = Non
 
     Parameters
     ----------
-    y_true : array-like of shape (N,)
-        The true values.
-    y_pred : array-like of shape (..., N)
+    y_true : array-like of shape (N,) or (N, K)
+        The true values of one target, or of several.
+    y_pred : array-like of shape (..., N) or (..., N, K)
         The predictions. Leading axes are scored as a batch.
     sample_weight : array-like of shape (N,), default=None
         The weight of each row.
+    multioutput : {"uniform_average", "raw_values", "variance_weighted"} or array-like of shape (K,)
+        The mean over the targets (the default), each target's score, or a weighted mean.
 
     Returns
     -------
@@ -162,11 +183,13 @@ def relative_squared_error(y_true: Any, y_pred: Any, *, sample_weight: Any = Non
     >>> relative_squared_error([0, 1, 2, 3], [0.5, 1.5, 2.5, 3.5])
     0.2
     """
-    inputs = _read(y_true, y_pred, sample_weight)
-    return as_result(_relative("RSE", pointwise.relative_squared_error, inputs), y_true, y_pred)
+    targets = Targets.read(y_true, y_pred, sample_weight)
+    return targets.result(_relative("RSE", pointwise.relative_squared_error, targets), multioutput)
 
 
-def relative_absolute_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
+def relative_absolute_error(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
+) -> Any:
     """``sum(|y_true - y_pred|) / sum(|y_true - mean(y_true)|)``.
 
     It runs from 0 (best) upwards, and the mean scores 1. Use it to compare absolute errors
@@ -174,12 +197,14 @@ def relative_absolute_error(y_true: Any, y_pred: Any, *, sample_weight: Any = No
 
     Parameters
     ----------
-    y_true : array-like of shape (N,)
-        The true values.
-    y_pred : array-like of shape (..., N)
+    y_true : array-like of shape (N,) or (N, K)
+        The true values of one target, or of several.
+    y_pred : array-like of shape (..., N) or (..., N, K)
         The predictions. Leading axes are scored as a batch.
     sample_weight : array-like of shape (N,), default=None
         The weight of each row.
+    multioutput : {"uniform_average", "raw_values", "variance_weighted"} or array-like of shape (K,)
+        The mean over the targets (the default), each target's score, or a weighted mean.
 
     Returns
     -------
@@ -191,11 +216,13 @@ def relative_absolute_error(y_true: Any, y_pred: Any, *, sample_weight: Any = No
     >>> relative_absolute_error([0, 1, 2, 3], [0.5, 1.5, 2.5, 3.5])
     0.5
     """
-    inputs = _read(y_true, y_pred, sample_weight)
-    return as_result(_relative("RAE", pointwise.relative_absolute_error, inputs), y_true, y_pred)
+    targets = Targets.read(y_true, y_pred, sample_weight)
+    return targets.result(_relative("RAE", pointwise.relative_absolute_error, targets), multioutput)
 
 
-def mean_absolute_percentage_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
+def mean_absolute_percentage_error(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
+) -> Any:
     """The mean of ``|y_true - y_pred| / |y_true|``, from 0 (best) upwards. 0.1 means 10%.
 
     Use it when errors matter relative to the target, and the target stays well away from zero.
@@ -203,12 +230,14 @@ def mean_absolute_percentage_error(y_true: Any, y_pred: Any, *, sample_weight: A
 
     Parameters
     ----------
-    y_true : array-like of shape (N,)
-        The true values.
-    y_pred : array-like of shape (..., N)
+    y_true : array-like of shape (N,) or (N, K)
+        The true values of one target, or of several.
+    y_pred : array-like of shape (..., N) or (..., N, K)
         The predictions. Leading axes are scored as a batch.
     sample_weight : array-like of shape (N,), default=None
         The weight of each row.
+    multioutput : {"uniform_average", "raw_values", "variance_weighted"} or array-like of shape (K,)
+        The mean over the targets (the default), each target's score, or a weighted mean.
 
     Returns
     -------
@@ -220,16 +249,22 @@ def mean_absolute_percentage_error(y_true: Any, y_pred: Any, *, sample_weight: A
     >>> mean_absolute_percentage_error([100, 200], [125, 150])
     0.25
     """
-    truth, _, weights = inputs = _read(y_true, y_pred, sample_weight)
+    targets = Targets.read(y_true, y_pred, sample_weight)
     warn_undefined(
-        (truth == 0) & (weights > 0),
+        (targets.truth == 0) & (targets.weights > 0),
         "MAPE is not defined where y_true is 0: any error there makes it huge.",
     )
-    return as_result(warn_of_nan(pointwise.percentage_error(*inputs), "MAPE"), y_true, y_pred)
+    scores = targets.score(pointwise.percentage_error)
+    return targets.result(warn_of_nan(scores, "MAPE"), multioutput)
 
 
 def mean_pinball_loss(
-    y_true: Any, y_pred: Any, *, sample_weight: Any = None, alpha: float = 0.5
+    y_true: Any,
+    y_pred: Any,
+    *,
+    sample_weight: Any = None,
+    alpha: float = 0.5,
+    multioutput: Any = "uniform_average",
 ) -> Any:
     """The mean of ``max(alpha * e, (alpha - 1) * e)``, where ``e = y_true - y_pred``.
 
@@ -237,14 +272,16 @@ def mean_pinball_loss(
 
     Parameters
     ----------
-    y_true : array-like of shape (N,)
-        The true values.
-    y_pred : array-like of shape (..., N)
+    y_true : array-like of shape (N,) or (N, K)
+        The true values of one target, or of several.
+    y_pred : array-like of shape (..., N) or (..., N, K)
         The predictions. Leading axes are scored as a batch.
     sample_weight : array-like of shape (N,), default=None
         The weight of each row.
     alpha : float, default=0.5
         The quantile that is predicted, from 0 to 1.
+    multioutput : {"uniform_average", "raw_values", "variance_weighted"} or array-like of shape (K,)
+        The mean over the targets (the default), each target's score, or a weighted mean.
 
     Returns
     -------
@@ -257,70 +294,14 @@ def mean_pinball_loss(
     array([1.5, 0.5])
     """
     alpha = as_float_option("alpha", alpha, 0, 1, "[]")
-    score = pointwise.pinball(*_read(y_true, y_pred, sample_weight), alpha)
-    return as_result(warn_of_nan(score, "The pinball loss"), y_true, y_pred)
+    targets = Targets.read(y_true, y_pred, sample_weight)
+    scores = targets.score(pointwise.pinball, alpha=alpha)
+    return targets.result(warn_of_nan(scores, "The pinball loss"), multioutput)
 
 
-def mean_poisson_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
-    """The mean of ``2 * (y_true * log(y_true / y_pred) - y_true + y_pred)``.
-
-    It runs from 0 (best) upwards. Use it for counts and rates, whose spread grows with their
-    size. Targets may not be negative, and predictions must be positive.
-
-    Parameters
-    ----------
-    y_true : array-like of shape (N,)
-        The true values.
-    y_pred : array-like of shape (..., N)
-        The predictions. Leading axes are scored as a batch.
-    sample_weight : array-like of shape (N,), default=None
-        The weight of each row.
-
-    Returns
-    -------
-    score : float, ndarray or Tensor
-        One value for each prediction in the batch.
-
-    Examples
-    --------
-    >>> mean_poisson_deviance([0, 3], [0.5, 3])
-    0.5
-    """
-    score = pointwise.poisson_deviance(*_read_counts(y_true, y_pred, sample_weight))
-    return as_result(warn_of_nan(score, "The Poisson deviance"), y_true, y_pred)
-
-
-def d2_poisson_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
-    """One minus the Poisson deviance over that of predicting the mean: R² for counts.
-
-    1 is best, the mean scores 0, and worse predictions score below it. Use it to compare models
-    of counts across tables. For a constant target it is NaN, with a warning.
-
-    Parameters
-    ----------
-    y_true : array-like of shape (N,)
-        The true values.
-    y_pred : array-like of shape (..., N)
-        The predictions. Leading axes are scored as a batch.
-    sample_weight : array-like of shape (N,), default=None
-        The weight of each row.
-
-    Returns
-    -------
-    score : float, ndarray or Tensor
-        One value for each prediction in the batch.
-
-    Examples
-    --------
-    >>> d2_poisson_score([1, 3], [[1, 3], [2, 2]])
-    array([1., 0.])
-    """
-    score = pointwise.d2_poisson(*_read_counts(y_true, y_pred, sample_weight))
-    warn_undefined(score.isnan(), "D² is not defined: y_true is constant, or an input holds NaN.")
-    return as_result(score, y_true, y_pred)
-
-
-def pearson_correlation(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
+def pearson_correlation(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
+) -> Any:
     """``cov(y_true, y_pred) / (std(y_true) * std(y_pred))``, from -1 to 1 (best).
 
     Use it when predictions need only follow the target along a straight line, whatever their
@@ -328,12 +309,14 @@ def pearson_correlation(y_true: Any, y_pred: Any, *, sample_weight: Any = None) 
 
     Parameters
     ----------
-    y_true : array-like of shape (N,)
-        The true values.
-    y_pred : array-like of shape (..., N)
+    y_true : array-like of shape (N,) or (N, K)
+        The true values of one target, or of several.
+    y_pred : array-like of shape (..., N) or (..., N, K)
         The predictions. Leading axes are scored as a batch.
     sample_weight : array-like of shape (N,), default=None
         The weight of each row.
+    multioutput : {"uniform_average", "raw_values", "variance_weighted"} or array-like of shape (K,)
+        The mean over the targets (the default), each target's score, or a weighted mean.
 
     Returns
     -------
@@ -345,11 +328,15 @@ def pearson_correlation(y_true: Any, y_pred: Any, *, sample_weight: Any = None) 
     >>> round(pearson_correlation([1, 2, 3], [10, 30, 20]), 4)
     0.5
     """
-    score = pointwise.pearson(*_read(y_true, y_pred, sample_weight), if_constant=torch.nan)
-    return as_result(_correlation(score), y_true, y_pred)
+    targets = Targets.read(y_true, y_pred, sample_weight)
+    return targets.result(
+        _correlation(targets.score(pointwise.pearson, if_constant=torch.nan)), multioutput
+    )
 
 
-def spearman_correlation(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
+def spearman_correlation(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
+) -> Any:
     """The Pearson correlation of the ranks, from -1 to 1 (best). Ties share their mean rank.
 
     Use it when only the order matters. Weights act as repeated rows. If either input is
@@ -357,12 +344,14 @@ def spearman_correlation(y_true: Any, y_pred: Any, *, sample_weight: Any = None)
 
     Parameters
     ----------
-    y_true : array-like of shape (N,)
-        The true values.
-    y_pred : array-like of shape (..., N)
+    y_true : array-like of shape (N,) or (N, K)
+        The true values of one target, or of several.
+    y_pred : array-like of shape (..., N) or (..., N, K)
         The predictions. Leading axes are scored as a batch.
     sample_weight : array-like of shape (N,), default=None
         The weight of each row.
+    multioutput : {"uniform_average", "raw_values", "variance_weighted"} or array-like of shape (K,)
+        The mean over the targets (the default), each target's score, or a weighted mean.
 
     Returns
     -------
@@ -374,43 +363,23 @@ def spearman_correlation(y_true: Any, y_pred: Any, *, sample_weight: Any = None)
     >>> round(spearman_correlation([1, 2, 3], [1, 10, 1000]), 4)
     1.0
     """
-    score = rank_based.spearman(*_read(y_true, y_pred, sample_weight), if_constant=torch.nan)
-    return as_result(_correlation(score), y_true, y_pred)
+    targets = Targets.read(y_true, y_pred, sample_weight)
+    return targets.result(
+        _correlation(targets.score(rank_based.spearman, if_constant=torch.nan)), multioutput
+    )
 
 
-def _read(y_true: Any, y_pred: Any, sample_weight: Any) -> _Inputs:
-    device = device_of(y_pred, y_true)
-    truth = as_float_tensor("y_true", truth_vector(y_true), device)
-    prediction = with_rows_last("y_pred", as_float_tensor("y_pred", y_pred, device), len(truth))
-    return truth, prediction, row_weights(sample_weight, truth)
-
-
-def _read_counts(y_true: Any, y_pred: Any, sample_weight: Any) -> _Inputs:
-    truth, prediction, weights = _read(y_true, y_pred, sample_weight)
-    for name, values, wrong in (
-        ("y_true", truth, truth < 0),
-        ("y_pred", prediction, prediction <= 0),
-    ):
-        if len(indices := (wrong & (weights > 0)).nonzero()):
-            index = indices[0].tolist()
-            raise InputError(
-                "The Poisson deviance needs targets of 0 or more and predictions above 0, but "
-                f"{name} holds {float(values[tuple(index)]):g} in row {index[-1]}."
-            )
-    return truth, prediction, weights
-
-
-def _relative(name: str, formula: Formula, inputs: _Inputs, exact: int = 0) -> Tensor:
-    truth, _, weights = inputs
+def _relative(name: str, formula: Formula, targets: Targets, exact: int = 0) -> Tensor:
+    truth, weights = targets.truth, targets.weights
     if (weights > 0).sum() < 2:
         warn_undefined(True, f"{name} is not defined for one row.")
-        return formula(*inputs)
+        return targets.score(formula)
     warn_undefined(
-        ~pointwise.centred(truth, weights).mul_(weights).any(),
+        ~pointwise.centred(truth, weights).mul_(weights).any(-1),
         f"{name} is not defined when y_true is constant. It is set to {exact} for exact "
         f"predictions, and to {1 - exact} for others.",
     )
-    return warn_of_nan(formula(*inputs), name)
+    return warn_of_nan(targets.score(formula), name)
 
 
 def _correlation(score: Tensor) -> Tensor:
