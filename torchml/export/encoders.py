@@ -194,7 +194,7 @@ def _neural(embedder: NeuralEmbedder, table: Table) -> Table:
         biases = [bias[member] for bias in network.biases]
         first = Table.joined([vectors, numbers])
         outputs.append(through_layers(first, layers, biases, network.activation))
-    mean = total(outputs) * (layout.target_scale / len(outputs)) + layout.target_mean
+    mean = total(outputs) * (to_numpy(layout.target_scale) / len(outputs)) + layout.target_mean
     return Table.dense(mean, network.layers[-1].shape[2])
 
 

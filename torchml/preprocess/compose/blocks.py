@@ -3,7 +3,6 @@
 from copy import copy
 from dataclasses import dataclass, replace
 
-import torch
 from torch import Tensor
 
 from torchml.base.data.device_table import DeviceTable
@@ -14,6 +13,7 @@ from torchml.core.sparse import Matrix, Sparse
 from torchml.preprocess.encoders.base import Encoder, TrainingData
 from torchml.preprocess.encoders.categorical import OrdinalEncoder
 from torchml.preprocess.encoders.embedder import Embedder
+from torchml.preprocess.encoders.target import TargetEncoder
 from torchml.preprocess.text.term_summary import TermSummary
 
 
@@ -43,22 +43,28 @@ class Block:
         cells, rows = encoder._fit_cells(replace(data, cells=data.cells.select(indices), X=None))
         rows = encoder._encode(cells) if rows is None else rows
         width = rows.shape[1]
-        if isinstance(encoder, Embedder) and getattr(encoder, "output", "vectors") == "vectors":
+        if isinstance(encoder, Embedder) and not _is_in_target_units(encoder):
             width = sum(table.shape[1] for table in encoder.state_.tables)
         return cls(encoder, indices, width), rows
 
-    def standardised(self, rows: Matrix, weights: Tensor, columns: int) -> "Block":
+    def standardised(
+        self, rows: Matrix, weights: Tensor, columns: int, targets: int = 1
+    ) -> "Block":
         """The block, set to centre its output and give it the variance of so many ``columns``.
 
-        Vectors get one factor for all their numbers, which keeps their distances.
+        Vectors get one factor for all their numbers, which keeps their distances. What is in the
+        units of one of several ``targets`` gets one for each of them.
         """
         if isinstance(rows, Sparse):
             return self
         mean, variance = mean_and_variance(rows[:, : self.width], weights)
         if not isinstance(self.encoder, OrdinalEncoder | TermSummary):
-            variance = torch.full_like(variance, 1 / min(columns, self.width)) * variance.sum()
+            by_unit = variance.view(-1, targets if _is_in_target_units(self.encoder) else 1)
+            pooled = by_unit.sum(0) * (1 / min(columns, len(by_unit)))
+            variance = pooled.repeat(len(by_unit))
         # What varies only by rounding stays small.
-        scale = variance.sqrt().where(variance > 1e-20 * mean.square().max() + 1e-300, 1)
+        largest = mean.square() if targets > 1 else mean.square().max()
+        scale = variance.sqrt().where(variance > 1e-20 * largest + 1e-300, 1)
         return replace(self, mean=mean, scale=scale)
 
     def scaled(self, rows: Matrix) -> Matrix:
@@ -78,3 +84,7 @@ class Block:
 
     def names(self, names: list[str]) -> list[str]:
         return self.encoder._output_names([names[index] for index in self.indices])[: self.width]
+
+
+def _is_in_target_units(encoder: Encoder) -> bool:
+    return isinstance(encoder, TargetEncoder) or getattr(encoder, "output", "") == "prediction"

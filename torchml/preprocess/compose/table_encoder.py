@@ -180,11 +180,10 @@ class TableEncoder(Encoder):
     def _as_categories(self, table: Any) -> list[int]:
         return forced_categories(self, table)
 
-    def _target(self, y: Any, rows: int) -> Target | None:
-        # The next step may take a target that no encoder can, such as one of several columns.
+    def _target(self, y: Any, rows: int, is_total: bool) -> Target | None:
+        # The next step may take a target that no encoder can, such as several columns of classes.
         try:
-            is_vector = y is not None and to_numpy(y).ndim == 1
-            return read_encoder_target(y, rows, self.target_type) if is_vector else None
+            return None if y is None else read_encoder_target(y, rows, self.target_type, is_total)
         except InputError:
             if self.target_type != "auto":
                 raise
@@ -226,7 +225,7 @@ class TableEncoder(Encoder):
         for choice, indices in self._shared_choices(state, cells):
             for block, rows in self._learn_blocks(choice, indices, data):
                 if is_one_hot:
-                    block = block.standardised(rows, data.weights, len(indices))
+                    block = block.standardised(rows, data.weights, len(indices), data.target_count)
                 blocks.append(block)
                 cross_fitted.append(block.scaled(rows))
         features, scaling = list[GeneratedFeature](), None
@@ -293,7 +292,7 @@ class TableEncoder(Encoder):
 
         def learn() -> tuple[tuple[list[GeneratedFeature], Tensor], int]:
             numbers = numeric_features(self.state_, data.cells)
-            found = generate_features(numbers, data.with_copies(), self.generate, seed)
+            found = generate_features(numbers, data.with_copies().as_rates(), self.generate, seed)
             return found, found[1].nbytes
 
         return _once(learn, data, self.generate, data.cells.categories, seed)
@@ -352,7 +351,8 @@ def _once(learn: Callable[[], tuple[T, int]], data: TrainingData, *settings: Any
     cells, target = data.cells, data.target
     targets = (target.values, target.class_count) if target else ()
     groups = (data.groups.codes, data.groups.is_time) if data.groups else ()
-    key = fingerprint(*settings, *cells.path, *targets, to_numpy(data.weights), *groups)
+    weights = (to_numpy(own) for own in (data.weights, data.exposure) if own is not None)
+    key = fingerprint(*settings, *cells.path, *targets, *weights, *groups)
     return cells.cache.remember(key, learn, cells.values.device)
 
 

@@ -20,7 +20,9 @@ from torchml.core.errors import InputError, check_choice
 from torchml.core.random import draw
 from torchml.core.sparse import Matrix, Sparse, dense, stacked
 from torchml.core.tensors import to_numpy, to_tensor
+from torchml.core.vectors import read_weights
 from torchml.preprocess.encoders.transformer import Transformer
+from torchml.table.foreign import as_pandas
 from torchml.table.schema import Column
 
 TARGET_TYPES = ("auto", "continuous", "binary", "multiclass")
@@ -37,6 +39,25 @@ class TrainingData:
     X: Any = None  # as given, whose form the fitted attributes take
     groups: Groups | None = None  # two or more, which new rows will not share
     originals: np.ndarray | None = None  # (N,) the first row that each is a copy of, or itself
+    exposure: Tensor | None = None  # (N,) above zero, if the target is a total over it
+    target_names: tuple[str, ...] = ()  # of several targets
+
+    def as_rates(self) -> Self:
+        """This data with its target per unit of exposure, and its rows weighted by exposure.
+
+        A weighted mean of that target is then a total over its exposure. The total weight stays.
+        """
+        if self.exposure is None or self.target is None:
+            return self
+        weights = self.weights * self.exposure
+        rates = replace(self.target, values=(self.target.values.T / to_numpy(self.exposure)).T)
+        weights *= self.weights.sum() / weights.sum()
+        return replace(self, target=rates, weights=weights, exposure=None)
+
+    @property
+    def target_count(self) -> int:
+        """How many targets there are, each in units of its own. Classes count as one."""
+        return len(self.target_names) or 1
 
     def with_copies(self) -> Self:
         """This data with its copies found, which the folds keep together if there are no groups."""
@@ -59,7 +80,7 @@ class TrainingData:
     def target_matrix(self) -> Tensor:
         """The target (N, K): its numbers, whether it is the second class, or which of more."""
         assert self.target is not None
-        values = to_tensor(self.target.values, self.weights.device)[:, None]
+        values = to_tensor(self.target.values, self.weights.device).reshape(len(self.weights), -1)
         if self.target.class_count <= 2:
             return values
         return (values == torch.arange(self.target.class_count, device=values.device)).double()
@@ -67,7 +88,8 @@ class TrainingData:
     def target_suffixes(self) -> list[str]:
         """What each column of the ``target_matrix`` adds to the name of an output."""
         classes = None if self.target is None else self.target.classes
-        return [""] if classes is None or len(classes) <= 2 else [f"_{c}" for c in classes]
+        names = self.target_names if classes is None or len(classes) <= 2 else classes
+        return [f"_{name}" for name in names] or [""]
 
     def fold_ids(self, key: int, count: int) -> Tensor:
         """The fold (N,) of each row, for encoding it from the rows of the other folds."""
@@ -129,7 +151,10 @@ class Encoder(Transformer):
     def _encode(self, cells: DeviceTable) -> Matrix:
         """The output, in float64."""
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None,
+        exposure: Any = None,
+    ) -> Self:  # fmt: skip
         """Learn from the table ``X``. Rows of weight zero are left out.
 
         Parameters
@@ -137,8 +162,10 @@ class Encoder(Transformer):
         groups : array-like of shape (n_samples,), default=None
             A label for each row. An encoder that cross-fits keeps each group in one fold, and by
             default the copies of a row.
+        exposure : array-like of shape (n_samples,), default=None
+            Each row's time at risk. An encoder that uses ``y`` then learns it per unit of exposure.
         """
-        self._fit(X, y, sample_weight, groups)
+        self._fit(X, y, sample_weight, groups, exposure)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -149,8 +176,9 @@ class Encoder(Transformer):
         )
 
     def fit_transform(
-        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
-    ) -> Any:
+        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None,
+        exposure: Any = None,
+    ) -> Any:  # fmt: skip
         """Learn from ``X``, and encode each row without its own target or its group's.
 
         Parameters
@@ -158,8 +186,10 @@ class Encoder(Transformer):
         groups : array-like of shape (n_samples,), default=None
             A label for each row. An encoder that cross-fits keeps each group in one fold, and by
             default the copies of a row.
+        exposure : array-like of shape (n_samples,), default=None
+            Each row's time at risk. An encoder that uses ``y`` then learns it per unit of exposure.
         """
-        cells, cross_fitted, kept = self._fit(X, y, sample_weight, groups)
+        cells, cross_fitted, kept = self._fit(X, y, sample_weight, groups, exposure)
 
         def encode() -> Matrix:
             if isinstance(kept, slice):
@@ -174,21 +204,32 @@ class Encoder(Transformer):
         return self._transformed(lambda: self._dense_or_sparse(encode()), X)
 
     def _fit(
-        self, X: Any, y: Any, weights: Any, groups: Any
+        self, X: Any, y: Any, weights: Any, groups: Any, exposure: Any
     ) -> tuple[DeviceTable, Matrix | None, Any]:
         """Fit, and return the cells, their cross-fitted encoding if any, and the rows kept."""
         self._check_options()
         given = self._table(X)
+        if exposure is not None:
+            exposure = read_weights(exposure, len(given), "exposure")
+            weights = read_weights(weights, len(given)) * (exposure > 0)
         table, kept, weights = weighed_rows(given, weights)
-        target, groups = self._target(y, len(given)), read_groups(groups, len(given))
+        target = self._target(y, len(given), is_total=exposure is not None)
+        groups = read_groups(groups, len(given))
         groups = groups[kept] if groups and groups[kept].count > 1 else None
 
         def fit() -> tuple[DeviceTable, Matrix | None, Any]:
             device, whole = resolve_device(self.device), table
             if not isinstance(table, Sparse):
                 whole = DeviceTable.of(table, device, self._as_categories(table))
-            kept_target = target and target.among(kept)
-            data = TrainingData(whole, to_tensor(weights, device), kept_target, X, groups)
+            data = TrainingData(
+                whole,
+                to_tensor(weights, device),
+                target and target.among(kept),
+                X,
+                groups,
+                exposure=None if exposure is None else to_tensor(exposure[kept], device),
+                target_names=_target_names(y, target),
+            )
             return *self._fit_cells(data.with_copies() if self._needs_target else data), kept
 
         return self._fitting(fit, table)
@@ -200,10 +241,13 @@ class Encoder(Transformer):
             overrides = self._column_overrides(data.cells, data.target is not None)
             self.state_ = replace(self.state_, schema=schema.with_columns(overrides))
         cells = self._read_cells(data.cells)
-        return cells, self._learn(replace(data, cells=cells))
+        data = replace(data, cells=cells)
+        return cells, self._learn(data.as_rates() if self._needs_target else data)
 
-    def _target(self, y: Any, rows: int) -> Target | None:
-        return read_encoder_target(y, rows, self.target_type) if self._needs_target else None
+    def _target(self, y: Any, rows: int, is_total: bool) -> Target | None:
+        if not self._needs_target:
+            return None
+        return read_encoder_target(y, rows, self.target_type, is_total)
 
     def _read_cells(self, X: Any) -> DeviceTable:
         """``X`` with the learned level numbers. A text column is a category of its own cells."""
@@ -249,9 +293,18 @@ class LevelEncoder(Encoder):
         return list(range(table.shape[1]))
 
 
-def read_encoder_target(y: Any, rows: int, target_type: str) -> Target:
-    """``y`` as numbers or as classes, as ``target_type`` says."""
+def read_encoder_target(y: Any, rows: int, target_type: str, is_total: bool) -> Target:
+    """``y`` as numbers or as classes, as ``target_type`` says.
+
+    Several columns are numbers, and so is a target that ``is_total`` over an exposure.
+    """
     check_choice("target_type", target_type, TARGET_TYPES)
+    y = as_pandas(y)
+    if is_total or (y is not None and to_numpy(y).shape[1:] > (1,)):
+        if target_type not in ("auto", "continuous"):
+            cause = "an exposure" if is_total else "several columns"
+            raise InputError(f"target_type is {target_type!r}, but a y with {cause} is numbers.")
+        return read_target(y, rows, classify=False, several=True)
     classify = target_type != "continuous"
     if target_type == "auto":
         classify = holds_classes(pd.Series(target_vector(y, rows)))
@@ -259,6 +312,12 @@ def read_encoder_target(y: Any, rows: int, target_type: str) -> Target:
     if target_type == "binary" and target.class_count > 2:
         raise InputError(f"target_type is 'binary', but y has {target.class_count} classes.")
     return target
+
+
+def _target_names(y: Any, target: Target | None) -> tuple[str, ...]:
+    if target is None or target.values.ndim == 1:
+        return ()
+    return tuple(map(str, getattr(as_pandas(y), "columns", range(target.values.shape[1]))))
 
 
 def level_labels(column: Column, has_missing: bool) -> np.ndarray:

@@ -57,8 +57,8 @@ class NetworkLayout:
     groups: list[list[int]]
     mean: Tensor  # of the numbers and date parts
     scale: Tensor
-    target_mean: float  # 0 and 1 for classes
-    target_scale: float
+    target_mean: float | Tensor  # 0 and 1 for classes, and (K,) for several targets
+    target_scale: float | Tensor
 
     @classmethod
     def learn(cls, state: State, groups: list[list[int]], data: TrainingData) -> Self:
@@ -67,8 +67,9 @@ class NetworkLayout:
         mean, variance = mean_and_variance(_finite_numbers(state, data.cells), data.weights)
         if data.target.class_count:
             return cls(groups, mean, scale_of(variance), 0.0, 1.0)
-        target = data.weights.new_tensor(data.target.values)[:, None]
-        centre, spread = mean_and_variance(target, data.weights)
+        centre, spread = mean_and_variance(data.target_matrix(), data.weights)
+        if data.target_count > 1:
+            return cls(groups, mean, scale_of(variance), centre, scale_of(spread))
         return cls(groups, mean, scale_of(variance), float(centre), float(scale_of(spread)))
 
     def inputs(self, state: State, cells: DeviceTable) -> Inputs:
@@ -85,7 +86,11 @@ class NetworkLayout:
         return tables
 
     def in_target_units(self, raw: Tensor) -> Tensor:
-        return raw.double() * self.target_scale + self.target_mean
+        mean, scale = (
+            own.to(raw.device) if isinstance(own, Tensor) else own
+            for own in (self.target_mean, self.target_scale)
+        )
+        return raw.double() * scale + mean
 
 
 def _finite_numbers(state: State, cells: DeviceTable) -> Tensor:

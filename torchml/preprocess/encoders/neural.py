@@ -237,10 +237,11 @@ class NeuralEmbedder(Embedder):
     ) -> TrainingPlan:
         """For members that train on the rows ``training`` and validate on ``held``, both (M, N)."""
         assert data.target is not None
-        target, rows = data.weights.new_tensor(data.target.values), len(data.weights)
+        rows = len(data.weights)
+        target = data.weights.new_tensor(data.target.values).reshape(rows, -1)
         steps = min(rows, _MAX_STEPS, max(_MIN_STEPS, rows // _BATCH_ROWS))
         return TrainingPlan(
-            target=((target - layout.target_mean) / layout.target_scale).float()[:, None],
+            target=((target - layout.target_mean) / layout.target_scale).float(),
             classes=data.target.class_count,
             training=_member_rows(training, data.weights),
             validation=_member_rows(held, data.weights) if held.any() else None,
@@ -281,7 +282,10 @@ class NeuralEmbedder(Embedder):
             noise = centred_uniform(draw(key, 100 + number), shape, is_present.device)
             tables.append(noise * (is_present[:, None, None].float() * spread))
             width += group.width * len(group.indices)
-        bias = default_loss(plan.classes).baseline(plan.target[:, 0].double(), data.weights).float()
+        loss = default_loss(plan.classes)
+        bias = torch.cat(
+            [loss.baseline(own, data.weights) for own in plan.target.T.double()]
+        ).float()
         sizes = [
             width,
             *hidden_sizes(self._settings(len(data.cells)).hidden_layer_sizes),

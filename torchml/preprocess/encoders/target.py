@@ -38,7 +38,8 @@ class TargetEncoderState(State):
 class TargetEncoder(LevelEncoder):
     """Gives each level its mean target, drawn towards the overall mean.
 
-    A target of three or more classes gives a column for each class.
+    A target of three or more classes gives a column for each class, and a ``y`` of several columns
+    one for each of them. With an ``exposure``, a level's mean is its total over its exposure.
 
     ``fit_transform`` encodes each row from the rows of the other ``cv`` folds, so use it, and not
     ``fit`` and then ``transform``, on the rows that the next model trains on. Missing values are
@@ -64,7 +65,7 @@ class TargetEncoder(LevelEncoder):
         The levels of each column, and then NaN if it had missing cells.
     encodings_ : list of arrays
         For each output column, the value of each of its ``categories_``.
-    target_mean_ : float or array of shape (n_classes,)
+    target_mean_ : float or array of shape (n_classes,) or (n_targets,)
         The overall mean, which an unseen level gets.
     n_features_in_ : int
         The number of columns at fit.
@@ -113,8 +114,9 @@ class TargetEncoder(LevelEncoder):
         for index in range(self.n_features_in_):
             slots, count = data.cells.slots(index)
             table, rows = cross_fitted_means(
-                targets, weights, slots, count, fold, self.cv, data.units, self.smooth
-            )
+                targets, weights, slots, count, fold, self.cv, data.units, self.smooth,
+                data.target_count,
+            )  # fmt: skip
             tables.append(table)
             cross_fitted.append(rows)
             has_missing.append(bool((slots == MISSING_SLOT).any()))
@@ -141,12 +143,13 @@ class TargetEncoder(LevelEncoder):
 
 def cross_fitted_means(
     values: Tensor, weights: Tensor, slots: Tensor, count: int, fold: Tensor, folds: int,
-    units: np.ndarray | None, prior: Any = "auto",
+    units: np.ndarray | None, prior: Any = "auto", targets: int = 1,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
     """The mean (count, K) of ``values`` (N, K) in each slot, drawn towards the overall mean.
 
     Also returns each row's mean (N, K) from the other folds. ``prior`` is the weight of the overall
-    mean, and the rows of one of ``units`` count as one in estimating it.
+    mean, and the rows of one of ``units`` count as one in estimating it. Each of several
+    ``targets`` gets an estimate of its own.
     """
     weights = weights[:, None]
     mean = (values * weights).sum(0) / weights.sum()
@@ -156,7 +159,7 @@ def cross_fitted_means(
     totals = sums.sum(1)
     if prior == "auto":
         independent = _independent(rows, slots, count, units)
-        prior = _prior_weight(independent[independent[:, -1] > 0], totals)
+        prior = _prior_weight(independent[independent[:, -1] > 0], totals, targets)
     others = (totals[:, None] - sums)[slots, fold]
     return mean + _shrunk(totals, prior), mean + _shrunk(others, prior)
 
@@ -175,15 +178,17 @@ def _independent(rows: Tensor, slots: Tensor, count: int, units: np.ndarray | No
     return sums
 
 
-def _prior_weight(rows: Tensor, levels: Tensor) -> Tensor:
+def _prior_weight(rows: Tensor, levels: Tensor, targets: int) -> Tensor:
     """Estimate the weight of the overall mean, as the variance within levels over that between.
 
     ``rows`` and ``levels`` are sums (·, K + 1) of the weighted, centred target and of the weights.
     The variance between levels is the covariance of two different rows of one level.
     """
     pairs = levels.square().sum(0) - rows.square().sum(0)
-    between = pairs[:-1].sum() / pairs[-1]
-    variance = (rows[:, :-1].square() / rows[:, -1:]).sum() / rows[:, -1].sum()
+    between = pairs[:-1].view(targets, -1).sum(1) / pairs[-1]
+    variance = (rows[:, :-1].square() / rows[:, -1:]).sum(0).view(targets, -1).sum(1) / rows[
+        :, -1
+    ].sum()
     repeats = pairs[-1] > 1e-9 * rows[:, -1].square().sum()
     ratio = (variance / between - 1).where(repeats & (between > 0), _MAX_PRIOR_ROWS)
     return ratio.clamp(_MIN_PRIOR_ROWS, _MAX_PRIOR_ROWS) * rows[:, -1].mean()

@@ -1,7 +1,8 @@
 """Screening candidate features on some rows, and keeping those that gain on the others."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, zip_longest
 from statistics import NormalDist
 from typing import Self
 
@@ -9,14 +10,23 @@ import torch
 from torch import Tensor
 
 from torchml import ops
+from torchml.base.data.inputs import Target
+from torchml.base.data.standardising import mean_and_variance, scale_of
 from torchml.core.random import draw
+from torchml.core.tensors import to_numpy
 from torchml.preprocess.encoders.base import TrainingData
 from torchml.preprocess.generation.candidates import KEY, NUMBER, Candidate, Operands
-from torchml.preprocess.generation.features import CROSS, INNER_FOLDS, GeneratedFeature
+from torchml.preprocess.generation.features import (
+    CROSS,
+    INNER_FOLDS,
+    GeneratedFeature,
+    main_directions,
+)
 from torchml.preprocess.generation.residuals import Binned, Residuals
 from torchml.preprocess.generation.sample import Sample
 
 _MOST_COLUMNS = 64  # that the booster gets; of a wider table, those that explain most alone
+_MOST_TARGETS = 3  # each costs a search of its own
 _SHORTLIST = 64  # and more where more features are wanted
 _SHORTLISTED_CROSSES = 8  # by their gain on a sum of single columns
 # A feature that takes this share off the loss of such a sum is worth a column even if a booster
@@ -33,13 +43,37 @@ def generate_features(
 
     Also returns their cross-fitted values (N, features).
     """
-    sample = Sample.of(numbers, data, seed)
-    found = _search(sample, most, seed) if sample else []
+    by_target = []
+    for single in _single_targets(data):
+        sample = Sample.of(numbers, single, seed)
+        by_target.append([(own, single) for own in (_search(sample, most, seed) if sample else [])])
+    found: dict[Hashable, tuple[GeneratedFeature, TrainingData]] = {}
+    for feature, single in filter(None, chain(*zip_longest(*by_target))):  # the targets take turns
+        keys = tuple((key.index, key.levels is None) for key in feature.keys)
+        found.setdefault((feature.operation, feature.numbers, keys), (feature, single))
     if not found:
         return [], numbers[:, :0]
-    fold = data.fold_ids(draw(seed, 3), INNER_FOLDS)
-    features, values = zip(*(own.learned(numbers, data, fold) for own in found), strict=True)
+    fold, kept = data.fold_ids(draw(seed, 3), INNER_FOLDS), list(found.values())[:most]
+    features, values = zip(
+        *(own.learned(numbers, single, fold) for own, single in kept), strict=True
+    )
     return list(features), torch.stack(values, 1)
+
+
+def _single_targets(data: TrainingData) -> list[TrainingData]:
+    """``data`` with each target alone. Many targets give way to their main components."""
+    if data.target_count == 1:
+        return [data]
+    targets = data.target_matrix()
+    if data.target_count > _MOST_TARGETS:
+        mean, variance = mean_and_variance(targets, data.weights)
+        targets = (targets - mean) / scale_of(variance)
+        directions = main_directions(targets * data.weights.sqrt()[:, None], _MOST_TARGETS)
+        targets = targets @ directions.flip(1)
+    return [
+        replace(data, target=Target(own), target_names=())
+        for own in to_numpy(targets.T.contiguous())
+    ]
 
 
 def _search(sample: Sample, most: int, seed: int) -> list[GeneratedFeature]:

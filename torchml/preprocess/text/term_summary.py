@@ -73,7 +73,7 @@ class TermSummary(TextEncoder):
             columns = [truncated_svd(counts, _COMPONENTS, _SVD_ITERATIONS, key)[1]]
             cross_fitted += [counts.starts.diff()[:, None] - 1, ops.multiply(counts, columns[0])]
             if data.target:
-                coefficients, scores = _ridge(counts, columns[0], data, draw(key, 1))
+                coefficients, scores = _ridge(counts, columns[0], data.as_rates(), draw(key, 1))
                 columns.append(coefficients)
                 cross_fitted.append(scores)
             counters.append(counter)
@@ -127,8 +127,10 @@ def _ridge(counts: Sparse, axes: Tensor, data: TrainingData, key: int) -> tuple[
         scores += ops.multiply(counts, fitted) * is_held_out
         along += components @ (axes.T @ fitted) * is_held_out
         mean += fitted / _FOLDS
-    errors = ((scores - repeated).square() * weights).sum(0).view(len(_PENALTIES), -1).sum(1)
-    best = int(errors.argmin())
+    errors = ((scores - repeated).square() * weights).sum(0).view(len(_PENALTIES), -1)
+    if data.target_count > 1:  # each in units of its own
+        errors = errors / errors.amax(0).clamp(min=1e-300)
+    best = int(errors.sum(1).argmin())
     scores += components @ (axes.T @ mean) - along
     return mean.chunk(len(_PENALTIES), 1)[best], scores.chunk(len(_PENALTIES), 1)[best]
 
