@@ -45,9 +45,8 @@ def test_a_search_with_exposure_finds_the_weak_penalty_and_predicts_with_it(clai
     search = torchml.GridSearchCV(torchml.PoissonRegressor(), {"alpha": [100, 1, 1e-4]})
     assert search.fit(X, y, exposure=exposure).best_params_ == {"alpha": 1e-4}
     assert_allclose(search.predict(X, exposure=exposure), search.predict(X) * exposure)
-    assert search.score(X, y, exposure=exposure) == search.best_estimator_.score(
-        X, y, None, exposure
-    )
+    own = search.best_estimator_.score(X, y, exposure=exposure)
+    assert search.score(X, y, exposure=exposure) == pytest.approx(own)
 
 
 # A fully grown tree gives each distinct row a cell, and a sample repeats only the heavy rows.

@@ -9,6 +9,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import get_tags, indexable
 from torch import Tensor
 
+from torchml.base.data.exposure import read_exposure
 from torchml.base.data.inputs import holds_classes, read_target, row_count
 from torchml.base.engine import (
     Dataset,
@@ -23,7 +24,7 @@ from torchml.core.errors import InputError, check_integer, check_number
 from torchml.core.tensors import to_numpy
 from torchml.core.vectors import read_weights
 from torchml.metrics.scoring import Metric
-from torchml.selection.scorers import as_scorer, wants_target
+from torchml.selection.scorers import as_scorer, take_exposure, wants_target
 from torchml.table.schema import first_step, with_inferred_kinds
 
 _MOST_DRAWS = 2**31 - 1
@@ -40,10 +41,10 @@ def read_search(
     fit_params: dict[str, Any],
 ) -> tuple[Dataset, list[Split], list[Scorer]]:
     """The rows and folds on which to score ``estimator``, and the scorers of ``read_scoring``."""
-    dataset, scorers = read_scored_rows(estimator, X, y, scoring, sample_weight)
+    dataset, scorers = read_scored_rows(estimator, X, y, scoring, sample_weight, fit_params)
     splits = _splits(dataset, cv, groups, is_classifier(estimator), dataset.weights)
     followed = followed_groups(splits, groups, len(dataset))
-    return replace(dataset, fit_params=fit_params, groups=followed), splits, scorers
+    return replace(dataset, groups=followed), splits, scorers
 
 
 def read_scored_rows(
@@ -52,11 +53,12 @@ def read_scored_rows(
     y: Any,
     scoring: dict[str, Any],
     sample_weight: Any,
+    fit_params: dict[str, Any] | None = None,
     fitted: bool = False,
 ) -> tuple[Dataset, list[Scorer]]:
     """The dataset and its scorers. A ``fitted`` estimator may know classes that ``y`` lacks."""
     classify = _classifies(estimator, y, list(scoring.values()))
-    dataset = read_rows(estimator, X, y, sample_weight, classify)
+    dataset = read_rows(estimator, X, y, sample_weight, classify, fit_params)
     if dataset.target and fitted:
         known = getattr(estimator, "classes_", None)
         dataset = replace(dataset, target=dataset.target.including(known))
@@ -85,7 +87,14 @@ def _classifies(estimator: Any, y: Any, scoring: list[Any]) -> bool | None:
     return holds_classes(pd.Series(values.ravel()))
 
 
-def read_rows(estimator: Any, X: Any, y: Any, sample_weight: Any, classify: bool | None) -> Dataset:
+def read_rows(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    classify: bool | None,
+    fit_params: dict[str, Any] | None = None,
+) -> Dataset:
     """The checked dataset. With ``classify=None``, ``y`` is left to the estimator."""
     X, y = _indexable(X), _indexable(y)
     rows, target = row_count(X), None
@@ -95,7 +104,8 @@ def read_rows(estimator: Any, X: Any, y: Any, sample_weight: Any, classify: bool
         several = not classify and get_tags(final_step(estimator)).target_tags.multi_output
         target = read_target(y, rows, classify, several)
     weights = None if sample_weight is None else read_weights(sample_weight, rows)
-    return Dataset(X, y, target, weights)
+    exposure, others = take_exposure(estimator, fit_params or {})
+    return Dataset(X, y, target, weights, others, exposure=read_exposure(exposure, rows))
 
 
 def splits_to_predict(

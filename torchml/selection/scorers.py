@@ -11,6 +11,7 @@ import pandas as pd
 import torch
 from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from torch import Tensor
 
@@ -33,19 +34,32 @@ _PROBED_ROWS = 1000
 def read_scoring(estimator: Any, scoring: Any, params: Any = None) -> dict[str, Any]:
     """Each metric or function by the name of its results: "score", unless there are several.
 
-    With fit ``params``, the default is the estimator's own ``score``, which may take them too.
+    With fit ``params`` other than an exposure, the default is the estimator's own ``score``.
     """
     if isinstance(scoring, list | tuple | set):
         given = list(dict.fromkeys(scoring))
         scoring = {_name(value): value for value in given}
         if len(scoring) < len(given):
             raise InputError("Two functions in scoring have one name. Pass a dict of them.")
-    if scoring is None and not params and is_batchable(estimator):
+    if (
+        scoring is None
+        and not take_exposure(estimator, params or {})[1]
+        and is_batchable(estimator)
+    ):
         scoring = default_scoring(final_step(estimator))
     named = scoring if isinstance(scoring, dict) else {"score": scoring}
     if not named:
         raise InputError("scoring is empty.")
     return {name: _looked_up(value) for name, value in named.items()}
+
+
+def take_exposure(estimator: Any, fit_params: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The exposure among ``fit_params``, by its own name or by its step's, and the others."""
+    others, prefix = dict(fit_params), ""
+    while isinstance(estimator, Pipeline):
+        prefix, estimator = f"{prefix}{estimator.steps[-1][0]}__", estimator[-1]
+    exposure = others.pop("exposure", None)
+    return others.pop(f"{prefix}exposure", exposure), others
 
 
 def _name(scoring: Any) -> str:

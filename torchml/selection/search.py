@@ -76,7 +76,14 @@ class _Search(MetaEstimatorMixin, Estimator, ABC):
         """The parameters to try."""
 
     def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, **params: Any
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        exposure: Any = None,
+        **params: Any,
     ) -> Self:
         """Run the search. ``sample_weight`` weighs both the fits and the scores.
 
@@ -85,9 +92,12 @@ class _Search(MetaEstimatorMixin, Estimator, ABC):
         groups : array-like of shape (N,), default=None
             The group of each row. A number of folds then keeps each group whole, and so do the
             splits within each fit, such as for target means or early stopping.
+        exposure : float or array-like of shape (N,), default=None
+            The time or size over which each row is counted, for the fits and the scores.
         **params : dict
             Further arguments of the estimator's ``fit``. Those with a value for each row are split.
         """
+        params |= {} if exposure is None else {"exposure": exposure}
         named = read_scoring(self.estimator, self.scoring, params)
         deciding = self._deciding(list(named))
         tried = self._candidates()
@@ -182,8 +192,7 @@ class _Search(MetaEstimatorMixin, Estimator, ABC):
         best, named = self._best(), read_scoring(self.estimator, self.scoring, params)
         name = self._deciding(list(named)) or next(iter(named))
         scoring = {name: named[name]}
-        dataset, (scorer,) = read_scored_rows(best, X, y, scoring, sample_weight, fitted=True)
-        dataset = replace(dataset, fit_params=params)
+        dataset, (scorer,) = read_scored_rows(best, X, y, scoring, sample_weight, params, True)
         if len(dataset.predict_arguments(best, None)) < len(params):
             raise InputError(f"The best estimator's predict does not take {listing(params)}.")
         return score_rows(best, scorer, X, dataset)

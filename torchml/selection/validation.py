@@ -1,6 +1,5 @@
 """Cross-validating one estimator."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -144,8 +143,7 @@ def cross_val_predict(
     """
     check_choice("method", method, (*METHODS, "predict_log_proba"))
     asked = method.replace("_log", "")
-    dataset = read_rows(estimator, X, y, sample_weight, _classifies(estimator, y, asked))
-    dataset = replace(dataset, fit_params=params or {})
+    dataset = read_rows(estimator, X, y, sample_weight, _classifies(estimator, y, asked), params)
     dataset, splits = splits_to_predict(dataset, cv, groups, is_classifier(estimator))
     if not hasattr(estimator, asked):
         raise InputError(f"method is {method!r}, which {type(estimator).__name__} lacks.")

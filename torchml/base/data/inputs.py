@@ -1,6 +1,6 @@
 """Taking in tables and targets at the edge of the library."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -99,6 +99,7 @@ class Target:
     values: np.ndarray  # (N,) float64: numbers, or indices in ``classes``; (N, K) for several
     classes: np.ndarray | None = None
     order: list[Any] | None = None  # the levels of an ordered categorical
+    names: tuple[str, ...] = ()  # of the columns of a y that is a table, even of one column
 
     @property
     def class_count(self) -> int:
@@ -107,7 +108,7 @@ class Target:
     def among(self, rows: np.ndarray | slice) -> "Target":
         """The target of ``rows`` alone, with only the classes that they hold."""
         if self.classes is None:
-            return Target(self.values[rows])
+            return replace(self, values=self.values[rows])
         codes = self.values[rows].astype(np.int64)
         present = np.bincount(codes, minlength=len(self.classes)) > 0
         return Target((present.cumsum() - 1.0)[codes], self.classes[present], self.order)
@@ -159,11 +160,11 @@ def holds_classes(y: pd.Series) -> bool:
 def read_target(y: Any, rows: int, classify: bool, several: bool = False) -> Target:
     """With ``several``, a regression target may have more than one column."""
     y = as_pandas(y)
-    if several and y is not None and (table := to_numpy(y)).ndim == 2 and table.shape[1] > 1:
-        columns = (column for _, column in y.items()) if isinstance(y, pd.DataFrame) else table.T
-        return Target(np.stack([read_target(c, rows, classify).values for c in columns], axis=1))
-    if several and y is not None and table.shape[1:] == (1,):
-        y = table[:, 0]
+    if several and y is not None and (table := to_numpy(y)).ndim == 2 and table.shape[1]:
+        frame = y if isinstance(y, pd.DataFrame) else pd.DataFrame(table).add_prefix("y")
+        columns = [read_target(column, rows, classify).values for _, column in frame.items()]
+        numbers = np.stack(columns, axis=1) if len(columns) > 1 else columns[0]
+        return Target(numbers, names=tuple(map(str, frame.columns)))
     values = target_vector(y, rows)
     name = f"The target {y.name!r}" if isinstance(y, pd.Series) and y.name else "The target y"
 

@@ -33,6 +33,9 @@ class Rows:
     # Disjoint pieces that make up these rows and that other folds hold too, so that a sum over
     # rows is taken once per piece.
     parts: tuple["Rows", ...] = ()
+    # (N,) float64, positive: the time or size over which each row's target was counted.
+    exposure: Tensor | None = None
+    target_names: tuple[str, ...] = ()  # as in ``Target.names``
     _memo: dict[Hashable, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -104,6 +107,18 @@ class Rows:
         """These rows with another target. They share what is remembered, so it must not read it."""
         return self.changed(target=target, _memo=self._memo)
 
+    def as_rates(self) -> Self:
+        """These rows with the target per unit of exposure, and weighted by the exposure."""
+        if (exposure := self.exposure) is None:
+            return self
+
+        def rates() -> Self:
+            target, weights = self.target / exposure, self.weights * exposure
+            parts = tuple(part.as_rates() for part in self.parts)
+            return self.changed(target=target, weights=weights, exposure=None, parts=parts)
+
+        return self.remember("rates", rates)
+
     def densified(self) -> Self:
         return self.changed(source=dense(self.features()), index=None) if self.is_sparse else self
 
@@ -111,7 +126,10 @@ class Rows:
         index = rows if self.index is None else self.index[rows]
         groups = None if self.groups is None else self.groups[to_numpy(rows)]
         target, weights = self.target[rows], self.weights[rows]
-        return self.changed(index=index, target=target, weights=weights, groups=groups)
+        exposure = None if self.exposure is None else self.exposure[rows]
+        return self.changed(
+            index=index, target=target, weights=weights, groups=groups, exposure=exposure
+        )
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         """``compute()``, once for all the models that are fitted on these rows."""

@@ -10,6 +10,7 @@ from torchml.base.engine.jobs import Candidate, Job, Outputs, Params, Result, Sc
 from torchml.base.engine.looping import for_rows, predict_rows, score_rows
 from torchml.base.engine.planning import final_step, is_batchable
 from torchml.base.engine.run import Run
+from torchml.base.engine.scoring import score_batch
 from torchml.base.engine.splits import followed_groups, read_splits
 
 __all__ = [
@@ -34,5 +35,6 @@ __all__ = [
     "predict_rows",
     "read_splits",
     "run_grid",
+    "score_batch",
     "score_rows",
 ]

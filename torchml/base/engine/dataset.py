@@ -13,11 +13,13 @@ from torch import Tensor
 
 from torchml.base.data.cache import TransformCache
 from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.exposure import exposed_weights
 from torchml.base.data.groups import Groups
 from torchml.base.data.inputs import Target, row_count, take, take_columns
 from torchml.base.engine.jobs import Split
 from torchml.base.estimators.table import TableEstimator
 from torchml.core.devices import resolve_device
+from torchml.core.errors import InputError
 from torchml.core.memory import within_memory
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_tensor
@@ -36,11 +38,17 @@ class Dataset:
     weights: np.ndarray | None = None
     fit_params: dict[str, Any] = field(default_factory=dict)
     groups: Groups | None = None  # what the splits keep whole, as estimators' own splits must too
+    # (N,) the time or size over which each row's target was counted. A model is scored on its
+    # rate times this. Rows of none get the weight zero.
+    exposure: np.ndarray | None = None
     cache: TransformCache = field(default_factory=TransformCache, init=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.X, DeviceTable):  # so that its encoders find this cache
             object.__setattr__(self, "X", replace(self.X, cache=self.cache))
+        if self.target:
+            weights = exposed_weights(self.weights, self.exposure, self.target, self.y)
+            object.__setattr__(self, "weights", weights)
 
     def __len__(self) -> int:
         return row_count(self.X)
@@ -48,10 +56,10 @@ class Dataset:
     def take(self, rows: np.ndarray) -> "Dataset":
         """Some of the rows, with the classes of all."""
         target = self.target and replace(self.target, values=self.target.values[rows])
-        X, y, weights, groups = (
-            take(own, rows) for own in (self.X, self.y, self.weights, self.groups)
+        X, y, weights, groups, exposure = (
+            take(own, rows) for own in (self.X, self.y, self.weights, self.groups, self.exposure)
         )
-        return Dataset(X, y, target, weights, self._fit_params(rows), groups)
+        return Dataset(X, y, target, weights, self._fit_params(rows), groups, exposure)
 
     def table(self, estimator: Any, split: Split | None = None, is_kept: bool = False) -> Any:
         """``X`` on the estimator's device if every step can read it there, and else as given.
@@ -85,6 +93,12 @@ class Dataset:
             )
         return self.cache.tables[key]
 
+    def exposure_on(self, device: torch.device) -> Tensor | None:
+        """The exposure of all rows, on ``device``."""
+        if self.exposure is not None and ("exposure", device) not in self.cache.tables:
+            self.cache.tables["exposure", device] = to_tensor(self.exposure, device)
+        return self.cache.tables.get(("exposure", device))
+
     def fit_arguments(self, estimator: Any, split: Split) -> dict[str, Any]:
         """What ``estimator.fit`` takes beside the table and the target, for the training rows."""
         weights = take(self.weights, split.train) if split.weights is None else split.weights
@@ -94,6 +108,13 @@ class Dataset:
             # A model that cannot be weighted has to say so.
             if weights is not None and (is_model or has_fit_parameter(step, "sample_weight")):
                 arguments[f"{prefix}sample_weight"] = weights
+            if self.exposure is not None and has_fit_parameter(step, "exposure"):
+                arguments[f"{prefix}exposure"] = take(self.exposure, split.train)
+            elif self.exposure is not None and is_model:
+                raise InputError(
+                    f"{type(step).__name__} takes no exposure. Use a model with a log link, such "
+                    "as PoissonRegressor, or boosting with loss='poisson'."
+                )
             if groups is not None and type(step).__module__.startswith("torchml."):
                 name = "time" if groups.is_time and has_fit_parameter(step, "time") else "groups"
                 if has_fit_parameter(step, name):
@@ -101,13 +122,14 @@ class Dataset:
         return arguments | self._fit_params(split.train)
 
     def predict_arguments(self, estimator: Any, rows: np.ndarray | None) -> dict[str, Any]:
-        """Those ``fit_params`` of ``rows`` that the model's ``predict`` takes too, as exposure."""
+        """The exposure of ``rows``, and those ``fit_params`` that ``predict`` takes too."""
+        exposure = {} if self.exposure is None else {"exposure": take(self.exposure, rows)}
         if not self.fit_params:
-            return {}
+            return exposure
         *_, (prefix, model) = _named_steps(estimator)
         taken = inspect.signature(model.predict).parameters if hasattr(model, "predict") else ()
         given = self._fit_params(rows)
-        return {name: given[prefix + name] for name in taken if prefix + name in given}
+        return {name: given[prefix + name] for name in taken if prefix + name in given} | exposure
 
     def _fit_params(self, rows: np.ndarray | None) -> dict[str, Any]:
         """``fit_params``, with ``rows`` taken from those that have a value for each row."""

@@ -56,15 +56,17 @@ class FoldEncoder:
         """``features`` with the target and the weights of the dataset's rows ``index``."""
         assert dataset.target is not None
         target, weights = dataset.vectors(features.device)
+        exposure = dataset.exposure_on(features.device)
         if index is not None:
             at = to_tensor(index, features.device)
             target, weights = target.index_select(0, at), weights.index_select(0, at)
+            exposure = None if exposure is None else exposure.index_select(0, at)
         groups = dataset.groups and take(dataset.groups, None if index is None else to_numpy(index))
-        columns, labels = (
-            self.reader._known_columns(),
-            (dataset.target.classes, dataset.target.order),
-        )
-        return Rows(features, None, target, weights, columns, *labels, groups)
+        columns, whole = self.reader._known_columns(), dataset.target
+        return Rows(
+            features, None, target, weights, columns, whole.classes, whole.order, groups,
+            exposure=exposure, target_names=whole.names,
+        )  # fmt: skip
 
 
 @dataclass(frozen=True)

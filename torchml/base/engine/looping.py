@@ -12,8 +12,10 @@ from torch import Tensor
 from torchml.base.data.inputs import Target, row_count, take
 from torchml.base.engine.dataset import Dataset
 from torchml.base.engine.jobs import Outputs, Result, Scorer, Split
+from torchml.base.engine.planning import final_step
+from torchml.base.engine.scoring import score_batch
 from torchml.core.errors import InputError
-from torchml.core.tensors import to_float64, to_numpy, to_tensor
+from torchml.core.tensors import like_input, to_float64, to_numpy, to_tensor
 from torchml.metrics.scoring import Metric
 
 
@@ -30,7 +32,12 @@ class _WithArguments:
         return get_tags(self._estimator)
 
     def predict(self, X: Any, **given: Any) -> Any:
-        return self._estimator.predict(X, **self._arguments | given)
+        arguments, model = self._arguments | given, final_step(self._estimator)
+        if "exposure" not in arguments or "exposure" in inspect.signature(model.predict).parameters:
+            return self._estimator.predict(X, **arguments)
+        exposure = arguments.pop("exposure")
+        rates = self._estimator.predict(X, **arguments)
+        return rates * like_input(to_float64(exposure), rates)
 
     def score(self, X: Any, y: Any, **given: Any) -> Any:
         model = self._estimator
@@ -59,15 +66,13 @@ def score_rows(
     output = _output(estimator, X, scorer, dataset.target)
     truth = to_tensor(take(dataset.target.values, rows), output.device)
     weights = output.new_ones(len(truth)) if weights is None else to_tensor(weights, output.device)
-    if dataset.target.classes is None:
-        truth = truth.reshape(len(truth), -1)
-        if truth.shape != output.shape:
-            raise InputError(
-                f"{scorer.name} cannot score {output.shape[1]} columns of predictions against "
-                f"{truth.shape[1]} of targets. Pass a function as scoring."
-            )
-        return float(scorer(truth.T, output.T[..., None], weights.expand_as(truth.T)).mean())
-    return float(scorer(truth, output, weights))
+    if dataset.target.classes is None and truth[0].numel() != output.shape[1]:
+        raise InputError(
+            f"{scorer.name} cannot score {output.shape[1]} columns of predictions against "
+            f"{truth[0].numel()} of targets. Pass a function as scoring."
+        )
+    exposure = take(dataset.exposure_on(output.device), rows)
+    return float(score_batch(scorer, truth, output, weights, exposure))
 
 
 def evaluate(

@@ -17,6 +17,8 @@ from torchml.base.engine.folds import FoldSource
 from torchml.base.engine.jobs import Candidate, Job, Outputs, Result
 from torchml.base.engine.planning import Plan, connected_groups, deal, final_step, plan_candidates
 from torchml.base.engine.tasks import Context, LoopedTask, Task
+from torchml.base.estimators.model import check_options
+from torchml.base.estimators.running import threads
 from torchml.base.estimators.table import TableEstimator
 from torchml.core.devices import resolve_devices
 from torchml.core.multi_gpu import check_halt, spread
@@ -137,6 +139,8 @@ class Run:
         plans = plan_candidates(dict.fromkeys(job.candidate for job in jobs))
         if dataset.target.values.ndim > 1:
             plans = {own: plan for own, plan in plans.items() if plan.model._batches_targets}
+        if dataset.exposure is not None:
+            plans = {own: plan for own, plan in plans.items() if plan.model._batches_exposure}
         if dataset.weights is not None and not dataset.weights.all():
             # An estimator's own fit knows what to say of rows of weight zero, such as out of bag.
             for job in jobs:
@@ -150,7 +154,7 @@ class Run:
             return
         for candidate, plan in self._plans.items():
             try:
-                plan.model._check_options()
+                check_options(plan.model, self._context.dataset.exposure is not None)
             except Exception as error:
                 if not self._context.tolerate(error):
                     raise
@@ -215,7 +219,7 @@ class Run:
                     )
             self._tasks[share].advance(after_step)
 
-        with self._placement(model):
+        with self._placement(model), threads(getattr(model, "n_jobs", None) if plan else None):
             device = model.device if isinstance(model, TableEstimator) else "cpu"
             is_together = any(job.candidate.stops_early for job in group)
             spread(work, len(splits), resolve_devices(device)[: 1 if is_together else len(splits)])

@@ -44,7 +44,9 @@ class BatchScorer:
                 output = stack_padded(
                     [known[i] if known else self._predict(i, own) for i, own in some.items()]
                 )
-                scores = [_score(metric, truth, output, weights) for metric in metrics]
+                exposures = [own.exposure for own in some.values() if own.exposure is not None]
+                exposure = stack_padded(exposures, fill=1)[:, None] if exposures else None
+                scores = [score_batch(own, truth, output, weights, exposure) for own in metrics]
             results.append(torch.stack(scores, dim=-1))
         return dict(zip(indices, to_numpy(torch.cat(results)), strict=True))
 
@@ -64,7 +66,7 @@ class BatchScorer:
         self, metrics: Sequence[Metric], rows: dict[int, Rows], truth: Tensor, weights: Tensor
     ) -> list[Tensor] | None:
         shortcuts = [(m.sign, m.of_squared_error) for m in metrics if m.of_squared_error]
-        if len(shortcuts) < len(metrics):
+        if len(shortcuts) < len(metrics) or any(own.exposure is not None for own in rows.values()):
             return None
         found = (self.fitted.squared_error(index, own) for index, own in rows.items())
         errors = [error for error in found if error is not None]
@@ -75,13 +77,26 @@ class BatchScorer:
     def _predict(self, index: int, rows: Rows) -> Tensor:
         """Predictions (H, N, outputs), with zeros for the classes that the fold never saw."""
         output, classes = self.fitted.predict(index, rows.features()), self.folds[index].classes
+        if rows.exposure is not None:
+            return output * rows.exposure[:, None]
         if classes is None or len(classes) == self.outputs:
             return output
         return output.new_zeros(*output.shape[:2], self.outputs).index_copy_(2, classes, output)
 
 
-def _score(metric: Metric, truth: Tensor, output: Tensor, weights: Tensor) -> Tensor:
-    """Signed scores (F, H). Those of several targets, ``truth`` (F, 1, N, K), are averaged."""
+def score_batch(
+    metric: Metric, truth: Tensor, output: Tensor, weights: Tensor, exposure: Tensor | None = None
+) -> Tensor:
+    """The signed scores (...) of ``output`` (..., N, K), which holds any ``exposure`` already.
+
+    ``truth``, ``weights`` and ``exposure`` are (..., N). The scores of several targets, ``truth``
+    (..., N, K), are averaged.
+    """
+    if exposure is not None and metric.name.startswith("d2_"):
+        # D² compares with a constant, and what is constant is the rate.
+        divisor = exposure.where(exposure > 0, 1)
+        truth, output, weights = truth / divisor, output / divisor[..., None], weights * exposure
     if truth.ndim == weights.ndim:
         return metric(truth, output, weights)
-    return metric(truth.mT, output.mT[..., None], weights[:, None].expand_as(truth.mT)).mean(-1)
+    by_target = weights[..., None, :].expand_as(truth.mT)
+    return metric(truth.mT, output.mT[..., None], by_target).mean(-1)

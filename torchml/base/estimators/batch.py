@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from threading import Event
 from typing import Any
 
@@ -34,13 +34,18 @@ class Batch:
     def class_count(self) -> int:
         return self.folds[0].class_count
 
+    def as_rates(self) -> "Batch":
+        """The same batch, with ``Rows.as_rates`` of its folds and of its held-out rows."""
+        folds = [rows.as_rates() for rows in self.folds]
+        return replace(self, folds=folds, held_out=[rows.as_rates() for rows in self.held_out])
+
 
 class FittedBatch(ABC):
     """The fitted models of a batch."""
 
     @abstractmethod
     def predict(self, fold: int, features: Tensor) -> Tensor:
-        """Values (H, N, 1) or probabilities (H, N, classes)."""
+        """Values (H, N, targets), per unit of any exposure, or probabilities (H, N, classes)."""
 
     @abstractmethod
     def state(self, fold: int, candidate: int) -> State:

@@ -11,16 +11,19 @@ import pandas as pd
 from sklearn.base import ClassifierMixin, RegressorMixin
 from torch import Tensor
 
+from torchml.base.data.exposure import exposed_weights, read_exposure
 from torchml.base.data.groups import read_groups
 from torchml.base.data.inputs import Target, as_table, read_target
 from torchml.base.data.rows import Rows
 from torchml.base.estimators.batch import Batch, FittedBatch
+from torchml.base.estimators.drop_in import refuse_unsupported
+from torchml.base.estimators.running import finish_shown
 from torchml.base.estimators.state import Learned, State
 from torchml.base.estimators.table import TableEstimator, as_output, weighed_rows
 from torchml.core.devices import shrinkage, slices
 from torchml.core.errors import InputError
 from torchml.core.memory import within_memory
-from torchml.core.progress import Steps, finish
+from torchml.core.progress import Steps
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import like_input, to_numpy, to_tensor
 from torchml.metrics import accuracy_score, r2_score
@@ -37,7 +40,9 @@ class Model(TableEstimator, ABC):
     _prefix: ClassVar[str | None] = None
     _takes_targets: ClassVar[bool] = False  # more than one
     _batches_targets: ClassVar[bool] = False  # several, also with many folds and candidates
-    _scoring: ClassVar[str]  # the metric that ``score`` gives
+    _keeps_column: ClassVar[bool] = False  # whether a y of (N, 1) gives predictions of (N, 1)
+    _batches_exposure: ClassVar[bool] = False
+    _scoring: Any  # the ``Metric`` that ``score`` gives, or its name
 
     @abstractmethod
     def _check_options(self) -> None:
@@ -53,34 +58,44 @@ class Model(TableEstimator, ABC):
 
     @abstractmethod
     def _predict(self, features: Tensor) -> Tensor:
-        """Values (N, 1) or probabilities (N, classes)."""
+        """Values (N, targets) or probabilities (N, classes)."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to the table ``X`` and the target ``y``. Rows of weight zero are left out."""
         self._fitting(lambda: self._fit_rows(self._training_rows(X, y, sample_weight), X), X)
         return self
 
-    def _training_rows(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Rows:
+    def _check_exposure(self) -> None:
+        """Refuse an exposure if the parameters give it no meaning, as a loss with no log link."""
+
+    def _training_rows(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any = None, exposure: Any = None
+    ) -> Rows:
         """Check the options and the input, and learn its columns."""
         self._check_options()
         table = as_table(X)
         target = read_target(y, len(table), isinstance(self, Classifier), self._takes_targets)
-        groups = read_groups(groups, len(table))
+        groups, exposure = read_groups(groups, len(table)), read_exposure(exposure, len(table))
+        if exposure is not None:
+            self._check_exposure()
+        sample_weight = exposed_weights(sample_weight, exposure, target, y)
         table, kept, weights = weighed_rows(table, sample_weight)
         if not isinstance(kept, slice):
             target = target.among(kept)
         target.check_learnable()
         self._learn_columns(table)
-        return replace(self._rows_of(table, target, weights), groups=groups and groups[kept])
+        rows = self._rows_of(table, target, weights)
+        exposure = None if exposure is None else to_tensor(exposure[kept], rows.target.device)
+        return replace(rows, groups=groups and groups[kept], exposure=exposure)
 
     def _rows_of(self, table: Any, target: Target, weights: np.ndarray) -> Rows:
         features = self._read(table)
         values, shares = (to_tensor(v, features.device) for v in (target.values, weights))
-        columns = self._known_columns()
-        return Rows(features, None, values, shares, columns, target.classes, target.order)
+        columns, labels = self._known_columns(), (target.classes, target.order)
+        return Rows(features, None, values, shares, columns, *labels, target_names=target.names)
 
     def _fit_rows(self, rows: Rows, X: Any) -> None:
-        self._adopt(finish(self._fit_batch(Batch([rows], [self]))).state(0, 0), rows, X)
+        self._adopt(finish_shown(self._fit_batch(Batch([rows], [self]))).state(0, 0), rows, X)
 
     def _adopt(self, state: State, rows: Rows, X: Any) -> None:
         """Become the model that a batch has fitted on ``rows``, after ``fit`` or in the engine.
@@ -88,9 +103,9 @@ class Model(TableEstimator, ABC):
         The tensors among the fields of ``state`` become arrays, unless ``X`` is a tensor too.
         """
         arrays = {k: like_input(v, X) for k, v in vars(state).items() if isinstance(v, Tensor)}
-        schema, width = self.state_.schema, self.state_.n_features_in
+        inputs = {"schema": self.state_.schema, "n_features_in": self.state_.n_features_in}
         self.state_ = replace(
-            state, schema=schema, n_features_in=width, classes=rows.classes, **arrays
+            state, classes=rows.classes, target_names=rows.target_names, **inputs, **arrays
         )
 
     def _name_inputs(self, head: Any) -> None:
@@ -143,13 +158,16 @@ def start_batch(batch: Batch) -> Steps[FittedBatch]:
     return batch.candidates[0]._fit_batch(batch)
 
 
-def check_options(model: Model) -> None:
+def check_options(model: Model, has_exposure: bool = False) -> None:
     """Refuse those of the model's parameters that are out of range."""
+    refuse_unsupported(model)
     model._check_options()
+    if has_exposure:
+        model._check_exposure()
 
 
-def default_scoring(model: Model) -> str:
-    """The name of the metric that the model's ``score`` gives."""
+def default_scoring(model: Model) -> Any:
+    """The metric that the model's ``score`` gives, or its name."""
     return model._scoring
 
 
@@ -160,12 +178,17 @@ class Regressor(RegressorMixin, Model):
 
     def predict(self, X: Any) -> Any:
         """The predicted value of each row."""
-        return as_output(self._apply(self._predict, X).squeeze(1), X)
+        values = self._apply(self._predict, X)
+        is_column = self._keeps_column and self.state_.target_names
+        return as_output(values if is_column else values.squeeze(1), X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions for ``X``; its mean, over several targets."""
-        prediction = self.predict(X)
-        if prediction.ndim == 1:
+        return Regressor._r2(y, self.predict(X), sample_weight)
+
+    @staticmethod
+    def _r2(y: Any, prediction: Any, sample_weight: Any) -> float:
+        if prediction.shape[1:] in ((), (1,)):
             return float(r2_score(y, prediction, sample_weight=sample_weight))
         if (truth := to_numpy(y)).shape[1:] != prediction.shape[1:]:
             raise InputError(

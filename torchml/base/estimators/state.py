@@ -1,6 +1,6 @@
 """What an estimator has learned: one frozen dataclass, which is all that a model file stores."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Generic, Self, TypeVar, dataclass_transform, overload
 
 import numpy as np
@@ -28,6 +28,7 @@ class State:
     schema: Schema | None = None  # None for a matrix
     n_features_in: int = 0
     classes: np.ndarray | None = None
+    target_names: tuple[str, ...] = ()  # of the columns of y, if that was a table
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -44,10 +45,8 @@ class State:
         return 0 if self.classes is None else len(self.classes)
 
     def with_inputs_of(self, other: "State") -> Self:
-        """This state, with the columns and the classes of ``other``."""
-        return replace(
-            self, schema=other.schema, n_features_in=other.n_features_in, classes=other.classes
-        )
+        """This state, with the columns, the classes and the targets of ``other``."""
+        return replace(self, **{own.name: getattr(other, own.name) for own in fields(State)})
 
     def is_sound(self) -> bool:
         """Whether the values, which a model file gave, are safe to predict with."""

@@ -14,6 +14,8 @@ from torch import Tensor
 
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import as_table, take
+from torchml.base.estimators.drop_in import refuse_unsupported
+from torchml.base.estimators.running import running_fit
 from torchml.base.estimators.state import Estimator, State, state_of
 from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import InputError
@@ -71,7 +73,8 @@ class TableEstimator(Estimator):
                 self.__dict__ = before
                 raise
 
-        with self._placement(X):
+        refuse_unsupported(self)
+        with running_fit(self), self._placement(X):
             return within_memory(attempt, self.device, "This fit", lambda: self._least_bytes(X))
 
     def _least_bytes(self, X: Any) -> int:
