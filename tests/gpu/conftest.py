@@ -4,6 +4,12 @@ import torch
 from torchml.core import devices
 
 
+@pytest.fixture(autouse=True)
+def small_jobs_take_the_gpu(monkeypatch):
+    monkeypatch.setattr(devices, "LEAST_VALUES", 0)
+    monkeypatch.setattr(devices, "LEAST_WORK", 0)
+
+
 @pytest.fixture
 def gpu():
     return torch.device(devices.GPU, 0)

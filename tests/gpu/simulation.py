@@ -4,11 +4,13 @@ A tensor on one wraps a CPU tensor. torch cannot take a device back, so ``instal
 process of its own.
 """
 
+import sys
 import weakref
 from collections import Counter
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from pathlib import Path
 from types import SimpleNamespace
 
 import torch
@@ -29,6 +31,7 @@ WAITING = {
     *("_local_scalar_dense", "equal", "nonzero", "masked_select", "bincount", "_unique2"),
     *("unique_dim", "unique_consecutive", "_linalg_eigh", "_linalg_svd", "_linalg_check_errors"),
 }
+PACKAGE = f"{Path(devices.__file__).parents[1]}/"
 UNWRITTEN = {"empty", "empty_strided", "empty_like", "new_empty", "new_empty_strided"}
 
 
@@ -41,6 +44,23 @@ class Cost:
     ops: Counter = field(default_factory=Counter)  # by name
     multiplications: Counter = field(default_factory=Counter)  # in matrix products, by dtype
     devices: set = field(default_factory=set)
+    sites: Counter | None = None  # launches by the calls that led to them, and whether they wait
+
+    def add(self, name, waits):
+        self.launches += 1
+        self.syncs += waits
+        self.ops[name] += 1
+        if self.sites is not None:
+            self.sites[_calls(), waits] += 1
+
+
+def _calls():
+    """The product's own calls that are under way, innermost first: file, line and function."""
+    frame, calls = sys._getframe(), []
+    while frame := frame.f_back:
+        if (code := frame.f_code).co_filename.startswith(PACKAGE):
+            calls.append((code.co_filename[len(PACKAGE) :], frame.f_lineno, code.co_name))
+    return tuple(calls)
 
 
 class Machine(_DummyBackendModule):
@@ -55,6 +75,9 @@ class Machine(_DummyBackendModule):
 
     def __init__(self):
         self.costs, self.held, self.used = [], set(), Counter()
+
+    def is_initialized(self):
+        return True
 
     def device_count(self):
         return 2
@@ -105,14 +128,13 @@ _guarded = ContextVar("guarded", default=0)
 
 
 @contextmanager
-def counting():
-    cost, before = Cost(), driver._library().launch_count()
+def counting(by_site=False):
+    cost = Cost(sites=Counter() if by_site else None)
     machine.costs.append(cost)
     try:
         yield cost
     finally:
         machine.costs.pop()
-        cost.launches += driver._library().launch_count() - before
 
 
 class OnDevice(Tensor):
@@ -266,12 +288,12 @@ def _count(op, name, args, kwargs, device, indices):
         or any(index.dtype == torch.bool for index in indices)
         or (name == "repeat_interleave" and kwargs.get("output_size") is None)
     )
+    # A copy from pageable memory waits too.
+    is_queued = kwargs.get("non_blocking") and getattr(origin, "is_page_locked", False)
     for cost in machine.costs:
-        cost.launches += 1
-        cost.syncs += bool(waits or uploads or downloads)  # a copy from pageable memory waits too
+        cost.add(name, bool(waits or downloads or (uploads and not is_queued)))
         cost.uploads += uploads
         cost.downloads += downloads
-        cost.ops[name] += 1
         if name.rstrip("_") in PRODUCTS:
             columns = args[-1].shape[-1] if args[-1].ndim > 1 else 1
             cost.multiplications[args[-1].dtype] += args[-2].numel() * columns
@@ -289,6 +311,18 @@ def _copy_from(source, target, non_blocking=False):
     return _run(torch.ops.aten.copy_.default, target, source)
 
 
+def _pinned(tensor):
+    copy = tensor.clone()
+    copy.is_page_locked = True
+    return copy
+
+
+def _launch(self, name, *arguments, launch=driver.Launcher.launch, **options):
+    launch(self, name, *arguments, **options)
+    for cost in machine.costs:
+        cost.add(name, False)
+
+
 def install():
     """Put the simulated device where the product looks for CUDA."""
     _setup_privateuseone_for_python_backend(NAME, machine)
@@ -303,4 +337,5 @@ def install():
         machine.library.impl(op, lambda *a, op=op, **k: _run(op, *a, **k), "PrivateUse1")
     machine.library.impl("_efficientzerotensor", torch.zeros, "PrivateUse1")
     machine.library.impl("_copy_from", _copy_from, "PrivateUse1")
-    devices.GPU = NAME
+    Tensor.pin_memory, driver.Launcher.launch = _pinned, _launch
+    devices.GPU, devices.LEAST_VALUES, devices.LEAST_WORK = NAME, 0, 0

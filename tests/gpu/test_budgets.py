@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 import torchml
 from tests.gpu.simulation import counting
 from torchml.base.engine import Dataset
+from torchml.core import devices
 from torchml.core.progress import finish
 from torchml.linear.datafits import gram, groups, row_sums
 from torchml.linear.estimators import base as linear
@@ -56,6 +57,7 @@ BUDGETS = {
 
 @pytest.fixture(autouse=True)
 def self_checked(gpu):
+    assert not devices.card_fault(0)
     assert not any(self_check.fault(gpu, op) for op in cuda.__all__)
 
 

@@ -1,8 +1,10 @@
 """Choosing a device, and how much of its memory a batch may take."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -10,6 +12,7 @@ import torch
 
 from torchml.core import processes
 from torchml.core.errors import InputError
+from torchml.core.warnings import DeviceWarning, warn
 
 DeviceLike = str | torch.device
 
@@ -23,8 +26,15 @@ _GPU_TILE_BYTES = 256 * 2**20
 # The data-centre chips. All others compute float64 at 1/32 or 1/64 of their float32 rate.
 _FAST_FLOAT64 = {(6, 0), (7, 0), (8, 0), (9, 0), (10, 0)}
 
+# What a job needs to gain from a GPU. These are estimates: `check_gpu.py sweep` measures them.
+# A pass over fewer values takes a CPU no longer than the launches for it take the host.
+LEAST_VALUES = 500_000
+# Values times passes: about what a CPU does while CUDA starts and the table is copied.
+LEAST_WORK = 10**9
+
 # By how much to divide the usual sizes on a GPU, after its memory has run out.
 shrinkage = ContextVar("shrinkage", default=1)
+_chosen = ContextVar["DeviceChoice | None"]("chosen", default=None)
 _assigned = ContextVar[torch.device | None]("assigned", default=None)
 _streaming = ContextVar[torch.device | None]("streaming", default=None)
 
@@ -52,6 +62,94 @@ def device_of(*values: Any) -> torch.device:
     return next(filter(holds_float64, devices), CPU)
 
 
+@dataclass(frozen=True)
+class DeviceChoice:
+    """Where a job runs, as a user would spell it, and a sentence that says why."""
+
+    name: str
+    reason: str
+
+
+def choose_device(device: DeviceLike, X: Any = None, passes: float = math.inf) -> DeviceChoice:
+    """The device for a job that goes through the table ``X`` about so many times.
+
+    Infinite ``passes`` stand for work that is large whatever the table, as a language model's is.
+    """
+    if device != "auto":
+        return DeviceChoice(device_name(device), "It was asked for.")
+    if outer := _chosen.get():
+        return outer
+    if isinstance(held := getattr(X, "__dict__", {}).get("values"), torch.Tensor):
+        X = held  # of a sparse matrix, or of a table that a search has read
+    if isinstance(X, torch.Tensor) and is_gpu(X.device):
+        return DeviceChoice(f"cuda:{X.device.index}", "The data are already there.")
+    if not gpus().is_available():
+        return DeviceChoice("cpu", "torch finds no GPU.")
+    # Processes that share the rows must choose alike, whatever their shares.
+    if passes < math.inf and processes.launched() < 2:
+        values = _count_values(X)
+        if values < LEAST_VALUES or values * passes < LEAST_WORK:
+            reason = f"This job, on {values:,} values, is too small to gain from the GPU."
+            return DeviceChoice("cpu", reason)
+    return _working_gpu()
+
+
+@contextmanager
+def choosing(device: DeviceLike, X: Any, passes: float) -> Iterator[DeviceChoice]:
+    """Have ``"auto"`` mean one device throughout a job. A job within another follows that one."""
+    choice = choose_device(device, X, passes)
+    token = _chosen.set(choice if device == "auto" else _chosen.get())
+    try:
+        yield choice
+    finally:
+        _chosen.reset(token)
+
+
+def _count_values(X: Any) -> int:
+    """The values that a table holds: of a sparse one, those that are stored."""
+    if hasattr(type(X), "nnz"):
+        return X.nnz
+    if hasattr(X, "shape"):
+        return math.prod(X.shape)
+    is_nested = isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple)
+    return len(X) * len(X[0]) if is_nested else len(X) if isinstance(X, list | tuple) else 0
+
+
+def _working_gpu() -> DeviceChoice:
+    """The current GPU if it works, else another, else the CPU with one warning."""
+    indices = range(gpus().device_count())
+    first = gpus().current_device() if gpus().is_initialized() else 0
+    for index in (first, *indices):
+        if not card_fault(index):
+            return DeviceChoice(f"cuda:{index}", "The job is large enough to gain from the GPU.")
+    reason = f"The GPU cannot be used: {card_fault(first)}"
+    _warn_once(f"{reason} The CPU takes its place.")
+    return DeviceChoice("cpu", reason)
+
+
+@cache
+def _warn_once(message: str) -> None:
+    warn(message, DeviceWarning)
+
+
+@cache
+def card_fault(index: int) -> str:
+    """Why torch cannot compute on a GPU that it lists, and what to do; empty if it can."""
+    try:
+        ones = torch.ones(2, 2, device=torch.device(GPU, index))
+        (ones @ ones).sum().item()
+    except Exception as error:  # a failed start of CUDA comes as several kinds
+        cause = (str(error).strip() or repr(error)).splitlines()[0].rstrip(".")
+        if "no kernel image" in cause:
+            advice = "This build of torch has no code for the card: install one that has."
+        elif any(words in cause for words in ("out of memory", "ALLOC_FAILED", "busy")):
+            advice = "Another program fills or holds the card: end it, and start Python again."
+        else:
+            advice = "Check the driver with nvidia-smi."
+        return f"{cause}. {advice}"
+    return ""
+
+
 def resolve_device(device: DeviceLike) -> torch.device:
     """Where the data go. Of several GPUs that is the first, or the one this thread was given."""
     devices = resolve_devices(device)
@@ -59,9 +157,9 @@ def resolve_device(device: DeviceLike) -> torch.device:
 
 
 def resolve_devices(device: DeviceLike) -> list[torch.device]:
-    """The devices that ``device`` names: ``"auto"`` is CUDA when available, else the CPU."""
+    """The devices that ``device`` names: for ``"auto"``, the one chosen for the present job."""
     if device == "auto":
-        device = "cuda" if gpus().is_available() else "cpu"
+        device = choose_device(device).name
     names = [name.strip().lower() for name in str(device).split(",")]
     devices = list(dict.fromkeys(map(_resolve, names)))
     if len(names) > 1 and not all(map(is_gpu, devices)):
@@ -91,7 +189,10 @@ def _resolve(name: str) -> torch.device:
         raise InputError(
             f"Device {name!r} is not available: the last GPU here is 'cuda:{count - 1}'."
         )
-    return torch.device(GPU, int(index) if index else gpus().current_device())
+    number = int(index) if index else gpus().current_device() if gpus().is_initialized() else 0
+    if fault := card_fault(number):
+        raise InputError(f"Device {name!r} cannot be used: {fault} Or use the device 'cpu'.")
+    return torch.device(GPU, number)
 
 
 def device_name(device: DeviceLike) -> str:

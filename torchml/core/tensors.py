@@ -6,6 +6,7 @@ Sums and means run along the rows, and so take in those of all processes that wo
 import threading
 import warnings
 from collections.abc import Sequence
+from copy import copy
 from functools import reduce
 from typing import Any
 
@@ -14,13 +15,20 @@ import torch
 from torch import Tensor
 
 from torchml.core import processes
-from torchml.core.devices import device_of, holds_float64, tile_bytes
+from torchml.core.devices import device_of, holds_float64, is_gpu, tile_bytes
 
 _filters = threading.Lock()  # all threads share the warning filters
+# torch never gives page-locked memory back, and beside a larger copy one wait is nothing.
+_MOST_PINNED_BYTES = 2**20
+# A GPU gives each sum one thread, so a sum of more terms than this is cut into pieces.
+_TERMS_PER_PIECE = 256
 
 
 def to_tensor(values: Any, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
-    """``values`` on ``device``. The result may share the caller's memory: never write to it."""
+    """``values`` on ``device``. The result may share the caller's memory: never write to it.
+
+    Unlike ``torch.tensor`` and ``new_tensor``, it sends a few values to a GPU without waiting.
+    """
     if not isinstance(values, Tensor):
         array = to_numpy(values)
         if not array.dtype.isnative or any(s < 0 or s % array.itemsize for s in array.strides):
@@ -46,7 +54,26 @@ def moved(values: Tensor, device: torch.device, dtype: torch.dtype | None = None
         return values.float().to(device)
     if not holds_float64(values.device):
         values = values.to(device)
+    if is_gpu(device) and values.is_cpu and values.nbytes <= _MOST_PINNED_BYTES:
+        # A copy from ordinary memory would first wait for all that is queued on the GPU.
+        return values.to(dtype=dtype).contiguous().pin_memory().to(device, non_blocking=True)
     return values.to(device=device, dtype=dtype)
+
+
+def on_cpu(value: Any) -> Any:
+    """``value`` with the tensors in its containers and records on the CPU, as a pickle needs."""
+    if isinstance(value, Tensor):
+        return value.cpu()
+    if type(value) in (list, tuple):
+        return type(value)(map(on_cpu, value))
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(map(on_cpu, value))
+    if type(value) is dict:
+        return {key: on_cpu(item) for key, item in value.items()}
+    if hasattr(type(value), "__dataclass_fields__") and hasattr(value, "__dict__"):
+        value = copy(value)
+        vars(value).update(on_cpu(vars(value)))
+    return value
 
 
 def to_numpy(values: Any) -> np.ndarray:
@@ -110,6 +137,33 @@ def sorted_with_order(values: Tensor) -> tuple[Tensor, Tensor]:
     if values.is_floating_point():
         values = values.masked_fill(values.isnan(), torch.nan)
     return values.sort(-1)
+
+
+def add_at(table: Tensor, index: Tensor, rows: Tensor) -> Tensor:
+    """``table.index_add_(0, index, rows)``, with the same bits on every run, also on a GPU."""
+    if table.is_cpu or not table.is_floating_point():
+        return table.index_add_(0, index, rows)
+    pieces = len(index) // (_TERMS_PER_PIECE * max(1, len(table)))
+    if pieces < 2:
+        return table.index_put_((index.long(),), rows, accumulate=True)
+    piece = torch.arange(len(index), device=index.device) % pieces
+    parts = table.new_zeros(pieces, *table.shape)
+    return table.add_(parts.index_put_((piece, index.long()), rows, accumulate=True).sum(0))
+
+
+def column_medians(values: Tensor) -> Tensor:
+    """The lower median of each column. CUDA's own refuses to run with deterministic algorithms."""
+    if values.is_cpu:
+        return values.median(0).values
+    return values.sort(0).values[(len(values) - 1) // 2]
+
+
+def running_sum(values: Tensor) -> Tensor:
+    """``cumsum(-1)`` of floats that are not negative. CUDA's own can step back by a rounding."""
+    if values.is_cpu:
+        return values.cumsum(-1)
+    scale = fixed_point_scale(values.sum(-1, keepdim=True, dtype=torch.float64), 62)
+    return ((values * scale).round_().long().cumsum(-1) / scale).to(values.dtype)
 
 
 def power_of_two_above(values: Tensor) -> Tensor:
