@@ -14,6 +14,7 @@ from torchml.core.vectors import as_vector
 from torchml.preprocess.cells import Cells, read_cells, without_levels
 from torchml.preprocess.cleaning.identifiers import is_constant, is_identifier
 from torchml.preprocess.expressions import Expression, columns_in, evaluate
+from torchml.preprocess.features.forecast import STEPS_AHEAD, Forecast, find_series
 from torchml.preprocess.features.lags import LagFeature, Lags
 from torchml.preprocess.features.periods import CYCLES, DATE_PARTS, Period
 from torchml.preprocess.features.pooling import Pool
@@ -87,8 +88,11 @@ class FeatureBuilder(FrameTransformer):
         Like ``lags``, but the mean over so many earlier steps.
     time : str, default=None
         The column of dates or numbers that orders the rows. ``lags`` and ``rolling`` need it.
-    series : str, default=None
-        A column that tells several series apart, so that lags stay within each.
+    series : str or list of str, default=None
+        The columns that tell several series apart, so that lags stay within each.
+    horizon : int, default=None
+        Build the features of a forecast of ``y`` for up to so many steps: its latest values, its
+        seasons and its trend. No lag or mean then knows what follows the forecast's origin.
     formulas : dict, default=None
         New columns, such as ``{"age": "sold - built"}``.
     indicators : dict, default=None
@@ -139,7 +143,8 @@ class FeatureBuilder(FrameTransformer):
         lags: Mapping[str, int | Sequence[int]] | None = None,
         rolling: Mapping[str, int | Sequence[int]] | None = None,
         time: str | None = None,
-        series: str | None = None,
+        series: str | Sequence[str] | None = None,
+        horizon: int | None = None,
         formulas: Mapping[str, str] | None = None,
         indicators: Mapping[str, str] | None = None,
         pool: Mapping[str, Any] | Collection[str] | bool | None = None,
@@ -154,6 +159,7 @@ class FeatureBuilder(FrameTransformer):
         self.rolling = rolling
         self.time = time
         self.series = series
+        self.horizon = horizon
         self.formulas = formulas
         self.indicators = indicators
         self.pool = pool
@@ -162,35 +168,52 @@ class FeatureBuilder(FrameTransformer):
         self.keep = keep
         self.drop_useless = drop_useless
 
+    @property
+    def looks_back(self) -> bool:
+        """Whether any feature comes from earlier rows."""
+        return bool(self.lags or self.rolling) or self.horizon is not None
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from the table ``X``, without building its features."""
         self._learn(X, y, slice(None))
         return self
 
     def fit_columns(
-        self, X: Any, y: Any = None, count_rows: np.ndarray | slice = slice(None)
-    ) -> Cells:
+        self, X: Any, y: Any = None, count_rows: np.ndarray | slice = slice(None),
+        held_out: Sequence[np.ndarray] = (),
+    ) -> Cells:  # fmt: skip
         """Fit, and return the output as a dict of columns that may share memory with ``X``.
 
         Parameters
         ----------
         count_rows : ndarray of int or slice, default=slice(None)
-            The rows, such as the training rows, on which ``pool`` counts each level.
+            The rows, such as the training rows, on which ``pool`` counts each level and a
+            forecast finds its seasons.
+        held_out : list of ndarray of int, default=()
+            The rows of each period that will be scored. None is forecast from before its period.
         """
-        cells = self._learn(X, y, count_rows)
+        cells = self._learn(X, y, count_rows, held_out)
         return self.state_.apply(cells)
 
-    def _learn(self, X: Any, y: Any, count_rows: np.ndarray | slice) -> Cells:
+    def _learn(
+        self, X: Any, y: Any, count_rows: np.ndarray | slice, held_out: Sequence[np.ndarray] = ()
+    ) -> Cells:
         """Set the state, and return the columns that the features are built from."""
         (frame, inputs), log = frame_to_fit(X), Log()
         schema = Schema.learn(frame)
         cells, columns = read_cells(frame, schema.columns), {c.name: c for c in schema.columns}
         periods, lags = self._learn_periods(columns), self._learn_lags(columns, cells, y)
+        lags = lags and lags.fitted(cells, count_rows, held_out)
         new = _NewColumns(columns, len(frame), log)
         for period in periods:
             new.add(period.names, f"from {period.column.name!r}")
-        for feature in lags.features if lags else ():
-            new.add([feature.name], "from earlier rows only")
+        names = [feature.name for feature in lags.features] if lags else []
+        if lags and lags.forecast:
+            each = f" of each {listing(lags.series_columns)}" if lags.series else ""
+            new.add([*names, STEPS_AHEAD], f"from the known past{each}")
+        else:
+            for name in names:
+                new.add([name], "from earlier rows only")
         formulas = self._learn_formulas(new, getattr(y, "name", None), log)
         kept = self._learn_kept(schema.names, cells, len(new.names), log)
         pools = {
@@ -200,7 +223,7 @@ class FeatureBuilder(FrameTransformer):
         }
         needed = {*kept, *(period.column.name for period in periods)}
         needed.update(name for formula in formulas.values() for name in columns_in(formula))
-        needed.update(filter(None, [lags.time.name, lags.series]) if lags else ())
+        needed.update([lags.time.name, *lags.series_columns] if lags else ())
         read = (without_levels(column) for column in schema.columns if column.name in needed)
         sources = lags.sources if lags else []
         self.state_ = FeatureBuilderState(
@@ -239,14 +262,15 @@ class FeatureBuilder(FrameTransformer):
 
     def _learn_lags(self, columns: dict[str, Column], cells: Cells, y: Any) -> Lags | None:
         """The lags and rolling means. A named ``y`` is added to ``cells``, as a source."""
-        if not (self.lags or self.rolling):
+        if not self.looks_back:
             if self.series is not None:
                 raise InputError(
                     "series keeps lags apart, so give lags or rolling, or leave it out."
                 )
             return None
         if self.time is None:
-            raise InputError("Lags and rolling means need the column of times: give --time.")
+            what = "A forecast needs" if self.horizon else "Lags and rolling means need"
+            raise InputError(f"{what} the column of times: give --time (time in Python).")
         (time,) = resolve_names("time", self.time, columns)
         series = resolve_names("series", self.series, columns)
         if columns[time].kind not in ("number", "date"):
@@ -264,9 +288,16 @@ class FeatureBuilder(FrameTransformer):
                 for length in as_list(lengths):
                     check_integer(f"{option} of {name!r}", length, 1, _MAX_LAG)
                     features.append(LagFeature(name, kind, int(length)))
-        if not features:
+        forecast = None
+        if self.horizon is not None:
+            check_integer("horizon", self.horizon, 1, _MAX_LAG)
+            if target in columns or target not in sources or sources[target].kind != "number":
+                raise InputError("A forecast needs a y of numbers, with a name of its own.")
+            forecast = Forecast(str(target), int(self.horizon))
+            series = series or list(find_series(cells, time, forecast.target))
+        if not (features or forecast):
             return None
-        return Lags(tuple(features), columns[time], next(iter(series), None)).fitted(cells)
+        return Lags(tuple(features), columns[time], tuple(series), forecast=forecast)
 
     def _learn_formulas(self, new: "_NewColumns", target: Any, log: Log) -> dict[str, Expression]:
         formulas, parser = {}, Parser(new.usable, target)

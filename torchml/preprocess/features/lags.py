@@ -1,7 +1,9 @@
 """Features of earlier rows, and the history that lets new rows have them."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,24 +13,76 @@ from torchml.core.records import storable
 from torchml.core.vectors import row_label
 from torchml.core.warnings import DataWarning, warn
 from torchml.preprocess.cells import Cells, levels_of
+from torchml.preprocess.features.forecast import SEASONS_BACK, STEPS_AHEAD, Forecast, find_seasons
+from torchml.preprocess.features.series import KnownValues
 from torchml.preprocess.features.time_step import TimeStep
 from torchml.table.schema import Column
 
 _GAP_MARGIN = 2  # irregular times are unrelated across a gap this many times the longest at fit
+_WINDOWS = 3, 12  # of the rolling means that every forecast has
+_LEAST_TREND_STEPS = 6
+_MOST_HORIZONS = 4  # "steps ahead" stops at so many, as linear models would follow it for ever
+_NAMES = {
+    "lag": "lag {}",
+    "mean": "mean of last {}",
+    "seasonal mean": "mean of lags by {}",
+    "trend": "lag {} with trend",
+    "change": "last change over {}",
+}
 
 
 @storable
 @dataclass(frozen=True)
 class LagFeature:
-    """A column's value so many times back, or its mean over so many earlier times."""
+    """A column's value so many times back, its mean over so many earlier times, or the like."""
 
     column: str
-    kind: str  # "lag" or "mean"
+    kind: str  # one of ``_NAMES``; all but the first two are for forecasts
     length: int
 
     @property
     def name(self) -> str:
-        return f"{self.column} {'lag' if self.kind == 'lag' else 'mean of last'} {self.length}"
+        return f"{self.column} {_NAMES[self.kind].format(self.length)}"
+
+    @property
+    def reach(self) -> int:
+        """How many steps before a forecast's origin it may look."""
+        return self.length if self.kind == "mean" else SEASONS_BACK * self._trend_steps
+
+    @property
+    def _trend_steps(self) -> int:
+        return self.length * math.ceil(_LEAST_TREND_STEPS / self.length)
+
+    def observed(self, known: KnownValues, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """The feature (N,) of rows that know all the steps before them."""
+        if self.kind == "lag":
+            return known.at(series, steps - self.length)
+        return known.mean(series, steps - 1, self.length)
+
+    def foreseen(
+        self, known: KnownValues, series: np.ndarray, steps: np.ndarray, ahead: np.ndarray
+    ) -> np.ndarray:
+        """The feature (N,) of rows that are ``ahead`` steps beyond all that they may know.
+
+        A lag that would reach past that origin is taken as many times as it needs to clear it.
+        """
+        origin, length = steps - ahead, self.length
+        if self.kind == "mean":
+            return known.mean(series, origin, length)
+        last_step, last = known.latest(series, origin)
+        if self.kind == "change":
+            return np.nan_to_num(last - known.at(series, np.nan_to_num(last_step) - length))
+        back = length * np.ceil(ahead / length)
+        earlier = pd.DataFrame(
+            {n: known.at(series, steps - back - n * length) for n in range(SEASONS_BACK)}
+        )
+        found = earlier.mean(axis=1) if self.kind == "seasonal mean" else earlier.bfill(axis=1)[0]
+        found = np.where(found.isna(), last, found)
+        if self.kind != "trend":
+            return found
+        span = self._trend_steps
+        rise = known.mean(series, origin, span) - known.mean(series, origin - span, span)
+        return found + np.nan_to_num(rise) * back / span
 
 
 @storable
@@ -51,31 +105,75 @@ class Lags:
 
     features: tuple[LagFeature, ...]
     time: Column
-    series: str | None
+    series: str | tuple[str, ...] | None  # the columns that tell series apart
     history: LagHistory | None = None
     step: TimeStep | None = None
     max_gap: float | None = None  # with no step, the longest gap that a lag reaches across
+    forecast: Forecast | None = None
 
-    def fitted(self, cells: Cells) -> Self:
-        """These lags with the step of ``cells``, and as much of their end as new rows can reach."""
+    def fitted(
+        self, cells: Cells, train: np.ndarray | slice = slice(None), held_out: Sequence[Any] = ()
+    ) -> Self:
+        """These lags with the step of ``cells``, and as much of their end as new rows can reach.
+
+        A forecast finds its seasons in the rows ``train``. Each of ``held_out`` is the rows of a
+        period that will be scored.
+        """
         step = TimeStep.learn(self.time, self._stamps(cells), self._series_of(cells))
-        means = replace(self, step=step)._means_by_time(cells)[0]
+        lags = replace(self, step=step)
+        means, keys = lags._means_by_time(cells)
         longest = _gaps(means.index).max()
         max_gap = None if step or np.isnan(longest) else _GAP_MARGIN * float(longest)
         # One more than the longest, for further rows of the last time.
-        needed = 1 + max(feature.length for feature in self.features)
+        needed = 1 + max((feature.length for feature in self.features), default=0)
+        if self.forecast:
+            lags = lags._with_seasons(means, means.index.get_indexer(keys), train, held_out)
+            needed = self.forecast.horizon + max(feature.reach for feature in lags.features)
         last = means.groupby(level=0).tail(needed)
         history = LagHistory(
             last.index.get_level_values(0).to_numpy(object),
             last.index.get_level_values(1).to_numpy(float),
             last.to_numpy(float),
         )
-        return replace(self, history=history, step=step, max_gap=max_gap)
+        return replace(lags, history=history, max_gap=max_gap)
+
+    def _with_seasons(
+        self, means: pd.DataFrame, rows: np.ndarray, train: np.ndarray | slice,
+        held_out: Sequence[Any],
+    ) -> Self:  # fmt: skip
+        """With the features of a forecast. ``rows`` has each input row's place in ``means``."""
+        assert self.forecast is not None
+        if self.step is None:
+            raise InputError(
+                f"A forecast needs times at regular steps, such as hours or months, but those in "
+                f"{self.time.name!r} have none. Add up the rows of each period first."
+            )
+        (series, steps), target = _positions(means), self.forecast.target
+        if 2 * self.forecast.horizon > (count := len(np.unique(steps))):
+            raise InputError(
+                f"{self.time.name!r} has {count:,} times, too few to score forecasts "
+                f"{self.forecast.horizon:,} steps ahead. Ask for a horizon of {count // 2:,} or less."
+            )
+        known, seen = KnownValues(series, steps, means[target].to_numpy()), rows[train]
+        seasons, season = find_seasons(known, series[seen], steps[seen], self.time, self.step)
+        usual = [("lag", 1), ("trend", 1), *(("mean", own) for own in _WINDOWS)]
+        usual += [(kind, own) for own in seasons for kind in _NAMES]
+        features = [*self.features, *(LagFeature(target, *own) for own in usual)]
+        origins = sorted({float(steps[rows[period]].min()) - 1 for period in held_out})
+        forecast = replace(
+            self.forecast, season=season, end=float(steps.max()), origins=tuple(origins)
+        )
+        return replace(self, features=tuple(dict.fromkeys(features)), forecast=forecast)
 
     @property
     def sources(self) -> list[str]:
         """The columns that are looked back on."""
-        return list(dict.fromkeys(feature.column for feature in self.features))
+        target = [self.forecast.target] if self.forecast else []
+        return list(dict.fromkeys([*(feature.column for feature in self.features), *target]))
+
+    @property
+    def series_columns(self) -> tuple[str, ...]:
+        return (self.series,) if isinstance(self.series, str) else self.series or ()
 
     def _stamps(self, cells: Cells) -> pd.Series:
         stamps = cells[self.time.name]
@@ -87,10 +185,11 @@ class Lags:
         return stamps
 
     def _series_of(self, cells: Cells) -> np.ndarray:
-        if not self.series:
-            return np.full(len(cells[self.time.name]), "", object)
-        codes, levels = levels_of(cells[self.series])
-        return np.array([*levels, ""], object)[codes]
+        names = np.full(len(cells[self.time.name]), "", object)
+        for index, column in enumerate(self.series_columns):
+            codes, levels = levels_of(cells[column])
+            names += "\x1f" * (index > 0) + np.array([*levels, ""], object)[codes]
+        return names
 
     def _means_by_time(self, cells: Cells) -> tuple[pd.DataFrame, pd.MultiIndex]:
         """The mean of each source at each time of each series, in order; and each row's key."""
@@ -111,10 +210,29 @@ class Lags:
             when = pd.MultiIndex.from_arrays([self.history.series, self.history.time])
             past = pd.DataFrame(self.history.values, when, self.sources)
             means = pd.concat([means, past]).groupby(level=[0, 1]).first()
-            self._warn_of_gap(means.index, when)
+            if not self.forecast:
+                self._warn_of_gap(means.index, when)
         rows = means.index.get_indexer(keys)
-        look_back = _by_steps if self.step else self._by_times
-        return {own.name: look_back(own, means[own.column])[rows] for own in self.features}
+        if not self.step:
+            return {own.name: self._by_times(own, means[own.column])[rows] for own in self.features}
+        series, steps = _positions(means)
+        known = {name: KnownValues(series, steps, means[name].to_numpy()) for name in self.sources}
+        series, steps = series[rows], steps[rows]
+        if not self.forecast:
+            return {f.name: f.observed(known[f.column], series, steps) for f in self.features}
+        target, horizon = known[self.forecast.target], self.forecast.horizon
+        ahead = self.forecast.steps_ahead(target, series, steps)
+        is_open = np.isnan(target.at(series, steps)) & (steps > self.forecast.end)
+        if (late := ahead[is_open] > horizon).any():
+            warn(
+                f"Rows that lie more than the horizon of {horizon:,} steps after the last known "
+                f"{self.forecast.target!r}: {late.sum():,}, by up to {ahead[is_open].max():,.0f}. "
+                "Their forecasts were never scored. Add the rows between, with their targets, or "
+                "fit with a longer horizon.",
+                DataWarning,
+            )
+        found = {f.name: f.foreseen(known[f.column], series, steps, ahead) for f in self.features}
+        return found | {STEPS_AHEAD: ahead.clip(max=_MOST_HORIZONS * horizon)}
 
     def _by_times(self, feature: LagFeature, means: pd.Series) -> np.ndarray:
         stretch = (~(_gaps(means.index) <= (self.max_gap or np.inf))).cumsum().to_numpy()
@@ -140,11 +258,7 @@ def _gaps(keys: pd.MultiIndex) -> pd.Series:
     return pd.Series(keys.get_level_values(1)).groupby(keys.codes[0]).diff()
 
 
-def _by_steps(feature: LagFeature, means: pd.Series) -> np.ndarray:
-    series, steps = (means.index.get_level_values(level) for level in (0, 1))
-    if feature.kind == "lag":
-        return means.reindex(pd.MultiIndex.from_arrays([series, steps - feature.length])).to_numpy()
-    # pandas has windows of a given span only for times, so a step stands as a microsecond.
-    timed = means.set_axis(pd.to_datetime(steps.astype(np.int64), unit="us"))
-    windows = timed.groupby(series.to_numpy()).rolling(f"{feature.length}us", closed="left")
-    return windows.mean().to_numpy()
+def _positions(means: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """The code of the series, and the time, of each of the sorted ``means``."""
+    series, times = (means.index.get_level_values(level) for level in (0, 1))
+    return pd.factorize(series)[0], times.to_numpy(float)
