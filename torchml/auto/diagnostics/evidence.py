@@ -68,7 +68,7 @@ class Evidence:
 
 
 def gather_evidence(
-    experiment: Experiment, trials: TrialStore, selection: Selection, deadline: float
+    experiment: Experiment, trials: TrialStore, selection: Selection, deadline: float, X: Any = None
 ) -> Evidence:
     """Study the winner. The expensive parts are left out past ``deadline``, or if they fail."""
     names = [name for name in trials.tuned if name in {own.model for own in selection.leaderboard}]
