@@ -69,6 +69,12 @@ class Datafit(ABC):
         intercept = weights[..., width:].sum(-1) - shift
         return coef, intercept + self.offset[:, None, None]
 
+    def from_input_units(self, coef: Tensor, intercept: Tensor) -> Tensor:
+        """Each fold's weights (F, P) for a model's ``coef`` (1, K, D) and ``intercept`` (1, K)."""
+        centred = intercept[..., None] + product(coef, self.mean[..., None])
+        weights = torch.cat([coef * self.scale[:, None], centred - self.offset[:, None, None]], 2)
+        return weights[..., : self.start.shape[2]].flatten(1)
+
 
 class DenseDatafit(Datafit):
     """A datafit whose Hessian can be formed."""

@@ -12,6 +12,7 @@ from torchml.core import processes
 from torchml.core.devices import slices, tile_bytes, tile_device
 from torchml.core.tensors import product, stack_padded
 from torchml.linear.datafits.design import StreamedColumns
+from torchml.linear.datafits.deviance import DevianceLoss
 from torchml.linear.datafits.groups import Group, all_folds, concatenated, each_fold, each_problem
 from torchml.losses import Loss
 
@@ -64,18 +65,23 @@ class RowSums:
     def sums(
         self, groups: list[Group], weights: Tensor, with_values: bool
     ) -> tuple[Tensor, Tensor]:
-        """The values (B,), or zeros unless ``with_values``, and the gradients (B, P)."""
+        """The values (B,), which mean nothing unless ``with_values``, and the gradients (B, P)."""
         values, gradients = [], []
         for group in groups:
             stacked = self._stacked(group, weights)
             value = stacked.new_zeros(len(stacked), group.depth)
             gradient = torch.zeros_like(stacked)
             for columns, row_weights, target in self._tiles(group, 16 * stacked.shape[1]):
-                raw = product(stacked, columns).unflatten(1, (group.depth, -1))
-                slopes = self._loss.gradient(raw, target).mul_(row_weights[:, None])
-                gradient.baddbmm_(slopes.flatten(1, 2), columns.mT)
-                if with_values:
-                    value += product(self._loss.value(raw, target), row_weights.mT)[..., 0]
+                raw = product(stacked, columns)
+                if isinstance(self._loss, DevianceLoss):
+                    summed, slopes = self._loss.weighted(raw, target, row_weights)
+                    value += summed
+                else:
+                    raw = raw.unflatten(1, (group.depth, -1))
+                    slopes = self._loss.gradient(raw, target).flatten(1, 2).mul_(row_weights)
+                    if with_values:
+                        value += product(self._loss.value(raw, target), row_weights.mT)[..., 0]
+                gradient.baddbmm_(slopes, columns.mT)
             values.append(group.gather(value))
             gradients.append(group.gather(gradient.view(*value.shape, -1)))
         value, gradient = (

@@ -1,5 +1,6 @@
 """What the linear estimators share: choosing a datafit, calling the solver, and predicting."""
 
+import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import Any
@@ -16,7 +17,7 @@ from torchml.base.estimators.state import Learned, state_of
 from torchml.base.estimators.table import as_output
 from torchml.core import processes
 from torchml.core.devices import CPU, device_name, float32_device, streamed_if_large
-from torchml.core.errors import check_choice, check_integer, check_number
+from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.progress import Steps
 from torchml.core.warnings import warn
 from torchml.linear.datafits.base import Datafit
@@ -70,6 +71,7 @@ class LinearModel(Model):
     def _check_options(self) -> None:
         options = self._solver_options()
         check_choice("fit_intercept", getattr(self, "fit_intercept", True), (True, False))
+        check_choice("warm_start", getattr(self, "warm_start", False), (True, False))
         check_choice("positive", options.positive, (True, False))
         check_number("tol", options.tol, 0)
         check_integer("max_iter", options.max_iter, 1)
@@ -109,12 +111,27 @@ class LinearModel(Model):
     def _solve(self, datafit: Datafit, batch: Batch) -> Steps[tuple[Tensor, Tensor, Tensor]]:
         """The coefficients, intercepts and steps (F, H, ...) that minimise the objectives."""
         strengths = strengths_of(batch)
-        solution = yield from solve(datafit, strengths, self._solver_options(), batch.dropped)
+        earlier = self._earlier_parameters(datafit.start.shape[1], batch)
+        start = datafit.from_input_units(*earlier) if earlier else None
+        options = self._solver_options()
+        solution = yield from solve(datafit, strengths, options, batch.dropped, start)
         advice = "Raise max_iter or tol, or the penalty."
         steps, shape = int(solution.n_iter.max()), strengths.shape[:2]
         self._warn(~solution.converged, f"did not converge{{}} after {steps} steps. {advice}")
         coef, intercept = datafit.to_input_units(solution.weights.unflatten(0, shape))
         return coef, intercept, solution.n_iter.view(shape)
+
+    def _earlier_parameters(self, outputs: int, batch: Batch) -> tuple[Tensor, Tensor] | None:
+        """For a warm start, the last fit's coefficients (1, K, D) and intercepts (1, K)."""
+        state, rows = vars(self).get("state_"), batch.folds[0]
+        if not (getattr(self, "warm_start", False) and isinstance(state, LinearState)):
+            return None
+        if state.coef.shape[-1] != rows.width or math.prod(state.coef.shape[:-1]) != outputs:
+            raise InputError(
+                "warm_start=True needs as many columns, classes and targets as the last fit had."
+            )
+        coef, intercept = state.parameters(rows.target.device)
+        return coef, intercept * self.fit_intercept
 
     def _warn(self, failed: Tensor, message: str) -> None:
         """Warn if any fit of a batch ``failed``. The ``{}`` in ``message`` says how many."""

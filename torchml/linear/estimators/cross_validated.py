@@ -172,7 +172,8 @@ def _folds_of_groups(
 
 def read_scoring(scoring: str, class_count: int) -> Metric:
     """The metric that ``scoring`` names, if it suits the target."""
-    check_choice("scoring", scoring, BY_SCORER)
+    if not (isinstance(scoring, str) and scoring in BY_SCORER):
+        check_choice("scoring", scoring, BY_SCORER)
     BY_SCORER[scoring].check_suits(class_count)
     return BY_SCORER[scoring]
 

@@ -116,7 +116,7 @@ class PolynomialRegression(LinearRegressor):
     """
 
     _takes_sparse = False
-    _takes_targets = True
+    _takes_targets = _batches_targets = True
     _batched = ("alpha",)
     degree: int
     alpha: float

@@ -27,7 +27,7 @@ from torchml.linear.solvers.least_squares import least_squares
 
 
 class _SquaredErrorModel(LinearRegressor, GradientDescentModel):
-    _takes_targets = True
+    _takes_targets = _batches_targets = True
     positive: bool
 
     @available_if(is_stochastic)
@@ -39,7 +39,7 @@ class _SquaredErrorModel(LinearRegressor, GradientDescentModel):
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
         is_on_path = self.solver == "auto" and self._strengths(1)[0] > 0
         if is_on_path and ops.has_paths(resolve_device(self.device)):
-            return 16 * width  # only its answer
+            return 16 * width * outputs  # only its answer
         return super()._fit_bytes(rows, width, outputs)
 
     def _fit_batch(self, batch: Batch) -> Steps[LinearFits]:

@@ -51,8 +51,6 @@ class RidgeCVState(CrossValidatedState):
 class RidgePath(Ridge):
     """A ridge from its fold's SVD, which is exact at any scale and serves every alpha."""
 
-    _batches_targets = True
-
     def _fit_batch(self, batch: Batch) -> Steps[LinearFits]:
         alphas = batch.folds[0].weights.new_tensor([model.alpha for model in batch.candidates])
         ridges = []
@@ -145,8 +143,6 @@ class RidgeCV(LinearRegressor, CrossValidatedModel):
 
     def _by_folds(self, search: PathSearch, alphas: list[float], metric: Metric) -> _Selection:
         kind = RidgePath if _can_be_dense(search.rows.source) else Ridge
-        if kind is Ridge and search.rows.target.ndim > 1:
-            raise InputError("On a sparse table this large, RidgeCV takes one target at a time.")
         model = kind(fit_intercept=self.fit_intercept, device=self.device)
         candidates = [Candidate(model, {"alpha": alpha}) for alpha in alphas]
         scores, (path,) = search.run([candidates], metric)

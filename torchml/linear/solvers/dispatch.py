@@ -31,8 +31,12 @@ def solve(
     strengths: Tensor,
     options: SolverOptions,
     dropped: Collection[tuple[int, int]],
+    warm_start: Tensor | None = None,
 ) -> Steps[Solution]:
-    """Solve all folds and candidates, given L1 and L2 ``strengths`` (F, H, 2) in input units."""
+    """Solve all folds and candidates, given L1 and L2 ``strengths`` (F, H, 2) in input units.
+
+    ``warm_start`` (F, P) holds weights to start from, where they are better than the usual.
+    """
     l1, l2 = strengths.unbind(2)
     index, candidates = torch.arange(l1.numel(), device=l1.device), l1.shape[1]
     paths = _paths(l1, l2) if datafit.is_quadratic and ops.has_paths(l1.device) else []
@@ -51,10 +55,17 @@ def solve(
     problem_bytes = BYTES_PER_COEFFICIENT * solution.weights.shape[1] if paths else 0
     for part in slices(len(index), problem_bytes, batch_bytes(l1.device)) if len(index) else ():
         problems = Problems.of(datafit, index[part], l1, l2, options)
+        if warm_start is not None:
+            solution.start_from(problems, warm_start[problems.fold])
         is_closed_form = datafit.is_quadratic and not options.positive
         if is_closed_form and isinstance(datafit, GramDatafit | RowDatafit):
             ridges = problems[l1.flatten()[problems.index] == 0]
-            _start_ridges(datafit, ridges, l2.flatten(), solution.weights)
+            guesses = [
+                datafit.ridge(group.folds.start, l2.flatten()[ridges.index[group.problems]])
+                for group in each_fold(ridges.fold)
+            ]
+            if guesses:  # which far-apart scales can spoil
+                solution.start_from(ridges, torch.cat(guesses))
         steps_left = options.max_iter - int(solution.n_iter[problems.index].max())
         steps = _solve_batched(problems, solution, steps_left)
         yield from rescaled(steps, 1, 0) if paths else steps
@@ -132,18 +143,3 @@ def _solve_large(problems: Problems, solution: Solution, max_iter: int) -> Steps
                 )
                 yield from rescaled(newton, done / max_iter, 0)
         problems = solution.open_among(problems)
-
-
-def _start_ridges(
-    datafit: GramDatafit | RowDatafit, problems: Problems, l2: Tensor, start: Tensor
-) -> None:
-    """Start each L2 problem at its closed form, unless far-apart scales have spoiled that."""
-    if not len(problems):
-        return
-    index, groups = problems.index, each_fold(problems.fold)
-    guess = torch.cat([datafit.ridge(g.folds.start, l2[index[g.problems]]) for g in groups])
-    at_guess, at_start = (
-        problems.evaluate(weights)[0] + problems.penalty.value(weights)
-        for weights in (guess, start[index])
-    )
-    start[index] = guess.where((at_guess < at_start)[:, None], 0)

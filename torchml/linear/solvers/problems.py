@@ -110,6 +110,16 @@ class Solution:
             solved = self.converged[problems.index]
         return (~solved).nonzero()[:, 0]
 
+    def start_from(self, problems: Problems, guess: Tensor) -> None:
+        """Take the weights ``guess`` (B, P) for the ``problems`` whose objective they lower."""
+        guess = guess.clamp(min=0) if problems.penalty.positive else guess
+        usual = self.weights[problems.index]
+        at_guess, at_usual = (
+            problems.evaluate(weights)[0] + problems.penalty.value(weights)
+            for weights in (guess, usual)
+        )
+        self.weights[problems.index] = guess.where((at_guess < at_usual)[:, None], usual)
+
     def open_among(self, problems: Problems) -> Problems:
         """Those of ``problems`` that have not converged."""
         return problems[~self.converged[problems.index]]
