@@ -8,8 +8,8 @@ from torchml.export.graph import side_by_side
 from torchml.export.outputs import Output, linked, through_layers
 from torchml.export.table import Table
 from torchml.linear.estimators.base import LinearModel
+from torchml.linear.estimators.glm import has_log_link
 from torchml.linear.estimators.ordinal import OrdinalState
-from torchml.linear.estimators.poisson import PoissonRegressor
 from torchml.linear.estimators.polynomial import PolynomialState
 
 
@@ -22,7 +22,7 @@ def linear_output(model: LinearModel, table: Table) -> Output:
         return _polynomial(state, table)
     coef = to_numpy(state.coef).reshape(-1, len(table))
     raw = through_layers(table, [coef.T], [state.intercept], "identity")
-    return linked(raw, len(coef), state.classes, isinstance(model, PoissonRegressor))
+    return linked(raw, len(coef), state.classes, has_log_link(model))
 
 
 def _ordinal(state: OrdinalState, table: Table) -> Output:

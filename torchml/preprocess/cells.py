@@ -8,7 +8,7 @@ import pandas as pd
 
 from torchml.table.clocks import offsets_of, with_offsets
 from torchml.table.inference.numbers import MISSING_MARKERS
-from torchml.table.schema import Column, locate
+from torchml.table.schema import Column, columns_of, locate
 
 Cells = dict[str, pd.Series]  # a table's columns by name, with one index
 
@@ -17,9 +17,7 @@ def read_cells(frame: pd.DataFrame, columns: Iterable[Column]) -> Cells:
     """The ``columns`` of ``frame``, found by name, each in a dtype that shows its kind."""
     columns = list(columns)
     indices = locate([column.name for column in columns], frame.columns)
-    # Without ``attrs``, which pandas would deep-copy into every column.
-    series = [values for _, values in pd.DataFrame(frame).items()]
-    pairs = zip(columns, indices, strict=True)
+    series, pairs = columns_of(frame), zip(columns, indices, strict=True)
     return {column.name: _typed(column, series[index]) for column, index in pairs}
 
 

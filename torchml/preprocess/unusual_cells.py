@@ -1,6 +1,7 @@
 """Finding the cells of new rows that are unlike any at fit, whose predictions are doubtful."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,9 +11,10 @@ import pandas as pd
 from torchml.base.data.inputs import as_table, row_count
 from torchml.core.vectors import row_label
 from torchml.core.warnings import DataWarning, warn
-from torchml.preprocess.cleaning.cleaner import TableCleaner
+from torchml.preprocess.cleaning.cleaner import CleanerState, TableCleaner, ValueRange
 from torchml.preprocess.formatting import number_text
-from torchml.table.schema import UNSEEN, first_step, fitted_schema, locate
+from torchml.table.records import NotPlainError, Records, as_frame, few_records
+from torchml.table.schema import UNSEEN, Column, first_step, fitted_schema, locate, plain_level
 
 _UNSEEN_REASON = "was not seen in training"
 _MARGIN = 0.5  # a number is far outside the training range when past it by this share of its width
@@ -46,6 +48,7 @@ class UnusualCellCounter:
     def __init__(self, model: Any, importances: Mapping[str, float] | None = None) -> None:
         self._model, self._rows = model, 0
         self._importances = {name: max(own, 0) for name, own in (importances or {}).items()}
+        self._total_importance = sum(self._importances.values())
         self._found: dict[tuple[str, str], UnusualCells] = {}
 
     @property
@@ -55,24 +58,19 @@ class UnusualCellCounter:
     def _is_notable(self, cells: UnusualCells) -> bool:
         if cells.reason != _MISSING_REASON:
             return True
-        total = sum(self._importances.values())
+        total = self._total_importance
         if self._importances.get(cells.column, 0) > _IMPORTANT * total:
             return 2 * cells.count > self._rows
         return cells.count == self._rows >= (_FEWEST_ROWS_ALL_MISSING if total else 2)
 
     def update(self, X: Any) -> None:
         """Count those in the rows ``X``."""
-        first, X = first_step(self._model), as_table(X)
-        is_cleaner = isinstance(first, TableCleaner)
-        checks = _by_cleaner(first, X) if is_cleaner else _by_schema(self._model, X)
-        for values, reason, is_unusual in checks:
-            if is_unusual.any():
-                name, row = str(values.name), int(is_unusual.argmax())
-                cell = repr(str(values.iloc[row])[:_EXAMPLE_LENGTH]) + " "
-                example = f"{cell * (reason != _MISSING_REASON)}in {row_label(row, values)}"
-                before = self._found.get((name, reason), UnusualCells(name, reason, 0, example))
-                count = before.count + int(is_unusual.sum())
-                self._found[name, reason] = replace(before, count=count)
+        first, X = first_step(self._model), few_records(X)
+        for cells in _unusual_cells(first, X):
+            key = cells.column, cells.reason
+            if before := self._found.get(key):
+                cells = replace(before, count=before.count + cells.count)
+            self._found[key] = cells
         self._rows += row_count(X)
 
     def warn(self) -> None:
@@ -103,6 +101,63 @@ def find_unusual_cells(model: Any, X: Any) -> list[UnusualCells]:
     return counter.found
 
 
+def _unusual_cells(first: Any, X: Any) -> list[UnusualCells]:
+    """Those of ``X`` for the ``first`` step of a model, notable or not."""
+    is_cleaner = isinstance(first, TableCleaner)
+    if is_cleaner and isinstance(X, Records):
+        with suppress(NotPlainError):
+            return _in_records(first.state_, X)
+    X, found = as_table(as_frame(X)), []
+    for values, reason, is_unusual in (_by_cleaner if is_cleaner else _by_schema)(first, X):
+        if count := int(is_unusual.sum()):
+            row = int(is_unusual.argmax())
+            example = _example(reason, values.iloc[row], row_label(row, values))
+            found.append(UnusualCells(str(values.name), reason, count, example))
+    return found
+
+
+def _example(reason: str, cell: Any, where: str) -> str:
+    shown = "" if reason == _MISSING_REASON else f"{str(cell)[:_EXAMPLE_LENGTH]!r} "
+    return f"{shown}in {where}"
+
+
+def _in_records(state: CleanerState, records: Records) -> list[UnusualCells]:
+    """What ``_by_cleaner`` finds, one cell at a time."""
+    found: dict[tuple[str, str], UnusualCells] = {}
+    for column, at in zip(state.schema.columns, state.positions_in(records), strict=True):
+        for row, cells in enumerate(records.rows):
+            for reason in _reasons(state, column, cells[at]):
+                example = _example(reason, cells[at], row_label(row, records))
+                before = found.get((column.name, reason))
+                count, example = (before.count + 1, before.example) if before else (1, example)
+                found[column.name, reason] = UnusualCells(column.name, reason, count, example)
+    return list(found.values())
+
+
+def _reasons(state: CleanerState, column: Column, cell: Any) -> tuple[str, ...]:
+    if category_map := state.category_maps.get(column.name):
+        reasons = (_UNSEEN_REASON,) if category_map.is_unseen_cell(cell) else ()
+        is_missing = category_map.levels and category_map.apply_to_cell(cell) is None
+        return (*reasons, _MISSING_REASON) if is_missing else reasons
+    if usual := state.ranges.get(column.name):
+        number = column.read_cell(cell)
+        if number != number or number in state.placeholders.get(column.name, ()):
+            return (_MISSING_REASON,)
+        return (_far_reason(usual, column),) if _is_far(usual, number) else ()
+    is_missing = column.kind in ("category", "text") and not plain_level(cell)
+    return (_MISSING_REASON,) if is_missing else ()
+
+
+def _is_far(usual: ValueRange, numbers: Any) -> Any:
+    margin = _MARGIN * (usual.high - usual.low)
+    return (numbers < usual.low - margin) | (numbers > usual.high + margin)
+
+
+def _far_reason(usual: ValueRange, column: Column) -> str:
+    ends = " to ".join(_as_text(end, column.kind) for end in (usual.low, usual.high))
+    return f"is far outside the training range, {ends}"
+
+
 # Each of these yields a column, how its cells may be unusual, and whether each of them is.
 def _by_cleaner(cleaner: TableCleaner, X: Any) -> Iterator[tuple[pd.Series, str, np.ndarray]]:
     cells, state = cleaner.read_columns(X), cleaner.state_
@@ -117,16 +172,9 @@ def _by_cleaner(cleaner: TableCleaner, X: Any) -> Iterator[tuple[pd.Series, str,
                     state.category_maps[name].apply(values).isna().to_numpy(),
                 )
         elif name in state.ranges:
-            low, high, numbers = (
-                state.ranges[name].low,
-                state.ranges[name].high,
-                column.read(values),
-            )
-            margin = _MARGIN * (high - low)
-            is_far = (numbers < low - margin) | (numbers > high + margin)
+            usual, numbers = state.ranges[name], column.read(values)
             is_missing = np.isnan(numbers) | np.isin(numbers, state.placeholders.get(name, []))
-            ends = " to ".join(_as_text(end, column.kind) for end in (low, high))
-            yield values, f"is far outside the training range, {ends}", is_far & ~is_missing
+            yield values, _far_reason(usual, column), _is_far(usual, numbers) & ~is_missing
             yield values, _MISSING_REASON, is_missing
         elif column.kind in ("category", "text"):
             yield values, _MISSING_REASON, (values.isna() | values.isin([""])).to_numpy()

@@ -15,7 +15,7 @@ from torchml.table.formats.opening import read_cells
 from torchml.table.inference.notation import Notation
 from torchml.table.matching import match_columns
 from torchml.table.parsing import parse_cells
-from torchml.table.schema import Column, Schema, fitted_schema, locate
+from torchml.table.schema import Column, Schema, columns_of, fitted_schema, locate
 from torchml.table.sources import BLOCK_SIZE, Reading, Source
 
 KEPT = "keep"  # a column that is passed through has the label (KEPT, name)
@@ -164,8 +164,8 @@ def read_chunks(
                 frame = parse_cells(cells.renamed(names, wanted), known, notation, file)
             except InputError as error:
                 raise InputError(f"{file}: {error}") from None
-            for name, values in pd.DataFrame(frame).select_dtypes("number").items():
-                if name in names:
+            for values in columns_of(frame.select_dtypes("number")):
+                if (name := values.name) in names:
                     sums[names[name]] = sums.get(names[name], 0) + values.sum()
             for name in keep:
                 frame[KEPT, name] = kept.text(name).to_pandas().array

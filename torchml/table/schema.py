@@ -1,8 +1,10 @@
 """What each column of a table is: decided once at fit, and applied by name afterwards."""
 
+import math
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
@@ -22,7 +24,16 @@ from torchml.table.inference.dates import is_date
 from torchml.table.inference.durations import as_seconds, is_duration
 from torchml.table.inference.kinds import infer_times, parse_as
 from torchml.table.inference.notation import resolve, split_spelling, unreadable
-from torchml.table.inference.numbers import ANSWERS, BOOLEAN, is_missing
+from torchml.table.inference.numbers import ANSWERS, BOOLEAN, COMMA, POINT, is_missing
+from torchml.table.records import (
+    NotPlainError,
+    Records,
+    check_plain_level,
+    few_records,
+    is_null,
+    plain_number,
+    plain_seconds,
+)
 
 SPELLINGS = "torchml.spellings"  # the key in ``DataFrame.attrs`` where the reader notes them
 KINDS = "torchml.kinds"  # the key for kinds that were given, or that a part takes from the whole
@@ -32,6 +43,7 @@ ITEM = "\u241f"  # a cell that is a list becomes a level with this before each i
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _DURATIONS = {"timedelta", "timedelta64"}
+_POINT_SPELLINGS = ("", POINT, POINT + COMMA)
 _MOST_HINTS = 3
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 
@@ -119,6 +131,18 @@ class Column:
         if self.clock and not np.isnan(numbers).all():
             self.clock.check(self.name, values)
         return numbers
+
+    def read_cell(self, cell: Any) -> float:
+        """What ``read`` gives for a cell of ``Records``, unless it raises ``NotPlainError``."""
+        if self.kind == "number":
+            return plain_number(cell, self.spelling in _POINT_SPELLINGS and not self.is_empty)
+        if self.kind == "category":
+            if type(cell) is str and cell in self._codes:
+                return self._codes[cell]
+            return math.nan if plain_level(cell) is None else self.code(cell)
+        if self.kind != "date" or self.has_own_offsets:
+            raise NotPlainError
+        return plain_seconds(cell, not self.is_empty, bool(self.clock and self.clock.zone))
 
     def read_local(self, values: pd.Series) -> np.ndarray:
         """Like ``read``, but with times as their local clock shows them, and not in UTC."""
@@ -223,7 +247,7 @@ class Schema:
         kinds = kinds | {names[index]: "category" for index in categorical}
         columns = (
             Column.learn(name, values, spellings.get(name, ""), kinds.get(name, ""))
-            for name, values in zip(names, _series(frame), strict=True)
+            for name, values in zip(names, columns_of(frame), strict=True)
         )
         return cls(tuple(columns), named, *frame.attrs.get(LAYOUT, ()))
 
@@ -246,17 +270,37 @@ class Schema:
 
     def with_texts_of(self, frame: pd.DataFrame) -> Self:
         """The schema with each text column as a category of the cells that ``frame`` has."""
-        texts = self.indices("text")
-        series = self._matched(frame) if texts else []
+        if not (texts := self.indices("text")):
+            return self
+        at = self._positions(frame)
         return self.with_columns(
-            {p: Column.learn(self.columns[p].name, series[p], kind="category") for p in texts}
+            {
+                p: Column.learn(self.columns[p].name, frame.iloc[:, at[p]], kind="category")
+                for p in texts
+            }
         )
 
-    def _matched(self, frame: pd.DataFrame) -> list[pd.Series]:
-        series = _series(frame)
+    def _positions(self, frame: pd.DataFrame) -> Sequence[int]:
         if self.goes_by_name(frame):
-            return [series[index] for index in locate(self.names, frame.columns, are_features=True)]
-        return series
+            return locate(self.names, frame.columns, are_features=True)
+        return range(frame.shape[1])
+
+    def positions_in(self, records: Records) -> list[int]:
+        """Where each column is among ``records``, unless it raises ``NotPlainError``."""
+        if not self.named:
+            raise NotPlainError
+        exact = dict(zip(records.names, range(len(records.names)), strict=True))
+        with suppress(KeyError):
+            if len(exact) == len(records.names):
+                return [exact[column.name] for column in self.columns]
+        with suppress(InputError):
+            return locate(self.names, records.names)
+        raise NotPlainError
+
+    def read_records(self, records: Records) -> np.ndarray:
+        """What ``read`` gives for their frame, unless it raises ``NotPlainError``."""
+        pairs = list(zip(self.columns, self.positions_in(records), strict=True))
+        return np.array([[own.read_cell(row[at]) for own, at in pairs] for row in records.rows])
 
     def read(self, frame: pd.DataFrame) -> np.ndarray:
         """The schema's columns of ``frame`` as float64 (N, D).
@@ -264,9 +308,12 @@ class Schema:
         Times are in UTC, from which their zone gives the local time. Those with no zone to do
         that, but offsets of their own, are local.
         """
-        series = self._matched(frame)
-        values = np.empty((len(series), len(frame)))
-        for slot, column, given in zip(values, self.columns, series, strict=True):
+        if isinstance(records := few_records(frame), Records):
+            with suppress(NotPlainError):
+                return self.read_records(records)
+        series, values = columns_of(frame), np.empty((len(self.columns), len(frame)))
+        for slot, column, at in zip(values, self.columns, self._positions(frame), strict=True):
+            given = series[at]
             slot[:] = column.read_local(given) if column.has_own_offsets else column.read(given)
         return values.T
 
@@ -349,8 +396,8 @@ def column_indices(option: str, wanted: Any, table: Any) -> list[int]:
     return indices
 
 
-def _series(frame: pd.DataFrame) -> list[pd.Series]:
-    # pandas deep-copies ``attrs`` into every column that is taken out.
+def columns_of(frame: pd.DataFrame) -> list[pd.Series]:
+    """Each column under its name, without the frame's ``attrs``, which pandas would deep-copy."""
     return [values for _, values in (pd.DataFrame(frame) if frame.attrs else frame).items()]
 
 
@@ -397,6 +444,16 @@ def _as_number(level: str) -> Decimal | None:
     """The exact value of a numeral, so that long IDs stay apart."""
     digits = level.strip().removeprefix("-").replace(".", "", 1)
     return Decimal(level) if digits.isdecimal() else None
+
+
+def plain_level(cell: Any) -> str | None:
+    """The level that a cell of ``Records`` is, or None if it is missing."""
+    if type(cell) is str:
+        return cell
+    if is_null(cell):
+        return None
+    check_plain_level(cell)
+    return _level(cell)
 
 
 def _level(value: Any) -> str:

@@ -1,6 +1,7 @@
 """The ensemble as an estimator: a weighted mean of its members' predictions."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,8 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from torch import Tensor
 
+from torchml.auto.serving import Sharing, find_sharing, member_outputs, steps_of
+from torchml.base.data.exposure import read_exposure
 from torchml.base.data.groups import read_groups
 from torchml.base.data.inputs import as_table
 from torchml.base.engine import Candidate, Dataset, fit_one
@@ -38,6 +41,14 @@ def tempered(probabilities: Tensor, temperature: float) -> Tensor:
 @fitted_state
 class BlendState(State):
     estimators: list[Any]
+
+    @property
+    def members(self) -> list[list[Any]]:
+        return list(map(steps_of, self.estimators))
+
+    @cached_property
+    def sharing(self) -> Sharing:
+        return find_sharing(self.members)
 
 
 @storable
@@ -86,24 +97,31 @@ class Blend(Estimator):
         alike = [first, *(own.to(first.device) for own in rest)]
         return tempered(weighted_sum(self.weights, alike), self.temperature)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, exposure: Any = None
+    ) -> Self:
         """Fit every member on all rows. Their own splits keep ``groups`` whole."""
         table = as_table(X)
         weights = None if sample_weight is None else read_weights(sample_weight, len(table))
-        dataset = Dataset(table, y, weights=weights, groups=read_groups(groups, len(table)))
+        groups, exposure = read_groups(groups, len(table)), read_exposure(exposure, len(table))
+        dataset = Dataset(table, y, weights=weights, groups=groups, exposure=exposure)
         return self._with_members([fit_one(dataset, Candidate(own)) for _, own in self.estimators])
 
+    def outputs(self, X: Any) -> Tensor:
+        """The mean values or probabilities (N, K)."""
+        state = state_of(self)
+        return self.combine(member_outputs(state.members, state.sharing, X, state.classes))
+
     def predict(self, X: Any) -> Any:
-        """The mean value, or the class with the greatest mean probability."""
+        """The mean value per unit of any exposure, or the class with the greatest mean probability."""
         if (classes := state_of(self).classes) is None:
-            values = (to_float64(own.predict(X)).flatten() for own in self.estimators_)
-            return as_output(self.combine(values), X)
-        return as_labels(to_float64(self.predict_proba(X)).argmax(1), classes, X)
+            return as_output(self.outputs(X).squeeze(1), X)
+        return as_labels(self.outputs(X).argmax(1), classes, X)
 
     @available_if(is_classifier)
     def predict_proba(self, X: Any) -> Any:
         """The mean probability of each of ``classes_``."""
-        return as_output(self.combine(own.predict_proba(X) for own in self.estimators_), X)
+        return as_output(self.outputs(X), X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy or R²."""

@@ -23,7 +23,7 @@ from torchml.preprocess.spellings import (
     spelling_key,
 )
 from torchml.table.inference.numbers import is_missing
-from torchml.table.schema import UNSEEN, Column
+from torchml.table.schema import UNSEEN, Column, plain_level
 
 _KEYS = (cased_key, spelling_key)  # by which a new spelling is looked up, the stricter first
 # Beside missing cells, a marker in so few rows or so small a share of them is one of those.
@@ -112,6 +112,10 @@ class CategoryMap:
         return dict(zip(self.levels, self.levels, strict=True)) | self.changes
 
     @cached_property
+    def _ranks(self) -> dict[str | None, float]:
+        return {level: float(rank) for rank, level in enumerate(self.levels)}
+
+    @cached_property
     def _by_key(self) -> list[dict[str, str | None]]:
         """For each of ``_KEYS``, the level of every key that stands for only one."""
         tables = []
@@ -132,8 +136,7 @@ class CategoryMap:
         codes, old = levels_of(values)
         new = list(map(self._level_of, old))
         if self.is_ordered:
-            ranks = {level: float(rank) for rank, level in enumerate(self.levels)}
-            numbers = np.array([*(ranks.get(str(level), np.nan) for level in new), np.nan])
+            numbers = np.array([*(self._ranks.get(level, np.nan) for level in new), np.nan])
             return pd.Series(numbers[codes], values.index, name=values.name)
         if new == old:
             return values
@@ -143,12 +146,27 @@ class CategoryMap:
             return cells.astype(pd.CategoricalDtype(categories, values.dtype.ordered))
         return cells
 
+    def apply_to_cell(self, cell: Any) -> Any:
+        """What ``apply`` makes of a cell of ``Records``, with None for a missing value."""
+        old = plain_level(cell)
+        new = None if old is None else self._level_of(old)
+        if self.is_ordered:
+            return self._ranks.get(new)
+        return cell if new == old and old is not None else new
+
+    def is_unseen_cell(self, cell: Any) -> bool:
+        """``is_unseen`` for a cell of ``Records``."""
+        return (level := plain_level(cell)) is not None and self._is_unseen(level)
+
+    def _is_unseen(self, text: str) -> bool:
+        if self._known.get(text) == text:
+            return False
+        return (level := self._level_of(text)) is not None and self.column.code(level) == UNSEEN
+
     def is_unseen(self, values: pd.Series) -> np.ndarray:
         """Whether each cell is none of the levels, even once it is cleaned."""
         codes, old = levels_of(values)
-        new = map(self._level_of, old)
-        unseen = [level is not None and self.column.code(level) == UNSEEN for level in new]
-        return np.array([*unseen, False])[codes]
+        return np.array([*map(self._is_unseen, old), False])[codes]
 
     @cached_property
     def column(self) -> Column:

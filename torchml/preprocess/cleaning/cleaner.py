@@ -23,6 +23,7 @@ from torchml.preprocess.log import Log
 from torchml.preprocess.options import as_list, by_column, resolve_names
 from torchml.preprocess.text.detection import text_encoder_for
 from torchml.table.clocks import Clock
+from torchml.table.records import NotPlainError, Records
 from torchml.table.schema import SPELLINGS, Column, Schema
 
 KINDS = ("number", "category", "text", "date")
@@ -57,6 +58,28 @@ class CleanerState(FrameState):
                 is_missing = np.isin(column.read(values), self.placeholders[column.name])
                 cleaned[column.name] = values.mask(is_missing)
         return cleaned
+
+    def positions_in(self, records: Records) -> list[int]:
+        """Where its columns are among ``records``, unless it raises ``NotPlainError``."""
+        if self.optional or self.input_names is None:
+            raise NotPlainError
+        return self.schema.positions_in(records)
+
+    def apply_to_records(self, records: Records) -> Records:
+        """What ``transform`` makes of their frame, unless it raises ``NotPlainError``."""
+        pairs = list(zip(self.schema.columns, self.positions_in(records), strict=True))
+        rows = [[self._cleaned(own, row[at]) for own, at in pairs] for row in records.rows]
+        return Records(self.schema.names, rows, records.index)
+
+    def _cleaned(self, column: Column, cell: Any) -> Any:
+        if category_map := self.category_maps.get(column.name):
+            return category_map.apply_to_cell(cell)
+        if column.kind not in ("number", "date"):
+            return cell
+        value = column.read_cell(cell)
+        if value != value or value in self.placeholders.get(column.name, ()):
+            return None
+        return value if column.kind == "number" and type(cell) is str else cell
 
 
 class TableCleaner(FrameTransformer):

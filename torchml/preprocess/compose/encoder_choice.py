@@ -65,15 +65,15 @@ def choose_encoders(
     default = None if has_target else "native"
     if not isinstance(options.encoders, Mapping | None):
         default = options.encoders
-    for index, slots in zip(table.categories, table.slot_counts(table.categories), strict=True):
+    undecided = [index for index in table.categories if index not in requested]
+    for index, slots in zip(undecided, table.slot_counts(undecided), strict=True):
         column, counts = table.columns[index], slots[FIRST_LEVEL:]
         chosen[index] = (
-            requested.get(index)
-            or (None if index in plain else text_encoder_for(column, counts, limit))
+            (None if index in plain else text_encoder_for(column, counts, limit))
             or default
             or _category_encoder_for(counts, limit, options.encoding == "ordinal")
         )
-    return chosen
+    return {index: requested.get(index) or chosen[index] for index in table.categories}
 
 
 def given_objects(options: EncoderOptions, table: DeviceTable) -> dict[tuple[int, str], Choice]:

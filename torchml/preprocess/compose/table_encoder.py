@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import joblib
@@ -34,9 +35,14 @@ from torchml.preprocess.encoders.base import (
     TrainingData,
     read_encoder_target,
 )
-from torchml.preprocess.encoders.categorical import look_up, one_hot
+from torchml.preprocess.encoders.categorical import SlotOutputs
 from torchml.preprocess.encoders.embedder import Columns, Embedder
-from torchml.preprocess.encoders.numeric import indices_of, numeric_features, numeric_names
+from torchml.preprocess.encoders.numeric import (
+    columns_at,
+    indices_of,
+    numeric_features,
+    numeric_names,
+)
 from torchml.preprocess.generation.features import ClippedScaling, GeneratedFeature
 from torchml.preprocess.generation.search import generate_features
 from torchml.table.schema import Column
@@ -67,6 +73,14 @@ class TableEncoderState(State):
         """The names of the generated features, given the ``names`` of all input columns."""
         numbers = numeric_names(self, names)
         return [feature.name(numbers, names) for feature in self.features]
+
+    @cached_property
+    def native(self) -> SlotOutputs:
+        """The ``outputs`` of all native columns together."""
+        indices = self.encoded_by("native")
+        if self.is_one_hot:
+            return SlotOutputs.side_by_side(indices, self.outputs)
+        return SlotOutputs(indices, np.concatenate(self.outputs), len(indices))
 
     def encoded_by(self, name: str) -> list[int]:
         """The indices of the columns that were given the encoder ``name``."""
@@ -212,10 +226,10 @@ class TableEncoder(Encoder):
         state = state.with_inputs_of(self.state_)
         if is_one_hot and (numeric := indices_of(state, "number", "date")):
             mean, variance = mean_and_variance(numeric_features(state, cells), data.weights)
-            has_missing = cells.values.isnan().any(0).tolist()
+            found = torch.cat([mean, scale_of(variance), cells.values.isnan().any(0)])
+            means, scales, has_missing = np.split(to_numpy(found), [len(mean), 2 * len(mean)])
             flagged = [index for index in numeric if has_missing[index]]
-            scale = scale_of(variance)
-            state = replace(state, mean=to_numpy(mean), scale=to_numpy(scale), flagged=flagged)
+            state = replace(state, mean=means.copy(), scale=scales.copy(), flagged=flagged)
         min_rows = self.min_frequency or _default_min_frequency(int(data.repeats.sum()))
         outputs = [
             _slot_outputs(counts, min_rows, self.max_categories if is_one_hot else None)
@@ -241,10 +255,11 @@ class TableEncoder(Encoder):
     def _useful_counts(self, data: TrainingData, indices: list[int]) -> list[np.ndarray]:
         """The rows in each slot. By default none for a level of one group, which new ones lack."""
         counts = data.slot_counts(indices)
-        if data.units is not None and self.min_frequency is None:
-            units = to_tensor(data.units, data.weights.device)
-            for index, own in zip(indices, counts, strict=True):
-                own[FIRST_LEVEL:] *= to_numpy(data.is_shared(index, units))[FIRST_LEVEL:]
+        if indices and data.units is not None and self.min_frequency is None:
+            shared = to_numpy(data.is_shared(indices, to_tensor(data.units, data.weights.device)))
+            by_column = np.split(shared, np.cumsum(list(map(len, counts)))[:-1])
+            for own, is_shared in zip(counts, by_column, strict=True):
+                own[FIRST_LEVEL:] *= is_shared[FIRST_LEVEL:]
         return counts
 
     def _shared_choices(
@@ -315,14 +330,15 @@ class TableEncoder(Encoder):
             numbers.sub_(mean).div_(scale).nan_to_num_(0)
         parts: list[Matrix] = [numbers]
         if state.flagged:
-            parts.append(cells.values[:, list(state.flagged)].isnan().double())
+            parts.append(columns_at(cells.values, state.flagged).isnan().double())
         parts += encoded
+        is_sparse = self._is_sparse(encoded)
         if state.outputs and state.is_one_hot:
-            parts.append(one_hot(cells, state.encoded_by("native"), state.outputs))
+            parts.append(state.native.one_hot(cells, is_sparse))
         elif state.outputs:
-            codes = look_up(cells, state.encoded_by("native"), state.outputs)
+            codes = state.native.look_up(cells)
             parts.append(codes.double().masked_fill_(codes < 0, torch.nan))
-        return side_by_side(parts, self._is_sparse(encoded))
+        return side_by_side(parts, is_sparse)
 
     def _is_sparse(self, encoded: list[Matrix]) -> bool:
         if self.sparse_output != "auto":

@@ -1,8 +1,10 @@
 """The base of the encoders: reading cells as levels, and cross-fitting on a target."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,17 +14,19 @@ from torch import Tensor
 
 from torchml.base.data.copies import find_copies
 from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.exposure import exposed_weights, read_exposure
 from torchml.base.data.groups import Groups, read_groups
 from torchml.base.data.inputs import Target, holds_classes, read_target, target_vector
 from torchml.base.estimators.table import weighed_rows
 from torchml.core.devices import resolve_device
 from torchml.core.errors import InputError, check_choice
+from torchml.core.memory import within_memory
 from torchml.core.random import draw
 from torchml.core.sparse import Matrix, Sparse, dense, stacked
-from torchml.core.tensors import to_numpy, to_tensor
-from torchml.core.vectors import read_weights
+from torchml.core.tensors import add_at, to_numpy, to_tensor
 from torchml.preprocess.encoders.transformer import Transformer
 from torchml.table.foreign import as_pandas
+from torchml.table.records import NotPlainError, Records, as_frame
 from torchml.table.schema import Column
 
 TARGET_TYPES = ("auto", "continuous", "binary", "multiclass")
@@ -35,12 +39,12 @@ class TrainingData:
 
     cells: DeviceTable  # or a ``Sparse``, for an encoder that takes one
     weights: Tensor  # (N,)
+    repeats: np.ndarray  # (N,) how many rows each is in a frequency: its weight, and one at least
     target: Target | None
     X: Any = None  # as given, whose form the fitted attributes take
     groups: Groups | None = None  # two or more, which new rows will not share
     originals: np.ndarray | None = None  # (N,) the first row that each is a copy of, or itself
     exposure: Tensor | None = None  # (N,) above zero, if the target is a total over it
-    target_names: tuple[str, ...] = ()  # of several targets
 
     def as_rates(self) -> Self:
         """This data with its target per unit of exposure, and its rows weighted by exposure.
@@ -50,14 +54,14 @@ class TrainingData:
         if self.exposure is None or self.target is None:
             return self
         weights = self.weights * self.exposure
-        rates = replace(self.target, values=(self.target.values.T / to_numpy(self.exposure)).T)
+        rates = replace(self.target, values=self.target.values / to_numpy(self.exposure))
         weights *= self.weights.sum() / weights.sum()
         return replace(self, target=rates, weights=weights, exposure=None)
 
     @property
     def target_count(self) -> int:
         """How many targets there are, each in units of its own. Classes count as one."""
-        return len(self.target_names) or 1
+        return 1 if self.target is None else self.target.values[0].size
 
     def with_copies(self) -> Self:
         """This data with its copies found, which the folds keep together if there are no groups."""
@@ -72,11 +76,6 @@ class TrainingData:
         """A number (N,) that the rows of one group share, or copies; None if no rows do."""
         return self.groups.codes if self.groups and not self.groups.is_time else self.originals
 
-    @property
-    def repeats(self) -> Tensor:
-        """How many rows (N,) each counts as in a frequency: its weight, and one at least."""
-        return self.weights.clamp(min=1)
-
     def target_matrix(self) -> Tensor:
         """The target (N, K): its numbers, whether it is the second class, or which of more."""
         assert self.target is not None
@@ -87,9 +86,10 @@ class TrainingData:
 
     def target_suffixes(self) -> list[str]:
         """What each column of the ``target_matrix`` adds to the name of an output."""
-        classes = None if self.target is None else self.target.classes
-        names = self.target_names if classes is None or len(classes) <= 2 else classes
-        return [f"_{name}" for name in names] or [""]
+        assert self.target is not None
+        if self.target.classes is not None and self.target.class_count > 2:
+            return [f"_{label}" for label in self.target.classes]
+        return [f"_{name}" for name in self.target.names] if self.target_count > 1 else [""]
 
     def fold_ids(self, key: int, count: int) -> Tensor:
         """The fold (N,) of each row, for encoding it from the rows of the other folds."""
@@ -109,17 +109,18 @@ class TrainingData:
 
     def slot_counts(self, indices: Sequence[int]) -> list[np.ndarray]:
         """For each of several categories, the ``repeats`` of the rows in each slot."""
-        if not indices or not (self.weights > 1).any():
+        if not indices or self.repeats.max() == 1:
             return self.cells.slot_counts(indices)
-        repeats = to_numpy(self.repeats)
-        pairs = map(self.cells.slots, indices)
-        return [np.bincount(to_numpy(slots), repeats, count) for slots, count in pairs]
+        slots, starts = self.cells.all_slots(indices)
+        repeats = self.repeats.repeat(len(indices))
+        return np.split(np.bincount(to_numpy(slots).ravel(), repeats, starts[-1]), starts[1:-1])
 
-    def is_shared(self, index: int, parts: Tensor) -> Tensor:
-        """Whether each slot of the category at ``index`` is in more than one of ``parts`` (N,)."""
-        slots, count = self.cells.slots(index)
+    def is_shared(self, indices: Sequence[int], parts: Tensor) -> Tensor:
+        """Whether each slot of some categories in turn is in more than one of ``parts`` (N,)."""
+        slots, starts = self.cells.all_slots(indices)
+        slots, parts = slots.flatten(), parts[:, None].expand_as(slots).flatten()
         least, most = (
-            parts.new_zeros(count).scatter_reduce_(0, slots, parts, end, include_self=False)
+            parts.new_zeros(starts[-1]).scatter_reduce_(0, slots, parts, end, include_self=False)
             for end in ("amin", "amax")
         )
         return least < most
@@ -127,7 +128,7 @@ class TrainingData:
     def slot_weights(self, index: int) -> Tensor:
         """The total weight of the rows in each slot of the category at ``index``."""
         slots, count = self.cells.slots(index)
-        return self.weights.new_zeros(count).index_add_(0, slots, self.weights)
+        return add_at(self.weights.new_zeros(count), slots, self.weights)
 
 
 class Encoder(Transformer):
@@ -209,11 +210,13 @@ class Encoder(Transformer):
         """Fit, and return the cells, their cross-fitted encoding if any, and the rows kept."""
         self._check_options()
         given = self._table(X)
-        if exposure is not None:
-            exposure = read_weights(exposure, len(given), "exposure")
-            weights = read_weights(weights, len(given)) * (exposure > 0)
-        table, kept, weights = weighed_rows(given, weights)
+        exposure = read_exposure(exposure, len(given))
         target = self._target(y, len(given), is_total=exposure is not None)
+        if target is None:
+            exposure = None
+        else:
+            weights = exposed_weights(weights, exposure, target, y)
+        table, kept, weights = weighed_rows(given, weights)
         groups = read_groups(groups, len(given))
         groups = groups[kept] if groups and groups[kept].count > 1 else None
 
@@ -224,11 +227,11 @@ class Encoder(Transformer):
             data = TrainingData(
                 whole,
                 to_tensor(weights, device),
+                weights.clip(min=1),
                 target and target.among(kept),
                 X,
                 groups,
                 exposure=None if exposure is None else to_tensor(exposure[kept], device),
-                target_names=_target_names(y, target),
             )
             return *self._fit_cells(data.with_copies() if self._needs_target else data), kept
 
@@ -251,7 +254,13 @@ class Encoder(Transformer):
 
     def _read_cells(self, X: Any) -> DeviceTable:
         """``X`` with the learned level numbers. A text column is a category of its own cells."""
-        table, schema = X if isinstance(X, DeviceTable) else self._table(X), self.state_.schema
+        schema = self.state_.schema
+        if isinstance(X, Records) and schema:
+            with suppress(NotPlainError):
+                values = to_tensor(schema.read_records(X), resolve_device(self.device))
+                self._check_values(values, X)
+                return DeviceTable(values, schema, X.index)
+        table = X if isinstance(X, DeviceTable) else self._table(as_frame(X))
         if isinstance(table, Sparse):
             return self._read_codes(table)
         if schema is None:
@@ -293,6 +302,16 @@ class LevelEncoder(Encoder):
         return list(range(table.shape[1]))
 
 
+def encoded_by_each(encoders: Sequence[Encoder], X: Any) -> Iterator[Matrix]:
+    """The output of each of some fitted ``encoders`` of one schema. ``X`` is read once for all."""
+    first = encoders[0]
+    cells = within_memory(partial(first._read_cells, X), first.device, "This table")
+    for encoder in encoders:
+        if encoder is not first:
+            encoder._check_values(cells.values, cells)
+        yield within_memory(partial(encoder._encode, cells), encoder.device, "This table")
+
+
 def read_encoder_target(y: Any, rows: int, target_type: str, is_total: bool) -> Target:
     """``y`` as numbers or as classes, as ``target_type`` says.
 
@@ -312,12 +331,6 @@ def read_encoder_target(y: Any, rows: int, target_type: str, is_total: bool) -> 
     if target_type == "binary" and target.class_count > 2:
         raise InputError(f"target_type is 'binary', but y has {target.class_count} classes.")
     return target
-
-
-def _target_names(y: Any, target: Target | None) -> tuple[str, ...]:
-    if target is None or target.values.ndim == 1:
-        return ()
-    return tuple(map(str, getattr(as_pandas(y), "columns", range(target.values.shape[1]))))
 
 
 def level_labels(column: Column, has_missing: bool) -> np.ndarray:

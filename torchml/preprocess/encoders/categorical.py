@@ -1,7 +1,9 @@
 """Ordinal and one-hot encoding of categories."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,7 @@ from torchml.base.data.inputs import as_table
 from torchml.base.estimators.state import Learned, State, fitted_state
 from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
-from torchml.core.sparse import Sparse
+from torchml.core.sparse import Matrix, Sparse
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.core.vectors import row_label
 from torchml.preprocess.encoders.base import (
@@ -28,20 +30,38 @@ from torchml.table.schema import UNSEEN, Column, column_indices
 Categories = str | Sequence[Sequence[Any]] | Mapping[Any, Sequence[Any]]
 
 
-def look_up(cells: DeviceTable, indices: Sequence[int], outputs: Sequence[np.ndarray]) -> Tensor:
-    """What each cell (N, len(indices)) is given by the ``outputs`` of its column's slots."""
-    return to_tensor(np.concatenate(outputs), cells.values.device)[cells.all_slots(indices)[0]]
+@dataclass(frozen=True)
+class SlotOutputs:
+    """The output of each slot of several categories, in one list for a single look-up."""
 
+    indices: Sequence[int]  # of the categories
+    outputs: np.ndarray  # -1 for none
+    width: int
 
-def one_hot(cells: DeviceTable, indices: Sequence[int], outputs: Sequence[np.ndarray]) -> Sparse:
-    """One-hot encode categories, whose ``outputs`` give each slot a column or -1 for none."""
-    starts = np.cumsum([0, *(own.max() + 1 for own in outputs)])
-    shifted = [np.where(own < 0, -1, own + at) for own, at in zip(outputs, starts, strict=False)]
-    columns = look_up(cells, indices, shifted)
-    ends = torch.nn.functional.pad((columns >= 0).sum(1).cumsum(0), (1, 0))
-    columns = columns[columns >= 0]
-    ones = torch.ones_like(columns, dtype=torch.float64)
-    return Sparse(ends, columns.int(), ones, int(starts[-1]))
+    @classmethod
+    def side_by_side(cls, indices: Sequence[int], outputs: Sequence[np.ndarray]) -> Self:
+        """For one-hot columns, of which ``outputs`` number those of each category from zero."""
+        starts = np.cumsum([0, *(own.max() + 1 for own in outputs)])
+        shifted = [
+            np.where(own < 0, -1, own + at) for own, at in zip(outputs, starts, strict=False)
+        ]
+        return cls(indices, np.concatenate(shifted), int(starts[-1]))
+
+    def look_up(self, cells: DeviceTable) -> Tensor:
+        """The output of each cell (N, categories)."""
+        return to_tensor(self.outputs, cells.values.device)[cells.all_slots(self.indices)[0]]
+
+    def one_hot(self, cells: DeviceTable, as_sparse: bool) -> Matrix:
+        """A one in the column (N, width) that each cell's output numbers."""
+        columns = self.look_up(cells)
+        if not as_sparse:  # a spare first column takes the cells that have none
+            zeros = cells.values.new_zeros(len(cells), 1 + self.width, dtype=torch.float64)
+            return zeros.scatter_(1, columns + 1, 1.0)[:, 1:]
+        ends = torch.nn.functional.pad((columns >= 0).sum(1).cumsum(0), (1, 0))
+        columns = columns[columns >= 0]
+        return Sparse(
+            ends, columns.int(), torch.ones_like(columns, dtype=torch.float64), self.width
+        )
 
 
 class _ListedLevelsEncoder(LevelEncoder):
@@ -204,6 +224,10 @@ class OneHotEncoderState(State):
     def categories(self) -> list[np.ndarray]:
         return list(map(level_labels, self.columns, self.has_missing))
 
+    @cached_property
+    def slot_outputs(self) -> SlotOutputs:
+        return SlotOutputs.side_by_side(indices_of(self, "category"), self.outputs)
+
 
 class OneHotEncoder(_ListedLevelsEncoder):
     """Gives each level a column, and missing values one if ``fit`` saw any.
@@ -323,9 +347,9 @@ class OneHotEncoder(_ListedLevelsEncoder):
             kept[np.argsort(counts, kind="stable")[::-1][self.max_categories - 1 :]] = False
         return kept
 
-    def _encode(self, cells: DeviceTable) -> Sparse:
+    def _encode(self, cells: DeviceTable) -> Matrix:
         self._check_seen(cells)
-        return one_hot(cells, indices_of(self.state_, "category"), self.state_.outputs)
+        return self.state_.slot_outputs.one_hot(cells, as_sparse=True)
 
     def _output_names(self, names: list[str]) -> list[str]:
         result = []

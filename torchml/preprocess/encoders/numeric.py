@@ -1,10 +1,14 @@
 """The numbers and dates of a fitted table, which encoders pass on beside their own output."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.estimators.state import State
+from torchml.core.tensors import to_tensor
 from torchml.preprocess.calendar import PARTS, date_parts
 from torchml.table.clocks import zone_changes
 from torchml.table.schema import Column
@@ -17,21 +21,28 @@ def indices_of(state: State, *kinds: str) -> list[int]:
     return [index for kind in kinds for index in state.schema.indices(kind)]
 
 
+def columns_at(values: Tensor, indices: Sequence[int]) -> Tensor:
+    """A copy of some columns. To index by a list would wait for a GPU."""
+    return values[:, to_tensor(np.array(indices, np.int64), values.device)]
+
+
 def numeric_features(state: State, cells: DeviceTable) -> Tensor:
     """A float64 copy (N, ·) of the numbers, and then the parts of the dates."""
     indices, dates = indices_of(state, "number"), indices_of(state, "date")
     is_all = len(indices) == cells.shape[1]  # and then a plain copy is much quicker
-    numbers = (cells.values.clone() if is_all else cells.values[:, indices]).double()
+    numbers = (cells.values.clone() if is_all else columns_at(cells.values, indices)).double()
     if not dates:
         return numbers
     local = [_local(state.columns[index], cells.values[:, index]) for index in dates]
-    return torch.cat([numbers, date_parts(cells.values[:, dates], torch.stack(local, 1))], dim=1)
+    return torch.cat(
+        [numbers, date_parts(columns_at(cells.values, dates), torch.stack(local, 1))], dim=1
+    )
 
 
 def _local(column: Column, seconds: Tensor) -> Tensor:
     if not (column.clock and column.clock.zone):
         return seconds
-    changes, offsets = map(seconds.new_tensor, zone_changes(column.clock.zone))
+    changes, offsets = (to_tensor(own, seconds.device) for own in zone_changes(column.clock.zone))
     return seconds + offsets[torch.searchsorted(changes, seconds.contiguous(), right=True)]
 
 

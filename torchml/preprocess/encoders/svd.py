@@ -15,7 +15,14 @@ from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_integer
 from torchml.core.random import RandomState, resolve_seed
 from torchml.core.sparse import Matrix, Sparse, side_by_side, stored
-from torchml.core.tensors import like_input, sorted_with_order, to_numpy, to_tensor
+from torchml.core.tensors import (
+    add_at,
+    like_input,
+    running_sum,
+    sorted_with_order,
+    to_numpy,
+    to_tensor,
+)
 from torchml.preprocess.encoders.base import TrainingData
 from torchml.preprocess.encoders.embedder import Columns, Embedder, EmbedderState
 from torchml.preprocess.encoders.numeric import indices_of, numeric_features
@@ -169,7 +176,7 @@ class SVDEmbedder(Embedder):
         if data.groups.is_time:
             parts = data.fold_ids(0, _PERIODS)
         vectors = [
-            (table * data.is_shared(index, parts)[:, None])[data.cells.slots(index)[0]]
+            (table * data.is_shared([index], parts)[:, None])[data.cells.slots(index)[0]]
             for index, table in zip(self.state_.embedded, self.state_.tables, strict=True)
         ]
         return torch.cat([*vectors, numeric_features(self.state_, data.cells)], dim=1)
@@ -219,7 +226,7 @@ def _quantile_bins(numbers: Tensor, weights: Tensor) -> Tensor:
     """For each column, the bin (D, N) of each row by the weight below it. The last is for NaN."""
     values = numbers.T.contiguous()
     ranked, order = sorted_with_order(values)
-    below = torch.nn.functional.pad((weights[order] * ~ranked.isnan()).cumsum(1), (1, 0))
+    below = torch.nn.functional.pad(running_sum(weights[order] * ~ranked.isnan()), (1, 0))
     ranks = torch.searchsorted(ranked.nan_to_num(torch.inf, torch.inf, -torch.inf), values)
     bins = (
         (below.gather(1, ranks) * _BINS / below[:, -1:]).nan_to_num_(0).long().clamp_(max=_BINS - 1)
@@ -231,7 +238,7 @@ def _mutual_information(slots: list[tuple[Tensor, int]], index: int, weights: Te
     """The positive pointwise mutual information of one column's slots with all the others'."""
     rows, height = slots[index]
     shares = weights / weights.sum()
-    row_shares = shares.new_zeros(height).index_add_(0, rows, shares)
+    row_shares = add_at(shares.new_zeros(height), rows, shares)
     if len(slots) == 1:
         return Sparse.of((row_shares * weights.clamp(min=1).sum()).log1p().float()[:, None])
     blocks = []

@@ -70,10 +70,7 @@ def _single_targets(data: TrainingData) -> list[TrainingData]:
         targets = (targets - mean) / scale_of(variance)
         directions = main_directions(targets * data.weights.sqrt()[:, None], _MOST_TARGETS)
         targets = targets @ directions.flip(1)
-    return [
-        replace(data, target=Target(own), target_names=())
-        for own in to_numpy(targets.T.contiguous())
-    ]
+    return [replace(data, target=Target(own)) for own in to_numpy(targets.T.contiguous())]
 
 
 def _search(sample: Sample, most: int, seed: int) -> list[GeneratedFeature]:

@@ -1,5 +1,6 @@
 """The base of the encoders that read the text in each cell."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,12 @@ class TextEncoder(LevelEncoder):
             raise InputError(f"{type(self).__name__} takes a list of texts, not a single one.")
         if isinstance(X, pd.Series):
             X = X.to_frame() if isinstance(X.name, str) else X.to_frame(0)
-        elif isinstance(X, list | tuple) and X and self._is_column(X):
+        elif (
+            isinstance(X, list | tuple)
+            and X
+            and not isinstance(X[0], Mapping)
+            and self._is_column(X)
+        ):
             X = pd.Series(X, dtype=object).to_frame()
         elif isinstance(X, np.ndarray | pd.Index | pd.api.extensions.ExtensionArray):
             X = pd.Series(X).to_frame(0) if X.ndim == 1 and X.dtype.kind in "OUT" else X

@@ -68,7 +68,7 @@ class TermSummary(TextEncoder):
                 if self.of_items
                 else BagOfWords(sublinear_tf=True, max_features=_MAX_TERMS, device=self.device)
             )
-            column = TrainingData(data.cells.select([index]), data.weights, None)
+            column = TrainingData(data.cells.select([index]), data.weights, data.repeats, None)
             counts = _with_constant(counter._encode(counter._fit_cells(column)[0]))
             columns = [truncated_svd(counts, _COMPONENTS, _SVD_ITERATIONS, key)[1]]
             cross_fitted += [counts.starts.diff()[:, None] - 1, ops.multiply(counts, columns[0])]
@@ -115,7 +115,7 @@ def _ridge(counts: Sparse, axes: Tensor, data: TrainingData, key: int) -> tuple[
     with them could work out how a fold's fit differs, which tells of that fold's own targets.
     """
     targets, fold = data.target_matrix(), data.fold_ids(key, _FOLDS)
-    weights = (data.weights * (data.repeats.sum() / data.weights.sum()))[:, None]
+    weights = (data.weights * (float(data.repeats.sum()) / data.weights.sum()))[:, None]
     targets = targets - (targets * weights).sum(0) / weights.sum()
     transposed, repeated = counts.transposed(), targets.repeat(1, len(_PENALTIES))
     penalty = targets.new_tensor(_PENALTIES).repeat_interleave(targets.shape[1])

@@ -18,7 +18,7 @@ from torchml.base.estimators.state import State, fitted_state, state_of
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_integer, listing
 from torchml.core.random import RandomState, resolve_seed
-from torchml.core.tensors import to_numpy, to_tensor
+from torchml.core.tensors import add_at, to_numpy, to_tensor
 from torchml.neural.skipgram import train_vectors
 from torchml.preprocess.encoders.base import TrainingData
 from torchml.preprocess.encoders.embedder import nearest_vectors, plot_vectors
@@ -184,7 +184,7 @@ class WordEmbedder(TextEncoder):
             rows = data.slot_weights(index).maximum(slot_rows)[
                 terms.slot
             ]  # a light row still counts
-            totals.index_add_(0, word, rows)
+            add_at(totals, word, rows)
             streams.append(torch.stack([word, terms.slot * len(by_column) + index])[:, rows > 0])
         word, text = torch.cat(streams, dim=1)
         counts = to_numpy(totals)
