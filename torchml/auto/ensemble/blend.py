@@ -113,7 +113,7 @@ class Blend(Estimator):
         return self.combine(member_outputs(state.members, state.sharing, X, state.classes))
 
     def predict(self, X: Any) -> Any:
-        """The mean value per unit of any exposure, or the class with the greatest mean probability."""
+        """The mean value, per unit of any exposure, or the class that is likeliest on average."""
         if (classes := state_of(self).classes) is None:
             return as_output(self.outputs(X).squeeze(1), X)
         return as_labels(self.outputs(X).argmax(1), classes, X)
