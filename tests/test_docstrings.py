@@ -12,6 +12,8 @@ from torchml.base.estimators.state import Learned
 
 PUBLIC = {name: getattr(torchml, name) for name in torchml.__all__}
 PUBLIC |= {f"metrics.{name}": getattr(torchml.metrics, name) for name in torchml.metrics.__all__}
+# The splitters that are scikit-learn's own classes are described there.
+PUBLIC = {name: own for name, own in PUBLIC.items() if own.__module__.startswith("torchml")}
 ESTIMATORS = {
     name: own
     for name, own in PUBLIC.items()

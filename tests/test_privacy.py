@@ -13,7 +13,7 @@ import torchml
 
 # Private names of other libraries, which have no public counterpart.
 FOREIGN = {"_getframe", "_score_func", "_kwargs", "_sign", "_response_method", "_repr_html_"}
-FOREIGN |= {"_CACHED_NO_EXIST", "_asdict", "_replace", "_fields"}
+FOREIGN |= {"_CACHED_NO_EXIST", "_asdict", "_replace", "_fields", "_make"}
 
 
 def is_private(name):

@@ -85,3 +85,15 @@ def test_sparse_rows_with_timestamps_have_the_neighbours_of_dense_ones(metric, w
         for form in (scipy.sparse.csr_array, np.asarray)
     )
     np.testing.assert_allclose(found, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("mode", ["connectivity", "distance"])
+def test_the_graph_and_a_column_of_targets_are_scikit_learn_s(mode, random):
+    X, y = random.normal(size=(30, 2)), random.normal(size=(30, 1))
+    ours, theirs = (
+        kind(3, metric="cityblock", algorithm="kd_tree", n_jobs=1).fit(X, y)
+        for kind in (KNeighborsRegressor, neighbors.KNeighborsRegressor)
+    )
+    graphs = (model.kneighbors_graph(mode=mode).toarray() for model in (ours, theirs))
+    assert_allclose(*graphs)
+    assert_allclose(ours.predict(X), theirs.predict(X), strict=True)

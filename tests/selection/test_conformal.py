@@ -91,3 +91,25 @@ def test_repeated_folds_count_each_row_once(random):
     model = torchml.ConformalRegressor(torchml.Ridge(), cv=cv).fit(X, random.normal(size=12))
     with pytest.raises(ValueError, match="there are 12"):
         model.predict_interval(X, 0.95)
+
+
+@pytest.mark.parametrize("adaptive", [True, torchml.KNeighborsRegressor(60)], ids=["forest", "own"])
+def test_adaptive_intervals_cover_calm_rows_and_noisy_rows_alike(adaptive, random, tmp_path):
+    X = random.normal(size=(5000, 2))
+    is_noisy = X[:, 1] > 0
+    y = X[:, 0] + random.normal(size=5000) * np.where(is_noisy, 3, 0.5)
+    model = torchml.ConformalRegressor(torchml.Ridge(), adaptive=adaptive).fit(X[:1000], y[:1000])
+    torchml.save(model, tmp_path / "model")
+    low, high = torchml.load(tmp_path / "model").predict_interval(X[1000:]).T
+    is_covered, is_noisy = (low <= y[1000:]) & (y[1000:] <= high), is_noisy[1000:]
+    # One margin for all would cover 80% of the noisy rows, and all of the calm ones.
+    assert 0.84 < is_covered[is_noisy].mean() < is_covered[~is_noisy].mean() + 0.05 < 1.03
+    assert is_covered.mean() == pytest.approx(0.9, abs=0.03)
+    assert np.mean((high - low)[is_noisy]) > 2.5 * np.mean((high - low)[~is_noisy])
+
+
+def test_an_interval_is_negative_only_if_a_target_was(random):
+    X = random.uniform(size=(200, 1))
+    y, model = random.poisson(3 * X[:, 0]), torchml.ConformalRegressor(torchml.Ridge())
+    assert model.fit(X, y).predict_interval([[0], [-9]]).min() == 0
+    assert model.fit(X, y - 0.01).predict_interval([[0]]).min() < -1

@@ -218,3 +218,21 @@ def test_a_stack_keeps_groups_together_so_it_distrusts_a_member_that_memorises_t
 def test_a_derived_attribute_asks_for_a_fit(model, name):
     with pytest.raises(NotFittedError):
         getattr(model, name)
+
+
+def test_a_warm_start_adds_the_members_that_one_fit_would_have(random):
+    X, y = random.normal(size=(40, 3)), random.normal(size=40)
+    bag = torchml.BaggingRegressor(torchml.Ridge(), 2, max_features=2, warm_start=True).fit(X, y)
+    first, whole = bag.estimators_[0], torchml.BaggingRegressor(torchml.Ridge(), 5, max_features=2)
+    assert bag.set_params(n_estimators=5).fit(X, y).estimators_[0] is first
+    assert_allclose(bag.predict(X), whole.fit(X, y).predict(X))
+    with pytest.raises(torchml.InputError, match="from 5 down"):
+        bag.set_params(n_estimators=3).fit(X, y)
+
+
+def test_a_bag_s_raw_scores_are_the_mean_of_its_members(random):
+    X = random.normal(size=(40, 3))
+    bag = torchml.BaggingClassifier(torchml.LogisticRegression(), 3).fit(X, X[:, 0] > 0)
+    scores = [member.decision_function(X) for member in bag.estimators_]
+    assert_allclose(bag.decision_function(X), np.mean(scores, axis=0))
+    assert_allclose(np.exp(bag.predict_log_proba(X)), bag.predict_proba(X))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn import linear_model, metrics, model_selection
+from sklearn import inspection, linear_model, metrics, model_selection
 from sklearn.pipeline import make_pipeline
 
 import torchml
@@ -74,3 +74,17 @@ def test_a_nested_search_follows_the_outer_groups(random):
     search = torchml.GridSearchCV(torchml.KNeighborsRegressor(), {"n_neighbors": [1, 60]}, cv=3)
     found = torchml.cross_validate(search, X, y, groups=groups, cv=3, return_estimator=True)
     assert [own.best_params_["n_neighbors"] for own in found["estimator"]] == [60] * 3
+
+
+def test_importance_is_scored_with_the_exposure(claims):
+    X, y, exposure = claims
+    model = torchml.PoissonRegressor(alpha=0).fit(X, y, exposure=exposure)
+
+    def deviance(model, X, y):
+        return -metrics.mean_poisson_deviance(y, model.predict(X) * exposure)
+
+    expected = inspection.permutation_importance(model, X, y, scoring=deviance, random_state=0)
+    found = torchml.permutation_importance(
+        model, X, y, scoring="neg_mean_poisson_deviance", exposure=exposure, random_state=0
+    )
+    assert_allclose(found.importances, expected.importances)

@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 import torchml
 from torchml import GridSearchCV, cross_validate
 from torchml.core.errors import InputError
-from torchml.selection.search import ranks
+from torchml.selection.results import ranks
 
 DIABETES = load_diabetes(return_X_y=True)
 SPLITTERS = [

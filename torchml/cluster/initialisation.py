@@ -9,6 +9,7 @@ from torchml import ops
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.random import draw
 from torchml.core.sparse import Matrix, dense
+from torchml.core.tensors import running_sum
 
 
 def rows_of(points: Matrix, rows: Tensor) -> Tensor:
@@ -60,5 +61,5 @@ def _uniform(keys: Tensor, count: int) -> Tensor:
 
 def _sample(masses: Tensor, chances: Tensor) -> Tensor:
     """For each of ``chances`` (R, T), a row drawn in proportion to ``masses`` (R, N)."""
-    running = masses.cumsum(1)
+    running = running_sum(masses)
     return torch.searchsorted(running, chances * running[:, -1:]).clamp_(max=masses.shape[1] - 1)

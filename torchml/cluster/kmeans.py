@@ -14,12 +14,12 @@ from torch import Tensor
 from torchml import ops
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import as_table
+from torchml.base.estimators.running import current_progress
 from torchml.base.estimators.state import Learned, State, fitted_state
-from torchml.base.estimators.table import TableEstimator, as_output, weighed_rows
+from torchml.base.estimators.table import TableEstimator, as_output, count_or, weighed_rows
 from torchml.cluster import initialisation, lloyd
 from torchml.core.devices import DeviceLike, batch_bytes, slices
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
-from torchml.core.memory import within_memory
 from torchml.core.random import RandomState, draw, resolve_seed
 from torchml.core.sparse import Matrix, Sparse, dense
 from torchml.core.tensors import like_input, to_numpy, to_tensor
@@ -31,6 +31,7 @@ T = TypeVar("T")
 
 _INITS = {"k-means++": initialisation.kmeans_plusplus, "random": initialisation.random_rows}
 _SILHOUETTE_ROWS = 5000  # its time grows with their square
+_USUAL_STEPS = 10  # of a run, counting only those in which most rows are compared
 _RANDOM_STARTS = 10  # scikit-learn's number, where one start is often unlucky
 
 
@@ -67,6 +68,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
     tol : float, default=0.0001
         A run ends when its centres' squared moves add up to this share of the columns' mean
         variance.
+    verbose : int, default=0
+        Above 0, a fit tells its progress on standard error.
+    copy_x, algorithm : bool and str, default=True and "lloyd"
+        Ignored: the table is never changed, and "elkan" would find the same centres.
     random_state : int, RandomState or None, default=0
         Seeds the choice of the first centres.
     device : str or torch.device, default="auto"
@@ -95,6 +100,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
     """
 
     _takes_sparse = True
+    _ignored = ("copy_x", "algorithm")
     state_: KMeansState
     cluster_centers_ = Learned[Any]()
     labels_ = Learned[Any]()
@@ -109,7 +115,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         n_init: int | str = "auto",
         max_iter: int = 300,
         tol: float = 1e-4,
+        verbose: int = 0,
         random_state: RandomState = 0,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
         device: DeviceLike = "auto",
     ) -> None:
         self._keep(locals())
@@ -206,6 +215,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
         check_integer("max_iter", self.max_iter, 1)
         check_number("tol", self.tol, 0)
 
+    def _passes(self, rows: int, width: int) -> float:
+        return count_or(self.n_init, 1) * count_or(self.n_clusters, 1) * _USUAL_STEPS
+
+    def _passes_to_apply(self) -> float:
+        return len(self.cluster_centers_)
+
     def _fit(self, X: Any, sample_weight: Any) -> None:
         table = as_table(X)
         given = read_weights(sample_weight, len(table))
@@ -262,6 +277,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
             )
             inertias = weights.new_tensor([own.inertia for own in kept])
             kept = [kept[int(initialisation.stable_argmin(inertias))]]
+            current_progress()(some.stop / runs)
         return kept[0]
 
     def _starts(self, points: Matrix, weights: Tensor, keys: Tensor, origin: Tensor) -> Tensor:
@@ -279,7 +295,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ta
             points = self._read_fitted(X)
             return measure(points, to_tensor(self.cluster_centers_, points.device, torch.float64))
 
-        return within_memory(work, self.device, "This table")
+        return self._applying(work, X, "This table")
 
     @property
     def _n_features_out(self) -> int:

@@ -11,6 +11,7 @@ from torchml.core.devices import batch_bytes, slices
 from torchml.core.errors import InputError
 from torchml.core.records import storable
 from torchml.core.sparse import Matrix, Sparse, dense, side_by_side, squared_lengths, stored
+from torchml.core.tensors import add_at
 from torchml.neighbors.sparse_search import nearest_sparse
 
 # Past this, a sum of squares can overflow.
@@ -66,7 +67,9 @@ class NeighborIndex:
     def _mean(self, targets: Tensor, votes: Tensor) -> Tensor:
         if self.class_count:
             totals = votes.new_zeros(len(votes), self.class_count)
-            totals.scatter_add_(1, targets[..., 0].long(), votes)
+            firsts = torch.arange(0, totals.numel(), self.class_count, device=votes.device)
+            cells = firsts[:, None] + targets[..., 0].long()
+            add_at(totals.view(-1), cells.flatten(), votes.flatten())
         else:
             totals = (targets * votes[..., None]).sum(1)
         return totals / votes.sum(1, keepdim=True)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-_MEAN_DECAY = 0.9
 _STEPS_PER_FLUSH = 100  # too few for a value to decay from its floor to a subnormal one
 
 
@@ -28,10 +27,12 @@ class Adam:
     """
 
     def __init__(
-        self, parts: Sequence[Tensor], updates: Sequence[Update | None], square_decay: float
-    ) -> None:
+        self, parts: Sequence[Tensor], updates: Sequence[Update | None],
+        square_decay: float = 0.999, mean_decay: float = 0.9, epsilon: float = 1e-9,
+    ) -> None:  # fmt: skip
         own = {index: update for index, update in enumerate(updates) if update is not None}
         self.free, self._square_decay, self._steps = list(own), square_decay, 0
+        self._mean_decay, self._epsilon = mean_decay, epsilon
         self._is_penalised = any(update.penalty is not None for update in own.values())
         self._decays = any(update.decay is not None for update in own.values())
         self._hold(parts, parts[0].new_zeros(9, sum(parts[index].numel() for index in own)))
@@ -63,21 +64,29 @@ class Adam:
     def step(self, gradients: Sequence[Tensor], scale: float) -> None:
         """Move the free parts against their ``gradients``, at ``scale`` times their rates."""
         self._steps += 1
-        gradient, kept = self._gradient, self._square_decay
-        torch.cat([own.reshape(-1) for own in gradients], out=gradient)
+        torch.cat([own.reshape(-1) for own in gradients], out=self._gradient)
         if self._is_penalised:
-            gradient.addcmul_(self._flat, self._penalty)
+            self._gradient.addcmul_(self._flat, self._penalty)
         if self._decays:
             self._flat.addcmul_(self._flat, self._decay, value=-scale)
-        self._mean.lerp_(gradient, 1 - _MEAN_DECAY)
-        self._square.mul_(kept).addcmul_(gradient, gradient, value=1 - kept)
-        size = torch.sqrt(self._square, out=self._scratch).add_(1e-9).mul_(self._inverse_rate)
-        scale *= (1 - kept**self._steps) ** 0.5 / (1 - _MEAN_DECAY**self._steps)
-        self._flat.addcdiv_(self._mean, size, value=-scale)
+        self._move(self._gradient, scale)
         if not self._steps % _STEPS_PER_FLUSH:  # arithmetic on subnormal numbers is slow
             self._flat.masked_fill_(self._flat.abs() < 1e-10, 0)
             self._mean.masked_fill_(self._mean.abs() < 1e-20, 0)
             self._square.clamp_(min=1e-30)
+
+    def _move(self, gradient: Tensor, scale: float) -> None:
+        kept = self._square_decay
+        self._mean.lerp_(gradient, 1 - self._mean_decay)
+        self._square.mul_(kept).addcmul_(gradient, gradient, value=1 - kept)
+        size = torch.sqrt(self._square, out=self._scratch).add_(self._epsilon)
+        scale *= (1 - kept**self._steps) ** 0.5 / (1 - self._mean_decay**self._steps)
+        self._flat.addcdiv_(self._mean, size.mul_(self._inverse_rate), value=-scale)
+
+    def slow_down(self, members: Tensor, divisor: float) -> None:
+        """Divide the rates of the members at the indices ``members``."""
+        for index in self.free:
+            self._view(self._inverse_rate, index)[members] *= divisor
 
     def average(self, span: float) -> None:
         """Keep ``averages`` the mean of the parts over about the last ``span`` of all steps."""
@@ -90,3 +99,21 @@ class Adam:
         state = [own.unflatten(1, (count, -1))[:, members].flatten(1) for own in spans]
         rest._hold([part[members] for part in self.parts], torch.cat(state, 1))
         return rest
+
+
+class Momentum(Adam):
+    """Stochastic gradient descent with momentum, on the vector that ``Adam`` keeps."""
+
+    def __init__(
+        self, parts: Sequence[Tensor], updates: Sequence[Update | None], momentum: float,
+        is_nesterov: bool,
+    ) -> None:  # fmt: skip
+        super().__init__(parts, updates, mean_decay=momentum)
+        self._is_nesterov = is_nesterov
+
+    def _move(self, gradient: Tensor, scale: float) -> None:
+        velocity = self._mean.mul_(self._mean_decay)
+        velocity.addcdiv_(gradient, self._inverse_rate, value=-scale)
+        if self._is_nesterov:
+            self._flat.addcdiv_(gradient, self._inverse_rate, value=-scale)
+        self._flat.add_(velocity, alpha=self._mean_decay if self._is_nesterov else 1)

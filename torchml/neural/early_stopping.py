@@ -1,8 +1,10 @@
 """Training the networks of a batch until they stop improving."""
 
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,6 +12,8 @@ from torch import Tensor
 from torchml.core.progress import Steps
 from torchml.core.tensors import to_tensor
 from torchml.neural.training import Trainer
+
+SLOWING = 5  # by which scikit-learn's adaptive rate is divided when the loss stalls
 
 
 @dataclass(frozen=True)
@@ -33,17 +37,57 @@ class History:
     least_loss: float = math.inf  # of the kind that decides
     stalled_epochs: int = 0  # since that fell by the tolerance
 
-    def record(self, rule: EarlyStopping, loss: float, *validated: float) -> bool:
-        """Count an epoch, with any validation loss and score. Returns whether to keep it."""
+    def record(self, rule: EarlyStopping, loss: float, *validated: float) -> None:
+        """Count an epoch, with any validation loss and score."""
         self.losses.append(loss)
         if validated:
             self.validation_losses.append(loss := validated[0])
             self.scores.append(validated[1])
         self.stalled_epochs = 0 if loss < self.least_loss - rule.tol else self.stalled_epochs + 1
-        is_kept = loss <= self.least_loss if validated else loss < math.inf
-        if is_kept:
+        if _is_kept(loss, self.least_loss, bool(validated)):
             self.kept_epoch, self.least_loss = len(self.losses) - 1, min(self.least_loss, loss)
-        return is_kept
+
+
+def _is_kept(loss: Any, least: Any, validates: bool) -> Any:
+    return loss <= least if validates else loss < math.inf
+
+
+class _BestParts:
+    """Each member's parts at the epoch that ``History`` keeps, chosen on the device."""
+
+    def __init__(self, trainer: Trainer, together: int) -> None:
+        self._trainer, self._together = trainer, together
+        self._all = self._running = [part.clone() for part in trainer.parts]
+        count = len(trainer.members) // together
+        self._least = self._all[0].new_full((count,), math.inf, dtype=torch.float64)
+
+    def update(self, loss: Tensor) -> None:
+        """Count an epoch with the deciding ``loss`` of each ensemble that still trains."""
+        is_kept = _is_kept(loss, self._least, self._trainer.validates)
+        self._least = loss.where(is_kept, self._least)
+        by_member = is_kept[:, None].expand(-1, self._together).flatten()
+        for own, part in zip(self._running, self._trainer.parts, strict=True):
+            torch.where(by_member.view(-1, *[1] * (own.ndim - 1)), part, own, out=own)
+
+    def keep(self, ensembles: list[int]) -> None:
+        """Go on, as does the trainer, with only these among the ensembles that still train."""
+        self.gathered()
+        members, device = _members(ensembles, self._together), self._least.device
+        at, self._least = to_tensor(members, device), self._least[to_tensor(ensembles, device)]
+        self._running = [own.index_select(0, at) for own in self._running]
+        self._trainer.keep(members)
+
+    def gathered(self) -> list[Tensor]:
+        """The parts of all members, stopped or not."""
+        if self._running is not self._all:
+            at = to_tensor(self._trainer.members, self._least.device)
+            for whole, own in zip(self._all, self._running, strict=True):
+                whole.index_copy_(0, at, own)
+        return self._all
+
+
+def _members(ensembles: list[int], size: int) -> list[int]:
+    return [size * ensemble + member for ensemble in ensembles for member in range(size)]
 
 
 def train_until_stopped(
@@ -51,42 +95,50 @@ def train_until_stopped(
     rule: EarlyStopping,
     is_dropped: Callable[[int], bool] = lambda ensemble: False,
     is_hurried: Callable[[], bool] = lambda: False,
+    slowings: Sequence[int] = (),
 ) -> Steps[tuple[list[Tensor], list[History]]]:
     """Train, with pauses. Returns the parts (M, ...) that were kept, and each ensemble's history.
 
     Once hurried it ends at the next pause, and what it has done of an epoch counts as one.
+    ``slowings`` says how often each ensemble goes on at a lower rate instead of stopping.
     """
-    kept, size = [part.clone() for part in trainer.parts], rule.together
-    histories, device = [History() for _ in range(len(kept[0]) // size)], kept[0].device
-    running = list(range(len(histories)))
-
-    def members(ensembles: list[int]) -> list[int]:
-        return [size * ensemble + member for ensemble in ensembles for member in range(size)]
+    best, size, unread = _BestParts(trainer, rule.together), rule.together, list[Tensor]()
+    histories = [History() for _ in range(len(trainer.members) // size)]
+    running, slowings_left = list(range(len(histories))), Counter(dict(enumerate(slowings)))
 
     def progress(epochs: float) -> float:
         return 1 - len(running) / len(histories) * (1 - epochs / rule.max_epochs)
 
     for epoch in range(rule.max_epochs):
-        losses = kept[0].new_zeros(len(trainer.members), dtype=torch.float64)
+        losses = trainer.parts[0].new_zeros(len(trainer.members), dtype=torch.float64)
         for done in trainer.train_epoch(epoch, losses):
             yield progress(epoch + done)
             if is_hurried() or all(map(is_dropped, running)):
                 break
         results = torch.stack([losses, *(trainer.validate() if trainer.validates else ())], 1)
-        means = enumerate(results.unflatten(0, (-1, size)).mean(1).tolist())
-        if improved := members([n for n, own in means if histories[running[n]].record(rule, *own)]):
-            now, first = to_tensor([improved, [trainer.members[n] for n in improved]], device)
-            for own, part in zip(kept, trainer.parts, strict=True):
-                own.index_copy_(0, first, part.index_select(0, now))
+        unread.append(results.unflatten(0, (-1, size)).mean(1))
+        best.update(unread[-1][:, int(trainer.validates)])
         yield progress(epoch + 1)
-        going = [
-            index
-            for index, ensemble in enumerate(running)
-            if histories[ensemble].stalled_epochs <= rule.patience and not is_dropped(ensemble)
-        ]
-        if not going or is_hurried():
+        # Reading the losses waits for the device, so it is put off until one could stop.
+        is_last = is_hurried() or epoch + 1 == rule.max_epochs
+        could_stop = max(histories[n].stalled_epochs for n in running) + len(unread) > rule.patience
+        if not (is_last or could_stop or any(map(is_dropped, running))):
+            continue
+        for ensemble, epochs in zip(running, torch.stack(unread, 1).tolist(), strict=True):
+            for own in epochs:
+                histories[ensemble].record(rule, *own)
+        unread.clear()
+        going = []
+        for index, ensemble in enumerate(running):
+            history = histories[ensemble]
+            if history.stalled_epochs > rule.patience and slowings_left[ensemble]:
+                trainer.slow_down(_members([index], size), SLOWING)
+                history.stalled_epochs, slowings_left[ensemble] = 0, slowings_left[ensemble] - 1
+            if history.stalled_epochs <= rule.patience and not is_dropped(ensemble):
+                going.append(index)
+        if is_last or not going:
             break
         if len(going) < len(running):
-            trainer.keep(members(going))
+            best.keep(going)
             running = [running[index] for index in going]
-    return kept, histories
+    return best.gathered(), histories

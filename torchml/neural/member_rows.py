@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from torchml.core.random import shuffled
+from torchml.core.random import draw
 from torchml.core.tensors import stack_padded, to_tensor
+
+_AFTER_ANY_DRAW = 2**32
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,11 @@ class MemberRows:
     def shuffled(self, key: int) -> Self:
         """In a random order, which depends only on ``key`` and on how many rows a member has."""
         device, length = self.rows.device, self.rows.shape[1]
-        orders = {
-            count: pad(shuffled(key, count, device), (0, length - count), value=length - 1)
-            for count in set(self.counts)
-        }
-        order = torch.stack([orders[count] for count in self.counts])
+        counts, which = np.unique(self.counts, return_inverse=True)
+        places = torch.arange(length, device=device)
+        is_padding = places >= to_tensor(counts, device)[:, None]
+        turns = torch.where(is_padding, _AFTER_ANY_DRAW, draw(key, places))
+        order = turns.argsort(stable=True)[to_tensor(which, device)]
         return type(self)(self.rows.gather(1, order), self.shares.gather(1, order), self.counts)
 
     def dealt(self, count: int) -> tuple[Tensor, Tensor]:

@@ -1,29 +1,54 @@
 """The multi-layer perceptron estimators."""
 
+from collections.abc import Sequence
+from typing import ClassVar
+
+from torchml.base.estimators.drop_in import Only
 from torchml.base.estimators.model import Classifier, Regressor
+from torchml.core.devices import DeviceLike
+from torchml.core.random import RandomState
 from torchml.neural.perceptron import Perceptron
 
 
 class MLPRegressor(Regressor, Perceptron):
-    """A neural network of dense layers, trained by Adam on the squared error.
+    """A neural network of dense layers, trained on the squared error.
 
     Features and targets need no scaling: it standardises both, and then gives ``coefs_`` and
     ``intercepts_`` in their own units. ``alpha``, ``tol`` and ``loss_curve_`` refer to the
-    standardised values.
+    standardised values. ``y`` may have several columns.
 
     Parameters
     ----------
+    loss : "squared_error", default="squared_error"
+        The only loss that it offers.
     hidden_layer_sizes : int or sequence of int, default=(100,)
         The width of each hidden layer.
     activation : "relu", "tanh", "logistic" or "identity", default="relu"
         The function after each hidden layer.
+    solver : "adam", "sgd" or "lbfgs", default="adam"
+        "sgd" takes plain steps with momentum. "lbfgs" takes all rows in each step, holds none
+        out, and suits small tables.
     alpha : float or "auto", default="auto"
         The L2 penalty. As in scikit-learn it is divided by ``batch_size``, which for this purpose
         is 200 if "auto". "auto" is 1 up to 200 rows, and then 200 over their number.
     batch_size : int or "auto", default="auto"
         The most rows in a step. "auto" grows with the table.
     learning_rate_init : float, default=0.01
-        Adam's rate, which stays constant.
+        The rate of "adam", and the first rate of "sgd".
+    learning_rate : "constant", "invscaling" or "adaptive", default="constant"
+        How the rate of "sgd" falls. "adaptive" divides it by 5 whenever the loss stalls.
+    power_t : float, default=0.5
+        "invscaling" divides the rate by the rows seen so far to this power.
+    momentum : float, default=0.9
+        The share of its last step that "sgd" repeats.
+    nesterovs_momentum : bool, default=True
+        Whether "sgd" looks ahead by its momentum.
+    beta_1, beta_2, epsilon : float, default=0.9, 0.999 and 1e-8
+        The decay of Adam's two running means, and what it adds to its divisor.
+    max_fun : int, default=15000
+        The most evaluations of the loss by "lbfgs".
+    shuffle : bool, default=True
+        Whether each pass takes the rows in a new order.
     max_iter : int, default=200
         The most passes over the rows. Reaching it gives no warning.
     early_stopping : bool or "auto", default="auto"
@@ -35,6 +60,10 @@ class MLPRegressor(Regressor, Perceptron):
         Training ends after more than this many passes without a better loss.
     tol : float, default=0.0001
         How far the loss must fall to count as better.
+    warm_start : bool, default=False
+        Whether a fit goes on from the weights of the last one, and adds to its ``loss_curve_``.
+    verbose : int, default=0
+        Above 0, a fit tells its progress on standard error.
     random_state : int, RandomState or None, default=0
         Seeds the first weights, the order of the rows, and the choice of validation rows.
     device : str or torch.device, default="auto"
@@ -77,11 +106,45 @@ class MLPRegressor(Regressor, Perceptron):
     True
     """
 
-    _takes_targets = True
+    _takes_targets = _batches_targets = True
+    _only: ClassVar[dict[str, Only]] = {
+        "loss": Only(("squared_error",), "For counts, use PoissonRegressor or boosting.")
+    }
+
+    def __init__(
+        self,
+        hidden_layer_sizes: int | Sequence[int] = (100,),
+        activation: str = "relu",
+        *,
+        loss: str = "squared_error",
+        solver: str = "adam",
+        alpha: float | str = "auto",
+        batch_size: int | str = "auto",
+        learning_rate: str = "constant",
+        learning_rate_init: float = 0.01,
+        power_t: float = 0.5,
+        max_iter: int = 200,
+        shuffle: bool = True,
+        early_stopping: bool | str = "auto",
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        max_fun: int = 15000,
+        verbose: int = 0,
+        random_state: RandomState = 0,
+        device: DeviceLike = "auto",
+    ) -> None:
+        self._keep(locals())
 
 
 class MLPClassifier(Classifier, Perceptron):
-    """A neural network of dense layers, trained by Adam on the log loss.
+    """A neural network of dense layers, trained on the log loss.
 
     Features need no scaling: it standardises them, and then gives ``coefs_`` and ``intercepts_``
     in their own units. ``alpha`` refers to the standardised values.
@@ -92,13 +155,30 @@ class MLPClassifier(Classifier, Perceptron):
         The width of each hidden layer.
     activation : "relu", "tanh", "logistic" or "identity", default="relu"
         The function after each hidden layer.
+    solver : "adam", "sgd" or "lbfgs", default="adam"
+        "sgd" takes plain steps with momentum. "lbfgs" takes all rows in each step, holds none
+        out, and suits small tables.
     alpha : float or "auto", default="auto"
         The L2 penalty. As in scikit-learn it is divided by ``batch_size``, which for this purpose
         is 200 if "auto". "auto" is 1 up to 200 rows, and then 200 over their number.
     batch_size : int or "auto", default="auto"
         The most rows in a step. "auto" grows with the table.
     learning_rate_init : float, default=0.01
-        Adam's rate, which stays constant.
+        The rate of "adam", and the first rate of "sgd".
+    learning_rate : "constant", "invscaling" or "adaptive", default="constant"
+        How the rate of "sgd" falls. "adaptive" divides it by 5 whenever the loss stalls.
+    power_t : float, default=0.5
+        "invscaling" divides the rate by the rows seen so far to this power.
+    momentum : float, default=0.9
+        The share of its last step that "sgd" repeats.
+    nesterovs_momentum : bool, default=True
+        Whether "sgd" looks ahead by its momentum.
+    beta_1, beta_2, epsilon : float, default=0.9, 0.999 and 1e-8
+        The decay of Adam's two running means, and what it adds to its divisor.
+    max_fun : int, default=15000
+        The most evaluations of the loss by "lbfgs".
+    shuffle : bool, default=True
+        Whether each pass takes the rows in a new order.
     max_iter : int, default=200
         The most passes over the rows. Reaching it gives no warning.
     early_stopping : bool or "auto", default="auto"
@@ -110,6 +190,10 @@ class MLPClassifier(Classifier, Perceptron):
         Training ends after more than this many passes without a better loss.
     tol : float, default=0.0001
         How far the loss must fall to count as better.
+    warm_start : bool, default=False
+        Whether a fit goes on from the weights of the last one, and adds to its ``loss_curve_``.
+    verbose : int, default=0
+        Above 0, a fit tells its progress on standard error.
     random_state : int, RandomState or None, default=0
         Seeds the first weights, the order of the rows, and the choice of validation rows.
     device : str or torch.device, default="auto"

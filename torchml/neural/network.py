@@ -24,6 +24,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "logistic": torch.sigmoid_,
     "identity": lambda values: values,
 }
+_PRODUCTS_PER_PASS = 4  # that a CPU does within a matrix product, in the time of one plain op
 
 
 def hidden_sizes(option: Any) -> tuple[int, ...]:
@@ -32,6 +33,11 @@ def hidden_sizes(option: Any) -> tuple[int, ...]:
     for size in sizes:
         check_integer("Each of hidden_layer_sizes", size, 1)
     return tuple(map(int, sizes))
+
+
+def passes_of(hidden_layer_sizes: Any) -> float:
+    """As how many plain passes over a table one pass of such a network counts."""
+    return 1 + sum(hidden_sizes(hidden_layer_sizes)) / _PRODUCTS_PER_PASS
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,7 +11,7 @@ from torch import Tensor
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.random import centred_uniform, draw
 from torchml.core.sparse import stored
-from torchml.core.tensors import stack_padded
+from torchml.core.tensors import stack_padded, to_tensor
 from torchml.losses import default_loss
 from torchml.neural.adam import Update
 from torchml.neural.member_rows import MemberRows
@@ -26,10 +27,10 @@ _INITIAL_WEIGHTS = 2**31  # their counter of the key; epochs use the lower ones
 class BatchPlan:
     """What all perceptrons of a batch share."""
 
-    hidden: tuple[int, ...]
     activation: str
     steps: int  # in an epoch
     key: int
+    descent: dict[str, Any]  # further fields of the ``TrainingPlan``
 
 
 class _Perceptrons(Architecture):
@@ -58,16 +59,18 @@ class _Perceptrons(Architecture):
 
 
 def perceptron_trainer(
-    folds: Sequence[TrainingData], plan: BatchPlan, penalties: Tensor, rates: Tensor
-) -> Trainer:
+    folds: Sequence[TrainingData], initial: Sequence[list[Tensor]], plan: BatchPlan,
+    penalties: Tensor, rates: Tensor,
+) -> Trainer:  # fmt: skip
     """For H networks on each of F folds, fold after fold. ``penalties`` and ``rates`` are (F * H,).
 
-    Folds are padded to one width with columns of zeros, and train in the features' precision.
+    Each fold starts from its ``initial`` parts. Folds are padded to one width with columns of
+    zeros, and train in the features' precision.
     """
     fold_of = [n for n in range(len(folds)) for _ in range(len(rates) // len(folds))]
-    dtype, depth = stored(folds[0].rows.source).dtype, len(plan.hidden) + 1
-    initial = zip(*(_initial_parts(data, plan) for data in folds), strict=True)
-    parts = [stack_padded(own)[fold_of].to(dtype) for own in initial]
+    dtype, depth = stored(folds[0].rows.source).dtype, len(initial[0]) // 2
+    at = to_tensor(fold_of, rates.device)
+    parts = [stack_padded(own)[at].to(dtype) for own in zip(*initial, strict=True)]
     starts = [0, *accumulate(len(data.rows) for data in folds)]
     weights = torch.cat([data.rows.weights for data in folds])
 
@@ -83,6 +86,7 @@ def perceptron_trainer(
         steps=plan.steps,
         key=plan.key,
         averaged=_AVERAGED,
+        **plan.descent,
     )
     rates, penalties = rates[:, None, None], penalties[:, None, None]
     updates = [Update(rates, penalties)] * depth + [Update(rates)] * depth
@@ -90,14 +94,14 @@ def perceptron_trainer(
     return Trainer(_Perceptrons(template, folds, starts), parts, updates, training)
 
 
-def _initial_parts(data: TrainingData, plan: BatchPlan) -> list[Tensor]:
+def random_parts(data: TrainingData, hidden: tuple[int, ...], key: int) -> list[Tensor]:
     """Random layers and biases, that depend on nothing but the seed and this fold."""
-    rows, key = data.rows, draw(plan.key, _INITIAL_WEIGHTS)
+    rows, key = data.rows, draw(key, _INITIAL_WEIGHTS)
     last = data.target.new_zeros(data.target.shape[1])
     if rows.class_count:
         last = default_loss(rows.class_count).baseline(rows.target, rows.weights)
     layers, biases = [], []
-    for depth, shape in enumerate(pairwise([rows.width, *plan.hidden, len(last)])):
+    for depth, shape in enumerate(pairwise([rows.width, *hidden, len(last)])):
         values = centred_uniform(draw(key, depth), (shape[0] + 1, shape[1]), last.device)
         values *= (2 / sum(shape)) ** 0.5
         layers.append(values[1:])

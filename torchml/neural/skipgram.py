@@ -9,6 +9,7 @@ from torch import Tensor
 
 from torchml import ops
 from torchml.core.random import centred_uniform, draw, shuffled
+from torchml.core.tensors import running_sum
 
 _BLOCK, _NEGATIVES = 32, 16  # words in a block, twice the widest window; its random words
 _MIN_STEPS, _MAX_BLOCKS = 50, 128  # in an epoch, and in a step
@@ -26,7 +27,7 @@ def train_vectors(
     words = len(counts)
     common = max(_COMMON, 3 / words) * len(word)
     kept_share = ((common / counts).sqrt() + common / counts)[word]
-    noise_cdf = counts.double().pow(_NOISE_POWER).cumsum(0)
+    noise_cdf = running_sum(counts.double().pow(_NOISE_POWER))
     # A word's vector as centre, then as context, then a spare row that pads the last block.
     table = centred_uniform(key, (2 * words + 1, width), device) * (0.3 / width)
     table[words:] = 0

@@ -9,6 +9,7 @@ class TabularNetRegressor(Regressor, TabularNet):
 
     The table needs no preparation: it may hold numbers of any scale, text, categories, dates and
     gaps. Numbers are scaled by their quartiles, and both they and the levels get learned vectors.
+    ``y`` may have several columns, each of which is standardised.
 
     Parameters
     ----------
@@ -66,6 +67,8 @@ class TabularNetRegressor(Regressor, TabularNet):
     >>> TabularNetRegressor(32, max_iter=20).fit(flats, rents).score(flats, rents) > 0.98
     True
     """
+
+    _takes_targets = _batches_targets = True
 
 
 class TabularNetClassifier(Classifier, TabularNet):

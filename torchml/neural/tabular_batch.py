@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, pairwise
 
 import torch
@@ -11,7 +12,7 @@ from torch.nn.functional import pad
 from torchml.core.devices import capability, is_gpu
 from torchml.core.random import centred_uniform, draw
 from torchml.core.tensors import stack_padded
-from torchml.neural.adam import Update
+from torchml.neural.adam import Adam, Update
 from torchml.neural.member_rows import MemberRows
 from torchml.neural.network import Inputs, Network
 from torchml.neural.tabular_data import FoldData
@@ -151,7 +152,7 @@ class TabularBatch(Architecture):
             steps=plan.steps,
             key=plan.key,
             averaged=_AVERAGED,
-            square_decay=_SQUARE_DECAY,
+            optimiser=partial(Adam, square_decay=_SQUARE_DECAY),
             pooled=plan.pooled,
         )
 

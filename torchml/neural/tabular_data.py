@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -30,14 +30,14 @@ class FoldData:
 
     layout: TabularLayout
     inputs: Inputs
-    target: Tensor  # (N, 1) float32: standardised numbers, or class numbers
+    target: Tensor  # float32: (N, K) standardised numbers, or (N, 1) class numbers
     weights: Tensor  # (N,)
     own_count: int
     validation: list[Tensor]  # each member's rows; empty if none validates
     classes: int
     baseline: Tensor  # (K,) the raw prediction of a network that knows nothing
-    target_centre: float
-    target_scale: float  # zero for a constant target
+    target_centre: Any  # a float, or an array (K,) for several targets
+    target_scale: Any  # zero for a constant target
 
     @classmethod
     def of(
@@ -45,16 +45,20 @@ class FoldData:
     ) -> Self:
         """``validation`` counts on from ``rows`` into ``held_out``, of which nothing is learned."""
         sources = [rows] if held_out is None else [rows, held_out]
-        target = torch.cat([own.target for own in sources])[:, None]
-        baseline, centre, scale = target.new_zeros(1), 0.0, 1.0
+        target = torch.cat([own.target for own in sources])
+        target = target.reshape(len(target), -1)
+        baseline = target.new_zeros(target.shape[1])
+        centre: Any = 0.0
+        scale: Any = 1.0
         if rows.class_count:
             baseline = default_loss(rows.class_count).baseline(rows.target, rows.weights)
         else:
-            mean, variance = mean_and_variance(rows.target[:, None], rows.weights)
-            if not variance.isfinite().all():
+            mean, variance = mean_and_variance(target[: len(rows)], rows.weights)
+            found = to_numpy(torch.stack([mean, variance.sqrt()]))
+            if not np.isfinite(found).all():
                 raise InputError("The target holds values too large to square. Rescale it.")
             target = (target - mean) / scale_of(variance)
-            centre, scale = float(mean), float(variance.sqrt())
+            centre, scale = found if len(mean) > 1 else found[:, 0].tolist()
         return cls(
             layout=layout,
             inputs=_inputs(layout, sources),

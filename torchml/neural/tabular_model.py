@@ -16,7 +16,7 @@ from torchml.base.estimators.columns import categorical_columns
 from torchml.base.estimators.grouped import GroupedModel
 from torchml.base.estimators.modules import copied
 from torchml.base.estimators.state import Learned, State, fitted_state, state_of
-from torchml.base.estimators.table import device_table_for
+from torchml.base.estimators.table import count_or, device_table_for
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import check_choice, check_integer, check_number
 from torchml.core.progress import Steps, rescaled
@@ -25,7 +25,7 @@ from torchml.core.sparse import Matrix, dense, dense_tiles
 from torchml.core.tensors import to_tensor
 from torchml.losses import default_loss
 from torchml.neural.early_stopping import EarlyStopping, History, train_until_stopped
-from torchml.neural.network import hidden_sizes
+from torchml.neural.network import hidden_sizes, passes_of
 from torchml.neural.tabular_batch import TabularBatch, TabularPlan
 from torchml.neural.tabular_data import FoldData, validation_sets
 from torchml.neural.tabular_layout import BINS, TabularLayout
@@ -162,6 +162,13 @@ class TabularNet(GroupedModel):
         weights = sum((inputs + 1) * size for inputs, size in pairwise(sizes))
         step = 16 * -(-rows // self._steps(rows)) * (sum(sizes) + BINS * min(width, 128))
         return self.n_members * (56 * weights + step + 64 * rows) + 12 * rows * width
+
+    def _passes(self, rows: int, width: int) -> float:
+        epochs = count_or(self.max_iter, _MOST_EPOCHS)
+        return epochs * count_or(self.n_members, 1) * passes_of(self.hidden_layer_sizes)
+
+    def _passes_to_apply(self) -> float:
+        return len(self.state_.network.curves) * passes_of(self.hidden_layer_sizes)
 
     def _steps(self, rows: int) -> int:
         """The batches in an epoch. With "auto", folds of about one size have equally many."""

@@ -3,12 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.records import storable
+from torchml.core.tensors import to_tensor
 from torchml.neural.network import ACTIVATIONS, Inputs, Network
 from torchml.neural.tabular_layout import BINS, TabularLayout
 
@@ -44,8 +47,8 @@ class TabularNetwork:
     layout: TabularLayout
     curves: Tensor  # (M, numbers that are embedded, width, BINS)
     dense: Network
-    target_centre: float  # 0 and 1 for classes
-    target_scale: float
+    target_centre: Any  # a float, or an array (K,) for several targets; 0 and 1 for classes
+    target_scale: Any
 
     @property
     def parts(self) -> list[Tensor]:
@@ -63,7 +66,9 @@ class TabularNetwork:
         inputs = self.layout.inputs(features, self.curves.dtype)
         slopes, offsets = (own.to(self.curves) for own in self.ramps())
         first = first_inputs(self.dense, self.curves, slopes, offsets, inputs)
-        return self.dense.through_layers(first).mean(0) * self.target_scale + self.target_centre
+        raw = self.dense.through_layers(first).mean(0)
+        scale, centre = to_tensor([self.target_scale, self.target_centre], raw.device, raw.dtype)
+        return raw * scale + centre
 
     def outputs(self, features: Iterator[Tensor], device: torch.device) -> Tensor:
         """``forward`` of all the rows of ``features``, in float64 and a few at a time."""
@@ -89,6 +94,7 @@ class TabularNetwork:
             and len(layout.embedded) == len(layout.levels)
             and [table.shape[:2] for table in dense.tables] == slots
             and [own.shape for own in dense.layers] == [(members, *n) for n in pairwise(sizes)]
-            and (bins, sizes[-1]) == (BINS, classes if classes > 2 else 1)
+            and (bins, sizes[-1]) == (BINS, classes if classes > 2 else np.size(self.target_centre))
+            and np.shape(self.target_scale) == np.shape(self.target_centre)
             and dense.activation in ACTIVATIONS
         )

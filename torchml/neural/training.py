@@ -5,7 +5,7 @@ A step is the same few ops for any number of members, and nothing in an epoch wa
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -53,12 +53,15 @@ class TrainingPlan:
     # of small batches as a falling rate would, without knowing in advance when training will end.
     averaged: float = 0.0
     cosine_epochs: int | None = None  # over which the rates fall to zero; None keeps them constant
-    square_decay: float = 0.999  # Adam's second beta
+    # The rates are divided by the rows seen in earlier epochs to this power.
+    decay_power: float = 0.0
+    optimiser: Callable[[Sequence[Tensor], Sequence[Update | None]], Adam] = Adam
+    shuffles: bool = True  # the rows, before each epoch
     pooled: int = 1  # so many members in a row share their validation rows, and predict their mean
 
 
 @contextmanager
-def _differentiating() -> Iterator[None]:
+def differentiating() -> Iterator[None]:
     """Have autograd work, even within the caller's ``no_grad`` or ``inference_mode``."""
     with torch.inference_mode(False), torch.enable_grad():
         yield
@@ -71,7 +74,7 @@ class Trainer:
     come out exactly as it would alone.
     """
 
-    @_differentiating()
+    @differentiating()
     def __init__(
         self,
         architecture: Architecture,
@@ -81,7 +84,7 @@ class Trainer:
     ) -> None:
         self._architecture, self._plan, self._loss = architecture, plan, default_loss(plan.classes)
         parts = [part.clone() if part.is_inference() else part for part in parts]
-        self._adam = Adam(parts, updates, plan.square_decay)
+        self._adam = plan.optimiser(parts, updates)
         self._penalties = {
             index: update.penalty
             for index, update in enumerate(updates)
@@ -100,7 +103,7 @@ class Trainer:
         """The members as they would predict now. Training goes on to overwrite them."""
         return self._adam.averages if self._plan.averaged else self._adam.parts
 
-    @_differentiating()
+    @differentiating()
     def keep(self, indices: list[int]) -> None:
         """Go on with only the members at ``indices`` among ``members``."""
         at = to_tensor(indices, self._plan.target.device)
@@ -109,13 +112,20 @@ class Trainer:
         self._training = self._training.select(indices)
         self._validation = self._validation and self._validation.select(indices)
 
+    @differentiating()
+    def slow_down(self, indices: list[int], divisor: float) -> None:
+        """Divide the rates of the members at ``indices`` among ``members``."""
+        self._adam.slow_down(to_tensor(indices, self._plan.target.device), divisor)
+
     def train_epoch(self, epoch: int, losses: Tensor) -> Steps[None]:
         """Go through the rows once, and add each member's penalised loss to ``losses`` (M,).
 
         The caller may leave off at any pause.
         """
         steps = self._plan.steps
-        rows, shares = self._training.shuffled(draw(self._plan.key, epoch)).dealt(steps)
+        key = draw(self._plan.key, epoch)
+        ordered = self._training.shuffled(key) if self._plan.shuffles else self._training
+        rows, shares = ordered.dealt(steps)
         work = rows.shape[2] * sum(self._adam.parts[index].numel() for index in self._adam.free)
         for some in slices(steps, work, _WORK_PER_TILE_BYTE * self._tile_bytes):
             if some.start:
@@ -124,7 +134,7 @@ class Trainer:
         for index, penalty in self._penalties.items():
             losses += (penalty * self._adam.parts[index].double().square()).flatten(1).sum(1) / 2
 
-    @_differentiating()
+    @differentiating()
     def _take_steps(self, first: int, rows: Tensor, shares: Tensor) -> Tensor:
         """Take a step for each batch of ``rows`` (·, M, B). Returns their part of the loss (M,)."""
         adam, plan, outputs = self._adam, self._plan, []
@@ -143,7 +153,8 @@ class Trainer:
 
     def _rate_at(self, step: int) -> float:
         if (epochs := self._plan.cosine_epochs) is None:
-            return 1.0
+            seen = step // self._plan.steps * max(self._plan.training.counts)
+            return (seen + 1) ** -self._plan.decay_power
         return (1 + math.cos(math.pi * step / (epochs * self._plan.steps))) / 2
 
     def validate(self) -> tuple[Tensor, Tensor]:

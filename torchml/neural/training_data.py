@@ -1,6 +1,7 @@
 """One fold's rows as a network trains on them: standardised, and split for early stopping."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -45,12 +46,30 @@ class TrainingData:
         indices = (~held).nonzero()[:, 0], held.nonzero()[:, 0]
         return cls(rows, centre, factor, target, mean, scale, *indices)
 
+    @cached_property
+    def mean_weight(self) -> float:
+        return float(self.rows.weights.mean()) if self.rows.is_weighted else 1.0
+
     def fill(self, indices: Tensor, out: Tensor) -> None:
         """Write the standardised features of the rows at ``indices`` (n,) into ``out`` (n, D)."""
         source, index = self.rows.source, self.rows.index
         at = indices if index is None else index.index_select(0, indices)
         values = dense(source[at]) if isinstance(source, Sparse) else source.index_select(0, at)
         out.copy_(values.double().sub_(self.centre).mul_(self.factor))
+
+    def invertible(self) -> "TrainingData":
+        """The same with no scale of zero, so that ``standardised`` loses no weight."""
+        factor, scale = (own.where(own > 0, 1) for own in (self.factor, self.target_scale))
+        return replace(self, factor=factor, target_scale=scale)
+
+    def standardised(self, layers: list[Tensor], biases: list[Tensor]) -> list[Tensor]:
+        """The parts of a network that takes and gives values as they are, in these scales."""
+        layers, biases = list(layers), list(biases)
+        layers[-1] = layers[-1] / self.target_scale
+        biases[-1] = (biases[-1] - self.target_centre) / self.target_scale
+        biases[0] = biases[0] + self.centre @ layers[0]
+        layers[0] = layers[0] / self.factor[:, None]
+        return [*layers, *(bias[None] for bias in biases)]
 
     def unstandardised(
         self, layers: list[Tensor], biases: list[Tensor]

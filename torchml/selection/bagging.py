@@ -5,59 +5,45 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.base import is_classifier
 from sklearn.utils import get_tags
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.groups import read_groups
-from torchml.base.data.inputs import take, take_columns
-from torchml.base.engine import Candidate, Dataset, Job, Run, Split, final_step, is_batchable
-from torchml.base.estimators.state import Learned, fitted_state
-from torchml.base.estimators.table import as_output
-from torchml.core.devices import DeviceLike, resolve_device, slices
+from torchml.base.data.inputs import take_columns
+from torchml.base.engine import final_step
+from torchml.base.estimators.model import Classifier
+from torchml.base.estimators.running import running_fit
+from torchml.base.estimators.state import Learned
+from torchml.base.estimators.table import as_output, choosing_for
+from torchml.core.devices import DeviceLike, resolve_device
 from torchml.core.errors import InputError, check_choice, check_integer
 from torchml.core.random import RandomState, resolve_seed
-from torchml.core.tensors import like_input, to_numpy, to_tensor
-from torchml.core.warnings import ScoreWarning, warn
-from torchml.metrics import accuracy_score, r2_score
+from torchml.core.tensors import to_tensor
 from torchml.selection.arguments import read_rows
-from torchml.selection.bootstrap import Bags, draw_bags, draw_columns, member_seed
+from torchml.selection.bag_members import (
+    BaggingState,
+    fit_members,
+    is_our_model,
+    scored_out_of_bag,
+    takes_weights,
+)
+from torchml.selection.bootstrap import draw_bags, draw_columns
 from torchml.selection.columns import plain_table
 from torchml.selection.meta_estimators import (
     Combination,
     CombinedClassifier,
     CombinedRegressor,
-    EnsembleState,
     as_labels,
-    named_params,
     on_device,
     suits,
 )
 from torchml.selection.out_of_fold import response
 from torchml.table.schema import locate
 from torchml.trees.forest import DecisionTreeClassifier, DecisionTreeRegressor
-
-_BYTES_PER_DRAW = 16  # a row's index and its weight
-_MOST_DRAWN_BYTES = 256 * 2**20  # of the samples that are drawn ahead of their fits
-
-
-@fitted_state
-class BaggingState(EnsembleState):
-    """The members and their samples. ``schema`` is set if they read one table on the device."""
-
-    estimator: Any
-    estimators: list[Any]
-    estimators_features: list[np.ndarray]
-    bags: Bags
-    oob_score: float | None = None
-    oob_output: Any = None  # (N,) or (N, K): each row's mean over the members that did not draw it
-
-    @property
-    def estimators_samples(self) -> list[np.ndarray]:
-        return [self.bags.sample(key) for key in self.bags.keys]
 
 
 class _Bagging(Combination):
@@ -78,18 +64,24 @@ class _Bagging(Combination):
         bootstrap: bool = True,
         bootstrap_features: bool = False,
         oob_score: bool = False,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
         random_state: RandomState = 0,
         device: DeviceLike = "auto",
     ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.max_samples = max_samples
-        self.max_features = max_features
-        self.bootstrap = bootstrap
-        self.bootstrap_features = bootstrap_features
-        self.oob_score = oob_score
-        self.random_state = random_state
-        self.device = device
+        self._keep(locals())
+
+    estimator: Any
+    n_estimators: int
+    max_samples: float | None
+    max_features: float
+    bootstrap: bool
+    bootstrap_features: bool
+    oob_score: bool
+    warm_start: bool
+    random_state: RandomState
+    device: DeviceLike
 
     def _members(self) -> list[Any]:
         tree = (
@@ -108,8 +100,13 @@ class _Bagging(Combination):
             The group of each row, which the splits within each member keep whole.
         """
         self._check_options(member := self._members()[0], sample_weight)
-        member, classify = on_device(member, self.device), is_classifier(self)
-        table = plain_table(X, member)
+        member = on_device(member, self.device)
+        with running_fit(self), choosing_for(final_step(member), X, self.n_estimators):
+            self.state_ = self._fitted(member, X, y, sample_weight, groups)
+        return self
+
+    def _fitted(self, member: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> BaggingState:
+        table, classify = plain_table(X, member), is_classifier(self)
         dataset = read_rows(member, table, y, sample_weight, classify)
         dataset = replace(dataset, groups=read_groups(groups, len(dataset)))
         assert dataset.target is not None
@@ -117,46 +114,62 @@ class _Bagging(Combination):
         count, width = self.n_estimators, table.shape[1]
         bags = draw_bags(target, dataset.weights, count, self.max_samples, self.bootstrap, seed)
         features = draw_columns(width, count, self.max_features, self.bootstrap_features, seed)
-        names, schema = None, None
+        kept, names, schema = [], None, None
+        if self.warm_start and (earlier := vars(self).get("state_")):
+            self._check_warm_start(earlier, width, target.classes)
+            kept, done = earlier.estimators, len(earlier.estimators)
+            bags = replace(bags, keys=earlier.bags.keys + bags.keys[done:])
+            features[:done] = earlier.estimators_features
         if isinstance(table, pd.DataFrame):
             if all(isinstance(name, str) for name in table.columns):
                 names = np.array(table.columns, dtype=object)
             read = dataset.table(member)  # once, for all members
             schema = read.schema if isinstance(read, DeviceTable) else None
-            dataset = replace(dataset, X=read) if _is_our_model(member) else dataset
+            dataset = replace(dataset, X=read) if is_our_model(member) else dataset
         state = BaggingState(
             estimator=member,
-            estimators=_fit_members(member, dataset, bags, features, seed),
+            estimators=kept + fit_members(member, dataset, bags, features, seed, len(kept)),
             estimators_features=features,
             bags=bags,
             schema=schema,
             n_features_in=width,
             column_names=names,
             classes=target.classes,
+            target_names=target.names,
         )
-        self.state_ = _scored_out_of_bag(state, dataset, X) if self.oob_score else state
-        return self
+        return scored_out_of_bag(state, dataset, X) if self.oob_score else state
+
+    def _check_warm_start(self, earlier: BaggingState, width: int, classes: Any) -> None:
+        if self.n_estimators < (done := len(earlier.estimators)):
+            raise InputError(
+                f"A warm start cannot go from {done} down to n_estimators={self.n_estimators}."
+            )
+        if width != earlier.n_features_in or not np.array_equal(classes, earlier.classes):  # type: ignore[arg-type]
+            raise InputError("A warm start needs the columns and the classes that it had.")
+        if self.oob_score:
+            raise InputError("oob_score needs warm_start=False, since the rows may have changed.")
 
     def _check_options(self, member: Any, sample_weight: Any) -> None:
         check_integer("n_estimators", self.n_estimators, 1)
-        for name in ("bootstrap", "bootstrap_features", "oob_score"):
+        for name in ("bootstrap", "bootstrap_features", "oob_score", "warm_start"):
             check_choice(name, getattr(self, name), (True, False))
         if self.oob_score and not self.bootstrap:
             raise InputError("oob_score needs bootstrap=True.")
         if not suits(self, member):
             raise InputError(f"{type(self).__name__} cannot have {member!r} as its estimator.")
-        if sample_weight is not None and not self.bootstrap and not _takes_weights(member):
+        if sample_weight is not None and not self.bootstrap and not takes_weights(member):
             raise InputError(
                 f"sample_weight needs bootstrap=True, since {member!r} takes no weights."
             )
 
-    def _mean(self, X: Any) -> Tensor:
+    def _mean(self, X: Any, method: str) -> Tensor:
         check_is_fitted(self)
-        table = self._as_fitted(plain_table(X, self.estimator_))
-        classes = getattr(self, "classes_", None)
+        table, classes = plain_table(X, self.estimator_), self.state_.classes
         pairs = zip(self.estimators_, self.estimators_features_, strict=True)
-        outputs = (_output(member, take_columns(table, own), classes) for member, own in pairs)
-        return sum(outputs, next(outputs)) / len(self.estimators_)
+        with choosing_for(final_step(self.estimators_[0]), table):
+            table = self._as_fitted(table)
+            outputs = (response(own, take_columns(table, at), method, classes) for own, at in pairs)
+            return sum(outputs, next(outputs)) / len(self.estimators_)
 
     def _as_fitted(self, table: Any) -> Any:
         """``table`` with the columns of the fit in their order."""
@@ -171,7 +184,7 @@ class _Bagging(Combination):
         if (
             is_frame
             and (schema := self.state_.schema)
-            and _is_our_model(first := self.estimators_[0])
+            and is_our_model(first := self.estimators_[0])
         ):
             values = to_tensor(schema.read(table), resolve_device(first.device))
             return DeviceTable(values.contiguous(), schema, table.index)
@@ -182,87 +195,6 @@ class _Bagging(Combination):
         if isinstance(self, CombinedRegressor) and suits(self, member):
             tags.target_tags.multi_output = get_tags(member).target_tags.multi_output
         return tags
-
-
-def _takes_weights(estimator: Any) -> bool:
-    model = final_step(estimator)
-    inner = getattr(model, "estimator", None)
-    return has_fit_parameter(model, "sample_weight") and (inner is None or _takes_weights(inner))
-
-
-def _is_our_model(member: Any) -> bool:
-    """Whether it is a model with no earlier steps, which can read any columns of a DeviceTable."""
-    return member is final_step(member) and is_batchable(member)
-
-
-def _fit_members(
-    member: Any, dataset: Dataset, bags: Bags, features: list[np.ndarray], seed: int
-) -> list[Any]:
-    """Fit a copy of ``member`` on each bag. To the engine, a bag is a split with no test rows."""
-    model, seeded = final_step(member), named_params(member, "random_state")
-    # A batch has one seed, with which all its trees would be offered the same features.
-    offered = getattr(model, "max_features", None)
-    draws_features = offered is not None and (offered, type(offered)) != (1.0, float)
-    has_one_target = dataset.target is not None and dataset.target.values.ndim == 1
-    shared_seed = {}
-    if is_batchable(member) and has_one_target and not draws_features:
-        own = "" if member is model else f"{member.steps[-1][0]}__"
-        shared_seed = dict.fromkeys({f"{own}random_state"} & seeded.keys(), member_seed(seed, 0))
-
-    # A bootstrap has drawn by weight already. The mean keeps a penalty's strength beside the loss.
-    given = np.ones(len(dataset)) if dataset.weights is None else dataset.weights
-    mean_weight, dataset = given[given > 0].mean(), replace(dataset, weights=None)
-
-    def job(number: int) -> Job:
-        rows, weights, columns = bags.sample(bags.keys[number]), None, features[number]
-        # As weights, repeats cannot fall on both sides of a split that the member makes.
-        if _takes_weights(member):
-            rows, counts = np.unique(rows, return_counts=True)
-            weights = counts * (mean_weight if bags.bootstrap else given[rows])
-        is_whole = len(columns) == dataset.X.shape[1]
-        split = Split(rows, columns=None if is_whole else columns, weights=weights)
-        seeds = dict.fromkeys(seeded, member_seed(seed, number)) | shared_seed
-        return Job(split, Candidate(member, seeds), keep_estimator=True)
-
-    members = []
-    for numbers in slices(len(features), _BYTES_PER_DRAW * bags.size, _MOST_DRAWN_BYTES):
-        jobs = list(map(job, range(len(features))[numbers]))
-        results = Run(dataset, jobs).finish()
-        members += [results[own].estimator for own in jobs]
-    return members
-
-
-def _output(member: Any, X: Any, classes: np.ndarray | None) -> Tensor:
-    return response(member, X, "predict" if classes is None else "predict_proba", classes)
-
-
-def _scored_out_of_bag(state: BaggingState, dataset: Dataset, X: Any) -> BaggingState:
-    members, bags, features = state.estimators, state.bags, state.estimators_features
-    assert dataset.target is not None
-    truth, classes = dataset.target.values, dataset.target.classes
-    width = truth[0].size if classes is None else len(classes)
-    totals, votes = np.zeros((bags.rows, width)), np.zeros(bags.rows)
-    for member, key, columns in zip(members, bags.keys, features, strict=True):
-        unseen = np.delete(np.arange(bags.rows), bags.sample(key))
-        if len(unseen):
-            table = take_columns(take(dataset.X, unseen), columns)
-            totals[unseen] += to_numpy(_output(member, table, classes))
-            votes[unseen] += 1
-    known = votes > 0
-    if not known.all():
-        message = f"{(~known).sum()} rows were in every member's sample, so their out-of-bag"
-        warn(f"{message} prediction is NaN. Raise n_estimators.", ScoreWarning)
-    output = totals / np.where(known, votes, np.nan)[:, None]
-    weights = None if dataset.weights is None else dataset.weights[known]
-    if not known.any():
-        score = np.nan
-    elif classes is None:
-        pairs = zip(truth.reshape(output.shape)[known].T, output[known].T, strict=True)
-        score = np.mean([r2_score(*pair, sample_weight=weights) for pair in pairs])
-    else:
-        score = accuracy_score(truth[known], output[known].argmax(1), sample_weight=weights)
-    by_row = like_input(torch.from_numpy(output).squeeze(1), X)
-    return replace(state, oob_score=float(score), oob_output=by_row)
 
 
 class BaggingRegressor(CombinedRegressor, _Bagging):
@@ -287,6 +219,12 @@ class BaggingRegressor(CombinedRegressor, _Bagging):
         Whether columns are drawn with replacement. One that is drawn twice is given once.
     oob_score : bool, default=False
         Whether to score each row by the members that did not draw it.
+    warm_start : bool, default=False
+        Whether a fit keeps the members that are there, and adds those up to ``n_estimators``.
+    n_jobs : int, default=None
+        The number of threads of the fits. None and -1 mean all that torch uses.
+    verbose : int, default=0
+        Above 0, progress goes to standard error.
     random_state : int, RandomState or None, default=0
         The seed of the samples and of the members.
     device : str or torch.device, default="auto"
@@ -322,7 +260,7 @@ class BaggingRegressor(CombinedRegressor, _Bagging):
 
     def predict(self, X: Any) -> Any:
         """The mean of the members' predictions."""
-        return as_output(self._mean(X).squeeze(1), X)
+        return as_output(self._mean(X, "predict").squeeze(1), X)
 
 
 class BaggingClassifier(CombinedClassifier, _Bagging):
@@ -344,6 +282,12 @@ class BaggingClassifier(CombinedClassifier, _Bagging):
         Whether columns are drawn with replacement. One that is drawn twice is given once.
     oob_score : bool, default=False
         Whether to score each row by the members that did not draw it.
+    warm_start : bool, default=False
+        Whether a fit keeps the members that are there, and adds those up to ``n_estimators``.
+    n_jobs : int, default=None
+        The number of threads of the fits. None and -1 mean all that torch uses.
+    verbose : int, default=0
+        Above 0, progress goes to standard error.
     random_state : int, RandomState or None, default=0
         The seed of the samples and of the members.
     device : str or torch.device, default="auto"
@@ -385,8 +329,15 @@ class BaggingClassifier(CombinedClassifier, _Bagging):
 
     def predict_proba(self, X: Any) -> Any:
         """Each row's probability of each of ``classes_``."""
-        return as_output(self._mean(X), X)
+        return as_output(self._mean(X, "predict_proba"), X)
+
+    predict_log_proba: Any = Classifier.predict_log_proba
+
+    @available_if(lambda bag: hasattr(bag._members()[0], "decision_function"))
+    def decision_function(self, X: Any) -> Any:
+        """The mean of the members' raw scores."""
+        return as_output(self._mean(X, "decision_function").squeeze(1), X)
 
     def predict(self, X: Any) -> Any:
         """The likeliest class of each row."""
-        return as_labels(self._mean(X).argmax(1), self.classes_, X)
+        return as_labels(self._mean(X, "predict_proba").argmax(1), self.classes_, X)

@@ -11,17 +11,20 @@ from sklearn.model_selection import KFold
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from torchml.base.data.inputs import read_target, row_count
+from torchml.base.data.groups import read_groups
+from torchml.base.data.inputs import read_target, row_count, take
 from torchml.base.engine import (
     Candidate,
     fit_one,
 )
 from torchml.base.estimators.state import Learned, fitted_state
+from torchml.base.estimators.table import as_output
 from torchml.core.errors import InputError, check_integer, check_number
 from torchml.core.random import RandomState
-from torchml.core.tensors import like_input, to_numpy, to_tensor
+from torchml.core.tensors import like_input, to_float64, to_numpy, to_tensor
 from torchml.core.vectors import as_vector, read_weights
 from torchml.selection.arguments import read_rows, splits_to_predict
+from torchml.selection.columns import plain_table, with_columns_first
 from torchml.selection.meta_estimators import (
     Combination,
     CombinedRegressor,
@@ -30,8 +33,13 @@ from torchml.selection.meta_estimators import (
     like_table,
     suits,
 )
-from torchml.selection.out_of_fold import fold_responses, response
+from torchml.selection.out_of_fold import fold_responses, out_of_fold_responses, response
+from torchml.trees.forest import RandomForestRegressor
 
+_FOLDS = 5
+_LEAST_LEAF = 15  # rows, whose mean error is then known to about a fifth
+# No row's error is taken to be under this share of the mean, lest a lucky low one be trusted.
+_FLOOR = 0.1
 _ROUNDING = 1e-12  # 0.9 * 10 / 9 must not come out above 1
 
 
@@ -71,13 +79,17 @@ class ConformalState(EnsembleState):
     estimator: Any
     residuals: Any  # (N,)
     weights: np.ndarray | None  # (N,)
+    error_model: Any = None  # of the size of a row's residual, if intervals are adaptive
+    error_floor: float = 0.0  # the least size that is believed
+    expected_errors: np.ndarray | None = None  # (N,) the sizes, by fits that did not see the row
+    is_never_negative: bool = False
 
 
 class ConformalRegressor(CombinedRegressor, Combination):
     """Gives any regressor prediction intervals that hold a stated share of new rows.
 
-    An interval is the prediction plus and minus a margin, which is the same for every row. The
-    share holds on average over rows drawn like the training rows, not for each kind of row.
+    An interval is the prediction plus and minus a margin, cut off at zero if no target was
+    negative. The share holds on average over rows drawn like the training rows.
 
     Parameters
     ----------
@@ -87,8 +99,11 @@ class ConformalRegressor(CombinedRegressor, Combination):
         The folds whose held-out errors set the margin; the estimator is then fitted on all rows.
         A number gives shuffled folds, or folds of whole ``groups``. With "prefit" the estimator
         is used as it is, and ``fit`` takes rows that it has not seen.
+    adaptive : bool or regressor, default=False
+        Whether the margin is wider where errors are larger, or one for all rows. A random forest,
+        or this regressor, then learns the size of the errors from the prediction and from ``X``.
     random_state : int, RandomState or None, default=0
-        The seed of the shuffled folds.
+        The seed of the shuffled folds and of that forest.
 
     Attributes
     ----------
@@ -113,9 +128,12 @@ class ConformalRegressor(CombinedRegressor, Combination):
     estimator_ = Learned[Any]()
     residuals_ = Learned[Any]()
 
-    def __init__(self, estimator: Any, *, cv: Any = 5, random_state: RandomState = 0) -> None:
+    def __init__(
+        self, estimator: Any, *, cv: Any = 5, adaptive: Any = False, random_state: RandomState = 0
+    ) -> None:
         self.estimator = estimator
         self.cv = cv
+        self.adaptive = adaptive
         self.random_state = random_state
 
     def _members(self) -> list[Any]:
@@ -131,6 +149,8 @@ class ConformalRegressor(CombinedRegressor, Combination):
         """
         if not suits(self, self.estimator):
             raise InputError(f"estimator must be a regressor, not {self.estimator!r}.")
+        if not isinstance(self.adaptive, bool) and not suits(self, self.adaptive):
+            raise InputError(f"adaptive must be True, False or a regressor, not {self.adaptive!r}.")
         dataset = read_rows(self.estimator, X, y, sample_weight, None)
         target = read_target(dataset.y, row_count(dataset.X), classify=False)
         if isinstance(self.cv, str) and self.cv == "prefit":
@@ -151,16 +171,44 @@ class ConformalRegressor(CombinedRegressor, Combination):
             raise InputError(f"estimator must predict one column, not {output.shape[1]}.")
         residuals = to_tensor(target.values[rows], output.device) - output[:, 0]
         weights = None if dataset.weights is None else dataset.weights[rows]
-        self.state_ = ConformalState(
+        is_seen = np.ones(len(dataset), bool) if dataset.weights is None else dataset.weights > 0
+        state = ConformalState(
+            is_never_negative=bool((target.values[is_seen] >= 0).all()),
             estimator=fitted,
             residuals=like_input(residuals, X),
             weights=weights,
             **inputs_of(fitted),
         )
+        if self.adaptive is not False:
+            table = _with_predictions(output, take(dataset.X, rows), self.estimator)
+            given = dataset.groups or read_groups(groups, len(dataset))
+            state = self._with_error_model(state, table, take(given, rows))
+        self.state_ = state
         return self
 
+    def _with_error_model(self, state: ConformalState, table: Any, groups: Any) -> ConformalState:
+        """Learn the size of the residuals from the held-out rows, which ``table`` holds."""
+        model, sizes = self.adaptive, np.abs(to_numpy(state.residuals))
+        if model is True:
+            leaf = max(_LEAST_LEAF, round(len(sizes) ** 0.5 / 2))
+            model = RandomForestRegressor(
+                min_samples_leaf=leaf, max_features=0.5, random_state=self.random_state
+            )
+        dataset = read_rows(model, table, sizes, state.weights, False)
+        count = min(_FOLDS, groups.count if groups else len(sizes))
+        cv = count if groups else KFold(count, shuffle=True, random_state=self.random_state)
+        dataset, splits = splits_to_predict(dataset, cv, groups, stratify=False)
+        (expected,) = out_of_fold_responses(dataset, splits, [model], ["predict"])
+        floor = _FLOOR * float(np.average(sizes, weights=state.weights)) or 1.0
+        return replace(
+            state,
+            error_model=fit_one(dataset, Candidate(model)),
+            error_floor=floor,
+            expected_errors=to_numpy(expected)[:, 0].clip(floor),
+        )
+
     def _splitter(self, groups: Any) -> Any:
-        folds = 5 if self.cv is None else self.cv
+        folds = _FOLDS if self.cv is None else self.cv
         if not isinstance(folds, Integral | str):
             return folds
         check_integer('cv, unless it is "prefit" or gives splits,', folds, 2)
@@ -182,8 +230,18 @@ class ConformalRegressor(CombinedRegressor, Combination):
             The share, between 0 and 1.
         """
         check_is_fitted(self)
-        margin = conformal_margin(self.residuals_, level, self.state_.weights)
-        centre = self.predict(X)
-        if isinstance(centre, Tensor):
-            return torch.column_stack([centre - margin, centre + margin])
-        return np.column_stack([centre - margin, centre + margin])
+        state, centre = self.state_, to_float64(self.predict(X)).reshape(-1, 1)
+        residuals, expected = to_numpy(state.residuals), torch.ones_like(centre)
+        if state.error_model is not None:
+            table = _with_predictions(centre, X, state.estimator)
+            expected = response(state.error_model, table, "predict", None).to(centre.device)
+            expected = expected.clamp(min=state.error_floor)
+            residuals = residuals / state.expected_errors
+        margin = expected * conformal_margin(residuals, level, state.weights)
+        ends = torch.cat([centre - margin, centre + margin], 1)
+        return as_output(ends.clamp(min=0) if state.is_never_negative else ends, X)
+
+
+def _with_predictions(predictions: Tensor, X: Any, estimator: Any) -> Any:
+    """The table from which the size of an error is learned."""
+    return with_columns_first(predictions, ["prediction"], plain_table(X, estimator))

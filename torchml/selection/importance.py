@@ -25,10 +25,14 @@ from torchml.base.engine import (
     final_step,
     is_batchable,
     predict_rows,
+    score_batch,
     score_rows,
 )
+from torchml.base.estimators.exposed import ExposureRegressor
 from torchml.base.estimators.model import Classifier, Regressor
+from torchml.base.estimators.running import threads
 from torchml.base.estimators.table import device_table_for
+from torchml.core.devices import choosing
 from torchml.core.errors import InputError, check_integer
 from torchml.core.random import RandomState
 from torchml.core.tensors import to_numpy, to_tensor
@@ -61,6 +65,8 @@ def permutation_importance(
     random_state: RandomState = None,
     sample_weight: Any = None,
     max_samples: float = 1.0,
+    exposure: Any = None,
+    n_jobs: int | None = None,
 ) -> Any:
     """How far the score of a fitted ``estimator`` falls when one column of ``X`` is shuffled.
 
@@ -85,6 +91,10 @@ def permutation_importance(
         The weight of each row in the score.
     max_samples : int or float, default=1.0
         How many rows to use, or which share. The unshuffled score comes from the same rows.
+    exposure : float or array-like of shape (n_samples,), default=None
+        The time or size over which each row is counted, for a model that was fitted with one.
+    n_jobs : int, default=None
+        The number of threads. None and -1 mean all that torch uses.
 
     Returns
     -------
@@ -106,16 +116,19 @@ def permutation_importance(
     if scipy.sparse.issparse(table) or getattr(table, "layout", torch.strided) != torch.strided:
         raise InputError("permutation_importance takes a dense X, not a sparse one.")
     named = read_scoring(estimator, _own_metric(estimator) if scoring is None else scoring)
-    dataset, scorers = read_scored_rows(estimator, table, y, named, sample_weight, fitted=True)
+    params = {"exposure": exposure}
+    dataset, scorers = read_scored_rows(estimator, table, y, named, sample_weight, params, True)
     dataset, orders = _shuffles(replace(dataset, X=table), n_repeats, max_samples, random_state)
     indices: Any = range(table.shape[1])
     if _reads_once(estimator, table, scorers):
         schema = estimator.state_.schema
         indices = locate(schema.names, table.columns) if schema.goes_by_name(table) else indices
-        dataset = replace(dataset, X=device_table_for(estimator, dataset.X))
+        with choosing(estimator.device, table, n_repeats * table.shape[1]):
+            dataset = replace(dataset, X=device_table_for(estimator, dataset.X))
     shuffles = [Replacement([column], order) for column in range(len(indices)) for order in orders]
     unshuffled = Replacement([], orders[0])
-    scores = _scores(estimator, scorers, dataset, [unshuffled, *shuffles])
+    with threads(n_jobs):
+        scores = _scores(estimator, scorers, dataset, [unshuffled, *shuffles])
     importances = np.zeros((len(scorers), table.shape[1], n_repeats))
     importances[:, indices] = (scores[:, :1] - scores[:, 1:]).reshape(len(scorers), -1, n_repeats)
     names = getattr(table, "columns", [f"x{index}" for index in range(table.shape[1])])
@@ -135,7 +148,7 @@ def _own_metric(estimator: Any) -> str | None:
     """The metric that the estimator's ``score`` is known to be, since a metric can be batched."""
     score = getattr(type(final_step(estimator)), "score", None)
     usual = {Regressor.score: "r2", RegressorMixin.score: "r2", Classifier.score: "accuracy"}
-    return usual.get(score)
+    return (usual | {ExposureRegressor.score: "r2"}).get(score)
 
 
 def _shuffles(
@@ -176,16 +189,19 @@ def _scores(
     target, table = dataset.target, dataset.X
     # Another library's labels need not follow its probabilities.
     is_ours = is_batchable(estimator) or type(final_step(estimator)) is BaggingClassifier
-    is_plain = target and target.values.ndim == 1 and (is_ours or not target.class_count)
+    is_plain = target and (is_ours or not target.class_count)
     if target is None or not is_plain or not all(isinstance(own, Metric) for own in scorers):
         copies = (_altered_copies(table, [own], table) for own in replacements)
         return np.array([[score_rows(estimator, s, X, dataset) for s in scorers] for X in copies]).T
 
     def score(outputs: Tensor) -> np.ndarray:
-        if outputs.shape[2] > 1 and target.classes is None:
+        if target.classes is None and outputs.shape[2] != target.values[0].size:
             raise InputError("The estimator predicts several columns. Pass a function as scoring.")
-        truth, weights = dataset.vectors(outputs.device)
-        return to_numpy(torch.stack([own(truth[None], outputs, weights[None]) for own in scorers]))
+        truth, weights = (own[None] for own in dataset.vectors(outputs.device))
+        if (exposure := dataset.exposure_on(outputs.device)) is not None:
+            outputs = outputs * exposure[:, None]
+        scores = [score_batch(own, truth, outputs, weights, exposure) for own in scorers]
+        return to_numpy(torch.stack(scores))
 
     predictor = CopyPredictor(lambda X: predict_rows(estimator, X, target.classes), table)
     return predictor.scores(replacements, score, table)
@@ -219,7 +235,9 @@ class CopyPredictor:
     def outputs(self, replacements: Sequence[Replacement], donors: Any) -> Iterator[Tensor]:
         """The predictions (copies, N, K) after each replacement, some copies at a time."""
         (rows, width), count = self._table.shape, len(replacements)
-        original = self.original if isinstance(self._table, DeviceTable) else None
+        # A GPU predicts unchanged rows again sooner than it says which they are.
+        is_sparing = isinstance(self._table, DeviceTable) and self._table.values.is_cpu
+        original = self.original if is_sparing else None
         start, done, most = monotonic(), 0, _CELLS_AT_ONCE // (rows * max(_LEAST_WIDTH, width))
         # No call takes much longer than this. Less is mostly overhead, and foretells nothing.
         longest = (self._deadline - start) / _CALLS_BEFORE_DEADLINE
@@ -258,15 +276,21 @@ def _altered_copies(table: Any, replacements: Sequence[Replacement], donors: Any
     if isinstance(table, DeviceTable):
         return DeviceTable(_altered_copies(table.values, replacements, donors.values), table.schema)
     count, times = len(table), len(replacements)
-    is_tensor = isinstance(table, Tensor)
-    copies = table.repeat(times, 1) if is_tensor else take(table, np.tile(np.arange(count), times))
+    if isinstance(table, Tensor):
+        pairs = [
+            (number, column) for number, own in enumerate(replacements) for column in own.columns
+        ]
+        copy, column = to_tensor(np.array(pairs, np.int64).reshape(-1, 2), table.device).T
+        sources = to_tensor(np.stack([own.rows for own in replacements]), table.device)[copy]
+        stacked = table.repeat(times, 1, 1)
+        stacked[copy, :, column] = donors[sources, column[:, None]]
+        return stacked.flatten(0, 1)
+    copies = take(table, np.tile(np.arange(count), times))
     for number, own in enumerate(replacements):
         if not own.columns:
             continue
         rows = slice(number * count, (number + 1) * count)
-        if is_tensor:
-            copies[rows, own.columns] = donors[:, own.columns][to_tensor(own.rows, table.device)]
-        elif isinstance(table, pd.DataFrame):
+        if isinstance(table, pd.DataFrame):
             for column in own.columns:
                 cells = copies.iloc[:, column].array.copy()
                 cells[rows] = donors.iloc[:, column].array.take(own.rows)

@@ -14,7 +14,9 @@ from torchml.base.engine import (
     final_step,
     run_grid,
 )
+from torchml.base.estimators.drop_in import Only, accepts
 from torchml.base.estimators.model import Classifier
+from torchml.base.estimators.running import running
 from torchml.core.errors import InputError
 from torchml.core.random import RandomState
 from torchml.core.tensors import to_numpy
@@ -23,6 +25,7 @@ from torchml.selection.arguments import read_search
 from torchml.selection.scorers import read_scoring
 
 
+@accepts("pre_dispatch", exploit_incremental_learning=Only((False,), "Fit each size anew."))
 def learning_curve(
     estimator: Any,
     X: Any,
@@ -38,6 +41,10 @@ def learning_curve(
     return_times: bool = False,
     sample_weight: Any = None,
     params: dict[str, Any] | None = None,
+    exploit_incremental_learning: bool = False,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+    pre_dispatch: int | str = "all",
 ) -> tuple[np.ndarray, ...]:
     """Cross-validate on the first rows of each fold, with all sizes and folds as one batch.
 
@@ -70,6 +77,14 @@ def learning_curve(
         Weighs each row in the fits and in the scores.
     params : dict, default=None
         Further arguments of ``fit``. Those with a value for each row are split with the rows.
+    exploit_incremental_learning : False, default=False
+        True is refused: each size gets a fit of its own.
+    n_jobs : int, default=None
+        The number of threads of the fits. None and -1 mean all that torch uses.
+    verbose : int, default=0
+        Above 0, progress goes to standard error.
+    pre_dispatch : int or str, default="all"
+        Ignored: batches are sized by the memory that they take.
 
     Returns
     -------
@@ -116,7 +131,11 @@ def learning_curve(
         warn(message, FitFailedWarning)
         results[:2] = error_score
     outputs, learnable = Outputs(scorers, train_scores=True), list(compress(splits, is_learnable))
-    scores = run_grid(dataset, [Candidate(estimator)], learnable, outputs, error_score=error_score)
+    with running("learning_curve", n_jobs, verbose) as progress:
+        scores = run_grid(
+            dataset, [Candidate(estimator)], learnable, outputs, error_score=error_score,
+            progress=progress,
+        )  # fmt: skip
     found = [scores.train[0], scores.test[0], scores.fit_seconds, scores.score_seconds]
     results[:, is_learnable] = np.concatenate(found)
     return sizes, *results.reshape(4, len(sizes), -1)[: 4 if return_times else 2]

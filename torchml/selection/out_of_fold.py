@@ -20,7 +20,9 @@ from torchml.base.engine import (
     is_batchable,
     predict_rows,
 )
+from torchml.base.estimators.running import current_progress
 from torchml.core.errors import InputError
+from torchml.core.progress import portion
 from torchml.core.tensors import to_float64, to_numpy, to_tensor
 
 METHODS = ("predict_proba", "decision_function", "predict")
@@ -71,7 +73,9 @@ def fold_responses(
     for predicts in (True, False):
         some = [candidate for candidate in asked if is_predicted(candidate) == predicts]
         jobs = [Job(split, own, keep_estimator=not predicts) for own in some for split in splits]
-        Run(dataset, jobs, Outputs(predictions=predicts), collect=collect).finish()
+        done = len(found) / (len(asked) * len(splits))
+        progress = portion(current_progress(), done, len(some) / len(asked))
+        Run(dataset, jobs, Outputs(predictions=predicts), collect=collect).finish(progress)
     by_fold = ([found[candidate, split] for split in splits] for candidate in asked)
     return [torch.cat([part.to(parts[0].device) for part in parts]) for parts in by_fold]
 

@@ -2,11 +2,12 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import MetaEstimatorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import ParameterGrid, ParameterSampler
@@ -15,27 +16,23 @@ from sklearn.utils.metaestimators import available_if
 
 from torchml.base.engine import (
     Candidate,
-    GridResults,
     Outputs,
     Params,
     fit_one,
     run_grid,
     score_rows,
 )
+from torchml.base.estimators.running import current_progress, running_fit
 from torchml.base.estimators.state import Estimator, Learned, State, fitted_state, state_of
 from torchml.core.errors import InputError, check_integer, listing
+from torchml.core.progress import portion
 from torchml.core.random import RandomState
 from torchml.core.warnings import ScoreWarning, warn
 from torchml.selection.arguments import read_scored_rows, read_search
+from torchml.selection.results import leaderboard, ranks, search_results
 from torchml.selection.scorers import read_scoring
 
 Refit = bool | str | Callable[[dict[str, Any]], int]
-
-
-def ranks(means: np.ndarray) -> np.ndarray:
-    """Ranks from 1 for the greatest. Ties share the better rank, and NaN comes last."""
-    losses = np.where(np.isnan(means), np.nan, -means)
-    return (np.searchsorted(np.sort(losses), losses) + 1).astype(np.int32)
 
 
 def _best_has(name: str) -> Callable[["_Search"], bool]:
@@ -56,6 +53,7 @@ class SearchState(State):
 
 
 class _Search(MetaEstimatorMixin, Estimator, ABC):
+    _ignored = ("pre_dispatch",)
     estimator: Any
     scoring: Any
     refit: Refit
@@ -98,6 +96,13 @@ class _Search(MetaEstimatorMixin, Estimator, ABC):
             Further arguments of the estimator's ``fit``. Those with a value for each row are split.
         """
         params |= {} if exposure is None else {"exposure": exposure}
+        with running_fit(self):
+            self.state_ = self._search(X, y, sample_weight, groups, params)
+        return self
+
+    def _search(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, params: Params
+    ) -> SearchState:
         named = read_scoring(self.estimator, self.scoring, params)
         deciding = self._deciding(list(named))
         tried = self._candidates()
@@ -106,8 +111,14 @@ class _Search(MetaEstimatorMixin, Estimator, ABC):
         )
         candidates = [Candidate(self.estimator, own) for own in tried]
         outputs = Outputs(scorers, self.return_train_score)
-        scores = run_grid(dataset, candidates, splits, outputs, error_score=self.error_score)
-        results = _results(tried, list(named), scores, self.return_train_score)
+        # The refit counts as one more fit.
+        progress = portion(
+            current_progress(), 0, 1 - bool(self.refit) / (1 + len(splits) * len(tried))
+        )
+        scores = run_grid(
+            dataset, candidates, splits, outputs, error_score=self.error_score, progress=progress
+        )
+        results = search_results(tried, list(named), scores, self.return_train_score)
         state = SearchState(cv_results=results, n_splits=len(splits))
         index, score = self._choose(results, deciding)
         if index is not None:
@@ -117,8 +128,7 @@ class _Search(MetaEstimatorMixin, Estimator, ABC):
             start = time.perf_counter()
             best = fit_one(dataset, candidates[index])
             state = replace(state, best_estimator=best, refit_time=time.perf_counter() - start)
-        self.state_ = state
-        return self
+        return state
 
     def _choose(
         self, results: dict[str, Any], deciding: str | None
@@ -171,6 +181,21 @@ class _Search(MetaEstimatorMixin, Estimator, ABC):
         """The best estimator's probabilities."""
         return self._best().predict_proba(X)
 
+    @available_if(_best_has("predict_log_proba"))
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithms of the best estimator's probabilities."""
+        return self._best().predict_log_proba(X)
+
+    @available_if(_best_has("score_samples"))
+    def score_samples(self, X: Any) -> Any:
+        """The best estimator's score of each row, such as a density's logarithm."""
+        return self._best().score_samples(X)
+
+    @available_if(_best_has("inverse_transform"))
+    def inverse_transform(self, X: Any) -> Any:
+        """The rows that the best estimator would transform into ``X``."""
+        return self._best().inverse_transform(X)
+
     @available_if(_best_has("decision_function"))
     def decision_function(self, X: Any) -> Any:
         """The best estimator's raw scores."""
@@ -189,7 +214,9 @@ class _Search(MetaEstimatorMixin, Estimator, ABC):
         **params : dict
             Those arguments of ``fit`` that predicting takes too, such as ``exposure``.
         """
-        best, named = self._best(), read_scoring(self.estimator, self.scoring, params)
+        params = {name: own for name, own in params.items() if own is not None}
+        best = self._best()
+        named = read_scoring(best, self.scoring, params)
         name = self._deciding(list(named)) or next(iter(named))
         scoring = {name: named[name]}
         dataset, (scorer,) = read_scored_rows(best, X, y, scoring, sample_weight, params, True)
@@ -208,6 +235,10 @@ class _Search(MetaEstimatorMixin, Estimator, ABC):
     @property
     def feature_names_in_(self) -> Any:  # type: ignore[override]
         return self._best().feature_names_in_
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        title = f"Candidates, by their mean score on {self.n_splits_} folds"
+        return {title: leaderboard(self.cv_results_, self.state_.best_index)}
 
     def __sklearn_tags__(self) -> Any:
         inner = get_tags(self.estimator)
@@ -237,6 +268,12 @@ class GridSearchCV(_Search):
         decides. A function gets ``cv_results_`` and returns the index of the best candidate.
     cv : int, splitter or iterable of (train, test), default=None
         The folds. By default five, stratified for a classifier.
+    n_jobs : int, default=None
+        The number of threads of the fits. None and -1 mean all that torch uses.
+    verbose : int, default=0
+        Above 0, progress goes to standard error.
+    pre_dispatch : int or str, default="2*n_jobs"
+        Ignored: batches are sized by the memory that they take.
     error_score : float or "raise", default=nan
         The score of a fit that fails. A mistake in the input is always raised.
     return_train_score : bool, default=False
@@ -281,16 +318,15 @@ class GridSearchCV(_Search):
         scoring: Any = None,
         refit: Refit = True,
         cv: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        pre_dispatch: int | str = "2*n_jobs",
         error_score: float | str = np.nan,
         return_train_score: bool = False,
     ) -> None:
-        self.estimator = estimator
-        self.param_grid = param_grid
-        self.scoring = scoring
-        self.refit = refit
-        self.cv = cv
-        self.error_score = error_score
-        self.return_train_score = return_train_score
+        self._keep(locals())
+
+    param_grid: Any
 
     def _candidates(self) -> list[Params]:
         candidates = list(ParameterGrid(self.param_grid))
@@ -323,6 +359,12 @@ class RandomizedSearchCV(_Search):
         The folds. By default five, stratified for a classifier.
     random_state : int, RandomState or None, default=0
         The seed of the draws.
+    n_jobs : int, default=None
+        The number of threads of the fits. None and -1 mean all that torch uses.
+    verbose : int, default=0
+        Above 0, progress goes to standard error.
+    pre_dispatch : int or str, default="2*n_jobs"
+        Ignored: batches are sized by the memory that they take.
     error_score : float or "raise", default=nan
         The score of a fit that fails. A mistake in the input is always raised.
     return_train_score : bool, default=False
@@ -370,18 +412,17 @@ class RandomizedSearchCV(_Search):
         refit: Refit = True,
         cv: Any = None,
         random_state: RandomState = 0,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        pre_dispatch: int | str = "2*n_jobs",
         error_score: float | str = np.nan,
         return_train_score: bool = False,
     ) -> None:
-        self.estimator = estimator
-        self.param_distributions = param_distributions
-        self.n_iter = n_iter
-        self.scoring = scoring
-        self.refit = refit
-        self.cv = cv
-        self.random_state = random_state
-        self.error_score = error_score
-        self.return_train_score = return_train_score
+        self._keep(locals())
+
+    param_distributions: Any
+    n_iter: int
+    random_state: RandomState
 
     def _candidates(self) -> list[Params]:
         check_integer("n_iter", self.n_iter, 1)
@@ -390,30 +431,3 @@ class RandomizedSearchCV(_Search):
         if not candidates:
             raise InputError("param_distributions has no candidates.")
         return candidates
-
-
-def _results(
-    candidates: Sequence[Params], names: list[str], scores: GridResults, with_train: bool
-) -> dict[str, Any]:
-    results: dict[str, Any] = {}
-
-    def summarise(name: str, values: np.ndarray) -> None:
-        with np.errstate(invalid="ignore"):
-            results[f"mean_{name}"], results[f"std_{name}"] = values.mean(1), values.std(1)
-
-    summarise("fit_time", scores.fit_seconds)
-    summarise("score_time", scores.score_seconds)
-    for name in dict.fromkeys(name for params in candidates for name in params):
-        values = np.fromiter((params.get(name) for params in candidates), object)
-        if all(isinstance(value, int | float | np.number) for value in values):
-            values = np.array(values.tolist())
-        absent = [name not in params for params in candidates]
-        results[f"param_{name}"] = np.ma.MaskedArray(values, absent)
-    results["params"] = list(candidates)
-    for index, name in enumerate(names):
-        for side, values in [("test", scores.test), ("train", scores.train)][: 1 + with_train]:
-            for fold, column in enumerate(values[index].T):
-                results[f"split{fold}_{side}_{name}"] = column
-            summarise(f"{side}_{name}", values[index])
-            results.setdefault(f"rank_test_{name}", ranks(values[index].mean(1)))
-    return results

@@ -12,6 +12,19 @@ from torchml.core.errors import InputError
 from torchml.core.random import RandomState
 from torchml.core.tensors import to_numpy, to_tensor
 
+# These are scikit-learn's own classes.
+GroupKFold = model_selection.GroupKFold
+GroupShuffleSplit = model_selection.GroupShuffleSplit
+LeaveOneGroupOut = model_selection.LeaveOneGroupOut
+LeaveOneOut = model_selection.LeaveOneOut
+RepeatedKFold = model_selection.RepeatedKFold
+RepeatedStratifiedKFold = model_selection.RepeatedStratifiedKFold
+ShuffleSplit = model_selection.ShuffleSplit
+StratifiedGroupKFold = model_selection.StratifiedGroupKFold
+StratifiedKFold = model_selection.StratifiedKFold
+StratifiedShuffleSplit = model_selection.StratifiedShuffleSplit
+TimeSeriesSplit = model_selection.TimeSeriesSplit
+
 
 class KFold(model_selection.KFold):
     """Cuts rows into scikit-learn's folds, as index tensors on the device of a tensor ``X``.

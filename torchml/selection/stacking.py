@@ -18,6 +18,7 @@ from torchml.base.engine import (
     Candidate,
     fit_one,
 )
+from torchml.base.estimators.running import running_fit
 from torchml.base.estimators.state import Learned, fitted_state
 from torchml.base.estimators.table import as_output
 from torchml.core.devices import DeviceLike
@@ -38,8 +39,6 @@ from torchml.selection.meta_estimators import (
     suits,
 )
 from torchml.selection.out_of_fold import METHODS, out_of_fold_responses, response
-
-_OWN_PARAMS = ("estimators", "final_estimator", "cv", "stack_method", "passthrough", "device")
 
 
 def _is_dropped(member: Any) -> bool:
@@ -90,6 +89,11 @@ class _Stacking(Combination):
     def _members(self) -> list[Any]:
         return [member for member in self._named().values() if hasattr(member, "fit")]
 
+    @property
+    def named_estimators(self) -> Bunch:
+        """The unfitted members, by name."""
+        return Bunch(**self._named())
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters, with each member and its own under its name.
 
@@ -125,6 +129,11 @@ class _Stacking(Combination):
         groups : array-like of shape (N,), default=None
             Rows of one group stay in one fold.
         """
+        with running_fit(self):
+            self.state_ = self._fitted(X, y, sample_weight, groups)
+        return self
+
+    def _fitted(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> StackingState:
         named, classify = self._checked_members(), is_classifier(self)
         members, methods = list(named.values()), [self._method(*pair) for pair in named.items()]
         if (labels := to_numpy(y)).ndim > 1:  # a member might take several targets
@@ -144,7 +153,7 @@ class _Stacking(Combination):
             members = [fit_one(dataset, Candidate(member)) for member in members]
         table = self._stacked(dict(zip(named, outputs, strict=True)), methods, dataset.X)
         final = Candidate(on_device(self._final(), self.device))
-        self.state_ = StackingState(
+        return StackingState(
             names=list(named),
             estimators=members,
             stack_method=methods,
@@ -152,15 +161,15 @@ class _Stacking(Combination):
             classes=classes,
             **inputs_of(members[0]),
         )
-        return self
 
     def _checked_members(self) -> dict[str, Any]:
         check_choice("passthrough", self.passthrough, (True, False))
         named = {name: own for name, own in self._named().items() if not _is_dropped(own)}
+        taken = self.get_params(deep=False)
         if not named or len(self._named()) != len(self.estimators):
             raise InputError("estimators must list (name, estimator) pairs with distinct names.")
         for name, member in [*named.items(), ("final_estimator", self._final())]:
-            if name in named and (not isinstance(name, str) or "__" in name or name in _OWN_PARAMS):
+            if name in named and (not isinstance(name, str) or "__" in name or name in taken):
                 raise InputError(f"{name!r} cannot name a member: it would clash with a parameter.")
             if not suits(self, member):
                 raise InputError(f"{type(self).__name__} cannot have {member!r} as {name!r}.")
@@ -237,6 +246,10 @@ class StackingRegressor(CombinedRegressor, _Stacking):
         they are, so ``fit`` needs rows that are new to them.
     passthrough : bool, default=False
         Whether the final estimator also gets the columns of ``X``.
+    n_jobs : int, default=None
+        The number of threads of the fits. None and -1 mean all that torch uses.
+    verbose : int, default=0
+        Above 0, progress goes to standard error.
     device : str or torch.device, default="auto"
         Where the members compute, unless they name a device themselves.
 
@@ -270,13 +283,11 @@ class StackingRegressor(CombinedRegressor, _Stacking):
         *,
         cv: Any = None,
         passthrough: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
         device: DeviceLike = "auto",
     ) -> None:
-        self.estimators = estimators
-        self.final_estimator = final_estimator
-        self.cv = cv
-        self.passthrough = passthrough
-        self.device = device
+        self._keep(locals())
 
     def _final(self) -> Any:
         return RidgeCV() if self.final_estimator is None else self.final_estimator
@@ -298,6 +309,10 @@ class StackingClassifier(CombinedClassifier, _Stacking):
         What each member hands on; "auto" is the first of those that it has.
     passthrough : bool, default=False
         Whether the final estimator also gets the columns of ``X``.
+    n_jobs : int, default=None
+        The number of threads of the fits. None and -1 mean all that torch uses.
+    verbose : int, default=0
+        Above 0, progress goes to standard error.
     device : str or torch.device, default="auto"
         Where the members compute, unless they name a device themselves.
 
@@ -337,14 +352,11 @@ class StackingClassifier(CombinedClassifier, _Stacking):
         cv: Any = None,
         stack_method: str = "auto",
         passthrough: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
         device: DeviceLike = "auto",
     ) -> None:
-        self.estimators = estimators
-        self.final_estimator = final_estimator
-        self.cv = cv
-        self.stack_method = stack_method
-        self.passthrough = passthrough
-        self.device = device
+        self._keep(locals())
 
     def _final(self) -> Any:
         return LogisticRegression() if self.final_estimator is None else self.final_estimator

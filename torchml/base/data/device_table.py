@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from torchml.base.data.cache import TransformCache
 from torchml.core.tensors import to_numpy, to_tensor
@@ -16,6 +17,9 @@ from torchml.table.schema import UNSEEN, Column, Schema
 
 # A category has a slot for a missing value, one for an unseen level, and then its levels.
 MISSING_SLOT, FIRST_LEVEL = 0, 2
+# For the values of a table, the rows in each slot of each category. Counting waits for the device,
+# so what is made of the same rows takes its counts from these.
+_SLOT_COUNTS = WeakTensorKeyDictionary()
 
 
 def matrix_columns(width: int) -> tuple[Column, ...]:
@@ -81,7 +85,14 @@ class DeviceTable:
     def select(self, indices: Sequence[int]) -> "DeviceTable":
         columns = self.columns
         schema = Schema(tuple(columns[index] for index in indices), named=True)
-        return DeviceTable(self.values[:, list(indices)], schema, self.index)
+        values, counts = self._cells(indices), _SLOT_COUNTS.get(self.values, {})
+        _SLOT_COUNTS[values] = {
+            new: counts[old] for new, old in enumerate(indices) if old in counts
+        }
+        return DeviceTable(values, schema, self.index)
+
+    def _cells(self, indices: Sequence[int]) -> Tensor:
+        return self.values[:, to_tensor(np.array(indices, np.int64), self.values.device)]
 
     def slots(self, index: int) -> tuple[Tensor, int]:
         """The slot (N,) of each cell of a category, and how many slots it has."""
@@ -91,15 +102,19 @@ class DeviceTable:
         """The slots (N, len(indices)) of several categories in one list, and where each starts."""
         columns = self.columns
         starts = np.cumsum([0, *(FIRST_LEVEL + len(columns[p].levels) for p in indices)])
-        slots = _slots_of(self.values[:, list(indices)])
+        slots = _slots_of(self._cells(indices))
         return slots.add_(to_tensor(starts[:-1], slots.device)), starts
 
     def slot_counts(self, indices: Sequence[int]) -> list[np.ndarray]:
         """For each of several categories, the rows in each slot."""
-        if not indices:
-            return []
-        slots, starts = self.all_slots(indices)
-        return np.split(to_numpy(slots.flatten().bincount(minlength=starts[-1])), starts[1:-1])
+        known, columns = _SLOT_COUNTS.setdefault(self.values, {}), self.columns
+        if any(len(known.get(p, ())) != FIRST_LEVEL + len(columns[p].levels) for p in indices):
+            counted = sorted({*indices, *self.categories})
+            slots, starts = self.all_slots(counted)
+            counts = slots.new_zeros(starts[-1])
+            counts.scatter_add_(0, slots.flatten(), slots.new_ones(1).expand(slots.numel()))
+            known.update(zip(counted, np.split(to_numpy(counts), starts[1:-1]), strict=True))
+        return [known[index].copy() for index in indices]
 
     def own_schema(self) -> Schema | None:
         """The schema with only the levels that these rows hold."""
@@ -118,12 +133,18 @@ class DeviceTable:
         if not indices:
             return self.values
         codes = [
-            code
+            np.array([np.nan, UNSEEN, *map(schema.columns[index].code, self._labels(index))])
             for index in indices
-            for code in (np.nan, UNSEEN, *map(schema.columns[index].code, self._labels(index)))
         ]
-        values = self.values.clone()
-        values[:, indices] = to_tensor(codes, values.device)[self.all_slots(indices)[0]]
+        values, counts = self.values.clone(), dict(_SLOT_COUNTS.get(self.values, {}))
+        recoded = to_tensor(np.concatenate(codes), values.device)[self.all_slots(indices)[0]]
+        values[:, to_tensor(indices, values.device)] = recoded
+        for index, own in zip(indices, codes, strict=True):
+            column, before = schema.columns[index], counts.pop(index, ())
+            if column.kind == "category" and len(before) == len(own):
+                counts[index] = np.zeros(FIRST_LEVEL + len(column.levels), np.int64)
+                np.add.at(counts[index], _slots_of(torch.from_numpy(own)).numpy(), before)
+        _SLOT_COUNTS[values] = counts
         return values
 
     def _labels(self, index: int) -> Sequence[Any]:

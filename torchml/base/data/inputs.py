@@ -67,6 +67,14 @@ def row_count(X: Any) -> int:
     return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
+def shape_of(X: Any) -> tuple[int, int]:
+    """About the rows and columns of a table that is yet to be checked, for an estimate of work."""
+    if isinstance(X, list | tuple):
+        return len(X), len(X[0]) if X and isinstance(X[0], list | tuple | np.ndarray) else 1
+    rows, width, *_ = *getattr(X, "shape", ()), 1, 1
+    return rows, width
+
+
 def take(values: Any, rows: np.ndarray | None) -> Any:
     """The ``rows`` of any container, by position; all of it for None."""
     if values is None or rows is None:

@@ -107,6 +107,11 @@ class Rows:
         """These rows with another target. They share what is remembered, so it must not read it."""
         return self.changed(target=target, _memo=self._memo)
 
+    def known_as_unweighted(self) -> Self:
+        """These rows, whose weights the caller knows to be 1, so that no device is asked."""
+        vars(self)["is_weighted"] = False
+        return self
+
     def as_rates(self) -> Self:
         """These rows with the target per unit of exposure, and weighted by the exposure."""
         if (exposure := self.exposure) is None:

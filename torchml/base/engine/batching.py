@@ -15,7 +15,7 @@ from torchml.base.engine.folds import Fold, SharedTable, is_shareable
 from torchml.base.engine.jobs import Candidate, Job, Result, Split
 from torchml.base.engine.looping import evaluate
 from torchml.base.engine.planning import Plan, Template, final_step, with_input_names
-from torchml.base.engine.scoring import BatchScorer
+from torchml.base.engine.scoring import BatchScorer, downloaded
 from torchml.base.engine.tasks import Context, Pauses, Task
 from torchml.base.estimators.batch import Batch, FittedBatch
 from torchml.base.estimators.model import Model, start_batch
@@ -203,6 +203,7 @@ class BatchedTask(Task):
             known = scorer.test_predictions() if outputs.predictions else {}
             test = scorer.scores(metrics, True, known) if metrics else {}
             train = scorer.scores(metrics, False) if metrics and outputs.train_scores else {}
+        known = known if isinstance(context.dataset.X, Tensor) else downloaded(known)
         results: list[Result] = []
         nothing = [None] * count
         for index in range(len(folds)):

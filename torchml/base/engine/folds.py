@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from torch import Tensor
 
 from torchml.base.data.device_table import DeviceTable
-from torchml.base.data.inputs import as_table, take
+from torchml.base.data.inputs import Target, as_table, take
 from torchml.base.data.rows import Rows
 from torchml.base.engine.dataset import Dataset
 from torchml.base.engine.jobs import Split
@@ -209,13 +209,23 @@ def _fold(
     assert dataset.target is not None
     if split.weights is not None:
         train = train.changed(weights=to_tensor(split.weights, train.weights.device))
-    if dataset.target.classes is None:
-        return Fold(encoder, train, test, None, own_bytes)
-    local = dataset.target.among(slice(None) if split.train is None else split.train)
+    classes = None
+    if dataset.target.classes is not None:
+        train, classes = _among_own_classes(dataset.target, split, train)
+    if dataset.weights is None and split.weights is None:
+        for rows in (train, *train.parts):
+            rows.known_as_unweighted()
+    return Fold(encoder, train, test, classes, own_bytes)
+
+
+def _among_own_classes(target: Target, split: Split, train: Rows) -> tuple[Rows, Tensor]:
+    """``train`` with only the classes that it holds, and where those are among all."""
+    assert target.classes is not None
+    local = target.among(slice(None) if split.train is None else split.train)
     try:
         local.check_learnable()
     except InputError as error:
         raise InputError(f"{split.name}: {error}" if split.name else str(error)) from None
-    classes, numbers = torch.unique(train.target, return_inverse=True)
-    train = replace(train, target=numbers.double(), classes=local.classes)
-    return Fold(encoder, train, test, classes.long(), own_bytes)
+    device, held = train.target.device, np.flatnonzero(np.isin(target.classes, local.classes))
+    train = replace(train, target=to_tensor(local.values, device), classes=local.classes)
+    return train, to_tensor(held, device)

@@ -70,7 +70,8 @@ class Result:
 
     test_scores: np.ndarray | None = None  # (S,) greater is better
     train_scores: np.ndarray | None = None  # (S,)
-    # (test rows, K) float64: values, or a probability for every class of the dataset
+    # (test rows, K) float64: values, or a probability for every class of the dataset. A batch
+    # gives them on the CPU, unless the table is a tensor.
     predictions: Tensor | None = None
     estimator: Any = None  # an ordinary fitted one, if the job asked for it
     found: Params | None = None  # the model's parameters that stopping early has settled

@@ -3,8 +3,8 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,7 +19,7 @@ from torchml.base.engine.planning import Plan, connected_groups, deal, final_ste
 from torchml.base.engine.tasks import Context, LoopedTask, Task
 from torchml.base.estimators.model import check_options
 from torchml.base.estimators.running import threads
-from torchml.base.estimators.table import TableEstimator
+from torchml.base.estimators.table import TableEstimator, choosing_for
 from torchml.core.devices import resolve_devices
 from torchml.core.multi_gpu import check_halt, spread
 from torchml.core.progress import Progress, silent
@@ -219,15 +219,21 @@ class Run:
                     )
             self._tasks[share].advance(after_step)
 
-        with self._placement(model), threads(getattr(model, "n_jobs", None) if plan else None):
+        with (
+            self._placement(model, len(group)),
+            threads(vars(model).get("n_jobs") if plan else None),
+        ):
             device = model.device if isinstance(model, TableEstimator) else "cpu"
             is_together = any(job.candidate.stops_early for job in group)
             spread(work, len(splits), resolve_devices(device)[: 1 if is_together else len(splits)])
 
-    def _placement(self, model: Any) -> AbstractContextManager[None]:
+    @contextmanager
+    def _placement(self, model: Any, fits: int) -> Iterator[None]:
+        """Choose one device for so many ``fits`` of ``model``, and for the steps before it."""
         X = self._context.dataset.X
         is_sized = isinstance(model, TableEstimator) and len(getattr(X, "shape", ())) == 2
-        return model._placement(X) if is_sized else nullcontext()
+        with choosing_for(model, X, fits), model._placement(X) if is_sized else nullcontext():
+            yield
 
     def _advance_on_workers(self, workers: int, end: float, progress: Progress) -> None:
         context = self._context

@@ -84,6 +84,15 @@ class BatchScorer:
         return output.new_zeros(*output.shape[:2], self.outputs).index_copy_(2, classes, output)
 
 
+def downloaded(predictions: dict[int, Tensor]) -> dict[int, Tensor]:
+    """The predictions (H, N, outputs) of all folds on the CPU, in one transfer."""
+    parts = list(predictions.values())
+    if all(part.is_cpu for part in parts):
+        return predictions
+    found = torch.cat(parts, 1).cpu().split([part.shape[1] for part in parts], 1)
+    return dict(zip(predictions, found, strict=True))
+
+
 def score_batch(
     metric: Metric, truth: Tensor, output: Tensor, weights: Tensor, exposure: Tensor | None = None
 ) -> Tensor:
@@ -96,7 +105,4 @@ def score_batch(
         # D² compares with a constant, and what is constant is the rate.
         divisor = exposure.where(exposure > 0, 1)
         truth, output, weights = truth / divisor, output / divisor[..., None], weights * exposure
-    if truth.ndim == weights.ndim:
-        return metric(truth, output, weights)
-    by_target = weights[..., None, :].expand_as(truth.mT)
-    return metric(truth.mT, output.mT[..., None], by_target).mean(-1)
+    return metric(truth, output, weights)

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from statistics import fmean
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,7 +21,6 @@ from torchml.base.estimators.state import Learned, State
 from torchml.base.estimators.table import TableEstimator, as_output, weighed_rows
 from torchml.core.devices import shrinkage, slices
 from torchml.core.errors import InputError
-from torchml.core.memory import within_memory
 from torchml.core.progress import Steps
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import like_input, to_numpy, to_tensor
@@ -115,7 +113,7 @@ class Model(TableEstimator, ABC):
         """``function`` of the rows of ``X``. Only a part of a long table is converted at a time."""
         self._check_fitted()
         table = as_table(X)
-        return within_memory(lambda: self._in_parts(function, table), self.device, "Predicting")
+        return self._applying(lambda: self._in_parts(function, table), table, "Predicting")
 
     def _in_parts(self, function: Callable[[Any], Tensor], table: Any) -> Tensor:
         most = _BYTES_READ_AT_ONCE // shrinkage.get()
@@ -184,19 +182,18 @@ class Regressor(RegressorMixin, Model):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions for ``X``; its mean, over several targets."""
-        return Regressor._r2(y, self.predict(X), sample_weight)
+        return r2_of(y, self.predict(X), sample_weight)
 
-    @staticmethod
-    def _r2(y: Any, prediction: Any, sample_weight: Any) -> float:
-        if prediction.shape[1:] in ((), (1,)):
-            return float(r2_score(y, prediction, sample_weight=sample_weight))
-        if (truth := to_numpy(y)).shape[1:] != prediction.shape[1:]:
-            raise InputError(
-                f"The model predicts {prediction.shape[1]} targets, but the shape of y is "
-                f"{truth.shape}."
-            )
-        pairs = zip(truth.T, prediction.T, strict=True)
-        return fmean(float(r2_score(*pair, sample_weight=sample_weight)) for pair in pairs)
+
+def r2_of(y: Any, prediction: Any, sample_weight: Any) -> float:
+    """R² of one model's predictions; its mean, over several targets."""
+    if prediction.shape[1:] == (1,):
+        prediction = prediction[:, 0]
+    elif prediction.ndim > 1 and (shape := tuple(np.shape(y)))[1:] != prediction.shape[1:]:
+        raise InputError(
+            f"The model predicts {prediction.shape[1]} targets, but the shape of y is {shape}."
+        )
+    return float(r2_score(y, prediction, sample_weight=sample_weight))
 
 
 class Classifier(ClassifierMixin, Model):
@@ -208,6 +205,12 @@ class Classifier(ClassifierMixin, Model):
     def predict_proba(self, X: Any) -> Any:
         """Each row's probability of each of ``classes_``."""
         return as_output(self._apply(self._predict, X).contiguous(), X)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of ``predict_proba``."""
+        shares = self.predict_proba(X)
+        with np.errstate(divide="ignore"):
+            return shares.log() if isinstance(shares, Tensor) else np.log(shares)
 
     def predict(self, X: Any) -> Any:
         """The likeliest class of each row. Text labels come in an array, even for a tensor."""

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from torchml.core.errors import InputError, check_integer
-from torchml.core.progress import Progress, Steps, silent
+from torchml.core.progress import Progress, Steps, portion, silent
 from torchml.core.settings import is_forked
 
 T = TypeVar("T")
@@ -58,6 +58,11 @@ def running_fit(estimator: Any) -> Any:
     """``running`` with the ``n_jobs`` and ``verbose`` of an estimator, if it has them."""
     options = vars(estimator)
     return running(type(estimator).__name__, options.get("n_jobs"), options.get("verbose", 0))
+
+
+def part_of(progress: Progress, number: int, count: int) -> Progress:
+    """The progress of one of ``count`` equal parts of the work."""
+    return portion(progress, number / count, 1 / count)
 
 
 def current_progress() -> Progress:

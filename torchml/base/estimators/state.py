@@ -1,15 +1,21 @@
 """What an estimator has learned: one frozen dataclass, which is all that a model file stores."""
 
+import inspect
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Generic, Self, TypeVar, dataclass_transform, overload
 
 import numpy as np
+import pandas as pd
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import estimator_html_repr
 
 from torchml.base.data.device_table import matrix_columns
+from torchml.base.estimators.display import fitted_tables, html_tables
 from torchml.base.estimators.drop_in import Only
 from torchml.core.records import storable
+from torchml.core.tensors import on_cpu
 from torchml.table.schema import Column, Schema
 
 T = TypeVar("T")
@@ -105,6 +111,31 @@ class Estimator(BaseEstimator):
     def _saved_params(self) -> dict[str, Any]:
         """The parameters as a model file keeps them, which cannot hold functions."""
         return self.get_params(deep=False)
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        """What a notebook shows of the fitted estimator, by title."""
+        learned = inspect.getmembers_static(type(self), lambda own: isinstance(own, Learned))
+        names = [name for name, _ in learned] + ["feature_importances_"]
+        found = {name: own for name in names if (own := getattr(self, name, None)) is not None}
+        return fitted_tables(found, [column.name for column in self.state_.columns])
+
+    def _repr_html_(self) -> str | None:  # type: ignore[override]
+        if get_config()["display"] != "diagram":
+            return None
+        tables = self._tables() if self.__sklearn_is_fitted__() else {}
+        return estimator_html_repr(self) + html_tables(tables)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        html = self._repr_html_()
+        return {"text/plain": repr(self)} | ({"text/html": html} if html else {})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return on_cpu(super().__getstate__())  # so that a pickle opens where there is no GPU
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))  # which, unlike a pickle, stays on its device
+        vars(twin).update(vars(self))
+        return twin
 
     def __sklearn_is_fitted__(self) -> bool:
         return "state_" in vars(self)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from numbers import Real
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -13,11 +14,11 @@ import torch
 from torch import Tensor
 
 from torchml.base.data.device_table import DeviceTable
-from torchml.base.data.inputs import as_table, take
+from torchml.base.data.inputs import as_table, shape_of, take
 from torchml.base.estimators.drop_in import refuse_unsupported
 from torchml.base.estimators.running import running_fit
 from torchml.base.estimators.state import Estimator, State, state_of
-from torchml.core.devices import DeviceLike, resolve_device
+from torchml.core.devices import DeviceLike, choosing, resolve_device
 from torchml.core.errors import InputError
 from torchml.core.memory import within_memory
 from torchml.core.sparse import Matrix, Sparse, stored
@@ -26,6 +27,8 @@ from torchml.core.vectors import read_weights, row_label
 from torchml.table.schema import UNSEEN, Column, Schema
 
 T = TypeVar("T")
+
+_USUAL_PASSES = 3  # to check a table, to learn from it, and to convert it
 
 
 class TableEstimator(Estimator):
@@ -74,8 +77,25 @@ class TableEstimator(Estimator):
                 raise
 
         refuse_unsupported(self)
-        with running_fit(self), self._placement(X):
+        with running_fit(self), choosing_for(self, X, fits=1), self._placement(X):
             return within_memory(attempt, self.device, "This fit", lambda: self._least_bytes(X))
+
+    def _passes(self, rows: int, width: int) -> float:
+        """About how often a fit reads each value, by which "auto" chooses its device.
+
+        The options may not have been checked yet.
+        """
+        return _USUAL_PASSES
+
+    def _passes_to_apply(self) -> float:
+        """The same for predicting or transforming with the fitted estimator."""
+        return 1
+
+    def _applying(self, work: Callable[[], T], X: Any, what: str) -> T:
+        """``work()`` with the fitted estimator on ``X``, on the device that suits it."""
+        self._check_fitted()
+        with choosing_for(self, X):
+            return within_memory(work, self.device, what)
 
     def _least_bytes(self, X: Any) -> int:
         """About how much memory one fit on ``X`` takes."""
@@ -156,7 +176,10 @@ class TableEstimator(Estimator):
             values = (schema or Schema(self._columns(), False)).read(table)
         elif schema and any(column.kind != "number" for column in schema.columns):
             values = schema.read(pd.DataFrame(to_numpy(table)))
-        features = to_tensor(values, resolve_device(self.device))
+        device = resolve_device(self.device)
+        # The very same tensor keeps what has been counted of it.
+        is_there = isinstance(table, DeviceTable) and values.device == device
+        features = values if is_there and not values.requires_grad else to_tensor(values, device)
         if features.dtype not in (torch.float32, torch.float64):
             features = features.float() if features.is_floating_point() else features.double()
         self._check_values(features, table)
@@ -191,6 +214,14 @@ class TableEstimator(Estimator):
         return False
 
 
+def choosing_for(estimator: Any, X: Any, fits: int = 0) -> AbstractContextManager[Any]:
+    """Give "auto" one meaning for so many ``fits`` of any estimator on ``X``, or for predicting."""
+    if not isinstance(estimator, TableEstimator):
+        return nullcontext()
+    passes = fits * estimator._passes(*shape_of(X)) if fits else estimator._passes_to_apply()
+    return choosing(estimator.device, X, passes)
+
+
 def table_for(estimator: Any, X: Any) -> Any:
     """``X`` as the table that ``estimator`` would take it for."""
     return estimator._table(X) if isinstance(estimator, TableEstimator) else as_table(X)
@@ -199,6 +230,11 @@ def table_for(estimator: Any, X: Any) -> Any:
 def device_table_for(fitted: TableEstimator, X: Any) -> DeviceTable:
     """The columns that ``fitted`` has learned, read from ``X`` once for many predictions."""
     return DeviceTable(fitted._read_codes(fitted._table(X)), fitted.state_.schema)
+
+
+def count_or(option: Any, usual: float) -> float:
+    """An option's value if it is a number, and else ``usual``. It is for estimates of work."""
+    return float(option) if isinstance(option, Real) else usual
 
 
 def weighed_rows(table: Any, sample_weight: Any) -> tuple[Any, np.ndarray | slice, np.ndarray]:

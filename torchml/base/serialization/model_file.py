@@ -8,15 +8,17 @@ from typing import Any
 
 import safetensors
 import safetensors.torch
+import torch
 from torch import Tensor
 
 import torchml
 from torchml.base.serialization import format_1
 from torchml.base.serialization.manifest import decode, encode, tensor_digest
 from torchml.base.serialization.objects import build
-from torchml.core.devices import DeviceLike, resolve_device
+from torchml.core.devices import CPU, DeviceLike, resolve_device
 from torchml.core.errors import InputError
 from torchml.core.files import write_atomically
+from torchml.core.memory import within_memory
 
 FORMAT_VERSION = 2
 FILE_NAME = "model.safetensors"  # in the folder that ``torchml fit`` writes
@@ -72,7 +74,8 @@ def load(path: str | PathLike[str], device: DeviceLike = "auto") -> Any:
     device : str or torch.device, default="auto"
         Where the model computes, wherever it was trained.
     """
-    resolve_device(device)
+    # With "auto", each prediction moves what it needs to the device that suits its rows.
+    home = CPU if device == "auto" else resolve_device(device)
     path = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
     if not path.is_file():
         raise InputError(f"There is no model file at {path}.")
@@ -86,15 +89,21 @@ def load(path: str | PathLike[str], device: DeviceLike = "auto") -> Any:
             f"{path} is not a torchml model file, or it is truncated ({error})."
         ) from error
     manifest = metadata.get("torchml.manifest", "")
-    try:
-        if _checksum(manifest, tensors) != metadata.get("torchml.sha256"):
-            raise ValueError("its checksum does not match")
-        stored = decode(json.loads(manifest), tensors, resolve_device(device))
+
+    def read(onto: torch.device) -> Any:
+        stored = decode(json.loads(manifest), tensors, onto)
         for older in range(version, FORMAT_VERSION):
             stored = _MIGRATIONS[older](stored)
         return build(stored, device)
+
+    try:
+        if _checksum(manifest, tensors) != metadata.get("torchml.sha256"):
+            raise ValueError("its checksum does not match")
+        model = read(CPU)
     except (ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
         raise InputError(f"The model file {path} is damaged: {error}.") from error
+    # The file is sound, so whatever fails from here on is the device's.
+    return model if home == CPU else within_memory(lambda: read(home), device, "This model")
 
 
 def _version(path: Any, metadata: dict[str, str]) -> int:

@@ -54,8 +54,10 @@ def _allowed(name: str) -> Any:
 
 def describe(value: Any) -> StoredRecord | StoredEstimator:
     """What a model file keeps of ``value``. What it holds is left as it is."""
+    if dataclasses.is_dataclass(value) and hasattr(value, "for_file"):
+        value = value.for_file()  # the record without what a file should not hold
     kind = type(value)
-    names = [n for n in (kind.__name__, f"sklearn.{kind.__name__}") if _allowed(n) is kind]
+    names = [n for n in (f"sklearn.{kind.__name__}", kind.__name__) if _allowed(n) is kind]
     if not names:
         raise InputError(
             f"A model file cannot hold {kind.__module__}.{kind.__name__}: only torchml's "
