@@ -22,6 +22,7 @@ _HOMES = {
     "ElasticNet": "torchml.linear.estimators.regression",
     "ElasticNetCV": "torchml.linear.estimators.elastic_net_cv",
     "FeatureBuilder": "torchml.preprocess.features.builder",
+    "GammaRegressor": "torchml.linear.estimators.tweedie",
     "GradientBoostingClassifier": "torchml.trees.boosting",
     "GradientBoostingRegressor": "torchml.trees.boosting",
     "GridSearchCV": "torchml.selection.search",
@@ -60,6 +61,7 @@ _HOMES = {
     "TabularNetRegressor": "torchml.neural.tabular",
     "TargetEncoder": "torchml.preprocess.encoders.target",
     "TextEmbedder": "torchml.preprocess.text.text_embedder",
+    "TweedieRegressor": "torchml.linear.estimators.tweedie",
     "WordEmbedder": "torchml.preprocess.text.word_embedder",
     "InputError": "torchml.core.errors",
     "DataWarning": "torchml.core.warnings",
@@ -111,6 +113,8 @@ if TYPE_CHECKING:
     from torchml.linear.estimators.regression import Ridge as Ridge
     from torchml.linear.estimators.ridge_cv import RidgeCV as RidgeCV
     from torchml.linear.estimators.stepwise import StepwiseRegression as StepwiseRegression
+    from torchml.linear.estimators.tweedie import GammaRegressor as GammaRegressor
+    from torchml.linear.estimators.tweedie import TweedieRegressor as TweedieRegressor
     from torchml.neighbors.models import KNeighborsClassifier as KNeighborsClassifier
     from torchml.neighbors.models import KNeighborsRegressor as KNeighborsRegressor
     from torchml.neural.mlp import MLPClassifier as MLPClassifier

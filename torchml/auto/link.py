@@ -21,6 +21,8 @@ class Link:
     positive: int = 1  # which of two classes is the event
     # The probability from which that class is predicted, or one for each fold (F, 1).
     threshold: float | Tensor | None = None
+    exposure: str | None = None  # the name of the column that the outputs are a rate of
+    targets: tuple[str, ...] | None = None  # their names, if there are several
 
     def forward(self, values: np.ndarray) -> np.ndarray:
         """What the models learn, for a target of ``values``."""

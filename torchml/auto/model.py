@@ -1,34 +1,47 @@
 """The workflow as an estimator."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from os import PathLike
 from time import monotonic
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 
 from torchml.auto.data.experiment import design_experiment
-from torchml.auto.data.metrics import Metrics, needs_positive
+from torchml.auto.data.metrics import Metrics
 from torchml.auto.data.options import Options
 from torchml.auto.data.table import labeled_table
+from torchml.auto.decisions import Decision, DecisionRule, ThresholdCounts
 from torchml.auto.diagnostics.evidence import Evidence, gather_evidence
 from torchml.auto.diagnostics.leaks import find_leaks
 from torchml.auto.diagnostics.summarizing import summarize
 from torchml.auto.diagnostics.verdict import give_verdict
 from torchml.auto.distributed.experiment import with_shares
 from torchml.auto.ensemble.blend import Blend
+from torchml.auto.ensemble.leaderboard import ENSEMBLE
 from torchml.auto.ensemble.predictor import Predictor
 from torchml.auto.ensemble.selection import select_winner
+from torchml.auto.inspection import Inspection
 from torchml.auto.search.checkpoints import check_writable
-from torchml.auto.search.custom import Models, check_savable, read_families, saved_models
+from torchml.auto.search.custom import (
+    Models,
+    check_savable,
+    models_of_row,
+    read_families,
+    saved_models,
+)
+from torchml.auto.search.families import BASELINE, FAMILIES
 from torchml.auto.search.planning import plan_searches
 from torchml.auto.search.tuning import tune
 from torchml.auto.summary import Summary
 from torchml.base.estimators.state import Estimator, State, fitted_state, state_of
 from torchml.core.devices import DeviceLike
+from torchml.core.errors import InputError, check_choice
 from torchml.core.progress import Progress, portion, silent
 from torchml.core.random import RandomState
 from torchml.core.settings import plain_pipelines
@@ -43,6 +56,11 @@ if TYPE_CHECKING:
     from torchml.report.pages import Page
 
 _SHARE_OF_SEARCH, _SHARE_OF_LAST_FITS = 0.65, 0.3  # of the progress
+_NO_THRESHOLDS = (
+    "Thresholds are for two classes. If this model has two, it is too old: fit it again."
+)
+
+M = TypeVar("M", bound="AutoModel")
 
 
 @fitted_state
@@ -52,12 +70,13 @@ class AutoState(State):
     predictor: Predictor
     summary: Summary
     evidence: Evidence | None  # None in a model that was saved without it
+    thresholds: ThresholdCounts | None = None  # for two classes
 
     def is_sound(self) -> bool:
         return isinstance(self.predictor, Predictor) and isinstance(self.summary, Summary)
 
 
-class AutoModel(Estimator):
+class AutoModel(Inspection, Estimator):
     """From a raw table to a tuned, honestly scored model.
 
     ``fit`` sets a test set aside, races a portfolio of candidates by cross-validation on the rest,
@@ -70,15 +89,17 @@ class AutoModel(Estimator):
     Parameters
     ----------
     task : {"regression", "classification"}, default=None
-        By default, text and up to ten distinct whole numbers are classes.
+        By default, text and up to ten distinct whole numbers are classes, unless an option such
+        as a deviance or an exposure needs numbers.
     metric : str, callable or list of them, default=None
         A name such as mae or f1, ``f(y_true, y_pred)``, or a scorer from ``make_scorer``. Of
-        several, the first decides. By default r2, roc_auc for two classes and log_loss for more.
+        several, the first decides. By default r2, roc_auc for two classes and log_loss for more;
+        with an exposure, poisson_deviance for counts and tweedie_deviance for amounts.
     models : list, dict or "all", default=None
         The families to tune, such as ridge, boosting or knn; ``torchml fit --help`` lists them. By
-        default those of ``effort``; by a Poisson metric, those that predict above zero. In a dict,
-        a family's name takes None or a dict of options for its model, and any other name takes
-        an estimator of your own or ``(estimator, grid)``.
+        default those of ``effort``; with a deviance or an exposure, those with a log link. In a
+        dict, a family's name takes None or a dict of options for its model, and any other name
+        takes an estimator of your own or ``(estimator, grid)``.
     folds : int, default=None
         The number of cross-validation folds: by default 5, or 10 under 500 training rows, and
         for the effort "quick" 3 or 5. There are fewer if the metric needs larger ones.
@@ -102,8 +123,9 @@ class AutoModel(Estimator):
         The encoder for some columns, as ``TableEncoder`` takes it. The rest go by their kind.
     goal : float, default=None
         The summary says whether the winner's test score is at least this good.
-    select : {"cv", "test"}, default="cv"
-        The score that picks the winner. "test" flatters the winner's test score.
+    select : str, default="cv"
+        The score that picks the winner: "cv", or "test", which flatters the winner's test score.
+        A family's name, or "ensemble", makes that the winner.
     time_limit : float, default=None
         After about this many seconds, ``fit`` returns with the best model so far. Unless the effort
         is "quick", time that is left over goes to further candidates.
@@ -112,6 +134,16 @@ class AutoModel(Estimator):
         columns are dropped. A ``TableCleaner`` can do more, such as leave rows out.
     features : FeatureBuilder, default=None
         Features to build from a data frame.
+    horizon : int, default=None
+        Forecast up to so many steps of ``time`` ahead, from the target's own past. The folds score
+        such forecasts, and the baseline repeats the last season.
+    costs : (float, float), default=None
+        For two classes, what a miss and a false alarm cost. The threshold is the one that costs
+        least out of fold.
+    min_precision : float, default=None
+        Or take the lowest threshold with at least this precision out of fold.
+    min_recall : float, default=None
+        Or take the highest threshold with at least this recall out of fold.
 
     Attributes
     ----------
@@ -123,7 +155,13 @@ class AutoModel(Estimator):
     summary_ : dict
         What ``torchml fit --json`` prints, with the verdict and the warnings.
     threshold_ : float or None
-        The probability from which ``predict`` gives the positive class, if the metric needs one.
+        The probability from which ``predict`` gives the positive class, if the metric or a rule
+        such as ``costs`` needs one.
+    thresholds_ : DataFrame
+        For two classes, the share of rows flagged, the precision and the recall at each threshold,
+        out of fold.
+    target_names_ : list of str
+        If there are several targets, the one in each column of the predictions.
     classes_ : ndarray of shape (n_classes,)
         The labels, if the task is classification.
     n_features_in_ : int
@@ -161,6 +199,10 @@ class AutoModel(Estimator):
         time_limit: float | None = None,
         clean: bool | TableCleaner = True,
         features: FeatureBuilder | None = None,
+        horizon: int | None = None,
+        costs: tuple[float, float] | None = None,
+        min_precision: float | None = None,
+        min_recall: float | None = None,
     ) -> None:
         self._keep(locals())
 
@@ -173,6 +215,7 @@ class AutoModel(Estimator):
         *,
         groups: Any = None,
         time: Any = None,
+        exposure: Any = None,
         test_data: Sequence[Any] | None = None,
         progress: Progress = silent,
         checkpoint_dir: str | PathLike[str] | None = None,
@@ -182,16 +225,21 @@ class AutoModel(Estimator):
     ) -> Self:
         """Run the workflow. Rows with no target or no weight are left out, with a warning.
 
-        Copies of a row stay on one side of every split.
+        Copies of a row stay on one side of every split. A ``y`` of several columns is several
+        numeric targets.
 
         Parameters
         ----------
         groups : array-like of shape (n_samples,), default=None
-            Keeps each group on one side of every split.
+            Keeps each group on one side of every split. In a forecast, each group is a series.
         time : array-like of shape (n_samples,), default=None
             Dates or numbers, by which every split trains on the past and tests on what follows.
+        exposure : array-like of shape (n_samples,), default=None
+            Each row's time at risk, or the like. The models learn a rate, and predict it times the
+            exposure.
         test_data : tuple, default=None
-            ``(X, y)`` or ``(X, y, sample_weight)``: the test set, in place of a share of the rows.
+            ``(X, y)``, ``(X, y, sample_weight)`` or ``(X, y, sample_weight, exposure)``: the test
+            set, in place of a share of the rows.
         progress : callable, default=silent
             Called now and then with the share of the work that is done.
         checkpoint_dir : str or path, default=None
@@ -209,31 +257,87 @@ class AutoModel(Estimator):
         """
         started = monotonic() if start_time is None else start_time
         options = Options.of(self)
-        read_families(
-            self.models, options.effort.level
-        )  # a misspelt name fails before the table is read
+        self._check_names()
         if checkpoint_dir is not None:
             check_writable(checkpoint_dir)
         with collecting() as warnings:
-            table = labeled_table(X, y, sample_weight, groups, time)
+            table = labeled_table(X, y, sample_weight, groups, time, exposure)
             experiment = design_experiment(table, test_data, options)
             if chunks is not None:
                 experiment, checkpoint_dir = with_shares(experiment, chunks), None
-            is_positive = needs_positive(experiment.metrics[0])
-            families = read_families(self.models, experiment.level, is_positive)
+            families = read_families(self.models, experiment.level, experiment.power)
             searches = plan_searches(experiment, families)
             leaks = find_leaks(experiment)
             deadline, searching = options.deadline(started), portion(progress, 0, _SHARE_OF_SEARCH)
             trials = tune(experiment, searches, deadline, checkpoint_dir, searching)
             refitting = portion(progress, _SHARE_OF_SEARCH, _SHARE_OF_LAST_FITS)
-            selection = select_winner(experiment, trials, refitting)
-            evidence = gather_evidence(experiment, trials, selection, deadline)
+            selection = select_winner(experiment, trials, refitting, deadline)
+            evidence = gather_evidence(experiment, trials, selection, deadline, X)
             verdict = give_verdict(experiment, selection.leaderboard, leaks)
         summary = summarize(experiment, trials, selection, verdict, [*input_warnings, *warnings])
-        self.state_ = AutoState(predictor=selection.predictor, summary=summary, evidence=evidence)
+        self.state_ = AutoState(
+            predictor=selection.predictor,
+            summary=replace(
+                summary, roles=_names_of(weight=sample_weight, group=groups, time=time)
+            ),
+            evidence=evidence,
+            thresholds=selection.counts,
+        )
         progress(1)
         reissue(warnings)
         return self
+
+    def _check_names(self) -> None:
+        """Refuse a misspelt family before the table is read."""
+        asked = read_families(self.models, 0)
+        names = FAMILIES if self.models is None else [family.name for family in asked]
+        check_choice("select", self.select, ("cv", "test", ENSEMBLE, BASELINE.name, *names))
+
+    def choose(
+        self, name: str, X: Any, y: Any, sample_weight: Any = None, **arguments: Any
+    ) -> Self:
+        """A new model of another row of the leaderboard, fitted with its settings and not tuned.
+
+        It is cross-validated and tested once more, for its own threshold, intervals and report.
+        This model stays as it is. Give what ``fit`` was given, or newer rows.
+
+        Parameters
+        ----------
+        name : str
+            A model on the leaderboard, such as "ridge".
+        **arguments
+            Those of ``fit``, such as ``groups`` or ``time``.
+        """
+        summary = state_of(self).summary
+        given = {"weight": sample_weight, "group": arguments.get("groups")} | arguments
+        for role in [*(summary.roles or ()), *["exposure"] * bool(summary.exposure)]:
+            if given.get(role) is None:
+                argument = {"weight": "sample_weight", "group": "groups"}.get(role, role)
+                raise InputError(f"This model was fitted with {argument}, so give that again.")
+        return untuned(self, name).fit(X, y, sample_weight, **arguments)
+
+    def choose_threshold(
+        self, *, costs: tuple[float, float] | None = None, min_precision: float | None = None,
+        min_recall: float | None = None,
+    ) -> Decision:  # fmt: skip
+        """The threshold that a rule picks out of fold, with its precision, recall and cost there.
+
+        The model stays as it is: give the result's ``threshold`` to ``predict``.
+
+        Parameters
+        ----------
+        costs : (float, float), default=None
+            What a miss and a false alarm cost.
+        min_precision : float, default=None
+            The least share of the flagged rows that are positive.
+        min_recall : float, default=None
+            The least share of the positive rows that are flagged.
+        """
+        if (rule := DecisionRule.of(costs, min_precision, min_recall)) is None:
+            raise InputError("Give costs, min_precision or min_recall.")
+        if (counts := state_of(self).thresholds) is None:
+            raise InputError(_NO_THRESHOLDS)
+        return rule.decide_or_warn(counts)
 
     def _task(self) -> str | None:
         return self.state_.summary.task if self.__sklearn_is_fitted__() else self.task
@@ -248,35 +352,50 @@ class AutoModel(Estimator):
         unusual.warn()
         return prediction
 
-    def predict(self, X: Any) -> Any:
-        """The winner's prediction for each row.
+    def predict(self, X: Any, exposure: Any = None, *, threshold: float | None = None) -> Any:
+        """The winner's prediction for each row, with a column for each of several targets.
 
         Unseen categories, numbers far outside the training range, and columns that have gone
         missing get a ``DataWarning``.
+
+        Parameters
+        ----------
+        exposure : float or array-like of shape (n_samples,), default=None
+            For a model that was fitted with one. By default, the column of ``X`` with its name.
+        threshold : float, default=None
+            For two classes, the probability from which a row is positive, in place of the model's.
         """
-        return self._checked(self.best_estimator_.predict(X), X)
+        return self._checked(self.best_estimator_.predict(X, exposure, threshold), X)
 
-    def predict_interval(self, X: Any, level: float = 0.9) -> Any:
-        """The lower and upper end (N, 2) of an interval for each row's target.
+    def predict_interval(self, X: Any, level: float = 0.9, exposure: Any = None) -> Any:
+        """The lower and upper end (N, 2) of an interval for each row; (N, K, 2) for K targets.
 
-        They come from the winner's out-of-fold errors. All have one width or, with
-        ``log_target``, one ratio.
+        They are wider for rows like those on which the winner erred more out of fold, and never
+        go below zero if no target did.
 
         Parameters
         ----------
         level : float, default=0.9
             The share of new rows that they hold: on average, not for each kind of row.
+        exposure : float or array-like of shape (n_samples,), default=None
+            As for ``predict``.
         """
-        return self._checked(self.best_estimator_.predict_interval(X, level), X)
+        return self._checked(self.best_estimator_.predict_interval(X, level, exposure), X)
 
     @available_if(_classifies)
     def predict_proba(self, X: Any) -> Any:
         """Each row's probability of each of ``classes_``."""
         return self._checked(self.best_estimator_.predict_proba(X), X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy or R², as for any scikit-learn estimator."""
-        return self._checked(self.best_estimator_.score(X, y, sample_weight), X)
+    def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
+        """Accuracy or R², as for any scikit-learn estimator.
+
+        Parameters
+        ----------
+        exposure : float or array-like of shape (n_samples,), default=None
+            As for ``predict``.
+        """
+        return self._checked(self.best_estimator_.score(X, y, sample_weight, exposure), X)
 
     def report(self, *, source: str | None = None, command: str | None = None) -> "Page":
         """The verdict, the leaderboard and the plots as a page. It works after ``load`` too.
@@ -307,7 +426,8 @@ class AutoModel(Estimator):
         given = self.metric
         metric = list(map(by_name, given)) if isinstance(given, list | tuple) else by_name(given)
         if self.__sklearn_is_fitted__():
-            check_savable(_members(self.best_estimator_, self.state_.summary.winner))
+            summary = self.state_.summary
+            check_savable(_members(self.best_estimator_, summary.winner), summary.leaderboard)
         return super()._saved_params() | {"metric": metric, "models": saved_models(self.models)}
 
     @property
@@ -325,6 +445,18 @@ class AutoModel(Estimator):
     @property
     def threshold_(self) -> float | None:
         return self.best_estimator_.threshold_
+
+    @property
+    def thresholds_(self) -> pd.DataFrame:
+        if (counts := state_of(self).thresholds) is None:
+            raise AttributeError(_NO_THRESHOLDS)
+        return counts.frame()
+
+    @property
+    def target_names_(self) -> list[str]:
+        if (names := self.best_estimator_.link.targets) is None:
+            raise AttributeError("This model has one target.")
+        return list(names)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -346,6 +478,20 @@ class AutoModel(Estimator):
         elif self._task() == "regression":
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         return tags
+
+
+def untuned(model: M, name: str) -> M:
+    """An unfitted ``model`` with only the candidates of the row ``name`` of its leaderboard."""
+    rows = {row.model: row for row in state_of(model).summary.leaderboard if not row.is_baseline}
+    check_choice("model", name, rows)
+    models, task = models_of_row(model.models, rows[name]), model.state_.summary.task
+    return clone(model).set_params(models=models, select=name, task=task, time_limit=None)
+
+
+def _names_of(**columns: Any) -> dict[str, str] | None:
+    """The name of each of the ``columns`` that was given, or "" if it has none."""
+    given = {role: own for role, own in columns.items() if own is not None}
+    return {role: str(getattr(own, "name", None) or "") for role, own in given.items()} or None
 
 
 def _members(predictor: Predictor, winner: str) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from torchml.auto.decisions import Decision
 from torchml.auto.search.families import BASELINE
 from torchml.core.records import storable
 from torchml.preprocess.log import LogEntry
@@ -111,6 +112,15 @@ class RowCounts:
 
 
 @storable
+@dataclass(frozen=True)
+class Totals:
+    """The weighted sums of the target and of the winner's out-of-fold predictions."""
+
+    actual: float
+    predicted: float
+
+
+@storable
 @dataclass(frozen=True, kw_only=True)
 class Summary:
     """What a run found. docs/command-line.md describes each field."""
@@ -142,10 +152,25 @@ class Summary:
     unfinished: list[str]
     cleaning: list[LogEntry]
     resumed: list[str] | None = None  # only for a run with checkpoints
+    # Each of these is None unless the run had one:
+    targets: list[str] | None = None  # several
+    exposure: str | None = None
+    horizon: int | None = None
+    season: int | None = None  # in steps, that a forecast's baseline repeats
+    decision: Decision | None = None
+    totals: Totals | None = None  # for a model with a log link
+    roles: dict[str, str] | None = None  # the names of the columns of weights, groups and times
 
     def as_dict(self) -> dict[str, Any]:
         """The summary in the types that JSON has."""
-        optional = ("effort", "generated", "scored_rows", "saved_as_tested", "resumed")
+        optional: tuple[str, ...] = (
+            "effort",
+            "generated",
+            "scored_rows",
+            "saved_as_tested",
+            "resumed",
+        )
+        optional += ("targets", "exposure", "horizon", "season", "decision", "totals", "roles")
         found = {k: v for k, v in asdict(self).items() if v is not None or k not in optional}
         pairs = zip(self.leaderboard, found["leaderboard"], strict=True)
         found["leaderboard"] = [row.flat() | plain for row, plain in pairs]

@@ -19,6 +19,7 @@ from torchml.cli.options import (
     METRICS,
     Categorical,
     Config,
+    Costs,
     Device,
     Drop,
     DropDuplicates,
@@ -29,6 +30,8 @@ from torchml.cli.options import (
     Group,
     Json,
     LogTarget,
+    MinPrecision,
+    MinRecall,
     ModelFile,
     NoClean,
     NoHeader,
@@ -40,7 +43,7 @@ from torchml.cli.options import (
     Weight,
     optional,
 )
-from torchml.cli.parsing import StrictCommand, split_commas
+from torchml.cli.parsing import StrictCommand, read_costs, split_commas
 from torchml.core.errors import InputError, printable
 from torchml.table.sources import Source
 
@@ -116,7 +119,9 @@ def options(
 @app.command(cls=StrictCommand)
 def fit(
     files: Files = None,
-    target: Target = None,
+    target: Annotated[
+        list[str] | None, optional("COL", "The column to predict. Repeat for several numbers.")
+    ] = None,
     example: Example = None,
     out: Annotated[
         Path, Option(metavar="DIR", help="Where to write the model, report and summary.")
@@ -149,19 +154,32 @@ def fit(
     ] = None,
     group: Group = None,
     time: Time = None,
+    horizon: Annotated[
+        int | None,
+        optional("N", "Forecast up to N steps of --time ahead. --group names the series."),
+    ] = None,
     weight: Weight = None,
+    exposure: Annotated[
+        str | None, optional("COL", "Each row's time at risk, for a count or an amount.")
+    ] = None,
     config: Config = None,
     no_clean: NoClean = False,
     drop_duplicates: DropDuplicates = False,
     drop_outliers: DropOutliers = None,
     positive: Annotated[str | None, optional("CLASS", "Which of two classes is the event.")] = None,
+    costs: Costs = None,
+    min_precision: MinPrecision = None,
+    min_recall: MinRecall = None,
     log_target: LogTarget = False,
     goal: Annotated[
         float | None,
         optional("VALUE", "Exit with status 3 unless the winner's test score is as good."),
     ] = None,
     select: Annotated[
-        str, Option(metavar="cv|test", help="The score that picks the winner. test flatters it.")
+        str,
+        Option(
+            metavar="NAME", help="What picks the winner: cv, test (which flatters), or a model."
+        ),
     ] = "cv",
     time_limit: Annotated[
         float | None, optional("SECONDS", "Search for this long, and keep the best model so far.")
@@ -180,7 +198,8 @@ def fit(
     started = monotonic()
     with _explained():
         source = _source("fit", files, example, sheet, no_header, encoding)
-        _need_target(files, target)
+        first, *more = target or [None]
+        _need_target(files, first)
         encoders = _encoders_by_column(encoder or [])
         from torchml.cli.config import Preparation
         from torchml.cli.fitting import run_fit
@@ -202,13 +221,42 @@ def fit(
             select=select.lower(),
             encoders=encoders,
             time_limit=time_limit,
+            horizon=horizon,
+            costs=read_costs(costs),
+            min_precision=min_precision,
+            min_recall=min_recall,
         )
-        roles = Roles(target, group, time, weight, drop or [], categorical or [], encoders)
+        columns = drop or [], categorical or [], encoders
+        roles = Roles(first, group, time, weight, *columns, exposure, list(map(str, more)))
         preparation = Preparation(config, not no_clean, drop_duplicates, drop_outliers or [])
         with taking_part(device):
             run_fit(model, source, test_file, roles, preparation, out, json, started)
     if goal is not None and not model.summary_["goal"]["met"]:
         raise typer.Exit(3)
+
+
+@app.command(cls=StrictCommand)
+def choose(
+    model: ModelFile,
+    name: Annotated[str, Argument(metavar="NAME", help="A model on its leaderboard.")],
+    files: Annotated[list[Path], Argument(metavar="FILE", help="The table, or newer rows.")],
+    out: Annotated[
+        Path | None, optional("DIR", "Where to write. By default MODEL's folder, with -NAME.")
+    ] = None,
+    test_file: Annotated[Path | None, optional("FILE", "Test on this file instead.")] = None,
+    sheet: Sheet = None,
+    no_header: NoHeader = False,
+    encoding: Encoding = None,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Save another model of the leaderboard, such as a simpler one, without tuning again."""
+    started = monotonic()
+    with _explained():
+        from torchml.cli.fitting import run_choose
+
+        source = _table_in(files, sheet, no_header, encoding)
+        run_choose(model, name, source, test_file, out, device, json, started)
 
 
 @app.command(cls=StrictCommand)
@@ -334,6 +382,12 @@ def predict(
         float | None,
         optional("LEVEL", "Add lower and upper, which hold this share of rows, e.g. 0.9."),
     ] = None,
+    threshold: Annotated[
+        float | None, optional("P", "Predict the positive class from this probability.")
+    ] = None,
+    costs: Costs = None,
+    min_precision: MinPrecision = None,
+    min_recall: MinRecall = None,
     keep: Annotated[
         list[str] | None, optional("COL", "Copy a column, such as an ID, through. Repeat for more.")
     ] = None,
@@ -344,10 +398,15 @@ def predict(
 ) -> None:
     """Write a prediction for each row of FILE."""
     with _explained():
-        from torchml.cli.predicting import run_predict
+        from torchml.cli.predicting import Extras, run_predict
 
         source = _table_in(files, sheet, no_header, encoding)
-        run_predict(model, source, out, device, interval, keep or [])
+        rule = {
+            "costs": read_costs(costs),
+            "min_precision": min_precision,
+            "min_recall": min_recall,
+        }
+        run_predict(model, source, out, device, Extras(interval, threshold, rule, keep or []))
 
 
 @app.command(cls=StrictCommand)

@@ -17,6 +17,7 @@ from torchml.core.errors import InputError, check_choice, listing, suggestion
 from torchml.preprocess.cleaning.cleaner import KINDS, TableCleaner
 from torchml.preprocess.features.builder import FeatureBuilder
 from torchml.preprocess.options import as_list
+from torchml.table.schema import locate
 from torchml.table.sources import Source
 
 _LARGEST = 2**22
@@ -84,10 +85,36 @@ class Preparation:
         has_lags = "lags" in settings or "rolling" in settings
         # A column that is no feature is still read if a step may be made from it.
         said = _text([*cleaning.values(), *building.values(), roles.time if has_lags else ""])
-        unused = dict.fromkeys(filter(None, [*roles.drop, roles.group, roles.weight]))
+        unused = dict.fromkeys(
+            filter(None, [*roles.drop, roles.group, roles.weight, roles.exposure])
+        )
         sources = [name for name in unused if name in loaded.frame and _mentions(said, name)]
         builder = FeatureBuilder(**building, drop=sources, drop_useless=self.clean)
         return {"clean": TableCleaner(**cleaning), "features": builder}
+
+
+@dataclass(frozen=True)
+class SavedPreparation:
+    """The preparation that a fitted ``AutoModel`` had, in place of the options'."""
+
+    fitted: Any
+    config: None = None
+
+    def models(self, names: Any) -> Any:
+        return names
+
+    def load(
+        self, source: Source | str, roles: Roles, task: str | None, log: Console,
+        loader: Callable[..., LoadedTable] = load_table,
+    ) -> tuple[LoadedTable, dict[str, Any]]:  # fmt: skip
+        """The table with only the columns that the model was given, and its own steps."""
+        clean, features = self.fitted.clean, self.fitted.features
+        features = features or FeatureBuilder()
+        loaded = loader(source, roles, task, log, getattr(clean, "kinds", None), keep_dropped=True)
+        names = list(loaded.frame.columns)
+        given = {names[index] for index in locate(list(self.fitted.feature_names_in_), names)}
+        roles = replace(loaded.roles, drop=[name for name in names if name not in given])
+        return replace(loaded, roles=roles), {"clean": clean, "features": features}
 
 
 def inputs(loaded: LoadedTable, builder: FeatureBuilder) -> pd.DataFrame:

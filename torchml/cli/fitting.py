@@ -7,22 +7,25 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from shutil import which
+from typing import Any
 
 import pandas as pd
 
 from torchml.auto.data.options import Options
-from torchml.auto.model import AutoModel
+from torchml.auto.data.task import implied_task
+from torchml.auto.model import AutoModel, untuned
 from torchml.auto.search.checkpoints import remove_checkpoints
 from torchml.auto.search.custom import read_families
 from torchml.base.data.inputs import holds_classes
-from torchml.base.serialization.model_file import to_bytes
-from torchml.cli.config import Preparation, inputs
+from torchml.base.serialization.model_file import load, to_bytes
+from torchml.cli.config import Preparation, SavedPreparation, inputs
 from torchml.cli.loading import Roles, load_table
 from torchml.cli.output import (
     MODEL_FILE,
     as_typed,
     files_of,
     json_bytes,
+    model_file,
     open_log,
     own_command,
     show,
@@ -32,6 +35,7 @@ from torchml.cli.sharing import LoadedShare, is_shared, is_writer, load_share, m
 from torchml.core.errors import InputError, listing, printable
 from torchml.core.files import check_writable, sole_writer, write_atomically
 from torchml.core.warnings import collecting
+from torchml.preprocess.options import as_list
 from torchml.report.terminal import summary_view
 from torchml.table.reading import read_chunks
 from torchml.table.schema import Schema
@@ -45,7 +49,7 @@ def run_fit(
     source: Source | str,
     test_file: Path | None,
     roles: Roles,
-    preparation: Preparation,
+    preparation: Preparation | SavedPreparation,
     out: Path,
     as_json: bool,
     started: float,
@@ -59,23 +63,63 @@ def run_fit(
         _fit_and_save(model, source, test_file, roles, preparation, out, as_json, started)
 
 
+def run_choose(
+    model_path: Path, name: str, source: Source, test_file: Path | None, out: Path | None,
+    device: str, as_json: bool, started: float,
+) -> None:  # fmt: skip
+    """Fit the row ``name`` of a saved model's leaderboard on ``source``, as that model was."""
+    fitted = load(model_path := model_file(model_path), device)
+    if not isinstance(fitted, AutoModel) or not hasattr(fitted, "feature_names_in_"):
+        raise InputError(f"{model_path} holds no model that 'torchml fit' could have saved.")
+    summary, model = fitted.state_.summary, untuned(fitted, name.lower())
+    columns = dict(summary.roles or {})
+    if summary.target is None or "" in columns.values() or not _has_roles(fitted):
+        raise InputError(
+            f"{model_path} does not name the columns of its target, weights, groups and times. "
+            "Use its choose method in Python."
+        )
+    first, *more = summary.targets or [summary.target]
+    roles = Roles(first, *map(columns.get, ("group", "time", "weight")), more_targets=more)
+    encoders = dict(model.encoders) if isinstance(model.encoders, dict) else {}
+    categorical = as_list(model.categorical or [])
+    roles = replace(roles, exposure=summary.exposure, categorical=categorical, encoders=encoders)
+    out = out or Path(f"{model_path.resolve().parent.name}-{model.select}")
+    check_writable([out / MODEL_FILE], [model_path])
+    run_fit(model, source, test_file, roles, SavedPreparation(fitted), out, as_json, started)
+
+
+def _has_roles(model: AutoModel) -> bool:
+    """Whether the summary has every role that the fit had. Older models' summaries have none."""
+    evidence = model.state_.evidence
+    given = {"sample_weight", "groups", "time"} & set(evidence.roles if evidence else ())
+    return bool(model.state_.summary.roles) or (evidence is not None and not given)
+
+
 def _real_files(source: Source | Path | str | None) -> set[Path | int]:
     return {file.resolve() if isinstance(file, Path) else file for file in files_of(source)}
 
 
 def _fit_and_save(
     model: AutoModel, source: Source | str, test_file: Path | None, roles: Roles,
-    preparation: Preparation, out: Path, as_json: bool, started: float,
+    preparation: Preparation | SavedPreparation, out: Path, as_json: bool, started: float,
 ) -> None:  # fmt: skip
     log = open_log()
     log.quiet = not is_writer()
     model.set_params(models=preparation.models(model.models))
     checked = Options.of(model)
     seed, families = checked.seed, read_families(model.models, checked.effort.level)
-    is_in_shares = is_shared(source, families)
+    of_whole_table = {
+        "--exposure": roles.exposure,
+        "--horizon": model.horizon,
+        "A second --target": roles.more_targets,
+    }
+    is_in_shares = is_shared(source, [] if any(of_whole_table.values()) else families)
     loader = partial(load_share, seed) if is_in_shares else load_table
-    task = "regression" if model.log_target else model.task
+    task, series = implied_task(checked.task, of_whole_table), None
+    if model.horizon and roles.group:  # a series is a feature, as a group is not
+        roles, series = replace(roles, group=None), roles.group
     loaded, options = preparation.load(source, roles, task, log, loader)
+    options["features"].series = series or options["features"].series
     frame, roles, files = loaded.frame, loaded.roles, {}
     X, rows = inputs(loaded, options["features"]), source
     if isinstance(rows, str):
@@ -104,6 +148,7 @@ def _fit_and_save(
             weights,
             groups=groups,
             time=times,
+            exposure=frame.get(roles.exposure),
             test_data=test_data,
             progress=progress,
             checkpoint_dir=out,
@@ -134,12 +179,12 @@ def _fit_and_save(
 
 def _read_test_file(
     source: Source, frame: pd.DataFrame, features: list[str], roles: Roles
-) -> tuple[pd.DataFrame, ...]:
-    wanted = [name for name in (roles.target, roles.weight) if name]
+) -> tuple[Any, ...]:
+    wanted = [*roles.targets, roles.weight, roles.exposure]
     names = [name for name in frame.columns if name in {*features, *wanted}]
     categorical = [names.index(name) for name in (*roles.categorical, *roles.encoders)]
     test = pd.concat(read_chunks(source, Schema.learn(frame[names], categorical)))
-    return test[features], *(test[name] for name in wanted)
+    return test[features], *roles.columns(test)[:2], test.get(roles.exposure)
 
 
 def _arguments(source: Source) -> list[str]:

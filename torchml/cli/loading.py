@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,11 +33,17 @@ class Roles:
     drop: list[str] = field(default_factory=list)
     categorical: list[str] = field(default_factory=list)
     encoders: dict[str, str] = field(default_factory=dict)
+    exposure: str | None = None
+    more_targets: list[str] = field(default_factory=list)
+
+    @property
+    def targets(self) -> list[str]:
+        return [*filter(None, [self.target]), *self.more_targets]
 
     @property
     def unread(self) -> set[str]:
         """The dropped columns that have no other role."""
-        return set(self.drop) - {self.group, self.time, self.weight}
+        return set(self.drop) - {self.group, self.time, self.weight, self.exposure}
 
     def among(self, names: list[str]) -> "Roles":
         """The same roles, spelt as the table spells them."""
@@ -46,23 +53,28 @@ class Roles:
         categorical = [find("categorical", name) for name in self.categorical]
         encoders = {find("encoder", name): encoder for name, encoder in self.encoders.items()}
         several = {"drop": drop, "categorical": categorical, "encoder": list(encoders)}
+        more = [find("target", name) for name in self.more_targets]
+        if len(targets := {single.get("target"), *more}) <= len(more):
+            raise InputError("--target names a column twice.")
         for option, name in [*single.items(), *((k, v) for k in several for v in several[k])]:
-            if option != "target" and name == single.get("target"):
+            if option != "target" and name in targets:
                 raise InputError(f"Column {name!r} is the target, so it cannot be in --{option}.")
-        unused = {single.get("group"), single.get("weight"), *drop}
+        unused = {single.get("group"), single.get("weight"), single.get("exposure"), *drop}
         for name in (name for name in [*categorical, *encoders] if name in unused):
             raise InputError(
-                f"Column {name!r} is in --group, --weight or --drop, so it is no feature and "
-                "cannot be in --categorical or --encoder."
+                f"Column {name!r} is in --group, --weight, --exposure or --drop, so it is no "
+                "feature and cannot be in --categorical or --encoder."
             )
-        return replace(self, **single, drop=drop, categorical=categorical, encoders=encoders)
+        lists = {"drop": drop, "categorical": categorical, "more_targets": more}
+        return replace(self, **single, **lists, encoders=encoders)  # type: ignore[arg-type]
 
-    def columns(self, frame: pd.DataFrame) -> list[pd.Series | None]:
-        """The target, weights, groups and times."""
-        return [frame.get(name) for name in (self.target, self.weight, self.group, self.time)]
+    def columns(self, frame: pd.DataFrame) -> list[Any]:
+        """The target or targets, the weights, the groups and the times."""
+        y = self.targets if self.more_targets else self.target
+        return [frame.get(name) for name in (y, self.weight, self.group, self.time)]
 
     def features(self, frame: pd.DataFrame) -> pd.DataFrame:
-        unused = {self.target, self.group, self.weight, *self.drop}
+        unused = {*self.targets, self.group, self.weight, self.exposure, *self.drop}
         if unused.issuperset(frame.columns):
             raise InputError("No columns are left to predict the target from.")
         return frame[[name for name in frame.columns if name not in unused]]
@@ -170,7 +182,7 @@ def _as_written(target: pd.Series, cells: Cells, task: str | None) -> pd.Series:
 def without_row_numbers(frame: pd.DataFrame, roles: Roles) -> Roles:
     """The ``roles`` with the first column, which has no name, dropped if it numbers the rows."""
     first = frame.iloc[:, 0]
-    used = (roles.target, roles.time, *roles.categorical, *roles.encoders)
+    used = (*roles.targets, roles.time, roles.exposure, *roles.categorical, *roles.encoders)
     if first.name in used or first.dtype.kind != "i" or not first.is_unique:
         return roles
     warn("The first column has no name and numbers the rows, so it was left out.", DataWarning)

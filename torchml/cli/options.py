@@ -35,7 +35,8 @@ Folds = Annotated[int, Option(metavar="N", help="Cross-validation folds.")]
 Task = Annotated[str | None, optional("NAME", "regression or classification.")]
 METRICS = (
     "r2, mae, rmse, mape, spearman, accuracy, balanced_accuracy, f1, f1_macro, precision, recall, "
-    "log_loss, brier, roc_auc, average_precision and more"
+    "log_loss, brier, roc_auc, average_precision, poisson_deviance, gamma_deviance, "
+    "tweedie_deviance and more"
 )
 Drop = Annotated[list[str] | None, optional("COL", "Ignore a column. Repeat for more.")]
 Categorical = Annotated[
@@ -44,6 +45,18 @@ Categorical = Annotated[
 Group = Annotated[str | None, optional("COL", "Keep each group on one side of a split.")]
 Time = Annotated[str | None, optional("COL", "Train on the past, test on what follows.")]
 Weight = Annotated[str | None, optional("COL", "Row weights, for fits and scores.")]
+Costs = Annotated[
+    str | None,
+    optional(
+        "MISS,ALARM", "Set the threshold by the costs of a miss and a false alarm, e.g. 200,15."
+    ),
+]
+MinPrecision = Annotated[
+    float | None, optional("SHARE", "Set the threshold so that this share of flags is right.")
+]
+MinRecall = Annotated[
+    float | None, optional("SHARE", "Set the threshold so that this share of events is flagged.")
+]
 LogTarget = Annotated[bool, Option("--log-target", help="Learn the target's logarithm.")]
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Random seed.")]
 Json = Annotated[bool, Option("--json", help="Print the summary as JSON.")]

@@ -5,7 +5,7 @@ from typing import Any
 
 from typer.core import TyperCommand
 
-from torchml.core.errors import printable
+from torchml.core.errors import InputError, printable
 
 
 class StrictCommand(TyperCommand):
@@ -29,6 +29,19 @@ class StrictCommand(TyperCommand):
                     )
                 )
         return super().parse_args(ctx, args)
+
+
+def read_costs(given: str | None) -> tuple[float, float] | None:
+    """The two numbers of ``--costs``."""
+    if given is None:
+        return None
+    try:
+        miss, false_alarm = map(float, given.split(","))
+    except ValueError:
+        raise InputError(
+            f"--costs takes those of a miss and of a false alarm, as in 200,15, not {given!r}."
+        ) from None
+    return miss, false_alarm
 
 
 def split_commas(given: list[str] | None) -> list[str] | None:

@@ -18,6 +18,7 @@ from torchml.report.wording import (
     comparison_folds_text,
     difference_text,
     goal_text,
+    rounded,
     score_text,
     settings_text,
     signed_text,
@@ -39,10 +40,7 @@ def summary_view(summary: Summary) -> Group:
         settings = "\n".join(f" {own}" for own in settings_text(entry.params))
         cells = (entry.model, *scores, f"{entry.seconds:.1f}", settings)
         table.add_row(*map(Text, cells), style="bold" if entry is winner else None)
-    heading = (
-        f"{summary.task.capitalize()} of {summary.target!r}, {_scored_by(metric)}.\n"
-        f"{splits_text(summary)}"
-    )
+    heading = f"{_job(summary)}, {_scored_by(metric)}.\n{splits_text(summary)}"
     for name in dict.fromkeys(own for own in summary.encoders.values() if own != "native"):
         columns = (column for column, own in summary.encoders.items() if own == name)
         heading += f"\nEncoded as {name}: {listing(columns)}."
@@ -54,6 +52,16 @@ def summary_view(summary: Summary) -> Group:
         *_verdict_table(summary.verdict, summary),
     ]
     return Group(*parts, Text(printable("\n".join(_conclusions(summary, summary.verdict)))))
+
+
+def _job(summary: Summary) -> str:
+    if summary.targets:
+        return f"Regression of {listing(summary.targets)}, on average"
+    if summary.horizon:
+        steps = "1 step" if summary.horizon == 1 else f"1 to {summary.horizon:,} steps"
+        return f"Forecast of {summary.target!r}, {steps} ahead"
+    exposure = f" with the exposure {summary.exposure!r}" if summary.exposure else ""
+    return f"{summary.task.capitalize()} of {summary.target!r}{exposure}"
 
 
 def _cleaning(log: list[LogEntry]) -> list[str]:
@@ -91,9 +99,9 @@ def _other_metrics(summary: Summary) -> list[Table]:
 def _verdict_table(verdict: Verdict, summary: Summary) -> list[Text | Table]:
     metric, families = summary.metric, verdict.families
     table = _table(["model"], [])
-    table.add_column("ranks")
-    for name in ("beats baseline", "test - cv", "train - cv"):
+    for name in ("beats baseline", "test minus cv", "train minus cv"):
         table.add_column(f" {name}", no_wrap=True)
+    table.add_column(" best by", overflow="fold")
     gaps = [
         [signed_text(getattr(own, key), metric) for own in families]
         for key in ("test_minus_cv", "train_minus_cv")
@@ -102,13 +110,13 @@ def _verdict_table(verdict: Verdict, summary: Summary) -> list[Text | Table]:
     for own, row, test_gap, train_gap in zip(families, summary.leaderboard, *aligned, strict=True):
         table.add_row(
             own.model,
-            " ".join(str(rank or "-") for rank in own.ranks.values()),
             " yes" if own.beats_baseline else "" if row.is_baseline else " no",
             f" {test_gap} {agreement_text(own)}",
             f" {train_gap}{' overfits' * own.overfits}",
+            "\n".join(f" {name}" for name, rank in own.ranks.items() if rank == 1),
         )
     return [
-        Text(f"Verdict. The ranks are by cross-validated {', '.join(families[0].ranks)}."),
+        Text("How far the scores can be trusted (cv is cross-validation):"),
         table,
     ]
 
@@ -118,10 +126,27 @@ def _conclusions(summary: Summary, verdict: Verdict) -> list[str]:
     score = winner.deciding.test_score
     by = "test score" if summary.select == "test" and math.isfinite(score) else "cross-validation"
     tested = "" if not math.isfinite(score) else f" Test {metric}: {score_text(score, metric)}."
-    lines = [f"Winner by {by}: {winner.model}.{tested}", verdict.text]
+    start = "Chosen by you" if summary.select == winner.model else f"Winner by {by}"
+    lines = [f"{start}: {winner.model}.{tested}", verdict.text]
+    if summary.horizon:
+        before = (
+            f"the value {summary.season:,} steps before"
+            if summary.season != 1
+            else "the last value"
+        )
+        lines.append(
+            f"The baseline repeats {before}. All other columns are taken to be known in advance."
+        )
+    if (totals := summary.totals) and totals.actual:
+        lines.append(
+            f"Out of fold, its predictions add up to {totals.predicted / totals.actual:.1%} of the "
+            f"actual total, {rounded(totals.actual)}."
+        )
     if summary.generated:
         lines.append(f"It uses the generated features {listing(summary.generated, 6)}.")
-    if summary.threshold is not None:
+    if summary.decision:
+        lines.append(summary.decision.describe(summary.positive))
+    elif summary.threshold is not None:
         lines.append(threshold_text(summary))
     if summary.saved_as_tested:
         lines.append("It was saved as tested: a table this long gains little from the test rows.")
@@ -136,7 +161,7 @@ def comparison_view(summary: dict[str, Any]) -> Group:
     """The results and the verdict of a comparison of encodings."""
     metric, results = summary["metric"], summary["results"]
     table = _table(["model", "encoding"], ["score", "std", "columns", "seconds"])
-    table.add_column("less one-hot", justify="right")
+    table.add_column("change from one-hot", justify="right")
     for entry, following in zip(results, [*results[1:], results[-1]], strict=True):
         table.add_row(
             *(entry[key] for key in ("model", "encoding")),
@@ -149,7 +174,7 @@ def comparison_view(summary: dict[str, Any]) -> Group:
     heading = (
         f"Encodings of {listing(summary['compared'])}, {_scored_by(metric)}.\n"
         f"{summary['rows']:,} rows in {comparison_folds_text(summary)}. "
-        "* marks a difference beyond chance."
+        "* marks a change that chance cannot explain."
     )
     return Group(Text(printable(heading)), table, Text(summary["verdict"]))
 

@@ -10,7 +10,14 @@ import numpy as np
 
 from torchml.auto.data.copies import rows_apart_from, splitter_for
 from torchml.auto.data.folds import for_folds, scorable_folds
-from torchml.auto.data.metrics import check_scorable, read_metrics, with_usual_metrics
+from torchml.auto.data.metrics import (
+    check_scorable,
+    log_link_power,
+    names_deviance,
+    read_metrics,
+    usual_deviance,
+    with_usual_metrics,
+)
 from torchml.auto.data.options import Options
 from torchml.auto.data.preprocessing import Preprocessor
 from torchml.auto.data.splits import Splitter
@@ -20,10 +27,11 @@ from torchml.auto.data.table import (
     labeled_table,
     warn_of_unparsed_cells,
 )
-from torchml.auto.data.task import Task, define_task, with_numeric_target
+from torchml.auto.data.task import Task, define_task, implied_task, with_numeric_target
 from torchml.auto.effort import EFFORTS, QUICK, SPARE
 from torchml.base.engine import Dataset, FoldSource, Split
 from torchml.core.errors import InputError
+from torchml.core.warnings import collecting
 from torchml.metrics.scoring import Metric
 from torchml.preprocess.compose.encoder_choice import forced_categories
 from torchml.preprocess.compose.table_encoder import TableEncoder
@@ -64,6 +72,22 @@ class Experiment:
         return self.task.target.class_count
 
     @property
+    def output_count(self) -> int:
+        """How many numbers a model gives for a row."""
+        return self.class_count or len(self.task.target.names) or 1
+
+    @property
+    def power(self) -> float | None:
+        """That of the Tweedie deviance which the models are to fit, if they need a log link."""
+        return log_link_power(self.task, self.metrics[0])
+
+    @property
+    def last_season(self) -> str | None:
+        """In a forecast, the column with the target of one season earlier."""
+        lags = self.preprocessor.builder.state_.lags if self.options.horizon else None
+        return lags.last_season if lags else None
+
+    @property
     def is_refitted(self) -> bool:
         """Whether the winner is fitted once more, with the test rows too."""
         return len(self.train) < len(self.dataset) and (not self.shares or self.shares.is_refitted)
@@ -101,20 +125,25 @@ def design_experiment(
 ) -> Experiment:
     """Clean the table, set the test rows aside, build the features and cut the folds."""
     _check_test_data(test_data)
-    preprocessor = Preprocessor(options.clean, options.features, options.encoder)
-    table = preprocessor.clean(with_numeric_target(table, options.task, options.log_target))
-    task = define_task(table, options.task, options.log_target)
-    metrics, positive = read_metrics(options.metric, options.positive, task.target.classes)
-    task = replace(task, link=replace(task.link, positive=positive))
-    check_scorable(metrics[0], task.target)
+    name = _task_name(table, options)
+    preprocessor = Preprocessor(options.clean, options.features, options.encoder, options.horizon)
+    table = preprocessor.clean(with_numeric_target(table, name, options.log_target))
+    task, metrics = _task_and_metrics(table, name, options)
     splitter = splitter_for(table, task.target, options.seed, preprocessor.dropped(table))
     train, held_out = np.arange(len(table)), np.arange(0)
     if test_data is None and options.test_size:
         train, held_out = splitter.hold_out(train, options.test_size)
-    table, encoder = preprocessor.build(table, train), preprocessor.encoder
+
+    def cut(rows: np.ndarray) -> list[Split]:
+        count = options.folds or options.effort.folds_for(len(rows))
+        return scorable_folds(splitter, rows, count, task.target, metrics[0])
+
+    with collecting():  # they are given below
+        periods = [*(fold.test for fold in cut(train)), held_out] if options.horizon else []
+    table, encoder = preprocessor.build(table, train, periods), preprocessor.encoder
     given, test = None, None
     if test_data is not None:
-        given = labeled_table(*test_data, called="test rows")
+        given = _test_table(test_data, task)
         given = preprocessor.test_rows(with_numeric_target(given, task.name))
         test = task.test_dataset(given)
         _check_readable(encoder, table.X, given.X)
@@ -123,8 +152,7 @@ def design_experiment(
         raise InputError(
             "There are no test rows to select by. Raise the test size, or select by cv."
         )
-    count = options.folds or options.effort.folds_for(len(train))
-    folds = scorable_folds(splitter, train, count, task.target, metrics[0])
+    folds = cut(train)
     warn_of_unparsed_cells(table.X, forced_categories(encoder, table.X))
     dataset = on_device(replace(task.dataset(table), groups=splitter.groups), encoder)
     infinite = (column_with_infinity(own.X) for own in (table, given) if own)
@@ -152,10 +180,50 @@ def on_device(dataset: Dataset, encoder: TableEncoder) -> Dataset:
     return replace(dataset, X=dataset.table(encoder, is_kept=is_kept))
 
 
+def _task_name(table: LabeledTable, options: Options) -> str | None:
+    """The task that the options and the kind of target leave, if they suit each other."""
+    has_exposure, has_several = table.exposure is not None, table.more_targets is not None
+    if has_exposure and options.log_target:
+        raise InputError("Models of an exposure have a log link of their own: drop the log target.")
+    if has_several and (has_exposure or options.horizon):
+        what = "An exposure" if has_exposure else "A forecast"
+        raise InputError(f"{what} is for one target, but there are several. Fit a model for each.")
+    return implied_task(options.task, {"An exposure": has_exposure, "A second target": has_several})
+
+
+def _task_and_metrics(
+    table: LabeledTable, name: str | None, options: Options
+) -> tuple[Task, list[Metric]]:
+    has_exposure = table.exposure is not None
+    has_log_link = has_exposure or names_deviance(options.metric)
+    task = define_task(table, name, options.log_target, has_log_link)
+    metrics, positive = read_metrics(options.metric, options.positive, task.target.classes)
+    if has_exposure and (least := task.target.values.min()) < 0:
+        raise InputError(
+            f"With an exposure the target is a count or an amount, but it goes down to {least:g}."
+        )
+    if has_exposure and options.metric is None:
+        metrics = [usual_deviance(task.target)]
+    check_scorable(metrics[0], task.target)
+    if options.rule and task.target.class_count != 2:
+        raise InputError(f"A threshold for {options.rule} needs a target of two classes.")
+    return replace(task, link=replace(task.link, positive=positive)), metrics
+
+
 def _check_test_data(test_data: Any) -> None:
-    is_valid = isinstance(test_data, list | tuple) and len(test_data) in (2, 3)
+    is_valid = isinstance(test_data, list | tuple) and len(test_data) in (2, 3, 4)
     if test_data is not None and not is_valid:
-        raise InputError("test_data takes (X, y) or (X, y, sample_weight).")
+        raise InputError("test_data takes (X, y) or (X, y, sample_weight), and then any exposure.")
+
+
+def _test_table(test_data: Sequence[Any], task: Task) -> LabeledTable:
+    X, y, weights, exposure = (*test_data, None, None)[:4]
+    if (exposure is None) != (task.link.exposure is None):
+        raise InputError(
+            "The test rows need an exposure if the training rows have one, and none otherwise: "
+            "test_data takes (X, y, sample_weight, exposure)."
+        )
+    return labeled_table(X, y, weights, exposure=exposure, called="test rows")
 
 
 def _check_readable(encoder: TableEncoder, X: Any, test: Any) -> None:

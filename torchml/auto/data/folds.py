@@ -91,7 +91,7 @@ def _usable(
     """Those of ``count`` folds on which a model can be fitted and ``metric`` is defined."""
 
     def is_mixed(rows: np.ndarray) -> bool:
-        return bool(np.ptp(target.values[rows]) > 0)
+        return bool(np.ptp(target.values[rows], axis=0).all())
 
     splits = [Split(*rows, f"Fold {n}") for n, rows in enumerate(splitter.folds(train, count), 1)]
     if target.classes is not None:
@@ -115,17 +115,18 @@ def for_folds(
         return metric
     if all(
         splitter.independent_rows(fold.test) >= _LEAST_FOR_SPREAD
-        and np.ptp(target.values[fold.test]) > 0
+        and np.ptp(target.values[fold.test], axis=0).all()
         for fold in folds
     ):
         return metric
     rows, loss = np.concatenate([fold.test for fold in folds]), _RELATIVE_LOSSES[metric.formula]
     values, shares = target.values[rows], np.ones(len(rows)) if weights is None else weights[rows]
-    mean = np.full(len(rows), np.average(values, weights=shares))
-    spread = float(loss(*(to_tensor(vector, CPU) for vector in (values, mean, shares))))
+    mean = np.broadcast_to(np.average(values, 0, shares), values.shape).copy()
+    spread = loss(*(to_tensor(vector.T.copy(), CPU) for vector in (values, mean, shares)))
+    spread = spread.where(spread != 0, np.nan)  # (K,) for several targets
 
     def formula(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:
-        ratio = loss(truth, prediction, weights) / (spread or np.nan)
+        ratio = loss(truth, prediction, weights) / spread.to(truth.device)
         return 1 - ratio if metric.formula in _GAINS else ratio
 
     return replace(metric, formula=formula, of_squared_error=None, needs_spread=False)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from torchml.auto.data.task import Task
 from torchml.base.data.inputs import Target
 from torchml.core.errors import InputError, check_choice, listing
 from torchml.metrics.scoring import BY_NAME, Metric, metric_of, short_name
@@ -47,16 +48,40 @@ def with_usual_metrics(asked: list[Metric], classes: int) -> list[Metric]:
 
 
 def needs_positive(metric: Metric) -> bool:
-    """Whether ``metric`` can score only predictions above zero."""
-    return metric.name in ("poisson_deviance", "d2_poisson")
+    """Whether ``metric`` is a deviance, which can score only predictions above zero."""
+    return bool(metric.power)
+
+
+def names_deviance(given: Metrics) -> bool:
+    """Whether the first of the metrics ``given`` is one of our deviances."""
+    first = given[0] if isinstance(given, list | tuple) and given else given
+    name = first.split(",")[0] if isinstance(first, str) else getattr(first, "__name__", "")
+    metric = BY_NAME.get(short_name(name.strip().lower()))
+    return metric is not None and needs_positive(metric)
+
+
+def usual_deviance(target: Target) -> Metric:
+    """Poisson's for counts, and for amounts Tweedie's, which allows for zeros."""
+    return BY_NAME["tweedie_deviance" if (target.values % 1).any() else "poisson_deviance"]
+
+
+def log_link_power(task: Task, metric: Metric) -> float | None:
+    """The power of the deviance to fit, if ``metric`` or an exposure calls for a log link."""
+    if task.link.log_shift is not None:
+        return None
+    if needs_positive(metric):
+        return metric.power
+    return None if task.link.exposure is None else usual_deviance(task.target).power
 
 
 def check_scorable(metric: Metric, target: Target) -> None:
     """Refuse a target that ``metric`` cannot score, whatever is predicted."""
-    if needs_positive(metric) and target.values.min() < 0:
+    least, power = target.values.min(), metric.power or 0
+    if (power >= 1 and least < 0) or (power >= 2 and least == 0):
+        advice = "Choose tweedie_deviance, which takes zeros" if least == 0 else "Choose another"
         raise InputError(
             f"The metric {metric.name} is undefined for this target, which goes down to "
-            f"{target.values.min():g}. Choose another."
+            f"{least:g}. {advice}."
         )
 
 
@@ -64,7 +89,8 @@ def choose_metric(name: str | None, classes: int) -> Metric:
     """The metric called ``name``, or the default one for this many classes."""
     if name is None:
         name = "r2" if not classes else "roc_auc" if classes == 2 else "log_loss"
-    check_choice("metric", name := short_name(str(name)), BY_NAME)
+    if (name := short_name(str(name))) not in BY_NAME:
+        check_choice("metric", name, BY_NAME)
     BY_NAME[name].check_suits(classes)
     return BY_NAME[name]
 

@@ -7,8 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from torchml.auto.data.metrics import Metrics
-from torchml.auto.data.task import check_task
+from torchml.auto.data.metrics import Metrics, names_deviance
+from torchml.auto.data.task import check_task, implied_task
+from torchml.auto.decisions import DecisionRule
 from torchml.auto.effort import BEST, EFFORTS, Effort
 from torchml.core.devices import resolve_device
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
@@ -24,7 +25,7 @@ _GRACE_SECONDS = 2
 
 @dataclass(frozen=True)
 class Options:
-    """Each field is ``AutoModel``'s parameter of the same name, but for the last three."""
+    """Each field is ``AutoModel``'s parameter of the same name, but for the last four."""
 
     task: str | None
     metric: Metrics
@@ -38,6 +39,8 @@ class Options:
     time_limit: float  # infinite if there is none
     clean: bool | TableCleaner
     features: FeatureBuilder | None
+    horizon: int | None
+    rule: DecisionRule | None  # of ``costs``, ``min_precision`` or ``min_recall``
     is_frugal: bool  # whether the families are the usual ones, at less than the best effort
     seed: int
     encoder: TableEncoder  # with ``categorical``, ``encoders`` and ``device``
@@ -53,7 +56,13 @@ class Options:
         if model.folds is not None:
             check_integer("folds", model.folds, 2)
         check_number("test_size", model.test_size, 0, 1)
-        check_choice("select", model.select, ("cv", "test"))
+        if model.horizon is not None:
+            check_integer("horizon", model.horizon, 1)
+        of_numbers = {
+            "A log target": model.log_target,
+            "A forecast": model.horizon,
+            "A deviance": names_deviance(model.metric),
+        }
         if model.goal is not None:
             check_number("goal", model.goal, -math.inf, ends="()")
         if model.time_limit is not None:
@@ -72,7 +81,7 @@ class Options:
         )
         check_encoder_options(encoder)
         return cls(
-            task=model.task,
+            task=implied_task(model.task, of_numbers),
             metric=model.metric,
             effort=effort,
             folds=model.folds,
@@ -84,6 +93,8 @@ class Options:
             time_limit=model.time_limit or math.inf,
             clean=model.clean,
             features=model.features,
+            horizon=model.horizon or getattr(model.features, "horizon", None),
+            rule=DecisionRule.of(model.costs, model.min_precision, model.min_recall),
             is_frugal=model.models is None and effort.level < BEST,
             seed=seed,
             encoder=encoder,

@@ -1,6 +1,6 @@
 """Cleaning the table and building its features, before the search and for every later row."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from sklearn.base import clone
 from torchml.auto.data.table import LabeledTable, labeled_table
 from torchml.base.data.inputs import take
 from torchml.core.errors import InputError, listing
+from torchml.core.tensors import to_numpy
 from torchml.core.warnings import DataWarning, ScoreWarning, warn
 from torchml.preprocess.cells import Cells
 from torchml.preprocess.cleaning.cleaner import TableCleaner
@@ -30,33 +31,49 @@ class Preprocessor:
     """
 
     def __init__(
-        self, clean: bool | TableCleaner, features: FeatureBuilder | None, encoder: TableEncoder
-    ) -> None:
-        self._is_declared = features is not None or isinstance(clean, TableCleaner)
+        self, clean: bool | TableCleaner, features: FeatureBuilder | None, encoder: TableEncoder,
+        horizon: int | None = None,
+    ) -> None:  # fmt: skip
+        self._is_declared = bool(features is not None or isinstance(clean, TableCleaner) or horizon)
         self.cleaner = (
             TableCleaner(as_written=not clean) if isinstance(clean, bool) else clone(clean)
         )
         self.builder = FeatureBuilder() if features is None else clone(features)
         self.builder.drop_useless &= clean is not False
+        self.builder.horizon = horizon or self.builder.horizon
         self.encoder = clone(encoder)
         self.steps: list[tuple[str, Any]] = []  # what new rows go through
         self.log: list[LogEntry] = []
         self._inputs: list[str] = []
+        self._more_targets: dict[str, str] = {}  # the name of each among the cleaned columns
 
     def clean(self, table: LabeledTable) -> LabeledTable:
         """The table with cleaned cells, and without the rows that are ruled out."""
         X = table.X
         if not isinstance(X, pd.DataFrame) or not all(isinstance(name, str) for name in X.columns):
             if self._is_declared:
-                raise InputError("Cleaning and features need a data frame with named columns.")
+                raise InputError(
+                    "Cleaning, features and forecasts need a data frame with named columns."
+                )
             return table
-        cells = self._fit_cleaner(X, table.y, getattr(table.time, "name", None))
+        if self.builder.horizon:
+            table = self._as_series(table)
+        cells = self._fit_cleaner(X, table.y, getattr(table.time, "name", None), table.more_targets)
         if self.builder.time is not None and table.time is None:
             table = replace(table, time=cells[resolve_names("time", self.builder.time, cells)[0]])
         cleaned = self._kept_rows(table, cells, self.cleaner.kept_rows_)
         if self._target in self.cleaner.state_.category_maps and cleaned.y.nunique() == 1:
             self._check_spellings(table.y, cells)
         return cleaned
+
+    def _as_series(self, table: LabeledTable) -> LabeledTable:
+        """``table`` for a forecast, whose times are a column and whose groups are its series."""
+        builder = self.builder
+        if table.time is not None and builder.time is None:
+            builder.time = _column_of(table.X, table.time, "time")
+        if table.groups is not None and builder.series is None:
+            builder.series = _column_of(table.X, table.groups, "groups")
+        return replace(table, groups=None)
 
     def _check_spellings(self, y: pd.Series, cells: Cells) -> None:
         """Say so if the target is left with one class because its spellings were merged."""
@@ -68,7 +85,9 @@ class Preprocessor:
                 "(clean=False in Python)."
             )
 
-    def _fit_cleaner(self, X: pd.DataFrame, y: pd.Series | None, time: Any) -> Cells:
+    def _fit_cleaner(
+        self, X: pd.DataFrame, y: pd.Series | None, time: Any, more: pd.DataFrame | None = None
+    ) -> Cells:
         """The cleaned columns of ``X`` and ``y``, with every row. ``time`` may name a column."""
         self._inputs = list(X.columns)
         self._target = _free_name(getattr(y, "name", None), X.columns)
@@ -76,7 +95,10 @@ class Preprocessor:
         if y is not None:
             X = self._with_target(X, y.array)
             kinds |= {} if y.infer_objects().dtype.kind in "biuf" else {self._target: "category"}
-        if (self.builder.lags or self.builder.rolling) and self.builder.time is None:
+        for name, values in () if more is None else more.items():
+            self._more_targets[name] = _free_name(name, X.columns)
+            X = _with_column(X, self._more_targets[name], values.array)
+        if self.builder.looks_back and self.builder.time is None:
             self.builder.time = time
         self.cleaner.kinds = kinds | by_column("kinds", self.cleaner.kinds, X.columns)
         cells = self.cleaner.fit_columns(X)
@@ -119,11 +141,16 @@ class Preprocessor:
         """The columns of the cleaned table that the builder was told to drop."""
         return resolve_names("drop", self.builder.drop, table.X.columns) if self._inputs else []
 
-    def build(self, table: LabeledTable, train: np.ndarray) -> LabeledTable:
-        """The cleaned table with its features. Only the rows ``train`` say what is sparse."""
+    def build(
+        self, table: LabeledTable, train: np.ndarray, periods: Sequence[np.ndarray] = ()
+    ) -> LabeledTable:
+        """The cleaned table with its features. Only the rows ``train`` say what is sparse.
+
+        ``periods`` has the rows of each period that a forecast is scored on.
+        """
         if not self._inputs:
             return table
-        built = self._fit_builder(table.X, table.y, train)
+        built = self._fit_builder(table.X, table.y, train, [own for own in periods if len(own)])
         self._warn_of_steps()
         return replace(table, X=with_inferred_kinds(built))
 
@@ -150,14 +177,23 @@ class Preprocessor:
                 warn(entry.message, DataWarning)
         if any(entry.step == "drop outliers" for entry in self.log):
             warn("The scores say nothing of rows like the outliers left out.", ScoreWarning)
-        if (lags := self.builder.state_.lags) and self._target in lags.sources:
-            message = "The scores are for one step ahead: each row knew the true targets before it."
-            warn(message, ScoreWarning)
+        if (
+            (lags := self.builder.state_.lags)
+            and not lags.forecast
+            and self._target in lags.sources
+        ):
+            warn(
+                "The scores are for one step ahead: each row knew the true targets before it. To "
+                "look further ahead, give a horizon.",
+                ScoreWarning,
+            )
 
-    def _fit_builder(self, X: pd.DataFrame, y: pd.Series | None, counted: Any) -> pd.DataFrame:
+    def _fit_builder(
+        self, X: pd.DataFrame, y: pd.Series | None, counted: Any, periods: Sequence[np.ndarray] = ()
+    ) -> pd.DataFrame:
         builder, encoder = self.builder, self.encoder
         y = None if y is None else y.rename(self._target)
-        built = pd.DataFrame(builder.fit_columns(X, y, counted))
+        built = pd.DataFrame(builder.fit_columns(X, y, counted, periods))
         self.log += builder.state_.log
         gone = set(self._inputs) - set(built.columns)
         encoder.categorical = [name for name in as_list(encoder.categorical) if name not in gone]
@@ -174,7 +210,8 @@ class Preprocessor:
         """The cleaner, reading only the columns that the builder needs and ``optional``."""
         cleaner = self.cleaner.restricted(self._inputs, self.builder.state_.schema.names, optional)
         # A later fit of the pipeline has no column for the target.
-        cleaner.kinds = {k: v for k, v in (cleaner.kinds or {}).items() if k != self._target}
+        targets = {self._target, *self._more_targets.values()}
+        cleaner.kinds = {k: v for k, v in (cleaner.kinds or {}).items() if k not in targets}
         return cleaner
 
     def test_rows(self, table: LabeledTable) -> LabeledTable:
@@ -203,15 +240,14 @@ class Preprocessor:
             X = self._with_target(X, np.nan)  # or a feature of a like name is taken for it
         cells = cleaner.read_columns(X)
         cells[self._target] = pd.Series(table.y.array, cells[needed[0]].index, name=self._target)
+        for name, column in self._more_targets.items():
+            if table.more_targets is not None and name in table.more_targets:
+                cells[column] = table.more_targets[name].set_axis(cells[self._target].index)
         cells = cleaner.state_.apply(cells)
         return cells, rows_meeting(pd.DataFrame(cells), cleaner.keep_rows, allow_none=is_chunk)
 
     def _with_target(self, X: pd.DataFrame, values: Any) -> pd.DataFrame:
-        # ``assign`` would warn of a frame whose columns the user added one at a time.
-        target = pd.DataFrame({self._target: values}, index=X.index)
-        joined = pd.concat([X.drop(columns=self._target, errors="ignore"), target], axis=1)
-        joined.attrs = X.attrs
-        return joined
+        return _with_column(X, self._target, values)
 
     def _with_features(self, table: LabeledTable) -> LabeledTable:
         rows = self._with_target(table.X, table.y.array)
@@ -220,13 +256,20 @@ class Preprocessor:
     def _kept_rows(
         self, given: LabeledTable, cells: Cells, kept: np.ndarray, called: str = "rows"
     ) -> LabeledTable:
-        X = pd.DataFrame({name: values for name, values in cells.items() if name != self._target})
-        y = self._cleaned_target(given.y, cells)
+        targets = {self._target, *self._more_targets.values()}
+        X = pd.DataFrame({name: values for name, values in cells.items() if name not in targets})
+        y: Any = self._cleaned_target(given.y, cells)
+        if given.more_targets is not None:
+            more = given.more_targets.items()
+            y = y.to_frame().assign(
+                **{k: cells.get(self._more_targets.get(k, ""), v).array for k, v in more}
+            )
         if kept.all() and y is given.y:
             return replace(given, X=X)
-        parts = X, y, given.weights, given.groups, given.time
         rows = np.flatnonzero(kept)
-        return labeled_table(*(take(part, rows) for part in parts), called=called)
+        return labeled_table(
+            *(take(part, rows) for part in (X, y, *given.row_terms)), called=called
+        )
 
     def _cleaned_target(self, y: pd.Series, cells: Cells) -> pd.Series:
         """``y`` as the cleaned ``cells`` have it. Ordered classes stay classes."""
@@ -242,6 +285,27 @@ class Preprocessor:
         if cleaned.astype(object).equals(y.astype(object)):
             return y
         return pd.to_numeric(cleaned.astype(object)) if is_numeric else cleaned
+
+
+def _with_column(X: pd.DataFrame, name: str, values: Any) -> pd.DataFrame:
+    # ``assign`` would warn of a frame whose columns the user added one at a time.
+    column = pd.DataFrame({name: values}, index=X.index)
+    joined = pd.concat([X.drop(columns=name, errors="ignore"), column], axis=1)
+    joined.attrs = X.attrs
+    return joined
+
+
+def _column_of(X: pd.DataFrame, values: Any, role: str) -> str:
+    """The name of the column of ``X`` that holds ``values``."""
+    if (name := getattr(values, "name", None)) in X.columns:
+        return str(name)
+    for name in X.columns:
+        if np.array_equal(X[name].to_numpy(), to_numpy(values)):
+            return str(name)
+    raise InputError(
+        f"A forecast reads the {role} of new rows from their table, so {role} must be one of the "
+        "columns of X."
+    )
 
 
 def _free_name(name: Any, taken: pd.Index) -> str:

@@ -29,6 +29,9 @@ class LabeledTable:
     weights: np.ndarray | None = None
     groups: Any = None
     time: Any = None
+    exposure: pd.Series | None = None  # above zero
+    positions: Any = None  # (N,) of the rows in the table that the user gave
+    more_targets: pd.DataFrame | None = None  # beside ``y``, which is then the first
 
     def __len__(self) -> int:
         return len(self.y)
@@ -37,37 +40,90 @@ class LabeledTable:
     def target_name(self) -> str | None:
         return None if self.y.name is None else str(self.y.name)
 
+    @property
+    def targets(self) -> pd.Series | pd.DataFrame:
+        """``y``, with any further targets beside it."""
+        if self.more_targets is None:
+            return self.y
+        return pd.concat([self.y, self.more_targets], axis=1)
+
+    @property
+    def row_terms(self) -> tuple[Any, ...]:
+        """What ``labeled_table`` takes after the table and the target."""
+        return self.weights, self.groups, self.time, self.exposure, self.positions
+
 
 def labeled_table(
     X: Any, y: Any, weights: Any = None, groups: Any = None, time: Any = None,
-    *, called: str = "rows",
+    exposure: Any = None, positions: np.ndarray | None = None, *, called: str = "rows",
 ) -> LabeledTable:  # fmt: skip
     """Check the input, and leave out the rows that have no target or no weight, with a warning."""
     X, y = with_inferred_kinds(as_table(X)), as_pandas(y)
     if isinstance(X, Sparse):
         raise InputError("This takes a dense table, not sparse input. Single models take both.")
+    y, more = _first_and_more(y, len(X))
     labels = target_vector(y, len(X))
     y = y if isinstance(y, pd.Series) else pd.Series(y if isinstance(y, pd.Categorical) else labels)
-    kept = y.notna().to_numpy()
+    kept = y.notna().to_numpy() & (more is None or more.notna().all(axis=1).to_numpy())
     if not kept.any():
         raise InputError(f"None of the {len(X):,} {called} has a target.")
     if not kept.all():
         count, first = (~kept).sum(), row_label(int(kept.argmin()), y)
-        warn(f"Left out {called} with no target: {count:,}, the first in {first}.", DataWarning)
+        lack = "with no target" if more is None else "that lack a target"
+        warn(f"Left out {called} {lack}: {count:,}, the first in {first}.", DataWarning)
     if weights is not None:
         name = getattr(weights, "name", None)
         weights = read_weights(weights, len(X), f"column {name!r}" if name else "sample_weight")
         if weightless := (kept & (weights == 0)).sum():
             warn(f"Left out {called} of weight zero: {weightless:,}.", DataWarning)
         kept = kept & (weights > 0)
+    if exposure is not None:
+        exposure = _read_exposure(exposure, y, kept)
+        if unexposed := (kept & (exposure == 0)).sum():
+            warn(f"Left out {called} with an exposure of zero: {unexposed:,}.", DataWarning)
+        kept = kept & (exposure > 0).to_numpy()
     for role, values in {"groups": groups, "time": time}.items():
         if values is not None:
             as_vector(role, values, len(X))
+    positions = np.arange(len(X)) if positions is None else positions
+    terms = weights, groups, time, exposure, positions, more
     if kept.all():
-        return LabeledTable(X, y, labels, weights, groups, time)
+        return LabeledTable(X, y, labels, *terms)
     rows = np.flatnonzero(kept)
-    X, y, weights, groups, time = (take(part, rows) for part in (X, y, weights, groups, time))
-    return LabeledTable(X, y, y.to_numpy(), weights, groups, time)
+    X, y = take(X, rows), take(y, rows)
+    return LabeledTable(X, y, y.to_numpy(), *(take(part, rows) for part in terms))
+
+
+def _first_and_more(y: Any, rows: int) -> tuple[Any, pd.DataFrame | None]:
+    """The first target, and any others. Each of several has a name."""
+    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+        return y.iloc[:, 0], None
+    if y is None or isinstance(y, pd.Series | pd.Categorical):
+        return y, None
+    if len(shape := getattr(y, "shape", None) or np.shape(y)) != 2 or shape[1] < 2:
+        return y, None
+    frame = y if isinstance(y, pd.DataFrame) else pd.DataFrame(to_numpy(y)).add_prefix("y")
+    frame = frame.rename(columns=str)
+    if len(frame) != rows:
+        raise InputError(f"X has {rows:,} rows, but y has {len(frame):,}.")
+    for name in frame.columns[frame.columns.duplicated()]:
+        raise InputError(f"The target {name!r} is given twice.")
+    return frame.iloc[:, 0], frame.iloc[:, 1:]
+
+
+def _read_exposure(given: Any, y: pd.Series, kept: np.ndarray) -> pd.Series:
+    """The exposure under its name. Rows that are not ``kept`` need none."""
+    name = str(getattr(given, "name", None) or "exposure")
+    values = pd.Series(to_numpy(as_vector("exposure", given, len(y))), y.index, name=name)
+    values = values.where(kept, 1)
+    called = f"The exposure {name!r}" if name != "exposure" else name
+    values = pd.Series(read_weights(values, len(y), called), y.index, name=name)
+    if (wrong := kept & (values == 0) & (y != 0)).any():
+        raise InputError(
+            f"{called} is zero in {row_label(int(wrong.argmax()), y)}, but the target there is "
+            f"{y[wrong].iloc[0]}. Fix one of them, or leave that row out."
+        )
+    return values
 
 
 def warn_of_unparsed_cells(X: Any, categorical: list[int]) -> None:

@@ -1,6 +1,7 @@
 """Deciding between regression and classification, and on what scale the target is learned."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,7 +39,10 @@ class Task:
         target = target or self.target
         if target.classes is None:
             values = self.link.forward(target.values)
-            return Dataset(table.X, values, Target(values), table.weights)
+            exposure = None if table.exposure is None else table.exposure.to_numpy()
+            y = values if values.ndim == 1 else pd.DataFrame(values, columns=list(target.names))
+            target = replace(target, values=values)
+            return Dataset(table.X, y, target, table.weights, exposure=exposure)
         labels = target.classes[target.values.astype(np.int64)]
         if target.order is not None:
             labels = pd.Categorical(labels, target.order, ordered=True)
@@ -47,6 +51,11 @@ class Task:
     def test_dataset(self, table: LabeledTable) -> Dataset:
         """Test rows from elsewhere, whose target must be one that the models can predict."""
         target, known = _read_target(table, self.name), self.target.classes
+        if target.names != self.target.names:
+            raise InputError(
+                f"The test rows have the targets {listing(target.names or [table.target_name])}, "
+                f"and the training rows {listing(self.target.names or ['one'])}."
+            )
         if target.classes is not None and known is not None:
             new = [label for label in target.classes.tolist() if label not in known.tolist()]
             if new:
@@ -80,6 +89,8 @@ def with_numeric_target(
     Unless the task says otherwise, a few labels stay classes, as they are written.
     """
     y = table.y
+    if table.more_targets is not None:
+        return table
     if task == "classification" or pd.api.types.infer_dtype(y) not in _TEXT_TYPES:
         return table
     if not any(is_number(str(label).strip()) for label in y.head(_PROBED_CELLS).unique()):
@@ -95,10 +106,12 @@ def with_numeric_target(
         return table
     if parsed.assumption:
         warn(f"{_describe(y)} {parsed.assumption}", DataWarning)
-    return labeled_table(table.X, numbers, table.weights, table.groups, table.time)
+    return labeled_table(table.X, numbers, *table.row_terms)
 
 
-def define_task(table: LabeledTable, name: str | None, log_target: bool) -> Task:
+def define_task(
+    table: LabeledTable, name: str | None, log_target: bool, has_log_link: bool = False
+) -> Task:
     """The task called ``name``, or else the one that the target suggests."""
     y = table.y
     if name is None and not log_target:
@@ -111,13 +124,28 @@ def define_task(table: LabeledTable, name: str | None, log_target: bool) -> Task
             )
     name = name or "regression"
     target = _read_target(table, name)
-    _check_target(target, y)
-    if log_target:
-        return Task(name, target, Link(_log_shift(target.values, y)))
-    advice = None if target.class_count else log_target_advice(target.values, table.target_name)
-    if advice:
+    given = [y] if table.more_targets is None else [own for _, own in table.targets.items()]
+    each = list(zip(target.values.reshape(len(y), -1).T, given, strict=True))
+    for values, column in each:
+        _check_target(replace(target, values=values), column)
+    link = Link(
+        log_shift=max(_log_shift(*pair) for pair in each) if log_target else None,
+        exposure=None if table.exposure is None else str(table.exposure.name),
+        targets=target.names or None,
+    )
+    if log_target or has_log_link or target.class_count or link.targets:
+        return Task(name, target, link)
+    if advice := log_target_advice(target.values, table.target_name):
         warn(advice, DataWarning)
-    return Task(name, target, Link(), is_skewed=bool(advice))
+    return Task(name, target, link, is_skewed=bool(advice))
+
+
+def implied_task(name: str | None, reasons: dict[str, Any]) -> str | None:
+    """The task ``name``, or regression if any of the options ``reasons`` is set."""
+    reason = next(filter(reasons.get, reasons), None)
+    if reason and name == "classification":
+        raise InputError(f"{reason} is for a target of numbers, but the task is classification.")
+    return "regression" if reason else name
 
 
 def infer_task(y: pd.Series) -> str:
@@ -136,7 +164,9 @@ def _describe(y: pd.Series) -> str:
 
 
 def _read_target(table: LabeledTable, task: str) -> Target:
-    target = read_target(table.y, len(table), task == "classification")
+    target = read_target(
+        table.targets, len(table), task == "classification", table.more_targets is not None
+    )
     if target.classes is not None and table.labels.dtype.kind == "U":
         return replace(target, classes=target.classes.astype(table.labels.dtype))
     return target

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from torchml.auto.data.experiment import Experiment
-from torchml.auto.ensemble.leaderboard import ENSEMBLE, ScoredModel
+from torchml.auto.ensemble.leaderboard import ENSEMBLE, HeldOut, ScoredModel
 from torchml.auto.ensemble.selection import Selection
 from torchml.auto.search.trials import TrialStore
 from torchml.auto.summary import (
@@ -15,6 +15,7 @@ from torchml.auto.summary import (
     MetricScores,
     RowCounts,
     Summary,
+    Totals,
     Verdict,
 )
 from torchml.core.devices import device_name
@@ -33,6 +34,7 @@ def summarize(
     )
     rows = [_row(own, metrics, trials) for own in selection.leaderboard]
     labels = [] if classes is None else classes.tolist()
+    lags = experiment.preprocessor.builder.state_.lags if options.horizon else None
     summary = Summary(
         task=experiment.task.name,
         metric=metrics[0].name,
@@ -59,6 +61,12 @@ def summarize(
         unfinished=trials.unfinished,
         cleaning=experiment.preprocessor.log,
         resumed=trials.resumed,
+        targets=list(experiment.task.target.names) or None,
+        exposure=experiment.task.link.exposure,
+        horizon=options.horizon,
+        season=lags.forecast.season if lags and lags.forecast else None,
+        decision=selection.decision,
+        totals=_totals(selection.out_of_fold) if experiment.power else None,
     )
     if not (shares := experiment.shares):
         return summary
@@ -90,6 +98,11 @@ def _row(scored: ScoredModel, metrics: list[Metric], trials: TrialStore) -> Lead
         return row
     members = [Member(key.family, trials.params(key), own) for key, own in mixture.weights.items()]
     return replace(row, members=members, temperature=mixture.temperature)
+
+
+def _totals(held_out: HeldOut) -> Totals:
+    sums = (held_out.weights @ own for own in (held_out.truth, held_out.outputs))
+    return Totals(*(float(own.sum()) for own in sums))
 
 
 def _goal(value: float, scores: MetricScores, metric: Metric) -> Goal:

@@ -37,6 +37,9 @@ def with_shares(experiment: Experiment, chunks: Iterable[Sequence[Any]]) -> Expe
     """
     preprocessor, sample = experiment.preprocessor, experiment.dataset.X
     _check_row_wise(preprocessor)
+    if (link := experiment.task.link).exposure or link.targets:
+        what = "An exposure" if link.exposure else "A second target"
+        raise InputError(f"{what} needs all rows at once, but this table is read in shares.")
     encoder = _row_wise(experiment.encoder, sample[experiment.train])
     by_target = [i for i, own in choose_encoders(encoder, sample).items() if own == "target"]
     with collecting():  # the sample has given the warnings
@@ -76,6 +79,7 @@ def _check_row_wise(preprocessor: Preprocessor) -> None:
     steps = {
         "Dropping duplicates": cleaner.drop_duplicates,
         "Dropping outliers": cleaner.drop_outliers,
+        "A forecast": builder.horizon,
         "Making lags": builder.lags,
         "Making rolling means": builder.rolling,
     }

@@ -121,7 +121,7 @@ def _boosting(profile: TableProfile, effort: Effort) -> Grid:
         l2_regularization=10 * profile.mean_weight,
         n_iter_no_change=effort.patience,
         random_state=profile.encoder.random_state,
-        **({"loss": "poisson"} if profile.needs_positive else {}),
+        **profile.boosting_loss,
     )
     names = "max_leaf_nodes", "learning_rate", "n_estimators"
     settings = [dict(zip(names, own, strict=True)) for own in effort.boosters]

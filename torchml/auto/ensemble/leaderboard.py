@@ -87,7 +87,7 @@ class ScoredModel:
 class HeldOut:
     """A model's outputs for rows that it was not fitted on, on the scale that it learned."""
 
-    truth: Tensor  # (N,)
+    truth: Tensor  # (N,), or (N, K) for several targets
     outputs: Tensor  # (N, K)
     weights: Tensor  # (N,)
 
@@ -120,12 +120,10 @@ class Scorer:
         self, name: str, predictions: Predictions, mixture: Mixture, params: dict[str, Any],
         seconds: float,
     ) -> ScoredModel:  # fmt: skip
-        """The scores of a model's ``predictions``, with a threshold if the metric needs one."""
+        """The scores of a model's ``predictions``, with a threshold if one is needed."""
         experiment = self._experiment
         link = by_fold = experiment.task.link
-        if self._thresholds:
-            given = self._truth, predictions.folds, self._weights, self._fold_sets
-            chosen = self._thresholds.choose(*given)
+        if (chosen := self._choose_thresholds(predictions.folds)) is not None:
             by_fold = replace(link, threshold=to_tensor(chosen[:-1, None], CPU))
             link = replace(link, threshold=float(chosen[-1]))
         tested = np.full(len(experiment.metrics), np.nan)
@@ -155,6 +153,13 @@ class Scorer:
             seconds=seconds,
         )
 
+    def _choose_thresholds(self, outputs: Tensor) -> np.ndarray | None:
+        """One for each fold, and the saved model's last: by the user's rule, or for the metric."""
+        given = self._truth, outputs, self._weights, self._fold_sets
+        if rule := self._experiment.options.rule:
+            return rule.choose(*given, self._experiment.task.link.positive)
+        return self._thresholds.choose(*given) if self._thresholds else None
+
     def by_fold(self, trials: TrialStore, name: str) -> list[Key]:
         """For each fold, the entry of a family's portfolio that is best on the other folds.
 
@@ -176,7 +181,7 @@ class Scorer:
         in ``alone`` is scored by the candidates that it gives for each fold.
         """
         keys = [key for key, own in outputs.items() if all(part.isfinite().all() for part in own)]
-        if len({key.family for key in keys}) < 2:
+        if len({key.family for key in keys}) < 2 - (self._experiment.options.select == ENSEMBLE):
             return None
         selector = GreedySelector(self._experiment, self._experiment.most_members)
         folds, counted = range(len(self._truth)), self._fold_sets & self._is_defined[0]
@@ -205,8 +210,8 @@ class Scorer:
     def _scores(self, outputs: Tensor, link: Link, truth: Tensor, weights: Tensor) -> np.ndarray:
         """The scores (S,) of outputs (N, K), or those (S, F) of the folds' outputs (F, N, K)."""
         experiment, labels = self._experiment, link.decide(outputs)
-        scorers = experiment.fold_scorers if truth.ndim > 1 else experiment.scorers
-        scores = np.full((len(scorers), *truth.shape[:-1]), np.nan)
+        scorers = experiment.fold_scorers if weights.ndim > 1 else experiment.scorers
+        scores = np.full((len(scorers), *weights.shape[:-1]), np.nan)
         for index, metric in enumerate(scorers):
             try:
                 read = labels if metric.reads == "class" else outputs

@@ -1,42 +1,39 @@
 """The final model: from a raw table to predictions, decisions and intervals."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import torch
+import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import has_fit_parameter
 from torch import Tensor
 
 from torchml.auto.ensemble.blend import Blend
+from torchml.auto.ensemble.intervals import Calibration
 from torchml.auto.ensemble.leaderboard import Mixture
 from torchml.auto.link import Link
 from torchml.auto.search.trials import Key
 from torchml.base.data.device_table import DeviceTable
-from torchml.base.data.inputs import read_target, row_count
+from torchml.base.data.exposure import read_exposure
+from torchml.base.data.inputs import as_table, read_target, row_count
 from torchml.base.engine import predict_rows
 from torchml.base.estimators.table import as_output
-from torchml.core.errors import InputError
+from torchml.core.errors import InputError, check_number
 from torchml.core.records import storable
 from torchml.core.settings import plain_pipelines
-from torchml.core.tensors import to_float64, to_tensor
+from torchml.core.tensors import to_float64, to_numpy, to_tensor
+from torchml.core.warnings import DataWarning, warn
 from torchml.metrics import accuracy_score, r2_score
 from torchml.preprocess.cleaning.cleaner import TableCleaner
 from torchml.preprocess.features.builder import FeatureBuilder
-from torchml.selection.conformal import conformal_margin
 from torchml.selection.meta_estimators import as_labels
+from torchml.table.schema import Column, candidates
 
-
-@storable
-@dataclass(frozen=True, eq=False)
-class Calibration:
-    """The sizes of a regression's out-of-fold errors, on the scale that it learned."""
-
-    residuals: np.ndarray = field(repr=False)  # even quantiles, which point to no row
-    weights: np.ndarray | None = field(default=None, repr=False)  # None if they count alike
+Calibrations = Calibration | list[Calibration] | None
 
 
 @storable
@@ -51,15 +48,15 @@ class Predictor(Pipeline):
         Any cleaner and feature builder; then an encoder and a model, or a ``Blend`` of such pairs.
     link : Link
         The way from the last step's output to the target.
-    calibration : Calibration, optional
-        The errors that intervals are made from.
+    calibration : Calibration or list of them, optional
+        The errors that intervals are made from, of the target or of each.
     """
 
     # Pipeline's other parameters. A model file must not set ``memory``, a cache of pickles.
     memory, verbose, transform_input = None, False, None
 
     def __init__(
-        self, steps: list[tuple[str, Any]], link: Link, calibration: Calibration | None = None
+        self, steps: list[tuple[str, Any]], link: Link, calibration: Calibrations = None
     ) -> None:
         self.steps = steps
         self.link = link
@@ -68,7 +65,7 @@ class Predictor(Pipeline):
     @classmethod
     def of(
         cls, preprocessing: list[tuple[str, Any]], members: Mapping[Key, Pipeline],
-        mixture: Mixture, link: Link, calibration: Calibration | None = None,
+        mixture: Mixture, link: Link, calibration: Calibrations = None,
     ) -> Self:  # fmt: skip
         """The predictor of fitted parts. It holds those ``members`` that are in ``mixture``."""
         named = {name: members[key] for name, key in mixture.names().items()}
@@ -86,36 +83,82 @@ class Predictor(Pipeline):
         """A step, or some steps as a plain pipeline."""
         return Pipeline(self.steps)[index]
 
-    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+    @property
+    def _preparing_steps(self) -> int:
+        return sum(isinstance(step, TableCleaner | FeatureBuilder) for _, step in self.steps)
+
+    def fit(self, X: Any, y: Any = None, exposure: Any = None, **params: Any) -> Self:
         """Fit the steps to ``y``, which is on its own scale."""
-        count = sum(isinstance(step, TableCleaner | FeatureBuilder) for _, step in self.steps)
+        count = self._preparing_steps
+        if (exposure := self.exposure_of(X, exposure)) is not None:
+            names = (name for name, step in self.steps if has_fit_parameter(step, "exposure"))
+            params |= {f"{name}__exposure": exposure for name in names}
         if count:  # lags of the target are on its own scale
             X = self[:count].fit_transform(X, y)
         if self.link.log_shift is not None:
-            y = self.link.forward(read_target(y, row_count(X), classify=False).values)
+            target = read_target(y, row_count(X), False, several=bool(self.link.targets))
+            y = self.link.forward(target.values)
         self[count:].fit(X, y, **params)
         return self
 
     @plain_pipelines()
+    def prepared(self, X: Any) -> Any:
+        """``X`` after the steps that clean it and build its features."""
+        return self[:count].transform(X) if (count := self._preparing_steps) else X
+
+    def exposure_of(self, X: Any, given: Any = None) -> np.ndarray | None:
+        """Each row's exposure (N,): as ``given``, or in the column that it had at fit."""
+        name = self.link.exposure
+        if name is None:
+            if given is not None:
+                raise InputError("This model was fitted without an exposure, so it takes none.")
+            return None
+        table = as_table(X)
+        labels = list(map(str, table.columns)) if isinstance(table, pd.DataFrame) else []
+        if given is None and len(found := candidates([name], labels)[0]) == 1:
+            cells = table.iloc[:, found[0]]
+            given = pd.Series(Column(name, "number").read(cells), cells.index, name=name)
+        elif given is None:
+            warn(
+                f"These rows have no exposure ({name!r}), so each prediction is for one unit.",
+                DataWarning,
+            )
+        return read_exposure(1 if given is None else given, row_count(table))
+
+    @plain_pipelines()
     def outputs(self, X: Any) -> Tensor:
-        """What the last step gives (N, K), before the link: values, or probabilities.
+        """What the last step gives (N, K), before the link: values, rates or probabilities.
 
         For a table that is prepared and on the device already, they stay there.
         """
         classes = self.classes_ if is_classifier(self) else None
         if not isinstance(X, DeviceTable):
             if classes is None:
-                return to_float64(super().predict(X)).reshape(-1, 1)
+                return to_float64(super().predict(X)).reshape(-1, len(self.link.targets or ()) or 1)
             return to_float64(super().predict_proba(X))
         if not isinstance(last := self[-1], Blend):
             return _outputs_on_device(self, X, classes)
         return last.combine(_outputs_on_device(own, X, classes) for own in last.estimators_)
 
-    def predict(self, X: Any) -> Any:
-        """Each row's value on the target's own scale, or its class."""
+    def predict(self, X: Any, exposure: Any = None, threshold: float | None = None) -> Any:
+        """Each row's value on the target's own scale, for its ``exposure``; or its class."""
+        link = self.link if threshold is None else self._link_with(threshold)
+        outputs = self._totals(X, exposure)
         if is_classifier(self):
-            return as_labels(self.link.decide(self.outputs(X)).argmax(1), self.classes_, X)
-        return as_output(self.link.inverse(self.outputs(X)[:, 0]), X)
+            return as_labels(link.decide(outputs).argmax(1), self.classes_, X)
+        return as_output(link.inverse(outputs if link.targets else outputs[:, 0]), X)
+
+    def _link_with(self, threshold: float) -> Link:
+        check_number("threshold", threshold, 0, 1, "[]")
+        if not is_classifier(self) or len(self.classes_) != 2:
+            raise InputError("A threshold is for a model of two classes.")
+        return replace(self.link, threshold=threshold)
+
+    def _totals(self, X: Any, exposure: Any) -> Tensor:
+        outputs, exposure = self.outputs(X), self.exposure_of(X, exposure)
+        return (
+            outputs if exposure is None else outputs * to_tensor(exposure, outputs.device)[:, None]
+        )
 
     @available_if(is_classifier)
     @plain_pipelines()
@@ -123,8 +166,8 @@ class Predictor(Pipeline):
         """Each row's probability of each of ``classes_``."""
         return as_output(self.outputs(X), X)
 
-    def predict_interval(self, X: Any, level: float = 0.9) -> Any:
-        """The lower and upper end (N, 2) of intervals that hold a share ``level`` of new rows."""
+    def predict_interval(self, X: Any, level: float = 0.9, exposure: Any = None) -> Any:
+        """The ends (N, 2) of intervals that hold a share ``level`` of new rows; or (N, K, 2)."""
         if is_classifier(self):
             raise InputError("Intervals are for numbers, but this model predicts classes.")
         if self.calibration is None:
@@ -132,17 +175,24 @@ class Predictor(Pipeline):
                 "This model was saved by an older torchml, without the errors that intervals are "
                 "made from. Fit it again."
             )
-        margin = conformal_margin(self.calibration.residuals, level, self.calibration.weights)
-        centre = self.outputs(X)
-        ends = self.link.inverse(torch.cat([centre - margin, centre + margin], 1))
-        if self.link.log_shift is not None:  # no target is negative, though log(1 + y) may be
-            ends = ends.maximum(self.link.inverse(centre).clamp(max=0))
-        return as_output(ends, X)
+        each = self.calibration if isinstance(self.calibration, list) else [self.calibration]
+        centres, table = self._totals(X, exposure), self.prepared(X)
+        pairs = zip(each, to_numpy(centres).T, strict=True)
+        margins = np.stack([own.margins(table, centre, level) for own, centre in pairs], 1)
+        halves = to_tensor(margins[..., None] * [-1, 1], centres.device)
+        ends = self.link.inverse(centres[..., None] + halves)
+        is_bounded = [own.never_negative or self.link.log_shift is not None for own in each]
+        ends = ends.maximum(to_tensor(np.where(is_bounded, 0, -np.inf)[:, None], ends.device))
+        return as_output(ends if self.link.targets else ends[:, 0], X)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, exposure: Any = None
+    ) -> float:
         """Accuracy or R² of what ``predict`` gives."""
         metric = accuracy_score if is_classifier(self) else r2_score
-        return float(metric(y, self.predict(X), sample_weight=sample_weight))
+        if self.link.targets and isinstance(y, pd.DataFrame) and set(self.link.targets) <= set(y):
+            y = y[list(self.link.targets)]
+        return float(metric(y, self.predict(X, exposure), sample_weight=sample_weight))
 
 
 def _outputs_on_device(member: Pipeline, table: DeviceTable, classes: np.ndarray | None) -> Tensor:

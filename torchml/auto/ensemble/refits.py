@@ -10,7 +10,7 @@ from torchml.auto.data.experiment import Experiment
 from torchml.auto.search.families import BASELINE
 from torchml.auto.search.trials import Key, TrialStore
 from torchml.base.data.inputs import take
-from torchml.base.engine import Job, Run, Split, predict_rows
+from torchml.base.engine import Job, Run, Split, for_rows, predict_rows
 from torchml.core.progress import Progress, silent
 from torchml.core.warnings import collecting, reissue
 
@@ -34,13 +34,13 @@ class Refits:
         for key in (key for key in keys if key in self.tested and key not in self.test):
             start, fitted = perf_counter(), self.tested[key]
             try:
-                self.train[key] = test = predict_rows(fitted, rows, classes).cpu()
-                test = (
-                    predict_rows(fitted, experiment.test.X, classes)
-                    if experiment.test
-                    else test[:0]
+                trained = for_rows(fitted, experiment.dataset, experiment.train)
+                self.train[key] = predict_rows(trained, rows, classes).cpu()
+                self.test[key] = (
+                    predict_rows(for_rows(fitted, test, None), test.X, classes).cpu()
+                    if (test := experiment.test)
+                    else self.train[key][:0]
                 )
-                self.test[key] = test.cpu()
             except Exception as error:
                 self._fail(key, error.with_traceback(None))
             self._trials[key.family].extra_seconds += perf_counter() - start

@@ -8,6 +8,8 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from torchml.auto.data.experiment import Experiment
+from torchml.auto.decisions import Decision, ThresholdCounts
+from torchml.auto.ensemble.intervals import calibrate
 from torchml.auto.ensemble.leaderboard import (
     ENSEMBLE,
     HeldOut,
@@ -16,7 +18,7 @@ from torchml.auto.ensemble.leaderboard import (
     ScoredModel,
     Scorer,
 )
-from torchml.auto.ensemble.predictor import Calibration, Predictor
+from torchml.auto.ensemble.predictor import Calibrations, Predictor
 from torchml.auto.ensemble.refits import Refits
 from torchml.auto.search.families import BASELINE
 from torchml.auto.search.planning import warn_of_failure
@@ -24,12 +26,9 @@ from torchml.auto.search.racing import ensemble_pool
 from torchml.auto.search.trials import Key, TrialStore
 from torchml.core.errors import listing
 from torchml.core.progress import Progress, portion, silent
-from torchml.core.tensors import stack_padded, to_numpy
+from torchml.core.tensors import stack_padded
 from torchml.core.warnings import DataWarning, ScoreWarning, SearchWarning, warn
 from torchml.selection.search import ranks
-
-# Enough for any level up to 0.9999, and few enough to keep the model file small.
-_MOST_QUANTILES = 10_000
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,8 @@ class Selection:
     out_of_fold: HeldOut  # the winner's predictions
     members: dict[Key, Pipeline]  # the winner's, fitted on all rows
     tested: dict[Key, Pipeline]  # the same, fitted on the training rows
+    counts: ThresholdCounts | None = None  # for two classes
+    decision: Decision | None = None  # if the user gave a rule for the threshold
 
     @property
     def winner(self) -> ScoredModel:
@@ -61,8 +62,9 @@ class Selection:
 
 
 def select_winner(
-    experiment: Experiment, trials: TrialStore, progress: Progress = silent
-) -> Selection:
+    experiment: Experiment, trials: TrialStore, progress: Progress = silent,
+    deadline: float = math.inf,
+) -> Selection:  # fmt: skip
     """Rank the families and their ensemble, and fit the best on all rows.
 
     A candidate that fails in one of its last fits is left out, and the rest are ranked again.
@@ -84,10 +86,29 @@ def select_winner(
     _warn_of_members(experiment, trials, keys)
     winner, members = leaderboard[0], {key: refits.on_all[key] for key in keys}
     out_of_fold = scorer.out_of_fold(winner)
-    calibration = None if experiment.class_count else _calibration(out_of_fold)
+    calibration: Calibrations = None
+    if not experiment.class_count:
+        reader = trials.candidate(Key(BASELINE.name, 0)).estimator[0]
+        each = calibrate(experiment, out_of_fold, reader, deadline)
+        calibration = each if experiment.task.link.targets else each[0]
     steps, tested = experiment.preprocessor.steps, {key: refits.tested[key] for key in keys}
     predictor = Predictor.of(steps, members, winner.mixture, winner.link, calibration)
-    return Selection(leaderboard, predictor, out_of_fold, members, tested)
+    counts, decision = _thresholds(experiment, out_of_fold)
+    return Selection(leaderboard, predictor, out_of_fold, members, tested, counts, decision)
+
+
+def _thresholds(
+    experiment: Experiment, held_out: HeldOut
+) -> tuple[ThresholdCounts | None, Decision | None]:
+    """For two classes, what each threshold does out of fold, and that of the user's rule."""
+    if experiment.class_count != 2:
+        return None, None
+    given = held_out.truth, held_out.outputs, held_out.weights
+    counts, rule = (
+        ThresholdCounts.of(*given, experiment.task.link.positive),
+        experiment.options.rule,
+    )
+    return counts, rule.decide_or_warn(counts) if rule else None
 
 
 def _leaderboard(
@@ -143,25 +164,18 @@ def _warn_of_members(experiment: Experiment, trials: TrialStore, keys: list[Key]
 
 
 def _rank(models: list[ScoredModel], experiment: Experiment) -> list[ScoredModel]:
-    """``models`` from the best down. A tie goes to the earlier, which is the simpler."""
+    """``models`` from the best down, behind any that the user named. A tie goes to the simpler."""
     cv = ranks(np.array([own.cv[0] for own in models]))
     test = ranks(np.array([own.test[0] for own in models]))
-    return [models[i] for i in np.lexsort([cv, test * (experiment.options.select == "test")])]
-
-
-def _calibration(held_out: HeldOut) -> Calibration:
-    """As many quantiles of the errors' sizes as there are rows, allowing for their weights."""
-    sizes = to_numpy((held_out.truth - held_out.outputs[:, 0]).abs())
-    weights = to_numpy(held_out.weights / held_out.weights.max())
-    count = min(_MOST_QUANTILES, int(weights.sum() ** 2 / np.square(weights).sum()))
-    order = sizes.argsort()
-    below = weights[order].cumsum()
-    wanted = np.arange(1, count + 1) * (below[-1] / count)
-    return Calibration(sizes[order[below.searchsorted(wanted).clip(max=len(sizes) - 1)]])
+    select = experiment.options.select
+    keys = cv, test * (select == "test"), [own.model != select for own in models]
+    return [models[i] for i in np.lexsort(keys)]
 
 
 def _warn_of_scores(experiment: Experiment, leaderboard: list[ScoredModel]) -> None:
     metric, winner = experiment.metrics[0].name, leaderboard[0]
+    if (select := experiment.options.select) not in ("cv", "test", winner.model):
+        warn(f"There is no {select!r} to select, so the best model was kept.", SearchWarning)
     broken = [own.model for own in leaderboard if not math.isfinite(own.cv[0])]
     if experiment.test and all(math.isnan(own.test[0]) for own in leaderboard):
         warn(f"The test rows are too few or too alike for {metric}.", ScoreWarning)

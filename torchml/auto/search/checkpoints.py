@@ -138,4 +138,5 @@ def _contents(dataset: Dataset) -> Iterator[Any]:
     assert dataset.target is not None
     table = DeviceTable.of(dataset.X, CPU)
     yield from (table.schema, dataset.target.values, dataset.target.order, dataset.weights)
+    yield dataset.exposure
     yield from np.array_split(to_numpy(table.values), _PIECES)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 from torchml.auto.data.sampling import with_rare_classes
 from torchml.auto.search.families import BASELINE, FAMILIES, default_families, named_families
@@ -17,7 +19,10 @@ from torchml.auto.search.family import Family, Grid, SearchSpace, takes_sparse
 from torchml.auto.search.foreign import AsClassifier, AsRegressor, FrameReader
 from torchml.auto.search.options import check_parameters
 from torchml.auto.search.profile import TableProfile
+from torchml.auto.search.settings import Settings
+from torchml.auto.summary import LeaderboardRow
 from torchml.base.data.inputs import take
+from torchml.base.engine import final_step
 from torchml.base.estimators.model import Model
 from torchml.core.errors import InputError, read_choices
 from torchml.core.warnings import collecting
@@ -31,10 +36,10 @@ _PROBED_ROWS = 200
 _COST_OF_ONE = 3  # nothing is known of a user's estimator, so each fit counts as a booster's
 
 
-def read_families(models: Models, level: int, needs_positive: bool = False) -> list[Family]:
-    """The families that the option ``models`` gives, or else those of the effort ``level``."""
+def read_families(models: Models, level: int, power: float | None = None) -> list[Family]:
+    """The families that the option ``models`` gives, or else the ``default_families``."""
     if models is None:
-        return default_families(level, needs_positive)
+        return default_families(level, power)
     entries = _entries(models)
     names = [name for name, value in entries if value is None]
     families = named_families(names) if names or not entries else {}
@@ -47,25 +52,43 @@ def read_families(models: Models, level: int, needs_positive: bool = False) -> l
     return list(families.values())
 
 
+def models_of_row(models: Models, row: LeaderboardRow) -> dict[str, Settings]:
+    """The option ``models`` that leaves only the candidates of a leaderboard's ``row``."""
+    given, found = dict([] if models is None else _entries(models)), dict[str, Settings]()
+    for member in row.members or [row]:
+        own = given.get(member.model)
+        fresh = Settings([], own.given if isinstance(own, Settings) else own)
+        found.setdefault(member.model, fresh).candidates.append(dict(member.params))
+    return found
+
+
 def saved_models(models: Models) -> Models:
     """``models`` as a model file can hold it: estimators by their name alone."""
+
+    def saved(value: Any) -> Any:
+        if isinstance(value, Settings):
+            return replace(value, given=saved(value.given))
+        return value if value is None or isinstance(value, Mapping) else _UNSAVED
+
     entries = [] if models is None else _entries(models)
-    if all(value is None or isinstance(value, Mapping) for _, value in entries):
+    if all(saved(value) is value for _, value in entries):
         return models
-    return {k: v if v is None or isinstance(v, Mapping) else _UNSAVED for k, v in entries}
+    return {name: saved(value) for name, value in entries}
 
 
-def check_savable(members: Mapping[str, Any]) -> None:
+def check_savable(members: Mapping[str, Any], leaderboard: Sequence[LeaderboardRow]) -> None:
     """Refuse to save a winner of which a member is, or holds, another library's estimator."""
     for name, member in members.items():
         for part in (member, *member.get_params().values()):
             kind, name = type(part), name.partition(" #")[0]
             is_ours = kind.__module__.startswith(("torchml.", "sklearn.pipeline"))
             if hasattr(kind, "fit") and not is_ours:
+                best = next((row.model for row in leaderboard if row.model in FAMILIES), None)
+                way = f"save model.choose({best!r}, X, y), the best of the built-in families"
                 raise InputError(
                     f"Cannot save this model: the winner has the member {name!r}, and a model "
                     f"file cannot hold its {kind.__module__}.{kind.__name__}. Pickle the model, "
-                    f"or fit again without {name!r} in models to get the best one that saves."
+                    f"or {way if best else f'fit again without {name!r} in models'}."
                 )
 
 
@@ -87,6 +110,10 @@ def _entries(models: Any) -> list[tuple[Any, Any]]:
 
 
 def _family_of(name: Any, value: Any) -> Family:
+    if isinstance(value, Settings):
+        family = _family_of(name, {} if value.given is None else value.given)
+        family.settings = value.candidates
+        return family
     if isinstance(value, Mapping):
         (name,) = read_choices("model", [name], list(FAMILIES))
         family = copy(FAMILIES[name])
@@ -113,10 +140,13 @@ def _family_of(name: Any, value: Any) -> Family:
 class _UserFamily(Family):
     """An estimator that the user gave, with its grid."""
 
-    splits_columns = True  # it is for the estimator to refuse infinity
+    splits_columns = takes_several_targets = True  # it is for the estimator to refuse
 
     def __init__(self, name: str, estimator: Any, grid: Grid | list[Grid]) -> None:
         self.name, self._estimator, self._grid = name, estimator, grid
+
+    def takes_exposure(self) -> bool:
+        return has_fit_parameter(final_step(self._estimator), "exposure")
 
     def predicts_positive(self, profile: TableProfile) -> bool:
         return True  # the user knows best

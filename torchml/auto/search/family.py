@@ -4,7 +4,7 @@ The command line's help lists the families, so this module imports nothing heavy
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -64,10 +64,11 @@ class Family(ABC):
 
     name: str
     options: Mapping[str, Any] = {}  # for its model, in a copy that the user has given them to
+    settings: Sequence[dict[str, Any]] = ()  # likewise its only candidates, as a leaderboard shows
     default_from: ClassVar[int | None] = None  # the least effort that takes it without being asked
     # Whether it leads the search, as it has a model whenever a time limit stops it.
     goes_first: ClassVar[bool] = False
-    joins_if_positive: ClassVar[bool] = False  # the default ones, by a metric that needs that
+    takes_several_targets: ClassVar[bool] = False
     # Whether processes, or the chunks of a large table, can fit it together.
     can_share_rows: ClassVar[bool] = False
     # Whether it reads raw values, infinity included, and each category as one column of codes.
@@ -105,6 +106,13 @@ class Family(ABC):
     def why_unsuitable(self, profile: "TableProfile") -> str | None:
         """A reason of its own to leave this family out, as a clause; None if there is none."""
         return None
+
+    def has_log_link(self, power: float) -> bool:
+        """Whether it fits the Tweedie deviance of this ``power``, with any exposure."""
+        return False
+
+    def takes_exposure(self) -> bool:
+        return any(map(self.has_log_link, (1, 1.5, 2)))
 
     def predicts_positive(self, profile: "TableProfile") -> bool:
         """Whether it outputs a value above zero for any row, if the metric needs that."""

@@ -32,7 +32,7 @@ class GreedySelector:
         self._steps = _STEPS_FOR_USER_FUNCTION if is_users else _STEPS
         self._is_bagged = experiment.level >= BEST
         self._is_stepped = experiment.metrics[0].reads == "class"
-        most = min(_MOST_ROWS, _MOST_OUTPUTS // max(1, experiment.class_count))
+        most = min(_MOST_ROWS, _MOST_OUTPUTS // experiment.output_count)
         truth, weights = experiment.dataset.vectors(CPU)
         self._rows, self._truth, self._weights = list[Tensor](), list[Tensor](), list[Tensor]()
         for fold in experiment.folds:

@@ -15,6 +15,7 @@ from torchml.auto.search.families import BASELINE
 from torchml.auto.search.family import Family, SearchSpace, takes_sparse
 from torchml.auto.search.options import portfolio_with_options
 from torchml.auto.search.profile import TableProfile
+from torchml.auto.search.settings import as_shown, narrowed
 from torchml.base.engine import Candidate, FoldSource, Params
 from torchml.core.errors import InputError
 from torchml.core.warnings import SearchWarning, warn
@@ -53,7 +54,7 @@ class Search:
             cost = space.cost / len(grid)
             self.candidates.append(Candidate(pipeline, named, cost, space.stops_early))
             shown = {**self.family.options, **params}
-            self.params.append({k: _plain(v) for k, v in shown.items()} | space.labels)
+            self.params.append({k: as_shown(v) for k, v in shown.items()} | space.labels)
         indices, folds = range(first, len(self.candidates)), id(head[0][1] if head else self)
         self.sets.append(CandidateSet(self.family.name, space, indices, folds))
 
@@ -77,6 +78,7 @@ def plan_searches(experiment: Experiment, families: Sequence[Family]) -> Searche
         experiment.shares,
         experiment.options.is_frugal,
         experiment.level,
+        experiment.last_season,
     )
     searches = {BASELINE.name: _plan(BASELINE, profile)}
     left_out: dict[str, list[str]] = {}
@@ -115,7 +117,11 @@ def warn_of_failure(name: str, error: Exception, is_partly_tuned: bool = False) 
 
 def _is_risky(family: Family, profile: TableProfile) -> bool:
     """Whether the family may predict what the metric cannot score."""
-    return profile.needs_positive and not family.predicts_positive(profile)
+    return (
+        not profile.has_exposure
+        and profile.needs_positive
+        and not family.predicts_positive(profile)
+    )
 
 
 def _scorable(families: Sequence[Family], profile: TableProfile) -> Sequence[Family]:
@@ -136,9 +142,9 @@ def _plan(family: Family, profile: TableProfile, least_level: int = QUICK) -> Se
     search = Search(
         family, profile.shares.source if profile.shares and family.can_share_rows else None
     )
-    for space in (
-        own for own in portfolio_with_options(family, profile) if own.level <= profile.level
-    ):
+    spaces = portfolio_with_options(family, profile)
+    spaces = [narrowed(spaces, own, list(family.options)) for own in family.settings] or spaces
+    for space in (own for own in spaces if own.level <= profile.level):
         head, space = space.head, replace(space, level=max(space.level, least_level))
         if head is None:
             head = [("encoder", family.encoder(profile, takes_sparse(space.model)))]
@@ -156,15 +162,13 @@ def _behind(encoder: TableEncoder, space: SearchSpace) -> Any:
     return model
 
 
-def _plain(value: Any) -> Any:
-    """A parameter as the summary and the model file can hold it."""
-    value = value.item() if hasattr(value, "item") and not getattr(value, "shape", 0) else value
-    return value if isinstance(value, str | int | float | None) else repr(value)
-
-
 def _why_left_out(family: Family, profile: TableProfile, infinite: str | None) -> str | None:
     if profile.shares and not family.can_share_rows:
         return "only linear models and boosting can be split by rows, across processes or chunks"
+    if profile.has_exposure and not family.takes_exposure():
+        return "only models with a log link take an exposure: poisson, gamma, tweedie and boosting"
+    if profile.task.link.targets and not family.takes_several_targets:
+        return "such models take one target, and there are several"
     if infinite is not None and not family.splits_columns:
         return f"column {infinite!r} holds infinity, which only trees and the network can take"
     if profile.class_count and not family.takes_classes:

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from torchml import ops
 from torchml.auto.data.experiment import Shares
-from torchml.auto.data.metrics import needs_positive
+from torchml.auto.data.metrics import log_link_power, needs_positive
 from torchml.auto.data.task import Task
 from torchml.auto.effort import STANDARD
 from torchml.auto.search.encoders import (
@@ -20,6 +20,7 @@ from torchml.auto.search.encoders import (
     native_columns,
     with_encoders,
 )
+from torchml.auto.search.naive import SeasonalNaive
 from torchml.base.data.device_table import FIRST_LEVEL, DeviceTable
 from torchml.base.data.groups import Groups
 from torchml.base.data.inputs import Target, take
@@ -65,6 +66,7 @@ class TableProfile:
     shares: Shares | None = None
     is_frugal: bool = False  # whether the families are the usual ones, at less than the best effort
     level: int = STANDARD  # how far the search goes
+    last_season: str | None = None  # in a forecast, the column with the target of a season before
     # Families that share an encoder share its variants too, and so their folds.
     _variants: dict[tuple[int, str], TableEncoder] = field(default_factory=dict)
 
@@ -104,7 +106,30 @@ class TableProfile:
     @property
     def needs_positive(self) -> bool:
         """Whether a model must output values above zero, for the metric to score them."""
-        return needs_positive(self.metric) and self.task.link.log_shift != 0
+        return self.has_exposure or (needs_positive(self.metric) and self.task.link.log_shift != 0)
+
+    @property
+    def has_exposure(self) -> bool:
+        return self.dataset.exposure is not None
+
+    @property
+    def power(self) -> float | None:
+        """That of the Tweedie deviance which the models are to fit, if they need a log link."""
+        return log_link_power(self.task, self.metric)
+
+    @property
+    def boosting_loss(self) -> dict[str, Any]:
+        """The options of a booster that fits the metric's deviance."""
+        if not self.needs_positive:
+            return {}
+        if 1 < (power := self.power or 1) < 2:
+            return {"loss": "tweedie", "power": power}
+        return {"loss": "poisson" if power == 1 else "gamma"}
+
+    def seasonal_naive(self) -> SeasonalNaive:
+        """The model, behind the ``cheapest`` encoder, that repeats the last season."""
+        names = self._fit_on_sample(self.cheapest)[0].get_feature_names_out().tolist()
+        return SeasonalNaive(names.index(self.last_season), self.task.link.log_shift)
 
     @property
     def seed(self) -> int:
@@ -131,7 +156,7 @@ class TableProfile:
 
     @property
     def mean_target(self) -> float:
-        return float(np.average(self._sample.target.values, weights=self._sample.weights))
+        return float(np.average(self._sample.target.values, 0, self._sample.weights).mean())
 
     @cached_property
     def class_order(self) -> list[Any] | None:
@@ -201,7 +226,8 @@ class TableProfile:
         encoded, target, weights = self._one_hot_sample, self._sample.target, self._sample.weights
         encoded = encoded.transposed() if isinstance(encoded, Sparse) else encoded.double().T
         shares = weights / weights.sum()
-        columns = [target.values == k for k in range(target.class_count)] or [target.values]
+        classes = [target.values == k for k in range(target.class_count)]
+        columns = classes or list(target.values.reshape(len(shares), -1).T)
         centred = to_tensor([(y - shares @ y) * shares for y in columns], encoded.device)
         return float(ops.multiply(encoded, centred.T).abs().max()) or 1.0
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from torchml.auto.data.experiment import Experiment
+from torchml.auto.decisions import THRESHOLDS, WINDOW
 from torchml.auto.link import Link
 from torchml.core.devices import CPU
 from torchml.core.tensors import to_numpy, to_tensor
@@ -15,12 +16,8 @@ from torchml.metrics.formulas.confusion import class_sums
 from torchml.metrics.scoring import Metric
 from torchml.metrics.user_function import UserFunction
 
-# Even in log odds, so that rare events are served too. At 0 every row is positive.
-_GRID = np.r_[0, (1 / (1 + np.exp(np.linspace(9, -9, 361)))).round(6)]
-# A candidate is judged on this many neighbouring thresholds: a narrow peak moves with each refit.
-_WINDOW = 7
 # A user's function is called once for each threshold, fold and candidate.
-_USER_GRID = np.r_[0, _GRID[1::5]]
+_USER_GRID = np.r_[0, THRESHOLDS[1::5]]
 _USER_CANDIDATE_GRID = 0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.9
 
 
@@ -61,7 +58,7 @@ class ThresholdTuner:
     def for_candidates(self) -> Metric:
         """The metric at each fold's best threshold. That flatters, so it is never reported."""
         grid, window = (
-            (np.array(_USER_CANDIDATE_GRID), 1) if self._is_user_function else (_GRID, _WINDOW)
+            (np.array(_USER_CANDIDATE_GRID), 1) if self._is_user_function else (THRESHOLDS, WINDOW)
         )
 
         def formula(truth: Tensor, output: Tensor, weights: Tensor) -> Tensor:
@@ -75,7 +72,7 @@ class ThresholdTuner:
         self, truth: Tensor, output: Tensor, weights: Tensor, fold_sets: np.ndarray
     ) -> np.ndarray:
         """The best threshold for ``output`` (F, N, 2) on each of ``fold_sets`` (C, F)."""
-        grid = _USER_GRID if self._is_user_function else _GRID
+        grid = _USER_GRID if self._is_user_function else THRESHOLDS
         scores = to_numpy(self._scores(grid, truth, output, weights))
         order = np.abs(grid - 0.5).argsort(kind="stable")  # a tie goes to the nearest to a half
         totals = np.stack([scores[folds].sum(0) for folds in fold_sets])

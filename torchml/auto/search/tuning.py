@@ -161,7 +161,7 @@ class _Tuner:
         """Try ``sets`` on the screening folds, and keep the predictions of their finalists."""
         store, race, asked, is_in_time = self._store, self._race, set[Key](), True
         held_out = sum(len(store.folds[fold].test) for fold in store.screening)
-        size, done = 8 * held_out * max(1, self._experiment.class_count), 0.0
+        size, done = 8 * held_out * self._experiment.output_count, 0.0
         while is_in_time and (keys := [k for own in sets for k in race.next_to_screen(own, asked)]):
             keeps = size * len(keys) <= _MOST_STEP_BYTES or len(keys) == len(sets)
             share = (1 - done) * (0.5 if any(own.space.path for own in sets) else 1)

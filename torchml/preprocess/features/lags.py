@@ -152,7 +152,7 @@ class Lags:
         if 2 * self.forecast.horizon > (count := len(np.unique(steps))):
             raise InputError(
                 f"{self.time.name!r} has {count:,} times, too few to score forecasts "
-                f"{self.forecast.horizon:,} steps ahead. Ask for a horizon of {count // 2:,} or less."
+                f"{self.forecast.horizon:,} steps ahead. The horizon can be {count // 2:,} at most."
             )
         known, seen = KnownValues(series, steps, means[target].to_numpy()), rows[train]
         seasons, season = find_seasons(known, series[seen], steps[seen], self.time, self.step)
@@ -170,6 +170,11 @@ class Lags:
         """The columns that are looked back on."""
         target = [self.forecast.target] if self.forecast else []
         return list(dict.fromkeys([*(feature.column for feature in self.features), *target]))
+
+    @property
+    def last_season(self) -> str | None:
+        """The name of the feature that repeats a forecast's last season."""
+        return self.forecast and LagFeature(self.forecast.target, "lag", self.forecast.season).name
 
     @property
     def series_columns(self) -> tuple[str, ...]:

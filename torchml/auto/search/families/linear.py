@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -27,7 +28,7 @@ _MANY_COEFFICIENTS, _FEW_STEPS = 400, 60
 class _LinearFamily(Family):
     """Least squares for a number, and logistic regression with the same penalty for classes."""
 
-    default_from, can_share_rows = STANDARD, True
+    default_from, can_share_rows, takes_several_targets = STANDARD, True, True
 
     def _logistic(
         self, profile: TableProfile, grid: Grid, path: PenaltyPath | None = None
@@ -134,28 +135,65 @@ class _Stepwise(Family):
         return SearchSpace(torchml.StepwiseRegression(), grid, cost=1 + profile.width / 100)
 
 
-@register
-class _Poisson(Family):
-    name, takes_classes, can_share_rows = "poisson", False, True
-    joins_if_positive = True
+class _LogLinearFamily(Family):
+    """A generalised linear model with a log link, for counts or amounts."""
+
+    takes_classes, can_share_rows = False, True
+
+    @abstractmethod
+    def _model(self, profile: TableProfile) -> Any: ...
 
     def search_space(self, profile: TableProfile) -> SearchSpace:
-        mean = profile.mean_target or 1  # the loss curves as much as the target is large
-        grid, path = (
-            {"alpha": in_even_ratios(100 * mean, 1e-8 * mean, 15)},
-            PenaltyPath("alpha", 3, 3),
-        )
-        return SearchSpace(torchml.PoissonRegressor(tol=_TOL), grid, cost=2, path=path)
+        model = self._model(profile)
+        # The loss curves as much as this power of the target's mean.
+        curvature = (profile.mean_target or 1) ** (2 - getattr(model, "power", self._power))
+        grid = {"alpha": in_even_ratios(100 * curvature, 1e-8 * curvature, 15)}
+        return SearchSpace(model, grid, cost=2, path=PenaltyPath("alpha", 3, 3))
+
+    _power: ClassVar[float]
+
+    def has_log_link(self, power: float) -> bool:
+        return power == self._power
 
     def predicts_positive(self, profile: TableProfile) -> bool:
         return True
 
     def why_unsuitable(self, profile: TableProfile) -> str | None:
-        if (least := profile.task.target.values.min()) < 0:
-            return f"counts cannot be negative, and the target goes down to {least:g}"
+        least = profile.task.target.values.min()
+        if least < 0 or (least == 0 and self._power == 2):
+            needs = "above zero" if self._power == 2 else "of zero or more"
+            return f"it needs a target {needs}, and this one goes down to {least:g}"
         if profile.task.link.log_shift is not None:
             return "it takes a logarithm of its own, so it does not go with a log target"
         return None
+
+
+@register
+class _Poisson(_LogLinearFamily):
+    name, _power = "poisson", 1
+
+    def _model(self, profile: TableProfile) -> Any:
+        return torchml.PoissonRegressor(tol=_TOL)
+
+
+@register
+class _Gamma(_LogLinearFamily):
+    name, _power = "gamma", 2
+
+    def _model(self, profile: TableProfile) -> Any:
+        return torchml.GammaRegressor(tol=_TOL, balance=True)
+
+
+@register
+class _Tweedie(_LogLinearFamily):
+    name, _power = "tweedie", 1.5
+
+    def _model(self, profile: TableProfile) -> Any:
+        power = profile.power if profile.power and self.has_log_link(profile.power) else self._power
+        return torchml.TweedieRegressor(power=power, link="log", tol=_TOL, balance=True)
+
+    def has_log_link(self, power: float) -> bool:
+        return power not in (1, 2)
 
 
 @register

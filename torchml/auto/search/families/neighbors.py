@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class _Neighbors(Family):
     most_rows = 200_000  # since every held-out row is compared with every training row
     name = "knn"
-    averages_targets = stores_rows = True
+    averages_targets = stores_rows = takes_several_targets = True
 
     def search_space(self, profile: TableProfile) -> SearchSpace:
         counts = [own for own in (100, 50, 30, 20, 15, 10, 7, 5, 3, 1) if own <= profile.least_rows]

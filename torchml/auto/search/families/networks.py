@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @register
 class _Network(Family):
-    name, most_columns = "mlp", 3000
+    name, most_columns, takes_several_targets = "mlp", 3000, True
     least_rows = 50
 
     def search_space(self, profile: TableProfile) -> SearchSpace:
@@ -38,6 +38,7 @@ class _Network(Family):
 @register
 class _TabularNet(Family):
     name, default_from, splits_columns = "net", STANDARD, True
+    takes_several_targets = True
     least_rows = 100
     usual_rows = 500, 30_000  # between which it earns its time on a CPU
 

@@ -34,13 +34,14 @@ def named_families(names: Iterable[str]) -> dict[str, Family]:
     return {name: FAMILIES[name] for name in (FAMILIES if "all" in chosen else chosen)}
 
 
-def default_families(level: int, needs_positive: bool = False) -> list[Family]:
-    """The families of an effort. Poisson joins for a metric that ``needs_positive`` predictions."""
+def default_families(level: int, power: float | None = None) -> list[Family]:
+    """The families of an effort or, for a deviance of this ``power``, those with a log link."""
+    if power is not None:
+        return [own for own in FAMILIES.values() if own.has_log_link(power)]
     return [
         own
         for own in FAMILIES.values()
-        if (own.default_from is not None and own.default_from <= level)
-        or (needs_positive and own.joins_if_positive)
+        if own.default_from is not None and own.default_from <= level
     ]
 
 
@@ -63,12 +64,19 @@ def rewards_precision(profile: TableProfile) -> bool:
 
 
 class _Baseline(Family):
-    """Predicts the mean or the shares of the classes, by a tree that may not split."""
+    """Predicts the mean, the mean rate or the shares of the classes; or repeats the last season."""
 
-    name, splits_columns = "baseline", True
+    name, splits_columns, takes_several_targets = "baseline", True, True
 
     def search_space(self, profile: TableProfile) -> SearchSpace:
-        return SearchSpace(model_for("DecisionTree", profile, min_samples_leaf=1.0), cost=0.1)
+        if profile.has_exposure:  # by trees that may not split
+            model = model_for("GradientBoosting", profile, loss="poisson", n_estimators=1)
+            model.set_params(min_samples_leaf=len(profile.dataset), early_stopping=False)
+        elif profile.last_season:
+            model = profile.seasonal_naive()
+        else:
+            model = model_for("DecisionTree", profile, min_samples_leaf=1.0)
+        return SearchSpace(model, cost=0.1)
 
     def encoder(self, profile: TableProfile, takes_sparse: bool) -> TableEncoder:
         return profile.cheapest

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class _TreeFamily(Family):
-    splits_columns = averages_targets = True
+    splits_columns = averages_targets = takes_several_targets = True
     stem: ClassVar[str]
 
     def _trees(self, profile: TableProfile, **params: Any) -> Any:
@@ -92,7 +92,7 @@ class _Boosting(_TreeFamily):
         return self.portfolio(profile)[0]
 
     def portfolio(self, profile: TableProfile) -> list[SearchSpace]:
-        model = self._trees(profile, **self._loss(profile))
+        model = self._trees(profile, **profile.boosting_loss)
         if profile.shares and not profile.can_stop_early:
             return [self._for_shares(model, profile.shares.train_rows)]
         model.set_params(**boosters.SHARED)
@@ -110,15 +110,15 @@ class _Boosting(_TreeFamily):
             generating = replace(generating, level=STANDARD)
         return [*spaces, *self.with_embeddings(spaces[0], profile), generating]
 
+    def has_log_link(self, power: float) -> bool:
+        return True
+
     def predicts_positive(self, profile: TableProfile) -> bool:
         return True
 
     def warm_up(self, device: DeviceLike, classify: bool) -> None:
         kind = torchml.GradientBoostingClassifier if classify else torchml.GradientBoostingRegressor
         kind(n_estimators=1, device=device).fit([[0], [1]], [0, 1])
-
-    def _loss(self, profile: TableProfile) -> dict[str, str]:
-        return {"loss": "poisson"} if profile.needs_positive else {}
 
     def _for_shares(self, model: Any, rows: int) -> SearchSpace:
         """Fixed lengths, of which the longest scores the rest: shared fits cannot stop early."""

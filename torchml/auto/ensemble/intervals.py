@@ -1,0 +1,183 @@
+"""Prediction intervals that are wider where the out-of-fold errors were larger.
+
+A row's width is a scale times one conformal quantile of the errors over their scales. The scale is
+the product of up to three factors: by the prediction, by the steps ahead, and by the columns.
+"""
+
+from dataclasses import dataclass, field, replace
+from time import monotonic
+from typing import Any, Self
+
+import numpy as np
+from scipy import optimize, stats
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from torchml.auto.data.experiment import Experiment
+from torchml.auto.ensemble.leaderboard import HeldOut
+from torchml.auto.search.encoders import native_columns
+from torchml.base.data.inputs import Target, take
+from torchml.base.engine import Candidate, Dataset, FoldSource, Job, Outputs, Run, Split
+from torchml.core.records import storable
+from torchml.core.tensors import to_numpy
+from torchml.core.warnings import collecting
+from torchml.metrics.scoring import BY_NAME
+from torchml.preprocess.features.forecast import STEPS_AHEAD
+from torchml.selection.conformal import conformal_margin
+from torchml.trees.boosting import GradientBoostingRegressor
+
+# Enough for any level up to 0.9999, and few enough to keep the model file small.
+_MOST_QUANTILES = 10_000
+_MOST_KNOTS, _SIGNIFICANCE = 12, 0.01
+_LEAST_FACTOR = 0.05  # of the mean, so that a run of exact predictions gives no width of zero
+# The booster that learns where the errors are large.
+_LEAST_ROWS, _MOST_ROWS, _PARTS, _LEAST_R2 = 300, 20_000, 3, 0.01
+_BOOSTER = {"n_estimators": 120, "learning_rate": 0.1, "max_depth": 3, "min_samples_leaf": 25}
+_LOG_OFFSET = 0.2  # of a usual error, which keeps the tiniest ones from deciding
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A factor that is linear between knots, and flat beyond them."""
+
+    knots: np.ndarray
+    factors: np.ndarray
+
+    @classmethod
+    def learn(cls, x: np.ndarray, sizes: np.ndarray, weights: np.ndarray) -> Self | None:
+        """The mean of ``sizes`` in bands of ``x``, over that of all; None if chance explains it."""
+        count = min(_MOST_KNOTS, round(len(x) ** 0.5 / 3))
+        edges = np.quantile(x, np.arange(1, count) / count)
+        band = np.unique(edges.searchsorted(x), return_inverse=True)[1]
+        bands = [sizes[band == own] for own in range(band.max() + 1)]
+        if len(bands) < 2 or not np.ptp(sizes) or stats.kruskal(*bands).pvalue > _SIGNIFICANCE:
+            return None
+        knots, means = (
+            np.bincount(band, v * weights) / np.bincount(band, weights) for v in (x, sizes)
+        )
+        return cls(knots, (means / np.average(sizes, weights=weights)).clip(_LEAST_FACTOR))
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return np.interp(x, self.knots, self.factors)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """The sizes of one target's out-of-fold errors over their scales, as the models learned it."""
+
+    residuals: np.ndarray = field(repr=False)  # even quantiles, which point to no row
+    weights: np.ndarray | None = field(default=None, repr=False)  # None if they count alike
+    by_prediction: Curve | None = field(default=None, repr=False)
+    by_step: Curve | None = field(default=None, repr=False)
+    by_columns: Pipeline | None = field(default=None, repr=False)  # gives the factor's logarithm
+    never_negative: bool = False  # whether no target at fit was
+    grows_with_prediction: bool = False  # beyond the knots too, as errors of counts do
+
+    def margins(self, table: Any, centres: np.ndarray, level: float) -> np.ndarray:
+        """Half the width (N,) for the rows of the prepared ``table``, predicted at ``centres``."""
+        scales = self.scales(centres, np.asarray(table[STEPS_AHEAD]) if self.by_step else None)
+        if self.by_columns is not None:
+            scales *= np.exp(to_numpy(self.by_columns.predict(table)))
+        return scales * conformal_margin(self.residuals, level, self.weights)
+
+    def scales(self, centres: np.ndarray, ahead: np.ndarray | None) -> np.ndarray:
+        """The factors by the prediction and by the steps ``ahead``, multiplied."""
+        scales = np.ones(len(centres))
+        if (curve := self.by_prediction) is not None:
+            scales *= curve(centres)
+            if self.grows_with_prediction:
+                scales *= np.sqrt((centres / curve.knots[-1]).clip(1))
+        if self.by_step is not None and ahead is not None:
+            # Past the horizon, errors are taken to grow as those of a random walk do.
+            scales *= self.by_step(ahead) * np.sqrt((ahead / self.by_step.knots[-1]).clip(1))
+        return scales
+
+
+def calibrate(
+    experiment: Experiment, held_out: HeldOut, encoder: Any, deadline: float
+) -> list[Calibration]:
+    """The calibration of each target. ``encoder`` only reads the prepared table's columns."""
+    rows = np.concatenate([fold.test for fold in experiment.folds])
+    weights, outputs = (
+        to_numpy(held_out.weights / held_out.weights.max()),
+        to_numpy(held_out.outputs),
+    )
+    errors = np.abs(to_numpy(held_out.truth).reshape(outputs.shape) - outputs)
+    least = experiment.task.target.values.reshape(-1, outputs.shape[1]).min(0)
+    horizon, found = experiment.options.horizon, []
+    ahead = experiment.table.X[STEPS_AHEAD].to_numpy()[rows] if horizon else None
+    for sizes, centres, lowest in zip(errors.T, outputs.T, least, strict=True):
+        own = Calibration(sizes, never_negative=bool(lowest >= 0))
+        if np.isfinite(sizes).all() and sizes.any():
+            curve = Curve.learn(centres, sizes, weights)
+            is_amount = own.never_negative and experiment.task.link.log_shift is None
+            grows = curve and is_amount and curve.knots[-1] > 0 and curve.factors[-1] > 1
+            own = replace(own, by_prediction=curve, grows_with_prediction=bool(grows))
+            if horizon and ahead is not None:
+                relative = sizes / own.scales(centres, None)
+                own = replace(own, by_step=_by_step(ahead, relative, weights, horizon))
+            sizes = sizes / own.scales(centres, ahead)
+            if len(rows) >= _LEAST_ROWS and monotonic() < deadline:
+                model, factors = _by_columns(experiment, rows, sizes, weights, encoder)
+                own, sizes = replace(own, by_columns=model), sizes / factors
+        found.append(replace(own, residuals=_even_quantiles(sizes, weights)))
+    return found
+
+
+def _by_step(ahead: np.ndarray, sizes: np.ndarray, weights: np.ndarray, horizon: int) -> Curve:
+    """A factor that never falls as a forecast reaches further."""
+    curve = Curve.learn(ahead.clip(max=horizon), sizes, weights) or Curve(np.ones(1), np.ones(1))
+    knots, factors = curve.knots, optimize.isotonic_regression(curve.factors).x
+    is_within = knots < horizon
+    return Curve(np.r_[knots[is_within], horizon], np.r_[factors[is_within], factors[-1]])
+
+
+def _by_columns(
+    experiment: Experiment, rows: np.ndarray, sizes: np.ndarray, weights: np.ndarray, encoder: Any
+) -> tuple[Pipeline | None, np.ndarray]:
+    """A booster of the logarithm of ``sizes`` and its factors out of fold, if it foretells them."""
+    logs, factors = (
+        np.log(sizes / np.average(sizes, weights=weights) + _LOG_OFFSET),
+        np.ones(len(rows)),
+    )
+    X, groups = (take(own, rows) for own in (experiment.dataset.X, experiment.dataset.groups))
+    dataset = Dataset(X, logs, Target(logs), weights, groups=groups)
+    model = GradientBoostingRegressor(
+        **_BOOSTER,
+        categorical_features=native_columns(encoder),
+        random_state=experiment.options.seed,
+        device=encoder.device,
+    )
+    candidate = Candidate(
+        Pipeline([("encoder", clone(encoder)), ("model", model)]), stops_early=True
+    )
+    # Whole folds make up each part, so that groups and copies stay together.
+    part = np.repeat(
+        np.arange(len(experiment.folds)) % _PARTS, [len(f.test) for f in experiment.folds]
+    )
+    is_used = np.arange(len(rows)) % (1 + len(rows) // _MOST_ROWS) == 0
+    jobs = [
+        Job(Split(np.flatnonzero(is_used & (part != own)), np.flatnonzero(part == own)), candidate)
+        for own in np.unique(part)
+    ]
+    with collecting():
+        outputs = Outputs([BY_NAME["r2"]], predictions=True)
+        results = Run(dataset, jobs, outputs, source=FoldSource()).finish()
+        if not np.mean([own.test_scores for own in results.values()]) > _LEAST_R2:
+            return None, factors
+        for job, result in results.items():
+            factors[job.split.test] = np.exp(to_numpy(result.predictions)[:, 0])
+        found = {f"model__{k}": v for k, v in (results[jobs[0]].found or {}).items()}
+        last = Job(Split(np.flatnonzero(is_used)), Candidate(candidate.estimator, found), True)
+        return Run(dataset, [last], source=FoldSource()).finish()[last].estimator, factors
+
+
+def _even_quantiles(sizes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """As many quantiles of ``sizes`` as there are rows, allowing for their weights."""
+    count = min(_MOST_QUANTILES, int(weights.sum() ** 2 / np.square(weights).sum()))
+    order = sizes.argsort()
+    below = weights[order].cumsum()
+    wanted = np.arange(1, count + 1) * (below[-1] / count)
+    return sizes[order[below.searchsorted(wanted).clip(max=len(sizes) - 1)]]
