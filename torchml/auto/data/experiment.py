@@ -20,7 +20,7 @@ from torchml.auto.data.metrics import (
 )
 from torchml.auto.data.options import Options
 from torchml.auto.data.preprocessing import Preprocessor
-from torchml.auto.data.splits import Splitter
+from torchml.auto.data.splits import Splitter, choose_splitter
 from torchml.auto.data.table import (
     LabeledTable,
     column_with_infinity,
@@ -129,7 +129,10 @@ def design_experiment(
     preprocessor = Preprocessor(options.clean, options.features, options.encoder, options.horizon)
     table = preprocessor.clean(with_numeric_target(table, name, options.log_target))
     task, metrics = _task_and_metrics(table, name, options)
-    splitter = splitter_for(table, task.target, options.seed, preprocessor.dropped(table))
+    if options.horizon:  # whose rows are no copies, however alike they are
+        splitter = choose_splitter(task.target, None, table.time, options.seed)
+    else:
+        splitter = splitter_for(table, task.target, options.seed, preprocessor.dropped(table))
     train, held_out = np.arange(len(table)), np.arange(0)
     if test_data is None and options.test_size:
         train, held_out = splitter.hold_out(train, options.test_size)

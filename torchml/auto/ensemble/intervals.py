@@ -30,6 +30,7 @@ from torchml.trees.boosting import GradientBoostingRegressor
 _MOST_QUANTILES = 10_000
 _MOST_KNOTS, _SIGNIFICANCE = 12, 0.01
 _LEAST_FACTOR = 0.05  # of the mean, so that a run of exact predictions gives no width of zero
+_POWERS_OF_STEPS = 0.01, 1.0  # from next to no growth to that of a trend which was missed
 # The booster that learns where the errors are large.
 _LEAST_ROWS, _MOST_ROWS, _PARTS, _LEAST_R2 = 300, 20_000, 3, 0.01
 _BOOSTER = {"n_estimators": 120, "learning_rate": 0.1, "max_depth": 3, "min_samples_leaf": 25}
@@ -127,11 +128,18 @@ def calibrate(
 
 
 def _by_step(ahead: np.ndarray, sizes: np.ndarray, weights: np.ndarray, horizon: int) -> Curve:
-    """A factor that never falls as a forecast reaches further."""
-    curve = Curve.learn(ahead.clip(max=horizon), sizes, weights) or Curve(np.ones(1), np.ones(1))
-    knots, factors = curve.knots, optimize.isotonic_regression(curve.factors).x
-    is_within = knots < horizon
-    return Curve(np.r_[knots[is_within], horizon], np.r_[factors[is_within], factors[-1]])
+    """The power of the steps ``ahead`` that follows the mean of ``sizes``, up to the horizon."""
+    logs, shares = np.log(ahead.clip(max=horizon)), weights / weights.sum()
+
+    def excess(power: float) -> float:
+        """Zero where the errors over their factors no longer trend with the steps."""
+        return float(shares @ ((logs - shares @ logs) * sizes * np.exp(-power * logs)))
+
+    least, most = _POWERS_OF_STEPS
+    is_between = excess(least) > 0 > excess(most)
+    power = optimize.brentq(excess, least, most) if is_between else most if excess(most) > 0 else least
+    knots = np.unique(np.geomspace(1, horizon, _MOST_KNOTS).round())
+    return Curve(knots, knots**power / (shares @ np.exp(power * logs)))
 
 
 def _by_columns(

@@ -204,6 +204,7 @@ class FeatureBuilder(FrameTransformer):
         cells, columns = read_cells(frame, schema.columns), {c.name: c for c in schema.columns}
         periods, lags = self._learn_periods(columns), self._learn_lags(columns, cells, y)
         lags = lags and lags.fitted(cells, count_rows, held_out)
+        periods = list(dict.fromkeys([*periods, *(lags.calendar if lags else ())]))
         new = _NewColumns(columns, len(frame), log)
         for period in periods:
             new.add(period.names, f"from {period.column.name!r}")
@@ -216,6 +217,8 @@ class FeatureBuilder(FrameTransformer):
                 new.add([name], "from earlier rows only")
         formulas = self._learn_formulas(new, getattr(y, "name", None), log)
         kept = self._learn_kept(schema.names, cells, len(new.names), log)
+        if lags and lags.forecast:  # a tree would learn each date by heart
+            kept = [name for name in kept if name != lags.time.name]
         pools = {
             name: Pool.learn(cells[name].rename(name), rule, count_rows, log)
             for name, rule in self._pool_rules(columns).items()

@@ -1,6 +1,6 @@
 """What a forecast adds to lags: how far ahead each row is, the seasons, and their features."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -11,12 +11,12 @@ from torchml.core.errors import InputError
 from torchml.core.random import draw
 from torchml.core.records import storable
 from torchml.preprocess.calendar import DAY
+from torchml.preprocess.features.periods import Period
 from torchml.preprocess.features.series import KnownValues
 from torchml.preprocess.features.time_step import TimeStep
 from torchml.table.schema import Column
 
 STEPS_AHEAD = "steps ahead"  # the name of the feature
-SEASONS_BACK = 4  # how many are averaged, or searched for a value that is missing
 
 _YEAR_OF_WEEKS = 364  # days, which keeps the day of the week
 _CYCLES = {  # in each unit of time
@@ -27,6 +27,8 @@ _CYCLES = {  # in each unit of time
     "yyyymmdd": (7, _YEAR_OF_WEEKS),
     "plain": (DAY, 7 * DAY),
 }
+_DAYS_IN_MONTH = 31
+_DATE_PARTS = {"minute": 1 / 24, "hour": 1, "weekday": 7, "month": 365}  # and their cycles in days
 _LONGEST_SEARCHED, _PROBED_ROWS = 400, 3000  # where no calendar says what a season is
 # Repeating a season must leave less than this share of the error of repeating half of one.
 _LIKELY_SEASON, _CLEAR_SEASON = 0.95, 0.8
@@ -40,6 +42,7 @@ class Forecast:
 
     target: str
     horizon: int
+    seasons: tuple[int, ...] = ()
     season: int = 1  # the one that best foretells the next; 1 if there is none
     end: float = 0.0  # the last time at fit
     origins: tuple[float, ...] = ()  # the last times before each period that is held out
@@ -91,6 +94,16 @@ def find_seasons(
     within = {k: max(error(k // 2), error(k - 1)) for k in seasons}
     real = [k for k in seasons if error(k) < _LIKELY_SEASON * within[k]]
     return seasons, min(real, key=error, default=1)
+
+
+def calendar_features(time: Column, step: TimeStep, seasons: Sequence[int]) -> list[Period]:
+    """The parts of a date that change from step to step, or a cycle for each season."""
+    if time.kind != "date":
+        lengths = [step.length * own for own in seasons] if step.unit == "plain" else []
+        return [Period(time, length, True) for length in lengths]
+    days = step.length * {"plain": 1 / DAY, "month": _DAYS_IN_MONTH}.get(step.unit, 1)
+    parts = [part for part, cycle in _DATE_PARTS.items() if days < cycle]
+    return [Period(time, part, False) for part in parts]
 
 
 def find_series(cells: Mapping[str, pd.Series], time: str, target: str) -> tuple[str, ...]:

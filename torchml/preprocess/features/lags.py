@@ -1,6 +1,5 @@
 """Features of earlier rows, and the history that lets new rows have them."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -13,76 +12,15 @@ from torchml.core.records import storable
 from torchml.core.vectors import row_label
 from torchml.core.warnings import DataWarning, warn
 from torchml.preprocess.cells import Cells, levels_of
-from torchml.preprocess.features.forecast import SEASONS_BACK, STEPS_AHEAD, Forecast, find_seasons
+from torchml.preprocess.features.forecast import STEPS_AHEAD, Forecast, calendar_features, find_seasons
+from torchml.preprocess.features.lag_features import LagFeature, forecast_features
+from torchml.preprocess.features.periods import Period
 from torchml.preprocess.features.series import KnownValues
 from torchml.preprocess.features.time_step import TimeStep
 from torchml.table.schema import Column
 
 _GAP_MARGIN = 2  # irregular times are unrelated across a gap this many times the longest at fit
-_WINDOWS = 3, 12  # of the rolling means that every forecast has
-_LEAST_TREND_STEPS = 6
 _MOST_HORIZONS = 4  # "steps ahead" stops at so many, as linear models would follow it for ever
-_NAMES = {
-    "lag": "lag {}",
-    "mean": "mean of last {}",
-    "seasonal mean": "mean of lags by {}",
-    "trend": "lag {} with trend",
-    "change": "last change over {}",
-}
-
-
-@storable
-@dataclass(frozen=True)
-class LagFeature:
-    """A column's value so many times back, its mean over so many earlier times, or the like."""
-
-    column: str
-    kind: str  # one of ``_NAMES``; all but the first two are for forecasts
-    length: int
-
-    @property
-    def name(self) -> str:
-        return f"{self.column} {_NAMES[self.kind].format(self.length)}"
-
-    @property
-    def reach(self) -> int:
-        """How many steps before a forecast's origin it may look."""
-        return self.length if self.kind == "mean" else SEASONS_BACK * self._trend_steps
-
-    @property
-    def _trend_steps(self) -> int:
-        return self.length * math.ceil(_LEAST_TREND_STEPS / self.length)
-
-    def observed(self, known: KnownValues, series: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        """The feature (N,) of rows that know all the steps before them."""
-        if self.kind == "lag":
-            return known.at(series, steps - self.length)
-        return known.mean(series, steps - 1, self.length)
-
-    def foreseen(
-        self, known: KnownValues, series: np.ndarray, steps: np.ndarray, ahead: np.ndarray
-    ) -> np.ndarray:
-        """The feature (N,) of rows that are ``ahead`` steps beyond all that they may know.
-
-        A lag that would reach past that origin is taken as many times as it needs to clear it.
-        """
-        origin, length = steps - ahead, self.length
-        if self.kind == "mean":
-            return known.mean(series, origin, length)
-        last_step, last = known.latest(series, origin)
-        if self.kind == "change":
-            return np.nan_to_num(last - known.at(series, np.nan_to_num(last_step) - length))
-        back = length * np.ceil(ahead / length)
-        earlier = pd.DataFrame(
-            {n: known.at(series, steps - back - n * length) for n in range(SEASONS_BACK)}
-        )
-        found = earlier.mean(axis=1) if self.kind == "seasonal mean" else earlier.bfill(axis=1)[0]
-        found = np.where(found.isna(), last, found)
-        if self.kind != "trend":
-            return found
-        span = self._trend_steps
-        rise = known.mean(series, origin, span) - known.mean(series, origin - span, span)
-        return found + np.nan_to_num(rise) * back / span
 
 
 @storable
@@ -156,12 +94,10 @@ class Lags:
             )
         known, seen = KnownValues(series, steps, means[target].to_numpy()), rows[train]
         seasons, season = find_seasons(known, series[seen], steps[seen], self.time, self.step)
-        usual = [("lag", 1), ("trend", 1), *(("mean", own) for own in _WINDOWS)]
-        usual += [(kind, own) for own in seasons for kind in _NAMES]
-        features = [*self.features, *(LagFeature(target, *own) for own in usual)]
+        features = [*self.features, *forecast_features(target, seasons)]
         origins = sorted({float(steps[rows[period]].min()) - 1 for period in held_out})
         forecast = replace(
-            self.forecast, season=season, end=float(steps.max()), origins=tuple(origins)
+            self.forecast, seasons=tuple(seasons), season=season, end=float(steps.max()), origins=tuple(origins)
         )
         return replace(self, features=tuple(dict.fromkeys(features)), forecast=forecast)
 
@@ -170,6 +106,13 @@ class Lags:
         """The columns that are looked back on."""
         target = [self.forecast.target] if self.forecast else []
         return list(dict.fromkeys([*(feature.column for feature in self.features), *target]))
+
+    @property
+    def calendar(self) -> list[Period]:
+        """The features that place a row in a forecast's seasons."""
+        if not (self.forecast and self.step):
+            return []
+        return calendar_features(self.time, self.step, self.forecast.seasons)
 
     @property
     def last_season(self) -> str | None:
