@@ -1,6 +1,6 @@
 """The workflow as an estimator."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
 from time import monotonic
@@ -51,6 +51,7 @@ from torchml.preprocess.compose.encoder_choice import Encoders
 from torchml.preprocess.encoders.embedder import Columns
 from torchml.preprocess.features.builder import FeatureBuilder
 from torchml.preprocess.unusual_cells import UnusualCellCounter
+from torchml.table.records import few_records
 
 if TYPE_CHECKING:
     from torchml.report.pages import Page
@@ -345,8 +346,10 @@ class AutoModel(Inspection, Estimator):
     def _classifies(self) -> bool:
         return self._task() != "regression"
 
-    def _checked(self, prediction: Any, X: Any) -> Any:
-        """``prediction``, after a warning of any cells in ``X`` that make it doubtful."""
+    def _checked(self, predict: Callable[..., Any], X: Any, *arguments: Any) -> Any:
+        """What ``predict`` gives, with a warning of any cells in ``X`` that make it doubtful."""
+        X = few_records(X)
+        prediction = predict(X, *arguments)
         unusual = unusual_cell_counter(self)
         unusual.update(X)
         unusual.warn()
@@ -365,7 +368,7 @@ class AutoModel(Inspection, Estimator):
         threshold : float, default=None
             For two classes, the probability from which a row is positive, in place of the model's.
         """
-        return self._checked(self.best_estimator_.predict(X, exposure, threshold), X)
+        return self._checked(self.best_estimator_.predict, X, exposure, threshold)
 
     def predict_interval(self, X: Any, level: float = 0.9, exposure: Any = None) -> Any:
         """The lower and upper end (N, 2) of an interval for each row; (N, K, 2) for K targets.
@@ -380,12 +383,12 @@ class AutoModel(Inspection, Estimator):
         exposure : float or array-like of shape (n_samples,), default=None
             As for ``predict``.
         """
-        return self._checked(self.best_estimator_.predict_interval(X, level, exposure), X)
+        return self._checked(self.best_estimator_.predict_interval, X, level, exposure)
 
     @available_if(_classifies)
     def predict_proba(self, X: Any) -> Any:
         """Each row's probability of each of ``classes_``."""
-        return self._checked(self.best_estimator_.predict_proba(X), X)
+        return self._checked(self.best_estimator_.predict_proba, X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
         """Accuracy or R², as for any scikit-learn estimator.
@@ -395,7 +398,7 @@ class AutoModel(Inspection, Estimator):
         exposure : float or array-like of shape (n_samples,), default=None
             As for ``predict``.
         """
-        return self._checked(self.best_estimator_.score(X, y, sample_weight, exposure), X)
+        return self._checked(self.best_estimator_.score, X, y, sample_weight, exposure)
 
     def report(self, *, source: str | None = None, command: str | None = None) -> "Page":
         """The verdict, the leaderboard and the plots as a page. It works after ``load`` too.

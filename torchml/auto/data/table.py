@@ -1,6 +1,5 @@
 """The rows that the workflow can learn from, and warnings of what is wrong with the rest."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +15,7 @@ from torchml.core.vectors import as_vector, read_weights, row_label
 from torchml.core.warnings import DataWarning, warn
 from torchml.eda.non_numeric import find_unparsed_cell
 from torchml.table.foreign import as_pandas
-from torchml.table.schema import with_inferred_kinds
+from torchml.table.schema import columns_of, with_inferred_kinds
 
 
 @dataclass(frozen=True)
@@ -128,18 +127,14 @@ def _read_exposure(given: Any, y: pd.Series, kept: np.ndarray) -> pd.Series:
 
 def warn_of_unparsed_cells(X: Any, categorical: list[int]) -> None:
     """Name each column of numbers or dates that a cell of text has made a category."""
-    for index, (name, values) in enumerate(_columns(X) if isinstance(X, pd.DataFrame) else ()):
+    for index, values in enumerate(columns_of(X) if isinstance(X, pd.DataFrame) else ()):
         if index not in categorical and (found := find_unparsed_cell(values)):
             row, kind = found
             warn(
-                f"Column {name!r} looks like {kind}, but {row_label(row, values)} holds the text "
-                f"{str(values.iloc[row])[:60]!r}, so it is taken as categories.",
+                f"Column {values.name!r} looks like {kind}, but {row_label(row, values)} holds the "
+                f"text {str(values.iloc[row])[:60]!r}, so it is taken as categories.",
                 DataWarning,
             )
-
-
-def _columns(frame: pd.DataFrame) -> Iterable[tuple[Any, pd.Series]]:
-    return pd.DataFrame(frame).items()  # without ``attrs``, which pandas copies into each column
 
 
 def column_with_infinity(X: Any) -> str | None:
@@ -147,8 +142,8 @@ def column_with_infinity(X: Any) -> str | None:
     if not isinstance(X, pd.DataFrame):
         wrong = to_numpy(X.isinf().any(0)) if isinstance(X, Tensor) else np.isinf(X).any(0)
         return f"x{wrong.argmax()}" if wrong.any() else None
-    for name, values in _columns(X):
+    for values in columns_of(X):
         may_hold = values.dtype.kind == "f" or values.dtype == object
         if may_hold and values.isin([np.inf, -np.inf]).any():
-            return str(name)
+            return str(values.name)
     return None

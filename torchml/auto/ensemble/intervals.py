@@ -137,7 +137,9 @@ def _by_step(ahead: np.ndarray, sizes: np.ndarray, weights: np.ndarray, horizon:
 
     least, most = _POWERS_OF_STEPS
     is_between = excess(least) > 0 > excess(most)
-    power = optimize.brentq(excess, least, most) if is_between else most if excess(most) > 0 else least
+    power = (
+        optimize.brentq(excess, least, most) if is_between else most if excess(most) > 0 else least
+    )
     knots = np.unique(np.geomspace(1, horizon, _MOST_KNOTS).round())
     return Curve(knots, knots**power / (shares @ np.exp(power * logs)))
 

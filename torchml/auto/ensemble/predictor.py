@@ -17,20 +17,20 @@ from torchml.auto.ensemble.intervals import Calibration
 from torchml.auto.ensemble.leaderboard import Mixture
 from torchml.auto.link import Link
 from torchml.auto.search.trials import Key
-from torchml.base.data.device_table import DeviceTable
+from torchml.auto.serving import final_outputs, prepared, steps_of
 from torchml.base.data.exposure import read_exposure
 from torchml.base.data.inputs import as_table, read_target, row_count
-from torchml.base.engine import predict_rows
 from torchml.base.estimators.table import as_output
 from torchml.core.errors import InputError, check_number
 from torchml.core.records import storable
 from torchml.core.settings import plain_pipelines
-from torchml.core.tensors import to_float64, to_numpy, to_tensor
+from torchml.core.tensors import to_numpy, to_tensor
 from torchml.core.warnings import DataWarning, warn
 from torchml.metrics import accuracy_score, r2_score
 from torchml.preprocess.cleaning.cleaner import TableCleaner
 from torchml.preprocess.features.builder import FeatureBuilder
 from torchml.selection.meta_estimators import as_labels
+from torchml.table.records import as_frame
 from torchml.table.schema import Column, candidates
 
 Calibrations = Calibration | list[Calibration] | None
@@ -104,6 +104,7 @@ class Predictor(Pipeline):
     @plain_pipelines()
     def prepared(self, X: Any) -> Any:
         """``X`` after the steps that clean it and build its features."""
+        X = as_frame(X)
         return self[:count].transform(X) if (count := self._preparing_steps) else X
 
     def exposure_of(self, X: Any, given: Any = None) -> np.ndarray | None:
@@ -113,7 +114,7 @@ class Predictor(Pipeline):
             if given is not None:
                 raise InputError("This model was fitted without an exposure, so it takes none.")
             return None
-        table = as_table(X)
+        table = as_table(as_frame(X))
         labels = list(map(str, table.columns)) if isinstance(table, pd.DataFrame) else []
         if given is None and len(found := candidates([name], labels)[0]) == 1:
             cells = table.iloc[:, found[0]]
@@ -131,20 +132,22 @@ class Predictor(Pipeline):
 
         For a table that is prepared and on the device already, they stay there.
         """
-        classes = self.classes_ if is_classifier(self) else None
-        if not isinstance(X, DeviceTable):
-            if classes is None:
-                return to_float64(super().predict(X)).reshape(-1, len(self.link.targets or ()) or 1)
-            return to_float64(super().predict_proba(X))
-        if not isinstance(last := self[-1], Blend):
-            return _outputs_on_device(self, X, classes)
-        return last.combine(_outputs_on_device(own, X, classes) for own in last.estimators_)
+        steps, count = steps_of(self), self._preparing_steps
+        X = prepared(steps[:count], X)
+        if isinstance(steps[-1], Blend):
+            return steps[-1].outputs(X)
+        return final_outputs(steps[count:], X, self._classes)
+
+    @property
+    def _classes(self) -> np.ndarray | None:
+        """Those of a classifier. scikit-learn's tags take as long to build as a row to predict."""
+        return getattr(self.steps[-1][1], "classes_", None)
 
     def predict(self, X: Any, exposure: Any = None, threshold: float | None = None) -> Any:
         """Each row's value on the target's own scale, for its ``exposure``; or its class."""
         link = self.link if threshold is None else self._link_with(threshold)
         outputs = self._totals(X, exposure)
-        if is_classifier(self):
+        if self._classes is not None:
             return as_labels(link.decide(outputs).argmax(1), self.classes_, X)
         return as_output(link.inverse(outputs if link.targets else outputs[:, 0]), X)
 
@@ -160,8 +163,7 @@ class Predictor(Pipeline):
             outputs if exposure is None else outputs * to_tensor(exposure, outputs.device)[:, None]
         )
 
-    @available_if(is_classifier)
-    @plain_pipelines()
+    @available_if(lambda self: self._classes is not None or is_classifier(self))
     def predict_proba(self, X: Any) -> Any:
         """Each row's probability of each of ``classes_``."""
         return as_output(self.outputs(X), X)
@@ -193,13 +195,3 @@ class Predictor(Pipeline):
         if self.link.targets and isinstance(y, pd.DataFrame) and set(self.link.targets) <= set(y):
             y = y[list(self.link.targets)]
         return float(metric(y, self.predict(X, exposure), sample_weight=sample_weight))
-
-
-def _outputs_on_device(member: Pipeline, table: DeviceTable, classes: np.ndarray | None) -> Tensor:
-    *head, model = (step for _, step in member.steps)
-    rows: Any = table
-    for step in head:
-        rows = step.transform(rows)
-    # Given a tensor, a model leaves its predictions on the device.
-    rows = rows.values if isinstance(rows, DeviceTable) and rows.schema is None else rows
-    return to_tensor(predict_rows(model, rows, classes), table.values.device)

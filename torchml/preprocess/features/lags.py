@@ -12,7 +12,12 @@ from torchml.core.records import storable
 from torchml.core.vectors import row_label
 from torchml.core.warnings import DataWarning, warn
 from torchml.preprocess.cells import Cells, levels_of
-from torchml.preprocess.features.forecast import STEPS_AHEAD, Forecast, calendar_features, find_seasons
+from torchml.preprocess.features.forecast import (
+    STEPS_AHEAD,
+    Forecast,
+    calendar_features,
+    find_seasons,
+)
 from torchml.preprocess.features.lag_features import LagFeature, forecast_features
 from torchml.preprocess.features.periods import Period
 from torchml.preprocess.features.series import KnownValues
@@ -97,7 +102,11 @@ class Lags:
         features = [*self.features, *forecast_features(target, seasons)]
         origins = sorted({float(steps[rows[period]].min()) - 1 for period in held_out})
         forecast = replace(
-            self.forecast, seasons=tuple(seasons), season=season, end=float(steps.max()), origins=tuple(origins)
+            self.forecast,
+            seasons=tuple(seasons),
+            season=season,
+            end=float(steps.max()),
+            origins=tuple(origins),
         )
         return replace(self, features=tuple(dict.fromkeys(features)), forecast=forecast)
 

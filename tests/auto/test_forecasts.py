@@ -1,0 +1,70 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import torchml
+from tests.auto.experiments import experiment_of
+from torchml import AutoModel, InputError
+
+
+def shops(random, days=400):
+    rows = [(day, shop) for day in pd.date_range("2023", periods=days) for shop in "abc"]
+    X = pd.DataFrame(rows, columns=["day", "shop"])
+    walks = random.normal(size=(days, 3)).cumsum(0).ravel()
+    return X, (200 + 12 * X["day"].dt.weekday + walks).rename("sold")
+
+
+def test_the_baseline_repeats_the_last_week_of_each_series(random, tmp_path):
+    X, y = shops(random, 100)
+    past, future = slice(-30), slice(-30, None)
+    model = AutoModel(models=["ridge"], horizon=10, select="baseline", log_target=True)
+    model.fit(X[past], y[past], time=X["day"][past], groups=X["shop"][past])
+    torchml.save(model, tmp_path / "model")
+    expected = [*y[-51:-30], *y[-51:-42]]
+    assert torchml.load(tmp_path / "model").predict(X[future]) == pytest.approx(expected)
+    assert (model.summary_["horizon"], model.summary_["season"]) == (10, 7)
+
+
+def test_no_held_out_row_is_forecast_from_before_the_end_of_its_training_rows(random):
+    X, y = shops(random, 100)
+    experiment = experiment_of(X, y, time=X["day"], horizon=20, folds=3)
+    origins = X["day"] - pd.to_timedelta(experiment.table.X["steps ahead"], "D")
+    tested = np.setdiff1d(np.arange(len(X)), experiment.train)
+    for train, test in [(experiment.train, tested), *((f.train, f.test) for f in experiment.folds)]:
+        assert origins[test].min() == X["day"][train].max()
+
+
+def test_intervals_of_a_random_walk_widen_with_the_root_of_the_steps(random):
+    X = pd.DataFrame({"t": np.arange(3016)})
+    y = pd.Series(random.normal(size=len(X)).cumsum())
+    model = AutoModel(models=["ridge"], horizon=16).fit(X[:-16], y[:-16], time=X["t"][:-16])
+    widths = np.diff(model.predict_interval(X[-16:]))[:, 0]
+    assert widths == pytest.approx(2 * 1.645 * np.sqrt(np.arange(1, 17)), rel=0.3)
+
+
+def test_what_cannot_be_forecast_is_refused(random):
+    X, y = shops(random, 40)
+    with pytest.raises(InputError, match="A forecast needs the column of times"):
+        AutoModel(horizon=3).fit(X, y)
+    with pytest.raises(InputError, match="time must be one of the columns of X"):
+        AutoModel(horizon=3).fit(X[["shop"]], y, time=X["day"])
+    with pytest.raises(InputError, match="A forecast is for a target of numbers"):
+        AutoModel("classification", horizon=3).fit(X, y > 200, time=X["day"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("known", [[], ["holiday", "workingday", "weathersit", "temp", "hum"]])
+def test_a_day_of_bike_rentals_beats_repeating_last_week(data, known):
+    table = pd.read_csv(data / "bike_hour.csv.gz")
+    table["hour"] = pd.to_datetime(table["dteday"]) + pd.to_timedelta(table["hr"], "h")
+    past, later = np.split(np.arange(len(table)), [-24 * 120])
+    X, y = table[["hour", *known]], table["cnt"]
+    model = AutoModel(horizon=24, effort="quick").fit(X.iloc[past], y[past], time=X["hour"][past])
+    rows, actual = X.assign(cnt=y).iloc[later], y[later].to_numpy()
+    last_week = y.set_axis(X["hour"]).reindex(rows["hour"] - pd.Timedelta("7D")).to_numpy()
+    errors = pd.DataFrame({"ours": model.predict(rows) - actual, "naive": last_week - actual})
+    ours, naive = errors.dropna().abs().mean()
+    assert ours < 0.75 * naive
+    lower, upper = model.predict_interval(rows).T
+    assert 0.85 < np.mean((lower <= actual) & (actual <= upper)) < 0.95
+    assert lower.min() == 0
