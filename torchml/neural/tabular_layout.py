@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import torch
@@ -87,6 +88,10 @@ class TabularLayout:
 
         Each passes through zero in its bin's middle, and that of an empty bin is zero.
         """
+        return self._ramps
+
+    @cached_property
+    def _ramps(self) -> tuple[Tensor, Tensor]:
         widths = self.edges.diff()
         slopes = (1 / widths).where(widths > _LEAST_STEP, 0)
         return slopes, -slopes * (self.edges[:, :-1] + widths / 2)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.core.devices import slices, tile_bytes
+from torchml.core.devices import CPU, slices, tile_bytes
 from torchml.core.records import storable
 from torchml.core.tensors import to_tensor
 from torchml.neural.network import ACTIVATIONS, Inputs, Network
@@ -72,7 +73,7 @@ class TabularNetwork:
 
     def outputs(self, features: Iterator[Tensor], device: torch.device) -> Tensor:
         """``forward`` of all the rows of ``features``, in float64 and a few at a time."""
-        network = self.with_parts([part.to(device).double().contiguous() for part in self.parts])
+        network = self._on_cpu if device == CPU else self._in_float64(device)
         row_bytes = 8 * len(self.curves) * max(self.dense.widest, self.curves.shape[1] * BINS)
         tiles = (
             own[rows]
@@ -80,6 +81,14 @@ class TabularNetwork:
             for rows in slices(len(own), row_bytes, 2 * tile_bytes(device))
         )
         return torch.cat([network.forward(tile) for tile in tiles])
+
+    def _in_float64(self, device: torch.device) -> "TabularNetwork":
+        return self.with_parts([part.to(device).double().contiguous() for part in self.parts])
+
+    @cached_property
+    def _on_cpu(self) -> "TabularNetwork":
+        """Kept, since to convert the weights takes longer than to predict a few rows."""
+        return self._in_float64(CPU)
 
     def is_sound(self, width: int, classes: int) -> bool:
         """Whether all parts fit each other, a table of ``width`` columns, and its ``classes``."""

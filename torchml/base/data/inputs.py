@@ -19,6 +19,7 @@ from torchml.core.tensors import to_numpy, to_tensor, unmasked
 from torchml.core.vectors import as_vector, row_label
 from torchml.core.warnings import warn
 from torchml.table.foreign import as_pandas, foreign_rows, is_foreign
+from torchml.table.records import as_frame
 
 MOST_CLASSES = 1000
 MOST_CODED_CLASSES = 10
@@ -26,7 +27,7 @@ MOST_CODED_CLASSES = 10
 
 def as_table(X: Any) -> Any:
     """``X`` as a data frame, a two-dimensional tensor, an array, ``Sparse`` or ``DeviceTable``."""
-    X = unmasked(X)
+    X = as_frame(unmasked(X))
     if isinstance(X, Sparse | DeviceTable) or (
         type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.char in "?bBhilqfd"
     ):
