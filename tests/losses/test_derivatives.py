@@ -9,7 +9,6 @@ from torchml.losses import (
     CumulativeLogitLoss,
     HuberLoss,
     LossOptions,
-    PoissonLoss,
     default_loss,
     regression_loss,
 )
@@ -46,13 +45,6 @@ def check_derivatives(loss, raw, target):
 
 def test_derivatives_match_finite_differences(case):
     check_derivatives(*case)
-
-
-def test_poisson_is_half_the_deviance_and_has_its_derivatives(random):
-    raw, counts = torch.tensor(random.normal(size=(1, 40))), torch.tensor(random.poisson(1.0, 40))
-    mean, counts = raw[0].exp(), counts.double()
-    assert_close(PoissonLoss().value(raw, counts), counts.xlogy(counts / mean) - counts + mean)
-    check_derivatives(PoissonLoss(), raw, counts)
 
 
 @pytest.mark.parametrize("classes", [2, 4])
@@ -106,7 +98,7 @@ def test_a_registered_loss_has_its_gradient_and_never_understates_its_curvature(
     assert_close(gradient[0], first)
     assert (curvature > 0).all()
     assert (curvature >= second - 1e-6).all()
-    if not (loss.leaf_quantile or isinstance(loss, HuberLoss)):  # these two give an upper bound
+    if not (loss.leaf_quantiles or isinstance(loss, HuberLoss)):  # these two give an upper bound
         assert_close(curvature, second)
 
 

@@ -54,6 +54,7 @@ def random_batch(seed, rows=None, trees=None):
                 rng.choice([0, 0, 0.5, np.inf], trees)
                 * (np.abs(gradients).max() + 1.0) ** 2
                 / unit,
+                rng.choice([0, 0, 0.7], trees) * float(np.abs(gradients).max()) ** 2 / unit,
             ]
         ),
     ]

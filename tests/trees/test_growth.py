@@ -131,7 +131,7 @@ def test_stages_are_the_shorter_models(table):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_a_validation_set_picks_the_round_and_teaches_nothing(form, table):
     X, y = table
-    model = GradientBoostingRegressor(n_estimators=40, learning_rate=0.5, n_iter_no_change=40)
+    model = GradientBoostingRegressor(n_estimators=40, learning_rate=0.5)
     stages = list(clone(model).fit(X[:400], y[:400]).staged_predict(X[400:] + 0.003))
     best = np.argmin([np.mean((stage - y[400:]) ** 2) for stage in stages])
     model.fit(form(X[:400]), y[:400], X_val=form(X[400:] + 0.003), y_val=y[400:])
@@ -194,7 +194,7 @@ def test_a_long_table_is_predicted_in_parts(houses, monkeypatch):
         ({"monotonic_cst": [1]}, "for each of the 8 columns"),
         ({"monotonic_cst": {"area": 1}, "loss": "absolute_error"}, "cannot be kept"),
         ({"categorical_features": [9]}, "names the column 9"),
-        ({"loss": "quantile"}, "quantile must be a number"),
+        ({"loss": "quantile", "quantile": 1}, "quantile must be a number"),
         ({"loss": "poison"}, "Did you mean 'poisson'"),
         ({"max_leaf_nodes": 1}, "max_leaf_nodes must be"),
     ],

@@ -25,12 +25,13 @@ def table(random):
 
 
 @pytest.mark.parametrize("loss", ["poisson", "gamma"])
-def test_log_link_losses_match_scikit_learn(loss, table):
+def test_log_link_losses_match_scikit_learn_but_for_the_total(loss, table):
     theirs = ensemble.HistGradientBoostingRegressor(
         loss, max_iter=30, learning_rate=0.2, max_depth=3
     )
     ours = GradientBoostingRegressor(loss, **SHORT)
-    assert_allclose(*(model.fit(*table).predict(table[0]) for model in (ours, theirs)), rtol=1e-4)
+    found, wanted = (model.fit(*table).predict(table[0]) for model in (ours, theirs))
+    assert_allclose(found, wanted * table[1].sum() / wanted.sum(), rtol=1e-4)
 
 
 @pytest.mark.parametrize(

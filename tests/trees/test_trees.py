@@ -165,7 +165,7 @@ def test_trials_find_more_rounds_where_there_is_more_to_learn(random):
     model.set_params(random_strength=0)
     X, y = make(model, random)
     assert model.fit(X, random.permutation(y)).n_iter_ < 4 < model.fit(X, y).n_iter_
-    fixed = clone(model).set_params(n_estimators=model.n_iter_)
+    fixed = clone(model).set_params(n_estimators=model.n_iter_, n_iter_no_change=None)
     assert_array_equal(fixed.fit(X, y).predict(X), model.predict(X))
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.records import storable
+from torchml.core.tensors import add_at
 
 
 @storable
@@ -48,7 +49,7 @@ class Sparse:
         """From entries in any order. Those in one cell are added up."""
         stride = max(1, width)
         cells, cell = torch.unique(rows * stride + columns, return_inverse=True)
-        sums = values.new_zeros(len(cells)).index_add_(0, cell, values)
+        sums = add_at(values.new_zeros(len(cells)), cell, values)
         return cls.in_order(cells // stride, cells % stride, sums, height, width)
 
     def __len__(self) -> int:
@@ -82,10 +83,10 @@ class Sparse:
 
     def row_sums(self, values: Tensor) -> Tensor:
         """The sum in each row of ``values`` (E,), which stand in for the entries."""
-        return values.new_zeros(len(self)).index_add_(0, self.row_of_entries(), values)
+        return add_at(values.new_zeros(len(self)), self.row_of_entries(), values)
 
     def column_sums(self, values: Tensor) -> Tensor:
-        return values.new_zeros(self.width).index_add_(0, self.columns, values)
+        return add_at(values.new_zeros(self.width), self.columns, values)
 
     def full_columns(self) -> Tensor:
         """Whether each column has an entry in every row."""

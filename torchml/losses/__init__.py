@@ -12,12 +12,12 @@ from torchml.losses.regression import (
     REGRESSION_LOSSES,
     HuberLoss,
     LossOptions,
-    PoissonLoss,
     QuantileLoss,
     SquaredLoss,
     TweedieLoss,
     regression_loss,
 )
+from torchml.losses.stacked import StackedLoss, target_for
 
 __all__ = [
     "REGRESSION_LOSSES",
@@ -27,13 +27,14 @@ __all__ = [
     "LogisticLoss",
     "Loss",
     "LossOptions",
-    "PoissonLoss",
     "QuantileLoss",
     "SoftmaxLoss",
     "SquaredLoss",
+    "StackedLoss",
     "TweedieLoss",
     "default_loss",
     "regression_loss",
+    "target_for",
 ]
 
 

@@ -12,8 +12,8 @@ class Loss(ABC):
     outputs = 1  # K
     # Whether ``raw`` is the logarithm of the prediction.
     has_log_link = False
-    # For a loss with no curvature, the quantile of a leaf's residuals that minimises it.
-    leaf_quantile: float | None = None
+    # For a loss with no curvature, the quantile of a leaf's residuals that minimises each output.
+    leaf_quantiles: tuple[float, ...] = ()
     # A Newton step is never trusted further than this.
     longest_step: float | None = None
     # Whether its curvature may be zero, negative or misleading.
@@ -27,8 +27,17 @@ class Loss(ABC):
     # Its number among the losses of ``ops/rounds.py``, if a kernel gives the same derivatives.
     kernel: int | None = None
 
+    @property
+    def parameters(self) -> tuple[float, ...]:
+        """Those of its ``kernel``, for each output."""
+        return (0.0,) * self.outputs
+
     def check_target(self, target: Tensor) -> None:  # noqa: B027
         """Refuse a ``target`` (N,) for which the loss is not defined."""
+
+    def unit(self, target: Tensor, weights: Tensor) -> Tensor:
+        """What to divide ``target`` (N,) by, so that it counts as much as other targets do."""
+        return target.new_ones(())
 
     def for_round(self, raw: Tensor, target: Tensor, weights: Tensor) -> "Loss":
         """The loss to take the next step on, for one that adapts to the residuals."""

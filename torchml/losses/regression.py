@@ -7,21 +7,37 @@ name as ``loss=``, and ``tests/losses`` checks the derivatives and the baseline.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from torchml import ops
 from torchml.core import processes
 from torchml.core.errors import InputError, check_choice, check_number
-from torchml.core.tensors import weighted_mean, weighted_quantile
+from torchml.core.tensors import group_quantiles, weighted_mean, weighted_quantile, whole_weights
 from torchml.losses.base import Loss
-from torchml.ops.rounds import SQUARED
+from torchml.losses.stacked import StackedLoss
+from torchml.ops.rounds import HUBER, HUBER_AT_QUANTILE, QUANTILE, SQUARED, TWEEDIE
+
+
+def _standard_deviation(target: Tensor, weights: Tensor) -> Tensor:
+    return weighted_mean((target - weighted_mean(target, weights)).square_(), weights).sqrt()
+
+
+def _absolute_deviation(target: Tensor, weights: Tensor) -> Tensor:
+    return weighted_mean((target - weighted_quantile(target, weights, 0.5)).abs_(), weights)
 
 
 class SquaredLoss(Loss):
     """Half the squared error."""
 
     kernel = SQUARED
+
+    def unit(self, target: Tensor, weights: Tensor) -> Tensor:
+        return _standard_deviation(target, weights)
 
     def baseline(self, target: Tensor, weights: Tensor) -> Tensor:
         return weighted_mean(target, weights)[None]
@@ -37,9 +53,17 @@ class QuantileLoss(Loss):
     """The pinball loss. At level 0.5 it is half the absolute error."""
 
     is_shareable = False
+    kernel = QUANTILE
 
     def __init__(self, level: float) -> None:
-        self.leaf_quantile = self._level = level
+        self._level, self.leaf_quantiles = level, (level,)
+
+    @property
+    def parameters(self) -> tuple[float, ...]:
+        return self.leaf_quantiles
+
+    def unit(self, target: Tensor, weights: Tensor) -> Tensor:
+        return _absolute_deviation(target, weights)
 
     def baseline(self, target: Tensor, weights: Tensor) -> Tensor:
         return weighted_quantile(target, weights, self._level)[None]
@@ -58,22 +82,32 @@ class HuberLoss(Loss):
     """Squared error up to ``delta``, and linear beyond.
 
     Its curvature is that of the parabola that touches it from above, so a Newton step always
-    lowers it. With no ``delta``, each round takes twice the median absolute residual, and
-    rounds are compared by their absolute error.
+    lowers it. With no ``delta``, each round takes the quantile ``level`` of the residuals that
+    are not zero, or else twice their median, and rounds are compared by their absolute error.
     """
 
     is_shareable = False
 
-    def __init__(self, delta: float | Tensor | None) -> None:
-        self._delta, self.has_units = delta, delta is not None
+    def __init__(self, delta: float | Tensor | None, level: float | None = None) -> None:
+        self._delta, self._level, self.has_units = delta, level, delta is not None
+        self.kernel = HUBER_AT_QUANTILE if delta is None and level else HUBER
+
+    @property
+    def parameters(self) -> tuple[float, ...]:
+        return (float(self._delta or self._level or 0),)
+
+    def unit(self, target: Tensor, weights: Tensor) -> Tensor:
+        if self._delta is not None:  # which is in the units of all targets
+            return super().unit(target, weights)
+        return _absolute_deviation(target, weights)
 
     def for_round(self, raw: Tensor, target: Tensor, weights: Tensor) -> Loss:
         if self._delta is not None:
             return self
         sizes = (raw[:, 0] - target).abs()
-        median = weighted_quantile(sizes, weights, 0.5)
-        delta = torch.where(median > 0, 2 * median, weighted_mean(sizes, weights))
-        return HuberLoss(delta.clamp(min=1e-200)[:, None, None])
+        units = whole_weights(weights.double()) * (sizes > 0)
+        found = group_quantiles(sizes, units.double(), 0 * units, 1, self._level or 0.5)
+        return HuberLoss((found if self._level else 2 * found).clamp(min=1e-200)[..., None])
 
     def baseline(self, target: Tensor, weights: Tensor) -> Tensor:
         return weighted_quantile(target, weights, 0.5)[None]
@@ -91,14 +125,16 @@ class HuberLoss(Loss):
     def derivatives(self, raw: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         assert self._delta is not None
         excess = raw - target.unsqueeze(-2)
-        curvature = (self._delta / excess.abs()).clamp_(max=1)
+        delta = raw.new_ones(()) * self._delta  # torch divides a number by way of a reciprocal
+        curvature = (delta / excess.abs()).clamp_(max=1)
         return excess.mul_(curvature), curvature
 
 
 class TweedieLoss(Loss):
     """Half the Tweedie deviance, less a constant: Poisson at ``power`` 1, and gamma at 2.
 
-    ``raw`` is the logarithm of the mean.
+    ``raw`` is the logarithm of the mean. The derivatives of a ``portable`` loss, which is for
+    float64, have the same bits on every device.
     """
 
     longest_step = 3.0
@@ -106,8 +142,16 @@ class TweedieLoss(Loss):
     has_bounded_curvature = False
     has_units = True
 
-    def __init__(self, power: float) -> None:
-        self._power = power
+    def __init__(self, power: float, portable: bool = False) -> None:
+        self._power, self._exp = power, ops.exponentiate if portable else Tensor.exp_
+        self.kernel = TWEEDIE if portable else None
+
+    @property
+    def parameters(self) -> tuple[float, ...]:
+        return (float(self._power),)
+
+    def unit(self, target: Tensor, weights: Tensor) -> Tensor:
+        return _standard_deviation(target, weights)
 
     def check_target(self, target: Tensor) -> None:
         first, _ = processes.span(len(target))
@@ -135,53 +179,40 @@ class TweedieLoss(Loss):
         return self.derivatives(raw, target)[0]
 
     def derivatives(self, raw: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        up = (raw * (2 - self._power)).exp_()
-        down = (raw * (1 - self._power)).exp_().mul_(target.unsqueeze(-2))
+        up = self._exp(raw * (2 - self._power))
+        down = self._exp(raw * (1 - self._power)).mul_(target.unsqueeze(-2))
         return up - down, (2 - self._power) * up + (self._power - 1) * down
-
-
-class PoissonLoss(TweedieLoss):
-    """Half the Poisson deviance itself, which is never negative, with one ``exp`` a row."""
-
-    def __init__(self) -> None:
-        super().__init__(1)
-
-    def value(self, raw: Tensor, target: Tensor) -> Tensor:
-        raw = raw[..., 0, :]
-        excess = raw - target.clamp(min=1e-300).log_()
-        return raw.exp().sub_(target).addcmul_(excess, target, value=-1)
-
-    def gradient(self, raw: Tensor, target: Tensor) -> Tensor:
-        return raw.exp().sub_(target.unsqueeze(-2))
-
-    def derivatives(self, raw: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        mean = raw.exp()
-        return mean - target.unsqueeze(-2), mean
 
 
 @dataclass(frozen=True)
 class LossOptions:
     """The parameters of an estimator that shape its loss. Each loss checks those that it reads."""
 
-    quantile: float | None
+    quantile: Any  # a level, or several
     power: float
     huber_delta: float | None
+    huber_level: float | None = None
 
 
 def _huber(options: LossOptions) -> Loss:
     if options.huber_delta is not None:
         check_number("huber_delta", options.huber_delta, 0, ends="()")
-    return HuberLoss(options.huber_delta)
+    return HuberLoss(options.huber_delta, options.huber_level)
 
 
 def _quantile(options: LossOptions) -> Loss:
-    check_number("quantile", options.quantile, 0, 1, "()")
-    return QuantileLoss(float(options.quantile or 0))
+    levels = np.ravel(options.quantile).tolist()
+    for level in levels:
+        check_number("quantile", level, 0, 1, "()")
+    if not levels or any(low >= high for low, high in pairwise(levels)):
+        raise InputError(f"quantile must be a level, or levels that rise, not {levels}.")
+    losses = list(map(QuantileLoss, levels))
+    return StackedLoss(losses) if len(losses) > 1 else losses[0]
 
 
 def _tweedie(options: LossOptions) -> Loss:
     check_number("power", options.power, 1, 2, "[]")
-    return TweedieLoss(options.power)
+    return TweedieLoss(options.power, portable=True)
 
 
 REGRESSION_LOSSES: dict[str, Callable[[LossOptions], Loss]] = {
@@ -189,8 +220,8 @@ REGRESSION_LOSSES: dict[str, Callable[[LossOptions], Loss]] = {
     "absolute_error": lambda options: QuantileLoss(0.5),
     "huber": _huber,
     "quantile": _quantile,
-    "poisson": lambda options: TweedieLoss(1),
-    "gamma": lambda options: TweedieLoss(2),
+    "poisson": lambda options: TweedieLoss(1, portable=True),
+    "gamma": lambda options: TweedieLoss(2, portable=True),
     "tweedie": _tweedie,
 }
 

@@ -21,7 +21,7 @@ from torchml.ops import cuda, plain
 from torchml.ops.cuda.self_check import is_trusted
 from torchml.ops.layout import Bins, Forest, Grown, Squares, TreeJobs
 from torchml.ops.plain.centres import Membership
-from torchml.ops.rounds import ActiveBoosters, RoundDraws
+from torchml.ops.rounds import ActiveBoosters, RoundDraws, RoundLoss
 
 
 def may_fuse() -> bool:
@@ -81,13 +81,22 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
     return grow(bins, jobs)
 
 
-def fused_rounds(bins: Bins, active: ActiveBoosters, draws: RoundDraws, loss: int | None) -> Any:
+def fused_rounds(
+    bins: Bins, active: ActiveBoosters, draws: RoundDraws, loss: RoundLoss, reference: Any
+) -> Any:
     """What grows many rounds of these boosters in one call, as ``cpu.FusedRounds``; or None.
 
     Its reference is the round of ``trees/boosting``, which also serves other devices, a ``loss``
     that no kernel knows, and shared rows.
     """
-    if loss is None or processes.count() > 1 or active.raw.device != CPU or not may_fuse():
+    is_new = loss.kind > 2 or active.target.shape[1] > 1 or bins.interactions is not None
+    if (
+        is_new
+        or active.min_gain.any()
+        or processes.count() > 1
+        or active.raw.device != CPU
+        or not may_fuse()
+    ):
         return None
     kind, (boosters, _, rows) = _version("FusedRounds", active.raw), active.raw.shape
     suits = kind.suits(boosters, draws.keys.shape[1], rows)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from torchml.core.records import storable
 from torchml.core.sparse import Matrix
+from torchml.core.tensors import moved
 
 BINS = 256
 MISSING_BIN = 0
@@ -28,8 +29,13 @@ FOLD, MAX_DEPTH, MIN_LEAF, MIN_SPLIT, WIDTH, DRAWN, PRIME, MAX_LEAVES = range(8)
 # Columns of ``TreeJobs.penalties``. L2 and MIN_HESSIAN are in the units of the Hessians.
 # LEVEL_COST is the gain that a split of a category forfeits for each level past the second.
 # In each node one cut of each feature is drawn at random, and every other cut forfeits CUT_COST.
-# If that is infinite, the others are not tried at all.
-L2, MIN_HESSIAN, LEVEL_COST, CUT_COST = range(4)
+# If that is infinite, the others are not tried at all. A node stays a leaf if its best split gains
+# less than MIN_GAIN.
+L2, MIN_HESSIAN, LEVEL_COST, CUT_COST, MIN_GAIN = range(PENALTIES := 5)
+
+# What splits lower: the squared error, which for classes is the Gini impurity; the entropy of
+# classes; or the Poisson deviance.
+VARIANCE, ENTROPY, POISSON = range(3)
 
 # Kinds of feature. Along a RISING one, gradient / Hessian may never fall.
 FALLING, ORDERED, RISING, CATEGORICAL = -1, 0, 1, 2
@@ -52,7 +58,9 @@ def on_device(value: Any, device: torch.device, copy: bool = False) -> Any:
     if is_dataclass(value) and not isinstance(value, type):
         names = [field.name for field in fields(value)]
         return replace(value, **{n: on_device(getattr(value, n), device, copy) for n in names})
-    return value.to(device, copy=copy) if isinstance(value, Tensor) else value
+    if not isinstance(value, Tensor):
+        return value
+    return value.to(device, copy=True) if copy else moved(value, device)
 
 
 def in_set(sets: Tensor, number: Tensor, bin_: Tensor) -> Tensor:
@@ -107,6 +115,9 @@ class Bins:
     sizes: Tensor  # (F, D) int64: bins in use, the missing one included
     kinds: Tensor  # (F, D) int64
     sparse: SparseBins | None = None
+    # (F, D, W) int64, with a bit for each set of features that may meet on a path from the root.
+    # A feature has no cuts in a node unless some set holds it and all the features above.
+    interactions: Tensor | None = None
 
     @cached_property
     def set_words(self) -> int:
@@ -149,16 +160,20 @@ class TreeJobs:
     without its cancellation. Ties go to the lower feature, then to missing values on the right,
     then to the lower bin. A split on a monotonic feature bounds each side by the mean of the two
     sides' values, and no split may take a child past its bounds.
+
+    With another ``criterion``, the score is ``a + b`` times the rise in ``sum(G * log(G / H))``.
+    Gradients are then never negative, and for ENTROPY what they leave of H is one more class.
     """
 
     gradients: Tensor  # (T, N, K) int64
     hessians: Tensor  # (T, N) int64; zero leaves a row out of the tree
     limits: Tensor  # (T, 8) int64
     keys: Tensor  # (T,) int64: the root's random key
-    penalties: Tensor  # (T, 4) float64
+    penalties: Tensor  # (T, 5) float64
     # (F, N) float64. With targets, a node splits until they are all equal, and the Hessians are
     # row weights. Without, it splits while that lowers the loss, and ``Grown.leaves`` is filled.
     targets: Tensor | None = None
+    criterion: int = VARIANCE
 
 
 @dataclass(frozen=True)
@@ -253,11 +268,13 @@ class Levels:
     def find(self, values: Tensor) -> Tensor:
         """The index of each value among the known ones, or L."""
         values = values.double().contiguous()
-        index = torch.searchsorted(self.values, values).clamp_(max=len(self.values) - 1)
-        return index.masked_fill_(self.values[index] != values, len(self.values))
+        known = moved(self.values, values.device)
+        index = torch.searchsorted(known, values).clamp_(max=len(known) - 1)
+        return index.masked_fill_(known[index] != values, len(known))
 
     def read(self, values: Tensor) -> Tensor:
-        return torch.nn.functional.pad(self.numbers, (0, 1), value=self.other)[self.find(values)]
+        numbers = torch.nn.functional.pad(self.numbers, (0, 1), value=self.other)
+        return moved(numbers, values.device)[self.find(values)]
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,14 @@ from torchml.base.estimators.batch import Batch, FittedBatch
 from torchml.base.estimators.class_weights import class_weighted
 from torchml.base.estimators.columns import categorical_columns
 from torchml.base.estimators.grouped import GroupedModel
+from torchml.base.estimators.running import finish_shown
 from torchml.core import processes
-from torchml.core.errors import InputError, check_choice, check_integer, listing
-from torchml.core.progress import Steps, finish
+from torchml.core.devices import CPU
+from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
+from torchml.core.progress import Steps
 from torchml.core.random import RandomState
 from torchml.core.sparse import Matrix
+from torchml.core.tensors import stack_padded, to_tensor
 from torchml.ops.layout import LAST_BIN, MAX_DEPTH, MAX_LEAVES, MIN_LEAF, Bins, on_device
 from torchml.table.schema import UNSEEN
 from torchml.trees import options
@@ -36,7 +39,10 @@ class TreeModel(GroupedModel):
 
     max_depth: Any
     max_leaf_nodes: int | None
+    min_samples_split: float
     min_samples_leaf: float
+    min_weight_fraction_leaf: float
+    min_impurity_decrease: float
     max_features: float | str | None
     max_bins: int
     categorical_features: Any
@@ -44,6 +50,7 @@ class TreeModel(GroupedModel):
     # What these options are for the estimators that do not take them.
     n_estimators: Any = 1
     monotonic_cst: Any = None
+    interaction_cst: Any = None
     class_weight: Any = None
     warm_start: bool = False
     extra_trees: bool = False
@@ -57,6 +64,9 @@ class TreeModel(GroupedModel):
         if self.max_leaf_nodes is not None:
             check_integer("max_leaf_nodes", self.max_leaf_nodes, 2, options.UNLIMITED)
         options.check_count_or_share("min_samples_leaf", self.min_samples_leaf, 1)
+        options.check_count_or_share("min_samples_split", self.min_samples_split, 2)
+        check_number("min_weight_fraction_leaf", self.min_weight_fraction_leaf, 0, 0.5, "[]")
+        check_number("min_impurity_decrease", self.min_impurity_decrease, 0)
         if isinstance(self.max_features, str):
             check_choice("max_features", self.max_features, options.FEATURE_RULES)
         elif self.max_features is not None:
@@ -73,9 +83,10 @@ class TreeModel(GroupedModel):
         # and each column's edges.
         return min(3 * width, 4096) * rows + 80 * rows + 256 * width
 
-    def _limits(self, fold: int, rows: int, width: int, min_split: float = 2) -> list[int]:
+    def _limits(self, fold: int, rows: int, width: int) -> list[int]:
         """The limits on one tree's growth, as a row of ``TreeJobs.limits``."""
-        leaf, split = (options.as_count(n, rows) for n in (self.min_samples_leaf, min_split))
+        leaf = options.as_count(self.min_samples_leaf, rows)
+        split = options.as_count(self.min_samples_split, rows)
         depth = self.max_depth or options.UNLIMITED
         drawn = options.features_drawn(self.max_features, width)
         prime, leaves = options.prime_from(width), self.max_leaf_nodes or 0
@@ -96,7 +107,7 @@ class TreeModel(GroupedModel):
     ) -> tuple[list[BinnedFold], Bins]:
         """Bin each fold, and stack them all. Leaves are ``sign`` times gradient / Hessian."""
         binned, monotonic = [], []
-        fixed = self.state_.levels_on(folds[0].target.device) if self._is_warm() else None
+        fixed = [on_device(own, CPU) for own in self.state_.levels] if self._is_warm() else None
         for rows, train_count in zip_longest(folds, train_counts):
             columns = categorical_columns(self.categorical_features, rows)
             directions = options.monotonic_directions(self.monotonic_cst, rows)
@@ -110,7 +121,11 @@ class TreeModel(GroupedModel):
             # The bins of a table too large to hold must not outlive their fit.
             binned.append(build() if rows.is_chunked else rows.remember(key, build))
             monotonic.append([sign * direction for direction in directions])
-        return binned, stack_bins(binned, monotonic)
+        interactions = None
+        if self.interaction_cst is not None:
+            sets = [options.interaction_sets(self.interaction_cst, rows) for rows in folds]
+            interactions = to_tensor(stack_padded(sets), folds[0].target.device)
+        return binned, stack_bins(binned, monotonic, interactions)
 
     def _weights(self, rows: Rows, train_count: int | None = None) -> Tensor:
         return class_weighted(self.class_weight, rows, train_count)
@@ -121,6 +136,10 @@ class TreeModel(GroupedModel):
     def _is_warm(self) -> bool:
         """Whether the next fit adds to the trees that are there."""
         return self.warm_start and isinstance(vars(self).get("state_"), TreeState)
+
+    def _length(self) -> Any:
+        """The trees or rounds that the options ask for."""
+        return self.n_estimators
 
     def _size(self) -> int:
         """How much of ``n_estimators`` the fitted model has reached."""
@@ -146,25 +165,29 @@ class TreeModel(GroupedModel):
     def _fit_by(self, steps: Steps[FittedBatch], rows: Rows, X: Any) -> None:
         """Become the model that ``steps`` fit or, in a warm start, add its trees."""
         if not self._is_warm():
-            self._adopt(finish(steps).state(0, 0), rows, X)
+            self._adopt(finish_shown(steps).state(0, 0), rows, X)
             return
         self._check_warm_start(rows)
         state, forest = self.state_, on_device(self.state_.forest, rows.target.device)
-        if self.n_estimators > self._size():
-            added: Any = finish(steps).state(0, 0)
+        if self._length() > self._size():
+            added: Any = finish_shown(steps).state(0, 0)
             state, forest = added, extended(forest, added.forest)
         self._adopt(replace(state, forest=forest), rows, X)
 
+    def _output_count(self, rows: Rows) -> int:
+        """The numbers that a regressor predicts for each row."""
+        return rows.target.shape[1:].numel()
+
     def _check_warm_start(self, rows: Rows) -> None:
-        state, wanted = self.state_, self.n_estimators
+        state, wanted = self.state_, self._length()
         if wanted < self._size():
             raise InputError(
                 f"A warm start cannot go from {self._size()} down to n_estimators={wanted}."
             )
         if state.classes is not None and not np.array_equal(rows.classes, state.classes):
             raise InputError(f"A warm start needs the classes it had: {listing(state.classes)}.")
-        if state.classes is None and rows.target[0].numel() != len(state.baseline):
-            raise InputError("A warm start needs as many targets as it had.")
+        if state.classes is None and self._output_count(rows) != len(state.baseline):
+            raise InputError("A warm start needs as many targets or quantiles as it had.")
         directions = options.monotonic_directions(self.monotonic_cst, rows)
         kept = directions if state.monotonic is None else state.monotonic
         if any(new and new != old for new, old in zip_longest(directions, kept)):

@@ -16,6 +16,7 @@ from torchml.ops.layout import (
     SET_WORDS,
     Forest,
     Grown,
+    on_device,
 )
 from torchml.ops.rounds import GrownRounds
 from torchml.trees.binning.edges import Edges
@@ -60,9 +61,10 @@ class Trees:
         if explained:
             own, cover, first = self.loss_reduction[source], self.cover[source], starts[tree] + left
             gain = (own[first] + own[first + inner] - own).clamp_(min=0).where(inner, 0)
+        threshold = on_device(edges, nodes.device).upper(feature.clamp(min=0), nodes[:, BIN])
         return Forest(
             feature=feature,
-            threshold=edges.upper(feature.clamp(min=0), nodes[:, BIN]).masked_fill_(~inner, 0),
+            threshold=threshold.masked_fill_(~inner, 0),
             set_number=set_number,
             sets=sets,
             missing_left=nodes[:, MISSING_LEFT] > 0,
@@ -86,6 +88,14 @@ class Trees:
 def group_indices(owners: Tensor, count: int) -> Sequence[Tensor]:
     """For each of ``count`` ensembles, the indices of the trees whose entry in ``owners`` it is."""
     return owners.argsort(stable=True).split(owners.bincount(minlength=count).tolist())
+
+
+def tree_at(forest: Forest, index: int) -> Forest:
+    """One of the trees, as a forest that shares its memory."""
+    first, stop = forest.starts[index : index + 2].tolist()
+    names = {field.name for field in fields(forest)} - {"sets", "starts"}
+    parts = {name: getattr(forest, name)[first:stop] for name in names}
+    return Forest(**parts, sets=forest.sets, starts=forest.starts[index : index + 2] - first)
 
 
 def extended(forest: Forest, more: Forest) -> Forest:

@@ -1,16 +1,20 @@
 """Reading the options that trees share."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from itertools import combinations
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from torchml.base.data.rows import Rows
 from torchml.base.estimators.columns import column_index
 from torchml.core.errors import (
     InputError,
+    check_choice,
     check_integer,
     check_number,
 )
@@ -68,6 +72,31 @@ def monotonic_directions(option: Any, rows: Rows) -> list[int]:
     if directions.any() and (rows.target.ndim > 1 or rows.class_count > 2):
         raise InputError("monotonic_cst needs one numeric target, or two classes.")
     return directions.astype(int).tolist()
+
+
+def interaction_sets(option: Any, rows: Rows) -> Tensor:
+    """``interaction_cst`` as the bits (D, W) of ``Bins.interactions``."""
+    sets: list[Any]
+    if isinstance(option, str):
+        check_choice("interaction_cst", option, ("pairwise", "no_interactions"))
+        sets = list(combinations(range(rows.width), 2 if option == "pairwise" else 1))
+    elif _is_list(option) and all(map(_is_list, option)):
+        names = [column.name for column in rows.columns]
+        sets = [[column_index("interaction_cst", c, names, rows.width) for c in s] for s in option]
+    else:
+        raise InputError(
+            "interaction_cst must be 'pairwise', 'no_interactions', or sets of columns such as "
+            f"[[0, 1], [2, 3]], not {option!r}."
+        )
+    sets.append(set(range(rows.width)).difference(*sets))
+    bits = np.zeros((rows.width, -(-len(sets) // 64)), np.uint64)
+    for number, columns in enumerate(sets):
+        bits[list(columns), number // 64] |= np.uint64(1 << number % 64)
+    return torch.from_numpy(bits.view(np.int64))
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Collection) and not isinstance(value, str | Mapping)
 
 
 def unconstrained(

@@ -48,7 +48,7 @@ def held_out(rows: Rows, key: int, share: float, count: int) -> list[Tensor]:
     groups stay whole, if any can be spared.
     """
     first, size = processes.span(len(rows))
-    group = torch.zeros_like(rows.target).long() if rows.classes is None else rows.target.long()
+    group = torch.zeros_like(rows.weights).long() if rows.classes is None else rows.target.long()
     if (groups := joined_groups(rows.inner_groups, group.device)) and (
         found := held_out_groups(groups, to_numpy(concatenated(group)), key, share, count)
     ):

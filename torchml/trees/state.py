@@ -1,6 +1,7 @@
 """What the tree estimators learn, and how that turns features into predictions."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -9,10 +10,14 @@ from torch import Tensor
 from torchml.base.estimators.state import State, fitted_state
 from torchml.core.errors import InputError
 from torchml.core.sparse import Matrix, Sparse
+from torchml.core.tensors import to_tensor
 from torchml.losses import default_loss
 from torchml.ops.layout import Forest, Levels, on_device
-from torchml.trees.binning.categories import read_levels
+from torchml.trees.binning.categories import LevelReader
 from torchml.trees.predictor import add_trees
+
+# Kept apart from the states, whose attributes are all that files and pickles hold.
+_readers = WeakKeyDictionary["TreeState", LevelReader]()
 
 
 def average(totals: Tensor, trees: int | Tensor, classes: int) -> Tensor:
@@ -21,8 +26,10 @@ def average(totals: Tensor, trees: int | Tensor, classes: int) -> Tensor:
     return torch.cat([1 - mean, mean], dim=1) if classes == 2 else mean
 
 
-def inverse_link(raw: Tensor, classes: int, log_link: bool) -> Tensor:
+def inverse_link(raw: Tensor, classes: int, log_link: bool, has_quantiles: bool) -> Tensor:
     """Boosting's predictions from its raw scores (N, K)."""
+    if has_quantiles:  # sorting never raises their loss (Chernozhukov et al., 2010)
+        return raw.sort(1).values
     if classes:
         return default_loss(classes).link(raw.T).T
     return raw.exp() if log_link else raw
@@ -43,13 +50,12 @@ class TreeState(State):
         """What each tree counts for in the raw prediction."""
         return 1 / len(self.forest)
 
-    def levels_on(self, device: torch.device) -> list[Levels]:
-        return [on_device(level, device) for level in self.levels]
-
     def prepared(self, features: Matrix) -> tuple[Matrix, Forest]:
         """``features`` as the trees read them, and the trees on the same device."""
         if not isinstance(features, Sparse):
-            features = read_levels(features, self.levels_on(features.device))
+            if self not in _readers:
+                _readers[self] = LevelReader(self.levels)
+            features = _readers[self].read(features)
         elif self.levels:
             raise InputError("A model with categorical columns does not take sparse input.")
         return features, on_device(self.forest, features.device)
@@ -57,7 +63,7 @@ class TreeState(State):
     def totals(self, features: Matrix) -> Tensor:
         """The baseline plus the leaves (N, K) that each row ends in."""
         features, forest = self.prepared(features)
-        totals = forest.value.new_tensor(self.baseline).repeat(len(features), 1)
+        totals = to_tensor(self.baseline, features.device, torch.float64).repeat(len(features), 1)
         add_trees(features, forest, range(len(forest)), totals)
         return totals
 
@@ -108,6 +114,11 @@ class BoostingState(TreeState):
     """Trees that add up to a raw score. A round has a tree for each output, or one for all."""
 
     log_link: bool  # whether the raw score is the logarithm of the prediction
+    # With a log link, the baseline that the rounds began from, before it was set to the total.
+    start: list[float] | None = None
+    quantiles: tuple[float, ...] = ()  # the levels, if they were given as a list
+    train_score: np.ndarray | None = None
+    validation_score: np.ndarray | None = None
 
     @property
     def tree_weight(self) -> float:
@@ -122,4 +133,4 @@ class BoostingState(TreeState):
         return len(self.forest) // self.trees_per_round
 
     def predictions(self, totals: Tensor) -> Tensor:
-        return inverse_link(totals, self.class_count, self.log_link)
+        return inverse_link(totals, self.class_count, self.log_link, bool(self.quantiles))

@@ -11,7 +11,7 @@ from torchml.ops.cpu.grower import Plan, is_packable
 from torchml.ops.cpu.round import boost
 from torchml.ops.cpu.workspace import ROWS_TO_SHARE
 from torchml.ops.layout import CUT_COST, HESSIAN, Bins, TreeJobs
-from torchml.ops.rounds import ActiveBoosters, GrownRounds, RoundDraws
+from torchml.ops.rounds import ActiveBoosters, GrownRounds, RoundDraws, RoundLoss
 
 # The bins that a thread visits between two pauses, which takes some 50 ms, and what a row's other
 # work counts for, per output.
@@ -21,7 +21,9 @@ _WORK_PER_CALL, _WORK_PER_OUTPUT = 2**24, 8
 class FusedRounds:
     """The memory for the rounds of some boosters, which is kept from one call to the next."""
 
-    def __init__(self, bins: Bins, active: ActiveBoosters, draws: RoundDraws, loss: int) -> None:
+    def __init__(
+        self, bins: Bins, active: ActiveBoosters, draws: RoundDraws, loss: RoundLoss
+    ) -> None:
         self._bins, self._loss, self._limits = bins, loss, active.limits
         _, self._outputs, self._rows = active.raw.shape
         self._trees, self._width = draws.keys.shape[1], draws.width
@@ -36,14 +38,15 @@ class FusedRounds:
         """Whether a thread for each booster is as quick as all threads on each round."""
         return 2 * boosters > torch.get_num_threads() or trees * rows < 8 * ROWS_TO_SHARE
 
-    def rounds_per_call(self, boosters: int) -> int:
+    def rounds_per_call(self, boosters: int, useful: float) -> int:
         """How many rounds of so many ``boosters`` to grow before a pause."""
         entries = len(self._plan.tables.columns) // len(self._bins.sizes)
         cells = self._trees * (entries or self._rows * self._bins.sizes.shape[1])
         work = cells + _WORK_PER_OUTPUT * self._outputs * self._rows
-        return max(1, _WORK_PER_CALL // (work * -(-boosters // torch.get_num_threads())))
+        most = _WORK_PER_CALL // (work * -(-boosters // torch.get_num_threads()))
+        return int(max(1, min(most, useful, 32)))
 
-    def grow(self, active: ActiveBoosters, draws: RoundDraws, longest_step: float) -> GrownRounds:
+    def grow(self, active: ActiveBoosters, draws: RoundDraws) -> GrownRounds:
         """Grow the rounds of ``draws``, and add them to ``active.raw``."""
         boosters, room = len(active.raw), len(draws) * self._trees * self._plan.capacity
         raw, target, weights, validation, limits = map(
@@ -65,8 +68,12 @@ class FusedRounds:
                 np.empty(room),
             )
             while (own := _next(waiting)) is not None:
-                rows = raw[own], target[own], np.asarray(weights[own], float), validation[own]
-                options = self._loss, limits[own], (*settings[own].tolist(), longest_step)
+                rows = raw[own], target[own, 0], np.asarray(weights[own], float), validation[own]
+                options = (
+                    self._loss.kind,
+                    limits[own],
+                    (*settings[own].tolist(), self._loss.longest_step),
+                )
                 made = boost(*memory, *options, rows, drawn, trees, sizes[own], staged, own)
                 parts[own] = [part[:made].copy() for part in trees]
 

@@ -11,6 +11,8 @@ from typing import Any
 import numba
 
 _ROOT = Path(__file__).parents[3]
+# Kernels take their code and constants from these alone.
+_SOURCES = _ROOT / "torchml" / "ops", _ROOT / "torchml" / "core" / "random.py"
 
 
 def can_cache() -> bool:
@@ -39,9 +41,9 @@ def versioned(function: Callable[..., Any], variant: str = "") -> Callable[..., 
 def _digest(module: str) -> str:
     used, waiting = set[Path](), [_ROOT.joinpath(*module.split(".")).with_suffix(".py")]
     while waiting:
-        if (file := waiting.pop()) not in used:
+        if (file := waiting.pop()) not in used and any(map(file.is_relative_to, _SOURCES)):
             used.add(file)
-            waiting += _imported(file) if file.is_relative_to(_ROOT / "torchml" / "ops") else ()
+            waiting += _imported(file)
     return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(used)))).hexdigest()[:10]
 
 

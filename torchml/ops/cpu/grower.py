@@ -1,6 +1,7 @@
 """Sharing a batch of trees among threads: a tree each, or all of them on one large tree."""
 
 import math
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -130,6 +131,8 @@ def is_packable(rows: int, hessian: int) -> bool:
 
 
 def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
+    if jobs.criterion or bins.interactions is not None or jobs.penalties[:, -1].any():
+        return import_module("torchml.ops.plain").grow_trees(bins, jobs)
     (trees, rows, outputs), own = jobs.gradients.shape, jobs.hessians.sum(1)
     all_rows, *hessians = processes.total(torch.cat([own.new_tensor([rows]), own])).tolist()
     with torch_threads() as threads:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.sparse import Matrix, Sparse, squared_lengths
+from torchml.core.tensors import column_medians
 from torchml.ops.plain.neighbors import ROUNDING
 from torchml.ops.plain.products import add_rows, multiply_sparse
 
@@ -56,7 +57,7 @@ def reassign(
 
 def _origin(points: Matrix, centres: Tensor) -> Tensor:
     """Where to measure from, so that little cancels."""
-    return torch.zeros_like(centres[0]) if isinstance(points, Sparse) else centres.median(0).values
+    return torch.zeros_like(centres[0]) if isinstance(points, Sparse) else column_medians(centres)
 
 
 def _tiles(

@@ -23,6 +23,7 @@ from torchml.ops.layout import (
     LEFT_KEY,
     MAX_DEPTH,
     MAX_LEAVES,
+    MIN_GAIN,
     MIN_LEAF,
     MIN_SPLIT,
     MISSING_BIN,
@@ -49,15 +50,16 @@ class _Nodes:
     start: Tensor  # the rows in the leaves to its left
     key: Tensor
     bounds: Tensor  # (M, 2)
+    allowed: Tensor  # (M, W) as in ``Frontier``
     gain: Tensor  # -1 unless it waits to split
 
     @classmethod
     def create(cls, sums: Tensor, words: int, *columns: Tensor) -> "_Nodes":
         table = torch.nn.functional.pad(sums, (COUNT, 0))
         table[:, FEATURE] = -1
-        tree, depth, start, key, bounds = columns
+        tree, depth, start, key, bounds, allowed = columns
         sets, gain = sums.new_zeros(len(sums), 2, words), torch.full_like(bounds[:, 0], -1)
-        return cls(table, sets, tree, depth, start, key, bounds, gain)
+        return cls(table, sets, tree, depth, start, key, bounds, allowed, gain)
 
     def __len__(self) -> int:
         return len(self.tree)
@@ -89,7 +91,12 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
     sums = processes.total(stats.new_zeros(trees, stats.shape[1]).index_add_(0, node, stats))
     tree = torch.arange(trees, device=node.device)
     bounds = jobs.penalties.new_tensor([-torch.inf, torch.inf]).repeat(trees, 1)
-    nodes = _Nodes.create(sums, bins.set_words, tree, 0 * tree, 0 * tree, jobs.keys, bounds)
+    allowed = tree.new_full(
+        (trees, 0 if bins.interactions is None else bins.interactions.shape[2]), -1
+    )
+    nodes = _Nodes.create(
+        sums, bins.set_words, tree, 0 * tree, 0 * tree, jobs.keys, bounds, allowed
+    )
     leaves, examined = torch.ones_like(tree), 0
     while True:
         has_room = leaves != jobs.limits[:, MAX_LEAVES]
@@ -127,14 +134,17 @@ def _find_best_splits(
     sums, penalties = nodes.table[at, COUNT:], jobs.penalties[nodes.tree[at]]
     index = (is_open.cumsum(0) - 1)[own.node]
     frontier = Frontier(
-        sums, limits[at], nodes.key[at], penalties, nodes.bounds[at], index, own.row, own.stats
-    )
+        sums, limits[at], nodes.key[at], penalties, nodes.bounds[at], nodes.allowed[at], index,
+        own.row, own.stats, jobs.criterion,
+    )  # fmt: skip
     score, feature, cut, missing_left = find_splits(bins, frontier)
     l2 = penalties[:, L2]
     surplus = score - _break_even(sums, l2)
+    gain = surplus / (sums[:, 1] + 2 * l2)
     splits = score >= 0 if jobs.targets is not None else surplus > 0
+    splits &= gain >= penalties[:, MIN_GAIN]
     feature = feature.where(splits, 0)
-    nodes.gain[at] = (surplus / (sums[:, 1] + 2 * l2)).where(splits, -1)
+    nodes.gain[at] = gain.where(splits, -1)
     nodes.table[at, :LEFT] = torch.stack([feature, cut, missing_left], dim=1)
     if bins.set_words:
         nodes.sets[at] = torch.stack(level_sets(bins, frontier, feature, cut), dim=1)
@@ -198,7 +208,9 @@ def _split(
     rising, falling = kind == RISING, kind == FALLING
     bounds = [middle.where(falling, low), middle.where(rising, high)]
     bounds += [middle.where(rising, low), middle.where(falling, high)]
-    start, key = nodes.start[parents], nodes.key[parents]
+    start, key, allowed = nodes.start[parents], nodes.key[parents], nodes.allowed[parents]
+    if bins.interactions is not None:
+        allowed &= bins.interactions[jobs.limits[tree, FOLD], table[parents, FEATURE]]
     return _Nodes.create(
         sums,
         bins.set_words,
@@ -207,6 +219,7 @@ def _split(
         torch.stack([start, start + left[:, 0]], dim=1).flatten(),
         torch.stack([draw(key, LEFT_KEY), draw(key, RIGHT_KEY)], dim=1).flatten(),
         torch.stack(bounds, dim=1).view(-1, 2),
+        allowed.repeat_interleave(2, dim=0),
     )
 
 

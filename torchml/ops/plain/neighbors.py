@@ -7,6 +7,7 @@ from torch import Tensor
 
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.sparse import Matrix, Sparse, dense, squared_lengths
+from torchml.core.tensors import add_at, column_medians
 from torchml.ops.plain.products import multiply_sparse
 
 # A difference of sums that is under this share of them is rounding.
@@ -16,7 +17,7 @@ _MOST_POINTS = 2**16  # in a chunk, so that a tile of distances still has many q
 
 def nearest(queries: Matrix, points: Matrix, count: int, power: int) -> tuple[Tensor, Tensor]:
     chunks = slices(len(points), 1, _MOST_POINTS)
-    centre = 0 if isinstance(points, Sparse) else points[chunks[0]].double().median(0).values
+    centre = 0 if isinstance(points, Sparse) else column_medians(points[chunks[0]].double())
     parts = [_centred(points[chunk], centre) for chunk in chunks]
     widest = max(len(p.values) if isinstance(p, Sparse) and power == 1 else len(p) for p in parts)
     bits, results = max(24, len(points).bit_length()), []
@@ -52,7 +53,7 @@ def _distances(queries: Tensor, points: Matrix, power: int) -> Tensor:
     else:
         sizes, own = points.row_sums(points.values.abs()), queries[:, points.columns.long()]
         saved = own.abs() + points.values.abs() - (own - points.values).abs()
-        shared = own.new_zeros(len(own), len(points)).index_add_(1, points.row_of_entries(), saved)
+        shared = add_at(own.new_zeros(len(points), len(own)), points.row_of_entries(), saved.T).T
     apart = queries.abs().pow(power).sum(1, keepdim=True) + sizes
     distances = apart - shared
     return distances.masked_fill_(distances <= apart.mul_(ROUNDING), 0)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from torchml.core.sparse import Sparse
+from torchml.core.tensors import add_at
 
 
 def multiply_sparse(matrix: Sparse, factor: Tensor) -> Tensor:
@@ -19,8 +20,4 @@ def multiply_sparse(matrix: Sparse, factor: Tensor) -> Tensor:
 
 
 def add_rows(table: Tensor, index: Tensor, rows: Tensor) -> None:
-    # Each of these sums in a fixed order on its own kind of device, and races on the other.
-    if table.device.type == "cpu":
-        table.index_add_(0, index, rows)
-    else:
-        table.index_put_((index,), rows, accumulate=True)
+    add_at(table, index, rows)

@@ -19,6 +19,7 @@ from torchml.ops.layout import (
     CUT_COST,
     CUTS,
     DRAWN,
+    ENTROPY,
     FOLD,
     L2,
     LAST_BIN,
@@ -28,14 +29,17 @@ from torchml.ops.layout import (
     MIN_HESSIAN,
     MIN_LEAF,
     MISSING_BIN,
+    POISSON,
     PRIME,
     SET_WORDS,
     START,
     STRIDE,
+    VARIANCE,
     WIDTH,
     Bins,
 )
 from torchml.ops.plain.binning import bins_at
+from torchml.ops.plain.exponential import logarithm
 
 _NO_SPLIT = 2**62
 
@@ -47,11 +51,13 @@ class Frontier:
     sums: Tensor  # (S, 2 + K): count, Hessian, gradients
     limits: Tensor  # (S, 8)
     keys: Tensor  # (S,)
-    penalties: Tensor  # (S, 4)
+    penalties: Tensor  # (S, 5)
     bounds: Tensor  # (S, 2) the least and greatest value that a child may have
+    allowed: Tensor  # (S, W) the sets of ``Bins.interactions`` that hold the features above
     node: Tensor  # (R,) the node of each row
     row: Tensor  # (R,) its index among the binned rows of all folds
     stats: Tensor  # (R, 2 + K): one, Hessian, gradients
+    criterion: int
 
 
 def find_splits(bins: Bins, frontier: Frontier) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -198,17 +204,26 @@ def _cuts(
     drawn = draw(draw(frontier.keys, CUTS)[node], features[node, slot]) * cuts[at] >> 32
     cut_cost = cut_cost.masked_fill(cells_left[at] == drawn + 1, 0)
     a, b = left[:, 1] + l2, right[:, 1] + l2
-    spread = torch.zeros_like(a)
-    for k in range(2, left.shape[1]):
-        difference = left[:, k] * b - right[:, k] * a
-        spread += difference * difference
-    score = spread / (a * b)
     weight = frontier.sums[node, 1] + 2 * l2
+    if frontier.criterion == VARIANCE:
+        spread = torch.zeros_like(a)
+        for k in range(2, left.shape[1]):
+            difference = left[:, k] * b - right[:, k] * a
+            spread += difference * difference
+        score = spread / (a * b)
+    else:
+        parts = [_information(own, frontier.criterion) for own in (left, right, left + right)]
+        score = (parts[0] + parts[1] - parts[2]).clamp(min=0) * weight
     forfeit = level_cost * (costly * (kind == CATEGORICAL))[at] * weight + cut_cost * weight
     score = torch.maximum(score - forfeit, score * LEAST_KEPT)
     smaller = torch.minimum(left[:, :2], right[:, :2])
     fits = (smaller[:, 0] >= frontier.limits[node, MIN_LEAF]) & (smaller[:, 1] >= min_hessian)
     fits &= cut_cost < torch.inf
+    if frontier.criterion == POISSON:  # a mean of zero would rule out any count at all
+        fits &= (torch.minimum(left[:, 2:], right[:, 2:]) > 0).all(1)
+    if bins.interactions is not None:
+        shared = bins.interactions[frontier.limits[:, FOLD, None], features.clamp(min=0)]
+        fits &= ((shared & frontier.allowed[:, None]) != 0).any(2)[node, slot]
     if bins.is_monotonic:
         values, (low, high) = (
             torch.stack([left[:, 2] / a, right[:, 2] / b]),
@@ -218,3 +233,14 @@ def _cuts(
         fits &= (kind[at] == CATEGORICAL) | (kind[at] * (values[1] - values[0]) >= 0)
     code = (features[node, slot] * 3 + side) * BINS + cut[at]
     return node[fits], slot[fits], score[fits], code[fits]
+
+
+def _information(sums: Tensor, criterion: int) -> Tensor:
+    """``sum(G * log(G / H))`` for each row of ``sums``."""
+    parts, hessian = list(sums[:, 2:].T), sums[:, 1].double()
+    if criterion == ENTROPY:
+        parts.append(sums[:, 1] - sums[:, 2:].sum(1))
+    total = torch.zeros_like(hessian)
+    for part in parts:
+        total += part * logarithm(part.clamp(min=1) / hessian)
+    return total

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,9 +16,14 @@ from torchml.core.devices import slices, tile_bytes
 from torchml.core.errors import InputError
 from torchml.core.random import draw
 from torchml.core.sparse import Matrix, Sparse
-from torchml.core.tensors import concatenated, stack_padded, whole_weights
+from torchml.core.tensors import concatenated, stack_padded, to_tensor, whole_weights
 from torchml.ops.layout import BINS, CATEGORICAL, Bins, Levels, SparseBins
-from torchml.trees.binning.categories import CategoryEncoding, encode_for_training, learn_encodings
+from torchml.trees.binning.categories import (
+    CategoryEncoding,
+    LevelReader,
+    encode_for_training,
+    learn_encodings,
+)
 from torchml.trees.binning.edges import Edges, find_edges
 from torchml.trees.sampling import local_indices
 
@@ -38,11 +45,16 @@ class BinnedFold:
     def levels(self) -> tuple[Levels, ...]:
         return tuple(encoding.levels for encoding in self.encodings)
 
-    def as_trained(self, features: Matrix) -> Matrix:
-        """The training ``features`` as the trees read them while they grow."""
+    @cached_property
+    def reader(self) -> LevelReader:
+        return LevelReader(self.levels)
+
+    def as_trained(self, rows: Rows, part: slice = slice(None)) -> Matrix:
+        """The features of a ``part`` of the training ``rows``, as growing trees read them."""
+        features = rows.features(part)
         if isinstance(features, Sparse):
             return features
-        return _encoded(features, self.encodings, self.train_rows)
+        return _encoded(features, self.encodings, self.train_rows[part])
 
 
 def bin_rows(
@@ -82,9 +94,10 @@ def bin_rows(
         concatenated(weights[own]) if is_weighted else None,
         max_bins,
     )
-    between = torch.arange(BINS, device=edges.device) + 0.5
-    for level in (encoding.levels for encoding in encodings if encoding.levels.as_set):
-        edges[level.column] = between.where(between < len(level.values) - 1, torch.inf)
+    if sets := [encoding.levels for encoding in encodings if encoding.levels.as_set]:
+        between, last = np.arange(BINS) + 0.5, np.array([[len(own.values) - 1] for own in sets])
+        columns = to_tensor([own.column for own in sets], edges.device)
+        edges[columns] = to_tensor(np.where(between < last, between, np.inf), edges.device)
     if isinstance(features, Tensor):
         bins = ops.bin_values(_encoded(features, encodings, train_rows), edges)
     else:
@@ -193,10 +206,14 @@ def _bin_sparse(features: Sparse, units: Tensor, max_bins: int) -> BinnedFold:
             bins[entries], zeros[some] = binned[is_entry], binned[:, -1]
             parts.append(Edges.of(edges))
             order.append(some)
-    return BinnedFold(replace(features, values=bins), zeros, Edges.joined(parts, torch.cat(order)))
+    return BinnedFold(
+        replace(features, values=bins), zeros, Edges.joined(parts, torch.cat(order).cpu())
+    )
 
 
-def stack_bins(folds: Sequence[BinnedFold], monotonic: Sequence[Sequence[int]]) -> Bins:
+def stack_bins(
+    folds: Sequence[BinnedFold], monotonic: Sequence[Sequence[int]], interactions: Tensor | None
+) -> Bins:
     """Stack the folds in one shape. ``monotonic`` gives each fold's directions, if it has any.
 
     An empty share gets one row of padding, here and in the weights, so that no kernel meets none.
@@ -206,10 +223,11 @@ def stack_bins(folds: Sequence[BinnedFold], monotonic: Sequence[Sequence[int]]) 
     for own, fold, directions in zip(kinds, folds, monotonic, strict=True):
         own[: len(directions)] = own.new_tensor(directions)
         own[[level.column for level in fold.levels if level.as_set]] = CATEGORICAL
+    sizes, kinds = (to_tensor(own, folds[0].bins.device) for own in (sizes, kinds))
     tables = [fold.bins for fold in folds if isinstance(fold.bins, Sparse)]
     if not tables:
         dense = [fold.bins for fold in folds if isinstance(fold.bins, Tensor)]
-        return Bins(stack_padded(dense, least=1), sizes, kinds)
+        return Bins(stack_padded(dense, least=1), sizes, kinds, None, interactions)
     lengths = stack_padded([table.starts.diff() for table in tables])
     ends = lengths.flatten().cumsum(0).view_as(lengths)
     entries = SparseBins(
@@ -218,4 +236,4 @@ def stack_bins(folds: Sequence[BinnedFold], monotonic: Sequence[Sequence[int]]) 
         torch.cat([table.values for table in tables]),
         stack_padded([fold.zeros for fold in folds if fold.zeros is not None], 1),
     )
-    return Bins(entries.values.new_empty(*lengths.shape, 0), sizes, kinds, entries)
+    return Bins(entries.values.new_empty(*lengths.shape, 0), sizes, kinds, entries, interactions)

@@ -9,15 +9,18 @@ comes from other groups, and that also holds for few levels that are nested in t
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from torchml import ops
 from torchml.base.data.groups import Groups
 from torchml.base.data.rows import Rows
 from torchml.core import processes
+from torchml.core.devices import CPU
 from torchml.core.random import draw
 from torchml.core.tensors import (
     concatenated,
@@ -36,6 +39,7 @@ _FEW_LEVELS, _ROWS_PER_LEVEL = 32, 200
 # Bounds on the shrinkage, as rows at the overall mean, since its estimate is itself noisy.
 _LEAST_PRIOR_ROWS, _MOST_PRIOR_ROWS = 0.1, 30.0
 _PARTS = 5  # of the rows, each of which is encoded by the other four
+_MOST_CODES = 2**20  # whole numbers below this are looked up, and other levels searched for
 
 
 @dataclass(frozen=True)
@@ -57,11 +61,15 @@ def learn_encodings(
     """Learn how to read the categorical ``columns`` of ``rows``, which ``blocks`` goes through."""
     if not columns:
         return []
-    seen = [rows.target.new_empty(0)] * len(columns)
+    seen = [torch.empty(0, dtype=torch.float64, device=CPU)] * len(columns)
     for block in blocks():
-        for index, column in enumerate(columns):
-            values = block[:, column]
-            seen[index] = torch.cat([seen[index], values[~values.isnan()].double()]).unique()
+        ordered = ops.sort_columns(block[:, to_tensor(columns, block.device)])
+        is_new = ~ordered.isnan()
+        is_new[:, 1:] &= ordered[:, 1:] != ordered[:, :-1]
+        column, at = is_new.nonzero().T
+        column, values = torch.stack([column.double(), ordered[column, at].double()]).cpu()
+        parts = values.split(column.long().bincount(minlength=len(columns)).tolist())
+        seen = [torch.cat(pair).unique() for pair in zip(seen, parts, strict=True)]
     size, encodings = rows.count, []
     given = joined_groups(rows.groups, rows.target.device)
     given = None if given is None or given.is_time else given
@@ -74,7 +82,7 @@ def learn_encodings(
         if is_few and given is None:
             encodings.append(CategoryEncoding(levels))
             continue
-        level = torch.cat([levels.find(block[:, column]).int() for block in blocks()])
+        level = torch.cat([_find(levels, block[:, column]).int() for block in blocks()])
         if is_few and given is not None and not _is_nested(concatenated(level), len(known), given):
             encodings.append(CategoryEncoding(levels))
         else:
@@ -109,7 +117,8 @@ def _target_encoding(levels: Levels, level: Tensor, rows: Rows) -> CategoryEncod
     totals = sums.sum(1, keepdim=True)
     prior = _prior_rows(signal, units, totals[:, 0].double()) * totals[..., 1].sum() / size
     means, held_out = ((s[..., 0] / (s[..., 1] + prior)).float() for s in (totals, totals - sums))
-    levels = replace(levels, numbers=means[:-1, 0], other=float(means[-1, 0]), as_set=False)
+    means = means[:, 0].cpu()
+    levels = replace(levels, numbers=means[:-1].clone(), other=float(means[-1]), as_set=False)
     return CategoryEncoding(levels, held_out, parts)
 
 
@@ -168,26 +177,70 @@ def encode_for_training(
     features: Tensor, encodings: Sequence[CategoryEncoding], rows: Tensor
 ) -> Tensor:
     """Read the categories of training rows, of which the first have the numbers ``rows``."""
-    read, trained = (
-        read_levels(features, [encoding.levels for encoding in encodings]),
-        slice(len(rows)),
-    )
+    read = LevelReader(tuple(encoding.levels for encoding in encodings)).read(features)
     for encoding in encodings:
         if encoding.held_out is not None:
             levels = encoding.levels
-            level = levels.find(features[trained, levels.column])
-            part = _part(levels, encoding.parts, rows)
-            read[trained, levels.column] = encoding.held_out[level, part]
+            level = _find(levels, features[: len(rows), levels.column])
+            cell = level.mul_(_PARTS).add_(_part(levels, encoding.parts, rows))
+            read[: len(rows), levels.column] = encoding.held_out.take(cell)
     return read
 
 
-def read_levels(features: Tensor, levels: Sequence[Levels]) -> Tensor:
-    """``features`` with each categorical column as the numbers that the trees read."""
-    if levels:
-        features = features.clone()
-    for column in levels:
-        features[:, column.column] = column.read(features[:, column.column])
-    return features
+def _has_codes(levels: Levels) -> bool:
+    values = to_numpy(levels.values)
+    return bool(values[0] >= 0 and values[-1] < _MOST_CODES and (values == values.round()).all())
+
+
+def _by_code(levels: Levels, numbers: np.ndarray, other: float) -> np.ndarray:
+    """A table with each level's number at the level's code, that ends with ``other``."""
+    codes = to_numpy(levels.values).astype(int)
+    table = np.full(codes[-1] + 2, other, numbers.dtype)
+    table[codes] = numbers
+    return table
+
+
+def _codes(values: Tensor, last: Any) -> Tensor:
+    """``values`` as int64, with ``last`` for any that is no whole number from 0 to ``last``."""
+    return values.where(values.floor().clamp_(min=0).clamp_(max=last) == values, last).long()
+
+
+def _find(levels: Levels, values: Tensor) -> Tensor:
+    """``levels.find(values)``, by a table where that serves."""
+    if not _has_codes(levels):
+        return levels.find(values)
+    table = _by_code(levels, np.arange(len(levels.values)), len(levels.values))
+    return to_tensor(table, values.device).take(_codes(values, len(table) - 1))
+
+
+@dataclass(frozen=True)
+class LevelReader:
+    """Gives the categorical columns the numbers that the trees read, all in a few steps."""
+
+    levels: tuple[Levels, ...]
+
+    @cached_property
+    def _tables(self) -> tuple[np.ndarray, ...] | None:
+        """The columns, the first and last entry of each in one table, and that table."""
+        if not all(map(_has_codes, self.levels)):
+            return None
+        tables = [_by_code(own, to_numpy(own.numbers), own.other) for own in self.levels]
+        sizes = np.array(list(map(len, tables)))
+        columns, lasts = np.array([own.column for own in self.levels]), np.float32(sizes - 1)
+        return columns, sizes.cumsum() - sizes, lasts, np.concatenate(tables)  # type: ignore[return-value]
+
+    def read(self, features: Tensor) -> Tensor:
+        """``features``, or a copy with its categorical columns changed."""
+        if not self.levels:
+            return features
+        if self._tables is None:
+            features = features.clone()
+            for own in self.levels:
+                features[:, own.column] = own.read(features[:, own.column])
+            return features
+        columns, firsts, lasts, table = (to_tensor(own, features.device) for own in self._tables)
+        codes = _codes(features.index_select(1, columns), lasts).add_(firsts)
+        return features.index_copy(1, columns, table.take(codes).to(features.dtype))
 
 
 def chance_gain(gradients: Tensor, hessians: Tensor) -> Tensor:

@@ -22,7 +22,8 @@ class Edges:
 
     @classmethod
     def of(cls, padded: Tensor) -> "Edges":
-        """Pack edges (D, 256) that are padded with infinity."""
+        """Pack edges (D, 256) that are padded with infinity, on the CPU."""
+        padded = padded.cpu()
         counts = padded.isfinite().sum(1) + 1
         return cls(padded[torch.arange(BINS, device=padded.device) < counts[:, None]], counts)
 

@@ -1,6 +1,6 @@
 """Growing one round of trees, for all the boosters that still run.
 
-This runs on any device, and is the reference of the fused rounds in ``ops/cpu/round.py``.
+This takes any loss on any device, and is the reference of the fused rounds in ``ops``.
 """
 
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from torchml import ops
 from torchml.core import processes
 from torchml.core.random import draw
 from torchml.core.tensors import group_quantiles
-from torchml.losses import Loss
+from torchml.losses import Loss, target_for
 from torchml.losses.custom import line_search, weighted_total
 from torchml.ops.layout import GRADIENT, HESSIAN, ROW_SAMPLE, Bins, Grown, TreeJobs
 from torchml.ops.rounds import GRADIENT_BITS, LEVEL_SHARE, ActiveBoosters, GrownRounds, RoundDraws
@@ -31,13 +31,13 @@ class RoundOptions:
 
 
 def grow_round(
-    active: ActiveBoosters, bins: Bins, loss: Loss, draws: RoundDraws, options: RoundOptions
+    active: ActiveBoosters, bins: Bins, draws: RoundDraws, loss: Loss, options: RoundOptions
 ) -> GrownRounds:
     """Grow each booster's trees for the one round of ``draws``, and add them to ``active.raw``."""
     keys, is_vector = draws.keys[0], draws.sums.shape[1] > 1
     weights = _subsampled(active, keys[0]) if options.is_sampled else active.weights
-    round_loss = loss.for_round(active.raw, active.target, weights)
-    slopes, curves = round_loss.derivatives(active.raw, active.target)
+    target = target_for(loss, active.target)
+    slopes, curves = loss.for_round(active.raw, target, weights).derivatives(active.raw, target)
     is_newton: list[bool] = []
     if loss.needs_line_search:
         curved = ((curves > 0) | (weights[:, None] == 0)).flatten(1).all(1)
@@ -48,12 +48,12 @@ def grow_round(
         gradients, hessians = _sketch(slopes, draws), curves.sum(1)
     else:
         gradients, hessians = slopes.flatten(0, 1)[..., None], curves.flatten(0, 1)
-        del slopes, curves
     l2, least = ((bound * curve_scale).flatten() for bound in (active.l2, active.least_hessian))
     chance = chance_gain(gradients, hessians) if bins.set_words or options.has_cut_cost else 0 * l2
     cut_cost = active.cut_cost.expand_as(curve_scale).flatten()
     cut_cost = cut_cost.where(cut_cost == torch.inf, cut_cost * chance)
-    penalties = torch.stack([l2, least, LEVEL_SHARE * chance, cut_cost], dim=1)
+    min_gain = (active.min_gain * slope_scale / curve_scale * slope_scale).flatten()
+    penalties = torch.stack([l2, least, LEVEL_SHARE * chance, cut_cost, min_gain], dim=1)
     limits = active.limits.repeat_interleave(len(keys), dim=0)
     grown = ops.grow_trees(
         bins, TreeJobs(gradients, hessians, limits, keys.repeat(len(weights)), penalties)
@@ -65,11 +65,11 @@ def grow_round(
     gradient = grown.nodes[:, GRADIENT:] / units[0]
     value = -gradient / _curvature(grown.nodes[:, HESSIAN, None], units)
     loss_reduction = sum((parts := -gradient * value).T[1:], parts[:, 0])
-    if is_vector:
+    if loss.leaf_quantiles:
+        value = _leaf_quantiles(active, curves, grown, tree, loss.leaf_quantiles)
+    elif is_vector:
         gradient = _sum_leaves(slopes, grown) / units[0]
         value = -gradient / _curvature(_sum_leaves(curves, grown), units)
-    if loss.leaf_quantile is not None:
-        value = _leaf_quantiles(active, weights, grown, tree, loss.leaf_quantile)[:, None]
     if options.longest_step < torch.inf:
         value = value.clamp(-options.longest_step, options.longest_step)
     rate = active.learning_rate[:, 0]
@@ -122,13 +122,18 @@ def _subsampled(active: ActiveBoosters, key: Tensor) -> Tensor:
 
 
 def _leaf_quantiles(
-    active: ActiveBoosters, weights: Tensor, grown: Grown, tree: Tensor, level: float
+    active: ActiveBoosters, curves: Tensor, grown: Grown, tree: Tensor, levels: tuple[float, ...]
 ) -> Tensor:
-    """The quantile (M,) of the residuals in each leaf."""
-    residuals, firsts = active.target - active.raw[:, 0], grown.sizes.cumsum(0) - grown.sizes
-    leaves, most = grown.leaves - firsts[:, None].int(), int(grown.sizes.max())
-    index = torch.arange(len(tree), device=tree.device) - firsts[tree]
-    return group_quantiles(residuals, weights, leaves, most, level)[tree, index]
+    """The quantile of each output's residuals in each leaf, weighted by ``curves`` (A, K, N)."""
+    residuals, firsts = active.target - active.raw, grown.sizes.cumsum(0) - grown.sizes
+    leaves = (grown.leaves - firsts[:, None].int()).view(len(curves), -1, curves.shape[2])
+    most, trees = int(grown.sizes.max()), leaves.shape[1]
+    found = [
+        group_quantiles(residuals[:, k], curves[:, k].double(), leaves[:, k % trees], most, level)
+        for k, level in enumerate(levels)
+    ]
+    by_tree = torch.stack(found, 1).view(len(firsts), -1, most)
+    return by_tree[tree, :, torch.arange(len(tree), device=tree.device) - firsts[tree]]
 
 
 def _step_lengths(
@@ -139,7 +144,8 @@ def _step_lengths(
     for index, trusted in enumerate(is_newton):
 
         def objective(length: float, at: int = index) -> float:
-            values = loss.value(active.raw[at] + length * steps[at], active.target[at])
+            target = target_for(loss, active.target[at])
+            values = loss.value(active.raw[at] + length * steps[at], target)
             return weighted_total(values, weights[at])
 
         lengths.append(1.0 if trusted and objective(1) <= objective(0) else line_search(objective))

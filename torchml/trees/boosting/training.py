@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, chain
 from threading import Event
 from typing import Any
@@ -13,11 +13,12 @@ from torch import Tensor
 
 from torchml import ops
 from torchml.core import processes
+from torchml.core.devices import CPU
 from torchml.core.progress import Steps
-from torchml.core.tensors import stable_sum, stack_padded
-from torchml.losses import Loss
-from torchml.ops.layout import Bins
-from torchml.ops.rounds import ActiveBoosters, RoundDraws
+from torchml.core.tensors import stable_sum, stack_padded, to_tensor
+from torchml.losses import Loss, StackedLoss, target_for
+from torchml.ops.layout import Bins, on_device
+from torchml.ops.rounds import ActiveBoosters, RoundDraws, RoundLoss
 from torchml.trees.batch import EnsembleJob
 from torchml.trees.boosting.early_stopping import EarlyStopping
 from torchml.trees.boosting.grower import RoundOptions, grow_round
@@ -31,8 +32,10 @@ _TINY_CURVATURE = 0.1
 # Among many classes each is unlikely, so its Hessian is tiny, and a Newton step goes much too far.
 _LONGEST_VECTOR_STEP = 1.0
 _ROUNDS_WITHOUT_TRIALS = 200
-# Enough for the host's work at a pause to be a small part of the time, even on a small table.
-_MOST_ROUNDS_TO_PAUSE = 32
+# Enough for the host's work at a pause to be a small part of the time, even on a GPU.
+_MOST_ROUNDS_TO_PAUSE = 128
+# A loss that takes longer than a tree would be a high price for ``train_score_``.
+_MOST_SCORED_ROWS = 2000
 TRIAL_VALIDATION_SHARE = 0.2
 
 
@@ -40,9 +43,10 @@ TRIAL_VALIDATION_SHARE = 0.2
 class TrainingSet:
     """What a booster learns from: a fold's rows, of which some may be set aside to stop early."""
 
-    target: Tensor  # (N,)
+    target: Tensor  # (Y, N)
     weights: Tensor  # (N,)
     validation: Tensor  # the indices of the rows set aside
+    units: Tensor | None = None  # (K,) what several targets were divided by
 
     @cached_property
     def has_validation(self) -> bool:
@@ -68,6 +72,7 @@ class Booster(EnsembleJob):
     l2: float  # NaN for the worth of so many rows:
     l2_rows: float
     subsample: float
+    min_weight: float  # of a leaf, as a share of all
     stopping: EarlyStopping
     chosen: dict[str, Any]  # the values of the options that the user left open
 
@@ -79,6 +84,7 @@ class Boosted:
     trees: Trees
     indices: Sequence[Tensor]  # of each booster's own trees, in order
     baselines: Tensor  # (A, K)
+    train_losses: list[float]  # after each round, if they were asked for
 
 
 @dataclass(frozen=True)
@@ -93,61 +99,83 @@ class Trainer:
     hurry: Event | None = None  # once it is set, every booster ends with its best round so far
 
     def boost(
-        self, sets: Sequence[TrainingSet], boosters: Sequence[Booster], warm: WarmStart | None
+        self,
+        sets: Sequence[TrainingSet],
+        boosters: Sequence[Booster],
+        warm: WarmStart | None = None,
+        scores_training: bool = False,
     ) -> Steps[Boosted]:
-        """Add rounds to each booster until it has enough, stalls, or is dropped."""
-        loss, running = self.loss, list(boosters)
+        """Add rounds to each booster until it has enough, stalls, or is dropped.
+
+        A lone booster that ``scores_training`` also notes its loss on some training rows.
+        """
+        loss, running = self.loss, list(enumerate(boosters))
         active, baselines = _start(sets, boosters, loss, warm)
-        is_vector = self.trees_per_round < loss.outputs
-        options = RoundOptions(
-            is_sampled=any(booster.subsample < 1 for booster in boosters),
-            has_cut_cost=any(0 < booster.cut_cost < math.inf for booster in boosters),
-            longest_step=loss.longest_step or (_LONGEST_VECTOR_STEP if is_vector else math.inf),
-        )
+        held, shares = active.validation.shape[1], None
+        if scores_training:
+            active, shares = _with_scored_rows(active)
+        options = self._options(boosters)
         is_validated = any(own.has_validation for own in sets)
         first = warm.rounds if warm else 0
-        draws = self._draws(first)
-        fused = ops.fused_rounds(self.bins, active, draws, loss.kernel)
-        parts, owners = [], []
+        draws, fused = self._draws(first), None
+        if loss.kernel is not None:
+            known = RoundLoss(loss.kernel, loss.parameters, options.longest_step)
+            for_any = replace(options, is_sampled=True, has_cut_cost=True)
+            reference = partial(grow_round, loss=loss, options=for_any)
+            fused = ops.fused_rounds(self.bins, active, draws, known, reference)
+        parts, owners, train_losses = [], [], []
         rounds, done, planned = 0, 0, sum(booster.length() for booster in boosters)
         while running:
-            count = self._rounds_to_pause(running, rounds, fused)
+            count = _rounds_to_pause([booster for _, booster in running], rounds, fused)
             if len(draws) < count:
                 draws = self._draws(first + rounds)
             if fused:
-                grown = fused.grow(active, draws[:count], options.longest_step)
+                grown = fused.grow(active, draws[:count])
             else:
-                grown = grow_round(active, self.bins, loss, draws[:count], options)
+                grown = grow_round(active, self.bins, draws[:count], loss, options)
             parts.append(Trees.of_rounds(grown))
-            owners.append(active.number.repeat_interleave(count * self.trees_per_round))
+            owners += [number for number, _ in running for _ in range(count * self.trees_per_round)]
             draws, rounds, done = draws[count:], rounds + count, done + count * len(running)
+            if is_validated or scores_training:
+                losses = _row_losses(active, grown.staged, loss)
+            if shares is not None:
+                train_losses.append(stable_sum(losses[:, 0, held:] * shares))
             if is_validated:
-                _record(_validation_losses(active, grown.staged, loss), running, sets)
+                means = stable_sum(losses[..., :held] * active.validation_weights[:, :held])
+                _record(means.T.tolist(), [booster for _, booster in running], sets)
             yield done / planned
             if is_validated and self.hurry and self.hurry.is_set():
                 break
             kept = [
                 index
-                for index, booster in enumerate(running)
+                for index, (_, booster) in enumerate(running)
                 if rounds < booster.length(self.dropped)
                 and not booster.stopping.has_stalled(rounds)
             ]
-            if len(kept) < len(running):
-                active, running = active[kept], [running[index] for index in kept]
-        indices = group_indices(torch.cat(owners), len(boosters))
-        return Boosted(Trees.joined(parts), indices, baselines)
+            running = [running[index] for index in kept]
+            if 0 < len(kept) < len(active.raw):
+                active = active[kept]
+        # The trees are small, and the many steps that sort them out would each wait for a GPU.
+        trees, owner = on_device(Trees.joined(parts), CPU), torch.tensor(owners, device=CPU)
+        if sets[0].units is not None:
+            units = torch.stack([sets[own.training_set].units for own in boosters])  # type: ignore[misc]
+            baselines = baselines + units.log() if loss.has_log_link else baselines * units
+            trees = trees if loss.has_log_link else _in_units(trees, units.cpu()[owner])
+        scores = torch.cat(train_losses).tolist() if train_losses else []
+        return Boosted(trees, group_indices(owner, len(boosters)), baselines, scores)
+
+    def _options(self, boosters: Sequence[Booster]) -> RoundOptions:
+        loss = self.loss
+        has_classes = self.trees_per_round < loss.outputs and not isinstance(loss, StackedLoss)
+        return RoundOptions(
+            is_sampled=any(booster.subsample < 1 for booster in boosters),
+            has_cut_cost=any(0 < booster.cut_cost < math.inf for booster in boosters),
+            longest_step=loss.longest_step or (_LONGEST_VECTOR_STEP if has_classes else math.inf),
+        )
 
     def _draws(self, first: int) -> RoundDraws:
         rounds, device = range(first, first + _MOST_ROUNDS_TO_PAUSE), self.bins.sizes.device
         return RoundDraws.create(self.seed, rounds, self.trees_per_round, self.loss.outputs, device)
-
-    def _rounds_to_pause(self, running: Sequence[Booster], rounds: int, fused: Any) -> int:
-        """How many to grow at once. A booster that stalls among them ignores the later ones."""
-        if not fused:
-            return 1
-        left = min(booster.length() for booster in running) - rounds
-        useful = max(booster.stopping.rounds_left(rounds) for booster in running)
-        return int(min(_MOST_ROUNDS_TO_PAUSE, fused.rounds_per_call(len(running)), left, useful))
 
     def race(
         self, races: Sequence[Sequence[Booster]], trial_sets: Sequence[Sequence[TrainingSet]]
@@ -161,8 +189,32 @@ class Trainer:
             for index in range(firsts[booster.fold], firsts[booster.fold + 1])
         ]
         if trials:
-            yield from self.boost(list(chain(*trial_sets)), trials, None)
+            yield from self.boost(list(chain(*trial_sets)), trials)
         return [_winner(own) for own in tried]
+
+
+def _rounds_to_pause(running: Sequence[Booster], rounds: int, fused: Any) -> int:
+    """How many to grow at once. A booster that stalls among them ignores the later ones."""
+    if not fused:
+        return 1
+    left = min(booster.length() for booster in running) - rounds
+    useful = max(booster.stopping.rounds_left(rounds) for booster in running)
+    return int(min(_MOST_ROUNDS_TO_PAUSE, fused.rounds_per_call(len(running), useful), left))
+
+
+def _in_units(trees: Trees, units: Tensor) -> Trees:
+    """``trees`` with their values in the targets' own ``units`` (T, K)."""
+    if trees.value.shape[1] == 1:  # the trees take turns among the targets
+        turn = torch.arange(len(units), device=CPU)
+        units = units[turn, turn % units.shape[1], None]
+    return replace(trees, value=trees.value * units.repeat_interleave(trees.sizes, 0))
+
+
+def _without_units(raw: Tensor, units: Tensor | None, loss: Loss) -> Tensor:
+    """The raw scores (K, N) of targets that are divided by their ``units``."""
+    if units is None:
+        return raw
+    return raw - units.log()[:, None] if loss.has_log_link else raw / units[:, None]
 
 
 def _winner(tried: Sequence[Booster]) -> Booster:
@@ -182,61 +234,84 @@ def _start(
     """The boosters before their first round, and their baselines (A, K)."""
     scaled = fold_weights([own.weights for own in sets])
     weights = scaled.values.clone() if any(len(own.validation) for own in sets) else scaled.values
-    target = stack_padded([own.target for own in sets], least=1)
+    target, device = stack_padded([own.target.T for own in sets], least=1).mT, weights.device
     validation_weights, baselines, typical_rows = [], [], []
     for shares, padded, own in zip(weights, target, sets, strict=True):
-        rows, held = len(own.target), shares[own.validation]
+        rows, held, y = len(own.weights), shares[own.validation], target_for(loss, own.target)
         validation_weights.append(held / stable_sum(held).clamp(min=1e-200))
         if len(own.validation):
-            shares[own.validation] = 0
-        if rows < len(padded):
-            padded[rows:] = padded[0]  # a value for which any loss is defined
-        baselines.append(warm.baseline if warm else loss.baseline(own.target, shares[:rows]))
-        typical_rows.append(_typical_row(loss, baselines[-1], own.target, shares[:rows]))
+            shares.index_fill_(0, own.validation, 0)
+        if rows < len(shares):
+            padded[:, rows:] = padded[:, :1]  # a value for which any loss is defined
+        baselines.append(loss.baseline(y, shares[:rows]))
+        typical_rows.append(_typical_row(loss, baselines[-1], y, shares[:rows]))
     if ((weights == 0) | (weights == 1)).all():
         weights = weights.byte()
-    firsts = [processes.span(len(own.target))[0] for own in sets]
-    set_of = torch.tensor([booster.training_set for booster in boosters], device=target.device)
-    settings = [(b.learning_rate, b.l2, b.l2_rows, b.subsample, b.cut_cost) for b in boosters]
-    learning_rate, l2, l2_rows, subsample, cut_cost = target.new_tensor(settings).split(1, dim=1)
+    firsts = [processes.span(len(own.weights))[0] for own in sets]
+    set_of = to_tensor([booster.training_set for booster in boosters], device)
+    settings = [
+        (b.learning_rate, b.l2, b.l2_rows, b.subsample, b.cut_cost, b.min_gain, b.min_weight)
+        for b in boosters
+    ]
+    learning_rate, l2, l2_rows, subsample, cut_cost, min_gain, min_weight = to_tensor(
+        settings, device, torch.float64
+    ).split(1, dim=1)
     baseline, is_alone = torch.stack(baselines)[set_of], len(boosters) == 1
-    weight, curvature = torch.stack(typical_rows)[set_of].split(1, dim=1)
-    factor = scaled.factor[set_of, None]
+    weight, curvature, total = torch.stack(typical_rows)[set_of].split(1, dim=1)
+    factor, sampled = scaled.factor[set_of, None], total * subsample
+    if warm:
+        raw = _without_units(warm.raw, sets[0].units, loss).clone()[None].contiguous()
+    else:
+        raw = baseline[..., None].repeat(1, 1, target.shape[2])
     active = ActiveBoosters(
-        number=torch.arange(len(boosters), device=target.device),
-        first_row=set_of.new_tensor(firsts)[set_of, None],
-        raw=warm.raw[None] if warm else baseline[..., None].repeat(1, 1, target.shape[1]),
-        target=target if is_alone else target[set_of],
+        number=torch.arange(len(boosters), device=device),
+        first_row=to_tensor(firsts, device)[set_of, None],
+        raw=raw,
+        target=(target if is_alone else target[set_of]).contiguous(),
         weights=weights if is_alone else weights[set_of],
         validation=stack_padded([own.validation for own in sets])[set_of],
         validation_weights=stack_padded(validation_weights)[set_of],
-        limits=set_of.new_tensor([booster.limits for booster in boosters]),
+        limits=to_tensor([booster.limits for booster in boosters], device),
         hessian_bits=scaled.hessian_bits[set_of, None],
         learning_rate=learning_rate,
         l2=(l2 * factor).where(~l2.isnan(), torch.minimum(weight, factor) * curvature * l2_rows),
         subsample=subsample,
-        least_hessian=_LEAST_HESSIAN * weight * curvature,
+        least_hessian=torch.maximum(_LEAST_HESSIAN * weight * curvature, min_weight * sampled),
         cut_cost=cut_cost,
+        min_gain=min_gain * sampled,
     )
     return active, baseline
 
 
 def _typical_row(loss: Loss, baseline: Tensor, target: Tensor, weights: Tensor) -> Tensor:
-    """A row's mean weight, and its Hessian where the target's units make that tiny, else 1."""
+    """A row's mean weight; its Hessian if the target's units make that tiny, else 1; all weight."""
     total = stable_sum(weights)
     curvature = torch.ones_like(total)
     if loss.has_units:
-        hessian = loss.derivatives(baseline[:, None].expand(-1, len(target)), target)[1][0]
+        hessian = loss.derivatives(baseline[:, None].expand(-1, len(weights)), target)[1][0]
         mean = stable_sum(weights * hessian.abs().clamp(max=1)) / total
         curvature = mean.where((mean > 0) & (mean < _TINY_CURVATURE), 1)
-    return torch.stack([total / processes.total(weights.count_nonzero()), curvature])
+    return torch.stack([total / processes.total(weights.count_nonzero()), curvature, total])
 
 
-def _validation_losses(active: ActiveBoosters, staged: Tensor, loss: Loss) -> list[list[float]]:
-    """Each booster's loss after each round, from the raw scores ``staged`` (R, A, K, V)."""
-    target = active.target.gather(1, active.validation).repeat(len(staged), 1)
-    values = loss.value(staged.flatten(0, 1), target).view(len(staged), *active.validation.shape)
-    return stable_sum(values * active.validation_weights).T.tolist()
+def _with_scored_rows(active: ActiveBoosters) -> tuple[ActiveBoosters, Tensor]:
+    """A lone booster that also keeps the scores of evenly spaced rows, and those rows' shares."""
+    rows = active.weights.shape[1]
+    count = min(rows, _MOST_SCORED_ROWS)
+    chosen = torch.arange(count, device=active.raw.device) * rows // count
+    weights = active.weights[0, chosen].double()
+    return replace(
+        active,
+        validation=torch.cat([active.validation, chosen[None]], 1),
+        validation_weights=torch.nn.functional.pad(active.validation_weights, (0, count)),
+    ), weights / stable_sum(weights)
+
+
+def _row_losses(active: ActiveBoosters, staged: Tensor, loss: Loss) -> Tensor:
+    """The losses (R, A, V) of the raw scores ``staged`` (R, A, K, V)."""
+    at = active.validation[:, None].expand(-1, active.target.shape[1], -1)
+    target = target_for(loss, active.target.gather(2, at).repeat(len(staged), 1, 1))
+    return loss.value(staged.flatten(0, 1), target).view(len(staged), *active.validation.shape)
 
 
 def _record(

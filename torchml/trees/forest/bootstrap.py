@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ from torch import Tensor
 from torchml.base.data.rows import Rows
 from torchml.core.random import draw
 from torchml.core.sparse import Matrix
-from torchml.core.tensors import stack_padded, to_tensor, whole_weights
+from torchml.core.tensors import stack_padded, to_numpy, to_tensor, whole_weights
 from torchml.core.warnings import ScoreWarning, warn
 from torchml.metrics.formulas import pointwise
 from torchml.ops.layout import ROW_SAMPLE
@@ -35,6 +35,12 @@ class RowWeights:
             weights == weights[0]
         ).all()
         return cls(weights) if is_even else cls(torch.ones_like(weights), whole_weights(weights))
+
+    def usual_draws(self) -> Tensor:
+        """How often (N,) a sample of N rows can be expected to hold each, and at least once."""
+        if self.chances is None:
+            return torch.ones_like(self.values)
+        return (self.chances / self.chances.double().mean()).clamp_(min=1)
 
 
 def running_chances(folds: Sequence[RowWeights]) -> Tensor | None:
@@ -86,9 +92,12 @@ def redraw_samples(
 
 
 def score_out_of_bag(
-    state: ForestState, rows: Rows, features: Matrix, samples: Iterable[Sample]
+    state: ForestState, rows: Rows, features: Matrix, samples: Iterable[Sample], metric: Any
 ) -> tuple[float, Tensor]:
-    """The R² or the accuracy, and each row's prediction, by the trees that did not draw it."""
+    """The score, and each row's prediction, by the trees that did not draw it.
+
+    The score is the R² or the accuracy, unless ``metric`` is a function of truth and prediction.
+    """
     totals = rows.weights.new_zeros(len(rows), len(state.baseline))
     votes = torch.zeros_like(totals[:, :1])
     for tree, sample in enumerate(samples):
@@ -109,6 +118,11 @@ def score_out_of_bag(
     truth, weights = rows.target[known], rows.weights[known]
     if not len(truth):
         score = torch.nan
+    elif callable(metric) and rows.class_count:
+        labels = (rows.classes[to_numpy(own)] for own in (truth.long(), output[known].argmax(1)))
+        score = float(metric(*labels))
+    elif callable(metric):
+        score = float(metric(to_numpy(truth), to_numpy(output[known].squeeze(1))))
     elif rows.class_count:
         score = float(pointwise.accuracy(truth, output[known].argmax(1), weights))
     else:

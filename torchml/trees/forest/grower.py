@@ -1,5 +1,6 @@
 """Growing independent trees for every fold and candidate, a chunk of trees at a time."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -10,16 +11,17 @@ from torch import Tensor
 from torchml import ops
 from torchml.base.data.rows import Rows
 from torchml.base.estimators.batch import Batch
-from torchml.core.devices import batch_bytes, slices
+from torchml.core.devices import CPU, batch_bytes, is_gpu, slices
 from torchml.core.progress import Steps
 from torchml.core.random import draw
-from torchml.core.tensors import fixed_point_scale, stack_padded, weighted_quantile
-from torchml.ops.layout import FOLD, GRADIENT, HESSIAN, Bins, TreeJobs
+from torchml.core.tensors import fixed_point_scale, stack_padded, to_tensor, weighted_quantile
+from torchml.ops.layout import ENTROPY, FOLD, GRADIENT, HESSIAN, POISSON, VARIANCE, Bins, TreeJobs
 from torchml.ops.rounds import GRADIENT_BITS
 from torchml.trees.batch import EnsembleJob
 from torchml.trees.binning.categories import chance_gain
 from torchml.trees.fixed_point import fold_weights, to_fixed_point
 from torchml.trees.forest.bootstrap import RowWeights, bootstrap, running_chances
+from torchml.trees.forest.pruning import pruned
 from torchml.trees.nodes import Trees, group_indices
 
 # Averaging tames noise, so forests pay less for a category's levels than boosting does.
@@ -27,6 +29,13 @@ _LEVEL_COST = 0.05
 # A chunk takes a small part of a batch's memory, so that it stays in the caches, but has enough
 # trees for the threads to share them evenly.
 _CHUNKS_PER_BATCH, _TREES_PER_THREAD = 32, 4
+
+
+@dataclass(frozen=True)
+class ForestJob(EnsembleJob):
+    """The trees of one forest on one fold."""
+
+    ccp_alpha: float
 
 
 @dataclass(frozen=True)
@@ -52,28 +61,38 @@ class _Statistics:
 class ForestGrower:
     """Grows trees whose values are means, or shares of classes (of two, the second's alone)."""
 
-    def __init__(self, batch: Batch, bins: Bins, sampling: Sampling) -> None:
-        self._batch, self._bins, self._sampling = batch, bins, sampling
-        weights = [fold.values for fold in sampling.weights]
-        self._stats = stats = _statistics(batch.folds, weights, batch.class_count)
+    def __init__(self, batch: Batch, bins: Bins, sampling: Sampling, criterion: int) -> None:
+        self._batch, self._bins, self._sampling, self._criterion = batch, bins, sampling, criterion
+        self._stats = stats = _statistics(batch.folds, sampling, batch.class_count, criterion)
         self._running = running_chances(sampling.weights)
-        self._lengths = bins.sizes.new_tensor([len(fold) for fold in batch.folds])
-        self._level_cost = stats.unit * 0
-        if bins.set_words:
-            total = stats.hessians.sum(1).double()[:, None, None]
-            mean = stats.gradients.sum(1, keepdim=True) / total
-            centred = stats.gradients - mean * stats.hessians[..., None]
-            self._level_cost = _LEVEL_COST * chance_gain(centred, stats.hessians)
+        self._lengths = to_tensor([len(fold) for fold in batch.folds], bins.sizes.device)
+        self._level_cost = _LEVEL_COST * self._chance_gain() if bins.set_words else stats.unit * 0
+        # What turns a gain into a fall of scikit-learn's impurity.
+        self._factor = 1 / math.log(2) if criterion == ENTROPY else 1 + (batch.class_count == 2)
+        self._factor /= 1 if batch.class_count else stats.gradients.shape[2]
+
+    def _chance_gain(self) -> Tensor:
+        """The gain (F,) that one more level brings by chance."""
+        gradients, hessians = self._stats.gradients, self._stats.hessians
+        if self._criterion == ENTROPY:  # half a nat for each free share of a class
+            return (self._batch.class_count - 1) / 2 * chance_gain(hessians[..., None], hessians)
+        mean = gradients.sum(1, keepdim=True) / hessians.sum(1).double()[:, None, None]
+        centred = gradients - mean * hessians[..., None]
+        if self._criterion == POISSON:
+            centred /= (2 * mean).sqrt()
+        return chance_gain(centred, hessians)
 
     def grow(
-        self, jobs: Sequence[EnsembleJob], seed: int, first: int
+        self, jobs: Sequence[ForestJob], seed: int, first: int
     ) -> Steps[tuple[Trees, Sequence[Tensor]]]:
         """All trees, and the indices of each job's own. Those are numbered from ``first`` on."""
-        limits = self._lengths.new_tensor([job.limits for job in jobs])
-        cut_costs = self._level_cost.new_tensor([job.cut_cost for job in jobs])
+        device, is_pruned = self._lengths.device, any(job.ccp_alpha for job in jobs)
+        limits = to_tensor([job.limits for job in jobs], device)
+        costs = [(job.cut_cost, job.min_gain, job.ccp_alpha) for job in jobs]
+        cut_costs, min_gains, alphas = to_tensor(costs, device, torch.float64).T
         # Read lazily, so that the trees of candidates that are dropped meanwhile are skipped.
         waiting = (
-            (owner, first + tree)
+            (owner, draw(seed, first + tree))
             for owner, job in enumerate(jobs)
             for tree in range(job.length())
             if tree < job.length(self._batch.dropped)
@@ -81,46 +100,67 @@ class ForestGrower:
         parts, owners, planned = [], [], sum(job.length() for job in jobs)
         for part in self._chunks(planned):
             if chunk := list(islice(waiting, part.stop - part.start)):
-                owner, number = limits.new_tensor(chunk).T
-                parts.append(self._grow_chunk(limits[owner], cut_costs[owner], draw(seed, number)))
-                owners.append(owner)
+                owner, keys = to_tensor(chunk, device).T.contiguous()
+                trees = self._grow_chunk(limits[owner], cut_costs[owner], min_gains[owner], keys)
+                parts.append(pruned(trees, alphas[owner]) if is_pruned else trees)
+                owners += [own for own, _ in chunk]
                 yield part.stop / planned
-        return Trees.joined(parts), group_indices(torch.cat(owners), len(jobs))
+        indices = group_indices(torch.tensor(owners, device=CPU), len(jobs))
+        return Trees.joined(parts), [to_tensor(own, device) for own in indices]
 
     def _chunks(self, trees: int) -> list[slice]:
         rows, outputs = self._stats.gradients.shape[1:]
         tree_bytes, most = 8 * rows * (outputs + 4), batch_bytes(self._lengths.device)
+        if is_gpu(self._lengths.device):  # which needs hundreds of trees to be busy
+            return slices(trees, tree_bytes, most)
         least = _TREES_PER_THREAD * torch.get_num_threads() * tree_bytes
         return slices(trees, tree_bytes, min(max(most // _CHUNKS_PER_BATCH, least), most))
 
-    def _grow_chunk(self, limits: Tensor, cut_costs: Tensor, keys: Tensor) -> Trees:
+    def _grow_chunk(
+        self, limits: Tensor, cut_costs: Tensor, min_gains: Tensor, keys: Tensor
+    ) -> Trees:
         stats, sampling, fold = self._stats, self._sampling, limits[:, FOLD]
-        gradients, hessians = stats.gradients[fold], stats.hessians[fold]
+        gradients, hessians, unit = stats.gradients[fold], stats.hessians[fold], stats.unit[fold]
         if sampling.sizes is not None:
-            sizes = fold.new_tensor(sampling.sizes)[fold]
+            sizes = to_tensor(sampling.sizes, fold.device)[fold]
             running = None if self._running is None else self._running[fold]
             counts = bootstrap(keys, self._lengths[fold], sizes, hessians.shape[1], running)
             gradients *= counts[..., None]
             hessians *= counts
         total = hessians.sum(1).double()
+        min_gains = min_gains * total / self._factor / unit
         penalties = [0 * total, sampling.min_leaf_share * total, self._level_cost[fold], cut_costs]
-        jobs = TreeJobs(gradients, hessians, limits, keys, torch.stack(penalties, 1), stats.targets)
+        penalties.append(min_gains / unit if self._criterion == VARIANCE else min_gains)
+        jobs = TreeJobs(
+            gradients, hessians, limits, keys, torch.stack(penalties, 1), stats.targets,
+            self._criterion,
+        )  # fmt: skip
         grown = ops.grow_trees(self._bins, jobs)
         tree, is_regression = grown.tree_of_nodes(), not self._batch.class_count
         weight = grown.nodes[:, HESSIAN].double()
         value = grown.nodes[:, GRADIENT:] / weight[:, None]
         if is_regression:
-            value *= stats.unit[fold][tree, None]
-        loss_reduction = value.square().sum(1).mul_(weight).div_(total[tree])
+            value *= unit[tree, None]
+        loss_reduction = self._purity(value).mul_(weight).mul_((self._factor / total)[tree])
         if is_regression:
             value += stats.centre[fold][tree]
         return Trees.of(grown, value, loss_reduction, weight)
 
+    def _purity(self, value: Tensor) -> Tensor:
+        """Minus the impurity (M,) of nodes with these values (M, K), up to a sum over the rows."""
+        if self._criterion == VARIANCE:
+            return value.square().sum(1)
+        if self._batch.class_count == 2:
+            value = torch.cat([value, 1 - value], 1)
+        return value.xlogy(value).sum(1)
 
-def _statistics(folds: Sequence[Rows], row_weights: Sequence[Tensor], classes: int) -> _Statistics:
+
+def _statistics(
+    folds: Sequence[Rows], sampling: Sampling, classes: int, criterion: int
+) -> _Statistics:
     """The weighted class indicators, or the weighted targets less their median, as integers."""
-    weights, targets = fold_weights(row_weights), stack_padded([rows.target for rows in folds])
-    ones = torch.ones_like(weights.values[:, None])
+    weights = fold_weights([fold.values for fold in sampling.weights])
+    targets, ones = stack_padded([rows.target for rows in folds]), weights.values[:, None] * 0 + 1
     hessians, hessian_scale = to_fixed_point(
         ones, weights.values, weights.hessian_bits[:, None], least=1
     )
@@ -128,7 +168,7 @@ def _statistics(folds: Sequence[Rows], row_weights: Sequence[Tensor], classes: i
     if classes:
         counted = torch.arange(classes == 2, classes, device=targets.device)
         gradients = hessians[..., None] * (targets[..., None] == counted)
-        return _Statistics(gradients, hessians, targets, 0 * weights.factor, 0 * weights.factor)
+        return _Statistics(gradients, hessians, targets, 0 * weights.factor + 1, 0 * weights.factor)
     values = targets.reshape(*hessians.shape, -1)
     centre = torch.stack(
         [
@@ -136,9 +176,11 @@ def _statistics(folds: Sequence[Rows], row_weights: Sequence[Tensor], classes: i
             for own, shares in zip(values, weights.values, strict=True)
         ]
     )
+    centre *= criterion == VARIANCE  # the Poisson deviance needs the targets themselves
     offsets, shares = values - centre[:, None], weights.values[..., None]
     # One scale for all targets, as their errors are added.
-    scale = fixed_point_scale((offsets.abs() * shares).sum(1).amax(1), GRADIENT_BITS)
+    drawn = stack_padded([fold.usual_draws() for fold in sampling.weights])[..., None]
+    scale = fixed_point_scale((offsets.abs() * shares * drawn).sum(1).amax(1), GRADIENT_BITS)
     gradients = offsets.mul_(scale[:, None, None]).round_().mul_(shares).round_().long()
     if targets.ndim > 2:
         targets = (

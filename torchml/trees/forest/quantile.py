@@ -42,6 +42,8 @@ class QuantileForestRegressor(Regressor, BaggedTrees):
         The number of trees.
     quantiles : float or array-like, default=0.5
         The levels to predict, between 0 and 1. They can be changed without fitting again.
+    criterion : "squared_error" or "poisson", default="squared_error"
+        The impurity that splits lower. "friedman_mse" ranks them as the first does.
     max_depth : int or None, default=None
         The most splits from a root to a leaf. None sets no limit.
     max_leaf_nodes : int, default=None
@@ -52,6 +54,10 @@ class QuantileForestRegressor(Regressor, BaggedTrees):
         The fewest rows in a leaf, whatever their weights, as a count or a share of all.
     min_weight_fraction_leaf : float, default=0.0
         The least share of a tree's total weight in any leaf, up to 0.5.
+    min_impurity_decrease : float, default=0.0
+        The least by which a split must lower the impurity, times its node's share of the weight.
+    ccp_alpha : float, default=0.0
+        After growth, a branch is pruned unless it lowers the impurity by more for each added leaf.
     max_features : int, float, str or None, default=0.7
         The columns that each node tries: a count, a share, "sqrt", "log2", "auto" for 40% and at
         least 4, or None for all.
@@ -66,6 +72,10 @@ class QuantileForestRegressor(Regressor, BaggedTrees):
         categories always are.
     random_state : int, RandomState or None, default=0
         Seeds the bootstrap samples, and the choice of columns at each node.
+    n_jobs : int, default=None
+        The number of threads of a fit. None and -1 mean all that torch uses.
+    verbose : int, default=0
+        Above 0, a fit tells its progress on standard error.
     device : str or torch.device, default="auto"
         Where to compute. "auto" takes a GPU if there is one.
 
@@ -75,6 +85,8 @@ class QuantileForestRegressor(Regressor, BaggedTrees):
         Each column's share of the loss that all splits removed.
     expected_value_ : float or ndarray
         The raw prediction when no column is known, to which ``shap_values`` add.
+    n_outputs_ : int
+        The number of targets.
     n_features_in_ : int
         The number of columns at fit.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -94,17 +106,22 @@ class QuantileForestRegressor(Regressor, BaggedTrees):
         n_estimators: int = 100,
         *,
         quantiles: Any = 0.5,
+        criterion: str = "squared_error",
         max_depth: int | None = None,
         max_leaf_nodes: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 5,
         min_weight_fraction_leaf: float = 0.0,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
         max_features: float | str | None = 0.7,
         extra_trees: bool = False,
         max_samples: float | None = None,
         max_bins: int = 255,
         categorical_features: Any = "from_dtype",
         random_state: RandomState = 0,
+        n_jobs: int | None = None,
+        verbose: int = 0,
         device: DeviceLike = "auto",
     ) -> None:
         self._keep(locals())

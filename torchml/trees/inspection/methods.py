@@ -12,9 +12,10 @@ from torchml.base.estimators.state import state_of
 from torchml.base.estimators.table import as_output
 from torchml.core.errors import InputError, check_integer
 from torchml.core.sparse import Matrix, dense_tiles
-from torchml.core.tensors import to_numpy
+from torchml.core.tensors import like_input, to_numpy
 from torchml.table.schema import Column
 from torchml.trees.base import TreeModel
+from torchml.trees.inspection.structure import leaves_of
 from torchml.trees.inspection.text import tree_as_text, value_name
 from torchml.trees.inspection.tree_shap import expected_total, tree_shap_values
 
@@ -52,12 +53,15 @@ class ExplainableTrees(TreeModel):
         >>> tree.expected_value_, tree.shap_values([[1, 1]])
         (2.0, array([[3., 3.]]))
         """
+        return as_output(self._apply(self._shap_values, X).squeeze(2).contiguous(), X)
 
-        def explain(features: Matrix) -> Tensor:
-            values = tree_shap_values(*self.state_.prepared(features), len(self.state_.baseline))
-            return values.mul_(self.state_.tree_weight).squeeze(2).contiguous()
+    def _shap_values(self, features: Matrix) -> Tensor:
+        values = tree_shap_values(*self.state_.prepared(features), len(self.state_.baseline))
+        return values.mul_(self.state_.tree_weight)
 
-        return as_output(self._apply(explain, X), X)
+    def apply(self, X: Any) -> Any:
+        """The leaf that each row ends in, as rows x trees. Nodes are numbered breadth first."""
+        return like_input(self._apply(lambda rows: leaves_of(*self.state_.prepared(rows)), X), X)
 
     def partial_dependence(self, X: Any, column: str | int, points: int = 20) -> pd.DataFrame:
         """The mean prediction over ``X`` when ``column`` is set to each of some values.
@@ -101,7 +105,8 @@ class ExplainableTrees(TreeModel):
     def _output_names(self, outputs: int) -> list[str]:
         if self.state_.classes is not None:
             return [f"probability_{label}" for label in self.state_.classes.tolist()]
-        return ["prediction"] if outputs == 1 else [f"prediction_{k}" for k in range(outputs)]
+        names = self.state_.target_names or range(outputs)
+        return ["prediction"] if outputs == 1 else [f"prediction_{name}" for name in names]
 
     def export_text(self, tree: int = 0, max_depth: int | None = None) -> str:
         """One tree as indented rules, down to ``max_depth``.

@@ -52,9 +52,9 @@ def _rules(forest: Forest, node: int, column: Column, levels: Levels | None) -> 
     missing_side, threshold = int(not forest.missing_left[node]), float(forest.threshold[node])
     if levels is not None:
         numbers = torch.nn.functional.pad(levels.numbers, (0, 1), value=levels.other)
-        right = forest.goes_right(forest.starts.new_tensor([node]), numbers.double())
+        right = forest.goes_right(forest.starts.new_tensor([node]), numbers.to(forest.value)).cpu()
         missing_side = int(right[-1])
-        values = levels.values[right[:-1] != right[-1]].tolist()
+        values = levels.values.cpu()[right[:-1] != right[-1]].tolist()
         names = [_text(value_name(column, value)) for value in values[:_MOST_NAMED]]
         names += [f"and {len(values) - _MOST_NAMED:,} more"] * (len(values) > _MOST_NAMED)
         rules = [f"{column.name} {verb} {{{', '.join(names)}}}" for verb in ("in", "not in")]

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.sparse import Matrix, dense_tiles
-from torchml.core.tensors import to_tensor
+from torchml.core.tensors import add_at, to_tensor
 from torchml.ops.layout import Forest
 
 _NODES_AT_ONCE = 2**14  # few enough for the products of a tile of rows to stay in the caches
@@ -114,6 +114,6 @@ def _explain(columns: Tensor, forest: Forest, depths: list[_Depth], points: int)
         total = product[:, None] * forest.value[depth.node][..., None, None]  # (S, K, points, n)
         if below is not None:
             total[below[0]] = below[1]
-        result.index_add_(0, depth.feature, (total * part.gather(2, case)[:, None]).sum(2))
+        add_at(result, depth.feature, (total * part.gather(2, case)[:, None]).sum(2))
         below = depth.above, total[0::2] + total[1::2]
     return result.transpose(0, 1)
