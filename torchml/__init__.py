@@ -26,12 +26,16 @@ _HOMES = {
     "GradientBoostingClassifier": "torchml.trees.boosting",
     "GradientBoostingRegressor": "torchml.trees.boosting",
     "GridSearchCV": "torchml.selection.search",
+    "GroupKFold": "torchml.selection.splits",
+    "GroupShuffleSplit": "torchml.selection.splits",
     "KFold": "torchml.selection.splits",
     "KMeans": "torchml.cluster.kmeans",
     "KNeighborsClassifier": "torchml.neighbors.models",
     "KNeighborsRegressor": "torchml.neighbors.models",
     "Lasso": "torchml.linear.estimators.regression",
     "LassoCV": "torchml.linear.estimators.elastic_net_cv",
+    "LeaveOneGroupOut": "torchml.selection.splits",
+    "LeaveOneOut": "torchml.selection.splits",
     "LinearRegression": "torchml.linear.estimators.regression",
     "LogisticRegression": "torchml.linear.estimators.logistic",
     "LogisticRegressionCV": "torchml.linear.estimators.logistic_cv",
@@ -48,19 +52,26 @@ _HOMES = {
     "RandomForestClassifier": "torchml.trees.forest",
     "RandomForestRegressor": "torchml.trees.forest",
     "RandomizedSearchCV": "torchml.selection.search",
+    "RepeatedKFold": "torchml.selection.splits",
+    "RepeatedStratifiedKFold": "torchml.selection.splits",
     "Ridge": "torchml.linear.estimators.regression",
     "RidgeCV": "torchml.linear.estimators.ridge_cv",
     "SVDEmbedder": "torchml.preprocess.encoders.svd",
+    "ShuffleSplit": "torchml.selection.splits",
     "StackingClassifier": "torchml.selection.stacking",
     "StackingRegressor": "torchml.selection.stacking",
     "StandardScaler": "torchml.preprocess.encoders.scaling",
     "StepwiseRegression": "torchml.linear.estimators.stepwise",
+    "StratifiedGroupKFold": "torchml.selection.splits",
+    "StratifiedKFold": "torchml.selection.splits",
+    "StratifiedShuffleSplit": "torchml.selection.splits",
     "TableCleaner": "torchml.preprocess.cleaning.cleaner",
     "TableEncoder": "torchml.preprocess.compose.table_encoder",
     "TabularNetClassifier": "torchml.neural.tabular",
     "TabularNetRegressor": "torchml.neural.tabular",
     "TargetEncoder": "torchml.preprocess.encoders.target",
     "TextEmbedder": "torchml.preprocess.text.text_embedder",
+    "TimeSeriesSplit": "torchml.selection.splits",
     "TweedieRegressor": "torchml.linear.estimators.tweedie",
     "WordEmbedder": "torchml.preprocess.text.word_embedder",
     "InputError": "torchml.core.errors",
@@ -72,6 +83,7 @@ _HOMES = {
     "TorchmlWarning": "torchml.core.warnings",
     "compare_encodings": "torchml.auto.encodings.comparison",
     "cross_val_predict": "torchml.selection.validation",
+    "cross_val_score": "torchml.selection.validation",
     "cross_validate": "torchml.selection.validation",
     "explore": "torchml.eda.exploration",
     "find_unusual_cells": "torchml.preprocess.unusual_cells",
@@ -142,11 +154,23 @@ if TYPE_CHECKING:
     from torchml.selection.learning_curves import learning_curve as learning_curve
     from torchml.selection.search import GridSearchCV as GridSearchCV
     from torchml.selection.search import RandomizedSearchCV as RandomizedSearchCV
+    from torchml.selection.splits import GroupKFold as GroupKFold
+    from torchml.selection.splits import GroupShuffleSplit as GroupShuffleSplit
     from torchml.selection.splits import KFold as KFold
+    from torchml.selection.splits import LeaveOneGroupOut as LeaveOneGroupOut
+    from torchml.selection.splits import LeaveOneOut as LeaveOneOut
+    from torchml.selection.splits import RepeatedKFold as RepeatedKFold
+    from torchml.selection.splits import RepeatedStratifiedKFold as RepeatedStratifiedKFold
+    from torchml.selection.splits import ShuffleSplit as ShuffleSplit
+    from torchml.selection.splits import StratifiedGroupKFold as StratifiedGroupKFold
+    from torchml.selection.splits import StratifiedKFold as StratifiedKFold
+    from torchml.selection.splits import StratifiedShuffleSplit as StratifiedShuffleSplit
+    from torchml.selection.splits import TimeSeriesSplit as TimeSeriesSplit
     from torchml.selection.splits import train_test_split as train_test_split
     from torchml.selection.stacking import StackingClassifier as StackingClassifier
     from torchml.selection.stacking import StackingRegressor as StackingRegressor
     from torchml.selection.validation import cross_val_predict as cross_val_predict
+    from torchml.selection.validation import cross_val_score as cross_val_score
     from torchml.selection.validation import cross_validate as cross_validate
     from torchml.table.reading import read_table as read_table
     from torchml.trees.boosting import GradientBoostingClassifier as GradientBoostingClassifier

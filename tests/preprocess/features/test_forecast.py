@@ -19,7 +19,7 @@ def test_no_feature_knows_what_follows_its_origin(random):
     assert set(built["steps ahead"]) == set(range(1, 31))
     origins = X["at"] - pd.to_timedelta(built["steps ahead"], "h")
     for cut in X["at"].iloc[[700, 1201, 1500]]:
-        changed = y + 0.05 * (X["at"] > cut)
+        changed = y.mask(X["at"] > cut, y + 0.05)
         again, is_blind = builder.fit_transform(X, changed), origins <= cut
         assert (is_blind & (X["at"] > cut)).any()
         pd.testing.assert_frame_equal(again[is_blind], built[is_blind])

@@ -32,9 +32,9 @@ _MOST_KNOTS, _SIGNIFICANCE = 12, 0.01
 _LEAST_FACTOR = 0.05  # of the mean, so that a run of exact predictions gives no width of zero
 _POWERS_OF_STEPS = 0.01, 1.0  # from next to no growth to that of a trend which was missed
 # The booster that learns where the errors are large.
-_LEAST_ROWS, _MOST_ROWS, _PARTS, _LEAST_R2 = 300, 20_000, 3, 0.01
+_LEAST_ROWS, _MOST_ROWS, _PARTS, _LEAST_D2 = 300, 20_000, 3, 0.01
 _BOOSTER = {"n_estimators": 120, "learning_rate": 0.1, "max_depth": 3, "min_samples_leaf": 25}
-_LOG_OFFSET = 0.2  # of a usual error, which keeps the tiniest ones from deciding
+_MOST_FACTOR = 10  # so that a few wild errors do not decide
 
 
 @storable
@@ -72,7 +72,7 @@ class Calibration:
     weights: np.ndarray | None = field(default=None, repr=False)  # None if they count alike
     by_prediction: Curve | None = field(default=None, repr=False)
     by_step: Curve | None = field(default=None, repr=False)
-    by_columns: Pipeline | None = field(default=None, repr=False)  # gives the factor's logarithm
+    by_columns: Pipeline | None = field(default=None, repr=False)
     never_negative: bool = False  # whether no target at fit was
     grows_with_prediction: bool = False  # beyond the knots too, as errors of counts do
 
@@ -80,7 +80,7 @@ class Calibration:
         """Half the width (N,) for the rows of the prepared ``table``, predicted at ``centres``."""
         scales = self.scales(centres, np.asarray(table[STEPS_AHEAD]) if self.by_step else None)
         if self.by_columns is not None:
-            scales *= np.exp(to_numpy(self.by_columns.predict(table)))
+            scales *= to_numpy(self.by_columns.predict(table))
         return scales * conformal_margin(self.residuals, level, self.weights)
 
     def scales(self, centres: np.ndarray, ahead: np.ndarray | None) -> np.ndarray:
@@ -147,15 +147,14 @@ def _by_step(ahead: np.ndarray, sizes: np.ndarray, weights: np.ndarray, horizon:
 def _by_columns(
     experiment: Experiment, rows: np.ndarray, sizes: np.ndarray, weights: np.ndarray, encoder: Any
 ) -> tuple[Pipeline | None, np.ndarray]:
-    """A booster of the logarithm of ``sizes`` and its factors out of fold, if it foretells them."""
-    logs, factors = (
-        np.log(sizes / np.average(sizes, weights=weights) + _LOG_OFFSET),
-        np.ones(len(rows)),
-    )
+    """A booster of ``sizes`` and its factors out of fold, if it foretells them."""
+    relative = (sizes / np.average(sizes, weights=weights)).clip(_LEAST_FACTOR, _MOST_FACTOR)
+    factors = np.ones(len(rows))
     X, groups = (take(own, rows) for own in (experiment.dataset.X, experiment.dataset.groups))
-    dataset = Dataset(X, logs, Target(logs), weights, groups=groups)
+    dataset = Dataset(X, relative, Target(relative), weights, groups=groups)
     model = GradientBoostingRegressor(
         **_BOOSTER,
+        loss="gamma",
         categorical_features=native_columns(encoder),
         random_state=experiment.options.seed,
         device=encoder.device,
@@ -173,12 +172,12 @@ def _by_columns(
         for own in np.unique(part)
     ]
     with collecting():
-        outputs = Outputs([BY_NAME["r2"]], predictions=True)
+        outputs = Outputs([BY_NAME["d2_tweedie:2"]], predictions=True)
         results = Run(dataset, jobs, outputs, source=FoldSource()).finish()
-        if not np.mean([own.test_scores for own in results.values()]) > _LEAST_R2:
+        if not np.mean([own.test_scores for own in results.values()]) > _LEAST_D2:
             return None, factors
         for job, result in results.items():
-            factors[job.split.test] = np.exp(to_numpy(result.predictions)[:, 0])
+            factors[job.split.test] = to_numpy(result.predictions)[:, 0]
         found = {f"model__{k}": v for k, v in (results[jobs[0]].found or {}).items()}
         last = Job(Split(np.flatnonzero(is_used)), Candidate(candidate.estimator, found), True)
         return Run(dataset, [last], source=FoldSource()).finish()[last].estimator, factors

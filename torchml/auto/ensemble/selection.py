@@ -28,7 +28,7 @@ from torchml.core.errors import listing
 from torchml.core.progress import Progress, portion, silent
 from torchml.core.tensors import stack_padded
 from torchml.core.warnings import DataWarning, ScoreWarning, SearchWarning, warn
-from torchml.selection.search import ranks
+from torchml.selection.results import ranks
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from torchml.auto.search.planning import Search, Searches
 from torchml.base.engine import Candidate, Params, Split
-from torchml.selection.search import ranks
+from torchml.selection.results import ranks
 
 
 class Key(NamedTuple):

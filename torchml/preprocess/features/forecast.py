@@ -90,7 +90,8 @@ def find_seasons(
         # Each multiple of a season dips too, so a longer one has to be clearly better.
         seasons = dips[:1]
         best = min(dips, key=errors.__getitem__, default=0)
-        seasons += [best] if dips and errors[best] < _LIKELY_SEASON * errors[dips[0]] else []
+        clearly = min(_LIKELY_SEASON, 1 - 2 / len(steps) ** 0.5)
+        seasons += [best] if dips and errors[best] < clearly * errors[dips[0]] else []
     within = {k: max(error(k // 2), error(k - 1)) for k in seasons}
     real = [k for k in seasons if error(k) < _LIKELY_SEASON * within[k]]
     return seasons, min(real, key=error, default=1)
