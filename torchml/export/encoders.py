@@ -21,6 +21,7 @@ from torchml.preprocess.encoders.categorical import (
     OneHotEncoder,
     OneHotEncoderState,
     OrdinalEncoder,
+    ordinal_tables,
 )
 from torchml.preprocess.encoders.embedder import EmbedderState
 from torchml.preprocess.encoders.foreign import ForeignEncoder
@@ -157,8 +158,7 @@ def _scaler(scaler: StandardScaler, table: Table) -> Table:
 
 
 def _ordinal(encoder: OrdinalEncoder, table: Table) -> Table:
-    special = encoder.encoded_missing_value, encoder.unknown_value
-    codes = (np.r_[*special, : len(column.levels)][:, None] for column in encoder.state_.columns)
+    codes = (numbers[:, None] for numbers in ordinal_tables(encoder))
     return _by_slot(encoder.state_, table, range(len(table)), codes)
 
 

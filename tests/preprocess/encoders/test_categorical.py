@@ -4,9 +4,11 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import preprocessing
+from sklearn.model_selection import KFold, TimeSeriesSplit
 
-from torchml import MultiHotEncoder, OneHotEncoder, OrdinalEncoder, TargetEncoder
+from torchml import MultiHotEncoder, OneHotEncoder, OrdinalEncoder, TargetEncoder, load, save
 from torchml.core.errors import InputError
+from torchml.core.warnings import DataWarning
 
 
 def levels(random, rows=300, count=12):
@@ -101,3 +103,57 @@ def test_inverting_scores_takes_the_largest():
 
 def test_multi_hot_that_saw_no_separator_takes_any():
     assert MultiHotEncoder().fit(["x", "y"]).transform(["x;y", "x, y", "x|y"]).all()
+
+
+def assert_pooled_alike(ours, theirs):
+    for own, other in zip(ours.infrequent_categories_, theirs.infrequent_categories_, strict=True):
+        assert_array_equal(own, other)
+
+
+def test_one_hot_takes_scikit_learn_s_other_arguments(random):
+    X, new = levels(random), levels(random, 80, 20)
+    options = {"drop": ["v02", "v01"], "min_frequency": 9, "dtype": np.int8, "sparse_output": True}
+    options |= {"handle_unknown": "warn", "feature_name_combiner": "{}:{}".format}
+    ours, theirs = OneHotEncoder(**options).fit(X), preprocessing.OneHotEncoder(**options).fit(X)
+    with pytest.warns(DataWarning, match="did not hold at fit"):
+        rows = ours.transform(new).toarray()
+    with pytest.warns(UserWarning):
+        assert_array_equal(rows, theirs.transform(new).toarray(), strict=True)
+    assert list(ours.get_feature_names_out()[:3]) == list(theirs.get_feature_names_out()[:3])
+    assert_array_equal(ours.drop_idx_, theirs.drop_idx_)
+    assert_pooled_alike(ours, theirs)
+    assert ours.inverse_transform(ours.transform([["v02", "v03"]])).tolist() == [["v02", "v03"]]
+    with pytest.raises(InputError, match="'v99', which is no frequent level of 'a'"):
+        OneHotEncoder(drop=["v99", "v01"]).fit(X)
+
+
+@pytest.mark.parametrize("pooling", [{"min_frequency": 9}, {"max_categories": 4}])
+def test_ordinal_pools_rare_levels_as_scikit_learn_does(random, pooling, tmp_path):
+    X, new = levels(random), levels(random, 80, 20)
+    options = pooling | {"handle_unknown": "use_encoded_value", "unknown_value": -1, "dtype": int}
+    theirs = preprocessing.OrdinalEncoder(**options).fit(X)
+    save(OrdinalEncoder(**options).fit(X), tmp_path / "encoder.safetensors")
+    ours = load(tmp_path / "encoder.safetensors")
+    assert_array_equal(ours.transform(new), theirs.transform(new), strict=True)
+    assert_pooled_alike(ours, theirs)
+    last = ours.transform(X).max(0)
+    assert ours.inverse_transform([[0, 1], last]).tolist() == [["v01", "v02"], [None, None]]
+    with pytest.raises(InputError, match="'b' gets nan in row 0, which the dtype int64 cannot"):
+        ours.transform([["v01", None]])
+
+
+@pytest.mark.parametrize("folds", [{"cv": KFold(3)}, {"cv": 3, "shuffle": False}])
+def test_target_encoding_follows_given_folds_and_levels(random, folds):
+    X, y = levels(random), random.normal(size=300)
+    listed = [["", "v01", "v02"], ["", "v01", "v12"]]  # theirs adds all others to the first
+    ours = TargetEncoder(listed, smooth=0, **folds)
+    theirs = preprocessing.TargetEncoder(listed, smooth=0, cv=KFold(3))
+    is_listed = np.c_[X["a"].isin(listed[0]), X["b"].isin(listed[1])]
+    assert_allclose(
+        ours.fit_transform(X, y), np.where(is_listed, theirs.fit_transform(X, y), y.mean())
+    )
+    assert_allclose(ours.transform(X), theirs.transform(X))
+    assert (ours.target_type_, ours.classes_) == ("continuous", None)
+    assert (ours.fit(X, y > 0).target_type_, ours.classes_.tolist()) == ("binary", [False, True])
+    with pytest.raises(InputError, match="cv must test each row"):
+        TargetEncoder(cv=TimeSeriesSplit()).fit(X, y)

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose
 from sklearn import preprocessing
 
 from torchml import StandardScaler
+from torchml.core.errors import InputError
 
 
 @pytest.mark.parametrize("options", [{}, {"with_mean": False}, {"with_std": False}])
@@ -14,3 +16,21 @@ def test_the_weighted_scaler_matches_scikit_learn(options, random):
     theirs = preprocessing.StandardScaler(**options).fit(X, sample_weight=weights)
     assert_allclose(ours.transform(X), theirs.transform(X))
     assert_allclose(ours.inverse_transform(ours.transform(X)), X)
+
+
+def test_a_scaler_fitted_in_parts_matches_scikit_learn(random):
+    X = random.normal(5, 3, (60, 3))
+    X[:20, 0], X[:, 2] = np.nan, 0.7
+    ours, theirs = StandardScaler(copy=False), preprocessing.StandardScaler().fit(X)
+    for part in np.split(X, 3):
+        ours.partial_fit(part)
+    for name in ("mean_", "scale_", "n_samples_seen_"):
+        assert_allclose(getattr(ours, name), getattr(theirs, name))
+
+
+def test_a_sparse_matrix_is_scaled_but_not_centred():
+    X = scipy.sparse.random(30, 4, 0.3, "csr", random_state=0)
+    expected = preprocessing.StandardScaler(with_mean=False).fit_transform(X)
+    assert_allclose(StandardScaler(with_mean=False).fit_transform(X).toarray(), expected.toarray())
+    with pytest.raises(InputError, match="with_mean=False"):
+        StandardScaler().fit(X)

@@ -35,8 +35,8 @@ from torchml.preprocess.encoders.base import (
     TrainingData,
     read_encoder_target,
 )
-from torchml.preprocess.encoders.categorical import SlotOutputs
 from torchml.preprocess.encoders.embedder import Columns, Embedder
+from torchml.preprocess.encoders.numbering import SlotOutputs
 from torchml.preprocess.encoders.numeric import (
     columns_at,
     indices_of,

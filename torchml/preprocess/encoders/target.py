@@ -1,5 +1,6 @@
 """Target encoding: each level as the smoothed mean of its rows' targets."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,14 @@ from torchml import ops
 from torchml.base.data.device_table import FIRST_LEVEL, MISSING_SLOT, DeviceTable
 from torchml.base.estimators.state import Learned, State, fitted_state
 from torchml.core.devices import DeviceLike
-from torchml.core.errors import check_integer, check_number
+from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.random import RandomState, resolve_seed
 from torchml.core.tensors import like_input, to_tensor
-from torchml.preprocess.encoders.base import LevelEncoder, TrainingData, level_labels
+from torchml.preprocess.encoders.base import TrainingData, level_labels
+from torchml.preprocess.encoders.listed_levels import Categories, ListedLevelsEncoder
 
+USUAL_FOLDS = 5
+_UNSEEN_SLOT = FIRST_LEVEL - 1
 # Bounds on the estimated weight of the overall mean, which few rows can make anything.
 _MIN_PRIOR_ROWS, _MAX_PRIOR_ROWS = 0.1, 1000
 
@@ -29,13 +33,20 @@ class TargetEncoderState(State):
     # These two are tensors if the fit was on one.
     encodings: list[np.ndarray | Tensor]
     target_mean: float | np.ndarray | Tensor
+    target_classes: np.ndarray | None = None
+
+    @property
+    def target_type(self) -> str:
+        if self.target_classes is None:
+            return "continuous"
+        return "multiclass" if len(self.target_classes) > 2 else "binary"
 
     @property
     def categories(self) -> list[np.ndarray]:
         return list(map(level_labels, self.columns, self.has_missing))
 
 
-class TargetEncoder(LevelEncoder):
+class TargetEncoder(ListedLevelsEncoder):
     """Gives each level its mean target, drawn towards the overall mean.
 
     A target of three or more classes gives a column for each class, and a ``y`` of several columns
@@ -47,13 +58,17 @@ class TargetEncoder(LevelEncoder):
 
     Parameters
     ----------
+    categories : "auto", list of lists or dict, default="auto"
+        The levels of every column, or of some columns by name. Any other counts as unseen.
     target_type : {"auto", "continuous", "binary", "multiclass"}, default="auto"
         How to read ``y``. "auto" takes text, and up to ten whole numbers that repeat, as classes.
     smooth : "auto" or float, default="auto"
         The weight of the overall mean, in rows. "auto" estimates it for each column, as the
         variance within levels over that between them.
-    cv : int, default=5
-        The number of folds in ``fit_transform``.
+    cv : int, splitter or list of (train, test), default=5
+        The number of folds in ``fit_transform``, or splits that test each row once.
+    shuffle : bool, default=True
+        Whether a number of folds are drawn at random, or are runs of rows in their order.
     random_state : int, RandomState or None, default=0
         The seed of the folds. None gives another result at each fit.
     device : str or torch.device, default="auto"
@@ -67,6 +82,10 @@ class TargetEncoder(LevelEncoder):
         For each output column, the value of each of its ``categories_``.
     target_mean_ : float or array of shape (n_classes,) or (n_targets,)
         The overall mean, which an unseen level gets.
+    target_type_ : {"continuous", "binary", "multiclass"}
+        How ``y`` was read.
+    classes_ : ndarray or None
+        Its classes, if it has any.
     n_features_in_ : int
         The number of columns at fit.
     feature_names_in_ : ndarray of str
@@ -83,55 +102,95 @@ class TargetEncoder(LevelEncoder):
     categories_ = Learned[list[np.ndarray]]()
     encodings_ = Learned[list[Any]]()
     target_mean_ = Learned[Any]()
+    target_type_ = Learned[str]()
+    classes_ = Learned[np.ndarray | None]("target_classes", nullable=True)
 
     _needs_target = True
 
     def __init__(
         self,
-        *,
+        categories: Categories = "auto",
         target_type: str = "auto",
         smooth: float | str = "auto",
-        cv: int = 5,
+        cv: Any = USUAL_FOLDS,
+        shuffle: bool = True,
         random_state: RandomState = 0,
+        *,
         device: DeviceLike = "auto",
     ) -> None:
         self._keep(locals())
 
     smooth: Any
-    cv: int
+    cv: Any
+    shuffle: bool
     random_state: RandomState
 
     def _check_options(self) -> None:
-        check_integer("cv", self.cv, 2, 100)
+        if not (
+            self.cv is None or hasattr(self.cv, "split") or isinstance(self.cv, Iterable)
+        ) or isinstance(self.cv, str):
+            check_integer("cv", self.cv, 2, 100)
+        check_choice("shuffle", self.shuffle, (True, False))
         if self.smooth != "auto":
             check_number("smooth", self.smooth, 0)
 
     def _learn(self, data: TrainingData) -> Tensor:
         targets, weights = data.target_matrix(), data.weights
-        fold = data.fold_ids(resolve_seed(self.random_state), self.cv)
+        fold, folds = self._folds(data)
         mean = (targets * weights[:, None]).sum(0) / weights.sum()
-        tables, cross_fitted, has_missing, encodings = [], [], [], []
+        has_missing = [
+            bool(own[MISSING_SLOT]) for own in data.cells.slot_counts(range(self.n_features_in_))
+        ]
+        tables, cross_fitted, encodings = [], [], []
         for index in range(self.n_features_in_):
             slots, count = data.cells.slots(index)
             table, rows = cross_fitted_means(
-                targets, weights, slots, count, fold, self.cv, data.units, self.smooth,
+                targets, weights, slots, count, fold, folds, data.units, self.smooth,
                 data.target_count,
             )  # fmt: skip
+            table[_UNSEEN_SLOT] = mean  # which the training rows of unlisted levels have filled
             tables.append(table)
-            cross_fitted.append(rows)
-            has_missing.append(bool((slots == MISSING_SLOT).any()))
+            cross_fitted.append(
+                rows
+                if isinstance(self.categories, str)
+                else rows.where(slots[:, None] != _UNSEEN_SLOT, mean)
+            )
             listed = torch.cat([table[FIRST_LEVEL:], table[MISSING_SLOT][None]])
-            listed = listed if has_missing[-1] else listed[:-1]
-            encodings += [like_input(output, data.X) for output in listed.T]
+            listed = listed if has_missing[index] else listed[:-1]
+            encodings += list(like_input(listed.T.contiguous(), data.X))
         state = TargetEncoderState(
             tables=tables,
             suffixes=data.target_suffixes(),
             has_missing=has_missing,
             encodings=encodings,
             target_mean=like_input(mean, data.X) if len(mean) > 1 else float(mean),
+            target_classes=data.target and data.target.classes,
         )
         self._store(state)
         return torch.cat(cross_fitted, dim=1)
+
+    def _folds(self, data: TrainingData) -> tuple[Tensor, int]:
+        """The fold (N,) of each row, and how many folds there are."""
+        assert data.target is not None
+        rows, device = np.arange(len(data.weights)), data.weights.device
+        if hasattr(self.cv, "split") or isinstance(self.cv, Iterable):
+            splits = self.cv
+            if hasattr(splits, "split"):
+                splits = splits.split(
+                    rows[:, None], data.target.values, data.groups and data.groups.codes
+                )
+            tests = [np.asarray(test) for _, test in splits]
+            if len(tests) < 2 or not np.array_equal(np.sort(np.concatenate(tests)), rows):
+                raise InputError(
+                    "cv must test each row that has a weight once, in two or more splits."
+                )
+            fold = np.repeat(np.arange(len(tests)), list(map(len, tests)))
+            return to_tensor(fold[np.argsort(np.concatenate(tests))], device), len(tests)
+        count = self.cv or USUAL_FOLDS
+        if self.shuffle or data.groups:
+            return data.fold_ids(resolve_seed(self.random_state), count), count
+        firsts = rows if data.originals is None else data.originals
+        return to_tensor(firsts * count // len(rows), device), count
 
     def _encode(self, cells: DeviceTable) -> Tensor:
         device, tables = cells.values.device, enumerate(self.state_.tables)
@@ -158,8 +217,7 @@ def cross_fitted_means(
     ops.add_rows(sums.flatten(0, 1), slots * folds + fold, rows)
     totals = sums.sum(1)
     if prior == "auto":
-        independent = _independent(rows, slots, count, units)
-        prior = _prior_weight(independent[independent[:, -1] > 0], totals, targets)
+        prior = _prior_weight(_independent(rows, slots, count, units), totals, targets)
     others = (totals[:, None] - sums)[slots, fold]
     return mean + _shrunk(totals, prior), mean + _shrunk(others, prior)
 
@@ -186,9 +244,11 @@ def _prior_weight(rows: Tensor, levels: Tensor, targets: int) -> Tensor:
     """
     pairs = levels.square().sum(0) - rows.square().sum(0)
     between = pairs[:-1].view(targets, -1).sum(1) / pairs[-1]
-    variance = (rows[:, :-1].square() / rows[:, -1:]).sum(0).view(targets, -1).sum(1) / rows[
-        :, -1
-    ].sum()
+    variance = (rows[:, :-1].square() / rows[:, -1:]).where(rows[:, -1:] > 0, 0).sum(0).view(
+        targets, -1
+    ).sum(1) / rows[:, -1].sum()
     repeats = pairs[-1] > 1e-9 * rows[:, -1].square().sum()
     ratio = (variance / between - 1).where(repeats & (between > 0), _MAX_PRIOR_ROWS)
-    return ratio.clamp(_MIN_PRIOR_ROWS, _MAX_PRIOR_ROWS) * rows[:, -1].mean()
+    return ratio.clamp(_MIN_PRIOR_ROWS, _MAX_PRIOR_ROWS) * (
+        rows[:, -1].sum() / (rows[:, -1] > 0).sum()
+    )

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from torchml.base.estimators.table import TableEstimator, as_output
 from torchml.core.errors import InputError
 from torchml.core.memory import within_memory
 from torchml.core.sparse import Matrix, Sparse
+from torchml.table.named_arrays import name_columns
 
 
 class Transformer(TransformerMixin, TableEstimator, ABC):
@@ -30,7 +32,14 @@ class Transformer(TransformerMixin, TableEstimator, ABC):
         result = within_memory(transform, self.device, "This table")
         if isinstance(X, DeviceTable):
             return result if isinstance(result, Sparse) else DeviceTable(result)
-        return as_output(result, X)
+        output = self._typed(as_output(result, X))
+        if isinstance(output, np.ndarray) and self.state_.schema:
+            name_columns(output, copy(self).get_feature_names_out)
+        return output
+
+    def _typed(self, output: Any) -> Any:
+        """``output`` in the ``dtype`` that was asked for, where there is that option."""
+        return output
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the name of each output column.

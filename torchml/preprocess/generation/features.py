@@ -14,7 +14,7 @@ from torchml.base.data.standardising import mean_and_variance, scale_of
 from torchml.core.records import storable
 from torchml.core.tensors import group_quantiles
 from torchml.preprocess.encoders.base import TrainingData
-from torchml.preprocess.encoders.target import cross_fitted_means
+from torchml.preprocess.encoders.target import USUAL_FOLDS, cross_fitted_means
 
 # Each works on tensors, and on the values of an ONNX graph.
 ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
@@ -24,7 +24,6 @@ ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "divided by": operator.truediv,
 }
 CROSS = "crossed with"
-INNER_FOLDS = 5  # as in a ``TargetEncoder``
 # For a linear model, values are cut at this many times the span of all but these tails beyond it.
 _TAIL, _SPANS_BEYOND = 0.01, 2
 
@@ -84,7 +83,7 @@ class GeneratedFeature:
         weights = data.weights * averaged.isfinite()
         averaged = averaged.nan_to_num(0, 0, 0)[:, None]
         means, own = cross_fitted_means(
-            averaged, weights, group, len(groups) + 1, fold, INNER_FOLDS, data.units
+            averaged, weights, group, len(groups) + 1, fold, USUAL_FOLDS, data.units
         )
         return replace(self, groups=groups, means=means[:, 0]), self._combined(numbers, own[:, 0])
 

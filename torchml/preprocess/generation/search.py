@@ -15,10 +15,10 @@ from torchml.base.data.standardising import mean_and_variance, scale_of
 from torchml.core.random import draw
 from torchml.core.tensors import to_numpy
 from torchml.preprocess.encoders.base import TrainingData
+from torchml.preprocess.encoders.target import USUAL_FOLDS
 from torchml.preprocess.generation.candidates import KEY, NUMBER, Candidate, Operands
 from torchml.preprocess.generation.features import (
     CROSS,
-    INNER_FOLDS,
     GeneratedFeature,
     main_directions,
 )
@@ -53,7 +53,7 @@ def generate_features(
         found.setdefault((feature.operation, feature.numbers, keys), (feature, single))
     if not found:
         return [], numbers[:, :0]
-    fold, kept = data.fold_ids(draw(seed, 3), INNER_FOLDS), list(found.values())[:most]
+    fold, kept = data.fold_ids(draw(seed, 3), USUAL_FOLDS), list(found.values())[:most]
     features, values = zip(
         *(own.learned(numbers, single, fold) for own, single in kept), strict=True
     )
