@@ -1,6 +1,7 @@
 """From a table of any columns to a matrix of numbers."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -45,6 +46,7 @@ from torchml.preprocess.encoders.numeric import (
 )
 from torchml.preprocess.generation.features import ClippedScaling, GeneratedFeature
 from torchml.preprocess.generation.search import generate_features
+from torchml.preprocess.text.text_embedder import TextEmbedder
 from torchml.table.schema import Column
 
 T = TypeVar("T")
@@ -187,6 +189,17 @@ class TableEncoder(Encoder):
 
     def _check_options(self) -> None:
         check_encoder_options(self)
+
+    def _passes(self, rows: int, width: int) -> float:
+        return math.inf if self._runs_language_model() else super()._passes(rows, width)
+
+    def _passes_to_apply(self) -> float:
+        encoders = (block.encoder for block in self.state_.blocks)
+        return max((own._passes_to_apply() for own in encoders), default=1)
+
+    def _runs_language_model(self) -> bool:
+        choices = self.encoders.values() if isinstance(self.encoders, Mapping) else ()
+        return any(own == "sentences" or isinstance(own, TextEmbedder) for own in choices)
 
     def _takes_infinity(self) -> bool:
         return self.encoding == "ordinal"

@@ -20,7 +20,6 @@ from torchml.base.data.inputs import Target, holds_classes, read_target, target_
 from torchml.base.estimators.table import weighed_rows
 from torchml.core.devices import resolve_device
 from torchml.core.errors import InputError, check_choice
-from torchml.core.memory import within_memory
 from torchml.core.random import draw
 from torchml.core.sparse import Matrix, Sparse, dense, stacked
 from torchml.core.tensors import add_at, to_numpy, to_tensor
@@ -305,11 +304,11 @@ class LevelEncoder(Encoder):
 def encoded_by_each(encoders: Sequence[Encoder], X: Any) -> Iterator[Matrix]:
     """The output of each of some fitted ``encoders`` of one schema. ``X`` is read once for all."""
     first = encoders[0]
-    cells = within_memory(partial(first._read_cells, X), first.device, "This table")
+    cells = first._applying(partial(first._read_cells, X), X, "This table")
     for encoder in encoders:
         if encoder is not first:
             encoder._check_values(cells.values, cells)
-        yield within_memory(partial(encoder._encode, cells), encoder.device, "This table")
+        yield encoder._applying(partial(encoder._encode, cells), cells, "This table")
 
 
 def read_encoder_target(y: Any, rows: int, target_type: str, is_total: bool) -> Target:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.estimators.state import Learned, fitted_state, state_of
+from torchml.base.estimators.table import count_or
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.progress import finish
@@ -171,6 +172,9 @@ class NeuralEmbedder(Embedder):
         check_number("learning_rate", self.learning_rate, 0, ends="()")
         check_number("alpha", settings.alpha, 0)
         check_integer("cv", self.cv, 2, 100)
+
+    def _passes(self, rows: int, width: int) -> float:
+        return count_or(self.epochs, _USUAL.epochs) * count_or(self.cv, 1) * _USUAL.widest
 
     def _settings(self, rows: int) -> _Settings:
         given = {name: getattr(self, name) for name in ("hidden_layer_sizes", "epochs", "alpha")}

@@ -13,7 +13,6 @@ from torchml.base.data.device_table import DeviceTable
 from torchml.base.estimators.state import state_of
 from torchml.base.estimators.table import TableEstimator, as_output
 from torchml.core.errors import InputError
-from torchml.core.memory import within_memory
 from torchml.core.sparse import Matrix, Sparse
 from torchml.table.named_arrays import name_columns
 
@@ -29,7 +28,7 @@ class Transformer(TransformerMixin, TableEstimator, ABC):
 
     def _transformed(self, transform: Callable[[], Matrix], X: Any) -> Any:
         """``transform()`` in the form of ``X``. Within a search it stays on the device."""
-        result = within_memory(transform, self.device, "This table")
+        result = self._applying(transform, X, "This table")
         if isinstance(X, DeviceTable):
             return result if isinstance(result, Sparse) else DeviceTable(result)
         output = self._typed(as_output(result, X))

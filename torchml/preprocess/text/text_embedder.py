@@ -1,5 +1,6 @@
 """Texts as the vectors of a pretrained language model."""
 
+import math
 from os import PathLike
 
 import numpy as np
@@ -83,6 +84,12 @@ class TextEmbedder(TextEncoder):
         check_choice("pooling", self.pooling, ("auto", *POOLINGS))
         if self.max_length is not None:
             check_integer("max_length", self.max_length, 3)
+
+    def _passes(self, rows: int, width: int) -> float:
+        return math.inf
+
+    def _passes_to_apply(self) -> float:
+        return math.inf
 
     def _learn(self, data: TrainingData) -> None:
         model = read_sentence_model(self.model, self.pooling, self.max_length, data.weights.device)
