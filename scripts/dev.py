@@ -3,6 +3,7 @@
 python scripts/dev.py demo           run the main job on the embedded example
 python scripts/dev.py check          run ruff, mypy, the import contract and the tests
 python scripts/dev.py check --all    and the slow tests too
+python scripts/dev.py docs           build the manual and the API reference into site/
 """
 
 import argparse
@@ -68,7 +69,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("command", choices=["demo", "check"])
+    parser.add_argument("command", choices=["demo", "check", "docs"])
     parser.add_argument("--all", action="store_true", help="include the slow tests")
     arguments = parser.parse_args()
     if sys.version_info < (3, 11):  # noqa: UP036
@@ -78,6 +79,9 @@ def main() -> None:
     if arguments.command == "demo":
         set_up("")
         run("torchml", "fit", "--example", "houses")
+    elif arguments.command == "docs":
+        set_up("[docs]")
+        run("mkdocs", "build")
     else:
         check(arguments.all)
 

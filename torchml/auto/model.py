@@ -1,17 +1,18 @@
 """The workflow as an estimator."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
 from time import monotonic
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 
+from torchml.auto.choosing import check_names, check_roles, role_names, untuned
 from torchml.auto.data.experiment import design_experiment
 from torchml.auto.data.metrics import Metrics
 from torchml.auto.data.options import Options
@@ -23,7 +24,6 @@ from torchml.auto.diagnostics.summarizing import summarize
 from torchml.auto.diagnostics.verdict import give_verdict
 from torchml.auto.distributed.experiment import with_shares
 from torchml.auto.ensemble.blend import Blend
-from torchml.auto.ensemble.leaderboard import ENSEMBLE
 from torchml.auto.ensemble.predictor import Predictor
 from torchml.auto.ensemble.selection import select_winner
 from torchml.auto.inspection import Inspection
@@ -31,17 +31,15 @@ from torchml.auto.search.checkpoints import check_writable
 from torchml.auto.search.custom import (
     Models,
     check_savable,
-    models_of_row,
     read_families,
     saved_models,
 )
-from torchml.auto.search.families import BASELINE, FAMILIES
 from torchml.auto.search.planning import plan_searches
 from torchml.auto.search.tuning import tune
 from torchml.auto.summary import Summary
 from torchml.base.estimators.state import Estimator, State, fitted_state, state_of
-from torchml.core.devices import DeviceLike
-from torchml.core.errors import InputError, check_choice
+from torchml.core.devices import DeviceLike, choosing
+from torchml.core.errors import InputError
 from torchml.core.progress import Progress, portion, silent
 from torchml.core.random import RandomState
 from torchml.core.settings import plain_pipelines
@@ -60,8 +58,6 @@ _SHARE_OF_SEARCH, _SHARE_OF_LAST_FITS = 0.65, 0.3  # of the progress
 _NO_THRESHOLDS = (
     "Thresholds are for two classes. If this model has two, it is too old: fit it again."
 )
-
-M = TypeVar("M", bound="AutoModel")
 
 
 @fitted_state
@@ -109,7 +105,8 @@ class AutoModel(Inspection, Estimator):
     random_state : int, RandomState or None, default=0
         Seeds the splits, the encoders and the models.
     device : str or torch.device, default="auto"
-        Where to compute. Several GPUs, as in "cuda:0,cuda:1", share the folds.
+        Where to compute. "auto" takes a GPU for a table that is large enough to gain from one.
+        Several GPUs, as in "cuda:0,cuda:1", share the folds.
     effort : {"quick", "standard", "best"}, default="standard"
         How many candidates to try, and how many the ensemble may hold.
     log_target : bool, default=False
@@ -258,10 +255,12 @@ class AutoModel(Inspection, Estimator):
         """
         started = monotonic() if start_time is None else start_time
         options = Options.of(self)
-        self._check_names()
+        check_names(self.models, self.select)
         if checkpoint_dir is not None:
             check_writable(checkpoint_dir)
-        with collecting() as warnings:
+        # A table in chunks is larger than its sample.
+        passes = options.passes if chunks is None else math.inf
+        with collecting() as warnings, choosing(self.device, X, passes) as device:
             table = labeled_table(X, y, sample_weight, groups, time, exposure)
             experiment = design_experiment(table, test_data, options)
             if chunks is not None:
@@ -275,24 +274,18 @@ class AutoModel(Inspection, Estimator):
             selection = select_winner(experiment, trials, refitting, deadline)
             evidence = gather_evidence(experiment, trials, selection, deadline, X)
             verdict = give_verdict(experiment, selection.leaderboard, leaks)
-        summary = summarize(experiment, trials, selection, verdict, [*input_warnings, *warnings])
+        given = [*input_warnings, *warnings]
+        summary = summarize(experiment, trials, selection, verdict, given, device)
+        roles = role_names(sample_weight=sample_weight, groups=groups, time=time)
         self.state_ = AutoState(
             predictor=selection.predictor,
-            summary=replace(
-                summary, roles=_names_of(weight=sample_weight, group=groups, time=time)
-            ),
+            summary=replace(summary, roles=roles),
             evidence=evidence,
             thresholds=selection.counts,
         )
         progress(1)
         reissue(warnings)
         return self
-
-    def _check_names(self) -> None:
-        """Refuse a misspelt family before the table is read."""
-        asked = read_families(self.models, 0)
-        names = FAMILIES if self.models is None else [family.name for family in asked]
-        check_choice("select", self.select, ("cv", "test", ENSEMBLE, BASELINE.name, *names))
 
     def choose(
         self, name: str, X: Any, y: Any, sample_weight: Any = None, **arguments: Any
@@ -309,12 +302,7 @@ class AutoModel(Inspection, Estimator):
         **arguments
             Those of ``fit``, such as ``groups`` or ``time``.
         """
-        summary = state_of(self).summary
-        given = {"weight": sample_weight, "group": arguments.get("groups")} | arguments
-        for role in [*(summary.roles or ()), *["exposure"] * bool(summary.exposure)]:
-            if given.get(role) is None:
-                argument = {"weight": "sample_weight", "group": "groups"}.get(role, role)
-                raise InputError(f"This model was fitted with {argument}, so give that again.")
+        check_roles(state_of(self).summary, sample_weight=sample_weight, **arguments)
         return untuned(self, name).fit(X, y, sample_weight, **arguments)
 
     def choose_threshold(
@@ -481,20 +469,6 @@ class AutoModel(Inspection, Estimator):
         elif self._task() == "regression":
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         return tags
-
-
-def untuned(model: M, name: str) -> M:
-    """An unfitted ``model`` with only the candidates of the row ``name`` of its leaderboard."""
-    rows = {row.model: row for row in state_of(model).summary.leaderboard if not row.is_baseline}
-    check_choice("model", name, rows)
-    models, task = models_of_row(model.models, rows[name]), model.state_.summary.task
-    return clone(model).set_params(models=models, select=name, task=task, time_limit=None)
-
-
-def _names_of(**columns: Any) -> dict[str, str] | None:
-    """The name of each of the ``columns`` that was given, or "" if it has none."""
-    given = {role: own for role, own in columns.items() if own is not None}
-    return {role: str(getattr(own, "name", None) or "") for role, own in given.items()} or None
 
 
 def _members(predictor: Predictor, winner: str) -> dict[str, Any]:

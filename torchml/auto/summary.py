@@ -4,7 +4,7 @@ Scores are in each metric's own sign, and NaN where they are undefined.
 """
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import pandas as pd
@@ -141,6 +141,7 @@ class Summary:
     encoders: dict[str, str]
     generated: list[str] | None = None  # only if the winner has generated features
     device: str
+    device_reason: str | None = None  # None in a model that was saved without one
     metrics: list[str]
     greater_is_better: dict[str, bool]
     select: str
@@ -159,18 +160,11 @@ class Summary:
     season: int | None = None  # in steps, that a forecast's baseline repeats
     decision: Decision | None = None
     totals: Totals | None = None  # for a model with a log link
-    roles: dict[str, str] | None = None  # the names of the columns of weights, groups and times
+    roles: dict[str, str] | None = None  # the columns of sample_weight, groups and time
 
     def as_dict(self) -> dict[str, Any]:
         """The summary in the types that JSON has."""
-        optional: tuple[str, ...] = (
-            "effort",
-            "generated",
-            "scored_rows",
-            "saved_as_tested",
-            "resumed",
-        )
-        optional += ("targets", "exposure", "horizon", "season", "decision", "totals", "roles")
+        optional = {own.name for own in fields(self) if own.default is None}
         found = {k: v for k, v in asdict(self).items() if v is not None or k not in optional}
         pairs = zip(self.leaderboard, found["leaderboard"], strict=True)
         found["leaderboard"] = [row.flat() | plain for row, plain in pairs]

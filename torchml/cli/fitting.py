@@ -11,9 +11,10 @@ from typing import Any
 
 import pandas as pd
 
+from torchml.auto.choosing import untuned
 from torchml.auto.data.options import Options
 from torchml.auto.data.task import implied_task
-from torchml.auto.model import AutoModel, untuned
+from torchml.auto.model import AutoModel
 from torchml.auto.search.checkpoints import remove_checkpoints
 from torchml.auto.search.custom import read_families
 from torchml.base.data.inputs import holds_classes
@@ -79,7 +80,7 @@ def run_choose(
             "Use its choose method in Python."
         )
     first, *more = summary.targets or [summary.target]
-    roles = Roles(first, *map(columns.get, ("group", "time", "weight")), more_targets=more)
+    roles = Roles(first, *map(columns.get, ("groups", "time", "sample_weight")), more_targets=more)
     encoders = dict(model.encoders) if isinstance(model.encoders, dict) else {}
     categorical = as_list(model.categorical or [])
     roles = replace(roles, exposure=summary.exposure, categorical=categorical, encoders=encoders)

@@ -116,8 +116,13 @@ def taking_part(device: DeviceLike) -> Iterator[None]:
         with processes.joined(processes.launched() > 1 and _is_on_gpus(device)):
             yield
             meet()
-    except processes.LostProcessError:
-        _end("Another process has failed or was killed, so this one stopped. See its error.", 1)
+    except processes.LostProcessError as error:
+        said = f" torch.distributed says: {str(error).splitlines()[0]}" if str(error) else ""
+        _end(
+            f"Another process has failed or was killed, or is out of reach, so this one "
+            f"stopped.{said}",
+            1,
+        )
     except SharedFitError as error:
         if isinstance(cause := error.__cause__, InputError):
             raise cause from None

@@ -152,6 +152,7 @@ def _conclusions(summary: Summary, verdict: Verdict) -> list[str]:
         lines.append("It was saved as tested: a table this long gains little from the test rows.")
     else:
         lines.append(f"After scoring it was refitted on all {summary.refitted_on_rows:,} rows.")
+    lines.append(f"It ran on {summary.device}. {summary.device_reason}")
     if goal:
         lines.append(goal_text(goal, metric))
     return lines

@@ -1,6 +1,7 @@
 """The parameters of an ``AutoModel``, checked and resolved for one fit."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any, Self
@@ -10,7 +11,7 @@ import numpy as np
 from torchml.auto.data.metrics import Metrics, names_deviance
 from torchml.auto.data.task import check_task, implied_task
 from torchml.auto.decisions import DecisionRule
-from torchml.auto.effort import BEST, EFFORTS, Effort
+from torchml.auto.effort import BEST, EFFORTS, QUICK, Effort
 from torchml.core.devices import resolve_device
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.random import resolve_seed
@@ -18,9 +19,21 @@ from torchml.preprocess.cleaning.cleaner import TableCleaner
 from torchml.preprocess.compose.encoder_choice import check_encoder_options
 from torchml.preprocess.compose.table_encoder import TableEncoder
 from torchml.preprocess.features.builder import FeatureBuilder
+from torchml.preprocess.text.text_embedder import TextEmbedder
 
 # What the search gets of a time limit that starting up has already spent.
 _GRACE_SECONDS = 2
+_QUICK_PASSES, _MORE_PASSES = 4000, 5  # the second for each further level of effort
+
+
+def passes_of(encoder: TableEncoder, effort: Effort) -> float:
+    """About how often a search goes through its table; endlessly, if a language model reads it."""
+    named = (
+        encoder.encoders.values() if isinstance(encoder.encoders, Mapping) else [encoder.encoders]
+    )
+    if any(own == "sentences" or isinstance(own, TextEmbedder) for own in named):
+        return math.inf
+    return _QUICK_PASSES * _MORE_PASSES ** (effort.level - QUICK)
 
 
 @dataclass(frozen=True)
@@ -71,7 +84,8 @@ class Options:
             raise InputError(f"clean takes True, False or a TableCleaner, not {model.clean!r}.")
         if not isinstance(model.features, FeatureBuilder | None):
             raise InputError(f"features takes a FeatureBuilder, not {model.features!r}.")
-        resolve_device(model.device)
+        if model.device != "auto":  # which would start a GPU that a small job does not need
+            resolve_device(model.device)
         seed = resolve_seed(model.random_state)
         encoder = TableEncoder(
             categorical=model.categorical,
@@ -99,6 +113,11 @@ class Options:
             seed=seed,
             encoder=encoder,
         )
+
+    @property
+    def passes(self) -> float:
+        """About how often the search goes through the table, which decides if a GPU is worth it."""
+        return passes_of(self.encoder, self.effort)
 
     def deadline(self, started: float) -> float:
         """When a search that begins now must end, if the time limit counts from ``started``."""

@@ -18,13 +18,13 @@ from torchml.auto.summary import (
     Totals,
     Verdict,
 )
-from torchml.core.devices import device_name
+from torchml.core.devices import DeviceChoice
 from torchml.metrics.scoring import Metric
 
 
 def summarize(
     experiment: Experiment, trials: TrialStore, selection: Selection, verdict: Verdict,
-    warnings: Sequence[Warning],
+    warnings: Sequence[Warning], device: DeviceChoice,
 ) -> Summary:  # fmt: skip
     """The summary of a run that gave ``warnings``."""
     options, metrics, classes = (
@@ -51,7 +51,8 @@ def summarize(
         positive=labels[experiment.task.link.positive] if len(labels) == 2 else None,
         encoders=selection.encoders,
         generated=selection.generated or None,
-        device=device_name(experiment.encoder.device),
+        device=device.name,
+        device_reason=device.reason,
         metrics=[metric.name for metric in experiment.asked_metrics],
         greater_is_better={metric.name: metric.sign > 0 for metric in metrics},
         select=options.select,

@@ -35,7 +35,7 @@ from torchml.auto.search.encoders import fix_choices
 from torchml.auto.search.profile import TableProfile
 from torchml.auto.summary import as_json
 from torchml.base.engine import Split
-from torchml.core.devices import DeviceLike, device_name, resolve_device
+from torchml.core.devices import DeviceLike, choosing
 from torchml.core.errors import InputError, check_choice
 from torchml.core.progress import Progress, portion, silent
 from torchml.core.random import RandomState, resolve_seed
@@ -50,6 +50,7 @@ from torchml.preprocess.encoders.embedder import Columns
 if TYPE_CHECKING:
     from torchml.report.pages import Page
 
+_PASSES = 20_000  # through the table, about, which decides if a GPU is worth it
 _QUICK_CAVEAT = " This was a quick comparison, of small models; larger ones may rank otherwise."
 
 
@@ -186,8 +187,7 @@ def compare_encodings(
     check_task(task, log_target)
     is_given, seed = folds is not None and is_splitter(folds, time), resolve_seed(random_state)
     encoder = TableEncoder(categorical=categorical, random_state=seed, device=device)
-    resolve_device(device)
-    with collecting() as warnings:
+    with collecting() as warnings, choosing(device, X, _PASSES) as chosen:
         table = with_numeric_target(
             labeled_table(X, y, sample_weight, groups, time), task, log_target
         )
@@ -240,7 +240,8 @@ def compare_encodings(
         "repeats": len(runs),
         "test_over_train": held_out_ratio(splits),
         "warnings": list(dict.fromkeys(map(str, warnings))),
-        "device": device_name(device),
+        "device": chosen.name,
+        "device_reason": chosen.reason,
     }
     reissue(warnings)
     return Comparison(results, verdict, summary, scores.rename_axis(columns="fold"))

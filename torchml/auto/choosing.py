@@ -1,0 +1,40 @@
+"""Making another model of the leaderboard the winner, without tuning again."""
+
+from typing import Any
+
+from sklearn.base import clone
+
+from torchml.auto.ensemble.leaderboard import ENSEMBLE
+from torchml.auto.search.custom import Models, models_of_row, read_families
+from torchml.auto.search.families import BASELINE, FAMILIES
+from torchml.auto.summary import Summary
+from torchml.base.estimators.state import state_of
+from torchml.core.errors import InputError, check_choice
+
+
+def check_names(models: Models, select: str) -> None:
+    """Refuse a misspelt family, and a winner that is none of them, before the table is read."""
+    names = FAMILIES if models is None else [family.name for family in read_families(models, 0)]
+    check_choice("select", select, ("cv", "test", ENSEMBLE, BASELINE.name, *names))
+
+
+def untuned(model: Any, name: str) -> Any:
+    """An unfitted ``AutoModel`` with only the candidates of the row ``name`` of its leaderboard."""
+    summary = state_of(model).summary
+    rows = {row.model: row for row in summary.leaderboard if not row.is_baseline}
+    check_choice("model", name, rows)
+    models = models_of_row(model.models, rows[name])
+    return clone(model).set_params(models=models, select=name, task=summary.task, time_limit=None)
+
+
+def role_names(**arguments: Any) -> dict[str, str] | None:
+    """For each of the ``arguments`` that was given, its column's name, or "" if it has none."""
+    given = {role: own for role, own in arguments.items() if own is not None}
+    return {role: str(getattr(own, "name", None) or "") for role, own in given.items()} or None
+
+
+def check_roles(summary: Summary, **arguments: Any) -> None:
+    """Refuse the ``arguments`` of a fit if they lack one that the ``summary``'s fit had."""
+    for role in [*(summary.roles or ()), *["exposure"] * bool(summary.exposure)]:
+        if arguments.get(role) is None:
+            raise InputError(f"This model was fitted with {role}, so give that again.")
