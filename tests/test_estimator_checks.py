@@ -33,6 +33,8 @@ CASES = [
     (torchml.LogisticRegressionCV(Cs=[0.1, 1], cv=2), {}),
     (torchml.BayesianRidge(), {}),
     (torchml.PoissonRegressor(), {}),
+    (torchml.GammaRegressor(), {}),
+    (torchml.TweedieRegressor(power=1.5), {}),
     (torchml.OrdinalRegression(alpha=0.01), {}),
     (torchml.PolynomialRegression(), {}),
     (torchml.StepwiseRegression(), PARTS),

@@ -31,6 +31,8 @@ MODELS = [
     (torchml.LogisticRegressionCV(Cs=[0.1, 1], cv=2), SAMPLED),
     (torchml.BayesianRidge(), EXACT),
     (torchml.PoissonRegressor(), EXACT),
+    (torchml.GammaRegressor(), EXACT),
+    (torchml.TweedieRegressor(power=1.5), EXACT),
     (torchml.OrdinalRegression(alpha=0.01), EXACT),
     (torchml.PolynomialRegression(), EXACT),
     (torchml.StepwiseRegression(), SAMPLED),

@@ -29,6 +29,7 @@ pytestmark = pytest.mark.cuda
 PUBLIC = {name: getattr(torchml, name) for name in torchml.__all__}
 ESTIMATORS = [n for n, k in PUBLIC.items() if isinstance(k, type) and issubclass(k, BaseEstimator)]
 EXCEPTIONS = [n for n, k in PUBLIC.items() if isinstance(k, type) and issubclass(k, Exception)]
+SPLITTERS = [n for n, k in PUBLIC.items() if k.__module__.startswith("sklearn.")]
 ON_THE_HOST = ["FeatureBuilder", "TableCleaner"]
 ESTIMATORS = [name for name in ESTIMATORS if name not in ON_THE_HOST]
 QUICK = {"n_estimators": 2, "max_depth": 3, "models": ["lasso"], "folds": 2, "min_samples_leaf": 3}
@@ -156,6 +157,8 @@ def test_estimators_on_a_raw_table(gpu, houses, name):
         ("ElasticNet", {"solver": "sgd", "tol": 0.5, "batch_size": 45, "random_state": 0}),
         ("Lasso", {"positive": True, "alpha": 0.01}),
         ("MLPClassifier", {"early_stopping": True, "activation": "tanh"}),
+        ("MLPClassifier", {"solver": "lbfgs"}),
+        ("MLPRegressor", {"solver": "sgd", "learning_rate": "adaptive", "tol": 9, "max_iter": 14}),
         ("KMeans", {"init": "random", "n_init": 3}),
     ],
     ids=lambda value: value if isinstance(value, str) else next(iter(value)),
@@ -239,6 +242,9 @@ CALLS = {
     ),
     "KFold": lambda X, y: list(torchml.KFold(3).split(X)),
     "cross_validate": validated,
+    "cross_val_score": lambda X, y: torchml.cross_val_score(
+        make("Ridge", X.device), X, y, groups=y.long(), cv=torchml.GroupKFold(3)
+    ),
     "cross_val_predict": lambda X, y: torchml.cross_val_predict(make("Ridge", X.device), X, y),
     "learning_curve": lambda X, y: torchml.learning_curve(make("Ridge", X.device), X, y, cv=2),
     "permutation_importance": lambda X, y: torchml.permutation_importance(
@@ -249,7 +255,8 @@ CALLS = {
 
 
 @pytest.mark.parametrize(
-    "name", sorted(PUBLIC.keys() - {*ESTIMATORS, *EXCEPTIONS, "save", "load", "read_table"})
+    "name",
+    sorted(PUBLIC.keys() - {*ESTIMATORS, *EXCEPTIONS, *SPLITTERS, "save", "load", "read_table"}),
 )
 def test_functions(gpu, table, name):
     assert_alike(CALLS[name](*(values.to(gpu) for values in table)), CALLS[name](*table), gpu)

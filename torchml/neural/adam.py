@@ -95,9 +95,12 @@ class Adam:
     def select(self, members: Tensor) -> "Adam":
         """Go on with only the members at the indices ``members``."""
         count, rest = len(self.parts[0]), copy(self)
-        spans = (self._state[:, span] for span in self._spans.values())
-        state = [own.unflatten(1, (count, -1))[:, members].flatten(1) for own in spans]
-        rest._hold([part[members] for part in self.parts], torch.cat(state, 1))
+        spans = [self._state[:, span].unflatten(1, (count, -1)) for span in self._spans.values()]
+        sizes = [len(members) * own.shape[2] for own in spans]
+        state = self._state.new_empty(len(self._state), sum(sizes))
+        for own, slot in zip(spans, state.split(sizes, 1), strict=True):
+            torch.index_select(own, 1, members, out=slot.unflatten(1, (len(members), -1)))
+        rest._hold([part[members] for part in self.parts], state)
         return rest
 
 

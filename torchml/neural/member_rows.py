@@ -44,7 +44,7 @@ class MemberRows:
         counts, which = np.unique(self.counts, return_inverse=True)
         places = torch.arange(length, device=device)
         is_padding = places >= to_tensor(counts, device)[:, None]
-        turns = torch.where(is_padding, _AFTER_ANY_DRAW, draw(key, places))
+        turns = draw(key, places).expand_as(is_padding).masked_fill(is_padding, _AFTER_ANY_DRAW)
         order = turns.argsort(stable=True)[to_tensor(which, device)]
         return type(self)(self.rows.gather(1, order), self.shares.gather(1, order), self.counts)
 

@@ -18,7 +18,7 @@ from torchml.base.estimators.modules import Layers, linear_layer
 from torchml.base.estimators.state import Learned, state_of
 from torchml.base.estimators.table import count_or
 from torchml.base.estimators.unused import changed_options, refuse_unused
-from torchml.core.devices import DeviceLike
+from torchml.core.devices import DeviceLike, resolve_device, tile_bytes
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.progress import Steps, rescaled
 from torchml.core.random import RandomState, draw, resolve_seed
@@ -30,6 +30,7 @@ from torchml.neural.early_stopping import SLOWING, EarlyStopping, History, train
 from torchml.neural.network import Network, hidden_sizes, passes_of
 from torchml.neural.perceptron_batch import BatchPlan, perceptron_trainer, random_parts
 from torchml.neural.perceptron_state import MODULES, FittedNetworks, PerceptronState, predictions
+from torchml.neural.training import member_bytes
 from torchml.neural.training_data import TrainingData
 
 _LEAST_ROWS_TO_HOLD_OUT = 200  # a tenth of fewer would stop the training at random
@@ -148,7 +149,12 @@ class Perceptron(GroupedModel):
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
         sizes = [width, *self._hidden(), outputs]
         weights = sum((inputs + 1) * size for inputs, size in pairwise(sizes))
-        return 160 * weights + 32 * -(-rows // self._steps(rows)) * sum(sizes) + 16 * rows
+        batch, validated = -(-rows // self._steps(rows)), int(rows * self.validation_fraction)
+        # It reads an epoch's rows, and predicts those held out, in tiles.
+        tiles = min(
+            8 * (rows * width + validated * max(sizes[1:])), tile_bytes(resolve_device(self.device))
+        )
+        return member_bytes(weights, sum(sizes[1:]), rows, batch, item_size=8) + tiles
 
     def _passes(self, rows: int, width: int) -> float:
         return count_or(self.max_iter, 1) * self._passes_to_apply()

@@ -21,7 +21,7 @@ from torchml.losses import default_loss
 from torchml.neural.network import Inputs
 from torchml.neural.tabular_layout import TabularLayout
 
-_VALIDATION_SHARE = 0.1
+VALIDATION_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,6 @@ def validation_sets(rows: Rows, count: int, key: int) -> list[Tensor]:
     """
     labels = to_numpy(rows.target.long()) if rows.class_count else np.zeros(len(rows), np.int64)
     groups = rows.inner_groups or Groups(np.arange(len(rows)))
-    found = held_out_groups(groups, labels, key, _VALIDATION_SHARE, count)
+    found = held_out_groups(groups, labels, key, VALIDATION_SHARE, count)
     sets = [to_tensor(own, rows.target.device) for own in found]
     return [sets[index % len(sets)] for index in range(count)] if sets else []

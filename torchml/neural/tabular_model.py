@@ -17,7 +17,7 @@ from torchml.base.estimators.grouped import GroupedModel
 from torchml.base.estimators.modules import copied
 from torchml.base.estimators.state import Learned, State, fitted_state, state_of
 from torchml.base.estimators.table import count_or, device_table_for
-from torchml.core.devices import DeviceLike
+from torchml.core.devices import DeviceLike, resolve_device, tile_bytes
 from torchml.core.errors import check_choice, check_integer, check_number
 from torchml.core.progress import Steps, rescaled
 from torchml.core.random import RandomState, draw, resolve_seed
@@ -27,9 +27,10 @@ from torchml.losses import default_loss
 from torchml.neural.early_stopping import EarlyStopping, History, train_until_stopped
 from torchml.neural.network import hidden_sizes, passes_of
 from torchml.neural.tabular_batch import TabularBatch, TabularPlan
-from torchml.neural.tabular_data import FoldData, validation_sets
+from torchml.neural.tabular_data import VALIDATION_SHARE, FoldData, validation_sets
 from torchml.neural.tabular_layout import BINS, TabularLayout
 from torchml.neural.tabular_network import TabularNetwork
+from torchml.neural.training import member_bytes
 
 # The width of the vectors for up to so many columns. Narrowing them bounds a wide table's work.
 _LEVEL_WIDTHS = {32: 8, 64: 4, math.inf: 2}
@@ -42,6 +43,7 @@ _POOLED = 2
 _BATCH_PER_ROOT, _MOST_BATCH_ROWS = 2.5, 1024
 # "auto" makes this many passes at most, and on a long table no more than go through so many rows.
 _MOST_EPOCHS, _MOST_ROWS_SEEN, _LEAST_EPOCHS = 100, 3_000_000, 5
+_FOLD_BYTES_PER_CELL = 20  # the inputs alone and among all folds', and the sort for the quantiles
 
 
 @fitted_state
@@ -157,11 +159,24 @@ class TabularNet(GroupedModel):
         check_integer("n_iter_no_change", self.n_iter_no_change, 1)
 
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
-        vectors = width * _width(_LEVEL_WIDTHS, width)
-        sizes = [width + vectors, *hidden_sizes(self.hidden_layer_sizes), outputs]
-        weights = sum((inputs + 1) * size for inputs, size in pairwise(sizes))
-        step = 16 * -(-rows // self._steps(rows)) * (sum(sizes) + BINS * min(width, 128))
-        return self.n_members * (56 * weights + step + 64 * rows) + 12 * rows * width
+        # Only the options tell which columns are categories, before the table is read.
+        named = self.categorical_features
+        levels = min(width, len(named)) if isinstance(named, list | tuple) else 0
+        numbers, level_width = width - levels, _width(_LEVEL_WIDTHS, levels)
+        number_width = _width(_NUMBER_WIDTHS, numbers)
+        inputs = numbers * (1 + number_width) + levels * int(
+            count_or(self.embedding_size, level_width)
+        )
+        sizes, ramps = [inputs, *hidden_sizes(self.hidden_layer_sizes), outputs], BINS * numbers
+        weights = ramps * number_width + sum((n + 1) * size for n, size in pairwise(sizes))
+        batch, tile = -(-rows // self._steps(rows)), tile_bytes(resolve_device(self.device))
+        # A step's ramps are freed before those of the validation rows, which come in tiles.
+        ramp_bytes = 4 * ramps * bool(number_width)
+        of_ramps = max(ramp_bytes * batch, min(int(ramp_bytes * rows * VALIDATION_SHARE), tile))
+        return self.n_members * (member_bytes(weights, sum(sizes), rows, batch, 4) + of_ramps)
+
+    def _fold_bytes(self, rows: int, width: int) -> int:
+        return _FOLD_BYTES_PER_CELL * rows * width
 
     def _passes(self, rows: int, width: int) -> float:
         epochs = count_or(self.max_iter, _MOST_EPOCHS)

@@ -23,6 +23,16 @@ from torchml.neural.member_rows import MemberRows
 
 # Rows times weights between two pauses, for each byte of a tile: a third of a second on a CPU.
 _WORK_PER_TILE_BYTE = 1024
+# Adam's nine vectors, the first weights, the best and the gradient, and more while members leave.
+_COPIES_OF_WEIGHTS = 14
+_COPIES_OF_UNITS = 3  # a value, its gradient, and a temporary
+_BYTES_PER_ROW = 96  # its number and its share as given, shuffled and dealt, and its loss
+
+
+def member_bytes(weights: int, units: int, rows: int, batch: int, item_size: int) -> int:
+    """About how much memory a member takes that computes so many ``units`` for each row."""
+    numbers = _COPIES_OF_WEIGHTS * weights + _COPIES_OF_UNITS * batch * units
+    return item_size * numbers + _BYTES_PER_ROW * rows
 
 
 class Architecture(ABC):
@@ -177,7 +187,7 @@ class Trainer:
             return sums[:, 0], sums[:, 1]
         error, mean, square = sums[:, 1:].chunk(3, 1)
         spread = square - mean.square()
-        return sums[:, 0], (1 - error / spread).where(spread > 1e-7 * square, 0).mean(1)
+        return sums[:, 0], (1 - error / spread).masked_fill_(spread <= 1e-7 * square, 0).mean(1)
 
     def _score_terms(self, raw: Tensor, target: Tensor) -> list[Tensor]:
         """The values (M, ·, B) whose means give the accuracy or R²."""

@@ -46,6 +46,8 @@ CASES = [
     (torchml.Lasso(positive=True, solver="gd", tol=1e-3), {"alpha": [0.01, 0.1]}, 0),
     (torchml.Ridge(solver="sgd", random_state=0, tol=0.3, batch_size=30), {"alpha": [1, 30]}, 0),
     (torchml.PoissonRegressor(), {"alpha": [0.01, 1]}, 0),
+    (torchml.GammaRegressor(), {"alpha": [0.01, 1]}, 0),
+    (torchml.TweedieRegressor(power=1.5), {"alpha": [0.01, 1], "l1_ratio": [0, 0.5]}, 0),
     (torchml.OrdinalRegression(), {"alpha": [0.01, 1]}, 3),
     (torchml.BayesianRidge(), {"lambda_1": [1e-6, 50]}, 0),
     (torchml.PolynomialRegression(), {"alpha": [1, 100]}, 0),

@@ -22,6 +22,7 @@ from torchml.core.errors import InputError
 RELEASED = Path(__file__).parents[1] / "released"
 LINEAR = ["LinearRegression", "Ridge", "Lasso", "ElasticNet", "LogisticRegression"]
 LINEAR += ["RidgeCV", "BayesianRidge", "PoissonRegressor", "StepwiseRegression"]
+LINEAR += ["GammaRegressor", "TweedieRegressor"]
 SMALL_LINEAR = [
     torchml.LassoCV(alphas=3),
     torchml.ElasticNetCV(alphas=3, l1_ratio=[0.9, 1]),

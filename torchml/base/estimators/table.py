@@ -24,6 +24,7 @@ from torchml.core.memory import within_memory
 from torchml.core.sparse import Matrix, Sparse, stored
 from torchml.core.tensors import like_input, to_numpy, to_tensor
 from torchml.core.vectors import read_weights, row_label
+from torchml.table.named_arrays import noted_schema
 from torchml.table.schema import UNSEEN, Column, Schema
 
 T = TypeVar("T")
@@ -108,7 +109,7 @@ class TableEstimator(Estimator):
         return 8 * rows * width
 
     def _learn_columns(self, table: Any) -> None:
-        schema = Schema.learn(table) if isinstance(table, pd.DataFrame) else None
+        schema = Schema.learn(table) if isinstance(table, pd.DataFrame) else noted_schema(table)
         schema = table.own_schema() if isinstance(table, DeviceTable) else schema
         for column in schema.columns if schema and not self._takes_text else ():
             if column.kind != "number":
