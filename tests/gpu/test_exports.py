@@ -35,6 +35,7 @@ ESTIMATORS = [name for name in ESTIMATORS if name not in ON_THE_HOST]
 QUICK = {"n_estimators": 2, "max_depth": 3, "models": ["lasso"], "folds": 2, "min_samples_leaf": 3}
 QUICK |= {"epochs": 1, "model": tiny_bert(), "n_components": 2, "hidden_layer_sizes": [4]}
 QUICK |= {"alphas": [0.01, 0.1], "Cs": [0.1, 1]}
+NEED_MORE_THAN_A_TABLE = ("choose", "choose_threshold", "nearest", "vectors")
 ARGUMENTS = {"column": 0, "points": 3}
 
 
@@ -61,6 +62,8 @@ def results(model, X, y):
         if name.startswith(
             ("_", "set_", "get_", "fit", "plot", "report", "to_module")
         ) or not hasattr(model, name):
+            continue
+        if isinstance(model, torchml.AutoModel) and name in NEED_MORE_THAN_A_TABLE:
             continue
         if name in ("embedding", "nearest"):
             if isinstance(model, torchml.WordEmbedder):
