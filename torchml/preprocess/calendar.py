@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,9 +18,13 @@ def date_parts(seconds: Tensor, local: Tensor) -> Tensor:
 
     All but the first are those of the ``local`` clock (N, D).
     """
-    parts = [seconds / DAY, *whole_parts(local.nan_to_num(0).floor().long())]
-    stacked = torch.stack([part.double() for part in parts], dim=2)
-    return stacked.masked_fill_(seconds.isnan()[..., None], torch.nan).flatten(1)
+    whole = local.nan_to_num(0).floor_().long()
+    if whole.is_cpu:  # NumPy divides whole numbers several times as fast
+        parts = torch.from_numpy(np.stack(whole_parts(whole.numpy()), axis=2))
+    else:
+        parts = torch.stack(whole_parts(whole), dim=2)
+    days = (seconds / DAY).unsqueeze(2)
+    return torch.cat([days, parts], dim=2).masked_fill_(days.isnan(), torch.nan).flatten(1)
 
 
 def whole_parts(seconds: Any) -> list[Any]:

@@ -47,8 +47,8 @@ class UnusualCellCounter:
 
     def __init__(self, model: Any, importances: Mapping[str, float] | None = None) -> None:
         self._model, self._rows = model, 0
-        self._importances = {name: max(own, 0) for name, own in (importances or {}).items()}
-        self._total_importance = sum(self._importances.values())
+        self._importances = importances or {}
+        self._total_importance = sum(own for own in self._importances.values() if own > 0)
         self._found: dict[tuple[str, str], UnusualCells] = {}
 
     @property
@@ -124,10 +124,11 @@ def _example(reason: str, cell: Any, where: str) -> str:
 def _in_records(state: CleanerState, records: Records) -> list[UnusualCells]:
     """What ``_by_cleaner`` finds, one cell at a time."""
     found: dict[tuple[str, str], UnusualCells] = {}
-    for column, at in zip(state.schema.columns, state.positions_in(records), strict=True):
-        for row, cells in enumerate(records.rows):
-            for reason in _reasons(state, column, cells[at]):
-                example = _example(reason, cells[at], row_label(row, records))
+    for row, cells in enumerate(state.needed_cells(records)):
+        for index in state.odd_cells(cells):
+            column = state.schema.columns[index]
+            for reason in _reasons(state, column, cells[index]):
+                example = _example(reason, cells[index], row_label(row, records))
                 before = found.get((column.name, reason))
                 count, example = (before.count + 1, before.example) if before else (1, example)
                 found[column.name, reason] = UnusualCells(column.name, reason, count, example)

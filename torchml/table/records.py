@@ -17,6 +17,7 @@ import pandas as pd
 from torchml.table.inference.numbers import is_missing
 
 FEW_ROWS = 64  # at about twice as many, pandas catches up
+NUMBER_TYPES = frozenset({float, int, np.float64, np.int64})  # the usual ones, quick to test for
 
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 _COLUMNS = (list, tuple, np.ndarray, pd.Series)

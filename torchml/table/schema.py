@@ -26,6 +26,7 @@ from torchml.table.inference.kinds import infer_times, parse_as
 from torchml.table.inference.notation import resolve, split_spelling, unreadable
 from torchml.table.inference.numbers import ANSWERS, BOOLEAN, COMMA, POINT, is_missing
 from torchml.table.records import (
+    NUMBER_TYPES,
     NotPlainError,
     Records,
     check_plain_level,
@@ -135,6 +136,8 @@ class Column:
     def read_cell(self, cell: Any) -> float:
         """What ``read`` gives for a cell of ``Records``, unless it raises ``NotPlainError``."""
         if self.kind == "number":
+            if type(cell) in NUMBER_TYPES:
+                return float(cell)
             return plain_number(cell, self.spelling in _POINT_SPELLINGS and not self.is_empty)
         if self.kind == "category":
             if type(cell) is str and cell in self._codes:
@@ -263,7 +266,14 @@ class Schema:
 
     def indices(self, *kinds: str) -> list[int]:
         """The positions of the columns of these kinds."""
-        return [index for index, column in enumerate(self.columns) if column.kind in kinds]
+        return sorted(index for kind in kinds for index in self._by_kind.get(kind, ()))
+
+    @cached_property
+    def _by_kind(self) -> dict[str, list[int]]:
+        indices: dict[str, list[int]] = {}
+        for index, column in enumerate(self.columns):
+            indices.setdefault(column.kind, []).append(index)
+        return indices
 
     def with_columns(self, columns: dict[int, Column]) -> Self:
         return replace(self, columns=tuple(columns.get(p, c) for p, c in enumerate(self.columns)))

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +24,7 @@ from torchml.preprocess.log import Log
 from torchml.preprocess.options import as_list, by_column, resolve_names
 from torchml.preprocess.text.detection import text_encoder_for
 from torchml.table.clocks import Clock
-from torchml.table.records import NotPlainError, Records
+from torchml.table.records import NUMBER_TYPES, NotPlainError, Records
 from torchml.table.schema import SPELLINGS, Column, Schema
 
 KINDS = ("number", "category", "text", "date")
@@ -59,17 +60,44 @@ class CleanerState(FrameState):
                 cleaned[column.name] = values.mask(is_missing)
         return cleaned
 
-    def positions_in(self, records: Records) -> list[int]:
-        """Where its columns are among ``records``, unless it raises ``NotPlainError``."""
-        if self.optional or self.input_names is None:
-            raise NotPlainError
-        return self.schema.positions_in(records)
-
     def apply_to_records(self, records: Records) -> Records:
         """What ``transform`` makes of their frame, unless it raises ``NotPlainError``."""
-        pairs = list(zip(self.schema.columns, self.positions_in(records), strict=True))
-        rows = [[self._cleaned(own, row[at]) for own, at in pairs] for row in records.rows]
+        rows, columns = self.needed_cells(records), self.schema.columns
+        for row in rows:
+            for index in self.odd_cells(row):
+                row[index] = self._cleaned(columns[index], row[index])
         return Records(self.schema.names, rows, records.index)
+
+    def needed_cells(self, records: Records) -> list[list[Any]]:
+        """The cells of its columns in each row, unless it raises ``NotPlainError``."""
+        if self.optional or self.input_names is None:
+            raise NotPlainError
+        positions = self.schema.positions_in(records)
+        return [[row[at] for at in positions] for row in records.rows]
+
+    def odd_cells(self, row: list[Any]) -> list[int]:
+        """Where a row has anything but a level as it was learned, or a number within its range."""
+        return [
+            index
+            for index, (cell, (levels, low, high)) in enumerate(zip(row, self._usual, strict=True))
+            if not (
+                cell in levels
+                if type(cell) is str
+                else type(cell) in NUMBER_TYPES and low <= cell <= high
+            )
+        ]
+
+    @cached_property
+    def _usual(self) -> list[tuple[frozenset[str], float, float]]:
+        """For each column, the levels and the range of the numbers that need no closer look."""
+        usual = []
+        for column in self.schema.columns:
+            own, span = self.category_maps.get(column.name), self.ranges.get(column.name)
+            levels = set(own.levels) - own.changes.keys() if own and not own.is_ordered else ()
+            if span is None or column.kind != "number" or column.name in self.placeholders:
+                span = ValueRange(np.inf, -np.inf)
+            usual.append((frozenset(levels), span.low, span.high))
+        return usual
 
     def _cleaned(self, column: Column, cell: Any) -> Any:
         if category_map := self.category_maps.get(column.name):

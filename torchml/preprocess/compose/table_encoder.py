@@ -82,7 +82,7 @@ class TableEncoderState(State):
         indices = self.encoded_by("native")
         if self.is_one_hot:
             return SlotOutputs.side_by_side(indices, self.outputs)
-        return SlotOutputs(indices, np.concatenate(self.outputs), len(indices))
+        return SlotOutputs.of(indices, [np.where(own < 0, np.nan, own) for own in self.outputs])
 
     def encoded_by(self, name: str) -> list[int]:
         """The indices of the columns that were given the encoder ``name``."""
@@ -349,8 +349,7 @@ class TableEncoder(Encoder):
         if state.outputs and state.is_one_hot:
             parts.append(state.native.one_hot(cells, is_sparse))
         elif state.outputs:
-            codes = state.native.look_up(cells)
-            parts.append(codes.double().masked_fill_(codes < 0, torch.nan))
+            parts.append(state.native.look_up(cells))
         return side_by_side(parts, is_sparse)
 
     def _is_sparse(self, encoded: list[Matrix]) -> bool:

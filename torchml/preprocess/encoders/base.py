@@ -303,12 +303,17 @@ class LevelEncoder(Encoder):
 
 def encoded_by_each(encoders: Sequence[Encoder], X: Any) -> Iterator[Matrix]:
     """The output of each of some fitted ``encoders`` of one schema. ``X`` is read once for all."""
-    first = encoders[0]
-    cells = first._applying(partial(first._read_cells, X), X, "This table")
-    for encoder in encoders:
-        if encoder is not first:
+    cells = None
+
+    def encode(encoder: Encoder) -> Matrix:
+        nonlocal cells
+        if cells is None:
+            cells = encoder._read_cells(X)
+        else:
             encoder._check_values(cells.values, cells)
-        yield encoder._applying(partial(encoder._encode, cells), cells, "This table")
+        return encoder._encode(cells)
+
+    return (own._applying(partial(encode, own), X, "This table") for own in encoders)
 
 
 def read_encoder_target(y: Any, rows: int, target_type: str, is_total: bool) -> Target:

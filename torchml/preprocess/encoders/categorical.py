@@ -146,8 +146,7 @@ class OrdinalEncoder(NumberingEncoder):
     def _encode(self, cells: DeviceTable) -> Tensor:
         self._check_seen(cells)
         if self.state_.outputs:
-            numbers = np.concatenate(ordinal_tables(self))
-            return SlotOutputs(range(cells.shape[1]), numbers, cells.shape[1]).look_up(cells)
+            return SlotOutputs.of(range(cells.shape[1]), ordinal_tables(self)).look_up(cells)
         missing, unseen = self._special()
         codes = cells.values.masked_fill(cells.values == UNSEEN, unseen)
         return codes.masked_fill_(cells.values.isnan(), missing)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.base.data.device_table import DeviceTable
+from torchml.base.data.device_table import FIRST_LEVEL, MISSING_SLOT, DeviceTable
 from torchml.base.data.inputs import as_table
 from torchml.base.estimators.state import Learned
 from torchml.core.devices import resolve_device
@@ -22,6 +22,7 @@ from torchml.preprocess.encoders.base import (
     TrainingData,
 )
 from torchml.preprocess.encoders.listed_levels import ListedLevelsEncoder
+from torchml.preprocess.encoders.numeric import columns_at
 from torchml.table.schema import UNSEEN
 
 
@@ -29,29 +30,40 @@ from torchml.table.schema import UNSEEN
 class SlotOutputs:
     """The output of each slot of several categories, in one list for a single look-up."""
 
-    indices: Sequence[int]  # of the categories
-    outputs: np.ndarray  # -1 for none
+    indices: np.ndarray  # of the categories
+    first_levels: np.ndarray  # where the slot of each one's first level is in the list
+    outputs: np.ndarray  # -1 for no column
     width: int
+
+    @classmethod
+    def of(cls, indices: Sequence[int], outputs: Sequence[np.ndarray], width: int = 0) -> Self:
+        """For categories whose slots have the ``outputs``."""
+        starts = np.cumsum([0, *map(len, outputs[:-1])])
+        return cls(np.array(indices), starts + FIRST_LEVEL, np.concatenate(outputs), width)
 
     @classmethod
     def side_by_side(cls, indices: Sequence[int], outputs: Sequence[np.ndarray]) -> Self:
         """For one-hot columns, of which ``outputs`` number those of each category from zero."""
         starts = np.cumsum([0, *(own.max() + 1 for own in outputs)])
-        shifted = [
-            np.where(own < 0, -1, own + at) for own, at in zip(outputs, starts, strict=False)
-        ]
-        return cls(indices, np.concatenate(shifted), int(starts[-1]))
+        pairs = zip(outputs, starts, strict=False)
+        return cls.of(
+            indices, [np.where(own < 0, -1, own + at) for own, at in pairs], int(starts[-1])
+        )
 
     def look_up(self, cells: DeviceTable) -> Tensor:
         """The output of each cell (N, categories)."""
-        return to_tensor(self.outputs, cells.values.device)[cells.all_slots(self.indices)[0]]
+        device, codes = cells.values.device, columns_at(cells.values, self.indices)
+        slots = codes.nan_to_num_(MISSING_SLOT - FIRST_LEVEL).long()
+        return to_tensor(self.outputs, device).take(
+            slots.add_(to_tensor(self.first_levels, device))
+        )
 
     def one_hot(self, cells: DeviceTable, as_sparse: bool) -> Matrix:
         """A one in the column (N, width) that each cell's output numbers."""
         columns = self.look_up(cells)
         if not as_sparse:  # a spare first column takes the cells that have none
-            zeros = cells.values.new_zeros(len(cells), 1 + self.width, dtype=torch.float64)
-            return zeros.scatter_(1, columns + 1, 1.0)[:, 1:]
+            zeros = cells.values.new_zeros(cells.shape[0], 1 + self.width, dtype=torch.float64)
+            return zeros.scatter_(1, columns.add_(1), 1.0)[:, 1:]
         ends = torch.nn.functional.pad((columns >= 0).sum(1).cumsum(0), (1, 0))
         columns = columns[columns >= 0]
         return Sparse(

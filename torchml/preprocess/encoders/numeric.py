@@ -21,9 +21,10 @@ def indices_of(state: State, *kinds: str) -> list[int]:
     return [index for kind in kinds for index in state.schema.indices(kind)]
 
 
-def columns_at(values: Tensor, indices: Sequence[int]) -> Tensor:
+def columns_at(values: Tensor, indices: Sequence[int] | np.ndarray) -> Tensor:
     """A copy of some columns. To index by a list would wait for a GPU."""
-    return values[:, to_tensor(np.array(indices, np.int64), values.device)]
+    at = to_tensor(np.asarray(indices, np.int64), values.device)
+    return values.gather(1, at.expand(values.shape[0], -1))
 
 
 def numeric_features(state: State, cells: DeviceTable) -> Tensor:
@@ -33,10 +34,10 @@ def numeric_features(state: State, cells: DeviceTable) -> Tensor:
     numbers = (cells.values.clone() if is_all else columns_at(cells.values, indices)).double()
     if not dates:
         return numbers
-    local = [_local(state.columns[index], cells.values[:, index]) for index in dates]
-    return torch.cat(
-        [numbers, date_parts(columns_at(cells.values, dates), torch.stack(local, 1))], dim=1
-    )
+    seconds = local = columns_at(cells.values, dates)
+    if any(clock and clock.zone for clock in (state.columns[index].clock for index in dates)):
+        local = torch.stack([_local(state.columns[i], cells.values[:, i]) for i in dates], 1)
+    return torch.cat([numbers, date_parts(seconds, local)], dim=1)
 
 
 def _local(column: Column, seconds: Tensor) -> Tensor:
