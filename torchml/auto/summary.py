@@ -157,6 +157,7 @@ class Summary:
     targets: list[str] | None = None  # several
     exposure: str | None = None
     horizon: int | None = None
+    step: str | None = None  # of a forecast, in words
     season: int | None = None  # in steps, that a forecast's baseline repeats
     decision: Decision | None = None
     totals: Totals | None = None  # for a model with a log link

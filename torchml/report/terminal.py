@@ -59,7 +59,7 @@ def _job(summary: Summary) -> str:
         return f"Regression of {listing(summary.targets)}, on average"
     if summary.horizon:
         steps = "1 step" if summary.horizon == 1 else f"1 to {summary.horizon:,} steps"
-        return f"Forecast of {summary.target!r}, {steps} ahead"
+        return f"Forecast of {summary.target!r}, {steps} of {summary.step} ahead"
     exposure = f" with the exposure {summary.exposure!r}" if summary.exposure else ""
     return f"{summary.task.capitalize()} of {summary.target!r}{exposure}"
 
@@ -101,7 +101,6 @@ def _verdict_table(verdict: Verdict, summary: Summary) -> list[Text | Table]:
     table = _table(["model"], [])
     for name in ("beats baseline", "test minus cv", "train minus cv"):
         table.add_column(f" {name}", no_wrap=True)
-    table.add_column(" best by", overflow="fold")
     gaps = [
         [signed_text(getattr(own, key), metric) for own in families]
         for key in ("test_minus_cv", "train_minus_cv")
@@ -113,7 +112,6 @@ def _verdict_table(verdict: Verdict, summary: Summary) -> list[Text | Table]:
             " yes" if own.beats_baseline else "" if row.is_baseline else " no",
             f" {test_gap} {agreement_text(own)}",
             f" {train_gap}{' overfits' * own.overfits}",
-            "\n".join(f" {name}" for name, rank in own.ranks.items() if rank == 1),
         )
     return [
         Text("How far the scores can be trusted (cv is cross-validation):"),

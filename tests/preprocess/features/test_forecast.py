@@ -86,6 +86,18 @@ def test_series_are_told_apart_by_the_columns_that_can(random):
         builder.fit(X.drop(columns="item"), y)
 
 
+def test_a_day_and_an_hour_in_two_columns_are_one_time(random):
+    X, y = hourly(random, shops=("a", "b"))
+    apart = X.assign(at=X["at"].dt.normalize(), Hr=X["at"].dt.hour)
+    joined, built = (
+        FeatureBuilder(time="at", horizon=24).fit_transform(own, y) for own in (X, apart)
+    )
+    pd.testing.assert_frame_equal(built.filter(like="sold"), joined.filter(like="sold"))
+    months = pd.DataFrame({"year": np.arange(120) // 12, "Month": np.arange(120) % 12})
+    with pytest.raises(InputError, match="'Month', which looks like a part of the time"):
+        FeatureBuilder(time="year", horizon=2).fit(months, y[:120])
+
+
 def test_irregular_times_and_too_long_a_horizon_are_refused(random):
     y = pd.Series(random.random(50), name="y")
     with pytest.raises(InputError, match="regular steps"):

@@ -65,6 +65,7 @@ def summarize(
         targets=list(experiment.task.target.names) or None,
         exposure=experiment.task.link.exposure,
         horizon=options.horizon,
+        step=lags.step.describe(lags.time) if lags and lags.step else None,
         season=lags.forecast.season if lags and lags.forecast else None,
         decision=selection.decision,
         totals=_totals(selection.out_of_fold) if experiment.power else None,

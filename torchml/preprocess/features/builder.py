@@ -14,7 +14,7 @@ from torchml.core.vectors import as_vector
 from torchml.preprocess.cells import Cells, read_cells, without_levels
 from torchml.preprocess.cleaning.identifiers import is_constant, is_identifier
 from torchml.preprocess.expressions import Expression, columns_in, evaluate
-from torchml.preprocess.features.forecast import STEPS_AHEAD, Forecast, find_series
+from torchml.preprocess.features.forecast import STEPS_AHEAD, Forecast, find_hour, find_series
 from torchml.preprocess.features.lags import LagFeature, Lags
 from torchml.preprocess.features.periods import CYCLES, DATE_PARTS, Period
 from torchml.preprocess.features.pooling import Pool
@@ -226,7 +226,9 @@ class FeatureBuilder(FrameTransformer):
         }
         needed = {*kept, *(period.column.name for period in periods)}
         needed.update(name for formula in formulas.values() for name in columns_in(formula))
-        needed.update([lags.time.name, *lags.series_columns] if lags else ())
+        needed.update(
+            filter(None, [lags.time.name, lags.hour, *lags.series_columns]) if lags else ()
+        )
         read = (without_levels(column) for column in schema.columns if column.name in needed)
         sources = lags.sources if lags else []
         self.state_ = FeatureBuilderState(
@@ -291,16 +293,17 @@ class FeatureBuilder(FrameTransformer):
                 for length in as_list(lengths):
                     check_integer(f"{option} of {name!r}", length, 1, _MAX_LAG)
                     features.append(LagFeature(name, kind, int(length)))
-        forecast = None
+        forecast, hour = None, None
         if self.horizon is not None:
             check_integer("horizon", self.horizon, 1, _MAX_LAG)
             if target in columns or target not in sources or sources[target].kind != "number":
                 raise InputError("A forecast needs a y of numbers, with a name of its own.")
             forecast = Forecast(str(target), int(self.horizon))
-            series = series or list(find_series(cells, time, forecast.target))
+            hour = find_hour({k: cells[k] for k in columns if k not in series}, columns[time])
+            series = series or list(find_series(cells, time, hour, forecast.target))
         if not (features or forecast):
             return None
-        return Lags(tuple(features), columns[time], tuple(series), forecast=forecast)
+        return Lags(tuple(features), columns[time], tuple(series), forecast=forecast, hour=hour)
 
     def _learn_formulas(self, new: "_NewColumns", target: Any, log: Log) -> dict[str, Expression]:
         formulas, parser = {}, Parser(new.usable, target)

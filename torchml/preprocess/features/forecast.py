@@ -33,6 +33,8 @@ _LONGEST_SEARCHED, _PROBED_ROWS = 400, 3000  # where no calendar says what a sea
 # Repeating a season must leave less than this share of the error of repeating half of one.
 _LIKELY_SEASON, _CLEAR_SEASON = 0.95, 0.8
 _MOST_PAIRED_COLUMNS = 12
+_HOUR_NAMES = {"hr", "hour", "hourofday", "hod"}
+_TIME_NAMES = _HOUR_NAMES | {"quarter", "qtr", "month", "mnth", "week", "day", "minute", "time"}
 
 
 @storable
@@ -107,9 +109,25 @@ def calendar_features(time: Column, step: TimeStep, seasons: Sequence[int]) -> l
     return [Period(time, part, False) for part in parts]
 
 
-def find_series(cells: Mapping[str, pd.Series], time: str, target: str) -> tuple[str, ...]:
+def find_hour(cells: Mapping[str, pd.Series], time: Column) -> str | None:
+    """The column with the hour of the day, if ``time`` has only the day."""
+    if time.kind != "date" or (time.read(cells[time.name]) % DAY).any():
+        return None
+    hours = (name for name in cells if _letters(name) in _HOUR_NAMES)
+    return next((name for name in hours if cells[name].isin(range(25)).all()), None)
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalpha, name.casefold()))
+
+
+def find_series(
+    cells: Mapping[str, pd.Series], time: str, hour: str | None, target: str
+) -> tuple[str, ...]:
     """The fewest columns that tell apart the rows of one time; none if no time repeats."""
     frame = pd.DataFrame({name: pd.factorize(values)[0] for name, values in cells.items()})
+    if hour:
+        frame[time] = frame[time] * 25 + frame.pop(hour)
     if not (repeats := frame.duplicated(time)).any():
         return ()
     counts = frame.drop(columns=[time, target]).nunique().sort_values(kind="stable")
@@ -119,6 +137,12 @@ def find_series(cells: Mapping[str, pd.Series], time: str, target: str) -> tuple
     for columns in [*zip(names), *combinations(names[:_MOST_PAIRED_COLUMNS], 2)]:
         is_few = len(frame.drop_duplicates(list(columns))) <= most
         if is_few and not frame.duplicated([time, *columns]).any():
+            for name in (name for name in columns if _letters(name) in _TIME_NAMES):
+                raise InputError(
+                    f"Rows with the same {time!r} differ in {name!r}, which looks like a part of "
+                    "the time. Join the two into one column of dates. Or, if each of its values "
+                    "is a series, name it with --group (groups in Python)."
+                )
             return columns
     raise InputError(
         f"A forecast needs one row for each time of each series, but {time!r} is "

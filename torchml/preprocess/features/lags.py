@@ -53,6 +53,7 @@ class Lags:
     step: TimeStep | None = None
     max_gap: float | None = None  # with no step, the longest gap that a lag reaches across
     forecast: Forecast | None = None
+    hour: str | None = None  # the column with the hour, if ``time`` has only the day
 
     def fitted(
         self, cells: Cells, train: np.ndarray | slice = slice(None), held_out: Sequence[Any] = ()
@@ -121,7 +122,8 @@ class Lags:
         """The features that place a row in a forecast's seasons."""
         if not (self.forecast and self.step):
             return []
-        return calendar_features(self.time, self.step, self.forecast.seasons)
+        periods = calendar_features(self.time, self.step, self.forecast.seasons)
+        return [own for own in periods if not (self.hour and own.part == "hour")]
 
     @property
     def last_season(self) -> str | None:
@@ -133,13 +135,15 @@ class Lags:
         return (self.series,) if isinstance(self.series, str) else self.series or ()
 
     def _stamps(self, cells: Cells) -> pd.Series:
+        for column in [self.time, *([Column(self.hour, "number")] if self.hour else ())]:
+            if (missing := ~np.isfinite(column.read(cells[column.name]))).any():
+                raise InputError(
+                    f"The time column {column.name!r} has no value in "
+                    f"{row_label(int(missing.argmax()), cells[column.name])}, and lags need one. "
+                    "Fill it in."
+                )
         stamps = cells[self.time.name]
-        if (missing := ~np.isfinite(self.time.read(stamps))).any():
-            raise InputError(
-                f"The time column {self.time.name!r} has no value in "
-                f"{row_label(int(missing.argmax()), stamps)}, and lags need one. Fill it in."
-            )
-        return stamps
+        return stamps + pd.to_timedelta(cells[self.hour], "h") if self.hour else stamps
 
     def _series_of(self, cells: Cells) -> np.ndarray:
         names = np.full(len(cells[self.time.name]), "", object)

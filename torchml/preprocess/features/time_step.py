@@ -12,6 +12,7 @@ from torchml.table.schema import Column
 
 _DATE_UNITS = ("month", "plain", "day", "weekday")  # of two that fit equally, the first is taken
 _CODES = {"yyyymm": "%Y%m", "yyyymmdd": "%Y%m%d"}  # numbers that spell a month or a day
+_SECONDS = {"day": DAY, "hour": 3600, "minute": 60}
 _MIN_REGULAR_SHARE = 0.5  # more of the gaps between times than this must be one step long
 _DIGITS = 5  # that equal gaps share, where times are fractions
 
@@ -46,6 +47,16 @@ class TimeStep:
                 best = cls(unit, float(gaps[is_usual].mean()), float(origin))
                 best_share = is_usual.mean()
         return best
+
+    def describe(self, column: Column) -> str:
+        """The step's length in words, such as "15 minutes"."""
+        if self.unit == "plain" and column.kind != "date":
+            return f"{self.length:g} in {column.name!r}"
+        unit, size = {"yyyymm": "month", "yyyymmdd": "day"}.get(self.unit, self.unit), 1
+        if unit == "plain":
+            whole = (pair for pair in _SECONDS.items() if not self.length % pair[1])
+            unit, size = next(whole, ("second", 1))
+        return f"{self.length / size:g} {unit}{'s' * (self.length != size)}"
 
     def count(self, column: Column, stamps: pd.Series) -> np.ndarray:
         """The nearest whole number of steps (N,) from the origin to each of ``stamps``."""
