@@ -93,7 +93,7 @@ def test_a_large_sparse_model_is_finished_on_its_working_set(classes, random, mo
     y = (X[:, :classes] + random.gumbel(size=(100, classes))).argmax(1)
     model = LogisticRegression(C=0.5, l1_ratio=1)
     wanted = model.fit(X, y).predict_proba(X)
-    for module in ("dispatch", "working_set"):
+    for module in ("dispatch", "newton", "working_set"):
         monkeypatch.setattr(f"torchml.linear.solvers.{module}.MAX_GRAM_SIZE", 300)
     assert_allclose(model.fit(X, y).predict_proba(X), wanted, atol=1e-4)
     steps = model.n_iter_

@@ -56,7 +56,7 @@ class RowSums:
         self._columns, self._row_weights, self._targets = (
             _ByFold(tensors, self._is_stacked) for tensors in (columns, row_weights, targets)
         )
-        self._size = len(columns[0])
+        self._size, self._grams = len(columns[0]), dict[tuple[int, int], Tensor]()
         self._folds = torch.arange(len(columns), device="cpu")
 
     def groups(self, fold: Tensor) -> list[Group]:
@@ -95,7 +95,6 @@ class RowSums:
         outputs, size = self._loss.outputs, self._size
         first, second = torch.triu_indices(outputs, outputs, device="cpu").to(self._device)
         matrices = weights.new_empty(len(weights), outputs * size, outputs * size)
-        grams = self.grams.to(self._device) if approximate else matrices[:0]
         for group in all_folds(fold) if self._is_stacked else each_problem(fold):
             stacked, count = self._stacked(group, weights), group.depth * len(first)
             upper = stacked.new_zeros(len(stacked), count, size, size)
@@ -106,7 +105,7 @@ class RowSums:
                 curvature = self._loss.hessian(raw, target)[:, :, first, second].flatten(1, 2)
                 curvature = curvature * row_weights
                 if approximate:
-                    upper += curvature.sum(2)[..., None, None] * grams[group.folds, None]
+                    upper += curvature.sum(2)[..., None, None] * self._gram(group)[:, None]
                 else:
                     weighted = (curvature[:, :, None] * columns[:, None]).flatten(1, 2)
                     upper.flatten(1, 2).baddbmm_(weighted, columns.mT)
@@ -135,13 +134,18 @@ class RowSums:
     @cached_property
     def grams(self) -> Tensor:
         """The weighted products (F, D, D) of each fold's columns."""
-        parts = []
-        for group in self.groups(self._folds):
-            shape = len(self._row_weights[group]), self._size, self._size
-            parts.append(gram := torch.zeros(shape, dtype=self._dtype, device=self._device))
-            for columns, row_weights, _ in self._tiles(group, 8 * self._size):
-                gram += product(columns * row_weights, columns.mT)
+        parts = [self._gram(group) for group in self.groups(self._folds)]
         return processes.total(concatenated(parts).to(self._storage))
+
+    def _gram(self, group: Group) -> Tensor:
+        """This process's part of ``grams``, for the folds of one group."""
+        if (key := (group.folds.start, group.folds.stop)) not in self._grams:
+            shape = len(self._row_weights[group]), self._size, self._size
+            gram = torch.zeros(shape, dtype=self._dtype, device=self._device)
+            for columns, row_weights, _ in self._tiles(group, 8 * self._size):
+                gram.baddbmm_(columns * row_weights, columns.mT)
+            self._grams[key] = gram
+        return self._grams[key]
 
     def _stacked(self, group: Group, weights: Tensor) -> Tensor:
         """The group's weights as (G, depth * K, D)."""

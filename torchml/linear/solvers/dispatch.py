@@ -13,10 +13,11 @@ from torchml.linear.datafits.dense import RowDatafit
 from torchml.linear.datafits.gram import GramDatafit
 from torchml.linear.datafits.groups import each_fold
 from torchml.linear.datafits.moments import MAX_GRAM_SIZE
+from torchml.linear.solvers.continuation import continuation, suits_continuation
 from torchml.linear.solvers.lbfgs import lbfgs, lbfgs_bytes
+from torchml.linear.solvers.newton import ELEMENTWISE_COST, newton_cost, working_set_newton
 from torchml.linear.solvers.problems import Problems, Solution, SolverOptions
 from torchml.linear.solvers.proximal_gradient import proximal_gradient
-from torchml.linear.solvers.working_set import ELEMENTWISE_COST, newton_cost, working_set_newton
 
 BYTES_PER_COEFFICIENT = 128  # of one problem in the batched solvers: sixteen float64 vectors
 # Proximal steps before Newton's take over: enough to find most zeros, and not so many as to crawl.
@@ -93,6 +94,9 @@ def _solve_batched(problems: Problems, solution: Solution, max_iter: int) -> Ste
         return
     if is_large:
         yield from _solve_large(problems, solution, max_iter)
+        return
+    if suits_continuation(problems):
+        yield from continuation(problems, solution, max_iter)
         return
     proximal_steps = min(max_iter, _proximal_steps(datafit))
     # Steps on a Gram matrix are bound by memory, so they go a cache-sized part at a time.

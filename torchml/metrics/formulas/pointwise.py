@@ -71,9 +71,9 @@ def tweedie_deviance(truth: Tensor, prediction: Tensor, weights: Tensor, power: 
         half = (prediction / truth).log_() + truth / prediction - 1
     else:
         saturated = truth.clamp(min=0) ** (2 - power) / ((1 - power) * (2 - power))
-        half = saturated + prediction ** (1 - power) * (
-            prediction / (2 - power) - truth / (1 - power)
-        )
+        lowered = prediction.log().mul_(1 - power).exp_()  # several times as fast as a power
+        half = torch.add(truth / (power - 1), prediction, alpha=1 / (2 - power))
+        half = half.mul_(lowered).add_(saturated)
     outside = torch.logical_or(*tweedie_domain(truth, prediction, power))
     return 2 * masked_mean(half.masked_fill_(outside, torch.nan), weights)
 

@@ -1,0 +1,97 @@
+"""Many problems on a tall table, started from the minima of a few of them.
+
+The folds and strengths of a search have much the same minimum, and much the same Hessian there.
+So a few guides are solved first. Each other problem starts at the minimum of its own penalty plus a
+guide's quadratic model, which reads no rows, and ends after two or three passes over them.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from torchml.core.devices import batch_bytes, slices
+from torchml.core.progress import Steps, rescaled
+from torchml.linear.datafits.dense import RowDatafit
+from torchml.linear.datafits.groups import each_fold
+from torchml.linear.solvers.newton import COSTLY_GRADIENT, DAMPING, working_set_newton
+from torchml.linear.solvers.problems import Problems, Solution
+from torchml.linear.solvers.working_set import model_minimum
+
+_MIN_PROBLEMS = 4
+_MIN_ROWS_PER_COEFFICIENT = 40  # with fewer, the folds' Hessians differ too much
+_GUIDE_SHARE = 0.2  # of the reported progress
+# Folds whose columns' means are within this many deviations, and whose deviations are within this
+# ratio, are taken to have the same columns.
+_ALIKE_MEANS, _ALIKE_SCALES = 0.2, 2.0
+
+
+def suits_continuation(problems: Problems) -> bool:
+    """Whether there are enough problems, and rows, for guides to save time."""
+    datafit = problems.datafit
+    if not isinstance(datafit, RowDatafit) or datafit.is_quadratic:
+        return False
+    is_tall = datafit.rows >= _MIN_ROWS_PER_COEFFICIENT * datafit.start[0].numel()
+    is_costly = datafit.gradient_cost >= COSTLY_GRADIENT
+    return is_tall and is_costly and len(problems) >= _MIN_PROBLEMS
+
+
+def continuation(problems: Problems, solution: Solution, max_iter: int) -> Steps[None]:
+    """Improve ``solution`` for up to ``max_iter`` steps."""
+    datafit, groups = problems.datafit, each_fold(problems.fold)
+    mean, scale = datafit.mean, datafit.scale
+    is_alike = ((mean - mean[0]).abs() <= _ALIKE_MEANS * scale).all()
+    is_alike &= (scale / scale[0]).log().abs().max() <= math.log(_ALIKE_SCALES)
+    parts = [problems] if is_alike else [problems[group.problems] for group in groups]
+    for number, part in enumerate(parts):
+        steps = _follow_guides(part, groups[number].depth, solution, max_iter)
+        yield from rescaled(steps, number / len(parts), 1 / len(parts))
+
+
+def _follow_guides(
+    problems: Problems, first_fold: int, solution: Solution, max_iter: int
+) -> Steps[None]:
+    """Solve some of the ``first_fold`` problems, evenly spread by strength, and then all others."""
+    datafit, penalty, device = problems.datafit, problems.penalty, problems.index.device
+    assert isinstance(datafit, RowDatafit)
+    # A guide costs about as much as ten followers, and more guides bring those ever less.
+    count = min(first_fold, math.ceil(len(problems) ** 0.5 / 3))
+    ranks = (2 * torch.arange(count, device=device) + 1) * first_fold // (2 * count)
+    chosen = (penalty.l1 + penalty.l2)[:first_fold].sum(1).argsort(stable=True)[ranks]
+    guides = problems[chosen]
+    yield from rescaled(working_set_newton(datafit, guides, solution, max_iter), 0, _GUIDE_SHARE)
+    is_follower = torch.ones_like(problems.index, dtype=torch.bool).index_fill_(0, chosen, False)
+    followers = solution.open_among(problems[is_follower])
+    if not len(followers):
+        return
+    minima = solution.weights[guides.index]
+    hessians = datafit.hessians(guides.fold, minima, False, True)
+    # Every guide's minimum on every fold, with that fold's own gradient there.
+    pairs = torch.arange(int(problems.fold[-1] - problems.fold[0] + 1) * count, device=device)
+    home, fold, guide = guides.fold[pairs % count], guides.fold[0] + pairs // count, pairs % count
+    starts = (_change_of_coordinates(datafit, home, fold) @ minima[guide, :, None])[..., 0]
+    loss, gradient = datafit.evaluate(datafit.groups(fold, True), starts)
+    for part in slices(len(followers), 48 * hessians[0].numel(), batch_bytes(device)):
+        some = followers[part]
+        l1, l2 = some.penalty.l1, some.penalty.l2
+        best = (loss[:count] + l1 @ minima.abs().T + l2 @ minima.square().T / 2).argmin(1)
+        pair = (some.fold - fold[0]) * count + best
+        back = _change_of_coordinates(datafit, some.fold, home[pair])
+        weights, slopes, borrowed = starts[pair], gradient[pair], back.mT @ hessians[best] @ back
+        damping = torch.full_like(weights[:, 0], DAMPING)
+        step, _ = model_minimum(some, borrowed, weights, slopes, damping)
+        solution.weights[some.index] = weights + step
+        steps = working_set_newton(datafit, some, solution, max_iter, borrowed)
+        share = (1 - _GUIDE_SHARE) / len(followers)
+        yield from rescaled(steps, _GUIDE_SHARE + share * part.start, share * len(some))
+
+
+def _change_of_coordinates(datafit: RowDatafit, source: Tensor, target: Tensor) -> Tensor:
+    """The matrices (B, P, P) that take a model's weights on the folds ``source`` to ``target``."""
+    (outputs, size), width = datafit.start.shape[1:], datafit.mean.shape[1]
+    mean, scale = datafit.mean, datafit.scale
+    ratios = torch.nn.functional.pad(scale[target] / scale[source], (0, size - width), value=1)
+    block = ratios.diag_embed()
+    block[:, width:, :width] = ((mean[target] - mean[source]) / scale[source])[:, None]
+    identity = torch.eye(outputs, dtype=block.dtype, device=block.device)
+    return torch.kron(identity[None], block)
