@@ -11,7 +11,7 @@ from torch import Tensor
 
 from torchml.core.devices import device_of
 from torchml.core.errors import InputError, check_integer, check_number
-from torchml.core.tensors import moved, to_numpy, to_tensor
+from torchml.core.tensors import moved, to_numpy, to_tensor, unmasked
 from torchml.core.vectors import as_vector, read_weights
 from torchml.core.warnings import warn
 
@@ -27,7 +27,7 @@ def as_float_tensor(name: str, values: Any, device: torch.device) -> Tensor:
         return torch.stack(parts)
     try:
         if not isinstance(values, Tensor):
-            values = np.asarray(values, dtype=np.float64)
+            values = np.asarray(unmasked(values), dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers: {error}.") from error
     return to_tensor(values, device, torch.float64)

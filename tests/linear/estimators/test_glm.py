@@ -7,8 +7,7 @@ from scipy.sparse import csr_array
 from sklearn import linear_model, metrics
 
 import torchml
-from torchml import InputError, PoissonRegressor
-from torchml.linear.estimators.tweedie import GammaRegressor, TweedieRegressor
+from torchml import GammaRegressor, InputError, PoissonRegressor, TweedieRegressor
 
 pytestmark = pytest.mark.filterwarnings("error")
 

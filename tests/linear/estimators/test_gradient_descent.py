@@ -104,3 +104,33 @@ def test_stochastic_descent_does_not_stop_in_its_own_noise(rate, random):
     y = 125 + 39 * X[:, 0] + 30 * random.normal(size=1067)
     model = LinearRegression(solver="sgd", learning_rate=rate, random_state=0).fit(X, y)
     assert model.coef_ == pytest.approx(LinearRegression().fit(X, y).coef_, abs=0.02)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_coefficients_by_step_are_the_textbook_s(random):
+    X, y = random.normal(size=(30, 2)), random.normal(size=30)
+    model = torchml.LinearRegression(solver="gd", learning_rate=0.1, max_iter=4).fit(X, y)
+    terms, weights = np.c_[np.ones(30), X], np.zeros(3)
+    for intercept, coef in zip(model.intercept_curve_, model.coef_curve_, strict=True):
+        weights = weights - 0.1 * terms.T @ (terms @ weights - y) / 30
+        assert_allclose([intercept, *coef], weights)
+    assert len(model.coef_curve_) == 4
+    assert_allclose(model.plot_descent().lines[0].get_ydata()[-1], max(weights, key=abs))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("solver", "learning_rate"), [("gd", None), ("gd", 0.05), ("sgd", 0.05), ("sgd", None)]
+)
+@pytest.mark.parametrize("kind", [torchml.Ridge, torchml.LogisticRegression])
+def test_warm_starts_of_one_step_make_up_one_descent(kind, solver, learning_rate, random):
+    X = random.normal(size=(40, 1)) + 0.1 * random.normal(size=(40, 4)) + 1
+    y, options = np.digitize(X[:, 0], [0.5, 1.5]), {"learning_rate": learning_rate}
+    options |= {"solver": solver, "random_state": 0}
+    whole = kind(max_iter=4, **options).fit(X, y)
+    stepped = kind(max_iter=1, warm_start=True, **options)
+    for _ in range(4):
+        stepped.fit(X, y)
+    for name in ("loss_curve_", "coef_curve_", "intercept_curve_", "coef_"):
+        assert_allclose(getattr(stepped, name), getattr(whole, name), atol=1e-10, err_msg=name)
+    assert_allclose(whole.coef_curve_[-1], whole.coef_)

@@ -176,5 +176,5 @@ def test_a_model_that_a_search_fits_behind_an_encoder_knows_the_names(random, tm
     found = torchml.GridSearchCV(steps, {"model__fit_intercept": [True]}, cv=2).fit(X, y)
     torchml.save(found, tmp_path / "model")
     best = torchml.load(tmp_path / "model").best_estimator_
-    assert list(best[-1].summary().index) == ["intercept", *best[0].get_feature_names_out()]
+    assert list(best[-1].summary().index) == ["intercept", "area", "roof=tile", "roof=tin"]
     assert best.score(X, y) > 0.8

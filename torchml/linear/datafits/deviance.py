@@ -50,7 +50,7 @@ class DevianceLoss(Loss):
         up, down = self._powers(raw)
         first = raw if power == 2 else up / (2 - power)
         second = raw if power == 1 else down / (1 - power)
-        return (first + self._saturated(target)).addcmul_(second, target, value=-1)
+        return (first + self.saturated(target)).addcmul_(second, target, value=-1)
 
     def gradient(self, raw: Tensor, target: Tensor) -> Tensor:
         up, down = self._powers(raw)
@@ -67,13 +67,14 @@ class DevianceLoss(Loss):
     def weighted(self, raw: Tensor, target: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         """The weighted sum of ``value`` (G, H), and ``gradient`` (G, H, n) times the weights.
 
-        ``raw`` is (G, H, n), and the others (G, 1, n). This takes half the passes of those two.
+        ``raw`` is (G, H, n), and the others (G, 1, n). The sum leaves out the ``saturated`` term.
+        This takes half the passes over the rows that those two methods would.
         """
         power, amounts = self.power, target * weights
         up, down = self._powers(raw)
         first = product(raw if power == 2 else up, weights.mT) / (2 - power or 1)
         second = product(raw if power == 1 else down, amounts.mT) / (1 - power or 1)
-        value = first - second + product(self._saturated(target), weights.mT)
+        value = first - second
         if power == 2:
             return value[..., 0], torch.addcmul(weights, down, amounts, value=-1, out=down)
         return value[..., 0], up.mul_(weights).addcmul_(down, amounts, value=-1)
@@ -86,13 +87,13 @@ class DevianceLoss(Loss):
         )
         return up, down
 
-    def _saturated(self, target: Tensor) -> Tensor:
+    def saturated(self, target: Tensor) -> Tensor:
         """The term in the target alone, which makes the loss of an exact prediction zero."""
         power = self.power
         if power == 1:
             return target.xlogy(target) - target
         if power == 2:
-            return -target.clamp(min=1e-300).log_() - 1  # padding has a target of zero
+            return -target.log() - 1
         if power == 0:
             return target.square() / 2
         size = target.where(target > 0, 1).log_().mul_(2 - power).exp_() * (target > 0)

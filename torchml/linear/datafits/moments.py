@@ -54,7 +54,14 @@ class Moments:
 
     def mean_squared_error(self, coef: Tensor, intercept: Tensor) -> Tensor:
         """The error (H,) on these rows of the models ``coef`` (H, D) and ``intercept`` (H,)."""
-        residual = torch.nn.functional.pad(coef, (0, 1), value=-1)
+        return self._mean_square(torch.nn.functional.pad(coef, (0, 1), value=-1), intercept)
+
+    def target_errors(self, coef: Tensor, intercept: Tensor) -> Tensor:
+        """The same error (K,) of one model for each target, ``coef`` (K, D)."""
+        targets = torch.eye(len(coef), dtype=coef.dtype, device=coef.device)
+        return self._mean_square(torch.cat([coef, -targets], dim=1), intercept)
+
+    def _mean_square(self, residual: Tensor, intercept: Tensor) -> Tensor:
         variance = ((residual @ self.scatter) * residual).sum(1) / self.weight
         return variance.clamp(min=0) + (residual @ self.mean + intercept) ** 2
 

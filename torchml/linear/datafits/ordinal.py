@@ -1,15 +1,19 @@
 """The datafit of ordered classes: one row of coefficients, and then the thresholds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from torchml.base.data.rows import Rows
-from torchml.core.tensors import product
+from torchml.core.tensors import product, running_sum, to_numpy
+from torchml.linear.covariance import Covariance, to_input_units
 from torchml.linear.datafits.dense import SummedDatafit
 from torchml.linear.datafits.design import design_of
 from torchml.linear.datafits.groups import Group
+from torchml.linear.datafits.information import MAX_COVARIANCE_SIZE
 from torchml.losses import CumulativeLogitLoss
 
 
@@ -31,9 +35,8 @@ class OrdinalDatafit(SummedDatafit):
         one_hot = [
             (rank == torch.arange(classes, device=device)[:, None]).double() for rank in ranks
         ]
-        cumulative = torch.stack(
-            [m @ d.row_weights for m, d in zip(one_hot, designs, strict=True)]
-        ).cumsum(1)
+        shares = [m @ d.row_weights for m, d in zip(one_hot, designs, strict=True)]
+        cumulative = running_sum(torch.stack(shares))
         self.start = torch.nn.functional.pad(cumulative[:, None, :-1].logit(1e-15), (width, 0))
         self.offset = torch.zeros_like(cumulative[:, 0])
         identity = torch.eye(width + classes - 1, dtype=cumulative.dtype, device=device)
@@ -58,3 +61,25 @@ class OrdinalDatafit(SummedDatafit):
         width = self.mean.shape[1]
         coef = weights[..., :width] / self.scale[:, None]
         return coef, weights[..., width:] + product(coef, self.mean[..., None])
+
+
+def ordinal_covariance(
+    rows: Rows, ranks: Tensor, coef: Tensor, thresholds: Tensor, l2: float
+) -> Covariance | None:
+    """The covariance of the ``thresholds`` and then ``coef`` (D,), given each class's rank."""
+    if len(coef) + len(thresholds) > min(MAX_COVARIANCE_SIZE, len(rows) - 1):
+        return None
+    datafit = OrdinalDatafit([rows], [ranks[rows.target.long()].double()], len(ranks), None)
+
+    def hessian(weights: Tensor) -> np.ndarray:
+        return to_numpy(datafit.hessians(ranks.new_zeros(1), weights, False, True)[0])
+
+    weights = torch.cat([coef * datafit.scale[0], thresholds - coef @ datafit.mean[0]])
+    mean, scale = to_numpy(datafit.mean[0]), to_numpy(datafit.scale[0])
+    ridge = np.r_[l2 / scale**2, np.zeros(len(thresholds))]
+    found = Covariance.of(hessian(weights[None]), ridge, lambda: hessian(datafit.start[0]))
+    return found and replace(
+        found.mapped(to_input_units(mean, scale, len(thresholds), sign=-1)),
+        dispersion=1 / to_numpy(rows.weights.sum()[None]),
+        is_penalised=l2 > 0,
+    )

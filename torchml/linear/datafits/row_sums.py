@@ -57,6 +57,12 @@ class RowSums:
             _ByFold(tensors, self._is_stacked) for tensors in (columns, row_weights, targets)
         )
         self._size, self._grams = len(columns[0]), dict[tuple[int, int], Tensor]()
+        self._constants = row_weights[0].new_zeros(len(columns), device=self._device)
+        if isinstance(loss, DevianceLoss):
+            pairs = zip(targets, row_weights, strict=True)
+            self._constants = torch.stack([loss.saturated(t) @ w for t, w in pairs]).to(
+                self._device
+            )
         self._folds = torch.arange(len(columns), device="cpu")
 
     def groups(self, fold: Tensor) -> list[Group]:
@@ -69,7 +75,7 @@ class RowSums:
         values, gradients = [], []
         for group in groups:
             stacked = self._stacked(group, weights)
-            value = stacked.new_zeros(len(stacked), group.depth)
+            value = self._constants[group.folds, None].repeat(1, group.depth)
             gradient = torch.zeros_like(stacked)
             for columns, row_weights, target in self._tiles(group, 16 * stacked.shape[1]):
                 raw = product(stacked, columns)

@@ -3,8 +3,12 @@
 import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import torch
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor, nn
@@ -13,31 +17,37 @@ from torchml.base.data.rows import Rows
 from torchml.base.estimators.batch import Batch
 from torchml.base.estimators.model import Classifier, Model, Regressor
 from torchml.base.estimators.modules import Layers, linear_layer
-from torchml.base.estimators.state import Learned, state_of
+from torchml.base.estimators.state import Learned, State, state_of
 from torchml.base.estimators.table import as_output
 from torchml.core import processes
 from torchml.core.devices import CPU, device_name, float32_device, streamed_if_large
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.progress import Steps
 from torchml.core.warnings import warn
+from torchml.linear.covariance import Covariance
 from torchml.linear.datafits.base import Datafit
 from torchml.linear.datafits.dense import RowDatafit
 from torchml.linear.datafits.gram import GramDatafit
+from torchml.linear.datafits.information import covariance_of
 from torchml.linear.datafits.linear_predictor import raw_scores
 from torchml.linear.datafits.moments import has_gram
 from torchml.linear.datafits.sparse import SparseDatafit, dense_if_small
 from torchml.linear.estimators.fitted import LinearFits, LinearState
+from torchml.linear.estimators.pipelines import steps_before
+from torchml.linear.estimators.summary import coefficient_table
 from torchml.linear.solvers.dispatch import BYTES_PER_COEFFICIENT, solve
 from torchml.linear.solvers.problems import SolverOptions
 from torchml.losses import Loss, SquaredLoss, default_loss
 
 TOL, MAX_ITER = 1e-9, 10_000
+_USUAL_PASSES = 30  # over the rows by an iterative solver; a Gram matrix counts one for each column
 
 
 class LinearModel(Model):
     """A model of ``X @ coef + intercept``. A subclass gives ``_loss`` and ``_strengths``."""
 
     _takes_sparse = True
+    _has_dispersion = True  # whether the variance of the target has a factor to estimate
     fit_intercept: bool
     state_: LinearState
     coef_ = Learned[Any]()
@@ -46,12 +56,18 @@ class LinearModel(Model):
     def to_module(self) -> nn.Module:
         """A trainable copy that gives what ``predict`` does or, for classes, logits."""
         coef, intercept = state_of(self).parameters(CPU)
-        return Layers(linear_layer(coef[0], intercept[0]), is_vector=coef.shape[1] == 1)
+        is_vector = coef.shape[1] == 1 and not (self._keeps_column and self.state_.target_names)
+        return Layers(linear_layer(coef[0], intercept[0]), is_vector=is_vector)
+
+    def _adopt(self, state: State, rows: Rows, X: Any) -> None:
+        super()._adopt(state, rows, X)
+        if self.state_.schema is None and (head := steps_before(self)) is not None:
+            self._name_inputs(head)
 
     def _name_inputs(self, head: Any) -> None:
         if self.state_.schema is None:
             # Another library's step may have no names to give.
-            with suppress(AttributeError, ValueError):
+            with suppress(AttributeError, TypeError, ValueError):
                 names = list(map(str, head.get_feature_names_out()))
                 if len(names) == self.state_.n_features_in:
                     self.state_ = self.state_.named(names)
@@ -66,6 +82,7 @@ class LinearModel(Model):
     def _solver_options(self) -> SolverOptions:
         """The solver's options, with defaults for those that are no parameter of this model."""
         tol, max_iter = getattr(self, "tol", TOL), getattr(self, "max_iter", MAX_ITER)
+        max_iter = MAX_ITER if max_iter is None else max_iter
         return SolverOptions(tol, max_iter, getattr(self, "positive", False))
 
     def _check_options(self) -> None:
@@ -78,6 +95,9 @@ class LinearModel(Model):
 
     def _placement(self, X: Any) -> AbstractContextManager[None]:
         return streamed_if_large(self.device, lambda: self._least_bytes(X))
+
+    def _passes(self, rows: int, width: int) -> float:
+        return max(width, _USUAL_PASSES)
 
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
         return BYTES_PER_COEFFICIENT * (width + 1) * outputs
@@ -106,7 +126,29 @@ class LinearModel(Model):
         coef, intercept, n_iter = yield from self._solve(self._datafit(batch.folds, loss), batch)
         if batch.class_count > 2:
             intercept = intercept - intercept.mean(-1, keepdim=True)
-        return LinearFits(coef, intercept, n_iter, batch.folds, loss)
+        return self._with_covariances(LinearFits(coef, intercept, n_iter, batch.folds, loss), batch)
+
+    def _with_covariances(self, fits: LinearFits, batch: Batch) -> LinearFits:
+        """``fits``, able to find their covariances, unless other processes hold some rows."""
+
+        def find(fold: int, candidate: int) -> Covariance | None:
+            coef, intercept = (part[candidate] for part in fits.parameters(fold))
+            return batch.candidates[candidate]._covariance(fits.folds[fold], coef, intercept)
+
+        if processes.count() > 1:
+            return fits
+        pairs = np.ndindex(len(batch.folds), len(batch.candidates))
+        return replace(fits, covariances={(f, h): partial(find, f, h) for f, h in pairs})
+
+    def _covariance(self, rows: Rows, coef: Tensor, intercept: Tensor) -> Covariance | None:
+        """The covariance of ``coef`` (K, D) and ``intercept`` (K,), as fitted to ``rows``."""
+        if self._solver_options().positive:
+            return None
+        (rows,), loss = dense_if_small([rows]), self._loss(rows.class_count)
+        strengths = self._strengths(float(rows.weights.sum()))
+        return covariance_of(
+            rows, coef, intercept, loss, bool(self.fit_intercept), strengths, self._has_dispersion
+        )
 
     def _solve(self, datafit: Datafit, batch: Batch) -> Steps[tuple[Tensor, Tensor, Tensor]]:
         """The coefficients, intercepts and steps (F, H, ...) that minimise the objectives."""
@@ -125,6 +167,8 @@ class LinearModel(Model):
         """For a warm start, the last fit's coefficients (1, K, D) and intercepts (1, K)."""
         state, rows = vars(self).get("state_"), batch.folds[0]
         if not (getattr(self, "warm_start", False) and isinstance(state, LinearState)):
+            return None
+        if len(state.target_names) > 1:  # which are fitted apart, and exactly
             return None
         if state.coef.shape[-1] != rows.width or math.prod(state.coef.shape[:-1]) != outputs:
             raise InputError(
@@ -147,15 +191,44 @@ class LinearModel(Model):
         return self._loss(self.state_.class_count).link(self._raw_scores(features)).T
 
 
+class SummarisedModel(LinearModel):
+    """A linear model that knows the standard errors of its coefficients."""
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """Each term's ``coef``, ``std_err``, ``t`` or ``z``, ``p_value`` and interval.
+
+        The first level of a one-hot encoded category is its reference: it has no row, and the
+        other levels are measured from it. So are three or more classes from the first class. Any
+        other term that columns could stand in for gets NaN. An L2 penalty counts as a normal
+        prior, and an L1 penalty is left out of the errors; with either, they are a rough guide.
+        The table shows such remarks under its rows, and keeps them in ``attrs``.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The confidence of the interval from ``ci_low`` to ``ci_high``.
+
+        Examples
+        --------
+        >>> from torchml import LinearRegression
+        >>> LinearRegression().fit([[1], [2], [3], [4]], [3, 4, 8, 9]).summary().round(3)
+                   coef  std_err      t  p_value  ci_low  ci_high
+        intercept   0.5    1.162  0.430    0.709  -4.499    5.499
+        x0          2.2    0.424  5.185    0.035   0.375    4.025
+        """
+        return coefficient_table(state_of(self), getattr(self, "fit_intercept", True), level)
+
+
 class LinearRegressor(Regressor, LinearModel):
     """A linear model of numbers."""
 
     intercept_ = Learned[Any]()
 
 
-class LinearClassifier(Classifier, LinearModel):
+class LinearClassifier(Classifier, SummarisedModel):
     """A linear model of the log odds of classes."""
 
+    _has_dispersion = False
     intercept_ = Learned[Any]()
 
     def decision_function(self, X: Any) -> Any:

@@ -31,6 +31,7 @@ class BayesianRidgeState(LinearState):
     X_offset: Any  # (D,)
     axes: Any  # (R, D) the directions of which the data say something
     variances: Any  # (R,) of the coefficients along them
+    scores: Any = None  # (steps + 1,)
 
     @property
     def sigma(self) -> Any:
@@ -78,6 +79,16 @@ class BayesianRidge(LinearRegressor):
         Whether to fit an intercept, which is never penalised.
     device : str or torch.device, default="auto"
         Where to compute, such as "cpu" or "cuda". "auto" takes a GPU if there is one.
+    alpha_init : float, default=None
+        The first precision of the noise. None is one over the target's variance.
+    lambda_init : float, default=None
+        The first precision of the coefficients. None is 1, or less for a very large target.
+    compute_score : bool, default=False
+        Whether to keep ``scores_``.
+    verbose : int, default=0
+        Above 0, a fit tells its progress on standard error.
+    copy_X : bool, default=True
+        Ignored: ``X`` is never changed.
 
     Attributes
     ----------
@@ -93,6 +104,8 @@ class BayesianRidge(LinearRegressor):
         The posterior covariance of the coefficients.
     X_offset_ : ndarray of shape (n_features,)
         The mean of each feature, or zeros without ``fit_intercept``.
+    scores_ : ndarray of shape (n_iter_ + 1,)
+        With ``compute_score``, the log of the evidence at the start and after each update.
     n_iter_ : int
         The updates that were made.
     n_features_in_ : int
@@ -109,9 +122,14 @@ class BayesianRidge(LinearRegressor):
 
     _takes_sparse = False
     _batched = _PRIORS
+    _ignored = ("copy_X",)
+    alpha_init: float | None
+    lambda_init: float | None
+    compute_score: bool
     state_: BayesianRidgeState
     alpha_ = Learned[float]("noise_precision")
     lambda_ = Learned[float]("weight_precision")
+    scores_ = Learned[Any]()
     sigma_ = Learned[Any]()
     X_offset_ = Learned[Any]()
 
@@ -126,6 +144,11 @@ class BayesianRidge(LinearRegressor):
         lambda_2: float = 1e-6,
         fit_intercept: bool = True,
         device: DeviceLike = "auto",
+        alpha_init: float | None = None,
+        lambda_init: float | None = None,
+        compute_score: bool = False,
+        verbose: int = 0,
+        copy_X: bool = True,
     ) -> None:
         self._keep(locals())
 
@@ -146,6 +169,9 @@ class BayesianRidge(LinearRegressor):
         super()._check_options()
         for name in _PRIORS:
             check_number(name, getattr(self, name), 0)
+        for name in ("alpha_init", "lambda_init"):
+            if getattr(self, name) is not None:
+                check_number(name, getattr(self, name), 0, ends="()")
 
     def _fit_batch(self, batch: Batch) -> Steps[LinearFits]:
         svds = []
@@ -156,17 +182,25 @@ class BayesianRidge(LinearRegressor):
         priors = totals.new_tensor(
             [[getattr(m, name) for m in batch.candidates] for name in _PRIORS]
         )
-        updates = maximise_evidence(svds, totals, priors, self._solver_options())
-        noise, prior, n_iter = yield from rescaled(updates, 1, 0)  # which are quick beside the SVDs
+        first = self.alpha_init, self.lambda_init
+        updates = maximise_evidence(
+            svds, totals, priors, self._solver_options(), first, self.compute_score
+        )
+        # They are quick beside the SVDs.
+        noise, prior, n_iter, scores = yield from rescaled(updates, 1, 0)
         factories: dict[tuple[int, int], StateFactory] = {}
         precisions = torch.stack([noise, prior], 2).tolist()
         for fold, candidate in np.ndindex(*noise.shape):
             svd, (alpha, lambda_) = svds[fold], precisions[fold][candidate]
+            curve = None
+            if scores is not None:
+                curve = scores[: int(n_iter[fold, candidate]) + 1, fold, candidate].clone()
             factories[fold, candidate] = partial(
                 BayesianRidgeState,
                 noise_precision=alpha,
                 weight_precision=lambda_,
                 X_offset=svd.mean,
+                scores=curve,
                 axes=svd.right,
                 variances=1 / (alpha * svd.values**2 + lambda_),
             )

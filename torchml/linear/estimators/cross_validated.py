@@ -18,10 +18,10 @@ from torchml.core.records import storable
 from torchml.core.sparse import Sparse, dense
 from torchml.core.tensors import like_input, to_numpy, to_tensor
 from torchml.core.vectors import read_weights
-from torchml.linear.estimators.base import LinearModel
+from torchml.linear.estimators.base import SummarisedModel
 from torchml.linear.estimators.fitted import LinearState
 from torchml.linear.estimators.path_search import PathSearch
-from torchml.metrics.scoring import BY_SCORER, Metric
+from torchml.metrics.scoring import BY_NAME, BY_SCORER, Metric, metric_of
 
 _MAX_STRENGTHS = 10_000  # a greater count is surely a mistake for a list
 _DEFAULT_FOLDS = 5
@@ -41,6 +41,15 @@ class CrossValidatedPath:
     scores: np.ndarray  # (H, F) as the metric gives them, so that an error is positive
     best: int
 
+    @classmethod
+    def of(
+        cls, parameter: str, strengths: Any, coef: Sparse, metric: Metric, scores: np.ndarray,
+        best: int,
+    ) -> Self:  # fmt: skip
+        """From signed ``scores``. Those of a user's function stay so, under its scorer's name."""
+        name, sign = (metric.name, metric.sign) if metric.name in BY_NAME else (metric.scorer, 1)
+        return cls(parameter, np.array(strengths), coef, name, sign * scores, best)
+
 
 @fitted_state
 class CrossValidatedState(LinearState):
@@ -53,20 +62,11 @@ class CrossValidatedState(LinearState):
         """The coefficients on all rows at each strength, which is the last axis."""
         return like_input(dense(self.path.coef).T.reshape(*self.coef.shape, -1), self.coef)
 
-    @property
-    def coef_names(self) -> list[str]:
-        """The name of each coefficient: its column's and, among several, its class or target."""
-        names = [column.name for column in self.columns]
-        if self.coef.ndim == 1 or len(self.coef) == 1:
-            return names
-        outputs = range(len(self.coef)) if self.classes is None else self.classes
-        return [f"{name} ({output})" for output in outputs for name in names]
-
     def is_sound(self) -> bool:
         return self.path.coef.is_sound()
 
 
-class CrossValidatedModel(LinearModel):
+class CrossValidatedModel(SummarisedModel):
     """A linear model that chooses its penalty. A subclass says how, in ``_select``."""
 
     cv: Any
@@ -170,12 +170,18 @@ def _folds_of_groups(
     return min(cv or _DEFAULT_FOLDS, found.count), Groups(codes, found.is_time)
 
 
-def read_scoring(scoring: str, class_count: int) -> Metric:
-    """The metric that ``scoring`` names, if it suits the target."""
-    if not (isinstance(scoring, str) and scoring in BY_SCORER):
-        check_choice("scoring", scoring, BY_SCORER)
-    BY_SCORER[scoring].check_suits(class_count)
-    return BY_SCORER[scoring]
+def read_scoring(scoring: Any, classes: np.ndarray | None = None) -> Metric:
+    """The metric of a scorer or of its name, if it suits a target with these ``classes``."""
+    if isinstance(scoring, str) and scoring in BY_SCORER:
+        metric = BY_SCORER[scoring]
+    else:
+        from sklearn.metrics import get_scorer, get_scorer_names  # slow to import
+
+        if not callable(scoring):
+            check_choice("scoring", scoring, [*BY_SCORER, *get_scorer_names()])
+        metric = metric_of(get_scorer(scoring), classes)
+    metric.check_suits(0 if classes is None else len(classes))
+    return metric
 
 
 def read_values(name: str, given: Any, low: float, high: float, ends: str) -> list[float]:

@@ -14,6 +14,7 @@ from torchml.base.engine import Candidate
 from torchml.base.estimators.state import Learned, fitted_state
 from torchml.core.devices import DeviceLike, slices, tile_bytes
 from torchml.core.errors import InputError, check_number
+from torchml.core.random import RandomState
 from torchml.linear.datafits.base import Datafit
 from torchml.linear.estimators.base import MAX_ITER, TOL, LinearRegressor
 from torchml.linear.estimators.cross_validated import (
@@ -48,6 +49,9 @@ class ElasticNetPath(ElasticNet):
     def _check_options(self) -> None:
         """Check nothing: the search has checked its options once for all its candidates."""
 
+    def _covariance(self, rows: Rows, coef: Tensor, intercept: Tensor) -> None:
+        """Find none: of a path, only the coefficients are kept."""
+
     def _solver_options(self) -> DescentOptions:
         return replace(super()._solver_options(), tol=min(self.tol, TOL))
 
@@ -59,6 +63,7 @@ class ElasticNetPath(ElasticNet):
 
 
 class _ElasticNetSearch(LinearRegressor, CrossValidatedModel):
+    _ignored = ("copy_X", "precompute", "random_state", "selection")
     eps: float
     alphas: Any
     positive: bool
@@ -82,7 +87,7 @@ class _ElasticNetSearch(LinearRegressor, CrossValidatedModel):
             [Candidate(model, {"alpha": alpha, "l1_ratio": ratio}) for alpha in row]
             for ratio, row in zip(ratios, alphas.tolist(), strict=True)
         ]
-        scores, paths = search.run(grid, read_scoring("neg_mean_squared_error", 0))
+        scores, paths = search.run(grid, read_scoring("neg_mean_squared_error"))
         mix, best = best_of(scores)
         chosen, is_single = grid[mix][best].params, len(ratios) == 1
         return ElasticNetCVState(
@@ -143,6 +148,18 @@ class LassoCV(_ElasticNetSearch):
         Whether to keep every coefficient at zero or above.
     device : str or torch.device, default="auto"
         Where to compute, such as "cpu" or "cuda". "auto" takes a GPU if there is one.
+    n_jobs : int, default=None
+        The number of threads of a fit. None and -1 mean all that torch uses.
+    verbose : int, default=0
+        Above 0, a fit tells its progress on standard error.
+    copy_X : bool, default=True
+        Ignored: ``X`` is never changed.
+    precompute : bool or "auto", default="auto"
+        Ignored: a Gram matrix is used whenever that is faster.
+    selection : str, default="cyclic"
+        Ignored: the minimum does not depend on the order of the updates.
+    random_state : int or RandomState, default=None
+        Ignored: the solver draws nothing at random.
 
     Attributes
     ----------
@@ -184,6 +201,12 @@ class LassoCV(_ElasticNetSearch):
         cv: Any = None,
         positive: bool = False,
         device: DeviceLike = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        copy_X: bool = True,
+        precompute: Any = "auto",
+        selection: str = "cyclic",
+        random_state: RandomState = None,
     ) -> None:
         self._keep(locals())
 
@@ -213,6 +236,18 @@ class ElasticNetCV(_ElasticNetSearch):
         Whether to keep every coefficient at zero or above.
     device : str or torch.device, default="auto"
         Where to compute, such as "cpu" or "cuda". "auto" takes a GPU if there is one.
+    n_jobs : int, default=None
+        The number of threads of a fit. None and -1 mean all that torch uses.
+    verbose : int, default=0
+        Above 0, a fit tells its progress on standard error.
+    copy_X : bool, default=True
+        Ignored: ``X`` is never changed.
+    precompute : bool or "auto", default="auto"
+        Ignored: a Gram matrix is used whenever that is faster.
+    selection : str, default="cyclic"
+        Ignored: the minimum does not depend on the order of the updates.
+    random_state : int or RandomState, default=None
+        Ignored: the solver draws nothing at random.
 
     Attributes
     ----------
@@ -259,5 +294,11 @@ class ElasticNetCV(_ElasticNetSearch):
         cv: Any = None,
         positive: bool = False,
         device: DeviceLike = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        copy_X: bool = True,
+        precompute: Any = "auto",
+        selection: str = "cyclic",
+        random_state: RandomState = None,
     ) -> None:
         self._keep(locals())

@@ -1,8 +1,9 @@
 """The fitted state of a linear model, and of a batch of them."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,8 @@ from torchml.base.data.rows import Rows
 from torchml.base.estimators.batch import Batch, FittedBatch
 from torchml.base.estimators.state import State, fitted_state
 from torchml.core.tensors import stack_padded, to_numpy, to_tensor
+from torchml.linear.covariance import Covariance
+from torchml.linear.datafits.information import indicator_columns
 from torchml.linear.datafits.linear_predictor import raw_scores
 from torchml.linear.datafits.moments import has_gram, moments_of
 from torchml.losses import Loss, SquaredLoss
@@ -27,6 +30,33 @@ class LinearState(State):
     intercept: Any  # (K,) or a float
     n_iter: Any  # (1,) for classes, else an int
     input_names: tuple[str, ...] = ()  # of a matrix's columns, where an earlier step knows them
+    # What ``summary`` shows, for each of T terms: the intercept, and then the features.
+    standard_errors: Any = None  # (K, T) NaN where the data settle no value
+    contrasts: Any = None  # (K, T) the coefficients, from the references; None if as they are
+    references: tuple[int, ...] = ()  # the terms that are held at zero
+    degrees_of_freedom: int | None = None  # of Student's t; None for the normal distribution
+    is_penalised: bool = False
+
+    @property
+    def terms(self) -> list[str]:
+        return ["intercept", *(column.name for column in self.columns)]
+
+    @property
+    def coef_names(self) -> list[str]:
+        """The name of each coefficient: its column's and, among several, its class or target."""
+        names = [column.name for column in self.columns]
+        if self.coef.ndim == 1 or len(self.coef) == 1:
+            return names
+        return [f"{name} ({output})" for output in self.outputs for name in names]
+
+    @property
+    def outputs(self) -> list[Any]:
+        """The classes, or else the targets: by name if they had any, and else by number."""
+        if self.classes is not None:
+            return self.classes.tolist()
+        numbers = list(range(math.prod(self.coef.shape[:-1])))
+        is_named = self.target_names not in ((), tuple(f"y{number}" for number in numbers))
+        return list(self.target_names) if is_named else numbers
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -44,6 +74,11 @@ class LinearState(State):
         return coef.reshape(1, -1, self.n_features_in), intercept.reshape(1, -1)
 
 
+@fitted_state
+class LeastSquaresState(LinearState):
+    """A fit by ordinary least squares."""
+
+
 # A subclass of ``LinearState`` with its own fields bound, which takes those of ``LinearState``.
 StateFactory = Callable[..., LinearState]
 
@@ -58,6 +93,17 @@ def linear_fields(
     return {"coef": coef.clone(), "intercept": coef.new_tensor(intercept), "n_iter": steps}
 
 
+def summary_fields(
+    covariance: Covariance | None, coef: Tensor, intercept: Tensor, levels: Callable[[], Any]
+) -> dict[str, Any]:
+    """What ``summary`` needs. ``levels`` gives the features that may be references, in order."""
+    if covariance is None:
+        return {}
+    values = to_numpy(torch.cat([intercept.reshape(len(coef), -1), coef], dim=1))
+    first = values.shape[1] - coef.shape[1]
+    return covariance.estimates(values, lambda: first + np.asarray(levels(), int))
+
+
 @dataclass(frozen=True)
 class LinearFits(FittedBatch):
     """The linear models of F folds by H candidates, padded to the widest fold."""
@@ -69,6 +115,10 @@ class LinearFits(FittedBatch):
     loss: Loss = field(default_factory=SquaredLoss)
     # By fold and candidate, for the fits that learned more than a ``LinearState`` holds.
     factories: dict[tuple[int, int], StateFactory] = field(default_factory=dict)
+    # Likewise, for the fits that have a summary. It costs a pass over the rows, so it is deferred.
+    covariances: dict[tuple[int, int], Callable[[], Covariance | None]] = field(
+        default_factory=dict
+    )
 
     @classmethod
     def of_single_fits(
@@ -101,7 +151,13 @@ class LinearFits(FittedBatch):
         intercept, n_iter = (values[at].tolist() for values in self._on_host)
         coef = self.coef[at].narrow(1, 0, rows.width)
         fields = linear_fields(coef, intercept, n_iter, rows.class_count)
+        levels = partial(indicator_columns, rows)
+        fields |= summary_fields(self.covariance(*at), coef, self.intercept[at], levels)
         return self.factories.get(at, LinearState)(**fields)
+
+    def covariance(self, fold: int, candidate: int) -> Covariance | None:
+        find = self.covariances.get((fold, candidate))
+        return find() if find else None
 
     def squared_error(self, fold: int, rows: Rows) -> Tensor | None:
         is_summed = rows.parts and not rows.is_sparse and has_gram(len(rows), rows.width)

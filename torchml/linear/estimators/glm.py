@@ -22,12 +22,12 @@ from torchml.core.vectors import read_weights, row_label
 from torchml.linear.datafits.base import Datafit
 from torchml.linear.datafits.deviance import DevianceLoss
 from torchml.linear.datafits.linear_predictor import scores_by_tile
-from torchml.linear.estimators.base import LinearModel, LinearRegressor
+from torchml.linear.estimators.base import LinearModel, LinearRegressor, SummarisedModel
 from torchml.linear.estimators.fitted import LinearFits
 from torchml.losses import Loss
 
 
-class GeneralizedLinearModel(ExposureRegressor, LinearRegressor):
+class GeneralizedLinearModel(ExposureRegressor, LinearRegressor, SummarisedModel):
     """Half the mean deviance of a subclass's ``_loss``, plus an elastic-net penalty."""
 
     _batched = ("alpha", "l1_ratio")

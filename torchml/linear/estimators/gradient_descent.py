@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from torchml.base.data.inputs import Target, as_table, read_target
 from torchml.base.data.rows import Rows
 from torchml.base.estimators.batch import Batch
 from torchml.base.estimators.model import Classifier
-from torchml.base.estimators.state import Learned, fitted_state
+from torchml.base.estimators.state import Learned, fitted_state, state_of
 from torchml.base.estimators.table import weighed_rows
 from torchml.base.estimators.unused import refuse_unused
 from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
@@ -24,9 +25,12 @@ from torchml.linear.estimators.base import LinearModel, strengths_of
 from torchml.linear.estimators.fitted import LinearFits, LinearState, StateFactory, linear_fields
 from torchml.linear.solvers.gradient_descent import (
     DIVERGENCE_FACTOR,
+    MAX_CURVE_SIZE,
     DescentOptions,
     DescentResult,
+    WarmStart,
     gradient_descent,
+    kept_steps,
 )
 from torchml.linear.solvers.sgd import SGD, column_statistics, pooled_statistics, standardisation
 
@@ -46,6 +50,18 @@ class GradientDescentState(LinearState):
     """A fit by gradient descent."""
 
     loss_curve: list[float]
+    visited: Any = None  # (S, K, 1 + D) the intercepts and coefficients after the first S steps
+    rate: float | None = None  # the last that "gd" chose, with which a warm start goes on
+
+    @property
+    def coef_curve(self) -> Any:
+        visited = self.visited
+        return None if visited is None else visited[..., 1:].reshape(-1, *self.coef.shape)
+
+    @property
+    def intercept_curve(self) -> Any:
+        visited, shape = self.visited, getattr(self.intercept, "shape", ())
+        return None if visited is None else visited[..., 0].reshape(-1, *shape)
 
 
 @fitted_state
@@ -72,18 +88,49 @@ def is_stochastic(model: "GradientDescentModel") -> bool:
 class GradientDescentModel(LinearModel):
     """A linear model whose ``solver`` may be gradient descent in place of the exact methods."""
 
+    _exact_solvers: ClassVar[tuple[str, ...]] = ("auto",)
     solver: str
     learning_rate: float | None
     batch_size: int | None
     random_state: RandomState
     loss_curve_ = Learned[list[float]]()
+    coef_curve_ = Learned[Any]()
+    intercept_curve_ = Learned[Any]()
+
+    def plot_descent(self, ax: Any = None) -> Any:
+        """Draw each coefficient against the steps of "gd" or "sgd", and return the axes.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
+        """
+        from torchml.report.linear_plots import descent_paths
+
+        state = state_of(self)
+        if getattr(state, "visited", None) is None:
+            raise InputError("plot_descent() needs a fit with solver='gd' or solver='sgd'.")
+        visited, names = to_numpy(state.visited), state.coef_names
+        curves = visited[..., 1:].reshape(len(visited), -1)
+        if self.fit_intercept and visited.shape[1] == 1:
+            curves, names = visited[:, 0], ["intercept", *names]
+        step = "epoch" if isinstance(state, SGDState) else "step"
+        return descent_paths(curves, names, state.loss_curve, step, ax)
+
+    @property
+    def _descends(self) -> bool:
+        return self.solver in ("gd", "sgd")
+
+    def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
+        visited = min(MAX_CURVE_SIZE, self._solver_options().max_iter * (width + 1) * outputs)
+        return super()._fit_bytes(rows, width, outputs) + 32 * visited * self._descends
 
     def _check_options(self) -> None:
         super()._check_options()
-        check_choice("solver", self.solver, ("auto", "gd", "sgd"))
+        check_choice("solver", self.solver, (*self._exact_solvers, "gd", "sgd"))
         if self.learning_rate is not None:
             check_number("learning_rate", self.learning_rate, 0, ends="()")
-            if self.solver == "auto":
+            if not self._descends:
                 raise InputError("learning_rate needs solver='gd' or solver='sgd'.")
         if self.batch_size is not None:
             check_integer("batch_size", self.batch_size, 1)
@@ -102,42 +149,55 @@ class GradientDescentModel(LinearModel):
 
     def _fit_batch(self, batch: Batch) -> Steps[LinearFits]:
         batch = replace(batch, folds=list(map(self._weighted, batch.folds)))
-        if self.solver == "auto":
+        if not self._descends:
             return (yield from super()._fit_batch(batch))
         if batch.folds[0].target.ndim > 1:
             raise InputError(f"solver={self.solver!r} takes one target. Use solver='auto'.")
         loss, strengths = self._loss(batch.class_count), strengths_of(batch)
+        before, warm = self._warm_start(loss.outputs, batch)
         if self.solver == "gd":
             datafit = self._datafit(batch.folds, loss)
-            result = yield from gradient_descent(datafit, strengths, self._solver_options())
+            result = yield from gradient_descent(datafit, strengths, self._solver_options(), warm)
             by_fold: list[StateFactory] = [GradientDescentState] * len(batch.folds)
         else:
-            result, by_fold = yield from self._fit_sgd(dense_if_small(batch.folds), strengths)
+            result, by_fold = yield from self._fit_sgd(dense_if_small(batch.folds), strengths, warm)
         diverged = result.ends_above(_MAX_RISE[self.solver])
         self._warn(diverged, _DIVERGED)
         advice = "Raise max_iter or tol, or put a StandardScaler before the model."
         self._warn(~result.converged & ~diverged, f"did not converge{{}}. {advice}")
-        shape, curves = strengths.shape[:2], result.curve.tolist()
-        factories: dict[tuple[int, int], StateFactory] = {
-            (f, h): partial(by_fold[f], loss_curve=curve[1 : steps + 1])
-            for (f, h), curve, steps in zip(
-                np.ndindex(*shape), curves, result.n_iter.tolist(), strict=True
-            )
-        }
+        shape, factories = strengths.shape[:2], dict[tuple[int, int], StateFactory]()
+        lists = result.curve.tolist(), result.n_iter.tolist(), result.rate.tolist()
+        for (f, h), visited, curve, steps, rate in zip(
+            np.ndindex(*shape), result.visited, *lists, strict=True
+        ):
+            visited = visited[:steps, :, : 1 + batch.folds[f].width]
+            is_chosen = self.solver == "gd" and self.learning_rate is None
+            curves = _continued(before, curve[1 : steps + 1], visited)
+            factories[f, h] = partial(by_fold[f], **curves, rate=rate if is_chosen else None)
         coef, intercept, n_iter = (
             part.unflatten(0, shape) for part in (result.coef, result.intercept, result.n_iter)
         )
         yield 1.0
         return LinearFits(coef, intercept, n_iter, batch.folds, loss, factories)
 
+    def _warm_start(
+        self, outputs: int, batch: Batch
+    ) -> tuple[GradientDescentState | None, WarmStart | None]:
+        """With ``warm_start``, the descent that this one continues, and where to start."""
+        if (parameters := self._earlier_parameters(outputs, batch)) is None:
+            return None, None
+        if not isinstance(before := self.state_, GradientDescentState):
+            return None, WarmStart(*parameters, None, 0)
+        return before, WarmStart(*parameters, before.rate, len(before.loss_curve))
+
     def _fit_sgd(
-        self, folds: Sequence[Rows], strengths: Tensor
+        self, folds: Sequence[Rows], strengths: Tensor, warm: WarmStart | None
     ) -> Steps[tuple[DescentResult, list[StateFactory]]]:
         """The descents of all folds, one fold after another, and each fold's kind of state."""
         results, factories = [], list[StateFactory]()
         for fold, rows in enumerate(folds):
             seen = self._seen(rows, None)
-            steps = self._sgd(rows, seen, strengths[fold]).fit()
+            steps = self._sgd(rows, seen, strengths[fold]).fit(warm)
             results.append(vars((yield from rescaled(steps, fold / len(folds), 1 / len(folds)))))
             factories.append(partial(SGDState, **seen))
         stacked = (stack_padded([result[name] for result in results]) for name in results[0])
@@ -190,7 +250,7 @@ class GradientDescentModel(LinearModel):
         state = SGDState(
             **linear_fields(coef[0], intercept[0].tolist(), len(curve) + 1, rows.class_count),
             **seen,
-            loss_curve=[*curve, float(objective)],
+            **_continued(before, [float(objective)], torch.cat([intercept[..., None], coef], 2)),
             worst_null_objective=worst,
         )
         self._adopt(state, rows, X)
@@ -208,6 +268,18 @@ class GradientDescentModel(LinearModel):
             self._learn_columns(table)
         rows = self._rows_of(table, Target(target.values[kept], target.classes), weights)
         return dense_if_small([self._weighted(rows)])[0]
+
+
+def _continued(
+    before: GradientDescentState | None, losses: list[float], visited: Tensor
+) -> dict[str, Any]:
+    """The curves of a state, with more ``losses`` and ``visited`` points after any ``before``."""
+    if before is None:
+        return {"loss_curve": losses, "visited": visited.clone()}
+    earlier = None if before.visited is None else to_tensor(before.visited, visited.device)
+    if earlier is not None and len(earlier) == len(before.loss_curve):
+        earlier = torch.cat([earlier, visited])[: kept_steps(visited[..., 1:])]
+    return {"loss_curve": [*before.loss_curve, *losses], "visited": earlier}
 
 
 def _among(target: Target, known: Any, given: Any) -> Target:

@@ -6,12 +6,19 @@ from typing import Any, Self
 from sklearn.utils.metaestimators import available_if
 
 from torchml.base.data.rows import Rows
+from torchml.base.estimators.batch import Batch
 from torchml.base.estimators.class_weights import class_weighted
 from torchml.core.devices import DeviceLike
-from torchml.core.errors import InputError, check_number
+from torchml.core.errors import InputError, check_choice, check_number
+from torchml.core.progress import Steps
 from torchml.core.random import RandomState
+from torchml.core.sparse import side_by_side, stored
 from torchml.linear.estimators.base import MAX_ITER, TOL, LinearClassifier
+from torchml.linear.estimators.fitted import LinearFits
 from torchml.linear.estimators.gradient_descent import GradientDescentModel, is_stochastic
+
+EXACT_SOLVERS = ("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+L1_RATIOS = {"l1": 1.0, "l2": 0.0}  # by the name of the penalty
 
 
 class LogisticRegression(LinearClassifier, GradientDescentModel):
@@ -22,12 +29,15 @@ class LogisticRegression(LinearClassifier, GradientDescentModel):
 
     Parameters
     ----------
+    penalty : {"l1", "l2", "elasticnet", None}, default="deprecated"
+        scikit-learn's older way to choose the penalty. Unless it is left out or "elasticnet", it
+        overrides the share of the L1 penalty. None overrides ``C``.
     C : float, default=1.0
         The inverse of the penalty's strength. ``inf`` means no penalty.
     l1_ratio : float, default=0.0
         The share of the L1 penalty, from 0 to 1. The rest is L2.
     fit_intercept : bool, default=True
-        Whether to fit an intercept, which is never penalised.
+        Whether to fit an intercept, which only "liblinear" penalises.
     max_iter : int, default=10000
         The most steps of an iterative solver. A fit that needs more gives a warning.
     tol : float, default=1e-9
@@ -39,12 +49,24 @@ class LogisticRegression(LinearClassifier, GradientDescentModel):
     solver : {"auto", "gd", "sgd"}, default="auto"
         "auto" chooses an exact method. "gd" is gradient descent on all rows. "sgd" steps on mini-
         batches, counts epochs in ``max_iter``, and allows ``partial_fit``.
+        scikit-learn's names, such as "lbfgs" and "saga", mean "auto". So does "liblinear", but as
+        there, it penalises the intercept and takes two classes only.
     learning_rate : float, default=None
         The step of "gd" or "sgd", on the columns as they are. None chooses steps for any scale.
     batch_size : int, default=None
         The rows in a step of "sgd". None takes 1/128 of them, but from 8 to 1,024.
     random_state : int or RandomState, default=None
         The seed by which "sgd" shuffles the rows.
+    warm_start : bool, default=False
+        Whether a fit starts from the coefficients of the one before.
+    n_jobs : int, default=None
+        The number of threads of a fit. None and -1 mean all that torch uses.
+    verbose : int, default=0
+        Above 0, a fit tells its progress on standard error.
+    intercept_scaling : float, default=1.0
+        With ``solver="liblinear"``, the intercept is this times a penalised coefficient.
+    dual : bool, default=False
+        Ignored: the dual problem has the same answer.
 
     Attributes
     ----------
@@ -56,6 +78,10 @@ class LogisticRegression(LinearClassifier, GradientDescentModel):
         The steps that the solver took.
     loss_curve_ : list of float
         The objective after each step of "gd" or each epoch of "sgd". Only those solvers give it.
+    coef_curve_ : ndarray of shape (n_steps, *coef_.shape)
+        The coefficients after each of those steps, for as many as 2¹⁹ numbers can hold.
+    intercept_curve_ : ndarray of shape (n_steps, *intercept_.shape)
+        The intercept after each of those steps.
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
     n_features_in_ : int
@@ -70,12 +96,17 @@ class LogisticRegression(LinearClassifier, GradientDescentModel):
     """
 
     _batched = ("C", "l1_ratio")
+    _exact_solvers = EXACT_SOLVERS
+    _ignored = ("dual",)
+    penalty: str | None
     C: float
-    l1_ratio: float
+    l1_ratio: float | None
+    intercept_scaling: float
     class_weight: Any
 
     def __init__(
         self,
+        penalty: str | None = "deprecated",
         *,
         C: float = 1.0,
         l1_ratio: float = 0.0,
@@ -88,6 +119,11 @@ class LogisticRegression(LinearClassifier, GradientDescentModel):
         learning_rate: float | None = None,
         batch_size: int | None = None,
         random_state: RandomState = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        intercept_scaling: float = 1.0,
+        dual: bool = False,
     ) -> None:
         self._keep(locals())
 
@@ -108,13 +144,43 @@ class LogisticRegression(LinearClassifier, GradientDescentModel):
     def _check_options(self) -> None:
         super()._check_options()
         check_number("C", self.C, 0, math.inf, "(]")
-        check_number("l1_ratio", self.l1_ratio, 0, 1, "[]")
+        check_choice("penalty", self.penalty, ("deprecated", *L1_RATIOS, "elasticnet", None))
+        check_number("intercept_scaling", self.intercept_scaling, 0, ends="()")
+        if self.l1_ratio is not None or self.penalty == "elasticnet":
+            check_number("l1_ratio", self.l1_ratio, 0, 1, "[]")
 
     def _strengths(self, total_weight: float) -> tuple[float, float]:
+        if self.penalty is None:
+            return 0.0, 0.0
         strength = 1 / (float(self.C) * total_weight)
-        return strength * float(self.l1_ratio), strength * (1 - float(self.l1_ratio))
+        ratio = L1_RATIOS.get(self.penalty, float(self.l1_ratio or 0))
+        return strength * ratio, strength * (1 - ratio)
+
+    def _fit_batch(self, batch: Batch) -> Steps[LinearFits]:
+        if self.solver == "liblinear" and batch.class_count > 2:
+            raise InputError(
+                f"solver='liblinear' takes two classes, but there are {batch.class_count}. "
+                "Leave solver out."
+            )
+        if self.solver != "liblinear" or not self.fit_intercept:
+            return (yield from super()._fit_batch(batch))
+        scaling, options = self.intercept_scaling, {"fit_intercept": False, "warm_start": False}
+        folds = [_with_constant(rows, scaling) for rows in batch.folds]
+        models = [model._variant(options) for model in batch.candidates]
+        found = yield from models[0]._fit_batch(Batch(folds, models, batch.dropped))
+        coef, intercept = found.coef[..., 1:], found.coef[..., 0] * scaling
+        weighted = list(map(self._weighted, batch.folds))
+        fits = LinearFits(coef, intercept, found.n_iter, weighted, found.loss)
+        return self._with_covariances(fits, batch)
 
     def _weighted(self, rows: Rows) -> Rows:
         if self.class_weight is None:
             return rows
         return rows.changed(weights=class_weighted(self.class_weight, rows))
+
+
+def _with_constant(rows: Rows, value: float) -> Rows:
+    """``rows`` with a first column that holds ``value``."""
+    features = rows.features()
+    constant = stored(features).new_full((len(rows), 1), value)
+    return rows.changed(source=side_by_side([constant, features], rows.is_sparse), index=None)

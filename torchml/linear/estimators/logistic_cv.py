@@ -1,13 +1,21 @@
 """Logistic regression that chooses its penalty by cross-validation."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+from torch import Tensor
 
+from torchml.base.data.inputs import read_target
+from torchml.base.data.rows import Rows
 from torchml.base.engine import Candidate
+from torchml.base.estimators.drop_in import Only
 from torchml.base.estimators.state import Learned, fitted_state
 from torchml.core.devices import DeviceLike
+from torchml.core.errors import InputError, check_choice, listing
+from torchml.core.random import RandomState
+from torchml.core.tensors import to_tensor
+from torchml.core.vectors import read_weights
 from torchml.linear.estimators.base import MAX_ITER, TOL, LinearClassifier
 from torchml.linear.estimators.cross_validated import (
     CrossValidatedModel,
@@ -17,8 +25,9 @@ from torchml.linear.estimators.cross_validated import (
     read_scoring,
     read_values,
 )
-from torchml.linear.estimators.logistic import LogisticRegression
+from torchml.linear.estimators.logistic import EXACT_SOLVERS, L1_RATIOS, LogisticRegression
 from torchml.linear.estimators.path_search import PathSearch, best_of
+from torchml.metrics.scoring import Metric
 
 
 @fitted_state
@@ -30,6 +39,13 @@ class LogisticCVState(CrossValidatedState):
     Cs: np.ndarray  # (H,)
     l1_ratios: np.ndarray  # (M,)
     scores: np.ndarray  # (F, M, H)
+
+
+class LogisticPath(LogisticRegression):
+    """A logistic regression on a path."""
+
+    def _covariance(self, rows: Rows, coef: Tensor, intercept: Tensor) -> None:
+        """Find none: of a path, only the coefficients are kept."""
 
 
 class LogisticRegressionCV(LinearClassifier, CrossValidatedModel):
@@ -46,8 +62,9 @@ class LogisticRegressionCV(LinearClassifier, CrossValidatedModel):
         Whether to fit an intercept, which is never penalised.
     cv : int, splitter or list of splits, default=None
         The folds. None means five, stratified by class.
-    scoring : str, default=None
-        The name of a scorer. None means accuracy; "neg_log_loss" chooses more steadily.
+    scoring : str or scorer, default=None
+        What chooses the penalty, and what ``score`` gives. None means accuracy; "neg_log_loss"
+        chooses more steadily.
     tol : float, default=1e-6
         How far each objective along the paths may end above its minimum, as a share of it. The
         chosen model is then solved as closely as ``LogisticRegression`` would.
@@ -57,6 +74,25 @@ class LogisticRegressionCV(LinearClassifier, CrossValidatedModel):
         A weight for each label. "balanced" gives every class the same total weight.
     device : str or torch.device, default="auto"
         Where to compute, such as "cpu" or "cuda". "auto" takes a GPU if there is one.
+    penalty : {"l1", "l2", "elasticnet"}, default="deprecated"
+        scikit-learn's older way to choose the penalty. Unless it is left out or "elasticnet", it
+        overrides the share of the L1 penalty.
+    solver : str, default="auto"
+        "auto" or any of scikit-learn's names, as in ``LogisticRegression``.
+    n_jobs : int, default=None
+        The number of threads of a fit. None and -1 mean all that torch uses.
+    verbose : int, default=0
+        Above 0, a fit tells its progress on standard error.
+    intercept_scaling : float, default=1.0
+        With ``solver="liblinear"``, the intercept is this times a penalised coefficient.
+    refit : bool, default=True
+        Only True: the chosen penalty is fitted on all rows.
+    use_legacy_attributes : bool, default=False
+        Only False: ``C_`` is a number, and ``scores_`` an array.
+    dual : bool, default=False
+        Ignored: the dual problem has the same answer.
+    random_state : int or RandomState, default=None
+        Ignored: the solver draws nothing at random.
 
     Attributes
     ----------
@@ -93,9 +129,18 @@ class LogisticRegressionCV(LinearClassifier, CrossValidatedModel):
     (10.0, (5, 1, 2))
     """
 
+    _ignored = ("dual", "random_state")
+    _only: ClassVar = {
+        "refit": Only((True,), "The chosen penalty is always fitted on all rows. Leave refit out."),
+        "use_legacy_attributes": Only(
+            (False, "warn"), "Leave it out: C_ is a number, and scores_ is (folds, l1_ratios, Cs)."
+        ),
+    }
+    penalty: str
+    solver: str
     Cs: Any
     l1_ratios: Any
-    scoring: str | None
+    scoring: Any
     tol: float
     state_: LogisticCVState
     C_ = Learned[float]()
@@ -111,32 +156,73 @@ class LogisticRegressionCV(LinearClassifier, CrossValidatedModel):
         l1_ratios: Any = (0.0,),
         fit_intercept: bool = True,
         cv: Any = None,
-        scoring: str | None = None,
+        scoring: Any = None,
         tol: float = 1e-6,
         max_iter: int = MAX_ITER,
         class_weight: Any = None,
         device: DeviceLike = "auto",
+        penalty: str = "deprecated",
+        solver: str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        intercept_scaling: float = 1.0,
+        refit: bool = True,
+        use_legacy_attributes: Any = False,
+        dual: bool = False,
+        random_state: RandomState = None,
     ) -> None:
         self._keep(locals())
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The score that ``scoring`` names, of the predictions for ``X``. Greater is better."""
+        if (metric := self._metric(self.classes_)).name == "accuracy":
+            return super().score(X, y, sample_weight)
+        probabilities = self._apply(self._predict, X)
+        target = read_target(y, len(probabilities), True).including(self.classes_)
+        if target.class_count > len(self.classes_):
+            raise InputError(f"y holds other classes than those at fit, {listing(self.classes_)}.")
+        truth, weights = (
+            to_tensor(values, probabilities.device)
+            for values in (target.values, read_weights(sample_weight, len(probabilities)))
+        )
+        return float(metric(truth, probabilities, weights))
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_choice("penalty", self.penalty, ("deprecated", *L1_RATIOS, "elasticnet"))
+        check_choice("solver", self.solver, EXACT_SOLVERS)
+
+    def _metric(self, classes: np.ndarray) -> Metric:
+        return read_scoring("accuracy" if _is_unset(self.scoring) else self.scoring, classes)
 
     def _select(self, search: PathSearch) -> LogisticCVState:
         given = np.logspace(-4, 4, self.Cs) if is_count("Cs", self.Cs) else self.Cs
         Cs = read_values("Cs", given, 0, math.inf, "(]")
-        ratios = read_values("l1_ratios", self.l1_ratios, 0, 1, "[]")
-        metric = read_scoring(self.scoring or "accuracy", search.rows.class_count)
-        shared = ("fit_intercept", "tol", "max_iter", "class_weight", "device")
-        model = LogisticRegression(**{name: getattr(self, name) for name in shared})
+        mixes = L1_RATIOS.get(self.penalty, 0 if _is_unset(self.l1_ratios) else self.l1_ratios)
+        ratios, metric = (
+            read_values("l1_ratios", mixes, 0, 1, "[]"),
+            self._metric(search.rows.classes),
+        )
+        shared = ["fit_intercept", "tol", "max_iter", "class_weight", "device", "solver"]
+        shared += ["intercept_scaling"]
+        options = {name: getattr(self, name) for name in shared}
+        model = LogisticPath(**options)
         grid = [[Candidate(model, {"C": C, "l1_ratio": ratio}) for C in Cs] for ratio in ratios]
         scores, paths = search.run(grid, metric)
         mix, best = best_of(scores)
         chosen = grid[mix][best].params
         return LogisticCVState(
-            **search.refit(Candidate(model, chosen | {"tol": min(self.tol, TOL)})),
+            **search.refit(
+                Candidate(LogisticRegression(**options), chosen | {"tol": min(self.tol, TOL)})
+            ),
             **chosen,
             Cs=np.array(Cs),
             l1_ratios=np.array(ratios),
             scores=scores.transpose(2, 0, 1),
-            path=CrossValidatedPath(
-                "C", np.array(Cs), paths[mix], metric.name, metric.sign * scores[mix], best
-            ),
+            path=CrossValidatedPath.of("C", Cs, paths[mix], metric, scores[mix], best),
         )
+
+
+def _is_unset(option: Any) -> bool:
+    """Whether it is None, or what scikit-learn has in its place while a default is changing."""
+    return option is None or (isinstance(option, str) and option == "warn")

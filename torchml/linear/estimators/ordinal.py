@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,11 @@ from torchml.core.errors import InputError, check_number, listing
 from torchml.core.progress import Steps
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.core.warnings import DataWarning, warn
+from torchml.linear.datafits.information import indicator_columns
 from torchml.linear.datafits.linear_predictor import raw_scores
-from torchml.linear.datafits.ordinal import OrdinalDatafit
-from torchml.linear.estimators.base import MAX_ITER, TOL, LinearModel
-from torchml.linear.estimators.fitted import LinearState
+from torchml.linear.datafits.ordinal import OrdinalDatafit, ordinal_covariance
+from torchml.linear.estimators.base import MAX_ITER, TOL, SummarisedModel
+from torchml.linear.estimators.fitted import LinearState, summary_fields
 from torchml.linear.estimators.modules import CumulativeLogits
 
 
@@ -45,6 +47,11 @@ class OrdinalState(LinearState):
     order: np.ndarray  # the classes from lowest to highest
 
     @property
+    def terms(self) -> list[str]:
+        thresholds = [f"{low} | {high}" for low, high in pairwise(self.order.tolist())]
+        return [*thresholds, *(column.name for column in self.columns)]
+
+    @property
     def ranks(self) -> np.ndarray:
         """The position in ``order`` of each of the sorted classes."""
         return np.argsort(self.order)
@@ -59,21 +66,26 @@ class OrdinalFits(FittedBatch):
     n_iter: Tensor  # (F, H)
     folds: Sequence[Rows]
     ranks: Sequence[Tensor]  # of each fold's sorted classes
+    alphas: Sequence[float]
 
     def predict(self, fold: int, features: Tensor) -> Tensor:
         coef = self.coef[fold, :, : self.folds[fold].width]
         return _probabilities(features, coef, self.thresholds[fold], self.ranks[fold])
 
     def state(self, fold: int, candidate: int) -> OrdinalState:
+        rows, thresholds = self.folds[fold], self.thresholds[fold, candidate].clone()
+        coef, ranks = self.coef[fold, candidate, : rows.width].clone(), self.ranks[fold]
+        covariance = ordinal_covariance(rows, ranks, coef, thresholds, self.alphas[candidate])
         return OrdinalState(
-            coef=self.coef[fold, candidate, : self.folds[fold].width].clone(),
-            thresholds=self.thresholds[fold, candidate].clone(),
+            **summary_fields(covariance, coef[None], thresholds, partial(indicator_columns, rows)),
+            coef=coef,
+            thresholds=thresholds,
             order=self.folds[fold].classes[to_numpy(self.ranks[fold]).argsort()],
             n_iter=int(self.n_iter[fold, candidate]),
         )
 
 
-class OrdinalRegression(Classifier, LinearModel):
+class OrdinalRegression(Classifier, SummarisedModel):
     """Ordered classes by the cumulative logit, also called proportional odds.
 
     The probability of the k-th class or a lower one is ``sigmoid(thresholds_[k] - X @ coef_)``. It
@@ -172,7 +184,8 @@ class OrdinalRegression(Classifier, LinearModel):
         targets = [r[rows.target.long()].double() for rows, r in zip(folds, ranks, strict=True)]
         datafit = OrdinalDatafit(folds, targets, batch.class_count, float32_device(self.device))
         coef, thresholds, n_iter = yield from self._solve(datafit, batch)
-        return OrdinalFits(coef, thresholds, n_iter, folds, ranks)
+        alphas = [float(model.alpha) for model in batch.candidates]
+        return OrdinalFits(coef, thresholds, n_iter, folds, ranks, alphas)
 
     def _predict(self, features: Tensor) -> Tensor:
         state, device = self.state_, features.device

@@ -1,18 +1,20 @@
 """Scoring a grid of penalties on folds, and fitting its paths on all rows, in one run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
 from torchml.base.data.rows import Rows
 from torchml.base.engine import Candidate, Dataset, Job, Outputs, Result, Run, Split
+from torchml.base.estimators.running import current_progress
+from torchml.base.estimators.state import State
 from torchml.core.devices import CPU
 from torchml.core.errors import InputError
 from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy, to_tensor
-from torchml.linear.estimators.fitted import linear_fields
+from torchml.linear.estimators.fitted import LinearState
 from torchml.metrics.scoring import Metric
 
 
@@ -49,7 +51,7 @@ class PathSearch:
 
         jobs = [Job(split, candidate) for split in self.splits for candidate in candidates]
         jobs += [Job(self.all_rows, candidate, keep_estimator=True) for candidate in candidates]
-        Run(self.dataset, jobs, Outputs([metric]), collect=collect).finish()
+        Run(self.dataset, jobs, Outputs([metric]), collect=collect).finish(current_progress())
         table = np.array(
             [[fold[candidate] for fold in scores.values()] for candidate in candidates]
         )
@@ -61,9 +63,16 @@ class PathSearch:
         # On the same split as the paths, it finds their design matrix or decomposition ready.
         job = Job(self.all_rows, candidate, keep_estimator=True)
         state = Run(self.dataset, [job]).finish()[job].estimator.state_
-        coef, intercept = (part[0] for part in state.parameters(self.rows.target.device))
-        n_iter = to_numpy(state.n_iter).item()
-        return linear_fields(coef, intercept.tolist(), n_iter, state.class_count)
+        own = {field.name for field in fields(LinearState)} - {
+            field.name for field in fields(State)
+        }
+        found = {name: getattr(state, name) for name in own}
+        device = self.rows.target.device
+        # As tensors, they take the kind of the input once the model adopts them.
+        arrays = (
+            name for name in ("coef", "intercept", "n_iter") if np.ndim(to_numpy(found[name]))
+        )
+        return found | {name: to_tensor(found[name], device) for name in arrays}
 
 
 def _stacked(rows: list[tuple[np.ndarray, np.ndarray]], width: int) -> Sparse:

@@ -55,6 +55,7 @@ class PoissonRegressor(GeneralizedLinearModel):
     (array([ 2., 10.]), array([30.]))
     """
 
+    _has_dispersion = False
     _scoring = "d2_poisson"
 
     def __init__(

@@ -1,6 +1,7 @@
 """Least squares on the powers and products of the features."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from torchml.base.data.rows import Rows
 from torchml.base.estimators.batch import Batch, FittedBatch
 from torchml.base.estimators.modules import Layers, linear_layer
 from torchml.base.estimators.state import Learned, fitted_state, state_of
@@ -15,10 +17,11 @@ from torchml.core.devices import CPU, DeviceLike
 from torchml.core.errors import InputError, check_integer, check_number
 from torchml.core.progress import Steps
 from torchml.core.tensors import to_tensor
+from torchml.linear.datafits.information import indicator_columns
 from torchml.linear.datafits.moments import MAX_GRAM_SIZE
 from torchml.linear.datafits.transformed_rows import TransformedRows
-from torchml.linear.estimators.base import LinearRegressor
-from torchml.linear.estimators.fitted import LinearFits, LinearState, linear_fields
+from torchml.linear.estimators.base import LinearRegressor, SummarisedModel
+from torchml.linear.estimators.fitted import LinearFits, LinearState, linear_fields, summary_fields
 from torchml.linear.estimators.modules import Products
 from torchml.linear.estimators.polynomial_basis import Basis
 from torchml.linear.estimators.regression import Ridge
@@ -41,6 +44,15 @@ class PolynomialState(LinearState):
     basis_coef: Any  # (K, terms)
     basis_intercept: Any  # (K,)
 
+    @property
+    def terms(self) -> list[str]:
+        names = [column.name for column in self.columns]
+        products = (
+            " * ".join(names[d] + f"^{row[d]}" * int(row[d] > 1) for d in np.flatnonzero(row))
+            for row in self.powers
+        )
+        return ["intercept", *products]
+
     def basis(self, device: torch.device) -> Basis:
         """The terms that ``basis_coef`` multiplies."""
         origin, unit = to_tensor(self.origin, device), to_tensor(self.unit, device)
@@ -56,6 +68,7 @@ class PolynomialFits(FittedBatch):
 
     bases: list[Basis]
     linear: LinearFits
+    folds: Sequence[Rows]  # with the raw features
 
     def predict(self, fold: int, features: Tensor) -> Tensor:
         return self.bases[fold].predict(features, *self.linear.parameters(fold))
@@ -63,12 +76,21 @@ class PolynomialFits(FittedBatch):
     def state(self, fold: int, candidate: int) -> PolynomialState:
         basis = self.bases[fold]
         coef, intercept = (part[candidate].clone() for part in self.linear.parameters(fold))
-        pairs = zip(coef.tolist(), intercept.tolist(), strict=True)
-        raw = coef.new_tensor([basis.in_raw_powers(*pair) for pair in pairs])
+        raw, covariance = (
+            basis.in_raw_powers(coef, intercept),
+            self.linear.covariance(fold, candidate),
+        )
+        summary = summary_fields(
+            covariance and covariance.mapped(basis.to_raw_powers),
+            raw[:, 1:],
+            raw[:, 0],
+            lambda: basis.terms_of(indicator_columns(self.folds[fold])),
+        )
         return PolynomialState(
             **linear_fields(
                 raw[:, 1:], raw[:, 0].tolist(), int(self.linear.n_iter[fold, candidate])
             ),
+            **summary,
             powers=np.array([np.bincount(term, minlength=len(basis.unit)) for term in basis.terms]),
             origin=basis.origin,
             unit=basis.unit,
@@ -77,7 +99,7 @@ class PolynomialFits(FittedBatch):
         )
 
 
-class PolynomialRegression(LinearRegressor):
+class PolynomialRegression(LinearRegressor, SummarisedModel):
     """Least squares on every product of the features, up to ``degree`` of them at a time.
 
     The fit and the predictions use features that are centred and scaled to about unit spread.
@@ -172,7 +194,7 @@ class PolynomialRegression(LinearRegressor):
             for model in batch.candidates
         ]
         linear = yield from ridges[0]._fit_batch(Batch(expanded, ridges, batch.dropped))
-        return PolynomialFits(bases, linear)
+        return PolynomialFits(bases, linear, batch.folds)
 
     def _predict(self, features: Tensor) -> Tensor:
         state, device = self.state_, features.device

@@ -5,8 +5,10 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement, product
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 import torch
 from torch import Tensor
 
@@ -65,11 +67,12 @@ class Basis:
         scores = [raw_scores(self.expand(features[rows]), coef, intercept) for rows in tiles]
         return torch.cat(scores, dim=2).mT
 
-    def in_raw_powers(self, coef: list[float], intercept: float) -> list[float]:
-        """The same polynomial's constant, and its coefficients on products of the raw features."""
+    @cached_property
+    def to_raw_powers(self) -> Any:
+        """The sparse matrix that takes a constant and coefficients to those of the raw features."""
         origin, unit = to_numpy(self.origin), to_numpy(self.unit)
-        parts: dict[tuple[int, ...], list[float]] = {(): [intercept]} | {t: [] for t in self.terms}
-        for term, value in zip(self.terms, coef, strict=True):
+        index, entries = {term: at for at, term in enumerate([(), *self.terms])}, []
+        for term, column in index.items():
             binomials = [
                 [
                     ((f,) * k, math.comb(n, k) * (-origin[f]) ** (n - k) / unit[f] ** n)
@@ -78,6 +81,19 @@ class Basis:
                 for f, n in Counter(term).items()
             ]
             for chosen in product(*binomials):
-                features, factors = zip(*chosen, strict=True)
-                parts[sum(features, ())].append(value * math.prod(factors))
-        return [float(np.sum(part, dtype=np.longdouble)) for part in parts.values()]
+                raw = sum((features for features, _ in chosen), ())
+                entries.append((math.prod(factor for _, factor in chosen), index[raw], column))
+        factors, rows, columns = zip(*entries, strict=True)
+        return scipy.sparse.csr_array((factors, (rows, columns)), dtype=np.float64)
+
+    def in_raw_powers(self, coef: Tensor, intercept: Tensor) -> Tensor:
+        """The same polynomials (K, 1 + ·) on products of the raw features, the constant first."""
+        values = to_numpy(torch.cat([intercept[:, None], coef], dim=1)).astype(np.longdouble)
+        raw = self.to_raw_powers.astype(np.longdouble) @ values.T  # whose terms cancel
+        return to_tensor(raw.T.astype(np.float64), coef.device)
+
+    def terms_of(self, features: np.ndarray) -> list[int]:
+        """The terms that have any of ``features`` as a factor, highest degree first."""
+        wanted = set(features.tolist())
+        found = [at for at, term in enumerate(self.terms) if wanted.intersection(term)]
+        return sorted(found, key=lambda at: -len(self.terms[at]))

@@ -1,112 +1,15 @@
 """Linear models of squared error, with scikit-learn's objectives."""
 
-from dataclasses import replace
-from functools import partial
-from itertools import product
 from typing import Any, ClassVar, Self
 
-import pandas as pd
-import torch
-from sklearn.utils.metaestimators import available_if
-
-from torchml import ops
-from torchml.base.data.rows import Rows
-from torchml.base.estimators.batch import Batch
-from torchml.base.estimators.state import state_of
-from torchml.core.devices import DeviceLike, batch_bytes, resolve_device, slices
-from torchml.core.errors import InputError, check_number
-from torchml.core.progress import Steps, rescaled
+from torchml.core.devices import DeviceLike
+from torchml.core.errors import check_number
 from torchml.core.random import RandomState
-from torchml.linear.datafits.moments import has_gram, moments_of
-from torchml.linear.datafits.sparse import dense_if_small
-from torchml.linear.estimators.base import MAX_ITER, TOL, LinearRegressor
-from torchml.linear.estimators.fitted import LinearFits
-from torchml.linear.estimators.gradient_descent import GradientDescentModel, is_stochastic
-from torchml.linear.estimators.summary import LeastSquaresState
-from torchml.linear.solvers.least_squares import least_squares
+from torchml.linear.estimators.base import MAX_ITER, TOL
+from torchml.linear.estimators.squared_error import SquaredErrorModel
 
 
-class _SquaredErrorModel(LinearRegressor, GradientDescentModel):
-    _takes_targets = _batches_targets = True
-    positive: bool
-
-    @available_if(is_stochastic)
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """With ``solver="sgd"``, go on learning from one epoch on more rows."""
-        self._fitting(lambda: self._partial_fit(X, y, sample_weight), X)
-        return self
-
-    def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
-        is_on_path = self.solver == "auto" and self._strengths(1)[0] > 0
-        if is_on_path and ops.has_paths(resolve_device(self.device)):
-            return 16 * width * outputs  # only its answer
-        return super()._fit_bytes(rows, width, outputs)
-
-    def _fit_batch(self, batch: Batch) -> Steps[LinearFits]:
-        if self.solver != "auto":
-            return (yield from super()._fit_batch(batch))
-        batch = replace(batch, folds=dense_if_small(batch.folds))
-        is_direct = not self.positive and not batch.folds[0].is_sparse
-        iterated = [
-            h
-            for h, model in enumerate(batch.candidates)
-            if not is_direct or any(model._strengths(1))
-        ]
-        if len(iterated) == len(batch.candidates):
-            return (yield from self._fit_iteratively(batch))
-        share = 1 / (len(iterated) + 1)
-        fits = yield from rescaled(self._fit_least_squares(batch), 0, share)
-        if iterated:
-            others = Batch(batch.folds, [batch.candidates[h] for h in iterated])
-            found = yield from rescaled(self._fit_iteratively(others), share, 1 - share)
-            fits.coef[:, iterated], fits.intercept[:, iterated] = found.coef, found.intercept
-            fits.n_iter[:, iterated] = found.n_iter
-            for at in product(range(len(batch.folds)), iterated):
-                del fits.factories[at]
-        return fits
-
-    def _fit_least_squares(self, batch: Batch) -> Steps[LinearFits]:
-        fits = []
-        for rows in batch.folds:
-            fit = least_squares(rows, self.fit_intercept)
-            state = partial(
-                LeastSquaresState,
-                standard_errors=fit.standard_errors,
-                degrees_of_freedom=fit.degrees_of_freedom,
-            )
-            fits.append((fit.coef, fit.intercept, fit.n_iter, state))
-            yield len(fits) / len(batch.folds)
-        return LinearFits.of_single_fits(batch, fits)
-
-    def _fit_iteratively(self, batch: Batch) -> Steps[LinearFits]:
-        """Fit by the batched solver. Several targets go together, as if each were a fold."""
-        folds, parts = batch.folds, []
-        if folds[0].target.ndim == 1:
-            return (yield from super()._fit_batch(batch))
-        pairs = list(product(folds, range(folds[0].target.shape[1])))
-        size = self._fold_bytes(len(folds[0]), folds[0].stored_width)
-        for some in slices(len(pairs), size, batch_bytes(folds[0].target.device)):
-            single = Batch([_one_target(*pair) for pair in pairs[some]], batch.candidates)
-            span = some.start / len(pairs), len(single.folds) / len(pairs)
-            fits = yield from rescaled(super()._fit_batch(single), *span)
-            parts.append((fits.coef[:, :, 0], fits.intercept[..., 0], fits.n_iter))
-        coef, intercept, n_iter = (
-            torch.cat(part).unflatten(0, (len(folds), -1)) for part in zip(*parts, strict=True)
-        )
-        return LinearFits(coef.transpose(1, 2), intercept.mT, n_iter.amax(1), folds)
-
-
-def _one_target(rows: Rows, target: int) -> Rows:
-    """Rows that share with those of the other targets what the features alone decide."""
-    if rows.is_sparse or not has_gram(len(rows), rows.width):
-        return rows.with_target(rows.target[:, target])
-    single = rows.changed(target=rows.target[:, target])
-    indices = rows.target.new_tensor([*range(rows.width), rows.width + target]).long()
-    single.remember("moments", partial(moments_of(rows).select, indices))
-    return single
-
-
-class LinearRegression(_SquaredErrorModel):
+class LinearRegression(SquaredErrorModel):
     """Ordinary least squares.
 
     Where columns depend on each other, it gives the solution of minimum norm. On a large sparse
@@ -133,6 +36,12 @@ class LinearRegression(_SquaredErrorModel):
         The rows in a step of "sgd". None takes 1/128 of them, but from 8 to 1,024.
     random_state : int or RandomState, default=None
         The seed by which "sgd" shuffles the rows.
+    warm_start : bool, default=False
+        Whether a fit starts from the coefficients of the one before.
+    n_jobs : int, default=None
+        The number of threads of a fit. None and -1 mean all that torch uses.
+    copy_X : bool, default=True
+        Ignored: ``X`` is never changed.
 
     Attributes
     ----------
@@ -144,6 +53,10 @@ class LinearRegression(_SquaredErrorModel):
         The steps that the solver took.
     loss_curve_ : list of float
         The objective after each step of "gd" or each epoch of "sgd". Only those solvers give it.
+    coef_curve_ : ndarray of shape (n_steps, *coef_.shape)
+        The coefficients after each of those steps, for as many as 2¹⁹ numbers can hold.
+    intercept_curve_ : ndarray of shape (n_steps, *intercept_.shape)
+        The intercept after each of those steps.
     n_features_in_ : int
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -155,6 +68,9 @@ class LinearRegression(_SquaredErrorModel):
     array([2.])
     """
 
+    _keeps_column = True
+    _ignored = ("copy_X",)
+
     def __init__(
         self,
         *,
@@ -167,54 +83,16 @@ class LinearRegression(_SquaredErrorModel):
         learning_rate: float | None = None,
         batch_size: int | None = None,
         random_state: RandomState = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        copy_X: bool = True,
     ) -> None:
         self._keep(locals())
 
-    def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """Each term's ``coef``, ``std_err``, ``t``, ``p_value``, ``ci_low`` and ``ci_high``.
 
-        These are the classical ones, for independent errors of one variance. Weights are taken as
-        inverse variances. A term that other columns could stand in for gets NaN.
-
-        Parameters
-        ----------
-        level : float, default=0.95
-            The confidence of the interval from ``ci_low`` to ``ci_high``.
-
-        Examples
-        --------
-        >>> LinearRegression().fit([[1], [2], [3], [4]], [3, 4, 8, 9]).summary().round(3)
-                   coef  std_err      t  p_value  ci_low  ci_high
-        intercept   0.5    1.162  0.430    0.709  -4.499    5.499
-        x0          2.2    0.424  5.185    0.035   0.375    4.025
-        """
-        if not isinstance(state := state_of(self), LeastSquaresState):
-            raise InputError(
-                "summary() needs a fit on a dense table, with the default solver and without "
-                "positive=True."
-            )
-        return state.summary(self.fit_intercept, level)
-
-
-class _PenalisedModel(_SquaredErrorModel):
+class _PenalisedModel(SquaredErrorModel):
     _batched: ClassVar[tuple[str, ...]] = ("alpha",)
     alpha: float
-
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        fit_intercept: bool = True,
-        max_iter: int = MAX_ITER,
-        tol: float = TOL,
-        device: DeviceLike = "auto",
-        positive: bool = False,
-        solver: str = "auto",
-        learning_rate: float | None = None,
-        batch_size: int | None = None,
-        random_state: RandomState = None,
-    ) -> None:
-        self._keep(locals())
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -243,12 +121,17 @@ class Ridge(_PenalisedModel):
     solver : {"auto", "gd", "sgd"}, default="auto"
         "auto" chooses an exact method. "gd" is gradient descent on all rows. "sgd" steps on mini-
         batches, counts epochs in ``max_iter``, and allows ``partial_fit``.
+        scikit-learn's names, such as "cholesky" and "sag", all mean "auto".
     learning_rate : float, default=None
         The step of "gd" or "sgd", on the columns as they are. None chooses steps for any scale.
     batch_size : int, default=None
         The rows in a step of "sgd". None takes 1/128 of them, but from 8 to 1,024.
     random_state : int or RandomState, default=None
         The seed by which "sgd" shuffles the rows.
+    warm_start : bool, default=False
+        Whether a fit starts from the coefficients of the one before.
+    copy_X : bool, default=True
+        Ignored: ``X`` is never changed.
 
     Attributes
     ----------
@@ -260,6 +143,10 @@ class Ridge(_PenalisedModel):
         The steps that the solver took.
     loss_curve_ : list of float
         The objective after each step of "gd" or each epoch of "sgd". Only those solvers give it.
+    coef_curve_ : ndarray of shape (n_steps, *coef_.shape)
+        The coefficients after each of those steps, for as many as 2¹⁹ numbers can hold.
+    intercept_curve_ : ndarray of shape (n_steps, *intercept_.shape)
+        The intercept after each of those steps.
     n_features_in_ : int
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -271,11 +158,46 @@ class Ridge(_PenalisedModel):
     array([1.])
     """
 
+    _exact_solvers = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
+    _ignored = ("copy_X",)
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        max_iter: int | None = MAX_ITER,
+        tol: float = TOL,
+        device: DeviceLike = "auto",
+        positive: bool = False,
+        solver: str = "auto",
+        learning_rate: float | None = None,
+        batch_size: int | None = None,
+        random_state: RandomState = None,
+        warm_start: bool = False,
+        copy_X: bool = True,
+    ) -> None:
+        self._keep(locals())
+
     def _strengths(self, total_weight: float) -> tuple[float, float]:
         return 0.0, float(self.alpha) / total_weight
 
 
-class Lasso(_PenalisedModel):
+class _SparseModel(_PenalisedModel):
+    _ignored = ("copy_X", "precompute", "selection")
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Fit to the table ``X`` and the target ``y``. Rows of weight zero are left out.
+
+        Parameters
+        ----------
+        check_input : bool, default=True
+            Ignored: the input is always checked.
+        """
+        return super().fit(X, y, sample_weight)
+
+
+class Lasso(_SparseModel):
     """Least squares with an L1 penalty, which sets some coefficients to zero.
 
     It minimises ``mean(residual**2) / 2 + alpha * sum(abs(coef))``.
@@ -303,6 +225,14 @@ class Lasso(_PenalisedModel):
         The rows in a step of "sgd". None takes 1/128 of them, but from 8 to 1,024.
     random_state : int or RandomState, default=None
         The seed by which "sgd" shuffles the rows.
+    warm_start : bool, default=False
+        Whether a fit starts from the coefficients of the one before.
+    copy_X : bool, default=True
+        Ignored: ``X`` is never changed.
+    precompute : bool or "auto", default=False
+        Ignored: a Gram matrix is used whenever that is faster.
+    selection : str, default="cyclic"
+        Ignored: the minimum does not depend on the order of the updates.
 
     Attributes
     ----------
@@ -314,6 +244,10 @@ class Lasso(_PenalisedModel):
         The steps that the solver took.
     loss_curve_ : list of float
         The objective after each step of "gd" or each epoch of "sgd". Only those solvers give it.
+    coef_curve_ : ndarray of shape (n_steps, *coef_.shape)
+        The coefficients after each of those steps, for as many as 2¹⁹ numbers can hold.
+    intercept_curve_ : ndarray of shape (n_steps, *intercept_.shape)
+        The intercept after each of those steps.
     n_features_in_ : int
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -325,11 +259,31 @@ class Lasso(_PenalisedModel):
     array([2.8, 0. ])
     """
 
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        max_iter: int = MAX_ITER,
+        tol: float = TOL,
+        device: DeviceLike = "auto",
+        positive: bool = False,
+        solver: str = "auto",
+        learning_rate: float | None = None,
+        batch_size: int | None = None,
+        random_state: RandomState = None,
+        warm_start: bool = False,
+        copy_X: bool = True,
+        precompute: Any = False,
+        selection: str = "cyclic",
+    ) -> None:
+        self._keep(locals())
+
     def _strengths(self, total_weight: float) -> tuple[float, float]:
         return float(self.alpha), 0.0
 
 
-class ElasticNet(_PenalisedModel):
+class ElasticNet(_SparseModel):
     """Least squares with a mix of the L1 and L2 penalties.
 
     It minimises ``mean(residual**2) / 2`` plus
@@ -360,6 +314,14 @@ class ElasticNet(_PenalisedModel):
         The rows in a step of "sgd". None takes 1/128 of them, but from 8 to 1,024.
     random_state : int or RandomState, default=None
         The seed by which "sgd" shuffles the rows.
+    warm_start : bool, default=False
+        Whether a fit starts from the coefficients of the one before.
+    copy_X : bool, default=True
+        Ignored: ``X`` is never changed.
+    precompute : bool or "auto", default=False
+        Ignored: a Gram matrix is used whenever that is faster.
+    selection : str, default="cyclic"
+        Ignored: the minimum does not depend on the order of the updates.
 
     Attributes
     ----------
@@ -371,6 +333,10 @@ class ElasticNet(_PenalisedModel):
         The steps that the solver took.
     loss_curve_ : list of float
         The objective after each step of "gd" or each epoch of "sgd". Only those solvers give it.
+    coef_curve_ : ndarray of shape (n_steps, *coef_.shape)
+        The coefficients after each of those steps, for as many as 2¹⁹ numbers can hold.
+    intercept_curve_ : ndarray of shape (n_steps, *intercept_.shape)
+        The intercept after each of those steps.
     n_features_in_ : int
         The number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -399,6 +365,10 @@ class ElasticNet(_PenalisedModel):
         learning_rate: float | None = None,
         batch_size: int | None = None,
         random_state: RandomState = None,
+        warm_start: bool = False,
+        copy_X: bool = True,
+        precompute: Any = False,
+        selection: str = "cyclic",
     ) -> None:
         self._keep(locals())
 

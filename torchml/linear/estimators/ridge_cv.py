@@ -1,6 +1,7 @@
 """Ridge that chooses its penalty by cross-validation."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,13 @@ from torchml.base.data.rows import Rows
 from torchml.base.engine import Candidate
 from torchml.base.estimators.batch import Batch
 from torchml.base.estimators.state import Learned, fitted_state
+from torchml.base.estimators.unused import refuse_unused
 from torchml.core.devices import DeviceLike, batch_bytes, slices
 from torchml.core.errors import InputError
 from torchml.core.progress import Steps
 from torchml.core.sparse import Sparse
-from torchml.core.tensors import stack_padded, to_numpy
+from torchml.core.tensors import stack_padded, to_numpy, to_tensor
+from torchml.linear.datafits.information import indicator_columns
 from torchml.linear.estimators.base import LinearRegressor
 from torchml.linear.estimators.cross_validated import (
     CrossValidatedModel,
@@ -23,7 +26,7 @@ from torchml.linear.estimators.cross_validated import (
     read_scoring,
     read_values,
 )
-from torchml.linear.estimators.fitted import LinearFits, linear_fields
+from torchml.linear.estimators.fitted import LinearFits, linear_fields, summary_fields
 from torchml.linear.estimators.path_search import PathSearch, best_of
 from torchml.linear.estimators.regression import Ridge
 from torchml.linear.solvers.ridge_svd import RidgeSVD
@@ -37,15 +40,16 @@ class _Selection(NamedTuple):
     scores: np.ndarray  # (H, F) greater is better
     path: Sparse  # (H, K * D)
     best: int
-    chosen: dict[str, Any]  # the fields of its ``LinearState``
+    chosen: dict[str, Any]  # fields of the state
 
 
 @fitted_state
 class RidgeCVState(CrossValidatedState):
     """The chosen ridge, and its score."""
 
-    alpha: float
-    best_score: float
+    alpha: Any  # a float, or one for each target
+    best_score: Any
+    cv_results: Any = None  # (N, H) or (N, K, H)
 
 
 class RidgePath(Ridge):
@@ -72,13 +76,19 @@ class RidgeCV(LinearRegressor, CrossValidatedModel):
         The strengths to try. They must be above zero unless there are folds.
     fit_intercept : bool, default=True
         Whether to fit an intercept, which is never penalised.
-    scoring : str, default=None
-        The name of a scorer. None means R² if ``cv`` is given, and else the squared error.
+    scoring : str or scorer, default=None
+        What chooses alpha. None means R² if ``cv`` is given, and else the squared error.
     cv : int, splitter or list of splits, default=None
         The folds. None leaves each row out in turn, at the cost of one fit. Rows with groups or
         copies, and a sparse table of more than 2²⁵ cells, then get five folds.
     device : str or torch.device, default="auto"
         Where to compute, such as "cpu" or "cuda". "auto" takes a GPU if there is one.
+    store_cv_results : bool, default=False
+        Whether to keep ``cv_results_``, which needs each row to be left out in turn.
+    alpha_per_target : bool, default=False
+        Whether each target gets its own alpha, which needs each row to be left out in turn.
+    gcv_mode : str, default=None
+        Ignored: the decomposition is chosen by the shape of ``X``.
 
     Attributes
     ----------
@@ -86,10 +96,13 @@ class RidgeCV(LinearRegressor, CrossValidatedModel):
         The coefficient of each feature.
     intercept_ : float or ndarray of shape (n_targets,)
         The constant term, which is 0 without ``fit_intercept``.
-    alpha_ : float
-        The chosen strength.
-    best_score_ : float
+    alpha_ : float or ndarray of shape (n_targets,)
+        The chosen strength, or with ``alpha_per_target`` each target's.
+    best_score_ : float or ndarray of shape (n_targets,)
         Its mean score. Greater is better, so an error is negative.
+    cv_results_ : ndarray of shape (n_samples, n_alphas) or (n_samples, n_targets, n_alphas)
+        With ``store_cv_results``, each left-out row's weighted squared error or, if ``scoring`` is
+        given, its prediction.
     coef_path_ : ndarray of shape (*coef_.shape, n_alphas)
         The coefficients on all rows at each of ``alphas``.
     n_iter_ : int
@@ -106,20 +119,27 @@ class RidgeCV(LinearRegressor, CrossValidatedModel):
     """
 
     _takes_targets = True
+    _ignored = ("gcv_mode",)
+    store_cv_results: bool
+    alpha_per_target: bool
     alphas: Any
-    scoring: str | None
+    scoring: Any
     state_: RidgeCVState
-    alpha_ = Learned[float]()
-    best_score_ = Learned[float]()
+    alpha_ = Learned[Any]()
+    best_score_ = Learned[Any]()
+    cv_results_ = Learned[Any]()
 
     def __init__(
         self,
         alphas: Any = (0.1, 1.0, 10.0),
         *,
         fit_intercept: bool = True,
-        scoring: str | None = None,
+        scoring: Any = None,
         cv: Any = None,
         device: DeviceLike = "auto",
+        store_cv_results: bool = False,
+        alpha_per_target: bool = False,
+        gcv_mode: str | None = None,
     ) -> None:
         self._keep(locals())
 
@@ -129,16 +149,21 @@ class RidgeCV(LinearRegressor, CrossValidatedModel):
     def _select(self, search: PathSearch) -> RidgeCVState:
         alphas = read_values("alphas", self.alphas, 0, math.inf, "[)" if search.splits else "()")
         default = "neg_mean_squared_error" if self.cv is None else "r2"
-        metric = read_scoring(self.scoring or default, 0)
+        metric = read_scoring(self.scoring or default)
+        if search.splits:
+            needs = "each row to be left out in turn: cv=None, and no groups or copies of rows"
+            refuse_unused(self, "store_cv_results", "alpha_per_target", needs=needs)
         select = self._by_folds if search.splits else self._by_leave_one_out
         scores, path, best, chosen = select(search, alphas, metric)
+        if "alpha" not in chosen:
+            rows, ridge = search.rows, Ridge(alphas[best], fit_intercept=self.fit_intercept)
+            coef = chosen["coef"].reshape(-1, rows.width)
+            intercept = to_tensor(chosen["intercept"], coef.device, coef.dtype).reshape(-1)
+            covariance = ridge._covariance(rows, coef, intercept)
+            chosen |= summary_fields(covariance, coef, intercept, partial(indicator_columns, rows))
+            chosen |= {"alpha": alphas[best], "best_score": float(scores[best].mean())}
         return RidgeCVState(
-            **chosen,
-            alpha=alphas[best],
-            best_score=float(scores[best].mean()),
-            path=CrossValidatedPath(
-                "alpha", np.array(alphas), path, metric.name, metric.sign * scores, best
-            ),
+            **chosen, path=CrossValidatedPath.of("alpha", alphas, path, metric, scores, best)
         )
 
     def _by_folds(self, search: PathSearch, alphas: list[float], metric: Metric) -> _Selection:
@@ -156,19 +181,29 @@ class RidgeCV(LinearRegressor, CrossValidatedModel):
         if len(rows) < 2:
             raise InputError("Leaving one row out needs at least two, but n_samples=1.")
         svd, strengths = RidgeSVD.of(rows, self.fit_intercept), rows.weights.new_tensor(alphas)
-        truth, parts = rows.target.reshape(len(rows), -1).T, []
+        truth, parts, kept = rows.target.reshape(len(rows), -1).T, [], []
         for some in slices(
             len(alphas), _BYTES_PER_RESIDUAL * truth.numel(), batch_bytes(truth.device)
         ):
             predictions = truth - svd.leave_one_out_residuals(
                 rows, strengths[some], self.fit_intercept
             )
-            parts.append(
-                metric(truth, predictions[..., None], rows.weights.expand_as(truth)).mean(1)
-            )
-        scores, (coef, intercept) = to_numpy(torch.cat(parts))[:, None], svd.ridge(strengths)
+            parts.append(metric(truth, predictions[..., None], rows.weights.expand_as(truth)))
+            if self.store_cv_results:
+                errors = (predictions - truth).square_() * rows.weights
+                kept.append(errors if self.scoring is None else predictions)
+        by_target, (coef, intercept) = to_numpy(torch.cat(parts)), svd.ridge(strengths)
+        scores = by_target.mean(1, keepdims=True)
         _, best = best_of(scores[None])
         chosen = linear_fields(coef[best], intercept[best].tolist(), n_iter=1)
+        if self.alpha_per_target and len(truth) > 1:
+            own = [best_of(column[None, :, None])[1] for column in by_target.T]
+            pairs = own, list(range(len(truth)))
+            chosen = linear_fields(coef[pairs], intercept[pairs].tolist(), n_iter=1)
+            chosen |= {"alpha": np.array(alphas)[own], "best_score": by_target[pairs]}
+        if kept:
+            results = torch.cat(kept).permute(2, 1, 0)
+            chosen["cv_results"] = results.reshape(*rows.target.shape, -1)
         return _Selection(scores, Sparse.of(coef.flatten(1)), best, chosen)
 
 

@@ -1,44 +1,81 @@
-"""The standard errors of least squares, and the table of Student's t that follows from them."""
+"""The table of a linear model's coefficients, with their standard errors and intervals."""
 
+import html
+import textwrap
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from torchml.base.estimators.state import fitted_state
 from torchml.core.devices import CPU
 from torchml.core.errors import InputError, check_number
 from torchml.core.tensors import to_numpy
+from torchml.linear.datafits.information import MAX_COVARIANCE_SIZE
 from torchml.linear.estimators.fitted import LinearState
 
+_NOTE_WIDTH = 96
+_PENALISED = (
+    "The penalty shrinks these coefficients towards zero, so the intervals and p-values are only "
+    "a rough guide. To test a term, fit with no penalty."
+)
+_UNDETERMINED = "NaN marks the terms that other columns could stand in for. Leave one of them out."
 
-@fitted_state
-class LeastSquaresState(LinearState):
-    """A fit by ordinary least squares, which knows its standard errors."""
 
-    standard_errors: Any  # (K, 1 + D) the intercept's first; NaN where the data settle no value
-    degrees_of_freedom: int
+class CoefficientTable(pd.DataFrame):
+    """A data frame that shows the sentences in ``attrs["notes"]`` under its rows."""
 
-    def summary(self, has_intercept: bool, level: float) -> pd.DataFrame:
-        """A row for each term, or for each target and term, with intervals at ``level``."""
-        check_number("level", level, 0, 1, "()")
-        if (dof := self.degrees_of_freedom) < 1:
-            raise InputError("summary() needs more rows than the model has coefficients.")
-        first, errors = 0 if has_intercept else 1, to_numpy(self.standard_errors)
-        coef, intercept = (to_numpy(part[0]) for part in self.parameters(CPU))
+    @property
+    def _constructor(self) -> Any:
+        return CoefficientTable
+
+    def __repr__(self) -> str:
+        notes = (textwrap.fill(note, _NOTE_WIDTH) for note in self.attrs.get("notes", ()))
+        return "\n".join([super().__repr__(), *notes])
+
+    def _repr_html_(self) -> str | None:
+        table = super()._repr_html_()  # type: ignore[misc]
+        notes = (f"<p>{html.escape(note)}</p>" for note in self.attrs.get("notes", ()))
+        return table and "".join([table, *notes])
+
+
+def coefficient_table(state: LinearState, has_intercept: bool, level: float) -> pd.DataFrame:
+    """A row for each term, or for each class or target and term, with intervals at ``level``."""
+    check_number("level", level, 0, 1, "()")
+    dof = state.degrees_of_freedom
+    if state.standard_errors is None or (dof is not None and dof < 1):
+        raise InputError(
+            "This fit has no standard errors. summary() needs the default solver without "
+            f"positive=True, more rows than coefficients, at most {MAX_COVARIANCE_SIZE:,} of "
+            "those, and one process. A model saved without them must be fitted again."
+        )
+    errors, estimates, terms = to_numpy(state.standard_errors), state.contrasts, state.terms
+    if estimates is None:
+        coef, intercept = (to_numpy(part[0]) for part in state.parameters(CPU))
         estimates = np.column_stack([intercept, coef])
-        index = pd.Index(["intercept", *(column.name for column in self.columns)][first:])
-        if len(errors) > 1:
-            index = pd.MultiIndex.from_product(
-                [range(len(errors)), index], names=["target", "term"]
-            )
-        table = pd.DataFrame(
-            {"coef": estimates[:, first:].ravel(), "std_err": errors[:, first:].ravel()}, index
+    shown = np.setdiff1d(np.arange(0 if has_intercept else 1, len(terms)), state.references)
+    index = pd.Index([terms[term] for term in shown])
+    if len(errors) > 1:
+        names = ["class" if state.class_count else "target", "term"]
+        index = pd.MultiIndex.from_product([state.outputs[-len(errors) :], index], names=names)
+    columns = {"coef": estimates[:, shown].ravel(), "std_err": errors[:, shown].ravel()}
+    table = CoefficientTable(columns, index)
+    statistic, upper = table["coef"] / table["std_err"], (1 + level) / 2
+    if dof is None:
+        name, quantile, tail = "z", special.ndtri(upper), special.ndtr(-statistic.abs())
+    else:
+        name, quantile, tail = (
+            "t",
+            special.stdtrit(dof, upper),
+            special.stdtr(dof, -statistic.abs()),
         )
-        t = table.coef / table.std_err
-        margin = table.std_err * special.stdtrit(dof, (1 + level) / 2)
-        p_value = 2 * special.stdtr(dof, -t.abs())
-        return table.assign(
-            t=t, p_value=p_value, ci_low=table.coef - margin, ci_high=table.coef + margin
-        )
+    margin = quantile * table["std_err"]
+    table[name], table["p_value"] = statistic, 2 * tail
+    table["ci_low"], table["ci_high"] = table["coef"] - margin, table["coef"] + margin
+    references = [terms[term] for term in state.references]
+    notes = [f"Reference levels, held at zero: {', '.join(references)}."] if references else []
+    if state.class_count and len(errors) > 1:
+        notes.append(f"Each class is compared with the first, {state.outputs[0]!r}.")
+    notes += [_UNDETERMINED] * table["std_err"].hasnans + [_PENALISED] * state.is_penalised
+    table.attrs = {"references": references, "notes": notes}
+    return table

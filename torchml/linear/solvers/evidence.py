@@ -1,5 +1,7 @@
 """MacKay's updates, which choose a Bayesian ridge's precisions by maximising the evidence."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -13,10 +15,13 @@ _STRONGEST_START = 1e3  # the first penalty, over the greatest curvature of the 
 
 
 def maximise_evidence(
-    svds: list[RidgeSVD], totals: Tensor, priors: Tensor, options: SolverOptions
-) -> Steps[tuple[Tensor, Tensor, Tensor]]:
+    svds: list[RidgeSVD], totals: Tensor, priors: Tensor, options: SolverOptions,
+    first: tuple[float | None, float | None], keeps_scores: bool,
+) -> Steps[tuple[Tensor, Tensor, Tensor, Tensor | None]]:  # fmt: skip
     """The precisions (F, H) of the noise and of the coefficients, and the steps taken.
 
+    If it ``keeps_scores``, the log evidence (·, F, H) before and after each step comes last.
+    ``first`` holds any precisions to start from.
     ``totals`` (F, 1) are the folds' weights, and ``priors`` (4, H) the gamma priors' parameters.
     """
     values = stack_padded([svd.values**2 for svd in svds])[:, None]
@@ -27,6 +32,19 @@ def maximise_evidence(
     # On a very large target a prior of 1 would drown the data, and the updates would stay there.
     largest = torch.nn.functional.pad(values, (0, 1)).amax(2)
     prior = (_STRONGEST_START * largest * noise).clamp(max=1).where(largest > 0, 1)
+    noise, prior = (
+        usual if given is None else torch.full_like(usual, given)
+        for usual, given in zip((noise, prior), first, strict=True)
+    )
+
+    def log_evidence() -> Tensor:
+        growth = 1 + values * (noise / prior)[..., None]
+        misfit = noise * (unexplained + (projections / growth).sum(2))
+        score = totals * (noise / math.tau).log() - misfit - growth.log().sum(2)
+        score += lambda_1 * prior.log() - lambda_2 * prior + alpha_1 * noise.log() - alpha_2 * noise
+        return score / 2
+
+    scores = [log_evidence()] if keeps_scores else []
     steps = torch.zeros_like(noise).long()
     running = steps == 0
     for step in range(1, options.max_iter + 1):
@@ -38,12 +56,13 @@ def maximise_evidence(
         dof = (totals - gamma).clamp_(min=0)
         noise = _bounded((dof + alpha_1) / (error + alpha_2)).where(running, noise)
         steps += running
+        scores += [log_evidence()] if keeps_scores else []
         running &= (prior / noise - ratio[..., 0]).abs() > options.tol * ratio[..., 0]
         if step % _STEPS_PER_CHECK == 0:
             yield step / options.max_iter
             if not running.any():
                 break
-    return noise, prior, steps
+    return noise, prior, steps, torch.stack(scores) if scores else None
 
 
 def _bounded(precision: Tensor) -> Tensor:

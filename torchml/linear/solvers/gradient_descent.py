@@ -18,6 +18,7 @@ from torchml.linear.solvers.proximal_gradient import STEPS_PER_CHECK
 
 # A descent is given up once its objective is this many times what it first was.
 DIVERGENCE_FACTOR = 1e4
+MAX_CURVE_SIZE = 2**19  # of the coefficients that one descent keeps of its steps: 4 MiB
 
 
 @dataclass(frozen=True)
@@ -37,14 +38,31 @@ class DescentResult:
     curve: Tensor  # (B, ·) the objective at the start, and after each of a problem's steps
     n_iter: Tensor  # (B,)
     converged: Tensor  # (B,)
+    visited: Tensor  # (B, ·, K, 1 + D) the intercepts and coefficients after the first steps
+    rate: Tensor  # (B,) the last learning rate, or the factor on it for the stochastic kind
 
     def ends_above(self, factor: float) -> Tensor:
         """Whether each objective ends at over ``factor`` times its start, or at NaN."""
         return ~(self.curve.gather(1, self.n_iter[:, None])[:, 0] <= factor * self.curve[:, 0])
 
 
+@dataclass(frozen=True)
+class WarmStart:
+    """Where an earlier descent ended."""
+
+    coef: Tensor  # (1, K, D)
+    intercept: Tensor  # (1, K)
+    rate: float | None
+    steps: int
+
+
+def kept_steps(coef: Tensor) -> int:
+    """For how many steps the coefficients (·, K, D) are kept."""
+    return max(1, MAX_CURVE_SIZE // (coef.shape[1] * (coef.shape[2] + 1)))
+
+
 def gradient_descent(
-    datafit: Datafit, strengths: Tensor, options: DescentOptions
+    datafit: Datafit, strengths: Tensor, options: DescentOptions, warm: WarmStart | None = None
 ) -> Steps[DescentResult]:
     """Descend on all folds and candidates, whose ``strengths`` (F, H, 2) are in input units."""
     (folds, candidates), width = strengths.shape[:2], datafit.mean.shape[1]
@@ -70,11 +88,21 @@ def gradient_descent(
         gradient = gradient[..., :width] * to_standard + bias_gradient * shift
         return [weights, bias, objective, gradient, bias_gradient]
 
+    def in_input_units(weights: Tensor, bias: Tensor) -> Tensor:
+        """The intercepts and then the coefficients (..., B, K, 1 + D)."""
+        coef = weights * to_input
+        return torch.cat([bias - (coef * mean).sum(-1, keepdim=True) * is_adaptive, coef], dim=-1)
+
     zeros = torch.zeros_like(to_input)
-    point = evaluate(zeros, zeros[..., :1] + offset[:, None, None] * is_adaptive)
+    if warm:
+        centre = product(warm.coef, mean.mT) * is_adaptive
+        point = evaluate(warm.coef / to_input, warm.intercept[..., None] + centre)
+    else:
+        point = evaluate(zeros, zeros[..., :1] + offset[:, None, None] * is_adaptive)
     curve, abs_tol = [point[2]], datafit.abs_tol[fold, None, None]
     # The first adaptive rate is the inverse of the loss's greatest curvature.
-    rate = torch.full_like(abs_tol, options.learning_rate or (1 if datafit.is_quadratic else 4))
+    first_rate = (warm and warm.rate) or (1 if datafit.is_quadratic else 4)
+    rate, visited = torch.full_like(abs_tol, options.learning_rate or first_rate), []
     running, converged, n_iter = abs_tol >= 0, abs_tol < 0, torch.zeros_like(abs_tol)
     for step in range(1, options.max_iter + 1):
         weights, bias, objective, gradient, bias_gradient = point
@@ -87,6 +115,8 @@ def gradient_descent(
         accepted = running & ~too_long & gain.isfinite()
         point = [new.where(accepted, old) for new, old in zip(trial, point, strict=True)]
         curve.append(objective.where(too_long, trial[2]))
+        if step <= kept_steps(zeros):
+            visited.append(point[:2])
         rate, n_iter = rate.where(~too_long, rate / 2), n_iter + running
         # Where columns are collinear each step gains little, so as many more are counted on.
         converged |= running & (gain.abs() * step <= options.tol * objective + abs_tol)
@@ -95,7 +125,13 @@ def gradient_descent(
             yield step / options.max_iter
             if not running.any():
                 break
-    coef = point[0] * to_input
-    intercept = point[1] - product(coef, mean.mT) * is_adaptive
-    counts = n_iter.flatten().long(), converged.flatten()
-    return DescentResult(coef, intercept[..., 0], torch.cat(curve, dim=1)[..., 0], *counts)
+    last = in_input_units(*point[:2])
+    return DescentResult(
+        last[..., 1:],
+        last[..., 0],
+        torch.cat(curve, dim=1)[..., 0],
+        n_iter.flatten().long(),
+        converged.flatten(),
+        in_input_units(*map(torch.stack, zip(*visited, strict=True))).transpose(0, 1),
+        rate.flatten(),
+    )

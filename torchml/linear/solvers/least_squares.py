@@ -4,14 +4,18 @@ The preconditioner whitens the features, so the first step all but solves the pr
 next ones remove its rounding. Among equally good answers the result is the one of minimum norm.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from torchml.base.data.rows import Rows
 from torchml.core import processes
-from torchml.core.tensors import power_of_two_above
+from torchml.core.tensors import power_of_two_above, to_numpy
+from torchml.linear.covariance import Covariance, to_input_units
 from torchml.linear.datafits.design import design_of
 from torchml.linear.datafits.moments import moments_of, tiles_of
 
@@ -30,21 +34,19 @@ class LeastSquares:
     coef: Tensor  # (K, D)
     intercept: Tensor  # (K,)
     n_iter: int
-    # Standard errors (K, 1 + D), the intercept's first. NaN where the data do not settle a value.
-    standard_errors: Tensor
-    degrees_of_freedom: int  # rows less parameters
+    covariance: Callable[[], Covariance | None]  # which most folds never need
 
 
 def least_squares(rows: Rows, fit_intercept: bool) -> LeastSquares:
-    """Fit ``rows`` with no penalty, and find the standard errors."""
+    """Fit ``rows`` with no penalty."""
     width = rows.width
     if width > rows.count:
         return _wide(rows, fit_intercept)
     means, scale, products = moments_of(rows).standardised(width, fit_intercept)
     mean, gram = means[:width], products[:width, :width]
-    basis, null = _whiten(rows, gram, fit_intercept)
-    is_sensitive = bool(basis.square().sum(1).max() > _SENSITIVE)
-    basis = basis / scale[:, None]
+    white, null = _whiten(rows, gram, fit_intercept)
+    is_sensitive = bool(white.square().sum(1).max() > _SENSITIVE)
+    basis = white / scale[:, None]
     coef = (products[width:, :width] * scale) @ basis @ basis.T
     intercept, size = means[width:] - coef @ mean, torch.inf
     for steps in range(2, _MAX_STEPS + 1):  # noqa: B007
@@ -56,20 +58,25 @@ def least_squares(rows: Rows, fit_intercept: bool) -> LeastSquares:
             break
     dof = rows.count - basis.shape[1] - fit_intercept
     error = (error - shift**2 - step.square().sum(1)).clamp(min=0)
-    variances = torch.cat([1 + (mean @ basis).square().sum()[None], basis.square().sum(1)])
     if null.shape[1]:
         # Rounding leaves traces of columns that take no part in any dependence.
         null = null.masked_fill(null.norm(dim=1, keepdim=True) < _NEGLIGIBLE, 0)
-        centre = mean / scale
-        is_undetermined = torch.cat(
-            [(centre @ null).norm()[None] > _NEGLIGIBLE * centre.norm(), null.any(1)]
-        )
-        variances = variances.masked_fill(is_undetermined, torch.nan)
-        null = torch.linalg.qr(null / scale[:, None]).Q
-        shortest = (coef - coef @ null @ null.T).masked_fill_(gram.diagonal() == 0, 0)
+        span = torch.linalg.qr(null / scale[:, None]).Q
+        shortest = (coef - coef @ span @ span.T).masked_fill_(gram.diagonal() == 0, 0)
         coef, intercept = shortest, intercept + (coef - shortest) @ mean
-    errors = (error[:, None] * variances / max(1, dof)).sqrt()
-    return LeastSquares(coef, intercept, steps, errors, dof)
+    covariance = partial(_covariance, (white, null, mean, scale, error), int(fit_intercept), dof)
+    return LeastSquares(coef, intercept, steps, covariance)
+
+
+def _covariance(parts: tuple[Tensor, ...], constants: int, dof: int) -> Covariance | None:
+    """From the whitening basis, the null space, the features' means and scales, and the errors."""
+    if dof < 1:
+        return None
+    white, null, mean, scale, error = map(to_numpy, parts)
+    root, null = np.pad(white, (0, constants)), np.pad(null, ((0, constants), (0, 0)))
+    root[len(white) :, white.shape[1] :] = 1
+    standardised = Covariance(root[None], null, np.ones(len(root)), error / dof, dof)
+    return standardised.mapped(to_input_units(mean, scale, constants))
 
 
 def _rank_tolerance(rows: Rows) -> float:
@@ -136,5 +143,4 @@ def _wide(rows: Rows, fit_intercept: bool) -> LeastSquares:
     span, triangle = torch.linalg.qr((left[:, :rank] * scale[:, None])[order])
     coef = span @ torch.linalg.solve_triangular(triangle.T, rotated, upper=False)
     coef = coef[order.argsort()].T.masked_fill(~design.columns.any(1), 0)
-    errors = coef.new_full((len(coef), 1 + rows.width), torch.nan)
-    return LeastSquares(coef, offset - coef @ design.mean, 1, errors, 0)
+    return LeastSquares(coef, offset - coef @ design.mean, 1, lambda: None)

@@ -7,6 +7,7 @@ from torchml.linear.datafits.base import ROUNDING
 from torchml.linear.solvers.problems import Problems
 
 _MAX_HALVINGS = 30
+_SLACK = 0.01  # of a change in the objective that is too small to matter
 _ARMIJO = 1e-4  # the usual share of the predicted decrease that a step must achieve
 
 
@@ -38,7 +39,9 @@ def backtrack(
         if problems.datafit.is_quadratic:
             change = ((gradient[pending] + new_gradient) * (new - old)).sum(1) / 2
         else:
-            change = new_loss - loss[pending] * (1 + ROUNDING)
+            # A deviance is a small difference of large sums, whose rounding must not refuse a step.
+            slack = ROUNDING * loss[pending] + _SLACK * problems.datafit.abs_tol[subset.fold]
+            change = new_loss - loss[pending] - slack
         accepted = change + subset.penalty.change(old, new) <= _ARMIJO * size * slope[pending]
         at, pending = pending[accepted], pending[~accepted]
         weights[at], gradient[at] = new[accepted], new_gradient[accepted]

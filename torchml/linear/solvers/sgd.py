@@ -24,7 +24,13 @@ from torchml.core.tensors import product, stack_padded
 from torchml.linear.datafits.linear_predictor import raw_scores
 from torchml.linear.datafits.moments import check_squarable
 from torchml.linear.penalties import ElasticNetPenalty
-from torchml.linear.solvers.gradient_descent import DIVERGENCE_FACTOR, DescentOptions, DescentResult
+from torchml.linear.solvers.gradient_descent import (
+    DIVERGENCE_FACTOR,
+    DescentOptions,
+    DescentResult,
+    WarmStart,
+    kept_steps,
+)
 from torchml.losses import Loss, SquaredLoss
 
 # Plain epochs end when they gain less than this share of the objective: the rest is their noise.
@@ -119,10 +125,12 @@ class SGD:
         penalty = ElasticNetPenalty(l1, l2).value(coef.flatten(1))
         return losses @ rows.weights / rows.weights.sum() + penalty
 
-    def fit(self) -> Steps[DescentResult]:
+    def fit(self, warm: WarmStart | None = None) -> Steps[DescentResult]:
         """Run plain epochs until they stop gaining, and then corrected ones until those do."""
         coef, intercept = self.start()
-        curve = [self.objective(coef, intercept)]
+        if warm:
+            coef, intercept = warm.coef.expand_as(coef), warm.intercept.expand_as(intercept)
+        curve, visited = [self.objective(coef, intercept)], []
         lowest, factors = curve[0], torch.ones_like(curve[0])
         steps, waited, corrected = (torch.zeros_like(lowest).long() for _ in range(3))
         running, converged, is_corrected = steps == 0, steps > 0, steps > 0
@@ -130,11 +138,15 @@ class SGD:
         rounding, tol = 1e-12 * curve[0], self.options.tol
         last_gain = max(tol, _LAST_GAIN_AT_GIVEN_RATE if self.options.learning_rate else _LAST_GAIN)
         for number in range(self.options.max_iter):
-            moved = self.epoch(coef, intercept, number, factors, is_corrected)
+            moved = self.epoch(
+                coef, intercept, number + (warm.steps if warm else 0), factors, is_corrected
+            )
             curve.append(self.objective(*moved))
             accepted = running & curve[-1].isfinite()
             coef = moved[0].where(accepted[:, None, None], coef)
             intercept = moved[1].where(accepted[:, None], intercept)
+            if number < kept_steps(coef):
+                visited.append(torch.cat([intercept[..., None], coef], dim=2))
             steps, corrected = steps + running, corrected + is_corrected
             window = max(2, patience, number // _WINDOWS)
             recent, slack = torch.stack(curve[-window - 1 :]), last_gain * lowest
@@ -149,7 +161,8 @@ class SGD:
             yield float(is_corrected.double().mean() + converged.double().mean()) / 2
             if not running.any():
                 break
-        return DescentResult(coef, intercept, torch.stack(curve, 1), steps, converged)
+        curves = torch.stack(curve, 1), torch.stack(visited, 1)
+        return DescentResult(coef, intercept, curves[0], steps, converged, curves[1], factors)
 
     def epoch(
         self,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from torchml.core.tensors import add_at
 from torchml.metrics.formulas.pointwise import masked_mean
 
 Ratio = tuple[Tensor, Tensor]  # numerator and denominator
@@ -14,7 +15,11 @@ Ratio = tuple[Tensor, Tensor]  # numerator and denominator
 def class_sums(indices: Tensor, weights: Tensor, classes: int) -> Tensor:
     """The weight (..., K) of the rows in each class."""
     indices, weights = torch.broadcast_tensors(indices.long(), weights)
-    return weights.new_zeros(*weights.shape[:-1], classes).scatter_add_(-1, indices, weights)
+    sums = weights.new_zeros(*weights.shape[:-1], classes)
+    if sums.is_cpu:
+        return sums.scatter_add_(-1, indices, weights)
+    firsts = torch.arange(0, sums.numel(), classes, device=sums.device).view(*sums.shape[:-1], 1)
+    return add_at(sums.flatten(), (indices + firsts).flatten(), weights.flatten()).view(sums.shape)
 
 
 @dataclass(frozen=True)

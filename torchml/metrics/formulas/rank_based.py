@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from torchml.core.tensors import sorted_with_order
+from torchml.core.tensors import running_sum, sorted_with_order
 from torchml.metrics.formulas.confusion import class_sums
 from torchml.metrics.formulas.pointwise import Formula, masked_mean, mean, pearson
 
@@ -29,15 +29,15 @@ class SortedScores:
 
     def before(self, values: Tensor) -> Tensor:
         """The sum of sorted ``values`` to the start of each run."""
-        return pad(values.cumsum(-1), (1, 0)).gather(-1, self.start)
+        return pad(running_sum(values), (1, 0)).gather(-1, self.start)
 
     def through(self, values: Tensor) -> Tensor:
         """The sum of sorted ``values`` to the end of each run."""
-        return pad(values.cumsum(-1), (1, 0)).gather(-1, self.end)
+        return pad(running_sum(values), (1, 0)).gather(-1, self.end)
 
     def midway(self, values: Tensor) -> Tensor:
         """The sum of sorted ``values`` before each run, and half of that within it."""
-        before = pad(values.cumsum(-1), (1, 0))
+        before = pad(running_sum(values), (1, 0))
         return (before.gather(-1, self.start) + before.gather(-1, self.end)) / 2
 
     def propagate_nan(self, score: Tensor) -> Tensor:

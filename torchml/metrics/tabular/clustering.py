@@ -13,7 +13,7 @@ from torchml.core.devices import device_of, slices, tile_bytes
 from torchml.core.errors import InputError, check_choice, check_integer
 from torchml.core.random import RandomState, resolve_seed, shuffled
 from torchml.core.sparse import Matrix, Sparse, dense, squared_lengths, stored
-from torchml.core.tensors import to_numpy, to_tensor
+from torchml.core.tensors import column_medians, to_numpy, to_tensor
 from torchml.core.vectors import as_vector, row_label
 from torchml.metrics.validation import as_float_tensor, as_result
 
@@ -155,7 +155,7 @@ def _points(X: Any, device: torch.device) -> Matrix:
 def _prepared(points: Matrix, metric: str) -> Matrix:
     """Scale points to length 1 for the cosine, or else centre them, so that little cancels."""
     if metric != "cosine":
-        return points if isinstance(points, Sparse) else points - points.median(0).values
+        return points if isinstance(points, Sparse) else points - column_medians(points)
     lengths = squared_lengths(points).sqrt_().clamp_(min=1e-300)
     if isinstance(points, Sparse):
         return points.with_values(points.values / lengths[points.row_of_entries()])

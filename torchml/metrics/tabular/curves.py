@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 
 from torchml.core.devices import device_of
 from torchml.core.errors import InputError, check_choice, check_number
-from torchml.core.tensors import sorted_with_order
+from torchml.core.tensors import running_sum, sorted_with_order
 from torchml.metrics.formulas import pointwise, rank_based
 from torchml.metrics.formulas.confusion import class_sums
 from torchml.metrics.formulas.pointwise import Formula
@@ -301,6 +301,6 @@ def _read_curve(
 def _running_counts(events: Tensor, scores: Tensor, weights: Tensor) -> Tensor:
     """The false positives, true positives and threshold (3, T) at each distinct score, falling."""
     ranked, order = sorted_with_order(-scores)
-    counts = (torch.stack([~events[order], events[order]]) * weights[order]).cumsum(-1)
+    counts = running_sum(torch.stack([~events[order], events[order]]) * weights[order])
     ends = pad(ranked[1:] != ranked[:-1], (0, 1), value=True)
     return torch.cat([counts, -ranked[None]])[:, ends]

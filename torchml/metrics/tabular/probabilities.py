@@ -21,11 +21,12 @@ from torchml.metrics.validation import (
 
 def log_loss(
     y_true: Any,
-    y_proba: Any,
+    y_proba: Any = None,
     *,
     sample_weight: Any = None,
     labels: Any = None,
     normalize: bool = True,
+    y_pred: Any = None,
 ) -> Any:
     """The mean of ``-log(p)``, where ``p`` is the probability given to the true class.
 
@@ -45,6 +46,8 @@ def log_loss(
         All the classes, when ``y_true`` lacks some.
     normalize : bool, default=True
         False gives the sum.
+    y_pred : array-like, default=None
+        scikit-learn's older name for ``y_proba``.
 
     Returns
     -------
@@ -56,6 +59,9 @@ def log_loss(
     >>> round(log_loss(["no", "yes"], [0.5, 0.5]), 4)
     0.6931
     """
+    if (y_proba is None) == (y_pred is None):
+        raise InputError("log_loss needs the probabilities once, as y_proba.")
+    y_proba = y_pred if y_proba is None else y_proba
     device = device_of(y_proba, y_true)
     truth, classes = encode_truth(y_true, device, labels)
     probabilities = _read(y_proba, truth, len(classes))
