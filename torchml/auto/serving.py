@@ -19,8 +19,7 @@ from torchml.base.estimators.model import Model
 from torchml.base.estimators.state import Estimator
 from torchml.core.tensors import to_tensor
 from torchml.preprocess.cleaning.cleaner import TableCleaner
-from torchml.preprocess.compose.table_encoder import TableEncoder
-from torchml.preprocess.encoders.base import encoded_by_each
+from torchml.preprocess.compose.table_encoder import TableEncoder, encoded_by_each
 from torchml.preprocess.features.builder import FeatureBuilder
 from torchml.table.records import NotPlainError, Records, as_frame, few_records
 

@@ -16,7 +16,8 @@ from torchml.export.table import Table
 from torchml.preprocess.calendar import DAY, whole_parts
 from torchml.preprocess.compose.blocks import Block
 from torchml.preprocess.compose.recipes import TEXT_ENCODERS
-from torchml.preprocess.compose.table_encoder import TableEncoder, TableEncoderState
+from torchml.preprocess.compose.state import TableEncoderState
+from torchml.preprocess.compose.table_encoder import TableEncoder
 from torchml.preprocess.encoders.categorical import (
     OneHotEncoder,
     OneHotEncoderState,

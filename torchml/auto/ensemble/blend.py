@@ -1,7 +1,8 @@
 """The ensemble as an estimator: a weighted mean of its members' predictions."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import Any, Self
 
 import numpy as np
@@ -27,7 +28,7 @@ from torchml.table.schema import first_step
 
 def weighted_sum(weights: Iterable[Any], outputs: Iterable[Any]) -> Any:
     """The blend of the members' ``outputs``, whose ``weights`` add up to 1."""
-    return sum(weight * output for weight, output in zip(weights, outputs, strict=True))
+    return reduce(add, (output * weight for weight, output in zip(weights, outputs, strict=True)))
 
 
 def tempered(probabilities: Tensor, temperature: float) -> Tensor:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, TypeVar
 
 import joblib
@@ -15,7 +14,7 @@ from torchml.base.data.cache import fingerprint
 from torchml.base.data.device_table import FIRST_LEVEL, MISSING_SLOT, DeviceTable
 from torchml.base.data.inputs import Target
 from torchml.base.data.standardising import mean_and_variance, scale_of
-from torchml.base.estimators.state import Learned, State, fitted_state
+from torchml.base.estimators.state import Learned
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError
 from torchml.core.random import RandomState, resolve_seed
@@ -30,6 +29,7 @@ from torchml.preprocess.compose.encoder_choice import (
     given_objects,
 )
 from torchml.preprocess.compose.recipes import RECIPES, Choice, label_of, make_encoders, reads_text
+from torchml.preprocess.compose.state import TableEncoderState
 from torchml.preprocess.encoders.base import (
     MOST_DENSE_COLUMNS,
     Encoder,
@@ -37,7 +37,6 @@ from torchml.preprocess.encoders.base import (
     read_encoder_target,
 )
 from torchml.preprocess.encoders.embedder import Columns, Embedder
-from torchml.preprocess.encoders.numbering import SlotOutputs
 from torchml.preprocess.encoders.numeric import (
     columns_at,
     indices_of,
@@ -50,45 +49,6 @@ from torchml.preprocess.text.text_embedder import TextEmbedder
 from torchml.table.schema import Column
 
 T = TypeVar("T")
-
-
-@fitted_state
-class TableEncoderState(State):
-    """The encoder of each column, and then the parts of the output in their order."""
-
-    encoders: dict[str, str]  # by the name of the column
-    is_one_hot: bool = False
-    # Of the numbers and date parts, if they are standardised.
-    mean: np.ndarray | None = None
-    scale: np.ndarray | None = None
-    flagged: Sequence[int] = ()  # the columns that have a flag for missing values
-    blocks: Sequence[Block] = ()
-    features: Sequence[GeneratedFeature] = ()
-    feature_scaling: ClippedScaling | None = None  # if they are standardised
-    outputs: Sequence[np.ndarray] = ()  # for each native column, the output of each slot or -1
-
-    @property
-    def generated(self) -> list[str]:
-        return self.generated_names([column.name for column in self.columns])
-
-    def generated_names(self, names: list[str]) -> list[str]:
-        """The names of the generated features, given the ``names`` of all input columns."""
-        numbers = numeric_names(self, names)
-        return [feature.name(numbers, names) for feature in self.features]
-
-    @cached_property
-    def native(self) -> SlotOutputs:
-        """The ``outputs`` of all native columns together."""
-        indices = self.encoded_by("native")
-        if self.is_one_hot:
-            return SlotOutputs.side_by_side(indices, self.outputs)
-        return SlotOutputs.of(indices, [np.where(own < 0, np.nan, own) for own in self.outputs])
-
-    def encoded_by(self, name: str) -> list[int]:
-        """The indices of the columns that were given the encoder ``name``."""
-        return [
-            i for i, column in enumerate(self.columns) if self.encoders.get(column.name) == name
-        ]
 
 
 class TableEncoder(Encoder):
@@ -263,7 +223,9 @@ class TableEncoder(Encoder):
             cross_fitted.append(scaling.scaled(values) if scaling else values)
         state = replace(state, features=features, feature_scaling=scaling)
         self._store(replace(state, blocks=blocks, outputs=outputs))
-        return self._joined(cells, cross_fitted) if cross_fitted else None
+        if not cross_fitted:
+            return None
+        return self._joined(cells, numeric_features(state, cells), cross_fitted)
 
     def _useful_counts(self, data: TrainingData, indices: list[int]) -> list[np.ndarray]:
         """The rows in each slot. By default none for a level of one group, which new ones lack."""
@@ -326,18 +288,22 @@ class TableEncoder(Encoder):
         return _once(learn, data, self.generate, data.cells.categories, seed)
 
     def _encode(self, cells: DeviceTable) -> Matrix:
+        return self._encode_with(cells, numeric_features(self.state_, cells))
+
+    def _encode_with(self, cells: DeviceTable, numbers: Tensor) -> Matrix:
+        """The output, given the ``numeric_features`` of ``cells``, which it overwrites."""
         state = self.state_
         encoded = [block.encode(cells, self.device) for block in state.blocks]
         if state.features:
-            numbers, scaling = numeric_features(state, cells), state.feature_scaling
             values = torch.stack([own.values(numbers, cells) for own in state.features], 1)
-            encoded.append(scaling.scaled(values) if scaling else values)
-        return self._joined(cells, encoded)
+            encoded.append(
+                state.feature_scaling.scaled(values) if state.feature_scaling else values
+            )
+        return self._joined(cells, numbers, encoded)
 
-    def _joined(self, cells: DeviceTable, encoded: list[Matrix]) -> Matrix:
+    def _joined(self, cells: DeviceTable, numbers: Tensor, encoded: list[Matrix]) -> Matrix:
         """The whole output, given what the blocks and the generated features have ``encoded``."""
         state, device = self.state_, cells.values.device
-        numbers = numeric_features(state, cells)
         if state.mean is not None:
             mean, scale = to_tensor(state.mean, device), to_tensor(state.scale, device)
             numbers.sub_(mean).div_(scale).nan_to_num_(0)
@@ -372,6 +338,21 @@ class TableEncoder(Encoder):
             labels = dict(reversed(list(zip(outputs.tolist(), [*pooled, *levels], strict=True))))
             result += [f"{names[index]}={labels[output]}" for output in range(outputs.max() + 1)]
         return result
+
+
+def encoded_by_each(encoders: Sequence[TableEncoder], X: Any) -> list[Matrix]:
+    """The output of each of some fitted ``encoders`` of one schema. ``X`` is read once for all."""
+    first, *others = encoders
+
+    def encode() -> list[Matrix]:
+        cells = first._read_cells(X)
+        numbers = numeric_features(first.state_, cells)
+        for other in others:
+            other._check_values(cells.values, cells)
+        rest = [other._encode_with(cells, numbers.clone()) for other in others]
+        return [first._encode_with(cells, numbers), *rest]
+
+    return first._applying(encode, X, "This table")
 
 
 def _once(learn: Callable[[], tuple[T, int]], data: TrainingData, *settings: Any) -> T:

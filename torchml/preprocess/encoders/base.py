@@ -1,10 +1,9 @@
 """The base of the encoders: reading cells as levels, and cross-fitting on a target."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -299,21 +298,6 @@ class LevelEncoder(Encoder):
 
     def _as_categories(self, table: Any) -> list[int]:
         return list(range(table.shape[1]))
-
-
-def encoded_by_each(encoders: Sequence[Encoder], X: Any) -> Iterator[Matrix]:
-    """The output of each of some fitted ``encoders`` of one schema. ``X`` is read once for all."""
-    cells = None
-
-    def encode(encoder: Encoder) -> Matrix:
-        nonlocal cells
-        if cells is None:
-            cells = encoder._read_cells(X)
-        else:
-            encoder._check_values(cells.values, cells)
-        return encoder._encode(cells)
-
-    return (own._applying(partial(encode, own), X, "This table") for own in encoders)
 
 
 def read_encoder_target(y: Any, rows: int, target_type: str, is_total: bool) -> Target:
