@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -40,13 +41,19 @@ class MemberRows:
 
     def shuffled(self, key: int) -> Self:
         """In a random order, which depends only on ``key`` and on how many rows a member has."""
-        device, length = self.rows.device, self.rows.shape[1]
-        counts, which = np.unique(self.counts, return_inverse=True)
-        places = torch.arange(length, device=device)
-        is_padding = places >= to_tensor(counts, device)[:, None]
-        turns = draw(key, places).expand_as(is_padding).masked_fill(is_padding, _AFTER_ANY_DRAW)
-        order = turns.argsort(stable=True)[to_tensor(which, device)]
+        is_padding, which = self._paddings
+        turns = draw(key, torch.arange(self.rows.shape[1], device=which.device))
+        turns = turns.expand_as(is_padding).masked_fill(is_padding, _AFTER_ANY_DRAW)
+        order = turns.argsort(stable=True)[which]
         return type(self)(self.rows.gather(1, order), self.shares.gather(1, order), self.counts)
+
+    @cached_property
+    def _paddings(self) -> tuple[Tensor, Tensor]:
+        """Where the padding is (·, L) for each distinct count, and which of those (M,) is whose."""
+        counts, which = (
+            to_tensor(own, self.rows.device) for own in np.unique(self.counts, return_inverse=True)
+        )
+        return torch.arange(self.rows.shape[1], device=which.device) >= counts[:, None], which
 
     def dealt(self, count: int) -> tuple[Tensor, Tensor]:
         """The rows and the shares (count, M, B), dealt like cards so that padding comes last."""

@@ -1,6 +1,6 @@
 """How the columns of a raw table become the inputs of a tabular network."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 
 from torchml.core.devices import slices, tile_bytes
 from torchml.core.records import storable
-from torchml.core.tensors import sorted_with_order, whole_weights
+from torchml.core.tensors import sorted_with_order, to_tensor, whole_weights
 from torchml.neural.network import Inputs
 
 CLIP = 3.0  # what a scaled number tends to, in interquartile ranges from the median
@@ -48,7 +48,7 @@ class TabularLayout:
     ) -> Self:
         device = features.device
         numbers = sorted(set(range(features.shape[1])) - set(categorical))
-        indices = torch.tensor(numbers, dtype=torch.int64, device=device)
+        indices = to_tensor(numbers, device, torch.int64)
         tiles = slices(len(numbers), 8 * len(features), 8 * tile_bytes(device)) if numbers else []
         found = [_quantiles(features[:, indices[some]].T.double(), weights) for some in tiles]
         summary = torch.cat([weights.new_zeros(0, BINS + 5), *found])
@@ -58,7 +58,7 @@ class TabularLayout:
         spread = (upper - lower).where(upper > lower, edges[:, -1] / 2 - edges[:, 0] / 2)
         factor = 1 / spread.clamp(min=1e-300)
         edges = _clipped((edges - centre[:, None]) * factor[:, None])
-        levels = {index: _common_levels(features[:, index].double()) for index in categorical}
+        levels = dict(zip(categorical, _common_levels(features, categorical), strict=True))
         most = 0 if embeds_all else _MOST_ONE_HOT
         hot = [index for index in categorical if len(levels[index]) <= most]
         embedded = [index for index in categorical if len(levels[index]) > most]
@@ -68,10 +68,10 @@ class TabularLayout:
             factor=factor,
             edges=edges[: int((distinct > 2).sum())].clone(),
             flagged=indices[features.isnan().any(0)[indices]],
-            one_hot=indices.new_tensor([n for n in hot for _ in range(len(levels[n]))]),
+            one_hot=to_tensor([n for n in hot for _ in range(len(levels[n]))], device, torch.int64),
             one_hot_levels=torch.cat([weights[:0], *(levels[index] for index in hot)]),
             embedded=embedded,
-            levels=[levels[index] for index in embedded],
+            levels=[levels[index].clone() for index in embedded],
         )
 
     @property
@@ -144,6 +144,11 @@ def _quantiles(columns: Tensor, weights: Tensor) -> Tensor:
     return torch.cat([values.gather(1, at), rises.sum(1, keepdim=True) + 1], 1)
 
 
-def _common_levels(cells: Tensor) -> Tensor:
-    levels, counts = torch.unique(cells[~cells.isnan()], return_counts=True)
-    return levels[counts >= _LEAST_LEVEL_ROWS]
+def _common_levels(features: Tensor, columns: Sequence[int]) -> Iterator[Tensor]:
+    """The sorted values that enough rows hold, for each of ``columns``."""
+    for some in slices(len(columns), 8 * len(features), 8 * tile_bytes(features.device)):
+        cells = features[:, to_tensor(list(columns[some]), features.device)]
+        values, ahead = sorted_with_order(cells.T.double())[0], _LEAST_LEVEL_ROWS - 1
+        is_first = pad(values.diff() != 0, (1, 0), value=True)
+        is_common = is_first & (pad(values[:, ahead:], (0, ahead), value=torch.nan) == values)
+        yield from values[is_common].split(is_common.sum(1).tolist())
