@@ -7,14 +7,17 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from torchml.ops.cuda import driver, self_check
-from torchml.ops.cuda.source import Source, source
+from torchml.ops.cuda import driver, nvrtc, self_check
+from torchml.ops.cuda.source import Source, source, with_includes
 
 HERE = Path(__file__).parent / "emulator"
 BUILD = Path(__file__).parents[2] / "build" / "emulator"
 COMMON = ["-std=c++17", "-fPIC", "-g1", "-ffp-contract=off", "-fcf-protection=none"]
-SANITIZERS = {
-    "": ["-O2"],
+COMPILE = nvrtc.image
+# "serial" gives each block and warp one thread. It shows no race, and is many times as fast.
+MODES = {
+    "": ["-O1"],
+    "serial": ["-O2", "-fno-strict-aliasing", "-DSERIAL"],
     "address": ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"],
     "thread": ["-O1", "-fsanitize=thread"],
 }
@@ -27,10 +30,13 @@ def edited(file, old, new):
     return Source(texts | {file: texts[file].replace(old, new)})
 
 
-def build(code, sanitizer=""):
-    flags = SANITIZERS[sanitizer]
+def build(code, mode=""):
+    flags = MODES[mode]
     headers = code.headers | {"device.h": (HERE / "device.h").read_text()}
-    units = [((HERE / "driver.cpp").read_text(), ["-O2", *["-DRACES"] * (sanitizer == "thread")])]
+    if mode == "serial":
+        headers["common.cuh"] = headers["common.cuh"].replace("WARP = 32", "WARP = 1")
+    own = {"thread": ["-DRACES"], "serial": ["-DSERIAL"]}.get(mode, [])
+    units = [((HERE / "driver.cpp").read_text(), ["-O2", *own])]
     for file in code.texts.keys() - code.headers:
         entries = "".join(
             f'extern "C" void enter_{name}(void* a) {{ {name}(*({kernel.struct}*)a); }}\n'
@@ -40,7 +46,8 @@ def build(code, sanitizer=""):
         units.append((f'#include "device.h"\n#line 1 "{file}"\n{code.texts[file]}{entries}', flags))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = pool.map(
-            lambda u: _made(headers | {"u.cpp": u[0]}, ["-c", "u.cpp", *u[1]]), units
+            lambda u: _made(with_includes("u.cpp", headers | {"u.cpp": u[0]}), ["-c", "u.cpp", *u[1]]),
+            units,
         )
     return _made({}, ["-shared", "-Wl,-Bsymbolic", *sorted(map(str, objects)), *flags, "-ldl"])
 
@@ -66,6 +73,8 @@ def use(library):
     self_check._warned.clear()
 
 
-def install(sanitizer, code=None):
+def install(mode, code=None):
+    """NVRTC takes long, and the stand-in runs nothing of its output, so that is left out."""
+    nvrtc.image = lambda *_: b"\x7fELF"
     os.environ["TORCHML_CACHE"] = str(BUILD / "cache")
-    use(build(code or source(), sanitizer))
+    use(build(code or source(), mode))

@@ -1,7 +1,8 @@
 // A stand-in for the CUDA driver that runs kernels built by g++.
 //
-// Blocks, and the threads between two barriers, run in a shuffled order, so code that leans on an
-// order goes wrong. With RACES defined, ThreadSanitizer is told that only barriers order threads.
+// Blocks, their warps, and the threads between two barriers run in a shuffled order, so code that
+// leans on an order goes wrong.
+// With RACES defined, ThreadSanitizer is told that only barriers order threads.
 // This file itself is never instrumented.
 #include <dlfcn.h>
 #include <ucontext.h>
@@ -34,7 +35,7 @@ Index blockDim, gridDim;
 namespace {
 
 enum Status { OK, INVALID = 1, BAD_IMAGE = 200, BAD_CONTEXT = 201, NOT_FOUND = 500, DIVERGED = 719 };
-constexpr int MOST_THREADS = 1024, STACK = 128 << 10, FINISHED = -1;
+constexpr int MOST_THREADS = 1024, LANES = 32, STACK = 128 << 10, FINISHED = 1 << 30;
 
 // Written by the build: a kernel's entry calls it with the struct that it is pointed to.
 typedef void (*Entry)(void*);
@@ -52,9 +53,10 @@ struct Fiber {
 
 struct Worker {
   Fiber scheduler, fibers[MOST_THREADS], *running;
-  unsigned order[MOST_THREADS], round;
+  unsigned warps[MOST_THREADS / LANES], lanes[LANES], round, warp_round;
   uint64_t random = 88172645463325252u;
-  char gates[2], start, end;  // addresses for the sanitizer to order events by
+  // Addresses for the sanitizer to order events by.
+  char gates[2], warp_gates[MOST_THREADS / LANES][2], start, end;
   bool diverged;
 } workers[WORKERS];
 
@@ -104,21 +106,36 @@ uint64_t next_random(Worker* w) {
   return w->random ^= w->random << 17;
 }
 
-void run_block(Worker* w) {
-  const unsigned threads = blockDim.x;
-  for (unsigned i = 0; i < threads; i++) {
-    w->order[i] = i;
-    std::swap(w->order[i], w->order[next_random(w) % (i + 1)]);
-    w->fibers[i].line = 0;
+void shuffle(Worker* w, unsigned* order, unsigned count) {
+  for (unsigned i = 0; i < count; i++) {
+    order[i] = i;
+    std::swap(order[i], order[next_random(w) % (i + 1)]);
   }
-  __tsan_release(&w->start);
-  for (bool waiting = true; waiting; w->round++) {
-    const unsigned shift = next_random(w) % threads;
-    for (unsigned i = 0; i < threads; i++) {
-      threadIdx.x = w->order[i + shift - (i + shift < threads ? 0 : threads)];
+}
+
+// Up to the next barrier of the whole block, however far the other warps are behind.
+void run_warp(Worker* w, unsigned warp) {
+  Fiber* const fibers = w->fibers + warp * LANES;
+  for (bool goes_on = true; goes_on; w->warp_round++) {
+    const unsigned shift = next_random(w);
+    for (unsigned i = 0; i < LANES; i++) {
+      threadIdx.x = warp * LANES + w->lanes[(i + shift) % LANES];
       w->running = w->fibers + threadIdx.x;
       if (w->running->line != FINISHED) pass(&w->scheduler, w->running);
     }
+    for (unsigned i = 0; i < LANES; i++) w->diverged |= fibers[i].line != fibers[0].line;
+    goes_on = fibers[0].line < 0;
+  }
+}
+
+void run_block(Worker* w) {
+  const unsigned threads = blockDim.x;
+  shuffle(w, w->lanes, LANES);
+  for (unsigned i = 0; i < threads; i++) w->fibers[i].line = 0;
+  __tsan_release(&w->start);
+  for (bool waiting = true; waiting; w->round++) {
+    shuffle(w, w->warps, threads / LANES);
+    for (unsigned i = 0; i < threads / LANES; i++) run_warp(w, w->warps[i]);
     waiting = false;
     for (unsigned i = 0; i < threads; i++) {
       waiting |= w->fibers[i].line != FINISHED;
@@ -135,7 +152,12 @@ void run_blocks(unsigned number) {
   const unsigned shift = launches % gridDim.x;
   for (unsigned i = number; i < gridDim.x; i += WORKERS) {
     blockIdx.x = (gridDim.x + shift - i) % gridDim.x;
+#ifdef SERIAL
+    blockDim.x = 1;
+    entry(argument);
+#else
     run_block(w);
+#endif
   }
 }
 
@@ -143,19 +165,20 @@ intptr_t current() { return depth ? contexts[depth - 1] : 0; }
 
 }  // namespace
 
+#ifndef SERIAL
 void barrier(int line) {
   Worker* const w = worker;
-  char* const gate = w->gates + w->round % 2;
+  char* const gate =
+      line < 0 ? w->warp_gates[threadIdx.x / LANES] + w->warp_round % 2 : w->gates + w->round % 2;
   w->running->line = line;
   __tsan_release(gate);
   pass(w->running, &w->scheduler);
   __tsan_acquire(gate);
 }
+#endif
 
 // A context is its device's number plus one, and so are a module and the stream of a device.
 extern "C" {
-
-long launch_count() { return launches; }
 
 int cuInit(unsigned flags) { return flags ? INVALID : OK; }
 int cuDeviceGet(int* device, int ordinal) { return *device = ordinal, OK; }
@@ -187,7 +210,7 @@ int cuLaunchKernel(Function* function, unsigned blocks, unsigned grid_y, unsigne
                    unsigned threads, unsigned block_y, unsigned block_z, unsigned shared,
                    intptr_t stream, void** arguments, void** extra) {
   if (function->context != current() || stream != current()) return BAD_CONTEXT;
-  if (!blocks || !threads || threads > MOST_THREADS || shared || extra) return INVALID;
+  if (!blocks || !threads || threads > MOST_THREADS || threads % LANES || shared || extra) return INVALID;
   if (grid_y * grid_z * block_y * block_z != 1) return INVALID;
   const std::lock_guard<std::mutex> lock(one_launch);
   entry = function->entry, argument = arguments[0], gridDim.x = blocks, blockDim.x = threads;

@@ -86,7 +86,7 @@ class Launcher:
     """
 
     def __init__(self, struct: str, device: torch.device, **values: Tensor | int | None) -> None:
-        self._struct, self._device, self._fields = struct, device, source().structs[struct]
+        self._device, self._fields = device, source().structs[struct]
         self._indices = {name: index for index, name in enumerate(self._fields)}
         self._words = (c_int64 * len(self._fields))()
         self._pointer = (c_void_p * 1)(ctypes.addressof(self._words))
@@ -105,10 +105,18 @@ class Launcher:
                 value = self._held[name].data_ptr() if value.numel() else 0
             self._words[self._indices[name]] = value or 0
 
+    def allocate(self, **shapes: tuple[int, ...]) -> None:
+        """Give each of these fields memory of its own type, with no values yet."""
+        for name, shape in shapes.items():
+            self.set(**{name: torch.empty(shape, dtype=self._fields[name], device=self._device)})
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self._held[name]
+
     def launch(self, name: str, blocks: int | None = None, *, threads: int | None = None) -> None:
         """Queue a kernel that has work for at most so many ``blocks``, or so many ``threads``."""
         kernel = source().kernels[name]
-        assert kernel.struct == self._struct
+        assert source().structs[kernel.struct].keys() <= self._fields.keys()
         grid = busy_blocks(self._device, kernel.threads)
         wanted = blocks if threads is None else -(-threads // kernel.threads)
         grid = grid if wanted is None else max(1, min(grid, wanted))

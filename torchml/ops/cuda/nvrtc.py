@@ -14,7 +14,7 @@ import torch
 
 from torchml.core.errors import InputError
 from torchml.core.files import write_atomically
-from torchml.ops.cuda.source import Source
+from torchml.ops.cuda.source import Source, with_includes
 
 # A fused multiply-add rounds once, where the CPU kernels round twice.
 _OPTIONS = ("--std=c++17", "--fmad=false")
@@ -122,7 +122,7 @@ def cache_folder() -> Path:
 def image(source: Source, file: str, capability: tuple[int, int]) -> bytes:
     """The compiled file, from the cache if it is there whole. A cache that fails is ignored."""
     target = architecture(capability)
-    recipe = repr((source.texts[file], source.headers, _OPTIONS, version())).encode()
+    recipe = repr((with_includes(file, source.texts), _OPTIONS, version())).encode()
     path = cache_folder() / f"{file}-{target}-{hashlib.sha256(recipe).hexdigest()[:24]}"
     with suppress(OSError):
         kept = path.read_bytes()

@@ -50,8 +50,13 @@ class Source:
 
     @cached_property
     def structs(self) -> dict[str, dict[str, torch.dtype | None]]:
-        """The fields of each kernel's argument, with what they point to; None for a number."""
-        bodies = dict(re.findall(r"struct (\w+) \{(.*?)\};", self._code, re.DOTALL))
+        """The fields of each kernel's argument, with what they point to; None for a number.
+
+        A struct that extends another begins with that one's fields, and so can stand for it.
+        """
+        found = re.findall(r"struct (\w+)(?: : (\w+))? \{(.*?)\};", self._code, re.DOTALL)
+        own = {name: body for name, _, body in found}
+        bodies = {name: own.get(base, "") + body for name, base, body in found}
         return {
             kernel.struct: {
                 name: _DTYPES[kind] if star else None
@@ -59,6 +64,14 @@ class Source:
             }
             for kernel in self.kernels.values()
         }
+
+
+def with_includes(file: str, texts: dict[str, str]) -> dict[str, str]:
+    """The text of ``file`` and of all that it includes, directly or not."""
+    found = {file: texts[file]}
+    for name in re.findall(r'^#include "(.*)"', texts[file], re.MULTILINE):
+        found |= with_includes(name, texts)
+    return found
 
 
 @cache

@@ -1,8 +1,8 @@
-// What all kernels share. They use no toolkit header and no warp intrinsic, so that NVRTC alone
-// compiles them and a CPU can emulate them.
+// What all kernels share. They use no toolkit header, and threads meet only at barriers, so that
+// NVRTC alone compiles them and a CPU can emulate them.
 //
 // A kernel takes one struct of 8-byte fields, one field to a line, which source.py reads. It loops
-// over its tasks, so any number of blocks will do.
+// over its tasks, so any number of blocks will do, and so will blocks and warps of one thread.
 #pragma once
 
 typedef unsigned char u8;
@@ -15,6 +15,7 @@ typedef unsigned long long u64;
 #define INLINE static __device__ __forceinline__
 #define FOR_BLOCKS(task, count) for (i64 task = blockIdx.x; task < (count); task += gridDim.x)
 #define FOR_THREADS(i, count) for (int i = threadIdx.x; i < (count); i += blockDim.x)
+#define FOR_LANES(i, count) for (int i = lane(); i < (count); i += WARP)
 #define FOR_GRID(i, count)                                          \
   for (i64 i = (i64)blockIdx.x * blockDim.x + threadIdx.x; i < (count); \
        i += (i64)gridDim.x * blockDim.x)
@@ -25,16 +26,25 @@ constexpr int FEATURE = 0, BIN = 1, MISSING_LEFT = 2, LEFT = 3, COUNT = 4, HESSI
 constexpr int GRADIENT = 6;
 constexpr int FOLD = 0, MAX_DEPTH = 1, MIN_LEAF = 2, MIN_SPLIT = 3, WIDTH = 4, DRAWN = 5;
 constexpr int PRIME = 6, MAX_LEAVES = 7;
-constexpr int L2 = 0, MIN_HESSIAN = 1, LEVEL_COST = 2, CUT_COST = 3;
+constexpr int L2 = 0, MIN_HESSIAN = 1, LEVEL_COST = 2, CUT_COST = 3, MIN_GAIN = 4;
+constexpr int VARIANCE = 0, ENTROPY = 1, POISSON = 2;
 constexpr int FALLING = -1, RISING = 1, CATEGORICAL = 2;
-constexpr int LEFT_KEY = 0, RIGHT_KEY = 1, START = 2, STRIDE = 3, CUTS = 5;
+constexpr int LEFT_KEY = 0, RIGHT_KEY = 1, START = 2, STRIDE = 3, ROW_SAMPLE = 4, CUTS = 5;
 constexpr double LEVEL_SMOOTHING = 10.0, LEAST_KEPT = 1e-3;
 
 // Threads in a block.
 constexpr int WARP = 32, BLOCK = 256, WIDE_BLOCK = 512;
+constexpr i64 INFINITY_BITS = (i64)0x7FF << 52;
+
+INLINE int lane() { return threadIdx.x % WARP; }
+INLINE double infinity() { return __longlong_as_double(INFINITY_BITS); }
 
 INLINE i64 lesser(i64 a, i64 b) { return a < b ? a : b; }
 INLINE i64 greater(i64 a, i64 b) { return a > b ? a : b; }
+INLINE i64 pieces(i64 count, i64 size) { return (count + size - 1) / size; }
+
+// An integer that sorts as `value` does. Given that integer's bits, it returns the value's.
+INLINE i64 in_order(i64 bits) { return bits < 0 ? bits ^ 0x7FFFFFFFFFFFFFFF : bits; }
 
 // Returns what was there before.
 INLINE i64 add_global(i64* sum, i64 value) { return (i64)atomicAdd((u64*)sum, (u64)value); }

@@ -1,12 +1,12 @@
-// The cuts of one feature in one node, for a block of WARP threads. Every float is computed with
+// The cuts of one feature in one node, for one warp. Every float is computed with
 // the operations of plain/splitting.py, in their order, so that the bits are the same.
 #pragma once
+#include "exponential.cuh"
 #include "growth.cuh"
 
 constexpr int CELLS_EACH = BINS / WARP;
 // Where a cut sends missing values.
 constexpr int NONE_MISSING = 0, TO_RIGHT = 1, TO_LEFT = 2, SIDES = 3;
-constexpr i64 INFINITY_BITS = (i64)0x7FF << 52;
 
 struct Cut {
   double score;  // -1 if there is no cut
@@ -18,8 +18,10 @@ struct Scratch {
   Wide hessians[BINS];
   Wide gradients[BINS];  // of one output at a time
   u8 cells[BINS];        // the occupied bins but the missing one, in cutting order
-  i64 parts[WARP];
-  Cut cuts[WARP];
+  union {
+    i64 parts[WARP];
+    Cut cuts[WARP];
+  };
 };
 
 INLINE Cut better(Cut a, Cut b) {
@@ -27,29 +29,32 @@ INLINE Cut better(Cut a, Cut b) {
 }
 
 // The best of every thread's cut, for all of them.
-INLINE Cut best_in_block(Scratch& s, Cut own) {
-  __syncthreads();
-  s.cuts[threadIdx.x] = own;
+INLINE Cut best_in_warp(Scratch& s, Cut own) {
+  __syncwarp();
+  s.cuts[lane()] = own;
   for (int apart = WARP / 2; apart; apart /= 2) {
-    __syncthreads();
-    if (threadIdx.x < apart) s.cuts[threadIdx.x] = own = better(own, s.cuts[threadIdx.x + apart]);
+    __syncwarp();
+    if (lane() < apart) s.cuts[lane()] = own = better(own, s.cuts[lane() + apart]);
   }
-  __syncthreads();
+  __syncwarp();
   return s.cuts[0];
 }
 
 // The sum of the values of the threads before this one.
 INLINE i64 sum_before(Scratch& s, i64 value) {
-  __syncthreads();
-  s.parts[threadIdx.x] = value;
-  __syncthreads();
+  __syncwarp();
+  s.parts[lane()] = value;
+  __syncwarp();
   i64 sum = 0;
-  for (int i = 0; i < threadIdx.x; i++) sum += s.parts[i];
+  for (int i = 0; i < lane(); i++) sum += s.parts[i];
   return sum;
 }
 
+INLINE int bins_of(const Growth& g, i64 feature) {
+  return g.offsets[feature + 1] - g.offsets[feature];
+}
+
 INLINE i64 stored(const Growth& g, const Node& n, i64 feature, i64 plane, int bin) {
-  if (bin >= g.offsets[feature + 1] - g.offsets[feature]) return 0;
   const bool holds_zeros = !g.bins && bin == g.zeros[n.fold * g.width + feature];
   const i64 sum = histogram(g, n.notes[SLOT], plane)[g.offsets[feature] + bin];
   return sum + (holds_zeros ? n.sums[COUNT + plane] : 0);
@@ -58,16 +63,16 @@ INLINE i64 stored(const Growth& g, const Node& n, i64 feature, i64 plane, int bi
 // Fill in the gradients of one output and, if `all`, the counts and Hessians.
 INLINE void load(const Growth& g, const Node& n, Scratch& s, i64 feature, i64 output, bool all) {
   const bool has_slot = n.notes[SLOT] >= 0;
-  __syncthreads();
-  FOR_THREADS(bin, BINS) {
+  __syncwarp();
+  FOR_LANES(bin, bins_of(g, feature)) {
     s.gradients[bin] = wide(has_slot ? stored(g, n, feature, 2 + output, bin) : 0);
     if (!all) continue;
     s.counts[bin] = has_slot ? stored(g, n, feature, 0, bin) : 0;
     s.hessians[bin] = wide(has_slot ? stored(g, n, feature, 1, bin) : 0);
   }
-  __syncthreads();
+  __syncwarp();
   if (has_slot) return;
-  for (i64 i = threadIdx.x; i < n.count; i += WARP) {
+  for (i64 i = lane(); i < n.count; i += WARP) {
     const i64 at = n.tree * g.rows + n.rows[i];
     const int bin = bin_at(g, n.fold, n.rows[i], feature);
     add_shared(s.gradients + bin, g.gradients[at * g.outputs + output]);
@@ -75,7 +80,7 @@ INLINE void load(const Growth& g, const Node& n, Scratch& s, i64 feature, i64 ou
     atomicAdd(s.counts + bin, 1u);
     add_shared(s.hessians + bin, g.hessians[at]);
   }
-  __syncthreads();
+  __syncwarp();
 }
 
 INLINE bool is_occupied(const Scratch& s, int bin) { return bin != MISSING_BIN && s.counts[bin]; }
@@ -90,42 +95,42 @@ INLINE void rank_levels(const Growth& g, const Node& n, Scratch& s, i64 feature,
   if (lead) load(g, n, s, feature, lead, false);
   const double hessian = n.sums[HESSIAN], mean = (double)totals[lead] / hessian;
   const double prior = LEVEL_SMOOTHING * hessian / (double)n.count;
-  FOR_THREADS(i, cells) {
+  FOR_LANES(i, cells) {
     const int bin = s.cells[i];
     const double own = value_of(s.hessians[bin]);
     const double key = ((double)value_of(s.gradients[bin]) - own * mean) / (own + prior);
     // As integers that sort alike, because many cards compare doubles slowly.
-    const i64 bits = __double_as_longlong(key);
-    s.gradients[bin] = wide(bits < 0 ? -(bits & 0x7FFFFFFFFFFFFFFF) : bits);
+    s.gradients[bin] = wide(in_order(__double_as_longlong(key + 0.0)));  // with no -0
   }
-  __syncthreads();
-  u64 bins = 0, ranks = 0;  // a byte for each of this thread's cells
-  FOR_THREADS(i, cells) {
+  __syncwarp();
+  u8 bins[CELLS_EACH], ranks[CELLS_EACH];
+  FOR_LANES(i, cells) {
     const i64 key = value_of(s.gradients[s.cells[i]]);
-    u64 rank = 0;
+    int rank = 0;
     for (int j = 0; j < cells; j++) {
       const i64 other = value_of(s.gradients[s.cells[j]]);
       rank += other < key || (other == key && j < i);
     }
-    bins |= (u64)s.cells[i] << i / WARP * 8;
-    ranks |= rank << i / WARP * 8;
+    bins[i / WARP] = s.cells[i];
+    ranks[i / WARP] = rank;
   }
-  __syncthreads();
-  FOR_THREADS(i, cells) s.cells[ranks >> i / WARP * 8 & 255] = bins >> i / WARP * 8;
+  __syncwarp();
+  FOR_LANES(i, cells) s.cells[ranks[i / WARP]] = bins[i / WARP];
 }
 
 // Fill in `s` for the first output, and return the number of cells.
 INLINE int lay_out(const Growth& g, const Node& n, Scratch& s, i64 feature) {
   load(g, n, s, feature, 0, true);
-  const int first = threadIdx.x * CELLS_EACH;
+  const int size = bins_of(g, feature), each = (size + WARP - 1) / WARP;
+  const int first = lane() * each, stop = lesser(size, first + each);
   int own = 0;
-  for (int bin = first; bin < first + CELLS_EACH; bin++) own += is_occupied(s, bin);
+  for (int bin = first; bin < stop; bin++) own += is_occupied(s, bin);
   int position = sum_before(s, own), cells = 0;
   for (int i = 0; i < WARP; i++) cells += s.parts[i];
-  for (int bin = first; bin < first + CELLS_EACH; bin++) {
+  for (int bin = first; bin < stop; bin++) {
     if (is_occupied(s, bin)) s.cells[position++] = bin;
   }
-  __syncthreads();
+  __syncwarp();
   if (g.kinds[n.fold * g.width + feature] == CATEGORICAL) {
     rank_levels(g, n, s, feature, cells);
     load(g, n, s, feature, 0, false);
@@ -146,10 +151,48 @@ INLINE bool keeps_order(const Growth& g, const Node& n, i64 kind, double left, d
   return kind == RISING ? right >= left : kind != FALLING || right <= left;
 }
 
+INLINE bool is_allowed(const Growth& g, const Node& n, i64 feature) {
+  i64 common = !g.mask_words;
+  for (i64 word = 0; word < g.mask_words; word++) {
+    common |= g.masks[n.number * g.mask_words + word] & sets_with(g, n, feature)[word];
+  }
+  return common;
+}
+
+// What the outputs so far say of a cut.
+struct Merit {
+  double spread, left, right;  // for the variance; or the two sides' information
+  i64 gradients;               // the sum of those on the left
+  bool is_out;
+};
+
+// Out of line, as it is long and few forests want it.
+static __device__ __noinline__ double information(i64 part, i64 hessian) {
+  return (double)part * logarithm((double)greater(1, part) / (double)hessian);
+}
+
+// The score of a cut by the criteria other than the variance.
+INLINE double gain_in_information(const Growth& g, const Node& n, Merit m, i64 left_hessian) {
+  const i64 hessian = n.sums[HESSIAN];
+  double whole = 0;
+  i64 rest = hessian;
+  for (i64 k = 0; k < g.outputs; k++) {
+    whole += information(n.sums[GRADIENT + k], hessian);
+    rest -= n.sums[GRADIENT + k];
+  }
+  if (g.criterion == ENTROPY) {
+    m.left += information(left_hessian - m.gradients, left_hessian);
+    m.right += information(rest - left_hessian + m.gradients, hessian - left_hessian);
+    whole += information(rest, hessian);
+  }
+  return fmax(m.left + m.right - whole, 0.0);
+}
+
 // The best of this thread's share of the cuts of `feature`.
 INLINE Cut best_cut(const Growth& g, const Node& n, Scratch& s, i64 feature) {
+  if (!is_allowed(g, n, feature)) return {-1, 0};
   const int cells = lay_out(g, n, s, feature), each = (cells + WARP - 1) / WARP;
-  const int first = lesser(cells, threadIdx.x * each), stop = lesser(cells, first + each);
+  const int first = lesser(cells, lane() * each), stop = lesser(cells, first + each);
   const i64 kind = g.kinds[n.fold * g.width + feature], missing = s.counts[MISSING_BIN];
   const double l2 = n.penalties[L2];
   Cut best = {-1, 0};
@@ -164,7 +207,7 @@ INLINE Cut best_cut(const Growth& g, const Node& n, Scratch& s, i64 feature) {
   for (int i = first; i < stop; i++) own_count += s.counts[s.cells[i]];
   const i64 count_before = sum_before(s, own_count);
   const i64 hessian_before = sum_before(s, sum_cells(s, s.hessians, first, stop));
-  double spreads[CELLS_EACH][2];  // over the outputs so far; -1 for a cut that is out
+  Merit merits[CELLS_EACH][2];
   for (i64 k = 0; k < g.outputs; k++) {
     if (k) load(g, n, s, feature, k, false);
     i64 count = count_before, hessian = hessian_before;
@@ -181,17 +224,27 @@ INLINE Cut best_cut(const Growth& g, const Node& n, Scratch& s, i64 feature) {
         const i64 right_hessian = n.sums[HESSIAN] - left_hessian;
         if ((double)lesser(left_hessian, right_hessian) < n.penalties[MIN_HESSIAN]) continue;
         const i64 left_gradient = gradient + with * value_of(s.gradients[MISSING_BIN]);
-        const double left = left_gradient, right = n.sums[GRADIENT + k] - left_gradient;
+        const i64 right_gradient = n.sums[GRADIENT + k] - left_gradient;
+        const double left = left_gradient, right = right_gradient;
         const double a = (double)left_hessian + l2, b = (double)right_hessian + l2;
-        double spread = 0;
-        if (k) spread = spreads[i - first][with];
-        else if (g.is_monotonic && !keeps_order(g, n, kind, left / a, right / b)) spread = -1;
-        const double difference = left * b - right * a;
-        if (spread >= 0) spread += difference * difference;
+        Merit m = {0, 0, 0, 0, false};
+        if (k) m = merits[i - first][with];
+        else if (g.is_monotonic) m.is_out = !keeps_order(g, n, kind, left / a, right / b);
+        if (g.criterion == VARIANCE) {
+          const double difference = left * b - right * a;
+          m.spread += difference * difference;
+        } else {
+          m.left += information(left_gradient, left_hessian);
+          m.right += information(right_gradient, right_hessian);
+          m.gradients += left_gradient;
+          m.is_out |= g.criterion == POISSON && lesser(left_gradient, right_gradient) <= 0;
+        }
         if (k + 1 < g.outputs) {
-          spreads[i - first][with] = spread;
-        } else if (spread >= 0) {
-          double score = spread / (a * b);
+          merits[i - first][with] = m;
+        } else if (!m.is_out) {
+          double score = g.criterion == VARIANCE
+                             ? m.spread / (a * b)
+                             : gain_in_information(g, n, m, left_hessian) * weight;
           const double cut_cost = i == drawn ? 0 : n.penalties[CUT_COST];
           const double rest = score - (level_forfeit + cut_cost * weight);
           score = rest > score * LEAST_KEPT ? rest : score * LEAST_KEPT;

@@ -43,7 +43,8 @@ INLINE i64 leaf_of(const Prediction& p, i64 tree, i64 row) {
 // trees' order, because the order of a float sum decides its last bits.
 KERNEL(BLOCK) add_leaves(const Prediction p) {
   __shared__ double found[BLOCK];
-  const int lanes = p.lanes, lane = threadIdx.x % lanes, per_block = BLOCK / lanes;
+  const int lanes = lesser(p.lanes, blockDim.x), lane = threadIdx.x % lanes;
+  const int per_block = blockDim.x / lanes;
   const i64 size = p.rows * p.outputs, stride = p.outputs / p.leaf_width;
   const i64 turns = (p.stop_tree - p.first_tree + stride - 1) / stride;
   FOR_BLOCKS(task, (size + per_block - 1) / per_block) {

@@ -1,10 +1,11 @@
 // Splitting the chosen nodes.
+#pragma once
 #include "cuts.cuh"
 
-// The sum over the left side of a cut, for the block's last thread.
+// The sum over the left side of a cut, for the warp's last thread.
 INLINE i64 sum_left(Scratch& s, const Wide* sums, int cells, int side) {
-  const i64 own = sum_cells(s, sums, threadIdx.x * CELLS_EACH,
-                            lesser(cells, (threadIdx.x + 1) * CELLS_EACH));
+  const i64 own = sum_cells(s, sums, lane() * CELLS_EACH,
+                            lesser(cells, (lane() + 1) * CELLS_EACH));
   return sum_before(s, own) + own + (side == TO_LEFT ? value_of(sums[MISSING_BIN]) : 0);
 }
 
@@ -33,31 +34,33 @@ INLINE void start_children(const Growth& g, const Node& n, i64 first, i64 kind) 
   const Node right = start_node(g, first + 1, position + left.count, n.first + n.held, 0,
                                 draw(key, RIGHT_KEY), kind == RISING ? middle : low,
                                 kind == FALLING ? middle : high);
+  for (i64 word = 0, words = g.mask_words; word < words; word++) {
+    g.masks[first * words + word] = g.masks[(first + 1) * words + word] =
+        g.masks[n.number * words + word] & sets_with(g, n, n.sums[FEATURE])[word];
+  }
   const Node small = left.count < right.count ? left : right;
   const Node large = left.count < right.count ? right : left;
 
   const i64 leaves = (first % g.capacity + 3) / 2;
-  if (!open_node(g, large, leaves)) return;
-  const bool small_opens = open_node(g, small, leaves);
-  queue_tiles(g, g.moves, MOVES, n, n.held, MOVE_TILE);
-  if (n.notes[SLOT] < 0 || large.count < g.least_stored) return;
+  const bool opens = open_node(g, large, leaves), small_opens = open_node(g, small, leaves);
+  if (opens || g.keeps_rows) queue_tiles(g, g.moves, MOVES, n, n.held, MOVE_TILE);
+  if (!opens || n.notes[SLOT] < 0 || large.count < g.least_stored) return;
   large.notes[SLOT] = small.notes[SIBLING_SLOT] = n.notes[SLOT];
   if (g.share || (small_opens && small.count >= g.least_stored)) small.notes[SLOT] = take_slot(g);
   queue_tiles(g, g.sums, SUMS, small, lesser(small.count, n.held), SUM_TILE);
 }
 
-KERNEL(WARP) make_children(const Growth g) {
-  __shared__ Scratch s;
-  const bool writes = threadIdx.x == WARP - 1;
-  FOR_BLOCKS(task, g.counters[CHOSEN]) {
+INLINE void make_children(const Growth& g, Scratch& s) {
+  const bool writes = lane() == WARP - 1;
+  FOR_TEAM_WARPS(g, task, g.counters[CHOSEN]) {
     const Node n = node_at(g, g.chosen[task]);
     const i64 code = n.notes[CHOICE], feature = code / (SIDES * BINS);
     const int side = code / BINS % SIDES, going = code % BINS + 1;
     const int cells = lay_out(g, n, s, feature);
     const i64 left = writes ? n.tree * g.capacity + add_global(g.sizes + n.tree, 2) : 0;
 
-    i64 own = threadIdx.x == 0 && side == TO_LEFT ? s.counts[MISSING_BIN] : 0;
-    FOR_THREADS(i, going) own += s.counts[s.cells[i]];
+    i64 own = lane() == 0 && side == TO_LEFT ? s.counts[MISSING_BIN] : 0;
+    FOR_LANES(i, going) own += s.counts[s.cells[i]];
     const i64 count = sum_before(s, own) + own, hessian = sum_left(s, s.hessians, going, side);
     for (i64 k = 0; k < g.outputs; k++) {
       if (k) load(g, n, s, feature, k, false);

@@ -1,4 +1,5 @@
 // Finding each open node's best split, and choosing the nodes that split next.
+#pragma once
 #include "cuts.cuh"
 
 // The features of a node, in the order in which it tries them.
@@ -19,29 +20,29 @@ INLINE i64 take(Features& f) {
   }
 }
 
-// The blocks among which each node's features are dealt: the fewer the nodes, the more.
-INLINE i64 lanes_of(const Growth& g) {
-  return greater(1, lesser(g.most_drawn, g.busy_blocks / greater(1, g.counters[OPEN])));
+// The warps among which each node's features are dealt: the fewer the nodes, the more.
+INLINE i64 shares_of(const Growth& g, i64 nodes) {
+  return greater(1, lesser(g.most_drawn, g.busy_warps / greater(1, nodes)));
 }
 
-KERNEL(WARP) search(const Growth g) {
-  __shared__ Scratch s;
-  if (blockIdx.x == 0 && threadIdx.x == 0) {
+INLINE void search(const Growth& g, Scratch& s) {
+  if (leads(g)) {
     g.counters[SUMS] = g.counters[CHOSEN] = g.counters[MOVES] = 0;
+    g.counters[SEARCHED] = g.counters[OPEN];
   }
-  const i64 lanes = lanes_of(g);
-  FOR_BLOCKS(task, g.counters[OPEN] * lanes) {
-    const Node n = node_at(g, g.open[task / lanes]);
+  const i64 shares = shares_of(g, g.counters[OPEN]);
+  FOR_TEAM_WARPS(g, task, g.counters[OPEN] * shares) {
+    const Node n = node_at(g, g.open[task / shares]);
     Features features = features_of(n);
     Cut best = {-1, 0};
-    for (i64 turn = 0, own = task % lanes; turn < n.limits[DRAWN]; turn++) {
+    for (i64 turn = 0, own = task % shares; turn < n.limits[DRAWN]; turn++) {
       const i64 feature = take(features);
       if (turn < own) continue;
       best = better(best, best_cut(g, n, s, feature));
-      own += lanes;
+      own += shares;
     }
-    best = best_in_block(s, best);
-    if (threadIdx.x == 0) {
+    best = best_in_warp(s, best);
+    if (lane() == 0) {
       g.scores[task] = best.score;
       g.codes[task] = best.code;
     }
@@ -53,7 +54,7 @@ INLINE bool is_mixed(const Growth& g, const Node& n, Scratch& s) {
   const double first = targets[n.rows[0]];
   for (i64 start = 0, size = WARP; start < n.count; start += size, size *= 2) {
     bool differs = false;
-    for (i64 i = start + threadIdx.x; i < lesser(n.count, start + size); i += WARP) {
+    for (i64 i = start + lane(); i < lesser(n.count, start + size); i += WARP) {
       differs |= targets[n.rows[i]] != first;
     }
     sum_before(s, differs);
@@ -63,25 +64,25 @@ INLINE bool is_mixed(const Growth& g, const Node& n, Scratch& s) {
   return false;
 }
 
-// Join the lanes of each open node. It splits at once, or waits if its tree's leaves are limited.
-KERNEL(WARP) choose(const Growth g) {
-  __shared__ Scratch s;
-  const i64 lanes = lanes_of(g);
-  FOR_BLOCKS(task, g.counters[OPEN]) {
+// Join the shares of each open node. It splits at once, or waits if its tree's leaves are limited.
+INLINE void choose(const Growth& g, Scratch& s) {
+  if (leads(g)) g.counters[OPEN] = 0;
+  const i64 shares = shares_of(g, g.counters[SEARCHED]);
+  FOR_TEAM_WARPS(g, task, g.counters[SEARCHED]) {
     const Node n = node_at(g, g.open[task]);
     if (g.targets && !is_mixed(g, n, s)) continue;
     Cut best = {-1, 0};
-    FOR_THREADS(lane, lanes) {
-      best = better(best, Cut{g.scores[task * lanes + lane], g.codes[task * lanes + lane]});
+    FOR_LANES(share, shares) {
+      best = better(best, Cut{g.scores[task * shares + share], g.codes[task * shares + share]});
     }
-    best = best_in_block(s, best);
+    best = best_in_warp(s, best);
     // Past its share of features a node goes on only until one of them can split it.
     Features features = features_of(n);
     for (i64 turn = 0; best.score < 0 && turn < n.limits[WIDTH]; turn++) {
       const i64 feature = take(features);
-      if (turn >= n.limits[DRAWN]) best = best_in_block(s, best_cut(g, n, s, feature));
+      if (turn >= n.limits[DRAWN]) best = best_in_warp(s, best_cut(g, n, s, feature));
     }
-    if (threadIdx.x) continue;
+    if (lane()) continue;
     const double l2 = n.penalties[L2], hessian = n.sums[HESSIAN];
     double squares = 0;
     for (i64 k = 0; k < g.outputs; k++) {
@@ -89,26 +90,27 @@ KERNEL(WARP) choose(const Growth g) {
     }
     const double surplus = best.score - squares * l2 / (hessian + l2);
     if (!(surplus > 0 || (surplus == 0 && g.targets))) continue;
+    const double gain = surplus / (hessian + 2 * l2);
+    if (gain < n.penalties[MIN_GAIN]) continue;
     n.notes[CHOICE] = best.code;
-    if (n.limits[MAX_LEAVES]) g.marks[n.number * MARKS + GAIN] = surplus / (hessian + 2 * l2);
+    if (n.limits[MAX_LEAVES]) g.marks[n.number * MARKS + GAIN] = gain;
     else g.chosen[add_global(g.counters + CHOSEN, 1)] = n.number;
   }
 }
 
 // In each tree whose leaves are limited, the node that gains most, and of equals the leftmost.
-KERNEL(WARP) pick(const Growth g) {
-  __shared__ Scratch s;
-  if (blockIdx.x == 0 && threadIdx.x == 0) g.counters[OPEN] = 0;
-  FOR_BLOCKS(tree, g.trees) {
+INLINE void pick(const Growth& g, Scratch& s) {
+  FOR_TEAM_WARPS(g, task, g.trees) {
+    const i64 tree = g.first_tree + task;
     const i64 most = g.limits[tree * (MAX_LEAVES + 1) + MAX_LEAVES], root = tree * g.capacity;
     if ((g.sizes[tree] + 1) / 2 >= most) continue;
     Cut best = {-1, 0};
-    for (i64 i = threadIdx.x; i < g.sizes[tree]; i += WARP) {
+    for (i64 i = lane(); i < g.sizes[tree]; i += WARP) {
       const i64 start = g.positions[root + i] & 0xFFFFFFFF;
       best = better(best, Cut{g.marks[(root + i) * MARKS + GAIN], start << 32 | i});
     }
-    best = best_in_block(s, best);
-    if (threadIdx.x || best.score < 0) continue;
+    best = best_in_warp(s, best);
+    if (lane() || best.score < 0) continue;
     const i64 node = root + (best.code & 0xFFFFFFFF);
     g.marks[node * MARKS + GAIN] = -1;
     g.chosen[add_global(g.counters + CHOSEN, 1)] = node;
