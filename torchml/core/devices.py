@@ -35,6 +35,7 @@ LEAST_WORK = 10**9
 # By how much to divide the usual sizes on a GPU, after its memory has run out.
 shrinkage = ContextVar("shrinkage", default=1)
 _chosen = ContextVar["DeviceChoice | None"]("chosen", default=None)
+_given_up: set[int] = set()
 _assigned = ContextVar[torch.device | None]("assigned", default=None)
 _streaming = ContextVar[torch.device | None]("streaming", default=None)
 
@@ -123,13 +124,32 @@ def _working_gpu() -> DeviceChoice:
         if not card_fault(index):
             return DeviceChoice(f"cuda:{index}", "The job is large enough to gain from the GPU.")
     reason = f"The GPU cannot be used: {card_fault(first)}"
-    _warn_once(f"{reason} The CPU takes its place.")
+    _warn_once(first, reason)
     return DeviceChoice("cpu", reason)
 
 
-@cache
-def _warn_once(message: str) -> None:
-    warn(message, DeviceWarning)
+def has_broken_down(device: torch.device) -> bool:
+    """After an error, whether the GPU can no longer compute. A fault in a kernel lasts for good."""
+    card_fault.cache_clear()
+    return bool(card_fault(device.index))
+
+
+def leave_gpu(device: torch.device, error: Exception) -> None:
+    """Have ``"auto"`` mean the CPU for the rest of the present job, after ``error`` on the GPU."""
+    reason = f"The GPU cannot be used: {_first_line(error)}. Start Python again to use it."
+    _warn_once(device.index, reason)
+    if _chosen.get():
+        _chosen.set(DeviceChoice("cpu", reason))
+
+
+def _first_line(error: Exception) -> str:
+    return (str(error).strip() or repr(error)).splitlines()[0].rstrip(".")
+
+
+def _warn_once(index: int, reason: str) -> None:
+    if index not in _given_up:
+        _given_up.add(index)
+        warn(f"{reason} The CPU takes its place.", DeviceWarning)
 
 
 @cache
@@ -139,7 +159,7 @@ def card_fault(index: int) -> str:
         ones = torch.ones(2, 2, device=torch.device(GPU, index))
         (ones @ ones).sum().item()
     except Exception as error:  # a failed start of CUDA comes as several kinds
-        cause = (str(error).strip() or repr(error)).splitlines()[0].rstrip(".")
+        cause = _first_line(error)
         if "no kernel image" in cause:
             advice = "This build of torch has no code for the card: install one that has."
         elif any(words in cause for words in ("out of memory", "ALLOC_FAILED", "busy")):

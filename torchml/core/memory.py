@@ -33,7 +33,8 @@ def within_memory(
     """``work()``, again with smaller batches and tiles for as long as the GPU cannot hold them.
 
     ``what`` names the least piece of the work, and ``size`` estimates its bytes. All fitting,
-    transforming and predicting passes through here, so this is also where autocast is turned off.
+    transforming and predicting passes through here, so this is also where autocast is turned off,
+    and where ``"auto"`` goes on with the CPU if the GPU breaks down.
     """
     own = devices.resolve_device(device)
     if not devices.is_gpu(own):
@@ -45,7 +46,10 @@ def within_memory(
             return work()
         except RuntimeError as error:
             if not is_out_of_memory(error):
-                raise
+                if not devices.has_broken_down(own) or device != "auto":
+                    raise
+                devices.leave_gpu(own, error)
+                return work()
             reached = gpus.memory_allocated(own) + _asked_for(error)
         finally:
             devices.shrinkage.reset(token)

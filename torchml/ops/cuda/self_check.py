@@ -1,34 +1,42 @@
-"""Checking each fused op against its reference implementation, on a small input, before use."""
+"""Checking each fused op against its reference implementation before its first use."""
 
 import threading
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from types import ModuleType
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from torchml.core import processes
-from torchml.core.devices import CPU, device_name
-from torchml.core.random import draw
+from torchml.core.devices import device_name, has_broken_down
+from torchml.core.memory import is_out_of_memory
+from torchml.core.progress import finish
 from torchml.core.warnings import DeviceWarning, warn
 from torchml.ops import cuda, plain
-from torchml.ops.cuda.nvrtc import KernelError
-from torchml.ops.layout import BINS, Bins, Forest, SparseBins, TreeJobs, on_device
+from torchml.ops.cuda import samples
+from torchml.ops.layout import Bins, on_device
+from torchml.ops.rounds import ActiveBoosters, GrownRounds, RoundDraws, RoundLoss
 
-_ROWS, _WIDTH = 1300, 7  # enough for stored histograms, and for two groups of features
-_faults: dict[tuple[torch.device, str], str] = {}
+Reference = Callable[[ActiveBoosters, Bins, RoundDraws], GrownRounds]
+# Whether each of some results is as it should be. They stay on the device, to be read all at once.
+_Verdicts = Iterator[Tensor | bool]
+
+_PATH_TOLERANCE = 1e-7
+_faults: dict[tuple[torch.device, str, Hashable], str] = {}
 _warned: set[torch.device] = set()
-_lock = threading.Lock()
+_lock = threading.RLock()
 
 
 def fault(device: torch.device, op: str) -> str:
-    """Why the fused ``op`` cannot be used on ``device``; empty if it can."""
-    with _lock, processes.together(False):
-        if (device, op) not in _faults:
-            _faults[device, op] = _check(device, op)
-        return _faults[device, op]
+    """Why the fused ``op`` cannot be used on ``device``; empty if it can.
+
+    For rounds, which are checked loss by loss, that is any fault that has been found so far.
+    """
+    if op != "FusedRounds":
+        return _fault(device, op, None, _CHECKS[op])
+    own = [reason for key, reason in list(_faults.items()) if key[:2] == (device, op)]
+    return fault(device, "grow_trees") or next(filter(None, own), "")
 
 
 def is_trusted(device: torch.device, op: str) -> bool:
@@ -44,90 +52,106 @@ def is_trusted(device: torch.device, op: str) -> bool:
     return not reason
 
 
-def _check(device: torch.device, op: str) -> str:
-    try:
-        for arguments in _INPUTS[op]():
-            found = [own.cpu() for own in _results(cuda, op, arguments, device)]
-            wanted = _results(plain, op, arguments, CPU)
-            if not all(torch.equal(*pair) for pair in zip(found, wanted, strict=True)):
-                return f"{op} disagrees with its reference implementation"
-    except KernelError as error:
-        return str(error)
-    return ""
+def trusts_rounds(
+    active: ActiveBoosters, draws: RoundDraws, loss: RoundLoss, reference: Reference
+) -> bool:
+    """Whether fused rounds give what ``reference`` does, for this kind of loss and of leaf."""
+    device, (_, outputs, _) = active.raw.device, active.raw.shape
+    trees, targets = draws.keys.shape[1], active.target.shape[1]
+    if not fault(device, "FusedRounds"):
+        kind = loss.kind, all(loss.parameters), trees > 1, outputs > trees
+        check = partial(_check_rounds, loss, reference, trees, outputs, targets)
+        _fault(device, "FusedRounds", kind, check)
+    return is_trusted(device, "FusedRounds")
 
 
-def _results(ops: ModuleType, op: str, arguments: Any, device: torch.device) -> list[Tensor]:
-    arguments = [on_device(argument, device, copy=True) for argument in arguments]
-    result = getattr(ops, op)(*arguments)
-    if result is None:  # it writes to its last argument
-        return arguments[-1:]
-    return [result] if isinstance(result, Tensor) else list(vars(result).values())
+def _fault(
+    device: torch.device, op: str, kind: Hashable, check: Callable[[torch.device], _Verdicts]
+) -> str:
+    with _lock, processes.together(False):
+        if (device, op, kind) not in _faults:
+            try:
+                agrees = _all(check(device))
+                reason = "" if agrees else f"{op} disagrees with its reference implementation"
+            except (RuntimeError, OSError, AttributeError) as error:  # the last for an old library
+                if is_out_of_memory(error) or has_broken_down(device):
+                    raise  # plain ops would fare no better
+                reason = str(error)
+            _faults[device, op, kind] = reason
+        return _faults[device, op, kind]
 
 
-def _noise(key: int, below: int, *shape: int) -> Tensor:
-    return (draw(key, torch.arange(torch.Size(shape).numel(), device=CPU)) % below).view(shape)
+def _all(verdicts: Iterable[Tensor | bool]) -> bool:
+    listed = list(verdicts)
+    tensors = [own for own in listed if isinstance(own, Tensor)]
+    is_plain = all(own for own in listed if isinstance(own, bool))
+    return is_plain and bool(torch.stack(tensors).all())
 
 
-def _values() -> Tensor:
-    values = _noise(0, 40, 50, 3).double() / 4
-    return values.masked_fill_(values == 3, torch.nan)
+def _same(found: Any, wanted: Any) -> _Verdicts:
+    """Of two tensors, or of the fields of two records."""
+    if not isinstance(found, Tensor):
+        for name, own in vars(found).items():
+            yield from _same(own, getattr(wanted, name))
+    elif found.shape != wanted.shape:
+        yield False
+    else:
+        device = wanted.device if found.is_cpu else found.device
+        yield (on_device(found, device) == on_device(wanted, device)).all()
 
 
-def _for_binning() -> Iterator[tuple[Any, ...]]:
-    edges = torch.arange(BINS, dtype=torch.float64, device=CPU).expand(3, -1) / 25
-    for values in (_values(), _values().float()):
-        yield values, edges.where(edges < 9, torch.inf)
+def _check_plain(
+    op: str, inputs: Callable[[], Iterator[tuple[Any, ...]]], device: torch.device
+) -> _Verdicts:
+    for own in inputs():
+        uploaded = [on_device(argument, device) for argument in own]
+        found, wanted = getattr(cuda, op)(*uploaded), getattr(plain, op)(*own)
+        yield from _same(uploaded[-1], own[-1]) if wanted is None else _same(found, wanted)
 
 
-def _for_exponential() -> Iterator[tuple[Any, ...]]:
-    yield ((_noise(9, 2000, 600).double() - 1000) ** 3 / 2**20,)
+def _check_growing(device: torch.device) -> _Verdicts:
+    for bins, jobs in samples.for_growing():
+        wanted, uploaded = plain.grow_trees(bins, jobs), (on_device(bins, device), on_device(jobs, device))
+        for is_small in (False, True):
+            yield from _same(cuda.grow_trees(*uploaded, is_small), wanted)
 
 
-def _for_prediction() -> Iterator[tuple[Any, ...]]:
-    trees = 6
-    whole = _noise(1, 3, trees, 3).int()
-    real = _noise(2, 100, trees * 3).double() / 10
-    inner = whole.new_tensor([1, 0, 0]).expand(trees, 3)
-    forest = Forest(
-        feature=whole.where(inner > 0, -1).flatten(),
-        threshold=real,
-        set_number=(whole.flatten().roll(1) - 1).clamp(max=0),
-        sets=_noise(3, 2**31, 1, 4),
-        missing_left=real > 5,
-        left=inner.flatten(),
-        value=real[:, None] / 7,
-        count=whole.flatten(),
-        cover=real,
-        gain=real,
-        starts=torch.arange(trees + 1, device=CPU) * 3,
-    )
-    for values in (_values(), _values().float()):
-        yield values, forest, range(1, trees), real.new_ones(len(values), 2)
+def _check_rounds(
+    loss: RoundLoss, reference: Reference, trees: int, outputs: int, targets: int,
+    device: torch.device,
+) -> _Verdicts:  # fmt: skip
+    """The second round shows that the first has left the memory as it should."""
+    bins, start = samples.for_boosting(outputs, targets)
+    bins, wanted = on_device(bins, device), on_device(start, device)
+    draws = RoundDraws.create(0, range(2), trees, outputs, device)
+    rounds = [reference(wanted, bins, draws[number : number + 1]) for number in range(2)]
+    for is_small in (False, True):
+        active = on_device(start, device)
+        grown = cuda.FusedRounds(bins, active, draws, loss, is_small).grow(active, draws)
+        yield from _same(active.raw, wanted.raw)
+        yield from _same(grown.staged, torch.cat([own.staged for own in rounds]))
+        # The first booster's first trees lead both results, and the last's last ones end them.
+        sizes = grown.sizes.view(-1, trees).sum(1).tolist()
+        for own, part in ((rounds[0], slice(sizes[0])), (rounds[1], slice(-sizes[-1], None))):
+            for name in ("nodes", "sets", "value", "loss_reduction"):
+                yield from _same(getattr(grown, name)[part], getattr(own, name)[part])
 
 
-def _for_growing() -> Iterator[tuple[Any, ...]]:
-    sizes = torch.tensor([[BINS, 9, 40, 3, BINS, 20, 5]], device=CPU)
-    by_row = (_noise(4, BINS, 1, _ROWS, _WIDTH) % sizes).byte()
-    bins = Bins(by_row, sizes, sizes.new_tensor([[0, 2, 1, 0, -1, 2, 0]]))
-    limits = sizes.new_tensor([[0, 3, 1, 2, _WIDTH, 7, 7, 0], [0, 9, 20, 2, _WIDTH, 3, 7, 4]])
-    signal = by_row[..., [1, 4]] % 7 + _noise(5, 9, 2, _ROWS, 2) - 7
-    penalties = torch.tensor([[0, 0, 0, 0], [2**33, 2**34, 2**30, 2**36]], device=CPU).double()
-    hessians = _noise(6, 9, 2, _ROWS) * (2**31 - 1)
-    jobs = TreeJobs(signal * (2**33 + 1), hessians, limits, _noise(7, 2**32, 2), penalties)
-    yield bins, jobs
-    held = by_row[0] % 3 > 0
-    starts = torch.nn.functional.pad(held.sum(1).cumsum(0), (1, 0))[None]
-    entries = SparseBins(
-        starts, held.nonzero()[:, 1].int(), by_row[0][held], (0 * sizes + 1).byte()
-    )
-    sparse = replace(bins, by_row=by_row[..., :0], sparse=entries)
-    penalties = penalties.where(penalties != 2**36, torch.inf)
-    yield sparse, replace(jobs, penalties=penalties, targets=_noise(8, 2, 1, _ROWS).double())
+def _check_paths(device: torch.device) -> _Verdicts:
+    """Its reference takes many steps, so the conditions for a minimum stand in for that."""
+    fold, l1, l2 = (on_device(own, device) for own in samples.for_paths())
+    paths = [range(first, l1.shape[1], 2) for first in range(2)]
+    weights, _, solved = finish(cuda.follow_paths([fold], l1, l2, paths, False, 1e-12, 100))
+    slopes = fold.target - weights[0] @ fold.columns - weights[0] * l2.T / fold.scale**2
+    bounds = l1.T / fold.scale
+    errors = (slopes - bounds * weights[0].sign()).abs() - bounds * (weights[0] == 0)
+    yield solved.all() & (errors <= _PATH_TOLERANCE).all()
 
 
-_INPUTS: dict[str, Callable[[], Iterator[tuple[Any, ...]]]] = {
-    "add_leaves": _for_prediction,
-    "bin_values": _for_binning,
-    "exponentiate": _for_exponential,
-    "grow_trees": _for_growing,
+_CHECKS: dict[str, Callable[[torch.device], _Verdicts]] = {
+    "add_leaves": partial(_check_plain, "add_leaves", samples.for_prediction),
+    "bin_values": partial(_check_plain, "bin_values", samples.for_binning),
+    "exponentiate": partial(_check_plain, "exponentiate", samples.for_exponential),
+    "follow_paths": _check_paths,
+    "grow_trees": _check_growing,
 }

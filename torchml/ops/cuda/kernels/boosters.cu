@@ -26,7 +26,7 @@ KERNEL(BLOCK) grow_whole_rounds(const Round all) {
       if (r.finds_delta) weigh_sample(r, p);
       for (int pass = 0; all.finds_delta && pass < PASSES; pass++) {
         advance(r.pass, pass);
-        narrow_medians(r, w.tally);
+        narrow_deltas(r, w.tally);
       }
       __syncthreads();
       differentiate(r, p);

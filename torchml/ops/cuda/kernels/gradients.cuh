@@ -42,20 +42,21 @@ INLINE void weigh_sample(const Round& r, Partials& p) {
   }
 }
 
-INLINE i64* median_search(const Round& r, i64 output) {
+INLINE i64* delta_search(const Round& r, i64 output) {
   return search_of(r, output / r.leaf_values * r.capacity, output % r.leaf_values);
 }
 
-// A pass towards the median size of each output's errors that are not zero.
-INLINE void narrow_medians(const Round& r, Tally& t) {
+// A pass towards the median, or another quantile, of the sizes of each output's errors that are not zero.
+INLINE void narrow_deltas(const Round& r, Tally& t) {
   FOR_TEAM_BLOCKS(r, task, r.trees * r.leaf_values * pieces(r.rows, SUM_TILE)) {
     const Tile tile = tile_at(r, task, r.first_tree * r.leaf_values, SUM_TILE);
     const i64 output = tile.owner, tree = output / r.leaf_values;
     const Sample sample = sample_of(r, tree / r.round_trees);
     const double scale = scale_for(r.totals[tree * TOTALS + WEIGHT], GRADIENT_BITS);
     const double *raw = r.raw + output * r.rows, *targets = targets_of(r, output);
+    const double level = r.loss == HUBER ? 0.5 : parameter(r, output);
     const Group group = {output, 0, r.rows};
-    find_digit(r, t, group, tile.first, median_search(r, output), 0.5, [&](i64 row) {
+    find_digit(r, t, group, tile.first, delta_search(r, output), level, [&](i64 row) {
       const double size = fabs(raw[row] - targets[row]);
       return Weighted{size, size == 0 ? 0 : (i64)rint(weight_of(r, sample, row) * scale)};
     });
@@ -94,7 +95,7 @@ INLINE Derivatives derivatives(i64 loss, double raw, double target, double p) {
   }
   const double error = raw - target;
   if (loss == QUANTILE) return {error == 0 ? 0 : (double)(error > 0) - p, 1};
-  const double share = loss == HUBER ? p / fabs(error) : 1, curve = share < 1 ? share : 1;
+  const double share = loss == SQUARED ? 1 : p / fabs(error), curve = share < 1 ? share : 1;
   return {error * curve, curve};
 }
 
@@ -110,7 +111,9 @@ INLINE void differentiate(const Round& r, Partials& p) {
       const i64 output = tile.owner * all_outputs(r) + k;
       const double* targets = targets_of(r, output);
       double own = r.loss == SOFTMAX ? k : parameter(r, output);
-      if (r.finds_delta) own = fmax(2 * found_value(median_search(r, output)), 1e-200);
+      if (r.finds_delta) {
+        own = fmax((r.loss == HUBER ? 2 : 1) * found_value(delta_search(r, output)), 1e-200);
+      }
       FOR_THREADS(i, tile.count) {
         const i64 row = tile.first + i, at = output * r.rows + row;
         const double weight = weight_of(r, sample, row);

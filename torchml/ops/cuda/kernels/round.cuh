@@ -8,6 +8,7 @@
 
 // As in rounds.py.
 constexpr int SQUARED = 0, LOGISTIC = 1, SOFTMAX = 2, TWEEDIE = 3, QUANTILE = 4, HUBER = 5;
+constexpr int HUBER_AT_QUANTILE = 6;
 constexpr int GRADIENT_BITS = 52, SKETCH_WIDTH = 3;
 constexpr double LEVEL_SHARE = 0.5;
 // Columns of `totals`: sums of magnitudes, whose last bits are left to chance. They choose scales.
@@ -17,7 +18,7 @@ constexpr int SLOPES = 0, CURVES = 1, SQUARES = 2, WEIGHT = 3, TOTALS = 4;
 constexpr int REDUCTION = 5, RECORD_SET = 6;
 
 struct Round : Growth {
-  double* raw;  // this and the next eleven as in ActiveBoosters
+  double* raw;  // this and the next twelve as in ActiveBoosters
   const double* target;
   const double* weights;  // this or the next is null
   const u8* weight_bytes;

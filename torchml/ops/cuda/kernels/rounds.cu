@@ -18,7 +18,7 @@ KERNEL(BLOCK) weigh_samples(const Round r) {
 
 KERNEL(BLOCK) find_deltas(const Round r) {
   __shared__ Tally t;
-  narrow_medians(r, t);
+  narrow_deltas(r, t);
 }
 
 KERNEL(BLOCK) find_derivatives(const Round r) {
