@@ -1,77 +1,131 @@
 """The GPU beside this package's own CPU path, and beside whichever peers are installed."""
 
-import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
-from importlib.util import find_spec
+from importlib import import_module
 from typing import Any
 
-import torch
-from sklearn import metrics
+import numpy as np
+from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
 
 import torchml
-from benchmarks.timing import print_race, race
+from benchmarks.timing import race
 from benchmarks.trees import generate
 
-_SHARED: Any = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": 6}
+_ROUNDS, _TREES, _WARM_UP_ROWS = 100, 100, 300
+_BOOSTING: Any = {"learning_rate": 0.1, "max_depth": 6}
 
 
-def _peers(X: Any, y: Any) -> dict[str, Any]:
-    """Those that can train here. XGBoost warns, and uses the CPU, if its build has no CUDA."""
-    wanted = {}
-    if find_spec("xgboost"):
-        import xgboost
+@dataclass(frozen=True)
+class Contest:
+    """One model in each library. Each is made from a device and a share of its usual length."""
 
-        wanted["XGBoost, GPU"] = xgboost.XGBClassifier(device="cuda", **_SHARED)
-    if find_spec("lightgbm"):
-        import lightgbm
+    rows: int
+    ours: Callable[[str, float], Any]
+    peers: dict[str, Callable[[str, float], Any]] = field(default_factory=dict)  # by module
+    width: int = 28
+    levels: tuple[int, ...] = ()
+    times_prediction: bool = False
 
-        light = partial(lightgbm.LGBMClassifier, num_leaves=64, reg_lambda=1, verbose=-1, **_SHARED)
-        wanted["LightGBM, GPU"] = light(device="cuda")
-        wanted["LightGBM, CPU"] = light(n_jobs=torch.get_num_threads())
-    peers = {}
-    for name, model in wanted.items():
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            try:
-                model.fit(X, y)
-            except Exception as error:
-                warnings.warn(f"No GPU: {error}", stacklevel=1)
-        if reasons := [str(w.message) for w in caught if "GPU" in str(w.message)]:
-            print(f"{name} is left out. {reasons[0].splitlines()[0]}")
-        else:
-            peers[name] = model
-    return peers
+    def table(self, rows: int) -> Any:
+        X, y, X_test, y_test = generate(rows, self.width, levels=self.levels)
+        return X, y.astype(np.int32), X_test[:rows], y_test[:rows]
 
-
-def boosting(device: str, rows: int, repeats: int) -> None:
-    print(f"\nBoosting, 100 rounds on {rows:,} x 28, from NumPy")
-    X, y, X_test, y_test = generate(rows)
-    ours = partial(
-        torchml.GradientBoostingClassifier,
-        **{"max_features": 1.0, "subsample": 1.0, "l2_regularization": 1, **_SHARED},
-    )
-    models = {"torchml": ours(device=device), "torchml, CPU": ours(device="cpu")}
-    for model in models.values():  # compiles the kernels
-        model.fit(X[:500], y[:500]).predict(X[:500])
-    models |= _peers(X[:500], y[:500])
-
-    def run(model: Any) -> Any:
-        model.fit(X, y).predict(X[:1])  # the answer waits for all that is queued
-        return model
-
-    results = race({name: partial(run, model) for name, model in models.items()}, repeats)
-    auc = partial(metrics.roc_auc_score, y_test)
-    print_race({k: (s, auc(m.predict_proba(X_test)[:, 1])) for k, (s, m) in results.items()}, "AUC")
+    def measure(self, model: Any, table: Any, repeats: int) -> dict[str, float]:
+        """The seconds from NumPy arrays to a fitted model, once its kernels are compiled."""
+        X, y, X_test, y_test = table
+        asked = X_test if self.times_prediction else X_test[:1]  # which waits for all that is queued
+        if len(X) > 10 * _WARM_UP_ROWS:
+            model.fit(X[:_WARM_UP_ROWS], y[:_WARM_UP_ROWS]).predict(X[:1])
+        seconds, _ = race({"": lambda: model.fit(X, y).predict(asked)}, repeats)[""]
+        has_chances = hasattr(model, "predict_proba")
+        scores = np.asarray(model.predict_proba(X_test))[:, 1] if has_chances else model.predict(X_test)
+        return {"seconds": seconds, "AUC": float(roc_auc_score(y_test, scores))}
 
 
-def search(device: str, rows: int, repeats: int) -> None:
-    print(f"\nThe whole search on {rows:,} x 28")
-    X, y, _, _ = generate(rows)
+def _length(usual: int, share: float) -> int:
+    return max(2, round(usual * share))
 
-    def run(device: str, rows: int = rows) -> float:
-        return torchml.AutoModel(device=device).fit(X[:rows], y[:rows]).leaderboard_.test_score[0]
 
-    runs = {"torchml": partial(run, device), "torchml, CPU": partial(run, "cpu")}
-    for warm_up in runs.values():
-        warm_up(rows=min(rows, 300))
-    print_race(race(dict(runs), repeats), "test AUC")
+def _boosting(device: str, share: float) -> Any:
+    shared = {"max_features": 1.0, "subsample": 1.0, "l2_regularization": 1, **_BOOSTING}
+    rounds = _length(_ROUNDS, share)
+    return torchml.GradientBoostingClassifier(n_estimators=rounds, device=device, **shared)
+
+
+def _xgboost(device: str, share: float) -> Any:
+    kind = import_module("xgboost").XGBClassifier
+    return kind(n_estimators=_length(_ROUNDS, share), device=device, **_BOOSTING)
+
+
+def _lightgbm(device: str, share: float) -> Any:
+    kind = partial(import_module("lightgbm").LGBMClassifier, num_leaves=64, reg_lambda=1, verbose=-1)
+    return kind(n_estimators=_length(_ROUNDS, share), device=device.split(":")[0], **_BOOSTING)
+
+
+def _catboost(device: str, share: float) -> Any:
+    kind = partial(import_module("catboost").CatBoostClassifier, verbose=0, allow_writing_files=False)
+    task = "CPU" if device == "cpu" else "GPU"
+    return kind(n_estimators=_length(_ROUNDS, share), task_type=task, border_count=254, **_BOOSTING)
+
+
+def _forest(kind: Any, share: float, **more: Any) -> Any:
+    return kind(n_estimators=_length(_TREES, share), max_depth=16, max_features="sqrt", **more)
+
+
+def _cuml(module: str, name: str) -> Any:
+    return getattr(import_module(f"cuml.{module}"), name)
+
+
+def _alphas(share: float) -> Any:
+    return np.geomspace(0.1, 1e-4, _length(50, share))
+
+
+def _cuml_paths(device: str, share: float) -> Any:
+    from sklearn.model_selection import GridSearchCV
+
+    lasso = _cuml("linear_model", "Lasso")()
+    return GridSearchCV(lasso, {"alpha": _alphas(share)}, scoring="neg_mean_squared_error")
+
+
+def _embedding(device: str, share: float) -> Any:
+    embedder = torchml.NeuralEmbedder(epochs=_length(5, share), cv=2, device=device)
+    return make_pipeline(embedder, torchml.LogisticRegression(device=device))
+
+
+def _whole_fit(device: str, share: float) -> Any:
+    return torchml.AutoModel(models=None if share == 1 else ["logistic"], device=device)
+
+
+CONTESTS = {
+    "boosting": Contest(
+        10_000_000, _boosting, {"xgboost": _xgboost, "catboost": _catboost, "lightgbm": _lightgbm}
+    ),
+    "forests": Contest(
+        1_000_000,
+        lambda device, share: _forest(torchml.RandomForestClassifier, share, device=device),
+        {"cuml": lambda _, share: _forest(_cuml("ensemble", "RandomForestClassifier"), share)},
+    ),
+    "linear": Contest(
+        500_000,
+        lambda device, share: torchml.LassoCV(alphas=_alphas(share), cv=5, device=device),
+        {"cuml": _cuml_paths},
+        width=200,
+    ),
+    "networks": Contest(
+        200_000,
+        lambda device, share: torchml.TabularNetClassifier(
+            max_iter=_length(5, share), early_stopping=False, device=device
+        ),
+    ),
+    "embeddings": Contest(500_000, _embedding, width=8, levels=(10_000, 1000, 100)),
+    "neighbours": Contest(
+        500_000,
+        lambda device, _: torchml.KNeighborsClassifier(15, device=device),
+        {"cuml": lambda *_: _cuml("neighbors", "KNeighborsClassifier")(n_neighbors=15)},
+        times_prediction=True,
+    ),
+    "fit": Contest(100_000, _whole_fit),
+}

@@ -24,7 +24,7 @@ _CPU_BATCH_BYTES = 512 * 2**20
 _CPU_TILE_BYTES = 4 * 2**20
 _GPU_TILE_BYTES = 256 * 2**20
 # The data-centre chips. All others compute float64 at 1/32 or 1/64 of their float32 rate.
-_FAST_FLOAT64 = {(6, 0), (7, 0), (8, 0), (9, 0), (10, 0)}
+FAST_FLOAT64 = {(6, 0), (7, 0), (8, 0), (9, 0), (10, 0)}
 
 # What a job needs to gain from a GPU. These are estimates: `check_gpu.py sweep` measures them.
 # A pass over fewer values takes a CPU no longer than the launches for it take the host.
@@ -35,7 +35,7 @@ LEAST_WORK = 10**9
 # By how much to divide the usual sizes on a GPU, after its memory has run out.
 shrinkage = ContextVar("shrinkage", default=1)
 _chosen = ContextVar["DeviceChoice | None"]("chosen", default=None)
-_given_up: set[int] = set()
+_given_up: set[str] = set()
 _assigned = ContextVar[torch.device | None]("assigned", default=None)
 _streaming = ContextVar[torch.device | None]("streaming", default=None)
 
@@ -78,7 +78,7 @@ def choose_device(device: DeviceLike, X: Any = None, passes: float = math.inf) -
     """
     if device != "auto":
         return DeviceChoice(device_name(device), "It was asked for.")
-    if outer := _chosen.get():
+    if (outer := _chosen.get()) and outer.name not in _given_up:
         return outer
     if isinstance(held := getattr(X, "__dict__", {}).get("values"), torch.Tensor):
         X = held  # of a sparse matrix, or of a table that a search has read
@@ -123,9 +123,8 @@ def _working_gpu() -> DeviceChoice:
     for index in (first, *indices):
         if not card_fault(index):
             return DeviceChoice(f"cuda:{index}", "The job is large enough to gain from the GPU.")
-    reason = f"The GPU cannot be used: {card_fault(first)}"
-    _warn_once(first, reason)
-    return DeviceChoice("cpu", reason)
+    give_up(f"cuda:{first}", card_fault(first))
+    return DeviceChoice("cpu", f"The GPU cannot be used: {card_fault(first)}")
 
 
 def has_broken_down(device: torch.device) -> bool:
@@ -134,22 +133,13 @@ def has_broken_down(device: torch.device) -> bool:
     return bool(card_fault(device.index))
 
 
-def leave_gpu(device: torch.device, error: Exception) -> None:
-    """Have ``"auto"`` mean the CPU for the rest of the present job, after ``error`` on the GPU."""
-    reason = f"The GPU cannot be used: {_first_line(error)}. Start Python again to use it."
-    _warn_once(device.index, reason)
-    if _chosen.get():
-        _chosen.set(DeviceChoice("cpu", reason))
-
-
-def _first_line(error: Exception) -> str:
-    return (str(error).strip() or repr(error)).splitlines()[0].rstrip(".")
-
-
-def _warn_once(index: int, reason: str) -> None:
-    if index not in _given_up:
-        _given_up.add(index)
-        warn(f"{reason} The CPU takes its place.", DeviceWarning)
+def give_up(name: str, cause: str) -> None:
+    """Have ``"auto"`` leave a GPU that does not work, also in the present job, with one warning."""
+    if name not in _given_up:
+        _given_up.add(name)
+        warn(
+            f"The GPU {name} cannot be used, so the work goes on without it: {cause}", DeviceWarning
+        )
 
 
 @cache
@@ -159,13 +149,13 @@ def card_fault(index: int) -> str:
         ones = torch.ones(2, 2, device=torch.device(GPU, index))
         (ones @ ones).sum().item()
     except Exception as error:  # a failed start of CUDA comes as several kinds
-        cause = _first_line(error)
+        cause = (str(error).strip() or repr(error)).splitlines()[0].rstrip(".")
         if "no kernel image" in cause:
             advice = "This build of torch has no code for the card: install one that has."
         elif any(words in cause for words in ("out of memory", "ALLOC_FAILED", "busy")):
             advice = "Another program fills or holds the card: end it, and start Python again."
         else:
-            advice = "Check the driver with nvidia-smi."
+            advice = "Check the driver with nvidia-smi, and start Python again."
         return f"{cause}. {advice}"
     return ""
 
@@ -230,7 +220,7 @@ def float32_device(device: DeviceLike) -> torch.device | None:
     own = resolve_device(device)
     if _is_apple(device):
         return torch.device(APPLE, 0)
-    return own if is_gpu(own) and capability(own) not in _FAST_FLOAT64 else None
+    return own if is_gpu(own) and capability(own) not in FAST_FLOAT64 else None
 
 
 @contextmanager

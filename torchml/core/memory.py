@@ -48,7 +48,7 @@ def within_memory(
             if not is_out_of_memory(error):
                 if not devices.has_broken_down(own) or device != "auto":
                     raise
-                devices.leave_gpu(own, error)
+                devices.give_up(f"cuda:{own.index}", devices.card_fault(own.index))
                 return work()
             reached = gpus.memory_allocated(own) + _asked_for(error)
         finally:

@@ -33,7 +33,7 @@ constexpr int LEFT_KEY = 0, RIGHT_KEY = 1, START = 2, STRIDE = 3, ROW_SAMPLE = 4
 constexpr double LEVEL_SMOOTHING = 10.0, LEAST_KEPT = 1e-3;
 
 // Threads in a block.
-constexpr int WARP = 32, BLOCK = 256, WIDE_BLOCK = 512;
+constexpr int WARP = 32, BLOCK = 256, WIDE_BLOCK = 1024;
 constexpr i64 INFINITY_BITS = (i64)0x7FF << 52;
 
 INLINE int lane() { return threadIdx.x % WARP; }

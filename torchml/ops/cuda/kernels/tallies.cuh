@@ -74,7 +74,7 @@ INLINE bool find_digit(const Round& r, Tally& t, const Group& group, i64 first, 
   i64 weight = 0;
   for (int digit = own.first; digit < own.stop; digit++) weight += value_of(t.cells[digit]);
   const Scan scan = block_scan(t.partials, weight);
-  if (!scan.total && threadIdx.x == 0) search[FOUND] = TOP_BIT;
+  if (!scan.total && threadIdx.x == 0) search[FOUND] = (i64)TOP_BIT;
   if (!r.pass) wanted = greater(1, (i64)ceil((double)scan.total * level));
   wanted -= scan.before;
   if (!scan.total || wanted <= 0 || wanted > weight) return false;
