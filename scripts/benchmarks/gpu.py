@@ -36,12 +36,16 @@ class Contest:
     def measure(self, model: Any, table: Any, repeats: int) -> dict[str, float]:
         """The seconds from NumPy arrays to a fitted model, once its kernels are compiled."""
         X, y, X_test, y_test = table
-        asked = X_test if self.times_prediction else X_test[:1]  # which waits for all that is queued
+        asked = (
+            X_test if self.times_prediction else X_test[:1]
+        )  # which waits for all that is queued
         if len(X) > 10 * _WARM_UP_ROWS:
             model.fit(X[:_WARM_UP_ROWS], y[:_WARM_UP_ROWS]).predict(X[:1])
         seconds, _ = race({"": lambda: model.fit(X, y).predict(asked)}, repeats)[""]
         has_chances = hasattr(model, "predict_proba")
-        scores = np.asarray(model.predict_proba(X_test))[:, 1] if has_chances else model.predict(X_test)
+        scores = (
+            np.asarray(model.predict_proba(X_test))[:, 1] if has_chances else model.predict(X_test)
+        )
         return {"seconds": seconds, "AUC": float(roc_auc_score(y_test, scores))}
 
 
@@ -61,12 +65,16 @@ def _xgboost(device: str, share: float) -> Any:
 
 
 def _lightgbm(device: str, share: float) -> Any:
-    kind = partial(import_module("lightgbm").LGBMClassifier, num_leaves=64, reg_lambda=1, verbose=-1)
+    kind = partial(
+        import_module("lightgbm").LGBMClassifier, num_leaves=64, reg_lambda=1, verbose=-1
+    )
     return kind(n_estimators=_length(_ROUNDS, share), device=device.split(":")[0], **_BOOSTING)
 
 
 def _catboost(device: str, share: float) -> Any:
-    kind = partial(import_module("catboost").CatBoostClassifier, verbose=0, allow_writing_files=False)
+    kind = partial(
+        import_module("catboost").CatBoostClassifier, verbose=0, allow_writing_files=False
+    )
     task = "CPU" if device == "cpu" else "GPU"
     return kind(n_estimators=_length(_ROUNDS, share), task_type=task, border_count=254, **_BOOSTING)
 

@@ -55,7 +55,13 @@ def tests(setting: Setting) -> None:
     elif setting.device == "cpu":
         chosen = ["tests/gpu/test_doctor.py"]
     else:
-        chosen = ["--simulate", "--sanitizer=serial", "-k", "self_check", "tests/gpu/test_kernels.py"]
+        chosen = [
+            "--simulate",
+            "--sanitizer=serial",
+            "-k",
+            "self_check",
+            "tests/gpu/test_kernels.py",
+        ]
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", *chosen]
     _run(setting, "pytest", command, 2 * _SANITIZER_SECONDS)
 
@@ -109,7 +115,11 @@ def equality(setting: Setting) -> None:
         "quantile loss": (boosting(loss="quantile", quantile=0.9), amounts, 0),
         "Huber loss": (boosting(loss="huber"), amounts, 0),
         "Poisson loss": (boosting(loss="poisson"), amounts, _LAST_BIT_TOLERANCE),
-        "three classes": (torchml.GradientBoostingClassifier(**shared), classes, _LAST_BIT_TOLERANCE),
+        "three classes": (
+            torchml.GradientBoostingClassifier(**shared),
+            classes,
+            _LAST_BIT_TOLERANCE,
+        ),
         "forest": (torchml.RandomForestClassifier(max_depth=12, **shared), classes, 0),
     }
     for name, (model, y, tolerance) in trees.items():

@@ -46,7 +46,9 @@ def _time_peer(contest: Contest, setting: Setting, module: str, table: Any, ours
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("error", "(?s).*(No visible GPU|not compiled with CUDA)")
-            row |= contest.measure(contest.peers[module](device, setting.length), table, setting.repeats)
+            row |= contest.measure(
+                contest.peers[module](device, setting.length), table, setting.repeats
+            )
         _add_ratio(row, setting, ours)
     except Exception as error:
         row["skipped"] = describe(error)
@@ -70,10 +72,14 @@ def profile(setting: Setting) -> None:
                 model.fit(X, y).predict(X[:1])
                 row["wall seconds"] = time.perf_counter() - started
             clock = "self_device_time_total" if setting.has_card else "self_cpu_time_total"
-            events = [(getattr(own, clock) / 1e6, own.count, own.key) for own in profiler.key_averages()]
+            events = [
+                (getattr(own, clock) / 1e6, own.count, own.key) for own in profiler.key_averages()
+            ]
             busy = sorted((own for own in events if own[0]), reverse=True)
             for seconds, count, key in busy[:_KERNELS_SHOWN]:
-                setting.report(model=name, rows=rows, kernel=key[:50], launches=count, seconds=seconds)
+                setting.report(
+                    model=name, rows=rows, kernel=key[:50], launches=count, seconds=seconds
+                )
             row |= {"launches": sum(own[1] for own in busy), "seconds": sum(own[0] for own in busy)}
 
 
@@ -93,7 +99,9 @@ def sweep(setting: Setting) -> None:
             if time.monotonic() - started > _SWEEP_SECONDS:
                 break
         if setting.has_card:
-            found = f"{crossover * contest.width:,} values" if crossover else f"not by {rows:,} rows"
+            found = (
+                f"{crossover * contest.width:,} values" if crossover else f"not by {rows:,} rows"
+            )
             setting.report(model=name, crossover=found)
     setting.report(
         model="auto assumes",

@@ -1,7 +1,10 @@
 import pytest
 import torch
 
+import torchml
 from torchml.core import devices
+from torchml.ops import cuda
+from torchml.ops.cuda import self_check
 
 
 @pytest.fixture(autouse=True)
@@ -13,6 +16,14 @@ def small_jobs_take_the_gpu(monkeypatch):
 @pytest.fixture
 def gpu():
     return torch.device(devices.GPU, 0)
+
+
+@pytest.fixture
+def self_checked(gpu):
+    """The work of a first use is done, so that a test counts none of it."""
+    for kind in (torchml.GradientBoostingRegressor, torchml.GradientBoostingClassifier):
+        kind(n_estimators=1, device=gpu).fit([[0], [1]], [0, 1])
+    assert not any(self_check.fault(gpu, op) for op in cuda.__all__)
 
 
 @pytest.fixture

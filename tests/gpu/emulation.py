@@ -46,7 +46,9 @@ def build(code, mode=""):
         units.append((f'#include "device.h"\n#line 1 "{file}"\n{code.texts[file]}{entries}', flags))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = pool.map(
-            lambda u: _made(with_includes("u.cpp", headers | {"u.cpp": u[0]}), ["-c", "u.cpp", *u[1]]),
+            lambda u: _made(
+                with_includes("u.cpp", headers | {"u.cpp": u[0]}), ["-c", "u.cpp", *u[1]]
+            ),
             units,
         )
     return _made({}, ["-shared", "-Wl,-Bsymbolic", *sorted(map(str, objects)), *flags, "-ldl"])

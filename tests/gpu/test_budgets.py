@@ -1,7 +1,7 @@
 """Launches and waits do not grow with the work, and each budget fails on a planted fault.
 
-The cost of one more level, round or check is the difference between two searches. Preparing and
-scoring a fold cancels out of it.
+Whole fits and searches are counted with all their fixed costs. The cost of one more level or check
+is the difference between two searches.
 """
 
 import numpy as np
@@ -13,17 +13,16 @@ from sklearn.pipeline import make_pipeline
 import torchml
 from tests.gpu.simulation import counting
 from torchml.base.engine import Dataset
-from torchml.core import devices
 from torchml.core.progress import finish
-from torchml.linear.datafits import gram, groups, row_sums
+from torchml.linear.datafits import groups, row_sums
 from torchml.linear.estimators import base as linear
 from torchml.linear.solvers import problems
 from torchml.ops import cuda
-from torchml.ops.cuda import driver, self_check
-from torchml.trees.boosting import training
+from torchml.ops.cuda import driver, growth
 
 pytestmark = [
     pytest.mark.simulated,
+    pytest.mark.usefixtures("self_checked"),
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
 ]
 
@@ -33,20 +32,8 @@ FOREST, BOOSTING = torchml.RandomForestRegressor, torchml.GradientBoostingClassi
 # What is counted: a model with more or fewer of it, a batched parameter, and the most launches
 # and waits. docs/gpu.md quotes them.
 BUDGETS = {
-    "forest level": (lambda n: FOREST(2, max_depth=3 + n), "min_samples_leaf", (6, 0)),
-    "eight levels": (lambda n: FOREST(1, max_depth=1 + 8 * n), "min_samples_leaf", (49, 1)),
-    "boosting level": (
-        lambda n: BOOSTING(n_estimators=1, max_depth=2 + n, min_samples_leaf=1),
-        "l2_regularization",
-        (6, 0),
-    ),
+    "forest level": (lambda n: FOREST(2, max_depth=3 + n), "min_samples_leaf", (5, 0)),
     "best leaf": (lambda n: FOREST(1, max_leaf_nodes=4 + n), "min_samples_leaf", (6, 0)),
-    "round of depth 3": (
-        lambda n: BOOSTING(n_estimators=1 + n, max_depth=3, min_samples_leaf=1),
-        "l2_regularization",
-        (115, 2),
-    ),
-    "lasso check": (lambda n: torchml.Lasso(tol=0, max_iter=10 + 10 * n), "alpha", (420, 1)),
     "logistic check": (
         lambda n: torchml.LogisticRegression(tol=0, max_iter=10 + 10 * n),
         "C",
@@ -55,10 +42,10 @@ BUDGETS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def self_checked(gpu):
-    assert not devices.card_fault(0)
-    assert not any(self_check.fault(gpu, op) for op in cuda.__all__)
+@pytest.fixture
+def tall(monkeypatch):
+    """Have every table's trees grow as those of a tall one do."""
+    monkeypatch.setattr(growth, "_SMALL_TABLE", 0)
 
 
 def search(estimator, parameter, rows, folds, candidates):
@@ -80,8 +67,44 @@ def assert_within_budget(name):
 
 
 @pytest.mark.parametrize("name", BUDGETS)
-def test_budget(name):
+def test_budget(name, tall):
     assert_within_budget(name)
+
+
+def cost_of_a_round(rows, rounds, **options):
+    """Of a whole fit, from the arrays to the model, that samples, draws cuts and stops early."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(rows, 28)).astype(np.float32)
+    usual = {"subsample": 0.8, "max_features": 0.5, "random_strength": 4, "n_iter_no_change": 999}
+    model = torchml.GradientBoostingRegressor(max_depth=6, early_stopping=True, **usual, **options)
+    model.set_params(n_estimators=1).fit(X[:50], X[:50, 0])  # the self-check of its loss
+    with counting() as cost:
+        model.set_params(n_estimators=rounds).fit(X, X[:, 0] * X[:, 1])
+    return cost.launches / rounds, cost.syncs / rounds
+
+
+@pytest.mark.slow
+def test_a_round_on_a_tall_table():
+    launches, _ = cost_of_a_round(40_000, 128)
+    assert 30 < launches <= 45
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "huber"])
+def test_a_round_in_shared_launches(loss, tall):
+    launches, waits = cost_of_a_round(100, 640, loss=loss)
+    assert 30 < launches <= 45 and waits <= 1 / 16
+
+
+@pytest.mark.parametrize("leaves", [None, 20])
+def test_a_round_on_a_small_table(leaves):
+    launches, waits = cost_of_a_round(100, 640, max_leaf_nodes=leaves)
+    assert launches <= 5 and waits <= 1 / 16
+
+
+def test_planted_wait_at_every_round(monkeypatch):
+    monkeypatch.setattr(cuda.FusedRounds, "rounds_per_call", lambda *_: 1)
+    launches, waits = cost_of_a_round(100, 32)
+    assert launches > 5 and waits > 1
 
 
 @pytest.mark.parametrize("name", ["Lasso", "LogisticRegression"])
@@ -170,40 +193,23 @@ def test_planted_upload_for_each_fold(monkeypatch):
         assert_uploaded_once("pipeline")
 
 
-def test_planted_wait_for_each_node(monkeypatch):
+def test_planted_wait_for_each_node(monkeypatch, tall):
     launch = driver.Launcher.launch
 
     def launch_and_look(self, name, *arguments, **options):
         launch(self, name, *arguments, **options)
-        for node in range(int(self._held["sizes"].sum())) if name == "make_children" else ():
-            self._held["table"].flatten()[node].item()
+        for node in range(int(self["sizes"].sum())) if name == "split_nodes" else ():
+            self["table"].flatten()[node].item()
 
     monkeypatch.setattr(driver.Launcher, "launch", launch_and_look)
     with pytest.raises(AssertionError, match="it grows"):
         assert_within_budget("forest level")
 
 
-def test_planted_wait_at_every_level(monkeypatch):
-    monkeypatch.setattr("torchml.ops.cuda.grower.STEPS_PER_CHECK", 1)
-    with pytest.raises(AssertionError, match="too expensive"):
-        assert_within_budget("eight levels")
-
-
-def test_planted_wait_for_each_booster(monkeypatch):
-    step = training.grow_round
-    monkeypatch.setattr(
-        training, "grow_round", lambda s, *a: [*map(int, s.number), step(s, *a)][-1]
-    )
+def test_planted_product_for_each_fold(monkeypatch):
+    monkeypatch.setattr(row_sums, "all_folds", groups.each_fold)
     with pytest.raises(AssertionError, match="it grows"):
-        assert_within_budget("round of depth 3")
-
-
-@pytest.mark.parametrize("name", ["lasso check", "logistic check"])
-def test_planted_product_for_each_fold(monkeypatch, name):
-    for module in (gram, row_sums):
-        monkeypatch.setattr(module, "all_folds", groups.each_fold)
-    with pytest.raises(AssertionError, match="it grows"):
-        assert_within_budget(name)
+        assert_within_budget("logistic check")
 
 
 def test_planted_wait_for_each_candidate(monkeypatch):
@@ -212,4 +218,4 @@ def test_planted_wait_for_each_candidate(monkeypatch):
         problems.Problems, "is_solved", lambda *a: [*map(bool, s := solved(*a)), s][-1]
     )
     with pytest.raises(AssertionError, match="it grows"):
-        assert_within_budget("lasso check")
+        assert_within_budget("logistic check")

@@ -5,10 +5,11 @@ import sys
 import pytest
 
 from tests.gpu.emulation import edited
-from torchml.ops import layout
+from torchml.ops import layout, rounds
 from torchml.ops.cuda import nvrtc
 from torchml.ops.cuda.nvrtc import KernelError
-from torchml.ops.cuda.source import source
+from torchml.ops.cuda.source import Source, source
+from torchml.ops.plain import exponential
 
 pytestmark = pytest.mark.skipif(sys.platform == "darwin", reason="macOS has no NVRTC")
 T4 = (7, 5)
@@ -33,20 +34,25 @@ def test_every_kernel_compiles(file, capability):
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ("counts[cell] = 0;", "count[cell] = 0;", '"count" is undefined'),
-        ("counts[GROUP * BINS]", "counts[64 * BINS]", "too much shared data"),
-        ("atomicAdd(counts + cell, 1u)", "atomicAdd((i64*)counts, 1LL)", "no instance of"),
+        ("h.counts[cell] = 0;", "counts[cell] = 0;", '"counts" is undefined'),
+        ("counts[GROUP_CELLS + BINS]", "counts[64 * BINS]", "too much shared data"),
+        ("atomicAdd(h.counts + cells[j], 1u)", "atomicAdd((i64*)h.counts, 1LL)", "no instance of"),
     ],
 )
 def test_a_planted_fault_does_not_compile(old, new, complaint):
-    with pytest.raises(KernelError, match=f"(?s)histograms.cu does not compile.*{complaint}"):
-        nvrtc.image(edited("histograms.cu", old, new), "histograms.cu", T4)
+    kernel = "KERNEL(BLOCK) sums(const Growth g) { __shared__ Histograms h; add_rows(g, h); }"
+    texts = edited("histograms.cuh", old, new).texts | {
+        "sums.cu": f'#include "histograms.cuh"\n{kernel}'
+    }
+    with pytest.raises(KernelError, match=f"(?s)sums.cu does not compile.*{complaint}"):
+        nvrtc.image(Source(texts), "sums.cu", T4)
 
 
 def test_the_kernels_have_the_constants_of_the_layout():
-    shared = source().constants.keys() & vars(layout).keys()
-    assert {"BINS", "GRADIENT", "MAX_LEAVES", "CATEGORICAL", "LEVEL_SMOOTHING"} <= shared
-    assert {n: source().constants[n] for n in shared} == {n: getattr(layout, n) for n in shared}
+    known = vars(layout) | vars(rounds) | vars(exponential)
+    shared = source().constants.keys() & known.keys()
+    assert {"BINS", "MIN_GAIN", "ENTROPY", "HUBER_AT_QUANTILE", "SKETCH_WIDTH", "LN2"} <= shared
+    assert {n: source().constants[n] for n in shared} == {n: known[n] for n in shared}
 
 
 def test_a_card_newer_than_the_compiler_gets_ptx_and_an_older_one_a_reason():

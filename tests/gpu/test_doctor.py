@@ -57,13 +57,13 @@ def test_a_card_that_torch_does_not_use(card, monkeypatch, build, visible, cause
 
 @pytest.mark.cuda
 def test_a_gpu_has_its_kernels_tried():
-    assert "Device: cuda:0." in doctor()
-    assert doctor().count("fused, and equal to its") == 3
+    assert "Device: cuda:0. A job too small to gain from it runs on the CPU" in doctor()
+    assert doctor().count("fused, and equal to its") == 6
 
 
 @pytest.mark.simulated
 def test_a_kernel_that_fails_is_named_with_its_reason(gpu, monkeypatch):
-    monkeypatch.setitem(self_check._faults, (gpu, "grow_trees"), "It went wrong.")
-    assert "Tree growing: plain torch ops. It went wrong." in doctor()
+    monkeypatch.setitem(self_check._faults, (gpu, "grow_trees", None), "It went wrong.")
+    assert "Growing trees: plain torch ops. It went wrong." in doctor()
     assert "use --device cuda:0,cuda:1" in doctor()
     assert "cuda:1 is Simulated GPU (sm_75)" in doctor("--device", "cuda:1")

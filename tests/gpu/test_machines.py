@@ -14,8 +14,6 @@ from tests.gpu.simulation import NAME, counting
 from torchml.base.engine import batching
 from torchml.core import devices
 from torchml.core.errors import InputError
-from torchml.ops import cuda
-from torchml.ops.cuda import self_check
 
 pytestmark = pytest.mark.simulated
 
@@ -46,9 +44,8 @@ def scores(name, table, device):
 
 
 @pytest.fixture
-def leave_room(machine, gpu):
+def leave_room(machine, self_checked):
     """Leaves so many bytes, on a GPU that claims to have plenty."""
-    assert not any(self_check.fault(gpu, op) for op in cuda.__all__)
 
     def leave(room):
         machine.capacity, machine.free_claimed = machine.used[0] + room, 2**32

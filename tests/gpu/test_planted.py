@@ -11,7 +11,6 @@ from tests.gpu import emulation, test_exports
 from torchml.core.warnings import DeviceWarning
 from torchml.linear.estimators import base as linear
 from torchml.ops.cuda import driver, nvrtc, self_check
-from torchml.ops.cuda.source import source
 
 pytestmark = pytest.mark.simulated
 
@@ -28,21 +27,48 @@ def use():
     [
         ("bin_values", "binning.cu", "1] < value", "1] <= value"),
         ("add_leaves", "prediction.cu", "!p.missing_left[node]", "false"),
-        ("grow_trees", "histograms.cu", "+ cell, -value)", "+ cell, plane < 2 ? -value : 0)"),
-        ("exponentiate", "exponential.cu", " - power * LN2_LOW", ""),
+        ("grow_trees", "histograms.cuh", "+ cell, -value)", "+ cell, plane < 2 ? -value : 0)"),
+        ("exponentiate", "exponential.cuh", " - power * LN2_LOW", ""),
         ("add_leaves", "prediction.cu", "__syncthreads();\n      for (int i", "; for (int i"),
+        ("grow_trees", "histograms.cuh", "n.rows + first + row", "n.rows + row"),
+        ("grow_trees", "histograms.cuh", "post(g, n, 0, origin + cell", "post(g, n, 0, cell"),
+        ("grow_trees", "alone.cuh", "own.first_tree = team * all.team_trees", "own.first_tree = 0"),
+        ("follow_paths", "paths.cu", "l2_of(q, column) * weight - ", ""),
     ],
-    ids=["a tie", "a missing value", "a sibling's sum", "a term", "a barrier"],
+    ids=[
+        "a tie",
+        "a missing value",
+        "a sibling's sum",
+        "a term",
+        "a barrier",
+        "a later tile",
+        "a later group",
+        "another block",
+        "a penalty",
+    ],
 )
 def test_emulation_catches_a_fault_in_a_kernel(gpu, use, op, file, old, new):
-    use(emulation.build(emulation.edited(file, old, new)))
+    use(emulation.build(emulation.edited(file, old, new), "" if "sync" in old else "serial"))
     assert self_check.fault(gpu, op) == f"{op} disagrees with its reference implementation"
 
 
-def assert_falls_back(houses, reason):
+@pytest.mark.parametrize(
+    ("loss", "file", "old", "new"),
+    [
+        ("squared_error", "leaves.cuh", "r.pool[cell] = 0", ""),
+        ("absolute_error", "tallies.cuh", "if (tiles == 1) return true", "return true"),
+    ],
+    ids=["old histograms", "a leaf of several tiles"],
+)
+def test_rounds_that_disagree_give_way(use, houses, loss, file, old, new):
+    use(emulation.build(emulation.edited(file, old, new), "serial"))
+    assert_falls_back(houses, "FusedRounds disagrees", loss=loss)
+
+
+def assert_falls_back(houses, reason, **options):
     def predictions(device):
         model = torchml.GradientBoostingRegressor(n_estimators=2, max_depth=2, device=device)
-        return model.fit(*houses).predict(houses[0])
+        return model.set_params(**options).fit(*houses).predict(houses[0])
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -55,13 +81,17 @@ def assert_falls_back(houses, reason):
 
 
 def test_a_kernel_that_disagrees_gives_way_with_one_warning(use, houses):
-    use(emulation.build(emulation.edited("binning.cu", "1] < value", "1] <= value")))
+    use(emulation.build(emulation.edited("binning.cu", "1] < value", "1] <= value"), "serial"))
     assert_falls_back(houses, "bin_values disagrees")
 
 
 def test_a_kernel_that_does_not_compile_gives_way(use, houses, monkeypatch):
-    use(emulation.build(source()))
-    monkeypatch.setattr(driver, "source", lambda: emulation.edited("binning.cu", "int below", "x"))
+    def image(code, file, capability, others=nvrtc.image):
+        faulty = emulation.edited("binning.cu", "int below", "x")
+        return (emulation.COMPILE if file == "binning.cu" else others)(faulty, file, capability)
+
+    use(driver.LIBRARY)
+    monkeypatch.setattr(nvrtc, "image", image)
     assert_falls_back(houses, "binning.cu does not compile for sm_75")
 
 
@@ -73,6 +103,7 @@ def test_without_a_driver_the_plain_ops_run(use, houses):
 def test_without_a_compiler_the_plain_ops_run(use, houses, monkeypatch):
     use(driver.LIBRARY)
     nvrtc._library.cache_clear()
+    monkeypatch.setattr(nvrtc, "image", emulation.COMPILE)
     monkeypatch.setattr(nvrtc, "candidates", lambda *_: ())
     assert_falls_back(houses, "NVRTC cannot be loaded")
 

@@ -12,10 +12,17 @@ import torchml
 from torchml import ops
 from torchml.core import devices
 from torchml.core.errors import InputError
-from torchml.ops import cuda
+from torchml.core.warnings import collecting
 from torchml.ops.cuda import nvrtc, self_check
 
-_JOBS = {"bin_values": "binning", "grow_trees": "growing", "add_leaves": "prediction"}
+_JOBS = {
+    "bin_values": "Binning",
+    "grow_trees": "Growing trees",
+    "FusedRounds": "Rounds of boosting",
+    "add_leaves": "Predicting with trees",
+    "exponentiate": "The exponential",
+    "follow_paths": "Paths of Lasso",
+}
 _GET_TORCH = "https://pytorch.org/get-started/locally/"
 
 
@@ -26,7 +33,8 @@ def findings(device: str) -> Iterator[str]:
         f"torch {torch.__version__} ({build})"
     )
     try:
-        chosen = devices.resolve_devices(device)
+        with collecting():  # the reason says what the warning would
+            chosen = devices.resolve_devices(device)
     except InputError:
         if not devices.gpus().is_available():
             yield _why_no_cuda()
@@ -43,12 +51,18 @@ def _reason(asked: str, name: str) -> str:
     if asked != "auto":
         return "It was asked for."
     if name == "cpu":
-        return _why_no_cuda()
+        return (
+            devices.choose_device(asked).reason if devices.gpus().is_available() else _why_no_cuda()
+        )
+    rule = (
+        f"A job too small to gain from it runs on the CPU: one on under {devices.LEAST_VALUES:,} "
+        "values, or with little work for each. Name the device to overrule that."
+    )
     count = devices.gpus().device_count()
     if count == 1:
-        return "torch finds one GPU."
+        return rule
     every = ",".join(f"cuda:{index}" for index in range(count))
-    return f"torch finds {count} GPUs. To spread a search over them, use --device {every}"
+    return f"{rule} To spread a search over all {count} GPUs, use --device {every}"
 
 
 def _why_no_cuda() -> str:
@@ -97,12 +111,14 @@ def _gpu(device: torch.device) -> Iterator[str]:
     if line := _plain_by_choice():
         yield line
         return
-    faults = {op: self_check.fault(device, op) for op in cuda.__all__}
+    with collecting():  # rounds are checked at their first use
+        torchml.GradientBoostingRegressor(n_estimators=1, device=device).fit([[0], [1]], [0, 1])
+    faults = {op: self_check.fault(device, op) for op in _JOBS}
     for op, job in _JOBS.items():
         verdict = (
             f"plain torch ops. {faults[op]}" if faults[op] else "fused, and equal to its reference."
         )
-        yield f"Tree {job}: {verdict}"
+        yield f"{job}: {verdict}"
     if not all(faults.values()):
         major, minor = nvrtc.version()
         yield f"Compiled by NVRTC {major}.{minor}, and kept in {nvrtc.cache_folder()}"

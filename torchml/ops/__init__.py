@@ -18,7 +18,8 @@ from torchml.core.errors import check_choice
 from torchml.core.progress import Steps
 from torchml.core.sparse import Matrix, Sparse, stored
 from torchml.ops import cuda, plain
-from torchml.ops.cuda.self_check import is_trusted
+from torchml.ops.cuda.paths import MOST_COLUMNS
+from torchml.ops.cuda.self_check import Reference, is_trusted, trusts_rounds
 from torchml.ops.layout import Bins, Forest, Grown, Squares, TreeJobs
 from torchml.ops.plain.centres import Membership
 from torchml.ops.rounds import ActiveBoosters, RoundDraws, RoundLoss
@@ -82,13 +83,19 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
 
 
 def fused_rounds(
-    bins: Bins, active: ActiveBoosters, draws: RoundDraws, loss: RoundLoss, reference: Any
+    bins: Bins, active: ActiveBoosters, draws: RoundDraws, loss: RoundLoss, reference: Reference
 ) -> Any:
     """What grows many rounds of these boosters in one call, as ``cpu.FusedRounds``; or None.
 
-    Its reference is the round of ``trees/boosting``, which also serves other devices, a ``loss``
-    that no kernel knows, and shared rows.
+    ``reference`` grows one round in torch. It also serves other devices, a loss that no kernel
+    knows, and shared rows.
     """
+    device = active.raw.device
+    if processes.count() > 1 or not may_fuse():
+        return None
+    if device != CPU:
+        is_sound = is_gpu(device) and trusts_rounds(active, draws, loss, reference)
+        return cuda.FusedRounds(bins, active, draws, loss) if is_sound else None
     is_new = loss.kind > 2 or active.target.shape[1] > 1 or bins.interactions is not None
     if (
         is_new
@@ -121,12 +128,15 @@ def multiply(matrix: Matrix, factor: Tensor) -> Tensor:
     return multiply_sparse(matrix, factor) if isinstance(matrix, Sparse) else matrix @ factor
 
 
-def has_paths(device: torch.device) -> bool:
-    """Whether ``follow_paths`` runs on ``device``.
+def has_paths(device: torch.device, gram_width: int | None = None) -> bool:
+    """Whether ``follow_paths`` runs on ``device``, for Gram matrices of this width or for rows.
 
-    It is serial by nature. Other devices use its reference, the batched solver in ``linear``.
+    Elsewhere its reference runs, the batched solver in ``linear``.
     """
-    return may_fuse() and device.type == "cpu"
+    if not may_fuse() or not is_gpu(device):
+        return may_fuse() and device.type == "cpu"
+    is_narrow = gram_width is not None and gram_width <= MOST_COLUMNS
+    return is_narrow and is_trusted(device, "follow_paths")
 
 
 def follow_paths(

@@ -162,5 +162,7 @@ class FusedRounds:
         nodes, reduction, sets, value = records.split(
             [HESSIAN, 1, self._plan.set_words, self._values], dim=1
         )
-        value, reduction = (own.contiguous().view(torch.float64) for own in (value, reduction[:, 0]))
+        value, reduction = (
+            own.contiguous().view(torch.float64) for own in (value, reduction[:, 0])
+        )
         return GrownRounds(nodes.int(), sets.contiguous(), value, reduction, sizes, staged)

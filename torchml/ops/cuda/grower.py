@@ -53,7 +53,12 @@ def _grow_by_level(growth: Launcher, plan: Plan) -> None:
 
 def _sum_shared_rows(growth: Launcher) -> None:
     """Lengthen the pool by the new histograms, and sum those across the processes."""
-    known, before, positions, notes = source(), len(growth["pool"]), growth["positions"], growth["notes"]
+    known, before, positions, notes = (
+        source(),
+        len(growth["pool"]),
+        growth["positions"],
+        growth["notes"],
+    )
     slots = int(growth["counters"][0, known["SLOTS_USED"]])
     if slots == before:
         return

@@ -98,7 +98,9 @@ class Plan:
     @property
     def nbytes(self) -> int:
         dtypes = source().structs["Growth"]
-        return sum(math.prod(s) * (dtypes[n] or torch.int64).itemsize for n, s in self.shapes().items())
+        return sum(
+            math.prod(s) * (dtypes[n] or torch.int64).itemsize for n, s in self.shapes().items()
+        )
 
 
 def slots_per_tree(rows: int, outputs: int, cells: int, stored: int, least: int) -> int:

@@ -24,7 +24,9 @@ def follow_paths(
 ) -> Steps[tuple[Tensor, Tensor, Tensor]]:  # fmt: skip
     device, width, length = l1.device, len(folds[0].scale), max(map(len, paths))
     weights = l1.new_zeros(*l1.shape, width)
-    steps, solved = (torch.zeros_like(l1, dtype=own).contiguous() for own in (torch.int64, torch.bool))
+    steps, solved = (
+        torch.zeros_like(l1, dtype=own).contiguous() for own in (torch.int64, torch.bool)
+    )
     grams: list[Any] = [fold.columns for fold in folds]
     state = Launcher(
         "Paths",
@@ -33,7 +35,9 @@ def follow_paths(
         targets=torch.stack([fold.target for fold in folds]),
         scales=torch.stack([fold.scale for fold in folds]),
         bounds=to_tensor([(fold.null, fold.floor, tol) for fold in folds], device, torch.float64),
-        candidates=to_tensor([[*own, *[-1] * (length - len(own))] for own in paths], device, torch.int64),
+        candidates=to_tensor(
+            [[*own, *[-1] * (length - len(own))] for own in paths], device, torch.int64
+        ),
         l1=l1,
         l2=l2,
         weights=weights,

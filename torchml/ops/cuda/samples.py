@@ -85,7 +85,9 @@ def for_growing() -> Iterator[tuple[Any, ...]]:
     zeros = torch.ones_like(bins.sizes, dtype=torch.uint8)
     entries = SparseBins(starts, held.nonzero()[:, 1].int(), by_row[0][held], zeros)
     yield (
-        replace(bins, by_row=by_row[..., :0], sparse=entries, interactions=1 + _noise(9, 3, 1, width, 1)),
+        replace(
+            bins, by_row=by_row[..., :0], sparse=entries, interactions=1 + _noise(9, 3, 1, width, 1)
+        ),
         replace(
             jobs,
             gradients=hessians[..., None] * torch.stack([classes == 0, classes == 1], 2),
@@ -133,7 +135,9 @@ def for_paths() -> tuple[Squares, Tensor, Tensor]:
     columns /= columns.square().mean(1, keepdim=True).sqrt()
     target = columns[0] - columns[1] + _noise(16, 99, 200).double() / 99
     gram, scale = columns @ columns.T / 200, 1 + _noise(17, 9, width).double() / 8
-    squares = Squares(gram, columns @ target / 200, None, None, scale, float(target.square().mean()) / 2, 0)
+    squares = Squares(
+        gram, columns @ target / 200, None, None, scale, float(target.square().mean()) / 2, 0
+    )
     place = torch.arange(20, device=CPU)[None]
     l1 = 0.7 ** place.double()
     return squares, l1, l1 * (place % 2)

@@ -111,7 +111,10 @@ def _check_plain(
 
 def _check_growing(device: torch.device) -> _Verdicts:
     for bins, jobs in samples.for_growing():
-        wanted, uploaded = plain.grow_trees(bins, jobs), (on_device(bins, device), on_device(jobs, device))
+        wanted, uploaded = (
+            plain.grow_trees(bins, jobs),
+            (on_device(bins, device), on_device(jobs, device)),
+        )
         for is_small in (False, True):
             yield from _same(cuda.grow_trees(*uploaded, is_small), wanted)
 
