@@ -29,9 +29,13 @@ def self_checked(gpu):
 @pytest.fixture
 def machine():
     """The simulated GPUs, with whatever a test changes in them put back afterwards."""
-    before = dict(vars(devices.gpus()))
+    machine = devices.gpus()
+    before, given_up = dict(vars(machine)), set(devices._given_up)
     devices.properties.cache_clear()
-    yield devices.gpus()
-    vars(devices.gpus()).clear()
-    vars(devices.gpus()).update(before)
+    yield machine
+    vars(machine).clear()
+    vars(machine).update(before)
+    devices._given_up &= given_up
     devices.properties.cache_clear()
+    devices.card_fault.cache_clear()
+    devices.card_fault(0)
