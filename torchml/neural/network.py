@@ -80,6 +80,9 @@ class _LookUp(torch.autograd.Function):
 
 def dense_layer(values: Tensor, layer: Tensor, bias: Tensor) -> Tensor:
     """``values`` (M, N, inputs) through a ``layer`` (M, inputs, outputs) and its ``bias``."""
+    if values.shape[1] == 1 and values.is_cpu and not (layer.requires_grad or values.requires_grad):
+        # torch would wake its threads for this one row, and wait for them on a busy machine.
+        return torch.from_numpy(np.einsum("mni,mio->mno", values.numpy(), layer.numpy())) + bias
     if 1 in (*values.shape[1:], layer.shape[2]):  # it or its gradient would be an outer product
         return _NarrowProduct.apply(values, layer) + bias
     return torch.baddbmm(bias, values, layer)

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from torchml.core.devices import slices, tile_bytes
+from torchml.core.devices import CPU, slices, tile_bytes
 from torchml.core.records import storable
-from torchml.core.tensors import sorted_with_order, to_tensor, whole_weights
+from torchml.core.tensors import sorted_with_order, stack_padded, to_tensor, whole_weights
 from torchml.neural.network import Inputs
 
 CLIP = 3.0  # what a scaled number tends to, in interquartile ranges from the median
@@ -107,13 +107,19 @@ class TabularLayout:
         blocks = [_clipped(scaled), flagged.isnan(), hot == self.one_hot_levels.to(device)]
         numbers = torch.cat([block.to(dtype) for block in blocks], 1)
         numbers = numbers if numbers.shape[1] else numbers.new_zeros(len(numbers), 1)
-        slots, start = [], 1
-        for index, levels in zip(self.embedded, self.levels, strict=True):
-            cells, levels = features[:, index].detach().contiguous(), levels.to(device)
-            at = torch.searchsorted(levels, cells).clamp_(max=len(levels) - 1)
-            slots.append(start + (at + 1) * (levels[at] == cells))
-            start += 1 + len(levels)
-        return Inputs([torch.stack(slots, 1)] if slots else [], numbers)
+        if not self.embedded:
+            return Inputs([], numbers)
+        columns, levels, starts = (to_tensor(own, device) for own in self._padded_levels)
+        cells = features.detach().T.index_select(0, columns)
+        at = torch.searchsorted(levels, cells).clamp_(max=levels.shape[1] - 1)
+        is_known = (levels.gather(1, at) == cells) & (at < starts.diff(dim=0) - 1)
+        return Inputs([(at.add_(1).mul_(is_known).add_(starts[:-1])).T.contiguous()], numbers)
+
+    @cached_property
+    def _padded_levels(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The embedded columns, their levels (C, L), and where their rows start (C + 1, 1)."""
+        starts = torch.tensor([1, *self.slot_counts], device=CPU).cumsum(0)[:, None]
+        return torch.tensor(self.embedded, device=CPU), stack_padded(self.levels, torch.inf), starts
 
 
 def _clipped(values: Tensor) -> Tensor:

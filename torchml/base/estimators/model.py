@@ -156,6 +156,18 @@ def start_batch(batch: Batch) -> Steps[FittedBatch]:
     return batch.candidates[0]._fit_batch(batch)
 
 
+def predict_encoded(model: Model, features: Tensor) -> Tensor | None:
+    """A model's values or probabilities (N, K) for a few rows from the encoder before it.
+
+    This spares them what ``predict`` does to find a table's columns and its device. None if the
+    model is a user's own or does not run on the CPU.
+    """
+    if not (model._is_built_in() and features.is_cpu and model.device in ("auto", "cpu")):
+        return None
+    model._check_values(features, features)
+    return model._predict(features)
+
+
 def check_options(model: Model, has_exposure: bool = False) -> None:
     """Refuse those of the model's parameters that are out of range."""
     refuse_unsupported(model)
