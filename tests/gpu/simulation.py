@@ -289,7 +289,7 @@ def _count(op, name, args, kwargs, device, indices):
         or (name == "repeat_interleave" and kwargs.get("output_size") is None)
     )
     # A copy from pageable memory waits too.
-    is_queued = kwargs.get("non_blocking") and getattr(origin, "is_page_locked", False)
+    is_queued = name == "copy_" and any(args[2:]) and getattr(origin, "is_page_locked", False)
     for cost in machine.costs:
         cost.add(name, bool(waits or downloads or (uploads and not is_queued)))
         cost.uploads += uploads
@@ -308,7 +308,7 @@ def _as_tf32(values):
 
 def _copy_from(source, target, non_blocking=False):
     """``torch.tensor`` copies its values here, out of sight of a subclass."""
-    return _run(torch.ops.aten.copy_.default, target, source)
+    return _run(torch.ops.aten.copy_.default, target, source, non_blocking)
 
 
 def _pinned(tensor):

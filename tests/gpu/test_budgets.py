@@ -165,9 +165,9 @@ def test_large_steps_multiply_in_bfloat16_where_the_gpu_has_it(machine, capabili
 
 def assert_uploaded_once(form):
     random = np.random.default_rng(0)
-    X = pd.DataFrame(random.normal(size=(300, 60))).add_prefix("x")
-    y = X["x0"] + random.normal(size=300)
-    X = X.to_numpy() if form == "matrix" else X.assign(x1=random.choice(list("abc"), 300))
+    X = pd.DataFrame(random.normal(size=(3000, 40))).add_prefix("x")
+    y = X["x0"] + random.normal(size=3000)
+    X = X.to_numpy() if form == "matrix" else X.assign(x1=random.choice(list("abc"), 3000))
     encoded = make_pipeline(torchml.TableEncoder(), torchml.StandardScaler(), torchml.Ridge())
     estimator = {
         "matrix": torchml.GridSearchCV(torchml.Ridge(), {"alpha": [1, 2]}),

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from torchml.core import processes
-from torchml.core.devices import device_of, holds_float64, is_gpu, tile_bytes
+from torchml.core.devices import CPU, device_of, holds_float64, is_gpu, tile_bytes
 
 _filters = threading.Lock()  # all threads share the warning filters
 # torch never gives page-locked memory back, and beside a larger copy one wait is nothing.
@@ -34,7 +34,9 @@ def to_tensor(values: Any, device: torch.device, dtype: torch.dtype | None = Non
         if not array.dtype.isnative or any(s < 0 or s % array.itemsize for s in array.strides):
             array = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
         values = torch.from_numpy(array) if array.flags.writeable else _read_only(array)
-    return moved(values.detach(), device, dtype)
+    else:
+        values = values.detach()
+    return moved(values, device, dtype)
 
 
 def to_float64(values: Any) -> Tensor:
@@ -50,6 +52,8 @@ def _read_only(array: np.ndarray) -> Tensor:
 
 def moved(values: Tensor, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
     """``values.to(device, dtype)``, with float32 for float64 on a device that has none."""
+    if values.is_cpu and device == CPU:
+        return values if dtype is None else values.to(dtype)
     if not holds_float64(device) and (dtype or values.dtype) == torch.float64:
         return values.float().to(device)
     if not holds_float64(values.device):
