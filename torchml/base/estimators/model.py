@@ -101,10 +101,14 @@ class Model(TableEstimator, ABC):
         The tensors among the fields of ``state`` become arrays, unless ``X`` is a tensor too.
         """
         arrays = {k: like_input(v, X) for k, v in vars(state).items() if isinstance(v, Tensor)}
-        inputs = {"schema": self.state_.schema, "n_features_in": self.state_.n_features_in}
-        self.state_ = replace(
-            state, classes=rows.classes, target_names=rows.target_names, **inputs, **arrays
+        inputs = State(
+            schema=self.state_.schema,
+            n_features_in=self.state_.n_features_in,
+            classes=rows.classes,
+            target_names=rows.target_names,
+            has_exposure=rows.exposure is not None,
         )
+        self.state_ = replace(state, **vars(inputs), **arrays)
 
     def _name_inputs(self, head: Any) -> None:
         """Take the names of its columns from ``head``, the fitted steps before it, if they help."""

@@ -35,6 +35,7 @@ class State:
     n_features_in: int = 0
     classes: np.ndarray | None = None
     target_names: tuple[str, ...] = ()  # of the columns of y, if that was a table
+    has_exposure: bool = False  # whether it was fitted with one, and so predicts rates
 
     @property
     def columns(self) -> tuple[Column, ...]:
