@@ -8,6 +8,7 @@ extra. Each time is the least of the repeats, taken in turns after a warm-up.
 
 import argparse
 import os
+import time
 import warnings
 
 import torch
@@ -78,7 +79,10 @@ def main() -> None:
     print(f"torchml {torchml.__version__}, torch {torch.__version__}, on the CPU, ", end="")
     print(f"{torch.get_num_threads()} threads")
     for name in arguments.names or BENCHMARKS:
+        start = time.perf_counter()
+        print(f"\n## {name}", flush=True)
         BENCHMARKS[name](arguments.repeats)
+        print(f"({name} took {time.perf_counter() - start:.0f} s)", flush=True)
 
 
 if __name__ == "__main__":

@@ -42,8 +42,8 @@ def run(
     return time.perf_counter() - start, peak, summary
 
 
-def large_file(repeats: int, rows: int = 20_000_000) -> None:
-    """One run, whatever the ``repeats``. The temporary folder needs 5 GB."""
+def large_file(repeats: int, rows: int = 5_000_000) -> None:
+    """One run, whatever the ``repeats``."""
     options = "--models boosting,elastic-net"
     with tempfile.TemporaryDirectory() as folder:
         write_table(table := Path(folder) / "big.parquet", rows)
@@ -53,7 +53,7 @@ def large_file(repeats: int, rows: int = 20_000_000) -> None:
         print(f"{row['model']:26} {row['seconds']:6.1f}s  test AUC {row['test_score']:.5f}")
 
 
-def two_processes(repeats: int, rows: int = 2_000_000) -> None:
+def two_processes(repeats: int, rows: int = 500_000) -> None:
     """The whole command, with one thread a process. One run each, whatever the ``repeats``."""
     options, times = "--models boosting --folds 2", []
     print(f"\n{rows:,} x {WIDTH} in two Parquet files, {options}")

@@ -150,7 +150,7 @@ def design_experiment(
         given = preprocessor.test_rows(with_numeric_target(given, task.name))
         test = task.test_dataset(given)
         _check_readable(encoder, table.X, given.X)
-        train = rows_apart_from(given, table)
+        train = train if options.horizon else rows_apart_from(given, table)
     if options.select == "test" and test is None and not len(held_out):
         raise InputError(
             "There are no test rows to select by. Raise the test size, or select by cv."
