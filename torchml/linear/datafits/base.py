@@ -1,7 +1,9 @@
 """What a solver needs of a datafit."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -35,7 +37,7 @@ class Datafit(ABC):
     has_float32 = False
 
     @abstractmethod
-    def groups(self, fold: Tensor, exact: bool) -> list[Group]:
+    def groups(self, fold: np.ndarray, exact: bool) -> list[Group]:
         """The groups of problems that share a matrix product, given their sorted ``fold`` (B,)."""
 
     @abstractmethod
@@ -48,15 +50,18 @@ class Datafit(ABC):
 
     def squares(self, fold: int) -> Squares:
         """For squared error, one fold as the path kernel reads it."""
-        sizes = self.scale[fold], float(self.null_loss[fold]), float(self.abs_tol[fold])
-        return Squares(*self._columns(fold), *sizes)
+        return Squares(*self._columns(fold), self.scale[fold], *self._sizes[fold])
+
+    @cached_property
+    def _sizes(self) -> list[list[float]]:
+        return torch.stack([self.null_loss, self.abs_tol], dim=1).tolist()
 
     @abstractmethod
     def _columns(self, fold: int) -> tuple[Matrix, Tensor, Tensor | None, Tensor | None]:
         """The columns, target, row weights and centre of ``Squares``."""
 
     def _measure_null_loss(self) -> None:
-        fold = torch.arange(len(self.start), device=self.start.device)
+        fold = np.arange(len(self.start))
         self.null_loss = self.evaluate(self.groups(fold, True), self.start.flatten(1))[0]
         self.abs_tol = (ROUNDING if self.is_quadratic else _SEPARATED) * self.null_loss
 
@@ -84,5 +89,5 @@ class DenseDatafit(Datafit):
     hessian_cost: float
 
     @abstractmethod
-    def hessians(self, fold: Tensor, weights: Tensor, approximate: bool, exact: bool) -> Tensor:
+    def hessians(self, fold: np.ndarray, weights: Tensor, approximate: bool, exact: bool) -> Tensor:
         """A Hessian (·, P, P) for each fold if it is quadratic, else for each problem."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -55,8 +56,8 @@ class SummedDatafit(DenseDatafit):
     def _sums(self, exact: bool) -> RowSums:
         return self._exact if exact else self._fast
 
-    def groups(self, fold: Tensor, exact: bool) -> list[Group]:
-        return self._sums(exact).groups(fold)
+    def groups(self, fold: np.ndarray, exact: bool) -> list[Group]:
+        return self._sums(exact).groups(fold, self.mean.device)
 
     def gradient(self, groups: list[Group], weights: Tensor, exact: bool) -> Tensor:
         return self._sums(exact).sums(groups, weights, with_values=False)[1]
@@ -64,7 +65,7 @@ class SummedDatafit(DenseDatafit):
     def evaluate(self, groups: list[Group], weights: Tensor) -> tuple[Tensor, Tensor]:
         return self._exact.sums(groups, weights, with_values=True)
 
-    def hessians(self, fold: Tensor, weights: Tensor, approximate: bool, exact: bool) -> Tensor:
+    def hessians(self, fold: np.ndarray, weights: Tensor, approximate: bool, exact: bool) -> Tensor:
         if self.is_quadratic:
             return self._exact.grams
         return self._sums(exact).hessians(fold, weights, approximate)

@@ -1,7 +1,9 @@
 """The datafit of squared error on a tall table, which needs only its Gram matrix."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,7 +12,7 @@ from torchml.core.sparse import Matrix
 from torchml.core.tensors import stack_padded
 from torchml.linear.datafits.base import ROUNDING, DenseDatafit
 from torchml.linear.datafits.groups import Group, all_folds, concatenated, each_fold
-from torchml.linear.datafits.moments import moments_of
+from torchml.linear.datafits.moments import moments_of_all
 
 
 class GramDatafit(DenseDatafit):
@@ -21,7 +23,7 @@ class GramDatafit(DenseDatafit):
 
     def __init__(self, folds: Sequence[Rows], fit_intercept: bool) -> None:
         means, scales, grams, crosses, squares = [], [], [], [], []
-        for moments in map(moments_of, folds):
+        for moments in moments_of_all(folds):
             mean, scale, products = moments.standardised(len(moments.mean) - 1, fit_intercept)
             means.append(mean)
             scales.append(scale)
@@ -39,8 +41,8 @@ class GramDatafit(DenseDatafit):
     def _columns(self, fold: int) -> tuple[Matrix, Tensor, None, None]:
         return self.gram[fold], self.cross[fold], None, None
 
-    def groups(self, fold: Tensor, exact: bool) -> list[Group]:
-        return each_fold(fold) if fold.device.type == "cpu" else all_folds(fold)
+    def groups(self, fold: np.ndarray, exact: bool) -> list[Group]:
+        return each_fold(fold) if self.gram.is_cpu else all_folds(fold, self.gram.device)
 
     def gradient(self, groups: list[Group], weights: Tensor, exact: bool) -> Tensor:
         if len(groups) == 1:
@@ -62,12 +64,20 @@ class GramDatafit(DenseDatafit):
             values.append(group.gather(self.null_loss[group.folds, None] + change))
         return concatenated(values).clamp_(min=0), gradient
 
-    def hessians(self, fold: Tensor, weights: Tensor, approximate: bool, exact: bool) -> Tensor:
+    def hessians(self, fold: np.ndarray, weights: Tensor, approximate: bool, exact: bool) -> Tensor:
         return self.gram
 
     def ridge(self, fold: int, strengths: Tensor) -> Tensor:
         """The minima (H, P) under L2 ``strengths`` (H,) in the input's units."""
         scale = self.scale[fold]
-        values, vectors = torch.linalg.eigh(self.gram[fold] * scale * scale[:, None])
+        if self.gram.is_cpu:
+            values, vectors = torch.linalg.eigh(self.gram[fold] * scale * scale[:, None])
+        else:
+            values, vectors = (part[fold] for part in self._decompositions)
         rotated = (self.cross[fold] * scale) @ vectors / (values.clamp(min=0) + strengths[:, None])
         return (rotated @ vectors.T * scale).masked_fill_(self.gram[fold].diagonal() == 0, 0)
+
+    @cached_property
+    def _decompositions(self) -> tuple[Tensor, Tensor]:
+        """Those of all folds in the input's units, by one call, since each waits for a GPU."""
+        return torch.linalg.eigh(self.gram * self.scale[:, None] * self.scale[..., None])

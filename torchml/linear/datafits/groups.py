@@ -1,14 +1,18 @@
 """Sorting problems into the groups that share one matrix product.
 
 On a GPU all folds are one group, so that launches do not multiply with folds. On a CPU each fold
-is a group by itself, which needs no padding and stays in the cache.
+is a group by itself, which needs no padding and stays in the cache. Which fold each problem is on
+is known on the host, so that sorting them never waits for a GPU.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from torchml.core.tensors import to_tensor
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class Group:
     def scatter(self, values: Tensor) -> Tensor:
         """(G, depth, P) from the ``values`` (B, P) of all problems."""
         chosen, count = values[self.problems], self.folds.stop - self.folds.start
-        if self.slots is not None:
+        if self.slots is not None and len(chosen) < count * self.depth:
             chosen = chosen.new_zeros(count * self.depth, chosen.shape[1]).index_copy_(
                 0, self.slots, chosen
             )
@@ -32,30 +36,30 @@ class Group:
     def gather(self, values: Tensor) -> Tensor:
         """The rows of the group's problems, from ``values`` (G, depth, ...)."""
         chosen = values.flatten(0, 1)
-        return (
-            chosen if self.slots is None else chosen.index_select(0, self.slots.to(chosen.device))
-        )
+        if self.slots is None or len(self.slots) == len(chosen):
+            return chosen
+        return chosen.index_select(0, self.slots.to(chosen.device))
 
 
-def each_fold(fold: Tensor) -> list[Group]:
+def each_fold(fold: np.ndarray) -> list[Group]:
     """A group for each fold that a sorted ``fold`` (B,) names."""
-    ends = torch.bincount(fold.cpu()).cumsum(0).tolist()
+    ends = np.bincount(fold).cumsum().tolist()
     spans = enumerate(zip([0, *ends], ends, strict=False))
     return [Group(slice(f, f + 1), slice(a, b), b - a) for f, (a, b) in spans if b > a]
 
 
-def each_problem(fold: Tensor) -> list[Group]:
+def each_problem(fold: np.ndarray) -> list[Group]:
     """A group for each problem, given its ``fold`` (B,)."""
     return [Group(slice(f, f + 1), slice(p, p + 1), 1) for p, f in enumerate(fold.tolist())]
 
 
-def all_folds(fold: Tensor) -> list[Group]:
+def all_folds(fold: np.ndarray, device: torch.device) -> list[Group]:
     """One padded group of all the problems, given their sorted ``fold`` (B,)."""
     groups = each_fold(fold)
     first, depth = groups[0].folds.start, max(group.depth for group in groups)
-    position = torch.arange(len(fold), device=fold.device) - torch.searchsorted(fold, fold)
+    position = np.arange(len(fold)) - np.searchsorted(fold, fold)
     folds, slots = slice(first, groups[-1].folds.stop), (fold - first) * depth + position
-    return [Group(folds, slice(0, len(fold)), depth, slots)]
+    return [Group(folds, slice(0, len(fold)), depth, to_tensor(slots, device))]
 
 
 def concatenated(parts: Sequence[Tensor]) -> Tensor:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -12,21 +11,22 @@ from torch import Tensor
 from torchml.base.data.rows import Rows
 from torchml.base.estimators.table import as_output
 from torchml.core.sparse import Sparse
-from torchml.core.tensors import to_numpy
+from torchml.core.tensors import to_numpy, to_tensor
 from torchml.linear.covariance import Covariance, to_input_units
 from torchml.linear.datafits.design import design_of
 from torchml.linear.datafits.deviance import DevianceLoss
 from torchml.linear.datafits.linear_predictor import raw_scores, scores_by_tile
 from torchml.linear.datafits.moments import moments_of, tiles_of
 from torchml.linear.datafits.row_sums import RowSums
+from torchml.linear.transfers import fetched
 from torchml.losses import Loss, SquaredLoss
 
 # Past this many coefficients, their covariance could cost more than the fit, and nobody reads it.
 MAX_COVARIANCE_SIZE = 1024
 
-# The mean information and a function for the terms' mean products, with the features' origins and
-# scales that both are in. Any intercept is the last term.
-_Products = tuple[np.ndarray, Callable[[], np.ndarray], np.ndarray, np.ndarray]
+# The mean information, the features' origins and scales that it is in, and a function for the
+# terms' mean products, unless those are the information. Any intercept is the last term.
+_Products = tuple[Tensor, Tensor, Tensor, Callable[[], Tensor] | None]
 
 
 def covariance_of(
@@ -48,20 +48,22 @@ def covariance_of(
         found = _of_moments(rows, fit_intercept)
     else:
         found = _of_design(rows, coef, intercept, loss, fit_intercept)
-    information, gram, mean, scale = found
+    # The information is a mean over the rows, so the dispersion is divided by their total weight.
+    error = (
+        _pearson(rows, coef, intercept, loss) if has_dispersion else 1 / rows.weights.sum()[None]
+    )
+    information, mean, scale, spread = map(to_numpy, fetched(*found[:3], error))
     ridge = np.r_[strengths[1] / scale**2, np.zeros(int(fit_intercept))]
-    if (covariance := Covariance.of(information, ridge, gram)) is None:
+    gram = found[3]
+    covariance = Covariance.of(
+        information, ridge, lambda: to_numpy(gram()) if gram else information
+    )
+    if covariance is None:
         return None
     freedom = len(rows) - size + covariance.null.shape[1]
-    # The information is a mean over the rows, so their total weight cancels against the residuals'.
-    dispersion = (
-        _pearson(rows, coef, intercept, loss) / freedom
-        if has_dispersion
-        else rows.weights.sum().reciprocal()[None]
-    )
     return replace(
         covariance.mapped(to_input_units(mean, scale, int(fit_intercept))),
-        dispersion=to_numpy(dispersion),
+        dispersion=spread / freedom if has_dispersion else spread,
         degrees_of_freedom=freedom if isinstance(loss, SquaredLoss) else None,
         is_penalised=any(strengths),
     )
@@ -88,10 +90,10 @@ def indicator_columns(rows: Rows) -> np.ndarray:
 
 def _of_moments(rows: Rows, fit_intercept: bool) -> _Products:
     width = rows.width
-    mean, scale, products = map(to_numpy, moments_of(rows).standardised(width, fit_intercept))
-    gram = np.eye(width + fit_intercept)
+    mean, scale, products = moments_of(rows).standardised(width, fit_intercept)
+    gram = torch.eye(width + fit_intercept, dtype=mean.dtype, device=mean.device)
     gram[:width, :width] = products[:width, :width]
-    return gram, lambda: gram, mean[:width], scale
+    return gram, mean[:width], scale, None
 
 
 def _of_design(
@@ -101,9 +103,8 @@ def _of_design(
     sums = RowSums(loss, [design.columns], [design.row_weights], [rows.target])
     weights = torch.cat([coef * design.scale, (intercept + coef @ design.mean)[:, None]], dim=1)
     weights = weights[:, : len(design.columns)].reshape(1, -1)
-    information = sums.hessians(weights.new_zeros(1).long(), weights, approximate=False)[0]
-    information, mean, scale = map(to_numpy, (information, design.mean, design.scale))
-    return information, lambda: to_numpy(sums.grams[0]), mean, scale
+    information = sums.hessians(np.zeros(1, int), weights, approximate=False)[0]
+    return information, design.mean, design.scale, lambda: sums.grams[0]
 
 
 def _of_sparse(
@@ -113,16 +114,17 @@ def _of_sparse(
     ones = np.ones((len(rows), int(fit_intercept)))
     terms = scipy.sparse.hstack([as_output(features.double(), None), ones], "csr")
 
-    def products(weights: Any) -> np.ndarray:
-        return (terms.T @ terms.multiply(weights[:, None])).toarray()
+    def products(weights: Tensor) -> Tensor:
+        found = terms.T @ terms.multiply(to_numpy(weights)[:, None])
+        return to_tensor(found.toarray(), shares.device)
 
-    curvature = shares[None, None]
-    if not isinstance(loss, SquaredLoss):
-        raw = raw_scores(features, coef[None], intercept[None])[0]
-        curvature = loss.hessian(raw, rows.target) * shares
-    information = np.block([list(map(products, row)) for row in to_numpy(curvature)])
-    width = rows.width
-    return information, lambda: products(to_numpy(shares)), np.zeros(width), np.ones(width)
+    origin = shares.new_zeros(rows.width)
+    if isinstance(loss, SquaredLoss):
+        return products(shares), origin, origin + 1, None
+    raw = raw_scores(features, coef[None], intercept[None])[0]
+    blocks = [list(map(products, row)) for row in loss.hessian(raw, rows.target) * shares]
+    information = torch.cat([torch.cat(row, dim=1) for row in blocks])
+    return information, origin, origin + 1, lambda: products(shares)
 
 
 def _pearson(rows: Rows, coef: Tensor, intercept: Tensor, loss: Loss) -> Tensor:

@@ -1,8 +1,8 @@
 """Means and centred products: the sufficient statistics of squared error."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 
 import torch
 from torch import Tensor
@@ -12,6 +12,7 @@ from torchml.base.data.standardising import scale_of
 from torchml.core import processes
 from torchml.core.devices import slices, tile_bytes, tile_device
 from torchml.core.errors import InputError
+from torchml.core.tensors import stack_padded
 
 # No P x P matrix is formed for more coefficients than this.
 MAX_GRAM_SIZE = 4096
@@ -73,8 +74,25 @@ def has_gram(rows: int, width: int) -> bool:
 
 def moments_of(rows: Rows) -> Moments:
     """The moments of ``rows``. Each part that folds share is summed only once."""
+    return moments_of_all([rows])[0]
+
+
+def moments_of_all(folds: Sequence[Rows]) -> list[Moments]:
+    """The moments of each fold, with one check of them all."""
+    found = list(map(_unchecked_moments, folds))
+
+    @cache
+    def check() -> None:
+        check_squarable(stack_padded([own.scatter.diagonal() for own in found]).amax(0))
+
+    for rows in folds:
+        rows.remember("squarable", check)
+    return found
+
+
+def _unchecked_moments(rows: Rows) -> Moments:
     if rows.parts:
-        return reduce(Moments.__add__, map(moments_of, rows.parts))
+        return reduce(Moments.__add__, map(_unchecked_moments, rows.parts))
     return rows.remember("moments", lambda: _sum_rows(rows))
 
 
@@ -102,12 +120,12 @@ def check_squarable(squares: Tensor) -> None:
 
 def _sum_rows(rows: Rows) -> Moments:
     if len(rows):
-        local = reduce(Moments.__add__, (_sum_tile(*t, rows.is_weighted) for t in tiles_of(rows)))
+        is_weighted = not rows.weights.is_cpu or rows.is_weighted  # to ask a GPU is to wait
+        local = reduce(Moments.__add__, (_sum_tile(*t, is_weighted) for t in tiles_of(rows)))
     else:
         zeros = rows.target.new_zeros(rows.width + 1)
         local = Moments(zeros[0], zeros, zeros.diag())
     total = _with_other_processes(local) if processes.count() > 1 else local
-    check_squarable(total.scatter.diagonal())
     return Moments(*(part.to(rows.target.device) for part in vars(total).values()))
 
 

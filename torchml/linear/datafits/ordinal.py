@@ -52,7 +52,7 @@ class OrdinalDatafit(SummedDatafit):
         values, gradient = super().evaluate(groups, weights @ self._ties)
         return values, gradient @ self._ties.T
 
-    def hessians(self, fold: Tensor, weights: Tensor, approximate: bool, exact: bool) -> Tensor:
+    def hessians(self, fold: np.ndarray, weights: Tensor, approximate: bool, exact: bool) -> Tensor:
         untied = super().hessians(fold, weights @ self._ties, False, exact)
         return self._ties @ untied @ self._ties.T
 
@@ -72,7 +72,7 @@ def ordinal_covariance(
     datafit = OrdinalDatafit([rows], [ranks[rows.target.long()].double()], len(ranks), None)
 
     def hessian(weights: Tensor) -> np.ndarray:
-        return to_numpy(datafit.hessians(ranks.new_zeros(1), weights, False, True)[0])
+        return to_numpy(datafit.hessians(np.zeros(1, int), weights, False, True)[0])
 
     weights = torch.cat([coef * datafit.scale[0], thresholds - coef @ datafit.mean[0]])
     mean, scale = to_numpy(datafit.mean[0]), to_numpy(datafit.scale[0])

@@ -5,12 +5,13 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from torchml.core import processes
 from torchml.core.devices import slices, tile_bytes, tile_device
-from torchml.core.tensors import product, stack_padded
+from torchml.core.tensors import product, stack_padded, to_tensor
 from torchml.linear.datafits.design import StreamedColumns
 from torchml.linear.datafits.deviance import DevianceLoss
 from torchml.linear.datafits.groups import Group, all_folds, concatenated, each_fold, each_problem
@@ -63,10 +64,11 @@ class RowSums:
             self._constants = torch.stack([loss.saturated(t) @ w for t, w in pairs]).to(
                 self._device
             )
-        self._folds = torch.arange(len(columns), device="cpu")
+        self._folds = np.arange(len(columns))
 
-    def groups(self, fold: Tensor) -> list[Group]:
-        return all_folds(fold) if self._is_stacked else each_fold(fold)
+    def groups(self, fold: np.ndarray, home: torch.device) -> list[Group]:
+        """The groups of problems whose weights are on the device ``home``."""
+        return all_folds(fold, home) if self._is_stacked else each_fold(fold)
 
     def sums(
         self, groups: list[Group], weights: Tensor, with_values: bool
@@ -96,12 +98,12 @@ class RowSums:
         )
         return processes.total(value) if with_values else value, processes.total(gradient)
 
-    def hessians(self, fold: Tensor, weights: Tensor, approximate: bool) -> Tensor:
+    def hessians(self, fold: np.ndarray, weights: Tensor, approximate: bool) -> Tensor:
         """The Hessians (B, P, P). An approximate one gives every row the mean curvature."""
         outputs, size = self._loss.outputs, self._size
-        first, second = torch.triu_indices(outputs, outputs, device="cpu").to(self._device)
+        first, second = to_tensor(np.stack(np.triu_indices(outputs)), self._device)
         matrices = weights.new_empty(len(weights), outputs * size, outputs * size)
-        for group in all_folds(fold) if self._is_stacked else each_problem(fold):
+        for group in all_folds(fold, weights.device) if self._is_stacked else each_problem(fold):
             stacked, count = self._stacked(group, weights), group.depth * len(first)
             upper = stacked.new_zeros(len(stacked), count, size, size)
             for columns, row_weights, target in self._tiles(
@@ -140,7 +142,7 @@ class RowSums:
     @cached_property
     def grams(self) -> Tensor:
         """The weighted products (F, D, D) of each fold's columns."""
-        parts = [self._gram(group) for group in self.groups(self._folds)]
+        parts = [self._gram(group) for group in self.groups(self._folds, self._storage)]
         return processes.total(concatenated(parts).to(self._storage))
 
     def _gram(self, group: Group) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -97,10 +98,10 @@ class SparseDatafit(Datafit):
         matrix = Sparse.stacked(shifted)
         return _Block(matrix, matrix.transposed(), centre * inverse_scale, row_weights, target)
 
-    def groups(self, fold: Tensor, exact: bool) -> list[Group]:
+    def groups(self, fold: np.ndarray, exact: bool) -> list[Group]:
         if not self._is_stacked:
             return each_fold(fold)
-        (group,) = all_folds(fold)
+        (group,) = all_folds(fold, self.mean.device)
         assert group.slots is not None
         slots = group.slots + group.folds.start * group.depth
         return [replace(group, folds=slice(0, len(self.start)), slots=slots)]

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor, nn
 
@@ -23,6 +22,7 @@ from torchml.core import processes
 from torchml.core.devices import CPU, device_name, float32_device, streamed_if_large
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.progress import Steps
+from torchml.core.tensors import to_tensor
 from torchml.core.warnings import warn
 from torchml.linear.covariance import Covariance
 from torchml.linear.datafits.base import Datafit
@@ -37,6 +37,7 @@ from torchml.linear.estimators.pipelines import steps_before
 from torchml.linear.estimators.summary import coefficient_table
 from torchml.linear.solvers.dispatch import BYTES_PER_COEFFICIENT, solve
 from torchml.linear.solvers.problems import SolverOptions
+from torchml.linear.transfers import total_weights
 from torchml.losses import Loss, SquaredLoss, default_loss
 
 TOL, MAX_ITER = 1e-9, 10_000
@@ -145,7 +146,7 @@ class LinearModel(Model):
         if self._solver_options().positive:
             return None
         (rows,), loss = dense_if_small([rows]), self._loss(rows.class_count)
-        strengths = self._strengths(float(rows.weights.sum()))
+        strengths = self._strengths(total_weights([rows])[0])
         return covariance_of(
             rows, coef, intercept, loss, bool(self.fit_intercept), strengths, self._has_dispersion
         )
@@ -161,7 +162,7 @@ class LinearModel(Model):
         steps, shape = int(solution.n_iter.max()), strengths.shape[:2]
         self._warn(~solution.converged, f"did not converge{{}} after {steps} steps. {advice}")
         coef, intercept = datafit.to_input_units(solution.weights.unflatten(0, shape))
-        return coef, intercept, solution.n_iter.view(shape)
+        return coef, intercept, to_tensor(solution.n_iter.reshape(shape), coef.device)
 
     def _earlier_parameters(self, outputs: int, batch: Batch) -> tuple[Tensor, Tensor] | None:
         """For a warm start, the last fit's coefficients (1, K, D) and intercepts (1, K)."""
@@ -177,10 +178,10 @@ class LinearModel(Model):
         coef, intercept = state.parameters(rows.target.device)
         return coef, intercept * self.fit_intercept
 
-    def _warn(self, failed: Tensor, message: str) -> None:
+    def _warn(self, failed: Tensor | np.ndarray, message: str) -> None:
         """Warn if any fit of a batch ``failed``. The ``{}`` in ``message`` says how many."""
         if failures := int(failed.sum()):
-            which = f" in {failures} of {failed.numel()} fits" if failed.numel() > 1 else ""
+            which = f" in {failures} of {len(failed)} fits" if len(failed) > 1 else ""
             warn(f"{type(self).__name__} {message.format(which)}", ConvergenceWarning)
 
     def _raw_scores(self, features: Tensor) -> Tensor:
@@ -237,9 +238,7 @@ class LinearClassifier(Classifier, SummarisedModel):
         return as_output(scores.squeeze(1).contiguous(), X)
 
 
-def strengths_of(batch: Batch) -> Tensor:
+def strengths_of(batch: Batch) -> np.ndarray:
     """The L1 and L2 strengths (F, H, 2) of the batch's candidates on its folds."""
-    totals = torch.stack([rows.total_weight for rows in batch.folds])
-    return totals.new_tensor(
-        [[model._strengths(total) for model in batch.candidates] for total in totals.tolist()]
-    )
+    totals = total_weights(batch.folds)
+    return np.array([[model._strengths(total) for model in batch.candidates] for total in totals])

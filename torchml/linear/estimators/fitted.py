@@ -18,6 +18,7 @@ from torchml.linear.covariance import Covariance
 from torchml.linear.datafits.information import indicator_columns
 from torchml.linear.datafits.linear_predictor import raw_scores
 from torchml.linear.datafits.moments import has_gram, moments_of
+from torchml.linear.transfers import fetched
 from torchml.losses import Loss, SquaredLoss
 from torchml.table.schema import Column
 
@@ -90,7 +91,11 @@ def linear_fields(
     if not class_count and len(intercept) == 1:
         return {"coef": coef[0].clone(), "intercept": intercept[0], "n_iter": n_iter}
     steps = coef.new_full((1,), n_iter, dtype=torch.int64) if class_count else n_iter
-    return {"coef": coef.clone(), "intercept": coef.new_tensor(intercept), "n_iter": steps}
+    return {
+        "coef": coef.clone(),
+        "intercept": to_tensor(intercept, coef.device, coef.dtype),
+        "n_iter": steps,
+    }
 
 
 def summary_fields(
@@ -129,7 +134,11 @@ class LinearFits(FittedBatch):
             zip(*fits, strict=True),
             len(batch.candidates),
         )
-        parts = stack_padded(coefs), torch.stack(intercepts), coefs[0].new_tensor(steps).long()
+        parts = (
+            stack_padded(coefs),
+            torch.stack(intercepts),
+            to_tensor(steps, coefs[0].device, torch.int64),
+        )
         coef, intercept, n_iter = (part[:, None].repeat_interleave(count, 1) for part in parts)
         by_fit = {(f, h): factory for f, factory in enumerate(factories) for h in range(count)}
         return cls(coef, intercept, n_iter, batch.folds, factories=by_fit)
@@ -144,7 +153,8 @@ class LinearFits(FittedBatch):
     @cached_property
     def _on_host(self) -> tuple[np.ndarray, np.ndarray]:
         """The intercepts and the steps, fetched from the device once for all states."""
-        return to_numpy(self.intercept), to_numpy(self.n_iter)
+        intercept, n_iter = fetched(self.intercept, self.n_iter)
+        return to_numpy(intercept), to_numpy(n_iter)
 
     def state(self, fold: int, candidate: int) -> LinearState:
         at, rows = (fold, candidate), self.folds[fold]

@@ -153,7 +153,8 @@ class GradientDescentModel(LinearModel):
             return (yield from super()._fit_batch(batch))
         if batch.folds[0].target.ndim > 1:
             raise InputError(f"solver={self.solver!r} takes one target. Use solver='auto'.")
-        loss, strengths = self._loss(batch.class_count), strengths_of(batch)
+        loss = self._loss(batch.class_count)
+        strengths = to_tensor(strengths_of(batch), batch.folds[0].target.device)
         before, warm = self._warm_start(loss.outputs, batch)
         if self.solver == "gd":
             datafit = self._datafit(batch.folds, loss)

@@ -73,12 +73,10 @@ class SquaredErrorModel(LinearRegressor, GradientDescentModel, SummarisedModel):
         return fits
 
     def _fit_least_squares(self, batch: Batch) -> Steps[LinearFits]:
-        fits, covariances = [], {}
-        for fold, rows in enumerate(batch.folds):
-            fit = least_squares(rows, self.fit_intercept)
-            fits.append((fit.coef, fit.intercept, fit.n_iter, LeastSquaresState))
-            covariances |= {(fold, h): fit.covariance for h in range(len(batch.candidates))}
-            yield len(fits) / len(batch.folds)
+        found = yield from least_squares(batch.folds, self.fit_intercept)
+        fits = [(fit.coef, fit.intercept, fit.n_iter, LeastSquaresState) for fit in found]
+        pairs = product(range(len(found)), range(len(batch.candidates)))
+        covariances = {(fold, h): found[fold].covariance for fold, h in pairs}
         return replace(LinearFits.of_single_fits(batch, fits), covariances=covariances)
 
     def _fit_iteratively(self, batch: Batch) -> Steps[LinearFits]:

@@ -15,7 +15,7 @@ from torchml.base.estimators.grouped import GroupedModel
 from torchml.base.estimators.state import Learned, fitted_state
 from torchml.core.devices import DeviceLike
 from torchml.core.errors import InputError, check_choice, check_integer
-from torchml.core.progress import Steps, rescaled
+from torchml.core.progress import Steps, finish, rescaled
 from torchml.linear.datafits.moments import moments_of
 from torchml.linear.datafits.transformed_rows import TransformedRows
 from torchml.linear.estimators.base import LinearRegressor
@@ -152,7 +152,7 @@ class StepwiseRegression(LinearRegressor, GroupedModel):
             rows, partial(torch.index_select, dim=1, index=chosen), len(chosen)
         )
         narrow.remember("moments", partial(moments.select, with_target))
-        fit = least_squares(narrow, self.fit_intercept)
+        (fit,) = finish(least_squares([narrow], self.fit_intercept))
         coef[:, chosen] = fit.coef
         return coef, fit.intercept
 

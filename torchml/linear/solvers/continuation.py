@@ -7,11 +7,13 @@ guide's quadratic model, which reads no rows, and ends after two or three passes
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from torchml.core.devices import batch_bytes, slices
 from torchml.core.progress import Steps, rescaled
+from torchml.core.tensors import to_numpy, to_tensor
 from torchml.linear.datafits.dense import RowDatafit
 from torchml.linear.datafits.groups import each_fold
 from torchml.linear.solvers.newton import COSTLY_GRADIENT, DAMPING, working_set_newton
@@ -38,7 +40,7 @@ def suits_continuation(problems: Problems) -> bool:
 
 def continuation(problems: Problems, solution: Solution, max_iter: int) -> Steps[None]:
     """Improve ``solution`` for up to ``max_iter`` steps."""
-    datafit, groups = problems.datafit, each_fold(problems.fold)
+    datafit, groups = problems.datafit, each_fold(problems.folds)
     mean, scale = datafit.mean, datafit.scale
     is_alike = ((mean - mean[0]).abs() <= _ALIKE_MEANS * scale).all()
     is_alike &= (scale / scale[0]).log().abs().max() <= math.log(_ALIKE_SCALES)
@@ -56,27 +58,27 @@ def _follow_guides(
     assert isinstance(datafit, RowDatafit)
     # A guide costs about as much as ten followers, and more guides bring those ever less.
     count = min(first_fold, math.ceil(len(problems) ** 0.5 / 3))
-    ranks = (2 * torch.arange(count, device=device) + 1) * first_fold // (2 * count)
-    chosen = (penalty.l1 + penalty.l2)[:first_fold].sum(1).argsort(stable=True)[ranks]
+    ranks = (2 * np.arange(count) + 1) * first_fold // (2 * count)
+    chosen = to_numpy((penalty.l1 + penalty.l2)[:first_fold].sum(1)).argsort(kind="stable")[ranks]
     guides = problems[chosen]
     yield from rescaled(working_set_newton(datafit, guides, solution, max_iter), 0, _GUIDE_SHARE)
-    is_follower = torch.ones_like(problems.index, dtype=torch.bool).index_fill_(0, chosen, False)
-    followers = solution.open_among(problems[is_follower])
+    followers = solution.open_among(problems[np.setdiff1d(np.arange(len(problems)), chosen)])
     if not len(followers):
         return
     minima = solution.weights[guides.index]
-    hessians = datafit.hessians(guides.fold, minima, False, True)
+    hessians = datafit.hessians(guides.folds, minima, False, True)
     # Every guide's minimum on every fold, with that fold's own gradient there.
-    pairs = torch.arange(int(problems.fold[-1] - problems.fold[0] + 1) * count, device=device)
-    home, fold, guide = guides.fold[pairs % count], guides.fold[0] + pairs // count, pairs % count
-    starts = (_change_of_coordinates(datafit, home, fold) @ minima[guide, :, None])[..., 0]
-    loss, gradient = datafit.evaluate(datafit.groups(fold, True), starts)
+    folds = np.arange(problems.folds[0], problems.folds[-1] + 1).repeat(count)
+    fold, home = to_tensor(folds, device), guides.fold[:1]
+    forward = _change_of_coordinates(datafit, home, fold[::count])
+    starts = (minima @ forward.mT).flatten(0, 1)
+    loss, gradient = datafit.evaluate(datafit.groups(folds, True), starts)
     for part in slices(len(followers), 48 * hessians[0].numel(), batch_bytes(device)):
         some = followers[part]
         l1, l2 = some.penalty.l1, some.penalty.l2
         best = (loss[:count] + l1 @ minima.abs().T + l2 @ minima.square().T / 2).argmin(1)
         pair = (some.fold - fold[0]) * count + best
-        back = _change_of_coordinates(datafit, some.fold, home[pair])
+        back = _change_of_coordinates(datafit, some.fold, home)
         weights, slopes, borrowed = starts[pair], gradient[pair], back.mT @ hessians[best] @ back
         damping = torch.full_like(weights[:, 0], DAMPING)
         step, _ = model_minimum(some, borrowed, weights, slopes, damping)

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from torchml import ops
 from torchml.core.devices import batch_bytes, slices, tile_bytes
 from torchml.core.progress import Steps, rescaled
+from torchml.core.tensors import to_numpy, to_tensor
 from torchml.linear.datafits.base import Datafit, DenseDatafit
 from torchml.linear.datafits.dense import RowDatafit
 from torchml.linear.datafits.gram import GramDatafit
@@ -18,6 +20,7 @@ from torchml.linear.solvers.lbfgs import lbfgs, lbfgs_bytes
 from torchml.linear.solvers.newton import ELEMENTWISE_COST, newton_cost, working_set_newton
 from torchml.linear.solvers.problems import Problems, Solution, SolverOptions
 from torchml.linear.solvers.proximal_gradient import proximal_gradient
+from torchml.linear.transfers import fetched
 
 BYTES_PER_COEFFICIENT = 128  # of one problem in the batched solvers: sixteen float64 vectors
 # Proximal steps before Newton's take over: enough to find most zeros, and not so many as to crawl.
@@ -29,7 +32,7 @@ _FIRST_ROUND = 40  # proximal steps on a large problem, before its nonzero coeff
 
 def solve(
     datafit: Datafit,
-    strengths: Tensor,
+    strengths: np.ndarray,
     options: SolverOptions,
     dropped: Collection[tuple[int, int]],
     warm_start: Tensor | None = None,
@@ -38,48 +41,53 @@ def solve(
 
     ``warm_start`` (F, P) holds weights to start from, where they are better than the usual.
     """
-    l1, l2 = strengths.unbind(2)
-    index, candidates = torch.arange(l1.numel(), device=l1.device), l1.shape[1]
-    paths = _paths(l1, l2) if datafit.is_quadratic and ops.has_paths(l1.device) else []
+    device, (count, candidates) = datafit.start.device, strengths.shape[:2]
+    l1, l2 = to_tensor(np.moveaxis(strengths, 2, 0).copy(), device)
+    paths = _paths(strengths[0]) if datafit.is_quadratic and _has_paths(datafit) else []
     if paths:
-        folds = [datafit.squares(fold) for fold in range(len(l1))]
-        weights, n_iter, converged = yield from ops.follow_paths(
+        folds = [datafit.squares(fold) for fold in range(count)]
+        weights, *counts = yield from ops.follow_paths(
             folds, l1, l2, paths, options.positive, options.tol, options.max_iter // 2
         )
-        parts = weights.flatten(0, 1), n_iter.flatten(), converged.flatten()
-        index = index[~parts[2]]
+        weights, (n_iter, converged) = weights.flatten(0, 1), map(to_numpy, fetched(*counts))
     else:
-        start = datafit.start.flatten(1)[index // candidates]
-        parts = start, torch.zeros_like(index), torch.zeros_like(index).bool()
-    solution = Solution(*parts, candidates, dropped)
+        weights = datafit.start.flatten(1)[:, None].repeat(1, candidates, 1).flatten(0, 1)
+        n_iter, converged = np.zeros(len(weights), np.int64), np.zeros(len(weights), bool)
+    solution = Solution(weights, n_iter.flatten(), converged.flatten(), candidates, dropped)
+    numbers = np.flatnonzero(~solution.converged)
     # A batch was sized for paths alone, so what they leave open goes a part at a time.
-    problem_bytes = BYTES_PER_COEFFICIENT * solution.weights.shape[1] if paths else 0
-    for part in slices(len(index), problem_bytes, batch_bytes(l1.device)) if len(index) else ():
-        problems = Problems.of(datafit, index[part], l1, l2, options)
+    problem_bytes = BYTES_PER_COEFFICIENT * weights.shape[1] if paths else 0
+    for part in slices(len(numbers), problem_bytes, batch_bytes(device)) if len(numbers) else ():
+        problems = Problems.of(datafit, numbers[part], strengths, options)
         if warm_start is not None:
             solution.start_from(problems, warm_start[problems.fold])
         is_closed_form = datafit.is_quadratic and not options.positive
         if is_closed_form and isinstance(datafit, GramDatafit | RowDatafit):
-            ridges = problems[l1.flatten()[problems.index] == 0]
+            ridges = problems[~problems.has_l1]
             guesses = [
                 datafit.ridge(group.folds.start, l2.flatten()[ridges.index[group.problems]])
-                for group in each_fold(ridges.fold)
+                for group in each_fold(ridges.folds)
             ]
             if guesses:  # which far-apart scales can spoil
                 solution.start_from(ridges, torch.cat(guesses))
-        steps_left = options.max_iter - int(solution.n_iter[problems.index].max())
+        steps_left = options.max_iter - int(solution.n_iter[problems.numbers].max())
         steps = _solve_batched(problems, solution, steps_left)
         yield from rescaled(steps, 1, 0) if paths else steps
     yield 1.0
     return solution
 
 
-def _paths(l1: Tensor, l2: Tensor) -> list[list[int]]:
-    """The candidates that have an L1 penalty, by their mix of penalties, strongest first."""
+def _has_paths(datafit: Datafit) -> bool:
+    return ops.has_paths(datafit.start.device)
+
+
+def _paths(strengths: np.ndarray) -> list[list[int]]:
+    """The candidates (H, 2) that have an L1 penalty, by their mix of penalties, strongest first."""
     paths: dict[str, list[int]] = {}
-    mixes = (l2[0] / l1[0]).tolist()
-    for index in l1[0].argsort(descending=True, stable=True)[: l1[0].count_nonzero()].tolist():
-        paths.setdefault(f"{mixes[index]:.6g}", []).append(index)
+    for index in np.argsort(-strengths[:, 0], kind="stable").tolist():
+        l1, l2 = strengths[index].tolist()
+        if l1:
+            paths.setdefault(f"{l2 / l1:.6g}", []).append(index)
     return list(paths.values())
 
 
@@ -133,7 +141,7 @@ def _solve_large(problems: Problems, solution: Solution, max_iter: int) -> Steps
     datafit, done = problems.datafit, 0
     assert isinstance(datafit, RowDatafit)
     while len(problems) and done < max_iter:
-        steps = max(_FIRST_ROUND, done // 2) if problems.penalty.l1.any() else max_iter
+        steps = max(_FIRST_ROUND, done // 2) if problems.has_l1.any() else max_iter
         steps = min(steps, max_iter - done)
         proximal = proximal_gradient(problems, solution, steps)
         yield from rescaled(proximal, done / max_iter, steps / max_iter)

@@ -6,11 +6,12 @@ steps are taken in standardised units, and halved whenever one would raise the o
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from torchml.core.progress import Steps
-from torchml.core.tensors import product
+from torchml.core.tensors import product, to_tensor
 from torchml.linear.datafits.base import Datafit
 from torchml.linear.penalties import ElasticNetPenalty
 from torchml.linear.solvers.problems import SolverOptions
@@ -66,9 +67,10 @@ def gradient_descent(
 ) -> Steps[DescentResult]:
     """Descend on all folds and candidates, whose ``strengths`` (F, H, 2) are in input units."""
     (folds, candidates), width = strengths.shape[:2], datafit.mean.shape[1]
-    fold = torch.arange(folds, device=strengths.device).repeat_interleave(candidates)
+    on_host = np.arange(folds).repeat(candidates)
+    fold = to_tensor(on_host, strengths.device)
     mean, scale, offset = datafit.mean[fold, None], datafit.scale[fold, None], datafit.offset[fold]
-    groups, is_adaptive = datafit.groups(fold, True), options.learning_rate is None
+    groups, is_adaptive = datafit.groups(on_host, True), options.learning_rate is None
     # The datafit's weights are ``to_standard`` times ours; ours move its intercept by ``shift``.
     to_standard, shift = (torch.ones_like(scale), 0 * mean) if is_adaptive else (scale, mean)
     to_input = (to_standard / scale).expand(-1, datafit.start.shape[1], -1)

@@ -9,7 +9,7 @@ from torch import Tensor
 from torchml.core.progress import Steps
 from torchml.linear.datafits.base import Datafit
 from torchml.linear.solvers.line_search import backtrack
-from torchml.linear.solvers.problems import Problems, Solution
+from torchml.linear.solvers.problems import Problems, Solution, rows_at
 
 _HISTORY = 8  # pairs (s, y) of a step and its change of the gradient
 # The predicted decrease counts only the curvature that the history has seen, so it must be far
@@ -29,7 +29,7 @@ def lbfgs(problems: Problems, solution: Solution, max_iter: int) -> Steps[None]:
     loss, gradient = problems.evaluate(weights)
     history: list[tuple[Tensor, Tensor]] = []
     stalls, is_quadratic = torch.zeros_like(problems.index), problems.datafit.is_quadratic
-    is_smooth = not (problems.penalty.positive or problems.penalty.l1.any())
+    is_smooth = not (problems.penalty.positive or problems.has_l1.any())
     for step in range(1, max_iter + 1):
         penalty = problems.penalty
         # A standardised coefficient has the loss's mean curvature. That of log loss is under half
@@ -60,8 +60,9 @@ def lbfgs(problems: Problems, solution: Solution, max_iter: int) -> Steps[None]:
         if not len(kept):
             return
         if len(kept) < len(problems):
-            problems, history = problems[kept], [(s[kept], y[kept]) for s, y in history]
-            weights, loss, gradient, stalls = (v[kept] for v in (weights, loss, gradient, stalls))
+            problems, pairs = problems[kept], (rows_at(kept, *pair) for pair in history)
+            history = [(s, y) for s, y in pairs]
+            weights, loss, gradient, stalls = rows_at(kept, weights, loss, gradient, stalls)
 
 
 def _dot(one: Tensor, other: Tensor) -> Tensor:

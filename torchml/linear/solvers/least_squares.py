@@ -4,7 +4,8 @@ The preconditioner whitens the features, so the first step all but solves the pr
 next ones remove its rounding. Among equally good answers the result is the one of minimum norm.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,10 +15,12 @@ from torch import Tensor
 
 from torchml.base.data.rows import Rows
 from torchml.core import processes
-from torchml.core.tensors import power_of_two_above, to_numpy
+from torchml.core.progress import Steps, rescaled
+from torchml.core.tensors import power_of_two_above, to_numpy, to_tensor
 from torchml.linear.covariance import Covariance, to_input_units
 from torchml.linear.datafits.design import design_of
-from torchml.linear.datafits.moments import moments_of, tiles_of
+from torchml.linear.datafits.moments import moments_of_all, tiles_of
+from torchml.linear.transfers import fetched
 
 _MAX_STEPS = 6  # each gains many digits, so more would only stir the rounding
 _NEGLIGIBLE = 1e-9  # a share of a step or of a null vector that is taken for rounding
@@ -25,6 +28,7 @@ _NEGLIGIBLE = 1e-9  # a share of a step or of a null vector that is taken for ro
 _WELL_CONDITIONED = 1e-8
 # Past this much variance in a standardised coefficient, the rounding of residuals shows in it.
 _SENSITIVE = 1e3
+_START_SHARE = 0.7  # of the reported progress
 
 
 @dataclass(frozen=True)
@@ -37,42 +41,109 @@ class LeastSquares:
     covariance: Callable[[], Covariance | None]  # which most folds never need
 
 
-def least_squares(rows: Rows, fit_intercept: bool) -> LeastSquares:
-    """Fit ``rows`` with no penalty."""
-    width = rows.width
-    if width > rows.count:
-        return _wide(rows, fit_intercept)
-    means, scale, products = moments_of(rows).standardised(width, fit_intercept)
-    mean, gram = means[:width], products[:width, :width]
-    white, null = _whiten(rows, gram, fit_intercept)
-    is_sensitive = bool(white.square().sum(1).max() > _SENSITIVE)
-    basis = white / scale[:, None]
-    coef = (products[width:, :width] * scale) @ basis @ basis.T
-    intercept, size = means[width:] - coef @ mean, torch.inf
-    for steps in range(2, _MAX_STEPS + 1):  # noqa: B007
-        correlations, shift, error = _residual_means(rows, coef, intercept, mean, is_sensitive)
-        step, shift = correlations @ basis, shift * fit_intercept
-        coef, intercept = coef + step @ basis.T, intercept + (shift - step @ basis.T @ mean)
-        last, size = size, float(step.norm())
-        if size <= _NEGLIGIBLE * float((coef * scale).norm()) or size > last / 4:
-            break
-    dof = rows.count - basis.shape[1] - fit_intercept
-    error = (error - shift**2 - step.square().sum(1)).clamp(min=0)
-    if null.shape[1]:
+def least_squares(folds: Sequence[Rows], fit_intercept: bool) -> Steps[list[LeastSquares]]:
+    """Fit each fold with no penalty. They step together, so that a GPU is seldom waited for."""
+    tall = [rows for rows in folds if rows.width <= rows.count]
+    refinements = yield from rescaled(_started(tall, fit_intercept), 0, _START_SHARE)
+    running = list(refinements)
+    for _ in range(_MAX_STEPS - 1):
+        if running:
+            sizes = torch.stack([own.step() for own in running]).tolist()
+            running = [own for own, pair in zip(running, sizes, strict=True) if own.goes_on(*pair)]
+            yield _START_SHARE
+    fits, results = iter(refinements), []
+    for rows in folds:
+        results.append(next(fits).result() if rows in tall else _wide(rows, fit_intercept))
+        yield _START_SHARE + (1 - _START_SHARE) * len(results) / len(folds)
+    return results
+
+
+class _Refinement:
+    """One fold's solution from its moments, and the steps that remove its rounding."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        fit_intercept: bool,
+        moments: tuple[Tensor, ...],
+        white: Tensor,
+        null: Tensor,
+    ) -> None:
+        """``moments`` are standardised. ``white`` and ``null`` are on the host."""
+        (means, self._scale, products), width = moments, rows.width
+        self._rows, self._fit_intercept, self._white = rows, fit_intercept, white
         # Rounding leaves traces of columns that take no part in any dependence.
-        null = null.masked_fill(null.norm(dim=1, keepdim=True) < _NEGLIGIBLE, 0)
-        span = torch.linalg.qr(null / scale[:, None]).Q
-        shortest = (coef - coef @ span @ span.T).masked_fill_(gram.diagonal() == 0, 0)
-        coef, intercept = shortest, intercept + (coef - shortest) @ mean
-    covariance = partial(_covariance, (white, null, mean, scale, error), int(fit_intercept), dof)
-    return LeastSquares(coef, intercept, steps, covariance)
+        self._null = null.masked_fill(null.norm(dim=1, keepdim=True) < _NEGLIGIBLE, 0)
+        self._is_sensitive = bool(white.square().sum(1).max() > _SENSITIVE)
+        self._mean, self._is_constant = means[:width], products.diagonal()[:width] == 0
+        self._basis = to_tensor(white, means.device) / self._scale[:, None]
+        self._coef = (products[width:, :width] * self._scale) @ self._basis @ self._basis.T
+        self._intercept = means[width:] - self._coef @ self._mean
+        self._error, self._size, self._steps = self._intercept, math.inf, 1
+
+    def step(self) -> Tensor:
+        """Take a step. Returns its length, and that of the standardised coefficients."""
+        correlations, shift, error = _residual_means(
+            self._rows, self._coef, self._intercept, self._mean, self._is_sensitive
+        )
+        step, shift = correlations @ self._basis, shift * self._fit_intercept
+        change = step @ self._basis.T
+        self._coef = self._coef + change
+        self._intercept = self._intercept + (shift - change @ self._mean)
+        self._error = (error - shift**2 - step.square().sum(1)).clamp(min=0)
+        self._steps += 1
+        return torch.stack([step.norm(), (self._coef * self._scale).norm()])
+
+    def goes_on(self, size: float, whole: float) -> bool:
+        """Whether a step of this ``size`` mattered, and was much shorter than the one before."""
+        last, self._size = self._size, size
+        return _NEGLIGIBLE * whole < size <= last / 4
+
+    def result(self) -> LeastSquares:
+        coef, intercept, constants = self._coef, self._intercept, int(self._fit_intercept)
+        if self._null.shape[1]:
+            span = torch.linalg.qr(to_tensor(self._null, coef.device) / self._scale[:, None]).Q
+            coef = (coef - coef @ span @ span.T).masked_fill_(self._is_constant, 0)
+            intercept = intercept + (self._coef - coef) @ self._mean
+        dof = self._rows.count - self._white.shape[1] - constants
+        parts = self._white, self._null, self._mean, self._scale, self._error
+        return LeastSquares(
+            coef, intercept, self._steps, partial(_covariance, parts, constants, dof)
+        )
+
+
+def _started(folds: Sequence[Rows], centre: bool) -> Steps[list[_Refinement]]:
+    """Whiten each fold's standardised features, and solve in that basis.
+
+    The small matrices are decomposed on the host, as a GPU would be waited for at each of them.
+    """
+    moments = [
+        own.standardised(rows.width, centre)
+        for rows, own in zip(folds, moments_of_all(folds), strict=True)
+    ]
+    bases: dict[Rows, tuple[Tensor, Tensor]] = {}
+    for rows, products in zip(folds, fetched(*(own[2] for own in moments)), strict=True):
+        values, vectors = torch.linalg.eigh(products[: rows.width, : rows.width])
+        if values[0] > _WELL_CONDITIONED * values[-1]:
+            bases[rows] = vectors * values.rsqrt(), vectors[:, :0]
+        yield len(bases) / len(folds)
+    others, factors = [rows for rows in folds if rows not in bases], []
+    for rows in others:
+        factors.append(design_of(rows, centre, rows.width, False).r_factor())
+        yield (len(bases) + len(factors)) / len(folds)
+    for rows, factor in zip(others, fetched(*factors), strict=True):
+        _, values, vectors = torch.linalg.svd(factor)
+        rank = int((values > _rank_tolerance(rows) * values[0]).sum())
+        bases[rows] = vectors[:rank].T / values[:rank], vectors[rank:].T
+    pairs = zip(folds, moments, strict=True)
+    return [_Refinement(rows, centre, own, *bases[rows]) for rows, own in pairs]
 
 
 def _covariance(parts: tuple[Tensor, ...], constants: int, dof: int) -> Covariance | None:
     """From the whitening basis, the null space, the features' means and scales, and the errors."""
     if dof < 1:
         return None
-    white, null, mean, scale, error = map(to_numpy, parts)
+    white, null, mean, scale, error = map(to_numpy, [*parts[:2], *fetched(*parts[2:])])
     root, null = np.pad(white, (0, constants)), np.pad(null, ((0, constants), (0, 0)))
     root[len(white) :, white.shape[1] :] = 1
     standardised = Covariance(root[None], null, np.ones(len(root)), error / dof, dof)
@@ -82,16 +153,6 @@ def _covariance(parts: tuple[Tensor, ...], constants: int, dof: int) -> Covarian
 def _rank_tolerance(rows: Rows) -> float:
     """The share of the largest singular value under which the others are rounding."""
     return max(2 * torch.finfo(rows.source.dtype).eps, 2**-52 * max(rows.count, rows.width, 16))
-
-
-def _whiten(rows: Rows, gram: Tensor, centre: bool) -> tuple[Tensor, Tensor]:
-    """A basis (D, rank) in which the standardised features are white, and their null space."""
-    values, vectors = torch.linalg.eigh(gram)
-    if values[0] > _WELL_CONDITIONED * values[-1]:
-        return vectors * values.rsqrt(), vectors[:, :0]
-    _, values, vectors = torch.linalg.svd(design_of(rows, centre, rows.width, False).r_factor())
-    rank = int((values > _rank_tolerance(rows) * values[0]).sum())
-    return vectors[:rank].T / values[:rank], vectors[rank:].T
 
 
 def _residual_means(

@@ -1,8 +1,10 @@
 """Backtracking line search with Armijo's condition, for many problems at once."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from torchml.core.tensors import to_numpy, to_tensor
 from torchml.linear.datafits.base import ROUNDING
 from torchml.linear.solvers.problems import Problems
 
@@ -27,11 +29,13 @@ def backtrack(
     """
     weights, loss, gradient = weights.clone(), loss.clone(), gradient.clone()
     length, slope = torch.zeros_like(loss), (subgradient * direction).sum(1)
-    pending = (slope < 0).nonzero()[:, 0]
+    positions = np.flatnonzero(to_numpy(slope < 0))
     for halvings in range(_MAX_HALVINGS):
-        if not len(pending):
+        if not len(positions):
             break
-        subset, size, old = problems[pending], 0.5**halvings, weights[pending]
+        pending = to_tensor(positions, weights.device)
+        subset = problems if len(positions) == len(problems) else problems[positions]
+        size, old = 0.5**halvings, weights[pending]
         new = old + size * direction[pending]
         if sign is not None:
             new.masked_fill_(new * sign[pending] < 0, 0)
@@ -43,7 +47,11 @@ def backtrack(
             slack = ROUNDING * loss[pending] + _SLACK * problems.datafit.abs_tol[subset.fold]
             change = new_loss - loss[pending] - slack
         accepted = change + subset.penalty.change(old, new) <= _ARMIJO * size * slope[pending]
-        at, pending = pending[accepted], pending[~accepted]
-        weights[at], gradient[at] = new[accepted], new_gradient[accepted]
-        loss[at], length[at] = new_loss[accepted], size
+        weights[pending] = new.where(accepted[:, None], old)
+        gradient[pending] = new_gradient.where(accepted[:, None], gradient[pending])
+        loss[pending], length[pending] = (
+            new_loss.where(accepted, loss[pending]),
+            accepted.double() * size,
+        )
+        positions = positions[~to_numpy(accepted)]
     return weights, loss, gradient, length

@@ -11,7 +11,7 @@ from torchml.core.tensors import product
 from torchml.linear.datafits.base import DenseDatafit
 from torchml.linear.datafits.moments import MAX_GRAM_SIZE
 from torchml.linear.solvers.line_search import backtrack
-from torchml.linear.solvers.problems import Problems, Solution
+from torchml.linear.solvers.problems import Problems, Solution, rows_at
 from torchml.linear.solvers.working_set import model_minimum, newton_directions
 
 ELEMENTWISE_COST = 500  # of all that a step does to one entry, in matrix-product operations
@@ -34,6 +34,14 @@ def newton_cost(datafit: DenseDatafit) -> float:
     return 2.0 * size**3 + ELEMENTWISE_COST * size**2 + 3 * datafit.gradient_cost
 
 
+def _hessian_period(datafit: DenseDatafit) -> int:
+    """How many steps a Hessian serves. Expensive ones start approximate, and follow BFGS."""
+    ratio = datafit.hessian_cost / newton_cost(datafit)
+    if ratio < 3 and datafit.gradient_cost < COSTLY_GRADIENT:
+        return 1
+    return max(_MIN_HESSIAN_AGE, min(_MAX_HESSIAN_AGE, round(2 * ratio)))
+
+
 def working_set_newton(
     datafit: DenseDatafit,
     problems: Problems,
@@ -48,20 +56,15 @@ def working_set_newton(
     """
     weights = solution.weights[problems.index]
     loss, gradient = problems.evaluate(weights)
-    if (
-        borrowed is not None
-        and (is_far := ~(loss <= datafit.null_loss[problems.fold] * _FAR)).any()
-    ):
+    is_far = ~(loss <= _FAR * datafit.null_loss[problems.fold])
+    if borrowed is not None and is_far.any():
         weights = datafit.start.flatten(1)[problems.fold].where(is_far[:, None], weights)
         loss, gradient = problems.evaluate(weights)
-    # Expensive Hessians start approximate, follow BFGS, and are recomputed only now and then.
-    ratio = datafit.hessian_cost / newton_cost(datafit)
     # A problem that is too large for a whole Hessian comes alone, and gets that of its working set.
     is_large, hessians = weights.shape[1] > MAX_GRAM_SIZE, weights[:0]
     is_recomputed = not datafit.is_quadratic and not is_large
-    is_reused = ratio >= 3 or datafit.gradient_cost >= COSTLY_GRADIENT
-    age = max(_MIN_HESSIAN_AGE, min(_MAX_HESSIAN_AGE, round(2 * ratio)))
-    period = age if is_recomputed and is_reused else 1
+    period = _hessian_period(datafit) if is_recomputed else 1
+    margin = 1 if period == 1 else _BFGS_MARGIN
     float32_steps = _FLOAT32_STEPS if datafit.has_float32 and is_recomputed else 0
     if borrowed is not None:
         hessians, float32_steps = borrowed, 0
@@ -73,7 +76,7 @@ def working_set_newton(
             damping = torch.full_like(loss, DAMPING)
         is_due = step in (0, float32_steps) or (step % period == 0 and is_recomputed)
         if is_due and not is_large and (step or borrowed is None):
-            hessians = datafit.hessians(problems.fold, weights, period > 1 and step == 0, exact)
+            hessians = datafit.hessians(problems.folds, weights, period > 1 and step == 0, exact)
         damping = damping if exact else damping.clamp(min=_FLOAT32_DAMPING)
         subgradient = problems.penalty.subgradient(weights, gradient)
         is_last = torch.zeros_like(was_stalled)
@@ -84,7 +87,7 @@ def working_set_newton(
             )
         else:
             direction, decrease = model_minimum(problems, hessians, weights, gradient, damping)
-            is_last = decrease.abs() <= _BFGS_MARGIN * problems.tolerance(weights, loss)
+            is_last = decrease.abs() <= margin * problems.tolerance(weights, loss)
             is_last &= damping <= DAMPING
             weights = weights + direction * is_last[:, None]
             direction.masked_fill_(is_last[:, None], 0)
@@ -98,21 +101,21 @@ def working_set_newton(
         damping.clamp_(_MIN_DAMPING, 1)
         # Rounding can keep the gap open at the minimum. A tiny predicted decrease shows it too,
         # once a second step has had the chance to admit more coefficients.
-        stalled = decrease <= problems.tolerance(weights, loss) * (
-            1 if period == 1 else _BFGS_MARGIN
-        )
-        stalled &= exact
+        stalled = (decrease <= margin * problems.tolerance(weights, loss)) & exact
         solved = problems.is_solved(weights, loss, gradient) | (stalled & was_stalled) | is_last
         yield step / _MAX_STEPS
         kept = solution.record(problems, weights, solved, 1)
         if not len(kept):
             return
-        if len(kept) < len(problems) and period > 1:
-            hessians = hessians[kept]
-        problems = problems[kept]
-        weights, loss, gradient, damping, was_stalled = (
-            state[kept] for state in (weights, loss, gradient, damping, stalled)
-        )
+        was_stalled = stalled
+        if len(kept) < len(problems):
+            problems, hessians = (
+                problems[kept],
+                rows_at(kept, hessians)[0] if period > 1 else hessians,
+            )
+            weights, loss, gradient, damping, was_stalled = rows_at(
+                kept, weights, loss, gradient, damping, stalled
+            )
 
 
 def _bfgs_update(hessians: Tensor, direction: Tensor, change: Tensor) -> None:

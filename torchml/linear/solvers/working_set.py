@@ -69,23 +69,30 @@ def newton_directions(
             which = at if hessian_index is None else hessian_index[at]
             rows = (which[:, None] * weights.shape[1] + columns).flatten()
             matrix = hessians.flatten(0, 1).index_select(0, rows).unflatten(0, (-1, size))
-            if size < weights.shape[1] or not used.all():
+            if size < weights.shape[1] or not (used.is_cpu and used.all()):
                 matrix = matrix.gather(2, columns[:, None].expand(-1, size, -1))
         else:
             assert isinstance(problems.datafit, RowDatafit)
-            matrix = problems.datafit.partial_hessian(int(problems.fold), weights, columns[0])[None]
+            matrix = problems.datafit.partial_hessian(int(problems.folds[0]), weights, columns[0])[
+                None
+            ]
         diagonal = matrix.diagonal(dim1=1, dim2=2)
         unit = (diagonal + l2).clamp(min=1e-30).rsqrt()
         matrix.mul_((unit * used)[:, None]).mul_((unit * used)[..., None])
         diagonal.copy_(1 + damping[at, None])
         factor, failed = torch.linalg.cholesky_ex(matrix)
         # A failed factor gives no step, and so more damping next time.
-        factor[failed > 0] = torch.eye(size, dtype=factor.dtype, device=factor.device)
+        if not failed.is_cpu or failed.any():
+            identity = torch.eye(size, dtype=factor.dtype, device=factor.device)
+            factor = identity.where(failed[:, None, None] > 0, factor)
         scaled = (active_gradient * unit).masked_fill_(failed[:, None] > 0, 0)
         step = -_cholesky_solve(factor, scaled)
         decrease[at] = (-(scaled * step).sum(1) / 2).masked_fill_(failed > 0, torch.inf)
-        step, stopped = _keep_signs(factor, active / unit, step, active_sign)
-        step = torch.where(stopped, -active, step * unit)
+        if problems.penalty.positive or problems.has_l1.any():
+            step, stopped = _keep_signs(factor, active / unit, step, active_sign)
+            step = torch.where(stopped, -active, step * unit)
+        else:
+            step = step * unit
         direction[at] = torch.zeros_like(weights[at]).scatter_(1, columns, step)
     return direction, decrease
 
