@@ -57,7 +57,7 @@ class SummedDatafit(DenseDatafit):
         return self._exact if exact else self._fast
 
     def groups(self, fold: np.ndarray, exact: bool) -> list[Group]:
-        return self._sums(exact).groups(fold, self.mean.device)
+        return self._sums(exact).groups(fold)
 
     def gradient(self, groups: list[Group], weights: Tensor, exact: bool) -> Tensor:
         return self._sums(exact).sums(groups, weights, with_values=False)[1]

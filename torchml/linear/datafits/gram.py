@@ -42,7 +42,7 @@ class GramDatafit(DenseDatafit):
         return self.gram[fold], self.cross[fold], None, None
 
     def groups(self, fold: np.ndarray, exact: bool) -> list[Group]:
-        return each_fold(fold) if self.gram.is_cpu else all_folds(fold, self.gram.device)
+        return each_fold(fold) if self.gram.is_cpu else all_folds(fold)
 
     def gradient(self, groups: list[Group], weights: Tensor, exact: bool) -> Tensor:
         if len(groups) == 1:

@@ -6,7 +6,7 @@ is known on the host, so that sorting them never waits for a GPU.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -22,14 +22,15 @@ class Group:
     folds: slice
     problems: slice
     depth: int
-    slots: Tensor | None = None  # each problem's index among G * depth; None if all are taken
+    slots: np.ndarray | None = None  # each problem's index among G * depth; None if all are taken
+    _uploaded: dict[torch.device, Tensor] = field(default_factory=dict, init=False)
 
     def scatter(self, values: Tensor) -> Tensor:
         """(G, depth, P) from the ``values`` (B, P) of all problems."""
         chosen, count = values[self.problems], self.folds.stop - self.folds.start
         if self.slots is not None and len(chosen) < count * self.depth:
             chosen = chosen.new_zeros(count * self.depth, chosen.shape[1]).index_copy_(
-                0, self.slots, chosen
+                0, self._slots_on(chosen.device), chosen
             )
         return chosen.reshape(count, self.depth, -1)
 
@@ -38,7 +39,12 @@ class Group:
         chosen = values.flatten(0, 1)
         if self.slots is None or len(self.slots) == len(chosen):
             return chosen
-        return chosen.index_select(0, self.slots.to(chosen.device))
+        return chosen.index_select(0, self._slots_on(chosen.device))
+
+    def _slots_on(self, device: torch.device) -> Tensor:
+        if device not in self._uploaded:
+            self._uploaded[device] = to_tensor(self.slots, device)
+        return self._uploaded[device]
 
 
 def each_fold(fold: np.ndarray) -> list[Group]:
@@ -53,13 +59,13 @@ def each_problem(fold: np.ndarray) -> list[Group]:
     return [Group(slice(f, f + 1), slice(p, p + 1), 1) for p, f in enumerate(fold.tolist())]
 
 
-def all_folds(fold: np.ndarray, device: torch.device) -> list[Group]:
+def all_folds(fold: np.ndarray) -> list[Group]:
     """One padded group of all the problems, given their sorted ``fold`` (B,)."""
     groups = each_fold(fold)
     first, depth = groups[0].folds.start, max(group.depth for group in groups)
     position = np.arange(len(fold)) - np.searchsorted(fold, fold)
     folds, slots = slice(first, groups[-1].folds.stop), (fold - first) * depth + position
-    return [Group(folds, slice(0, len(fold)), depth, to_tensor(slots, device))]
+    return [Group(folds, slice(0, len(fold)), depth, slots)]
 
 
 def concatenated(parts: Sequence[Tensor]) -> Tensor:

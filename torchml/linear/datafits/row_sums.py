@@ -66,9 +66,8 @@ class RowSums:
             )
         self._folds = np.arange(len(columns))
 
-    def groups(self, fold: np.ndarray, home: torch.device) -> list[Group]:
-        """The groups of problems whose weights are on the device ``home``."""
-        return all_folds(fold, home) if self._is_stacked else each_fold(fold)
+    def groups(self, fold: np.ndarray) -> list[Group]:
+        return all_folds(fold) if self._is_stacked else each_fold(fold)
 
     def sums(
         self, groups: list[Group], weights: Tensor, with_values: bool
@@ -103,7 +102,7 @@ class RowSums:
         outputs, size = self._loss.outputs, self._size
         first, second = to_tensor(np.stack(np.triu_indices(outputs)), self._device)
         matrices = weights.new_empty(len(weights), outputs * size, outputs * size)
-        for group in all_folds(fold, weights.device) if self._is_stacked else each_problem(fold):
+        for group in all_folds(fold) if self._is_stacked else each_problem(fold):
             stacked, count = self._stacked(group, weights), group.depth * len(first)
             upper = stacked.new_zeros(len(stacked), count, size, size)
             for columns, row_weights, target in self._tiles(
@@ -142,7 +141,7 @@ class RowSums:
     @cached_property
     def grams(self) -> Tensor:
         """The weighted products (F, D, D) of each fold's columns."""
-        parts = [self._gram(group) for group in self.groups(self._folds, self._storage)]
+        parts = [self._gram(group) for group in self.groups(self._folds)]
         return processes.total(concatenated(parts).to(self._storage))
 
     def _gram(self, group: Group) -> Tensor:

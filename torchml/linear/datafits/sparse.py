@@ -101,7 +101,7 @@ class SparseDatafit(Datafit):
     def groups(self, fold: np.ndarray, exact: bool) -> list[Group]:
         if not self._is_stacked:
             return each_fold(fold)
-        (group,) = all_folds(fold, self.mean.device)
+        (group,) = all_folds(fold)
         assert group.slots is not None
         slots = group.slots + group.folds.start * group.depth
         return [replace(group, folds=slice(0, len(self.start)), slots=slots)]

@@ -44,7 +44,8 @@ class SquaredErrorModel(LinearRegressor, GradientDescentModel, SummarisedModel):
 
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
         is_on_path = not self._descends and self._strengths(1)[0] > 0
-        if is_on_path and ops.has_paths(resolve_device(self.device)):
+        gram_width = width if has_gram(rows, width) else None
+        if is_on_path and ops.has_paths(resolve_device(self.device), gram_width):
             return 16 * width * outputs  # only its answer
         return super()._fit_bytes(rows, width, outputs)
 

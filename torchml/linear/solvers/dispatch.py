@@ -43,7 +43,11 @@ def solve(
     """
     device, (count, candidates) = datafit.start.device, strengths.shape[:2]
     l1, l2 = to_tensor(np.moveaxis(strengths, 2, 0).copy(), device)
-    paths = _paths(strengths[0]) if datafit.is_quadratic and _has_paths(datafit) else []
+    gram_width = datafit.mean.shape[1] if isinstance(datafit, GramDatafit) else None
+    has_paths = (
+        datafit.is_quadratic and strengths[0, :, 0].any() and ops.has_paths(device, gram_width)
+    )
+    paths = _paths(strengths[0]) if has_paths else []
     if paths:
         folds = [datafit.squares(fold) for fold in range(count)]
         weights, *counts = yield from ops.follow_paths(
@@ -75,10 +79,6 @@ def solve(
         yield from rescaled(steps, 1, 0) if paths else steps
     yield 1.0
     return solution
-
-
-def _has_paths(datafit: Datafit) -> bool:
-    return ops.has_paths(datafit.start.device)
 
 
 def _paths(strengths: np.ndarray) -> list[list[int]]:

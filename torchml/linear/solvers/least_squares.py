@@ -47,15 +47,17 @@ def least_squares(folds: Sequence[Rows], fit_intercept: bool) -> Steps[list[Leas
     refinements = yield from rescaled(_started(tall, fit_intercept), 0, _START_SHARE)
     running = list(refinements)
     for _ in range(_MAX_STEPS - 1):
-        if running:
-            sizes = torch.stack([own.step() for own in running]).tolist()
-            running = [own for own, pair in zip(running, sizes, strict=True) if own.goes_on(*pair)]
-            yield _START_SHARE
-    fits, results = iter(refinements), []
+        sizes = torch.stack([own.step() for own in running]).tolist() if running else []
+        running = [own for own, pair in zip(running, sizes, strict=True) if own.goes_on(*pair)]
+        if not running:
+            break
+        yield _START_SHARE
+    fits = dict(zip(tall, (own.result() for own in refinements), strict=True))
     for rows in folds:
-        results.append(next(fits).result() if rows in tall else _wide(rows, fit_intercept))
-        yield _START_SHARE + (1 - _START_SHARE) * len(results) / len(folds)
-    return results
+        if rows not in fits:
+            fits[rows] = _wide(rows, fit_intercept)
+            yield _START_SHARE + (1 - _START_SHARE) * len(fits) / len(folds)
+    return [fits[rows] for rows in folds]
 
 
 class _Refinement:
