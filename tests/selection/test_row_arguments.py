@@ -1,9 +1,11 @@
 """What is given for each row reaches the sampling, the fits and the scores alike."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import inspection, linear_model, metrics, model_selection
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.pipeline import make_pipeline
 
 import torchml
@@ -88,3 +90,45 @@ def test_importance_is_scored_with_the_exposure(claims):
         model, X, y, scoring="neg_mean_poisson_deviance", exposure=exposure, random_state=0
     )
     assert_allclose(found.importances, expected.importances)
+
+
+class Rate(RegressorMixin, BaseEstimator):
+    """Another library's model, which takes an exposure only in ``fit``."""
+
+    def fit(self, X, y, exposure):
+        self.rate_ = y.sum() / exposure.sum()
+        return self
+
+    def predict(self, X):
+        return np.full(len(X), self.rate_)
+
+
+def test_a_model_that_only_fits_with_exposure_is_scored_with_it_too(claims):
+    X, y, exposure = claims
+    train, test = np.arange(200), np.arange(200, 300)
+    found = torchml.cross_val_score(Rate(), X, y, cv=[(train, test)], params={"exposure": exposure})
+    counts = y[train].sum() / exposure[train].sum() * exposure[test]
+    assert_allclose(found, metrics.r2_score(y[test], counts))
+
+
+def test_a_nested_search_is_scored_with_the_exposure(claims):
+    (X, y, exposure), model = claims, torchml.PoissonRegressor(alpha=0.01)
+    scores = (
+        torchml.cross_val_score(own, X, y, cv=2, params={"exposure": exposure})
+        for own in (torchml.GridSearchCV(model, {}, cv=2), model)
+    )
+    assert_allclose(*scores)
+
+
+def test_several_targets_are_scored_as_scikit_learn_does_and_matched_by_name(random):
+    X = random.normal(size=(60, 3))
+    y = pd.DataFrame(X[:, :2] * [1, 50] + random.normal(size=(60, 2)), columns=["a", "b"])
+    for scoring in (None, "neg_root_mean_squared_error"):
+        ours = torchml.GridSearchCV(torchml.Ridge(), {"alpha": [1, 30]}, scoring=scoring).fit(X, y)
+        theirs = model_selection.GridSearchCV(
+            linear_model.Ridge(), ours.param_grid, scoring=scoring
+        )
+        assert_allclose(*(own.cv_results_["mean_test_score"] for own in (ours, theirs.fit(X, y))))
+        assert_allclose(ours.score(X, y[["b", "a"]]), theirs.score(X, y))
+    assert ours.best_estimator_.score(X, y[["b", "a"]]) == ours.best_estimator_.score(X, y)
+    assert torchml.cross_val_predict(torchml.LinearRegression(), X, y[["a"]]).shape == (60, 1)

@@ -10,7 +10,7 @@ from sklearn.utils import get_tags, indexable
 from torch import Tensor
 
 from torchml.base.data.exposure import read_exposure
-from torchml.base.data.inputs import holds_classes, read_target, row_count
+from torchml.base.data.inputs import holds_classes, read_target, row_count, targets_in_order
 from torchml.base.engine import (
     Dataset,
     Scorer,
@@ -19,6 +19,7 @@ from torchml.base.engine import (
     followed_groups,
     read_splits,
 )
+from torchml.base.estimators.model import target_names
 from torchml.base.estimators.table import TableEstimator
 from torchml.core.errors import InputError, check_integer, check_number
 from torchml.core.tensors import to_numpy
@@ -57,6 +58,7 @@ def read_scored_rows(
     fitted: bool = False,
 ) -> tuple[Dataset, list[Scorer]]:
     """The dataset and its scorers. A ``fitted`` estimator may know classes that ``y`` lacks."""
+    y = targets_in_order(y, target_names(final_step(estimator))) if fitted else y
     classify = _classifies(estimator, y, list(scoring.values()))
     dataset = read_rows(estimator, X, y, sample_weight, classify, fit_params)
     if dataset.target and fitted:

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.model_selection import KFold
 from sklearn.utils.validation import check_is_fitted
@@ -244,4 +245,7 @@ class ConformalRegressor(CombinedRegressor, Combination):
 
 def _with_predictions(predictions: Tensor, X: Any, estimator: Any) -> Any:
     """The table from which the size of an error is learned."""
-    return with_columns_first(predictions, ["prediction"], plain_table(X, estimator))
+    table = plain_table(X, estimator)
+    if isinstance(table, pd.DataFrame) and table.shape[1] == 1:  # a list of texts has no name
+        table = table.set_axis(["column"], axis=1)
+    return with_columns_first(predictions, ["prediction"], table)

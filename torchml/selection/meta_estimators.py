@@ -47,6 +47,7 @@ class Combination(MetaEstimatorMixin, Estimator, ABC):
 
 class CombinedRegressor(RegressorMixin):
     score: Any = Regressor.score
+    _r2: Any = Regressor._r2
 
 
 class CombinedClassifier(ClassifierMixin):

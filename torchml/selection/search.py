@@ -166,14 +166,17 @@ class _Search(MetaEstimatorMixin, Estimator, ABC):
         return self.best_estimator_
 
     @available_if(_best_has("predict"))
-    def predict(self, X: Any, **params: Any) -> Any:
+    def predict(self, X: Any, exposure: Any = None, **params: Any) -> Any:
         """The best estimator's predictions.
 
         Parameters
         ----------
+        exposure : float or array-like of shape (N,), default=None
+            The time or size over which each row is counted.
         **params : dict
-            Further arguments of its ``predict``, such as ``exposure``.
+            Further arguments of its ``predict``.
         """
+        params |= {} if exposure is None else {"exposure": exposure}
         return self._best().predict(X, **params)
 
     @available_if(_best_has("predict_proba"))
@@ -206,15 +209,19 @@ class _Search(MetaEstimatorMixin, Estimator, ABC):
         """``X`` as the best estimator transforms it."""
         return self._best().transform(X)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, exposure: Any = None, **params: Any
+    ) -> float:
         """The best estimator's score on ``X``, by the scorer that chose it.
 
         Parameters
         ----------
+        exposure : float or array-like of shape (N,), default=None
+            The time or size over which each row is counted.
         **params : dict
-            Those arguments of ``fit`` that predicting takes too, such as ``exposure``.
+            Those other arguments of ``fit`` that predicting takes too.
         """
-        params = {name: own for name, own in params.items() if own is not None}
+        params |= {} if exposure is None else {"exposure": exposure}
         best = self._best()
         named = read_scoring(best, self.scoring, params)
         name = self._deciding(list(named)) or next(iter(named))

@@ -9,9 +9,11 @@ from sklearn.base import is_classifier, is_regressor
 from torchml.base.engine import (
     Candidate,
     Outputs,
+    final_step,
     run_grid,
 )
 from torchml.base.estimators.drop_in import accepts
+from torchml.base.estimators.model import keeps_column
 from torchml.base.estimators.running import running
 from torchml.base.estimators.table import as_output
 from torchml.core.errors import InputError, check_choice
@@ -244,6 +246,8 @@ def cross_val_predict(
         return as_labels(output[:, 0].long(), dataset.target.classes, X)
     if method == "predict" and not dataset.target and bool((output == output.round()).all()):
         return like_input(output.long().squeeze(1), X)  # clusters, or labels of several targets
+    if dataset.target and dataset.target.names and keeps_column(final_step(estimator)):
+        return as_output(output, X)
     return as_output(output.squeeze(1) if method == asked else output.log(), X)
 
 

@@ -17,7 +17,10 @@ def read_exposure(exposure: Any, rows: int) -> np.ndarray | None:
     given = to_numpy(exposure)
     if given.shape in ((), (rows,)) and np.all(given == 0):
         return np.zeros(rows)
-    return read_weights(exposure, rows, "exposure")
+    try:
+        return read_weights(exposure, rows, "exposure")
+    except InputError as error:
+        raise InputError(str(error).replace("Weights must", "Exposures must")) from None
 
 
 def exposed_weights(weights: Any, exposure: np.ndarray | None, target: Target, y: Any) -> Any:

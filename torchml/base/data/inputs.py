@@ -153,7 +153,19 @@ def target_vector(y: Any, rows: int) -> np.ndarray:
     if values.ndim == 2 and values.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected."
         warn(message, DataConversionWarning)
+    elif values.ndim == 2:
+        raise InputError(
+            f"y should be a 1d array, not of shape {values.shape}: this estimator takes one "
+            "target. Fit one for each column."
+        )
     return as_vector("y", values, rows)
+
+
+def targets_in_order(y: Any, names: tuple[str, ...]) -> Any:
+    """``y`` with its columns in the order of ``names``, if it is a frame of just those."""
+    given = list(map(str, y.columns)) if isinstance(y, pd.DataFrame) else []
+    is_same = given and len(given) == len(set(given)) == len(names) and set(given) == set(names)
+    return y.iloc[:, [given.index(name) for name in names]] if is_same else y
 
 
 def holds_classes(y: pd.Series) -> bool:

@@ -101,7 +101,8 @@ class Rows:
     def changed(self, **fields: Any) -> Self:
         """These rows with another target, other weights or the like, and nothing remembered."""
         fields = {"parts": (), "_memo": {}} | fields
-        return replace(self, **fields)
+        rows, is_unweighted = replace(self, **fields), vars(self).get("is_weighted") is False
+        return rows.known_as_unweighted() if is_unweighted and "weights" not in fields else rows
 
     def with_target(self, target: Tensor) -> Self:
         """These rows with another target. They share what is remembered, so it must not read it."""

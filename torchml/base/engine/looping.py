@@ -14,6 +14,7 @@ from torchml.base.engine.dataset import Dataset
 from torchml.base.engine.jobs import Outputs, Result, Scorer, Split
 from torchml.base.engine.planning import final_step
 from torchml.base.engine.scoring import score_batch
+from torchml.base.estimators.model import r2_of
 from torchml.core.errors import InputError
 from torchml.core.tensors import like_input, to_float64, to_numpy, to_tensor
 from torchml.metrics.scoring import Metric
@@ -41,9 +42,11 @@ class _WithArguments:
 
     def score(self, X: Any, y: Any, **given: Any) -> Any:
         model = self._estimator
+        taken = inspect.signature(final_step(model).score).parameters
+        if "exposure" in self._arguments and "exposure" not in taken:  # it would score the rates
+            return r2_of(y, self.predict(X), given.get("sample_weight"))
         while isinstance(model, Pipeline):  # whose own ``score`` passes on nothing but weights
             X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
-        taken = inspect.signature(model.score).parameters
         return model.score(X, y, **{k: v for k, v in self._arguments.items() if k in taken} | given)
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from torchml.base.data.exposure import read_exposure
-from torchml.base.estimators.model import Regressor, r2_of
+from torchml.base.estimators.model import Regressor
 from torchml.base.estimators.table import as_output
 from torchml.core.tensors import to_tensor
 
@@ -39,4 +39,4 @@ class ExposureRegressor(Regressor):
         exposure : float or array-like of shape (n_samples,), default=None
             The time or size over which each row is counted. None means 1.
         """
-        return r2_of(y, self.predict(X, exposure), sample_weight)
+        return self._r2(y, self.predict(X, exposure), sample_weight)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from torchml.base.data.exposure import exposed_weights, read_exposure
 from torchml.base.data.groups import read_groups
-from torchml.base.data.inputs import Target, as_table, read_target
+from torchml.base.data.inputs import Target, as_table, read_target, targets_in_order
 from torchml.base.data.rows import Rows
 from torchml.base.estimators.batch import Batch, FittedBatch
 from torchml.base.estimators.drop_in import refuse_unsupported
@@ -84,7 +84,8 @@ class Model(TableEstimator, ABC):
         self._learn_columns(table)
         rows = self._rows_of(table, target, weights)
         exposure = None if exposure is None else to_tensor(exposure[kept], rows.target.device)
-        return replace(rows, groups=groups and groups[kept], exposure=exposure)
+        rows = replace(rows, groups=groups and groups[kept], exposure=exposure)
+        return rows.known_as_unweighted() if sample_weight is None else rows
 
     def _rows_of(self, table: Any, target: Target, weights: np.ndarray) -> Rows:
         features = self._read(table)
@@ -198,7 +199,20 @@ class Regressor(RegressorMixin, Model):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions for ``X``; its mean, over several targets."""
-        return r2_of(y, self.predict(X), sample_weight)
+        return self._r2(y, self.predict(X), sample_weight)
+
+    def _r2(self, y: Any, prediction: Any, sample_weight: Any) -> float:
+        return r2_of(targets_in_order(y, target_names(self)), prediction, sample_weight)
+
+
+def target_names(fitted: Any) -> tuple[str, ...]:
+    """The names of the columns of the y that any estimator was fitted on, as far as it knows."""
+    return getattr(getattr(fitted, "state_", None), "target_names", ())
+
+
+def keeps_column(estimator: Any) -> bool:
+    """Whether a y of (N, 1) is known to give it predictions of (N, 1)."""
+    return isinstance(estimator, Model) and estimator._keeps_column
 
 
 def r2_of(y: Any, prediction: Any, sample_weight: Any) -> float:

@@ -188,7 +188,9 @@ class TableEstimator(Estimator):
 
     def _check_values(self, features: Matrix, table: Any) -> None:
         values = stored(features)
-        if (self._allows_missing() and self._takes_infinity()) or values.sum().isfinite():
+        if self._allows_missing() and self._takes_infinity():
+            return
+        if (values.nansum() if self._allows_missing() else values.sum()).isfinite():
             return
         wrong = values.isinf() if self._allows_missing() else ~values.isfinite()
         if wrong.any():
