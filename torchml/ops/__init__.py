@@ -18,6 +18,7 @@ from torchml.core.errors import check_choice
 from torchml.core.progress import Steps
 from torchml.core.sparse import Matrix, Sparse, stored
 from torchml.ops import cuda, plain
+from torchml.ops.cuda.growth import tree_bytes as tree_bytes
 from torchml.ops.cuda.paths import MOST_COLUMNS
 from torchml.ops.cuda.self_check import Reference, is_trusted, trusts_rounds
 from torchml.ops.layout import Bins, Forest, Grown, Squares, TreeJobs

@@ -4,7 +4,7 @@ A step splits a whole level of every tree, or the best node of each tree whose l
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -15,6 +15,7 @@ from torchml.core.devices import CPU, batch_bytes
 from torchml.ops.cuda.driver import Launcher, busy_blocks
 from torchml.ops.cuda.source import source
 from torchml.ops.layout import (
+    BINS,
     CATEGORICAL,
     DRAWN,
     GRADIENT,
@@ -22,6 +23,7 @@ from torchml.ops.layout import (
     MAX_LEAVES,
     MIN_LEAF,
     SET_WORDS,
+    WIDTH,
     Bins,
 )
 
@@ -103,15 +105,28 @@ class Plan:
         )
 
 
-def slots_per_tree(rows: int, outputs: int, cells: int, stored: int, least: int) -> int:
+def _slots_per_tree(rows: int, outputs: int, cells: int, stored: int, least: int) -> int:
     """How many histograms to make room for, where up to ``stored`` nodes could use one."""
     afforded = max(_FREE_SLOTS, _POOL_BYTES_PER_ROW * rows // (8 * (2 + outputs) * cells))
     return min(stored, rows // least, afforded)
 
 
-def least_stored(width: int, drawn: int) -> int:
+def _least_stored(width: int, drawn: int) -> int:
     """A stored histogram has every feature, while a node may try only a few."""
     return _LEAST_STORED * max(1, width // (2 * drawn))
+
+
+def tree_bytes(limits: Sequence[int], rows: int, outputs: int, cells: int | None = None) -> int:
+    """About what a GPU needs to grow one tree with these ``limits``, beside its job and result.
+
+    A histogram has so many ``cells``; with None, all that its features could have.
+    """
+    leaves = max(1, min(2 ** min(limits[MAX_DEPTH], 40), rows // limits[MIN_LEAF]))
+    leaves, cells = min(leaves, limits[MAX_LEAVES] or leaves), cells or limits[WIDTH] * BINS
+    stored = leaves if limits[MAX_LEAVES] else (leaves + 1) // 2
+    least = _least_stored(limits[WIDTH], limits[DRAWN])
+    slots = _slots_per_tree(rows, outputs, cells, stored, least)
+    return Plan(1, rows, outputs, leaves, cells, slots=slots).nbytes
 
 
 def plan_growth(
@@ -136,10 +151,10 @@ def plan_growth(
             values = len(bins.sparse.values) // folds + rows if bins.sparse else rows * width
             most = _SMALL_AMONG_MANY if teams >= _MANY_TEAMS else _SMALL_TABLE
             is_small = values * team_trees <= most
-        least = _LEAST_STORED_SPARSE if bins.sparse else least_stored(width, drawn)
+        least = _LEAST_STORED_SPARSE if bins.sparse else _least_stored(width, drawn)
         stored = int(leaves.where(limited > 0, (leaves + 1) // 2).max())
         room = batch_bytes(bins.sizes.device) // 2 // (8 * (2 + outputs) * cells)
-        each = slots_per_tree(rows, outputs, cells, stored, least)
+        each = _slots_per_tree(rows, outputs, cells, stored, least)
         each = min(each, max(1, room // (teams * team_trees)))
         slots = each * team_trees * (1 if is_small else teams)
     return Plan(
