@@ -31,8 +31,9 @@ from torchml.ops.layout import (
 STEPS_PER_CHECK = 8
 # Trees mostly fill so many levels, or so many leaves, and an idle step costs less than a wait.
 _SURE_LEVELS, _SURE_LEAVES = 16, 256
-# Below so many rows, summing a node afresh is quicker than keeping its histogram.
-_LEAST_STORED, _LEAST_STORED_SPARSE = 128, 64
+# Below so many rows, or so many for each bin of a feature, summing a node afresh is quicker than
+# keeping its histogram.
+_LEAST_STORED, _LEAST_STORED_PER_BIN = 64, 2
 # A tree may keep so many histograms, or more if they take at most so many bytes for each row.
 _FREE_SLOTS, _POOL_BYTES_PER_ROW = 64, 32
 # A block grows a tree alone if it has at most so many bins to read, or the second number where
@@ -111,9 +112,10 @@ def _slots_per_tree(rows: int, outputs: int, cells: int, stored: int, least: int
     return min(stored, rows // least, afforded)
 
 
-def _least_stored(width: int, drawn: int) -> int:
+def _least_stored(width: int, drawn: int, cells: int) -> int:
     """A stored histogram has every feature, while a node may try only a few."""
-    return _LEAST_STORED * max(1, width // (2 * drawn))
+    least = max(_LEAST_STORED, _LEAST_STORED_PER_BIN * cells // width)
+    return least * max(1, width // (2 * drawn))
 
 
 def tree_bytes(limits: Sequence[int], rows: int, outputs: int, cells: int | None = None) -> int:
@@ -124,7 +126,7 @@ def tree_bytes(limits: Sequence[int], rows: int, outputs: int, cells: int | None
     leaves = max(1, min(2 ** min(limits[MAX_DEPTH], 40), rows // limits[MIN_LEAF]))
     leaves, cells = min(leaves, limits[MAX_LEAVES] or leaves), cells or limits[WIDTH] * BINS
     stored = leaves if limits[MAX_LEAVES] else (leaves + 1) // 2
-    least = _least_stored(limits[WIDTH], limits[DRAWN])
+    least = _least_stored(limits[WIDTH], limits[DRAWN], cells)
     slots = _slots_per_tree(rows, outputs, cells, stored, least)
     return Plan(1, rows, outputs, leaves, cells, slots=slots).nbytes
 
@@ -151,7 +153,7 @@ def plan_growth(
             values = len(bins.sparse.values) // folds + rows if bins.sparse else rows * width
             most = _SMALL_AMONG_MANY if teams >= _MANY_TEAMS else _SMALL_TABLE
             is_small = values * team_trees <= most
-        least = _LEAST_STORED_SPARSE if bins.sparse else _least_stored(width, drawn)
+        least = _LEAST_STORED if bins.sparse else _least_stored(width, drawn, cells)
         stored = int(leaves.where(limited > 0, (leaves + 1) // 2).max())
         room = batch_bytes(bins.sizes.device) // 2 // (8 * (2 + outputs) * cells)
         each = _slots_per_tree(rows, outputs, cells, stored, least)
