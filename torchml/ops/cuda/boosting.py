@@ -25,7 +25,8 @@ _LEAST_ROUNDS_PER_CALL = 64
 # A launch must end within the two seconds after which Windows resets a card that shows a desktop.
 _ROUNDS_PER_LAUNCH = 8
 # What a call's trees and staged scores may take: their share of a batch, and at most so much.
-_CALLS_PER_BATCH, _MOST_CALL_BYTES = 16, 2**28
+_CALLS_PER_BATCH, MOST_CALL_BYTES = 16, 2**28
+SCORE_BYTES = 48  # of a staged score, with the temporaries of its loss
 _MOST_PADDED_BYTES = 2**22  # that are quicker to download than to ask first how many are in use
 _SETTINGS = ("hessian_bits", "learning_rate", "l2", "subsample", "least_hessian", "cut_cost")
 
@@ -82,8 +83,9 @@ class FusedRounds:
             keeps_rows=self._refits > 0,
         )
         records = self._trees * plan.capacity * self._words
-        room = min(batch_bytes(device) // _CALLS_PER_BATCH, _MOST_CALL_BYTES)
-        self._booster_rounds = room // (8 * (records + outputs * active.validation.shape[1]))
+        room = min(batch_bytes(device) // _CALLS_PER_BATCH, MOST_CALL_BYTES)
+        scores = outputs * active.validation.shape[1]
+        self._booster_rounds = room // (8 * records + SCORE_BYTES * scores)
 
     def rounds_per_call(self, boosters: int, useful: float) -> int:
         """How many rounds of so many ``boosters`` to grow before a pause."""
