@@ -28,7 +28,8 @@ def test_the_baseline_repeats_the_last_week_of_each_series(random, tmp_path):
 def test_no_held_out_row_is_forecast_from_before_the_end_of_its_training_rows(random):
     X, y = shops(random, 100)
     experiment = experiment_of(X, y, time=X["day"], horizon=20, folds=3)
-    origins = X["day"] - pd.to_timedelta(experiment.table.X["steps ahead"], "D")
+    X = X.iloc[experiment.table.positions].reset_index(drop=True)
+    origins = X["day"] - pd.to_timedelta(experiment.table.X["steps ahead"].array, "D")
     tested = np.setdiff1d(np.arange(len(X)), experiment.train)
     for train, test in [(experiment.train, tested), *((f.train, f.test) for f in experiment.folds)]:
         assert origins[test].min() == X["day"][train].max()
@@ -40,6 +41,15 @@ def test_intervals_of_a_random_walk_widen_with_the_root_of_the_steps(random):
     model = AutoModel(models=["ridge"], horizon=16).fit(X[:-16], y[:-16], time=X["t"][:-16])
     widths = np.diff(model.predict_interval(X[-16:]))[:, 0]
     assert widths == pytest.approx(2 * 1.645 * np.sqrt(np.arange(1, 17)), rel=0.3)
+
+
+def test_growing_series_of_very_different_sizes_beat_their_last_season(random):
+    X, _ = shops(random, 250)
+    sizes = X["shop"].map({"a": 5, "b": 200, "c": 3000}) * np.linspace(1, 2.5, len(X))
+    y = sizes * (1 + X["day"].dt.weekday % 3) * random.normal(1, 0.05, len(X))
+    model = AutoModel(metric="mae", models=["ridge"], horizon=14).fit(X, y, time=X["day"])
+    scores = model.leaderboard_.set_index("model")["cv_score"]
+    assert scores["ridge"] < 0.95 * scores["baseline"]
 
 
 def test_what_cannot_be_forecast_is_refused(random):

@@ -128,9 +128,11 @@ def design_experiment(
     name = _task_name(table, options)
     preprocessor = Preprocessor(options.clean, options.features, options.encoder, options.horizon)
     table = preprocessor.clean(with_numeric_target(table, name, options.log_target))
+    table = preprocessor.without_first_season(table) if options.horizon else table
     task, metrics = _task_and_metrics(table, name, options)
     if options.horizon:  # whose rows are no copies, however alike they are
         splitter = choose_splitter(task.target, None, table.time, options.seed)
+        preprocessor.builder.log_shift = task.link.log_shift
     else:
         splitter = splitter_for(table, task.target, options.seed, preprocessor.dropped(table))
     train, held_out = np.arange(len(table)), np.arange(0)

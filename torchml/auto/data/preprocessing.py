@@ -23,6 +23,8 @@ from torchml.preprocess.log import LogEntry
 from torchml.preprocess.options import as_list, by_column, resolve_names
 from torchml.table.schema import column_indices, with_inferred_kinds
 
+_LEAST_SHARE_WITH_PAST = 0.6  # of the rows; with fewer, short series are the rule
+
 
 class Preprocessor:
     """Fits a cleaner and then a feature builder, and keeps the encoder's options in step with them.
@@ -45,6 +47,7 @@ class Preprocessor:
         self.steps: list[tuple[str, Any]] = []  # what new rows go through
         self.log: list[LogEntry] = []
         self._inputs: list[str] = []
+        self._whole: tuple[LabeledTable, np.ndarray] | None = None  # with the rows that are kept
         self._more_targets: dict[str, str] = {}  # the name of each among the cleaned columns
 
     def clean(self, table: LabeledTable) -> LabeledTable:
@@ -141,6 +144,21 @@ class Preprocessor:
         """The columns of the cleaned table that the builder was told to drop."""
         return resolve_names("drop", self.builder.drop, table.X.columns) if self._inputs else []
 
+    def without_first_season(self, table: LabeledTable) -> LabeledTable:
+        """The cleaned table of a forecast, without the rows that serve only as the others' past.
+
+        Their lags would be guesses, and a few such rows can ruin a linear model.
+        """
+        builder = clone(self.builder).fit(table.X, table.y.rename(self._target))
+        cells = builder.read_columns(self._with_target(table.X, table.y.array))
+        has_past = builder.state_.lags.has_past(cells)
+        if has_past.mean() < _LEAST_SHARE_WITH_PAST:
+            return table
+        count, self._whole = int((~has_past).sum()), (table, np.flatnonzero(has_past))
+        message = f"The first {count:,} rows serve only as the past of the others."
+        self.log.append(LogEntry("drop rows", str(builder.time), count, message))
+        return table.take(self._whole[1])
+
     def build(
         self, table: LabeledTable, train: np.ndarray, periods: Sequence[np.ndarray] = ()
     ) -> LabeledTable:
@@ -150,9 +168,11 @@ class Preprocessor:
         """
         if not self._inputs:
             return table
-        built = self._fit_builder(table.X, table.y, train, [own for own in periods if len(own)])
+        whole, rows = self._whole or (table, np.arange(len(table)))
+        periods = [rows[own] for own in periods if len(own)]
+        built = self._fit_builder(whole.X, whole.y, rows[train], periods)
         self._warn_of_steps()
-        return replace(table, X=with_inferred_kinds(built))
+        return replace(table, X=with_inferred_kinds(built.iloc[rows] if self._whole else built))
 
     def prepare(
         self, X: pd.DataFrame, y: pd.Series | None, time: str | None

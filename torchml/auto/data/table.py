@@ -1,6 +1,6 @@
 """The rows that the workflow can learn from, and warnings of what is wrong with the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,9 @@ class LabeledTable:
             return self.y
         return pd.concat([self.y, self.more_targets], axis=1)
 
+    def take(self, rows: np.ndarray) -> "LabeledTable":
+        return LabeledTable(*(take(part, rows) for part in vars(self).values()))
+
     @property
     def row_terms(self) -> tuple[Any, ...]:
         """What ``labeled_table`` takes after the table and the target."""
@@ -85,12 +88,11 @@ def labeled_table(
         if values is not None:
             as_vector(role, values, len(X))
     positions = np.arange(len(X)) if positions is None else positions
-    terms = weights, groups, time, exposure, positions, more
+    table = LabeledTable(X, y, labels, weights, groups, time, exposure, positions, more)
     if kept.all():
-        return LabeledTable(X, y, labels, *terms)
-    rows = np.flatnonzero(kept)
-    X, y = take(X, rows), take(y, rows)
-    return LabeledTable(X, y, y.to_numpy(), *(take(part, rows) for part in terms))
+        return table
+    table = table.take(np.flatnonzero(kept))
+    return replace(table, labels=table.y.to_numpy())
 
 
 def _first_and_more(y: Any, rows: int) -> tuple[Any, pd.DataFrame | None]:

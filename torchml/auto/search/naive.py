@@ -15,12 +15,10 @@ from torchml.core.records import storable
 @fitted_state
 class SeasonalNaiveState(State):
     column: int
-    log_shift: float | None
     mean: float  # for a row without a past
 
     def predict(self, features: Tensor) -> Tensor:
         past = features[:, self.column, None].double()
-        past = past if self.log_shift is None else (past + self.log_shift).log()
         return past.where(past.isfinite(), self.mean)
 
     def is_sound(self) -> bool:
@@ -46,8 +44,6 @@ class SeasonalNaive(Regressor):
     ----------
     column : int
         The index of that column.
-    log_shift : float, default=None
-        If set, the target is the logarithm of that column plus this.
     device : str or torch.device, default="auto"
         Where to compute.
     """
@@ -55,13 +51,10 @@ class SeasonalNaive(Regressor):
     _takes_missing = True
     state_: SeasonalNaiveState
 
-    def __init__(
-        self, column: int, log_shift: float | None = None, device: DeviceLike = "auto"
-    ) -> None:
+    def __init__(self, column: int, device: DeviceLike = "auto") -> None:
         self._keep(locals())
 
     column: int
-    log_shift: float | None
 
     def _check_options(self) -> None:
         """``AutoModel`` alone sets them."""
@@ -75,12 +68,7 @@ class SeasonalNaive(Regressor):
     def _fit_batch(self, batch: Batch) -> Steps[FittedBatch]:
         means = (float(rows.target @ rows.weights / rows.weights.sum()) for rows in batch.folds)
         yield 1.0
-        return _Fitted(
-            [
-                SeasonalNaiveState(column=self.column, log_shift=self.log_shift, mean=m)
-                for m in means
-            ]
-        )
+        return _Fitted([SeasonalNaiveState(column=self.column, mean=m) for m in means])
 
     def _predict(self, features: Tensor) -> Tensor:
         return self.state_.predict(features)

@@ -93,6 +93,8 @@ class FeatureBuilder(FrameTransformer):
     horizon : int, default=None
         Build the features of a forecast of ``y`` for up to so many steps: its latest values, its
         seasons and its trend. No lag or mean then knows what follows the forecast's origin.
+    log_shift : float, default=None
+        With ``horizon``, build them from ``log(y + log_shift)``, for a model of that logarithm.
     formulas : dict, default=None
         New columns, such as ``{"age": "sold - built"}``.
     indicators : dict, default=None
@@ -145,6 +147,7 @@ class FeatureBuilder(FrameTransformer):
         time: str | None = None,
         series: str | Sequence[str] | None = None,
         horizon: int | None = None,
+        log_shift: float | None = None,
         formulas: Mapping[str, str] | None = None,
         indicators: Mapping[str, str] | None = None,
         pool: Mapping[str, Any] | Collection[str] | bool | None = None,
@@ -160,6 +163,7 @@ class FeatureBuilder(FrameTransformer):
         self.time = time
         self.series = series
         self.horizon = horizon
+        self.log_shift = log_shift
         self.formulas = formulas
         self.indicators = indicators
         self.pool = pool
@@ -267,6 +271,10 @@ class FeatureBuilder(FrameTransformer):
 
     def _learn_lags(self, columns: dict[str, Column], cells: Cells, y: Any) -> Lags | None:
         """The lags and rolling means. A named ``y`` is added to ``cells``, as a source."""
+        if self.log_shift is not None:
+            check_number("log_shift", self.log_shift, 0)
+            if self.horizon is None:
+                raise InputError("log_shift has no effect without a horizon.")
         if not self.looks_back:
             if self.series is not None:
                 raise InputError(
@@ -298,7 +306,7 @@ class FeatureBuilder(FrameTransformer):
             check_integer("horizon", self.horizon, 1, _MAX_LAG)
             if target in columns or target not in sources or sources[target].kind != "number":
                 raise InputError("A forecast needs a y of numbers, with a name of its own.")
-            forecast = Forecast(str(target), int(self.horizon))
+            forecast = Forecast(str(target), int(self.horizon), self.log_shift)
             hour = find_hour({k: cells[k] for k in columns if k not in series}, columns[time])
             series = series or list(find_series(cells, time, hour, forecast.target))
         if not (features or forecast):

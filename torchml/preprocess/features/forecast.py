@@ -44,6 +44,7 @@ class Forecast:
 
     target: str
     horizon: int
+    log_shift: float | None = None  # if set, its features are of log(target + this)
     seasons: tuple[int, ...] = ()
     season: int = 1  # the one that best foretells the next; 1 if there is none
     end: float = 0.0  # the last time at fit

@@ -98,7 +98,7 @@ class Lags:
                 f"{self.time.name!r} has {count:,} times, too few to score forecasts "
                 f"{self.forecast.horizon:,} steps ahead. The horizon can be {count // 2:,} at most."
             )
-        known, seen = KnownValues(series, steps, means[target].to_numpy()), rows[train]
+        known, seen = self._known(means, target), rows[train]
         seasons, season = find_seasons(known, series[seen], steps[seen], self.time, self.step)
         features = [*self.features, *forecast_features(target, seasons)]
         origins = sorted({float(steps[rows[period]].min()) - 1 for period in held_out})
@@ -164,6 +164,20 @@ class Lags:
         table = pd.DataFrame(values, rows).replace([np.inf, -np.inf], np.nan)
         return table.groupby(level=[0, 1]).mean(), rows
 
+    def _known(self, means: pd.DataFrame, source: str) -> KnownValues:
+        values, forecast = means[source], self.forecast
+        if forecast and forecast.log_shift is not None and source == forecast.target:
+            values = np.log((values + forecast.log_shift).where(values + forecast.log_shift > 0))
+        return KnownValues(*_positions(means), values.to_numpy())
+
+    def has_past(self, cells: Cells) -> np.ndarray:
+        """Whether each row (N,) has a whole season before any origin that it is forecast from."""
+        assert self.forecast is not None
+        keys, season = self._means_by_time(cells)[1], self.forecast.season
+        steps = pd.Series(keys.get_level_values(1))
+        age = steps - steps.groupby(keys.codes[0]).transform("min")
+        return age.to_numpy() >= season * np.ceil(self.forecast.horizon / season)
+
     def apply(self, cells: Cells) -> dict[str, np.ndarray]:
         """Each feature (N,) of these rows, from the history and from the earlier rows."""
         means, keys = self._means_by_time(cells)
@@ -177,7 +191,7 @@ class Lags:
         if not self.step:
             return {own.name: self._by_times(own, means[own.column])[rows] for own in self.features}
         series, steps = _positions(means)
-        known = {name: KnownValues(series, steps, means[name].to_numpy()) for name in self.sources}
+        known = {name: self._known(means, name) for name in self.sources}
         series, steps = series[rows], steps[rows]
         if not self.forecast:
             return {f.name: f.observed(known[f.column], series, steps) for f in self.features}
