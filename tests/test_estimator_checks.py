@@ -90,7 +90,7 @@ BY_DEFAULT = [torchml.GradientBoostingRegressor(), torchml.GradientBoostingClass
 @pytest.mark.slow
 def test_estimator_passes_all_checks_but_the_listed_ones(estimator, exceptions, monkeypatch):
     # By default, boosting would run to a thousand rounds on each of the checks' easy tables.
-    monkeypatch.setattr("torchml.trees.boosting.base._MOST_ROUNDS", 60)
+    monkeypatch.setattr("torchml.trees.boosting.options._MOST_ROUNDS", 60)
     results = check_estimator(estimator, on_fail=None)
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
     assert failed.keys() == exceptions.keys(), failed

@@ -213,12 +213,10 @@ class Perceptron(GroupedModel):
     def _descent(self) -> dict[str, Any]:
         """How the weights move, as fields of a ``TrainingPlan``."""
         if self.solver == "adam":
-            options = {
-                "square_decay": self.beta_2,
-                "mean_decay": self.beta_1,
-                "epsilon": self.epsilon,
-            }
-            return {"shuffles": self.shuffle, "optimiser": partial(Adam, **options)}
+            adam = partial(
+                Adam, square_decay=self.beta_2, mean_decay=self.beta_1, epsilon=self.epsilon
+            )
+            return {"shuffles": self.shuffle, "optimiser": adam}
         optimiser = partial(Momentum, momentum=self.momentum, is_nesterov=self.nesterovs_momentum)
         power = self.power_t if self.learning_rate == "invscaling" else 0
         return {"shuffles": self.shuffle, "optimiser": optimiser, "decay_power": power}

@@ -72,7 +72,7 @@ def shape_of(X: Any) -> tuple[int, int]:
     """About the rows and columns of a table that is yet to be checked, for an estimate of work."""
     if isinstance(X, list | tuple):
         return len(X), len(X[0]) if X and isinstance(X[0], list | tuple | np.ndarray) else 1
-    rows, width, *_ = *getattr(X, "shape", ()), 1, 1
+    rows, width, *_ = [*tuple(getattr(X, "shape", ())), 1, 1]
     return rows, width
 
 

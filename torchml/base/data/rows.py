@@ -118,7 +118,7 @@ class Rows:
         if (exposure := self.exposure) is None:
             return self
 
-        def rates() -> Self:
+        def rates() -> Any:
             target, weights = self.target / exposure, self.weights * exposure
             parts = tuple(part.as_rates() for part in self.parts)
             return self.changed(target=target, weights=weights, exposure=None, parts=parts)

@@ -220,12 +220,12 @@ def _fold(
 
 def _among_own_classes(target: Target, split: Split, train: Rows) -> tuple[Rows, Tensor]:
     """``train`` with only the classes that it holds, and where those are among all."""
-    assert target.classes is not None
     local = target.among(slice(None) if split.train is None else split.train)
     try:
         local.check_learnable()
     except InputError as error:
         raise InputError(f"{split.name}: {error}" if split.name else str(error)) from None
+    assert target.classes is not None and local.classes is not None
     device, held = train.target.device, np.flatnonzero(np.isin(target.classes, local.classes))
     train = replace(train, target=to_tensor(local.values, device), classes=local.classes)
     return train, to_tensor(held, device)

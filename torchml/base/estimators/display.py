@@ -43,7 +43,7 @@ def _cell(value: Any) -> str:
 
 def fitted_tables(attributes: Mapping[str, Any], names: list[str]) -> dict[str, pd.DataFrame]:
     """The fitted ``attributes`` that are single values, and the weights of the columns."""
-    single, by_column = {}, {}
+    single, by_column = dict[str, Any](), dict[str, np.ndarray]()
     for name, value in attributes.items():
         value = to_numpy(value) if isinstance(value, Tensor) else value
         if isinstance(value, Real | str):

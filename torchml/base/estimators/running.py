@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from numbers import Integral
 from typing import Any, TypeVar
@@ -30,9 +30,9 @@ def threads(n_jobs: Any) -> Iterator[None]:
     if n_jobs in (None, -1) or is_forked():
         yield
         return
-    before = torch.get_num_threads()
-    wanted = min(n_jobs, os.cpu_count() or 1) if n_jobs > 0 else max(1, before + 1 + n_jobs)
-    torch.set_num_threads(int(wanted))
+    before, count = torch.get_num_threads(), int(n_jobs)
+    wanted = min(count, os.cpu_count() or 1) if count > 0 else max(1, before + 1 + count)
+    torch.set_num_threads(wanted)
     try:
         yield
     finally:
@@ -54,7 +54,7 @@ def running(name: str, n_jobs: Any = None, verbose: Any = 0) -> Iterator[Progres
         _progress.reset(token)
 
 
-def running_fit(estimator: Any) -> Any:
+def running_fit(estimator: Any) -> AbstractContextManager[Progress]:
     """``running`` with the ``n_jobs`` and ``verbose`` of an estimator, if it has them."""
     options = vars(estimator)
     return running(type(estimator).__name__, options.get("n_jobs"), options.get("verbose", 0))

@@ -135,7 +135,7 @@ class Estimator(BaseEstimator):
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))  # which, unlike a pickle, stays on its device
-        vars(twin).update(vars(self))
+        twin.__dict__ = dict(vars(self))
         return twin
 
     def __sklearn_is_fitted__(self) -> bool:
