@@ -19,6 +19,8 @@ def run(graph, frame):
         cells = frame[name]
         if kind == "text":
             cells = cells.astype(object).where(cells.notna(), "").map(str)
+        elif kind == "local date":
+            cells = (pd.to_datetime(cells.str[:19]) - pd.Timestamp(0)).dt.total_seconds()
         elif kind == "date":
             cells = (cells - pd.Timestamp(0)).dt.total_seconds()
         feed[name] = cells.to_numpy(object if kind == "text" else float)[:, None]

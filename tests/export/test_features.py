@@ -89,7 +89,7 @@ def test_none_is_missing_and_white_space_is_trimmed():
     np.testing.assert_allclose(served, model.predict(pd.DataFrame({"town": cells})))
 
 
-def test_a_named_zone_is_served_by_its_clock_and_offsets_are_refused(random):
+def test_a_named_zone_is_served_by_its_clock_and_offsets_by_local_times(random):
     times = pd.Series(pd.date_range("2024-03-30", periods=90, freq="37min", tz="Europe/Paris"))
     builder = tm.FeatureBuilder(dates={"t": "weekend"}, cycles={"t": "day"})
     model, y = make_pipeline(builder, tm.TableEncoder(), tm.Ridge()), random.normal(size=90)
@@ -97,5 +97,8 @@ def test_a_named_zone_is_served_by_its_clock_and_offsets_are_refused(random):
     seconds = np.array([[time.timestamp()] for time in times])
     (served,) = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"t": seconds})
     np.testing.assert_allclose(served, model.predict(times.to_frame("t")), atol=1e-9)
+    written = times.astype(str).to_frame("t")
+    assert_served_alike(model.fit(written, y), written, rtol=1e-6)
+    model.set_params(featurebuilder__formulas={"later": "t + 1"}).fit(written, y)
     with pytest.raises(InputError, match="column 't': each of its times has an offset"):
-        to_onnx(model.fit(times.astype(str).to_frame("t"), y))
+        to_onnx(model)

@@ -31,7 +31,10 @@ def output_of(model: Any, table: Table) -> Output:
     """The predictions of any fitted ``model`` for ``table``."""
     match _ours(model):
         case Predictor():
-            return _linked(model.link, output_of(model[:], table))
+            link, output = model.link, output_of(model[:], table)
+            return replace(
+                _linked(link, output), exposure=link.exposure, targets=link.targets or ()
+            )
         case Pipeline():
             return output_of(model.steps[-1][1], _through(model.steps[:-1], table))
         case Model():
@@ -45,7 +48,7 @@ def output_of(model: Any, table: Table) -> Output:
         case Blend():
             outputs = [output_of(member, table) for member in model.estimators_]
             parts = [own.values * float(w) for own, w in zip(outputs, model.weights, strict=True)]
-            return Output(_tempered(total(parts), model), outputs[0].width, outputs[0].classes)
+            return replace(outputs[0], values=_tempered(total(parts), model), scores=None)
         case BaggingRegressor() | BaggingClassifier():
             return _bagged(model, table)
         case StackingRegressor() | StackingClassifier():

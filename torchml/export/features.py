@@ -48,7 +48,7 @@ def cleaned(cleaner: TableCleaner, table: Table) -> Table:
         if name in state.category_maps:
             fields[name] = _mapped(state.category_maps[name], field)
         elif placeholders := state.placeholders.get(name):
-            cells = field.numbers()
+            cells = field.as_read()
             is_missing = reduce(or_, (cells.then("Equal", own) for own in placeholders))
             fields[name] = _column(cells.filled(is_missing, np.nan), name)
     return Table(tuple(fields.values()))
@@ -130,7 +130,7 @@ def _value(expression: Expression, fields: dict[str, Field]) -> Any:
         case Constant(value):
             return np.float64(value)
         case ColumnValue(name, kind):
-            numbers = fields[name].numbers()
+            numbers = fields[name].as_read()
             return numbers / float(DAY) if kind == "date" else numbers
         case IsMissing(name) | IsIn(name):
             known = expression.levels if isinstance(expression, IsIn) else ()

@@ -143,6 +143,10 @@ class Value:
         """The logistic function. ONNX Runtime's own loses the digits of small probabilities."""
         return 1.0 / (self.then("Neg").then("Exp") + 1.0)
 
+    def in_order(self, width: int) -> "Value":
+        """Each row of ``width`` values, from least to greatest."""
+        return self.then("TopK", [width], largest=0, spare_outputs=1)
+
     def columns(self, indices: Sequence[int] | np.ndarray) -> "Value":
         return self.then("Gather", np.asarray(indices, np.int64), axis=1)
 

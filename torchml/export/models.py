@@ -1,5 +1,6 @@
 """Single models as parts of a graph."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,13 +23,24 @@ from torchml.trees.forest.quantile import QuantileForestRegressor
 
 def predicted(model: Model, table: Table) -> Output:
     """What the fitted ``model`` gives for the rows of ``table``."""
-    table, classes = table.read_by(model), model.state_.classes
+    state, output = model.state_, _values(model, table.read_by(model))
+    names = state.target_names
+    are_named = len(names) > 1 and names != tuple(f"y{index}" for index in range(len(names)))
+    exposure = "exposure" if state.has_exposure else None
+    return replace(output, exposure=exposure, targets=names if are_named else ())
+
+
+def _values(model: Model, table: Table) -> Output:
+    classes = model.state_.classes
     match model:
         case QuantileForestRegressor():
             levels = np.ravel(model.quantiles)
-            return Output(quantiles(model.state_, levels, table), len(levels))
+            listed = tuple(levels.tolist()) if np.ndim(model.quantiles) else ()
+            return Output(quantiles(model.state_, levels, table), len(levels), quantiles=listed)
         case BoostedTrees():
             raw, width = tree_totals(model.state_, table), len(model.state_.baseline)
+            if listed := model.state_.quantiles:
+                return Output(raw.in_order(width), width, quantiles=listed)
             return linked(raw, width, classes, model.state_.log_link)
         case AveragedTrees():
             mean = tree_totals(model.state_, table) / float(len(model.state_.forest))

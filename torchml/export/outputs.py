@@ -28,6 +28,9 @@ class Output:
     classes: np.ndarray | None = None
     scores: Table | None = None  # what ``decision_function`` gives
     choice: Value | None = None  # (N,) where a threshold, not the likeliest class, decides
+    exposure: str | None = None  # the name of the input that the values are a rate of
+    targets: tuple[str, ...] = ()  # the name of each value, if several targets had names
+    quantiles: tuple[float, ...] = ()  # the level of each value, if they are a list of quantiles
 
     def chosen(self) -> Value:
         """The index (N,) of each row's predicted class."""

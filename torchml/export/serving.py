@@ -1,6 +1,7 @@
 """A whole model as an ONNX file: its inputs, its outputs, and what they mean."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from torchml.export.graph import Graph, Value
 from torchml.export.outputs import Output
 from torchml.export.sources import Input
 from torchml.export.table import Field, Table
-from torchml.table.schema import first_step
+from torchml.table.schema import Column, first_step
 
 _ROWS = "rows"
 
@@ -31,6 +32,12 @@ def to_onnx(model: Any) -> onnx.ModelProto:
     graph = Graph(names)
     given = {name: Input(Value(graph, name)) for name in names}
     output = output_of(model, Table(tuple(Field(own, 0, name) for name, own in given.items())))
+    if output.exposure is not None:
+        if output.exposure not in given:
+            given[output.exposure] = Input(Value(graph, graph.free_name(output.exposure)))
+        exposure = given[output.exposure]
+        exposure.expect(Column(output.exposure, "number"), is_needed=True)
+        output = replace(output, values=output.values * exposure.numbers([0]))
     outputs = _outputs(output)
     used = graph.ancestors(list(outputs))
     kinds = {name: own.kind for name, own in given.items() if own.is_needed or name in used}
@@ -42,12 +49,19 @@ def to_onnx(model: Any) -> onnx.ModelProto:
     ]
     result = graph.finished(inputs, outputs)
     result.producer_name, result.producer_version = "torchml", torchml.__version__
-    facts = {"inputs": kinds, "unused": [name for name in names if name not in kinds]}
+    facts: dict[str, Any] = {"inputs": kinds, "outputs": [own.name for own in outputs.values()]}
+    facts["unused"] = [name for name in names if name not in kinds]
+    facts |= {name: own for name in ("targets", "quantiles") if (own := getattr(output, name))}
     if output.classes is not None:
         facts["classes"] = _labels(output.classes).tolist()
     helper.set_model_props(result, {name: json.dumps(fact) for name, fact in facts.items()})
     onnx.checker.check_model(result)
     return result
+
+
+def description_of(graph: onnx.ModelProto) -> dict[str, Any]:
+    """The metadata that ``to_onnx`` has given ``graph``."""
+    return {entry.key: json.loads(entry.value) for entry in graph.metadata_props}
 
 
 def _outputs(output: Output) -> dict[Value, onnx.ValueInfoProto]:
@@ -62,9 +76,12 @@ def _outputs(output: Output) -> dict[Value, onnx.ValueInfoProto]:
             output.chosen().rows_of(labels): declared("prediction", labels.dtype),
             output.values: declared("probabilities", float, output.width),
         }
-    if output.width == 1:
+    if output.width == 1 and not output.quantiles:
         return {output.values.as_vector(): declared("prediction", float)}
-    return {output.values: declared("prediction", float, output.width)}
+    outputs = {output.values: declared("prediction", float, output.width)}
+    for index, name in enumerate(output.targets):
+        outputs[output.values.then("Gather", index, axis=1)] = declared(name, float)
+    return outputs
 
 
 def _labels(classes: np.ndarray) -> np.ndarray:

@@ -51,7 +51,7 @@ class Input(Source):
     """An input of the graph. The first step that reads it decides its type."""
 
     cells: Value
-    kind: str = ""  # "number", "date" or "text"
+    kind: str = ""  # "number", "date", "local date" or "text"
     is_needed: bool = False
     markers: tuple[str, ...] = ()  # the texts that look missing, but were levels at fit
 
@@ -59,7 +59,7 @@ class Input(Source):
         self.is_needed |= is_needed
         self.markers += tuple(_MARKERS.intersection(column.levels))
         if column.kind in ("number", "date"):
-            self.kind = self.kind or column.kind
+            self.kind = self.kind or ("local date" if column.has_own_offsets else column.kind)
         elif not self.kind and (column.kind == "category" or not column.numeric):
             # Doubles cannot tell long IDs apart.
             is_exact = len(set(_as_numbers(column.levels))) == len(column.levels)

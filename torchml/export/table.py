@@ -12,7 +12,7 @@ from torchml.base.estimators.state import state_of
 from torchml.core.errors import InputError
 from torchml.core.tensors import to_numpy
 from torchml.export.graph import Value, side_by_side, total
-from torchml.export.sources import Dense, OneHot, Rule, Source
+from torchml.export.sources import Dense, Input, OneHot, Rule, Source
 from torchml.table.clocks import zone_changes
 from torchml.table.schema import Column
 
@@ -28,9 +28,18 @@ class Field:
     def numbers(self) -> Value:
         return self.source.numbers([self.index])
 
+    def as_read(self) -> Value:
+        """The cells (N, 1) as ``Column.read`` gives them, with times in UTC."""
+        if isinstance(self.source, Input) and self.source.kind == "local date":
+            raise InputError(
+                f"Cannot export a formula or a missing value of column {self.name!r}: each of its "
+                "times has an offset from UTC, which a graph is not given. Fit on times in a named "
+                "zone, or on local times with none."
+            )
+        return self.numbers()
+
     def local_time(self, column: Column) -> Value:
         """The cells (N, 1) as ``column.read_local`` gives them."""
-        _check_clock(column)
         seconds = self.numbers()
         if not (column.clock and column.clock.zone):
             return seconds
@@ -97,7 +106,6 @@ class Table:
         columns, schema = state.columns, state.schema
         table = self.matched([column.name for column in columns], bool(schema and schema.named))
         for field, column in zip(table.fields, columns, strict=True):
-            _check_clock(column)
             field.source.expect(column, is_needed=True)
         return table
 
@@ -121,11 +129,3 @@ class Table:
             assert isinstance(source, OneHot)
             parts.append(source.times(indices, hot[start : (start := start + len(indices))]))
         return total(parts)
-
-
-def _check_clock(column: Column) -> None:
-    if column.has_own_offsets:
-        raise InputError(
-            f"Cannot export column {column.name!r}: each of its times has an offset from UTC, "
-            "which a graph is not given. Fit on times in a named zone, or on local times with none."
-        )

@@ -37,7 +37,7 @@ def quantiles(state: QuantileForestState, levels: np.ndarray, table: Table) -> V
     trees, kept = len(state.forest), state.leaf_ranks
     leaves = _totals(state, table, with_leaf_numbers(state.forest), [0.0] * trees).long()
     size = trees * kept.shape[1]
-    ranks = leaves.rows_of(kept).then("Flatten").then("TopK", [size], largest=0, spare_outputs=1)
+    ranks = leaves.rows_of(kept).then("Flatten").in_order(size)
     at = state.positions(levels)
     low, high = (ranks.columns(end(at)).rows_of(state.targets) for end in (np.floor, np.ceil))
     return (low + (high - low) * (at % 1)).then("Min", high)

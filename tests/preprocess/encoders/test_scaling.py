@@ -1,10 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
 from sklearn import preprocessing
+from sklearn.pipeline import make_pipeline
 
-from torchml import StandardScaler
+from torchml import DecisionTreeRegressor, LinearRegression, StandardScaler, TableEncoder
 from torchml.core.errors import InputError
 
 
@@ -34,3 +36,13 @@ def test_a_sparse_matrix_is_scaled_but_not_centred():
     assert_allclose(StandardScaler(with_mean=False).fit_transform(X).toarray(), expected.toarray())
     with pytest.raises(InputError, match="with_mean=False"):
         StandardScaler().fit(X)
+
+
+def test_a_model_behind_a_scaler_knows_the_names_of_its_columns(random):
+    frame = pd.DataFrame({"area": random.normal(size=30), "roof": ["tile", "slate"] * 15})
+    scaled = StandardScaler().fit_transform(frame[["area"]])
+    model = make_pipeline(TableEncoder(), StandardScaler(), DecisionTreeRegressor())
+    tree = model.fit(frame, frame["area"])[-1]
+    assert [column.name for column in tree.state_.columns] == ["area", "roof=slate", "roof=tile"]
+    assert type(scaled) is np.ndarray and not hasattr(tree, "feature_names_in_")
+    assert "area" in str(LinearRegression().fit(scaled, random.normal(size=30)).summary())
