@@ -15,13 +15,15 @@ from torch import Tensor
 
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.engine import predict_rows
-from torchml.base.estimators.model import Model
+from torchml.base.estimators.model import Model, predict_encoded
 from torchml.base.estimators.state import Estimator
+from torchml.core.settings import full_precision
+from torchml.core.sparse import Matrix
 from torchml.core.tensors import to_tensor
 from torchml.preprocess.cleaning.cleaner import TableCleaner
 from torchml.preprocess.compose.table_encoder import TableEncoder, encoded_by_each
 from torchml.preprocess.features.builder import FeatureBuilder
-from torchml.table.records import NotPlainError, Records, as_frame, few_records
+from torchml.table.records import FEW_ROWS, NotPlainError, Records, as_frame, few_records
 
 # The positions of the members, grouped by how they read a table and then by how they encode it.
 Sharing = list[list[list[int]]]
@@ -66,6 +68,7 @@ def final_outputs(steps: Sequence[Any], X: Any, classes: np.ndarray | None) -> T
     return member_outputs([steps], find_sharing([steps]), X, classes)[0]
 
 
+@full_precision()
 def member_outputs(
     members: Sequence[Sequence[Any]], sharing: Sharing, X: Any, classes: np.ndarray | None
 ) -> list[Tensor]:
@@ -74,7 +77,7 @@ def member_outputs(
     for groups in sharing:
         encoded = encoded_by_each([members[first][0] for first, *_ in groups], X)
         for positions, features in zip(groups, encoded, strict=True):
-            outputs |= {n: predict_rows(members[n][1], features, classes) for n in positions}
+            outputs |= {n: _outputs(members[n][1], features, classes) for n in positions}
     for position, (*head, model) in enumerate(members):
         if position not in outputs:
             rows = as_frame(X)
@@ -87,6 +90,14 @@ def member_outputs(
     if isinstance(X, DeviceTable):
         return [to_tensor(own, X.values.device) for own in in_order]
     return in_order
+
+
+def _outputs(model: Model, features: Matrix, classes: np.ndarray | None) -> Tensor:
+    has_all_classes = classes is None or len(classes) == model.state_.class_count
+    if has_all_classes and isinstance(features, Tensor) and features.shape[0] <= FEW_ROWS:
+        if (outputs := predict_encoded(model, features)) is not None:
+            return outputs.double()
+    return predict_rows(model, features, classes)
 
 
 def _grouped(positions: list[int], value_of: Callable[[int], Any]) -> list[list[int]]:
