@@ -67,6 +67,7 @@ def test_a_dropped_column_is_no_input_unless_a_feature_needs_it():
     graph = assert_served_alike(model.fit(frame, VALUES), frame)
     assert {own.key: json.loads(own.value) for own in graph.metadata_props} == {
         "inputs": {"town": "text", "open": "number", "built": "date"},
+        "outputs": ["prediction"],
         "unused": ["id", "same"],
     }
     assert [own.name for own in graph.graph.input] == ["town", "open", "built"]

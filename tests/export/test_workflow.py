@@ -131,6 +131,7 @@ def test_a_booster_s_quantiles_are_served_in_order(levels):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("classes", [0, 3])
 def test_every_kind_of_candidate_that_a_default_fit_tries_is_served(classes, random):
     table, values = shops(2700, 3)
@@ -147,6 +148,6 @@ def test_every_kind_of_candidate_that_a_default_fit_tries_is_served(classes, ran
     assert {("baseline",), ("net",), ("boosting", "ids"), ("ridge", "generated")} <= kinds.keys()
     for candidate in kinds.values():
         model = clone(candidate.estimator).set_params(**candidate.params)
-        lengths = {"n_estimators", "max_iter"} & model[-1].get_params().keys()
-        model[-1].set_params(**dict.fromkeys(lengths, 3))
+        for length in {"model__n_estimators", "model__max_iter"} & candidate.params.keys():
+            model.set_params(**{length: 3})
         assert_served_alike(model.fit(table, y), with_surprises(table[:200], random), rtol=1e-5)
