@@ -32,6 +32,8 @@ WAITING = {
     *("unique_dim", "unique_consecutive", "_linalg_eigh", "_linalg_svd", "_linalg_check_errors"),
 }
 PACKAGE = f"{Path(devices.__file__).parents[1]}/"
+# On floats these sum in an order that is left to chance, or refuse deterministic algorithms.
+UNREPEATABLE = {"index_add", "scatter_add", "cumsum", "median"}
 UNWRITTEN = {"empty", "empty_strided", "empty_like", "new_empty", "new_empty_strided"}
 
 
@@ -44,6 +46,7 @@ class Cost:
     ops: Counter = field(default_factory=Counter)  # by name
     multiplications: Counter = field(default_factory=Counter)  # in matrix products, by dtype
     devices: set = field(default_factory=set)
+    unrepeatable: set = field(default_factory=set)  # where such ops were called
     sites: Counter | None = None  # launches by the calls that led to them, and whether they wait
 
     def add(self, name, waits):
@@ -71,6 +74,7 @@ class Machine(_DummyBackendModule):
     capability = (7, 5)
     tf32 = False
     has_float64 = True
+    failure = ""  # the error that every op then raises
     peak = refusals = 0
 
     def __init__(self):
@@ -211,6 +215,8 @@ def _mapped(function, value):
 
 def _run(op, *args, **kwargs):
     name, tensors = op.overloadpacket.__name__, []
+    if machine.failure:
+        raise RuntimeError(machine.failure)
 
     def unwrapped(tensor):
         tensors.append(tensor)
@@ -297,6 +303,8 @@ def _count(op, name, args, kwargs, device, indices):
         if name.rstrip("_") in PRODUCTS:
             columns = args[-1].shape[-1] if args[-1].ndim > 1 else 1
             cost.multiplications[args[-1].dtype] += args[-2].numel() * columns
+        if name.rstrip("_") in UNREPEATABLE and args[0].is_floating_point():
+            cost.unrepeatable.add((name, *_calls()[:2]))
         cost.devices.add(device)
 
 

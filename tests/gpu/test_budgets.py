@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 import torchml
 from tests.gpu.simulation import counting
+from torchml import ops
 from torchml.base.engine import Dataset
 from torchml.core.progress import finish
 from torchml.linear.datafits import groups, row_sums
@@ -122,6 +123,7 @@ def test_a_whole_solve_costs_the_same_for_many_copies_of_a_problem(name, random,
         return solution
 
     monkeypatch.setattr(linear, "solve", counted)
+    monkeypatch.setattr(ops, "has_paths", lambda *_: False)
     for copies in (2, 5):
         grid = {"alpha": [1e-5] * copies} if name == "Lasso" else {"C": [1e4] * copies}
         splits = [(np.arange(100), np.arange(100, 150))] * copies
