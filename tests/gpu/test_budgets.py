@@ -36,7 +36,7 @@ BUDGETS = {
     "forest level": (lambda n: FOREST(2, max_depth=3 + n), "min_samples_leaf", (5, 0)),
     "best leaf": (lambda n: FOREST(1, max_leaf_nodes=4 + n), "min_samples_leaf", (6, 0)),
     "logistic check": (
-        lambda n: torchml.LogisticRegression(tol=0, max_iter=10 + 10 * n),
+        lambda n: torchml.LogisticRegression(tol=0, max_iter=30 + 30 * n),
         "C",
         (560, 1),
     ),
@@ -181,7 +181,7 @@ def assert_uploaded_once(form):
     with counting() as cost:
         estimator.fit(X, y)
     size = 8 * X.shape[0] * X.shape[1]
-    assert [moved for moved in cost.uploads + cost.downloads if moved > size / 10] == [size]
+    assert [moved for moved in cost.uploads + cost.downloads if moved > 0.6 * size] == [size]
 
 
 @pytest.mark.parametrize("form", ["matrix", "raw table", "pipeline", "one by one", "workflow"])

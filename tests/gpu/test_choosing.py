@@ -20,9 +20,7 @@ from torchml.ops.cuda import driver, self_check
 
 pytestmark = pytest.mark.simulated
 
-NO_IMAGE = (
-    "CUDA error: no kernel image is available for execution on the device\nHint"
-)
+NO_IMAGE = "CUDA error: no kernel image is available for execution on the device\nHint"
 
 
 @pytest.fixture

@@ -58,7 +58,7 @@ def test_a_card_that_torch_does_not_use(card, monkeypatch, build, visible, cause
 @pytest.mark.cuda
 def test_a_gpu_has_its_kernels_tried():
     assert "Device: cuda:0. A job too small to gain from it runs on the CPU" in doctor()
-    assert doctor().count("fused, and equal to its") == 6
+    assert doctor().count("fused, and equal to its") == 7
 
 
 @pytest.mark.simulated

@@ -5,10 +5,13 @@ import pytest
 import scipy.sparse
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 
 import torchml
 from tests.gpu.simulation import counting
-from torchml.core.tensors import add_at, column_medians, running_sum
+from torchml import ops
+from torchml.core.sparse import Sparse
+from torchml.core.tensors import add_at, column_medians, product, running_sum
 
 pytestmark = pytest.mark.cuda
 
@@ -20,6 +23,28 @@ def test_rows_are_added_in_pieces_or_at_once(gpu, random, groups):
     found = add_at(*(torch.tensor(own).to(gpu) for own in (wanted, index, rows)))
     np.add.at(wanted, index, rows)
     assert_allclose(found.cpu(), wanted, atol=1e-11)
+
+
+@pytest.mark.parametrize("length", [2**15, 2**15 + 1, 40_000])
+def test_a_long_product_is_summed_in_pieces(gpu, random, length):
+    left, right = random.normal(size=(2, 3, length)), random.normal(size=(1, length, 2))
+    found = product(torch.tensor(left).to(gpu), torch.tensor(right).to(gpu))
+    assert_allclose(found.cpu(), left @ right, atol=1e-10)
+
+
+def test_manhattan_distances_are_those_of_scipy(gpu, random):
+    rows = random.normal(size=(11, 3)), random.normal(size=(70, 3))
+    found = ops.manhattan_distances(*(torch.tensor(own).to(gpu) for own in rows))
+    assert_allclose(found.cpu(), cdist(*rows, "cityblock"), rtol=1e-14)
+
+
+def test_a_sparse_product_takes_long_and_empty_rows(gpu, random):
+    matrix = random.normal(size=(6, 70_000)) * [[0], [1], [0], [0], [1], [0]]
+    matrix[2, 5], factor = 3, random.normal(size=(70_000, 2))
+    found = ops.multiply_sparse(
+        Sparse.of(torch.tensor(matrix)).to(gpu), torch.tensor(factor).to(gpu)
+    )
+    assert_allclose(found.cpu(), matrix @ factor, atol=1e-9)
 
 
 def test_a_running_sum_never_steps_back(gpu, random):

@@ -22,6 +22,7 @@ _JOBS = {
     "add_leaves": "Predicting with trees",
     "exponentiate": "The exponential",
     "follow_paths": "Paths of Lasso",
+    "manhattan_distances": "Manhattan distances",
 }
 _GET_TORCH = "https://pytorch.org/get-started/locally/"
 

@@ -22,6 +22,8 @@ _filters = threading.Lock()  # all threads share the warning filters
 _MOST_PINNED_BYTES = 2**20
 # A GPU gives each sum one thread, so a sum of more terms than this is cut into pieces.
 _TERMS_PER_PIECE = 256
+# Likewise for a product, where a block takes a piece.
+_PRODUCT_PIECE, _LEAST_PIECES = 4096, 8
 
 
 def to_tensor(values: Any, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
@@ -131,8 +133,20 @@ def concatenated(values: Tensor, axis: int = 0) -> Tensor:
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
-    """``left @ right``. On CUDA, torch needs a C compiler for a batch of outer products."""
-    return left * right if left.shape[-1] == 1 else left @ right
+    """``left @ right``. On CUDA, torch needs a C compiler for a batch of outer products.
+
+    A GPU shares a batch's work by the cells of the result, so a few long sums are cut into pieces.
+    """
+    if left.shape[-1] == 1:
+        return left * right
+    pieces = left.shape[-1] // _PRODUCT_PIECE
+    is_batch = not left.is_cpu and min(left.ndim, right.ndim) > 2
+    if not is_batch or pieces < _LEAST_PIECES or left.shape[-2] * right.shape[-1] > _PRODUCT_PIECE:
+        return left @ right
+    cut, shape = pieces * _PRODUCT_PIECE, (pieces, _PRODUCT_PIECE)
+    lefts = left[..., :cut].unflatten(-1, shape).transpose(-2, -3)
+    whole = (lefts @ right[..., :cut, :].unflatten(-2, shape)).sum(-3)
+    return whole if cut == left.shape[-1] else whole + product(left[..., cut:], right[..., cut:, :])
 
 
 def sorted_with_order(values: Tensor) -> tuple[Tensor, Tensor]:

@@ -157,6 +157,14 @@ def add_rows(table: Tensor, index: Tensor, rows: Tensor) -> None:
     _version("add_rows", table)(table, index, rows)
 
 
+def manhattan_distances(queries: Tensor, points: Tensor) -> Tensor:
+    """The sum of absolute differences (Q, P) between each of ``queries`` and of ``points``."""
+    suits = may_fuse() and is_gpu(points.device) and points.dtype == torch.float64
+    if suits and is_trusted(points.device, "manhattan_distances"):
+        return cuda.manhattan_distances(queries, points)
+    return torch.cdist(queries, points, p=1)
+
+
 def nearest(queries: Matrix, points: Matrix, count: int, power: int) -> tuple[Tensor, Tensor]:
     """For each query, the least ``count`` sums of ``abs(query - point) ** power``, and their rows.
 

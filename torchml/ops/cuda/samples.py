@@ -33,6 +33,11 @@ def for_exponential() -> Iterator[tuple[Any, ...]]:
     yield ((_noise(9, 2000, 600).double() - 1000) ** 3 / 2**20,)
 
 
+def for_distances() -> tuple[Tensor, Tensor]:
+    """Quarters, whose sums are exact in any order."""
+    return _noise(18, 40, 21, 5).double() / 4, _noise(19, 40, 300, 5).double() / 4
+
+
 def for_prediction() -> Iterator[tuple[Any, ...]]:
     trees = 6
     whole = _noise(1, 3, trees, 3).int()

@@ -140,6 +140,12 @@ def _check_rounds(
                 yield from _same(getattr(grown, name)[part], getattr(own, name)[part])
 
 
+def _check_distances(device: torch.device) -> _Verdicts:
+    rows = samples.for_distances()
+    found = cuda.manhattan_distances(*(on_device(own, device) for own in rows))
+    return _same(found, torch.cdist(*rows, p=1))
+
+
 def _check_paths(device: torch.device) -> _Verdicts:
     """Its reference takes many steps, so the conditions for a minimum stand in for that."""
     fold, l1, l2 = (on_device(own, device) for own in samples.for_paths())
@@ -157,4 +163,5 @@ _CHECKS: dict[str, Callable[[torch.device], _Verdicts]] = {
     "exponentiate": partial(_check_plain, "exponentiate", samples.for_exponential),
     "follow_paths": _check_paths,
     "grow_trees": _check_growing,
+    "manhattan_distances": _check_distances,
 }
