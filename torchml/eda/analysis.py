@@ -31,7 +31,7 @@ from torchml.eda.profiles import Profile, profile_column
 from torchml.eda.role_checks import check_role, code_finding
 from torchml.eda.skew import log_target_advice
 from torchml.eda.trend import Trend, target_trend
-from torchml.table.schema import SPELLINGS
+from torchml.table.schema import SPELLINGS, columns_of
 
 # Associations come from a sample, which bounds their cost whatever the table's size.
 _MIN_SAMPLED_ROWS, _MAX_SAMPLED_ROWS, _MAX_SAMPLED_CELLS = 1000, 110_000, 5_500_000
@@ -79,7 +79,7 @@ def analyze_table(
     analyze = partial(_analyze_column, frame.attrs.get(SPELLINGS, {}), rows, target, time)
     # NumPy sorts long columns without the interpreter's lock. Short ones would only fight for it.
     with ThreadPoolExecutor(torch.get_num_threads() if len(frame) > size else 1) as pool:
-        each = list(pool.map(analyze, [cells for _, cells in pd.DataFrame(frame).items()]))
+        each = list(pool.map(analyze, columns_of(frame)))
     columns, profiles = [one.sample.source for one in each], [one.profile for one in each]
     findings = [finding for one in each for finding in one.findings]
     findings += [*duplicate_rows(columns, profiles), *duplicate_columns(columns, profiles)]

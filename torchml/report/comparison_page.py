@@ -25,7 +25,7 @@ def comparison_page(summary: dict[str, Any], command: str | None = None) -> Page
                 difference_marks(ax, own, sign), list(map(encoding_label, own["encoding"]))
             )
             ax.margins(y=0.5 / len(own))
-            ax.set_xlabel(f"{metric} less one-hot's")
+            ax.set_xlabel(f"change in {metric} from one-hot")
             plain_numbers(ax.xaxis, 3)
     against, colours = list(charts.values()), kind_colours(frame)
     for model, own in frame.groupby("model", sort=False):

@@ -4,7 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from torchml.auto.decisions import ThresholdCounts
 from torchml.auto.diagnostics.evidence import Evidence
 from torchml.auto.diagnostics.predictions import ClassificationDiagnostics
 from torchml.auto.summary import Summary, Verdict
@@ -12,6 +14,7 @@ from torchml.base.estimators.state import state_of
 from torchml.core.errors import InputError
 from torchml.report.charts import Charts
 from torchml.report.column_charts import draw_effects, draw_importance
+from torchml.report.error_view import error_view
 from torchml.report.pages import Page, render
 from torchml.report.prediction_charts import (
     MOST_CLASSES_NAMED,
@@ -19,25 +22,32 @@ from torchml.report.prediction_charts import (
     draw_classes,
     draw_numbers,
 )
+from torchml.report.reason_view import reason_view
 from torchml.report.search_charts import draw_leaderboard, draw_path, draw_tuning, is_grid
 from torchml.report.wording import (
     agreement_text,
+    baseline_text,
     goal_text,
+    percent,
     rounded,
     score_text,
     settings_text,
     signed_text,
     splits_text,
     threshold_text,
+    totals_text,
 )
 
 _MOST_MISTAKES = 10
+_FLAGGED = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75)  # shares of the rows, for the table of thresholds
 # The steps of cleaning that change nothing.
 _REMARKS = ("outliers", "duplicates", "typo", "doubt")
 
 
-def fit_page(model: Any, source: str | None, command: str | None) -> Page:
-    """The report of a fitted ``AutoModel``, whose ``report`` describes the arguments."""
+def fit_page(
+    model: Any, source: str | None, command: str | None, largest: pd.DataFrame | None = None
+) -> Page:
+    """The report of a fitted ``AutoModel``. ``largest`` has the rows with the largest errors."""
     summary, evidence = state_of(model).summary, state_of(model).evidence
     if evidence is None:
         raise InputError(
@@ -55,13 +65,17 @@ def fit_page(model: Any, source: str | None, command: str | None) -> Page:
     origin = f" of {source}" if source else ""
     return render(
         "fit.html",
-        f"Predicting {target}",
+        f"Predicting {', '.join(summary.targets or [target])}",
         f"{summary.task.capitalize()}{origin}: {splits_text(summary)}",
         charts,
         summary=summary,
         evidence=evidence,
         command=command or _python_call(model, evidence),
         headline=_headline(summary),
+        baseline=baseline_text(summary),
+        errors=evidence.errors and error_view(charts, evidence.errors, summary, largest),
+        thresholds=_thresholds(model.state_.thresholds, summary.threshold),
+        reasons=reason_view(charts, model.state_.predictor, summary, evidence.background),
         leaderboard=_leaderboard(summary),
         scores=_other_scores(summary),
         by_class=[] if confusion is None else _by_class(confusion, classes),
@@ -78,6 +92,7 @@ def fit_page(model: Any, source: str | None, command: str | None) -> Page:
         rounded=rounded,
         goal_text=goal_text,
         threshold_text=threshold_text,
+        totals_text=totals_text,
     )
 
 
@@ -170,6 +185,20 @@ def _checks(summary: Summary, verdict: Verdict) -> list[list[str]]:
         for own, row in zip(verdict.families, summary.leaderboard, strict=True)
         if not row.is_baseline or row is summary.leaderboard[0]
     ]
+
+
+def _thresholds(
+    counts: ThresholdCounts | None, chosen: float | None
+) -> tuple[list[str], list[list[str]], list[int]]:
+    """The header, the rows and the marked row of a table of a few thresholds."""
+    if counts is None:
+        return [], [], []
+    table = counts.frame()
+    own = int((table["threshold"] - (0.5 if chosen is None else chosen)).abs().argmin())
+    table = table[(table["flagged"] > 0) | (table.index == own)]
+    shown = sorted({own, *((table["flagged"] - share).abs().idxmin() for share in _FLAGGED)})[::-1]
+    rows = [[f"{first:.3g}", *map(percent, rest)] for first, *rest in table.loc[shown].to_numpy()]
+    return list(table.columns), rows, [shown.index(own)]
 
 
 def _pairs(names: list[str], values: np.ndarray) -> list[list[str]]:

@@ -31,12 +31,12 @@ def draw_numbers(charts: Charts, found: RegressionDiagnostics, target: str) -> N
         ax.plot(ends, ends, color="black", linewidth=0.8)
         ax.scatter(predicted, actual, **dots)
         label_axes(ax, f"predicted {name}", f"actual {name}")
-    alt = "Each row's actual value less its prediction, against the prediction."
+    alt = "Each row's actual value minus its prediction, against the prediction."
     with charts.draw("residuals", "Residuals", alt, 3.2) as ax:
         ax.axhline(0, color="black", linewidth=0.8)
         ax.scatter(predicted, actual - predicted, **dots)
         ax.plot(*found.trend, ".-", color=WORSE)
-        label_axes(ax, f"predicted {name}", "actual less predicted")
+        label_axes(ax, f"predicted {name}", "actual minus predicted")
 
 
 def draw_classes(charts: Charts, found: ClassificationDiagnostics, classes: list[str]) -> None:

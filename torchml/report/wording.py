@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from torchml.auto.summary import FamilyVerdict, Goal, Summary
+from torchml.auto.summary import FamilyVerdict, Goal, Summary, Totals
 from torchml.metrics.scoring import BY_NAME
 
 
@@ -32,8 +32,11 @@ def rounded(value: float, like: float = 0) -> str:
 
 def agreement_text(family: FamilyVerdict) -> str:
     """How a family's test score stands to its cross-validated one."""
-    words = {True: "within noise", False: "differs", None: ""}
-    return "agrees" if family.close else words[family.consistent]
+    return {True: "within chance", False: "beyond chance", None: ""}[family.consistent]
+
+
+def percent(share: float) -> str:
+    return f"{share:z.1%}" if math.isfinite(share) else "-"
 
 
 def value_text(value: Any) -> str:
@@ -59,6 +62,20 @@ def threshold_text(summary: Summary) -> str:
     return (
         f"It predicts {str(summary.positive)!r} from a probability of "
         f"{summary.threshold:.3g}, tuned out of fold for {summary.metric}."
+    )
+
+
+def baseline_text(summary: Summary) -> str:
+    if not summary.horizon:
+        return "The baseline ignores every column."
+    back = f"the value {summary.season:,} steps before" if summary.season != 1 else "the last value"
+    return f"The baseline repeats {back}. All other columns are taken to be known in advance."
+
+
+def totals_text(totals: Totals) -> str:
+    return (
+        f"Out of fold, its predictions add up to {totals.predicted / totals.actual:.1%} of the "
+        f"actual total, {rounded(totals.actual)}."
     )
 
 

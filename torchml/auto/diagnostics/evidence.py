@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from time import monotonic
 from typing import Any, TypeVar
@@ -12,19 +12,25 @@ import torch
 
 import torchml
 from torchml.auto.data.experiment import Experiment
+from torchml.auto.diagnostics.background import Background
 from torchml.auto.diagnostics.coefficient_path import CoefficientPath, coefficient_path
+from torchml.auto.diagnostics.errors import ErrorAnalysis
 from torchml.auto.diagnostics.importance import ColumnImportance, column_importance
+from torchml.auto.diagnostics.out_of_fold import OutOfFold
 from torchml.auto.diagnostics.predictions import (
     ClassificationDiagnostics,
     RegressionDiagnostics,
     diagnose_classification,
     diagnose_regression,
 )
+from torchml.auto.diagnostics.reference import Histogram, Reference
+from torchml.auto.diagnostics.table_study import TableStudy
 from torchml.auto.ensemble.leaderboard import HeldOut
 from torchml.auto.ensemble.predictor import Predictor
 from torchml.auto.ensemble.selection import Selection
 from torchml.auto.search.families import BASELINE
 from torchml.auto.search.trials import TrialStore
+from torchml.auto.summary import as_json
 from torchml.base.engine import Job, Run, Split
 from torchml.core.devices import CPU
 from torchml.core.records import storable
@@ -52,7 +58,7 @@ class CandidateScore:
 @storable
 @dataclass(frozen=True)
 class Evidence:
-    """All that the report shows beside the summary."""
+    """All that the report shows beside the summary, and that explaining and evaluating need."""
 
     classes: list[str] | None
     folds: dict[str, np.ndarray]  # each model's score on each fold
@@ -65,12 +71,25 @@ class Evidence:
     path: CoefficientPath | None
     skipped: dict[str, str]
     screening_folds: int | None = None  # how many folds ``tuning`` is from; None for all
+    # A model that was saved by an older torchml lacks these too.
+    out_of_fold: OutOfFold | None = None
+    errors: ErrorAnalysis | None = None
+    background: Background | None = None
+    reference: Reference | None = None
+    usual_predictions: list[Histogram] = field(default_factory=list)
+
+    def as_dict(self) -> dict[str, Any]:
+        """Its part of the summary in JSON."""
+        return as_json(self.errors.as_dict()) if self.errors else {}
 
 
 def gather_evidence(
-    experiment: Experiment, trials: TrialStore, selection: Selection, deadline: float, X: Any = None
+    experiment: Experiment, trials: TrialStore, selection: Selection, deadline: float, X: Any
 ) -> Evidence:
-    """Study the winner. The expensive parts are left out past ``deadline``, or if they fail."""
+    """Study the winner and ``X``, the table as it was given.
+
+    The expensive parts are left out past ``deadline``, and any part if it fails.
+    """
     names = [name for name in trials.tuned if name in {own.model for own in selection.leaderboard}]
     allowance = max(_LEAST_SECONDS, _SHARE_OF_SEARCH * sum(trials[name].seconds for name in names))
     skipped: dict[str, str] = {}
@@ -102,6 +121,7 @@ def gather_evidence(
         if parameter and path is None and (not is_slow or name in winner.mixture.by_family()):
             fit = partial(coefficient_path, experiment, trials, name, parameter, deadline)
             path = attempt("path", fit)
+    table = TableStudy(experiment, selection, X)
     sign, classes = experiment.metrics[0].sign, experiment.task.target.classes
     return Evidence(
         classes=None if classes is None else list(map(str, classes.tolist())),
@@ -116,6 +136,11 @@ def gather_evidence(
         predictions=predictions,
         columns=columns,
         path=path,
+        out_of_fold=attempt("out_of_fold", table.out_of_fold, np.inf),
+        errors=attempt("errors", partial(table.errors, columns.names if columns else []), np.inf),
+        background=attempt("background", table.background, np.inf),
+        reference=attempt("reference", lambda: table.reference, np.inf),
+        usual_predictions=attempt("usual_predictions", table.usual_predictions, np.inf) or [],
         skipped=skipped,
         screening_folds=len(trials.screening) if trials.screening != trials.every_fold else None,
     )
@@ -144,7 +169,8 @@ def _diagnose(
         truth, weights = experiment.test.vectors(CPU)
         found = HeldOut(truth, selection.winner.predictions.test, weights)
     if not experiment.class_count:
-        values = link.inverse(found.truth), link.inverse(found.outputs[:, 0]), found.weights
+        truth = found.truth.reshape(len(found.weights), -1)[:, 0]  # the first of several targets
+        values = link.inverse(truth), link.inverse(found.outputs[:, 0]), found.weights
         return diagnose_regression(*map(to_numpy, values))
     return diagnose_classification(
         to_numpy(found.truth.long()),

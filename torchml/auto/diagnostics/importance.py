@@ -2,20 +2,21 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import torch
 from torch import Tensor
 
 from torchml.auto.data.experiment import Experiment
 from torchml.auto.data.sampling import with_rare_classes
+from torchml.auto.diagnostics.inputs import dense_frame, with_own_levels
 from torchml.auto.ensemble.predictor import Predictor
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import as_table, take
-from torchml.base.engine import Dataset
+from torchml.base.engine import Dataset, score_batch
 from torchml.core.devices import resolve_device
 from torchml.core.records import storable
 from torchml.core.tensors import to_numpy, to_tensor
@@ -105,9 +106,11 @@ class _Study:
         self._truth, self._weights = (
             to_tensor(own, device) for own in (truth[scored], weights[scored] * factors)
         )
+        exposure = held_out.exposure
+        self._exposure = None if exposure is None else to_tensor(exposure[scored], device)[None]
 
     def run(self, shuffles: int, encoders: dict[str, str]) -> ColumnImportance:
-        unshuffled = self._score(self._copies.original[None])[0]
+        unshuffled = self._score(self._copies.original[None]).item()
         if not np.isfinite(unshuffled):
             raise ArithmeticError(f"{self._experiment.metrics[0].name} is undefined on these rows")
         columns = self._known.columns
@@ -122,11 +125,12 @@ class _Study:
         importances = unshuffled - np.column_stack([first[best], more.reshape(len(best), -1)])
         order = np.argsort(-importances.mean(1), kind="stable")
         ranked, importances = indices[best][order].tolist(), importances[order]
+        cells = to_numpy(self._plain.values[:, to_tensor(ranked, self._truth.device)]).T
         grids = [
             (index, grid)
-            for index, own in zip(ranked, importances, strict=True)
+            for index, own, values in zip(ranked, importances, cells, strict=True)
             if own.mean() > 0 and encoders.get(columns[index].name) not in TEXT_ENCODERS
-            if len(grid := self._grid(index)) > 1
+            if len(grid := self._grid(index, values)) > 1
         ]
         effects = None
         with suppress(TimeoutError):
@@ -142,25 +146,25 @@ class _Study:
             return DeviceTable(rows.read_by(schema), schema)
         if isinstance(rows, Tensor) and self._known.schema is None:
             return DeviceTable.of(rows, device)
-        frame = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(to_numpy(rows))
         known = self._known.schema or Schema(self._known.columns, named=False)
-        texts = {i: replace(known.columns[i], kind="text") for i in known.indices("category")}
-        schema = known.with_columns(texts).with_texts_of(frame)
-        return DeviceTable(to_tensor(schema.read(frame), device), self._known.schema and schema)
+        table = with_own_levels(dense_frame(rows), known, device)
+        return DeviceTable(table.values, self._known.schema and table.schema)
 
     def _shuffled_scores(self, column_sets: Iterable[Sequence[int] | np.ndarray]) -> np.ndarray:
         """The signed score with each set of columns shuffled."""
         count = len(self._plain)
         shuffles = [Replacement(list(own), self._random.permutation(count)) for own in column_sets]
-        return self._copies.scores(shuffles, self._score, self._plain)
+        return to_numpy(torch.cat([*map(self._score, self._copies.outputs(shuffles, self._plain))]))
 
-    def _score(self, outputs: Tensor) -> np.ndarray:
-        metric, decided = self._experiment.scorers[0], self._predictor.link.decide(outputs)
-        return to_numpy(metric(self._truth[None], decided, self._weights[None]))
+    def _score(self, outputs: Tensor) -> Tensor:
+        metric, exposure = self._experiment.scorers[0], self._exposure
+        if metric.reads == "class":
+            outputs = self._predictor.link.decide(outputs)
+        outputs = outputs if exposure is None else outputs * exposure[..., None]
+        return score_batch(metric, self._truth[None], outputs, self._weights[None], exposure)
 
-    def _grid(self, index: int) -> np.ndarray:
-        """The values at which to take a column's partial dependence."""
-        cells = to_numpy(self._plain.values[:, index])
+    def _grid(self, index: int, cells: np.ndarray) -> np.ndarray:
+        """The values at which to take the partial dependence on a column with these ``cells``."""
         distinct, counts = np.unique(cells[np.isfinite(cells)], return_counts=True)
         if self._plain.columns[index].kind == "category":
             commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
@@ -172,24 +176,25 @@ class _Study:
         return grid if len(grid) > 2 else np.quantile(distinct, shares)
 
     def _effects(self, grids: list[tuple[int, np.ndarray]]) -> list[PartialDependence]:
+        if not grids:
+            return []
         rows, weights = self._plain[:_EFFECT_ROWS], self._plain_weights[:_EFFECT_ROWS]
         columns = [index for index, grid in grids for _ in grid]
         # A donor row for each value, which holds it in every column.
-        values = rows.values.new_tensor([value for _, grid in grids for value in grid.tolist()])
-        donors = DeviceTable(values[:, None].expand(-1, rows.shape[1]))
+        values = to_tensor(np.concatenate([grid for _, grid in grids]), weights.device)
+        donors = DeviceTable(values.to(rows.values)[:, None].expand(-1, rows.shape[1]))
         settings = [Replacement([own], np.full(len(rows), row)) for row, own in enumerate(columns)]
         copies = CopyPredictor(self._predictor.outputs, rows, self._deadline)
-        means = (
-            mean
-            for outputs in copies.outputs(settings, donors)
-            for mean in to_numpy(weights @ self._predictor.link.inverse(outputs) / weights.sum())
-        )
+        sums = [weights @ self._predictor.link.inverse(o) for o in copies.outputs(settings, donors)]
+        means = iter(to_numpy(torch.cat(sums) / weights.sum()))
         return [self._effect(i, grid, np.stack([next(means) for _ in grid])) for i, grid in grids]
 
     def _effect(self, index: int, grid: np.ndarray, means: np.ndarray) -> PartialDependence:
         """The record of ``means`` (values, K). Of many classes, it keeps those that move most."""
         column, shown = self._plain.columns[index], [self._predictor.link.positive]
-        if means.shape[1] != 2:
+        if not self._experiment.class_count:
+            shown = [0]  # the first of several targets
+        elif means.shape[1] != 2:
             shown = sorted(np.argsort(-np.ptp(means, axis=0))[:_MOST_CLASSES].tolist())
         values = [column.levels[int(code)] for code in grid] if column.kind == "category" else grid
         name = self._known.columns[index].name

@@ -3,6 +3,7 @@
 import numpy as np
 
 from torchml.auto.data.experiment import Experiment
+from torchml.auto.diagnostics.sources import earlier_features
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import take
 from torchml.core.devices import CPU
@@ -20,14 +21,24 @@ def find_leaks(experiment: Experiment) -> list[list[str]]:
     rows = sample_for_leak_search(experiment.train, X.shape[1])
     table = DeviceTable.of(take(X, rows), CPU, forced_categories(experiment.encoder, X))
     keys = experiment.splitter.keys[rows]
-    found = leaking_columns(
-        to_numpy(table.values).astype(np.float64),
-        target.values[rows],
-        target.class_count,
-        groups=None if given.groups is None else keys,
-        times=None if given.time is None else keys,
-    )
-    return [[table.columns[index].name for index in indices] for indices in found]
+    # A feature that looks back on earlier rows may predict well, but it is known in time.
+    steps = experiment.preprocessor.steps
+    earlier = earlier_features(experiment.preprocessor.builder.state_ if steps else None)
+    table = table.select([i for i, own in enumerate(table.columns) if own.name not in earlier])
+    targets = list(target.values[rows].reshape(len(rows), -1).T)
+    if (exposure := experiment.dataset.exposure) is not None:
+        targets.append(targets[0] / exposure[rows])
+    values, found = to_numpy(table.values).astype(np.float64), []
+    for own in targets if table.columns else ():
+        found += leaking_columns(
+            values,
+            own,
+            target.class_count,
+            groups=None if given.groups is None else keys,
+            times=None if given.time is None else keys,
+        )
+    distinct = dict.fromkeys(map(tuple, found))
+    return [[table.columns[index].name for index in indices] for indices in distinct]
 
 
 def warn_of_leaks(leaks: list[list[str]]) -> None:

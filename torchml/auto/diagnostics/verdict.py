@@ -13,7 +13,7 @@ from torchml.auto.search.families import BASELINE
 from torchml.auto.summary import FamilyVerdict, Verdict
 from torchml.core.warnings import ScoreWarning, warn
 from torchml.metrics.user_function import UserFunction
-from torchml.selection.search import ranks
+from torchml.selection.results import ranks
 
 # A model overfits if held-out rows keep less than this of its lead over the baseline in training.
 _LEAST_KEPT = 0.7

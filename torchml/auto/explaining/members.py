@@ -11,7 +11,10 @@ from torchml.auto.ensemble.blend import Blend
 from torchml.auto.ensemble.predictor import Predictor
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.engine import predict_rows
+from torchml.core.devices import CPU
 from torchml.core.tensors import to_tensor
+from torchml.linear.estimators.fitted import LinearState
+from torchml.linear.estimators.polynomial import PolynomialRegression
 from torchml.preprocess.compose.table_encoder import TableEncoder
 from torchml.preprocess.frame_transformer import FrameTransformer
 
@@ -37,6 +40,14 @@ class Member:
         is_plain = len(self.steps) == 2 and isinstance(self.steps[0], TableEncoder)
         return self.steps[0] if is_plain else None
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether its model has a coefficient for each of the encoder's features."""
+        state = getattr(self.model, "state_", None)
+        if self.encoder is None or not isinstance(state, LinearState):
+            return False
+        return not isinstance(self.model, PolynomialRegression)
+
     def features(self, table: DeviceTable) -> Any:
         """What the model reads."""
         rows: Any = table
@@ -45,9 +56,9 @@ class Member:
         return rows.values if isinstance(rows, DeviceTable) and rows.schema is None else rows
 
     def outputs(self, table: DeviceTable, classes: np.ndarray | None) -> Tensor:
-        """Its values or probabilities (N, K), on the table's device."""
+        """Its values or probabilities (N, K), on the CPU."""
         found = predict_rows(self.model, self.features(table), classes)
-        return to_tensor(found, table.values.device)
+        return to_tensor(found, CPU)
 
     def feature_sources(self) -> list[list[int]]:
         """For each of the encoder's features, the columns it is made from; none if unknown."""
