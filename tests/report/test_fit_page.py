@@ -17,7 +17,8 @@ from tests.report.test_pages import ODD, plotted_texts
 from torchml import AutoModel
 from torchml.auto.diagnostics import evidence
 
-SECTIONS = ["Verdict", "Leaderboard", "Predictions", "Columns", "Tuning", "Cleaning", "Reproduce"]
+SECTIONS = ["Verdict", "Leaderboard", "Predictions", "Where it is weak", "Gains and lift"]
+SECTIONS += ["Reasons", "Columns", "Tuning", "Cleaning", "Reproduce"]
 
 
 def quick(**options):
@@ -57,6 +58,7 @@ def test_the_page_has_each_section_and_each_plot_as_a_figure(odd_model, odd_page
     assert "models=['lasso'], random_state=0, ).fit(X, y)" in shown
     names = {"leaderboard", "roc", "precision and recall", "calibration", "confusion"}
     names |= {"importance", "effect of $x_1$", "tuning of lasso", "lasso path"}
+    names |= {"gains", "actual against expected", "contributions"}
     assert set(odd_page.figures) > names
     assert all(isinstance(figure, Figure) for figure in odd_page.figures.values())
     assert odd_page.html.count("<img") == len(odd_page.figures)

@@ -97,15 +97,16 @@ class Explainer:
         if self._is_linear:
             found = self._predict(list((x - z.mean(0)).split(widths, 2)))
         else:
-            orders = walk_orders(len(self.players), -(-len(z) // 2))[: len(z)]
-            some = slices(len(x), z.numel(), _NUMBERS_AT_ONCE // 8)
+            orders = walk_orders(len(self.players), len(z))
+            some = slices(len(x), 2 * z.numel(), _NUMBERS_AT_ONCE // 8)
             found = torch.cat([self._through_links(x[own], z, orders, widths) for own in some])
         return found.gather(2, outputs[:, None].expand(-1, len(self.players), -1)).mT
 
     def _through_links(self, x: Tensor, z: Tensor, orders: Tensor, widths: list[int]) -> Tensor:
         """The mean step (n, P, K) of the prediction, as each player's parts take their turn."""
-        start, each = torch.cat(self._background, 1)[:, None], torch.arange(len(z))[:, None]
-        scores = (x[:, orders] - z[each, orders]).cumsum_(2).add_(start)  # (n, B, P, R)
-        first = self._predict(self._background)[:, None].expand(len(x), -1, -1, -1)
-        steps = self._predict(list(scores.split(widths, 3))).diff(dim=2, prepend=first)
-        return steps[:, each, orders.argsort(1)].mean(1)
+        each = torch.arange(len(orders))[:, None] % len(z)  # the background row of each walk
+        start, first = torch.cat(self._background, 1)[each], self._predict(self._background)[each]
+        scores = (x[:, orders] - z[each, orders]).cumsum_(2).add_(start)  # (n, 2B, P, R)
+        found = self._predict(list(scores.split(widths, 3)))
+        steps = found.diff(dim=2, prepend=first.expand(len(x), -1, -1, -1))
+        return steps[:, torch.arange(len(orders))[:, None], orders.argsort(1)].mean(1)
