@@ -13,6 +13,10 @@ BOOTSTRAP = dict.fromkeys(
     "a bootstrap draws rows, so a weight is not the same as repeated rows",
 )
 LEAF_SIZE = dict.fromkeys(BOOTSTRAP, "min_samples_leaf counts rows, not weights")
+LEAF_WEIGHT = {
+    "check_class_weight_classifiers": "it sets min_weight_fraction_leaf, which boosting refuses "
+    "beside weights, since it sums curvatures and not weights"
+}
 NEIGHBOURS = dict.fromkeys(BOOTSTRAP, "n_neighbors counts rows, not weights")
 STARTS = dict.fromkeys(BOOTSTRAP, "the starts depend on the rows' order, which the check shuffles")
 NETWORK = {"hidden_layer_sizes": 16, "batch_size": 100, "learning_rate_init": 0.1, "max_iter": 6}
@@ -44,7 +48,7 @@ CASES = [
     (torchml.RandomForestClassifier(10), BOOTSTRAP),
     (torchml.QuantileForestRegressor(10), BOOTSTRAP),
     (torchml.GradientBoostingRegressor(n_estimators=30, min_samples_leaf=1), {}),
-    (torchml.GradientBoostingClassifier(n_estimators=30, min_samples_leaf=1), {}),
+    (torchml.GradientBoostingClassifier(max_iter=30, min_samples_leaf=1), LEAF_WEIGHT),
     (torchml.KNeighborsRegressor(), NEIGHBOURS),
     (torchml.KNeighborsClassifier(), NEIGHBOURS),
     (torchml.MLPRegressor(**NETWORK), {}),
@@ -78,13 +82,16 @@ CASES = [
     # Repeated rows fall into other folds than weighted ones, and so may choose another penalty.
     (torchml.AutoModel("classification", **QUICK | {"models": {"ridge": {"C": 0.05}}}), {}),
 ]
-BY_DEFAULT = [torchml.GradientBoostingRegressor(), torchml.GradientBoostingClassifier()]
+BY_DEFAULT = [
+    (torchml.GradientBoostingRegressor(), LEAF_SIZE),
+    (torchml.GradientBoostingClassifier(), LEAF_SIZE | LEAF_WEIGHT),
+]
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize(
     ("estimator", "exceptions"),
-    [*CASES, *((model, LEAF_SIZE) for model in BY_DEFAULT)],
+    [*CASES, *BY_DEFAULT],
     ids=lambda value: "" if isinstance(value, dict) else type(value).__name__,
 )
 @pytest.mark.slow
