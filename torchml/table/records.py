@@ -62,7 +62,7 @@ def as_frame(X: Any) -> Any:
 
     A dict whose values are all lists or arrays of one length holds columns, and any other one row.
     """
-    if isinstance(X, Mapping) and _holds_columns(X):
+    if _is_dict(X) and _holds_columns(X):
         return pd.DataFrame(dict(X))
     records = X if isinstance(X, Records) else _given_records(X)
     return X if records is None else records.frame()
@@ -82,13 +82,17 @@ def few_records(X: Any) -> Any:
     return records if is_named and len(records) <= FEW_ROWS else records.frame()
 
 
+def _is_dict(X: Any) -> bool:
+    return isinstance(X, Mapping) and not hasattr(X, "nnz")  # as one of SciPy's matrices has
+
+
 def _holds_columns(X: Mapping[Any, Any]) -> bool:
     are_lists = all(isinstance(own, _COLUMNS) and getattr(own, "ndim", 1) for own in X.values())
     return are_lists and len(set(map(len, X.values()))) == 1
 
 
 def _given_records(X: Any) -> Records | None:
-    if isinstance(X, Mapping):
+    if _is_dict(X):
         return None if _holds_columns(X) else Records(list(X), [list(X.values())])
     if isinstance(X, pd.Series):  # one with other labels than names is a column
         names = X.index.tolist()
