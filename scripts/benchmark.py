@@ -38,6 +38,7 @@ BENCHMARKS = {
     "elastic-net": main_job.elastic_net,
     "paths": linear.paths,
     "digits": linear.digits,
+    "tweedie": linear.tweedie,
     "single-fits": linear.single_fits,
     "boosting": trees.boosting,
     "shapes": trees.shapes,

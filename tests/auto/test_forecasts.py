@@ -48,7 +48,7 @@ def test_growing_series_of_very_different_sizes_beat_their_last_season(random):
     sizes = X["shop"].map({"a": 5, "b": 200, "c": 3000}) * np.linspace(1, 2.5, len(X))
     y = sizes * (1 + X["day"].dt.weekday % 3) * random.normal(1, 0.05, len(X))
     model = AutoModel(metric="mae", models=["ridge"], horizon=14).fit(X, y, time=X["day"])
-    scores = model.leaderboard_.set_index("model")["cv_score"]
+    scores = model.leaderboard_.set_index("model")["test_score"]
     assert scores["ridge"] < 0.95 * scores["baseline"]
 
 
