@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 # Each kind and its heading. The most serious come first.
 HEADINGS = {
-    "leak": "Likely leak",
+    "leak": "Columns that give the target away (leaks)",
     "impossible": "Impossible values",
-    "stray-text": "Stray text",
+    "stray-text": "Text among numbers or dates",
     "capped": "Capped values",
-    "placeholder": "Placeholders",
+    "placeholder": "Numbers that stand for a missing value",
     "group": "Groups of rows",
     "duplicates": "Duplicates",
-    "imbalance": "Imbalance",
+    "imbalance": "A rare class",
     "skew": "Skewed target",
     "typo": "Likely typos",
     "code": "Numbers that are codes",
@@ -21,7 +21,7 @@ HEADINGS = {
     "constant": "Constant columns",
     "missing": "Missing values",
     "outliers": "Outliers",
-    "indicator": "Numbers that are indicators",
+    "indicator": "Numbers that say only yes or no",
 }
 # Unless the user acts on these, a model or its score may be wrong.
 SERIOUS_KINDS = tuple(HEADINGS)[: list(HEADINGS).index("spelling")]

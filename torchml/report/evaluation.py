@@ -128,9 +128,9 @@ def _on_scores(found: Findings) -> str:
         return f"The model does worse than at fit, by more than chance: {scores}"
     if not np.isfinite(own.low):
         return f"The rows are too few to tell whether the model still holds: {scores}"
-    if others := [name for name, other in found.scores.items() if other.worse]:
-        return f"The model is no worse by {metric}, but it is by {', '.join(others)}: {scores}"
-    return f"The model is no worse than at fit, allowing for chance: {scores}"
+    if others := " and ".join(name for name, other in found.scores.items() if other.worse):
+        return f"The model does worse by {others}, though not clearly by {metric}: {scores}"
+    return f"There is no sign that the model has got worse: {scores}"
 
 
 def _on_drift(found: Findings) -> list[str]:

@@ -94,7 +94,7 @@ def _draw(
         ax.set(ylim=(0.4 - len(names), 0.6), xlabel="contribution")
         ax.tick_params(axis="y", length=0)
         plain_numbers(ax.xaxis, 3)
-        keys = {"low": colours(0.0), "high": colours(1.0), "other": _NO_ORDER}
+        keys = {"low": colours(0.0), "high": colours(1.0), "no number": _NO_ORDER}
         legend_above(
             ax, {Line2D([], [], linewidth=0, marker="o", color=c): k for k, c in keys.items()}
         )

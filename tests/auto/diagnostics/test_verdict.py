@@ -77,7 +77,7 @@ def test_a_test_score_far_off_does_not_agree_even_if_noise_explains_it(line):
     summary = summary_of(X, y, (X[:2], X[:2, 0]), metric="mae")  # two lucky rows
     family = summary["verdict"]["families"][0]
     assert (family["consistent"], family["close"]) == (True, False)
-    assert "better than in cross-validation, which noise can explain" in summary["verdict"]["text"]
+    assert "better than in cross-validation, which chance can explain" in summary["verdict"]["text"]
 
 
 def test_a_small_tree_that_loses_a_little_is_not_overfitting(data):
@@ -89,7 +89,7 @@ def test_a_small_tree_that_loses_a_little_is_not_overfitting(data):
 @pytest.mark.slow
 def test_like_models_are_within_noise_and_a_clear_winner_is_not(line):
     X, y = line
-    assert warned(summary_of(X, y, models=["linear", "ridge"]), "within noise of the runner-up")
+    assert warned(summary_of(X, y, models=["linear", "ridge"]), "may be just as good")
     bent = summary_of(X, np.abs(X[:, 0]) + y / 9, models=["ridge", "forest"])
     assert bent["verdict"]["beats_runner_up"]
     assert not warned(bent, "runner-up")
@@ -172,3 +172,30 @@ def test_leaks_in_real_files(name, target, expected, data):
     summary = summary_of(X.drop(columns=target), X[target], folds=2)
     assert summary["verdict"]["leaks"] == expected
     assert warned(summary, "'casual', 'registered' together give") == bool(expected)
+
+
+def test_a_model_that_the_user_names_is_compared_with_the_best(line):
+    summary = summary_of(*line, models={"tree": {"max_depth": 1}, "ridge": None}, select="tree")
+    text = summary["verdict"]["text"]
+    assert text.startswith("You chose tree, which clearly beats the baseline. It is 0.")
+    assert "which chance cannot explain" in text
+    assert not warned(summary, "runner-up")
+
+
+def test_periods_that_differ_are_not_taken_for_overfitting(random):
+    X = random.normal(size=(600, 2))
+    # The training rows as a whole vary far more than most periods do, so their R² is higher.
+    y = X[:, 0] * np.where(np.arange(600) // 100 == 4, 6, 1) + random.normal(size=600)
+    X[:, 0] *= np.where(np.arange(600) // 100 == 4, 6, 1)
+    model = AutoModel(models=["linear"], folds=4, test_size=1 / 6).fit(X, y, time=np.arange(600))
+    family = model.summary_["verdict"]["families"][0]
+    assert family["train_minus_cv"] > 0.25
+    assert not family["overfits"]
+
+
+def test_a_leak_of_any_target_is_found_but_a_forecasts_own_past_is_none(random):
+    X = pd.DataFrame(random.normal(size=(300, 3)), columns=[*"abc"]).assign(day=np.arange(300))
+    Y = pd.DataFrame({"noise": random.normal(size=300), "twice": 2 * X["b"]})
+    assert find_leaks(experiment_of(X, Y)) == [["b"]]
+    wave = pd.Series(np.tile(random.normal(size=7), 43)[:300], name="sold")
+    assert find_leaks(experiment_of(X, wave, time=X["day"], horizon=3)) == []

@@ -15,7 +15,7 @@ from torchml.core.records import storable
 from torchml.metrics.scoring import Metric
 from torchml.preprocess.features.forecast import STEPS_AHEAD
 
-_LARGEST_ERRORS, _MAIN_COLUMNS = 10, 4
+_LARGEST_ERRORS, _MAIN_COLUMNS = 10, 3
 _LEAST_SEGMENT_ROWS = 5  # so that no mean is one row's target
 
 

@@ -77,7 +77,11 @@ class Outcomes:
         """Each target, the positive class, or each of many classes; per unit of any exposure."""
         if self.is_classes:
             shown = [self.link.positive] if len(self.names) == 2 else range(len(self.names))
-            return [Quantity(self.names[k], self.truth == k, self.outputs[:, k]) for k in shown]
+            actual = np.where(np.isnan(self.truth), np.nan, self.truth == np.c_[list(shown)])
+            return [
+                Quantity(self.names[k], own, self.outputs[:, k])
+                for k, own in zip(shown, actual, strict=True)
+            ]
         divisor = 1 if self.exposure is None else np.where(self.exposure > 0, self.exposure, np.inf)
         columns = self.truth.reshape(len(self), -1).T / divisor, self.outputs.T / divisor
         return [Quantity(*own) for own in zip(self.names, *columns, strict=True)]

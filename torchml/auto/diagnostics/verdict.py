@@ -57,6 +57,8 @@ class _Analysis:
         self._models = [own for own in leaderboard if own is not self._baseline]
         sizes = np.mean([(len(fold.train), len(fold.test)) for fold in experiment.folds], axis=0)
         self._held_rows, self._overlap = sizes[1], sizes[1] / sizes[0]
+        self._is_forward = bool((groups := experiment.splitter.groups) and groups.is_time)
+        self._is_chosen = experiment.options.select == winner.model
         base = self._baseline.cv[0]
         is_ours = not isinstance(self._metric.formula, UserFunction)
         room = abs(base - (is_ours and self._metric.sign > 0))  # the best is 1, or 0 for an error
@@ -103,7 +105,7 @@ class _Analysis:
         if self._families[winner.model].consistent is False and winner.test[0] < winner.cv[0]:
             messages.append(
                 f"The winner scores {self._shown(winner.test[0])} on the test rows, worse than its "
-                f"{self._shown(winner.cv[0])} in cross-validation by more than noise. The test "
+                f"{self._shown(winner.cv[0])} in cross-validation by more than chance. The test "
                 "rows may differ from the training rows."
             )
         return messages
@@ -120,7 +122,8 @@ class _Analysis:
             return []
         with np.errstate(all="ignore"):
             differences = np.stack([one - other for one, other in pairs])
-            found = corrected_differences(differences, self._overlap)
+            # Forward in time no fold trains on a later one's rows, so their errors are apart.
+            found = corrected_differences(differences, 0 if self._is_forward else self._overlap)
         is_real = found["significant"] & (found["difference"] > _LEAST_LEAD * self._scale)
         columns = found["difference"], found["p_value"], found["significant"], is_real
         return [_Lead(*row) for row in zip(*columns, strict=True)]
@@ -145,6 +148,8 @@ class _Analysis:
             _LEAST_TRAIN_GAP * self._scale,
             spread * np.sqrt(cv_variance),
         )
+        # Early folds have few rows to learn from, and periods differ, which is not overfitting.
+        held_out = np.nanmax([*own.folds, tested]) if self._is_forward else cv
         lead = self._over_baseline.get(own.model)
         named = zip(self._experiment.metrics, by_metric.tolist(), np.isnan(own.cv), strict=True)
         return FamilyVerdict(
@@ -155,37 +160,42 @@ class _Analysis:
             consistent=consistent,
             close=is_close,
             train_minus_cv=sign * (train - cv),
-            overfits=bool(lead and train - cv > least_gap),
+            overfits=bool(lead and train - held_out > least_gap),
             beats_baseline=bool(lead and lead.is_real),
             p_value=lead.p_value if lead else None,
         )
 
     def _doubts_of_the_lead(self) -> list[str]:
         name, other = self._winner.model, self._over_runner_up
+        does = (
+            "repeats earlier values" if self._experiment.options.horizon else "ignores every column"
+        )
         if not self._models:
-            return ["Only the baseline was tuned, so the saved model ignores every column."]
+            return [f"Only the baseline was tuned, so the saved model {does}."]
+        if name == BASELINE.name and self._is_chosen:
+            return []
         if name == BASELINE.name:
             why = (
                 f" Always predicting one class is perfect by {self._metric.name}: choose f1 or "
                 "balanced_accuracy."
             ) * self._is_trivial
-            return [f"No model beat the baseline, so the saved model ignores every column.{why}"]
+            return [f"No model beat the baseline, so the saved model {does}.{why}"]
         few = self._on_few_folds()
         if not (lead := self._over_baseline[name]).is_real:
             start = (
-                "The winner is within noise of the baseline"
+                "The winner's lead over the baseline could be chance"
                 if self._any_beats()
-                else "No model beat the baseline by more than noise"
+                else "No model beat the baseline by more than chance"
             )
             guess = " of random guesses" * self._gains_by_guessing(self._winner)
             return [f"{start}: {self._lead_of(lead, guess)}.{few}"]
-        if not self._runner_up or not other or other.is_real:
+        if not self._runner_up or not other or other.is_real or self._is_chosen:
             return []
         if other.is_significant and other.difference < 0:  # the test score picked the winner
             return [f"In cross-validation the runner-up, {self._runner_up.model!r}, is better."]
         return [
-            f"The winner is within noise of the runner-up, {self._runner_up.model!r}: "
-            f"{self._lead_of(other)}.{few}"
+            f"The runner-up, {self._runner_up.model!r}, may be just as good: "
+            f"{self._lead_of(other)}, which chance can explain.{few}"
         ]
 
     def _lead_of(self, lead: _Lead, other: str = "") -> str:
@@ -205,15 +215,27 @@ class _Analysis:
         if not self._any_beats():
             is_steady = (self._winner.folds > self._unskilled(self._winner).mean(1)).all()
             though = ", though the winner is ahead in every fold" * bool(is_steady)
-            return f"Nothing beats the baseline by more than noise{though}.{self._on_few_folds()}"
+            return f"Nothing beats the baseline by more than chance{though}.{self._on_few_folds()}"
+        if self._is_chosen and (lead := self._over_runner_up) and lead.difference < 0:
+            return self._on_the_choice(lead)
         if not self._families[self._winner.model].beats_baseline:
-            return "The winner does not beat the baseline by more than noise."
+            return "The winner does not beat the baseline by more than chance."
         if self._runner_up is None or self._runner_up is self._baseline:
             return "The winner clearly beats the baseline."
-        is_clear = self._over_runner_up and self._over_runner_up.is_real
-        link = "and" if is_clear else "but not clearly"
+        other = f"the runner-up, {self._runner_up.model}"
+        if self._over_runner_up and self._over_runner_up.is_real:
+            return f"The winner clearly beats the baseline and {other}."
+        return f"The winner clearly beats the baseline, but {other}, may be just as good."
+
+    def _on_the_choice(self, lead: _Lead) -> str:
+        """On a model that the user named, and that another is ahead of."""
+        assert self._runner_up is not None
+        name, size = self._winner.model, _number(-lead.difference)
+        beats = "clearly beats" if self._families[name].beats_baseline else "does not clearly beat"
+        start = f"You chose {name}" + f", which {beats} the baseline" * (name != BASELINE.name)
         return (
-            f"The winner clearly beats the baseline, {link} the runner-up, {self._runner_up.model}."
+            f"{start}. It is {size} behind {self._runner_up.model} in cross-validated "
+            f"{self._metric.name}, which chance can{'not' * bool(lead.is_significant)} explain."
         )
 
     def _on_the_winner(self) -> list[str]:
@@ -222,24 +244,27 @@ class _Analysis:
         own = self._families[self._winner.model]
         behind = [name for name, rank in own.ranks.items() if rank and rank > 1]
         sentences = [
-            f"Another model is better by {', '.join(behind)}."
+            f"Another model has a better {' and '.join(behind)}."
             if behind
-            else "The winner is first by every metric."
-        ]
+            else "The winner is the best by every metric."
+        ] * (not self._is_chosen)
         if own.consistent is not None:
             side = "worse" if self._winner.test[0] < self._winner.cv[0] else "better"
             how = f"is clearly {side} than in cross-validation"
             if own.close:
-                how = "agrees with cross-validation"
+                how = "is close to its cross-validated one"
             elif own.consistent:
                 gap = _number(abs(own.test_minus_cv))
-                how = f"is {gap} {side} than in cross-validation, which noise can explain"
-            sentences.append(f"The winner's test score {how}.")
+                how = f"is {gap} {side} than in cross-validation, which chance can explain"
+            whose = "Its" if self._is_chosen else "The winner's"
+            sentences.append(f"{whose} test score {how}.")
         return sentences
 
     def _on_overfitting(self) -> list[str]:
         names = ", ".join(name for name, own in self._families.items() if own.overfits)
-        sentence = f"Overfitting, with much of the training score lost on new rows: {names}."
+        sentence = (
+            f"These do much better on their training rows than on new ones (overfitting): {names}."
+        )
         return [sentence] if names else []
 
     def _on_skew(self) -> list[str]:

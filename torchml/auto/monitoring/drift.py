@@ -53,13 +53,17 @@ def column_drift(
         found["out of range"] = check.out_of_range()
         found["shifted"] = check.shifted(without_new=bool(found["new levels"]))
     texts = {change: text for change, text in found.items() if text}
+    told = [
+        text for change, text in texts.items() if change != "shifted" or "out of range" not in texts
+    ]
+    told += [check.medians()] * ("shifted" in texts)
     remark = "Later than at fit, as is to be expected." if is_later and check.shifted() else ""
     then, now = at_fit.counts[0] / at_fit.counts[0].sum(), check.counts / check.counts.sum()
     return ColumnDrift(
         column=column.name,
         drifted=bool(texts),
         changes=list(texts),
-        text=" ".join(texts.values()) or remark,
+        text=" ".join(told).strip() or remark,
         importance=importance,
         distance=float(np.abs(then - now).sum() / 2),
         missing_at_fit=float(then[MISSING]),
@@ -122,6 +126,10 @@ class _Check:
         text = self._largest_shift(then, now, np.arange(len(now)) != common)
         return text and f"Leaving out {self._bins.label(common)}: {text[0].lower()}{text[1:]}"
 
+    def medians(self) -> str:
+        then, now = (self._bins.text(own, 4) for own in (self._at_fit.median, self.median))
+        return f"The median went from {then} to {now}." * (then != now)
+
     def _largest_shift(self, then: np.ndarray, now: np.ndarray, counted: np.ndarray) -> str:
         runs = [(slot, slot) for slot in range(len(now))]
         runs += [(0, last) for last in range(1, len(self._bins.edges))]
@@ -135,11 +143,7 @@ class _Check:
         label = self._bins.label(*runs[at])
         label = listing([label]) if self._bins.kind == "category" else label
         before, after = _percent(then[0, at], rows[0][0]), _percent(now[at], rows[1])
-        text = f"{after} of its {self._what} are {label}, against {before} at fit."
-        if self._bins.kind == "category" or self.median == self._at_fit.median:
-            return text
-        medians = (self._bins.text(own, 4) for own in (self._at_fit.median, self.median))
-        return "{} The median went from {} to {}.".format(text, *medians)
+        return f"{after} of its {self._what} are {label}, against {before} at fit."
 
     def _exceeds_unique(self, count: int) -> bool:
         """Whether ``count`` rows are more than chance gives of values that were never seen."""
