@@ -35,7 +35,7 @@ ESTIMATORS = [name for name in ESTIMATORS if name not in ON_THE_HOST]
 QUICK = {"n_estimators": 2, "max_depth": 3, "models": ["lasso"], "folds": 2, "min_samples_leaf": 3}
 QUICK |= {"epochs": 1, "model": tiny_bert(), "n_components": 2, "hidden_layer_sizes": [4]}
 QUICK |= {"alphas": [0.01, 0.1], "Cs": [0.1, 1]}
-NEED_MORE_THAN_A_TABLE = ("choose", "choose_threshold", "nearest", "vectors")
+NEED_MORE_THAN_A_TABLE = ("choose", "choose_threshold", "diagnose", "nearest", "vectors")
 ARGUMENTS = {"column": 0, "points": 3}
 
 
@@ -281,10 +281,11 @@ def test_the_whole_workflow(gpu, houses, target, tmp_path, monkeypatch):
         assert result.exit_code == 0, result.output
         return result.stdout
 
-    boards, predictions = {}, {}
+    # A score of ranks jumps with the solver's last digits, and then other candidates win.
+    boards, predictions, metric = {}, {}, "log_loss" if target == "expensive" else "r2"
     for device in ("cuda:0", "cpu"):
         fit = ("fit", "a.csv", "--target", target, "--folds", "2", "--json", "--device", device)
-        summary = json.loads(run(*fit))
+        summary = json.loads(run(*fit, "--metric", metric))
         assert summary["device"] == device
         boards[device] = {e["model"]: e["cv_score"] for e in summary["leaderboard"]}
         run("predict", "torchml-output", "a.csv", "--out", "p.csv", "--device", device)
