@@ -22,6 +22,7 @@ from benchmarks import (
     other_models,
     processes,
     selection,
+    serving,
     tables,
     trees,
 )
@@ -45,6 +46,7 @@ BENCHMARKS = {
     "tuning": trees.tuning,
     "forest": trees.forest,
     "prediction": trees.prediction,
+    "serving": serving.serving,
     "scaling": trees.scaling,
     "memory": trees.memory,
     "encodings": embeddings.comparisons,

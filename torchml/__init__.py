@@ -86,6 +86,7 @@ _HOMES = {
     "cross_val_score": "torchml.selection.validation",
     "cross_validate": "torchml.selection.validation",
     "explore": "torchml.eda.exploration",
+    "export_onnx": "torchml.export.onnx_file",
     "find_unusual_cells": "torchml.preprocess.unusual_cells",
     "learning_curve": "torchml.selection.learning_curves",
     "load": "torchml.base.serialization.model_file",
@@ -111,6 +112,7 @@ if TYPE_CHECKING:
     from torchml.core.warnings import SearchWarning as SearchWarning
     from torchml.core.warnings import TorchmlWarning as TorchmlWarning
     from torchml.eda.exploration import explore as explore
+    from torchml.export.onnx_file import export_onnx as export_onnx
     from torchml.linear.estimators.bayesian import BayesianRidge as BayesianRidge
     from torchml.linear.estimators.elastic_net_cv import ElasticNetCV as ElasticNetCV
     from torchml.linear.estimators.elastic_net_cv import LassoCV as LassoCV

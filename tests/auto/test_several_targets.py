@@ -49,6 +49,6 @@ def test_rows_are_left_out_by_any_target(random):
         model.fit(X, y)
     assert model.summary_["refitted_on_rows"] == (y["days"] < 3).sum()
     with pytest.raises(InputError, match="'days' .* 'slow'"):
-        model.fit(X, y.assign(days="slow"))
+        model.set_params(clean=True).fit(X, y.assign(days="slow"))
     with pytest.raises(InputError, match="'days' has only one value"):
         model.fit(X, y.assign(days=1))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
 from time import monotonic
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -50,9 +50,6 @@ from torchml.preprocess.encoders.embedder import Columns
 from torchml.preprocess.features.builder import FeatureBuilder
 from torchml.preprocess.unusual_cells import UnusualCellCounter
 from torchml.table.records import few_records
-
-if TYPE_CHECKING:
-    from torchml.report.pages import Page
 
 _SHARE_OF_SEARCH, _SHARE_OF_LAST_FITS = 0.65, 0.3  # of the progress
 _NO_THRESHOLDS = (
@@ -152,6 +149,17 @@ class AutoModel(Inspection, Estimator):
         model does: on the target's own scale, and by the threshold.
     summary_ : dict
         What ``torchml fit --json`` prints, with the verdict and the warnings.
+    oof_predictions_ : DataFrame
+        For each input row, the winner's prediction by a fit that never saw it, with the ``fold``
+        that held it out or whether it was a ``test`` row. Rows that were left out have none.
+    weak_segments_ : DataFrame
+        The levels and ranges in which those predictions err more than elsewhere, beyond chance.
+    gains_ : DataFrame
+        Their gain and lift for each tenth of the rows, from the highest predictions down.
+    coefficients_ : DataFrame
+        Those of a linear winner or of its heaviest linear member, by term, in the input's units.
+    background_ : DataFrame
+        The made-up rows, like the training rows, that ``explain`` compares a row with.
     threshold_ : float or None
         The probability from which ``predict`` gives the positive class, if the metric or a rule
         such as ``costs`` needs one.
@@ -299,7 +307,7 @@ class AutoModel(Inspection, Estimator):
         ----------
         name : str
             A model on the leaderboard, such as "ridge".
-        **arguments
+        **arguments : dict
             Those of ``fit``, such as ``groups`` or ``time``.
         """
         check_roles(state_of(self).summary, sample_weight=sample_weight, **arguments)
@@ -388,23 +396,6 @@ class AutoModel(Inspection, Estimator):
         """
         return self._checked(self.best_estimator_.score, X, y, sample_weight, exposure)
 
-    def report(self, *, source: str | None = None, command: str | None = None) -> "Page":
-        """The verdict, the leaderboard and the plots as a page. It works after ``load`` too.
-
-        A notebook shows it inline. ``save(path)`` writes it as one file, and ``figures`` has each
-        plot as a Matplotlib figure.
-
-        Parameters
-        ----------
-        source : str, default=None
-            Where the table came from, for the page's heading.
-        command : str, default=None
-            What to run for the same result. By default, this model's call in Python.
-        """
-        from torchml.report.fit_page import fit_page
-
-        return fit_page(self, source, command)
-
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         if not self.__sklearn_is_fitted__() or self.state_.evidence is None:
             return super()._repr_mimebundle_(**options)
@@ -427,7 +418,8 @@ class AutoModel(Inspection, Estimator):
 
     @property
     def summary_(self) -> dict[str, Any]:
-        return state_of(self).summary.as_dict()
+        state = state_of(self)
+        return state.summary.as_dict() | (state.evidence.as_dict() if state.evidence else {})
 
     @property
     def leaderboard_(self) -> pd.DataFrame:

@@ -15,6 +15,7 @@ import torchml
 from torchml.auto.effort import EFFORTS, STANDARD
 from torchml.auto.encodings.models import MODELS as COMPARED_MODELS
 from torchml.auto.search.families import FAMILIES, default_families
+from torchml.cli.evaluating import evaluate
 from torchml.cli.options import (
     METRICS,
     Categorical,
@@ -44,6 +45,7 @@ from torchml.cli.options import (
     optional,
 )
 from torchml.cli.parsing import StrictCommand, read_costs, split_commas
+from torchml.cli.vectors import vectors
 from torchml.core.errors import InputError, printable
 from torchml.table.sources import Source
 
@@ -382,6 +384,9 @@ def predict(
         float | None,
         optional("LEVEL", "Add lower and upper, which hold this share of rows, e.g. 0.9."),
     ] = None,
+    explain: Annotated[
+        int | None, optional("N", "Add each row's N main reasons, with what each contributes.")
+    ] = None,
     threshold: Annotated[
         float | None, optional("P", "Predict the positive class from this probability.")
     ] = None,
@@ -406,7 +411,9 @@ def predict(
             "min_precision": min_precision,
             "min_recall": min_recall,
         }
-        run_predict(model, source, out, device, Extras(interval, threshold, rule, keep or []))
+        run_predict(
+            model, source, out, device, Extras(interval, explain, threshold, rule, keep or [])
+        )
 
 
 @app.command(cls=StrictCommand)
@@ -447,6 +454,10 @@ def _explained() -> Iterator[None]:
         lines = [*getattr(interrupt, "__notes__", ()), "Interrupted."]
         typer.echo(printable("\n".join(lines)), err=True)
         raise typer.Exit(130) from None
+
+
+for _command in (evaluate, vectors):
+    app.command(cls=StrictCommand)(_explained()(_command))
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """``torchml fit``: read the file, run the workflow, write and show the result."""
 
+import json
 import os
 import sys
 from contextlib import nullcontext
@@ -14,6 +15,7 @@ import pandas as pd
 from torchml.auto.choosing import untuned
 from torchml.auto.data.options import Options
 from torchml.auto.data.task import implied_task
+from torchml.auto.inspection import oof_table
 from torchml.auto.model import AutoModel
 from torchml.auto.search.checkpoints import remove_checkpoints
 from torchml.auto.search.custom import read_families
@@ -37,12 +39,13 @@ from torchml.core.errors import InputError, listing, printable
 from torchml.core.files import check_writable, sole_writer, write_atomically
 from torchml.core.warnings import collecting
 from torchml.preprocess.options import as_list
+from torchml.report.spreadsheets import csv_parts
 from torchml.report.terminal import summary_view
 from torchml.table.reading import read_chunks
 from torchml.table.schema import Schema
 from torchml.table.sources import Source
 
-_SUMMARY_FILE, _REPORT_FILE = "summary.json", "report.html"
+_SUMMARY_FILE, _REPORT_FILE, _OOF_FILE = "summary.json", "report.html", "oof.csv"
 
 
 def run_fit(
@@ -56,7 +59,7 @@ def run_fit(
     started: float,
 ) -> None:
     """Fit ``model`` on a file or an example, and save it. Its time counts from ``started``."""
-    outputs = [out / name for name in (MODEL_FILE, _SUMMARY_FILE, _REPORT_FILE)]
+    outputs = [out / name for name in (MODEL_FILE, _SUMMARY_FILE, _REPORT_FILE, _OOF_FILE)]
     check_writable(outputs, files_of(source, test_file, preparation.config))
     if _real_files(source) & _real_files(test_file):
         raise InputError("--test-file names the training file, whose score would mean nothing.")
@@ -165,15 +168,22 @@ def _fit_and_save(
         log.print(f"Resumed an interrupted run, which had tried {listing(resumed)}.")
     summary |= {"source": loaded.origin, "resumed": resumed}
     model_path = out / MODEL_FILE
-    files[out / _REPORT_FILE] = model.report(
-        source=loaded.origin, command=own_command()
-    ).html.encode()
+    report = model.report(source=loaded.origin, command=own_command(), y=y)
+    files[out / _REPORT_FILE] = report.html.encode()
+    if hasattr(model, "oof_predictions_"):
+        table = oof_table(model, y)
+        files[out / _OOF_FILE] = b"".join(csv_parts(table))
+        largest = table.iloc[[own["row"] for own in summary.get("largest_errors", ())]]
+        summary["largest_errors"] = json.loads(largest.to_json(orient="records"))
     write_atomically(
         files | {out / _SUMMARY_FILE: json_bytes(summary), model_path: to_bytes(model)}
     )
     remove_checkpoints(out)
+    if out / _OOF_FILE not in files:  # an earlier model's
+        (out / _OOF_FILE).unlink(missing_ok=True)
     page = show(summary, summary_view(model.state_.summary), as_json, log)
-    saved = printable(f"Saved {model_path}, {_SUMMARY_FILE} and {_REPORT_FILE}.")
+    others = [_SUMMARY_FILE, *[_OOF_FILE] * (out / _OOF_FILE in files)]
+    saved = printable(f"Saved {model_path}, {', '.join(others)} and {_REPORT_FILE}.")
     command = _command("predict", _as_argument(model_path), *_arguments(rows))
     page.print(f"{saved} To predict rows:\n  {command}", soft_wrap=True)
 

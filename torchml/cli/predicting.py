@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from torchml.auto.ensemble.predictor import Predictor
+from torchml.auto.explaining.explanations import top_reasons
 from torchml.auto.model import AutoModel, unusual_cell_counter
 from torchml.base.engine import final_step
 from torchml.base.serialization.model_file import load
 from torchml.cli.output import files_of, model_file
 from torchml.cli.writing import check_table_output, write_table
-from torchml.core.errors import InputError, check_number, printable
+from torchml.core.errors import InputError, check_integer, check_number, printable
 from torchml.core.warnings import collecting, distinct
 from torchml.preprocess.features.builder import FeatureBuilder
 from torchml.preprocess.frame_transformer import FrameTransformer
@@ -30,6 +31,7 @@ class Extras:
     """What the options add to the predictions, or change in them."""
 
     level: float | None  # of the intervals
+    reasons: int | None  # how many for each row
     threshold: float | None
     rule: dict[str, Any]  # the arguments of ``choose_threshold``
     keep: list[str]
@@ -46,6 +48,11 @@ def run_predict(
     warned: list[Warning] = []
     with collecting(warned):
         threshold = _threshold(model, extras)
+    auto = model
+    if extras.reasons is not None:
+        check_integer("--explain", extras.reasons, 1)
+        if not isinstance(model, AutoModel):
+            raise InputError("--explain is for a model that 'torchml fit' or AutoModel made.")
     unusual = UnusualCellCounter(model)
     if isinstance(model, AutoModel) and hasattr(model, "best_estimator_"):
         # Its own ``predict`` would warn of each chunk's cells anew.
@@ -72,6 +79,8 @@ def run_predict(
         for chunk in chunks:
             kept = {name: chunk.pop((KEPT, name)).to_numpy() for name in keep}
             found = _predictions(model, chunk, level, threshold)
+            if extras.reasons:
+                found |= top_reasons(model, chunk, auto.explain(chunk), extras.reasons)
             for name in (name for name in kept if name in found):
                 raise InputError(f"--keep: The output has a column {name!r} of its own.")
             unusual.update(chunk)

@@ -15,15 +15,16 @@ from torchml.metrics.scoring import BY_NAME
 from torchml.preprocess.log import LogEntry
 from torchml.report.wording import (
     agreement_text,
+    baseline_text,
     comparison_folds_text,
     difference_text,
     goal_text,
-    rounded,
     score_text,
     settings_text,
     signed_text,
     splits_text,
     threshold_text,
+    totals_text,
 )
 
 _METRICS_IN_A_TABLE, _CHANGES_SHOWN = 3, 12
@@ -127,19 +128,9 @@ def _conclusions(summary: Summary, verdict: Verdict) -> list[str]:
     start = "Chosen by you" if summary.select == winner.model else f"Winner by {by}"
     lines = [f"{start}: {winner.model}.{tested}", verdict.text]
     if summary.horizon:
-        before = (
-            f"the value {summary.season:,} steps before"
-            if summary.season != 1
-            else "the last value"
-        )
-        lines.append(
-            f"The baseline repeats {before}. All other columns are taken to be known in advance."
-        )
-    if (totals := summary.totals) and totals.actual:
-        lines.append(
-            f"Out of fold, its predictions add up to {totals.predicted / totals.actual:.1%} of the "
-            f"actual total, {rounded(totals.actual)}."
-        )
+        lines.append(baseline_text(summary))
+    if summary.totals and summary.totals.actual:
+        lines.append(totals_text(summary.totals))
     if summary.generated:
         lines.append(f"It uses the generated features {listing(summary.generated, 6)}.")
     if summary.decision:

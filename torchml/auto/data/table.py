@@ -101,7 +101,7 @@ def _first_and_more(y: Any, rows: int) -> tuple[Any, pd.DataFrame | None]:
         return y.iloc[:, 0], None
     if y is None or isinstance(y, pd.Series | pd.Categorical):
         return y, None
-    if len(shape := getattr(y, "shape", None) or np.shape(y)) != 2 or shape[1] < 2:
+    if len(shape := getattr(y, "shape", None) or to_numpy(y).shape) != 2 or shape[1] < 2:
         return y, None
     frame = y if isinstance(y, pd.DataFrame) else pd.DataFrame(to_numpy(y)).add_prefix("y")
     frame = frame.rename(columns=str)

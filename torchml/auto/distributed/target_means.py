@@ -20,10 +20,9 @@ from torchml.core.sparse import dense
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.preprocess.compose.blocks import Block
 from torchml.preprocess.compose.table_encoder import TableEncoder
-from torchml.preprocess.encoders.target import TargetEncoder
+from torchml.preprocess.encoders.target import USUAL_FOLDS, TargetEncoder
 from torchml.table.schema import Schema
 
-_INNER_FOLDS = 5  # as in a ``TargetEncoder``
 _LARGEST_SUM = 2.0**62  # sums are of integers, so that no order of adding changes them
 
 
@@ -54,11 +53,11 @@ def refit_target_means(
     key, folds = resolve_seed(encoder.random_state), np.zeros(len(dataset), np.int64)
     groups = dataset.groups or rows.copies
     folds[sampled] = (
-        groups[sampled].folds(key, _INNER_FOLDS) if groups else draw(key, sampled) % _INNER_FOLDS
+        groups[sampled].folds(key, USUAL_FOLDS) if groups else draw(key, sampled) % USUAL_FOLDS
     )
     blocks, tables = [], {}
     for index, sums in _sums(rows, dataset, sampled, folds, old.indices).items():
-        own = TargetEncoder(cv=_INNER_FOLDS, random_state=key, device=encoder.device)
+        own = TargetEncoder(cv=USUAL_FOLDS, random_state=key, device=encoder.device)
         schema = Schema((rows.schema.columns[index],), named=True)
         tables[index] = _fit_on_sums(own, sums, schema, dataset, sampled)
         blocks.append(Block(own, [index], tables[index].shape[2]))
@@ -99,7 +98,7 @@ def _sums(
         largest = largest.maximum(terms(target, weights).abs().amax(0))
     sizes = {index: FIRST_LEVEL + len(rows.schema.columns[index].levels) for index in indices}
     sums = {
-        i: torch.zeros(n * _INNER_FOLDS, len(largest), dtype=torch.int64) for i, n in sizes.items()
+        i: torch.zeros(n * USUAL_FOLDS, len(largest), dtype=torch.int64) for i, n in sizes.items()
     }
     with processes.together():
         largest = processes.greatest(largest)
@@ -108,9 +107,9 @@ def _sums(
             units = (terms(target, weights) / unit).round().long()
             for index, own in sums.items():
                 slots = cells.slots(index)[0]
-                own.index_add_(0, slots * _INNER_FOLDS + torch.from_numpy(folds[matches]), units)
+                own.index_add_(0, slots * USUAL_FOLDS + torch.from_numpy(folds[matches]), units)
         return {
-            index: (processes.total(own) * unit).view(sizes[index], _INNER_FOLDS, -1).numpy()
+            index: (processes.total(own) * unit).view(sizes[index], USUAL_FOLDS, -1).numpy()
             for index, own in sums.items()
         }
 

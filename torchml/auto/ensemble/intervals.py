@@ -10,12 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import optimize, stats
-from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
 from torchml.auto.data.experiment import Experiment
 from torchml.auto.ensemble.leaderboard import HeldOut
-from torchml.auto.search.encoders import native_columns
+from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import Target, take
 from torchml.base.engine import Candidate, Dataset, FoldSource, Job, Outputs, Run, Split
 from torchml.core.records import storable
@@ -33,7 +31,14 @@ _LEAST_FACTOR = 0.05  # of the mean, so that a run of exact predictions gives no
 _POWERS_OF_STEPS = 0.01, 1.0  # from next to no growth to that of a trend which was missed
 # The booster that learns where the errors are large.
 _LEAST_ROWS, _MOST_ROWS, _PARTS, _LEAST_D2 = 300, 20_000, 3, 0.01
-_BOOSTER = {"n_estimators": 120, "learning_rate": 0.1, "max_depth": 3, "min_samples_leaf": 25}
+_MOST_LEVELS = 100
+_BOOSTER: dict[str, Any] = {
+    "loss": "gamma",
+    "n_estimators": 120,
+    "learning_rate": 0.1,
+    "max_depth": 3,
+    "min_samples_leaf": 25,
+}
 _MOST_FACTOR = 10  # so that a few wild errors do not decide
 
 
@@ -72,7 +77,7 @@ class Calibration:
     weights: np.ndarray | None = field(default=None, repr=False)  # None if they count alike
     by_prediction: Curve | None = field(default=None, repr=False)
     by_step: Curve | None = field(default=None, repr=False)
-    by_columns: Pipeline | None = field(default=None, repr=False)
+    by_columns: GradientBoostingRegressor | None = field(default=None, repr=False)
     never_negative: bool = False  # whether no target at fit was
     grows_with_prediction: bool = False  # beyond the knots too, as errors of counts do
 
@@ -96,10 +101,8 @@ class Calibration:
         return scales
 
 
-def calibrate(
-    experiment: Experiment, held_out: HeldOut, encoder: Any, deadline: float
-) -> list[Calibration]:
-    """The calibration of each target. ``encoder`` only reads the prepared table's columns."""
+def calibrate(experiment: Experiment, held_out: HeldOut, deadline: float) -> list[Calibration]:
+    """The calibration of each target."""
     rows = np.concatenate([fold.test for fold in experiment.folds])
     weights, outputs = (
         to_numpy(held_out.weights / held_out.weights.max()),
@@ -121,7 +124,7 @@ def calibrate(
                 own = replace(own, by_step=_by_step(ahead, relative, weights, horizon))
             sizes = sizes / own.scales(centres, ahead)
             if len(rows) >= _LEAST_ROWS and monotonic() < deadline:
-                model, factors = _by_columns(experiment, rows, sizes, weights, encoder)
+                model, factors = _by_columns(experiment, rows, sizes, weights)
                 own, sizes = replace(own, by_columns=model), sizes / factors
         found.append(replace(own, residuals=_even_quantiles(sizes, weights)))
     return found
@@ -145,23 +148,24 @@ def _by_step(ahead: np.ndarray, sizes: np.ndarray, weights: np.ndarray, horizon:
 
 
 def _by_columns(
-    experiment: Experiment, rows: np.ndarray, sizes: np.ndarray, weights: np.ndarray, encoder: Any
-) -> tuple[Pipeline | None, np.ndarray]:
+    experiment: Experiment, rows: np.ndarray, sizes: np.ndarray, weights: np.ndarray
+) -> tuple[GradientBoostingRegressor | None, np.ndarray]:
     """A booster of ``sizes`` and its factors out of fold, if it foretells them."""
     relative = (sizes / np.average(sizes, weights=weights)).clip(_LEAST_FACTOR, _MOST_FACTOR)
-    factors = np.ones(len(rows))
-    X, groups = (take(own, rows) for own in (experiment.dataset.X, experiment.dataset.groups))
-    dataset = Dataset(X, relative, Target(relative), weights, groups=groups)
+    factors, X = np.ones(len(rows)), take(experiment.dataset.X, rows)
+    if isinstance(X, DeviceTable):  # free text and IDs would go into the model file, cell by cell
+        plain = [i for i, column in enumerate(X.columns) if len(column.levels) <= _MOST_LEVELS]
+        if len(plain) < len(X.columns):
+            if not (plain and X.schema and X.schema.named):
+                return None, factors
+            X = X.select(plain)
+    dataset = Dataset(
+        X, relative, Target(relative), weights, groups=take(experiment.dataset.groups, rows)
+    )
     model = GradientBoostingRegressor(
-        **_BOOSTER,
-        loss="gamma",
-        categorical_features=native_columns(encoder),
-        random_state=experiment.options.seed,
-        device=encoder.device,
+        **_BOOSTER, random_state=experiment.options.seed, device=experiment.encoder.device
     )
-    candidate = Candidate(
-        Pipeline([("encoder", clone(encoder)), ("model", model)]), stops_early=True
-    )
+    candidate = Candidate(model, stops_early=True)
     # Whole folds make up each part, so that groups and copies stay together.
     part = np.repeat(
         np.arange(len(experiment.folds)) % _PARTS, [len(f.test) for f in experiment.folds]
@@ -178,7 +182,7 @@ def _by_columns(
             return None, factors
         for job, result in results.items():
             factors[job.split.test] = to_numpy(result.predictions)[:, 0]
-        found = {f"model__{k}": v for k, v in (results[jobs[0]].found or {}).items()}
+        found = results[jobs[0]].found or {}
         last = Job(Split(np.flatnonzero(is_used)), Candidate(candidate.estimator, found), True)
         return Run(dataset, [last], source=FoldSource()).finish()[last].estimator, factors
 

@@ -88,8 +88,7 @@ def select_winner(
     out_of_fold = scorer.out_of_fold(winner)
     calibration: Calibrations = None
     if not experiment.class_count:
-        reader = trials.candidate(Key(BASELINE.name, 0)).estimator[0]
-        each = calibrate(experiment, out_of_fold, reader, deadline)
+        each = calibrate(experiment, out_of_fold, deadline)
         calibration = each if experiment.task.link.targets else each[0]
     steps, tested = experiment.preprocessor.steps, {key: refits.tested[key] for key in keys}
     predictor = Predictor.of(steps, members, winner.mixture, winner.link, calibration)

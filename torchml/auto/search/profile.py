@@ -68,7 +68,7 @@ class TableProfile:
     level: int = STANDARD  # how far the search goes
     last_season: str | None = None  # in a forecast, the column with the target of a season before
     # Families that share an encoder share its variants too, and so their folds.
-    _variants: dict[tuple[int, str], TableEncoder] = field(default_factory=dict)
+    _variants: dict[tuple[TableEncoder, str], TableEncoder] = field(default_factory=dict)
 
     @property
     def default_booster(self) -> Defaults:
@@ -189,12 +189,12 @@ class TableProfile:
         if not self._has_recurring_ids:
             return None
         embedding = with_encoders(encoder, dict.fromkeys(self._ids, "ids"))
-        return self._variants.setdefault((id(encoder), "embeddings"), embedding)
+        return self._variants.setdefault((encoder, "embeddings"), embedding)
 
     def with_generated(self, encoder: TableEncoder) -> TableEncoder:
         """One of the encoders above, set to generate features."""
         generating = clone(encoder).set_params(generate=_MOST_GENERATED)
-        return self._variants.setdefault((id(encoder), "generated"), generating)
+        return self._variants.setdefault((encoder, "generated"), generating)
 
     @cached_property
     def dense_ordinal(self) -> TableEncoder:

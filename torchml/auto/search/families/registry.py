@@ -78,6 +78,9 @@ class _Baseline(Family):
             model = model_for("DecisionTree", profile, min_samples_leaf=1.0)
         return SearchSpace(model, cost=0.1)
 
+    def portfolio(self, profile: TableProfile) -> list[SearchSpace]:
+        return [self.search_space(profile)]
+
     def encoder(self, profile: TableProfile, takes_sparse: bool) -> TableEncoder:
         return profile.cheapest
 
