@@ -1,6 +1,7 @@
 """An ONNX graph that is written as arithmetic on its values."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partialmethod
 from typing import Any
@@ -47,10 +48,15 @@ class Graph:
         return Value(self, self._constants[key].name)
 
     def apply(
-        self, operator: str, *inputs: Any, spare_outputs: int = 0, **attributes: Any
+        self,
+        operator: str,
+        *inputs: Any,
+        spare_outputs: int = 0,
+        output: str = "",
+        **attributes: Any,
     ) -> "Value":
         names = [self.value(own).name for own in inputs]
-        output = self.free_name(f"{operator}/{len(self._nodes)}")
+        output = output or self.free_name(f"{operator}/{len(self._nodes)}")
         spares = [self.free_name(output) for _ in range(spare_outputs)]
         for name, value in attributes.items():
             if isinstance(value, np.ndarray):
@@ -58,6 +64,13 @@ class Graph:
         self._nodes.append(helper.make_node(operator, names, [output, *spares], **attributes))
         self._count_bytes(self._nodes[-1].ByteSize())
         return Value(self, output)
+
+    @contextmanager
+    def at_start(self) -> Iterator[None]:
+        """Put the nodes that are added meanwhile before all others, which may then read them."""
+        count = len(self._nodes)
+        yield
+        self._nodes = self._nodes[count:] + self._nodes[:count]
 
     def _count_bytes(self, size: int) -> None:
         self._bytes += size

@@ -13,7 +13,7 @@ from torchml.core.errors import InputError
 from torchml.export.ensembles import output_of
 from torchml.export.graph import Graph, Value
 from torchml.export.outputs import Output
-from torchml.export.sources import Input
+from torchml.export.sources import Input, trim_texts
 from torchml.export.table import Field, Table
 from torchml.table.schema import Column, first_step
 
@@ -39,6 +39,7 @@ def to_onnx(model: Any) -> onnx.ModelProto:
         exposure.expect(Column(output.exposure, "number"), is_needed=True)
         output = replace(output, values=output.values * exposure.numbers([0]))
     outputs = _outputs(output)
+    trim_texts(given.values(), graph.ancestors(list(outputs)))
     used = graph.ancestors(list(outputs))
     kinds = {name: own.kind for name, own in given.items() if own.is_needed or name in used}
     inputs = [

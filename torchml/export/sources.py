@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -89,10 +89,23 @@ class Input(Source):
 
     @cached_property
     def _trimmed(self) -> Value:
-        """The cells (N,) without the white space around them."""
-        cells = self.cells.as_vector()
+        """The cells (N,) without the white space around them, which ``trim_texts`` provides."""
+        graph = self.cells.graph
+        return Value(graph, graph.free_name(f"trimmed/{self.cells.name}"))
+
+
+def trim_texts(inputs: Iterable[Input], used: Container[str]) -> None:
+    """Trim the ``inputs`` whose text is ``used``, all at once: that takes some forty operators."""
+    if not (texts := [own for own in inputs if own.kind == "text" and own._trimmed.name in used]):
+        return
+    graph = texts[0].cells.graph
+    with graph.at_start():
+        column = side_by_side([own.cells for own in texts]).then("Reshape", [-1, 1])
         # If no cell has a second part, or a first, a split has no such column.
-        blanks = self.cells.graph.apply("Expand", np.array("", object), self.cells.then("Shape"))
+        blanks, cells = (
+            graph.apply("Expand", np.array("", object), column.then("Shape")),
+            column.as_vector(),
+        )
 
         def split(cells: Value, **options: Any) -> list[Value]:
             parts = cells.then("StringSplit", spare_outputs=1, **options)
@@ -103,7 +116,9 @@ class Input(Source):
             head, tail = split(cells, delimiter=mark, maxsplit=1)
             for blank, rest in ((head, tail), (tail, head)):
                 cells = cells.filled(blank.then("RegexFullMatch", pattern=f"[ {_PADDING}]*"), rest)
-        return split(cells, maxsplit=0)[0]
+        table = split(cells, maxsplit=0)[0].then("Reshape", [-1, len(texts)])
+        for index, own in enumerate(texts):
+            graph.apply("Gather", table, index, axis=1, output=own._trimmed.name)
 
 
 @dataclass(frozen=True, eq=False)

@@ -123,16 +123,17 @@ def _example(reason: str, cell: Any, where: str) -> str:
 
 def _in_records(state: CleanerState, records: Records) -> list[UnusualCells]:
     """What ``_by_cleaner`` finds, one cell at a time."""
-    found: dict[tuple[str, str], UnusualCells] = {}
-    for row, cells in enumerate(state.needed_cells(records)):
+    rows: dict[tuple[int, str], list[int]] = {}
+    table, columns = state.needed_cells(records), state.schema.columns
+    for row, cells in enumerate(table):
         for index in state.odd_cells(cells):
-            column = state.schema.columns[index]
-            for reason in _reasons(state, column, cells[index]):
-                example = _example(reason, cells[index], row_label(row, records))
-                before = found.get((column.name, reason))
-                count, example = (before.count + 1, before.example) if before else (1, example)
-                found[column.name, reason] = UnusualCells(column.name, reason, count, example)
-    return list(found.values())
+            for reason in _reasons(state, columns[index], cells[index]):
+                rows.setdefault((index, reason), []).append(row)
+    found = []
+    for (index, reason), (first, *later) in sorted(rows.items(), key=lambda pair: pair[0][0]):
+        example = _example(reason, table[first][index], row_label(first, records))
+        found.append(UnusualCells(columns[index].name, reason, 1 + len(later), example))
+    return found
 
 
 def _reasons(state: CleanerState, column: Column, cell: Any) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -46,6 +46,7 @@ _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", 
 _DURATIONS = {"timedelta", "timedelta64"}
 _POINT_SPELLINGS = ("", POINT, POINT + COMMA)
 _MOST_HINTS = 3
+_MOST_LAYOUTS = 64  # that are remembered: a server gets the same few again and again
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
@@ -256,7 +257,11 @@ class Schema:
 
     @property
     def names(self) -> list[str]:
-        return [column.name for column in self.columns]
+        return list(self._names)
+
+    @cached_property
+    def _names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
 
     def goes_by_name(self, frame: pd.DataFrame) -> bool:
         labels = list(map(str, frame.columns))
@@ -295,22 +300,18 @@ class Schema:
             return locate(self.names, frame.columns, are_features=True)
         return range(frame.shape[1])
 
-    def positions_in(self, records: Records) -> list[int]:
+    def positions_in(self, records: Records) -> Sequence[int]:
         """Where each column is among ``records``, unless it raises ``NotPlainError``."""
-        if not self.named:
-            raise NotPlainError
-        exact = dict(zip(records.names, range(len(records.names)), strict=True))
-        with suppress(KeyError):
-            if len(exact) == len(records.names):
-                return [exact[column.name] for column in self.columns]
         with suppress(InputError):
-            return locate(self.names, records.names)
+            if self.named:
+                return _located(self._names, tuple(records.names))
         raise NotPlainError
 
     def read_records(self, records: Records) -> np.ndarray:
         """What ``read`` gives for their frame, unless it raises ``NotPlainError``."""
-        pairs = list(zip(self.columns, self.positions_in(records), strict=True))
-        return np.array([[own.read_cell(row[at]) for own, at in pairs] for row in records.rows])
+        positions, read = self.positions_in(records), Column.read_cell
+        rows = (map(row.__getitem__, positions) for row in records.rows)
+        return np.array([list(map(read, self.columns, row)) for row in rows])
 
     def read(self, frame: pd.DataFrame) -> np.ndarray:
         """The schema's columns of ``frame`` as float64 (N, D).
@@ -381,6 +382,11 @@ def locate(wanted: Sequence[str], present: Iterable[Any], are_features: bool = F
         if len(indices) > 1:
             raise InputError(f"More than one column could be {name!r}. Rename the others.")
     return [indices[0] for indices in found]
+
+
+@lru_cache(maxsize=_MOST_LAYOUTS)
+def _located(wanted: tuple[str, ...], present: tuple[str, ...]) -> tuple[int, ...]:
+    return tuple(locate(wanted, present))
 
 
 def column_indices(option: str, wanted: Any, table: Any) -> list[int]:

@@ -290,6 +290,20 @@ class TableEncoder(Encoder):
     def _encode(self, cells: DeviceTable) -> Matrix:
         return self._encode_with(cells, numeric_features(self.state_, cells))
 
+    def _encode_beside(self, others: Sequence["TableEncoder"], X: Any) -> list[Matrix]:
+        def encode() -> list[Matrix]:
+            cells = self._read_cells(X)
+            numbers = numeric_features(self.state_, cells)
+            rest = [other._encode_shared(cells, numbers) for other in others]
+            return [self._encode_with(cells, numbers), *rest]
+
+        return self._applying(encode, X, "This table")
+
+    def _encode_shared(self, cells: DeviceTable, numbers: Tensor) -> Matrix:
+        """The output for what another encoder has read, which may take values that this cannot."""
+        self._check_values(cells.values, cells)
+        return self._encode_with(cells, numbers.clone())
+
     def _encode_with(self, cells: DeviceTable, numbers: Tensor) -> Matrix:
         """The output, given the ``numeric_features`` of ``cells``, which it overwrites."""
         state = self.state_
@@ -342,17 +356,7 @@ class TableEncoder(Encoder):
 
 def encoded_by_each(encoders: Sequence[TableEncoder], X: Any) -> list[Matrix]:
     """The output of each of some fitted ``encoders`` of one schema. ``X`` is read once for all."""
-    first, *others = encoders
-
-    def encode() -> list[Matrix]:
-        cells = first._read_cells(X)
-        numbers = numeric_features(first.state_, cells)
-        for other in others:
-            other._check_values(cells.values, cells)
-        rest = [other._encode_with(cells, numbers.clone()) for other in others]
-        return [first._encode_with(cells, numbers), *rest]
-
-    return first._applying(encode, X, "This table")
+    return encoders[0]._encode_beside(encoders[1:], X)
 
 
 def _once(learn: Callable[[], tuple[T, int]], data: TrainingData, *settings: Any) -> T:
