@@ -14,7 +14,8 @@ from torchml.core.warnings import DataWarning, warn
 from torchml.preprocess.cleaning.cleaner import CleanerState, TableCleaner, ValueRange
 from torchml.preprocess.formatting import number_text
 from torchml.table.records import NotPlainError, Records, as_frame, few_records
-from torchml.table.schema import UNSEEN, Column, first_step, fitted_schema, locate, plain_level
+from torchml.table.schema import UNSEEN, Column, first_step, fitted_schema, locate
+from torchml.table.values import plain_level
 
 _UNSEEN_REASON = "was not seen in training"
 _MARGIN = 0.5  # a number is far outside the training range when past it by this share of its width

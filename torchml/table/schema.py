@@ -1,12 +1,10 @@
 """What each column of a table is: decided once at fit, and applied by name afterwards."""
 
 import math
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
@@ -17,7 +15,6 @@ from pandas.api import types
 from torchml.core.errors import InputError, check_integer, listing, suggestion
 from torchml.core.records import storable
 from torchml.core.warnings import DataWarning, warn
-from torchml.table.cells import Text, as_text, trimmed
 from torchml.table.clocks import Clock, offsets_of, zone_offsets
 from torchml.table.foreign import as_pandas
 from torchml.table.inference.dates import is_date
@@ -29,25 +26,33 @@ from torchml.table.records import (
     NUMBER_TYPES,
     NotPlainError,
     Records,
-    check_plain_level,
     few_records,
-    is_null,
     plain_number,
     plain_seconds,
+)
+from torchml.table.values import (
+    DURATION_KINDS,
+    NUMERIC_KINDS,
+    boxed_kind,
+    column_text,
+    distinct_values,
+    epoch_seconds,
+    exact_number,
+    holds_dates,
+    holds_numbers,
+    level_text,
+    loose_level,
+    plain_level,
 )
 
 SPELLINGS = "torchml.spellings"  # the key in ``DataFrame.attrs`` where the reader notes them
 KINDS = "torchml.kinds"  # the key for kinds that were given, or that a part takes from the whole
 LAYOUT = "torchml.layout"  # and the key for the columns of the file, and its target
 UNSEEN = -1.0
-ITEM = "\u241f"  # a cell that is a list becomes a level with this before each item
 
-_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
-_DURATIONS = {"timedelta", "timedelta64"}
 _POINT_SPELLINGS = ("", POINT, POINT + COMMA)
 _MOST_HINTS = 3
 _MOST_LAYOUTS = 64  # that are remembered: a server gets the same few again and again
-_LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
 @storable
@@ -82,17 +87,17 @@ class Column:
             return cls(name, kind, spelling=spelling)
         if types.is_complex_dtype(values.dtype):
             raise InputError(f"Column {name!r} holds complex numbers, which are not supported.")
-        if not kind and _holds_numbers(values):
+        if not kind and holds_numbers(values):
             return cls(name, "number", spelling=spelling)
-        if not kind and _holds_dates(values):
+        if not kind and holds_dates(values):
             return cls(name, "date", spelling=spelling)
-        distinct = _factorize(name, values)[1]
-        text = np.array([_level(value) for value in distinct], dtype=object)
-        numeric = types.infer_dtype(np.asarray(distinct)) in _NUMERIC - {"boolean", "empty"}
+        distinct = distinct_values(name, values)[1]
+        text = np.array([level_text(value) for value in distinct], dtype=object)
+        numeric = types.infer_dtype(np.asarray(distinct)) in NUMERIC_KINDS - {"boolean", "empty"}
         is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
         first = next((level for level in text if not is_missing(level, True)), "")
         may_be_times = not (kind or is_categorical) and (is_date(first) or is_duration(first))
-        if may_be_times and (times := infer_times(_as_text(values))).readings:
+        if may_be_times and (times := infer_times(column_text(values))).readings:
             if times.assumption:
                 warn(f"Column {name!r} {times.assumption}", DataWarning)
             spelling, read = resolve(
@@ -114,8 +119,8 @@ class Column:
 
     @classmethod
     def of_levels(cls, name: str, levels: Sequence[Any]) -> Self:
-        numeric = types.infer_dtype(list(levels)) in _NUMERIC - {"boolean", "empty"}
-        return cls(name, "category", tuple(map(_level, levels)), numeric=numeric)
+        numeric = types.infer_dtype(list(levels)) in NUMERIC_KINDS - {"boolean", "empty"}
+        return cls(name, "category", tuple(map(level_text, levels)), numeric=numeric)
 
     def labels(self) -> np.ndarray:
         """The levels as the table had them: numbers or text."""
@@ -162,22 +167,22 @@ class Column:
 
     def _read(self, values: pd.Series) -> np.ndarray:
         if self.kind == "category":
-            codes, distinct = _factorize(self.name, values)
+            codes, distinct = distinct_values(self.name, values)
             return np.array([*map(self.code, distinct), np.nan])[codes]
-        if self.kind == "number" and _holds_numbers(values):
-            values = pd.to_timedelta(values) if _boxed(values) in _DURATIONS else values
+        if self.kind == "number" and holds_numbers(values):
+            values = pd.to_timedelta(values) if boxed_kind(values) in DURATION_KINDS else values
             if values.dtype.kind == "m":
                 values = values.dt.total_seconds()
             return values.to_numpy(dtype=np.float64, na_value=np.nan)
-        if self.kind == "date" and _holds_dates(values):
-            values = pd.Series(pd.PeriodIndex(values)) if _boxed(values) == "period" else values
+        if self.kind == "date" and holds_dates(values):
+            values = pd.Series(pd.PeriodIndex(values)) if boxed_kind(values) == "period" else values
             if isinstance(values.dtype, pd.PeriodDtype):
                 values = values.dt.to_timestamp()
             times = pd.to_datetime(values, utc=True).dt.tz_localize(None)
-            return _seconds(times.to_numpy())
+            return epoch_seconds(times.to_numpy())
         if self.is_empty:
             return np.full(len(values), np.nan)
-        parsed, index = parse_as(self.kind, _as_text(values), self.spelling), values.index
+        parsed, index = parse_as(self.kind, column_text(values), self.spelling), values.index
         if not parsed.readings:
             raise unreadable(self.name, self.kind, parsed.text, index, parsed.style)
         if parsed.assumption:
@@ -187,17 +192,17 @@ class Column:
 
     def code(self, value: Any) -> float:
         """The code of a value's level, or UNSEEN."""
-        level = _level(value)
+        level = level_text(value)
         if level in self._codes:
             return self._codes[level]
         if self.spelling and is_duration(level):
             return self.code(float(as_seconds(level, split_spelling(self.spelling)[1])))
-        loose = self._loose_codes.get(_loose_level(level))
-        if loose is None and (answer := ANSWERS.get(_loose_level(level))) is not None:
+        loose = self._loose_codes.get(loose_level(level))
+        if loose is None and (answer := ANSWERS.get(loose_level(level))) is not None:
             loose = self._answers.get(answer)
         if loose is None and (self.numeric or not isinstance(value, str)):
-            loose = self._loose_codes.get(_as_number(level))
-        if loose is None and self.code_width and _as_number(level) is not None:
+            loose = self._loose_codes.get(exact_number(level))
+        if loose is None and self.code_width and exact_number(level) is not None:
             loose = self._codes.get(level.strip().removesuffix(".0").zfill(self.code_width))
         return UNSEEN if loose is None else loose
 
@@ -222,8 +227,8 @@ class Column:
         """Levels by their lower case, and by their value where a reader made numbers of them."""
         keys: list[tuple[Any, float]] = []
         for level, code in self._codes.items():
-            keys.append((_loose_level(level), code))
-            if (number := _as_number(level)) is not None:
+            keys.append((loose_level(level), code))
+            if (number := exact_number(level)) is not None:
                 keys.append((number, code))
         counts = Counter(key for key, _ in keys)
         return {key: code for key, code in keys if counts[key] == 1}
@@ -418,73 +423,4 @@ def columns_of(frame: pd.DataFrame) -> list[pd.Series]:
 
 
 def _loose_name(name: str) -> str:
-    return "".join(_loose_level(name).replace("_", " ").split())
-
-
-def _loose_level(level: str) -> str:
-    return unicodedata.normalize("NFKC", level).strip().casefold()
-
-
-def _boxed(values: pd.Series) -> str:
-    """What a column of Python objects holds, in the words of ``infer_dtype``."""
-    return types.infer_dtype(values.dropna()) if values.dtype == object else ""
-
-
-def _holds_numbers(values: pd.Series) -> bool:
-    if values.dtype == object:
-        return _boxed(values) in _NUMERIC | _DURATIONS
-    return values.dtype.kind in "biufm" or types.is_numeric_dtype(values.dtype)
-
-
-def _holds_dates(values: pd.Series) -> bool:
-    if values.dtype == object:
-        return _boxed(values) in ("date", "datetime", "datetime64", "period")
-    return values.dtype.kind == "M" or isinstance(values.dtype, pd.PeriodDtype)
-
-
-def _factorize(name: str, values: pd.Series) -> tuple[np.ndarray, Any]:
-    try:
-        codes, distinct = values.array.factorize()
-    except (TypeError, NotImplementedError) as error:
-        cells = [_level(cell) if isinstance(cell, _LISTS) else cell for cell in values.tolist()]
-        if not all(isinstance(cell, Hashable) for cell in cells):
-            raise TypeError(
-                f"Column {name!r} holds a dict or the like: each argument must be a string or a "
-                "number, or a list of them."
-            ) from error
-        codes, distinct = pd.factorize(np.array(cells, dtype=object))
-    return codes, distinct
-
-
-def _as_number(level: str) -> Decimal | None:
-    """The exact value of a numeral, so that long IDs stay apart."""
-    digits = level.strip().removeprefix("-").replace(".", "", 1)
-    return Decimal(level) if digits.isdecimal() else None
-
-
-def plain_level(cell: Any) -> str | None:
-    """The level that a cell of ``Records`` is, or None if it is missing."""
-    if type(cell) is str:
-        return cell
-    if is_null(cell):
-        return None
-    check_plain_level(cell)
-    return _level(cell)
-
-
-def _level(value: Any) -> str:
-    """One text for a value in any dtype: 3, 3.0 and "3" are the same level."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
-    if isinstance(value, _LISTS):
-        return ITEM + ITEM.join(sorted(map(_level, value)))
-    return str(value)
-
-
-def _as_text(values: pd.Series) -> Text:
-    cells = values.astype(object).where(values.notna(), "")
-    return trimmed(as_text(map(str, cells)))
-
-
-def _seconds(times: np.ndarray) -> np.ndarray:
-    return (times.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
+    return "".join(loose_level(name).replace("_", " ").split())

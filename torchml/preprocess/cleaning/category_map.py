@@ -23,7 +23,8 @@ from torchml.preprocess.spellings import (
     spelling_key,
 )
 from torchml.table.inference.numbers import is_missing
-from torchml.table.schema import UNSEEN, Column, plain_level
+from torchml.table.schema import UNSEEN, Column
+from torchml.table.values import plain_level
 
 _KEYS = (cased_key, spelling_key)  # by which a new spelling is looked up, the stricter first
 # Beside missing cells, a marker in so few rows or so small a share of them is one of those.

@@ -5,7 +5,8 @@ from itertools import chain
 import numpy as np
 
 from torchml.preprocess.text.tokenization import items, separator_in, words
-from torchml.table.schema import ITEM, Column
+from torchml.table.schema import Column
+from torchml.table.values import ITEM
 
 _MAX_SAMPLE = 2000  # the distinct cells that are examined
 # Cells are lists if they hold this many items on average, and each item recurs this often.

@@ -13,7 +13,8 @@ import torch
 
 from torchml.base.data.device_table import FIRST_LEVEL
 from torchml.core.sparse import Sparse
-from torchml.table.schema import ITEM, Column
+from torchml.table.schema import Column
+from torchml.table.values import ITEM
 
 _SEPARATORS = "|;,"
 # Thai, Lao, Myanmar, Khmer, kana and Han are written without spaces.
