@@ -69,7 +69,7 @@ def differences(results: pd.DataFrame, metric: str, sign: int, ax: Any) -> Any:
         for e in results.itertuples()
     ]
     ax.set_yticks(difference_marks(ax, results, sign), labels, parse_math=False)
-    ax.set_xlabel(f"{metric} less that of one-hot ({'right' if sign > 0 else 'left'} is better)")
+    ax.set_xlabel(f"change in {metric} from one-hot ({'right' if sign > 0 else 'left'} is better)")
     ax.set_title(
         "Encodings against one-hot, with 95% intervals\nA filled point differs beyond chance"
     )

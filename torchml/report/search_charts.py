@@ -31,7 +31,7 @@ def draw_leaderboard(charts: Charts, summary: Summary, folds: dict[str, Any]) ->
         at = rows[is_drawn].repeat(scores.shape[1])
         keys = {ax.plot(scores.ravel(), at, "|", color=FAINT, ms=9, mew=1.2)[0]: "a fold"}
         ax.hlines(rows[is_drawn], (means - spreads)[is_drawn], (means + spreads)[is_drawn], BETTER)
-        keys[ax.plot(means[is_drawn], rows[is_drawn], "o", color=BETTER, ms=6)[0]] = "mean ± std"
+        keys[ax.plot(means[is_drawn], rows[is_drawn], "o", color=BETTER, ms=6)[0]] = "mean ± spread"
         if np.isfinite(tests).any():
             shown = is_drawn & _on_the_scale(tests, summary)
             keys[ax.plot(tests[shown], rows[shown], "D", color=WORSE, ms=4.5)[0]] = "test"

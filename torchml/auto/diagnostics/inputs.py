@@ -86,7 +86,7 @@ def input_cells(predictor: Predictor, X: Any) -> Cells:
     if isinstance(first := first_step(predictor), TableCleaner):
         return first.read_columns(X)
     frame, schema = dense_frame(X), Schema(input_columns(predictor), named=False)
-    if not schema.goes_by_name(frame):
+    if not set(schema.names) <= set(map(str, frame.columns)):
         if frame.shape[1] != len(schema.columns):
             raise InputError(
                 f"X has {frame.shape[1]} columns, but the model reads {len(schema.columns)}."

@@ -21,8 +21,8 @@ class Histogram:
 
     bins: Bins
     counts: np.ndarray  # (samples, slots) later rows may be like any of these, or between them
-    # How many rows were like no other: alone with their level, or the least or the greatest. As
-    # large a share of later rows is expected to be new, or out of range.
+    # How many rows were like no other: alone with their level, or at or past an end of the range.
+    # As large a share of later rows is expected to be new, or out of range.
     unique: int
     low: float = np.nan
     median: float = np.nan
@@ -37,10 +37,11 @@ class Histogram:
         if column.kind == "category":
             return cls(bins, counts, int((column.counts() == 1).sum()))
         numbers = as_numbers(column)
+        infinite = int(np.isinf(numbers).sum())
         if not len(numbers := numbers[np.isfinite(numbers)]):
-            return cls(bins, counts, 0)
+            return cls(bins, counts, infinite)
         low, median, high = np.quantile(numbers, [0, 0.5, 1], method="lower").tolist()
-        return cls(bins, counts, min(2, len(numbers)), low, median, high)
+        return cls(bins, counts, infinite + min(2, len(numbers)), low, median, high)
 
 
 @storable

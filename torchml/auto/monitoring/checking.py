@@ -11,7 +11,7 @@ from scipy import stats
 from torchml.auto.diagnostics.bins import Bins
 from torchml.auto.diagnostics.errors import ErrorAnalysis, analyze_errors
 from torchml.auto.diagnostics.evidence import Evidence
-from torchml.auto.diagnostics.inputs import InputColumn, Inputs, read_inputs, sample_of
+from torchml.auto.diagnostics.inputs import InputColumn, Inputs, input_cells, read_inputs, sample_of
 from torchml.auto.diagnostics.out_of_fold import OutOfFold, checksum_of
 from torchml.auto.diagnostics.outcomes import LEVEL, Outcomes, units_of
 from torchml.auto.diagnostics.segments import segments_by
@@ -28,8 +28,9 @@ from torchml.core.tensors import to_numpy
 from torchml.core.vectors import read_weights
 from torchml.core.warnings import DataWarning, ScoreWarning, warn
 from torchml.metrics.scoring import Metric
+from torchml.preprocess.cleaning.cleaner import TableCleaner
 from torchml.preprocess.features.forecast import STEPS_AHEAD
-from torchml.table.schema import candidates
+from torchml.table.schema import candidates, first_step
 
 OLDER_MODEL = "This model was saved by an older torchml, without {}. Fit it again."
 NO_REFERENCE = OLDER_MODEL.format("the summaries that drift is found by")
@@ -65,7 +66,9 @@ class Checker:
             raise InputError(NO_REFERENCE)
         link = self._predictor.link
         rows = relevant_rows(self._summary, self._reference, self._X, self._y)
-        outcomes = self._outcomes(to_numpy(link.inverse(self._predictor.outputs(self._X))))
+        X, is_cleaned = self._X, isinstance(first_step(self._predictor), TableCleaner)
+        X = X if is_cleaned else pd.DataFrame(input_cells(self._predictor, X))  # and no others
+        outcomes = self._outcomes(to_numpy(link.inverse(self._predictor.outputs(X))))
         if outcomes.exposure is not None:
             outcomes = replace(outcomes, outputs=outcomes.outputs * outcomes.exposure[:, None])
         if self._has_target and (lacking := (~self._is_known[rows]).sum()):
