@@ -270,6 +270,8 @@ def test_the_whole_workflow(gpu, houses, target, tmp_path, monkeypatch):
     monkeypatch.setattr(families.FAMILIES["forest"], "trees", 2)
     monkeypatch.setattr(families.FAMILIES["forest"], "first_trees", 1)
     monkeypatch.setattr("torchml.auto.search.families.boosters._MOST_ROUNDS", 4)
+    # Each device has its own solver, and they meet only at the optimum.
+    monkeypatch.setattr("torchml.auto.search.families.linear._LOGISTIC_TOL", 1e-6)
     monkeypatch.chdir(tmp_path)
     X, y = houses
     if target == "expensive":  # classes that overlap, or an unpenalised model would have no minimum
