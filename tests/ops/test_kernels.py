@@ -1,12 +1,29 @@
 """Every fused kernel gives exactly what its reference implementation gives."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from tests.ops.batches import random_batch, seeds, thinned
 from torchml.ops import cpu, plain
-from torchml.ops.layout import COUNT, FEATURE, GRADIENT, HESSIAN
+from torchml.ops.layout import (
+    COUNT,
+    DRAWN,
+    ENTROPY,
+    FEATURE,
+    GRADIENT,
+    HESSIAN,
+    L2,
+    MAX_DEPTH,
+    MIN_GAIN,
+    POISSON,
+    PRIME,
+    WIDTH,
+    Bins,
+)
+from torchml.ops.plain.exponential import logarithm
 
 pytestmark = pytest.mark.usefixtures("threads")
 
@@ -26,8 +43,46 @@ def test_growers_agree(seed):
 
 
 @pytest.mark.parametrize("seed", seeds(2, 8))
-def test_growers_agree_when_threads_share_a_node(seed):
+def test_growers_agree_when_threads_share_a_node(seed, threads):
+    threads(3)
     assert_same_trees(*random_batch(seed, rows=40_000, trees=1))
+
+
+@pytest.mark.parametrize("seed", seeds(4, 16))
+def test_growers_agree_on_a_wide_table(seed, threads):
+    threads(2)
+    bins, jobs = random_batch(seed, rows=4000, trees=1)
+    random, copies = np.random.default_rng(seed), 75 // bins.sizes.shape[1]
+    by_row = torch.cat([bins.by_row[:, random.permutation(4000)] for _ in range(copies)], 2)
+    limits, width = jobs.limits.clone(), by_row.shape[2]
+    limits[:, MAX_DEPTH], limits[:, WIDTH], limits[:, PRIME] = 4, width, 79
+    limits[:, DRAWN] = (width, 30, 11)[seed % 3]
+    wide = Bins(by_row, bins.sizes.repeat(1, copies), bins.kinds.repeat(1, copies))
+    assert_same_trees(wide, replace(jobs, limits=limits))
+
+
+@pytest.mark.parametrize("seed", seeds(8, 40))
+def test_growers_agree_on_interactions(seed):
+    bins, jobs = random_batch(seed)
+    bits = np.random.default_rng(seed).choice([0, 1, 2, 3, -(2**63)], (*bins.sizes.shape, 2))
+    assert_same_trees(replace(bins, interactions=torch.tensor(bits)), jobs)
+
+
+@pytest.mark.parametrize("criterion", [ENTROPY, POISSON])
+@pytest.mark.parametrize("seed", range(1, 12, 2))
+def test_growers_agree_on_other_criteria(criterion, seed):
+    bins, jobs = random_batch(seed, rows=200)
+    outputs, penalties = jobs.gradients.shape[2], jobs.penalties.clone()
+    labels = torch.tensor(np.random.default_rng(seed).integers(0, outputs + 1, 200))
+    shares = (labels[:, None] == torch.arange(outputs)) * (1 if criterion == ENTROPY else 3)
+    penalties[:, [L2, MIN_GAIN]] = 0
+    jobs = replace(jobs, gradients=jobs.hessians[..., None] * shares, penalties=penalties)
+    assert_same_trees(bins, replace(jobs, criterion=criterion))
+
+
+def test_the_logarithm_is_accurate(random):
+    values = np.exp(np.r_[random.uniform(-700, 700, 900), random.normal(0, 0.01, 900), 0])
+    np.testing.assert_allclose(logarithm(torch.tensor(values)), np.log(values), rtol=1e-15)
 
 
 @pytest.mark.parametrize("seed", seeds(12, 60))
@@ -40,8 +95,8 @@ def test_sparse_bins_give_the_trees_of_dense_ones(seed):
 
 @pytest.mark.parametrize("seed", seeds(8, 40))
 def test_dense_bins_that_are_summed_by_their_rare_values_give_the_same_trees(monkeypatch, seed):
-    monkeypatch.setattr("torchml.ops.cpu.grower._LEAST_SPARSE_WIDTH", 1)
-    monkeypatch.setattr("torchml.ops.cpu.grower._ENTRY_COST", 1e-3)
+    monkeypatch.setattr("torchml.ops.cpu.table._LEAST_SPARSE_WIDTH", 1)
+    monkeypatch.setattr("torchml.ops.cpu.table._ENTRY_COST", 1e-3)
     bins, jobs = random_batch(seed)
     dense = thinned(bins, seed)[1]
     assert_same_trees(dense, jobs)
@@ -59,7 +114,7 @@ def test_the_exponential_is_accurate_and_the_same_in_both_versions(random):
 
 
 def test_rows_move_alike_without_a_copy_of_the_bins_by_column(monkeypatch):
-    monkeypatch.setattr("torchml.ops.cpu.grower._MOST_COPIED_BYTES", 0)
+    monkeypatch.setattr("torchml.ops.cpu.table._MOST_COPIED_BYTES", 0)
     for seed, rows in enumerate([1, 60, 900, 900, 40_000]):
         bins, jobs = random_batch(seed, rows, trees=1)
         assert_same_trees(bins, jobs)

@@ -111,7 +111,7 @@ def grown(seed, rows, device, kept_bytes=2**28):
         for values in (bins.by_row, jobs.gradients, jobs.hessians)
     )
     bins, jobs = replace(bins, by_row=by_row), replace(jobs, gradients=gradients, hessians=hessians)
-    with patch("torchml.ops.cpu.grower._MOST_KEPT_BYTES", kept_bytes):
+    with patch("torchml.ops.cpu.workspace._MOST_KEPT_BYTES", kept_bytes):
         trees = ops.grow_trees(on_device(bins, device), on_device(jobs, device))
     leaves = torch.cat(processes.gathered(trees.leaves[:, :-1].cpu()), 1)
     return [trees.nodes.cpu(), trees.sets.cpu(), trees.sizes.cpu(), leaves]

@@ -10,15 +10,28 @@ from tests.ops.batches import seeds
 from tests.trees.runs import start, tensors_in
 from torchml.base.engine import Candidate, Job, read_splits
 
+LOSSES = [
+    {"loss": "absolute_error"},
+    {"loss": "quantile", "quantile": 0.8},
+    {"loss": "quantile", "quantile": [0.1, 0.3, 0.5, 0.9]},
+    {"loss": "huber"},
+    {"loss": "huber", "huber_delta": 0.7},
+    {"loss": "huber", "alpha": 0.8},
+    {"loss": "poisson"},
+    {"loss": "gamma"},
+    {"loss": "tweedie", "power": 1.3},
+    {"loss": "squared_error"},
+]
 
-def random_fit(seed):
+
+def random_fit(seed, rows=None, classes=None):
     """A booster with random options, and what to fit it to."""
     random = np.random.default_rng(seed)
 
     def either(*choices):
         return choices[random.integers(len(choices))]
 
-    rows, classes = either(30, 400), (0, 2, 3, 7)[seed % 4]
+    rows, classes = rows or either(30, 400), (0, 2, 3, 7)[seed % 4] if classes is None else classes
     X = np.column_stack([random.normal(size=(rows, 4)), random.integers(0, 6, rows)])
     y = X[:, 0] + X[:, 1] * (X[:, 4] % 2) + random.normal(0, 0.5, rows)
     options = {
@@ -31,6 +44,8 @@ def random_fit(seed):
         "subsample": either(1, 0.6, 0.01),
         "extra_trees": either(False, False, True),
         "random_strength": either(0, 2),
+        "min_impurity_decrease": either(0, 0, 0.001),
+        "interaction_cst": either(None, None, [[0, 1], [1, 4]]),
     }
     options |= either({}, {"early_stopping": True, "n_iter_no_change": 3})
     if seed % 5:
@@ -49,15 +64,41 @@ def random_fit(seed):
     return torchml.GradientBoostingClassifier(**options), (X, labels, weights)
 
 
-@pytest.mark.parametrize("seed", seeds(16, 80))
-def test_fused_rounds_agree_with_their_reference(seed, monkeypatch):
-    model, rows = random_fit(seed)
+def random_regression(seed, rows=None):
+    """The same with each loss in turn, for one target or several."""
+    (model, (X, y, weights)), loss = random_fit(seed, rows, 0), LOSSES[seed % len(LOSSES)]
+    strategy = ("multi_output_tree", "one_output_per_tree")[seed // 20 % 2]
+    y = np.exp(y / 2).round(1) + 0.1
+    if seed // 10 % 2 and not np.ndim(loss.get("quantile")):
+        y = np.column_stack([y, 100 / y, y[::-1], y**2])
+    return model.set_params(**loss, multi_strategy=strategy, monotonic_cst=None), (X, y, weights)
+
+
+def assert_fused_as_reference(model, rows, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("torchml.trees.boosting.training.grow_round", lambda *_, **__: None)
         fused = tensors_in(model.fit(*rows).state_.forest)
     monkeypatch.setattr("torchml.ops.fused_rounds", lambda *_: None)
     reference = tensors_in(model.fit(*rows).state_.forest)
     assert all(torch.equal(*pair) for pair in zip(fused, reference, strict=True))
+
+
+@pytest.mark.parametrize("seed", seeds(16, 80))
+def test_fused_rounds_agree_with_their_reference(seed, monkeypatch):
+    assert_fused_as_reference(*random_fit(seed), monkeypatch)
+
+
+@pytest.mark.parametrize("seed", seeds(20, 80))
+def test_fused_rounds_agree_for_every_loss_and_several_outputs(seed, monkeypatch):
+    assert_fused_as_reference(*random_regression(seed), monkeypatch)
+
+
+@pytest.mark.parametrize("make", [random_fit, random_regression])
+@pytest.mark.parametrize("seed", seeds(3, 14))
+def test_fused_rounds_agree_when_threads_share_a_booster(make, seed, monkeypatch, threads):
+    threads(3)
+    model, rows = make(seed, 13_001)
+    assert_fused_as_reference(model.set_params(n_estimators=2, max_depth=5), rows, monkeypatch)
 
 
 @pytest.mark.parametrize("classes", [0, 5])

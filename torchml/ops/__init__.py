@@ -97,18 +97,7 @@ def fused_rounds(
     if device != CPU:
         is_sound = is_gpu(device) and trusts_rounds(active, draws, loss, reference)
         return cuda.FusedRounds(bins, active, draws, loss) if is_sound else None
-    is_new = loss.kind > 2 or active.target.shape[1] > 1 or bins.interactions is not None
-    if (
-        is_new
-        or active.min_gain.any()
-        or processes.count() > 1
-        or active.raw.device != CPU
-        or not may_fuse()
-    ):
-        return None
-    kind, (boosters, _, rows) = _version("FusedRounds", active.raw), active.raw.shape
-    suits = kind.suits(boosters, draws.keys.shape[1], rows)
-    return kind(bins, active, draws, loss) if suits else None
+    return _version("FusedRounds", active.raw)(bins, active, draws, loss)
 
 
 def add_leaves(features: Tensor, forest: Forest, trees: range, totals: Tensor) -> None:

@@ -58,7 +58,8 @@ class TreeState(State):
             features = _readers[self].read(features)
         elif self.levels:
             raise InputError("A model with categorical columns does not take sparse input.")
-        return features, on_device(self.forest, features.device)
+        is_there = self.forest.value.device == features.device
+        return features, self.forest if is_there else on_device(self.forest, features.device)
 
     def totals(self, features: Matrix) -> Tensor:
         """The baseline plus the leaves (N, K) that each row ends in."""

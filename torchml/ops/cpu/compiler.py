@@ -17,11 +17,11 @@ from torch import Tensor
 from torchml.core.settings import after_fork, is_forked
 from torchml.ops.cpu.caching import can_cache, versioned
 
-_OPTIONS = {"cache": can_cache(), "nogil": True, "error_model": "numpy"}
+OPTIONS = {"cache": can_cache(), "nogil": True, "error_model": "numpy"}
 
 
 def _kernel(variant: str = "", **options: Any) -> Callable[[Callable[..., Any]], Any]:
-    return lambda function: numba.njit(**_OPTIONS, **options)(versioned(function, variant))
+    return lambda function: numba.njit(**OPTIONS, **options)(versioned(function, variant))
 
 
 # Kernels get all their memory from the caller, so they need no reference counts, which would
@@ -29,7 +29,6 @@ def _kernel(variant: str = "", **options: Any) -> Callable[[Callable[..., Any]],
 inner = _kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 inlined = _kernel(_nrt=False, forceinline=True, no_cpython_wrapper=True)
 reordered = _kernel(_nrt=False, fastmath={"reassoc"}, no_cpython_wrapper=True)
-pasted = numba.njit(inline="always")  # without reference counts, no call can return a view
 serial = _kernel(_nrt=False, no_cfunc_wrapper=True)
 inner_threaded = _kernel(parallel=True, no_cfunc_wrapper=True)  # never to be called on one thread
 _unthreaded = _kernel("_alone", no_cfunc_wrapper=True)
@@ -77,23 +76,6 @@ def address(context: Any, builder: Any, kind: Any, values: Any, at: Any) -> Any:
 
 
 @intrinsic
-def add_words(typing: Any, values: Any, at: Any, words: Any) -> Any:
-    """Add a tuple of int64 ``words`` to as many ``values`` from ``at`` on, as one vector."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        kind = ir.VectorType(ir.IntType(64), len(words))
-        first = address(context, builder, signature.args[0], args[0], args[1])
-        pointer = builder.bitcast(first, kind.as_pointer())
-        vector = ir.Constant(kind, ir.Undefined)
-        for lane in range(len(words)):
-            word = builder.extract_value(args[2], lane)
-            vector = builder.insert_element(vector, word, ir.IntType(32)(lane))
-        builder.store(builder.add(builder.load(pointer, align=8), vector), pointer, align=8)
-
-    return types.void(values, types.int64, types.UniTuple(types.int64, len(words))), emit
-
-
-@intrinsic
 def peek(typing: Any, values: Any, at: Any) -> Any:
     """``values.flat[at]`` for a row-major array, without the test for a negative index."""
 
@@ -103,16 +85,19 @@ def peek(typing: Any, values: Any, at: Any) -> Any:
     return values.dtype(values, types.int64), emit
 
 
+def emit_prefetch(builder: Any, pointer: Any) -> None:
+    byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
+    function = builder.module.declare_intrinsic("llvm.prefetch", [byte], kind)
+    builder.call(function, [builder.bitcast(pointer, byte), word(0), word(3), word(1)])
+
+
 @intrinsic
 def prefetch(typing: Any, values: Any, at: Any) -> Any:
     """Start to bring ``values.flat[at]`` into the cache."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
-        pointer = builder.bitcast(address(context, builder, signature.args[0], *args), byte)
-        kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [byte], kind)
-        builder.call(function, [pointer, word(0), word(3), word(1)])
+        emit_prefetch(builder, address(context, builder, signature.args[0], *args))
 
     return types.void(values, types.int64), emit
 
@@ -145,34 +130,3 @@ def as_bits(typing: Any, value: Any) -> Any:
         return builder.bitcast(args[0], ir.IntType(64))
 
     return types.int64(types.float64), emit
-
-
-def address_of(kernel: Any) -> int:
-    """Where the one compiled version of ``kernel`` is, for ``call_at``."""
-    (compiled,) = kernel.overloads.values()
-    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-
-
-@intrinsic
-def call_at(typing: Any, kernel: Any, arguments: Any) -> Any:
-    """Call a kernel that returns nothing. By name, a threaded loop would compile it thrice more."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        kinds = tuple(signature.args[1])
-        pointer = context.call_conv.get_function_type(types.none, kinds).as_pointer()
-        values = [builder.extract_value(args[1], index) for index in range(len(kinds))]
-        function = builder.inttoptr(args[0], pointer)
-        context.call_conv.call_function(builder, function, types.none, kinds, values)
-
-    return types.void(types.int64, arguments), emit
-
-
-@intrinsic
-def take_ticket(typing: Any, counter: Any) -> Any:
-    """Add one to ``counter[0]`` atomically, and return what it was."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = address(context, builder, signature.args[0], args[0], ir.IntType(64)(0))
-        return builder.atomic_rmw("add", pointer, ir.IntType(64)(1), "monotonic")
-
-    return types.int64(counter), emit

@@ -2,69 +2,63 @@
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
-from torchml.ops.cpu.compiler import (
-    array,
-    as_float,
-    inner,
-    peek,
-    reordered,
-    threaded,
-    torch_threads,
-)
-
-_ROWS_PER_TILE = 8192
+from torchml.ops.cpu.compiler import array, as_bits, as_float
+from torchml.ops.cpu.linking import helper, kernel, rough_kernel
+from torchml.ops.cpu.records import Floats, Words
+from torchml.ops.cpu.team import in_stretches
 
 
 def weighted_magnitude(values: Tensor, weights: Tensor) -> Tensor:
-    sums = np.empty((*values.shape[:2], -(-values.shape[2] // _ROWS_PER_TILE)))
-    with torch_threads():
-        _sum_tiles(array(values), array(weights), sums)
-    return torch.from_numpy(sums.sum(2))
+    lines, shares, parts = array(values), array(weights.double()), []
+
+    def work(first: int, stop: int) -> None:
+        sums = np.empty(lines.shape[:2])
+        for tree, k in np.ndindex(sums.shape):
+            sums[tree, k] = magnitude(lines[tree, k, first:], shares[tree, first:], stop - first)
+        parts.append(sums)
+
+    in_stretches(work, lines.shape[2], cost=values.shape[:2].numel() / 2)
+    return torch.from_numpy(np.sum(parts, 0))
 
 
 def to_fixed_point(values: Tensor, weights: Tensor, scale: Tensor, least: int) -> Tensor:
-    fixed = array(values).view(np.int64)
-    with torch_threads():
-        _round_tiles(fixed, array(weights), array(scale), least)
+    fixed, shares, scales = array(values).view(np.int64), array(weights.double()), array(scale)
+
+    def work(first: int, stop: int) -> None:
+        for tree, k in np.ndindex(fixed.shape[:2]):
+            own = fixed[tree, k, first:], shares[tree, first:], stop - first
+            _round(*own, scales[tree, k], 1 if least else -np.inf)
+
+    in_stretches(work, fixed.shape[2], cost=values.shape[:2].numel())
     return torch.from_numpy(fixed)
 
 
-@threaded
-def _sum_tiles(values: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
-    trees, outputs, tiles = sums.shape
-    for turn in prange(trees * outputs * tiles):
-        line, tile = divmod(np.int64(turn), tiles)
-        tree, k, start = line // outputs, line % outputs, tile * _ROWS_PER_TILE
-        stop = start + _ROWS_PER_TILE
-        sums[tree, k, tile] = _magnitude(values[tree, k][start:stop], weights[tree][start:stop])
-
-
-@reordered
-def _magnitude(values: np.ndarray, weights: np.ndarray) -> float:
+@rough_kernel
+def magnitude(values: Floats, weights: Floats, count: int) -> float:
     total = 0.0
-    for row in range(len(values)):
-        total += abs(peek(values, row)) * peek(weights, row)
+    for row in range(count):
+        total += abs(values[row]) * weights[row]
     return total
 
 
-@threaded
-def _round_tiles(fixed: np.ndarray, weights: np.ndarray, scale: np.ndarray, least: int) -> None:
-    trees, outputs, rows = fixed.shape
-    tiles = (rows + _ROWS_PER_TILE - 1) // _ROWS_PER_TILE
-    for turn in prange(trees * outputs * tiles):
-        line, tile = divmod(np.int64(turn), tiles)
-        tree, k, start = line // outputs, line % outputs, tile * _ROWS_PER_TILE
-        stop = start + _ROWS_PER_TILE
-        _round(fixed[tree, k][start:stop], weights[tree][start:stop], scale[tree, k], least)
+@helper
+def scale_for(total: float, bits: int) -> float:
+    """As ``fixed_point_scale``."""
+    above = as_float((as_bits(max(total * 2**0.5, 1e-200)) >> 52) + 1 << 52)
+    return np.float64(1 << bits) / above
 
 
-@inner
-def _round(bits: np.ndarray, weights: np.ndarray, scale: float, least: int) -> None:
+@helper
+def rounded(value: float, weight: float, scale: float, least: float) -> float:
+    """One value in fixed point, which is at least ``least`` if it has a weight."""
+    fixed = np.rint(np.rint(value * scale) * weight)
+    return least if (fixed < least) & (weight > 0) else fixed
+
+
+@kernel
+def _round(bits: Words, weights: Floats, count: int, scale: float, least: float) -> None:
     """Replace each float, given by its ``bits``, with its fixed-point value."""
-    for row in range(len(bits)):
-        weight = peek(weights, row)
-        fixed = np.int64(np.rint(np.rint(as_float(peek(bits, row)) * scale) * weight))
-        bits[np.uint64(row)] = max(fixed, np.int64(weight > 0)) if least else fixed
+    for row in range(count):
+        bits[row] = np.int64(rounded(as_float(bits[row]), weights[row], scale, least))

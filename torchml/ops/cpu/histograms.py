@@ -1,184 +1,217 @@
-"""Summing rows into histograms.
+"""Summing the rows of a dense table into histograms.
 
-A row's statistics are two int64 words or a multiple of four, which are added as vectors: its
-Hessian, its K gradients, and last its count. While they fit, count and Hessian share the first
-word, so that boosting needs one addition per value. A histogram holds those words for each bin in
-use, feature after feature, with ``offsets`` giving the first word of each feature.
+The histogram of all features is far larger than the first cache, and a miss there costs more than
+two additions. So a tile of rows is copied together, and is then gone through once for every few
+features, while the rows of the next tile are on their way from memory.
 """
 
-from typing import Any, NamedTuple
-
-import numpy as np
-from numba import prange
-
-from torchml.ops.cpu.compiler import add_words, inlined, inner, inner_threaded, peek, prefetch
+from torchml.ops.cpu.linking import address_of, helper, kernel
+from torchml.ops.cpu.records import Indices, Words, clear, copy, fetch
 from torchml.ops.cpu.table import Table
+from torchml.ops.cpu.team import share_out
+from torchml.ops.cpu.vectors import add_to, as_mask, load, store
+from torchml.ops.cpu.workspace import (
+    BLOCK_FEATURES,
+    FIRST,
+    HELD,
+    NODE,
+    NOTES,
+    OTHER,
+    PARTS,
+    SLOT,
+    TILE_ROWS,
+    Scratch,
+    Workspace,
+    parts_for,
+)
+from torchml.ops.layout import BINS, FOLD, WIDTH
 
-COUNT_BITS = 23
 _ROWS_AHEAD = 16
-_CACHED_BYTES = 2**20  # of a table whose rows are near enough without fetching them ahead
+_BLOCK_WORDS = BLOCK_FEATURES // 8
 
 
-class Statistics(NamedTuple):
-    """What each row adds to a histogram."""
-
-    gradients: np.ndarray  # (N, K)
-    hessians: np.ndarray  # (N,)
-    packed: bool  # whether count and Hessian share a word
-    size: int  # words in a bin
+@kernel
+def subtract(part: Words, whole: Words, words: int) -> None:
+    for word in range(0, words, 2):
+        store(whole + word, load(whole + word, 2) - load(part + word, 2))
 
 
-def words_for(outputs: int, packed: bool) -> int:
-    """The words in a bin."""
-    needed = outputs + (1 if packed else 2)
-    return needed if needed == 2 else -(-needed // 4) * 4
+@helper
+def _fetch_row(space: Workspace, table: Table, row: int, feature: int) -> None:
+    bins = table.by_row + (row * table.width + feature)
+    fetch(bins)
+    fetch(bins + (min(table.width, BLOCK_FEATURES) - 1))
+    fetch(space.stats + row * space.size)
 
 
-@inlined
-def unpack(first: int, last: int, packed: bool) -> tuple[int, int]:
-    """Count and Hessian from the first and last word of a sum."""
-    if packed:
-        return first & ((1 << COUNT_BITS) - 1), first >> COUNT_BITS
-    return last, first
-
-
-@inlined
-def _two_words(stats: Statistics, row: int, factor: int) -> tuple[Any, Any]:
-    """A row's statistics, where they are two words, times ``factor``."""
-    first = (peek(stats.hessians, row) << COUNT_BITS) + 1
-    return factor * first, factor * peek(stats.gradients, row)
-
-
-@inlined
-def _word(stats: Statistics, row: int, word: int) -> Any:
-    outputs = stats.gradients.shape[1]
-    if word == 0:
-        hessian = peek(stats.hessians, row)
-        return (hessian << COUNT_BITS) + 1 if stats.packed else hessian
-    if word <= outputs:
-        return peek(stats.gradients, row * outputs + word - 1)
-    return np.int64((word == stats.size - 1) & (not stats.packed))
-
-
-@inlined
-def _four_words(stats: Statistics, row: int, word: int) -> tuple[Any, Any, Any, Any]:
-    """A row's statistics from ``word`` on."""
-    a, b = _word(stats, row, word), _word(stats, row, word + 1)
-    return a, b, _word(stats, row, word + 2), _word(stats, row, word + 3)
-
-
-@inner
-def add_rows(
-    by_row: np.ndarray, stats: Statistics, rows: np.ndarray, offsets: np.ndarray, into: np.ndarray
-) -> None:
-    """Clear the histogram ``into``, and add ``rows`` to it for every feature."""
-    for word in range(offsets[len(offsets) - 1]):
-        into[word] = 0
-    _add(offsets, np.bool_(True), by_row, stats, rows, offsets, into)
-
-
-@inner
-def add_rows_for(
-    features: np.ndarray, by_row: np.ndarray, stats: Statistics, rows: np.ndarray,
-    offsets: np.ndarray, into: np.ndarray,
-) -> None:  # fmt: skip
-    """Add ``rows`` to the histogram ``into`` for some ``features`` alone."""
-    _add(features, np.bool_(False), by_row, stats, rows, offsets, into)
-
-
-@inlined
-def _add(
-    features: np.ndarray, is_all: bool, by_row: np.ndarray, stats: Statistics, rows: np.ndarray,
-    offsets: np.ndarray, into: np.ndarray,
-) -> None:  # fmt: skip
-    """Each call is compiled for its constant ``is_all``."""
-    stride, size, count = by_row.shape[1], stats.size, len(features) - is_all
-    is_far = len(by_row) * (stride + 8 * size) > _CACHED_BYTES
-    # Two rows share each feature's offset, and their additions overlap. An odd last row is
-    # paired with itself, which then adds nothing.
-    for i in range(0, len(rows) * (size == 2), 2):
-        if is_far:
-            _fetch_ahead(by_row, stats, rows, i)
-            _fetch_ahead(by_row, stats, rows, i + 1)
-        step = np.int64(i + 1 < len(rows))
-        one, other = np.int64(peek(rows, i)), np.int64(peek(rows, i + step))
-        first, second = _two_words(stats, one, np.int64(1)), _two_words(stats, other, step)
-        for slot in range(count):
-            feature = slot if is_all else peek(features, slot)
-            base = peek(offsets, feature)
-            here = base + 2 * peek(by_row, one * stride + feature)
-            there = base + 2 * peek(by_row, other * stride + feature)
-            add_words(into, here, first)
-            add_words(into, there, second)
-    for i in range(len(rows) * (size > 2)):
-        if is_far:
-            _fetch_ahead(by_row, stats, rows, i)
-        row = np.int64(peek(rows, i))
-        for word in range(0, size, 4):
-            words = _four_words(stats, row, word)
-            if words[0] | words[1] | words[2] | words[3]:  # of a forest's classes, one is not zero
-                for slot in range(count):
-                    feature = slot if is_all else peek(features, slot)
-                    at = peek(offsets, feature) + size * peek(by_row, row * stride + feature)
-                    add_words(into, at + word, words)
-
-
-@inlined
-def _fetch_ahead(by_row: np.ndarray, stats: Statistics, rows: np.ndarray, i: int) -> None:
-    if i + _ROWS_AHEAD < len(rows):
-        ahead, stride = np.int64(peek(rows, i + _ROWS_AHEAD)), by_row.shape[1]
-        prefetch(by_row, ahead * stride)
-        prefetch(by_row, ahead * stride + stride - 1)
-        prefetch(stats.hessians, ahead)
-        prefetch(stats.gradients, ahead * stats.gradients.shape[1])
-
-
-@inner_threaded
-def add_rows_threaded(
-    by_row: np.ndarray, gradients: np.ndarray, hessians: np.ndarray, packed: bool, size: int,
-    rows: np.ndarray, offsets: np.ndarray, into: np.ndarray, partial: np.ndarray,
-) -> None:  # fmt: skip
-    """``add_rows``, with a share of the rows and a ``partial`` histogram for each thread."""
-    threads = len(partial)
-    for turn in prange(threads):
-        thread, stats = np.int64(turn), Statistics(gradients, hessians, packed, size)
-        share = rows[len(rows) * thread // threads : len(rows) * (thread + 1) // threads]
-        add_rows(by_row, stats, share, offsets, into if thread == 0 else partial[thread])
-    for other in range(1, threads):
-        for word in range(offsets[len(offsets) - 1]):
-            into[word] += partial[other, word]
-
-
-@inner
-def add_entries(
-    table: Table, stats: Statistics, rows: np.ndarray, sign: int, into: np.ndarray
-) -> None:
-    """Add the entries of sparse ``rows`` to a histogram, or with ``sign`` -1 take them out."""
-    size = stats.size
-    for i in range(len(rows)):
-        row = np.int64(peek(rows, i))
-        first, stop = peek(table.starts, row), peek(table.starts, row + 1)
+@kernel
+def _gather(space: Workspace, own: Scratch, rows: Indices, count: int, feature: int) -> None:
+    """Copy the statistics of ``rows``, and their bins from ``feature`` on, into the tile."""
+    table, size = space.tables[space.limits[FOLD]], space.size
+    last = table.rows * table.width - BLOCK_FEATURES
+    for i in range(count):
+        _fetch_row(space, table, rows[min(i + _ROWS_AHEAD, count - 1)], feature)
+        row, into = rows[i], own.tile_bins + i * _BLOCK_WORDS
+        at = row * table.width + feature
+        if at <= last:
+            store(into, load(table.by_row + at, BLOCK_FEATURES))
+        else:
+            copy(table.by_row + at, own.sides, last + BLOCK_FEATURES - at)
+            store(into, load(own.sides, BLOCK_FEATURES))
         if size == 2:
-            pair = _two_words(stats, row, sign)
-            for entry in range(first, stop):
-                at = peek(table.offsets, peek(table.columns, entry))
-                add_words(into, at + 2 * peek(table.values, entry), pair)
+            store(own.tile_stats + 2 * i, load(space.stats + 2 * row, 2))
+        else:
+            copy(space.stats + row * size, own.tile_stats + i * size, size)
+
+
+@kernel
+def _add_eight(
+    space: Workspace, own: Scratch, count: int, group: int, feature: int, into: Words,
+    ahead: Indices, coming: int,
+) -> None:  # fmt: skip
+    """Add the tile for eight features with cells of two words, and fetch ``coming`` rows."""
+    table = space.tables[space.limits[FOLD]]
+    offsets, bins, stats = (
+        table.offsets + (feature + group),
+        own.tile_bins + group // 8,
+        own.tile_stats,
+    )
+    a, b, c, d = (
+        into + 2 * offsets[0],
+        into + 2 * offsets[1],
+        into + 2 * offsets[2],
+        into + 2 * offsets[3],
+    )
+    e, f, g, h = (
+        into + 2 * offsets[4],
+        into + 2 * offsets[5],
+        into + 2 * offsets[6],
+        into + 2 * offsets[7],
+    )
+    for start in range(0, count, 16):
+        for i in range(start >> 2, min(coming, (start >> 2) + 4)):
+            _fetch_row(space, table, ahead[i], feature)
+        for i in range(start, min(count, start + 16)):
+            word, pair = bins[i * _BLOCK_WORDS], load(stats + 2 * i, 2)
+            add_to(a + 2 * (word & 255), pair)
+            add_to(b + 2 * (word >> 8 & 255), pair)
+            add_to(c + 2 * (word >> 16 & 255), pair)
+            add_to(d + 2 * (word >> 24 & 255), pair)
+            add_to(e + 2 * (word >> 32 & 255), pair)
+            add_to(f + 2 * (word >> 40 & 255), pair)
+            add_to(g + 2 * (word >> 48 & 255), pair)
+            add_to(h + 2 * (word >> 56 & 255), pair)
+
+
+@kernel
+def _add_four(
+    space: Workspace, own: Scratch, count: int, group: int, feature: int, into: Words,
+    ahead: Indices, coming: int,
+) -> None:  # fmt: skip
+    """The same for up to four features, with cells of any size."""
+    table, size = space.tables[space.limits[FOLD]], space.size
+    offsets, left = table.offsets + (feature + group), space.limits[WIDTH] - feature - group
+    bins, shift, stats = own.tile_bins + group // 8, 8 * (group & 4), own.tile_stats
+    a = into + size * offsets[0]
+    b = into + size * offsets[1] if left > 1 else own.spill
+    c = into + size * offsets[2] if left > 2 else own.spill
+    d = into + size * offsets[3] if left > 3 else own.spill
+    for i in range(count):
+        if i & 3 == 0 and i >> 2 < coming:
+            _fetch_row(space, table, ahead[i >> 2], feature)
+        word = bins[i * _BLOCK_WORDS] >> shift
+        if size == 2:
+            pair = load(stats + 2 * i, 2)
+            add_to(a + 2 * (word & 255), pair)
+            add_to(b + 2 * (word >> 8 & 255), pair)
+            add_to(c + 2 * (word >> 16 & 255), pair)
+            add_to(d + 2 * (word >> 24 & 255), pair)
             continue
-        for word in range(0, size, 4):
-            a, b, c, d = _four_words(stats, row, word)
-            if a | b | c | d:
-                words = sign * a, sign * b, sign * c, sign * d
-                for entry in range(first, stop):
-                    at = peek(table.offsets, peek(table.columns, entry)) + word
-                    add_words(into, at + size * peek(table.values, entry), words)
+        at = 0
+        while at < size:
+            four = load(stats + (size * i + at), 4)
+            add_to(a + (size * (word & 255) + at), four)
+            add_to(b + (size * (word >> 8 & 255) + at), four)
+            add_to(c + (size * (word >> 16 & 255) + at), four)
+            add_to(d + (size * (word >> 24 & 255) + at), four)
+            at += 4
 
 
-@inlined
-def count_zeros(histogram: np.ndarray, base: int, span: int, zero: int, totals: np.ndarray) -> None:
-    """Give the bin of zero whatever part of the node's ``totals`` the other bins lack."""
-    size = len(totals)
-    for word in range(size):
-        rest = peek(totals, word)
-        for at in range(base + word, base + span, size):
-            rest -= peek(histogram, at)
-        histogram[np.uint64(base + size * zero + word)] += rest
+@kernel
+def _add_part(space: Workspace, part: int) -> None:
+    """Sum a share of the node's rows for every feature, or all of them for a share of these."""
+    table, size, width = space.tables[space.limits[FOLD]], space.size, space.limits[WIDTH]
+    own, notes = space.scratch[part], space.notes + space.step[NODE] * NOTES
+    parts, whole = space.step[PARTS], space.step[OTHER]
+    first, stop, low, high = 0, notes[HELD], 0, width
+    into, rows = space.kept + notes[SLOT] * space.slot_words, space.order + notes[FIRST]
+    if width >= parts * BLOCK_FEATURES:
+        low = (width + 7) // 8 * part // parts * 8
+        high = min(width, (width + 7) // 8 * (part + 1) // parts * 8)
+    else:
+        first, stop, whole = stop * part // parts, stop * (part + 1) // parts, -1
+        into = own.histogram if part else into
+    for feature in range(low, high, BLOCK_FEATURES):
+        span = min(BLOCK_FEATURES, high - feature)
+        base = size * table.offsets[feature]
+        words = size * table.offsets[feature + span] - base
+        clear(into + base, words)
+        for start in range(first, stop, TILE_ROWS):
+            count, group = min(TILE_ROWS, stop - start), 0
+            _gather(space, own, rows + start, count, feature)
+            ahead = start + count
+            while group < span:
+                coming = min(TILE_ROWS // 4, min(stop, start + 2 * TILE_ROWS) - ahead)
+                if size == 2 and span - group >= 8:
+                    _add_eight(space, own, count, group, feature, into, rows + ahead, coming)
+                    group += 8
+                else:
+                    _add_four(space, own, count, group, feature, into, rows + ahead, coming)
+                    group += 4
+                ahead += coming
+        if whole >= 0:
+            subtract(into + base, space.kept + (whole * space.slot_words + base), words)
+
+
+@kernel
+def add_rows(space: Workspace, node: int, whole: int) -> None:
+    """Fill the histogram of ``node``, and take it off that in the slot ``whole``, unless -1."""
+    notes, width = space.notes + node * NOTES, space.limits[WIDTH]
+    parts = parts_for(space, notes[HELD] * max(1, width // 8) + 8 * width)
+    space.step[PARTS], space.step[NODE], space.step[OTHER] = parts, node, whole
+    share_out(space.team, address_of(_add_part), address_of(space), parts)
+    if width < parts * BLOCK_FEATURES:
+        into = space.kept + notes[SLOT] * space.slot_words
+        words = space.size * space.tables[space.limits[FOLD]].offsets[width]
+        for part in range(1, parts):
+            other = space.scratch[part].histogram
+            for word in range(0, words, 2):
+                add_to(into + word, load(other + word, 2))
+        if whole >= 0:
+            subtract(into, space.kept + whole * space.slot_words, words)
+
+
+@kernel
+def add_rows_for(space: Workspace, own: Scratch, node: int, features: Words, count: int) -> None:
+    """Sum the rows of ``node`` into ``own.cells``, for a few ``features`` alone."""
+    table, size, notes = space.tables[space.limits[FOLD]], space.size, space.notes + node * NOTES
+    rows, held, cells, seen = space.order + notes[FIRST], notes[HELD], own.cells, own.seen
+    for i in range(held):
+        if i + _ROWS_AHEAD < held:
+            _fetch_row(space, table, rows[i + _ROWS_AHEAD], features[0] * (table.width > 64))
+        bins, stats = table.by_row + rows[i] * table.width, space.stats + rows[i] * size
+        if size == 2:
+            pair, slot = load(stats, 2), 0
+            while slot < count:
+                cell = slot * BINS + bins[features[slot]]
+                add_to(cells + 2 * cell, pair)
+                seen[cell] = 1
+                slot += 1
+            continue
+        for at in range(0, size, 4):
+            four, slot = load(stats + at, 4), 0
+            while slot < count and as_mask(four != 0):  # of a forest's classes, one is not zero
+                cell = slot * BINS + bins[features[slot]]
+                add_to(cells + (size * cell + at), four)
+                seen[cell] = 1
+                slot += 1

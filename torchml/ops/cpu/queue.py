@@ -1,38 +1,35 @@
-"""Nodes that wait to split, as a heap: greatest ``priority`` first, then least ``start``."""
+"""Nodes that wait to split, as a heap: greatest priority first, then the leftmost."""
 
-import numpy as np
-
-from torchml.ops.cpu.compiler import inlined, peek
-
-
-@inlined
-def _precedes(one: int, other: int, priority: np.ndarray, start: np.ndarray) -> bool:
-    if peek(priority, one) == peek(priority, other):
-        return peek(start, one) < peek(start, other)
-    return peek(priority, one) > peek(priority, other)
+from torchml.ops.cpu.linking import helper, kernel
+from torchml.ops.cpu.workspace import MARKS, NOTES, PRIORITY, START, WAITING, Workspace
 
 
-@inlined
-def push(heap: np.ndarray, size: int, node: int, priority: np.ndarray, start: np.ndarray) -> None:
-    at = size
-    while at > 0 and _precedes(node, peek(heap, (at - 1) >> 1), priority, start):
-        heap[at] = peek(heap, (at - 1) >> 1)
-        at = (at - 1) >> 1
+@helper
+def _precedes(space: Workspace, one: int, other: int) -> int:
+    ours, theirs = space.marks[one * MARKS + PRIORITY], space.marks[other * MARKS + PRIORITY]
+    if ours == theirs:
+        return space.notes[one * NOTES + START] < space.notes[other * NOTES + START]
+    return ours > theirs
+
+
+@kernel
+def push(space: Workspace, node: int) -> None:
+    heap, at = space.heap, space.counts[WAITING]
+    space.counts[WAITING] = at + 1
+    while at > 0 and _precedes(space, node, heap[(at - 1) >> 1]):
+        heap[at], at = heap[(at - 1) >> 1], (at - 1) >> 1
     heap[at] = node
 
 
-@inlined
-def pop(heap: np.ndarray, size: int, priority: np.ndarray, start: np.ndarray) -> int:
-    first, node, at = peek(heap, 0), peek(heap, size - 1), 0
-    while 2 * at + 2 < size:
+@kernel
+def pop(space: Workspace) -> int:
+    heap, size = space.heap, space.counts[WAITING] - 1
+    first, node, at, space.counts[WAITING] = heap[0], heap[size], 0, size
+    while 2 * at + 1 < size:
         child = 2 * at + 1
-        if child + 2 < size and _precedes(
-            peek(heap, child + 1), peek(heap, child), priority, start
-        ):
-            child += 1
-        if not _precedes(peek(heap, child), node, priority, start):
+        child += child + 1 < size and _precedes(space, heap[child + 1], heap[child]) != 0
+        if not _precedes(space, heap[child], node):
             break
-        heap[at] = peek(heap, child)
-        at = child
+        heap[at], at = heap[child], child
     heap[at] = node
     return first

@@ -1,257 +1,290 @@
 """Whole rounds of one booster, with the arithmetic of ``trees/boosting/grower.py`` in its order."""
 
-from typing import Any
-
 import numpy as np
 
-from torchml.ops.cpu.compiler import (
-    add_words,
-    as_bits,
-    as_float,
-    call_at,
-    inlined,
-    inner,
-    peek,
-    reordered,
-    serial,
+from torchml.ops.cpu.booster import (
+    BOUND,
+    CURVE_SCALE,
+    ROUND,
+    SIZE,
+    SLOPE_SCALE,
+    SQUARE_SCALE,
+    TILE,
+    TREE,
+    WRITTEN,
+    Booster,
+    differentiate,
+    load_weights,
 )
-from torchml.ops.cpu.exponential import exponentiate_each
+from torchml.ops.cpu.fixed_point import rounded, scale_for
+from torchml.ops.cpu.linking import address_of, helper, kernel, optional, rough_kernel
+from torchml.ops.cpu.quantiles import find_deltas, refit_leaves
+from torchml.ops.cpu.records import Floats, clear, copy
+from torchml.ops.cpu.routing import find_leaves, first_row, write_tree
 from torchml.ops.cpu.splitting import draw
+from torchml.ops.cpu.team import share_out
+from torchml.ops.cpu.tree import grow_tree, start_tree
+from torchml.ops.cpu.workspace import Workspace
 from torchml.ops.layout import (
     CUT_COST,
     GRADIENT,
     HESSIAN,
     L2,
     LEVEL_COST,
+    MAX_LEAVES,
+    MIN_GAIN,
     MIN_HESSIAN,
     ROW_SAMPLE,
 )
-from torchml.ops.rounds import GRADIENT_BITS, LEVEL_SHARE, LOGISTIC, SQUARED
+from torchml.ops.rounds import GRADIENT_BITS, HUBER, LEVEL_SHARE, QUANTILE
 
 
-@serial
-def boost(
-    grower: int, growth: tuple, scratch: tuple, loss: int, own_limits: np.ndarray, settings: tuple,
-    rows: tuple, draws: tuple, trees: tuple, all_sizes: np.ndarray, staged: np.ndarray,
-    booster: int,
-) -> Any:  # fmt: skip
-    """Grow a round for each of ``draws``, write its ``trees``, and count their nodes.
-
-    ``growth`` is what the kernel at ``grower`` takes. ``boosting.py`` lays out the other tuples.
-    """
-    tables, arguments, space, ticket = growth
-    _, limits, gradients, hessians, keys, penalties, _, _, _, nodes, sets, sizes, leaves = arguments
-    slopes, curves, sampled, spare, scales, sums, steps = scratch
-    rate, l2, subsample, least_hessian, cut_cost, hessian_bits, longest = settings
-    (raw, target, all_weights, validation), (all_keys, sketch_sums, signs) = rows, draws
-    all_nodes, all_sets, all_values, reductions = trees
-    width, made = sketch_sums.shape[1], np.int64(0)
-    needs_chance = sets.shape[2] > 0 or 0 < cut_cost < np.inf
-    for number in range(len(all_keys)):
-        weights, key = all_weights, draw(all_keys[number, 0], ROW_SAMPLE)
-        if subsample < 1 and _subsample(all_weights, key, subsample, sampled):
-            weights = sampled
-        _differentiate(loss, raw, target, slopes, curves, spare)
-
-        for tree in range(len(keys)):
-            first, stop = tree * width, (tree + 1) * width
-            slope, curve, sketch = slopes[first:stop], curves[first:stop], gradients[tree]
-            scales[tree, 0] = _to_fixed_point(slope, weights, np.int64(GRADIENT_BITS), -np.inf)
-            scales[tree, 1] = scale = _to_fixed_point(curve, weights, np.int64(hessian_bits), 1.0)
-            mass = _sketch(slope, curve, sketch_sums[number], signs[number], sketch, hessians[tree])
-            chance = _sum_of_squares(sketch) / mass if needs_chance else 0.0
-            penalties[tree, L2], penalties[tree, MIN_HESSIAN] = l2 * scale, least_hessian * scale
-            penalties[tree, LEVEL_COST] = LEVEL_SHARE * chance
-            penalties[tree, CUT_COST] = cut_cost * chance if cut_cost < np.inf else cut_cost
-            keys[tree], sizes[tree] = all_keys[number, tree], 0
-            for column in range(len(own_limits)):
-                limits[tree, column] = own_limits[column]
-        ticket[0] = 0
-        call_at(grower, (tables, arguments, space, ticket, np.int64(0)))
-
-        for tree in range(len(keys)):
-            size = all_sizes[number * len(keys) + tree] = sizes[tree]
-            grown, reached, own = nodes[tree][:size], leaves[tree], penalties[tree]
-            units = scales[tree, 0], scales[tree, 1], own[MIN_HESSIAN], own[L2]
-            written = all_nodes[made:], all_sets[made:], reductions[made:]
-            _write_nodes(grown, sets[tree], units, *written)
-            for k in range(width):
-                output = tree * width + k
-                if width > 1:
-                    _sum_leaves(slopes[output], curves[output], reached, sums[: 2 * size])
-                for node in range(size):
-                    gradient = sums[2 * node] if width > 1 else grown[node, GRADIENT]
-                    hessian = sums[2 * node + 1] if width > 1 else grown[node, HESSIAN]
-                    step = -(gradient / units[0]) / _curvature(hessian, units)
-                    steps[node] = min(max(step, -longest), longest) * rate
-                    all_values[made + node, k] = steps[node]
-                _add_steps(steps, reached, raw[output], validation, staged[number, booster, output])
-            made += size
-    return made
+@helper
+def _by_parts(booster: Booster, function: int) -> None:
+    space = booster.memory.space
+    share_out(space.team, function, address_of(booster), space.threads)
 
 
-@inner
-def _subsample(weights: np.ndarray, key: int, share: float, into: np.ndarray) -> bool:
-    """Keep the weights of a random ``share`` of the rows, and say whether any is above zero."""
-    bound, kept = np.int64(share * 2.0**32), 0
-    for row in range(len(weights)):
-        weight = peek(weights, row) if draw(key, row) < bound else 0.0
-        into[np.uint64(row)] = weight
-        kept += weight > 0
-    return kept > 0
+@kernel
+def _draw_rows(booster: Booster, part: int) -> None:
+    memory, drawn = booster.memory, 0
+    key, bound = (
+        draw(booster.keys[memory.step[ROUND] * booster.trees], ROW_SAMPLE),
+        memory.step[BOUND],
+    )
+    for row in range(first_row(memory.space, part), first_row(memory.space, part + 1)):
+        is_drawn = memory.is_drawn[row] = booster.has_weight[row] & (draw(key, row) < bound)
+        drawn += is_drawn
+    memory.tiles[part].total[0] = drawn
 
 
-@inner
-def _differentiate(
-    loss: int, raw: np.ndarray, target: np.ndarray, gradients: np.ndarray, hessians: np.ndarray,
-    spare: np.ndarray,
-) -> None:  # fmt: skip
-    outputs, rows = raw.shape
-    gradient, hessian = gradients[0], hessians[0]
-    if loss == SQUARED:
-        for row in range(rows):
-            gradient[row], hessian[row] = peek(raw, row) - peek(target, row), 1.0
-        return
-    if loss == LOGISTIC:
-        for row in range(rows):
-            gradient[row] = -peek(raw, row)
-        exponentiate_each(gradient)
-        for row in range(rows):
-            chance = 1 / (peek(gradient, row) + 1)
-            gradient[row], hessian[row] = chance - peek(target, row), (1 - chance) * chance
-        return
-    highest = hessian
-    for row in range(rows):
-        highest[row], spare[row] = -np.inf, 0.0
-    for k in range(outputs):
-        for row in range(rows):
-            own, other = peek(raw, k * rows + row), peek(highest, row)
-            highest[row] = own if own > other else other
-    for k in range(outputs):
-        odds = gradients[k]
-        for row in range(rows):
-            odds[row] = peek(raw, k * rows + row) - peek(highest, row)
-        exponentiate_each(odds)
-        for row in range(rows):
-            spare[row] += peek(odds, row)
-    for k in range(outputs):
-        gradient, hessian = gradients[k], hessians[k]
-        for row in range(rows):
-            chance = peek(gradient, row) / peek(spare, row)
-            gradient[row] = chance - (1.0 if peek(target, row) == k else 0.0)
-            hessian[row] = (1 - chance) * chance
+@kernel
+def _sample(booster: Booster) -> None:
+    """Draw a random share of the rows; all, if that share would be empty."""
+    memory, drawn = booster.memory, 0
+    if booster.subsample < 1:
+        memory.step[BOUND] = np.int64(booster.subsample * 2.0**32)
+        _by_parts(booster, address_of(_draw_rows))
+        for part in range(memory.space.threads):
+            drawn += memory.tiles[part].total[0]
+    if not drawn:
+        copy(booster.has_weight, memory.is_drawn, booster.rows)
 
 
-@inlined
-def _scale(total: float, bits: int) -> float:
-    """As ``fixed_point_scale``."""
-    above = as_float((as_bits(max(total * 2**0.5, 1e-200)) >> 52) + 1 << 52)
-    return np.float64(1 << bits) / above
-
-
-@reordered
-def _magnitude(values: np.ndarray, weights: np.ndarray) -> float:
-    total = 0.0
-    for k in range(len(values)):
-        for row in range(len(weights)):
-            total += abs(peek(values, k * len(weights) + row)) * peek(weights, row)
-    return total
-
-
-@inner
-def _to_fixed_point(values: np.ndarray, weights: np.ndarray, bits: int, least: float) -> float:
-    """Make ``values`` (K, N) times their weights whole numbers, and return their one scale."""
-    scale = _scale(_magnitude(values, weights), bits)
-    for k in range(len(values)):
-        own = values[k]
-        for row in range(len(weights)):
-            weight = peek(weights, row)
-            fixed = np.rint(np.rint(peek(own, row) * scale) * weight)
-            own[row] = least if (fixed < least) & (weight > 0) else fixed
-    return scale
-
-
-@inner
-def _sketch(
-    slopes: np.ndarray, curves: np.ndarray, sums: np.ndarray, signs: np.ndarray,
-    gradients: np.ndarray, hessians: np.ndarray,
-) -> int:  # fmt: skip
-    """Deal ``slopes`` (K, N) into ``gradients`` (N, S), add up ``curves``, and return all those."""
-    rows, width = gradients.shape
-    total: Any = 0
-    for k in range(len(slopes)):
-        column, sign, is_new = np.uint64(sums[k]), signs[k], True
-        for earlier in range(k):
-            is_new &= sums[earlier] != sums[k]
-        for row in range(rows):
-            slope = sign * np.int64(peek(slopes, k * rows + row))
-            curve = np.int64(peek(curves, k * rows + row))
-            before = 0 if is_new else peek(gradients, row * width + np.int64(column))
-            gradients[row, column] = before + slope
-            hessians[row] = curve + (peek(hessians, row) if k else 0)
-            total += curve
-    return total
-
-
-@reordered
-def _rough_sum_of_squares(values: np.ndarray) -> float:
-    total = 0.0
-    for at in range(values.size):
-        total += np.float64(peek(values, at)) * np.float64(peek(values, at))
-    return total
-
-
-@inner
-def _sum_of_squares(values: np.ndarray) -> float:
-    """As ``stable_sum`` adds them."""
-    scale = _scale(_rough_sum_of_squares(values), np.int64(62))
-    total: Any = 0
-    for at in range(values.size):
-        value = np.float64(peek(values, at))
-        total += np.int64(np.rint(value * value * scale))
-    return total / scale
-
-
-@inlined
-def _curvature(hessian: int, units: tuple) -> float:
-    _, scale, least, l2 = units
-    return (max(np.float64(hessian), least) + l2) / scale
-
-
-@inner
-def _write_nodes(
-    grown: np.ndarray, grown_sets: np.ndarray, units: tuple, nodes: np.ndarray, sets: np.ndarray,
-    loss_reduction: np.ndarray,
-) -> None:  # fmt: skip
-    for node in range(len(grown)):
-        for column in range(nodes.shape[1]):
-            nodes[node, column] = grown[node, column]
-        for word in range(sets.shape[1]):
-            sets[node, word] = grown_sets[node, word]
-        hessian, total = _curvature(grown[node, HESSIAN], units), 0.0
-        for column in range(GRADIENT, grown.shape[1]):
-            gradient = grown[node, column] / units[0]
-            total += gradient * (gradient / hessian)
-        loss_reduction[node] = total
-
-
-@inner
-def _sum_leaves(
-    slopes: np.ndarray, curves: np.ndarray, leaves: np.ndarray, sums: np.ndarray
+@kernel
+def _add_rounded(
+    values: Floats,
+    weights: Floats,
+    count: int,
+    scale: float,
+    least: float,
+    sign: float,
+    into: Floats,
 ) -> None:
-    for word in range(len(sums)):
-        sums[word] = 0
-    for row in range(len(leaves)):
-        pair = np.int64(peek(slopes, row)), np.int64(peek(curves, row))
-        add_words(sums, 2 * np.int64(peek(leaves, row)), pair)
+    """Put ``values`` in fixed point, and add them with a ``sign`` to those of ``into``."""
+    for i in range(count):
+        fixed = values[i] = rounded(values[i], weights[i], scale, least)
+        into[i] += sign * fixed
 
 
-@inner
-def _add_steps(
-    steps: np.ndarray, leaves: np.ndarray, raw: np.ndarray, validation: np.ndarray,
-    staged: np.ndarray,
-) -> None:  # fmt: skip
-    for row in range(len(leaves)):
-        raw[row] += peek(steps, np.int64(peek(leaves, row)))
-    for at in range(len(validation)):
-        staged[at] = peek(raw, peek(validation, at))
+@rough_kernel
+def _rough_sum_of_squares(values: Floats, count: int) -> float:
+    total = 0.0
+    for i in range(count):
+        total += values[i] * values[i]
+    return total
+
+
+@kernel
+def _pack(space: Workspace, part: int, first: int, count: int, sketch: Floats) -> None:
+    """Write the statistics of a tile of rows from their Hessians and sketch, and sum them."""
+    size, sums, stats = space.size, space.scratch[part].sums, space.stats + first * space.size
+    if size > 2:
+        clear(stats, count * size)
+    used = total = gradients = 0
+    shift, count_word, one = space.hessian_shift, space.count_word, np.int64(space.count_word == 0)
+    for i in range(count):
+        hessian, gradient = np.int64(sketch[i]), np.int64(sketch[TILE + i])
+        is_used = np.int64(hessian > 0)
+        stats[i * size + count_word] = is_used
+        stats[i * size], stats[i * size + 1] = (
+            ((hessian << shift) + one) * is_used,
+            gradient * is_used,
+        )
+        used, total, gradients = used + is_used, total + hessian, gradients + gradient
+    sums[0], sums[1], sums[size] = sums[0] + total, sums[1] + gradients, sums[size] + used
+    for word in range(2, 1 + space.outputs):
+        total = 0
+        for i in range(count):
+            gradient = stats[i * size + word] = np.int64(sketch[word * TILE + i])
+            total += gradient
+        sums[word] += total
+
+
+@kernel
+def _quantise(booster: Booster, part: int) -> None:
+    """Put the derivatives of a share of the rows in fixed point, and deal them into the sketch."""
+    memory, space, width = booster.memory, booster.memory.space, booster.width
+    own, stop, dealt = memory.tiles[part], first_row(space, part + 1), memory.step[ROUND] * width
+    clear(space.scratch[part].sums, space.size + 1)
+    own.squares[0] = 0
+    for first in range(first_row(space, part), stop, TILE):
+        count = min(TILE, stop - first)
+        load_weights(booster, first, count, own.weights)
+        clear(own.sketch, (1 + space.outputs) * TILE)
+        for k in range(width):
+            slopes = memory.derivatives + 2 * (
+                first * booster.outputs + (memory.step[TREE] * width + k) * TILE
+            )
+            into, sign = own.sketch + (1 + booster.sums[dealt + k]) * TILE, booster.signs[dealt + k]
+            _add_rounded(
+                slopes, own.weights, count, memory.scales[SLOPE_SCALE], -np.inf, sign, into
+            )
+            _add_rounded(
+                slopes + TILE, own.weights, count, memory.scales[CURVE_SCALE], 1, 1, own.sketch
+            )
+        own.squares[0] += _rough_sum_of_squares(own.sketch + TILE, space.outputs * TILE)
+        _pack(space, part, first, count, own.sketch)
+
+
+@kernel
+def _sum_squares(booster: Booster, part: int) -> None:
+    """Of the sketch of a share of the rows, as ``stable_sum`` adds them."""
+    space, scale, total = booster.memory.space, booster.memory.scales[SQUARE_SCALE], 0
+    for word in range(1, 1 + space.outputs):
+        for row in range(first_row(space, part), first_row(space, part + 1)):
+            value = np.float64(space.stats[row * space.size + word])
+            total += np.int64(np.rint(value * value * scale))
+    booster.memory.tiles[part].total[0] = total
+
+
+@kernel
+def _start(booster: Booster) -> None:
+    """Give the tree its statistics, its root and its penalties."""
+    memory, space, tree = booster.memory, booster.memory.space, booster.memory.step[TREE]
+    slopes = curves = squares = chance = 0.0
+    for part in range(space.threads):
+        for k in range(tree * booster.width, (tree + 1) * booster.width):
+            magnitudes = memory.tiles[part].magnitudes + 2 * k
+            slopes, curves = slopes + magnitudes[0], curves + magnitudes[1]
+    slope_scale = memory.scales[SLOPE_SCALE] = scale_for(slopes, GRADIENT_BITS)
+    curve_scale = memory.scales[CURVE_SCALE] = scale_for(curves, booster.hessian_bits)
+    _by_parts(booster, address_of(_quantise))
+    start_tree(space, booster.keys[memory.step[ROUND] * booster.trees + tree])
+    if space.set_words or 0 < booster.cut_cost < np.inf:
+        total = 0
+        for part in range(space.threads):
+            squares += memory.tiles[part].squares[0]
+        memory.scales[SQUARE_SCALE] = scale_for(squares, 62)
+        _by_parts(booster, address_of(_sum_squares))
+        for part in range(space.threads):
+            total += memory.tiles[part].total[0]
+        chance = total / memory.scales[SQUARE_SCALE] / space.nodes[HESSIAN]
+    penalties = space.penalties
+    penalties[L2], penalties[MIN_HESSIAN] = (
+        booster.l2 * curve_scale,
+        booster.least_hessian * curve_scale,
+    )
+    penalties[LEVEL_COST] = LEVEL_SHARE * chance
+    penalties[CUT_COST] = booster.cut_cost * chance if booster.cut_cost < np.inf else np.inf
+    penalties[MIN_GAIN] = booster.min_gain * slope_scale / curve_scale * slope_scale
+
+
+@helper
+def _curvature(booster: Booster, hessian: float) -> float:
+    penalties = booster.memory.space.penalties
+    return (max(hessian, penalties[MIN_HESSIAN]) + penalties[L2]) / booster.memory.scales[
+        CURVE_SCALE
+    ]
+
+
+@optional
+def sum_leaves(booster: Booster, part: int) -> None:
+    """Sum each output's derivatives over a share of the rows, by leaf."""
+    memory, space = booster.memory, booster.memory.space
+    sums, size, stop = memory.tiles[part].leaf_sums, memory.step[SIZE], first_row(space, part + 1)
+    clear(sums, 2 * size * booster.width)
+    for first in range(first_row(space, part), stop, TILE):
+        leaves = space.spare + first
+        for k in range(booster.width):
+            own, slopes = (
+                sums + 2 * k * size,
+                memory.derivatives + 2 * (first * booster.width + k * TILE),
+            )
+            for i in range(min(TILE, stop - first)):
+                leaf, slope, curve = own + 2 * leaves[i], slopes[i], slopes[TILE + i]
+                leaf[0], leaf[1] = leaf[0] + slope, leaf[1] + curve
+
+
+@kernel
+def _write_nodes(booster: Booster) -> None:
+    """Write the grown tree's nodes, with their values and the loss that each removes."""
+    memory, space, width = booster.memory, booster.memory.space, booster.width
+    size, scale = memory.step[SIZE], memory.scales[SLOPE_SCALE]
+    for node in range(size):
+        at, grown, total = memory.step[WRITTEN] + node, memory.grown + node * space.columns, 0.0
+        for column in range(HESSIAN):
+            booster.nodes[at * HESSIAN + column] = grown[column]
+        curvature, column = _curvature(booster, grown[HESSIAN]), GRADIENT
+        while column < space.columns:
+            gradient, column = grown[column] / scale, column + 1
+            total += gradient * (gradient / curvature)
+        booster.loss_reduction[at] = total
+        for k in range(width):
+            gradient, hessian = (
+                np.float64(grown[GRADIENT] * (width == 1)),
+                np.float64(grown[HESSIAN] * (width == 1)),
+            )
+            value = booster.value[at * width + k]
+            if booster.kind != QUANTILE:
+                for part in range(space.threads * (width > 1)):
+                    sums = memory.tiles[part].leaf_sums + 2 * (k * size + node)
+                    gradient, hessian = gradient + sums[0], hessian + sums[1]
+                value = -(gradient / scale) / _curvature(booster, hessian)
+            value = min(max(value, -booster.longest_step), booster.longest_step)
+            booster.value[at * width + k] = value * booster.learning_rate
+
+
+@kernel
+def _add_values(booster: Booster, part: int) -> None:
+    memory, space, width = booster.memory, booster.memory.space, booster.width
+    first, stop, leaves = first_row(space, part), first_row(space, part + 1), space.spare
+    for k in range(width):
+        raw = booster.raw + (memory.step[TREE] * width + k) * booster.rows
+        values = booster.value + (memory.step[WRITTEN] * width + k)
+        for row in range(first, stop):
+            raw[row] += values[leaves[row] * width]
+
+
+@kernel
+def boost(booster: Booster) -> int:
+    """Grow the rounds, write their trees, and count the nodes of those."""
+    memory, space, step = booster.memory, booster.memory.space, booster.memory.step
+    copy(booster.limits, space.limits, MAX_LEAVES + 1)
+    step[WRITTEN] = 0
+    for number in range(booster.rounds):
+        step[ROUND] = number
+        if number == 0 or booster.subsample < 1:
+            _sample(booster)
+        if booster.kind >= HUBER:
+            find_deltas(booster)
+        _by_parts(booster, address_of(differentiate))
+        for tree in range(booster.trees):
+            step[TREE] = tree
+            _start(booster)
+            grow_tree(space)
+            size = write_tree(space, memory.grown, booster.sets + step[WRITTEN] * space.set_words)
+            step[SIZE] = booster.sizes[number * booster.trees + tree] = size
+            find_leaves(space)
+            if booster.kind == QUANTILE:
+                _by_parts(booster, address_of(refit_leaves))
+            elif booster.width > 1:
+                _by_parts(booster, address_of(sum_leaves))
+            _write_nodes(booster)
+            _by_parts(booster, address_of(_add_values))
+            step[WRITTEN] += size
+        for k in range(booster.outputs):
+            staged = booster.staged + (number * booster.staged_step + k * booster.validation_count)
+            for at in range(booster.validation_count):
+                staged[at] = booster.raw[k * booster.rows + booster.validation[at]]
+    return step[WRITTEN]

@@ -1,146 +1,245 @@
-"""Taking the rows of a tree from its root to its leaves."""
+"""Taking the rows of a tree from its root to its leaves. Within a node, rows always rise."""
 
-import numpy as np
-
-from torchml.ops.cpu.compiler import inlined, inner, pasted, peek
-from torchml.ops.cpu.partition import goes_right, mark_outside, partition, partition_threaded, peel
-from torchml.ops.cpu.table import Table, bin_at
+from torchml.ops.cpu.entries import peel, split_by_entries
+from torchml.ops.cpu.linking import address_of, helper, kernel
+from torchml.ops.cpu.records import Bytes, Indices, Words, clear, copy, fetch
+from torchml.ops.cpu.team import share_out
+from torchml.ops.cpu.vectors import bits_as_bytes, store
 from torchml.ops.cpu.workspace import (
+    COUNTED,
     FIRST,
     FIRST_UNUSED,
+    FROM,
+    HAS_MOVED,
     HELD,
-    ROWS_TO_SHARE,
+    MADE,
+    NODE,
+    NOTES,
+    NUMBER,
+    PARENT,
+    PARTS,
     UNUSED,
     Workspace,
-    rows_of,
+    parts_for,
 )
 from torchml.ops.layout import (
     BIN,
     CATEGORICAL,
     COUNT,
     FEATURE,
+    FOLD,
     GRADIENT,
     HESSIAN,
     LEFT,
     MISSING_LEFT,
+    SET_WORDS,
 )
 
-
-@inner
-def plant(gradients: np.ndarray, hessians: np.ndarray, space: Workspace) -> None:
-    """List the rows of the tree, and sum them into the root."""
-    count = total = first = 0
-    outputs, order, root = gradients.shape[1], space.order, space.nodes[0]
-    for row in range(len(hessians)):
-        hessian = peek(hessians, row)
-        order[np.uint64(count)] = row
-        count += hessian > 0
-        total += hessian
-        first += peek(gradients, row * outputs) * (hessian > 0)
-    root[COUNT], root[HESSIAN], root[GRADIENT] = count, total, first
-    space.notes[FIRST, 0], space.notes[HELD, 0] = 0, count
-    for k in range(1, outputs):
-        total = 0
-        for row in range(len(hessians)):
-            total += gradients[row, k] * (hessians[row] > 0)
-        root[GRADIENT + k] = total
+_ROWS_AHEAD = 32
+_ROWS_IN_CACHE = 2**15  # whose leaves and bins stay in the second cache while all leaves write
+ROW_GRAIN = 256  # a part of all rows starts at a multiple of this
 
 
-@inlined
-def _goes_right(table: Table, node: np.ndarray, sets: np.ndarray, bin_: int) -> bool:
-    if table.kinds[node[FEATURE]] == CATEGORICAL:
-        return (sets[bin_ >> 6] >> (bin_ & 63)) & 1 == 0
-    return goes_right(bin_, node[BIN], node[MISSING_LEFT])
+@helper
+def first_row(space: Workspace, part: int) -> int:
+    """Where a part of all rows starts, if there is one for each thread."""
+    rows = space.tables[0].rows
+    return min(rows, ((rows + ROW_GRAIN - 1) // ROW_GRAIN) * part // space.threads * ROW_GRAIN)
 
 
-@pasted
-def move_rows(table: Table, space: Workspace, parent: int) -> None:
-    """Share out the rows of ``parent`` between its children."""
-    notes, left = space.notes, space.nodes[parent, LEFT]
-    first, known = notes[FIRST, parent], space.nodes[left, COUNT]
-    lefts = _sort_out(table, space, parent, rows_of(space, parent), known)
-    notes[FIRST, left], notes[HELD, left] = first, lefts
-    notes[FIRST, left + 1], notes[HELD, left + 1] = first + lefts, notes[HELD, parent] - lefts
+@kernel
+def _list_rows(space: Workspace, part: int) -> None:
+    size, order, first = space.size, space.order, first_row(space, part)
+    stop, used = first_row(space, part + 1), 0
+    for earlier in range(part):
+        used += space.scratch[earlier].sums[size]
+    if space.scratch[part].sums[size] == stop - first:
+        for row in range(first, stop):
+            order[used - first + row] = row
+        return
+    unused = space.notes[HELD] + first - used
+    for row in range(first, stop):
+        is_used = space.stats[row * size] != 0
+        order[used if is_used else unused] = row
+        used, unused = used + is_used, unused + 1 - is_used
 
 
-# Numba compiles a function again with each that calls it, so the callers of large ones are pasted.
-@inlined
-def _sort_out(table: Table, space: Workspace, parent: int, rows: np.ndarray, lefts: int) -> int:
-    """Put the ``rows`` that go left at ``parent`` first, and count them. ``lefts`` may be -1."""
-    node = space.nodes[parent]
-    feature, cut, missing_left = node[FEATURE], node[BIN], node[MISSING_LEFT]
-    if len(table.starts) and table.kinds[feature] != CATEGORICAL and lefts >= 0:
-        first, stop = table.firsts[feature], table.firsts[feature + 1]
-        zero = np.int64(table.zeros[feature])
-        if 4 * (stop - first) < len(rows) and not goes_right(zero, cut, missing_left):
-            holders, held = table.holders[first:stop], table.held[first:stop]
-            peel(holders, held, cut, missing_left, lefts, rows, space.spare)
-            return lefts
-    bins, origin, stride = table.by_row, feature, table.by_row.shape[1]
-    if table.by_column.size:
-        bins, origin, stride = table.by_column, feature * len(table.by_row), 1
-    if stride == 0 or table.kinds[feature] == CATEGORICAL:
-        marks, levels = space.column[0], space.sets[parent]
-        if stride:
-            mark_outside(bins, origin, stride, levels, rows, marks)
-        else:
-            for i in range(len(rows)):
-                row = np.int64(peek(rows, i))
-                marks[row] = _goes_right(table, node, levels, bin_at(table, row, feature))
-        bins, origin, stride, cut, missing_left = space.column, 0, 1, np.int64(0), np.int64(1)
-    spare, counts = space.spare, space.lefts
-    if len(counts) > 1 and len(rows) >= ROWS_TO_SHARE:
-        return partition_threaded(bins, origin, stride, cut, missing_left, rows, spare, counts)
-    return partition(bins, origin, stride, cut, missing_left, rows, spare)
+@kernel
+def plant(space: Workspace) -> None:
+    """List the rows in the root, and add up the sums that the parts of them have been given."""
+    root, notes, size = space.nodes, space.notes, space.size
+    clear(root, space.columns)
+    for part in range(space.threads):
+        sums = space.scratch[part].sums
+        root[COUNT], root[HESSIAN] = root[COUNT] + sums[size], root[HESSIAN] + sums[0]
+        for k in range(space.outputs):
+            root[GRADIENT + k] += sums[1 + k]
+    notes[FIRST], notes[HELD] = 0, root[COUNT]
+    notes[FIRST_UNUSED], notes[UNUSED] = root[COUNT], space.tables[0].rows - root[COUNT]
+    share_out(space.team, address_of(_list_rows), address_of(space), space.threads)
 
 
-@pasted
-def _move_unused_rows(table: Table, hessians: np.ndarray, space: Workspace) -> None:
-    """Take the rows that the grown tree did not learn from to its leaves, a node at a time."""
-    nodes, notes, order = space.nodes, space.notes, space.order
-    listed = notes[FIRST_UNUSED, 0] = notes[HELD, 0]
-    notes[UNUSED, 0], row = len(hessians) - listed, 0
-    while listed < len(hessians):
-        order[np.uint64(listed)] = row
-        listed += peek(hessians, row) == 0
-        row += 1
-    for parent in range(space.counts[0]):
-        if nodes[parent, FEATURE] >= 0:
-            first, count = notes[FIRST_UNUSED, parent], notes[UNUSED, parent]
-            rows, left = order[first : first + count], nodes[parent, LEFT]
-            lefts = _sort_out(table, space, parent, rows, np.int64(-1)) if count else 0
-            notes[FIRST_UNUSED, left], notes[UNUSED, left] = first, lefts
-            notes[FIRST_UNUSED, left + 1], notes[UNUSED, left + 1] = first + lefts, count - lefts
+@kernel
+def _note_sides(space: Workspace, parent: int, sides: Bytes) -> None:
+    """Write a 1 for each bin that goes right at ``parent``, and a 0 for the others."""
+    node = space.nodes + parent * space.columns
+    is_set = space.tables[space.limits[FOLD]].kinds[node[FEATURE]] == CATEGORICAL
+    for word in range(SET_WORDS):
+        lefts = node[BIN] + 1 - 64 * word
+        rights = 0 if lefts >= 64 else -1 << max(lefts, 0)
+        store(
+            sides + 64 * word,
+            bits_as_bytes(~space.sets[parent * SET_WORDS + word] if is_set else rights),
+        )
+    sides[0] = 1 - node[MISSING_LEFT]
 
 
-@inner
-def write_tree(
-    table: Table,
-    hessians: np.ndarray,
-    space: Workspace,
-    out: np.ndarray,
-    sets: np.ndarray,
-    leaves: np.ndarray,
+@kernel
+def _split_rows(
+    space: Workspace, parent: int, rows: Indices, count: int, left: Indices, right: Indices
 ) -> int:
-    """Copy the tree out in breadth-first order, note each row's leaf if asked, and count nodes."""
-    nodes, notes = space.nodes, space.notes
-    if len(leaves):
-        _move_unused_rows(table, hessians, space)
-    out[0, LEFT] = 0  # until a node is written, its LEFT says where it was made
-    at, queued = 0, 1
+    """Write ``rows`` to their sides, and count the left ones. ``left`` may be ``rows``."""
+    table, sides, lefts = space.tables[space.limits[FOLD]], space.scratch[0].sides, 0
+    bins = table.by_feature + space.nodes[parent * space.columns + FEATURE] * table.feature_step
+    step = table.row_step
+    if count * 64 < table.rows:  # the search has just read these rows, and no line is shared
+        bins, step = table.by_row + space.nodes[parent * space.columns + FEATURE], table.width
+    if step == 1:
+        for i in range(count):
+            row = left[lefts] = right[i - lefts] = rows[i]
+            lefts += 1 - sides[bins[row]]
+        return lefts
+    for i in range(count):
+        fetch(bins + rows[min(i + _ROWS_AHEAD, count - 1)] * step)
+        row = left[lefts] = right[i - lefts] = rows[i]
+        lefts += 1 - sides[bins[row * step]]
+    return lefts
+
+
+@kernel
+def _split_part(space: Workspace, part: int) -> None:
+    count, parts = space.step[COUNTED], space.step[PARTS]
+    first, stop = count * part // parts, count * (part + 1) // parts
+    rows, left = space.order + (space.step[FROM] + first), space.spare + first
+    lefts = _split_rows(space, space.step[NODE], rows, stop - first, left, left + count)
+    space.scratch[part].sums[0] = lefts
+
+
+@kernel
+def _return_part(space: Workspace, part: int) -> None:
+    count, parts, before, all_lefts = space.step[COUNTED], space.step[PARTS], 0, 0
+    first, stop = count * part // parts, count * (part + 1) // parts
+    for other in range(parts):
+        before = all_lefts if other == part else before
+        all_lefts += space.scratch[other].sums[0]
+    rows, lefts = space.order + space.step[FROM], space.scratch[part].sums[0]
+    copy(space.spare + first, rows + before, lefts)
+    copy(space.spare + (count + first), rows + (all_lefts + first - before), stop - first - lefts)
+
+
+@kernel
+def move_rows(space: Workspace, parent: int, note: int) -> None:
+    """Share out the rows of ``parent`` between its children: those at FIRST, or FIRST_UNUSED."""
+    table, node = space.tables[space.limits[FOLD]], space.nodes + parent * space.columns
+    first, count = space.notes[parent * NOTES + note], space.notes[parent * NOTES + note + 1]
+    feature, rows, sides = node[FEATURE], space.order + first, space.scratch[0].sides
+    parts, lefts = parts_for(space, count // 2), 0
+    _note_sides(space, parent, sides)
+    if (
+        table.has_entries
+        and 16 * (table.firsts[feature + 1] - table.firsts[feature])
+        < count * (4 - 3 * (table.width > 0))
+        and not sides[table.zeros[feature]]
+    ):
+        lefts = peel(table, feature, sides, rows, count, space.spare)
+    elif not table.width:
+        lefts = split_by_entries(table, feature, sides, rows, count, space.spare)
+    elif parts == 1:
+        lefts = _split_rows(space, parent, rows, count, rows, space.spare)
+        copy(space.spare, rows + lefts, count - lefts)
+    else:
+        step = space.step
+        step[PARTS], step[NODE], step[FROM], step[COUNTED] = parts, parent, first, count
+        share_out(space.team, address_of(_split_part), address_of(space), parts)
+        share_out(space.team, address_of(_return_part), address_of(space), parts)
+        for part in range(parts):
+            lefts += space.scratch[part].sums[0]
+    left = space.notes + (node[LEFT] * NOTES + note)
+    left[0], left[1], left[NOTES], left[NOTES + 1] = first, lefts, first + lefts, count - lefts
+
+
+@kernel
+def write_tree(space: Workspace, out: Words, sets: Words) -> int:
+    """Copy the tree out in breadth-first order, and count its nodes.
+
+    The heap then says where each of them was made.
+    """
+    columns, words, sources = space.columns, space.set_words, space.heap
+    sources[0], at, queued = 0, 0, 1
     while at < queued:
-        source = out[at, LEFT]
-        for column in range(nodes.shape[1]):
-            out[at, column] = nodes[source, column]
-        for word in range(sets.shape[1]):
-            sets[at, word] = space.sets[source, word] * (nodes[source, FEATURE] >= 0)
-        if nodes[source, FEATURE] >= 0:
-            out[queued, LEFT], out[queued + 1, LEFT] = nodes[source, LEFT], nodes[source, LEFT] + 1
-            out[at, LEFT] = queued
-            queued += 2
-        elif len(leaves):
-            for note in (FIRST, FIRST_UNUSED):  # each is followed by the number of rows
-                for i in range(notes[note, source], notes[note, source] + notes[note + 1, source]):
-                    leaves[peek(space.order, i)] = at
+        source = sources[at]
+        node, written = space.nodes + source * columns, out + at * columns
+        copy(node, written, columns)
+        space.notes[source * NOTES + NUMBER] = at
+        for word in range(words):
+            sets[at * words + word] = space.sets[source * words + word] * (node[FEATURE] >= 0)
+        if node[FEATURE] >= 0:
+            sources[queued], sources[queued + 1] = node[LEFT], node[LEFT] + 1
+            written[LEFT], queued = queued, queued + 2
         at += 1
+    space.counts[MADE] = queued
     return queued
+
+
+@helper
+def _rows_below(rows: Indices, count: int, bound: int) -> int:
+    low = 0
+    while count:
+        half = count >> 1
+        is_below = rows[low + half] < bound
+        low, count = (low + half + 1, count - half - 1) if is_below else (low, half)
+    return low
+
+
+@kernel
+def _mark_part(space: Workspace, part: int) -> None:
+    table, sides, leaves = space.tables[space.limits[FOLD]], space.scratch[part].sides, space.spare
+    last = first_row(space, part + 1)
+    for low in range(first_row(space, part), last, _ROWS_IN_CACHE):
+        high = min(last, low + _ROWS_IN_CACHE)
+        for end in range(space.step[COUNTED]):
+            source = space.pairs[end]
+            node, notes = space.nodes + source * space.columns, space.notes + source * NOTES
+            if node[FEATURE] >= 0:
+                _note_sides(space, source, sides)
+            for note in range(FIRST, UNUSED, 2):
+                rows, start, stop = space.order + notes[note], 0, notes[note + 1]
+                if high - low < table.rows:
+                    start, stop = _rows_below(rows, stop, low), _rows_below(rows, stop, high)
+                if node[FEATURE] < 0:
+                    number = notes[NUMBER]
+                    for i in range(start, stop):
+                        leaves[rows[i]] = number
+                    continue
+                number = space.notes[node[LEFT] * NOTES + NUMBER]
+                bins = table.by_feature + node[FEATURE] * table.feature_step
+                for i in range(start, stop):
+                    row = rows[i]
+                    leaves[row] = number + sides[bins[row * table.row_step]]
+
+
+@kernel
+def find_leaves(space: Workspace) -> None:
+    """Write to ``space.spare`` the leaf of the written tree that each row ends in."""
+    ends = 0
+    for at in range(space.counts[MADE]):
+        source = space.heap[at]
+        notes = space.notes + source * NOTES
+        if at and not space.notes[notes[PARENT] * NOTES + HAS_MOVED]:
+            continue
+        if notes[HAS_MOVED]:
+            move_rows(space, source, FIRST_UNUSED)
+        else:
+            space.pairs[ends], ends = source, ends + 1
+    space.step[COUNTED] = ends
+    share_out(space.team, address_of(_mark_part), address_of(space), space.threads)

@@ -1,20 +1,42 @@
-"""The best split of one node."""
-
-from typing import Any
+"""The best split of one node, as the plain ``find_splits`` gives it."""
 
 import numpy as np
 
 from torchml.core import random
-from torchml.ops.cpu.compiler import inlined, inner, lowest_bit, peek
-from torchml.ops.cpu.histograms import (
-    COUNT_BITS,
-    Statistics,
-    add_entries,
-    add_rows_for,
-    count_zeros,
-    unpack,
+from torchml.ops.cpu.compiler import lowest_bit
+from torchml.ops.cpu.cuts import (
+    list_cells,
+    list_seen,
+    score_cuts,
+    score_information,
+    sort_levels,
+    sum_other_words,
 )
-from torchml.ops.cpu.table import Table
+from torchml.ops.cpu.entries import add_entries, count_zeros, remove_entries, seen_bits
+from torchml.ops.cpu.histograms import add_rows_for
+from torchml.ops.cpu.linking import address_of, helper, kernel, optional
+from torchml.ops.cpu.records import Words, clear, copy
+from torchml.ops.cpu.team import share_out
+from torchml.ops.cpu.workspace import (
+    BEST_BIN,
+    BEST_FEATURE,
+    BEST_SIDE,
+    CODE,
+    COUNTED,
+    FROM,
+    KEY,
+    LEFT_WORDS,
+    NODE,
+    NOTES,
+    PARENT,
+    PARTS,
+    PASS_FEATURES,
+    RUN,
+    SLOT,
+    Scratch,
+    Workspace,
+    parts_for,
+)
 from torchml.ops.layout import (
     BINS,
     CATEGORICAL,
@@ -22,321 +44,216 @@ from torchml.ops.layout import (
     CUT_COST,
     CUTS,
     DRAWN,
+    FEATURE,
+    FOLD,
     GRADIENT,
     HESSIAN,
     L2,
     LAST_BIN,
     LEAST_KEPT,
     LEVEL_COST,
-    LEVEL_SMOOTHING,
-    MIN_HESSIAN,
     MIN_LEAF,
     PRIME,
     SET_WORDS,
     START,
     STRIDE,
+    VARIANCE,
     WIDTH,
 )
 
-draw = inlined(random.draw)
+draw = helper(random.draw, annotations=(int, int, int))
 
 # Far more than rounding can move a score by, so a cut below this share of the best cannot win.
 _NEARLY = 1 - 1e-9
 
 
-@inner
-def find_split(
-    table: Table,
-    stats: Statistics,
-    rows: np.ndarray,
-    histogram: np.ndarray,
-    is_built: bool,
-    node: np.ndarray,
-    key: int,
-    low: float,
-    high: float,
-    limits: np.ndarray,
-    penalties: np.ndarray,
-    scratch: np.ndarray,
-    keys: np.ndarray,
-) -> tuple[float, int, int, int]:
-    """Score, feature, bin and ``missing_left``, as the plain ``find_splits`` gives them.
-
-    ``scratch`` starts with more of the result: the levels that go left, all the node's levels,
-    and the words of the left side. A ``histogram`` that is not built must be all zeros: it is
-    filled for the features tried, and cleared again. ``rows`` are those that this process holds.
-    """
-    size, width, prime, offsets = stats.size, limits[WIDTH], limits[PRIME], table.offsets
-    sets, rest = scratch[: 2 * SET_WORDS], scratch[2 * SET_WORDS :]
-    left, running, totals = rest[:size], rest[size : 2 * size], rest[2 * size : 3 * size]
-    stored, rest = rest[3 * size : 4 * size], rest[4 * size :]
-    occupied, features = rest[:BINS], rest[BINS:]
-    is_sparse, least, packed = len(table.starts) > 0, limits[MIN_LEAF], stats.packed
-    if is_sparse:
-        _pack(node, packed, totals)
-        if not is_built:
-            add_entries(table, stats, rows, np.int64(1), histogram)
-    if limits[DRAWN] < width:
-        cursor, stride = draw(key, START) % prime, 1 + draw(key, STRIDE) % (prime - 1)
-    else:
-        cursor, stride = 0, 1
-    best, best_code, best_feature, best_bin, best_side = -1.0, 0, -1, 0, 0
-    weight, cut_key = node[HESSIAN] + 2 * penalties[L2], draw(key, CUTS)
-    # Each side for the missing values has two turns: for all cuts, and for the drawn one.
-    first_turn = np.int64(penalties[CUT_COST] == np.inf)
-    turn_step = 2 if first_turn or penalties[CUT_COST] == 0 else 1
-    tried = 0
-    while tried < width and best < 0:
-        wanted = limits[DRAWN] if tried == 0 else 1
-        tried += wanted
-        slot = 0
-        while slot < wanted:
-            features[slot] = cursor
-            slot += cursor < width
-            cursor += stride
-            cursor -= prime * (cursor >= prime)
-        if not is_built and not is_sparse:
-            add_rows_for(features[:wanted], table.by_row, stats, rows, offsets, histogram)
-        for slot in range(wanted):
-            feature = peek(features, slot)
-            if peek(offsets, feature + 1) == peek(offsets, feature):  # too sparse to split
-                continue
-            base, kind = peek(offsets, feature), peek(table.kinds, feature)
-            span = peek(offsets, feature + 1) - base
-            zero = np.int64(peek(table.zeros, feature))
-            if is_sparse:
-                if _rows_not_zero(histogram, base, span, size, zero, packed) < least:
-                    continue
-                for word in range(size):
-                    stored[word] = peek(histogram, base + size * zero + word)
-                count_zeros(histogram, base, span, zero, totals)
-            if span > 2 * size * len(rows) and len(rows) == node[COUNT] and not is_sparse:
-                used = _bins_of_rows(table.by_row, feature, rows, occupied)
-            else:
-                used = _bins_in_use(histogram, base, span, size, occupied)
-            forfeit, direction = 0.0, kind
-            if kind == CATEGORICAL and used < 2:
-                direction = 0
-            elif kind == CATEGORICAL:
-                _sort_levels(histogram, base, size, packed, node, occupied[:used], keys)
-                forfeit, direction = penalties[LEVEL_COST] * max(0, used - 2) * weight, 0
-            sides = 2 if peek(histogram, base) else 1
-            turn: Any = first_turn
-            while turn < 2 * sides and used + sides > 2:
-                side, is_drawn, turn = turn >> 1, turn & 1, turn + turn_step
-                start: Any = np.int64(0)
-                stop, cost = used - (side == sides - 1), forfeit
-                if is_drawn:
-                    start = draw(cut_key, feature) * (used + sides - 2) >> 32
-                    stop = min(stop, start + 1)
-                else:
-                    cost += penalties[CUT_COST] * weight
-                code = (2 * feature + side) * BINS
-                terms = cost, direction, low, high, least, best, best_code - code
-                if size == 2:  # each call is compiled for its constant
-                    best, at = _scan(
-                        histogram, base, occupied, start, stop, side, np.bool_(True), packed,
-                        node, penalties, terms, running, left,
-                    )  # fmt: skip
-                else:
-                    best, at = _scan(
-                        histogram, base, occupied, start, stop, side, np.bool_(False), packed,
-                        node, penalties, terms, running, left,
-                    )  # fmt: skip
-                if at >= 0:
-                    best_code, best_feature = code + at, feature
-                    best_side = side if sides == 2 else -1
-                    last = at == used - 1
-                    best_bin = LAST_BIN if last else (occupied[at] + occupied[at + 1] - 1) // 2
-                    if kind == CATEGORICAL:
-                        best_bin = at + 1
-                        _note_levels(occupied[:used], best_bin, sets)
-            if is_sparse:
-                for word in range(size):
-                    histogram[base + size * zero + word] = stored[word]
-            elif not is_built:
-                _clear(histogram, base, size, occupied, used)
-    if is_sparse and not is_built:
-        add_entries(table, stats, rows, np.int64(-1), histogram)
-    return best, best_feature, best_bin, best_side
-
-
-@inlined
-def _pack(node: np.ndarray, packed: bool, into: np.ndarray) -> None:
-    """A node's sums as the words of a histogram."""
-    for word in range(len(into)):
-        into[word] = 0
-    into[len(into) - 1] = 0 if packed else node[COUNT]
-    into[0] = (node[HESSIAN] << COUNT_BITS) + node[COUNT] if packed else node[HESSIAN]
-    for k in range(len(node) - GRADIENT):
-        into[1 + k] = node[GRADIENT + k]
-
-
-@inlined
-def _rows_not_zero(
-    histogram: np.ndarray, base: int, span: int, size: int, zero: int, packed: bool
-) -> int:
-    """The zeros stay together, so one side of any split has no more rows than this."""
-    first = base + (0 if packed else size - 1)
-    total, at = -peek(histogram, first + size * zero), 0
-    while at < span:
-        total += peek(histogram, first + at)
-        at += size
-    return unpack(total, total, packed)[0]
-
-
-@inner
-def _sort_levels(
-    histogram: np.ndarray,
-    base: int,
-    size: int,
-    packed: bool,
-    node: np.ndarray,
-    levels: np.ndarray,
-    keys: np.ndarray,
+@kernel
+def _note_cut(
+    space: Workspace, own: Scratch, feature: int, at: int, used: int, side: int, is_set: int
 ) -> None:
-    """Put ``levels`` in the order of their smoothed mean gradient, by Shell's method."""
-    output = 0
-    for k in range(1, len(node) - GRADIENT):
-        output = k if abs(node[GRADIENT + k]) > abs(node[GRADIENT + output]) else output
-    mean = node[GRADIENT + output] / node[HESSIAN]
-    prior = LEVEL_SMOOTHING * node[HESSIAN] / node[COUNT]
-    for i in range(len(levels)):
-        at = base + size * peek(levels, i)
-        hessian = unpack(peek(histogram, at), 0, packed)[1]
-        key = (peek(histogram, at + 1 + output) - hessian * mean) / (hessian + prior)
-        keys[np.uint64(peek(levels, i))] = key
-    gap = 40 if len(levels) > 40 else 4 if len(levels) > 12 else 1
-    while gap:
-        for i in range(gap, len(levels)):
-            level, index = peek(levels, i), i
-            while index >= gap:
-                other = peek(levels, index - gap)
-                ours, theirs = peek(keys, level), peek(keys, other)
-                if theirs < ours or (theirs == ours and other < level):
-                    break
-                levels[np.uint64(index)] = other
-                index -= gap
-            levels[np.uint64(index)] = level
-        gap //= 3
-
-
-@inlined
-def _note_levels(levels: np.ndarray, going_left: int, sets: np.ndarray) -> None:
-    for word in range(2 * SET_WORDS):
-        sets[word] = 0
-    for i in range(len(levels)):
-        word, bit = peek(levels, i) >> 6, 1 << (peek(levels, i) & 63)
-        sets[word] |= bit * (i < going_left)
-        sets[SET_WORDS + word] |= bit
-
-
-@inlined
-def _bins_in_use(histogram: np.ndarray, base: int, span: int, size: int, into: np.ndarray) -> int:
-    used, bin_, at = 0, 1, size
-    while at < span:
-        into[np.uint64(used)] = bin_
-        used += peek(histogram, base + at) != 0
-        bin_ += 1
-        at += size
-    return used
-
-
-@inlined
-def _bins_of_rows(by_row: np.ndarray, feature: int, rows: np.ndarray, into: np.ndarray) -> int:
-    """The same list as ``_bins_in_use``, at a cost that follows the rows instead of the bins."""
-    first = second = third = fourth = 0
-    for i in range(len(rows)):
-        bin_ = np.int64(peek(by_row, np.int64(peek(rows, i)) * by_row.shape[1] + feature))
-        bit, quarter = 1 << (bin_ & 63), bin_ >> 6
-        first |= bit * (quarter == 0)
-        second |= bit * (quarter == 1)
-        third |= bit * (quarter == 2)
-        fourth |= bit * (quarter == 3)
-    used = _list_bits(first & ~1, 0, into, 0)
-    used = _list_bits(second, 64, into, used)
-    used = _list_bits(third, 128, into, used)
-    return _list_bits(fourth, 192, into, used)
-
-
-@inlined
-def _list_bits(bits: Any, origin: int, into: np.ndarray, used: int) -> int:
-    while bits:
-        into[np.uint64(used)] = origin + lowest_bit(bits)
-        used += 1
-        bits &= bits - 1
-    return used
-
-
-@inlined
-def _clear(histogram: np.ndarray, base: int, size: int, occupied: np.ndarray, used: int) -> None:
-    for word in range(0, size, 2):
-        histogram[np.uint64(base + word)] = histogram[np.uint64(base + word + 1)] = 0
+    """Make the cut after the listed bin ``at`` the best so far."""
+    best, occupied, extra = own.best, own.occupied, own.missing + side * space.size
+    best[CODE], best[BEST_FEATURE] = (2 * feature + side) * BINS + at, feature
+    best[BEST_SIDE] = side if own.missing[space.size] else -1
+    best[BEST_BIN] = LAST_BIN if at == used - 1 else (occupied[at] + occupied[at + 1] - 1) // 2
+    word = 0
+    while word < space.size:
+        best[LEFT_WORDS + word], word = own.running[word * RUN + at] + extra[word], word + 1
+    if is_set:
+        best[BEST_BIN] = at + 1
+        clear(own.best_sets, 2 * SET_WORDS)
         for i in range(used):
-            at = base + size * peek(occupied, i) + word
-            histogram[np.uint64(at)] = histogram[np.uint64(at + 1)] = 0
+            word, bit = occupied[i] >> 6, 1 << (occupied[i] & 63)
+            own.best_sets[word] |= bit * (i <= at)
+            own.best_sets[SET_WORDS + word] |= bit
 
 
-@inlined
-def _scan(
-    histogram: np.ndarray, base: int, occupied: np.ndarray, start: int, stop: int,
-    missing_left: int, is_pair: bool, packed: bool, node: np.ndarray, penalties: np.ndarray,
-    terms: tuple, running: np.ndarray, left: np.ndarray,
-) -> tuple[float, int]:  # fmt: skip
-    """Try the cuts after the occupied bins from ``start`` to ``stop`` against the best so far.
-
-    Returns the best score and, if it is one of these cuts, its index, with its words in ``left``;
-    else -1. A cut wins a tie if its index is below the last of ``terms``.
-    """
-    forfeit, direction, low, high, min_leaf, best, tie_below = terms
-    size, outputs = (2, 1) if is_pair else (len(running), len(node) - GRADIENT)
-    rows, all_hessian, all_gradient = node[COUNT], node[HESSIAN], node[GRADIENT]
-    l2, min_hessian, packed = penalties[L2], penalties[MIN_HESSIAN], packed | is_pair
-    first = missing_left * peek(histogram, base)
-    gradient = missing_left * peek(histogram, base + 1)
-    last = missing_left * peek(histogram, base + size - 1)
-    for k in range(1, outputs):
-        running[k] = missing_left * peek(histogram, base + 1 + k)
-    for i in range(start):
-        at = base + size * peek(occupied, i)
-        first += peek(histogram, at)
-        gradient += peek(histogram, at + 1)
-        last += peek(histogram, at + size - 1)
-        for k in range(1, outputs):
-            running[k] += peek(histogram, at + 1 + k)
-    best_at, needed = -1, _score_needed(best, forfeit)
-    for i in range(start, stop):
-        at = base + size * peek(occupied, i)
-        first += peek(histogram, at)
-        gradient += peek(histogram, at + 1)
-        last += peek(histogram, at + size - 1)
-        count, hessian = unpack(first, last, packed)
-        a, b = hessian + l2, (all_hessian - hessian) + l2
-        difference = gradient * b - (all_gradient - gradient) * a
-        spread = difference * difference
-        for k in range(1, outputs):
-            own = running[k] = peek(running, k) + peek(histogram, at + 1 + k)
-            difference = own * b - (peek(node, GRADIENT + k) - own) * a
-            spread += difference * difference
-        if spread < needed * (a * b):  # as nearly all do, with no division and no other test
+@kernel
+def _try_cuts(space: Workspace, own: Scratch, node: int, feature: int, used: int) -> None:
+    """Try the cuts of the bins that are listed against the best so far."""
+    table, penalties = space.tables[space.limits[FOLD]], space.penalties
+    weight = space.nodes[node * space.columns + HESSIAN] + 2 * penalties[L2]
+    direction, sides = table.kinds[feature], 2 if own.missing[space.size] else 1
+    is_set, forfeit, cut_cost = direction == CATEGORICAL, 0.0, penalties[CUT_COST]
+    if is_set:
+        sort_levels(space, own, node, used)
+        forfeit, direction = penalties[LEVEL_COST] * max(0, used - 2) * weight, 0
+    drawn = 0
+    if cut_cost:
+        drawn = (
+            draw(draw(space.notes[node * NOTES + KEY], CUTS), feature) * (used + sides - 2) >> 32
+        )
+    for side in range(sides):
+        start, stop = 0, used - (side == sides - 1)
+        if cut_cost == np.inf:
+            start, stop = drawn, min(stop, drawn + 1)
+        top = score_cuts(space, own, node, start, stop, side, direction, table.is_monotonic)
+        if space.criterion != VARIANCE:
+            top = score_information(space, own, node, start, stop, side)
+        if top < 0 or top < own.best_score[0]:
             continue
-        if min(count, rows - count) < min_leaf or min(hessian, all_hessian - hessian) < min_hessian:
-            continue
-        if direction != 0 or low > -np.inf or high < np.inf:
-            one, other = gradient / a, (all_gradient - gradient) / b
-            if min(one, other) < low or max(one, other) > high or direction * (other - one) < 0:
-                continue
-        score = spread / (a * b)
-        score = max(score - forfeit, score * LEAST_KEPT)
-        if score > best or (score == best and i < tie_below):
-            best, best_at, tie_below, needed = score, i, 0, _score_needed(score, forfeit)
-            left[size - 1], left[0], left[1] = last, first, gradient
-            for k in range(1, outputs):
-                left[1 + k] = peek(running, k)
-    return best, best_at
+        cost = forfeit if cut_cost == np.inf else forfeit + cut_cost * weight
+        at, score = start, max(top - cost, top * LEAST_KEPT)
+        while at + 1 < stop and max(own.scores[at] - cost, own.scores[at] * LEAST_KEPT) < score:
+            at += 1
+        if cut_cost and drawn < stop and own.scores[drawn] >= 0:
+            free = max(own.scores[drawn] - forfeit, own.scores[drawn] * LEAST_KEPT)
+            if free > score or (free == score and drawn < at):
+                at, score = drawn, free
+        is_earlier = (2 * feature + side) * BINS + at < own.best[CODE]
+        if score > own.best_score[0] or (score == own.best_score[0] and is_earlier):
+            own.best_score[0] = score
+            _note_cut(space, own, feature, at, used, side, is_set)
 
 
-@inlined
-def _score_needed(best: float, forfeit: float) -> float:
-    """A little less than the score that is as good as ``best`` after its ``forfeit``."""
-    return min(best + forfeit, best * (1 / LEAST_KEPT)) * _NEARLY
+@helper
+def _is_hopeless(space: Workspace, node: int, cell: Words, best: float) -> int:
+    """Whether parting a ``cell`` of two words from the rest of its node scores below ``best``."""
+    sums, hessian = space.nodes + node * space.columns, cell[0] >> space.hessian_shift
+    a, b = hessian + space.penalties[L2], (sums[HESSIAN] - hessian) + space.penalties[L2]
+    difference = cell[1] * b - (sums[GRADIENT] - cell[1]) * a
+    return (difference * difference < best * _NEARLY * (a * b)) | (hessian == sums[HESSIAN])
+
+
+@kernel
+def _search_part(space: Workspace, part: int) -> None:
+    """Search a share of the features that the node tries."""
+    table, size, own = space.tables[space.limits[FOLD]], space.size, space.scratch[part]
+    node, parts, features = space.step[NODE], space.step[PARTS], space.features + space.step[FROM]
+    first, stop = 0, space.step[COUNTED]
+    if parts > 1:
+        first, stop = stop * part // parts, stop * (part + 1) // parts
+    slot, rows = space.notes[node * NOTES + SLOT], space.nodes[node * space.columns + COUNT]
+    is_simple = size == 2 and space.criterion == VARIANCE
+    # All cuts of two rows score the same, and of equals the first wins.
+    takes_first = rows == 2 and space.limits[DRAWN] == space.limits[WIDTH]
+    own.best_score[0] = -1.0
+    for index in range(first, stop):
+        feature, turn = features[index], (index - first) % PASS_FEATURES
+        if turn == 0 and takes_first and own.best_score[0] >= 0:
+            break
+        base = table.offsets[feature]
+        bins, cells, seen = (
+            table.offsets[feature + 1] - base,
+            own.cells + turn * BINS * size,
+            own.seen + turn * BINS,
+        )
+        if slot >= 0:
+            cells = space.kept + (slot * space.slot_words + base * size)
+            if table.has_entries:  # the zeros stay together, so the rest must fill a leaf
+                zeros = cells[size * table.zeros[feature] + space.count_word] if bins else rows
+                if rows - (zeros & space.count_mask) < space.limits[MIN_LEAF]:
+                    continue
+            used = list_cells(space, own, cells, bins)
+        else:
+            if table.has_entries:
+                cells, seen = space.blank + base * size, space.seen + base
+                bits = seen_bits(seen, bins)
+                is_one_cut = is_simple and bins <= 64 and bits & (bits - 1) == 0
+                if is_one_cut and _is_hopeless(
+                    space, node, cells + 2 * lowest_bit(bits), own.best_score[0]
+                ):
+                    continue
+                count_zeros(space, node, feature)
+            elif turn == 0:
+                add_rows_for(space, own, node, features + index, min(PASS_FEATURES, stop - index))
+            used = list_seen(space, own, cells, seen, bins)
+        if size > 2:
+            sum_other_words(space, own, cells, used, slot >= 0)
+        own.missing[size] = cells[0]
+        if cells[0]:
+            copy(cells, own.missing + size, size)
+            if slot < 0:
+                clear(cells, size)
+                seen[0] = 0
+        if used + (own.missing[size] != 0) > 1:
+            _try_cuts(space, own, node, feature, used)
+
+
+@optional
+def keep_allowed(space: Workspace, node: int, count: int) -> int:
+    """Keep those of the ``count`` features listed that may meet all above ``node``; count them."""
+    table = space.tables[space.limits[FOLD]]
+    words, allowed, kept = table.interaction_words, space.allowed, 0
+    for word in range(words):
+        allowed[word] = -1
+    while node:
+        node = space.notes[node * NOTES + PARENT]
+        for word in range(words):
+            allowed[word] &= table.interactions[
+                space.nodes[node * space.columns + FEATURE] * words + word
+            ]
+    for index in range(count):
+        feature, shared = space.features[index], 0
+        for word in range(words):
+            shared |= allowed[word] & table.interactions[feature * words + word]
+        space.features[kept] = feature
+        kept += shared != 0
+    return kept
+
+
+@kernel
+def find_split(space: Workspace, node: int) -> int:
+    """Search the node, and return the index of the scratch space that holds its best split."""
+    table, notes, limits = (
+        space.tables[space.limits[FOLD]],
+        space.notes + node * NOTES,
+        space.limits,
+    )
+    width, prime, features, step = limits[WIDTH], limits[PRIME], space.features, space.step
+    is_blank = table.has_entries and notes[SLOT] < 0
+    if is_blank:
+        add_entries(space, node, space.blank, 1)
+    cursor, stride, tried, winner = 0, 1, 0, 0
+    if limits[DRAWN] < width:
+        cursor, stride = draw(notes[KEY], START) % prime, 1 + draw(notes[KEY], STRIDE) % (prime - 1)
+    space.scratch[0].best_score[0], step[NODE] = -1.0, node
+    while tried < width and space.scratch[winner].best_score[0] < 0:
+        wanted, taken, count = min(limits[DRAWN], width - tried), 0, 0
+        while taken < wanted:
+            features[count] = cursor
+            if cursor < width:
+                taken, count = taken + 1, count + (space.touched[cursor] if is_blank else 1)
+            cursor += stride - prime * (cursor + stride >= prime)
+        if table.interaction_words:
+            count = keep_allowed(space, node, count)
+        # Past its share of features a node goes on only until one of them can split it.
+        step[FROM], step[COUNTED] = 0, 1 if tried else count
+        rows = BINS // 2 if notes[SLOT] >= 0 else space.nodes[node * space.columns + COUNT]
+        while step[FROM] < count and space.scratch[winner].best_score[0] < 0:
+            parts = (
+                1 if is_blank else min(step[COUNTED], parts_for(space, rows * step[COUNTED] * 2))
+            )
+            step[PARTS], winner = parts, 0
+            share_out(space.team, address_of(_search_part), address_of(space), parts)
+            for part in range(1, parts):
+                one, other = space.scratch[part], space.scratch[winner]
+                is_equal = (
+                    one.best_score[0] == other.best_score[0] and one.best[CODE] < other.best[CODE]
+                )
+                winner = part if is_equal or one.best_score[0] > other.best_score[0] else winner
+            step[FROM] += step[COUNTED]
+        tried += wanted
+    if is_blank:
+        remove_entries(space, node)
+    return winner
