@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from sklearn import ensemble, metrics, model_selection
+from sklearn import ensemble, metrics, model_selection, multioutput
+from sklearn.base import clone
 
 import torchml
-from benchmarks.timing import memory_status, print_race, race
+from benchmarks.timing import data_folder, memory_status, print_race, race
 
 TEST_ROWS = 50_000
 
@@ -77,8 +78,7 @@ def boosters(rounds: int = 100, has_text: list[str] | None = None) -> dict[str, 
 def compare(title: str, models: dict[str, Any], data: Any, repeats: int) -> None:
     X, y, X_test, y_test = data
     print(f"\n{title}")
-    torchml.RandomForestClassifier(2).fit(X[:500], y[:500]).predict(X[:500])
-    torchml.GradientBoostingClassifier(n_estimators=2).fit(X[:500], y[:500])
+    clone(models["torchml"]).set_params(n_estimators=1).fit(X[:10_000], y[:10_000])  # compiles
     results = race({name: partial(model.fit, X, y) for name, model in models.items()}, repeats)
 
     def score(probabilities: np.ndarray) -> float:
@@ -119,6 +119,43 @@ def forest(repeats: int) -> None:
         "scikit-learn": ensemble.RandomForestClassifier(40, n_jobs=-1, random_state=0),
     }
     compare("Forest: 40 full-depth trees on 100,000 x 28", models, generate(100_000), repeats)
+
+
+def one_hot_forest(repeats: int) -> None:
+    frame = pd.read_csv(data_folder() / "AmesHousing.tsv.gz", sep="\t")
+    y = frame.pop("SalePrice").to_numpy()
+    table = pd.get_dummies(frame.drop(columns=["Order", "PID"])).fillna(0).to_numpy(np.float32)
+    X, X_test, y, y_test = model_selection.train_test_split(table, y, random_state=0)
+    models = {
+        "torchml": torchml.RandomForestRegressor(200, device="cpu"),
+        "scikit-learn": ensemble.RandomForestRegressor(200, n_jobs=-1, random_state=0),
+    }
+    print(f"\nForest: 200 full-depth trees on one-hot Ames, {len(X):,} x {X.shape[1]}")
+    torchml.RandomForestRegressor(2, device="cpu").fit(X, y)
+    results = race({name: partial(model.fit, X, y) for name, model in models.items()}, repeats)
+    print_race({name: (s, m.score(X_test, y_test)) for name, (s, m) in results.items()}, "test R2")
+
+
+def several_targets(repeats: int) -> None:
+    """Ten targets on scales of their own. Each mixes six shared effects, and has one to itself."""
+    import lightgbm
+
+    random, rows = np.random.default_rng(0), 100_000
+    X = random.standard_normal((rows + TEST_ROWS, 28), np.float32)
+    effects = [X[:, 0] * X[:, 1], np.sin(2 * X[:, 2]), np.abs(X[:, 3]), *X[:, 4:7].T]
+    Y = np.column_stack(effects) @ random.normal(0, 0.5, (6, 10)) + 0.5 * np.tanh(X[:, 10:20])
+    Y = (Y + random.standard_normal(Y.shape)) * 10.0 ** np.arange(-4, 6)
+    options = boosters()["torchml"].get_params() | {"loss": "squared_error", "n_estimators": 150}
+    del options["class_weight"]
+    ours = torchml.GradientBoostingRegressor(**options)
+    models = {"torchml": ours}
+    for name in ("LightGBM", "LightGBM, quantized"):
+        theirs = lightgbm.LGBMRegressor(**boosters()[name].get_params())
+        models[name] = multioutput.MultiOutputRegressor(theirs)
+    print("\nTen targets on 100,000 x 28: 150 rounds of vector leaves, and ten fits of 100 rounds")
+    ours.fit(X[:500], Y[:500])
+    results = race({k: partial(m.fit, X[:rows], Y[:rows]) for k, m in models.items()}, repeats)
+    print_race({k: (s, m.score(X[rows:], Y[rows:])) for k, (s, m) in results.items()}, "test R2")
 
 
 def tuning(repeats: int) -> None:

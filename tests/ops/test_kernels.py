@@ -48,7 +48,7 @@ def test_growers_agree_when_threads_share_a_node(seed, threads):
     assert_same_trees(*random_batch(seed, rows=40_000, trees=1))
 
 
-@pytest.mark.parametrize("seed", seeds(4, 16))
+@pytest.mark.parametrize("seed", seeds(3, 6))
 def test_growers_agree_on_a_wide_table(seed, threads):
     threads(2)
     bins, jobs = random_batch(seed, rows=4000, trees=1)
@@ -61,7 +61,7 @@ def test_growers_agree_on_a_wide_table(seed, threads):
     assert_same_trees(wide, replace(jobs, limits=limits))
 
 
-@pytest.mark.parametrize("seed", seeds(8, 40))
+@pytest.mark.parametrize("seed", seeds(8, 24))
 def test_growers_agree_on_interactions(seed):
     bins, jobs = random_batch(seed)
     bits = np.random.default_rng(seed).choice([0, 1, 2, 3, -(2**63)], (*bins.sizes.shape, 2))

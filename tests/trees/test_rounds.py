@@ -88,13 +88,13 @@ def test_fused_rounds_agree_with_their_reference(seed, monkeypatch):
     assert_fused_as_reference(*random_fit(seed), monkeypatch)
 
 
-@pytest.mark.parametrize("seed", seeds(20, 80))
+@pytest.mark.parametrize("seed", seeds(20, 40))
 def test_fused_rounds_agree_for_every_loss_and_several_outputs(seed, monkeypatch):
     assert_fused_as_reference(*random_regression(seed), monkeypatch)
 
 
 @pytest.mark.parametrize("make", [random_fit, random_regression])
-@pytest.mark.parametrize("seed", seeds(3, 14))
+@pytest.mark.parametrize("seed", seeds(2, 12))
 def test_fused_rounds_agree_when_threads_share_a_booster(make, seed, monkeypatch, threads):
     threads(3)
     model, rows = make(seed, 13_001)

@@ -16,6 +16,7 @@ from torchml.base.estimators.class_weights import class_weighted
 from torchml.base.estimators.columns import categorical_columns
 from torchml.base.estimators.grouped import GroupedModel
 from torchml.base.estimators.running import finish_shown
+from torchml.base.estimators.table import count_or
 from torchml.core import processes
 from torchml.core.devices import CPU
 from torchml.core.errors import InputError, check_choice, check_integer, check_number, listing
@@ -29,6 +30,9 @@ from torchml.trees import options
 from torchml.trees.binning.bins import BinnedFold, bin_rows, new_levels_error, stack_bins
 from torchml.trees.nodes import extended
 from torchml.trees.state import TreeState
+
+# With subtraction, a tree's histograms read each value about so often; trials take so many rounds.
+_PASSES_PER_TREE, _USUAL_ROUNDS = 3, 1000
 
 
 class TreeModel(GroupedModel):
@@ -77,6 +81,12 @@ class TreeModel(GroupedModel):
     def _check_depth(self) -> None:
         if self.max_depth is not None:
             check_integer("max_depth", self.max_depth, 1, options.UNLIMITED)
+
+    def _passes(self, rows: int, width: int) -> float:
+        return _PASSES_PER_TREE * count_or(self._length(), _USUAL_ROUNDS)
+
+    def _passes_to_apply(self) -> float:
+        return len(self.state_.forest)
 
     def _fold_bytes(self, rows: int, width: int) -> int:
         # Three copies of the bins (a wider table is taken to be sparse), ten numbers for each row,

@@ -5,6 +5,7 @@ only for those that others have begun, so a thread that the system holds up dela
 """
 
 import ctypes
+import platform
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +24,10 @@ from torchml.ops.cpu.records import Words, room
 
 # A team's words: parts that nobody has taken, what to call, and, on another cache line, parts done.
 _WAITING, _KERNEL, _RECORD, _IS_OVER, _DONE = 0, 1, 2, 3, 8
-_SPINS = 2000  # about a microsecond, after which a waiting thread lets others run
+# A waiting thread lets others run only after about half a millisecond, which few waits last: on a
+# busy machine it would not be back for several.
+_CAN_PAUSE = platform.machine().lower() in ("x86_64", "amd64")
+_SPINS = 20_000 if _CAN_PAUSE else 1_000_000
 _NANOSECONDS_PER_THREAD = 300_000  # a few times what it takes to start one
 _YIELD = "torchml.yield"
 
@@ -102,6 +106,16 @@ def _publish(typing: Any, pointer: Any, value: Any) -> Any:
 
 
 @intrinsic
+def _pause(typing: Any) -> Any:
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> None:
+        if _CAN_PAUSE:
+            kind = ir.FunctionType(ir.VoidType(), [])
+            builder.call(builder.module.declare_intrinsic("llvm.x86.sse2.pause", fnty=kind), [])
+
+    return types.void(), emit
+
+
+@intrinsic
 def _let_others_run(typing: Any) -> Any:
     def emit(context: Any, builder: Any, call: Any, args: Any) -> None:
         kind = ir.FunctionType(ir.IntType(32), [])
@@ -127,6 +141,7 @@ def _take_part(team: Words, spins: int) -> int:
             _call_part(_observe(team + _KERNEL), _observe(team + _RECORD), part)
             add_atomically(team + _DONE, 1)
     elif spins < _SPINS:
+        _pause()
         return spins + 1
     else:
         _let_others_run()
