@@ -271,7 +271,7 @@ def test_the_whole_workflow(gpu, houses, target, tmp_path, monkeypatch):
     monkeypatch.setattr(families.FAMILIES["forest"], "first_trees", 1)
     monkeypatch.setattr("torchml.auto.search.families.boosters._MOST_ROUNDS", 4)
     # Each device has its own solver, and they meet only at the optimum.
-    monkeypatch.setattr("torchml.auto.search.families.linear._LOGISTIC_TOL", 1e-6)
+    monkeypatch.setattr("torchml.auto.search.families.linear._LOGISTIC_TOL", 1e-9)
     monkeypatch.chdir(tmp_path)
     X, y = houses
     if target == "expensive":  # classes that overlap, or an unpenalised model would have no minimum
@@ -283,11 +283,10 @@ def test_the_whole_workflow(gpu, houses, target, tmp_path, monkeypatch):
         assert result.exit_code == 0, result.output
         return result.stdout
 
-    # A score of ranks jumps with the solver's last digits, and then other candidates win.
-    boards, predictions, metric = {}, {}, "log_loss" if target == "expensive" else "r2"
+    boards, predictions = {}, {}
     for device in ("cuda:0", "cpu"):
         fit = ("fit", "a.csv", "--target", target, "--folds", "2", "--json", "--device", device)
-        summary = json.loads(run(*fit, "--metric", metric))
+        summary = json.loads(run(*fit))
         assert summary["device"] == device
         boards[device] = {e["model"]: e["cv_score"] for e in summary["leaderboard"]}
         run("predict", "torchml-output", "a.csv", "--out", "p.csv", "--device", device)
