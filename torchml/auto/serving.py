@@ -73,7 +73,7 @@ def member_outputs(
     members: Sequence[Sequence[Any]], sharing: Sharing, X: Any, classes: np.ndarray | None
 ) -> list[Tensor]:
     """Each member's values or probabilities (N, K). Those of a ``DeviceTable`` stay beside it."""
-    X, outputs = few_records(X), {}
+    X, outputs = few_records(X), dict[int, Tensor]()
     for groups in sharing:
         encoded = encoded_by_each([members[first][0] for first, *_ in groups], X)
         for positions, features in zip(groups, encoded, strict=True):

@@ -164,7 +164,7 @@ class TargetEncoder(ListedLevelsEncoder):
             has_missing=has_missing,
             encodings=encodings,
             target_mean=like_input(mean, data.X) if len(mean) > 1 else float(mean),
-            target_classes=data.target and data.target.classes,
+            target_classes=data.target.classes if data.target else None,
         )
         self._store(state)
         return torch.cat(cross_fitted, dim=1)
