@@ -26,7 +26,7 @@ THEIRS = {
 }
 IS_OLDER = parse_version(sklearn.__version__).release < (1, 9)
 # Arguments of older releases that scikit-learn has since removed.
-REMOVED = {"fit_params", "multi_class", "n_alphas", "store_cv_values"} if IS_OLDER else set()
+REMOVED = {"fit_params", "multi_class", "n_alphas", "probas_pred", "store_cv_values", "y_prob"}
 OTHER_ORDER = {"MLPRegressor"}  # whose first argument is the layers, as before scikit-learn 1.7
 LIMITED = [(name, option) for name in THEIRS for option in getattr(OURS[name], "_only", ())]
 
@@ -47,7 +47,7 @@ def test_the_shared_names_are_found():
 
 @pytest.mark.parametrize("name", THEIRS)
 def test_it_takes_every_argument_of_scikit_learn_s(name):
-    wanted = set().union(*map(named, THEIRS[name])) - REMOVED
+    wanted = set().union(*map(named, THEIRS[name])) - (REMOVED if IS_OLDER else set())
     assert wanted - named(OURS[name]) == set()
     declared = {*getattr(OURS[name], "_ignored", ()), *getattr(OURS[name], "_only", ())}
     assert declared <= named(OURS[name])
