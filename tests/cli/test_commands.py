@@ -144,7 +144,7 @@ def test_users_text_stays_text(table):
     ("change", "arguments", "message"),
     [
         (None, ["--drop", "prise"], "Did you mean 'price'?"),
-        (None, ["--target", "area"], "--target was given 2 times"),
+        (None, ["--seed", "1", "--seed", "2"], "--seed was given 2 times"),
         (None, ["--encoder", "roof=svd", "--encoder", "roof=target"], "names 'roof' twice"),
         (None, ["--drop", "price"], "is the target, so it cannot be in --drop"),
         (None, ["--device", "cuda:99"], "not available"),

@@ -39,7 +39,7 @@ def test_a_foreign_winner_predicts_and_pickles_and_save_names_it(waves, tmp_path
     assert model.score(*waves) > 0.9
     assert_allclose(pickle.loads(pickle.dumps(model)).predict(waves[0]), model.predict(waves[0]))
     assert model.state_.evidence.columns.names[:2] == ["x1", "x0"]
-    with pytest.raises(InputError, match="member 'mine'.*SVR.*without 'mine'"):
+    with pytest.raises(InputError, match="member 'mine'.*SVR.*model.choose"):
         torchml.save(model, tmp_path / "model")
     assert not list(tmp_path.iterdir())
 
