@@ -45,6 +45,8 @@ BENCHMARKS = {
     "shapes": trees.shapes,
     "tuning": trees.tuning,
     "forest": trees.forest,
+    "one-hot-forest": trees.one_hot_forest,
+    "targets": trees.several_targets,
     "prediction": trees.prediction,
     "serving": serving.serving,
     "scaling": trees.scaling,

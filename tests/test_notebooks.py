@@ -47,8 +47,8 @@ def test_committed_notebook_is_valid_small_and_was_run_in_order(path):
     assert f"({path.name})" in path.with_name("README.md").read_text(encoding="utf-8")
 
 
-def test_all_six_begin_with_the_same_cell():
-    assert len(notebooks.NOTEBOOKS) == 6
+def test_all_seven_begin_with_the_same_cell():
+    assert len(notebooks.NOTEBOOKS) == 7
     assert len({first_cell(path) for path in notebooks.NOTEBOOKS}) == 1
 
 
