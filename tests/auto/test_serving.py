@@ -182,6 +182,9 @@ def test_plain_rows_are_served_without_a_frame(monkeypatch):
     [
         automatic,
         lambda: make_pipeline(tm.TableCleaner(), tm.TableEncoder(), tm.Ridge()).fit(X, Y),
+        lambda: make_pipeline(tm.TableEncoder().set_output(transform="pandas"), tm.Ridge()).fit(
+            X, Y
+        ),
         lambda: tm.DecisionTreeRegressor().fit(X, Y),
         lambda: tm.BaggingRegressor(tm.DecisionTreeRegressor(), 2).fit(X, Y),
         lambda: tm.StackingRegressor([("tree", tm.DecisionTreeRegressor())], cv=2).fit(X, Y),
@@ -203,6 +206,7 @@ def test_every_form_of_a_row_gets_one_prediction(make):
     [
         ({"area": "big"}, "'area' is one of numbers, but row 0 holds 'big'"),
         ({"area": np.inf}, "'area' holds infinity in row 0"),
+        ({"area": 10**400}, "'area' holds a number past 1e308"),
         ({"sold": "2021-02-30"}, "'sold' is one of dates"),
         ({"sold": PARIS}, "'sold' has a time zone"),
         ({"seen": "2021-02-03"}, "'seen' has no time zone"),

@@ -23,7 +23,6 @@ from torchml.table.inference.kinds import infer_times, parse_as
 from torchml.table.inference.notation import resolve, split_spelling, unreadable
 from torchml.table.inference.numbers import ANSWERS, BOOLEAN, COMMA, POINT, is_missing
 from torchml.table.records import (
-    NUMBER_TYPES,
     NotPlainError,
     Records,
     few_records,
@@ -143,8 +142,6 @@ class Column:
     def read_cell(self, cell: Any) -> float:
         """What ``read`` gives for a cell of ``Records``, unless it raises ``NotPlainError``."""
         if self.kind == "number":
-            if type(cell) in NUMBER_TYPES:
-                return float(cell)
             return plain_number(cell, self.spelling in _POINT_SPELLINGS and not self.is_empty)
         if self.kind == "category":
             if type(cell) is str and cell in self._codes:
@@ -174,7 +171,10 @@ class Column:
             values = pd.to_timedelta(values) if boxed_kind(values) in DURATION_KINDS else values
             if values.dtype.kind == "m":
                 values = values.dt.total_seconds()
-            return values.to_numpy(dtype=np.float64, na_value=np.nan)
+            try:
+                return values.to_numpy(dtype=np.float64, na_value=np.nan)
+            except OverflowError:
+                raise InputError(f"Column {self.name!r} holds a number past 1e308.") from None
         if self.kind == "date" and holds_dates(values):
             values = pd.Series(pd.PeriodIndex(values)) if boxed_kind(values) == "period" else values
             if isinstance(values.dtype, pd.PeriodDtype):

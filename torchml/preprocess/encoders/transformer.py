@@ -7,6 +7,7 @@ from copy import copy
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import TransformerMixin
 
 from torchml.base.data.device_table import DeviceTable
@@ -34,6 +35,8 @@ class Transformer(TransformerMixin, TableEstimator, ABC):
         output = self._typed(as_output(result, X))
         if isinstance(output, np.ndarray) and self.state_.schema:
             name_columns(output, copy(self).get_feature_names_out)
+        if isinstance(X, pd.Series) and len(X) != output.shape[0] and self._gives_frames():
+            return pd.DataFrame(output)  # or scikit-learn would index it by the names of that row
         return output
 
     def _typed(self, output: Any) -> Any:
