@@ -140,7 +140,7 @@ def test_probabilities_and_built_features_are_served_alike(odd_rows):
     features = tm.FeatureBuilder(
         formulas={"half": "area / 2"}, dates={"sold": ["quarter"]}, pool=["roof"]
     )
-    model = automatic(Y > Y.median(), features=features)
+    model = automatic(Y.gt(Y.median()), features=features)
     assert_rows_agree(model.predict_proba, odd_rows[::2])
 
 
