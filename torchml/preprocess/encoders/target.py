@@ -150,11 +150,7 @@ class TargetEncoder(ListedLevelsEncoder):
             )  # fmt: skip
             table[_UNSEEN_SLOT] = mean  # which the training rows of unlisted levels have filled
             tables.append(table)
-            cross_fitted.append(
-                rows
-                if isinstance(self.categories, str)
-                else rows.where(slots[:, None] != _UNSEEN_SLOT, mean)
-            )
+            cross_fitted.append(rows.where(slots[:, None] != _UNSEEN_SLOT, mean))
             listed = torch.cat([table[FIRST_LEVEL:], table[MISSING_SLOT][None]])
             listed = listed if has_missing[index] else listed[:-1]
             encodings += list(like_input(listed.T.contiguous(), data.X))
@@ -244,11 +240,9 @@ def _prior_weight(rows: Tensor, levels: Tensor, targets: int) -> Tensor:
     """
     pairs = levels.square().sum(0) - rows.square().sum(0)
     between = pairs[:-1].view(targets, -1).sum(1) / pairs[-1]
-    variance = (rows[:, :-1].square() / rows[:, -1:]).where(rows[:, -1:] > 0, 0).sum(0).view(
-        targets, -1
-    ).sum(1) / rows[:, -1].sum()
-    repeats = pairs[-1] > 1e-9 * rows[:, -1].square().sum()
+    weights = rows[:, -1]
+    squares = (rows[:, :-1].square() / weights[:, None]).where(weights[:, None] > 0, 0).sum(0)
+    variance = squares.view(targets, -1).sum(1) / weights.sum()
+    repeats = pairs[-1] > 1e-9 * weights.square().sum()
     ratio = (variance / between - 1).where(repeats & (between > 0), _MAX_PRIOR_ROWS)
-    return ratio.clamp(_MIN_PRIOR_ROWS, _MAX_PRIOR_ROWS) * (
-        rows[:, -1].sum() / (rows[:, -1] > 0).sum()
-    )
+    return ratio.clamp(_MIN_PRIOR_ROWS, _MAX_PRIOR_ROWS) * weights.sum() / (weights > 0).sum()
