@@ -5,13 +5,13 @@ use_directory_urls: false  # so that the pages open from a folder too
 hooks: [scripts/manual.py]
 
 theme:
-  name: material
-  font: false
-  features: [navigation.sections, navigation.footer, content.code.copy]
+  name: readthedocs
+  highlightjs: false  # which would come from the network
+  navigation_depth: 3
 
 markdown_extensions:
   - tables
-  - pymdownx.highlight
+  - pymdownx.highlight: {noclasses: true}
   - pymdownx.superfences
   - toc: {permalink: true}
 

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -36,6 +38,16 @@ def links(page):
 
 def test_the_readme_lists_every_page():
     assert {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")} - links(PAGES[0]) == set()
+
+
+@pytest.mark.slow
+def test_the_manual_builds_with_a_reference_and_no_broken_link(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert {page.stem for page in tmp_path.glob("api/*.html")} == {*torchml.__all__, "metrics"}
+    shown = text(tmp_path / "api/AutoModel.html")
+    assert all(word in shown for word in ("horizon", "oof_predictions_", "Shapley"))
 
 
 def shown_names(pages=PAGES):
