@@ -3,6 +3,7 @@ site_description: Classical machine learning for tables, on PyTorch tensors
 strict: true
 use_directory_urls: false  # so that the pages open from a folder too
 hooks: [scripts/manual.py]
+extra_css: [tables.css]
 
 theme:
   name: readthedocs
@@ -22,6 +23,7 @@ plugins:
         python:
           paths: [.]
           options:
+            extensions: [scripts/manual.py]
             docstring_style: numpy
             docstring_options: {warn_unknown_params: false, warn_missing_types: false}
             inherited_members: true

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+import griffe
 from mkdocs.structure.files import File, Files
 
 import torchml
@@ -15,7 +16,17 @@ OUTSIDE = {
     ROOT / "CHANGELOG.md": "changelog.md",
     ROOT / "notebooks/README.md": "notebooks.md",
 }
+CHOICES = re.compile(r"^(\w[\w, ]* : )\{([^}]*)\}", re.MULTILINE)
+STYLE = ".rst-content table td, .rst-content table th { white-space: normal !important }"
 LINK = re.compile(r'(\]\(|src=")(?!\w+:|#)([^)"#]+)')
+
+
+class PlainChoices(griffe.Extension):
+    """Takes the braces off a parameter's choices, or the first would be shown as its default."""
+
+    def on_instance(self, *, obj: Any, **context: Any) -> None:
+        if obj.docstring:
+            obj.docstring.value = CHOICES.sub(r"\1one of \2", obj.docstring.value)
 
 
 def _reference() -> dict[str, str]:
@@ -56,5 +67,6 @@ def on_files(files: Files, config: Any) -> None:
             files.remove(known)
         text = LINK.sub(lambda link, page=path: relinked(link, page), path.read_text("utf-8"))  # type: ignore[misc]
         files.append(File.generated(config, name, content=text))
+    files.append(File.generated(config, "tables.css", content=STYLE))
     for name, text in _reference().items():
         files.append(File.generated(config, f"api/{name}.md", content=text))

@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from html import unescape
 from pathlib import Path
 
 import pandas as pd
@@ -48,6 +49,7 @@ def test_the_manual_builds_with_a_reference_and_no_broken_link(tmp_path):
     assert {page.stem for page in tmp_path.glob("api/*.html")} == {*torchml.__all__, "metrics"}
     shown = text(tmp_path / "api/AutoModel.html")
     assert all(word in shown for word in ("horizon", "oof_predictions_", "Shapley"))
+    assert re.search(r"effort[^:]*default:\s*.standard", unescape(re.sub("<.*?>", "", shown)))
 
 
 def shown_names(pages=PAGES):
