@@ -12,7 +12,8 @@ from torchml.core.errors import InputError
 from torchml.preprocess.cleaning.identifiers import is_identifier, name_words
 from torchml.preprocess.cleaning.outliers import HUGE
 from torchml.table.inference.dates import is_date
-from torchml.table.schema import ITEM, Column
+from torchml.table.schema import Column
+from torchml.table.values import ITEM
 
 _SAMPLED_CELLS = 5000  # from the top of a column, to guess its type
 _MAX_LEVELS_SORTED = _SAMPLED_CELLS // 2  # with more among those, sorting all levels is slow

@@ -70,7 +70,7 @@ def draw_steps(charts: Charts, segments: list[Segment], metric: str) -> None:
         at = range(0, len(segments), -(-len(segments) // 8))
         ax.set_xticks(at, [segments[index].segment.split(" to ")[0] for index in at])
         ax.set(xlabel="steps ahead", ylabel=metric)
-        ax.update_datalim([(0, 0)])
+        ax.set_ylim(bottom=min(0, ax.get_ylim()[0]), top=1.05 * ax.get_ylim()[1])
         plain_numbers(ax.yaxis, 4)
 
 

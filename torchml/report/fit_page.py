@@ -62,11 +62,12 @@ def fit_page(
     )
     charts, found = _draw(summary, evidence, target), evidence.predictions
     confusion = found.confusion if isinstance(found, ClassificationDiagnostics) else None
+    job = "Forecast" if summary.horizon else summary.task.capitalize()
     origin = f" of {source}" if source else ""
     return render(
         "fit.html",
         f"Predicting {', '.join(summary.targets or [target])}",
-        f"{summary.task.capitalize()}{origin}: {splits_text(summary)}",
+        f"{job}{origin}: {splits_text(summary)}",
         charts,
         summary=summary,
         evidence=evidence,

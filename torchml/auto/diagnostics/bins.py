@@ -115,7 +115,7 @@ def _edges(ordered: np.ndarray, unit: float, most_values: int) -> np.ndarray:
         (len(ordered) * own).astype(np.int64) for own in (shares + _SLACK, shares - _SLACK)
     )
     previous = distinct[(distinct.searchsorted(ordered[at]) - 1).clip(0)]
-    pairs = zip(np.minimum(ordered[start], previous) / unit, ordered[at] / unit, strict=True)
+    pairs = (np.c_[np.minimum(ordered[start], previous), ordered[at]] / unit).tolist()
     edges = np.unique([*beside, *(unit * _roundest(*pair) for pair in pairs)])
     above, first = np.unique(distinct.searchsorted(edges), return_index=True)
     return edges[first[(above > 0) & (above < len(distinct))]]
@@ -125,6 +125,6 @@ def _roundest(low: float, high: float) -> float:
     """The number with the fewest digits that is above ``low``, and at most ``high``."""
     if not 0 < high - low < math.inf:
         return high
-    coarsest = math.ceil(math.log10(high - low))
-    found = (round(high // 10.0**k * 10.0**k, -k) for k in range(coarsest, coarsest - 3, -1))
+    coarsest, middle = math.ceil(math.log10(high - low)), (low + high) / 2
+    found = (round(own, -k) for k in range(coarsest, coarsest - 3, -1) for own in (high, middle))
     return next((own for own in found if low < own <= high), high)

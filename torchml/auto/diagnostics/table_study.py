@@ -60,6 +60,8 @@ class TableStudy:
         outcomes = self._outcomes(self._sample, np.empty((len(self._sample), 0)))
         target = outcomes.truth.reshape(len(outcomes), -1)[:, 0]
         drawn = draw_backgrounds(list(self._inputs.values()), earlier, target, outcomes.weights)
+        if len(drawn) == 1:
+            return drawn[0]
         rows = PreparedRows.of_background(self._selection.predictor, Background.joined(drawn))
         outputs = self._predict(rows.frame).reshape(
             len(drawn), -1, self._held_out[2].outputs.shape[1]
