@@ -70,10 +70,8 @@ def evaluation_view(found: Findings) -> Group:
     for header, rows in tables:
         table = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
         for index, name in enumerate(header):
-            justify = "right" if index else "left"
-            table.add_column(
-                Text(printable(f"{' ' * bool(index)}{name}")), justify=justify, overflow="fold"
-            )  # type: ignore[arg-type]
+            heading = Text(" " * bool(index) + printable(name))
+            table.add_column(heading, justify="right" if index else "left", overflow="fold")
         for row in rows[:_MOST_PRINTED_SEGMENTS]:
             table.add_row(*(Text(printable(cell)) for cell in row))
         parts.append(table)

@@ -1,6 +1,7 @@
 """The section on the reasons for a model's predictions: contributions, and any coefficients."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -94,7 +95,7 @@ def _draw(
         ax.set(ylim=(0.4 - len(names), 0.6), xlabel="contribution")
         ax.tick_params(axis="y", length=0)
         plain_numbers(ax.xaxis, 3)
-        keys = {"low": colours(0.0), "high": colours(1.0), "no number": _NO_ORDER}
+        keys: dict[str, Any] = {"low": colours(0.0), "high": colours(1.0), "no number": _NO_ORDER}
         legend_above(
             ax, {Line2D([], [], linewidth=0, marker="o", color=c): k for k, c in keys.items()}
         )

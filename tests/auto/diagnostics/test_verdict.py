@@ -185,11 +185,11 @@ def test_a_model_that_the_user_names_is_compared_with_the_best(line):
 def test_periods_that_differ_are_not_taken_for_overfitting(random):
     X = random.normal(size=(600, 2))
     # The training rows as a whole vary far more than most periods do, so their R² is higher.
-    y = X[:, 0] * np.where(np.arange(600) // 100 == 4, 6, 1) + random.normal(size=600)
-    X[:, 0] *= np.where(np.arange(600) // 100 == 4, 6, 1)
+    y = X[:, 0] * np.where(np.arange(600) // 100 == 4, 9, 1) + random.normal(size=600)
+    X[:, 0] *= np.where(np.arange(600) // 100 == 4, 9, 1)
     model = AutoModel(models=["linear"], folds=4, test_size=1 / 6).fit(X, y, time=np.arange(600))
     family = model.summary_["verdict"]["families"][0]
-    assert family["train_minus_cv"] > 0.25
+    assert family["train_minus_cv"] > 0.3 * model.leaderboard_["train_score"][0]
     assert not family["overfits"]
 
 

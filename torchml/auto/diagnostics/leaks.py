@@ -3,7 +3,8 @@
 import numpy as np
 
 from torchml.auto.data.experiment import Experiment
-from torchml.auto.diagnostics.sources import earlier_features
+from torchml.auto.data.preprocessing import Preprocessor
+from torchml.auto.diagnostics.sources import column_sources, earlier_features
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import take
 from torchml.core.devices import CPU
@@ -21,10 +22,8 @@ def find_leaks(experiment: Experiment) -> list[list[str]]:
     rows = sample_for_leak_search(experiment.train, X.shape[1])
     table = DeviceTable.of(take(X, rows), CPU, forced_categories(experiment.encoder, X))
     keys = experiment.splitter.keys[rows]
-    # A feature that looks back on earlier rows may predict well, but it is known in time.
-    steps = experiment.preprocessor.steps
-    earlier = earlier_features(experiment.preprocessor.builder.state_ if steps else None)
-    table = table.select([i for i, own in enumerate(table.columns) if own.name not in earlier])
+    innocent = _known_in_advance(experiment.preprocessor)
+    table = table.select([i for i, own in enumerate(table.columns) if own.name not in innocent])
     targets = list(target.values[rows].reshape(len(rows), -1).T)
     if (exposure := experiment.dataset.exposure) is not None:
         targets.append(targets[0] / exposure[rows])
@@ -39,6 +38,15 @@ def find_leaks(experiment: Experiment) -> list[list[str]]:
         )
     distinct = dict.fromkeys(map(tuple, found))
     return [[table.columns[index].name for index in indices] for indices in distinct]
+
+
+def _known_in_advance(preprocessor: Preprocessor) -> set[str]:
+    """The features of earlier rows and of their calendar, which may predict well but never leak."""
+    if not preprocessor.steps or not (lags := preprocessor.builder.state_.lags):
+        return set()
+    builder = preprocessor.builder.state_
+    of_time = (name for name, own in column_sources(builder).items() if own == [lags.time.name])
+    return {*earlier_features(builder), *of_time}
 
 
 def warn_of_leaks(leaks: list[list[str]]) -> None:

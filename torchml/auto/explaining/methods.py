@@ -105,8 +105,8 @@ class Method:
         for kept in coalitions:
             # Rows that are alike in the columns that they give are asked once.
             (x, of_x), (z, of_z) = _distinct(unequal[0], kept), _distinct(unequal[1], ~kept)
-            pairs = torch.cartesian_prod(rows[x], background[z])
-            found = self._mixed(*pairs.T, kept.expand(len(pairs), -1).__getitem__)
+            here, there = torch.cartesian_prod(rows[x], background[z]).T
+            found = self._mixed(here, there, kept.expand(len(here), -1).__getitem__)
             yield found.unflatten(0, (len(x), len(z)))[of_x][:, of_z]
 
     def _walk(self, rows: Tensor, orders: Tensor, ends: Tensor, starts: Tensor) -> Tensor:
