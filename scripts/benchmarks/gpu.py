@@ -104,7 +104,7 @@ def _embedding(device: str, share: float) -> Any:
 
 
 def _whole_fit(device: str, share: float) -> Any:
-    return torchml.AutoModel(models=None if share == 1 else ["logistic"], device=device)
+    return torchml.AutoModel(models=None if share == 1 else ["ridge"], device=device)
 
 
 CONTESTS = {

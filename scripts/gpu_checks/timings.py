@@ -10,7 +10,7 @@ from benchmarks.gpu import CONTESTS, Contest
 from torch.profiler import ProfilerActivity
 
 from gpu_checks.setting import Setting, describe
-from torchml.core import devices
+from torchml.core.devices import LEAST_VALUES, LEAST_WORK
 
 _KERNELS_SHOWN = 15
 _SWEPT = ("boosting", "forests", "linear", "neighbours", "fit")
@@ -105,5 +105,5 @@ def sweep(setting: Setting) -> None:
             setting.report(model=name, crossover=found)
     setting.report(
         model="auto assumes",
-        crossover=f"{devices.LEAST_VALUES:,} values, and {devices.LEAST_WORK:,} times passes",
+        crossover=f"{LEAST_VALUES:,} values, and {LEAST_WORK:,} times passes",
     )

@@ -238,6 +238,9 @@ def _run(op, *args, **kwargs):
         kwargs["device"] = devices.CPU
     if machine.tf32 and name.rstrip("_") in PRODUCTS:
         args = (*args[:-2], *map(_as_tf32, args[-2:]))
+    if name in ("div", "div_") and isinstance(args[1], int | float) and args[1] and not kwargs:
+        # CUDA multiplies by the reciprocal of a number, which can change the last bit.
+        op, args = Tensor.mul_ if name == "div_" else Tensor.mul, (args[0], 1 / args[1])
     result = op(*args, **kwargs)
     if name in UNWRITTEN:
         result.untyped_storage().fill_(1 if result.dtype == torch.bool else 0xFB)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 import torchml
 from tests.gpu.simulation import counting
@@ -20,6 +20,7 @@ from torchml.linear.estimators import base as linear
 from torchml.linear.solvers import problems
 from torchml.ops import cuda
 from torchml.ops.cuda import driver, growth
+from torchml.table.examples import generate_houses
 
 pytestmark = [
     pytest.mark.simulated,
@@ -35,11 +36,14 @@ FOREST, BOOSTING = torchml.RandomForestRegressor, torchml.GradientBoostingClassi
 BUDGETS = {
     "forest level": (lambda n: FOREST(2, max_depth=3 + n), "min_samples_leaf", (5, 0)),
     "best leaf": (lambda n: FOREST(1, max_leaf_nodes=4 + n), "min_samples_leaf", (6, 0)),
-    "logistic check": (
-        lambda n: torchml.LogisticRegression(tol=0, max_iter=30 + 30 * n),
-        "C",
-        (560, 1),
-    ),
+}
+# Whole searches of a raw table: the model, a batched parameter, and the most launches and waits.
+SEARCHES = {
+    "ridge": (torchml.Ridge(), "alpha", (2800, 70)),
+    "lasso": (torchml.Lasso(), "alpha", (2400, 70)),
+    "logistic": (torchml.LogisticRegression(), "C", (7000, 100)),
+    "forest": (FOREST(3, max_depth=4), "min_samples_leaf", (4800, 105)),
+    "boosting": (BOOSTING(n_estimators=8, max_depth=3), "min_samples_leaf", (4300, 65)),
 }
 
 
@@ -70,6 +74,24 @@ def assert_within_budget(name):
 @pytest.mark.parametrize("name", BUDGETS)
 def test_budget(name, tall):
     assert_within_budget(name)
+
+
+def assert_search_within_budget(name):
+    """Five folds of six candidates, with the encoding, the binning, the scoring and the refit."""
+    model, parameter, most = SEARCHES[name]
+    X = generate_houses(600).dropna(subset="price")
+    y = X.pop("price")
+    pipeline = Pipeline([("encoder", torchml.TableEncoder()), ("model", model)])
+    search = torchml.GridSearchCV(pipeline, {f"model__{parameter}": range(1, 7)}, cv=5)
+    with counting() as cost:
+        search.fit(X, y > y.median() if hasattr(model, "predict_proba") else y / 1e4)
+    spent = np.array([cost.launches, cost.syncs])
+    assert (spent <= most).all(), f"it is too expensive: {spent}"
+
+
+@pytest.mark.parametrize("name", SEARCHES)
+def test_a_whole_search(name):
+    assert_search_within_budget(name)
 
 
 def cost_of_a_round(rows, rounds, **options):
@@ -208,10 +230,12 @@ def test_planted_wait_for_each_node(monkeypatch, tall):
         assert_within_budget("forest level")
 
 
-def test_planted_product_for_each_fold(monkeypatch):
+def test_planted_product_for_each_fold(random, monkeypatch):
     monkeypatch.setattr(row_sums, "all_folds", groups.each_fold)
-    with pytest.raises(AssertionError, match="it grows"):
-        assert_within_budget("logistic check")
+    with pytest.raises(AssertionError):
+        test_a_whole_solve_costs_the_same_for_many_copies_of_a_problem(
+            "LogisticRegression", random, monkeypatch
+        )
 
 
 def test_planted_wait_for_each_candidate(monkeypatch):
@@ -219,5 +243,19 @@ def test_planted_wait_for_each_candidate(monkeypatch):
     monkeypatch.setattr(
         problems.Problems, "is_solved", lambda *a: [*map(bool, s := solved(*a)), s][-1]
     )
-    with pytest.raises(AssertionError, match="it grows"):
-        assert_within_budget("logistic check")
+    with pytest.raises(AssertionError, match="too expensive"):
+        assert_search_within_budget("logistic")
+
+
+def test_planted_wait_for_each_column(monkeypatch):
+    transform = torchml.TableEncoder.transform
+
+    def transform_and_look(self, X):
+        encoded = transform(self, X)
+        for column in encoded.values.T:
+            column.isfinite().all().item()
+        return encoded
+
+    monkeypatch.setattr(torchml.TableEncoder, "transform", transform_and_look)
+    with pytest.raises(AssertionError, match="too expensive"):
+        assert_search_within_budget("ridge")

@@ -109,6 +109,10 @@ def test_tf32_changes_no_result(name, table, machine):
     assert_allclose(scores(name, table, "cuda"), scores(name, table, "cpu"), atol=2e-5)
 
 
+def test_the_simulated_device_divides_by_a_number_as_cuda_does(gpu):
+    assert float(torch.full((), 49.0, dtype=torch.float64, device=gpu) / 49) == 49 * (1 / 49) < 1
+
+
 def test_the_simulated_tf32_is_coarse(machine, gpu):
     machine.tf32, values = True, torch.full((1, 1), 1.0001, device=gpu)
     assert float(values @ values) == 1

@@ -30,9 +30,19 @@ def use():
         ("grow_trees", "histograms.cuh", "+ cell, -value)", "+ cell, plane < 2 ? -value : 0)"),
         ("exponentiate", "exponential.cuh", " - power * LN2_LOW", ""),
         ("add_leaves", "prediction.cu", "__syncthreads();\n      for (int i", "; for (int i"),
-        ("grow_trees", "histograms.cuh", "n.rows + first + row", "n.rows + row"),
-        ("grow_trees", "histograms.cuh", "post(g, n, 0, origin + cell", "post(g, n, 0, cell"),
-        ("grow_trees", "alone.cuh", "own.first_tree = team * all.team_trees", "own.first_tree = 0"),
+        (
+            "grow_trees",
+            "histograms.cuh",
+            "value_of(h.gradients[cell])",
+            "!first * value_of(h.gradients[cell])",
+        ),
+        (
+            "grow_trees",
+            "histograms.cuh",
+            "value_of(h.gradients[cell])",
+            "!origin * value_of(h.gradients[cell])",
+        ),
+        ("grow_trees", "partition.cuh", "+ k, gradient)", "+ k, blockIdx.x ? 0 : gradient)"),
         ("follow_paths", "paths.cu", "l2_of(q, column) * weight - ", ""),
     ],
     ids=[
@@ -55,7 +65,12 @@ def test_emulation_catches_a_fault_in_a_kernel(gpu, use, op, file, old, new):
 @pytest.mark.parametrize(
     ("loss", "file", "old", "new"),
     [
-        ("squared_error", "leaves.cuh", "r.pool[cell] = 0", ""),
+        (
+            "squared_error",
+            "leaves.cuh",
+            "r.pool[cell] = 0",
+            "r.pool[cell] *= cell / r.cells % 3 == 2",
+        ),
         ("absolute_error", "tallies.cuh", "if (tiles == 1) return true", "return true"),
     ],
     ids=["old histograms", "a leaf of several tiles"],

@@ -72,7 +72,9 @@ def for_growing() -> Iterator[tuple[Any, ...]]:
     bins = _tall_bins(source()["GROUP_CELLS"] // BINS)
     by_row, (rows, width) = bins.by_row, bins.by_row.shape[1:]
     limits = [[0, 2, 1, 2, width, width, 13, 0], [0, 9, 20, 2, width, 3, 13, 4]]
-    signal = by_row[..., [1, 4]] % 7 + _noise(5, 9, 2, rows, 2) - 7
+    signal = (
+        torch.stack([by_row[..., 1] % 7, by_row[..., -1] // 37], 2) + _noise(5, 9, 2, rows, 2) - 7
+    )
     penalties = [[0, 0, 0, 0, 0], [2**33, 2**34, 2**30, 2**36, 1]]
     jobs = TreeJobs(
         gradients=signal * (2**33 + 1),
