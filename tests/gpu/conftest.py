@@ -38,4 +38,3 @@ def machine():
     devices._given_up &= given_up
     devices.properties.cache_clear()
     devices.card_fault.cache_clear()
-    devices.card_fault(0)
