@@ -1,9 +1,10 @@
-"""Lasso paths, sparse logistic regression on digits, and single fits of the linear models."""
+"""Lasso and Tweedie paths, logistic regression on digits, and single fits of the linear models."""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from joblib import Parallel, delayed
 from scipy.sparse import issparse
@@ -17,7 +18,7 @@ from sklearn import (
 )
 
 import torchml
-from benchmarks.linear_tables import correlated, messages
+from benchmarks.linear_tables import claims, correlated, messages
 from benchmarks.timing import print_race, race
 
 _GAP = 1e-4  # as a share of the target's variance
@@ -73,6 +74,51 @@ def paths(repeats: int) -> None:
             runs[f"celer, n_jobs={jobs}"] = partial(celer_search, X, y, shared["alphas"], jobs)
         print(f"\nLassoCV on {name}")
         print_race(race(runs, repeats), "least CV error")
+
+
+def tweedie(repeats: int) -> None:
+    """Five folds of 30 alphas at the power 1.5, and the last fit. glum reads categories as such."""
+    import glum
+
+    alphas, threads = np.geomspace(0.3, 3e-4, 30), torch.get_num_threads()
+
+    def ours(X: Any, y: Any, l1_ratio: float, **options: Any) -> Any:
+        model = torchml.TweedieRegressor(power=1.5, l1_ratio=l1_ratio, device="cpu", **options)
+        scoring, X = "neg_mean_tweedie_deviance", pd.get_dummies(X, dtype=float)
+        search = torchml.GridSearchCV(model, {"alpha": alphas}, cv=5, scoring=scoring).fit(X, y)
+        return search.best_estimator_, search.best_params_["alpha"]
+
+    def theirs(X: Any, y: Any, l1_ratio: float, jobs: int) -> Any:
+        model = glum.GeneralizedLinearRegressorCV(
+            family=glum.TweedieDistribution(1.5),
+            l1_ratio=l1_ratio,
+            alphas=alphas,
+            cv=5,
+            n_jobs=jobs,
+        ).fit(X, y)
+        return model, model.alpha_
+
+    def objective(X: Any, y: Any, l1_ratio: float, model: Any, alpha: float) -> float:
+        coef = model.coef_
+        mean = np.exp(pd.get_dummies(X, dtype=float).to_numpy() @ coef + model.intercept_)
+        penalty = l1_ratio * np.abs(coef).sum() + (1 - l1_ratio) * coef @ coef / 2
+        return metrics.mean_tweedie_deviance(y, mean, power=1.5) / 2 + alpha * penalty
+
+    for name, (X, y), l1_ratio in [
+        ("20 numbers, lasso", claims(20), 1.0),
+        ("50 numbers, elastic net", claims(50), 0.5),
+        ("6 numbers and 59 levels, ridge", claims(6, (6, 11, 22, 12, 8)), 0.0),
+    ]:
+        runs = {"torchml": partial(ours, X, y, l1_ratio)}
+        runs["torchml, tol=1e-6"] = partial(ours, X, y, l1_ratio, tol=1e-6)
+        for jobs in dict.fromkeys((1, threads)):
+            runs[f"glum, n_jobs={jobs}"] = partial(theirs, X, y, l1_ratio, jobs)
+        ours(X[:500], y[:500], l1_ratio)
+        print(f"\nA Tweedie path on 100,000 rows: {name}")
+        results = race(runs, repeats)
+        for rival, (seconds, found) in results.items():
+            ratio, value = seconds / results["torchml"][0], objective(X, y, l1_ratio, *found)
+            print(f"{rival:26} {seconds:6.2f}s {ratio:5.1f}x  objective {value:.9f}", flush=True)
 
 
 def digits(repeats: int) -> None:

@@ -26,3 +26,20 @@ def messages() -> tuple[Any, Any]:
     table = pd.read_csv(path, sep="\t", header=None, quoting=csv.QUOTE_NONE)
     X = TfidfVectorizer(ngram_range=(1, 2)).fit_transform(table[1])
     return X.tocsc(), (table[0] == "spam").to_numpy(float)
+
+
+def claims(numbers: int, levels: tuple[int, ...] = (), rows: int = 100_000) -> tuple[Any, Any]:
+    """A frame of numbers and of categories with so many ``levels``, and Tweedie amounts.
+
+    The power is 1.5, about 60% of the amounts are zero, and half of the columns matter.
+    """
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(correlated(rows, numbers, 0.5, 1)[0]).add_prefix("number")
+    for index, count in enumerate(levels):
+        codes = random.choice(count, rows, p=random.dirichlet(np.full(count, 2)))
+        frame[f"category{index}"] = pd.Categorical(codes)
+    columns = pd.get_dummies(frame, dtype=float).to_numpy()
+    width = columns.shape[1]
+    signal = columns @ (random.normal(size=width) * (random.random(width) < 0.5))
+    root = np.exp(0.35 * (signal - signal.mean()) / signal.std())  # of the mean
+    return frame, random.gamma(random.poisson(root / 2), 2 * root)

@@ -85,18 +85,20 @@ class Covariance:
         root, unit = self.root, np.where(self.unit > 0, self.unit, 1)
         if len(root) > 1:
             root, values = root[1:] - root[0], values[1:] - values[0]
-        null, references = self.null / unit[:, None], []
+        null = self.null / unit[:, None]
+        null = free = null * (np.linalg.norm(null, axis=1, keepdims=True) > _INVOLVED**2)
+        references = []
         for term in levels() if null.shape[1] else ():
-            if (length := np.linalg.norm(null[term])) > _INVOLVED:
-                direction = null @ null[term] / length**2
-                null = null - np.outer(direction, null[term])
-                direction *= unit / unit[term]
-                values = values - np.outer(values[:, term], direction)
-                root = root - direction[:, None] * root[:, term, None]
+            if (length := np.linalg.norm(free[term])) > _INVOLVED:
+                free = free - np.outer(free @ free[term] / length**2, free[term])
                 references.append(int(term))
+        if references:  # move along the null directions until they are zero
+            moves = null @ np.linalg.pinv(null[references]) * unit[:, None] / unit[references]
+            values = values - values[:, references] @ moves.T
+            root = root - moves @ root[:, references]
         errors = np.linalg.norm(root, axis=2) * np.sqrt(self.dispersion)[:, None]
         if not self.has_prior:
-            errors[:, np.linalg.norm(null, axis=1) > _INVOLVED] = np.nan
+            errors[:, np.linalg.norm(free, axis=1) > _INVOLVED] = np.nan
         return {
             "standard_errors": errors,
             "contrasts": values,

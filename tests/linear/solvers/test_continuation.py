@@ -20,7 +20,7 @@ def test_a_path_on_tall_folds_equals_single_fits(classes, is_drifting, random):
     mean = np.exp(X @ [0.8, -0.3, 0, 0.5, 0, 0, -1])
     y = random.gamma(2 * random.poisson(mean))
     X[:, 2] += is_drifting * np.linspace(0, 9, ROWS)  # which makes the folds unlike each other
-    strengths = np.geomspace(1, 1e-5, 4)
+    strengths = np.geomspace(1, 1e-5, 10)
     model, grid = torchml.TweedieRegressor(power=1.5), [{"alpha": own} for own in strengths]
     if classes:
         model, y = torchml.LogisticRegression(), np.digitize(y, [1, 3])
@@ -31,7 +31,7 @@ def test_a_path_on_tall_folds_equals_single_fits(classes, is_drifting, random):
     jobs = [Job(split, own, keep_estimator=True) for split in splits for own in candidates]
     results = Run(Dataset(X, y, read_target(y, ROWS, bool(classes))), jobs).finish()
     steps = []
-    for job in jobs[4:]:
+    for job in jobs[10::3]:
         alone = clone(model).set_params(**job.candidate.params).fit(X[2000:], y[2000:])
         found, method = results[job].estimator, "predict_proba" if classes else "predict"
         assert_allclose(getattr(found, method)(X), getattr(alone, method)(X), rtol=1e-4)

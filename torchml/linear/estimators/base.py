@@ -41,6 +41,7 @@ from torchml.linear.transfers import total_weights
 from torchml.losses import Loss, SquaredLoss, default_loss
 
 TOL, MAX_ITER = 1e-9, 10_000
+_MOST_SUMMARISED = 4  # candidates; more make a path, of which only the coefficients are read
 _USUAL_PASSES = 30  # over the rows by an iterative solver; a Gram matrix counts one for each column
 
 
@@ -130,13 +131,13 @@ class LinearModel(Model):
         return self._with_covariances(LinearFits(coef, intercept, n_iter, batch.folds, loss), batch)
 
     def _with_covariances(self, fits: LinearFits, batch: Batch) -> LinearFits:
-        """``fits``, able to find their covariances, unless other processes hold some rows."""
+        """``fits``, able to find their covariances, unless they are a path or share rows."""
 
         def find(fold: int, candidate: int) -> Covariance | None:
             coef, intercept = (part[candidate] for part in fits.parameters(fold))
             return batch.candidates[candidate]._covariance(fits.folds[fold], coef, intercept)
 
-        if processes.count() > 1:
+        if processes.count() > 1 or len(batch.candidates) > _MOST_SUMMARISED:
             return fits
         pairs = np.ndindex(len(batch.folds), len(batch.candidates))
         return replace(fits, covariances={(f, h): partial(find, f, h) for f, h in pairs})

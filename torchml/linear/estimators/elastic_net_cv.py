@@ -49,9 +49,6 @@ class ElasticNetPath(ElasticNet):
     def _check_options(self) -> None:
         """Check nothing: the search has checked its options once for all its candidates."""
 
-    def _covariance(self, rows: Rows, coef: Tensor, intercept: Tensor) -> None:
-        """Find none: of a path, only the coefficients are kept."""
-
     def _solver_options(self) -> DescentOptions:
         return replace(super()._solver_options(), tol=min(self.tol, TOL))
 

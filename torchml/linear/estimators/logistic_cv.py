@@ -4,10 +4,8 @@ import math
 from typing import Any, ClassVar
 
 import numpy as np
-from torch import Tensor
 
 from torchml.base.data.inputs import read_target
-from torchml.base.data.rows import Rows
 from torchml.base.engine import Candidate
 from torchml.base.estimators.drop_in import Only
 from torchml.base.estimators.state import Learned, fitted_state
@@ -39,13 +37,6 @@ class LogisticCVState(CrossValidatedState):
     Cs: np.ndarray  # (H,)
     l1_ratios: np.ndarray  # (M,)
     scores: np.ndarray  # (F, M, H)
-
-
-class LogisticPath(LogisticRegression):
-    """A logistic regression on a path."""
-
-    def _covariance(self, rows: Rows, coef: Tensor, intercept: Tensor) -> None:
-        """Find none: of a path, only the coefficients are kept."""
 
 
 class LogisticRegressionCV(LinearClassifier, CrossValidatedModel):
@@ -205,16 +196,13 @@ class LogisticRegressionCV(LinearClassifier, CrossValidatedModel):
         )
         shared = ["fit_intercept", "tol", "max_iter", "class_weight", "device", "solver"]
         shared += ["intercept_scaling"]
-        options = {name: getattr(self, name) for name in shared}
-        model = LogisticPath(**options)
+        model = LogisticRegression(**{name: getattr(self, name) for name in shared})
         grid = [[Candidate(model, {"C": C, "l1_ratio": ratio}) for C in Cs] for ratio in ratios]
         scores, paths = search.run(grid, metric)
         mix, best = best_of(scores)
         chosen = grid[mix][best].params
         return LogisticCVState(
-            **search.refit(
-                Candidate(LogisticRegression(**options), chosen | {"tol": min(self.tol, TOL)})
-            ),
+            **search.refit(Candidate(model, chosen | {"tol": min(self.tol, TOL)})),
             **chosen,
             Cs=np.array(Cs),
             l1_ratios=np.array(ratios),

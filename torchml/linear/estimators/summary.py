@@ -14,12 +14,15 @@ from torchml.core.tensors import to_numpy
 from torchml.linear.datafits.information import MAX_COVARIANCE_SIZE
 from torchml.linear.estimators.fitted import LinearState
 
-_NOTE_WIDTH = 96
+_NOTE_WIDTH, _MOST_LISTED = 96, 12  # characters in a line, and references in a note
 _PENALISED = (
     "The penalty shrinks these coefficients towards zero, so the intervals and p-values are only "
     "a rough guide. To test a term, fit with no penalty."
 )
-_UNDETERMINED = "NaN marks the terms that other columns could stand in for. Leave one of them out."
+_UNDETERMINED = (
+    "NaN marks columns that follow from each other, such as a total and its parts. Leave one of "
+    "each such set out."
+)
 
 
 class CoefficientTable(pd.DataFrame):
@@ -73,7 +76,9 @@ def coefficient_table(state: LinearState, has_intercept: bool, level: float) -> 
     table[name], table["p_value"] = statistic, 2 * tail
     table["ci_low"], table["ci_high"] = table["coef"] - margin, table["coef"] + margin
     references = [terms[term] for term in state.references]
-    notes = [f"Reference levels, held at zero: {', '.join(references)}."] if references else []
+    listed, more = ", ".join(references[:_MOST_LISTED]), len(references) - _MOST_LISTED
+    listed += f" and {more:,} more in attrs['references']" if more > 0 else ""
+    notes = [f"Reference levels, held at zero: {listed}."] if references else []
     if state.class_count and len(errors) > 1:
         notes.append(f"Each class is compared with the first, {state.outputs[0]!r}.")
     notes += [_UNDETERMINED] * table["std_err"].hasnans + [_PENALISED] * state.is_penalised

@@ -3,6 +3,8 @@
 They converge in a handful of steps however badly the features are conditioned.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -25,7 +27,15 @@ _DAMPING_DOWN, _DAMPING_UP = 0.3, 1e3  # its factors after a step that helped, a
 # Hessians from float32 serve for so many steps, and are damped by more than their rounding.
 _FLOAT32_STEPS, _FLOAT32_DAMPING = 12, 1e-6
 _FAR = 2  # times the null model's loss, past which a start that was lent is given up
+_FAST_FALL = 0.02  # of the predicted decrease in a step, which shows a Hessian to be near exact
 _BFGS_MARGIN = 0.01  # of the tolerance, since an inexact Hessian predicts the decrease less well
+
+
+class Borrowed(NamedTuple):
+    """What problems take over from similar ones that are solved."""
+
+    hessians: Tensor  # (B, P, P) at those minima
+    decrease: Tensor  # (B,) that they predicted for the step to these problems' starts
 
 
 def newton_cost(datafit: DenseDatafit) -> float:
@@ -47,12 +57,11 @@ def working_set_newton(
     problems: Problems,
     solution: Solution,
     max_iter: int,
-    borrowed: Tensor | None = None,
+    borrowed: Borrowed | None = None,
 ) -> Steps[None]:
     """Improve ``solution`` for up to ``max_iter`` steps.
 
-    ``borrowed`` (B, P, P) are the Hessians at the minima of similar problems. They serve in place
-    of these problems' own, and a step that they show to gain next to nothing is the last.
+    With ``borrowed`` Hessians, a step that they show to gain next to nothing is the last.
     """
     weights = solution.weights[problems.index]
     loss, gradient = problems.evaluate(weights)
@@ -66,10 +75,10 @@ def working_set_newton(
     period = _hessian_period(datafit) if is_recomputed else 1
     margin = 1 if period == 1 else _BFGS_MARGIN
     float32_steps = _FLOAT32_STEPS if datafit.has_float32 and is_recomputed else 0
-    if borrowed is not None:
-        hessians, float32_steps = borrowed, 0
     damping = torch.full_like(loss, DAMPING)
-    was_stalled = torch.zeros_like(loss, dtype=torch.bool)
+    was_stalled, last_decrease = torch.zeros_like(loss, dtype=torch.bool), torch.zeros_like(loss)
+    if borrowed is not None:
+        (hessians, last_decrease), float32_steps = borrowed, 0
     for step in range(min(max_iter, _MAX_STEPS)):
         exact = step >= float32_steps
         if step == float32_steps:
@@ -87,7 +96,9 @@ def working_set_newton(
             )
         else:
             direction, decrease = model_minimum(problems, hessians, weights, gradient, damping)
-            is_last = decrease.abs() <= margin * problems.tolerance(weights, loss)
+            is_trusted = decrease <= _FAST_FALL * last_decrease
+            allowed = problems.tolerance(weights, loss) * torch.where(is_trusted, 1, margin)
+            is_last = decrease.abs() <= allowed
             is_last &= damping <= DAMPING
             weights = weights + direction * is_last[:, None]
             direction.masked_fill_(is_last[:, None], 0)
@@ -107,14 +118,14 @@ def working_set_newton(
         kept = solution.record(problems, weights, solved, 1)
         if not len(kept):
             return
-        was_stalled = stalled
+        was_stalled, last_decrease = stalled, decrease.where(length == 1, 0)
         if len(kept) < len(problems):
             problems, hessians = (
                 problems[kept],
                 rows_at(kept, hessians)[0] if period > 1 else hessians,
             )
-            weights, loss, gradient, damping, was_stalled = rows_at(
-                kept, weights, loss, gradient, damping, stalled
+            weights, loss, gradient, damping, was_stalled, last_decrease = rows_at(
+                kept, weights, loss, gradient, damping, stalled, last_decrease
             )
 
 
