@@ -1,6 +1,7 @@
 """Logistic regression."""
 
 import math
+from copy import copy
 from typing import Any, Self
 
 from sklearn.utils.metaestimators import available_if
@@ -166,7 +167,7 @@ class LogisticRegression(LinearClassifier, GradientDescentModel):
             return (yield from super()._fit_batch(batch))
         scaling, options = self.intercept_scaling, {"fit_intercept": False, "warm_start": False}
         folds = [_with_constant(rows, scaling) for rows in batch.folds]
-        models = [model._variant(options) for model in batch.candidates]
+        models = [copy(model).set_params(**options) for model in batch.candidates]
         found = yield from models[0]._fit_batch(Batch(folds, models, batch.dropped))
         coef, intercept = found.coef[..., 1:], found.coef[..., 0] * scaling
         weighted = list(map(self._weighted, batch.folds))

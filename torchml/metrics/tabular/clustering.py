@@ -175,7 +175,7 @@ def _summed_distances(
     for others in slices(len(points), 1, step):
         chunk = points[others]
         if metric == "manhattan":
-            distances = torch.cdist(dense(chunk), queries, p=1)
+            distances = ops.manhattan_distances(dense(chunk), queries)
         elif metric == "cosine":
             distances = ops.multiply(chunk, factor).neg_().add_(1).clamp_(min=0)
         else:
