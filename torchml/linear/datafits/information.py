@@ -79,7 +79,7 @@ def indicator_columns(rows: Rows) -> np.ndarray:
         return np.flatnonzero(to_numpy(table.column_sums(differs.double()) == 0))
     if not len(rows):  # a process's share
         return np.zeros(0, int)
-    ends, others = [], []
+    ends, others = list[Tensor](), list[Tensor]()
     for features, _, _ in tiles_of(rows):
         ends += features.aminmax(dim=0)
         others.append(((features != ends[-2]) & (features != ends[-1])).any(0))

@@ -34,6 +34,7 @@ class GeneralizedLinearModel(ExposureRegressor, LinearRegressor, SummarisedModel
     _ignored = ("solver",)
     alpha: float
     l1_ratio: float
+    solver: str
     balance = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> Self:
@@ -90,7 +91,7 @@ class GeneralizedLinearModel(ExposureRegressor, LinearRegressor, SummarisedModel
         super()._check_options()
         check_number("alpha", self.alpha, 0)
         check_number("l1_ratio", self.l1_ratio, 0, 1, "[]")
-        check_choice("solver", vars(self)["solver"], ("auto", "lbfgs", "newton-cholesky"))
+        check_choice("solver", self.solver, ("auto", "lbfgs", "newton-cholesky"))
         check_choice("balance", self.balance, (True, False))
         if self.balance and not self.fit_intercept:
             raise InputError("balance=True moves the intercept, so it needs fit_intercept=True.")

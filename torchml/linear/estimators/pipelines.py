@@ -12,7 +12,7 @@ def steps_before(model: Any) -> Pipeline | None:
     A pipeline hands its last step a bare array, and offers it no way back to the earlier steps.
     So the pipeline is looked for among the callers, of which nothing else is read.
     """
-    steps, last, frame = [], model, inspect.currentframe()
+    steps, last, frame = list[Any](), model, inspect.currentframe()
     while frame := frame and frame.f_back:
         if frame.f_globals.get("__name__") == Pipeline.__module__:
             caller = frame.f_locals.get("self")
