@@ -18,9 +18,10 @@
 
 #ifdef RACES
 #include <sanitizer/tsan_interface.h>
-constexpr unsigned WORKERS = 2;
+// Two blocks of two warps show every kind of race, and the sanitizer crawls with many more threads.
+constexpr unsigned WORKERS = 2, MOST_RUN = 64;
 #else
-constexpr unsigned WORKERS = 1;
+constexpr unsigned WORKERS = 1, MOST_RUN = 1024;
 static void __tsan_acquire(void*) {}
 static void __tsan_release(void*) {}
 static void* __tsan_create_fiber(unsigned) { return nullptr; }
@@ -213,7 +214,8 @@ int cuLaunchKernel(Function* function, unsigned blocks, unsigned grid_y, unsigne
   if (!blocks || !threads || threads > MOST_THREADS || threads % LANES || shared || extra) return INVALID;
   if (grid_y * grid_z * block_y * block_z != 1) return INVALID;
   const std::lock_guard<std::mutex> lock(one_launch);
-  entry = function->entry, argument = arguments[0], gridDim.x = blocks, blockDim.x = threads;
+  entry = function->entry, argument = arguments[0], gridDim.x = blocks;
+  blockDim.x = threads < MOST_RUN ? threads : MOST_RUN;
   launches++;
   std::vector<std::thread> others;
   for (unsigned number = 1; number < WORKERS; number++) others.emplace_back(run_blocks, number);
