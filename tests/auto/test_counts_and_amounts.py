@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import mean_poisson_deviance, mean_tweedie_deviance
+from sklearn.metrics import d2_tweedie_score, mean_poisson_deviance, mean_tweedie_deviance
 
 import torchml
 from torchml import AutoModel, DataWarning, InputError, SearchWarning
@@ -49,6 +49,19 @@ def test_a_deviance_brings_its_own_models_and_the_right_total(random, metric, fa
     expected = mean_tweedie_deviance(y[2000:], model.predict(X[2000:]), power=power)
     assert model.leaderboard_["test_score"][0] == pytest.approx(expected)
     assert model.summary_["totals"]["predicted"] == pytest.approx(y[:2000].sum(), rel=0.03)
+
+
+@pytest.mark.parametrize("rows", [60, 600])
+def test_the_share_of_deviance_explained_gives_the_exposure_no_credit(random, rows):
+    (X, y, years, _), (new, actual, new_years, _) = policies(random, rows), policies(random, 300)
+    model = AutoModel(metric="d2_poisson", models=["poisson"])
+    model.fit(X, y, exposure=years, test_data=(new, actual, None, new_years))
+    expected = d2_tweedie_score(
+        actual / new_years, model.predict(new, 1), sample_weight=new_years, power=1
+    )
+    board = model.leaderboard_.set_index("model")
+    assert board.loc["poisson", "test_score"] == pytest.approx(expected)
+    assert -0.15 < board.loc["baseline", "cv_score"] <= 0
 
 
 def test_what_does_not_go_with_an_exposure_is_named(random):

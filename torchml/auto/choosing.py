@@ -1,13 +1,14 @@
 """Making another model of the leaderboard the winner, without tuning again."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from sklearn.base import clone
 
 from torchml.auto.ensemble.leaderboard import ENSEMBLE
-from torchml.auto.search.custom import Models, models_of_row, read_families
+from torchml.auto.search.custom import Models, read_families, with_settings
 from torchml.auto.search.families import BASELINE, FAMILIES
-from torchml.auto.summary import Summary
+from torchml.auto.summary import LeaderboardRow, Member, Summary
 from torchml.base.estimators.state import state_of
 from torchml.core.errors import InputError, check_choice
 
@@ -23,7 +24,8 @@ def untuned(model: Any, name: str) -> Any:
     summary = state_of(model).summary
     rows = {row.model: row for row in summary.leaderboard if not row.is_baseline}
     check_choice("model", name, rows)
-    models = models_of_row(model.models, rows[name])
+    members: Sequence[Member | LeaderboardRow] = rows[name].members or [rows[name]]
+    models = with_settings(model.models, ((own.model, own.params) for own in members))
     return clone(model).set_params(models=models, select=name, task=summary.task, time_limit=None)
 
 

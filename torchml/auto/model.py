@@ -409,7 +409,9 @@ class AutoModel(Inspection, Estimator):
         metric = list(map(by_name, given)) if isinstance(given, list | tuple) else by_name(given)
         if self.__sklearn_is_fitted__():
             summary = self.state_.summary
-            check_savable(_members(self.best_estimator_, summary.winner), summary.leaderboard)
+            check_savable(
+                _members(self.best_estimator_, summary.winner), self.leaderboard_["model"]
+            )
         return super()._saved_params() | {"metric": metric, "models": saved_models(self.models)}
 
     @property

@@ -116,7 +116,13 @@ class Experiment:
     @cached_property
     def fold_scorers(self) -> list[Metric]:
         """The scorers, for the held-out rows of the folds."""
-        given = self.splitter, self.folds, self.task.target, self.table.weights
+        given = (
+            self.splitter,
+            self.folds,
+            self.task.target,
+            self.table.weights,
+            self.dataset.exposure,
+        )
         return [self.task.link.wrap(for_folds(metric, *given)) for metric in self.metrics]
 
 

@@ -104,7 +104,7 @@ def _usable(
 
 def for_folds(
     metric: Metric, splitter: Splitter, folds: list[Split], target: Target,
-    weights: np.ndarray | None,
+    weights: np.ndarray | None, exposure: np.ndarray | None = None,
 ) -> Metric:  # fmt: skip
     """``metric``, pooled if it divides by a spread of the target that some fold cannot show.
 
@@ -121,6 +121,8 @@ def for_folds(
         return metric
     rows, loss = np.concatenate([fold.test for fold in folds]), _RELATIVE_LOSSES[metric.formula]
     values, shares = target.values[rows], np.ones(len(rows)) if weights is None else weights[rows]
+    if exposure is not None and metric.formula is pointwise.d2_poisson:  # which compares rates
+        values, shares = values / exposure[rows], shares * exposure[rows]
     mean = np.broadcast_to(np.average(values, 0, shares), values.shape).copy()
     spread = loss(*(to_tensor(vector.T.copy(), CPU) for vector in (values, mean, shares)))
     spread = spread.where(spread != 0, np.nan)  # (K,) for several targets

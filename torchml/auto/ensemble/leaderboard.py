@@ -16,6 +16,7 @@ from torchml.auto.link import Link
 from torchml.auto.search.greedy import GreedySelector
 from torchml.auto.search.thresholds import ThresholdTuner
 from torchml.auto.search.trials import Key, TrialStore
+from torchml.base.engine import Dataset, score_batch
 from torchml.core.devices import CPU
 from torchml.core.tensors import stack_padded, to_numpy, to_tensor
 from torchml.core.warnings import ScoreWarning, warn
@@ -92,17 +93,22 @@ class HeldOut:
     weights: Tensor  # (N,)
 
 
+def _vectors(dataset: Dataset) -> list[Tensor]:
+    """The target, the weights and any exposure."""
+    exposure = dataset.exposure_on(CPU)
+    return [*dataset.vectors(CPU), *([] if exposure is None else [exposure])]
+
+
 class Scorer:
     """Scores predictions. What is tuned out of fold is scored on each fold as tuned without it."""
 
     def __init__(self, experiment: Experiment, baseline: Tensor) -> None:
         """``baseline`` (F, N, K) has the baseline's predictions for the folds."""
         self._experiment, folds = experiment, experiment.folds
-        self._thresholds, vectors = ThresholdTuner.of(experiment), experiment.dataset.vectors(CPU)
+        self._thresholds, vectors = ThresholdTuner.of(experiment), _vectors(experiment.dataset)
         held_out = [to_tensor(fold.test, CPU) for fold in folds]
-        self._truth, self._weights = (
-            stack_padded([vector[rows] for rows in held_out]) for vector in vectors
-        )
+        self._folds = [stack_padded([vector[rows] for rows in held_out]) for vector in vectors]
+        self._truth, self._weights = self._folds[:2]
         self._train = [vector[to_tensor(experiment.train, CPU)] for vector in vectors]
         # (F + 1, F) each fold may learn from the folds that it trained on, which forward in time
         # are the earlier ones. The saved model, last, learns from all.
@@ -110,11 +116,9 @@ class Scorer:
         seen = [np.isin(firsts, fold.train) for fold in folds]
         self._fold_sets = np.stack([*seen, np.ones(len(folds), bool)])
         # (S, F) a metric may be undefined on some folds, whatever is predicted.
-        scores = self._scores(baseline, experiment.task.link, self._truth, self._weights)
+        scores = self._scores(baseline, experiment.task.link, *self._folds)
         self._is_defined = ~np.isnan(scores)
-        self._noise = ScoreNoise(
-            experiment, self._truth, self._weights, baseline, self._is_defined[0]
-        )
+        self._noise = ScoreNoise(experiment, baseline, self._is_defined[0], *self._folds)
 
     def score(
         self, name: str, predictions: Predictions, mixture: Mixture, params: dict[str, Any],
@@ -128,9 +132,9 @@ class Scorer:
             link = replace(link, threshold=float(chosen[-1]))
         tested = np.full(len(experiment.metrics), np.nan)
         if experiment.test:
-            tested = self._scores(predictions.test, link, *experiment.test.vectors(CPU))
+            tested = self._scores(predictions.test, link, *_vectors(experiment.test))
         trained = self._scores(predictions.train, link, *self._train)
-        scores = self._scores(predictions.folds, by_fold, self._truth, self._weights)
+        scores = self._scores(predictions.folds, by_fold, *self._folds)
         with np.errstate(all="ignore"):
             counts = self._is_defined.sum(1)
             cv = scores.sum(1, where=self._is_defined) / counts
@@ -207,7 +211,14 @@ class Scorer:
         is_row = self._weights > 0
         return HeldOut(self._truth[is_row], scored.predictions.folds[is_row], self._weights[is_row])
 
-    def _scores(self, outputs: Tensor, link: Link, truth: Tensor, weights: Tensor) -> np.ndarray:
+    def _scores(
+        self,
+        outputs: Tensor,
+        link: Link,
+        truth: Tensor,
+        weights: Tensor,
+        exposure: Tensor | None = None,
+    ) -> np.ndarray:
         """The scores (S,) of outputs (N, K), or those (S, F) of the folds' outputs (F, N, K)."""
         experiment, labels = self._experiment, link.decide(outputs)
         scorers = experiment.fold_scorers if weights.ndim > 1 else experiment.scorers
@@ -215,7 +226,7 @@ class Scorer:
         for index, metric in enumerate(scorers):
             try:
                 read = labels if metric.reads == "class" else outputs
-                scores[index] = to_numpy(metric(truth, read, weights))
+                scores[index] = to_numpy(score_batch(metric, truth, read, weights, exposure))
             except Exception as error:  # a user's function that only reports must not end the run
                 if not index:
                     raise

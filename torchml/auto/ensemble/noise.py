@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from torchml.auto.data.experiment import Experiment
+from torchml.base.engine import score_batch
 from torchml.core.devices import CPU
 from torchml.core.errors import InputError
 from torchml.core.random import draw
@@ -20,10 +21,11 @@ class ScoreNoise:
     """Measures the noise in the deciding score of outputs (F, N, K), on the ``counted`` folds."""
 
     def __init__(
-        self, experiment: Experiment, truth: Tensor, weights: Tensor, baseline: Tensor,
-        counted: np.ndarray,
+        self, experiment: Experiment, baseline: Tensor, counted: np.ndarray, truth: Tensor,
+        weights: Tensor, exposure: Tensor | None = None,
     ) -> None:  # fmt: skip
         self._metric, self._truth, self._weights = experiment.fold_scorers[0], truth, weights
+        self._exposure = exposure
         self._counted, self._held_out = counted, [fold.test for fold in experiment.folds]
         self._without = self._each_piece_left_out(
             experiment, math.ceil(_LEAST_PIECES / counted.sum())
@@ -57,7 +59,8 @@ class ScoreNoise:
 
     def _score(self, output: Tensor, weights: Tensor) -> np.ndarray:
         try:
-            return to_numpy(self._metric(self._truth, output, weights))[self._counted]
+            scores = score_batch(self._metric, self._truth, output, weights, self._exposure)
+            return to_numpy(scores)[self._counted]
         except Exception:  # a user's function that scores whole folds may refuse less
             return np.full(self._counted.sum(), np.nan)
 

@@ -20,9 +20,8 @@ from torchml.auto.search.foreign import AsClassifier, AsRegressor, FrameReader
 from torchml.auto.search.options import check_parameters
 from torchml.auto.search.profile import TableProfile
 from torchml.auto.search.settings import Settings
-from torchml.auto.summary import LeaderboardRow
 from torchml.base.data.inputs import take
-from torchml.base.engine import final_step
+from torchml.base.engine import Params, final_step
 from torchml.base.estimators.model import Model
 from torchml.core.errors import InputError, read_choices
 from torchml.core.warnings import collecting
@@ -52,13 +51,13 @@ def read_families(models: Models, level: int, power: float | None = None) -> lis
     return list(families.values())
 
 
-def models_of_row(models: Models, row: LeaderboardRow) -> dict[str, Settings]:
-    """The option ``models`` that leaves only the candidates of a leaderboard's ``row``."""
+def with_settings(models: Models, chosen: Iterable[tuple[str, Params]]) -> dict[str, Settings]:
+    """The option ``models`` that leaves only the ``chosen`` pairs of a family and parameters."""
     given, found = dict([] if models is None else _entries(models)), dict[str, Settings]()
-    for member in row.members or [row]:
-        own = given.get(member.model)
+    for name, params in chosen:
+        own = given.get(name)
         fresh = Settings([], own.given if isinstance(own, Settings) else own)
-        found.setdefault(member.model, fresh).candidates.append(dict(member.params))
+        found.setdefault(name, fresh).candidates.append(dict(params))
     return found
 
 
@@ -76,14 +75,17 @@ def saved_models(models: Models) -> Models:
     return {name: saved(value) for name, value in entries}
 
 
-def check_savable(members: Mapping[str, Any], leaderboard: Sequence[LeaderboardRow]) -> None:
-    """Refuse to save a winner of which a member is, or holds, another library's estimator."""
+def check_savable(members: Mapping[str, Any], ranked: Iterable[str]) -> None:
+    """Refuse to save a winner of which a member is, or holds, another library's estimator.
+
+    ``ranked`` names the models of the leaderboard, from the best down.
+    """
     for name, member in members.items():
         for part in (member, *member.get_params().values()):
             kind, name = type(part), name.partition(" #")[0]
             is_ours = kind.__module__.startswith(("torchml.", "sklearn.pipeline"))
             if hasattr(kind, "fit") and not is_ours:
-                best = next((row.model for row in leaderboard if row.model in FAMILIES), None)
+                best = next((own for own in ranked if own in FAMILIES), None)
                 way = f"save model.choose({best!r}, X, y), the best of the built-in families"
                 raise InputError(
                     f"Cannot save this model: the winner has the member {name!r}, and a model "
