@@ -75,7 +75,7 @@ def test_bars_mark_sparse_levels_and_keep_the_rarest():
     distribution = distribution_of(np.repeat(list("abcdefghijklmno"), [*[200] * 11, 50, 49, 2, 1]))
     assert distribution.labels[-3:] == ["m", "n", "o"]
     assert distribution.is_sparse == [False] * 9 + [True] * 3
-    assert distribution.omitted == "Not drawn: 3 levels of middle size, 0 sparse."
+    assert distribution.omitted == "Not drawn: 3 levels of middle size, 0 rare."
 
 
 def test_boxes_correlations_and_the_trend_match_pandas(table):

@@ -40,7 +40,7 @@ def test_each_plot_is_a_figure_of_the_data(houses):
     roofs = figures["levels of roof"].axes[0]
     counts = X["roof"].value_counts()
     assert [label.get_text() for label in roofs.get_yticklabels()] == list(counts.index)
-    assert roofs.texts[-1].get_text() == f"{counts.iloc[-1]} sparse"
+    assert roofs.texts[-1].get_text() == f"{counts.iloc[-1]} (rare)"
     figures["correlations"].savefig(file := io.BytesIO(), format="png")
     assert file.getvalue().startswith(b"\x89PNG")
 

@@ -224,7 +224,7 @@ def _cap(column: ColumnData, distinct: ValueCounts, end: int, is_target: bool) -
         name,
         f"{'The target ' * is_target}{name!r} looks capped at {shown}: {count_of(rows)} "
         f"({share_of(rows, distinct.rows)}) have exactly this {extreme} value, which probably "
-        f"means that or {beyond}. {advice}",
+        f"stands for {shown} or {beyond}. {advice}",
     )
 
 

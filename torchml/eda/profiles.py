@@ -103,7 +103,7 @@ def _bars(column: ColumnData, distinct: ValueCounts) -> Bars:
     if not len(rest) and is_ordered(column):
         drawn = np.sort(drawn)
     sparse = np.count_nonzero(distinct.counts[rest] < least)
-    omitted = f"Not drawn: {count_of(len(rest), 'level')} of middle size, {sparse:,} sparse."
+    omitted = f"Not drawn: {count_of(len(rest), 'level')} of middle size, {sparse:,} rare."
     return Bars(
         [column.format(value) for value in distinct.values[drawn]],
         distinct.counts[drawn].tolist(),

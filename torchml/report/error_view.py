@@ -29,6 +29,7 @@ class ErrorView:
     weak: Table
     largest: Table
     by_target: Table
+    exposure: str | None
     gains: dict[str, Table] = field(default_factory=dict)  # by target or class
     bands: list[Chart] = field(default_factory=list)
     by_column: list[Chart] = field(default_factory=list)
@@ -49,6 +50,7 @@ def error_view(
         weak=segments_table(found.weak_segments, summary, is_weak=True),
         largest=([], []) if largest is None else _rows_table(largest),
         by_target=(["target", *metrics], by_target),
+        exposure=summary.exposure,
     )
     by_name = {name: list(own) for name, own in groupby(found.gains, lambda own: own.of)}
     view.gains = {name: _gains_table(own, summary) for name, own in by_name.items()}

@@ -67,7 +67,7 @@ def _labelled_bars(ax: Any, names: list[str], sizes: Any, notes: list[str], colo
 
 def bars(ax: Any, distribution: Bars) -> None:
     pairs = zip(distribution.counts, distribution.is_sparse, strict=True)
-    notes = [f"{count:,}{' sparse' * is_sparse}" for count, is_sparse in pairs]
+    notes = [f"{count:,}{' (rare)' * is_sparse}" for count, is_sparse in pairs]
     colours = [WORSE if is_sparse else BETTER for is_sparse in distribution.is_sparse]
     _labelled_bars(ax, distribution.labels, distribution.counts, notes, colours)
 

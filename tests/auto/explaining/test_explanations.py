@@ -202,6 +202,7 @@ def test_a_background_of_ones_own_and_a_foreign_classifier(random):
         model.explain(X[:2], output="maybe")
 
 
+@pytest.mark.slow
 def test_the_background_is_like_the_table_and_holds_none_of_its_rows(random):
     X = pd.DataFrame(
         random.normal(size=(900, 3)) @ [[1, 1, 0], [0, 1, 0], [0, 0, 1]], None, [*"abc"]

@@ -41,7 +41,7 @@ def flagged(found):
     return {own["column"]: own["changes"] for own in found.summary["drift"] if own["drifted"]}
 
 
-@pytest.mark.parametrize("rows", [1, 30, 400, pytest.param(20_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rows", [1, 30, *(pytest.param(own, marks=pytest.mark.slow) for own in (400, 20_000))])
 def test_fresh_rows_of_the_same_kind_do_not_drift(model, random, rows):
     runs = 20 if rows > 1 else 2
     assert (
@@ -66,6 +66,17 @@ def test_a_new_unit_a_blank_column_and_new_levels_are_flagged(model, random):
     assert found.drift.set_index("column")["new_levels"]["plan"] == ["family"]
     assert found.prediction_drift["drifted"].all()
     assert found.scores.empty
+
+
+def test_a_count_that_takes_other_values_within_its_range_is_flagged(random):
+    X = pd.DataFrame(
+        {"baths": random.choice(3, 400, p=[0.6, 0.38, 0.02]), "size": np.arange(400.0)}
+    )
+    fitted = AutoModel(models=["ridge"], folds=2).fit(X, X["baths"] + random.normal(size=400))
+    (found,) = fitted.evaluate(X.assign(baths=X["baths"].replace(1, 1.6))).drift.query("drifted")[
+        "text"
+    ]
+    assert found.endswith("of its values are none of those at fit: 0, 1, 2.")
 
 
 def test_other_spellings_are_no_drift_but_dates_that_go_back_are(model, random):
@@ -141,6 +152,8 @@ def test_exposure_several_targets_and_forecasts_are_scored_as_they_predict(rando
     assert found.scores["score"]["poisson_deviance"] == pytest.approx(expected)
     assert found.gains["actual"].mean() == pytest.approx(claims.sum() / years.sum())
     assert not found.drifted
+    with pytest.raises(InputError, match="need their exposure, 'years'"):
+        counts.evaluate(X, claims)
     Y = pd.DataFrame({"a": X["spend"] + years, "b": claims})
     both = AutoModel(models=["ridge"], **options).fit(X, Y)
     by_target = both.evaluate(X, Y[["b", "a"]]).summary["scores_by_target"]

@@ -56,6 +56,11 @@ class Bins:
         """The number of slots."""
         return 2 + (len(self.levels) if self.kind == "category" else len(self.values))
 
+    @property
+    def is_discrete(self) -> bool:
+        """Whether it is a column of numbers that had only a few values, each with its own bin."""
+        return self.kind == "number" and not np.isnan(self.values).any()
+
     def slots(self, column: InputColumn) -> np.ndarray:
         """The slot (N,) of each cell."""
         if self.kind == "category":

@@ -149,6 +149,7 @@ def gather_evidence(
 def _roles(experiment: Experiment) -> list[str]:
     table = experiment.table
     roles = {"sample_weight": table.weights, "groups": table.groups, "time": table.time}
+    roles["exposure"] = table.exposure
     roles["test_data"] = experiment.test if experiment.has_test_data else None
     return [role for role, values in roles.items() if values is not None]
 

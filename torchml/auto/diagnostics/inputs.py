@@ -35,7 +35,9 @@ class InputColumn:
     @classmethod
     def of(cls, values: pd.Series, known: Column | None = None) -> Self:
         """Read ``values`` as the column ``known``, or else by their own type."""
-        column = known or Column.learn(str(values.name), values)
+        column = known or Column.learn(
+            str(values.name), values, kind="category" * (values.dtype == bool)
+        )
         if column.kind in ("number", "date"):
             read = column.read_local if column.has_own_offsets else column.read
             return cls(column.name, column.kind, read(values))

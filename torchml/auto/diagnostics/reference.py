@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from torchml.auto.data.preprocessing import Preprocessor
-from torchml.auto.diagnostics.bins import Bins, as_numbers
+from torchml.auto.diagnostics.bins import OTHER, Bins, as_numbers
 from torchml.auto.diagnostics.inputs import InputColumn, Inputs
 from torchml.auto.diagnostics.outcomes import Outcomes
 from torchml.core.records import storable
@@ -21,7 +21,7 @@ class Histogram:
 
     bins: Bins
     counts: np.ndarray  # (samples, slots) later rows may be like any of these, or between them
-    # How many rows were like no other: alone with their level, or at or past an end of the range.
+    # How many rows were like no other: alone with their value, or at or past an end of the range.
     # As large a share of later rows is expected to be new, or out of range.
     unique: int
     low: float = np.nan
@@ -41,7 +41,8 @@ class Histogram:
         if not len(numbers := numbers[np.isfinite(numbers)]):
             return cls(bins, counts, infinite)
         low, median, high = np.quantile(numbers, [0, 0.5, 1], method="lower").tolist()
-        return cls(bins, counts, infinite + min(2, len(numbers)), low, median, high)
+        alone = int((counts[0, :OTHER] == 1).sum()) * bins.is_discrete
+        return cls(bins, counts, infinite + alone + min(2, len(numbers)), low, median, high)
 
 
 @storable

@@ -110,30 +110,33 @@ class Checker:
 
     def _outcomes(self, outputs: np.ndarray) -> Outcomes:
         classes, count = getattr(self._predictor, "classes_", None), len(self._X)
+        name, exposure = self._summary.exposure, self._terms.exposure
+        if name and self._has_target and exposure is None and self._column(name) is None:
+            raise InputError(f"To be scored, these rows need their exposure, {name!r}.")
         weights = self._role("weight", self._terms.weights)
         if weights is None and self._has_target and "weight" in (self._summary.roles or ()):
             warn("The scores at fit were weighted, but these rows have no weights.", ScoreWarning)
         groups = read_groups(self._role("group", self._terms.groups), count)
         if (time := self._role("time")) is not None and time.notna().all():
             groups = Groups(pd.factorize(InputColumn.of(time).values, sort=True)[0], is_time=True)
+        names = target_names(self._summary) if classes is None else classes.tolist()
         return Outcomes(
             link=self._predictor.link,
-            names=target_names(self._summary)
-            if classes is None
-            else list(map(str, classes.tolist())),
+            names=list(map(str, names)),
             is_classes=classes is not None,
             outputs=outputs,
             truth=self._truth,
             weights=read_weights(weights, count),
-            exposure=self._predictor.exposure_of(self._X, self._terms.exposure),
+            exposure=self._predictor.exposure_of(self._X, exposure),
             units=units_of(groups),
         )
 
     def _role(self, role: str, given: Any = None) -> Any:
         """What was ``given``, or else the column that had this role at fit, if it is there."""
         name = (self._summary.roles or {}).get(role)
-        if given is not None or not name:
-            return given
+        return self._column(name) if name and given is None else given
+
+    def _column(self, name: str) -> pd.Series | None:
         at = candidates([name], list(map(str, self._X.columns)))[0]
         return self._X.iloc[:, at[0]] if len(at) == 1 else None
 

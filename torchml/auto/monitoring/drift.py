@@ -109,10 +109,19 @@ class _Check:
         margin = _ROUNDING * (high - low or abs(high))
         count = ((self._numbers < low - margin) | (self._numbers > high + margin)).sum()
         if not self._exceeds_unique(count):
-            return ""
+            return self._between_values(margin)
         ends = f"{self._bins.text(low, 4)} to {self._bins.text(high, 4)}"
         share = _percent(count, self._now.sum())
         return f"{share} of its {self._what} are outside {ends}, the range at fit."
+
+    def _between_values(self, margin: float) -> str:
+        if not self._bins.is_discrete:
+            return ""
+        is_known = (np.abs(self._numbers[:, None] - self._bins.values) <= margin).any(1)
+        if not self._exceeds_unique(count := int((~is_known).sum())):
+            return ""
+        share, known = _percent(count, self._now.sum()), map(self._bins.text, self._bins.values)
+        return f"{share} of its values are none of those at fit: {', '.join(known)}."
 
     def shifted(self, without_new: bool = False) -> str:
         then, now = self._then, self._now.copy()
