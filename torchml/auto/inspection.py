@@ -8,14 +8,14 @@ import pandas as pd
 
 from torchml.auto.data.metrics import read_metrics
 from torchml.auto.diagnostics.gains import gains_frame
-from torchml.auto.diagnostics.inputs import dense_frame, input_columns
 from torchml.auto.diagnostics.out_of_fold import OutOfFold
-from torchml.auto.diagnostics.prepared import PreparedRows
 from torchml.auto.diagnostics.segments import segments_frame
 from torchml.auto.explaining.coefficients import coefficients_of
 from torchml.auto.explaining.explanations import explain_rows
 from torchml.auto.explaining.members import members_of
 from torchml.auto.explaining.vectors import level_vectors, nearest_levels
+from torchml.auto.inputs.columns import dense_frame, input_columns
+from torchml.auto.inputs.prepared import PreparedRows
 from torchml.auto.monitoring.checking import OLDER_MODEL, Checker, RowTerms
 from torchml.auto.monitoring.evaluation import Evaluation
 from torchml.auto.monitoring.rows import read_truth, target_names

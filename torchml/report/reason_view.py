@@ -8,10 +8,10 @@ from matplotlib import colormaps
 from matplotlib.lines import Line2D
 from scipy.stats import rankdata
 
-from torchml.auto.diagnostics.background import Background
 from torchml.auto.ensemble.predictor import Predictor
 from torchml.auto.explaining.coefficients import coefficients_of
 from torchml.auto.explaining.explanations import ContributionSummary, summarize_contributions
+from torchml.auto.inputs.background import Background
 from torchml.auto.monitoring.rows import target_names
 from torchml.auto.summary import Summary
 from torchml.report.charts import FAINT, Charts, legend_above, plain_numbers

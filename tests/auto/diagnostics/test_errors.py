@@ -10,11 +10,11 @@ from sklearn.linear_model import LinearRegression
 import torchml
 from torchml import AutoModel, InputError
 from torchml.auto.diagnostics import out_of_fold
-from torchml.auto.diagnostics.bins import Bins
 from torchml.auto.diagnostics.gains import gains_table
-from torchml.auto.diagnostics.inputs import InputColumn
 from torchml.auto.diagnostics.outcomes import Outcomes
 from torchml.auto.diagnostics.segments import weak_segments
+from torchml.auto.inputs.bins import Bins
+from torchml.auto.inputs.columns import InputColumn
 from torchml.auto.inspection import oof_table
 from torchml.auto.link import Link
 from torchml.base.serialization.model_file import to_bytes

@@ -12,11 +12,11 @@ from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
 import torchml
 from torchml import AutoModel, FeatureBuilder, InputError, TableCleaner
-from torchml.auto.diagnostics.prepared import PreparedRows
 from torchml.auto.explaining import leaves
 from torchml.auto.explaining.explanations import top_reasons
 from torchml.auto.explaining.methods import Limits
 from torchml.auto.explaining.shapley import Explainer
+from torchml.auto.inputs.prepared import PreparedRows
 from torchml.auto.search.families import FAMILIES
 from torchml.base.serialization.model_file import to_bytes
 

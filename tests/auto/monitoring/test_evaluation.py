@@ -41,7 +41,9 @@ def flagged(found):
     return {own["column"]: own["changes"] for own in found.summary["drift"] if own["drifted"]}
 
 
-@pytest.mark.parametrize("rows", [1, 30, *(pytest.param(own, marks=pytest.mark.slow) for own in (400, 20_000))])
+@pytest.mark.parametrize(
+    "rows", [1, 30, *(pytest.param(own, marks=pytest.mark.slow) for own in (400, 20_000))]
+)
 def test_fresh_rows_of_the_same_kind_do_not_drift(model, random, rows):
     runs = 20 if rows > 1 else 2
     assert (

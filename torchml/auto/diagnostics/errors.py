@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from torchml.auto.diagnostics.bins import Bins
 from torchml.auto.diagnostics.gains import Band, gains_table
-from torchml.auto.diagnostics.inputs import InputColumn
 from torchml.auto.diagnostics.outcomes import Outcomes
 from torchml.auto.diagnostics.segments import Segment, segments_by, weak_segments
+from torchml.auto.inputs.bins import Bins
+from torchml.auto.inputs.columns import InputColumn
 from torchml.core.records import storable
 from torchml.metrics.scoring import Metric
 from torchml.preprocess.features.forecast import STEPS_AHEAD

@@ -12,7 +12,6 @@ import torch
 
 import torchml
 from torchml.auto.data.experiment import Experiment
-from torchml.auto.diagnostics.background import Background
 from torchml.auto.diagnostics.coefficient_path import CoefficientPath, coefficient_path
 from torchml.auto.diagnostics.errors import ErrorAnalysis
 from torchml.auto.diagnostics.importance import ColumnImportance, column_importance
@@ -28,6 +27,7 @@ from torchml.auto.diagnostics.table_study import TableStudy
 from torchml.auto.ensemble.leaderboard import HeldOut
 from torchml.auto.ensemble.predictor import Predictor
 from torchml.auto.ensemble.selection import Selection
+from torchml.auto.inputs.background import Background
 from torchml.auto.search.families import BASELINE
 from torchml.auto.search.trials import TrialStore
 from torchml.auto.summary import as_json

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from torchml.auto.data.experiment import Experiment
 from torchml.auto.data.sampling import with_rare_classes
-from torchml.auto.diagnostics.inputs import dense_frame, with_own_levels
 from torchml.auto.ensemble.predictor import Predictor
+from torchml.auto.inputs.columns import dense_frame, with_own_levels
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import as_table, take
 from torchml.base.engine import Dataset, score_batch

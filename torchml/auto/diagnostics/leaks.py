@@ -4,7 +4,7 @@ import numpy as np
 
 from torchml.auto.data.experiment import Experiment
 from torchml.auto.data.preprocessing import Preprocessor
-from torchml.auto.diagnostics.sources import column_sources, earlier_features
+from torchml.auto.inputs.sources import column_sources, earlier_features
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import take
 from torchml.core.devices import CPU

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from scipy.special import kl_div
 
-from torchml.auto.diagnostics.inputs import InputColumn
+from torchml.auto.inputs.columns import InputColumn
 from torchml.auto.link import Link
 from torchml.base.data.groups import Groups
 from torchml.base.engine import score_batch

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 
 from torchml.auto.data.preprocessing import Preprocessor
-from torchml.auto.diagnostics.bins import OTHER, Bins, as_numbers
-from torchml.auto.diagnostics.inputs import InputColumn, Inputs
 from torchml.auto.diagnostics.outcomes import Outcomes
+from torchml.auto.inputs.bins import OTHER, Bins, as_numbers
+from torchml.auto.inputs.columns import InputColumn, Inputs
 from torchml.core.records import storable
 from torchml.preprocess.cleaning.cleaner import TableCleaner
 from torchml.preprocess.options import as_list

@@ -9,9 +9,9 @@ import pandas as pd
 from scipy import stats
 from scipy.special import logsumexp
 
-from torchml.auto.diagnostics.bins import Bins
-from torchml.auto.diagnostics.inputs import InputColumn
 from torchml.auto.diagnostics.outcomes import Outcomes
+from torchml.auto.inputs.bins import Bins
+from torchml.auto.inputs.columns import InputColumn
 from torchml.core.records import storable
 from torchml.metrics.scoring import Metric
 

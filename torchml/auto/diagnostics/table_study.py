@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from torchml.auto.data.experiment import Experiment
-from torchml.auto.diagnostics.background import Background, draw_backgrounds
 from torchml.auto.diagnostics.errors import ErrorAnalysis, analyze_errors
-from torchml.auto.diagnostics.inputs import InputColumn, Inputs, read_inputs, sample_of
 from torchml.auto.diagnostics.out_of_fold import OutOfFold, checksum_of, held_out_rows
 from torchml.auto.diagnostics.outcomes import Outcomes, units_of
-from torchml.auto.diagnostics.prepared import PreparedRows
 from torchml.auto.diagnostics.reference import Histogram, Reference, prediction_histograms
-from torchml.auto.diagnostics.sources import builder_state, earlier_features
 from torchml.auto.ensemble.predictor import Predictor
 from torchml.auto.ensemble.selection import Selection
+from torchml.auto.inputs.background import Background, draw_backgrounds
+from torchml.auto.inputs.columns import InputColumn, Inputs, read_inputs, sample_of
+from torchml.auto.inputs.prepared import PreparedRows
+from torchml.auto.inputs.sources import builder_state, earlier_features
 from torchml.base.data.inputs import as_table, take
 from torchml.core.tensors import to_numpy
 from torchml.preprocess.features.forecast import STEPS_AHEAD

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from torchml.auto.diagnostics.sources import builder_state, column_sources
 from torchml.auto.ensemble.predictor import Predictor
 from torchml.auto.explaining.members import Member, members_of
+from torchml.auto.inputs.sources import builder_state, column_sources
 from torchml.base.estimators.exposed import ExposureRegressor
 from torchml.core.tensors import to_numpy
 from torchml.preprocess.compose.state import TableEncoderState

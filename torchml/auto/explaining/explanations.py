@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import torch
 
-from torchml.auto.diagnostics.background import Background
-from torchml.auto.diagnostics.inputs import dense_frame, input_cells, input_columns
-from torchml.auto.diagnostics.prepared import PreparedRows
 from torchml.auto.ensemble.predictor import Predictor
 from torchml.auto.explaining.methods import Limits
 from torchml.auto.explaining.shapley import Explainer
+from torchml.auto.inputs.background import Background
+from torchml.auto.inputs.columns import dense_frame, input_cells, input_columns
+from torchml.auto.inputs.prepared import PreparedRows
 from torchml.core.errors import InputError, check_integer, listing
 from torchml.core.tensors import to_numpy
 from torchml.core.warnings import collecting

@@ -9,10 +9,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from torchml.auto.diagnostics.inputs import with_own_levels
-from torchml.auto.diagnostics.prepared import PreparedRows
-from torchml.auto.diagnostics.sources import builder_state, column_sources
 from torchml.auto.ensemble.predictor import Predictor
+from torchml.auto.inputs.columns import with_own_levels
+from torchml.auto.inputs.prepared import PreparedRows
+from torchml.auto.inputs.sources import builder_state, column_sources
 from torchml.base.data.device_table import DeviceTable
 from torchml.table.schema import Schema
 

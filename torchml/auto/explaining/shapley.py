@@ -10,12 +10,12 @@ import math
 import torch
 from torch import Tensor
 
-from torchml.auto.diagnostics.prepared import PreparedRows
 from torchml.auto.ensemble.blend import Blend, tempered, weighted_sum
 from torchml.auto.ensemble.predictor import Predictor
 from torchml.auto.explaining.hybrids import Hybrids
 from torchml.auto.explaining.members import members_of
 from torchml.auto.explaining.methods import Limits, identity, method_for, walk_orders
+from torchml.auto.inputs.prepared import PreparedRows
 from torchml.core.devices import CPU, slices
 from torchml.core.settings import plain_pipelines
 from torchml.core.tensors import to_tensor

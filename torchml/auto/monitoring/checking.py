@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from torchml.auto.diagnostics.bins import Bins
 from torchml.auto.diagnostics.errors import ErrorAnalysis, analyze_errors
 from torchml.auto.diagnostics.evidence import Evidence
-from torchml.auto.diagnostics.inputs import InputColumn, Inputs, input_cells, read_inputs, sample_of
 from torchml.auto.diagnostics.out_of_fold import OutOfFold, checksum_of
 from torchml.auto.diagnostics.outcomes import LEVEL, Outcomes, units_of
 from torchml.auto.diagnostics.segments import segments_by
-from torchml.auto.diagnostics.sources import builder_state
 from torchml.auto.ensemble.predictor import Predictor
 from torchml.auto.explaining.explanations import summarize_contributions
+from torchml.auto.inputs.bins import Bins
+from torchml.auto.inputs.columns import InputColumn, Inputs, input_cells, read_inputs, sample_of
+from torchml.auto.inputs.sources import builder_state
 from torchml.auto.monitoring.drift import ColumnDrift, column_drift
 from torchml.auto.monitoring.evaluation import Findings, ScoreCheck
 from torchml.auto.monitoring.rows import columns_by, read_truth, relevant_rows, target_names

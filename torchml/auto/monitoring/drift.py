@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.stats import hypergeom
 
-from torchml.auto.diagnostics.bins import MISSING, OTHER, as_numbers
-from torchml.auto.diagnostics.inputs import InputColumn
 from torchml.auto.diagnostics.reference import Histogram
+from torchml.auto.inputs.bins import MISSING, OTHER, as_numbers
+from torchml.auto.inputs.columns import InputColumn
 from torchml.core.errors import listing
 
 FALSE_ALARMS = 0.01  # a bound on the chance that anything is flagged in rows like those at fit

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from torchml.auto.diagnostics.inputs import InputColumn, Inputs, cleaned_as_levels
 from torchml.auto.diagnostics.reference import Reference
 from torchml.auto.ensemble.predictor import Predictor
+from torchml.auto.inputs.columns import InputColumn, Inputs, cleaned_as_levels
 from torchml.auto.summary import Summary
 from torchml.core.errors import InputError, listing
 from torchml.core.tensors import to_numpy

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import pandas as pd
 
-from torchml.auto.diagnostics.background import Background
-from torchml.auto.diagnostics.inputs import dense_frame, input_cells, input_columns
-from torchml.auto.diagnostics.sources import builder_state, earlier_features
 from torchml.auto.ensemble.predictor import Predictor
+from torchml.auto.inputs.background import Background
+from torchml.auto.inputs.columns import dense_frame, input_cells, input_columns
+from torchml.auto.inputs.sources import builder_state, earlier_features
 from torchml.preprocess.cells import Cells, read_cells
 from torchml.preprocess.cleaning.cleaner import TableCleaner
 from torchml.preprocess.features.builder import FeatureBuilderState

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from torchml.auto.diagnostics.inputs import InputColumn
+from torchml.auto.inputs.columns import InputColumn
 from torchml.core.records import storable
 from torchml.preprocess.calendar import DAY
 from torchml.preprocess.formatting import number_text

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from torchml.auto.diagnostics.inputs import InputColumn
+from torchml.auto.inputs.columns import InputColumn
 from torchml.core.records import storable
 from torchml.table.schema import Column
 
