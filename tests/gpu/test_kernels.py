@@ -86,8 +86,8 @@ ROUNDS = {
     "squared": (REGRESSOR, {"max_leaf_nodes": 5, "random_strength": 3}, 1),
     "quantiles": (REGRESSOR, {"loss": "quantile", "quantile": [0.1, 0.5, 0.8]}, 1),
     "vector leaves": (CLASSIFIER, {"multi_strategy": "multi_output_tree", "extra_trees": True}, 5),
-    "absolute": (REGRESSOR, {"loss": "absolute_error"}, 1),
     "huber": (REGRESSOR, {"loss": "huber"}, 2),
+    "absolute": (REGRESSOR, {"loss": "absolute_error"}, 1),
     "huber with a delta": (
         REGRESSOR,
         {"loss": "huber", "huber_delta": 0.7, "monotonic_cst": [1, 0, 0]},
@@ -100,7 +100,7 @@ ROUNDS = {
     "logistic": (CLASSIFIER, {"min_impurity_decrease": 0.01}, 2),
     "a tree for each class": (CLASSIFIER, {"multi_strategy": "one_output_per_tree"}, 3),
 }
-QUICK_ROUNDS = 3
+QUICK_ROUNDS = 4
 
 
 @pytest.mark.parametrize("is_small", [False, True])

@@ -67,6 +67,14 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, RuntimeError) and bool(re.search(_RAN_OUT, str(error)))
 
 
+def is_fault_of_gpu(error: Exception, device: DeviceLike) -> bool:
+    """Whether ``error`` comes of the GPU and not of the work, and so is for ``within_memory``."""
+    if is_out_of_memory(error) or not isinstance(error, RuntimeError):
+        return is_out_of_memory(error)
+    own = devices.resolve_device(device)
+    return devices.is_gpu(own) and devices.has_broken_down(own)
+
+
 def _asked_for(error: Exception) -> int:
     found = re.search(r"Tried to allocate ([\d.]+) (bytes|[KMG]iB)", str(error))
     return round(float(found[1]) * _UNITS[found[2]]) if found else 0
