@@ -53,7 +53,7 @@ class ThresholdCounts:
     def lower_bound(self, trials: np.ndarray | float) -> np.ndarray:
         """The share of ``trials`` that are hits, less one standard error by Wilson's method."""
         hits, count = (own * (self.rows / self.total) for own in (self.hits, trials))
-        spread = np.sqrt(hits * (count - hits).clip(0) / np.maximum(count, 1e-12) + 1 / 4)
+        spread = np.sqrt(hits * np.maximum(count - hits, 0) / np.maximum(count, 1e-12) + 1 / 4)
         return (hits + 1 / 2 - spread) / (count + 1)
 
 
@@ -136,8 +136,8 @@ class DecisionRule:
         else:
             bounds = counts.lower_bound(counts.hits[0])
             index = len(bounds) - 1 - np.minimum(bounds, self.min_recall or 0)[::-1].argmax()
-        threshold, *rates = map(float, counts.frame().iloc[index])
-        return Decision(threshold, str(self), *rates, cost, bool(is_met))  # type: ignore[arg-type]
+        rates = counts.frame().iloc[index].to_dict()
+        return Decision(rule=str(self), cost=cost, met=bool(is_met), **rates)
 
     def decide_or_warn(self, counts: ThresholdCounts) -> Decision:
         """``decide``, with a warning if no threshold does what was asked."""

@@ -200,7 +200,7 @@ def fit(
     started = monotonic()
     with _explained():
         source = _source("fit", files, example, sheet, no_header, encoding)
-        first, *more = target or [None]
+        first, more = (target[0], target[1:]) if target else (None, [])
         _need_target(files, first)
         encoders = _encoders_by_column(encoder or [])
         from torchml.cli.config import Preparation
@@ -229,7 +229,7 @@ def fit(
             min_recall=min_recall,
         )
         columns = drop or [], categorical or [], encoders
-        roles = Roles(first, group, time, weight, *columns, exposure, list(map(str, more)))
+        roles = Roles(first, group, time, weight, *columns, exposure, more)
         preparation = Preparation(config, not no_clean, drop_duplicates, drop_outliers or [])
         with taking_part(device):
             run_fit(model, source, test_file, roles, preparation, out, json, started)

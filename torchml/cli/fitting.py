@@ -83,10 +83,16 @@ def run_choose(
             "Use its choose method in Python."
         )
     first, *more = summary.targets or [summary.target]
-    roles = Roles(first, *map(columns.get, ("groups", "time", "sample_weight")), more_targets=more)
-    encoders = dict(model.encoders) if isinstance(model.encoders, dict) else {}
-    categorical = as_list(model.categorical or [])
-    roles = replace(roles, exposure=summary.exposure, categorical=categorical, encoders=encoders)
+    roles = Roles(
+        first,
+        group=columns.get("groups"),
+        time=columns.get("time"),
+        weight=columns.get("sample_weight"),
+        categorical=as_list(model.categorical or []),
+        encoders=dict(model.encoders) if isinstance(model.encoders, dict) else {},
+        exposure=summary.exposure,
+        more_targets=more,
+    )
     out = out or Path(f"{model_path.resolve().parent.name}-{model.select}")
     check_writable([out / MODEL_FILE], [model_path])
     run_fit(model, source, test_file, roles, SavedPreparation(fitted), out, as_json, started)

@@ -146,7 +146,7 @@ def _suffixes(model: Any, count: int) -> list[str]:
         return [""]
     last = final_step(getattr(model, "best_estimator_", model))
     names = model.link.targets if isinstance(model, Predictor) else last.state_.target_names
-    if np.ndim(quantiles := getattr(last, "quantile", None)):
+    if np.ndim(quantiles := getattr(last, "quantile", 0.5)):
         names = quantiles
     return [
         f"_{name}"

@@ -167,7 +167,7 @@ def _rank(models: list[ScoredModel], experiment: Experiment) -> list[ScoredModel
     cv = ranks(np.array([own.cv[0] for own in models]))
     test = ranks(np.array([own.test[0] for own in models]))
     select = experiment.options.select
-    keys = cv, test * (select == "test"), [own.model != select for own in models]
+    keys = cv, test * (select == "test"), np.array([own.model != select for own in models])
     return [models[i] for i in np.lexsort(keys)]
 
 

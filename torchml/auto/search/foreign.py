@@ -42,7 +42,12 @@ class FrameReader(Encoder):
     categorical: list[int] | None
 
     def fit_transform(
-        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        exposure: Any = None,
     ) -> Any:
         """Learn the columns of ``X``, and give its rows."""
         return self.fit(X).transform(X)

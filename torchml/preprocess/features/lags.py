@@ -128,7 +128,8 @@ class Lags:
     @property
     def last_season(self) -> str | None:
         """The name of the feature that repeats a forecast's last season."""
-        return self.forecast and LagFeature(self.forecast.target, "lag", self.forecast.season).name
+        own = self.forecast
+        return LagFeature(own.target, "lag", own.season).name if own else None
 
     @property
     def series_columns(self) -> tuple[str, ...]:
