@@ -122,6 +122,20 @@ def test_a_kernel_that_brings_the_card_down_gives_way(table, machine, monkeypatc
     assert_goes_on(table, "illegal memory access")
 
 
+def test_a_search_goes_on_when_the_card_breaks_down(table, machine, monkeypatch, self_checked):
+    def launch(*_, **__):
+        machine.failure = "CUDA error: unspecified launch failure"
+
+    def scores(device):
+        model = torchml.RandomForestRegressor(2, random_state=0, device=device)
+        search = torchml.GridSearchCV(model, {"max_depth": [1, 2]}, cv=2).fit(*table)
+        return search.cv_results_["mean_test_score"]
+
+    monkeypatch.setattr(driver.Launcher, "launch", launch)
+    with pytest.warns(torchml.DeviceWarning, match="unspecified launch failure"):
+        assert_allclose(scores("auto"), scores("cpu"))
+
+
 def test_a_sound_file_opens_whatever_the_card_does(table, tmp_path, machine):
     model = torchml.RandomForestRegressor(2, device="cpu").fit(*table)
     torchml.save(model, tmp_path / "model")

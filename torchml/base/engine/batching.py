@@ -21,7 +21,7 @@ from torchml.base.estimators.batch import Batch, FittedBatch
 from torchml.base.estimators.model import Model, start_batch
 from torchml.base.estimators.state import State
 from torchml.core.devices import resolve_device, shrinkage
-from torchml.core.memory import DeviceMemoryError, is_out_of_memory, within_memory
+from torchml.core.memory import DeviceMemoryError, is_fault_of_gpu, within_memory
 
 
 @dataclass(eq=False)
@@ -61,7 +61,7 @@ class BatchedTask(Task):
             after_step({job: Result(error=error) for job in self._pending(self._jobs)})
 
     def _is_retried(self, error: Exception) -> bool:
-        return is_out_of_memory(error)
+        return is_fault_of_gpu(error, self._model.device)
 
     def _steps(self) -> Pauses:
         by_fold = self._by_fold()
