@@ -43,7 +43,6 @@ from torchml.table.values import (
     loose_level,
     plain_level,
 )
-from torchml.table.values import ITEM as ITEM
 
 SPELLINGS = "torchml.spellings"  # the key in ``DataFrame.attrs`` where the reader notes them
 KINDS = "torchml.kinds"  # the key for kinds that were given, or that a part takes from the whole
