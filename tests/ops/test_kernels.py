@@ -80,6 +80,16 @@ def test_growers_agree_on_other_criteria(criterion, seed):
     assert_same_trees(bins, replace(jobs, criterion=criterion))
 
 
+@pytest.mark.parametrize("has_chances", [False, True])
+def test_bootstraps_agree(has_chances, random):
+    keys, lengths, sizes = torch.tensor([[5, 2**32 - 1, 7], [50, 37, 1], [50, 400, 3]])
+    chances = torch.tensor(random.integers(1, 2**44, (3, 50))) * (
+        torch.arange(50) < lengths[:, None]
+    )
+    given = keys, lengths, sizes, 50, chances.cumsum(1) if has_chances else None
+    assert torch.equal(cpu.bootstrap(*given), plain.bootstrap(*given))
+
+
 def test_the_logarithm_is_accurate(random):
     values = np.exp(np.r_[random.uniform(-700, 700, 900), random.normal(0, 0.01, 900), 0])
     np.testing.assert_allclose(logarithm(torch.tensor(values)), np.log(values), rtol=1e-15)
@@ -118,7 +128,7 @@ def test_rows_move_alike_without_a_copy_of_the_bins_by_column(monkeypatch):
     for seed, rows in enumerate([1, 60, 900, 900, 40_000]):
         bins, jobs = random_batch(seed, rows, trees=1)
         assert_same_trees(bins, jobs)
-        assert "by_column" not in vars(bins)
+        assert bins.memo["tables", None][0].feature_step == 1
 
 
 @pytest.mark.parametrize("seed", seeds(3, 12))

@@ -36,7 +36,7 @@ CASES = {
 @pytest.fixture(params=CASES)
 def case(request, monkeypatch):
     monkeypatch.setattr("torchml.trees.forest.grower.batch_bytes", lambda device: 30_000)
-    monkeypatch.setattr("torchml.trees.boosting.training._MOST_ROUNDS_TO_PAUSE", 1)
+    monkeypatch.setattr("torchml.trees.boosting.training.MOST_ROUNDS_TO_PAUSE", 1)
     jobs = jobs_of(*CASES[request.param], len(X))
     return jobs, LABELS if "first" in request.param else VALUES
 

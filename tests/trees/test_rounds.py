@@ -120,7 +120,7 @@ def test_pauses_and_threads_change_no_result_of_a_mixed_batch(
     jobs = [Job(split, own) for own in candidates for split in splits]
     outcomes = []
     for rounds, count in ((32, 1), (1, 1), (7, 2)):
-        monkeypatch.setattr("torchml.trees.boosting.training._MOST_ROUNDS_TO_PAUSE", rounds)
+        monkeypatch.setattr("torchml.trees.boosting.training.MOST_ROUNDS_TO_PAUSE", rounds)
         threads(count)
         results = start(jobs, X, y).finish()
         outcomes.append([(results[job].found, results[job].predictions.tolist()) for job in jobs])

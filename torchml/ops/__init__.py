@@ -15,7 +15,7 @@ from torch import Tensor
 from torchml.core import processes
 from torchml.core.devices import CPU, is_gpu
 from torchml.core.errors import check_choice
-from torchml.core.progress import Steps
+from torchml.core.progress import Progress, Steps
 from torchml.core.sparse import Matrix, Sparse, stored
 from torchml.ops import cuda, plain
 from torchml.ops.cuda.growth import tree_bytes as tree_bytes
@@ -39,6 +39,15 @@ def _version(op: str, tensor: Tensor) -> Any:
         return getattr(import_module("torchml.ops.cpu"), op)  # Numba is slow to import
     fuses = fuses and is_gpu(device) and op in cuda.__all__ and is_trusted(device, op)
     return getattr(cuda if fuses else plain, op)
+
+
+def prepare(device: torch.device, with_paths: bool, progress: Progress) -> None:
+    """Load the CPU's kernels for trees and, if asked, for ``follow_paths``.
+
+    Only if some must be compiled does it report ``progress``, and call on other cores.
+    """
+    if may_fuse() and device.type == "cpu":
+        import_module("torchml.ops.cpu").prepare(with_paths, progress)
 
 
 def sort_columns(features: Tensor) -> Tensor:
@@ -67,6 +76,16 @@ def to_fixed_point(values: Tensor, weights: Tensor, scale: Tensor, least: int) -
     If ``least`` is 1, so is the result for every row that has a weight.
     """
     return _version("to_fixed_point", values)(values, weights, scale, least)
+
+
+def bootstrap(
+    keys: Tensor, lengths: Tensor, sizes: Tensor, rows: int, running: Tensor | None
+) -> Tensor:
+    """How often (T, N) each row comes up when each tree draws ``sizes`` of its ``lengths`` rows.
+
+    ``running`` (T, N) has the running sums of the rows' chances, unless those are equal.
+    """
+    return _version("bootstrap", keys)(keys, lengths, sizes, rows, running)
 
 
 def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
@@ -160,6 +179,8 @@ def nearest(queries: Matrix, points: Matrix, count: int, power: int) -> tuple[Te
     Both are (N, count), nearest first; a tie goes to the earlier row. ``power`` is 1 or 2, and
     the matrices are of one precision, both sparse or both dense.
     """
+    if is_gpu(points.device):
+        return plain.nearest(queries, points, count, power, manhattan_distances)
     return _version("nearest", stored(points))(queries, points, count, power)
 
 

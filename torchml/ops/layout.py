@@ -138,14 +138,6 @@ class Bins:
         return int(self.offsets[-1])
 
     @cached_property
-    def by_column(self) -> Tensor:
-        """The same bins as (F, D, N)."""
-        columns = torch.empty_like(self.by_row.mT, memory_format=torch.contiguous_format)
-        for own, fold in zip(columns, self.by_row, strict=True):
-            own.copy_(fold.T)  # torch transposes two axes much faster than three
-        return columns
-
-    @cached_property
     def memo(self) -> dict[Any, Any]:
         """What a version of the kernels has derived from these bins, for its next call."""
         return {}

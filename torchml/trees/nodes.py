@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from torchml.core.devices import CPU
 from torchml.ops.layout import (
     BIN,
     COUNT,
@@ -48,19 +50,27 @@ class Trees:
         return cls(*(torch.cat([getattr(p, field.name) for p in parts]) for field in fields(cls)))
 
     def forest(self, indices: Tensor, edges: Edges, explained: bool = True) -> Forest:
-        """A copy of the trees at ``indices``, with gains and covers if it is ``explained``."""
+        """The trees at ``indices``, with gains and covers if it is ``explained``."""
         sizes = self.sizes[indices]
         starts = torch.nn.functional.pad(sizes.cumsum(0), (1, 0))
         tree = torch.repeat_interleave(sizes)
-        shift = (self.sizes.cumsum(0) - self.sizes)[indices] - starts[:-1]
-        source = shift[tree] + torch.arange(len(tree), device=tree.device)
-        nodes = self.nodes.index_select(0, source)
+        source: Any = slice(len(tree))
+        if not indices.is_cpu or not torch.equal(
+            indices, torch.arange(len(self.sizes), device=CPU)
+        ):
+            shift = (self.sizes.cumsum(0) - self.sizes)[indices] - starts[:-1]
+            source = shift[tree] + torch.arange(len(tree), device=tree.device)
+        nodes = _taken(self.nodes, source)
         feature, left = nodes[:, FEATURE].contiguous(), nodes[:, LEFT].contiguous()
         inner, (set_number, sets) = feature >= 0, self._sets(source)
         gain = cover = self.loss_reduction[:0]
         if explained:
-            own, cover, first = self.loss_reduction[source], self.cover[source], starts[tree] + left
-            gain = (own[first] + own[first + inner] - own).clamp_(min=0).where(inner, 0)
+            own, cover, first = (
+                self.loss_reduction[source],
+                self.cover[source],
+                starts.take(tree) + left,
+            )
+            gain = (own.take(first) + own.take(first + inner) - own).clamp_(min=0).where(inner, 0)
         threshold = on_device(edges, nodes.device).upper(feature.clamp(min=0), nodes[:, BIN])
         return Forest(
             feature=feature,
@@ -69,20 +79,24 @@ class Trees:
             sets=sets,
             missing_left=nodes[:, MISSING_LEFT] > 0,
             left=left,
-            value=self.value.index_select(0, source),
+            value=_taken(self.value, source),
             count=nodes[:, COUNT].contiguous(),
             cover=cover,
             gain=gain,
             starts=starts,
         )
 
-    def _sets(self, source: Tensor) -> tuple[Tensor, Tensor]:
+    def _sets(self, source: Tensor | slice) -> tuple[Tensor, Tensor]:
         """``Forest.set_number`` and ``Forest.sets`` for the nodes at ``source``."""
         if self.sets.shape[1]:
-            sets = self.sets.index_select(0, source)
+            sets = _taken(self.sets, source)
             if (is_set := sets.any(1)).any():
                 return (is_set.cumsum(0) - 1).where(is_set, -1).int(), sets[is_set]
         return self.nodes.new_empty(0), self.sets.new_empty(0, SET_WORDS)
+
+
+def _taken(values: Tensor, source: Tensor | slice) -> Tensor:
+    return values if isinstance(source, slice) else values.index_select(0, source)
 
 
 def group_indices(owners: Tensor, count: int) -> Sequence[Tensor]:

@@ -64,7 +64,8 @@ class TreeState(State):
     def totals(self, features: Matrix) -> Tensor:
         """The baseline plus the leaves (N, K) that each row ends in."""
         features, forest = self.prepared(features)
-        totals = to_tensor(self.baseline, features.device, torch.float64).repeat(len(features), 1)
+        totals = to_tensor(np.array([self.baseline], np.float64), features.device)
+        totals = totals if features.shape[0] == 1 else totals.repeat(features.shape[0], 1)
         add_trees(features, forest, range(len(forest)), totals)
         return totals
 

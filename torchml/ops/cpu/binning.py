@@ -1,15 +1,20 @@
 """From values to bins."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from torchml.ops.cpu.compiler import lowest_bit
 from torchml.ops.cpu.linking import helper, kernel
-from torchml.ops.cpu.records import Bytes, Floats, Record, Singles, room
+from torchml.ops.cpu.records import Bytes, Floats, Record, Singles
 from torchml.ops.cpu.team import in_stretches
+from torchml.ops.cpu.vectors import as_mask, load
 from torchml.ops.layout import BINS, MISSING_BIN
 
 _ROWS_PER_TILE = 256
+_FAN = 16  # the square root of the bins
 
 
 class Values(Record):
@@ -48,27 +53,27 @@ def sort_columns(features: Tensor) -> Tensor:
 
 
 def bin_values(features: Tensor, edges: Tensor) -> Tensor:
-    bins, table, edges = np.empty(features.shape, np.uint8), values_of(features), edges.contiguous()
-
-    def work(first: int, stop: int) -> None:
-        _bin(table, edges, first, stop, room(_ROWS_PER_TILE, float), bins)
-
-    in_stretches(work, len(features), cost=4 * features.shape[1])
+    bins, table = np.empty(features.shape, np.uint8), values_of(features)
+    edges, coarse = edges.contiguous(), edges[:, _FAN - 1 :: _FAN].contiguous()
+    in_stretches(partial(_bin, table, edges, coarse, bins), len(features), 3 * features.shape[1])
     return torch.from_numpy(bins)
 
 
+@helper
+def _edges_below(edges: Floats, value: float) -> int:
+    """How many of the next few ``edges``, the last aside, are below ``value``."""
+    return lowest_bit(as_mask(load(edges, _FAN) >= value) | 1 << (_FAN - 1))
+
+
 @kernel
-def _bin(table: Values, edges: Floats, first: int, stop: int, tile: Floats, bins: Bytes) -> None:
+def _bin(table: Values, edges: Floats, coarse: Floats, bins: Bytes, first: int, stop: int) -> None:
+    """Search in two wide steps, since each of eight halvings would wait for the one before."""
     width = table.width
     for start in range(first, stop, _ROWS_PER_TILE):
-        count = min(_ROWS_PER_TILE, stop - start)
         for feature in range(width):
-            own, out = edges + feature * BINS, bins + (start * width + feature)
-            for i in range(count):
-                tile[i] = value_at(table, (start + i) * width + feature)
-            for i in range(count):
-                value, at = tile[i], 0
-                for halving in range(8):
-                    step = (BINS // 2) >> halving
-                    at += step * (own[at + step - 1] < value)
-                out[i * width] = at + 1 if value == value else MISSING_BIN
+            own, lasts = edges + feature * BINS, coarse + feature * _FAN
+            for row in range(start, min(stop, start + _ROWS_PER_TILE)):
+                value = value_at(table, row * width + feature)
+                at = _FAN * _edges_below(lasts, value)
+                at += _edges_below(own + at, value)
+                bins[row * width + feature] = at + 1 if value == value else MISSING_BIN

@@ -98,7 +98,7 @@ class FusedRounds:
                     rows = {
                         "raw": raw[own], "target": target[own], "validation": validation[own],
                         "weights": weights[own] if has_weights else None,
-                        "has_weight": weights[own] > 0 if has_weights else weights[own],
+                        "has_weight": np.uint8(weights[own] > 0) if has_weights else weights[own],
                         "limits": limits[own], "sizes": sizes[own], "staged": staged[0, own],
                     }  # fmt: skip
                     options = dict(zip(_SETTINGS, settings[own], strict=True))

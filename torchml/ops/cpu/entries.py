@@ -9,7 +9,7 @@ from torchml.ops.cpu.records import Bytes, Indices, Words, clear, copy
 from torchml.ops.cpu.table import Table
 from torchml.ops.cpu.vectors import add_to, as_mask, load, store
 from torchml.ops.cpu.workspace import FIRST, HELD, NOTES, SLOT, Workspace
-from torchml.ops.layout import COUNT, FOLD, GRADIENT, HESSIAN, WIDTH
+from torchml.ops.layout import FOLD, WIDTH
 
 
 @helper
@@ -19,30 +19,26 @@ def seen_bits(seen: Bytes, count: int) -> int:
     return bits if count >= 64 else bits & ((1 << count) - 1)
 
 
-@helper
-def _node_word(space: Workspace, node: int, word: int) -> int:
-    """A node's sums, as the words of a cell."""
-    sums = space.nodes + node * space.columns
-    value = sums[GRADIENT + word - 1] if 0 < word <= space.outputs else 0
-    value += (sums[HESSIAN] << space.hessian_shift) * (word == 0)
-    return value + sums[COUNT] * (word == space.count_word)
-
-
 @optional
 def add_entries(space: Workspace, node: int, into: Words, marks: int) -> None:
-    """Add the entries of a node's rows to a histogram, and note where if it ``marks``."""
+    """Add the entries of a node's rows to a histogram, and note where if it ``marks``.
+
+    It also writes the node's ``totals``.
+    """
     table, size, notes = space.tables[space.limits[FOLD]], space.size, space.notes + node * NOTES
+    columns, cells, seen, touched = table.columns, table.cells, space.seen, space.touched
+    clear(space.totals, size)
     for i in range(notes[FIRST], notes[FIRST] + notes[HELD]):
         row = space.order[i]
         first, stop = table.starts[row], table.starts[row + 1]
         for at in range(0, size, 2):
             pair = load(space.stats + (row * size + at), 2)
+            add_to(space.totals + at, pair)
             for entry in range(first, stop if as_mask(pair != 0) else first):
-                feature = table.columns[entry]
-                cell = table.offsets[feature] + table.values[entry]
+                cell = cells[entry]
                 add_to(into + (size * cell + at), pair)
                 if marks:
-                    space.seen[cell] = space.touched[feature] = 1
+                    seen[cell] = touched[columns[entry]] = 1
 
 
 @optional
@@ -52,33 +48,44 @@ def fill_from_entries(space: Workspace, node: int) -> None:
     into = space.kept + space.notes[node * NOTES + SLOT] * space.slot_words
     clear(into, size * table.offsets[width])
     add_entries(space, node, into, 0)
-    for word in range(size):
-        total = _node_word(space, node, word)
+    for at in range(0, size, 2):
         for feature in range(width):
-            cell, stop, rest = table.offsets[feature], table.offsets[feature + 1], total
+            cell, stop = table.offsets[feature], table.offsets[feature + 1]
             if cell < stop:
-                zero = cell + table.zeros[feature]
+                zero, rest = cell + table.zeros[feature], load(space.totals + at, 2)
                 while cell < stop:
-                    rest -= into[size * cell + word]
-                    cell += 1
-                into[size * zero + word] += rest
+                    rest, cell = rest - load(into + (size * cell + at), 2), cell + 1
+                add_to(into + (size * zero + at), rest)
 
 
 @optional
-def count_zeros(space: Workspace, node: int, feature: int) -> None:
-    """Complete the cells of one ``feature`` in the blank histogram."""
-    table, size = space.tables[space.limits[FOLD]], space.size
-    first, stop = table.offsets[feature], table.offsets[feature + 1]
-    zero = first + table.zeros[feature]
-    for word in range(size):
-        rest = _node_word(space, node, word)
-        for origin in range(first, stop, 64):
-            bits = seen_bits(space.seen + origin, stop - origin)
+def count_zeros(space: Workspace, cells: Words, seen: Bytes, bins: int, zero: int) -> None:
+    """Complete the ``cells`` of one feature in the blank histogram."""
+    size, at = space.size, 0
+    while at < size:
+        rest, origin = load(space.totals + at, 2), 0
+        while origin < bins:
+            bits = seen_bits(seen + origin, bins - origin)
             while bits:
-                rest -= space.blank[size * (origin + lowest_bit(bits)) + word]
+                rest = rest - load(cells + (size * (origin + lowest_bit(bits)) + at), 2)
                 bits &= bits - 1
-        space.blank[size * zero + word] += rest
-    space.seen[zero] = space.blank[size * zero] != 0
+            origin += 64
+        add_to(cells + (size * zero + at), rest)
+        at += 2
+    seen[zero] = cells[size * zero] != 0
+
+
+@optional
+def list_touched(space: Workspace) -> int:
+    """List all features that the entries have touched, forget that they have, and count them."""
+    width, count = space.limits[WIDTH], 0
+    for origin in range(0, width, 64):
+        bits = seen_bits(space.touched + origin, width - origin)
+        while bits:
+            space.features[count] = origin + lowest_bit(bits)
+            count, bits = count + 1, bits & (bits - 1)
+    clear(space.touched, width)
+    return count
 
 
 @optional
@@ -89,9 +96,8 @@ def remove_entries(space: Workspace, node: int) -> None:
     for i in range(notes[FIRST], notes[FIRST] + notes[HELD]):
         row = space.order[i]
         for entry in range(table.starts[row], table.starts[row + 1]):
-            feature = table.columns[entry]
-            cell = table.offsets[feature] + table.values[entry]
-            space.seen[cell] = space.touched[feature] = 0
+            cell = table.cells[entry]
+            space.seen[cell] = space.touched[table.columns[entry]] = 0
             store(space.blank + size * cell, zeros)
             if size > 2:
                 clear(space.blank + size * cell, size)

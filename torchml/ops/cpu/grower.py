@@ -13,7 +13,7 @@ from torchml.ops.cpu.records import Floats, Indices, Record, Words, clear, copy
 from torchml.ops.cpu.routing import find_leaves, first_row, write_tree
 from torchml.ops.cpu.team import add_atomically, assisted, new_team, share_out, side_by_side
 from torchml.ops.cpu.tree import grow_tree, options_for, start_tree
-from torchml.ops.cpu.workspace import MADE, Plan, Workspace, is_packable
+from torchml.ops.cpu.workspace import LEAVES, MADE, Plan, Workspace, is_packable
 from torchml.ops.layout import COUNT, GRADIENT, MAX_LEAVES, PENALTIES, Bins, Grown, TreeJobs
 
 
@@ -29,9 +29,10 @@ class _Batch(Record):
     limits: Words
     keys: Words
     penalties: Floats
-    capacity: int
-    nodes: Words  # (T, capacity, 6 + K)
-    sets: Words  # (T, capacity, 4 or 0)
+    written: Words  # nodes, of trees in the order in which they were done
+    nodes: Words
+    sets: Words
+    firsts: Words  # (T,) where each is among them
     sizes: Words  # (T,) zero until the tree is done
     leaves: Indices  # (T, N or 0) counted from each tree's root
 
@@ -46,26 +47,21 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
     # Across processes a tree keeps its workspace through pauses, so there is one team or none.
     team_size = plan.team_size(threads, 1 if plan.is_shared and trees < threads else trees)
     workers = 1 if plan.is_shared and team_size > 1 else min(trees, threads // team_size)
-    teams = [new_team() for _ in range(workers)]
-    targets = None if jobs.targets is None else array(jobs.targets)
-    spaces = [
-        plan.workspace(team_size, jobs.criterion, targets, team=teams[index % workers])
-        for index in range(trees if plan.is_shared else workers)
-    ]
+    spaces = _spaces(plan, jobs, trees if plan.is_shared else workers, team_size)
     ticket, sizes = np.zeros(1, np.int64), np.zeros(trees, np.int64)
-    nodes = np.empty((trees, plan.capacity, GRADIENT + outputs), np.int64)
-    sets = np.empty((trees, plan.capacity, bins.set_words), np.int64)
-    leaves = np.empty((trees, rows if targets is None else 0), np.int32)
+    nodes = np.empty((trees * plan.capacity, GRADIENT + outputs), np.int64)
+    sets = np.empty((trees * plan.capacity, bins.set_words), np.int64)
+    written, firsts = np.zeros(1, np.int64), np.empty(trees, np.int64)
+    leaves = np.empty((trees, rows if jobs.targets is None else 0), np.int32)
     names = "gradients", "hessians", "limits", "keys", "penalties"
     shared = {name: array(getattr(jobs, name)) for name in names}
     shared |= {"nodes": nodes, "sets": sets, "sizes": sizes, "leaves": leaves, "ticket": ticket}
+    shared |= {"written": written, "firsts": firsts}
 
     def work(worker: int) -> None:
         own, current = spaces if plan.is_shared else [spaces[worker]], np.zeros(1, np.int64)
-        with assisted(teams[worker], team_size):
-            _work(
-                _Batch(spaces=own, trees=trees, current=current, capacity=plan.capacity, **shared)
-            )
+        with assisted(own[0].team, team_size):
+            _work(_Batch(spaces=own, trees=trees, current=current, **shared))
 
     side_by_side(work, workers)
     if plan.is_shared:
@@ -76,14 +72,28 @@ def grow_trees(bins: Bins, jobs: TreeJobs) -> Grown:
         _sum_across([kept for space in spaces for kept in _fresh_histograms(space)])
     leaves += (sizes.cumsum() - sizes).astype(np.int32)[:, None]
     return Grown(
-        _joined(nodes, sizes), _joined(sets, sizes), *map(torch.from_numpy, (sizes, leaves))
+        _joined(nodes, firsts, sizes),
+        _joined(sets, firsts, sizes),
+        *map(torch.from_numpy, (sizes, leaves)),
     )
 
 
-def _joined(by_tree: np.ndarray, sizes: np.ndarray) -> Tensor:
-    return torch.from_numpy(
-        np.concatenate([own[:n] for own, n in zip(by_tree, sizes, strict=True)])
-    )
+def _spaces(plan: Plan, jobs: TreeJobs, count: int, team_size: int) -> list[Workspace]:
+    """Workspaces, which a forest keeps from one chunk of trees to the next."""
+    key, memo = (plan.shape, count, team_size, jobs.criterion, id(jobs.targets)), plan.bins.memo
+    if jobs.targets is not None and not plan.is_shared and memo.get("spaces", [None])[0] == key:
+        return memo["spaces"][1]
+    targets = None if jobs.targets is None else array(jobs.targets)
+    team = new_team() if plan.is_shared and team_size > 1 else None
+    spaces = [plan.workspace(team_size, jobs.criterion, targets, team=team) for _ in range(count)]
+    if jobs.targets is not None:
+        memo["spaces"] = key, spaces, jobs.targets
+    return spaces
+
+
+def _joined(written: np.ndarray, firsts: np.ndarray, sizes: np.ndarray) -> Tensor:
+    parts = [written[first : first + size] for first, size in zip(firsts, sizes, strict=True)]
+    return torch.from_numpy(np.concatenate(parts))
 
 
 def _fresh_histograms(space: Workspace) -> list[np.ndarray]:
@@ -155,7 +165,8 @@ def _work(batch: _Batch) -> None:
             if space.is_shared:
                 continue
         if not batch.sizes[tree] and grow_tree(space):
-            first, rows = tree * batch.capacity, space.tables[0].rows
+            first = batch.firsts[tree] = add_atomically(batch.written, 2 * space.counts[LEAVES] - 1)
+            rows = space.tables[0].rows
             nodes, sets = batch.nodes + first * space.columns, batch.sets + first * space.set_words
             batch.sizes[tree] = write_tree(space, nodes, sets)
             if not space.has_targets:

@@ -21,6 +21,8 @@ from torchml.ops.cpu.records import WORD, RecordType, address, numba_type, typin
 _C_TYPES = {int: ctypes.c_int64, float: ctypes.c_double}
 _BARE = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
+KERNELS: list["Kernel"] = []  # in the order of their definitions
+
 
 class Kernel:
     """A function that kernels can call and, unless it is inlined into them, Python too."""
@@ -36,7 +38,10 @@ class Kernel:
         self._slot = ctypes.c_void_p()
         self._call: Any = None
         self._compiled: Any = None
+        self.was_cached = True
         self.name = f"{function.__module__}.{function.__name__}"
+        self.is_common = not (is_inlined or is_optional)
+        KERNELS.append(self)
         binding.add_symbol(self.name, ctypes.addressof(self._slot))
         typing_rule(self, lambda *_: self._signature)
         lower_builtin(self, *self._signature.args)(self._emit_call)
@@ -55,7 +60,7 @@ class Kernel:
         """Make it ready to run, with all that it calls but for the optional kernels."""
         if self._call is not None:
             return
-        for own in self.needs():
+        for own in dict.fromkeys(own for own in self._reached() if not own._is_inlined):
             compiled = own.compiled()
             name = compiled.fndesc.llvm_func_name
             own._slot.value = compiled.library.get_pointer_to_function(name)
@@ -63,10 +68,6 @@ class Kernel:
         # Numba's functions take the places for a result and for an exception first.
         shape = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, *kinds)
         self._call = shape(self._slot.value)
-
-    def needs(self) -> list["Kernel"]:
-        """The kernels that ``load`` compiles."""
-        return list(dict.fromkeys(own for own in self._reached() if not own._is_inlined))
 
     def _reached(self) -> Iterator["Kernel"]:
         yield self
@@ -81,6 +82,7 @@ class Kernel:
             dispatcher = numba.njit(**self._options)(versioned(self._function))
             dispatcher.compile(self._signature)
             (self._compiled,) = dispatcher.overloads.values()
+            self.was_cached = not dispatcher.stats.cache_misses
         return self._compiled
 
     def emit_address(self, builder: Any) -> Any:

@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchml.core.progress import Steps
+from torchml.core.devices import CPU
+from torchml.core.progress import Steps, finish
 from torchml.core.sparse import Sparse
 from torchml.ops.cpu.active_set import Factor, take_newton_step
 from torchml.ops.cpu.columns import DENSE, GRAM, SPARSE, Columns, rebuild, slope_of
@@ -51,6 +52,13 @@ def follow_paths(
 
     yield from _on_threads([partial(follow, f, path) for path in paths for f in range(len(folds))])
     return torch.from_numpy(weights), torch.from_numpy(steps), torch.from_numpy(solved)
+
+
+def load_paths() -> None:
+    """Compile the kernel, or take it from the cache, by following one tiny path."""
+    one = torch.ones(1, 1, dtype=torch.float64, device=CPU)
+    fold = Squares(one, one[0], None, None, one[0], 1.0, 0.0)
+    finish(follow_paths([fold], one, one, [[0]], False, 1.0, 1))
 
 
 def _on_threads(jobs: Sequence[Callable[[], None]]) -> Steps[None]:

@@ -54,15 +54,33 @@ def add_leaves(features: Tensor, forest: Forest, trees: range, totals: Tensor) -
     )  # fmt: skip
 
     def work(first: int, stop: int) -> None:
-        _add_leaves(job, first, stop, np.empty(4 * tile, np.int64))
+        _add_leaves(job, first, stop, np.empty(2 * job.tile + 3 * _SMALL_TREE, np.int64))
 
     in_stretches(work, features.shape[0], cost=_NANOSECONDS_PER_TREE * len(trees))
 
 
 @helper
-def _step(job: _Prediction, at: int, steps: Words, node: int) -> int:
-    own = steps + 3 * node
-    return own[1] + (value_at(job.table, at + own[0]) > as_float(own[2]))
+def _step(table: Values, is_double: int, at: int, steps: Words, node: int) -> int:
+    at += steps[node]
+    value = table.doubles[at] if is_double else table.singles[at]
+    return steps[_SMALL_TREE + node] + (value > as_float(steps[2 * _SMALL_TREE + node]))
+
+
+@helper
+def _descend(table: Values, is_double: int, row: int, depth: int, steps: Words, out: Words) -> None:
+    """Take eight rows down. Each call is compiled for its constant ``is_double``."""
+    width = table.width
+    at, a, b, c, d, e, f, g, h = row * width, 0, 0, 0, 0, 0, 0, 0, 0
+    for _ in range(depth):
+        a = _step(table, is_double, at, steps, a)
+        b = _step(table, is_double, at + width, steps, b)
+        c = _step(table, is_double, at + 2 * width, steps, c)
+        d = _step(table, is_double, at + 3 * width, steps, d)
+        e = _step(table, is_double, at + 4 * width, steps, e)
+        f = _step(table, is_double, at + 5 * width, steps, f)
+        g = _step(table, is_double, at + 6 * width, steps, g)
+        h = _step(table, is_double, at + 7 * width, steps, h)
+    out[0], out[1], out[2], out[3], out[4], out[5], out[6], out[7] = a, b, c, d, e, f, g, h
 
 
 @kernel
@@ -71,30 +89,23 @@ def _in_step(job: _Prediction, root: int, size: int, first: int, rows: int, reac
 
     In a copy of the tree each leaf leads to itself, so every row takes the same number of steps.
     """
-    steps, width, depth, level_end, last_child = reached + job.tile, job.table.width, 0, 0, 0
+    steps, depth, level_end, last_child = reached + job.tile, 0, 0, 0
+    onward, bounds = steps + _SMALL_TREE, steps + 2 * _SMALL_TREE
     for node in range(size):
-        feature, own = job.feature[root + node], steps + 3 * node
         if job.has_sets and job.set_number[root + node] >= 0:
             return 0
-        own[0], own[1], own[2] = 0, node, as_bits(np.inf)
-        if feature >= 0:
-            own[0], own[1], own[2] = (
-                feature,
-                job.left[root + node],
-                as_bits(job.threshold[root + node]),
-            )
-            last_child = max(last_child, own[1] + 1)
+        steps[node], onward[node], bounds[node] = 0, node, as_bits(np.inf)
+        if job.feature[root + node] >= 0:
+            steps[node], onward[node] = job.feature[root + node], job.left[root + node]
+            bounds[node] = as_bits(job.threshold[root + node])
+            last_child = max(last_child, onward[node] + 1)
         if node == level_end and last_child > node:
             depth, level_end = depth + 1, last_child
     for row in range(0, rows - _ROWS_IN_STEP + 1, _ROWS_IN_STEP):
-        at, a, b, c, d, e, f, g, h = (first + row) * width, 0, 0, 0, 0, 0, 0, 0, 0
-        for _ in range(depth):
-            a, b = _step(job, at, steps, a), _step(job, at + width, steps, b)
-            c, d = _step(job, at + 2 * width, steps, c), _step(job, at + 3 * width, steps, d)
-            e, f = _step(job, at + 4 * width, steps, e), _step(job, at + 5 * width, steps, f)
-            g, h = _step(job, at + 6 * width, steps, g), _step(job, at + 7 * width, steps, h)
-        out = reached + row
-        out[0], out[1], out[2], out[3], out[4], out[5], out[6], out[7] = a, b, c, d, e, f, g, h
+        if job.table.is_double:
+            _descend(job.table, 1, first + row, depth, steps, reached + row)
+        else:
+            _descend(job.table, 0, first + row, depth, steps, reached + row)
     return rows // _ROWS_IN_STEP * _ROWS_IN_STEP
 
 

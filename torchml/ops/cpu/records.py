@@ -5,12 +5,14 @@ negative one. A record is one word, so kernels compile several times as fast, an
 rows costs no more than its work. Integers and floats are read as 64 bits, whatever their storage.
 """
 
+import ctypes
 import operator
 import struct
 from typing import Any, ClassVar, get_args, get_origin
 
 import numba
 import numpy as np
+import torch
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -23,7 +25,6 @@ from numba.core.typing.templates import (
     signature,
 )
 from numba.extending import intrinsic, lower_builtin, models, register_model
-from torch import Tensor
 
 from torchml.ops.cpu.compiler import emit_prefetch
 
@@ -35,6 +36,7 @@ class Pointer:
     """The start of a row-major array. It takes an index, and adding to it moves it on."""
 
     dtype: ClassVar[Any]
+    tensor_types: ClassVar[tuple[torch.dtype, ...]]
 
     def __getitem__(self, at: int) -> Any: ...
     def __setitem__(self, at: int, value: Any) -> None: ...
@@ -42,23 +44,23 @@ class Pointer:
 
 
 class Bytes(Pointer):
-    dtype = np.uint8
+    dtype, tensor_types = np.uint8, (torch.uint8, torch.bool)
 
 
 class Indices(Pointer):
-    dtype = np.int32
+    dtype, tensor_types = np.int32, (torch.int32,)
 
 
 class Words(Pointer):
-    dtype = np.int64
+    dtype, tensor_types = np.int64, (torch.int64,)
 
 
 class Singles(Pointer):
-    dtype = np.float32
+    dtype, tensor_types = np.float32, (torch.float32,)
 
 
 class Floats(Pointer):
-    dtype = np.float64
+    dtype, tensor_types = np.float64, (torch.float64,)
 
 
 class PointerType(types.Type):
@@ -100,34 +102,30 @@ class Record:
     def __init__(self, **values: Any) -> None:
         """Arrays are not copied, and None is one that no kernel will read."""
         vars(self).update(values)
-        self._lists: list[np.ndarray] = []
-        words = [self._word(kind, values[name]) for name, kind in self.__annotations__.items()]
-        self._words = np.frombuffer(self._format.pack(*words), np.int64)
-        self.address: int = self._words.ctypes.data
-
-    def _word(self, kind: Any, value: Any) -> Any:
-        if kind is int or kind is float:
-            return kind(value)
-        if isinstance(value, list):
-            self._lists.append(np.array([own.address for own in value], np.int64))
-            return self._lists[-1].ctypes.data
-        return address(kind, value)
+        words, self._lists = [], []
+        for name, kind in self.__annotations__.items():
+            value = values[name]
+            if kind is int or kind is float:
+                words.append(kind(value))
+            elif type(value) is list:
+                self._lists.append((ctypes.c_int64 * len(value))(*(own.address for own in value)))
+                words.append(ctypes.addressof(self._lists[-1]))
+            else:
+                words.append(address(kind, value))
+        self._words = (ctypes.c_int64 * len(words)).from_buffer_copy(self._format.pack(*words))
+        self.address: int = ctypes.addressof(self._words)
 
 
 def address(kind: Any, value: Any) -> int:
     """Where a record or an array starts, once it is known to be what ``kind`` says."""
-    if value is None or isinstance(value, Record):
+    if type(value) is np.ndarray:
+        if value.dtype == kind.dtype and value.flags.c_contiguous:
+            return value.ctypes.data
+    elif value is None or type(value) is kind:
         return value.address if value else 0
-    if isinstance(value, Tensor):
-        is_packed, start = value.is_cpu and value.is_contiguous(), value.data_ptr()
-        is_float, size = value.is_floating_point(), value.element_size()
-    else:
-        is_packed, start = value.flags.c_contiguous, value.ctypes.data
-        is_float, size = value.dtype.kind == "f", value.itemsize
-    wanted = np.dtype(kind.dtype)
-    if not is_packed or is_float != (wanted.kind == "f") or size != wanted.itemsize:
-        raise TypeError(f"A kernel needs contiguous {wanted} values, not these of {value.dtype}.")
-    return start
+    elif value.dtype in kind.tensor_types and value.is_contiguous() and value.is_cpu:
+        return value.data_ptr()
+    raise TypeError(f"A kernel needs contiguous {kind.__name__}, not these of {value.dtype}.")
 
 
 def room(count: int, dtype: Any = np.int64, make: Any = np.empty) -> np.ndarray:

@@ -12,7 +12,13 @@ from torchml.ops.cpu.cuts import (
     sort_levels,
     sum_other_words,
 )
-from torchml.ops.cpu.entries import add_entries, count_zeros, remove_entries, seen_bits
+from torchml.ops.cpu.entries import (
+    add_entries,
+    count_zeros,
+    list_touched,
+    remove_entries,
+    seen_bits,
+)
 from torchml.ops.cpu.histograms import add_rows_for
 from torchml.ops.cpu.linking import address_of, helper, kernel, optional
 from torchml.ops.cpu.records import Words, clear, copy
@@ -23,6 +29,7 @@ from torchml.ops.cpu.workspace import (
     BEST_SIDE,
     CODE,
     COUNTED,
+    FIRST,
     FROM,
     KEY,
     LEFT_WORDS,
@@ -145,18 +152,14 @@ def _search_part(space: Workspace, part: int) -> None:
         first, stop = stop * part // parts, stop * (part + 1) // parts
     slot, rows = space.notes[node * NOTES + SLOT], space.nodes[node * space.columns + COUNT]
     is_simple = size == 2 and space.criterion == VARIANCE
-    # All cuts of two rows score the same, and of equals the first wins.
-    takes_first = rows == 2 and space.limits[DRAWN] == space.limits[WIDTH]
     own.best_score[0] = -1.0
     for index in range(first, stop):
         feature, turn = features[index], (index - first) % PASS_FEATURES
-        if turn == 0 and takes_first and own.best_score[0] >= 0:
-            break
         base = table.offsets[feature]
         bins, cells, seen = (
             table.offsets[feature + 1] - base,
-            own.cells + turn * BINS * size,
-            own.seen + turn * BINS,
+            own.cells + turn * RUN * size,
+            own.seen + turn * RUN,
         )
         if slot >= 0:
             cells = space.kept + (slot * space.slot_words + base * size)
@@ -169,12 +172,12 @@ def _search_part(space: Workspace, part: int) -> None:
             if table.has_entries:
                 cells, seen = space.blank + base * size, space.seen + base
                 bits = seen_bits(seen, bins)
-                is_one_cut = is_simple and bins <= 64 and bits & (bits - 1) == 0
-                if is_one_cut and _is_hopeless(
-                    space, node, cells + 2 * lowest_bit(bits), own.best_score[0]
-                ):
-                    continue
-                count_zeros(space, node, feature)
+                if is_simple and bins <= 64 and bits & (bits - 1) == 0:  # it has one cut at most
+                    cell = cells + 2 * lowest_bit(bits)
+                    if _is_hopeless(space, node, cell, own.best_score[0]):
+                        cell[0] = cell[1] = seen[lowest_bit(bits)] = 0
+                        continue
+                count_zeros(space, cells, seen, bins, table.zeros[feature])
             elif turn == 0:
                 add_rows_for(space, own, node, features + index, min(PASS_FEATURES, stop - index))
             used = list_seen(space, own, cells, seen, bins)
@@ -213,6 +216,27 @@ def keep_allowed(space: Workspace, node: int, count: int) -> int:
 
 
 @kernel
+def _keep_one_that_parts(space: Workspace, node: int, count: int, takes_lowest: int) -> int:
+    """Keep the first or the lowest listed feature in which a node's two rows differ, if any.
+
+    All such features give the same score, and of equals the lowest wins.
+    """
+    table, rows = space.tables[space.limits[FOLD]], space.order + space.notes[node * NOTES + FIRST]
+    one, other = table.by_row + rows[0] * table.width, table.by_row + rows[1] * table.width
+    best = table.width
+    for index in range(count):
+        feature = space.features[index]
+        if (
+            (one[feature] != other[feature])
+            & (feature < best)
+            & (takes_lowest | (best == table.width))
+        ):
+            best = feature
+    space.features[0] = best
+    return best < table.width
+
+
+@kernel
 def find_split(space: Workspace, node: int) -> int:
     """Search the node, and return the index of the scratch space that holds its best split."""
     table, notes, limits = (
@@ -222,6 +246,10 @@ def find_split(space: Workspace, node: int) -> int:
     )
     width, prime, features, step = limits[WIDTH], limits[PRIME], space.features, space.step
     is_blank = table.has_entries and notes[SLOT] < 0
+    is_pair = space.nodes[node * space.columns + COUNT] == 2 and notes[SLOT] < 0
+    is_pair = is_pair and table.width > 0 and not table.is_monotonic
+    # If every feature that the entries touch is searched, that leaves the histogram blank.
+    takes_all = is_blank and limits[DRAWN] == width and not (is_pair or table.interaction_words)
     if is_blank:
         add_entries(space, node, space.blank, 1)
     cursor, stride, tried, winner = 0, 1, 0, 0
@@ -230,6 +258,8 @@ def find_split(space: Workspace, node: int) -> int:
     space.scratch[0].best_score[0], step[NODE] = -1.0, node
     while tried < width and space.scratch[winner].best_score[0] < 0:
         wanted, taken, count = min(limits[DRAWN], width - tried), 0, 0
+        if takes_all:
+            taken, count = wanted, list_touched(space)
         while taken < wanted:
             features[count] = cursor
             if cursor < width:
@@ -237,6 +267,8 @@ def find_split(space: Workspace, node: int) -> int:
             cursor += stride - prime * (cursor + stride >= prime)
         if table.interaction_words:
             count = keep_allowed(space, node, count)
+        if is_pair:
+            count = _keep_one_that_parts(space, node, count, tried == 0)
         # Past its share of features a node goes on only until one of them can split it.
         step[FROM], step[COUNTED] = 0, 1 if tried else count
         rows = BINS // 2 if notes[SLOT] >= 0 else space.nodes[node * space.columns + COUNT]
@@ -254,6 +286,6 @@ def find_split(space: Workspace, node: int) -> int:
                 winner = part if is_equal or one.best_score[0] > other.best_score[0] else winner
             step[FROM] += step[COUNTED]
         tried += wanted
-    if is_blank:
+    if is_blank and not takes_all:
         remove_entries(space, node)
     return winner

@@ -1,10 +1,14 @@
 """One fold's bins, dense or sparse or both, as the kernels see them."""
 
+from functools import partial
+
 import numpy as np
 import torch
 
 from torchml.ops.cpu.compiler import array
+from torchml.ops.cpu.linking import kernel
 from torchml.ops.cpu.records import Bytes, Indices, Record, Words
+from torchml.ops.cpu.team import in_stretches
 from torchml.ops.layout import Bins, SparseBins
 
 # Bins by column make it quicker to move rows, but are a second copy.
@@ -12,6 +16,7 @@ _MOST_COPIED_BYTES = 256 * 2**20
 # A dense table whose values are nearly all their column's commonest is summed by the others. Each
 # of those takes some four times the work, and finding them takes some 50 bytes for each.
 _ENTRY_COST, _LEAST_SPARSE_WIDTH, _MOST_ENTRIES, _ROWS_FOR_MODES = 4, 32, 2**22, 128
+_ROWS_PER_TILE = 256
 
 
 class Table(Record):
@@ -26,6 +31,7 @@ class Table(Record):
     starts: Words  # (N + 1,) with the next two, as in ``SparseBins``
     columns: Indices
     values: Bytes
+    cells: Indices  # of those entries, in a histogram
     firsts: Words  # (D + 1,) with the next two, as in ``SparseBins.usable``
     holders: Indices
     held: Bytes
@@ -71,19 +77,22 @@ def _thinned(bins: Bins, most_entries: float) -> SparseBins | None:
 def _tables(bins: Bins, sparse: SparseBins | None, min_leaf: int) -> list[Table]:
     counts, (folds, rows, width) = array(bins.sizes), bins.by_row.shape
     starts = firsts = zeros = [None] * folds
-    columns = values = holders = held = None
+    columns = values = cells = holders = held = None
     if sparse:
         starts, columns, values, firsts, holders, held = map(array, sparse.usable(min_leaf))
         zeros = array(sparse.zeros)
         counts = counts * (np.diff(firsts) > 0)  # the search passes over an empty column
     offsets = np.zeros((folds, counts.shape[1] + 1), np.int64)
     np.cumsum(counts, 1, out=offsets[:, 1:])
+    if sparse:
+        by_fold = np.split(columns, np.array(starts)[1:, 0])  # type: ignore[arg-type]
+        cells = np.concatenate(list(map(np.take, offsets.astype(np.int32), by_fold))) + values
     by_row, kinds, is_copied = (
         array(bins.by_row),
         array(bins.kinds),
         bins.by_row.nbytes <= _MOST_COPIED_BYTES,
     )
-    by_feature = array(bins.by_column) if is_copied else by_row
+    by_feature = _by_column(by_row) if is_copied else by_row
     interactions = (
         np.empty((folds, 0, 0), int) if bins.interactions is None else array(bins.interactions)
     )
@@ -92,9 +101,26 @@ def _tables(bins: Bins, sparse: SparseBins | None, min_leaf: int) -> list[Table]
             rows=rows, width=width, by_row=by_row[fold], by_feature=by_feature[fold],
             feature_step=rows if is_copied else 1, row_step=1 if is_copied else width,
             has_entries=bool(sparse), starts=starts[fold], columns=columns, values=values,
+            cells=cells,
             firsts=firsts[fold], holders=holders, held=held, zeros=zeros[fold],
             offsets=offsets[fold], kinds=kinds[fold], is_monotonic=bins.is_monotonic,
             interactions=interactions[fold], interaction_words=interactions.shape[2],
         )
         for fold in range(folds)
     ]  # fmt: skip
+
+
+def _by_column(by_row: np.ndarray) -> np.ndarray:
+    folds, rows, width = by_row.shape
+    columns = np.empty((folds, width, rows), np.uint8)
+    for source, target in zip(by_row, columns, strict=True):
+        in_stretches(partial(_transpose, source, target, rows, width), rows, cost=width / 2)
+    return columns
+
+
+@kernel
+def _transpose(source: Bytes, target: Bytes, rows: int, width: int, first: int, stop: int) -> None:
+    for start in range(first, stop, _ROWS_PER_TILE):
+        for feature in range(width):
+            for row in range(start, min(stop, start + _ROWS_PER_TILE)):
+                target[feature * rows + row] = source[row * width + feature]

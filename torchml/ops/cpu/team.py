@@ -55,6 +55,9 @@ def in_stretches(work: Callable[[int, int], Any], count: int, cost: float) -> No
     workers = max(
         1, min(torch.get_num_threads(), count, int(count * cost / _NANOSECONDS_PER_THREAD))
     )
+    if workers == 1:
+        work(0, count)
+        return
     side_by_side(lambda own: work(count * own // workers, count * (own + 1) // workers), workers)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from torchml.ops.cpu import cuts, entries, splitting
 from torchml.ops.cpu.entries import fill_from_entries
-from torchml.ops.cpu.histograms import add_rows, subtract
+from torchml.ops.cpu.histograms import add_rows, add_wide_cells, subtract
 from torchml.ops.cpu.linking import Kernel, helper, kernel
 from torchml.ops.cpu.queue import pop, push
 from torchml.ops.cpu.records import Words, clear
@@ -77,11 +77,12 @@ def options_for(plan: Plan, criterion: int = VARIANCE) -> list[Kernel]:
     by_entries = entries.add_entries, entries.count_zeros, entries.remove_entries, entries.peel
     needed = {
         cuts.sum_other_words: plan.size > 2,
+        add_wide_cells: plan.size > 2,
         cuts.sort_levels: plan.bins.set_words,
         cuts.score_information: criterion != VARIANCE,
         splitting.keep_allowed: table.interaction_words,
         entries.split_by_entries: not table.width,
-        **dict.fromkeys((*by_entries, fill_from_entries), table.has_entries),
+        **dict.fromkeys((*by_entries, entries.list_touched, fill_from_entries), table.has_entries),
     }
     return [own for own, is_needed in needed.items() if is_needed]
 

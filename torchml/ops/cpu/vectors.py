@@ -84,6 +84,16 @@ def load(typing: Any, pointer: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def load_word(typing: Any, pointer: Any) -> Any:
+    """The eight bytes from ``pointer`` on, with the first as the lowest."""
+
+    def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        return builder.load(builder.bitcast(args[0], WORD.as_pointer()), align=1)
+
+    return types.int64(pointer), emit
+
+
+@intrinsic
 def store(typing: Any, pointer: Any, vector: Any) -> Any:
     """Write the bytes of ``vector`` from ``pointer`` on."""
 

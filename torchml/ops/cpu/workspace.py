@@ -7,6 +7,7 @@ bin in use, feature after feature.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -47,19 +48,21 @@ CODE, BEST_FEATURE, BEST_BIN, BEST_SIDE, LEFT_WORDS = range(5)
 ROWS_PER_PART = 2048  # fewer are not worth another thread's while
 # Rows are summed in tiles that stay in the second cache, for features whose cells fit the first.
 TILE_ROWS, BLOCK_FEATURES, PASS_FEATURES = 1024, 32, 8
-RUN = BINS + 8  # the running sums of one word, with room for a vector past the last
+# Room for a feature's bins. The rest is for a vector that reads past them, and keeps the same bins
+# of all features off the same sets of the cache.
+RUN = BINS + 20
 _MOST_KEPT_BYTES = 256 * 2**20
 
 
 class Scratch(Record):
     """The memory of one part of a step."""
 
-    tile_bins: Words  # (TILE_ROWS, BLOCK_FEATURES) bytes
+    tile_bins: Bytes  # (TILE_ROWS, BLOCK_FEATURES)
     tile_stats: Words  # (TILE_ROWS, size)
-    spill: Words  # (BINS, size) for the bins of features past the last
+    block: Words  # (BLOCK_FEATURES, RUN, size) the cells of a block of features
     histogram: Words  # this part's share of a node's rows
-    cells: Words  # (PASS_FEATURES, BINS, size), all zeros between searches
-    seen: Bytes  # (PASS_FEATURES, BINS) which of them are not
+    cells: Words  # (PASS_FEATURES, RUN, size), all zeros between searches
+    seen: Bytes  # (PASS_FEATURES, RUN) which of them are not
     occupied: Words  # (BINS,) the bins that a node's rows have, in the order of their cuts
     running: Words  # (size, RUN) their running sums
     missing: Words  # (2, size) zeros, and the cell of the missing values
@@ -114,6 +117,7 @@ class Workspace(Record):
     kept: Words  # (slots, slot_words) histograms that waiting nodes hold
     free: Words  # those slots that no node holds
     fresh: Bytes  # (slots,) whether a slot has been filled since the last pause
+    totals: Words  # the sums of a node, as the words of a cell
     blank: Words  # a histogram for entries, all zeros between searches
     seen: Bytes  # which of its cells are not
     touched: Bytes  # (D,) and which of its features
@@ -155,6 +159,11 @@ class Plan:
         else:
             deepest = depth.clip(max=self.rows.bit_length())
             self._slots = min(2 + int(np.where(limited, most, deepest).max()), fit)
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """Equal for plans of the same bins whose workspaces are alike."""
+        return self.tables[0], self._outputs, self._packed, self._nodes_made, self._slots
 
     @property
     def values_per_row(self) -> int:
@@ -216,6 +225,7 @@ class Plan:
             kept=room(self._slots * self._slot_words),
             free=room(self._slots),
             fresh=room(self._slots, np.uint8, np.zeros),
+            totals=room(size),
             blank=room(self._slot_words * table.has_entries, make=np.zeros),
             seen=room(self._cells * table.has_entries, np.uint8, np.zeros),
             touched=room(width * table.has_entries, np.uint8, np.zeros),
@@ -224,12 +234,12 @@ class Plan:
     def _scratch(self) -> Scratch:
         size = self.size
         return Scratch(
-            tile_bins=room(TILE_ROWS * BLOCK_FEATURES // 8),
+            tile_bins=room(TILE_ROWS * BLOCK_FEATURES, np.uint8),
             tile_stats=room(TILE_ROWS * size),
-            spill=room(BINS * size),
+            block=room(BLOCK_FEATURES * RUN * size),
             histogram=room(self._slot_words),
-            cells=room(PASS_FEATURES * BINS * size, make=np.zeros),
-            seen=room(PASS_FEATURES * BINS, np.uint8, np.zeros),
+            cells=room(PASS_FEATURES * RUN * size, make=np.zeros),
+            seen=room(PASS_FEATURES * RUN, np.uint8, np.zeros),
             occupied=room(BINS),
             running=room(size * RUN),
             missing=room(2 * size, make=np.zeros),

@@ -1,6 +1,7 @@
 """The reference implementations, in plain torch. They define each op, and run on any device."""
 
 from torchml.ops.plain.binning import bin_values, sort_columns
+from torchml.ops.plain.bootstrap import bootstrap
 from torchml.ops.plain.centres import reassign, squared_distances
 from torchml.ops.plain.exponential import exponentiate
 from torchml.ops.plain.fixed_point import to_fixed_point, weighted_magnitude
@@ -13,6 +14,7 @@ __all__ = [
     "add_leaves",
     "add_rows",
     "bin_values",
+    "bootstrap",
     "exponentiate",
     "grow_trees",
     "multiply_sparse",

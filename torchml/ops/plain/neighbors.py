@@ -1,5 +1,7 @@
 """The nearest points to each query, a tile of each at a time."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,7 +17,13 @@ ROUNDING = 1e-14
 _MOST_POINTS = 2**16  # in a chunk, so that a tile of distances still has many queries
 
 
-def nearest(queries: Matrix, points: Matrix, count: int, power: int) -> tuple[Tensor, Tensor]:
+Measure = Callable[[Tensor, Tensor], Tensor]
+_manhattan: Measure = partial(torch.cdist, p=1)
+
+
+def nearest(
+    queries: Matrix, points: Matrix, count: int, power: int, manhattan: Measure = _manhattan
+) -> tuple[Tensor, Tensor]:
     chunks = slices(len(points), 1, _MOST_POINTS)
     centre = 0 if isinstance(points, Sparse) else column_medians(points[chunks[0]].double())
     parts = [_centred(points[chunk], centre) for chunk in chunks]
@@ -25,7 +33,7 @@ def nearest(queries: Matrix, points: Matrix, count: int, power: int) -> tuple[Te
     for tile in slices(len(queries), row_bytes, tile_bytes(points.device)):
         some, keys, sums = dense(_centred(queries[tile], centre)), [], []
         for chunk, part in zip(chunks, parts, strict=True):
-            distances = _distances(some, part, power)
+            distances = _distances(some, part, power, manhattan)
             # The row replaces the last bits, and so settles ties.
             key = (distances.view(torch.int64) + 2 ** (bits - 1)).bitwise_and_(-(2**bits))
             key += torch.arange(chunk.start, chunk.stop, device=key.device)
@@ -42,10 +50,10 @@ def _centred(matrix: Matrix, centre: Any) -> Matrix:
     return matrix.double() if isinstance(matrix, Sparse) else matrix.double() - centre
 
 
-def _distances(queries: Tensor, points: Matrix, power: int) -> Tensor:
+def _distances(queries: Tensor, points: Matrix, power: int, manhattan: Measure) -> Tensor:
     if isinstance(points, Tensor):
         if power == 1:
-            return torch.cdist(queries, points, p=1)
+            return manhattan(queries, points)
         sizes, shared = squared_lengths(points), (2 * queries) @ points.T
     elif power == 2:
         sizes = squared_lengths(points)

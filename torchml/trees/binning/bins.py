@@ -28,6 +28,7 @@ from torchml.trees.binning.edges import Edges, find_edges
 from torchml.trees.sampling import local_indices
 
 _MOST_SORTED_ROWS = 200_000  # as in scikit-learn: enough to find 255 quantiles
+_FEW_BYTES = 2**21  # of columns, which are sorted together however small the table
 
 
 @dataclass(frozen=True)
@@ -89,17 +90,20 @@ def bin_rows(
     chosen, train_rows = _sample_for_edges(size, target.device), range(first, first + len(target))
     own = local_indices(chosen, first, len(target))
     is_weighted = any(processes.gathered(rows.is_weighted))
-    edges = _dense_edges(
-        encode_for_training(concatenated(_taken(features, own, len(target))), encodings, chosen),
-        concatenated(weights[own]) if is_weighted else None,
-        max_bins,
-    )
+    if is_all := isinstance(features, Tensor) and processes.count() == 1 and len(own) == size:
+        features = _encoded(features, encodings, train_rows)
+    sample = concatenated(_taken(features, own, len(target)))
+    sample = sample if is_all else encode_for_training(sample, encodings, chosen)
+    edges = _dense_edges(sample, concatenated(weights[own]) if is_weighted else None, max_bins)
+    del sample
     if sets := [encoding.levels for encoding in encodings if encoding.levels.as_set]:
         between, last = np.arange(BINS) + 0.5, np.array([[len(own.values) - 1] for own in sets])
         columns = to_tensor([own.column for own in sets], edges.device)
         edges[columns] = to_tensor(np.where(between < last, between, np.inf), edges.device)
     if isinstance(features, Tensor):
-        bins = ops.bin_values(_encoded(features, encodings, train_rows), edges)
+        bins = ops.bin_values(
+            features if is_all else _encoded(features, encodings, train_rows), edges
+        )
     else:
         bins = edges.new_empty(features.shape, dtype=torch.uint8)
         for part in _parts(features, len(features)):
@@ -173,7 +177,9 @@ def _dense_edges(sample: Tensor, weights: Tensor | None, max_bins: int) -> Tenso
         units = None if weights is None else whole_weights(weights)
     own = sample.tensor_split(processes.count(), 1)[processes.rank()]
     edges = own.new_empty(own.shape[1], BINS, dtype=torch.float64)
-    for tile in slices(len(edges), 8 * max(len(own), BINS), 2 * tile_bytes(own.device)):
+    # Sorting takes four times its input, which should not outweigh all the rest of a fit.
+    most = min(2 * tile_bytes(own.device), max(_FEW_BYTES, 2 * own.numel()))
+    for tile in slices(len(edges), 8 * max(len(own), BINS), most):
         edges[tile] = find_edges(own[:, tile], units, max_bins)
     return concatenated(edges)
 

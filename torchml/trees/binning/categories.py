@@ -38,6 +38,7 @@ from torchml.trees.sampling import joined_groups, map_row_numbers
 _FEW_LEVELS, _ROWS_PER_LEVEL = 32, 200
 # Bounds on the shrinkage, as rows at the overall mean, since its estimate is itself noisy.
 _LEAST_PRIOR_ROWS, _MOST_PRIOR_ROWS = 0.1, 30.0
+_FEW_ROWS = 64  # for which the calls cost more than the work
 _PARTS = 5  # of the rows, each of which is encoded by the other four
 _MOST_CODES = 2**20  # whole numbers below this are looked up, and other levels searched for
 
@@ -238,9 +239,22 @@ class LevelReader:
             for own in self.levels:
                 features[:, own.column] = own.read(features[:, own.column])
             return features
+        if features.is_cpu and features.shape[0] <= _FEW_ROWS:
+            return torch.from_numpy(_read_few(features.detach().numpy(), *self._tables))
         columns, firsts, lasts, table = (to_tensor(own, features.device) for own in self._tables)
         codes = _codes(features.index_select(1, columns), lasts).add_(firsts)
         return features.index_copy(1, columns, table.take(codes).to(features.dtype))
+
+
+def _read_few(
+    features: np.ndarray, columns: np.ndarray, firsts: np.ndarray, lasts: np.ndarray,
+    table: np.ndarray,
+) -> np.ndarray:  # fmt: skip
+    """``LevelReader.read`` in NumPy, whose calls cost a quarter of torch's."""
+    read, cells = features.copy(), features.take(columns, 1)
+    codes = np.where(np.floor(np.fmin(abs(cells), lasts)) == cells, cells, lasts)
+    read[:, columns] = table.take(codes.astype(np.int64) + firsts)
+    return read
 
 
 def chance_gain(gradients: Tensor, hessians: Tensor) -> Tensor:

@@ -1,6 +1,5 @@
 """What the boosted regressor and classifier share: fitting a batch, and predicting by stages."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -42,9 +41,6 @@ from torchml.trees.predictor import add_trees
 from torchml.trees.sampling import held_out
 from torchml.trees.state import BoostingState, inverse_link
 
-# Trials find the number of rounds. Too few rows tell nothing, and many need only one split; a
-# row of many classes counts for more.
-_ROWS_FOR_TRIALS, _ROWS_FOR_ONE_TRIAL, _MOST_TRIALS = 100, 10_000, 5
 _TRIALS_PROGRESS = 0.6  # about their share of a fit's time
 _VALIDATION = 2**31  # the counter of the seed for the validation rows; trees use the lower ones
 
@@ -115,6 +111,7 @@ class BoostedTrees(BoostingOptions):
                 rows = _followed_by(rows, self._validation_rows(rows, validation))
             steps = self._fit_batch(Batch([rows], [self]), train_count, processes.count() == 1)
             self._fit_by(steps, rows, train.X)
+            self.state_ = replace(self.state_, has_exposure=train.exposure is not None)
 
         self._fitting(fit, train.X)
         return self
@@ -268,11 +265,9 @@ class BoostedTrees(BoostingOptions):
         return TrainingSet(target / units[:, None], weights, held, units)
 
     def _trial_sets(self, rows: Rows, whole: TrainingSet, seed: int) -> list[TrainingSet]:
-        """Splits on which to find the rounds and leaves: the fewer the rows, the more splits."""
-        if rows.count < _ROWS_FOR_TRIALS or not self.early_stopping:
+        """Splits on which to find the rounds and leaves."""
+        if not (count := self._trial_count(rows.count, rows.class_count)):
             return []
-        worth = max(1, rows.class_count / 2)
-        count = min(_MOST_TRIALS, math.ceil(_ROWS_FOR_ONE_TRIAL / rows.count / worth))
         splits = held_out(rows, draw(seed, _VALIDATION), TRIAL_VALIDATION_SHARE, count)
         return [replace(whole, validation=held) for held in splits]
 

@@ -6,21 +6,28 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any, ClassVar
 
+from torchml import ops
 from torchml.base.estimators.batch import Batch, prefix_groups
 from torchml.base.estimators.drop_in import Only
 from torchml.base.estimators.unused import changed_options, refuse_unused
+from torchml.core.devices import is_gpu, resolve_device
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.losses import Loss
+from torchml.ops.cuda.boosting import MOST_CALL_BYTES, SCORE_BYTES
 from torchml.ops.layout import MIN_LEAF
+from torchml.ops.rounds import SKETCH_WIDTH
 from torchml.trees.boosting.defaults import Defaults, default_l2, defaults_for
 from torchml.trees.boosting.early_stopping import EarlyStopping
-from torchml.trees.boosting.training import Booster
+from torchml.trees.boosting.training import MOST_ROUNDS_TO_PAUSE, TRIAL_VALIDATION_SHARE, Booster
 from torchml.trees.inspection.methods import ExplainableTrees
 from torchml.trees.state import BoostingState
 
 # The most rounds to find, and the most that the default rates of all of them may add up to.
 _MOST_ROUNDS, _MOST_TOTAL_RATE = 2000, 100
 _PATIENCE = 40  # rounds, which at the default rates is enough to outlast the loss's noise
+# Trials find the number of rounds. Too few rows tell nothing, and many need only one split; a
+# row of many classes counts for more.
+_ROWS_FOR_TRIALS, _ROWS_FOR_ONE_TRIAL, _MOST_TRIALS = 100, 10_000, 5
 _STOPPING_RULE = "n_iter_no_change", "tol"
 _MULTI_STRATEGIES = "auto", "one_output_per_tree", "multi_output_tree"
 _UNSAVED_LOSS = "custom"  # what a model file holds in place of a loss function
@@ -111,9 +118,29 @@ class BoostingOptions(ExplainableTrees):
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
         # The trials together seldom grow more rounds than one fit may.
         rounds = int(self._length() or 2 * self._most_rounds(rows, outputs))
-        most_nodes = self._variant(self._open_options(rows, outputs)[0])._most_nodes(rows)
-        node_bytes = 56 * self._trees_per_round(outputs) + 16 * outputs
-        return 80 * outputs * rows + node_bytes * rounds * most_nodes
+        choices = [self._variant(own) for own in self._open_options(rows, outputs)]
+        if not is_gpu(resolve_device(self.device)):
+            return 80 * outputs * rows + rounds * choices[0]._round_bytes(rows, outputs)
+        # A GPU holds only the rounds between two pauses, but those of all trials at once.
+        trials = 0 if self._length() or self._holds_out() else self._trial_count(rows, outputs)
+        share = TRIAL_VALIDATION_SHARE if trials else self.validation_fraction * self._holds_out()
+        trees, boosters = self._trees_per_round(outputs), max(1, trials * len(choices))
+        sketch, limits = min(outputs // trees, SKETCH_WIDTH), choices[0]._limits(0, rows, width)
+        row_bytes = 24 * outputs + 16 + 8 * (sketch + 1) * (sketch > 1)
+        growing = row_bytes * rows + trees * ops.tree_bytes(limits, rows, sketch)
+        scoring = SCORE_BYTES * outputs * round(share * rows)
+        each = max(scoring, choices[0]._round_bytes(rows, outputs))  # one is freed before the other
+        held = min(rounds, MOST_ROUNDS_TO_PAUSE) * each
+        return boosters * growing + min(boosters * held, MOST_CALL_BYTES)
+
+    def _round_bytes(self, rows: int, outputs: int) -> int:
+        return (56 * self._trees_per_round(outputs) + 16 * outputs) * self._most_nodes(rows)
+
+    def _trial_count(self, rows: int, classes: int) -> int:
+        """On how many splits to find the rounds and leaves: the fewer the rows, the more."""
+        if rows < _ROWS_FOR_TRIALS or not self.early_stopping:
+            return 0
+        return min(_MOST_TRIALS, math.ceil(_ROWS_FOR_ONE_TRIAL / rows / max(1, classes / 2)))
 
     def _trees_per_round(self, outputs: int) -> int:
         if self.multi_strategy == "auto" and self._is_warm():

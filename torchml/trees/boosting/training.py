@@ -33,7 +33,7 @@ _TINY_CURVATURE = 0.1
 _LONGEST_VECTOR_STEP = 1.0
 _ROUNDS_WITHOUT_TRIALS = 200
 # Enough for the host's work at a pause to be a small part of the time, even on a GPU.
-_MOST_ROUNDS_TO_PAUSE = 128
+MOST_ROUNDS_TO_PAUSE = 128
 # A loss that takes longer than a tree would be a high price for ``train_score_``.
 _MOST_SCORED_ROWS = 2000
 TRIAL_VALIDATION_SHARE = 0.2
@@ -174,7 +174,7 @@ class Trainer:
         )
 
     def _draws(self, first: int) -> RoundDraws:
-        rounds, device = range(first, first + _MOST_ROUNDS_TO_PAUSE), self.bins.sizes.device
+        rounds, device = range(first, first + MOST_ROUNDS_TO_PAUSE), self.bins.sizes.device
         return RoundDraws.create(self.seed, rounds, self.trees_per_round, self.loss.outputs, device)
 
     def race(
@@ -199,7 +199,7 @@ def _rounds_to_pause(running: Sequence[Booster], rounds: int, fused: Any) -> int
         return 1
     left = min(booster.length() for booster in running) - rounds
     useful = max(booster.stopping.rounds_left(rounds) for booster in running)
-    return int(min(_MOST_ROUNDS_TO_PAUSE, fused.rounds_per_call(len(running), useful), left))
+    return int(min(MOST_ROUNDS_TO_PAUSE, fused.rounds_per_call(len(running), useful), left))
 
 
 def _in_units(trees: Trees, units: Tensor) -> Trees:

@@ -15,6 +15,7 @@ from torchml.base.estimators.class_weights import class_weighted
 from torchml.base.estimators.model import Classifier
 from torchml.base.estimators.state import state_of
 from torchml.core import processes
+from torchml.core.devices import batch_bytes, is_gpu, resolve_device
 from torchml.core.errors import InputError, check_choice, check_integer, check_number
 from torchml.core.progress import Steps
 from torchml.core.random import resolve_seed
@@ -26,7 +27,7 @@ from torchml.ops.layout import ENTROPY, POISSON, VARIANCE
 from torchml.trees import options
 from torchml.trees.batch import Ensemble, FittedTrees
 from torchml.trees.forest.bootstrap import RowWeights, Sample, redraw_samples, score_out_of_bag
-from torchml.trees.forest.grower import ForestGrower, ForestJob, Sampling
+from torchml.trees.forest.grower import ForestGrower, ForestJob, Sampling, gpu_tree_bytes
 from torchml.trees.inspection.methods import ExplainableTrees
 from torchml.trees.state import ForestState, TreeState, average
 
@@ -83,7 +84,11 @@ class AveragedTrees(ExplainableTrees):
 
     def _fit_bytes(self, rows: int, width: int, outputs: int) -> int:
         node_bytes = 52 + 8 * outputs  # held twice while the chunks of trees are joined
-        return self.n_estimators * self._most_nodes(rows) * 2 * node_bytes
+        kept = self.n_estimators * self._most_nodes(rows) * 2 * node_bytes
+        if not is_gpu(device := resolve_device(self.device)):
+            return kept
+        growing = self.n_estimators * gpu_tree_bytes(self._limits(0, rows, width), rows, outputs)
+        return kept // 2 + min(growing, batch_bytes(device))
 
     def _fit_batch(self, batch: Batch) -> Steps[FittedTrees]:
         if processes.count() > 1:

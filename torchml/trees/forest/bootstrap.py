@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
+from torchml import ops
 from torchml.base.data.rows import Rows
 from torchml.core.random import draw
 from torchml.core.sparse import Matrix
 from torchml.core.tensors import stack_padded, to_numpy, to_tensor, whole_weights
 from torchml.core.warnings import ScoreWarning, warn
 from torchml.metrics.formulas import pointwise
-from torchml.ops.layout import ROW_SAMPLE
 from torchml.trees.predictor import add_trees
 from torchml.trees.state import ForestState, average
 
@@ -51,23 +51,6 @@ def running_chances(folds: Sequence[RowWeights]) -> Tensor | None:
     return stack_padded(chances).cumsum(1)
 
 
-def bootstrap(
-    keys: Tensor, lengths: Tensor, sizes: Tensor, rows: int, running: Tensor | None
-) -> Tensor:
-    """How often (T, N) each row comes up when each tree draws ``sizes`` of its ``lengths`` rows.
-
-    ``running`` (T, N) has the running sums of the rows' chances, unless those are equal.
-    """
-    turn = torch.arange(int(sizes.max()), device=keys.device)
-    bits = draw(draw(keys, ROW_SAMPLE)[:, None], turn)
-    if running is None:
-        drawn = (bits * lengths[:, None]) >> 32
-    else:  # the same product with the total, in two halves that do not overflow
-        high, low = running[:, -1:] >> 31, running[:, -1:] & (2**31 - 1)
-        drawn = torch.searchsorted(running, (bits * high + (bits * low >> 31)) >> 1, right=True)
-    return drawn.new_zeros(len(keys), rows).scatter_add_(1, drawn, (turn < sizes[:, None]).long())
-
-
 class Sample(NamedTuple):
     """One tree's bootstrap sample."""
 
@@ -85,7 +68,7 @@ def redraw_samples(
         group = to_tensor(groups.codes, sizes.device).unique(return_inverse=True)[1]
     for tree in range(len(state.forest)):
         key = sizes.new_tensor([draw(state.seed, tree)])
-        seen = counts = bootstrap(key, lengths, sizes, len(rows), running)[0]
+        seen = counts = ops.bootstrap(key, lengths, sizes, len(rows), running)[0]
         if group is not None:
             seen = torch.zeros_like(counts).index_add_(0, group, counts)[group]
         yield Sample(counts * weights.values, seen == 0)

@@ -50,11 +50,12 @@ class _DecisionTree(AveragedTrees):
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """The ``ccp_alphas`` at which the full tree loses a branch, and its ``impurities`` then."""
         full = clone(self).set_params(ccp_alpha=0.0)
-        root = full._impurity(full._training_rows(X, y, sample_weight))
+        root = full._impurity(X, y, sample_weight)
         alphas, gains = pruning_path(full.fit(X, y, sample_weight).state_.forest)
         return Bunch(ccp_alphas=alphas, impurities=(root - gains).clip(min=0))
 
-    def _impurity(self, rows: Any) -> float:
+    def _impurity(self, X: Any, y: Any, sample_weight: Any) -> float:
+        rows = self._training_rows(X, y, sample_weight)
         target, weights = to_numpy(rows.target), to_numpy(self._weights(rows))
         if rows.class_count:
             shares = np.bincount(target.astype(int), weights) / weights.sum()

@@ -20,7 +20,7 @@ from torchml.ops.rounds import GRADIENT_BITS
 from torchml.trees.batch import EnsembleJob
 from torchml.trees.binning.categories import chance_gain
 from torchml.trees.fixed_point import fold_weights, to_fixed_point
-from torchml.trees.forest.bootstrap import RowWeights, bootstrap, running_chances
+from torchml.trees.forest.bootstrap import RowWeights, running_chances
 from torchml.trees.forest.pruning import pruned
 from torchml.trees.nodes import Trees, group_indices
 
@@ -98,7 +98,7 @@ class ForestGrower:
             if tree < job.length(self._batch.dropped)
         )
         parts, owners, planned = [], [], sum(job.length() for job in jobs)
-        for part in self._chunks(planned):
+        for part in self._chunks(jobs, planned):
             if chunk := list(islice(waiting, part.stop - part.start)):
                 owner, keys = to_tensor(chunk, device).T.contiguous()
                 trees = self._grow_chunk(limits[owner], cut_costs[owner], min_gains[owner], keys)
@@ -108,11 +108,12 @@ class ForestGrower:
         indices = group_indices(torch.tensor(owners, device=CPU), len(jobs))
         return Trees.joined(parts), [to_tensor(own, device) for own in indices]
 
-    def _chunks(self, trees: int) -> list[slice]:
+    def _chunks(self, jobs: Sequence[ForestJob], trees: int) -> list[slice]:
         rows, outputs = self._stats.gradients.shape[1:]
         tree_bytes, most = 8 * rows * (outputs + 4), batch_bytes(self._lengths.device)
         if is_gpu(self._lengths.device):  # which needs hundreds of trees to be busy
-            return slices(trees, tree_bytes, most)
+            needs = (gpu_tree_bytes(job.limits, rows, outputs, self._bins.cells) for job in jobs)
+            return slices(trees, max(needs), most)
         least = _TREES_PER_THREAD * torch.get_num_threads() * tree_bytes
         return slices(trees, tree_bytes, min(max(most // _CHUNKS_PER_BATCH, least), most))
 
@@ -124,7 +125,7 @@ class ForestGrower:
         if sampling.sizes is not None:
             sizes = to_tensor(sampling.sizes, fold.device)[fold]
             running = None if self._running is None else self._running[fold]
-            counts = bootstrap(keys, self._lengths[fold], sizes, hessians.shape[1], running)
+            counts = ops.bootstrap(keys, self._lengths[fold], sizes, hessians.shape[1], running)
             gradients *= counts[..., None]
             hessians *= counts
         total = hessians.sum(1).double()
@@ -153,6 +154,11 @@ class ForestGrower:
         if self._batch.class_count == 2:
             value = torch.cat([value, 1 - value], 1)
         return value.xlogy(value).sum(1)
+
+
+def gpu_tree_bytes(limits: Sequence[int], rows: int, outputs: int, cells: int | None = None) -> int:
+    """What a tree takes on a GPU while it grows: its rows' sums and draws, and its own state."""
+    return 8 * rows * (outputs + 2) + ops.tree_bytes(limits, rows, outputs, cells)
 
 
 def _statistics(
