@@ -6,7 +6,8 @@ import torch
 from typer.testing import CliRunner
 
 from torchml.cli.commands import app
-from torchml.core import devices
+from torchml.cli.sharing import taking_part
+from torchml.core import devices, processes
 from torchml.ops.cuda import self_check
 
 
@@ -53,6 +54,18 @@ def test_a_card_that_torch_does_not_use(card, monkeypatch, build, visible, cause
     for output in (doctor(), doctor("--device", "cuda", status=2)):
         assert "an NVIDIA card (Tesla T4, driver 470.82), but" in output
         assert cause in output
+
+
+def test_processes_that_cannot_meet_say_why(monkeypatch, capsys):
+    def refuse(*_):
+        raise RuntimeError("Distributed package doesn't have NCCL built in")
+
+    monkeypatch.setattr(processes, "launched", lambda: 2)
+    monkeypatch.setattr(torch.distributed, "init_process_group", refuse)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    with pytest.raises(SystemExit), taking_part("cpu"):
+        pass
+    assert "doesn't have NCCL built in" in capsys.readouterr().err
 
 
 @pytest.mark.cuda

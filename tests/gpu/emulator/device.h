@@ -57,7 +57,8 @@ static inline double atomicAdd(double* sum, double value) {
 }
 
 static inline unsigned atomicInc(unsigned* count, unsigned last) {
-  return changed(count, __ATOMIC_ACQ_REL, [&](unsigned before) { return before < last ? before + 1 : 0; });
+  const auto next = [&](unsigned before) { return before < last ? before + 1 : 0; };
+  return changed(count, __ATOMIC_ACQ_REL, next);
 }
 
 template <class T>

@@ -46,7 +46,7 @@ INLINE i64* delta_search(const Round& r, i64 output) {
   return search_of(r, output / r.leaf_values * r.capacity, output % r.leaf_values);
 }
 
-// A pass towards the median, or another quantile, of the sizes of each output's errors that are not zero.
+// A pass towards a quantile of the sizes of each output's errors that are not zero.
 INLINE void narrow_deltas(const Round& r, Tally& t) {
   FOR_TEAM_BLOCKS(r, task, r.trees * r.leaf_values * pieces(r.rows, SUM_TILE)) {
     const Tile tile = tile_at(r, task, r.first_tree * r.leaf_values, SUM_TILE);

@@ -19,7 +19,8 @@
 
 // Columns of `notes`. A node's rows are added to its SLOT and taken out of its SIBLING_SLOT;
 // -1 is none. CHOICE is the code of its best cut. HELD counts the rows that it has been given.
-// They start at its EDGE in `order`, or end there for a right child. RANK is its breadth-first place.
+// They start at its EDGE in `order`, or end there for a right child.
+// RANK is its place in breadth-first order.
 constexpr int KEY = 0, SLOT = 1, SIBLING_SLOT = 2, CHOICE = 3, HELD = 4, EDGE = 5, RANK = 6;
 constexpr int NOTES = 7;
 // Columns of `marks`. GAIN is -1 unless the node waits to split. LOW and HIGH bound its children.

@@ -22,7 +22,8 @@ INLINE double newton_step(const Node& n, const Scales& scales, i64 slope, i64 cu
 
 INLINE void set_value(const Round& r, const Node& n, i64 k, double step) {
   const double longest = r.parameters[all_outputs(r)];
-  const double value = fmin(fmax(step, -longest), longest) * r.learning_rate[n.tree / r.round_trees];
+  const double rate = r.learning_rate[n.tree / r.round_trees];
+  const double value = fmin(fmax(step, -longest), longest) * rate;
   record_at(r, n.tree, n.notes[RANK])[first_value(r) + k] = __double_as_longlong(value);
 }
 
@@ -39,13 +40,14 @@ INLINE void record_trees(const Round& r, Partials& p) {
       i64* record = record_at(r, tree, rank);
       copy_node(r, n, left, record, REDUCTION, r.sets ? record + RECORD_SET : nullptr);
       n.notes[RANK] = rank;
+      const i64 *slopes = n.sums + GRADIENT, curve = n.sums[HESSIAN];
       double reduction = 0;
-      for (const i64* slope = n.sums + GRADIENT; slope < n.sums + GRADIENT + r.outputs; slope++) {
-        reduction += -((double)*slope / scales.slope) * newton_step(n, scales, *slope, n.sums[HESSIAN]);
+      for (i64 k = 0; k < r.outputs; k++) {
+        reduction += -((double)slopes[k] / scales.slope) * newton_step(n, scales, slopes[k], curve);
       }
       record[REDUCTION] = __double_as_longlong(reduction);
       for (i64 k = 0; k < r.leaf_values; k++) record[first_value(r) + k] = 0;
-      if (!r.keeps_rows) set_value(r, n, 0, newton_step(n, scales, n.sums[GRADIENT], n.sums[HESSIAN]));
+      if (!r.keeps_rows) set_value(r, n, 0, newton_step(n, scales, slopes[0], curve));
       else if (!left) queue_tiles(r, r.sums, LEAF_TILES, n, n.held, SUM_TILE);
     });
   }
@@ -57,7 +59,8 @@ INLINE void refit_leaves(const Round& r, Tally& t) {
     const i64 *tile = r.sums + task / r.leaf_values * 2, k = task % r.leaf_values;
     const Node n = node_at(r, tile[0]);
     const Group group = {n.tree * r.leaf_values + k, n.first, n.held};
-    const i64 *slopes = r.slopes + group.output * r.rows, *curves = r.curves + group.output * r.rows;
+    const i64* slopes = r.slopes + group.output * r.rows;
+    const i64* curves = r.curves + group.output * r.rows;
     if (r.loss == QUANTILE) {
       const double *raw = r.raw + group.output * r.rows, *targets = targets_of(r, group.output);
       const auto residual = [&](i64 place) {
@@ -65,7 +68,8 @@ INLINE void refit_leaves(const Round& r, Tally& t) {
         return Weighted{targets[row] - raw[row], curves[row]};
       };
       i64* search = search_of(r, n.number, k);
-      const bool has_found = find_digit(r, t, group, tile[1], search, parameter(r, group.output), residual);
+      const double level = parameter(r, group.output);
+      const bool has_found = find_digit(r, t, group, tile[1], search, level, residual);
       if (has_found && r.pass == PASSES - 1) set_value(r, n, k, found_value(search));
       continue;
     }

@@ -1,5 +1,5 @@
 // Least squares with an L1 penalty on a Gram matrix. A block takes a path from each strength to the
-// next weaker one, by Newton steps on the coefficients that are not zero, as cpu/active_set.py does.
+// next weaker one, by Newton steps on the coefficients that are not zero, as on the CPU.
 //
 // In place of a triangular factor, whose solves are serial, it keeps a square matrix W for which
 // W'W is the inverse of their Hessian. A step, a new column and a lost one then take only products
@@ -66,7 +66,9 @@ INLINE void solve(const Problem& q, Given given) {
   __syncthreads();
   FOR_THREADS(row, q.size) {
     double sum = 0;
-    for (int place = 0; place < q.size; place++) sum += q.factor[row * q.width + place] * given(place);
+    for (int place = 0; place < q.size; place++) {
+      sum += q.factor[row * q.width + place] * given(place);
+    }
     vector(q, PRODUCT)[row] = sum;
   }
   __syncthreads();

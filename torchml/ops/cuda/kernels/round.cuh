@@ -65,7 +65,9 @@ struct Round : Growth {
 INLINE i64 first_booster(const Round& r) { return r.first_tree / r.round_trees; }
 INLINE i64 team_boosters(const Round& r) { return r.trees / r.round_trees; }
 INLINE i64 all_outputs(const Round& r) { return r.round_trees * r.leaf_values; }
-INLINE double parameter(const Round& r, i64 output) { return r.parameters[output % all_outputs(r)]; }
+INLINE double parameter(const Round& r, i64 output) {
+  return r.parameters[output % all_outputs(r)];
+}
 
 INLINE const double* targets_of(const Round& r, i64 output) {
   const i64 booster = output / all_outputs(r), k = output % all_outputs(r);

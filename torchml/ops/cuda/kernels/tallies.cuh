@@ -4,7 +4,7 @@
 // and the last to arrive takes the whole tally, which leaves it zero for the next use.
 //
 // A quantile is found a digit at a time, from the top of integers that sort as the values do. A
-// search holds the digits so far, and how much weight is still wanted among the rows that have them.
+// search holds the digits so far, and how much weight is still wanted among the rows with them.
 #pragma once
 #include "round.cuh"
 
@@ -67,7 +67,9 @@ INLINE bool find_digit(const Round& r, Tally& t, const Group& group, i64 first, 
   FOR_THREADS(i, lesser(SUM_TILE, group.count - first)) {
     const Weighted own = item(first + i);
     const u64 key = in_order(__double_as_longlong(own.value)) ^ TOP_BIT;
-    if (own.weight && (key & known) == found) add_shared(t.cells + (key >> shift) % DIGITS, own.weight);
+    if (own.weight && (key & known) == found) {
+      add_shared(t.cells + (key >> shift) % DIGITS, own.weight);
+    }
   }
   if (!has_all(r, t, group, DIGITS)) return false;
   const Stretch own = stretch_of(DIGITS);
