@@ -13,6 +13,13 @@ def small_jobs_take_the_gpu(monkeypatch):
     monkeypatch.setattr(devices, "LEAST_WORK", 0)
 
 
+@pytest.fixture(autouse=True)
+def cards_are_tried():
+    """So that no test counts that."""
+    for index in range(devices.gpus().device_count()):
+        devices.card_fault(index)
+
+
 @pytest.fixture
 def gpu():
     return torch.device(devices.GPU, 0)
