@@ -45,6 +45,10 @@ def test_save_names_the_model_to_choose_in_place_of_a_foreign_winner(random, tmp
     assert model.choose("theirs", X, y).leaderboard_["params"][0] == {"alpha": 1}
 
 
+def test_a_selected_family_is_tuned_though_the_effort_would_leave_it_out(curved):
+    assert AutoModel(effort="quick", select="knn").fit(*curved).summary_["winner"] == "knn"
+
+
 def test_a_wrong_name_or_a_forgotten_argument_is_refused(curved):
     with pytest.raises(InputError, match="select"):
         AutoModel(models=["ridge"], select="lasso").fit(*curved)

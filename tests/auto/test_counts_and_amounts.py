@@ -72,7 +72,7 @@ def test_what_does_not_go_with_an_exposure_is_named(random):
         AutoModel(models=["poisson"]).fit(X, y, exposure=years.mask(y.index == y.idxmin(), 0))
     for options, target, exposure, message in [
         ({}, y, years.mask(y.index == y.idxmax(), 0), f"'years' is zero in row {y.idxmax()}"),
-        ({}, y, years.mask(y.index == 3), "'years' holds 'nan' in row 3"),
+        ({}, y, years.mask(y.index == 3), "'years' must be .* 'nan' in row 3"),
         ({}, y - 1, years, "goes down to -1"),
         ({"log_target": True}, y, years, "log link of their own"),
         ({"task": "classification"}, y, years, "An exposure is for a target of numbers"),

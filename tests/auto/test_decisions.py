@@ -20,7 +20,7 @@ def fitted(table, **options):
 
 
 def test_costs_give_the_threshold_of_decision_theory(table, tmp_path):
-    torchml.save(fitted(table, costs=(40, 10), metric="roc_auc,recall"), tmp_path / "model")
+    torchml.save(fitted(table, costs=(40, 10)), tmp_path / "model")
     model, (X, y) = torchml.load(tmp_path / "model"), table[1]
     assert model.threshold_ == pytest.approx(10 / (10 + 40), abs=0.05)
     flagged, decision = model.predict(X) == "left", model.summary_["decision"]

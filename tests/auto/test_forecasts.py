@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import r2_score
 
 import torchml
 from tests.auto.experiments import experiment_of
@@ -52,12 +53,29 @@ def test_growing_series_of_very_different_sizes_beat_their_last_season(random):
     assert scores["ridge"] < 0.95 * scores["baseline"]
 
 
+def test_counts_with_zeros_are_forecast_by_a_deviance(random):
+    X = pd.DataFrame({"day": pd.date_range("2024", periods=300)})
+    y = pd.Series(random.poisson(1 + 3 * (X["day"].dt.weekday > 4)))
+    model = AutoModel(metric="poisson_deviance", models=["poisson"], horizon=7)
+    board = model.fit(X[:-50], y[:-50], time=X["day"][:-50]).leaderboard_
+    assert board["model"].tolist() == ["poisson", "baseline"]
+    assert np.isfinite(board[["cv_score", "train_score", "test_score"]]).all(axis=None)
+    replayed = model.predict(X[-50:].assign(target=y))
+    assert model.score(X[-50:], y[-50:]) == pytest.approx(r2_score(y[-50:], replayed))
+    with pytest.warns(torchml.DataWarning, match="no earlier 'target' to go by: 3"):
+        model.predict(X[:3])
+
+
 def test_what_cannot_be_forecast_is_refused(random):
     X, y = shops(random, 40)
     with pytest.raises(InputError, match="A forecast needs the column of times"):
         AutoModel(horizon=3).fit(X, y)
     with pytest.raises(InputError, match="time must be one of the columns of X"):
         AutoModel(horizon=3).fit(X[["shop"]], y, time=X["day"])
+    with pytest.raises(InputError, match="row 0 of the test rows is no later"):
+        AutoModel(horizon=3).fit(X, y, time=X["day"], test_data=(X[-9:], y[-9:]))
+    with pytest.raises(InputError, match="A forecast takes no exposure"):
+        AutoModel(horizon=3).fit(X, y, time=X["day"], exposure=y)
     with pytest.raises(InputError, match="A forecast is for a target of numbers"):
         AutoModel("classification", horizon=3).fit(X, y > 200, time=X["day"])
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
 from sklearn.metrics import mean_absolute_error, r2_score
 
 import torchml
@@ -33,8 +34,9 @@ def test_targets_of_any_scale_are_learned_scored_and_named(random, tmp_path, log
 def test_small_folds_of_a_matrix_are_scored_for_each_target(random):
     X = random.normal(size=(40, 2))
     y = X * [1, 1000] + random.normal(size=(40, 2)) * [0.1, 100]
-    model = AutoModel(models=["ridge", "forest", "knn"]).fit(X, y)
+    model = AutoModel(models=["ridge", "forest", "knn", Ridge()]).fit(X, y)
     assert model.leaderboard_["cv_score"][0] == pytest.approx(0.99, abs=0.01)
+    assert "Ridge" in model.leaderboard_["model"].tolist()
     assert model.target_names_ == ["y0", "y1"]
 
 

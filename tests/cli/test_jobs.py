@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import r2_score
 
 import torchml
 from tests.cli.test_commands import run
@@ -38,6 +39,24 @@ def test_blank_targets_at_the_end_of_many_series_are_forecast(random):
         found = predict(given, "--interval 0.9")[-21:]
         assert found["prediction"].to_numpy() == pytest.approx(usual[-21:].to_numpy(), abs=2)
         assert (found["upper"] - found["lower"]).between(2, 6).all()
+
+
+def test_a_forecast_may_drop_its_time_and_its_series(random):
+    table = pd.DataFrame(
+        {"t": np.arange(200) // 2, "shop": ["a", "b"] * 100, "y": random.random(200)}
+    )
+    table["price"] = random.random(200)
+    fit(table, "--target y --time t --group shop --drop shop --drop t --horizon 2 --models ridge")
+    assert "shop" not in torchml.load("out").best_estimator_.prepared(table)
+
+
+def test_evaluate_weighs_the_rows_as_the_fit_did(random, with_report):
+    table = pd.DataFrame({"x": random.random(300), "w": np.tile([1, 1e-3], 150)})
+    table["y"] = table["x"] + random.normal(size=300) * np.tile([0.05, 2], 150)
+    fit(table, "--target y --weight w --models ridge")
+    found = json.loads(run("evaluate", "out", "table.csv", "--json").stdout)["scores"]["r2"]
+    expected = r2_score(table["y"], predict(table)["prediction"], sample_weight=table["w"])
+    assert found["score"] == pytest.approx(expected)
 
 
 def test_an_exposure_is_no_feature_and_multiplies_the_rate(random):

@@ -8,6 +8,7 @@ from sklearn.base import clone
 from torchml.auto.ensemble.leaderboard import ENSEMBLE
 from torchml.auto.search.custom import Models, read_families, with_settings
 from torchml.auto.search.families import BASELINE, FAMILIES
+from torchml.auto.search.family import Family
 from torchml.auto.summary import LeaderboardRow, Member, Summary
 from torchml.base.estimators.state import state_of
 from torchml.core.errors import InputError, check_choice
@@ -17,6 +18,12 @@ def check_names(models: Models, select: str) -> None:
     """Refuse a misspelt family, and a winner that is none of them, before the table is read."""
     names = FAMILIES if models is None else [family.name for family in read_families(models, 0)]
     check_choice("select", select, ("cv", "test", ENSEMBLE, BASELINE.name, *names))
+
+
+def with_selected(families: list[Family], select: str) -> list[Family]:
+    """``families``, with the one that is to win."""
+    is_absent = select in FAMILIES and select not in (own.name for own in families)
+    return [*families, FAMILIES[select]] if is_absent else families
 
 
 def untuned(model: Any, name: str) -> Any:

@@ -100,9 +100,9 @@ class DecisionRule:
             raise InputError(f"A threshold follows one rule. Give {' or '.join(names)}, not both.")
         if costs is None:
             for name in names:
-                check_number(name, given[name], 0, 1, "()")
+                check_number(name, given[name], 0, 1, "(]")
             return cls(None, min_precision, min_recall) if names else None
-        if not isinstance(costs, tuple | list) or len(costs) != 2:
+        if not isinstance(costs, tuple | list | np.ndarray) or np.shape(costs) != (2,):
             raise InputError(f"costs takes those of a miss and of a false alarm, not {costs!r}.")
         check_number("The cost of a miss", costs[0], 0, ends="()")
         check_number("The cost of a false alarm", costs[1], 0, ends="()")

@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 
-from torchml.auto.choosing import check_names, check_roles, role_names, untuned
+from torchml.auto.choosing import check_names, check_roles, role_names, untuned, with_selected
 from torchml.auto.data.experiment import design_experiment
 from torchml.auto.data.metrics import Metrics
 from torchml.auto.data.options import Options
@@ -274,6 +274,7 @@ class AutoModel(Inspection, Estimator):
             if chunks is not None:
                 experiment, checkpoint_dir = with_shares(experiment, chunks), None
             families = read_families(self.models, experiment.level, experiment.power)
+            families = with_selected(families, self.select)
             searches = plan_searches(experiment, families)
             leaks = find_leaks(experiment)
             deadline, searching = options.deadline(started), portion(progress, 0, _SHARE_OF_SEARCH)

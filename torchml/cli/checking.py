@@ -14,7 +14,7 @@ from torchml.base.serialization.model_file import load
 from torchml.cli.output import files_of, model_file, open_log, show
 from torchml.core.errors import InputError, listing, printable
 from torchml.core.files import check_writable
-from torchml.core.warnings import collecting, distinct
+from torchml.core.warnings import DataWarning, collecting, distinct, warn
 from torchml.report.evaluation import evaluation_page, evaluation_view
 from torchml.table.inference.numbers import is_missing
 from torchml.table.reading import KEPT, read_chunks
@@ -57,6 +57,8 @@ def run_evaluate(
                 f"--goal needs the target, but {source} has no values of {listing(absent)}. To "
                 "check rows without a target, use --fail-on-drift."
             )
+        if 0 < len(absent) < len(names):
+            warn(f"Nothing is scored, since the target {listing(absent)} is absent.", DataWarning)
         y, by = None if absent else X[names], checks.by or None
         found = model.evaluate(X, y, by, goal=checks.goal).findings
     found = replace(found, warnings=list(map(str, distinct(warnings))))
@@ -73,7 +75,7 @@ def _read(model: AutoModel, source: Source, by: list[str]) -> pd.DataFrame:
     summary, reference = state.summary, state.evidence and state.evidence.reference
     kinds = dict.fromkeys((summary.roles or {}).values(), "text")
     kinds |= dict.fromkeys(
-        [(summary.roles or {}).get("weight", ""), summary.exposure or ""], "number"
+        [(summary.roles or {}).get("sample_weight", ""), summary.exposure or ""], "number"
     )
     kinds |= dict.fromkeys(
         target_names(summary), "number" if summary.task == "regression" else "text"

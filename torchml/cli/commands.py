@@ -229,8 +229,10 @@ def fit(
             min_recall=min_recall,
         )
         columns = drop or [], categorical or [], encoders
+        series, group = (group, None) if horizon else (None, group)  # a series stays a feature
         roles = Roles(first, group, time, weight, *columns, exposure, more)
-        preparation = Preparation(config, not no_clean, drop_duplicates, drop_outliers or [])
+        steps = config, not no_clean, drop_duplicates, drop_outliers or []
+        preparation = Preparation(*steps, is_forecast=bool(horizon), series=series)
         with taking_part(device):
             run_fit(model, source, test_file, roles, preparation, out, json, started)
     if goal is not None and not model.summary_["goal"]["met"]:

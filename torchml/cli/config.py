@@ -44,6 +44,8 @@ class Preparation:
     clean: bool
     drop_duplicates: bool
     drop_outliers: list[str]
+    is_forecast: bool = False
+    series: str | None = None  # the column that tells a forecast's series apart
 
     @cached_property
     def _settings(self) -> dict[str, Any]:
@@ -66,7 +68,10 @@ class Preparation:
         """The table, and ``AutoModel``'s ``clean`` and ``features`` for its features."""
         settings = {key: value for key, value in self._settings.items() if key != "models"}
         roles = replace(roles, drop=[*roles.drop, *as_list(settings.pop("drop", []))])
-        kinds, is_building = settings.get("kinds"), bool(settings or self.drop_outliers)
+        kinds, is_building = (
+            settings.get("kinds"),
+            bool(settings or self.drop_outliers or self.is_forecast),
+        )
         loaded = loader(source, roles, task, log, kinds, keep_dropped=is_building)
         return loaded, self._options(settings, loaded)
 
@@ -82,8 +87,9 @@ class Preparation:
             "drop_outliers": outlying is True or [*as_list(outlying), *self.drop_outliers],
         }
         building = {key: settings[key] for key in _FOR_BUILDER if key in settings}
-        has_lags = "lags" in settings or "rolling" in settings
+        has_lags = "lags" in settings or "rolling" in settings or self.is_forecast
         # A column that is no feature is still read if a step may be made from it.
+        building |= {"series": self.series} if self.series else {}
         said = _text([*cleaning.values(), *building.values(), roles.time if has_lags else ""])
         unused = dict.fromkeys(
             filter(None, [*roles.drop, roles.group, roles.weight, roles.exposure])

@@ -125,11 +125,8 @@ def _fit_and_save(
     }
     is_in_shares = is_shared(source, [] if any(of_whole_table.values()) else families)
     loader = partial(load_share, seed) if is_in_shares else load_table
-    task, series = implied_task(checked.task, of_whole_table), None
-    if model.horizon and roles.group:  # a series is a feature, as a group is not
-        roles, series = replace(roles, group=None), roles.group
+    task = implied_task(checked.task, of_whole_table)
     loaded, options = preparation.load(source, roles, task, log, loader)
-    options["features"].series = series or options["features"].series
     frame, roles, files = loaded.frame, loaded.roles, {}
     X, rows = inputs(loaded, options["features"]), source
     if isinstance(rows, str):

@@ -32,7 +32,7 @@ from torchml.auto.effort import EFFORTS, QUICK, SPARE
 from torchml.base.engine import Dataset, FoldSource, Split
 from torchml.core.errors import InputError
 from torchml.core.warnings import collecting
-from torchml.metrics.scoring import Metric
+from torchml.metrics.scoring import BY_NAME, Metric
 from torchml.preprocess.compose.encoder_choice import forced_categories
 from torchml.preprocess.compose.table_encoder import TableEncoder
 
@@ -106,7 +106,11 @@ class Experiment:
     @cached_property
     def metrics(self) -> list[Metric]:
         """Those that are reported, starting with the one that decides."""
-        return with_usual_metrics(self.asked_metrics, self.class_count)
+        metrics = with_usual_metrics(self.asked_metrics, self.class_count)
+        names = {"precision", "recall"} - {own.name for own in metrics} if self.options.rule else ()
+        return metrics + [
+            BY_NAME[own].with_positive(self.task.link.positive) for own in sorted(names)
+        ]
 
     @cached_property
     def scorers(self) -> list[Metric]:
@@ -196,6 +200,8 @@ def _task_name(table: LabeledTable, options: Options) -> str | None:
     has_exposure, has_several = table.exposure is not None, table.more_targets is not None
     if has_exposure and options.log_target:
         raise InputError("Models of an exposure have a log link of their own: drop the log target.")
+    if has_exposure and options.horizon:
+        raise InputError("A forecast takes no exposure. Leave it among the columns instead.")
     if has_several and (has_exposure or options.horizon):
         what = "An exposure" if has_exposure else "A forecast"
         raise InputError(f"{what} is for one target, but there are several. Fit a model for each.")

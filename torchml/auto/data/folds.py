@@ -57,7 +57,7 @@ def scorable_folds(
     if target.classes is None:
         if len(usable) < least:
             raise InputError(
-                f"The target varies in too few folds for {metric.name}. Use the metric rmse."
+                f"The target varies in too few folds for {metric.name}. Add rows, or use rmse."
             )
         cause, is_lacking = "the target does not vary in the others", False
     else:
@@ -94,6 +94,8 @@ def _usable(
         return bool(np.ptp(target.values[rows], axis=0).all())
 
     splits = [Split(*rows, f"Fold {n}") for n, rows in enumerate(splitter.folds(train, count), 1)]
+    if metric.power:  # a model with a log link needs something to have been counted
+        splits = [split for split in splits if target.values[split.train].any(0).all()]
     if target.classes is not None:
         needs_both = metric.reads == "rank" or metric.positive is not None
         return [s for s in splits if is_mixed(s.train) and (not needs_both or is_mixed(s.test))]

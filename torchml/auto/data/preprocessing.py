@@ -241,7 +241,10 @@ class Preprocessor:
         cells, kept = self._clean_rows(table)
         if not kept.all():
             warn(f"Left out test rows that are not to be kept: {(~kept).sum():,}.", DataWarning)
-        return self._with_features(self._kept_rows(table, cells, kept, "test rows"))
+        table = self._kept_rows(table, cells, kept, "test rows")
+        if (lags := self.builder.state_.lags) and lags.forecast:
+            lags.check_later(self.builder.read_columns(table.X))
+        return self._with_features(table)
 
     def further_rows(self, table: LabeledTable) -> LabeledTable | None:
         """More rows of the table that was cleaned, if any of them are to be kept."""

@@ -83,7 +83,8 @@ def labeled_table(
         exposure = _read_exposure(exposure, y, kept)
         if unexposed := (kept & (exposure == 0)).sum():
             warn(f"Left out {called} with an exposure of zero: {unexposed:,}.", DataWarning)
-        kept = kept & (exposure > 0).to_numpy()
+        if not (kept := kept & (exposure > 0).to_numpy()).any():
+            raise InputError(f"None of the {called} has any exposure.")
     for role, values in {"groups": groups, "time": time}.items():
         if values is not None:
             as_vector(role, values, len(X))
@@ -116,9 +117,14 @@ def _read_exposure(given: Any, y: pd.Series, kept: np.ndarray) -> pd.Series:
     """The exposure under its name. Rows that are not ``kept`` need none."""
     name = str(getattr(given, "name", None) or "exposure")
     values = pd.Series(to_numpy(as_vector("exposure", given, len(y))), y.index, name=name)
-    values = values.where(kept, 1)
-    called = f"The exposure {name!r}" if name != "exposure" else name
-    values = pd.Series(read_weights(values, len(y), called), y.index, name=name)
+    numbers = pd.to_numeric(values.where(kept, 1), errors="coerce").astype(float)
+    called = f"The exposure {name!r}" if name != "exposure" else "The exposure"
+    if (wrong := ~np.isfinite(numbers) | (numbers < 0)).any():
+        raise InputError(
+            f"{called} must be a number of zero or more, but is {str(values[wrong].iloc[0])!r} in "
+            f"{row_label(int(wrong.argmax()), y)}."
+        )
+    values = numbers
     if (wrong := kept & (values == 0) & (y != 0)).any():
         raise InputError(
             f"{called} is zero in {row_label(int(wrong.argmax()), y)}, but the target there is "

@@ -182,6 +182,8 @@ class Predictor(Pipeline):
         pairs = zip(each, to_numpy(centres).T, strict=True)
         margins = np.stack([own.margins(table, centre, level) for own, centre in pairs], 1)
         halves = to_tensor(margins[..., None] * [-1, 1], centres.device)
+        if self.link.exposure:  # without any, nothing can be counted
+            halves = halves * (centres[..., None] != 0)
         ends = self.link.inverse(centres[..., None] + halves)
         is_bounded = [own.never_negative or self.link.log_shift is not None for own in each]
         ends = ends.maximum(to_tensor(np.where(is_bounded, 0, -np.inf)[:, None], ends.device))
@@ -194,4 +196,7 @@ class Predictor(Pipeline):
         metric = accuracy_score if is_classifier(self) else r2_score
         if self.link.targets and isinstance(y, pd.DataFrame) and set(self.link.targets) <= set(y):
             y = y[list(self.link.targets)]
+        builder = dict(self.steps).get("features")
+        if builder and (lags := builder.state_.lags) and lags.forecast:  # the past of later rows
+            X = as_frame(X).assign(**{lags.forecast.target: to_numpy(y)})
         return float(metric(y, self.predict(X, exposure), sample_weight=sample_weight))

@@ -25,7 +25,7 @@ from torchml.auto.summary import Goal, MetricScores, Summary
 from torchml.base.data.groups import Groups, read_groups
 from torchml.core.errors import InputError
 from torchml.core.tensors import to_numpy
-from torchml.core.vectors import read_weights
+from torchml.core.vectors import read_weights, row_label
 from torchml.core.warnings import DataWarning, ScoreWarning, warn
 from torchml.metrics.scoring import Metric
 from torchml.preprocess.cleaning.cleaner import TableCleaner
@@ -113,13 +113,16 @@ class Checker:
         name, exposure = self._summary.exposure, self._terms.exposure
         if name and self._has_target and exposure is None and self._column(name) is None:
             raise InputError(f"To be scored, these rows need their exposure, {name!r}.")
-        weights = self._role("weight", self._terms.weights)
-        if weights is None and self._has_target and "weight" in (self._summary.roles or ()):
+        weights = self._role("sample_weight", self._terms.weights)
+        if weights is None and self._has_target and "sample_weight" in (self._summary.roles or ()):
             warn("The scores at fit were weighted, but these rows have no weights.", ScoreWarning)
-        groups = read_groups(self._role("group", self._terms.groups), count)
+        groups = read_groups(self._role("groups", self._terms.groups), count)
         if (time := self._role("time")) is not None and time.notna().all():
             groups = Groups(pd.factorize(InputColumn.of(time).values, sort=True)[0], is_time=True)
         names = target_names(self._summary) if classes is None else classes.tolist()
+        if name and exposure is None and (cells := self._column(name)) is not None:
+            # A row that is not scored may lack its exposure too.
+            exposure = cells.mask(cells.isna() & ~self._is_known & self._has_target, 1)
         return Outcomes(
             link=self._predictor.link,
             names=list(map(str, names)),
@@ -164,12 +167,20 @@ class Checker:
             largest = self._largest_errors(every, errors.largest_errors)
         columns = columns_by(by, self._X, self._inputs, self._target_columns(every))
         at_fit = self._summary.leaderboard[0].scores
+        scores = {own.name: self._score(outcomes, own, at_fit[own.name]) for own in metrics}
+        if metrics and metrics[0].power and np.isnan(scores[metrics[0].name].score):
+            row = int(scored[outcomes.truth.reshape(len(scored), -1).min(1).argmin()])
+            warn(
+                f"{metrics[0].name} cannot score the target in {row_label(row, self._X.index)}, "
+                f"{self._truth[row].min():g}, so it is undefined.",
+                ScoreWarning,
+            )
         return Findings(
             fit=self._summary,
             is_out_of_fold=False,
             rows=len(rows),
             scored_rows=len(scored),
-            scores={m.name: self._score(outcomes, m, at_fit[m.name]) for m in metrics},
+            scores=scores,
             segments=[
                 segment
                 for column in columns

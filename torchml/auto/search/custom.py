@@ -211,7 +211,7 @@ def _probed_rows(profile: TableProfile) -> np.ndarray:
     """A few rows, with every class and with the first gap of each column."""
     dataset, train = profile.dataset, profile.train
     assert dataset.target is not None
-    classes = dataset.target.values * bool(profile.class_count)
+    classes = dataset.target.values if profile.class_count else np.zeros(len(dataset))
     table = FrameReader("array", device=profile.encoder.device).fit_transform(dataset.X)
     return np.union1d(with_rare_classes(train, classes, _PROBED_ROWS)[0], pd.isna(table).argmax(0))
 

@@ -1,5 +1,6 @@
 """The baseline of a forecast, which repeats the last season."""
 
+import math
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -11,15 +12,18 @@ from torchml.core.devices import DeviceLike
 from torchml.core.progress import Steps
 from torchml.core.records import storable
 
+_LEAST_SHARE = 0.1  # of the mean, where a prediction has to be above zero
+
 
 @fitted_state
 class SeasonalNaiveState(State):
     column: int
     mean: float  # for a row without a past
+    least: float
 
     def predict(self, features: Tensor) -> Tensor:
         past = features[:, self.column, None].double()
-        return past.where(past.isfinite(), self.mean)
+        return past.where(past.isfinite(), self.mean).clamp(min=self.least)
 
     def is_sound(self) -> bool:
         return isinstance(self.column, int) and 0 <= self.column < self.n_features_in
@@ -44,6 +48,8 @@ class SeasonalNaive(Regressor):
     ----------
     column : int
         The index of that column.
+    positive : bool, default=False
+        Whether to stay above zero, as a deviance needs.
     device : str or torch.device, default="auto"
         Where to compute.
     """
@@ -51,10 +57,11 @@ class SeasonalNaive(Regressor):
     _takes_missing = True
     state_: SeasonalNaiveState
 
-    def __init__(self, column: int, device: DeviceLike = "auto") -> None:
+    def __init__(self, column: int, positive: bool = False, device: DeviceLike = "auto") -> None:
         self._keep(locals())
 
     column: int
+    positive: bool
 
     def _check_options(self) -> None:
         """``AutoModel`` alone sets them."""
@@ -68,7 +75,11 @@ class SeasonalNaive(Regressor):
     def _fit_batch(self, batch: Batch) -> Steps[FittedBatch]:
         means = (float(rows.target @ rows.weights / rows.weights.sum()) for rows in batch.folds)
         yield 1.0
-        return _Fitted([SeasonalNaiveState(column=self.column, mean=m) for m in means])
+        return _Fitted(list(map(self._state, means)))
+
+    def _state(self, mean: float) -> SeasonalNaiveState:
+        least = _LEAST_SHARE * mean if self.positive else -math.inf
+        return SeasonalNaiveState(column=self.column, mean=mean, least=least)
 
     def _predict(self, features: Tensor) -> Tensor:
         return self.state_.predict(features)

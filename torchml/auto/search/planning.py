@@ -83,7 +83,11 @@ def plan_searches(experiment: Experiment, families: Sequence[Family]) -> Searche
     searches = {BASELINE.name: _plan(BASELINE, profile)}
     left_out: dict[str, list[str]] = {}
     unpromising = [
-        own for own in families if profile.is_frugal and not own.is_worth_trying(profile)
+        own
+        for own in families
+        if profile.is_frugal
+        and own.name != experiment.options.select
+        and not own.is_worth_trying(profile)
     ]
     for family in _scorable([own for own in families if own not in unpromising], profile):
         if reason := _why_left_out(family, profile, experiment.infinite_column):

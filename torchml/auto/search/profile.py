@@ -129,7 +129,7 @@ class TableProfile:
     def seasonal_naive(self) -> SeasonalNaive:
         """The model, behind the ``cheapest`` encoder, that repeats the last season."""
         names = self._fit_on_sample(self.cheapest)[0].get_feature_names_out().tolist()
-        return SeasonalNaive(names.index(self.last_season))
+        return SeasonalNaive(names.index(self.last_season), self.power is not None)
 
     @property
     def seed(self) -> int:

@@ -19,7 +19,7 @@ from torchml.auto.search.trials import Key, Trial, TrialStore
 from torchml.base.engine import FoldSource, Job, Outputs, Result, Run
 from torchml.core.errors import InputError, listing
 from torchml.core.progress import Progress, portion, silent
-from torchml.core.warnings import SearchWarning, collecting, reissue, warn
+from torchml.core.warnings import ScoreWarning, SearchWarning, collecting, reissue, warn
 
 # Past this, screening keeps no predictions, and the finalists are then run again.
 _MOST_STEP_BYTES = 256 * 2**20
@@ -59,6 +59,12 @@ def tune(
     reissue(
         own for key in finished for trial in store.trials(key).values() for own in trial.warnings
     )
+    if unscored := int((~store.is_scored).sum()):
+        warn(
+            f"{experiment.metrics[0].name} is undefined on {unscored} of the {len(store.folds)} "
+            "folds, which count in no score.",
+            ScoreWarning,
+        )
     for name, error in errors.items():
         warn_of_failure(name, error, name in tuned)
     _warn_of_time_limit([name for name in store.unfinished if name not in errors], tuned)

@@ -10,6 +10,7 @@ import pandas as pd
 from torchml.core.errors import InputError
 from torchml.core.random import draw
 from torchml.core.records import storable
+from torchml.core.warnings import DataWarning, warn
 from torchml.preprocess.calendar import DAY
 from torchml.preprocess.features.periods import Period
 from torchml.preprocess.features.series import KnownValues
@@ -63,6 +64,26 @@ class Forecast:
         drawn = np.minimum(drawn, steps - origins[origins.searchsorted(steps) - 1])
         planned = np.where(steps > self.end, (steps - self.end - 1) % self.horizon + 1, drawn)
         return np.where(np.isnan(known.at(series, steps)), since, np.maximum(planned, since))
+
+    def warn_of_doubts(
+        self, known: KnownValues, series: np.ndarray, steps: np.ndarray, ahead: np.ndarray
+    ) -> None:
+        """Warn of the rows without a target that are too far ahead, or have no past at all."""
+        is_open = np.isnan(known.at(series, steps))
+        if (late := ahead[is_open & (steps > self.end)] > self.horizon).any():
+            warn(
+                f"Rows that lie more than the horizon of {self.horizon:,} steps after the last "
+                f"known {self.target!r}: {late.sum():,}, by up to {ahead[is_open].max():,.0f}. "
+                "Their forecasts were never scored. Add the rows between, with their targets, or "
+                "fit with a longer horizon.",
+                DataWarning,
+            )
+        if blind := (is_open & np.isnan(known.latest(series, steps)[0])).sum():
+            warn(
+                f"Rows with no earlier {self.target!r} to go by: {blind:,}. The model keeps only "
+                "the end of each series that it was fitted on, so add earlier rows with targets.",
+                DataWarning,
+            )
 
 
 def find_seasons(

@@ -179,6 +179,17 @@ class Lags:
         age = steps - steps.groupby(keys.codes[0]).transform("min")
         return age.to_numpy() >= season * np.ceil(self.forecast.horizon / season)
 
+    def check_later(self, cells: Cells) -> None:
+        """Refuse rows to test a forecast on, unless all follow those at fit."""
+        assert self.forecast is not None
+        steps = self._means_by_time(cells)[1].get_level_values(1)
+        if (is_early := steps <= self.forecast.end).any():
+            row = row_label(int(is_early.argmax()), cells[self.time.name])
+            raise InputError(
+                f"A forecast is tested on later rows, but by {self.time.name!r}, {row} of the test "
+                "rows is no later than the last training row."
+            )
+
     def apply(self, cells: Cells) -> dict[str, np.ndarray]:
         """Each feature (N,) of these rows, from the history and from the earlier rows."""
         means, keys = self._means_by_time(cells)
@@ -198,15 +209,7 @@ class Lags:
             return {f.name: f.observed(known[f.column], series, steps) for f in self.features}
         target, horizon = known[self.forecast.target], self.forecast.horizon
         ahead = self.forecast.steps_ahead(target, series, steps)
-        is_open = np.isnan(target.at(series, steps)) & (steps > self.forecast.end)
-        if (late := ahead[is_open] > horizon).any():
-            warn(
-                f"Rows that lie more than the horizon of {horizon:,} steps after the last known "
-                f"{self.forecast.target!r}: {late.sum():,}, by up to {ahead[is_open].max():,.0f}. "
-                "Their forecasts were never scored. Add the rows between, with their targets, or "
-                "fit with a longer horizon.",
-                DataWarning,
-            )
+        self.forecast.warn_of_doubts(target, series, steps, ahead)
         found = {f.name: f.foreseen(known[f.column], series, steps, ahead) for f in self.features}
         return found | {STEPS_AHEAD: ahead.clip(max=_MOST_HORIZONS * horizon)}
 
