@@ -41,12 +41,12 @@ def _version(op: str, tensor: Tensor) -> Any:
     return getattr(cuda if fuses else plain, op)
 
 
-def prepare(device: torch.device, with_paths: bool, progress: Progress) -> None:
+def prepare(with_paths: bool, progress: Progress) -> None:
     """Load the CPU's kernels for trees and, if asked, for ``follow_paths``.
 
     Only if some must be compiled does it report ``progress``, and call on other cores.
     """
-    if may_fuse() and device.type == "cpu":
+    if may_fuse():
         import_module("torchml.ops.cpu").prepare(with_paths, progress)
 
 

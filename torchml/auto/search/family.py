@@ -12,7 +12,6 @@ from torchml.auto.effort import BEST, QUICK, STANDARD
 
 if TYPE_CHECKING:
     from torchml.auto.search.profile import TableProfile
-    from torchml.core.devices import DeviceLike
     from torchml.preprocess.compose.table_encoder import TableEncoder
 
 Grid = dict[str, list[Any]]
@@ -75,6 +74,7 @@ class Family(ABC):
     splits_columns: ClassVar[bool] = False
     averages_targets: ClassVar[bool] = False  # so that it never leaves their range
     stores_rows: ClassVar[bool] = False  # whether its model holds the training rows themselves
+    follows_paths: ClassVar[bool] = False  # for a numeric target, with a kernel of its own
     takes_classes: ClassVar[bool] = True
     most_columns: ClassVar[int | None] = None  # after encoding
 
@@ -127,9 +127,6 @@ class Family(ABC):
     def path_parameter(self, classify: bool) -> str | None:
         """The parameter along which the report draws the coefficients, if it does."""
         return None
-
-    def warm_up(self, device: "DeviceLike", classify: bool) -> None:  # noqa: B027 (most have none)
-        """Load or compile the kernels that only this family uses."""
 
 
 def takes_sparse(model: Any) -> bool:

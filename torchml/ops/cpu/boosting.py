@@ -1,5 +1,7 @@
 """Sharing boosters among threads. A thread, or a team of them, takes one through many rounds."""
 
+import ctypes
+import sys
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ from torchml.ops.rounds import QUANTILE, ActiveBoosters, GrownRounds, RoundDraws
 # The bins that a thread visits between two pauses, which takes some 100 ms, and what a row's other
 # work counts for, per output. More rounds than this would often be grown for nothing.
 _WORK_PER_CALL, _WORK_PER_OUTPUT, _MOST_ROUNDS = 2**26, 8, 32
+_LARGE_BYTES = 2**24  # of bins, beside whose rounds a few milliseconds are nothing
 _SETTINGS = (
     "hessian_bits",
     "learning_rate",
@@ -49,6 +52,8 @@ class FusedRounds:
         self, bins: Bins, active: ActiveBoosters, draws: RoundDraws, loss: RoundLoss
     ) -> None:
         _, self._outputs, self._rows = active.raw.shape
+        if bins.by_row.nbytes >= _LARGE_BYTES:
+            _return_freed_memory()
         self._loss, self._trees, self._sketch = loss, draws.keys.shape[1], draws.width
         self._width = self._outputs // self._trees
         # Rounding adds less than its weight to each value, and no weight is above 1024.
@@ -146,6 +151,12 @@ class FusedRounds:
             units=room(selected),
             grown=room(plan.capacity * (GRADIENT + self._sketch)),
         )
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps what binning has freed, in pieces that are too small for the rounds to use."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _next(waiting: list[int]) -> int | None:

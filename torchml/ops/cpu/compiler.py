@@ -17,7 +17,7 @@ from torch import Tensor
 from torchml.core.settings import after_fork, is_forked
 from torchml.ops.cpu.caching import can_cache, versioned
 
-OPTIONS = {"cache": can_cache(), "nogil": True, "error_model": "numpy"}
+OPTIONS: dict[str, Any] = {"cache": can_cache(), "nogil": True, "error_model": "numpy"}
 
 
 def _kernel(variant: str = "", **options: Any) -> Callable[[Callable[..., Any]], Any]:

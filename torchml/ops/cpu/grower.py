@@ -98,9 +98,9 @@ def _joined(written: np.ndarray, firsts: np.ndarray, sizes: np.ndarray) -> Tenso
 
 def _fresh_histograms(space: Workspace) -> list[np.ndarray]:
     """Those that have been filled since this was last asked."""
-    slots = np.flatnonzero(space.fresh)
+    starts = np.flatnonzero(space.fresh[:]) * space.slot_words
     space.fresh[:] = 0
-    return [space.kept.reshape(space.slots, -1)[slot] for slot in slots]
+    return [space.kept[start : start + space.slot_words] for start in starts]
 
 
 def _sum_across(parts: Sequence[np.ndarray]) -> None:

@@ -12,13 +12,14 @@ from typing import Any
 import numba
 from llvmlite import binding, ir
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, lower_builtin
 
 from torchml.ops.cpu.caching import versioned
 from torchml.ops.cpu.compiler import OPTIONS
 from torchml.ops.cpu.records import WORD, RecordType, address, numba_type, typing_rule
 
-_C_TYPES = {int: ctypes.c_int64, float: ctypes.c_double}
+_C_TYPES: dict[type, Any] = {int: ctypes.c_int64, float: ctypes.c_double}
 _BARE = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 KERNELS: list["Kernel"] = []  # in the order of their definitions
@@ -35,7 +36,7 @@ class Kernel:
         *self._kinds, self._result = annotations or function.__annotations__.values()
         self._signature = numba_type(self._result)(*map(numba_type, self._kinds))
         self._options = OPTIONS | _BARE | options
-        self._slot = ctypes.c_void_p()
+        self._slot: Any = ctypes.c_void_p()
         self._call: Any = None
         self._compiled: Any = None
         self.was_cached = True
@@ -78,11 +79,12 @@ class Kernel:
 
     def compiled(self) -> Any:
         """Numba's result, from the cache on disk if that has it."""
-        if self._compiled is None:
-            dispatcher = numba.njit(**self._options)(versioned(self._function))
-            dispatcher.compile(self._signature)
-            (self._compiled,) = dispatcher.overloads.values()
-            self.was_cached = not dispatcher.stats.cache_misses
+        with global_compiler_lock:
+            if self._compiled is None:
+                dispatcher = numba.njit(**self._options)(versioned(self._function))
+                dispatcher.compile(self._signature)
+                (self._compiled,) = dispatcher.overloads.values()
+                self.was_cached = not dispatcher.stats.cache_misses
         return self._compiled
 
     def emit_address(self, builder: Any) -> Any:

@@ -6,10 +6,11 @@ starting points, and each finds in the cache on disk what the others have done.
 
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 import torch
+from numba.core import event
 
 from torchml.core import processes
 from torchml.core.progress import Progress
@@ -27,18 +28,37 @@ def _kernels() -> list[Kernel]:
     return [kernel for kernel in KERNELS if kernel.is_common]
 
 
+class _Compilations(event.Listener):
+    """Calls ``noticed`` whenever Numba starts to compile a function."""
+
+    def __init__(self, noticed: Callable[[], None]) -> None:
+        self._noticed = noticed
+
+    def on_start(self, _: event.Event) -> None:
+        self._noticed()
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
 def prepare(with_paths: bool, progress: Progress) -> None:
-    kernels, is_cold = _kernels(), False
-    with ExitStack() as stack:
-        for done, kernel in enumerate(kernels, 1):
+    kernels, done, is_cold = _kernels(), 0, False
+    stack = ExitStack()
+
+    def noticed() -> None:
+        nonlocal is_cold
+        if not is_cold:
+            is_cold = True
+            stack.enter_context(_helpers(len(kernels) - done, with_paths))
+        progress(done / (len(kernels) + 1))
+
+    with event.install_listener("numba:compile", _Compilations(noticed)), stack:
+        for kernel in kernels:
             kernel.compiled()
-            if not (is_cold or kernel.was_cached):
-                is_cold = True
-                stack.enter_context(_helpers(len(kernels) - done, with_paths))
-            if is_cold:
-                progress(done / (len(kernels) + with_paths))
-    if with_paths:
-        load_paths()
+            done += 1
+        stack.close()  # which waits for the helper that has the paths
+        if with_paths:
+            load_paths()
     if is_cold:
         progress(1.0)
 

@@ -18,7 +18,7 @@ def _quantile(values: Floats, units: Words, count: int, level: float) -> float:
     total = 0
     for i in range(count):
         total += units[i]
-    wanted, pivot = max(1, np.int64(np.ceil(total * level))), 0.0
+    wanted, pivot = max(1, int(np.ceil(total * level))), 0.0
     while count and total:
         pivot, below, through, kept = values[draw(count, 0) * count >> 32], 0, 0, 0
         for i in range(count):

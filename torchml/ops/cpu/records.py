@@ -33,13 +33,16 @@ _LINE_BYTES = 64
 
 
 class Pointer:
-    """The start of a row-major array. It takes an index, and adding to it moves it on."""
+    """The start of a row-major array. It takes an index, and adding to it moves it on.
+
+    Outside kernels, such a field of a record is the array that it was given.
+    """
 
     dtype: ClassVar[Any]
     tensor_types: ClassVar[tuple[torch.dtype, ...]]
 
-    def __getitem__(self, at: int) -> Any: ...
-    def __setitem__(self, at: int, value: Any) -> None: ...
+    def __getitem__(self, at: Any) -> Any: ...
+    def __setitem__(self, at: Any, value: Any) -> None: ...
     def __add__(self, count: int) -> Any: ...
 
 

@@ -63,7 +63,7 @@ def _sample(booster: Booster) -> None:
     """Draw a random share of the rows; all, if that share would be empty."""
     memory, drawn = booster.memory, 0
     if booster.subsample < 1:
-        memory.step[BOUND] = np.int64(booster.subsample * 2.0**32)
+        memory.step[BOUND] = int(booster.subsample * 2.0**32)
         _by_parts(booster, address_of(_draw_rows))
         for part in range(memory.space.threads):
             drawn += memory.tiles[part].total[0]
@@ -102,10 +102,10 @@ def _pack(space: Workspace, part: int, first: int, count: int, sketch: Floats) -
     if size > 2:
         clear(stats, count * size)
     used = total = gradients = 0
-    shift, count_word, one = space.hessian_shift, space.count_word, np.int64(space.count_word == 0)
+    shift, count_word, one = space.hessian_shift, space.count_word, int(space.count_word == 0)
     for i in range(count):
-        hessian, gradient = np.int64(sketch[i]), np.int64(sketch[TILE + i])
-        is_used = np.int64(hessian > 0)
+        hessian, gradient = int(sketch[i]), int(sketch[TILE + i])
+        is_used = int(hessian > 0)
         stats[i * size + count_word] = is_used
         stats[i * size], stats[i * size + 1] = (
             ((hessian << shift) + one) * is_used,
@@ -116,7 +116,7 @@ def _pack(space: Workspace, part: int, first: int, count: int, sketch: Floats) -
     for word in range(2, 1 + space.outputs):
         total = 0
         for i in range(count):
-            gradient = stats[i * size + word] = np.int64(sketch[word * TILE + i])
+            gradient = stats[i * size + word] = int(sketch[word * TILE + i])
             total += gradient
         sums[word] += total
 
@@ -154,7 +154,7 @@ def _sum_squares(booster: Booster, part: int) -> None:
     for word in range(1, 1 + space.outputs):
         for row in range(first_row(space, part), first_row(space, part + 1)):
             value = np.float64(space.stats[row * space.size + word])
-            total += np.int64(np.rint(value * value * scale))
+            total += int(np.rint(value * value * scale))
     booster.memory.tiles[part].total[0] = total
 
 

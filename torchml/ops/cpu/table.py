@@ -1,6 +1,7 @@
 """One fold's bins, dense or sparse or both, as the kernels see them."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -76,8 +77,9 @@ def _thinned(bins: Bins, most_entries: float) -> SparseBins | None:
 
 def _tables(bins: Bins, sparse: SparseBins | None, min_leaf: int) -> list[Table]:
     counts, (folds, rows, width) = array(bins.sizes), bins.by_row.shape
-    starts = firsts = zeros = [None] * folds
-    columns = values = cells = holders = held = None
+    absent: Any = [None] * folds
+    starts = firsts = zeros = absent
+    columns = values = cells = holders = held = absent[0]
     if sparse:
         starts, columns, values, firsts, holders, held = map(array, sparse.usable(min_leaf))
         zeros = array(sparse.zeros)
@@ -85,7 +87,7 @@ def _tables(bins: Bins, sparse: SparseBins | None, min_leaf: int) -> list[Table]
     offsets = np.zeros((folds, counts.shape[1] + 1), np.int64)
     np.cumsum(counts, 1, out=offsets[:, 1:])
     if sparse:
-        by_fold = np.split(columns, np.array(starts)[1:, 0])  # type: ignore[arg-type]
+        by_fold = np.split(columns, starts[1:, 0])
         cells = np.concatenate(list(map(np.take, offsets.astype(np.int32), by_fold))) + values
     by_row, kinds, is_copied = (
         array(bins.by_row),

@@ -66,7 +66,7 @@ def new_team() -> np.ndarray:
 
 
 @contextmanager
-def assisted(team: np.ndarray, threads: int) -> Iterator[None]:
+def assisted(team: Any, threads: int) -> Iterator[None]:
     """Have so many ``threads``, this one included, take the parts that are offered to ``team``."""
     if threads == 1:
         yield

@@ -15,13 +15,13 @@ from torchml.ops.cpu.records import WORD, typing_rule
 
 _LANE = ir.IntType(32)
 # The instruction for integers and for floats. A shift to the right brings in zeros.
-_ARITHMETIC = {
+_ARITHMETIC: dict[Any, tuple[str, ...]] = {
     operator.add: ("add", "fadd"),
     operator.sub: ("sub", "fsub"),
     operator.mul: ("mul", "fmul"),
-    operator.truediv: (None, "fdiv"),
-    operator.and_: ("and_", None),
-    operator.rshift: ("lshr", None),
+    operator.truediv: ("sdiv", "fdiv"),
+    operator.and_: ("and_",),
+    operator.rshift: ("lshr",),
 }
 _COMPARISONS = {operator.ge: ">=", operator.gt: ">", operator.le: "<=", operator.ne: "!="}
 

@@ -187,7 +187,7 @@ class Plan:
     ) -> Workspace:  # fmt: skip
         """A workspace for a team of so many ``threads``."""
         size, made, table = self.size, self._nodes_made, self.tables[0]
-        width, columns = len(table.kinds), GRADIENT + self._outputs
+        width, columns = self.bins.sizes.shape[1], GRADIENT + self._outputs
         return Workspace(
             tables=self.tables,
             team=new_team() if team is None else team,

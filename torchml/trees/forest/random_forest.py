@@ -1,6 +1,6 @@
 """Random forests."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from torchml.base.estimators.model import Classifier, Regressor
@@ -25,10 +25,10 @@ class _RandomForest(BaggedTrees):
         kind = DecisionTreeClassifier if state.class_count else DecisionTreeRegressor
         names = kind().get_params().keys() & self.get_params().keys()
         options = {name: getattr(self, name) for name in names}
-        shared = {field.name: getattr(state, field.name) for field in fields(TreeState)}
+        shared = TreeState(**{own.name: getattr(state, own.name) for own in fields(TreeState)})
         trees = [kind(**options) for _ in range(len(state.forest))]
         for index, tree in enumerate(trees):
-            tree.state_ = TreeState(**shared | {"forest": tree_at(state.forest, index)})
+            tree.state_ = replace(shared, forest=tree_at(state.forest, index))
         return trees
 
     def decision_path(self, X: Any) -> tuple[Any, Any]:

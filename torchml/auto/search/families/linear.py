@@ -17,7 +17,6 @@ from torchml.auto.search.family import Family, Grid, PenaltyPath, SearchSpace
 
 if TYPE_CHECKING:
     from torchml.auto.search.profile import TableProfile
-    from torchml.core.devices import DeviceLike
 
 _TOL = 1e-6  # far finer than any difference that cross-validation can tell
 _LOGISTIC_TOL = 1e-3  # whose steps cost much more
@@ -54,6 +53,8 @@ class _Linear(_LinearFamily):
 class _SparseFamily(_LinearFamily):
     """Has an L1 penalty, whose grid starts where it keeps every feature out."""
 
+    follows_paths = True
+
     def _sparse_logistic(self, profile: TableProfile, l1_ratio: float) -> SearchSpace:
         top, total = profile.max_alpha, profile.total_weight
         grid = {
@@ -61,10 +62,6 @@ class _SparseFamily(_LinearFamily):
             "l1_ratio": [l1_ratio],
         }
         return self._logistic(profile, grid, PenaltyPath("C", start=3, stride=1))
-
-    def warm_up(self, device: DeviceLike, classify: bool) -> None:
-        if not classify:
-            torchml.Lasso(device=device).fit([[0], [1]], [0, 1])
 
 
 @register

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import torchml
 from torchml.auto.effort import BEST, QUICK, STANDARD
 from torchml.auto.search.families import boosters
 from torchml.auto.search.families.registry import (
@@ -17,7 +16,6 @@ from torchml.auto.search.family import Family, Grid, SearchSpace
 
 if TYPE_CHECKING:
     from torchml.auto.search.profile import TableProfile
-    from torchml.core.devices import DeviceLike
 
 
 class _TreeFamily(Family):
@@ -115,10 +113,6 @@ class _Boosting(_TreeFamily):
 
     def predicts_positive(self, profile: TableProfile) -> bool:
         return True
-
-    def warm_up(self, device: DeviceLike, classify: bool) -> None:
-        kind = torchml.GradientBoostingClassifier if classify else torchml.GradientBoostingRegressor
-        kind(n_estimators=1, device=device).fit([[0], [1]], [0, 1])
 
     def _for_shares(self, model: Any, rows: int) -> SearchSpace:
         """Fixed lengths, of which the longest scores the rest: shared fits cannot stop early."""
