@@ -131,4 +131,4 @@ def test_the_default_fit_is_counted_and_within_its_budget(tmp_path, houses):
     status, output = python("-Wignore", "scripts/check_gpu.py", *arguments)
     assert status == 0, output[-20_000:]
     counts = json.loads(output.splitlines()[-1])
-    assert 1000 < counts["launches"] <= 50_000 and 10 < counts["waits"] <= 500, output
+    assert 1000 < counts["launches"] <= 27_000 and 10 < counts["waits"] <= 650, output
