@@ -52,8 +52,16 @@ def _gather(
 ) -> None:
     """Copy the statistics of ``rows``, and their bins from ``feature`` on, into the tile."""
     table, size = space.tables[space.limits[FOLD]], space.size
-    last = table.rows * table.width - BLOCK_FEATURES
-    for i in range(count):
+    last, done = table.rows * table.width - BLOCK_FEATURES, 0
+    if size == 2 and fetched == count and rows[count - 1] * table.width + feature <= last:
+        bins, done = table.by_row + feature, count
+        for i in range(count):
+            row = rows[i]
+            store(
+                own.tile_bins + i * BLOCK_FEATURES, load(bins + row * table.width, BLOCK_FEATURES)
+            )
+            store(own.tile_stats + 2 * i, load(space.stats + 2 * row, 2))
+    for i in range(done, count):
         if fetched <= i + _ROWS_AHEAD < count:
             _fetch_row(space, table, rows[i + _ROWS_AHEAD], feature)
         row, into = rows[i], own.tile_bins + i * BLOCK_FEATURES
