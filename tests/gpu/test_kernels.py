@@ -146,6 +146,17 @@ def test_boosters_that_end_at_different_rounds_agree_on_a_sparse_table(gpu, monk
     np.testing.assert_allclose(found["mean_test_score"], wanted["mean_test_score"], atol=1e-12)
 
 
+def test_a_forest_predicts_the_same_bits(gpu, random):
+    X = random.normal(size=(80, 3))
+    found, wanted = (
+        torchml.RandomForestRegressor(7, max_depth=3, random_state=0, device=device)
+        .fit(X, X[:, 0])
+        .predict(X)
+        for device in (gpu, "cpu")
+    )
+    np.testing.assert_array_equal(found, wanted)
+
+
 @pytest.mark.parametrize(("l1_ratio", "positive"), [(1, False), (0.5, False), (1, True)])
 def test_paths_reach_the_minimum_of_scikit_learn(gpu, random, l1_ratio, positive):
     """The columns are a full set of indicators, a copy and a zero, beside correlated ones."""

@@ -22,7 +22,8 @@ _readers = WeakKeyDictionary["TreeState", LevelReader]()
 
 def average(totals: Tensor, trees: int | Tensor, classes: int) -> Tensor:
     """A forest's predictions from the sum (N, K) of so many ``trees``."""
-    mean = totals / trees
+    # CUDA would multiply by the reciprocal of a plain number, which can change the last bit.
+    mean = totals / (trees if totals.is_cpu else to_tensor(trees, totals.device))
     return torch.cat([1 - mean, mean], dim=1) if classes == 2 else mean
 
 

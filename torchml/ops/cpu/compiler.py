@@ -1,4 +1,7 @@
-"""How kernels are compiled and given threads, and the few instructions Numba has no name for."""
+"""How kernels on arrays are compiled and given threads, and a few instructions that Numba lacks.
+
+The kernels of trees work on records instead, and go through ``linking.py``.
+"""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -30,7 +33,7 @@ inner = _kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 inlined = _kernel(_nrt=False, forceinline=True, no_cpython_wrapper=True)
 reordered = _kernel(_nrt=False, fastmath={"reassoc"}, no_cpython_wrapper=True)
 serial = _kernel(_nrt=False, no_cfunc_wrapper=True)
-inner_threaded = _kernel(parallel=True, no_cfunc_wrapper=True)  # never to be called on one thread
+_parallel = _kernel(parallel=True, no_cfunc_wrapper=True)
 _unthreaded = _kernel("_alone", no_cfunc_wrapper=True)
 
 # Numba's fallback thread pool aborts the process if two Python threads enter it at once.
@@ -47,7 +50,7 @@ after_fork(_free_pool)
 
 def threaded(function: Callable[..., Any]) -> Callable[..., Any]:
     """A kernel that Python calls, whose ``prange`` is a plain loop in a forked process."""
-    parallel, alone = inner_threaded(function), cache(lambda: _unthreaded(function))
+    parallel, alone = _parallel(function), cache(lambda: _unthreaded(function))
     return lambda *arguments: (alone() if is_forked() else parallel)(*arguments)
 
 

@@ -7,8 +7,8 @@ only for those that others have begun, so a thread that the system holds up dela
 import ctypes
 import platform
 import sys
+import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -38,16 +38,40 @@ else:
 binding.add_symbol(_YIELD, ctypes.cast(_system, ctypes.c_void_p).value)
 
 
+@contextmanager
+def _running(
+    work: Callable[[int], Any], numbers: range, stop: Callable[[], Any] = lambda: None
+) -> Iterator[None]:
+    """Call ``work`` with each of ``numbers`` on a thread of its own; at the end, ``stop`` and wait.
+
+    An executor would refuse once the main thread has ended, as a server's may have.
+    """
+    started, failures = [], []
+
+    def guarded(number: int) -> None:
+        try:
+            work(number)
+        except BaseException as error:
+            failures.append(error)
+
+    try:
+        for number in numbers:
+            thread = threading.Thread(target=guarded, args=[number])
+            thread.start()
+            started.append(thread)
+        yield
+    finally:
+        stop()
+        for thread in started:
+            thread.join()
+    if failures:
+        raise failures[0]
+
+
 def side_by_side(work: Callable[[int], Any], workers: int) -> None:
-    """Call ``work`` with each number below ``workers``, each on a thread of its own."""
-    if workers == 1:
+    """Call ``work`` with each number below ``workers``, all at once."""
+    with _running(work, range(1, workers)):
         work(0)
-        return
-    with ThreadPoolExecutor(workers - 1) as pool:
-        others = [pool.submit(work, worker) for worker in range(1, workers)]
-        work(0)
-    for other in others:
-        other.result()
 
 
 def in_stretches(work: Callable[[int, int], Any], count: int, cost: float) -> None:
@@ -68,18 +92,11 @@ def new_team() -> np.ndarray:
 @contextmanager
 def assisted(team: Any, threads: int) -> Iterator[None]:
     """Have so many ``threads``, this one included, take the parts that are offered to ``team``."""
-    if threads == 1:
-        yield
-        return
-    _assist.load()
+    if threads > 1:
+        _assist.load()
     team[_IS_OVER] = False
-    with ThreadPoolExecutor(threads - 1) as pool:
-        try:
-            for _ in range(threads - 1):
-                pool.submit(_assist, team)
-            yield
-        finally:
-            team[_IS_OVER] = True
+    with _running(lambda _: _assist(team), range(1, threads), lambda: team.put(_IS_OVER, True)):
+        yield
 
 
 @intrinsic

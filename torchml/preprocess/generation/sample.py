@@ -15,7 +15,7 @@ from torchml.losses import Loss, default_loss
 from torchml.preprocess.encoders.base import TrainingData
 from torchml.preprocess.generation.features import Key, finite, main_directions
 from torchml.preprocess.generation.residuals import SCREENING_FOLDS, Residuals
-from torchml.trees.boosting.estimators import GradientBoostingClassifier, GradientBoostingRegressor
+from torchml.trees.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 
 _MOST_ROWS = 16_000  # enough to find a feature that takes a hundredth off the loss
 _LEAST_FOLD_ROWS = 20

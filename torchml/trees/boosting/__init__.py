@@ -1,5 +1,6 @@
 """Histogram gradient boosting."""
 
-from torchml.trees.boosting.estimators import GradientBoostingClassifier, GradientBoostingRegressor
+from torchml.trees.boosting.classifier import GradientBoostingClassifier
+from torchml.trees.boosting.regressor import GradientBoostingRegressor
 
 __all__ = ["GradientBoostingClassifier", "GradientBoostingRegressor"]
