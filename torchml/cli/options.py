@@ -57,6 +57,10 @@ MinPrecision = Annotated[
 MinRecall = Annotated[
     float | None, optional("SHARE", "Set the threshold so that this share of events is flagged.")
 ]
+TableOut = Annotated[
+    Path | None,
+    optional("FILE", "Write this .csv, .tsv, .csv.gz or .parquet, not CSV to standard output."),
+]
 LogTarget = Annotated[bool, Option("--log-target", help="Learn the target's logarithm.")]
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Random seed.")]
 Json = Annotated[bool, Option("--json", help="Print the summary as JSON.")]

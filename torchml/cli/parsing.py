@@ -1,11 +1,13 @@
 """The rules that hold for the arguments of every command."""
 
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 from typer.core import TyperCommand
 
 from torchml.core.errors import InputError, printable
+from torchml.table.sources import Source
 
 
 class StrictCommand(TyperCommand):
@@ -47,3 +49,24 @@ def read_costs(given: str | None) -> tuple[float, float] | None:
 def split_commas(given: list[str] | None) -> list[str] | None:
     """All the names of an option that takes ``a,b`` and may be repeated."""
     return [name for names in given for name in names.split(",")] if given else None
+
+
+def source_of(
+    command: str, files: list[Path] | None, example: str | None, sheet: str | None, no_header: bool,
+    encoding: str | None,
+) -> Source | str:  # fmt: skip
+    """The files, or the name of an example."""
+    if bool(files) == (example is not None):
+        raise InputError(
+            f"Give either a FILE or --example, as in: torchml {command} --example houses"
+        )
+    return table_in(files, sheet, no_header, encoding) if files else str(example)
+
+
+def table_in(files: list[Path], sheet: str | None, no_header: bool, encoding: str | None) -> Source:
+    return Source(files[0], sheet, not no_header, encoding, others=tuple(files[1:]))
+
+
+def need_target(files: list[Path] | None, target: str | None) -> None:
+    if files and target is None:
+        raise InputError("Name the column to predict with --target.")

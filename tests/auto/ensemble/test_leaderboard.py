@@ -74,7 +74,8 @@ def test_a_metric_that_is_undefined_or_fails_spoils_no_other_score(random):
     model = AutoModel(None, [patchy, metrics.mean_squared_log_error], ["ridge"], 3, 0).fit(X, y)
     ridge, baseline = model.leaderboard_["cv_score"]
     assert ridge < baseline / 2
-    assert "mean_squared_log_error failed" in model.summary_["warnings"][0]
+    assert "patchy is undefined on 1 of the 3 folds" in model.summary_["warnings"][0]
+    assert "mean_squared_log_error failed" in model.summary_["warnings"][1]
     with pytest.raises(InputError, match="poisson_deviance is undefined for this target"):
         model.set_params(metric="poisson_deviance").fit(X, -1 - y**2)
 
