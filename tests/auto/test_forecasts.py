@@ -66,6 +66,15 @@ def test_counts_with_zeros_are_forecast_by_a_deviance(random):
         model.predict(X[:3])
 
 
+def test_a_series_that_falls_to_zero_is_not_forecast_below_it(random):
+    X = pd.DataFrame({"t": np.arange(230)})
+    y = (204.0 - X["t"] + random.normal(size=230)).rename("stock")
+    model = AutoModel(models=["ridge"], horizon=30).fit(X[:200], y[:200], time=X["t"][:200])
+    predicted = model.predict(X[200:])
+    assert predicted[0] > 0 == predicted[-1] == predicted.min()
+    assert model.explain(X[200:]).sum(axis=1).to_numpy() == pytest.approx(predicted, abs=1e-6)
+
+
 def test_what_cannot_be_forecast_is_refused(random):
     X, y = shops(random, 40)
     with pytest.raises(InputError, match="A forecast needs the column of times"):

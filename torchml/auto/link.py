@@ -23,6 +23,12 @@ class Link:
     threshold: float | Tensor | None = None
     exposure: str | None = None  # the name of the column that the outputs are a rate of
     targets: tuple[str, ...] | None = None  # their names, if there are several
+    never_negative: bool = False  # whether predictions below zero become zero
+
+    @property
+    def is_identity(self) -> bool:
+        """Whether ``inverse`` changes nothing."""
+        return self.log_shift is None and not self.never_negative
 
     def forward(self, values: np.ndarray) -> np.ndarray:
         """What the models learn, for a target of ``values``."""
@@ -30,9 +36,9 @@ class Link:
 
     def inverse(self, outputs: Tensor) -> Tensor:
         """``outputs`` on the target's own scale."""
-        if self.log_shift is None:
-            return outputs
-        return outputs.clamp(max=LARGEST_LOG).exp() - self.log_shift
+        if self.log_shift is not None:
+            outputs = outputs.clamp(max=LARGEST_LOG).exp() - self.log_shift
+        return outputs.clamp(min=0) if self.never_negative else outputs
 
     def decide(self, outputs: Tensor) -> Tensor:
         """Probabilities as 0 and 1 by the threshold. Without one, ``outputs`` as they are."""
@@ -43,7 +49,7 @@ class Link:
 
     def wrap(self, metric: Metric) -> Metric:
         """``metric`` for what the models learn and output, scored on the target's own scale."""
-        if self.log_shift is None:
+        if self.is_identity:
             return metric
 
         def formula(truth: Tensor, prediction: Tensor, weights: Tensor) -> Tensor:

@@ -224,7 +224,11 @@ def _task_and_metrics(
     check_scorable(metrics[0], task.target)
     if options.rule and task.target.class_count != 2:
         raise InputError(f"A threshold for {options.rule} needs a target of two classes.")
-    return replace(task, link=replace(task.link, positive=positive)), metrics
+    # A linear model of lags forecasts a quiet hour a little below zero as readily as above it.
+    is_floored = bool(options.horizon and task.target.values.min() >= 0)
+    return replace(
+        task, link=replace(task.link, positive=positive, never_negative=is_floored)
+    ), metrics
 
 
 def _check_test_data(test_data: Any) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import optimize, stats
 
 from torchml.auto.data.experiment import Experiment
+from torchml.auto.data.splits import TimeSplitter
 from torchml.auto.ensemble.leaderboard import HeldOut
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import Target, take
@@ -108,6 +109,11 @@ def calibrate(experiment: Experiment, held_out: HeldOut, deadline: float) -> lis
         to_numpy(held_out.weights / held_out.weights.max()),
         to_numpy(held_out.outputs),
     )
+    if isinstance(
+        experiment.splitter, TimeSplitter
+    ):  # the later a fold, the more like the last fit
+        counts = [(len(fold.train), len(fold.test)) for fold in experiment.folds]
+        weights = weights * np.repeat(*np.transpose(counts)) / counts[-1][0]
     errors = np.abs(to_numpy(held_out.truth).reshape(outputs.shape) - outputs)
     least = experiment.task.target.values.reshape(-1, outputs.shape[1]).min(0)
     horizon, found = experiment.options.horizon, []
