@@ -38,7 +38,7 @@ class Explainer:
         self._link, self._rows, last = predictor.link, torch.arange(len(rows.frame)), predictor[-1]
         self._temperature = last.temperature if isinstance(last, Blend) else 1
         self._background = [own.scores(hybrids.background) for own in self._methods]
-        self.players, is_plain = hybrids.players, self._link.log_shift is None
+        self.players, is_plain = hybrids.players, self._link.is_identity
         is_plain &= self._temperature == 1
         self._is_linear = is_plain and all(own.link is identity for own in self._methods)
 

@@ -13,12 +13,19 @@ import typer
 from typer import Option
 
 import torchml
-from torchml.cli.commands import choose, doctor, encodings, explore, export, fit, predict, prepare
-from torchml.cli.evaluating import evaluate
-from torchml.cli.parsing import (
-    StrictCommand,
+from torchml.cli.commands import (
+    choose,
+    doctor,
+    encodings,
+    evaluate,
+    explore,
+    export,
+    fit,
+    predict,
+    prepare,
+    vectors,
 )
-from torchml.cli.vectors import vectors
+from torchml.cli.parsing import StrictCommand
 from torchml.core.errors import InputError, printable
 
 app = typer.Typer(
@@ -67,8 +74,8 @@ def _explained() -> Iterator[None]:
 
 
 _COMMANDS: list[Callable[..., None]] = [
-    fit.fit, predict.predict, choose.choose, evaluate, explore.explore, prepare.prepare,
-    encodings.encodings, vectors, export.export, doctor.doctor,
+    fit.fit, predict.predict, choose.choose, evaluate.evaluate, explore.explore, prepare.prepare,
+    encodings.encodings, vectors.vectors, export.export, doctor.doctor,
 ]  # fmt: skip
 for _command in _COMMANDS:
     app.command(cls=StrictCommand)(_explained()(_command))

@@ -1,4 +1,4 @@
-"""``torchml vectors``: the vectors that a model learned for a column. Its help loads no torch."""
+"""``torchml vectors``: the vectors that a model learned for a column."""
 
 import sys
 from pathlib import Path
@@ -22,7 +22,7 @@ def vectors(
     ] = None,
 ) -> None:
     """Write the vector that a model learned for each level of a column."""
-    from torchml.cli.checking import load_auto_model
+    from torchml.cli.evaluating import load_auto_model
     from torchml.cli.output import model_file
     from torchml.cli.writing import check_table_output, write_table
 
