@@ -94,10 +94,10 @@ def member_outputs(
 
 def _outputs(model: Model, features: Matrix, classes: np.ndarray | None) -> Tensor:
     has_all_classes = classes is None or len(classes) == model.state_.class_count
+    outputs = None
     if has_all_classes and isinstance(features, Tensor) and features.shape[0] <= FEW_ROWS:
-        if (outputs := predict_encoded(model, features)) is not None:
-            return outputs.double()
-    return predict_rows(model, features, classes)
+        outputs = predict_encoded(model, features)
+    return predict_rows(model, features, classes) if outputs is None else outputs.double()
 
 
 def _grouped(positions: list[int], value_of: Callable[[int], Any]) -> list[list[int]]:

@@ -17,7 +17,7 @@ from torchml.core.errors import InputError, check_choice, listing, suggestion
 from torchml.preprocess.cleaning.cleaner import KINDS, TableCleaner
 from torchml.preprocess.features.builder import FeatureBuilder
 from torchml.preprocess.options import as_list
-from torchml.table.schema import locate
+from torchml.table.column_names import locate
 from torchml.table.sources import Source
 
 _LARGEST = 2**22

@@ -16,9 +16,10 @@ from torchml.core.errors import InputError, listing, printable
 from torchml.core.files import check_writable
 from torchml.core.warnings import DataWarning, collecting, distinct, warn
 from torchml.report.evaluation import evaluation_page, evaluation_view
+from torchml.table.column_names import candidates
 from torchml.table.inference.numbers import is_missing
 from torchml.table.reading import KEPT, read_chunks
-from torchml.table.schema import Column, candidates, first_step, fitted_schema
+from torchml.table.schema import Column, first_step, fitted_schema
 from torchml.table.sources import Source
 
 

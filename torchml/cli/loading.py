@@ -12,13 +12,14 @@ from torchml.auto.data.task import infer_task
 from torchml.core.errors import InputError, printable
 from torchml.core.warnings import DataWarning, collecting, warn
 from torchml.table.cells import Cells
+from torchml.table.column_names import locate
 from torchml.table.examples import load_example
 from torchml.table.inference.notation import Notation
 from torchml.table.inference.numbers import is_missing
 from torchml.table.matching import by_number, layout_of
 from torchml.table.parsing import parse_cells
 from torchml.table.reading import blank_columns, read_all_cells
-from torchml.table.schema import KINDS, LAYOUT, Column, locate
+from torchml.table.schema import KINDS, LAYOUT, Column
 from torchml.table.sources import Reading, Source
 
 

@@ -21,7 +21,8 @@ from torchml.core import processes
 from torchml.core.devices import DeviceLike, device_name
 from torchml.core.errors import InputError, printable
 from torchml.core.warnings import DataWarning, collecting
-from torchml.table.schema import LAYOUT, Column, locate
+from torchml.table.column_names import locate
+from torchml.table.schema import LAYOUT, Column
 from torchml.table.shares import Share, TableHead, table_bytes
 from torchml.table.sources import Source
 

@@ -15,7 +15,7 @@ from torchml.core.tensors import to_numpy
 from torchml.core.vectors import as_vector
 from torchml.eda.analysis import TableAnalysis, analyze_table
 from torchml.preprocess.formatting import count_of
-from torchml.table.schema import column_indices
+from torchml.table.column_names import column_indices
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

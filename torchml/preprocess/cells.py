@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from torchml.table.clocks import offsets_of, with_offsets
+from torchml.table.column_names import locate
 from torchml.table.inference.numbers import MISSING_MARKERS
-from torchml.table.schema import Column, columns_of, locate
+from torchml.table.schema import Column, columns_of
 
 Cells = dict[str, pd.Series]  # a table's columns by name, with one index
 

@@ -26,8 +26,9 @@ from torchml.preprocess.log import Log
 from torchml.preprocess.spellings import spelling_key
 from torchml.table.cells import as_text
 from torchml.table.clocks import written_offsets
+from torchml.table.column_names import candidates, locate
 from torchml.table.inference.dates import read_dates
-from torchml.table.schema import Column, candidates, locate
+from torchml.table.schema import Column
 
 # Limits that keep evaluating and saving an expression within Python's limit on recursion.
 _MAX_LENGTH, _MAX_DEPTH = 2000, 100

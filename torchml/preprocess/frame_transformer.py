@@ -18,7 +18,8 @@ from torchml.core.sparse import Sparse
 from torchml.core.tensors import to_numpy, to_tensor
 from torchml.preprocess.cells import Cells, read_cells
 from torchml.preprocess.log import LogEntry
-from torchml.table.schema import Column, Schema, candidates
+from torchml.table.column_names import candidates
+from torchml.table.schema import Column, Schema
 
 
 @fitted_state

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from torchml.core.errors import InputError
-from torchml.table.schema import locate
+from torchml.table.column_names import locate
 
 
 def resolve_names(option: str, wanted: Any, names: Iterable[str]) -> list[str]:

@@ -13,8 +13,9 @@ from torchml.core.vectors import row_label
 from torchml.core.warnings import DataWarning, warn
 from torchml.preprocess.cleaning.cleaner import CleanerState, TableCleaner, ValueRange
 from torchml.preprocess.formatting import number_text
+from torchml.table.column_names import locate
 from torchml.table.records import NotPlainError, Records, as_frame, few_records
-from torchml.table.schema import UNSEEN, Column, first_step, fitted_schema, locate
+from torchml.table.schema import UNSEEN, Column, first_step, fitted_schema
 from torchml.table.values import plain_level
 
 _UNSEEN_REASON = "was not seen in training"

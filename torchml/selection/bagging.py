@@ -42,7 +42,7 @@ from torchml.selection.meta_estimators import (
     suits,
 )
 from torchml.selection.out_of_fold import response
-from torchml.table.schema import locate
+from torchml.table.column_names import locate
 from torchml.trees.forest import DecisionTreeClassifier, DecisionTreeRegressor
 
 

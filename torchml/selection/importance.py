@@ -41,7 +41,7 @@ from torchml.selection.arguments import read_count, read_scored_rows
 from torchml.selection.bagging import BaggingClassifier
 from torchml.selection.columns import plain_table
 from torchml.selection.scorers import read_scoring
-from torchml.table.schema import locate
+from torchml.table.column_names import locate
 
 _CELLS_AT_ONCE, _LEAST_WIDTH = 2**20, 32  # a narrower row takes as much memory once it is encoded
 _CALLS_BEFORE_DEADLINE = 10  # so many at least, so that a late end is foreseen in time

@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 
 from torchml.core.errors import InputError, listing
 from torchml.table.cells import Cells, is_blank
+from torchml.table.column_names import candidates, locate
 from torchml.table.formats.headers import NO_HEADER, are_positional
-from torchml.table.schema import Schema, candidates, locate
+from torchml.table.schema import Schema
 
 
 def by_number(name: str, names: Collection[str]) -> str:

@@ -10,12 +10,13 @@ import pandas as pd
 
 from torchml.core.errors import InputError, listing
 from torchml.table.cells import Cells, is_blank, join
+from torchml.table.column_names import locate
 from torchml.table.formats.footers import is_empty, without_footer
 from torchml.table.formats.opening import read_cells
 from torchml.table.inference.notation import Notation
 from torchml.table.matching import match_columns
 from torchml.table.parsing import parse_cells
-from torchml.table.schema import Column, Schema, columns_of, fitted_schema, locate
+from torchml.table.schema import Column, Schema, columns_of, fitted_schema
 from torchml.table.sources import BLOCK_SIZE, Reading, Source
 
 KEPT = "keep"  # a column that is passed through has the label (KEPT, name)

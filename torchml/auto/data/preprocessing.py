@@ -21,7 +21,8 @@ from torchml.preprocess.compose.table_encoder import TableEncoder
 from torchml.preprocess.features.builder import FeatureBuilder
 from torchml.preprocess.log import LogEntry
 from torchml.preprocess.options import as_list, by_column, resolve_names
-from torchml.table.schema import column_indices, with_inferred_kinds
+from torchml.table.column_names import column_indices
+from torchml.table.schema import with_inferred_kinds
 
 _LEAST_SHARE_WITH_PAST = 0.6  # of the rows; with fewer, short series are the rule
 

@@ -20,7 +20,7 @@ from torchml.core.warnings import SearchWarning, warn
 from torchml.metrics.scoring import Metric
 from torchml.preprocess.compose.recipes import make_encoders, name_and_size
 from torchml.preprocess.compose.table_encoder import TableEncoder
-from torchml.table.schema import column_indices
+from torchml.table.column_names import column_indices
 
 _WORST = -1e300  # in place of a score that is undefined
 _MOST_DENSE_CELLS = 20_000_000  # of one-hot input to the network, which makes every fold dense

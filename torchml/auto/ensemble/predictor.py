@@ -30,8 +30,9 @@ from torchml.metrics import accuracy_score, r2_score
 from torchml.preprocess.cleaning.cleaner import TableCleaner
 from torchml.preprocess.features.builder import FeatureBuilder
 from torchml.selection.meta_estimators import as_labels
+from torchml.table.column_names import candidates
 from torchml.table.records import as_frame
-from torchml.table.schema import Column, candidates
+from torchml.table.schema import Column
 
 Calibrations = Calibration | list[Calibration] | None
 

@@ -12,7 +12,8 @@ from torchml.core.errors import InputError, listing, suggestion
 from torchml.core.tensors import to_numpy
 from torchml.neural.tabular_model import TabularNetState
 from torchml.preprocess.encoders.embedder import Embedder, nearest_vectors
-from torchml.table.schema import UNSEEN, Column, candidates, fitted_schema
+from torchml.table.column_names import candidates
+from torchml.table.schema import UNSEEN, Column, fitted_schema
 
 
 def level_vectors(members: list[Member], column: Any) -> pd.DataFrame:

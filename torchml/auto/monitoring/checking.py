@@ -30,7 +30,8 @@ from torchml.core.warnings import DataWarning, ScoreWarning, warn
 from torchml.metrics.scoring import Metric
 from torchml.preprocess.cleaning.cleaner import TableCleaner
 from torchml.preprocess.features.forecast import STEPS_AHEAD
-from torchml.table.schema import candidates, first_step
+from torchml.table.column_names import candidates
+from torchml.table.schema import first_step
 
 OLDER_MODEL = "This model was saved by an older torchml, without {}. Fit it again."
 NO_REFERENCE = OLDER_MODEL.format("the summaries that drift is found by")

@@ -14,9 +14,10 @@ from torchml.core.tensors import to_numpy
 from torchml.core.vectors import as_vector, row_label
 from torchml.core.warnings import DataWarning, warn
 from torchml.preprocess.cleaning.row_filters import rows_meeting
+from torchml.table.column_names import candidates, column_indices
 from torchml.table.foreign import as_pandas
 from torchml.table.inference.numbers import BOOLEAN
-from torchml.table.schema import UNSEEN, Column, candidates, column_indices
+from torchml.table.schema import UNSEEN, Column
 
 
 def target_names(summary: Summary) -> list[str]:

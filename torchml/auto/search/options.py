@@ -12,7 +12,7 @@ from torchml.auto.search.family import Family, SearchSpace
 from torchml.auto.search.profile import TableProfile
 from torchml.base.estimators.model import check_options
 from torchml.core.errors import InputError, suggestion
-from torchml.table.schema import column_indices
+from torchml.table.column_names import column_indices
 
 _TAKE_LISTS = "monotonic_cst", "hidden_layer_sizes", "order"
 

@@ -33,7 +33,8 @@ from torchml.linear.estimators.polynomial import term_count
 from torchml.metrics.scoring import Metric
 from torchml.preprocess.compose.encoder_choice import forced_categories
 from torchml.preprocess.compose.table_encoder import TableEncoder
-from torchml.table.schema import Column, column_indices
+from torchml.table.column_names import column_indices
+from torchml.table.schema import Column
 from torchml.trees.boosting.defaults import Defaults, defaults_for
 
 _MOST_ROWS, _LEAST_ROWS = 20_000, 2000

@@ -11,7 +11,7 @@ from torchml.preprocess.compose.recipes import Choice, check_encoder, label_of
 from torchml.preprocess.encoders.base import TARGET_TYPES, check_sparse_output
 from torchml.preprocess.encoders.embedder import Columns
 from torchml.preprocess.text.detection import text_encoder_for
-from torchml.table.schema import column_indices
+from torchml.table.column_names import column_indices
 
 Encoders = Choice | Mapping[Any, Choice] | None
 

@@ -15,7 +15,8 @@ from torchml.core.tensors import to_numpy
 from torchml.preprocess.encoders.base import Encoder, TrainingData
 from torchml.preprocess.encoders.modules import LevelVectors
 from torchml.preprocess.encoders.numeric import indices_of, numeric_features, numeric_names
-from torchml.table.schema import UNSEEN, column_indices
+from torchml.table.column_names import column_indices
+from torchml.table.schema import UNSEEN
 
 Columns = str | int | Sequence[str | int] | None
 

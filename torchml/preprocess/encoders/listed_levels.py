@@ -9,7 +9,8 @@ import pandas as pd
 from torchml.base.data.device_table import DeviceTable
 from torchml.core.errors import InputError, check_choice, listing
 from torchml.preprocess.encoders.base import LevelEncoder
-from torchml.table.schema import UNSEEN, Column, column_indices
+from torchml.table.column_names import column_indices
+from torchml.table.schema import UNSEEN, Column
 
 Categories = str | Sequence[Sequence[Any]] | Mapping[Any, Sequence[Any]]
 
