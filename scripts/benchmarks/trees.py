@@ -125,15 +125,24 @@ def one_hot_forest(repeats: int) -> None:
     frame = pd.read_csv(data_folder() / "AmesHousing.tsv.gz", sep="\t")
     y = frame.pop("SalePrice").to_numpy()
     table = pd.get_dummies(frame.drop(columns=["Order", "PID"])).fillna(0).to_numpy(np.float32)
-    X, X_test, y, y_test = model_selection.train_test_split(table, y, random_state=0)
     models = {
-        "torchml": torchml.RandomForestRegressor(200, device="cpu"),
-        "scikit-learn": ensemble.RandomForestRegressor(200, n_jobs=-1, random_state=0),
+        "torchml": torchml.RandomForestRegressor(100, device="cpu"),
+        "scikit-learn": ensemble.RandomForestRegressor(100, n_jobs=-1, random_state=0),
     }
-    print(f"\nForest: 200 full-depth trees on one-hot Ames, {len(X):,} x {X.shape[1]}")
-    torchml.RandomForestRegressor(2, device="cpu").fit(X, y)
-    results = race({name: partial(model.fit, X, y) for name, model in models.items()}, repeats)
-    print_race({name: (s, m.score(X_test, y_test)) for name, (s, m) in results.items()}, "test R2")
+    # A few odd houses decide the score of any one split.
+    folds = list(model_selection.KFold(5, shuffle=True, random_state=0).split(table))
+
+    def fit_each(model: Any) -> list[Any]:
+        return [clone(model).fit(table[train], y[train]) for train, _ in folds]
+
+    def score(fitted: list[Any]) -> float:
+        pairs = zip(fitted, folds, strict=True)
+        return float(np.mean([own.score(table[test], y[test]) for own, (_, test) in pairs]))
+
+    print(f"\nForest: 100 full-depth trees on each of 5 folds of one-hot Ames, {table.shape}")
+    torchml.RandomForestRegressor(2, device="cpu").fit(table, y)
+    results = race({name: partial(fit_each, model) for name, model in models.items()}, repeats)
+    print_race({name: (s, score(fitted)) for name, (s, fitted) in results.items()}, "test R2")
 
 
 def several_targets(repeats: int) -> None:

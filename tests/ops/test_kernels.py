@@ -51,11 +51,12 @@ def test_growers_agree_when_threads_share_a_node(seed, threads):
 @pytest.mark.parametrize("seed", seeds(3, 6))
 def test_growers_agree_on_a_wide_table(seed, threads):
     threads(2)
-    bins, jobs = random_batch(seed, rows=4000, trees=1)
-    random, copies = np.random.default_rng(seed), 75 // bins.sizes.shape[1]
-    by_row = torch.cat([bins.by_row[:, random.permutation(4000)] for _ in range(copies)], 2)
+    rows, most = ((4200, 140), (8400, 75))[seed % 2]  # threads share out features, or else rows
+    bins, jobs = random_batch(seed, rows, trees=1)
+    random, copies = np.random.default_rng(seed), most // bins.sizes.shape[1]
+    by_row = torch.cat([bins.by_row[:, random.permutation(rows)] for _ in range(copies)], 2)
     limits, width = jobs.limits.clone(), by_row.shape[2]
-    limits[:, MAX_DEPTH], limits[:, WIDTH], limits[:, PRIME] = 4, width, 79
+    limits[:, MAX_DEPTH], limits[:, WIDTH], limits[:, PRIME] = 4, width, 149
     limits[:, DRAWN] = (width, 30, 11)[seed % 3]
     wide = Bins(by_row, bins.sizes.repeat(1, copies), bins.kinds.repeat(1, copies))
     assert_same_trees(wide, replace(jobs, limits=limits))

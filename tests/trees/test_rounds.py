@@ -97,7 +97,7 @@ def test_fused_rounds_agree_for_every_loss_and_several_outputs(seed, monkeypatch
 @pytest.mark.parametrize("seed", seeds(2, 12))
 def test_fused_rounds_agree_when_threads_share_a_booster(make, seed, monkeypatch, threads):
     threads(3)
-    model, rows = make(seed, 13_001)
+    model, rows = make(seed, 25_001)
     assert_fused_as_reference(model.set_params(n_estimators=2, max_depth=5), rows, monkeypatch)
 
 

@@ -134,11 +134,11 @@ def _try_cuts(space: Workspace, own: Scratch, node: int, feature: int, used: int
 
 
 @helper
-def _is_hopeless(space: Workspace, node: int, cell: Words, best: float) -> int:
-    """Whether parting a ``cell`` of two words from the rest of its node scores below ``best``."""
-    sums, hessian = space.nodes + node * space.columns, cell[0] >> space.hessian_shift
+def _is_hopeless(space: Workspace, node: int, first: int, gradient: int, best: float) -> int:
+    """Whether parting rows with these two words from the rest of a node scores below ``best``."""
+    sums, hessian = space.nodes + node * space.columns, first >> space.hessian_shift
     a, b = hessian + space.penalties[L2], (sums[HESSIAN] - hessian) + space.penalties[L2]
-    difference = cell[1] * b - (sums[GRADIENT] - cell[1]) * a
+    difference = gradient * b - (sums[GRADIENT] - gradient) * a
     return (difference * difference < best * _NEARLY * (a * b)) | (hessian == sums[HESSIAN])
 
 
@@ -174,7 +174,7 @@ def _search_part(space: Workspace, part: int) -> None:
                 bits = seen_bits(seen, bins)
                 if is_simple and bins <= 64 and bits & (bits - 1) == 0:  # it has one cut at most
                     cell = cells + 2 * lowest_bit(bits)
-                    if _is_hopeless(space, node, cell, own.best_score[0]):
+                    if _is_hopeless(space, node, cell[0], cell[1], own.best_score[0]):
                         cell[0] = cell[1] = seen[lowest_bit(bits)] = 0
                         continue
                 count_zeros(space, cells, seen, bins, table.zeros[feature])
@@ -189,7 +189,10 @@ def _search_part(space: Workspace, part: int) -> None:
             if slot < 0:
                 clear(cells, size)
                 seen[0] = 0
-        if used + (own.missing[size] != 0) > 1:
+        cuts, best = used - (own.missing[size] == 0), own.best_score[0]
+        if cuts == 1 and is_simple and not own.missing[size]:
+            cuts = 1 - _is_hopeless(space, node, own.running[0], own.running[RUN], best)
+        if cuts > 0:
             _try_cuts(space, own, node, feature, used)
 
 

@@ -51,6 +51,7 @@ TILE_ROWS, BLOCK_FEATURES, PASS_FEATURES = 1024, 32, 8
 # Room for a feature's bins. The rest is for a vector that reads past them, and keeps the same bins
 # of all features off the same sets of the cache.
 RUN = BINS + 20
+_VALUES_PER_THREAD = 2**18  # of a team: with fewer, handing out the steps takes all that it gains
 _MOST_KEPT_BYTES = 256 * 2**20
 
 
@@ -174,11 +175,7 @@ class Plan:
 
     def team_size(self, threads: int, jobs: int) -> int:
         """How many of ``threads`` should work on each of so many ``jobs``."""
-        parts = (
-            self.rows
-            * max(self.values_per_row, BLOCK_FEATURES)
-            // (2 * ROWS_PER_PART * BLOCK_FEATURES)
-        )
+        parts = self.rows * max(self.values_per_row, BLOCK_FEATURES) // _VALUES_PER_THREAD
         return max(1, min(threads // jobs, parts))
 
     def workspace(

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from torchml import ops
+from torchml.base.estimators.running import threads
 from torchml.core import processes
 from torchml.core.devices import CPU
 from torchml.core.progress import Steps
@@ -36,6 +37,8 @@ _ROUNDS_WITHOUT_TRIALS = 200
 MOST_ROUNDS_TO_PAUSE = 128
 # A loss that takes longer than a tree would be a high price for ``train_score_``.
 _MOST_SCORED_ROWS = 2000
+# For fewer, torch's threads are not woken: they would spin on while the next rounds need the cores.
+_FEW_SCORES = 2**20
 TRIAL_VALIDATION_SHARE = 0.2
 
 
@@ -136,13 +139,14 @@ class Trainer:
             parts.append(Trees.of_rounds(grown))
             owners += [number for number, _ in running for _ in range(count * self.trees_per_round)]
             draws, rounds, done = draws[count:], rounds + count, done + count * len(running)
-            if is_validated or scores_training:
-                losses = _row_losses(active, grown.staged, loss)
-            if shares is not None:
-                train_losses.append(stable_sum(losses[:, 0, held:] * shares))
-            if is_validated:
-                means = stable_sum(losses[..., :held] * active.validation_weights[:, :held])
-                _record(means.T.tolist(), [booster for _, booster in running], sets)
+            with threads(1 if fused and grown.staged.numel() < _FEW_SCORES else None):
+                if is_validated or scores_training:
+                    losses = _row_losses(active, grown.staged, loss)
+                if shares is not None:
+                    train_losses.append(stable_sum(losses[:, 0, held:] * shares))
+                if is_validated:
+                    means = stable_sum(losses[..., :held] * active.validation_weights[:, :held])
+                    _record(means.T.tolist(), [booster for _, booster in running], sets)
             yield done / planned
             if is_validated and self.hurry and self.hurry.is_set():
                 break
