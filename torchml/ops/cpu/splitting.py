@@ -21,7 +21,7 @@ from torchml.ops.cpu.entries import (
 )
 from torchml.ops.cpu.histograms import add_rows_for
 from torchml.ops.cpu.linking import address_of, helper, kernel, optional
-from torchml.ops.cpu.records import Words, clear, copy
+from torchml.ops.cpu.records import clear, copy
 from torchml.ops.cpu.team import share_out
 from torchml.ops.cpu.workspace import (
     BEST_BIN,
