@@ -46,7 +46,7 @@ def test_without_the_target_it_fails_only_on_drift(saved):
     new.drop(columns="price").assign(area=new["area"] * 10.76).to_csv("new.csv", index=False)
     shown = run("evaluate", folder, "new.csv", "--fail-on-drift", status=3).stdout
     assert "has drifted: 'area'" in shown
-    assert "no target, so nothing is scored" in shown
+    assert "nothing is scored" in shown
     refused = run("evaluate", folder, "new.csv", "--goal", 0.5, status=2)
     assert "--goal needs the target" in refused.stderr
 

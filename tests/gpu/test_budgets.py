@@ -124,6 +124,18 @@ def test_a_round_on_a_small_table(leaves):
     assert launches <= 5 and waits <= 1 / 16
 
 
+def test_a_wide_table_takes_its_rounds_in_short_launches(random):
+    X, launches = random.normal(size=(64, 4200)), []
+    options = {"max_depth": 6, "max_leaf_nodes": None, "min_samples_leaf": 1, "max_features": 1.0}
+    model = torchml.GradientBoostingRegressor(n_estimators=4, early_stopping=False, **options)
+    model.fit(X[:, :2], X[:, 0])  # the self-check of its loss
+    for table in (X[:, :20], X):
+        with counting() as cost:
+            model.fit(table, X[:, 0])
+        launches.append(cost.ops["grow_whole_rounds"])
+    assert launches == [1, 2]
+
+
 def test_planted_wait_at_every_round(monkeypatch):
     monkeypatch.setattr(cuda.FusedRounds, "rounds_per_call", lambda *_: 1)
     launches, waits = cost_of_a_round(100, 32)

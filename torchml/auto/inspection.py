@@ -1,5 +1,6 @@
 """What a fitted ``AutoModel`` can say of itself."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,7 @@ from torchml.auto.explaining.vectors import level_vectors, nearest_levels
 from torchml.auto.inputs.columns import dense_frame, input_columns
 from torchml.auto.inputs.prepared import PreparedRows
 from torchml.auto.monitoring.checking import OLDER_MODEL, Checker, RowTerms
-from torchml.auto.monitoring.evaluation import Evaluation
+from torchml.auto.monitoring.evaluation import Evaluation, Findings
 from torchml.auto.monitoring.rows import read_truth, target_names
 from torchml.base.estimators.state import state_of
 from torchml.core.errors import InputError, check_number
@@ -89,11 +90,8 @@ class Inspection:
         """
         if goal is not None:
             check_number("goal", goal, -np.inf, ends="()")
-        with collecting() as warnings:
-            checker = self._checker(X, y, RowTerms(sample_weight, groups, exposure))
-            found = checker.on_new_rows(by, goal)
-        reissue(warnings)
-        return Evaluation(replace(found, warnings=list(map(str, distinct(warnings)))))
+        terms = RowTerms(sample_weight, groups, exposure)
+        return self._check(X, y, terms, lambda checker: checker.on_new_rows(by, goal))
 
     def diagnose(
         self, X: Any, y: Any, by: Any = None, *, sample_weight: Any = None, groups: Any = None,
@@ -112,12 +110,8 @@ class Inspection:
         exposure : array-like of shape (n_samples,), default=None
             As for ``predict``.
         """
-        held_out = self._out_of_fold()
-        with collecting() as warnings:
-            checker = self._checker(X, y, RowTerms(sample_weight, groups, exposure))
-            found = checker.out_of_fold(held_out, by)
-        reissue(warnings)
-        return Evaluation(replace(found, warnings=list(map(str, distinct(warnings)))))
+        held_out, terms = self._out_of_fold(), RowTerms(sample_weight, groups, exposure)
+        return self._check(X, y, terms, lambda checker: checker.out_of_fold(held_out, by))
 
     def vectors(self, column: str) -> pd.DataFrame:
         """The vector that the model learned for each level of a column, indexed by level.
@@ -220,10 +214,17 @@ class Inspection:
             )
         return held_out
 
-    def _checker(self, X: Any, y: Any, terms: RowTerms) -> Checker:
-        state, metrics = state_of(self), [] if y is None else self._metrics()
+    def _check(
+        self, X: Any, y: Any, terms: RowTerms, check: Callable[[Checker], Findings]
+    ) -> Evaluation:
+        """What ``check`` finds in these rows, with the warnings that it gives."""
+        state = state_of(self)
         parts = state.predictor, state.summary, state.evidence
-        return Checker(*parts, metrics, dense_frame(X), y, terms)
+        with collecting() as warnings:
+            metrics = [] if y is None else self._metrics()
+            found = check(Checker(*parts, metrics, dense_frame(X), y, terms))
+        reissue(warnings)
+        return Evaluation(replace(found, warnings=list(map(str, distinct(warnings)))))
 
     def _metrics(self) -> list[Metric]:
         """Those of the leaderboard, but for a user's function that a model file could not keep."""

@@ -117,7 +117,7 @@ def _conclusions(found: Findings) -> list[str]:
 def _on_scores(found: Findings) -> str:
     metric = found.fit.metric
     if not found.scored_rows:
-        return "These rows have no target, so nothing is scored."
+        return "No target was given for these rows, so nothing is scored."
     if (own := found.scores.get(metric)) is None or not np.isfinite(own.score):
         return f"These rows cannot be scored by {metric}."
     at_fit = f"{score_text(own.cv_score, metric)} in cross-validation"

@@ -97,8 +97,9 @@ def _given_records(X: Any) -> Records | None:
     if isinstance(X, pd.Series):  # one with other labels than names is a column
         names = X.index.tolist()
         is_row = names and all(isinstance(name, str) for name in names)
-        return Records(names, [X.tolist()]) if is_row else None
-    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        index = None if X.name is None else pd.Index([X.name])
+        return Records(names, [X.tolist()], index) if is_row else None
+    if isinstance(X, list | tuple) and all(isinstance(row, Mapping) for row in X):
         names = list(dict.fromkeys(name for row in X for name in row))
         return Records(names, [list(map(row.get, names)) for row in X])
     return None

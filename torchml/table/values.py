@@ -10,10 +10,7 @@ import pandas as pd
 from pandas.api import types
 
 from torchml.table.cells import Text, as_text, trimmed
-from torchml.table.records import (
-    check_plain_level,
-    is_null,
-)
+from torchml.table.records import check_plain_level, is_null
 
 ITEM = "\u241f"  # a cell that is a list becomes a level with this before each item
 NUMERIC_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}

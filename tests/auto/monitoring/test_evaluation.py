@@ -113,6 +113,35 @@ def test_scores_and_segments_are_scikit_learns(model, random):
     assert model.evaluate(X, y.sample(frac=1, random_state=0)).scores["worse"].all()
 
 
+def test_ages_are_scored_in_ranges_and_hours_one_by_one(model, random):
+    X, y = customers(random, 240)
+    X = X.assign(age=random.normal(40, 6, 240).round(), hour=np.arange(240) % 24)
+    segments = model.evaluate(X, y, ["age", "hour"]).segments
+    ages, hours = (own for _, own in segments.groupby("column"))
+    assert 20 < X["age"].nunique() < 48 and len(ages) <= 10 and ages["rows"].min() >= 10
+    assert list(hours["segment"]) == list(map(str, range(24)))
+
+
+def test_a_segment_without_a_mistake_claims_no_certainty(model, random):
+    X, _ = customers(random, 40)
+    chances = model.predict_proba(X)[:, 0]
+    y = np.where(chances > np.median(chances), "left", "stayed")
+    segments = model.evaluate(X, y, np.arange(40) % 2).segments
+    assert (segments["roc_auc"] == 1).all() and segments["low"].isna().all()
+
+
+def test_one_row_takes_one_target_and_keeps_its_label(model, random):
+    X, _ = customers(random, 5)
+    found = model.evaluate(X.iloc[3], "left")
+    expected = -np.log(model.predict_proba(X)[3, 0])
+    assert found.scores["score"]["log_loss"] == pytest.approx(expected)
+    assert list(found.largest_errors.index) == list(model.explain(X.iloc[3]).index) == [3]
+    with pytest.raises(InputError, match="y is 'churn', but it must hold the targets of all 5"):
+        model.evaluate(X, "churn")
+    with pytest.raises(InputError, match="must have rows"):
+        model.predict([])
+
+
 def test_rows_without_a_known_target_are_left_out_of_the_scores_only(model, random):
     X, y = customers(random, 100)
     y[:3], y[3] = None, "died"
@@ -154,8 +183,11 @@ def test_exposure_several_targets_and_forecasts_are_scored_as_they_predict(rando
     assert found.scores["score"]["poisson_deviance"] == pytest.approx(expected)
     assert found.gains["actual"].mean() == pytest.approx(claims.sum() / years.sum())
     assert not found.drifted
-    with pytest.raises(InputError, match="need their exposure, 'years'"):
-        counts.evaluate(X, claims)
+    for check in (counts.evaluate, counts.diagnose):
+        with pytest.raises(InputError, match="need their exposure, 'years'"):
+            check(X, claims)
+    for unscored in (X, X.assign(years=None)):
+        assert counts.evaluate(unscored).summary["warnings"] == []
     Y = pd.DataFrame({"a": X["spend"] + years, "b": claims})
     both = AutoModel(models=["ridge"], **options).fit(X, Y)
     by_target = both.evaluate(X, Y[["b", "a"]]).summary["scores_by_target"]

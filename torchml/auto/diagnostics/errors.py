@@ -16,6 +16,7 @@ from torchml.metrics.scoring import Metric
 from torchml.preprocess.features.forecast import STEPS_AHEAD
 
 _LARGEST_ERRORS, _MAIN_COLUMNS = 10, 3
+_MOST_STEPS = 48  # of a forecast, that are each scored alone
 _LEAST_SEGMENT_ROWS = 5  # so that no mean is one row's target
 
 
@@ -87,5 +88,6 @@ def analyze_errors(
 
 
 def _by_step(steps: np.ndarray, outcomes: Outcomes, metrics: Sequence[Metric]) -> list[Segment]:
-    found = segments_by(InputColumn(STEPS_AHEAD, "number", steps), outcomes, metrics)
+    column = InputColumn(STEPS_AHEAD, "number", steps)
+    found = segments_by(column, outcomes, metrics, Bins.learn(column, _MOST_STEPS))
     return [own for own in found if own.rows >= _LEAST_SEGMENT_ROWS]

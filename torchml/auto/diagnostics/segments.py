@@ -16,6 +16,7 @@ from torchml.core.records import storable
 from torchml.metrics.scoring import Metric
 
 _MOST_VALUES, _MOST_LEVELS = 48, 1000  # that each get a segment, in a column that was asked for
+_LEAST_ROWS_A_VALUE = 5  # a column of many numbers, of which any is rarer, is cut into ranges
 _MOST_WEAK = 5
 _LEAST_ROWS, _LARGEST_SHARE = 20, 0.6  # of a weak segment
 _LEAST_RATIO = 1.3  # of its error to that of the other rows: less is not worth a reader's time
@@ -59,15 +60,24 @@ def segments_by(
 ) -> list[Segment]:
     """A segment for each level or range of ``column``, in order. Unknown targets are not scored."""
     column = replace(column, kind="category") if column.has_levels else column
-    bins = bins or Bins.learn(column, _MOST_VALUES, _MOST_LEVELS)
+    bins = bins or _readable_bins(column)
     slots, segments = bins.slots(column), []
     for slot in np.unique(slots).tolist():
         own = _segment(bins.name, bins.label(slot), slots == slot, outcomes, metrics)
         if metrics:
             low, high = outcomes.take(slots == slot).interval(metrics[0])
-            own = replace(own, low=low, high=high)
+            if low < high:  # a few rows without a mistake give one score however they are resampled
+                own = replace(own, low=low, high=high)
         segments.append(own)
     return segments
+
+
+def _readable_bins(column: InputColumn) -> Bins:
+    """A bin for each hour of the day, say, but ranges of ages."""
+    counts = np.unique(column.values[~np.isnan(column.values)], return_counts=True)[1]
+    if (counts < _LEAST_ROWS_A_VALUE).any():
+        return Bins.learn(column, most_levels=_MOST_LEVELS)
+    return Bins.learn(column, _MOST_VALUES, _MOST_LEVELS)
 
 
 def _segment(

@@ -111,9 +111,7 @@ class Checker:
 
     def _outcomes(self, outputs: np.ndarray) -> Outcomes:
         classes, count = getattr(self._predictor, "classes_", None), len(self._X)
-        name, exposure = self._summary.exposure, self._terms.exposure
-        if name and self._has_target and exposure is None and self._column(name) is None:
-            raise InputError(f"To be scored, these rows need their exposure, {name!r}.")
+        exposure = self._exposure()
         weights = self._role("sample_weight", self._terms.weights)
         if weights is None and self._has_target and "sample_weight" in (self._summary.roles or ()):
             warn("The scores at fit were weighted, but these rows have no weights.", ScoreWarning)
@@ -121,9 +119,6 @@ class Checker:
         if (time := self._role("time")) is not None and time.notna().all():
             groups = Groups(pd.factorize(InputColumn.of(time).values, sort=True)[0], is_time=True)
         names = target_names(self._summary) if classes is None else classes.tolist()
-        if name and exposure is None and (cells := self._column(name)) is not None:
-            # A row that is not scored may lack its exposure too.
-            exposure = cells.mask(cells.isna() & ~self._is_known & self._has_target, 1)
         return Outcomes(
             link=self._predictor.link,
             names=list(map(str, names)),
@@ -131,9 +126,21 @@ class Checker:
             outputs=outputs,
             truth=self._truth,
             weights=read_weights(weights, count),
-            exposure=self._predictor.exposure_of(self._X, exposure),
+            exposure=exposure,
             units=units_of(groups),
         )
+
+    def _exposure(self) -> np.ndarray | None:
+        """Each row's, for a model that has one. Only scores need it: drift is that of the rates."""
+        name, given = self._summary.exposure, self._terms.exposure
+        if name and given is None:
+            if not self._has_target:
+                given = 1
+            elif (cells := self._column(name)) is None:
+                raise InputError(f"To be scored, these rows need their exposure, {name!r}.")
+            else:
+                given = cells.mask(cells.isna() & ~self._is_known, 1)
+        return self._predictor.exposure_of(self._X, given)
 
     def _role(self, role: str, given: Any = None) -> Any:
         """What was ``given``, or else the column that had this role at fit, if it is there."""

@@ -63,7 +63,9 @@ def relevant_rows(
 
 
 def _columns_of(y: Any, names: list[str], index: pd.Index) -> list[pd.Series]:
-    y = as_pandas(y)
+    if np.isscalar(y) and len(index) > 1:
+        raise InputError(f"y is {y!r}, but it must hold the targets of all {len(index):,} rows.")
+    y = [y] if np.isscalar(y) else as_pandas(y)
     if isinstance(y, pd.DataFrame) and set(names) <= set(y.columns):
         y = y[names]
     frame = pd.DataFrame(y if isinstance(y, pd.DataFrame | pd.Series | list) else to_numpy(y))

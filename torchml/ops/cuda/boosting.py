@@ -23,7 +23,8 @@ from torchml.ops.rounds import (
 # A call ends in up to three waits, which cost more than rounds that turn out not to be needed.
 _LEAST_ROUNDS_PER_CALL = 64
 # A launch must end within the two seconds after which Windows resets a card that shows a desktop.
-_ROUNDS_PER_LAUNCH = 8
+# A block's time goes by how many features it searches, in all nodes together.
+_ROUNDS_PER_LAUNCH, _SEARCHES_PER_LAUNCH = 8, 2**20
 # What a call's trees and staged scores may take: their share of a batch, and at most so much.
 _CALLS_PER_BATCH, MOST_CALL_BYTES = 16, 2**28
 SCORE_BYTES = 48  # of a staged score, with the temporaries of its loss
@@ -120,8 +121,9 @@ class FusedRounds:
             rounds=rounds,
         )
         if self._plan.team_trees:
-            for first in range(0, rounds, _ROUNDS_PER_LAUNCH):
-                state.set(round=first, stop_round=min(rounds, first + _ROUNDS_PER_LAUNCH))
+            each = self._rounds_per_launch()
+            for first in range(0, rounds, each):
+                state.set(round=first, stop_round=min(rounds, first + each))
                 state.launch("grow_whole_rounds", boosters)
         else:
             for number in range(rounds + 1):
@@ -135,6 +137,11 @@ class FusedRounds:
         if written.nbytes > _MOST_PADDED_BYTES:
             written = written[: header + int(written[0]) * self._words]
         return self._unpacked(written.cpu(), header, staged)
+
+    def _rounds_per_launch(self) -> int:
+        """For a block that takes a booster through them alone."""
+        searches = self._plan.listed * self._plan.most_drawn * self._plan.outputs
+        return min(_ROUNDS_PER_LAUNCH, max(1, _SEARCHES_PER_LAUNCH // searches))
 
     def _grow_round(self) -> None:
         state, plan, known = self._state, self._plan, source()
