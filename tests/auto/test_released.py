@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 import torchml
 from tests.export.serving import run
 from tests.report.test_fit_page import words
-from torchml.export.serving import to_onnx
+from torchml.export.model_graph import to_onnx
 
 RELEASED = Path(__file__).parents[1] / "base" / "released"
 FOLDER = RELEASED / "format-1-auto"

@@ -7,7 +7,7 @@ import onnx
 import onnxruntime
 import pandas as pd
 
-from torchml.export.serving import to_onnx
+from torchml.export.model_graph import to_onnx
 
 
 def run(graph, frame):

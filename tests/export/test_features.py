@@ -10,7 +10,7 @@ import torchml as tm
 from tests.export.serving import assert_served_alike
 from tests.export.shops import NEW, VALUES, X
 from torchml.core.errors import InputError
-from torchml.export.serving import to_onnx
+from torchml.export.model_graph import to_onnx
 from torchml.preprocess.features.periods import CYCLES, DATE_PARTS
 
 FORMULAS = {

@@ -11,7 +11,7 @@ from tests.export.serving import assert_served_alike, run
 from tests.export.shops import NEW, VALUES, X
 from torchml.core.errors import InputError
 from torchml.export import graph
-from torchml.export.serving import to_onnx
+from torchml.export.model_graph import to_onnx
 
 GRADES = np.digitize(VALUES, np.quantile(VALUES, [0.3, 0.7]))
 TARGETS = {

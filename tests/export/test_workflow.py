@@ -16,7 +16,7 @@ from torchml.auto.ensemble.blend import Blend
 from torchml.auto.search.custom import read_families
 from torchml.auto.search.planning import plan_searches
 from torchml.cli.commands import app
-from torchml.export.serving import description_of
+from torchml.export.model_graph import description_of
 
 PLAIN = X.drop(columns="street")
 

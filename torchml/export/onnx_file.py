@@ -39,7 +39,7 @@ def export_onnx(model: Any, path: str | PathLike[str]) -> dict[str, Any]:
     """
     if find_spec("onnx") is None:
         raise InputError("Export needs the package onnx. Install it with: pip install onnx")
-    from torchml.export.serving import description_of, to_onnx
+    from torchml.export.model_graph import description_of, to_onnx
 
     check_writable([Path(path)])
     graph = to_onnx(model)

@@ -18,7 +18,7 @@ from torchml.auto.search.custom import read_families
 from torchml.auto.search.greedy import GreedySelector
 from torchml.auto.search.planning import plan_searches
 from torchml.auto.search.trials import Key, Trial, TrialStore
-from torchml.export.serving import to_onnx
+from torchml.export.model_graph import to_onnx
 
 
 def greedy(y, outputs, metric, most_members=8, **options):
