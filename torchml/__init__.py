@@ -54,7 +54,7 @@ _HOMES = {
     "RandomizedSearchCV": "torchml.selection.search",
     "RepeatedKFold": "torchml.selection.splits",
     "RepeatedStratifiedKFold": "torchml.selection.splits",
-    "Ridge": "torchml.linear.estimators.regression",
+    "Ridge": "torchml.linear.estimators.ridge",
     "RidgeCV": "torchml.linear.estimators.ridge_cv",
     "SVDEmbedder": "torchml.preprocess.encoders.svd",
     "ShuffleSplit": "torchml.selection.splits",
@@ -124,7 +124,7 @@ if TYPE_CHECKING:
     from torchml.linear.estimators.regression import ElasticNet as ElasticNet
     from torchml.linear.estimators.regression import Lasso as Lasso
     from torchml.linear.estimators.regression import LinearRegression as LinearRegression
-    from torchml.linear.estimators.regression import Ridge as Ridge
+    from torchml.linear.estimators.ridge import Ridge as Ridge
     from torchml.linear.estimators.ridge_cv import RidgeCV as RidgeCV
     from torchml.linear.estimators.stepwise import StepwiseRegression as StepwiseRegression
     from torchml.linear.estimators.tweedie import GammaRegressor as GammaRegressor

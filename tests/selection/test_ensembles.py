@@ -236,3 +236,16 @@ def test_a_bag_s_raw_scores_are_the_mean_of_its_members(random):
     scores = [member.decision_function(X) for member in bag.estimators_]
     assert_allclose(bag.decision_function(X), np.mean(scores, axis=0))
     assert_allclose(np.exp(bag.predict_log_proba(X)), bag.predict_proba(X))
+
+
+@pytest.mark.parametrize("passthrough", [False, True])
+@pytest.mark.parametrize("first", [0, 50], ids=["three classes", "two"])
+def test_a_stack_names_its_columns_as_scikit_learn_does(passthrough, first):
+    X, y = pd.DataFrame(IRIS[0][first:], columns=list("abcd")), IRIS[1][first:]
+    members = [("near", neighbors.KNeighborsClassifier()), ("out", "drop"), ("svm", svm.SVC())]
+    ours, theirs = (
+        kind(members, passthrough=passthrough, cv=2).set_output(transform="pandas").fit(X, y)
+        for kind in (StackingClassifier, ensemble.StackingClassifier)
+    )
+    pd.testing.assert_frame_equal(ours.transform(X), theirs.transform(X))
+    assert_array_equal(ours.predict(X), theirs.predict(X))

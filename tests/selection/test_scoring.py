@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 import torch
 from numpy.testing import assert_allclose
-from sklearn import cluster, metrics, model_selection, svm
+from sklearn import cluster, linear_model, metrics, model_selection, svm
 from sklearn.datasets import load_diabetes, load_iris
 from sklearn.metrics import make_scorer
+from sklearn.pipeline import Pipeline
 
 import torchml
 from torchml import GridSearchCV, cross_validate
@@ -147,3 +148,41 @@ def test_the_silhouette_scores_a_clusterer():
         cross_validate, model, [X], lambda m, X, y: metrics.silhouette_score(X, m.predict(X))
     )
     assert_allclose(found, wanted)
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [
+        {"model__power": [1.5]},
+        {"model": [torchml.GammaRegressor()]},
+        {"model": [torchml.Ridge(), linear_model.PoissonRegressor()]},
+    ],
+)
+def test_the_default_score_is_the_candidate_s_own(grid):
+    model = Pipeline([("model", torchml.TweedieRegressor())])
+    ours, theirs = (
+        search(model, grid, cv=2).fit(*DIABETES).cv_results_["mean_test_score"]
+        for search in (GridSearchCV, model_selection.GridSearchCV)
+    )
+    assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_own_scores_that_cannot_be_compared_are_warned_of():
+    with pytest.warns(torchml.ScoreWarning, match="different metrics"):
+        GridSearchCV(torchml.TweedieRegressor(), {"power": [0, 2]}, cv=2).fit(*DIABETES)
+
+
+def test_a_search_has_its_scorers():
+    (X, y), other = DIABETES, linear_model.Lasso().fit(*DIABETES)
+    search = GridSearchCV(torchml.Ridge(), {"alpha": [1]}, cv=2)
+    assert not hasattr(search, "scorer_")
+    assert search.fit(X, y).scorer_(other, X, y) == pytest.approx(other.score(X, y))
+    assert not search.multimetric_
+    search.set_params(scoring=["r2", worst], refit=False).fit(X, y)
+    assert search.multimetric_ and list(search.scorer_) == ["r2", "worst"]
+    assert search.scorer_["worst"](other, X, y) == pytest.approx(-worst(y, other.predict(X)))
+
+
+def test_a_scorer_that_returns_a_dict_is_refused():
+    with pytest.raises(InputError, match="pass a dict of functions"):
+        cross_validate(torchml.Ridge(), *DIABETES, scoring=lambda estimator, X, y: {"one": 1})

@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
@@ -18,39 +18,59 @@ from torch import Tensor
 from torchml.base.data.inputs import Target
 from torchml.base.engine import (
     Dataset,
+    Params,
     Scorer,
     final_step,
     is_batchable,
 )
 from torchml.base.estimators.model import default_scoring
-from torchml.core.errors import InputError, check_choice
+from torchml.core.errors import InputError, check_choice, listing
 from torchml.core.tensors import to_tensor
+from torchml.core.warnings import ScoreWarning, warn
 from torchml.metrics.scoring import BY_NAME, BY_SCORER, Metric, metric_of, short_name
 
 _NAMES_OF_TRUTH = ("y", "tru", "actual", "target", "label", "obs")
 _PROBED_ROWS = 1000
 
 
-def read_scoring(estimator: Any, scoring: Any, params: Any = None) -> dict[str, Any]:
+def read_scoring(
+    estimator: Any, scoring: Any, params: Any = None, candidates: Sequence[Params] = ({},)
+) -> dict[str, Any]:
     """Each metric or function by the name of its results: "score", unless there are several.
 
-    With fit ``params`` other than an exposure, the default is the estimator's own ``score``.
+    The default is the metric that ``score`` gives for all ``candidates``. If they share none, or
+    with fit ``params`` other than an exposure, it is None: each one's own ``score``.
     """
     if isinstance(scoring, list | tuple | set):
         given = list(dict.fromkeys(scoring))
         scoring = {_name(value): value for value in given}
         if len(scoring) < len(given):
             raise InputError("Two functions in scoring have one name. Pass a dict of them.")
-    if (
-        scoring is None
-        and not take_exposure(estimator, params or {})[1]
-        and is_batchable(estimator)
-    ):
-        scoring = default_scoring(final_step(estimator))
+    if scoring is None and not take_exposure(estimator, params or {})[1]:
+        defaults = {_default_metric(estimator, own) for own in candidates}
+        if len(known := sorted(filter(None, defaults))) > 1:
+            warn(
+                f"The candidates' own scores are different metrics, {listing(known)}, which cannot "
+                "be compared. Pass one as scoring.",
+                ScoreWarning,
+            )
+        scoring = defaults.pop() if len(defaults) == 1 else None
     named = scoring if isinstance(scoring, dict) else {"score": scoring}
     if not named:
         raise InputError("scoring is empty.")
     return {name: _looked_up(value) for name, value in named.items()}
+
+
+def _default_metric(estimator: Any, changes: Params) -> str | None:
+    """The name of what ``score`` gives once these parameters are changed, if it is a known one."""
+    if not is_batchable(estimator) or "steps" in changes:
+        return None
+    model = estimator
+    if isinstance(estimator, Pipeline):
+        name, prefix = estimator.steps[-1][0], f"{estimator.steps[-1][0]}__"
+        model = changes.get(name, final_step(estimator))
+        changes = {k.removeprefix(prefix): v for k, v in changes.items() if k.startswith(prefix)}
+    return default_scoring(model, changes)
 
 
 def take_exposure(estimator: Any, fit_params: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

@@ -92,3 +92,27 @@ def test_bayesian_ridge_starts_where_it_is_told_and_keeps_the_evidence(table):
     ours, theirs = (home.BayesianRidge(**options).fit(*table) for home in (torchml, linear_model))
     assert_allclose(ours.scores_[:3], theirs.scores_[:3])
     assert len(ours.scores_) == len(theirs.scores_)
+
+
+@pytest.mark.parametrize("container", [np.asarray, csr_matrix])
+def test_ridge_takes_an_alpha_for_each_target(table, container, tmp_path):
+    (X, y), alphas = table, np.array([0, 5, 300])
+    Y = np.c_[y, y + X[:, 2], -y]
+    ours = torchml.Ridge(alphas).fit(container(X), Y)
+    theirs = linear_model.Ridge(alphas).fit(X, Y)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
+    torchml.save(ours, tmp_path / "ridge")
+    assert_allclose(torchml.load(tmp_path / "ridge").predict(X), theirs.predict(X), atol=1e-4)
+    grid = {"alpha": [alphas, 7, [40, 0, 1]]}
+    ours, theirs = (
+        torchml.GridSearchCV(kind(), grid).fit(X, Y).cv_results_["mean_test_score"]
+        for kind in (torchml.Ridge, linear_model.Ridge)
+    )
+    assert_allclose(ours, theirs, atol=1e-6)
+
+
+def test_ridge_counts_its_alphas(table):
+    assert_allclose(torchml.Ridge([9]).fit(*table).coef_, linear_model.Ridge(9).fit(*table).coef_)
+    for alpha, message in [([1, 2], "has 2 values"), ([-1], "not -1"), ([], r"not \[\]")]:
+        with pytest.raises(torchml.InputError, match=message):
+            torchml.Ridge(alpha).fit(*table)

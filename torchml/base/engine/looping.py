@@ -64,7 +64,13 @@ def score_rows(
     if not isinstance(scorer, Metric):
         extra = {} if weights is None else {"sample_weight": weights}
         y = take(dataset.y, rows)
-        return float(scorer(estimator, X, y, **extra) if scorer else estimator.score(X, y, **extra))
+        score = scorer(estimator, X, y, **extra) if scorer else estimator.score(X, y, **extra)
+        if isinstance(score, dict):
+            raise InputError(
+                "A function in scoring must return one number, not a dict. For several scores, "
+                "pass a dict of functions as scoring."
+            )
+        return float(score)
     assert dataset.target is not None
     output = _output(estimator, X, scorer, dataset.target)
     truth = to_tensor(take(dataset.target.values, rows), output.device)

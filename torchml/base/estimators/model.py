@@ -40,7 +40,7 @@ class Model(TableEstimator, ABC):
     _batches_targets: ClassVar[bool] = False  # several, also with many folds and candidates
     _keeps_column: ClassVar[bool] = False  # whether a y of (N, 1) gives predictions of (N, 1)
     _batches_exposure: ClassVar[bool] = False
-    _scoring: Any  # the ``Metric`` that ``score`` gives, or its name
+    _scoring: str  # the name of the metric that ``score`` gives
 
     @abstractmethod
     def _check_options(self) -> None:
@@ -181,9 +181,10 @@ def check_options(model: Model, has_exposure: bool = False) -> None:
         model._check_exposure()
 
 
-def default_scoring(model: Model) -> Any:
-    """The metric that the model's ``score`` gives, or its name."""
-    return model._scoring
+def default_scoring(model: Any, params: dict[str, Any]) -> str | None:
+    """The metric that ``score`` gives with these ``params``, by name. None if it is not known."""
+    variant = model._variant(params) if isinstance(model, Model) else None
+    return variant._scoring if variant is not None and variant._can_batch() else None
 
 
 class Regressor(RegressorMixin, Model):

@@ -103,8 +103,7 @@ def _of_design(
     sums = RowSums(loss, [design.columns], [design.row_weights], [rows.target])
     weights = torch.cat([coef * design.scale, (intercept + coef @ design.mean)[:, None]], dim=1)
     weights = weights[:, : len(design.columns)].reshape(1, -1)
-    information = sums.hessians(np.zeros(1, int), weights, approximate=False)[0]
-    return information, design.mean, design.scale, lambda: sums.grams[0]
+    return sums.information(weights), design.mean, design.scale, lambda: sums.grams[0]
 
 
 def _of_sparse(

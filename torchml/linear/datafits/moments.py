@@ -147,10 +147,10 @@ def _sum_tile(features: Tensor, target: Tensor, weights: Tensor, is_weighted: bo
     block -= shift
     if is_weighted:
         block *= weights.sqrt()[:, None]
-    return Moments(weights.sum(), origin + shift, _products(block))
+    return Moments(weights.sum(), origin + shift, symmetric_product(block))
 
 
-def _products(block: Tensor) -> Tensor:
+def symmetric_product(block: Tensor) -> Tensor:
     """``block.T @ block``. It is symmetric, so most of the lower half need not be computed."""
     width = block.shape[1]
     upper = block.new_zeros(width, width)

@@ -15,6 +15,7 @@ from torchml.core.tensors import product, stack_padded, to_tensor
 from torchml.linear.datafits.design import StreamedColumns
 from torchml.linear.datafits.deviance import DevianceLoss
 from torchml.linear.datafits.groups import Group, all_folds, concatenated, each_fold, each_problem
+from torchml.linear.datafits.moments import symmetric_product
 from torchml.losses import Loss
 
 _MIN_TILE_ROWS = 128  # below which a matrix product is inefficient
@@ -122,6 +123,31 @@ class RowSums:
             square = matrices[group.problems].view(-1, outputs, size, outputs, size)
             square.copy_(blocks.transpose(2, 3).to(weights.device))
         return processes.total(matrices)
+
+    def information(self, weights: Tensor) -> Tensor:
+        """The Hessian (P, P) of a lone fold at ``weights`` (1, P), if no curvature is negative.
+
+        It takes about half the products of ``hessians``, by the matrix's symmetries.
+        """
+        group, outputs, size = Group(slice(0, 1), slice(0, 1), 1), self._loss.outputs, self._size
+        stacked = self._stacked(group, weights)[0]
+        matrix = stacked.new_zeros(outputs * size, outputs * size)
+        for columns, row_weights, target in self._tiles(group, 16 * outputs * size):
+            raw, rows = stacked @ columns[0], columns[0].T
+            if outputs == 1:
+                curvature = self._loss.hessian(raw, target[0, 0])[0] * row_weights[0]
+                matrix += symmetric_product(rows * curvature.sqrt_().T)
+                continue
+            # Between two classes, a row's curvature is minus the product of their probabilities.
+            shares = (self._loss.link(raw) * row_weights[0].sqrt()).T.contiguous()
+            scaled = (shares[:, :, None] * rows[:, None]).flatten(1)
+            for stop in range(size, outputs * size, size):
+                own = slice(stop - size, stop)
+                matrix[own, stop:] -= scaled[:, own].T @ scaled[:, stop:]
+        if outputs > 1:  # the same change in every class changes nothing, so blocks add up to zero
+            blocks = (matrix + matrix.T).view(outputs, size, outputs, size)
+            matrix = blocks.flatten(2).flatten(0, 1) - torch.block_diag(*blocks.sum(2))
+        return processes.total(_like(matrix, weights))
 
     def partial_hessian(self, fold: int, weights: Tensor, indices: Tensor) -> Tensor:
         """One problem's Hessian (W, W) at ``weights`` (1, P), among the sorted ``indices`` (W,)."""

@@ -170,7 +170,7 @@ def _folds_of_groups(
     return min(cv or _DEFAULT_FOLDS, found.count), Groups(codes, found.is_time)
 
 
-def read_scoring(scoring: Any, classes: np.ndarray | None = None) -> Metric:
+def read_metric(scoring: Any, classes: np.ndarray | None = None) -> Metric:
     """The metric of a scorer or of its name, if it suits a target with these ``classes``."""
     if isinstance(scoring, str) and scoring in BY_SCORER:
         metric = BY_SCORER[scoring]

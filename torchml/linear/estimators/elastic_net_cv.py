@@ -22,7 +22,7 @@ from torchml.linear.estimators.cross_validated import (
     CrossValidatedPath,
     CrossValidatedState,
     is_count,
-    read_scoring,
+    read_metric,
     read_values,
 )
 from torchml.linear.estimators.path_search import PathSearch, best_of
@@ -84,7 +84,7 @@ class _ElasticNetSearch(LinearRegressor, CrossValidatedModel):
             [Candidate(model, {"alpha": alpha, "l1_ratio": ratio}) for alpha in row]
             for ratio, row in zip(ratios, alphas.tolist(), strict=True)
         ]
-        scores, paths = search.run(grid, read_scoring("neg_mean_squared_error"))
+        scores, paths = search.run(grid, read_metric("neg_mean_squared_error"))
         mix, best = best_of(scores)
         chosen, is_single = grid[mix][best].params, len(ratios) == 1
         return ElasticNetCVState(

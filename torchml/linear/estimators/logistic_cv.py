@@ -20,7 +20,7 @@ from torchml.linear.estimators.cross_validated import (
     CrossValidatedPath,
     CrossValidatedState,
     is_count,
-    read_scoring,
+    read_metric,
     read_values,
 )
 from torchml.linear.estimators.logistic import EXACT_SOLVERS, L1_RATIOS, LogisticRegression
@@ -184,7 +184,7 @@ class LogisticRegressionCV(LinearClassifier, CrossValidatedModel):
         check_choice("solver", self.solver, EXACT_SOLVERS)
 
     def _metric(self, classes: np.ndarray) -> Metric:
-        return read_scoring("accuracy" if _is_unset(self.scoring) else self.scoring, classes)
+        return read_metric("accuracy" if _is_unset(self.scoring) else self.scoring, classes)
 
     def _select(self, search: PathSearch) -> LogisticCVState:
         given = np.logspace(-4, 4, self.Cs) if is_count("Cs", self.Cs) else self.Cs

@@ -24,7 +24,7 @@ from torchml.linear.estimators.base import LinearRegressor, SummarisedModel
 from torchml.linear.estimators.fitted import LinearFits, LinearState, linear_fields, summary_fields
 from torchml.linear.estimators.modules import Products
 from torchml.linear.estimators.polynomial_basis import Basis
-from torchml.linear.estimators.regression import Ridge
+from torchml.linear.estimators.ridge import Ridge
 
 _MAX_DEGREE = 30  # beyond which float64 cannot tell the powers apart
 

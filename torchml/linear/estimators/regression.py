@@ -1,4 +1,4 @@
-"""Linear models of squared error, with scikit-learn's objectives."""
+"""Least squares, the lasso and the elastic net, with scikit-learn's objectives."""
 
 from typing import Any, ClassVar, Self
 
@@ -90,101 +90,10 @@ class LinearRegression(SquaredErrorModel):
         self._keep(locals())
 
 
-class _PenalisedModel(SquaredErrorModel):
+class _SparseModel(SquaredErrorModel):
     _batched: ClassVar[tuple[str, ...]] = ("alpha",)
-    alpha: float
-
-    def _check_options(self) -> None:
-        super()._check_options()
-        check_number("alpha", self.alpha, 0)
-
-
-class Ridge(_PenalisedModel):
-    """Least squares with an L2 penalty, which shrinks all coefficients.
-
-    It minimises ``sum(residual**2) + alpha * sum(coef**2)``.
-
-    Parameters
-    ----------
-    alpha : float, default=1.0
-        The strength of the penalty. 0 gives ordinary least squares.
-    fit_intercept : bool, default=True
-        Whether to fit an intercept, which is never penalised.
-    max_iter : int, default=10000
-        The most steps of an iterative solver. A fit that needs more gives a warning.
-    tol : float, default=1e-9
-        How far the objective may end above its minimum, as a share of it.
-    device : str or torch.device, default="auto"
-        Where to compute, such as "cpu" or "cuda". "auto" takes a GPU if there is one.
-    positive : bool, default=False
-        Whether to keep every coefficient at zero or above.
-    solver : {"auto", "gd", "sgd"}, default="auto"
-        "auto" chooses an exact method. "gd" is gradient descent on all rows. "sgd" steps on mini-
-        batches, counts epochs in ``max_iter``, and allows ``partial_fit``.
-        scikit-learn's names, such as "cholesky" and "sag", all mean "auto".
-    learning_rate : float, default=None
-        The step of "gd" or "sgd", on the columns as they are. None chooses steps for any scale.
-    batch_size : int, default=None
-        The rows in a step of "sgd". None takes 1/128 of them, but from 8 to 1,024.
-    random_state : int or RandomState, default=None
-        The seed by which "sgd" shuffles the rows.
-    warm_start : bool, default=False
-        Whether a fit starts from the coefficients of the one before.
-    copy_X : bool, default=True
-        Ignored: ``X`` is never changed.
-
-    Attributes
-    ----------
-    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
-        The coefficient of each feature.
-    intercept_ : float or ndarray of shape (n_targets,)
-        The constant term, which is 0 without ``fit_intercept``.
-    n_iter_ : int
-        The steps that the solver took.
-    loss_curve_ : list of float
-        The objective after each step of "gd" or each epoch of "sgd". Only those solvers give it.
-    coef_curve_ : ndarray of shape (n_steps, *coef_.shape)
-        The coefficients after each of those steps, for as many as 2¹⁹ numbers can hold.
-    intercept_curve_ : ndarray of shape (n_steps, *intercept_.shape)
-        The intercept after each of those steps.
-    n_features_in_ : int
-        The number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Their names, if ``X`` was a frame with named columns.
-
-    Examples
-    --------
-    >>> Ridge(alpha=2).fit([[1], [2], [3]], [3, 5, 7]).coef_.round(6)
-    array([1.])
-    """
-
-    _exact_solvers = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
-    _ignored = ("copy_X",)
-
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        fit_intercept: bool = True,
-        max_iter: int | None = MAX_ITER,
-        tol: float = TOL,
-        device: DeviceLike = "auto",
-        positive: bool = False,
-        solver: str = "auto",
-        learning_rate: float | None = None,
-        batch_size: int | None = None,
-        random_state: RandomState = None,
-        warm_start: bool = False,
-        copy_X: bool = True,
-    ) -> None:
-        self._keep(locals())
-
-    def _strengths(self, total_weight: float) -> tuple[float, float]:
-        return 0.0, float(self.alpha) / total_weight
-
-
-class _SparseModel(_PenalisedModel):
     _ignored = ("copy_X", "precompute", "selection")
+    alpha: float
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fit to the table ``X`` and the target ``y``. Rows of weight zero are left out.
@@ -195,6 +104,10 @@ class _SparseModel(_PenalisedModel):
             Ignored: the input is always checked.
         """
         return super().fit(X, y, sample_weight)
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_number("alpha", self.alpha, 0)
 
 
 class Lasso(_SparseModel):

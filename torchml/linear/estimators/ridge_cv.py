@@ -23,12 +23,12 @@ from torchml.linear.estimators.cross_validated import (
     CrossValidatedModel,
     CrossValidatedPath,
     CrossValidatedState,
-    read_scoring,
+    read_metric,
     read_values,
 )
 from torchml.linear.estimators.fitted import LinearFits, linear_fields, summary_fields
 from torchml.linear.estimators.path_search import PathSearch, best_of
-from torchml.linear.estimators.regression import Ridge
+from torchml.linear.estimators.ridge import Ridge
 from torchml.linear.solvers.ridge_svd import RidgeSVD
 from torchml.metrics.scoring import Metric
 
@@ -149,7 +149,7 @@ class RidgeCV(LinearRegressor, CrossValidatedModel):
     def _select(self, search: PathSearch) -> RidgeCVState:
         alphas = read_values("alphas", self.alphas, 0, math.inf, "[)" if search.splits else "()")
         default = "neg_mean_squared_error" if self.cv is None else "r2"
-        metric = read_scoring(self.scoring or default)
+        metric = read_metric(self.scoring or default)
         if search.splits:
             needs = "each row to be left out in turn: cv=None, and no groups or copies of rows"
             refuse_unused(self, "store_cv_results", "alpha_per_target", needs=needs)

@@ -88,7 +88,7 @@ class SquaredErrorModel(LinearRegressor, GradientDescentModel, SummarisedModel):
         pairs = list(product(folds, range(folds[0].target.shape[1])))
         size = self._fold_bytes(len(folds[0]), folds[0].stored_width)
         for some in slices(len(pairs), size, batch_bytes(folds[0].target.device)):
-            single = Batch([_one_target(*pair) for pair in pairs[some]], batch.candidates)
+            single = Batch([one_target(*pair) for pair in pairs[some]], batch.candidates)
             span = some.start / len(pairs), len(single.folds) / len(pairs)
             fits = yield from rescaled(super()._fit_batch(single), *span)
             parts.append((fits.coef[:, :, 0], fits.intercept[..., 0], fits.n_iter))
@@ -99,7 +99,7 @@ class SquaredErrorModel(LinearRegressor, GradientDescentModel, SummarisedModel):
         return self._with_covariances(fits, batch)
 
 
-def _one_target(rows: Rows, target: int) -> Rows:
+def one_target(rows: Rows, target: int) -> Rows:
     """Rows that share with those of the other targets what the features alone decide."""
     if rows.is_sparse or not has_gram(len(rows), rows.width):
         return rows.with_target(rows.target[:, target])

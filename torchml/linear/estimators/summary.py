@@ -49,8 +49,9 @@ def coefficient_table(state: LinearState, has_intercept: bool, level: float) -> 
     if state.standard_errors is None or (dof is not None and dof < 1):
         raise InputError(
             "This fit has no standard errors. summary() needs the default solver without "
-            f"positive=True, more rows than coefficients, at most {MAX_COVARIANCE_SIZE:,} of "
-            "those, and one process. A model saved without them must be fitted again."
+            "positive=True, one alpha for all targets, more rows than coefficients, at most "
+            f"{MAX_COVARIANCE_SIZE:,} of those, and one process. A model saved without them must "
+            "be fitted again."
         )
     errors, estimates, terms = to_numpy(state.standard_errors), state.contrasts, state.terms
     if estimates is None:
