@@ -12,6 +12,7 @@ from torchml.metrics.tabular.classification import (
     confusion_matrix,
 )
 from torchml.metrics.tabular.clustering import adjusted_rand_score, silhouette_score
+from torchml.metrics.tabular.correlation import pearson_correlation, spearman_correlation
 from torchml.metrics.tabular.curves import (
     average_precision_score,
     precision_recall_curve,
@@ -40,12 +41,10 @@ from torchml.metrics.tabular.regression import (
     mean_absolute_percentage_error,
     mean_pinball_loss,
     mean_squared_error,
-    pearson_correlation,
     r2_score,
     relative_absolute_error,
     relative_squared_error,
     root_mean_squared_error,
-    spearman_correlation,
 )
 from torchml.metrics.text.bleu import bleu_score
 from torchml.metrics.text.perplexity import perplexity

@@ -243,9 +243,7 @@ class BaseSearch(MetaEstimatorMixin, Estimator, ABC):
 
     @property
     def scorer_(self) -> Any:
-        named = read_scoring(
-            None, self.scoring
-        )  # by default each estimator's own score
+        named = read_scoring(None, self.scoring)  # by default each estimator's own score
         scorers = {name: partial(_score, scoring) for name, scoring in named.items()}
         return scorers if self.multimetric_ else scorers["score"]
 

@@ -147,9 +147,6 @@ class Model(TableEstimator, ABC):
         variant.__dict__.update(vars(self), **params)
         return variant
 
-    def _class_count(self) -> int:
-        return self.state_.class_count
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = self._takes_targets

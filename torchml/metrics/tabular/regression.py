@@ -1,11 +1,10 @@
-"""Errors and correlations of numeric targets."""
+"""Errors of numeric targets."""
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from torchml.metrics.formulas import pointwise, rank_based
+from torchml.metrics.formulas import pointwise
 from torchml.metrics.formulas.pointwise import Formula
 from torchml.metrics.targets import Targets
 from torchml.metrics.validation import as_float_option, warn_of_nan, warn_undefined
@@ -299,76 +298,6 @@ def mean_pinball_loss(
     return targets.result(warn_of_nan(scores, "The pinball loss"), multioutput)
 
 
-def pearson_correlation(
-    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
-) -> Any:
-    """``cov(y_true, y_pred) / (std(y_true) * std(y_pred))``, from -1 to 1 (best).
-
-    Use it when predictions need only follow the target along a straight line, whatever their
-    offset and scale. If either is constant, it is NaN with a warning.
-
-    Parameters
-    ----------
-    y_true : array-like of shape (N,) or (N, K)
-        The true values of one target, or of several.
-    y_pred : array-like of shape (..., N) or (..., N, K)
-        The predictions. Leading axes are scored as a batch.
-    sample_weight : array-like of shape (N,), default=None
-        The weight of each row.
-    multioutput : {"uniform_average", "raw_values", "variance_weighted"} or array-like of shape (K,)
-        The mean over the targets (the default), each target's score, or a weighted mean.
-
-    Returns
-    -------
-    score : float, ndarray or Tensor
-        One value for each prediction in the batch.
-
-    Examples
-    --------
-    >>> round(pearson_correlation([1, 2, 3], [10, 30, 20]), 4)
-    0.5
-    """
-    targets = Targets.read(y_true, y_pred, sample_weight)
-    return targets.result(
-        _correlation(targets.score(pointwise.pearson, if_constant=torch.nan)), multioutput
-    )
-
-
-def spearman_correlation(
-    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
-) -> Any:
-    """The Pearson correlation of the ranks, from -1 to 1 (best). Ties share their mean rank.
-
-    Use it when only the order matters. Weights act as repeated rows. If either input is
-    constant, it is NaN with a warning.
-
-    Parameters
-    ----------
-    y_true : array-like of shape (N,) or (N, K)
-        The true values of one target, or of several.
-    y_pred : array-like of shape (..., N) or (..., N, K)
-        The predictions. Leading axes are scored as a batch.
-    sample_weight : array-like of shape (N,), default=None
-        The weight of each row.
-    multioutput : {"uniform_average", "raw_values", "variance_weighted"} or array-like of shape (K,)
-        The mean over the targets (the default), each target's score, or a weighted mean.
-
-    Returns
-    -------
-    score : float, ndarray or Tensor
-        One value for each prediction in the batch.
-
-    Examples
-    --------
-    >>> round(spearman_correlation([1, 2, 3], [1, 10, 1000]), 4)
-    1.0
-    """
-    targets = Targets.read(y_true, y_pred, sample_weight)
-    return targets.result(
-        _correlation(targets.score(rank_based.spearman, if_constant=torch.nan)), multioutput
-    )
-
-
 def _relative(name: str, formula: Formula, targets: Targets, exact: int = 0) -> Tensor:
     truth, weights = targets.truth, targets.weights
     if (weights > 0).sum() < 2:
@@ -380,10 +309,3 @@ def _relative(name: str, formula: Formula, targets: Targets, exact: int = 0) -> 
         f"predictions, and to {1 - exact} for others.",
     )
     return warn_of_nan(targets.score(formula), name)
-
-
-def _correlation(score: Tensor) -> Tensor:
-    warn_undefined(
-        score.isnan(), "The correlation is not defined: an input is constant, or holds NaN."
-    )
-    return score

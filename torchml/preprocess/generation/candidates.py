@@ -23,7 +23,7 @@ _BYTES_PER_CELL = 16
 NUMBER, KEY = "number", "key"  # the operations that take one column as it is
 
 
-class Candidate(NamedTuple):
+class CandidateFeature(NamedTuple):
     """An operation on two rows of the operands or, for a cross, of the sample's slots."""
 
     operation: str
@@ -42,7 +42,7 @@ class Operands:
     @classmethod
     def paired(
         cls, sample: Sample, numbers: list[int], keys: list[int]
-    ) -> tuple[Self, list[Candidate]]:
+    ) -> tuple[Self, list[CandidateFeature]]:
         """The operands and the candidates of some ``numbers`` and ``keys``, the best first."""
         # Arithmetic on a flag is a choice between two columns, which any tree can make.
         flags = {key.index for key in sample.keys if key.levels is not None and len(key.levels) < 3}
@@ -52,13 +52,15 @@ class Operands:
         zeros, has_negative = (values == 0).sum(1).tolist(), (values < 0).any(1).tolist()
         candidates = []
         for pair in combinations(sorted(numbers), 2):
-            candidates.append(Candidate("times", *pair))
-            candidates.append(Candidate("divided by", *sorted(pair, key=lambda i: -zeros[i])))
+            candidates.append(CandidateFeature("times", *pair))
+            candidates.append(
+                CandidateFeature("divided by", *sorted(pair, key=lambda i: -zeros[i]))
+            )
             low, high = sorted(spreads[index] for index in pair)
             if high < _MOST_SPREAD_RATIO * low:
-                candidates += [Candidate("plus", *pair), Candidate("minus", *pair)]
+                candidates += [CandidateFeature("plus", *pair), CandidateFeature("minus", *pair)]
         candidates += [
-            Candidate(CROSS, *pair) for pair in combinations(sorted(keys[:_MOST_KEYS]), 2)
+            CandidateFeature(CROSS, *pair) for pair in combinations(sorted(keys[:_MOST_KEYS]), 2)
         ]
         numbers, parts = numbers[:_MOST_AVERAGED_NUMBERS], [sample.numbers]
         averaged: list[tuple[int, int]] = []
@@ -68,12 +70,12 @@ class Operands:
         for row, (number, key) in enumerate(averaged, len(values)):
             if sample.keys[key].levels is None or sample.keys[key].index != number:
                 operations = ["minus"] if has_negative[number] else ["minus", "divided by"]
-                candidates += [Candidate(operation, number, row) for operation in operations]
+                candidates += [CandidateFeature(operation, number, row) for operation in operations]
         return cls(sample, torch.cat(parts), averaged), candidates
 
     def binned(
-        self, candidates: Sequence[Candidate], rows: int | None = None
-    ) -> Iterator[tuple[list[Candidate], Binned]]:
+        self, candidates: Sequence[CandidateFeature], rows: int | None = None
+    ) -> Iterator[tuple[list[CandidateFeature], Binned]]:
         """Batches of like candidates, and their bins in the first ``rows``."""
         values, slots = self.values[:, :rows], self.sample.slots[:, :rows]
         device, ordered = values.device, sorted(candidates, key=self._kind)
@@ -93,7 +95,7 @@ class Operands:
                     bins = self.sample.binned(finite(combined))
                 yield alike[part], Binned(bins, size, operation not in (KEY, CROSS))
 
-    def feature(self, candidate: Candidate) -> GeneratedFeature:
+    def feature(self, candidate: CandidateFeature) -> GeneratedFeature:
         """The feature that ``candidate`` stands for, which has yet to learn its means."""
         (operation, left, right), keys = candidate, self.sample.keys
         if operation == CROSS:
@@ -117,7 +119,7 @@ class Operands:
         _, plain, inverted = torch.corrcoef(columns)[0].abs().tolist()
         return bool(inverted > plain)
 
-    def _kind(self, candidate: Candidate) -> tuple[str, int]:
+    def _kind(self, candidate: CandidateFeature) -> tuple[str, int]:
         """Its operation and the number of its bins, rounded up so that batches are large."""
         operation, left, right = candidate
         if operation not in (KEY, CROSS):

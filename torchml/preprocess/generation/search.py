@@ -16,7 +16,7 @@ from torchml.core.random import draw
 from torchml.core.tensors import to_numpy
 from torchml.preprocess.encoders.base import TrainingData
 from torchml.preprocess.encoders.target import USUAL_FOLDS
-from torchml.preprocess.generation.candidates import KEY, NUMBER, Candidate, Operands
+from torchml.preprocess.generation.candidates import KEY, NUMBER, CandidateFeature, Operands
 from torchml.preprocess.generation.features import (
     CROSS,
     GeneratedFeature,
@@ -75,8 +75,8 @@ def _single_targets(data: TrainingData) -> list[TrainingData]:
 
 def _search(sample: Sample, most: int, seed: int) -> list[GeneratedFeature]:
     plain = Operands(sample, sample.numbers)
-    columns = [Candidate(NUMBER, index) for index in range(len(sample.numbers))]
-    columns += [Candidate(KEY, i) for i, key in enumerate(sample.keys) if key.levels is None]
+    columns = [CandidateFeature(NUMBER, index) for index in range(len(sample.numbers))]
+    columns += [CandidateFeature(KEY, i) for i, key in enumerate(sample.keys) if key.levels is None]
     if len(columns) < 2:
         return []
     if len(columns) > _MOST_COLUMNS:
@@ -93,7 +93,7 @@ def _search(sample: Sample, most: int, seed: int) -> list[GeneratedFeature]:
     operands, candidates = Operands.paired(sample, _indices(columns, NUMBER), keys)
     if not candidates:
         return []
-    singles = list(dict.fromkeys([*columns, *(Candidate(KEY, key) for key in keys)]))
+    singles = list(dict.fromkeys([*columns, *(CandidateFeature(KEY, key) for key in keys)]))
     singles_binned = [next(plain.binned([column]))[1] for column in singles]
     boosted = _without_main_effects(boosted, singles_binned)
     additive = _without_main_effects(sample.residuals_of_constant(), singles_binned)
@@ -116,13 +116,13 @@ def _without_main_effects(residuals: Residuals, columns: Sequence[Binned]) -> Re
     return residuals
 
 
-def _indices(columns: Sequence[Candidate], operation: str) -> list[int]:
+def _indices(columns: Sequence[CandidateFeature], operation: str) -> list[int]:
     return [column.left for column in columns if column.operation == operation]
 
 
 def _ranked(
-    operands: Operands, candidates: Sequence[Candidate], residuals: Residuals
-) -> list[Candidate]:
+    operands: Operands, candidates: Sequence[CandidateFeature], residuals: Residuals
+) -> list[CandidateFeature]:
     """``candidates`` in the order of their gains in the screening rows."""
     listed, gains = [], [residuals.curvature[:0]]
     for batch, binned in operands.binned(candidates, residuals.screening):
@@ -135,12 +135,12 @@ def _ranked(
 class _Pool:
     """A few candidates, with their bins in all rows of the sample."""
 
-    candidates: list[Candidate]
+    candidates: list[CandidateFeature]
     batches: list[Binned]  # of the candidates in their order
 
     @classmethod
-    def of(cls, operands: Operands, candidates: Sequence[Candidate]) -> Self:
-        alike: dict[tuple[int, bool], tuple[list[Candidate], list[Tensor]]] = {}
+    def of(cls, operands: Operands, candidates: Sequence[CandidateFeature]) -> Self:
+        alike: dict[tuple[int, bool], tuple[list[CandidateFeature], list[Tensor]]] = {}
         for some, binned in operands.binned(candidates):
             listed, parts = alike.setdefault((binned.size, binned.is_ordered), ([], []))
             listed += some
@@ -152,14 +152,14 @@ class _Pool:
 
     def select_forward(
         self, residuals: Residuals, most: int, least_gain: float
-    ) -> tuple[list[Candidate], list[Tensor]]:
+    ) -> tuple[list[CandidateFeature], list[Tensor]]:
         """Choose, one at a time, the candidate that gains most on what the earlier ones leave.
 
         Also returns each one's gain in every row of the last fold, which has no say in the choice.
         A single column may take a turn, but is not returned.
         """
         places = [(i, row) for i, own in enumerate(self.batches) for row in range(len(own.bins))]
-        taken, chosen, confirming = list[int](), list[Candidate](), []
+        taken, chosen, confirming = list[int](), list[CandidateFeature](), []
         while len(chosen) < most:
             found = list(map(residuals.corrections, self.batches))
             gains = torch.cat([own.gains for own in found])

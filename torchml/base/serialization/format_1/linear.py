@@ -4,17 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from torchml.base.serialization.format_1.states import Converters, record, with_state
+from torchml.base.serialization.format_1.states import Converters, public_fields, record, with_state
 from torchml.base.serialization.objects import StoredEstimator
 
 
-def _public(old: StoredEstimator, names: str) -> dict[str, Any]:
-    """The fitted attributes that became fields of the same names, less the underscore."""
-    return {name: old.attributes[f"{name}_"] for name in names.split()}
-
-
 def _linear(old: StoredEstimator, name: str = "LinearState", /, **fields: Any) -> StoredEstimator:
-    return with_state(old, name, **_public(old, "coef intercept n_iter"), **fields)
+    return with_state(old, name, **public_fields(old, "coef", "intercept", "n_iter"), **fields)
 
 
 def _by_solver(old: StoredEstimator) -> StoredEstimator:
@@ -24,9 +19,11 @@ def _by_solver(old: StoredEstimator) -> StoredEstimator:
         errors, dof = saved["_errors"], saved["_freedom"]
         return _linear(old, "LeastSquaresState", standard_errors=errors, degrees_of_freedom=dof)
     if "_course" in saved:
-        return _linear(old, "SGDState", **_public(old, "loss_curve"), **_sgd(saved["_course"]))
+        return _linear(
+            old, "SGDState", **public_fields(old, "loss_curve"), **_sgd(saved["_course"])
+        )
     if "loss_curve_" in saved:
-        return _linear(old, "GradientDescentState", **_public(old, "loss_curve"))
+        return _linear(old, "GradientDescentState", **public_fields(old, "loss_curve"))
     return _linear(old)
 
 
@@ -56,17 +53,19 @@ def _bayesian(old: StoredEstimator) -> StoredEstimator:
 
 
 def _ordinal(old: StoredEstimator) -> StoredEstimator:
-    return with_state(old, "OrdinalState", **_public(old, "coef thresholds order n_iter"))
+    return with_state(
+        old, "OrdinalState", **public_fields(old, "coef", "thresholds", "order", "n_iter")
+    )
 
 
 def _polynomial(old: StoredEstimator) -> StoredEstimator:
     names = "origin", "unit", "basis_coef", "basis_intercept"
     basis = dict(zip(names, old.attributes["_basis"], strict=True))
-    return _linear(old, "PolynomialState", **_public(old, "powers"), **basis)
+    return _linear(old, "PolynomialState", **public_fields(old, "powers"), **basis)
 
 
 def _stepwise(old: StoredEstimator) -> StoredEstimator:
-    return _linear(old, "StepwiseState", **_public(old, "support history"))
+    return _linear(old, "StepwiseState", **public_fields(old, "support", "history"))
 
 
 def _cross_validated(
@@ -82,7 +81,7 @@ def _cross_validated(
         scores=old.attributes["_scores"],
         best=old.attributes["_best"],
     )
-    return _linear(old, name, path=path, **_public(old, public), **fields)
+    return _linear(old, name, path=path, **public_fields(old, *public.split()), **fields)
 
 
 CONVERTERS: Converters = {

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from torchml.base.serialization.format_1.states import Converters, record, with_state
+from torchml.base.serialization.format_1.states import Converters, public_fields, record, with_state
 from torchml.base.serialization.objects import StoredEstimator, StoredRecord
 
 
@@ -46,17 +46,12 @@ def _neighbors(old: StoredEstimator) -> StoredEstimator:
 def _perceptron(old: StoredEstimator) -> StoredEstimator:
     names = "coefs", "intercepts", "loss_curve", "validation_scores", "best_validation_score"
     activation = old.attributes["_activation"]
-    return with_state(old, "PerceptronState", activation=activation, **_public(old, *names))
+    return with_state(old, "PerceptronState", activation=activation, **public_fields(old, *names))
 
 
 def _k_means(old: StoredEstimator) -> StoredEstimator:
-    fields = _public(old, "cluster_centers", "labels", "inertia", "n_iter")
+    fields = public_fields(old, "cluster_centers", "labels", "inertia", "n_iter")
     return with_state(old, "KMeansState", **fields)
-
-
-def _public(old: StoredEstimator, *names: str) -> dict[str, Any]:
-    """The fitted attributes that become fields of the same ``names``."""
-    return {name: old.attributes[f"{name}_"] for name in names}
 
 
 _PAIRS: Converters = {

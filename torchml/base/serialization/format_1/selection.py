@@ -2,13 +2,8 @@
 
 from typing import Any
 
-from torchml.base.serialization.format_1.states import Converters, with_state
+from torchml.base.serialization.format_1.states import Converters, public_fields, with_state
 from torchml.base.serialization.objects import StoredEstimator
-
-
-def _public(old: StoredEstimator, *fields: str) -> dict[str, Any]:
-    """Those of the fields that were attributes of the same name."""
-    return {name: old.attributes[f"{name}_"] for name in fields if f"{name}_" in old.attributes}
 
 
 def _ensemble(old: StoredEstimator, state: str, **fields: Any) -> StoredEstimator:
@@ -17,7 +12,7 @@ def _ensemble(old: StoredEstimator, state: str, **fields: Any) -> StoredEstimato
 
 def _search(old: StoredEstimator) -> StoredEstimator:
     best = "best_index", "best_score", "best_params", "best_estimator", "refit_time"
-    return with_state(old, "SearchState", **_public(old, "cv_results", "n_splits", *best))
+    return with_state(old, "SearchState", **public_fields(old, "cv_results", "n_splits", *best))
 
 
 def _bagging(old: StoredEstimator) -> StoredEstimator:
@@ -27,7 +22,7 @@ def _bagging(old: StoredEstimator) -> StoredEstimator:
         "BaggingState",
         bags=had["_bags"],
         oob_output=had.get("oob_prediction_", had.get("oob_decision_function_")),
-        **_public(old, "estimator", "estimators", "estimators_features", "oob_score"),
+        **public_fields(old, "estimator", "estimators", "estimators_features", "oob_score"),
     )
 
 
@@ -37,12 +32,12 @@ def _stacking(old: StoredEstimator) -> StoredEstimator:
         "StackingState",
         names=old.attributes["_names"],
         classes=old.attributes["_classes"],
-        **_public(old, "estimators", "stack_method", "final_estimator"),
+        **public_fields(old, "estimators", "stack_method", "final_estimator"),
     )
 
 
 def _conformal(old: StoredEstimator) -> StoredEstimator:
-    fields = _public(old, "estimator", "residuals")
+    fields = public_fields(old, "estimator", "residuals")
     return _ensemble(old, "ConformalState", weights=old.attributes["_weights"], **fields)
 
 

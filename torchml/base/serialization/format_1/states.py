@@ -12,6 +12,11 @@ def record(name: str, /, **fields: Any) -> StoredRecord:
     return StoredRecord(name, fields)
 
 
+def public_fields(old: StoredEstimator, *names: str) -> dict[str, Any]:
+    """Those of the fields ``names`` that ``old`` has as fitted attributes, with an underscore."""
+    return {name: old.attributes[f"{name}_"] for name in names if f"{name}_" in old.attributes}
+
+
 def with_state(old: StoredEstimator, name: str, /, **fields: Any) -> StoredEstimator:
     """``old`` with a state of the class ``name``: its columns and classes, and ``fields``."""
     inputs = {
