@@ -49,7 +49,7 @@ def paths(model):
 )
 def test_a_tree_is_scikit_learn_s(name, criterion, classes, limit, table):
     X, y, weights = table[0], as_classes(table[1], classes), table[2]
-    options = {"criterion": criterion, "min_samples_leaf": 12, **limit}
+    options = {"criterion": criterion, "min_samples_leaf": 12, "random_state": 0, **limit}
     ours, theirs = (getattr(own, name)(**options).fit(X, y, weights) for own in (torchml, tree))
     method = "predict_proba" if classes else "predict"
     assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), atol=1e-7)
@@ -63,11 +63,14 @@ def test_a_tree_is_scikit_learn_s(name, criterion, classes, limit, table):
 def test_the_pruning_path_is_scikit_learn_s(name, criterion, classes, table):
     rows = table[0], as_classes(table[1], classes), table[2]
     models = [
-        getattr(own, name)(criterion=criterion, min_samples_leaf=25) for own in (torchml, tree)
+        getattr(own, name)(criterion=criterion, min_samples_leaf=25, random_state=0)
+        for own in (torchml, tree)
     ]
     ours, theirs = (model.cost_complexity_pruning_path(*rows) for model in models)
-    assert_allclose(ours.ccp_alphas, theirs.ccp_alphas, atol=1e-8)
-    assert_allclose(ours.impurities, theirs.impurities, atol=1e-8)
+    # Rounding lets scikit-learn split a pure node now and then, which gains nothing.
+    steps = [np.c_[own.ccp_alphas, own.impurities][own.ccp_alphas > 1e-9] for own in (ours, theirs)]
+    assert_allclose(*steps, atol=1e-8)
+    assert ours.impurities[0] == pytest.approx(theirs.impurities[0])
     assert models[0].set_params(ccp_alpha=ours.ccp_alphas[-1]).fit(*rows).tree_.node_count == 1
 
 
@@ -101,7 +104,13 @@ def test_a_random_splitter_cuts_elsewhere_with_each_seed(table):
 )
 @pytest.mark.parametrize("is_weighted", [False, True])
 def test_boosting_has_scikit_learn_s_limits_and_training_score(limit, is_weighted, table):
-    options = {"n_estimators": 8, "max_depth": 4, "min_samples_leaf": 10, **limit}
+    options = {
+        "n_estimators": 8,
+        "max_depth": 4,
+        "min_samples_leaf": 10,
+        "random_state": 0,
+        **limit,
+    }
     rows = table if is_weighted else table[:2]
     ours = GradientBoostingRegressor(**options, **AS_THEIRS).fit(*rows)
     theirs = ensemble.GradientBoostingRegressor(**options).fit(*rows)
@@ -162,6 +171,8 @@ def test_interaction_constraints_give_scikit_learn_s_model(table):
         (torchml.RandomForestRegressor(criterion="absolute_error"), "QuantileForestRegressor"),
         (torchml.DecisionTreeRegressor(criterion="gini"), "criterion"),
         (GradientBoostingRegressor(ccp_alpha=0.1), "min_impurity_decrease"),
+        (GradientBoostingClassifier("exponential"), "Use 'log_loss'"),
+        (GradientBoostingRegressor(validation_fraction=None), "X_val and y_val"),
         (GradientBoostingRegressor(init="zero"), "does not offer init"),
         (GradientBoostingRegressor(max_iter=3, n_estimators=4), "Give one"),
         (GradientBoostingRegressor(interaction_cst=[0, 1]), "sets of columns"),

@@ -96,7 +96,7 @@ def test_refitting_one_estimator_leaves_those_of_its_fold_alone(houses):
 
 @pytest.fixture
 def boosters(houses, monkeypatch):
-    monkeypatch.setattr("torchml.trees.boosting.training._MOST_ROUNDS_TO_PAUSE", 1)
+    monkeypatch.setattr("torchml.trees.boosting.training.MOST_ROUNDS_TO_PAUSE", 1)
     model = torchml.GradientBoostingRegressor(n_estimators=12, max_depth=2)
     candidates = [Candidate(model, {"learning_rate": rate}) for rate in (0.1, 0.5)]
     jobs = [Job(split, own) for split in three_splits(houses[0]) for own in candidates]

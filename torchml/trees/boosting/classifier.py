@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from torchml.base.estimators.model import Classifier
-from torchml.base.estimators.state import state_of
+from torchml.base.estimators.state import Learned, state_of
 from torchml.base.estimators.table import as_output
 from torchml.core.devices import DeviceLike
-from torchml.core.errors import check_choice
+from torchml.core.errors import InputError, check_choice
 from torchml.core.random import RandomState
 from torchml.losses import (
     CustomLoss,
@@ -133,6 +133,8 @@ class GradientBoostingClassifier(Classifier, BoostedTrees):
         The raw prediction when no column is known, to which ``shap_values`` add.
     classes_ : ndarray of shape (n_classes,)
         The labels, in the order of the columns of ``predict_proba``.
+    n_classes_ : int
+        The number of classes.
     n_features_in_ : int
         The number of columns at fit.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -144,6 +146,8 @@ class GradientBoostingClassifier(Classifier, BoostedTrees):
     >>> GradientBoostingClassifier().fit(rows, [2] * 30 + [7] * 30 + [40] * 30).predict([[45]])
     array([7])
     """
+
+    n_classes_ = Learned[int]("class_count")
 
     def __init__(
         self,
@@ -211,6 +215,11 @@ class GradientBoostingClassifier(Classifier, BoostedTrees):
 
     def _check_options(self) -> None:
         super()._check_options()
+        if self.loss == "exponential":
+            raise InputError(
+                "GradientBoostingClassifier does not offer loss='exponential'. Use 'log_loss', or "
+                "the function lambda raw, y: (raw * (0.5 - y)).exp()."
+            )
         if not callable(self.loss):
             check_choice("loss", self.loss, ["log_loss"])
 

@@ -96,6 +96,11 @@ class BoostingOptions(ExplainableTrees):
         if self.random_strength is not None:
             check_number("random_strength", self.random_strength, 0)
         check_choice("early_stopping", self.early_stopping, ("auto", True, False))
+        if self.validation_fraction is None:
+            raise InputError(
+                "Boosting does not stop by the training loss, as validation_fraction=None asks. "
+                "Give a share of the rows to hold out, or X_val and y_val."
+            )
         check_number("validation_fraction", self.validation_fraction, 0, 1, "()")
         check_choice("multi_strategy", self.multi_strategy, _MULTI_STRATEGIES)
         check_number("tol", self.tol, 0)
