@@ -51,7 +51,9 @@ def threads():
 
 def pytest_addoption(parser):
     parser.addoption("--simulate", action="store_true", help="use a simulated GPU for CUDA")
-    parser.addoption("--sanitizer", default="", help="build its kernels as: address, thread or serial")
+    parser.addoption(
+        "--sanitizer", default="", help="build its kernels as: address, thread or serial"
+    )
 
 
 def pytest_configure(config):

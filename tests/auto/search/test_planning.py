@@ -34,7 +34,12 @@ def test_all_runs_what_suits_and_says_why_not_the_rest(random, monkeypatch):
     X = random.normal(size=(60, 12))
     board, notes = fit(X, X[:, 0], "all")
     assert set(board.index) == {"bayesian", "stepwise", "knn", "ensemble", "baseline"}
-    for said in ("poisson. It needs a target of zero or more", "ordinal. It needs", "makes 90 terms", "mlp. A network"):
+    for said in (
+        "poisson. It needs a target of zero or more",
+        "ordinal. It needs",
+        "makes 90 terms",
+        "mlp. A network",
+    ):
         assert said in notes
 
 

@@ -9,14 +9,16 @@ from time import monotonic
 from typing import Any, Self
 
 import numpy as np
+import torch
 from scipy import optimize, stats
 
 from torchml.auto.data.experiment import Experiment
 from torchml.auto.data.splits import TimeSplitter
-from torchml.auto.ensemble.leaderboard import HeldOut
+from torchml.auto.ensemble.leaderboard import Predictions
 from torchml.base.data.device_table import DeviceTable
 from torchml.base.data.inputs import Target, take
 from torchml.base.engine import Candidate, Dataset, FoldSource, Job, Outputs, Run, Split
+from torchml.core.devices import CPU
 from torchml.core.records import storable
 from torchml.core.tensors import to_numpy
 from torchml.core.warnings import collecting
@@ -102,19 +104,40 @@ class Calibration:
         return scales
 
 
-def calibrate(experiment: Experiment, held_out: HeldOut, deadline: float) -> list[Calibration]:
-    """The calibration of each target."""
-    rows = np.concatenate([fold.test for fold in experiment.folds])
-    weights, outputs = (
-        to_numpy(held_out.weights / held_out.weights.max()),
-        to_numpy(held_out.outputs),
-    )
-    if isinstance(
-        experiment.splitter, TimeSplitter
-    ):  # the later a fold, the more like the last fit
-        counts = [(len(fold.train), len(fold.test)) for fold in experiment.folds]
-        weights = weights * np.repeat(*np.transpose(counts)) / counts[-1][0]
-    errors = np.abs(to_numpy(held_out.truth).reshape(outputs.shape) - outputs)
+@dataclass(frozen=True)
+class _HeldOut:
+    """The winner's predictions for rows that it was not fitted on."""
+
+    rows: np.ndarray  # (N,) of the dataset
+    folds: np.ndarray  # (N,) the one that held each out
+    outputs: np.ndarray  # (N, K)
+    weights: np.ndarray  # (N,)
+
+    @classmethod
+    def of(cls, experiment: Experiment, predictions: Predictions) -> Self:
+        """Forward in time, the test rows are one more fold, and later folds count for more."""
+        splits, is_timed = list(experiment.folds), isinstance(experiment.splitter, TimeSplitter)
+        outputs = [own[: len(s.test)] for own, s in zip(predictions.folds, splits, strict=True)]
+        if is_timed and experiment.test and not experiment.has_test_data:
+            tested = np.setdiff1d(np.arange(len(experiment.dataset)), experiment.train)
+            splits.append(Split(experiment.train, tested))
+            outputs.append(predictions.test)
+        rows = np.concatenate([split.test for split in splits])
+        folds = np.repeat(np.arange(len(splits)), [len(split.test) for split in splits])
+        weights = to_numpy(experiment.dataset.vectors(CPU)[1])[rows]
+        if is_timed:  # the more rows a fold trained on, the more like the last fit it errs
+            weights = weights * np.array([len(split.train) for split in splits])[folds]
+        return cls(rows, folds, to_numpy(torch.cat(outputs)), weights / weights.max())
+
+
+def calibrate(
+    experiment: Experiment, predictions: Predictions, deadline: float
+) -> list[Calibration]:
+    """The calibration of each target, for the model that gave ``predictions``."""
+    held_out = _HeldOut.of(experiment, predictions)
+    rows, outputs, weights = held_out.rows, held_out.outputs, held_out.weights
+    truth = to_numpy(experiment.dataset.vectors(CPU)[0])[rows]
+    errors = np.abs(truth.reshape(outputs.shape) - outputs)
     least = experiment.task.target.values.reshape(-1, outputs.shape[1]).min(0)
     horizon, found = experiment.options.horizon, []
     ahead = experiment.table.X[STEPS_AHEAD].to_numpy()[rows] if horizon else None
@@ -130,7 +153,7 @@ def calibrate(experiment: Experiment, held_out: HeldOut, deadline: float) -> lis
                 own = replace(own, by_step=_by_step(ahead, relative, weights, horizon))
             sizes = sizes / own.scales(centres, ahead)
             if len(rows) >= _LEAST_ROWS and monotonic() < deadline:
-                model, factors = _by_columns(experiment, rows, sizes, weights)
+                model, factors = _by_columns(experiment, held_out, sizes)
                 own, sizes = replace(own, by_columns=model), sizes / factors
         found.append(replace(own, residuals=_even_quantiles(sizes, weights)))
     return found
@@ -145,18 +168,19 @@ def _by_step(ahead: np.ndarray, sizes: np.ndarray, weights: np.ndarray, horizon:
         return float(shares @ ((logs - shares @ logs) * sizes * np.exp(-power * logs)))
 
     least, most = _POWERS_OF_STEPS
-    is_between = excess(least) > 0 > excess(most)
-    power = (
-        optimize.brentq(excess, least, most) if is_between else most if excess(most) > 0 else least
-    )
+    if excess(least) > 0 > excess(most):
+        power = optimize.brentq(excess, least, most)
+    else:
+        power = most if excess(most) > 0 else least
     knots = np.unique(np.geomspace(1, horizon, _MOST_KNOTS).round())
     return Curve(knots, knots**power / (shares @ np.exp(power * logs)))
 
 
 def _by_columns(
-    experiment: Experiment, rows: np.ndarray, sizes: np.ndarray, weights: np.ndarray
+    experiment: Experiment, held_out: _HeldOut, sizes: np.ndarray
 ) -> tuple[GradientBoostingRegressor | None, np.ndarray]:
     """A booster of ``sizes`` and its factors out of fold, if it foretells them."""
+    rows, weights = held_out.rows, held_out.weights
     relative = (sizes / np.average(sizes, weights=weights)).clip(_LEAST_FACTOR, _MOST_FACTOR)
     factors, X = np.ones(len(rows)), take(experiment.dataset.X, rows)
     if isinstance(X, DeviceTable):  # free text and IDs would go into the model file, cell by cell
@@ -173,9 +197,7 @@ def _by_columns(
     )
     candidate = Candidate(model, stops_early=True)
     # Whole folds make up each part, so that groups and copies stay together.
-    part = np.repeat(
-        np.arange(len(experiment.folds)) % _PARTS, [len(f.test) for f in experiment.folds]
-    )
+    part = held_out.folds % _PARTS
     is_used = np.arange(len(rows)) % (1 + len(rows) // _MOST_ROWS) == 0
     jobs = [
         Job(Split(np.flatnonzero(is_used & (part != own)), np.flatnonzero(part == own)), candidate)

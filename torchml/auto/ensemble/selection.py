@@ -88,7 +88,7 @@ def select_winner(
     out_of_fold = scorer.out_of_fold(winner)
     calibration: Calibrations = None
     if not experiment.class_count:
-        each = calibrate(experiment, out_of_fold, deadline)
+        each = calibrate(experiment, winner.predictions, deadline)
         calibration = each if experiment.task.link.targets else each[0]
     steps, tested = experiment.preprocessor.steps, {key: refits.tested[key] for key in keys}
     predictor = Predictor.of(steps, members, winner.mixture, winner.link, calibration)
