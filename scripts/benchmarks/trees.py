@@ -154,14 +154,14 @@ def several_targets(repeats: int) -> None:
     effects = [X[:, 0] * X[:, 1], np.sin(2 * X[:, 2]), np.abs(X[:, 3]), *X[:, 4:7].T]
     Y = np.column_stack(effects) @ random.normal(0, 0.5, (6, 10)) + 0.5 * np.tanh(X[:, 10:20])
     Y = (Y + random.standard_normal(Y.shape)) * 10.0 ** np.arange(-4, 6)
-    options = boosters()["torchml"].get_params() | {"loss": "squared_error", "n_estimators": 240}
+    options = boosters()["torchml"].get_params() | {"loss": "squared_error", "n_estimators": 220}
     del options["class_weight"]
     ours = torchml.GradientBoostingRegressor(**options)
     models = {"torchml": ours}
     for name in ("LightGBM", "LightGBM, quantized"):
         theirs = lightgbm.LGBMRegressor(**boosters()[name].get_params())
         models[name] = multioutput.MultiOutputRegressor(theirs)
-    print("\nTen targets on 100,000 x 28: 240 rounds of vector leaves, and ten fits of 100 rounds")
+    print("\nTen targets on 100,000 x 28: 220 rounds of vector leaves, and ten fits of 100 rounds")
     ours.fit(X[:500], Y[:500])
     results = race({k: partial(m.fit, X[:rows], Y[:rows]) for k, m in models.items()}, repeats)
     print_race({k: (s, m.score(X[rows:], Y[rows:])) for k, (s, m) in results.items()}, "test R2")
