@@ -32,15 +32,6 @@ from sklearn.exceptions import ConvergenceWarning
 import torchml
 
 BENCHMARKS = {
-    "arena": running.arena,
-    "arena-best": running.arena_best,
-    "search": main_job.search,
-    "command": main_job.command,
-    "elastic-net": main_job.elastic_net,
-    "paths": linear.paths,
-    "digits": linear.digits,
-    "tweedie": linear.tweedie,
-    "single-fits": linear.single_fits,
     "boosting": trees.boosting,
     "shapes": trees.shapes,
     "tuning": trees.tuning,
@@ -51,7 +42,15 @@ BENCHMARKS = {
     "serving": serving.serving,
     "scaling": trees.scaling,
     "memory": trees.memory,
-    "encodings": embeddings.comparisons,
+    "arena": running.arena,
+    "search": main_job.search,
+    "command": main_job.command,
+    "elastic-net": main_job.elastic_net,
+    "paths": linear.paths,
+    "digits": linear.digits,
+    "tweedie": linear.tweedie,
+    "single-fits": linear.single_fits,
+    "encodings": embeddings.quick_comparison,
     "ids": embeddings.ids,
     "svd": embeddings.svd,
     "knn": embeddings.knn,
@@ -66,16 +65,18 @@ BENCHMARKS = {
     "two-processes": large_file.two_processes,
     "large-file": large_file.large_file,
 }
+# These are about scores, and take long. They run only if they are named.
+ON_REQUEST = {"arena-best": running.arena_best, "encodings-scores": embeddings.comparisons}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS | ON_REQUEST))
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(BENCHMARKS):
+    if unknown := set(arguments.names) - set(BENCHMARKS | ON_REQUEST):
         parser.error(f"no such benchmarks: {', '.join(unknown)}")
     # scikit-learn's coordinate descent runs out of steps at the weakest penalties.
     warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn")
@@ -86,7 +87,7 @@ def main() -> None:
     for name in arguments.names or BENCHMARKS:
         start = time.perf_counter()
         print(f"\n## {name}", flush=True)
-        BENCHMARKS[name](arguments.repeats)
+        (BENCHMARKS | ON_REQUEST)[name](arguments.repeats)
         print(f"({name} took {time.perf_counter() - start:.0f} s)", flush=True)
 
 

@@ -35,14 +35,20 @@ def messages() -> pd.DataFrame:
     return pd.read_csv(path, sep="\t", names=["label", "text"], quoting=csv.QUOTE_NONE)
 
 
+def _compare(table: Any, effort: str) -> None:
+    (X, y), start = table(), time.perf_counter()
+    found = torchml.compare_encodings(X, y, categorical=list(X), effort=effort)
+    print(f"\n{table.__name__}, {effort}: {time.perf_counter() - start:.0f} s\n{found}", flush=True)
+
+
+def quick_comparison(repeats: int) -> None:
+    _compare(movielens, "quick")
+
+
 def comparisons(repeats: int) -> None:
     for table in (movielens, flights):
-        X, y = table()
         for effort in ("quick", "standard"):
-            start, cpu = time.perf_counter(), time.process_time()
-            found = torchml.compare_encodings(X, y, categorical=list(X), effort=effort)
-            took = f"{time.perf_counter() - start:.0f} s, {time.process_time() - cpu:.0f} CPU s"
-            print(f"\n{table.__name__}, {effort}: {took}\n{found}", flush=True)
+            _compare(table, effort)
 
 
 def ids(repeats: int) -> None:
@@ -102,11 +108,9 @@ def knn(repeats: int) -> None:
 
 
 def _fit_many_levels(name: str) -> tuple[float, float, float]:
-    random = np.random.default_rng(0)
-    X = pd.DataFrame(
-        {"id": random.integers(0, 100_000, 10**6), "kind": random.integers(0, 50, 10**6)}
-    )
-    y = random.normal(size=100_000)[X["id"]] + X["kind"] % 2 + random.normal(size=10**6)
+    random, rows, levels = np.random.default_rng(0), 300_000, 30_000
+    X = pd.DataFrame({"id": random.integers(0, levels, rows), "kind": random.integers(0, 50, rows)})
+    y = random.normal(size=levels)[X["id"]] + X["kind"] % 2 + random.normal(size=rows)
     encoder = torchml.TableEncoder(categorical=list(X), encoders=name)
     start = time.perf_counter()
     model = make_pipeline(encoder, torchml.Ridge()).fit(X[:-20_000], y[:-20_000])
@@ -115,7 +119,7 @@ def _fit_many_levels(name: str) -> tuple[float, float, float]:
 
 
 def levels(repeats: int) -> None:
-    print("\nEncoding and Ridge on a million rows with 100,000 levels, each in its own process")
+    print("\nEncoding and Ridge on 300,000 rows with 30,000 levels, each in its own process")
     for name in ("one-hot", "ordinal", "target", "svd", "neural", "ids"):
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             seconds, score, peak = pool.submit(_fit_many_levels, name).result()

@@ -82,27 +82,25 @@ def search(repeats: int) -> None:
     theirs(linear_model.Ridge(), {"alpha": [1, 2]}).fit(y[:, None], y)  # starts the workers
     torchml.GradientBoostingRegressor(n_estimators=1).fit(frame, y).predict(frame)
 
-    for raw in (True, False):
-        print(f"\nAmes search, {'from the raw table' if raw else 'on an encoded matrix'}")
-        print(f"{'':12} {'fits':>5} {'torchml':>9} {'scikit-learn':>13} {'ratio':>6}  test R2")
-        totals, winners = np.zeros(2), [(-np.inf, 0.0)] * 2
-        for name, (encoder, model, values) in grids(frame.iloc[train], y[train]).items():
-            candidates = model_selection.ParameterGrid(values)
-            grid = [{f"model__{k}": [v] for k, v in own.items()} for own in candidates]
-            peer, peer_grid = peer_model(model, grid)
-            X = frame if raw else encoder.fit(frame.iloc[train]).transform(frame)
-            fitting, held = (X.iloc[rows] if raw else X[rows] for rows in (train, test))
-            steps = [("encoder", encoder), ("model", model)]
-            peer_steps = [("encoder", peer_encoder(encoder.encoding == "one-hot")), ("model", peer)]
-            ours = torchml.GridSearchCV(Pipeline(steps[not raw :]), grid, cv=folds)
-            other = theirs(Pipeline(peer_steps[not raw :]), peer_grid, cv=folds)
-            runs = {"ours": ours.fit, "peer": other.fit}
-            results = race({k: partial(fit, fitting, y[train]) for k, fit in runs.items()}, repeats)
-            seconds = np.array([seconds for seconds, _ in results.values()])
-            pairs = [(s.best_score_, s.score(held, y[test])) for _, s in results.values()]
-            totals, winners = totals + seconds, list(map(max, winners, pairs))
-            print_search_row(name, str(10 * len(grid)), seconds, pairs)
-        print_search_row("all", "", totals, winners)
+    print("\nAmes search, from the raw table")
+    print(f"{'':12} {'fits':>5} {'torchml':>9} {'scikit-learn':>13} {'ratio':>6}  test R2")
+    totals, winners = np.zeros(2), [(-np.inf, 0.0)] * 2
+    for name, (encoder, model, values) in grids(frame.iloc[train], y[train]).items():
+        candidates = model_selection.ParameterGrid(values)
+        grid = [{f"model__{k}": [v] for k, v in own.items()} for own in candidates]
+        peer, peer_grid = peer_model(model, grid)
+        fitting, held = frame.iloc[train], frame.iloc[test]
+        steps = [("encoder", encoder), ("model", model)]
+        peer_steps = [("encoder", peer_encoder(encoder.encoding == "one-hot")), ("model", peer)]
+        ours = torchml.GridSearchCV(Pipeline(steps), grid, cv=folds)
+        other = theirs(Pipeline(peer_steps), peer_grid, cv=folds)
+        runs = {"ours": ours.fit, "peer": other.fit}
+        results = race({k: partial(fit, fitting, y[train]) for k, fit in runs.items()}, repeats)
+        seconds = np.array([seconds for seconds, _ in results.values()])
+        pairs = [(s.best_score_, s.score(held, y[test])) for _, s in results.values()]
+        totals, winners = totals + seconds, list(map(max, winners, pairs))
+        print_search_row(name, str(10 * len(grid)), seconds, pairs)
+    print_search_row("all", "", totals, winners)
 
 
 def print_search_row(name: str, fits: str, seconds: np.ndarray, scores: list[Any]) -> None:
@@ -114,24 +112,28 @@ def print_search_row(name: str, fits: str, seconds: np.ndarray, scores: list[Any
 
 
 def command(repeats: int) -> None:
-    print("\nThe default command on Ames")
-    with tempfile.TemporaryDirectory() as folder:
-        arguments = [sys.executable, "-m", "torchml", "fit", str(ames()), "--out", folder]
-        arguments += ["--target", "SalePrice"]
-        environment = os.environ | {"NUMBA_CACHE_DIR": folder}
+    """The default fit, first with an empty cache of kernels."""
+    tables = {"houses": ["--example", "houses"], "Ames": [str(ames()), "--target", "SalePrice"]}
+    for name, table in tables.items():
+        print(f"\nThe default command on {name}")
+        with tempfile.TemporaryDirectory() as folder:
+            run = partial(_peak_of_fit, table, folder)
+            for label, times in [("first run, which compiles", 1), ("later runs", repeats)]:
+                seconds, peak = race({label: run}, times)[label]
+                print(f"{label:30} {seconds:5.1f}s  {peak:.2f} GiB")
 
-        def run() -> float:
-            quiet = subprocess.DEVNULL
-            process = subprocess.Popen(arguments, env=environment, stdout=quiet, stderr=quiet)
-            _, status, usage = os.wait4(process.pid, 0)
-            process.returncode = status
-            if status:
-                sys.exit("The command failed.")
-            return usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
 
-        for label, times in [("first run, which compiles the kernels", 1), ("later runs", repeats)]:
-            seconds, peak = race({label: run}, times)[label]
-            print(f"{label:40} {seconds:5.1f}s  {peak:.2f} GiB")
+def _peak_of_fit(table: list[str], folder: str) -> float:
+    """Run the command, with its kernels and its output in ``folder``. Returns its peak GiB."""
+    arguments, quiet = [sys.executable, "-m", "torchml", "fit", *table], subprocess.DEVNULL
+    environment = os.environ | {"NUMBA_CACHE_DIR": folder}
+    process = subprocess.Popen(
+        [*arguments, "--out", folder], env=environment, stdout=quiet, stderr=quiet
+    )
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    if process.returncode:
+        sys.exit("The command failed.")
+    return usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
 
 
 def elastic_net(repeats: int) -> None:
