@@ -8,7 +8,9 @@ extra. Each time is the least of the repeats, taken in turns after a warm-up.
 
 import argparse
 import os
+import sys
 import time
+import traceback
 import warnings
 
 import torch
@@ -84,11 +86,18 @@ def main() -> None:
     os.environ["PYTHONWARNINGS"] = "ignore"
     print(f"torchml {torchml.__version__}, torch {torch.__version__}, on the CPU, ", end="")
     print(f"{torch.get_num_threads()} threads")
+    failed = []
     for name in arguments.names or BENCHMARKS:
         start = time.perf_counter()
         print(f"\n## {name}", flush=True)
-        (BENCHMARKS | ON_REQUEST)[name](arguments.repeats)
+        try:
+            (BENCHMARKS | ON_REQUEST)[name](arguments.repeats)
+        except Exception:  # such as a peer that is not installed
+            traceback.print_exc()
+            failed.append(name)
         print(f"({name} took {time.perf_counter() - start:.0f} s)", flush=True)
+    if failed:
+        sys.exit(f"These failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

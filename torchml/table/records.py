@@ -126,9 +126,8 @@ def is_null(cell: Any) -> bool:
 
 def plain_number(cell: Any, reads_text: bool) -> float:
     """A cell as a number, or NaN. With ``reads_text`` it may be a numeral with a decimal point."""
-    if type(cell) in NUMBER_TYPES or (
-        isinstance(cell, _NUMBERS) and not isinstance(cell, np.timedelta64)
-    ):
+    is_usual = type(cell) in NUMBER_TYPES
+    if is_usual or (isinstance(cell, _NUMBERS) and not isinstance(cell, np.timedelta64)):
         try:
             return float(cell)
         except OverflowError:
