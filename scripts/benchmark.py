@@ -8,9 +8,9 @@ extra. Each time is the least of the repeats, taken in turns after a warm-up.
 
 import argparse
 import os
+import subprocess
 import sys
 import time
-import traceback
 import warnings
 
 import torch
@@ -80,23 +80,23 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(BENCHMARKS | ON_REQUEST):
         parser.error(f"no such benchmarks: {', '.join(unknown)}")
+    if len(arguments.names) != 1:
+        return run_each(arguments.names or list(BENCHMARKS), arguments.repeats)
     # scikit-learn's coordinate descent runs out of steps at the weakest penalties.
     warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn")
     warnings.filterwarnings("ignore", "X does not have valid feature names")
     os.environ["PYTHONWARNINGS"] = "ignore"
-    print(f"torchml {torchml.__version__}, torch {torch.__version__}, on the CPU, ", end="")
-    print(f"{torch.get_num_threads()} threads")
-    failed = []
-    for name in arguments.names or BENCHMARKS:
-        start = time.perf_counter()
-        print(f"\n## {name}", flush=True)
-        try:
-            (BENCHMARKS | ON_REQUEST)[name](arguments.repeats)
-        except Exception:  # such as a peer that is not installed
-            traceback.print_exc()
-            failed.append(name)
-        print(f"({name} took {time.perf_counter() - start:.0f} s)", flush=True)
-    if failed:
+    (name,), start = arguments.names, time.perf_counter()
+    print(f"\n## {name}, on {torch.get_num_threads()} threads", flush=True)
+    (BENCHMARKS | ON_REQUEST)[name](arguments.repeats)
+    print(f"({name} took {time.perf_counter() - start:.0f} s)", flush=True)
+
+
+def run_each(names: list[str], repeats: int) -> None:
+    """Each in a process of its own: a command would inherit the peak memory of those before it."""
+    print(f"torchml {torchml.__version__}, torch {torch.__version__}, on the CPU", flush=True)
+    command = [sys.executable, __file__, f"--repeats={repeats}"]
+    if failed := [name for name in names if subprocess.run([*command, name]).returncode]:
         sys.exit(f"These failed: {', '.join(failed)}")
 
 
