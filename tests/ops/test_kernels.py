@@ -104,6 +104,12 @@ def test_sparse_bins_give_the_trees_of_dense_ones(seed):
     assert torch.equal(grown.nodes, cpu.grow_trees(dense, jobs).nodes)
 
 
+def test_a_tree_that_reads_fewer_columns_leaves_none_of_their_entries_to_the_next(threads):
+    threads(1)  # so that the trees take turns in one workspace
+    bins, jobs = random_batch(55)
+    assert_same_trees(thinned(bins, 55)[0], jobs)
+
+
 @pytest.mark.parametrize("seed", seeds(8, 40))
 def test_dense_bins_that_are_summed_by_their_rare_values_give_the_same_trees(monkeypatch, seed):
     monkeypatch.setattr("torchml.ops.cpu.table._LEAST_SPARSE_WIDTH", 1)

@@ -252,7 +252,8 @@ def find_split(space: Workspace, node: int) -> int:
     is_pair = space.nodes[node * space.columns + COUNT] == 2 and notes[SLOT] < 0
     is_pair = is_pair and table.width > 0 and not table.is_monotonic
     # If every feature that the entries touch is searched, that leaves the histogram blank.
-    takes_all = is_blank and limits[DRAWN] == width and not (is_pair or table.interaction_words)
+    takes_all = is_blank and limits[DRAWN] == width and table.entry_width <= width
+    takes_all = takes_all and not (is_pair or table.interaction_words)
     if is_blank:
         add_entries(space, node, space.blank, 1)
     cursor, stride, tried, winner = 0, 1, 0, 0

@@ -37,6 +37,7 @@ class Table(Record):
     holders: Indices
     held: Bytes
     zeros: Bytes  # (D,)
+    entry_width: int  # no entry lies in this column or a later one
     offsets: Words  # (D + 1,) the first cell of each feature in a histogram
     kinds: Words  # (D,)
     is_monotonic: int
@@ -105,6 +106,7 @@ def _tables(bins: Bins, sparse: SparseBins | None, min_leaf: int) -> list[Table]
             has_entries=bool(sparse), starts=starts[fold], columns=columns, values=values,
             cells=cells,
             firsts=firsts[fold], holders=holders, held=held, zeros=zeros[fold],
+            entry_width=int(np.flatnonzero(counts[fold]).max(initial=-1)) + 1,
             offsets=offsets[fold], kinds=kinds[fold], is_monotonic=bins.is_monotonic,
             interactions=interactions[fold], interaction_words=interactions.shape[2],
         )
