@@ -5,9 +5,11 @@ The lists come from the package's exports, so an addition is tested, or fails fo
 
 import inspect
 import json
+import tempfile
 from collections.abc import Iterator
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 import scipy.sparse
@@ -235,7 +237,14 @@ def compared(X, y):
     return torchml.compare_encodings(ids, y, encodings=["target"], **options).results["score"]
 
 
+def exported(X, y):
+    with tempfile.TemporaryDirectory() as folder:
+        torchml.export_onnx(make("Ridge", X.device).fit(X, y), path := f"{folder}/model.onnx")
+        return [node.op_type for node in onnx.load(path).graph.node].count("MatMul")
+
+
 CALLS = {
+    "export_onnx": exported,
     "TableCleaner": lambda X, y: torchml.TableCleaner().fit_transform(X, y),
     "FeatureBuilder": lambda X, y: torchml.FeatureBuilder(cycles={"x0": 3}).fit_transform(X, y),
     "explore": lambda X, y: len(torchml.explore(X).findings),

@@ -29,6 +29,7 @@ def case(name, random):
     classes, shares = np.arange(ROWS) % 3, random.dirichlet([1, 1, 1], (2, 3, ROWS))
     arguments = {
         "regression": real(ROWS),
+        "correlation": real(ROWS),
         "deviances": real(ROWS),
         "classification": whole(3, ROWS),
         "rates": whole(2, ROWS),

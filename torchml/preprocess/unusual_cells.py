@@ -73,7 +73,7 @@ class UnusualCellCounter:
             if before := self._found.get(key):
                 cells = replace(before, count=before.count + cells.count)
             self._found[key] = cells
-        self._rows += row_count(X)
+        self._rows += row_count(X if hasattr(X, "shape") else as_table(X))
 
     def warn(self) -> None:
         """Give one ``DataWarning`` for each column and reason."""
