@@ -21,6 +21,7 @@ from sklearn.utils import get_tags
 from typer.testing import CliRunner
 
 import torchml
+from tests.export.serving import run
 from tests.tiny_bert import tiny_bert
 from torchml.auto.search import families
 from torchml.cli.commands import app
@@ -240,7 +241,7 @@ def compared(X, y):
 def exported(X, y):
     with tempfile.TemporaryDirectory() as folder:
         torchml.export_onnx(make("Ridge", X.device).fit(X, y), path := f"{folder}/model.onnx")
-        return [node.op_type for node in onnx.load(path).graph.node].count("MatMul")
+        return run(onnx.load(path), pd.DataFrame(X.cpu().numpy()).add_prefix("x"))[0]
 
 
 CALLS = {
