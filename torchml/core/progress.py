@@ -35,10 +35,10 @@ def rescaled(steps: Steps[T], start: float, size: float) -> Steps[T]:
         yield start + size * done
 
 
-def finish(steps: Steps[T]) -> T:
+def finish(steps: Steps[T], progress: Progress = silent) -> T:
     """Run ``steps`` to their end, and return the result."""
     while True:
         try:
-            next(steps)
+            progress(next(steps))
         except StopIteration as end:
             return end.value

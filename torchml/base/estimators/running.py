@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from torchml.core.errors import InputError, check_integer
-from torchml.core.progress import Progress, Steps, portion, silent
+from torchml.core.progress import Progress, Steps, finish, portion, silent
 from torchml.core.settings import is_forked
 
 T = TypeVar("T")
@@ -72,12 +72,7 @@ def current_progress() -> Progress:
 
 def finish_shown(steps: Steps[T]) -> T:
     """Run ``steps`` to their end as the progress of the ``running`` work, and return the result."""
-    progress = current_progress()
-    while True:
-        try:
-            progress(next(steps))
-        except StopIteration as end:
-            return end.value
+    return finish(steps, current_progress())
 
 
 class _ProgressLines:
